@@ -1,0 +1,123 @@
+"""A bank: questions, and the scores of earlier models on them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The range in which users give scores and read results. Inside, every score is in [0, 1]."""
+
+    low: float = 0.0
+    high: float = 1.0
+
+    @property
+    def span(self) -> float:
+        return self.high - self.low
+
+    def to_unit(self, score: float) -> float:
+        return (score - self.low) / self.span
+
+    def from_unit(self, fraction: float) -> float:
+        return self.low + fraction * self.span
+
+
+@dataclass(frozen=True)
+class Question:
+    id: str
+    text: str | None = None
+    group: str | None = None
+    weight: float = 1.0
+    data: Mapping[str, Any] = field(default_factory=dict)
+    """Any JSON payload, handed back with the question."""
+
+
+@dataclass(frozen=True)
+class HistoryRow:
+    """One earlier model."""
+
+    name: str
+    date: str | None = None
+    """The release or run date, as YYYY-MM-DD."""
+    info: Mapping[str, str] = field(default_factory=dict)
+    """Other facts about the model, such as a hash."""
+    origin: Literal["file", "session"] = "file"
+    """A session's scores are no random sample: their plain mean is biased, so `estimate` stands for it."""
+    estimate: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """The observed scores, row by row (compressed sparse rows). A hole has no entry; a zero has one."""
+
+    starts: NDArray[np.int64]
+    """Row i's entries are `starts[i]:starts[i + 1]`."""
+    columns: NDArray[np.int32]
+    """Question positions, ascending within a row."""
+    values: NDArray[np.float64]
+    """Scores in [0, 1]."""
+
+    @classmethod
+    def from_dense(cls, matrix: NDArray[np.floating[Any]]) -> "Cells":
+        """From a model-by-question matrix in which NaN is a hole."""
+        observed = ~np.isnan(matrix)
+        positions = np.broadcast_to(np.arange(matrix.shape[1], dtype=np.int32), matrix.shape)
+        starts = np.concatenate([[0], np.cumsum(observed.sum(axis=1))]).astype(np.int64)
+        return cls(starts, positions[observed], matrix[observed].astype(np.float64, copy=False))
+
+    @classmethod
+    def from_rows(cls, rows: Sequence[tuple[NDArray[np.int32], NDArray[np.float64]]]) -> "Cells":
+        """From each row's ascending question positions and their scores."""
+        starts = np.concatenate([[0], np.cumsum([len(columns) for columns, _ in rows])]).astype(np.int64)
+        columns = np.concatenate([np.empty(0, np.int32), *(columns for columns, _ in rows)], dtype=np.int32)
+        values = np.concatenate([np.empty(0), *(values for _, values in rows)], dtype=np.float64)
+        return cls(starts, columns, values)
+
+    def row(self, position: int) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
+        entries = slice(self.starts[position], self.starts[position + 1])
+        return self.columns[entries], self.values[entries]
+
+    @property
+    def row_sizes(self) -> NDArray[np.int64]:
+        return np.diff(self.starts)
+
+
+@dataclass(frozen=True, eq=False)
+class Bank:
+    questions: tuple[Question, ...]
+    rows: tuple[HistoryRow, ...]
+    cells: Cells
+    scale: Scale = Scale()
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """How the scores were made (task, metric, filter, few-shot), as JSON."""
+
+    @cached_property
+    def question_positions(self) -> Mapping[str, int]:
+        return {question.id: position for position, question in enumerate(self.questions)}
+
+    @cached_property
+    def row_positions(self) -> Mapping[str, int]:
+        return {row.name: position for position, row in enumerate(self.rows)}
+
+    @cached_property
+    def weights(self) -> NDArray[np.float64]:
+        return np.array([question.weight for question in self.questions], dtype=np.float64)
+
+    def dense_row(self, position: int) -> NDArray[np.float64]:
+        """One model's scores in [0, 1] on every question, with NaN for holes."""
+        columns, values = self.cells.row(position)
+        scores = np.full(len(self.questions), np.nan)
+        scores[columns] = values
+        return scores
+
+    def with_rows(self, positions: Sequence[int]) -> "Bank":
+        """The same questions with only these rows of history."""
+        cells = Cells.from_rows([self.cells.row(position) for position in positions])
+        return replace(self, rows=tuple(self.rows[position] for position in positions), cells=cells)

@@ -1,0 +1,26 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+from threadpoolctl import threadpool_limits
+
+from tests.real_data import REAL_DATA
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_blas_thread():
+    """Tests run side by side, and BLAS threads that fight over cores are far slower than one."""
+    with threadpool_limits(1):
+        yield
+
+
+@pytest.fixture(scope="session")
+def real_data() -> Path:
+    if not REAL_DATA.is_dir():
+        pytest.skip("needs the real data sets: set FAQSERVE_REAL_DATA to their folder")
+    return REAL_DATA
