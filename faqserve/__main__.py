@@ -1,0 +1,4 @@
+from faqserve.cli.main import main
+
+if __name__ == "__main__":
+    main()
