@@ -110,6 +110,16 @@ class Bank:
     def weights(self) -> NDArray[np.float64]:
         return np.array([question.weight for question in self.questions], dtype=np.float64)
 
+    @cached_property
+    def group_names(self) -> tuple[str, ...]:
+        return tuple(sorted({question.group for question in self.questions if question.group is not None}))
+
+    @cached_property
+    def group_numbers(self) -> NDArray[np.int64]:
+        """Each question's position in `group_names`, or -1 if it has no group."""
+        numbers: dict[str | None, int] = {name: number for number, name in enumerate(self.group_names)}
+        return np.array([numbers.get(question.group, -1) for question in self.questions], dtype=np.int64)
+
     def dense_row(self, position: int) -> NDArray[np.float64]:
         """One model's scores in [0, 1] on every question, with NaN for holes."""
         columns, values = self.cells.row(position)

@@ -1,0 +1,38 @@
+"""Adaptive evaluation of language models: fewer questions, honest intervals."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from faqserve.adaptive.fitting import FittedBank as FittedBank
+    from faqserve.adaptive.fitting import fit as fit
+    from faqserve.adaptive.results import Result as Result
+    from faqserve.adaptive.session import Session as Session
+    from faqserve.banks.bank import Bank as Bank
+    from faqserve.banks.reading import read_bank as read_bank
+    from faqserve.errors import FaqserveError as FaqserveError
+    from faqserve.errors import InputError as InputError
+
+# Names load on first use, so that a command pays only for the libraries that it needs.
+_MODULE_OF = {
+    "Bank": "faqserve.banks.bank",
+    "FaqserveError": "faqserve.errors",
+    "FittedBank": "faqserve.adaptive.fitting",
+    "InputError": "faqserve.errors",
+    "Result": "faqserve.adaptive.results",
+    "Session": "faqserve.adaptive.session",
+    "fit": "faqserve.adaptive.fitting",
+    "read_bank": "faqserve.banks.reading",
+}
+
+__all__ = sorted(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'faqserve' has no attribute {name!r}")
+    return getattr(import_module(_MODULE_OF[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,104 @@
+"""The anytime interval: a betting confidence sequence (Waudby-Smith and Ramdas) on the draws' terms.
+
+A gambler who bets that the mean exceeds m gains nothing on average if it does not, so by Ville's
+inequality the capital reaches 2/α, at any time at all, in at most α/2 of runs.
+"""
+
+import math
+from bisect import bisect_left
+from copy import copy
+
+import numpy as np
+
+from faqserve.adaptive.arrays import Floats
+
+_BETS = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
+_MOST_STAKED = 0.9
+_GRID = 8192
+_WINDOW = 48
+
+Step = tuple[float, float, float]
+"""A draw's term, the least that the term could have been, and the share of the bank that was still open."""
+
+
+def _capital_to_reject(level: float) -> float:
+    """The bets' capitals are summed, not averaged, so the bar is that many times higher."""
+    return len(_BETS) * 2 / (1 - level)
+
+
+class Wager:
+    """The bet that the mean exceeds one value. It runs on every label, in plain floats for speed."""
+
+    def __init__(self, value: float, level: float):
+        self.value = value
+        self.won = False
+        self._bar = _capital_to_reject(level)
+        self._capitals: tuple[float, ...] = (1.0,) * len(_BETS)
+
+    def add(self, step: Step) -> None:
+        if self.won:
+            return
+        term, least, open_share = step
+        largest = _MOST_STAKED / max(self.value - least, 1e-12)
+        self._capitals = tuple(
+            capital * (1 + min(bet / open_share**2, largest) * (term - self.value))
+            for bet, capital in zip(_BETS, self._capitals, strict=True)
+        )
+        self.won = sum(self._capitals) >= self._bar
+
+
+class LowerBound:
+    """The highest value on a fine grid that the mean has been shown to exceed.
+
+    Capital falls as the tested value rises, so only a window of values just above the bound is kept
+    up to date. When the bound passes the window, the next one is found from the whole log.
+    """
+
+    def __init__(self, lowest: float, highest: float, level: float):
+        self._lowest, self._spacing = lowest, (highest - lowest) / _GRID
+        self._log_bar = math.log(_capital_to_reject(level))
+        self._steps: Floats = np.empty((0, 3))
+        self._beaten = 0
+        self._window = np.arange(1, 1 + _WINDOW)
+        self._log_capitals: Floats = np.zeros((_WINDOW, len(_BETS)))
+
+    @property
+    def value(self) -> float:
+        return self._lowest + self._beaten * self._spacing
+
+    def extended(self, steps: list[Step]) -> "LowerBound":
+        """The bound after these further steps. This one is left as it is, so copies can share it."""
+        bound = copy(self)
+        bound._steps = np.concatenate([self._steps, steps])
+        bound._advance(bound._steps[len(self._steps) :])
+        if bound._beaten == bound._window[-1]:
+            bound._move_window()
+        return bound
+
+    def _advance(self, steps: Floats) -> None:
+        self._log_capitals, won = self._play(self._window, steps, self._log_capitals)
+        if won.any():
+            self._beaten = max(self._beaten, int(self._window[won][-1]))
+
+    def _move_window(self) -> None:
+        def stands(point: int) -> bool:
+            return not self._play(np.array([point]), self._steps, np.zeros((1, len(_BETS))))[1][0]
+
+        first_standing = bisect_left(range(_GRID + 1), True, lo=min(self._beaten, _GRID) + 1, key=stands)
+        self._beaten = first_standing - 1
+        self._window = np.arange(first_standing, first_standing + _WINDOW)
+        self._log_capitals = np.zeros((_WINDOW, len(_BETS)))
+        self._advance(self._steps)
+
+    def _play(self, points: np.ndarray, steps: Floats, start: Floats) -> tuple[Floats, np.ndarray]:
+        """Each point's log capitals after the steps, and whether they reached the bar on the way."""
+        values = (self._lowest + points * self._spacing)[:, None, None]
+        terms, least, open_share = steps.T
+        largest = _MOST_STAKED / np.maximum(values - least, 1e-12)
+        stakes = np.minimum(np.array(_BETS)[:, None] / open_share**2, largest)
+        # The floor only matters where rounding puts a term a hair under its least.
+        gains = np.log(np.maximum(1 + stakes * (terms - values), 1 - _MOST_STAKED))
+        gains[:, :, 0] += start
+        paths = np.cumsum(gains, axis=2)
+        relative = np.exp(np.minimum(paths - self._log_bar, 1.0)).sum(axis=1)
+        return paths[:, :, -1].copy(), (relative >= 1).any(axis=1)

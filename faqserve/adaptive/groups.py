@@ -1,0 +1,75 @@
+"""Results by group: the session's estimator on the scores of one group, with all others counted as zero."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from faqserve.adaptive.arrays import Floats, Mask
+from faqserve.adaptive.draws import Draw
+from faqserve.adaptive.interval import Moments, fixed_interval
+from faqserve.adaptive.results import GroupResult
+from faqserve.adaptive.settings import Settings
+from faqserve.adaptive.tally import possible_interval
+from faqserve.banks.bank import Bank
+
+
+class GroupTally:
+    """The labelled draws of a session as arrays, from which any group's result follows."""
+
+    def __init__(self, bank: Bank, settings: Settings, draws: Sequence[Draw], scores: Sequence[float]):
+        self._bank, self._settings = bank, settings
+        self._shares = settings.shares(bank)
+        positions = np.array([bank.question_positions[draw.question] for draw in draws], dtype=int)
+        self._group_of_draw = bank.group_numbers[positions]
+        self._first_time = np.zeros(len(draws), bool)
+        self._first_time[np.unique(positions, return_index=True)[1]] = True
+        self._scores = np.array(scores, dtype=float)
+        columns = [(draw.share, draw.probability, draw.prediction, draw.weight, draw.leverage) for draw in draws]
+        self._share, self._chance, self._prediction, self._weight, self._leverage = (
+            np.array(columns).reshape(-1, 5).T
+        )
+        self._summaries = [draw.groups for draw in draws if draw.groups]
+        has_summary = np.array([bool(draw.groups) for draw in draws], dtype=bool)
+        self._summary_of_draw = np.cumsum(has_summary) - 1
+        self._summarised_at = np.flatnonzero(has_summary)[self._summary_of_draw]
+
+    def results(self) -> tuple[GroupResult, ...]:
+        counted = (self._shares > 0) & (self._bank.group_numbers >= 0)
+        return tuple(self._result(int(group)) for group in np.unique(self._bank.group_numbers[counted]))
+
+    def moments(self, group: int) -> Moments:
+        """Their mean is the group's unbiased estimate."""
+        name, inside = self._bank.group_names[group], self._group_of_draw == group
+        expected, leverage = np.array([summary[name] for summary in self._summaries])[self._summary_of_draw].T
+        if self._settings.method != "paper":
+            predicted = _sums_before(inside, self._share * self._prediction)
+            expected -= predicted - predicted[self._summarised_at]
+            expected += _sums_before(inside, self._share * self._scores)
+        size = self._shares[self._bank.group_numbers == group].sum()
+        reach = inside * self._share / self._chance / size
+        terms = expected / size + reach * (self._scores - self._prediction)
+        unknown = np.zeros(len(terms))
+        summands = Moments.summands(self._weight, terms, reach, leverage / size, unknown, unknown)
+        return Moments._make(float(column.sum()) for column in summands)
+
+    def _result(self, group: int) -> GroupResult:
+        members = (self._bank.group_numbers == group) & (self._shares > 0)
+        asked = (self._group_of_draw == group) & self._first_time
+        questions, labels, size = int(members.sum()), int(asked.sum()), self._shares[members].sum()
+        worst = -1.0 if self._settings.paired else 0.0
+        known = float(self._share[asked] @ self._scores[asked] / size)
+        open_share = 0.0 if labels == questions else 1 - float(self._share[asked].sum() / size)
+        low, high = (float(np.clip(known + end * open_share, worst, 1.0)) for end in (worst, 1.0))
+        to_scale = self._settings.result_scale(self._bank).from_unit
+        estimate = None
+        if labels:
+            moments = self.moments(group)
+            ends = fixed_interval(moments, self._settings.level, self._settings.paired)
+            low, high = possible_interval(moments.mean, *ends, low, high)
+            estimate = to_scale(min(max(moments.mean, low), high))
+        return GroupResult(self._bank.group_names[group], questions, labels, estimate, to_scale(low), to_scale(high))
+
+
+def _sums_before(included: Mask, values: Floats) -> Floats:
+    kept = included * values
+    return np.cumsum(kept) - kept

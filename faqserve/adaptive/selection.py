@@ -1,0 +1,76 @@
+"""Chooses the factor model's rank and penalties on cells that the fit does not see."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from faqserve.adaptive.factors import Factors, Observations, Penalty, flat_factors, refine, with_more_axes
+from faqserve.banks.bank import Cells
+from faqserve.progress import Progress, silent
+
+MAX_RANK = 64
+_CHECKED_SHARE = 0.1
+_MOST_CHECKED_CELLS = 400_000
+_EASINESS_PENALTIES = (16.0, 4.0, 1.5, 0.6, 0.25, 0.1)
+_PENALTY_STEP = 0.62
+_MOST_STEPS = 12
+# An axis this weak moves no logit noticeably.
+_WEAKEST_AXIS = 0.5
+
+
+def select_factors(
+    cells: Cells, questions: int, *, intercepts: bool = True, progress: Progress = silent
+) -> tuple[Factors, Penalty]:
+    """Walks the penalty down from where no axis survives, until the loss on the checked cells turns up.
+
+    A ridge on both factors is a penalty on the singular values of their product, so the penalty
+    chooses the rank too. Each fit starts from the last, and so needs few passes.
+    """
+    count = len(cells.values)
+    checked = np.zeros(count, bool)
+    size = min(int(_CHECKED_SHARE * count), _MOST_CHECKED_CELLS)
+    checked[np.random.default_rng(0).integers(0, max(count, 1), size)] = True
+    training, checking = Observations(cells, questions, ~checked), Observations(cells, questions, checked)
+    passes = 25 if count < 5_000_000 else 8
+
+    best, penalty = flat_factors(training, intercepts), Penalty(1.0, None)
+    if intercepts:
+        progress(0.02, "fitting question difficulty")
+        best, penalty = _select_easiness(training, checking, best, passes)
+    best_loss = checking.mean_loss(best)
+
+    factors, last_loss = best, best_loss
+    strength = float(training.residual_axes(best, min(2, *training.shape))[1][0])
+    penalty = replace(penalty, factors=max(strength, 1.0))
+    for step in range(_MOST_STEPS):
+        progress(0.1 + 0.75 * step / _MOST_STEPS, f"choosing the rank (now {factors.rank})")
+        trial = replace(penalty, factors=strength * _PENALTY_STEP ** (step + 1))
+        if trial.factors < 0.2:
+            break
+        grown = with_more_axes(training, factors, MAX_RANK, trial.factors)
+        factors = refine(training, grown, trial, passes).orthogonal(_WEAKEST_AXIS)
+        loss = checking.mean_loss(factors)
+        if loss < best_loss:
+            best, best_loss, penalty = factors, loss, trial
+        if loss > last_loss:
+            break
+        last_loss = loss
+
+    del training, checking
+    progress(0.85, f"fitting rank {best.rank} on all scores")
+    return refine(Observations(cells, questions), best, penalty, 2 * passes).orthogonal(_WEAKEST_AXIS), penalty
+
+
+def _select_easiness(
+    training: Observations, checking: Observations, start: Factors, passes: int
+) -> tuple[Factors, Penalty]:
+    # With many scores a question, the penalty has no say, and with too few checked cells, they have none.
+    if training.count > 200 * training.shape[1] or checking.count < 50:
+        penalty = Penalty(1.0, 0.6)
+        return refine(training, start, penalty, passes), penalty
+    fits = []
+    for easiness in _EASINESS_PENALTIES:
+        penalty = Penalty(1.0, easiness)
+        start = refine(training, start, penalty, passes)
+        fits.append((checking.mean_loss(start), start, penalty))
+    return min(fits, key=lambda fit: fit[0])[1:]
