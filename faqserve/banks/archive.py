@@ -1,0 +1,103 @@
+"""A whole bank as bytes: a zip file of JSON and plain arrays, the same for the same bank."""
+
+import io
+import json
+import math
+import zipfile
+from dataclasses import asdict
+
+import numpy as np
+from pydantic import BaseModel
+
+from faqserve.banks import limits
+from faqserve.banks.bank import Bank, Cells, HistoryRow, Question, Scale
+from faqserve.banks.records import check_depth
+from faqserve.banks.sources import Upload, reading, unzip, zip_names
+from faqserve.errors import TableError
+
+FORMAT_VERSION = 1
+_MANIFEST = "faqbank.json"
+# Twelve bytes for each cell, and the questions.
+_MAX_BYTES = 12 * limits.MAX_CELLS + limits.MAX_UNPACKED_BYTES
+
+
+class _Manifest(BaseModel):
+    scale: Scale
+    settings: dict[str, object]
+    questions: tuple[Question, ...]
+    rows: tuple[HistoryRow, ...]
+
+
+def is_archive(upload: Upload) -> bool:
+    return _MANIFEST in zip_names(upload)
+
+
+def dump_bank(bank: Bank) -> bytes:
+    manifest = {
+        "version": FORMAT_VERSION,
+        "scale": {"low": float(bank.scale.low), "high": float(bank.scale.high)},
+        "settings": dict(bank.settings),
+        "questions": [vars(question) | {"data": dict(question.data)} for question in bank.questions],
+        "rows": [asdict(row) for row in bank.rows],
+    }
+    # Gaps between positions are nearly all 1, so they pack to almost nothing.
+    gaps = np.diff(bank.cells.columns, prepend=np.int32(0))
+    levels = (bank.cells.values * 255).astype(np.uint8)
+    members = {
+        _MANIFEST: json.dumps(manifest, allow_nan=False).encode(),
+        "starts.i64": bank.cells.starts.astype("<i8").tobytes(),
+        "column-gaps.i32": gaps.astype("<i4").tobytes(),
+    }
+    if np.array_equal(levels / 255, bank.cells.values):
+        members["values.u8"] = levels.tobytes()
+    else:
+        members["values.f64"] = bank.cells.values.astype("<f8").tobytes()
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for name, data in members.items():
+            member = zipfile.ZipInfo(name)
+            member.create_system = 3
+            archive.writestr(member, data, zipfile.ZIP_DEFLATED, compresslevel=1)
+    return content.getvalue()
+
+
+def load_bank(content: bytes, name: str = "the bank archive") -> Bank:
+    members = unzip(Upload(name, content), _MAX_BYTES)
+    with reading(name, "bank archive"):
+        fields = json.loads(members[_MANIFEST])
+        if fields["version"] > FORMAT_VERSION:
+            raise TableError(name, cause=f"a later release wrote this (format {fields['version']}): upgrade")
+        check_depth(name, [question["data"] for question in fields["questions"]])
+        json.dumps(fields, allow_nan=False)
+        manifest = _Manifest.model_validate(fields)
+        if "values.u8" in members:
+            limits.check_limit(name, len(members["values.u8"]), limits.MAX_CELLS, "cells")
+            values = np.frombuffer(members["values.u8"], np.uint8) / 255
+        else:
+            values = np.frombuffer(members["values.f64"], "<f8").astype(np.float64)
+        columns = np.cumsum(np.frombuffer(members["column-gaps.i32"], "<i4"), dtype=np.int32)
+        cells = Cells(np.frombuffer(members["starts.i64"], "<i8").astype(np.int64), columns, values)
+        bank = Bank(manifest.questions, manifest.rows, cells, manifest.scale, manifest.settings)
+        _verify(bank)
+    return bank
+
+
+def _verify(bank: Bank) -> None:
+    """Archives are uploaded too, so nothing in one is trusted."""
+    starts, columns, values = bank.cells.starts, bank.cells.columns, bank.cells.values
+    checks = {
+        "its scale is empty": math.isfinite(bank.scale.span) and bank.scale.span > 0,
+        "it has a duplicate question": len(bank.question_positions) == len(bank.questions),
+        "it has a duplicate model": len(bank.row_positions) == len(bank.rows),
+        "a weight is not above 0": (bank.weights > 0).all(),
+        "its rows do not match its scores": len(starts) == len(bank.rows) + 1
+        and starts[0] == 0
+        and (np.diff(starts) >= 0).all()
+        and starts[-1] == len(columns) == len(values),
+        "a score has no question": ((columns >= 0) & (columns < len(bank.questions))).all(),
+        "its scores are out of order": np.isin(np.flatnonzero(np.diff(columns) <= 0) + 1, starts).all(),
+        "a score is outside its scale": ((values >= 0) & (values <= 1)).all(),
+    }
+    for cause, holds in checks.items():
+        if not holds:
+            raise ValueError(cause)

@@ -1,0 +1,100 @@
+"""Tables that come with types: Parquet files and DataFrames."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from faqserve.banks import limits
+from faqserve.banks.grid import build_table, text_array
+from faqserve.banks.records import json_column
+from faqserve.banks.sources import Upload, reading
+from faqserve.banks.spelling import as_text
+from faqserve.banks.table import Table, is_text
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def read_parquet(upload: Upload) -> Table:
+    name = upload.name
+    with reading(name, "Parquet file"):
+        metadata = pq.read_metadata(pa.BufferReader(upload.content))
+        limits.check_shape(name, metadata.num_rows, metadata.num_columns)
+        values = size = 0
+        for group in map(metadata.row_group, range(metadata.num_row_groups)):
+            for chunk in map(group.column, range(group.num_columns)):
+                values += chunk.num_values
+                size += chunk.total_uncompressed_size
+        limits.check_limit(name, values, limits.MAX_CELLS, "cells")
+        limits.check_limit(name, size, limits.MAX_UNPACKED_BYTES, "bytes when unpacked")
+        # One long text can stand for millions of rows, so texts stay encoded until they are measured.
+        leaves = map(metadata.schema.column, range(metadata.num_columns))
+        texts = [leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY"]
+        content = pq.ParquetFile(pa.BufferReader(upload.content), read_dictionary=texts).read(
+            use_threads=False
+        )
+        content.validate(full=True)
+        size = sum(_decoded_size(chunk) for column in content.columns for chunk in column.chunks)
+        limits.check_limit(name, size, limits.MAX_UNPACKED_BYTES, "bytes when unpacked")
+        return _typed_table(name, content.column_names, content.columns, {"format": "parquet"})
+
+
+def _decoded_size(array: Any) -> int:
+    if pa.types.is_dictionary(array.type) and is_text(array.dictionary):
+        return int(pc.sum(pc.binary_length(array.dictionary).take(array.indices)).as_py() or 0)
+    if pa.types.is_dictionary(array.type):
+        return int(pc.max(pc.binary_length(array.dictionary)).as_py() or 0) * len(array)
+    if pa.types.is_struct(array.type):
+        return sum(map(_decoded_size, array.flatten()))
+    return _decoded_size(array.values) if pa.types.is_nested(array.type) else 0
+
+
+def read_frame(frame: "pd.DataFrame") -> Table:
+    """A DataFrame's columns, after its index unless that merely numbers the rows."""
+    names = [as_text(name) for name in frame.columns]
+    series = [column for _, column in frame.items()]
+    if any(name is not None for name in frame.index.names) or frame.index.dtype.kind not in "iu":
+        index = frame.index.to_frame(index=False, allow_duplicates=True)
+        kept = [(name, column) for name, (_, column) in zip(frame.index.names, index.items(), strict=True)]
+        kept = [(name, column) for name, column in kept if as_text(name) not in names]
+        names = [as_text(name) for name, _ in kept] + names
+        series = [column for _, column in kept] + series
+    columns = []
+    for column in series:
+        try:
+            columns.append(pa.array(column, from_pandas=True))
+        except (pa.ArrowException, TypeError, OverflowError, UnicodeError):
+            columns.append(column.astype(object).where(column.notna(), None).tolist())
+    return _typed_table("the DataFrame", names, columns, {"format": "dataframe"})
+
+
+def _typed_table(
+    source: str, names: Sequence[str], columns: Sequence[Any], format: Mapping[str, str]
+) -> Table:
+    arrays, typed = [], {}
+    for name, column in zip(names, columns, strict=True):
+        if not isinstance(column, list):
+            if pa.types.is_dictionary(column.type):
+                column = column.cast(column.type.value_type)
+            if isinstance(column, pa.ChunkedArray):
+                column = column.combine_chunks()
+            kind = column.type
+            if pa.types.is_float16(kind):
+                column = column.cast(pa.float64())
+            if (
+                is_text(column)
+                or pa.types.is_integer(kind)
+                or pa.types.is_floating(kind)
+                or kind == pa.bool_()
+            ):
+                arrays.append(column)
+                continue
+            column = column.to_pylist()
+        typed[name] = json_column(source, column)
+        arrays.append(text_array([as_text(value) for value in typed[name]]))
+    lines = np.arange(1, len(arrays[0]) + 1 if arrays else 1, dtype=np.int64)
+    return build_table(source, names, arrays, lines, format, typed)

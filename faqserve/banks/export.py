@@ -1,0 +1,80 @@
+"""A bank as tables for other tools. The archive is the form that loses nothing."""
+
+import csv
+import io
+import json
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from faqserve.banks import limits
+from faqserve.banks.bank import Bank
+from faqserve.banks.spelling import as_text, guard_formula
+from faqserve.errors import SettingsError
+
+Format = Literal["csv", "parquet"]
+
+
+def write_history(bank: Bank, format: Format = "csv", layout: Literal["wide", "long"] = "long") -> bytes:
+    """The scores on the bank's own scale."""
+    if layout not in ("wide", "long"):
+        raise SettingsError(f"the layout must be wide or long, not {layout!r}")
+    names = pa.array([row.name for row in bank.rows], pa.string())
+    dates = pa.array([row.date for row in bank.rows], pa.string())
+    ids = [question.id for question in bank.questions]
+    rows = np.repeat(np.arange(len(bank.rows)), bank.cells.row_sizes)
+    scores = bank.scale.low + bank.cells.values * bank.scale.span
+    if bank.scale.span != 1:
+        # Undo the rounding of the trip through [0, 1], so that a 7 comes back as 7.
+        scores = scores.round(12)
+    dated = dates.null_count < len(dates)
+    if layout == "long":
+        columns = {"model": names.take(rows), "question": pa.array(ids, pa.string()).take(bank.cells.columns)}
+        return _write(
+            columns | {"score": pa.array(scores)} | ({"date": dates.take(rows)} if dated else {}), format
+        )
+    limits.check_shape("the wide table", len(bank.rows), len(ids))
+    matrix = np.full((len(ids), len(bank.rows)), np.nan)
+    matrix[bank.cells.columns, rows] = scores
+    columns = {"model": names} | ({"date": dates} if dated else {})
+    if clashes := columns.keys() & set(ids):
+        raise SettingsError(f"a question is named {clashes.pop()!r}, so the layout must be long")
+    return _write(columns | {id: pa.array(matrix[i], from_pandas=True) for i, id in enumerate(ids)}, format)
+
+
+def write_questions(bank: Bank, format: Format = "csv") -> bytes:
+    questions = bank.questions
+    payloads = [json.dumps(dict(question.data)) if question.data else None for question in questions]
+    columns = {
+        "question_id": pa.array([question.id for question in questions], pa.string()),
+        "text": pa.array([question.text for question in questions], pa.large_string()),
+        "group": pa.array([question.group for question in questions], pa.string()),
+        "weight": pa.array(bank.weights),
+        "data": pa.array(payloads, pa.large_string()),
+    }
+    return _write(columns, format)
+
+
+def _write(columns: Mapping[str, Any], format: Format) -> bytes:
+    if format == "parquet":
+        content = io.BytesIO()
+        pq.write_table(pa.table(columns), content, compression="zstd")
+        return content.getvalue()
+    if format != "csv":
+        raise SettingsError(f"the format must be csv or parquet, not {format!r}")
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(guard_formula, columns))
+    writer.writerows(zip(*map(_spell, columns.values()), strict=True))
+    return text.getvalue().encode()
+
+
+def _spell(array: Any) -> list[str]:
+    encoded = array.dictionary_encode(null_encoding="encode")
+    spellings = [
+        guard_formula(v) if isinstance(v, str) else as_text(v) for v in encoded.dictionary.to_pylist()
+    ]
+    return list(np.array(spellings, dtype=object)[encoded.indices.to_numpy()])

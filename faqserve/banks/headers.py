@@ -1,0 +1,22 @@
+"""The names by which columns are recognised, most telling first. Case and punctuation do not matter."""
+
+MODEL = ("model", "model_name", "model_id", "system", "system_name", "llm", "method", "checkpoint")
+QUESTION = (
+    *("question_id", "item_id", "qid", "doc_id", "sample_id", "example_id", "instance_id", "prompt_id"),
+    *("problem_id", "task_id", "question", "item", "id", "sample", "example", "prompt", "problem"),
+)
+SCORE = (
+    *("score", "correct", "is_correct", "acc", "accuracy", "exact_match", "outcome", "result", "value"),
+    *("passed", "pass", "success", "grade", "rating", "reward"),
+)
+REPEAT = ("seed", "epoch", "run", "run_id", "repeat", "replicate", "trial", "attempt")
+DATE = ("date", "created_date", "release_date", "released", "created", "created_at", "run_date", "timestamp")
+TEXT = ("text", "question_text", "prompt", "question", "input", "problem")
+GROUP = ("group", "category", "subject", "subtask", "topic", "task")
+WEIGHT = ("weight",)
+SUMMARY = ("mean", "average", "avg", "total", "sum", "overall", "accuracy", "score", "rank")
+MODEL_FACTS = (
+    *("sha", "hash", "commit", "revision", "version", "family", "organization", "organisation", "org"),
+    *("provider", "license", "params", "parameters", "size", "precision", "architecture", "type", "url"),
+    *("notes", "note", "comment", "comments", "description", "name", "id", "index"),
+)

@@ -1,0 +1,83 @@
+"""Joining banks, and adding rows to one. Positions of existing questions and rows never move."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from faqserve.banks.bank import Bank, Cells, HistoryRow, Question
+from faqserve.banks.spelling import quote
+from faqserve.errors import InputError, ScoreError, TableError, UnknownQuestionError
+
+_Scores = tuple[NDArray[np.int32], NDArray[np.float64]]
+
+
+def append_rows(bank: Bank, rows: Iterable[tuple[HistoryRow, Mapping[str, float]]]) -> Bank:
+    """The bank with more rows, each given with its scores in [0, 1] by question id."""
+    history = list(bank.rows)
+    names = set(bank.row_positions)
+    scores = [bank.cells.row(position) for position in range(len(history))]
+    for row, by_id in rows:
+        if row.name in names:
+            raise InputError(f"duplicate model {quote(row.name)}: the bank already has it")
+        for id, score in by_id.items():
+            if id not in bank.question_positions:
+                raise UnknownQuestionError(f"the bank has no question {quote(id)}")
+            if not 0 <= score <= 1:
+                raise ScoreError(f"the score {score} of question {quote(id)} is outside [0, 1]")
+        columns = np.array([bank.question_positions[id] for id in by_id], dtype=np.int32)
+        names.add(row.name)
+        history.append(row)
+        scores.append(_ascending(columns, np.array(list(by_id.values()), dtype=np.float64)))
+    return replace(bank, rows=tuple(history), cells=Cells.from_rows(scores))
+
+
+def _ascending(columns: NDArray[np.int32], values: NDArray[np.float64]) -> _Scores:
+    order = np.argsort(columns, kind="stable")
+    return columns[order], values[order]
+
+
+def join(bank: Bank, parts: Sequence[tuple[str, Bank]]) -> Bank:
+    """The bank with the questions and rows of other banks, each given with its file's name.
+
+    One model may be spread over the parts, as with a file for each subject. A model that the
+    bank already has must come with the same scores, so that sending a file twice changes nothing.
+    """
+    if not bank.questions and len(parts) == 1:
+        return replace(parts[0][1], settings=parts[0][1].settings or bank.settings)
+    questions = {question.id: question for question in bank.questions}
+    for _, part in parts:
+        for question in part.questions:
+            if questions.get(question.id, Question(question.id)) == Question(question.id):
+                questions[question.id] = question
+    positions = {id: position for position, id in enumerate(questions)}
+
+    added: dict[str, tuple[str, HistoryRow, _Scores]] = {}
+    for source, part in parts:
+        moved = np.array([positions[question.id] for question in part.questions], dtype=np.int32)
+        for position, row in enumerate(part.rows):
+            columns, values = part.cells.row(position)
+            columns = moved[columns]
+            if row.name in added:
+                earlier, first, (first_columns, first_values) = added[row.name]
+                if np.isin(columns, first_columns).any():
+                    cause = f"duplicate model {quote(row.name)}: {earlier} scores it on the same questions"
+                    raise TableError(source, cause=cause)
+                row = replace(first, date=first.date or row.date, info={**row.info, **first.info})
+                columns, values = np.append(first_columns, columns), np.append(first_values, values)
+            added[row.name] = source, row, _ascending(columns, values)
+
+    rows = list(bank.rows)
+    scores = [bank.cells.row(position) for position in range(len(rows))]
+    for name, (source, row, (columns, values)) in added.items():
+        if name not in bank.row_positions:
+            rows.append(row)
+            scores.append((columns, values))
+            continue
+        known_columns, known_values = scores[bank.row_positions[name]]
+        if not (np.array_equal(columns, known_columns) and np.allclose(values, known_values, 0, 1e-12)):
+            cause = f"duplicate model {quote(name)}: the bank has it with other scores. Rename it, or replace"
+            raise TableError(source, cause=cause + " the bank")
+    settings = bank.settings or next((part.settings for _, part in parts if part.settings), {})
+    return Bank(tuple(questions.values()), tuple(rows), Cells.from_rows(scores), bank.scale, settings)

@@ -1,0 +1,65 @@
+"""The questions file: an id for each question, with its text, group, weight and any payload."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from faqserve.banks import headers
+from faqserve.banks.bank import Question
+from faqserve.banks.grid import is_unnamed
+from faqserve.banks.layouts import distinct_names
+from faqserve.banks.records import check_depth
+from faqserve.banks.spelling import as_json, key
+from faqserve.banks.table import Table
+
+
+def read_questions(table: Table) -> tuple[list[Question], dict[str, Any]]:
+    """The questions, and how the columns were understood."""
+    # Beside an `id`, a column `question` holds the text.
+    ids = [name for name in headers.QUESTION if key(name).endswith("id")]
+    id_column = table.find(*ids, *headers.QUESTION) or table.column("question_id")
+    text = next(
+        (found for name in headers.TEXT if (found := table.find(name)) not in (None, id_column)), None
+    )
+    group, weight = table.find(*headers.GROUP), table.find(*headers.WEIGHT)
+    others = [n for n in table.columns if n not in (id_column, text, group, weight) and not is_unnamed(n)]
+
+    weights = table.numbers(weight) if weight else np.ones(len(table))
+    if (weights <= 0).any():
+        row = int(np.argmax(weights <= 0))
+        raise table.error(f"the weight {weights[row]:g} is not above 0", row, weight)
+    if 0 < np.isnan(weights).sum() < len(table):
+        raise table.error("the weight is missing", int(np.argmax(np.isnan(weights))), weight)
+    weights = np.nan_to_num(weights, nan=1.0)
+
+    texts, groups = (table.texts(name) if name else [""] * len(table) for name in (text, group))
+    payloads = {name: table.values(name) for name in others}
+    questions = [
+        Question(
+            id,
+            texts[row] if texts[row].strip() else None,
+            groups[row].strip() or None,
+            float(weights[row]),
+            _payload(table, {name: values[row] for name, values in payloads.items()}),
+        )
+        for row, id in enumerate(distinct_names(table, id_column, "question"))
+    ]
+    reading = {"question_column": id_column, "text_column": text, "group_column": group}
+    return questions, {"layout": "questions", **reading, "weight_column": weight, "other_columns": others}
+
+
+def _payload(table: Table, cells: dict[str, Any]) -> dict[str, Any]:
+    """The other cells. A JSON object in a column `data` is the payload itself, as exports write it."""
+    payload = {name: value for name, value in cells.items() if value is not None and value != ""}
+    nested = payload.get("data")
+    if isinstance(nested, str) and nested.startswith("{"):
+        try:
+            nested = json.loads(nested)
+        except (ValueError, RecursionError):
+            nested = None
+    if isinstance(nested, dict):
+        check_depth(table.source, nested)
+        del payload["data"]
+        payload = nested | payload
+    return dict(as_json(payload))

@@ -1,0 +1,174 @@
+"""From files to a bank."""
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from faqserve.banks.archive import is_archive, load_bank
+from faqserve.banks.bank import Bank, Cells, Question, Scale
+from faqserve.banks.layouts import Layout, read_history
+from faqserve.banks.merging import join
+from faqserve.banks.questions import read_questions
+from faqserve.banks.sources import Upload, load
+from faqserve.banks.spelling import listing
+from faqserve.banks.tables import Table, TableSource, read_table
+from faqserve.errors import InputError, SettingsError, TableError
+
+Histories: TypeAlias = "TableSource | Sequence[TableSource]"
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """A bank, and how its files were read."""
+
+    bank: Bank
+    files: tuple[dict[str, Any], ...]
+    """For each file: its name, format, layout, and the role of its columns."""
+    warnings: tuple[str, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        bank = self.bank
+        groups: dict[str, int] = {}
+        for question in bank.questions:
+            if question.group is not None:
+                groups[question.group] = groups.get(question.group, 0) + 1
+        return {
+            "questions": len(bank.questions),
+            "questions_with_text": sum(question.text is not None for question in bank.questions),
+            "groups": groups,
+            "observed": len(bank.cells.values),
+            "scale": [bank.scale.low, bank.scale.high],
+            "models": [_describe_row(bank, position) for position in range(len(bank.rows))],
+            "files": list(self.files),
+            "warnings": list(self.warnings),
+        }
+
+
+def _describe_row(bank: Bank, position: int) -> dict[str, Any]:
+    row = bank.rows[position]
+    columns, values = bank.cells.row(position)
+    mean = row.estimate
+    if row.origin == "file" and len(values):
+        weights = bank.weights[columns]
+        mean = bank.scale.from_unit(math.fsum(values * weights) / math.fsum(weights))
+    return {"name": row.name, "observed": len(values), "mean": mean, "date": row.date, "origin": row.origin}
+
+
+def read_bank(
+    *history: Histories,
+    questions: "TableSource | None" = None,
+    scale: tuple[float, float] | Scale | None = None,
+    layout: Layout = "auto",
+    base: Bank | None = None,
+) -> Bank:
+    """Read earlier models' scores, and optionally the questions themselves.
+
+    Args:
+        history: Paths or DataFrames, wide (a row for each model) or long (model, question, score).
+        questions: A table of ids with their text, group, weight and any payload.
+        scale: The lowest and the highest possible score, if they are not 0 and 1.
+        layout: Overrides the guess between wide and long.
+        base: A bank to append to. Its scale applies.
+    """
+    return inspect_bank(*history, questions=questions, scale=scale, layout=layout, base=base).bank
+
+
+def inspect_bank(
+    *history: Histories,
+    questions: "TableSource | None" = None,
+    scale: tuple[float, float] | Scale | None = None,
+    layout: Layout = "auto",
+    base: Bank | None = None,
+) -> Inspection:
+    """`read_bank`, with an account of how each file was read."""
+    if layout not in ("auto", "wide", "long"):
+        raise SettingsError(f"the layout must be auto, wide or long, not {layout!r}")
+    sources = [one for given in history for one in (given if isinstance(given, list | tuple) else [given])]
+    if not sources and questions is None:
+        raise InputError("give at least one file of history, or a questions file")
+    opened = [_open(source) for source in sources]
+    archives = [part for _, part in opened if isinstance(part, Bank)]
+    scale = _settle_scale(scale, [base, *archives] if base else archives)
+
+    files: list[dict[str, Any]] = []
+    warnings: list[str] = []
+    parts = []
+    for name, part in opened:
+        if isinstance(part, Bank):
+            files.append({"name": name, "format": "faqbank", "layout": "archive", "rows": len(part.rows)})
+        else:
+            read = read_history(part, scale, layout)
+            files.append({"name": name, **part.format, "rows": len(part), **read.reading})
+            warnings += [*part.warnings, *read.warnings]
+            part = _without_empty_rows(name, read.bank, warnings)
+        if base and base.questions and not any(q.id in base.question_positions for q in part.questions):
+            warnings.append(f"{name}: none of its questions was in the bank before")
+        parts.append((name, part))
+
+    bank = base or Bank((), (), Cells.from_rows([]), scale)
+    if questions is None:
+        return Inspection(join(bank, parts), tuple(files), tuple(warnings))
+    table = read_table(questions)
+    listed, reading = read_questions(table)
+    files.append({"name": table.source, **table.format, "rows": len(table), **reading})
+    scored = dict.fromkeys(q.id for part in (bank, *(part for _, part in parts)) for q in part.questions)
+    warnings += [*table.warnings, *_compare_ids(table.source, listed, list(scored))]
+    merged = {question.id: question for question in (*bank.questions, *listed)}
+    bank = join(replace(bank, questions=tuple(merged.values())), parts)
+    return Inspection(bank, tuple(files), tuple(warnings))
+
+
+def _open(source: Any) -> tuple[str, Table | Bank]:
+    if isinstance(source, str | os.PathLike | Upload):
+        source = load(source)
+        if is_archive(source):
+            return source.name, load_bank(source.content, source.name)
+    table = read_table(source)
+    return table.source, table
+
+
+def _settle_scale(declared: tuple[float, float] | Scale | None, banks: Sequence[Bank]) -> Scale:
+    scales = [bank.scale for bank in banks]
+    if declared is not None:
+        try:
+            scale = declared if isinstance(declared, Scale) else Scale(*map(float, declared))
+            valid = math.isfinite(scale.span) and scale.span > 0
+        except (TypeError, ValueError):
+            valid = False
+        if not valid or not (isinstance(declared, Scale) or len(declared) == 2):
+            raise SettingsError(f"a scale is its lowest score and then its highest, not {declared!r}")
+        scales.append(scale)
+    if len(set(scales)) > 1:
+        ranges = " and ".join(f"[{scale.low:g}, {scale.high:g}]" for scale in dict.fromkeys(scales))
+        raise SettingsError(f"one bank cannot have the scales {ranges}")
+    return scales[0] if scales else Scale()
+
+
+def _without_empty_rows(name: str, bank: Bank, warnings: list[str]) -> Bank:
+    sizes = bank.cells.row_sizes
+    if sizes.all():
+        return bank
+    if not sizes.any():
+        raise TableError(name, cause="the table holds no score")
+    empty = [bank.rows[position].name for position in np.flatnonzero(sizes == 0)]
+    warnings.append(f"{name}: left out {listing(empty)}, with no score")
+    return bank.with_rows(np.flatnonzero(sizes).tolist())
+
+
+def _compare_ids(source: str, listed: Sequence[Question], scored: Sequence[str]) -> list[str]:
+    ids = dict.fromkeys(question.id for question in listed)
+    unlisted = [id for id in scored if id not in ids]
+    if scored and len(unlisted) == len(scored):
+        cause = f"its ids ({listing(list(ids), 3)}) match none in the history ({listing(scored, 3)})"
+        raise TableError(source, cause=cause)
+    warnings = []
+    if unlisted:
+        warnings.append(f"{source}: does not list these questions of the history: {listing(unlisted)}")
+    known = set(scored)
+    if scored and (unscored := [id for id in ids if id not in known]):
+        warnings.append(f"{source}: these questions have no history: {listing(unscored)}")
+    return warnings

@@ -1,0 +1,96 @@
+"""JSON Lines, or one JSON array, of flat records."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from faqserve.banks import limits
+from faqserve.banks.grid import build_table, text_array
+from faqserve.banks.spelling import as_json, as_text
+from faqserve.banks.table import Table
+from faqserve.errors import LimitError, TableError
+
+_BETWEEN_RECORDS = re.compile(r"(?:[\s,\x1e\ufeff]+|(?:#|//)[^\n]*)*+")
+
+
+def looks_like_json(text: str) -> bool:
+    return bool(re.match(r'(?:\s|\x1e|(?:#|//)[^\n]*\n)*+(\[\s*)?\{\s*["\'}]', text))
+
+
+def check_depth(source: str, value: Any) -> None:
+    level = [value]
+    for _ in range(limits.MAX_JSON_DEPTH + 1):
+        containers = [item for item in level if isinstance(item, dict | list | tuple)]
+        if not containers:
+            return
+        level = [item for held in containers for item in (held.values() if isinstance(held, dict) else held)]
+    raise _too_deep(source)
+
+
+def _too_deep(source: str) -> LimitError:
+    return LimitError(f"{source}: values nest more than {limits.MAX_JSON_DEPTH} deep, which is the limit")
+
+
+def _distinct_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    record = dict(pairs)
+    if len(record) < len(pairs):
+        seen: set[str] = set()
+        for name, _ in pairs:
+            if name in seen:
+                raise ValueError(f"duplicate key {name!r}")
+            seen.add(name)
+    return record
+
+
+def _records(name: str, text: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each object with its first line. Objects may span lines, and may stand in one array."""
+    decoder = json.JSONDecoder(object_pairs_hook=_distinct_keys)
+
+    def skip(position: int) -> int:
+        match = _BETWEEN_RECORDS.match(text, position)
+        return match.end() if match else position
+
+    position, end = skip(0), len(text.rstrip())
+    if text.startswith("[", position):
+        if not text.endswith("]", 0, end):
+            raise TableError(name, cause="the JSON array never closes: is the file cut short?")
+        position, end = skip(position + 1), end - 1
+    line, counted = 1, 0
+    while position < end:
+        line, counted = line + text.count("\n", counted, position), position
+        try:
+            record, position = decoder.raw_decode(text, position)
+        except json.JSONDecodeError as error:
+            raise TableError(name, error.lineno, cause=f"this is not valid JSON: {error.msg}") from None
+        except ValueError as error:
+            raise TableError(name, line, cause=str(error)) from None
+        except RecursionError:
+            raise _too_deep(f"{name}, line {line}") from None
+        if not isinstance(record, dict):
+            raise TableError(name, line, cause="each record must be a JSON object")
+        yield line, record
+        position = skip(position)
+
+
+def read_records(name: str, text: str, encoding: str) -> Table:
+    columns: dict[str, list[Any]] = {}
+    lines: list[int] = []
+    for line, record in _records(name, text):
+        if record.keys() != columns.keys():
+            limits.check_shape(name, len(lines) + 1, len(columns.keys() | record.keys()))
+            columns |= {field: [None] * len(lines) for field in record if field not in columns}
+        for field, values in columns.items():
+            values.append(record.get(field))
+        lines.append(line)
+    typed = {field: json_column(name, values) for field, values in columns.items()}
+    arrays = [text_array([as_text(value) for value in values]) for values in typed.values()]
+    format = {"format": "jsonl", "encoding": encoding}
+    return build_table(name, list(columns), arrays, np.array(lines, dtype=np.int64), format, typed)
+
+
+def json_column(source: str, values: list[Any]) -> list[Any]:
+    check_depth(source, values)
+    return [as_json(value) for value in values]

@@ -1,0 +1,171 @@
+"""A table in memory: named columns, typed on request, whose errors name the line and the column."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from faqserve.banks import limits
+from faqserve.banks.dates import parse_dates
+from faqserve.banks.spelling import Misspelt, as_text, key, parse_numbers, suggestion
+from faqserve.errors import TableError
+
+_CELLS_PER_BLOCK = 1_000_000
+_FEW_SPELLINGS = 2_000
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Rows under a header. A column is found whatever the case and punctuation of its name."""
+
+    source: str
+    """The file's name, for messages."""
+    columns: tuple[str, ...]
+    arrays: tuple[Any, ...] = field(repr=False)
+    """One Arrow array for each column, of text or of numbers."""
+    lines: NDArray[np.int64] = field(repr=False)
+    """The line on which each row starts: the sheet's row for a workbook, and the row's number for Parquet."""
+    format: Mapping[str, str] = field(default_factory=dict)
+    """How the file was read: `format`, and where they apply `encoding`, `separator` and `sheet`."""
+    warnings: tuple[str, ...] = ()
+    """What was left out, and why."""
+    typed: Mapping[str, Sequence[Any]] = field(default_factory=dict, repr=False)
+    """The JSON values of columns whose format keeps types."""
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    @cached_property
+    def _positions(self) -> Mapping[str, int]:
+        return {name: position for position, name in enumerate(self.columns)}
+
+    @cached_property
+    def _by_key(self) -> Mapping[str, str]:
+        return {key(name): name for name in reversed(self.columns)}
+
+    def find(self, *names: str) -> str | None:
+        """The column that answers to the earliest of these names, if any does."""
+        for name in names:
+            if name in self._positions:
+                return name
+            if key(name) in self._by_key:
+                return self._by_key[key(name)]
+        return None
+
+    def column(self, name: str) -> str:
+        """The column's name as the file spells it. The error for a missing one offers the nearest."""
+        found = self.find(name)
+        if found is None:
+            raise self.error(f"there is no column {name!r}. {suggestion(name, self.columns)}")
+        return found
+
+    def error(self, cause: str, row: int | None = None, column: str | None = None) -> TableError:
+        return TableError(self.source, None if row is None else int(self.lines[row]), column, cause)
+
+    def take(self, rows: NDArray[Any]) -> "Table":
+        """The rows at these positions."""
+        indices = pa.array(rows)
+        return replace(
+            self,
+            arrays=tuple(array.take(indices) for array in self.arrays),
+            lines=self.lines[rows],
+            typed={name: [values[row] for row in rows] for name, values in self.typed.items()},
+        )
+
+    def _array(self, name: str) -> Any:
+        return self.arrays[self._positions[self.column(name)]]
+
+    def levels(self, name: str) -> tuple[NDArray[np.int32], list[str]]:
+        """A column as codes into its distinct texts, in order of appearance. An empty cell is -1."""
+        codes, spellings = _encode(self._array(name))
+        known: dict[str, int] = {}
+        trimmed = (as_text(spelling).strip() for spelling in spellings)
+        recode = [known.setdefault(text, len(known)) if text else -1 for text in trimmed]
+        return np.array(recode, dtype=np.int32)[codes], list(known)
+
+    def names(self, name: str) -> tuple[NDArray[np.int32], list[str]]:
+        """`levels`, for a column of ids, which must be of a sane length."""
+        codes, names = self.levels(name)
+        longest = max(map(len, names), default=0)
+        what = f"characters in a name in column {name!r}"
+        limits.check_limit(self.source, longest, limits.MAX_NAME_LENGTH, what)
+        return codes, names
+
+    def texts(self, name: str) -> list[str]:
+        """A column's cells exactly as written."""
+        return [as_text(value) for value in self._array(name).to_pylist()]
+
+    def values(self, name: str) -> Sequence[Any]:
+        """A column as JSON values: typed where the format keeps types, and otherwise text."""
+        name = self.column(name)
+        if name in self.typed:
+            return self.typed[name]
+        return [None if value != value else value for value in self._array(name).to_pylist()]
+
+    def dates(self, name: str) -> list[str | None]:
+        codes, spellings = self.levels(name)
+        try:
+            dates = [*parse_dates(spellings), None]
+        except Misspelt as error:
+            raise self.error(error.cause, int(np.argmax(codes == error.position)), name) from None
+        return [dates[code] for code in codes]
+
+    def numbers(self, name: str) -> NDArray[np.float64]:
+        """A column as finite numbers, with NaN for holes. True is 1, and 50% is 0.5."""
+        return self.matrix([name])[:, 0]
+
+    def matrix(self, names: Sequence[str]) -> NDArray[np.float64]:
+        """Several columns of numbers, as rows by columns."""
+        names = [self.column(name) for name in names]
+        numbers = np.empty((len(names), len(self)))
+        textual = []
+        for position, name in enumerate(names):
+            array = self._array(name)
+            if is_text(array):
+                textual.append(position)
+            else:
+                numbers[position] = array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        # Thousands of short columns share a few spellings, so they are parsed together.
+        step = max(1, _CELLS_PER_BLOCK // max(1, len(self)))
+        for start in range(0, len(textual), step):
+            block = textual[start : start + step]
+            numbers[block] = self._parse([names[position] for position in block])
+        if np.isinf(numbers).any():
+            position, row = np.argwhere(np.isinf(numbers))[0]
+            raise self.error("the number is infinite", row, names[position])
+        return numbers.T
+
+    def _parse(self, names: Sequence[str]) -> NDArray[np.float64]:
+        cells = pa.concat_arrays([self._array(name).cast(pa.large_string()) for name in names])
+        shape = (len(names), len(self))
+        if len(cells) > _FEW_SPELLINGS and len(pc.unique(cells[: 2 * _FEW_SPELLINGS])) > _FEW_SPELLINGS / 2:
+            try:
+                plain = pc.if_else(pc.equal(cells, ""), None, cells).cast(pa.float64())
+                return np.asarray(plain.to_numpy(zero_copy_only=False)).reshape(shape)
+            except pa.ArrowInvalid:
+                pass
+        codes, spellings = _encode(cells)
+        # Spreadsheets separate with semicolons where the comma is the decimal mark.
+        mark = (
+            "," if self.format.get("separator") == ";" and any("," in (s or "") for s in spellings) else None
+        )
+        try:
+            parsed = parse_numbers([spelling or "" for spelling in spellings], mark)
+        except Misspelt as error:
+            position, row = divmod(int(np.argmax(codes == error.position)), len(self))
+            raise self.error(error.cause, row, names[position]) from None
+        return np.array(parsed, dtype=np.float64)[codes].reshape(shape)
+
+
+def is_text(array: Any) -> bool:
+    return bool(pa.types.is_string(array.type) or pa.types.is_large_string(array.type))
+
+
+def _encode(array: Any) -> tuple[NDArray[np.int32], list[Any]]:
+    encoded = pc.dictionary_encode(array, null_encoding="encode")
+    return encoded.indices.to_numpy(), encoded.dictionary.to_pylist()

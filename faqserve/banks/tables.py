@@ -1,0 +1,54 @@
+"""The one table reader, for banks and analyses alike. Content decides the format, never the name."""
+
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING, TypeAlias
+
+from faqserve.banks import limits
+from faqserve.banks.delimited import decode, read_delimited
+from faqserve.banks.records import looks_like_json, read_records
+from faqserve.banks.sources import Source, Upload, load, unzip, zip_names
+from faqserve.banks.table import Table
+from faqserve.errors import InputError, TableError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+__all__ = ["Table", "TableSource", "read_table"]
+
+TableSource: TypeAlias = "Source | Table | pd.DataFrame"
+
+
+def read_table(source: TableSource) -> Table:
+    """Read CSV, TSV, JSON Lines, Parquet or xlsx, packed or not, or take a DataFrame."""
+    if isinstance(source, Table):
+        return source
+    if isinstance(source, str | Upload) or hasattr(source, "__fspath__"):
+        return _read_bytes(load(source))  # type: ignore[arg-type]
+    import pandas as pd
+
+    from faqserve.banks.columnar import read_frame
+
+    if not isinstance(source, pd.DataFrame):
+        raise InputError(f"a table must be a path or a DataFrame, not {type(source).__name__}")
+    return read_frame(source)
+
+
+def _read_bytes(upload: Upload, zipped: bool = False) -> Table:
+    if upload.content.startswith(b"PAR1"):
+        from faqserve.banks.columnar import read_parquet
+
+        return read_parquet(upload)
+    if upload.content.startswith(b"\xd0\xcf\x11\xe0"):
+        raise TableError(upload.name, cause="this is an old or a locked workbook: save it as xlsx or CSV")
+    if members := zip_names(upload):
+        if "xl/workbook.xml" in members:
+            from faqserve.banks.workbooks import read_workbook
+
+            return read_workbook(upload)
+        files = [m for m in members if not m.endswith("/") and not PurePosixPath(m).name.startswith(".")]
+        if zipped or len(files) != 1:
+            raise TableError(upload.name, cause="a zip file must be an xlsx workbook, or hold one table")
+        return _read_bytes(Upload(upload.name, unzip(upload, limits.MAX_UNPACKED_BYTES)[files[0]]), True)
+    text, encoding = decode(upload)
+    reader = read_records if looks_like_json(text) else read_delimited
+    return reader(upload.name, text, encoding)

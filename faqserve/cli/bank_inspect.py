@@ -1,0 +1,70 @@
+"""`faqserve bank inspect`: how files are read, before anything is stored."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+from rich.table import Table
+
+from faqserve.cli.common import JsonOption, console, print_json, warn
+from faqserve.errors import SettingsError
+
+_MODELS_SHOWN = 40
+
+
+def parse_scale(text: str | None) -> tuple[float, float] | None:
+    """A range written as 1,10 or 1:10 or 1-10."""
+    if text is None:
+        return None
+    number = r"\s*(-?\d+(?:\.\d+)?)\s*"
+    if not (match := re.fullmatch(rf"{number}(?:,|:|\.\.|-|to){number}", text)):
+        raise SettingsError(f"--scale takes the lowest and the highest score, such as 1,10, not {text!r}")
+    return float(match[1]), float(match[2])
+
+
+def inspect(
+    files: Annotated[list[Path] | None, typer.Argument(help="Tables of history, wide or long.")] = None,
+    questions: Annotated[Path | None, typer.Option(help="A table of the questions.")] = None,
+    scale: Annotated[
+        str | None, typer.Option(metavar="LOW,HIGH", help="The range of scores, if not 0 to 1.")
+    ] = None,
+    layout: Annotated[Literal["auto", "wide", "long"], typer.Option(help="Overrides the guess.")] = "auto",
+    as_json: JsonOption = False,
+) -> None:
+    """Show how files are read, without storing anything."""
+    from faqserve.banks.reading import inspect_bank
+
+    inspection = inspect_bank(files or [], questions=questions, scale=parse_scale(scale), layout=layout)
+    for warning in inspection.warnings:
+        warn(warning)
+    if as_json:
+        print_json(inspection.to_dict())
+    else:
+        _show(inspection.to_dict())
+
+
+def _show(summary: dict[str, Any]) -> None:
+    out = console()
+    for file in summary["files"]:
+        out.print(file["name"], style="bold")
+        for name, value in file.items():
+            if name != "name" and value:
+                shown = ", ".join(value) if isinstance(value, list) else value
+                out.print(f"  {name.replace('_', ' ')}: {repr(shown) if name == 'separator' else shown}")
+    models = summary["models"]
+    filled = f" ({summary['observed'] / len(models) / summary['questions']:.1%} of cells)" if models else ""
+    out.print(
+        f"\n{len(models):,} models, {summary['questions']:,} questions, {summary['observed']:,} scores{filled}"
+    )
+    if not models:
+        return
+    table = Table("model", box=None)
+    for heading in ("scores", "mean", "date"):
+        table.add_column(heading, justify="right")
+    for model in models[:_MODELS_SHOWN]:
+        mean = "" if model["mean"] is None else f"{model['mean']:.4f}"
+        table.add_row(model["name"], f"{model['observed']:,}", mean, model["date"] or "")
+    out.print(table)
+    if len(models) > _MODELS_SHOWN:
+        out.print(f"and {len(models) - _MODELS_SHOWN:,} more, which --json lists")
