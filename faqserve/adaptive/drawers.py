@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -14,10 +14,20 @@ from faqserve.adaptive.sampling import Round, draw_weights, drawing_order
 from faqserve.adaptive.settings import Settings
 from faqserve.banks.bank import Bank
 
-_GROWTH_BETWEEN_REFITS = 1.15
+_GROWTH_BETWEEN_REFITS = 1.2
 
 Label = tuple[float, ...]
 """A draw's score in [0, 1] for each model of the session."""
+
+
+class Urn(NamedTuple):
+    """What the latest draw was made from. A backtest, which knows all scores, gets exact variances from it."""
+
+    positions: Integers
+    predictions: Floats
+    propensities: Floats
+    first_index: int | None
+    """The draw that took `positions[0]`; each later draw takes the next. None if draws are put back."""
 
 
 class Drawer(Protocol):
@@ -28,6 +38,8 @@ class Drawer(Protocol):
     def forecast(self, draws: Sequence[Draw], labels: Sequence[Label]) -> Forecast:
         """The best predictions that the labels allow."""
         ...
+
+    def urn(self) -> Urn: ...
 
     def copy(self) -> "Drawer": ...
 
@@ -65,6 +77,10 @@ class OrderedDrawer:
             return self._predictor.forecast
         return self._predictor.after(self._positions(draws)[: len(labels)], np.array(labels)).forecast
 
+    def urn(self) -> Urn:
+        assert self._round is not None
+        return Urn(self._round.order, self._round.predictions, self._round.propensities, self._round_start)
+
     def _catch_up(self, draws: Sequence[Draw], labels: Sequence[Label]) -> None:
         while (due := max(self._basis + 1, int(self._basis * _GROWTH_BETWEEN_REFITS))) <= len(labels):
             self._predictor = self._predictor.after(self._positions(draws)[:due], np.array(labels[:due]))
@@ -82,7 +98,7 @@ class OrderedDrawer:
         if settings.method == "random":
             chances = self._shares
         else:
-            chances = propensities(forecast, self._shares, is_open, self._basis, settings.budget or self._basis)
+            chances = propensities(forecast, self._shares, is_open, self._basis)
         is_open[drawn] = False
         order = drawing_order(chances, is_open, settings.seed, self._basis)
         worst = -1.0 if settings.paired else 0.0

@@ -1,41 +1,39 @@
 """The offline fit: everything that sessions learn from a bank's history before their first question."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
-from faqserve.adaptive.arrays import Floats, sigmoid
+from faqserve.adaptive.blend import Blend, tune_blend
 from faqserve.adaptive.factors import Factors
+from faqserve.adaptive.fitted import FittedBank as FittedBank
 from faqserve.adaptive.selection import select_factors
 from faqserve.banks.bank import Bank
-from faqserve.progress import Progress, silent
+from faqserve.errors import SettingsError
+from faqserve.progress import Progress, portion, silent
 
 
-@dataclass(frozen=True, eq=False)
-class FittedBank:
-    bank: Bank
-    factors: Factors
-
-    @property
-    def difficulty(self) -> Floats:
-        return sigmoid(self.factors.centre + self.factors.easiness)
-
-    @property
-    def summary(self) -> dict[str, Any]:
-        return {"rank": self.factors.rank}
-
-    def to_arrays(self) -> dict[str, Any]:
-        return {name: np.asarray(value) for name, value in vars(self.factors).items()}
-
-    @classmethod
-    def from_arrays(cls, bank: Bank, arrays: Mapping[str, Any]) -> "FittedBank":
-        return cls(bank, Factors(**{**arrays, "centre": float(arrays["centre"])}))
+def fit(
+    bank: Bank,
+    *,
+    donor: Bank | None = None,
+    embedding: str = "tfidf",
+    paper: bool = False,
+    progress: Progress = silent,
+) -> FittedBank:
+    """Fits the factor model, with its rank, its penalties and the predictor's blend chosen from the history."""
+    if not isinstance(bank, Bank):
+        raise SettingsError(f"fit needs the result of read_bank, not a {type(bank).__name__}")
+    fitted = _fit_history(bank, progress)
+    progress(1.0, "fitted")
+    return fitted
 
 
-def fit(bank: Bank, *, donor: Bank | None = None, embedding: str = "tfidf", progress: Progress = silent) -> FittedBank:
-    n = len(bank.questions)
+def _fit_history(bank: Bank, progress: Progress) -> FittedBank:
+    questions = len(bank.questions)
     if len(bank.cells.values) == 0:
-        return FittedBank(bank, Factors(0.0, np.zeros(0), np.zeros(n), np.zeros((0, 0)), np.zeros((n, 0))))
-    return FittedBank(bank, select_factors(bank.cells, n, progress=progress)[0])
+        nothing = Factors(0.0, np.zeros(0), np.zeros(questions), np.zeros((0, 0)), np.zeros((questions, 0)))
+        return FittedBank(bank, nothing, np.zeros(0), Blend.usual(), penalty=0.0)
+    selection = select_factors(bank.cells, questions, progress=portion(progress, 0, 0.8))
+    blend = tune_blend(bank, selection, portion(progress, 0.8, 1))
+    return FittedBank(bank, selection.factors, selection.uncertainty, blend, selection.penalty.factors)

@@ -1,23 +1,38 @@
-"""Puts together the predictor and the drawer of each method."""
+"""Puts together the predictor and the drawer that a session's settings ask for."""
+
+from collections.abc import Mapping
 
 import numpy as np
-from dataclasses import dataclass
+
+from faqserve.adaptive.arrays import Floats
 from faqserve.adaptive.drawers import Drawer, OrderedDrawer
-from faqserve.adaptive.forecast import Forecast
-from faqserve.adaptive.arrays import *
+from faqserve.adaptive.ensemble import Constant, Ensemble
+from faqserve.adaptive.fitted import FittedBank
+from faqserve.adaptive.forecast import Predictor
+from faqserve.adaptive.guides import guides_for
+from faqserve.adaptive.pairs import Pair
+from faqserve.adaptive.paper import PaperDrawer
+from faqserve.adaptive.settings import Settings
+from faqserve.banks.bank import Bank
 
-@dataclass
-class Shifted:
-    base: np.ndarray
-    paired: bool
-    shift: float = 0.0
-    @property
-    def forecast(self):
-        f = Forecast.of_chances(sigmoid(self.base + self.shift))
-        return Forecast(0 * f.mean, f.variance, 0 * f.mean, f.mean) if self.paired else f
-    def after(self, asked, scores):
-        p = sigmoid(self.base[asked] + self.shift)
-        return Shifted(self.base, self.paired, self.shift + ((scores[:, 0] - p).sum() - self.shift) / (1 + (p * (1 - p)).sum()))
 
-def drawer_for(fitted, settings) -> Drawer:
-    return OrderedDrawer(fitted.bank, settings, Shifted(logit(fitted.difficulty), settings.paired))
+def drawer_for(fitted: FittedBank, settings: Settings) -> Drawer:
+    bank = fitted.bank
+    if settings.method == "paper":
+        return PaperDrawer(bank, settings, fitted.paper_model)
+    predictor: Predictor = Constant(len(bank.questions))
+    if settings.method == "adaptive":
+        parent = _by_position(bank, settings.parent_scores)
+        if settings.parent is not None:
+            parent = bank.dense_row(bank.row_positions[settings.parent])
+        guides = guides_for(parent, _by_position(bank, settings.hints))
+        predictor = Ensemble.before_labels(fitted.history, fitted.blend, guides)
+    return OrderedDrawer(bank, settings, Pair.before_labels(predictor) if settings.paired else predictor)
+
+
+def _by_position(bank: Bank, guesses: Mapping[str, float] | None) -> Floats | None:
+    if not guesses:
+        return None
+    values = np.full(len(bank.questions), np.nan)
+    values[[bank.question_positions[question] for question in guesses]] = list(guesses.values())
+    return (values - bank.scale.low) / bank.scale.span

@@ -1,14 +1,28 @@
 """Which questions are worth asking: the chances of the default method's draws."""
 
+import math
+
 import numpy as np
 
 from faqserve.adaptive.arrays import Floats, Mask
 from faqserve.adaptive.forecast import Forecast
 
+# No question's chance falls under this part of the uniform one. The interval must allow for a surprise
+# at the least likely question, which weighs heavily in a short session and little in a long one.
+_LABELS = (25, 100, 300, 1000)
+_FLOORS = (0.85, 0.62, 0.45, 0.3)
+_LOG_LABELS = tuple(map(math.log, _LABELS))
 
-def propensities(forecast: Forecast, shares: Floats, unlabelled: Mask, basis: int, planned: int) -> Floats:
-    spread = np.sqrt(forecast.variance) + 1e-6
-    relative = spread / np.average(spread[unlabelled], weights=shares[unlabelled])
-    floor = float(np.interp(np.log(max(planned, 1)), np.log([30, 100, 300, 1000]), [0.95, 0.75, 0.5, 0.35]))
-    result: Floats = shares * np.maximum(relative, floor)
+
+def propensities(forecast: Forecast, shares: Floats, unlabelled: Mask, labels: int) -> Floats:
+    """In proportion to share × predicted error (Neyman's allocation), but for a floor."""
+    floor = float(np.interp(math.log(max(labels, 1)), _LOG_LABELS, _FLOORS))
+    spread = np.sqrt(forecast.variance) + 1e-9
+    weights = shares * unlabelled / (shares @ unlabelled)
+    # Scales the spreads so that they average one once floored. Newton's method on a piecewise linear function.
+    scale = 1 / (weights @ spread)
+    for _ in range(4):
+        above = weights * (scale * spread > floor)
+        scale = (1 - floor * (1 - above.sum())) / (above @ spread)
+    result: Floats = shares * np.maximum(scale * spread, floor)
     return result

@@ -26,7 +26,8 @@ def draw_weights(shares: Floats) -> Floats:
         still_open = [counts * np.exp(-sizes * time) for time in times]
         drawn = [questions - chances.sum() for chances in still_open]
         open_share = np.interp(steps - 1, drawn, [chances @ sizes for chances in still_open])
-    weights: Floats = steps / (steps + 2) / open_share**2
+    open_next = np.append(open_share[1:], open_share[-1] / 2)
+    weights: Floats = (steps + 3) / (steps + 6) / (open_share * open_next)
     return weights
 
 

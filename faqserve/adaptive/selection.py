@@ -1,9 +1,11 @@
 """Chooses the factor model's rank and penalties on cells that the fit does not see."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from faqserve.adaptive.arrays import Floats
 from faqserve.adaptive.factors import Factors, Observations, Penalty, flat_factors, refine, with_more_axes
 from faqserve.banks.bank import Cells
 from faqserve.progress import Progress, silent
@@ -18,9 +20,16 @@ _MOST_STEPS = 12
 _WEAKEST_AXIS = 0.5
 
 
+class Selection(NamedTuple):
+    factors: Factors
+    penalty: Penalty
+    uncertainty: Floats
+    """For each axis, the variance left in a model's factor. Sparse rows hide part of the models' spread."""
+
+
 def select_factors(
     cells: Cells, questions: int, *, intercepts: bool = True, progress: Progress = silent
-) -> tuple[Factors, Penalty]:
+) -> Selection:
     """Walks the penalty down from where no axis survives, until the loss on the checked cells turns up.
 
     A ridge on both factors is a penalty on the singular values of their product, so the penalty
@@ -58,7 +67,14 @@ def select_factors(
 
     del training, checking
     progress(0.85, f"fitting rank {best.rank} on all scores")
-    return refine(Observations(cells, questions), best, penalty, 2 * passes).orthogonal(_WEAKEST_AXIS), penalty
+    return settle(Observations(cells, questions), best, penalty, 2 * passes)
+
+
+def settle(observations: Observations, start: Factors, penalty: Penalty, passes: int) -> Selection:
+    """The final fit at a penalty that has been chosen."""
+    factors = refine(observations, start, penalty, passes).orthogonal(_WEAKEST_AXIS)
+    curvatures = observations.curvatures(factors)[0][:, 2:]
+    return Selection(factors, penalty, (1 / (curvatures + penalty.factors)).mean(axis=0, dtype=np.float64))
 
 
 def _select_easiness(

@@ -7,7 +7,7 @@ from types import MappingProxyType
 
 from faqserve.adaptive.drawers import Drawer
 from faqserve.adaptive.draws import Draw
-from faqserve.adaptive.fitting import FittedBank
+from faqserve.adaptive.fitted import FittedBank
 from faqserve.adaptive.log import Log
 from faqserve.adaptive.log import recompute as recompute
 from faqserve.adaptive.methods import drawer_for
