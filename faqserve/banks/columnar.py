@@ -58,8 +58,9 @@ def read_frame(frame: "pd.DataFrame") -> Table:
     names = [as_text(name) for name in frame.columns]
     series = [column for _, column in frame.items()]
     if any(name is not None for name in frame.index.names) or frame.index.dtype.kind not in "iu":
-        index = frame.index.to_frame(index=False, allow_duplicates=True)
-        kept = [(name, column) for name, (_, column) in zip(frame.index.names, index.items(), strict=True)]
+        kept = [
+            (name, frame.index.get_level_values(i).to_series()) for i, name in enumerate(frame.index.names)
+        ]
         kept = [(name, column) for name, column in kept if as_text(name) not in names]
         names = [as_text(name) for name, _ in kept] + names
         series = [column for _, column in kept] + series

@@ -113,6 +113,13 @@ def _guess_separator(text: str) -> str:
     return best if agreement(best)[0] else ","
 
 
+def _is_padded(text: str, separator: str) -> bool:
+    """Whether a space follows each separator, as in a file typed by hand."""
+    header = next(_lines(text), "")
+    every = 0 < header.count(separator) == header.count(f"{separator} ")
+    return separator != " " and (every or f'{separator} "' in text[:_LARGE])
+
+
 def _has_guards(text: str) -> bool:
     return ("'" in text or '"' in text) and any(guard in text for guard in _GUARDS)
 
@@ -133,7 +140,7 @@ def _rows(name: str, text: str, separator: str, quoted: bool = True) -> Iterator
     reader = csv.reader(
         lines(),
         delimiter=separator,
-        skipinitialspace=separator != " " and f'{separator} "' in text,
+        skipinitialspace=_is_padded(text, separator),
         quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
     )
     guarded = _has_guards(text)
@@ -152,7 +159,7 @@ def _rows(name: str, text: str, separator: str, quoted: bool = True) -> Iterator
 def _read_regular(name: str, text: str, format: Mapping[str, str]) -> Table | None:
     """Arrow's much quicker reading of a file with one full row on each line, or None for any other."""
     separator = format["separator"]
-    if not separator.isascii() or _has_guards(text) or f'{separator} "' in text or text.count('"') % 2:
+    if not separator.isascii() or _has_guards(text) or _is_padded(text, separator) or text.count('"') % 2:
         return None
     head = list(islice((row for row in _rows(name, text, separator) if not is_blank(row[1])), HEAD_ROWS))
     if not head:

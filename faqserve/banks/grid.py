@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from faqserve.banks import limits
-from faqserve.banks.spelling import is_number, quote
+from faqserve.banks.spelling import is_number, quote, valid_text
 from faqserve.banks.table import Table, is_text
 from faqserve.errors import TableError
 
@@ -89,8 +89,7 @@ def text_array(texts: Sequence[str]) -> Any:
     try:
         return pa.array(texts, pa.large_string())
     except UnicodeError:
-        # JSON can spell half of a surrogate pair, which is no text.
-        return pa.array([text.encode(errors="replace").decode() for text in texts], pa.large_string())
+        return pa.array([valid_text(text) for text in texts], pa.large_string())
 
 
 def _empty(array: Any) -> NDArray[np.bool_]:
@@ -109,6 +108,10 @@ def is_unnamed(name: str) -> bool:
     return bool(re.fullmatch(r"\(column \d+\)|Unnamed: \d+|__index_level_\d+__", name))
 
 
+def _clean(name: str) -> str:
+    return valid_text(name).strip().strip("\ufeff\u200b")
+
+
 def build_table(
     source: str,
     header: Sequence[str],
@@ -125,14 +128,16 @@ def build_table(
         if is_text(array) and array.nbytes > limits.MAX_TEXT_LENGTH:
             longest = pc.max(pc.utf8_length(array)).as_py() or 0
             limits.check_limit(source, longest, limits.MAX_TEXT_LENGTH, f"characters in a cell of {name!r}")
-        name = name.strip().strip("\ufeff\u200b")
+        name = _clean(name)
         if name or not _empty(array).all():
             columns.append((name or unnamed(len(columns)), array))
     names = tuple(name for name, _ in columns)
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise TableError(source, column=repeated[0], cause="the header has a duplicate of this column")
-    typed = {name.strip(): values for name, values in (typed or {}).items()}
+    typed = {_clean(name): values for name, values in (typed or {}).items()}
     table = Table(source, names, tuple(array for _, array in columns), lines, format, typed=typed)
+    if not len(table):
+        raise table.error("the table has no rows under its header")
     blank = np.arange(len(table))
     for array in table.arrays:
         blank = blank[_empty(array if len(blank) == len(table) else array.take(blank))]

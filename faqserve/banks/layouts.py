@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from faqserve.banks import headers
 from faqserve.banks.bank import Bank, Cells, HistoryRow, Question, Scale
 from faqserve.banks.grid import is_unnamed
-from faqserve.banks.spelling import is_number, key, listing, quote
+from faqserve.banks.spelling import HOLES, is_number, key, listing, quote
 from faqserve.banks.table import Table, is_text
 from faqserve.errors import TableError
 
@@ -79,27 +79,13 @@ def _unit_scores(table: Table, columns: Sequence[str], scale: Scale) -> NDArray[
 
 
 def _holds_words(table: Table, position: int) -> bool:
-    """Whether a column holds no number at all. One typo among numbers must stay an error."""
+    """Whether a column holds text and no number at all. One typo among numbers must stay an error."""
     array = table.arrays[position]
-    if not is_text(array):
+    if not is_text(array) or array[0].as_py() in ("0", "1"):
         return False
-    first = (array[0].as_py() or "").strip()
-    if first in ("0", "1") or re.fullmatch(r"[0-9]+\.[0-9]+", first):
-        return False
-    words = False
-    for text in array.unique().to_pylist():
-        if text and text.strip():
-            if (
-                is_number(text)
-                and any(character.isalnum() for character in text)
-                and key(text) not in _NO_VALUE
-            ):
-                return False
-            words = words or not is_number(text)
-    return words
-
-
-_NO_VALUE = ("na", "nan", "none", "null", "missing")
+    texts = ((text or "").strip() for text in array.unique().to_pylist())
+    filled = [text for text in texts if text.casefold() not in HOLES]
+    return bool(filled) and not any(map(is_number, filled))
 
 
 def _split_columns(table: Table, taken: Sequence[str | None]) -> tuple[list[str], list[str]]:
@@ -125,9 +111,13 @@ def _split_columns(table: Table, taken: Sequence[str | None]) -> tuple[list[str]
 def _read_wide(table: Table, scale: Scale, model: str | None) -> History:
     warnings = []
     model = model or table.find("name", "id")
-    if model is None and (is_unnamed(table.columns[0]) or _holds_words(table, 0)):
-        model = table.columns[0]
     date = table.find(*headers.DATE)
+    if (
+        model is None
+        and table.columns[0] != date
+        and (is_unnamed(table.columns[0]) or _holds_words(table, 0))
+    ):
+        model = table.columns[0]
     questions, facts = _split_columns(table, [model, date])
     if model is None:
         names = [f"{_stem(table)} row {row + 1}" for row in range(len(table))]
@@ -140,6 +130,8 @@ def _read_wide(table: Table, scale: Scale, model: str | None) -> History:
                 raise
             advice = ". If each row is one score, name the columns model, question and score"
             raise TableError(error.source, error.line, error.column, error.cause + advice) from None
+    if guessed := [fact for fact in facts if key(fact) in headers.SUMMARY]:
+        warnings.append(f"{table.source}: took {listing(guessed)} for a summary of each row, not a question")
     scores = _unit_scores(table, questions, scale)
     dates = table.dates(date) if date else [None] * len(table)
     texts = {fact: table.texts(fact) for fact in facts if not is_unnamed(fact)}

@@ -86,7 +86,7 @@ def read_records(name: str, text: str, encoding: str) -> Table:
             values.append(record.get(field))
         lines.append(line)
     typed = {field: json_column(name, values) for field, values in columns.items()}
-    arrays = [text_array([as_text(value) for value in values]) for values in typed.values()]
+    arrays = [text_array([as_text(value) for value in values]) for values in columns.values()]
     format = {"format": "jsonl", "encoding": encoding}
     return build_table(name, list(columns), arrays, np.array(lines, dtype=np.int64), format, typed)
 

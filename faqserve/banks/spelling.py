@@ -17,6 +17,7 @@ _TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "correct", "pass", "wahr", "vr
 _TRUTHS |= dict.fromkeys(
     ("false", "f", "no", "n", "incorrect", "wrong", "fail", "falsch", "faux", "falso", "✗"), 0.0
 )
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _PLAIN = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?")
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9][0-9]{{0,2}}(\{mark}[0-9]{{3}})+") for mark in ".,"}
 _SPACE_IN_NUMBER = re.compile(r"(?<=[0-9])[ \u00a0\u202f\u2009'’](?=[0-9]{3}(?![0-9]))")
@@ -71,16 +72,23 @@ def as_text(value: Any) -> str:
     return str(value)
 
 
+def valid_text(text: str) -> str:
+    """JSON can spell half of a surrogate pair, which no file or database can hold."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
 def as_json(value: Any) -> Any:
     """A typed cell as plain JSON, with null for what JSON cannot hold."""
     if hasattr(value, "tolist"):
         value = value.tolist()
-    if value is None or isinstance(value, str | int):
+    if isinstance(value, str):
+        return valid_text(value)
+    if value is None or isinstance(value, int):
         return value
     if isinstance(value, float | decimal.Decimal):
         return float(value) if math.isfinite(value) else None
     if isinstance(value, dict):
-        return {str(name): as_json(item) for name, item in value.items()}
+        return {valid_text(str(name)): as_json(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return [as_json(item) for item in value]
     if isinstance(value, bytes):
@@ -90,7 +98,7 @@ def as_json(value: Any) -> Any:
 
 def _readings(text: str) -> dict[str, float]:
     """The value under each decimal mark that gives the text a meaning."""
-    text = text.strip().lstrip("'").casefold()
+    text = text.translate(_FULL_WIDTH).strip().lstrip("'").casefold()
     if text in HOLES or text in _TRUTHS:
         return dict.fromkeys(".,", _TRUTHS.get(text, math.nan))
     text = _SPACE_IN_NUMBER.sub("", text).replace("−", "-")

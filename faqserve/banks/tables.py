@@ -1,5 +1,6 @@
 """The one table reader, for banks and analyses alike. Content decides the format, never the name."""
 
+import re
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -50,5 +51,8 @@ def _read_bytes(upload: Upload, zipped: bool = False) -> Table:
             raise TableError(upload.name, cause="a zip file must be an xlsx workbook, or hold one table")
         return _read_bytes(Upload(upload.name, unzip(upload, limits.MAX_UNPACKED_BYTES)[files[0]]), True)
     text, encoding = decode(upload)
+    if text.startswith("```"):
+        # Copied from a chat or a page. The fences' lines stay, so that line numbers hold.
+        text = re.sub(r"\A```.*", "", text).rstrip().removesuffix("```")
     reader = read_records if looks_like_json(text) else read_delimited
     return reader(upload.name, text, encoding)

@@ -14,6 +14,7 @@ from faqserve.banks.spelling import as_text
 from faqserve.banks.table import Table
 from faqserve.errors import TableError
 
+_ERROR_CELL = re.compile(rb' t="e"')
 _CELL_LETTERS = re.compile(rb"""\br\s*=\s*["']([A-Za-z]+)""")
 _ROW_DIGITS = re.compile(rb"""\br\s*=\s*["'][A-Za-z]*([0-9]{1,18})""")
 _SHARED_REFERENCE = re.compile(rb"""\bt\s*=\s*["']s["'][^<>]{0,200}>\s*<(?:\w+:)?v>\s*([0-9]{1,9})""")
@@ -21,7 +22,10 @@ _SHARED_REFERENCE = re.compile(rb"""\bt\s*=\s*["']s["'][^<>]{0,200}>\s*<(?:\w+:)
 
 def read_workbook(upload: Upload) -> Table:
     """The visible sheet with the most cells, since a cover or notes often come first."""
-    _refuse_bombs(upload)
+    parts = unzip(upload, limits.MAX_WORKBOOK_BYTES)
+    _refuse_bombs(upload, parts)
+    errors = sum(len(_ERROR_CELL.findall(part)) for part in parts.values())
+    del parts
     with reading(upload.name, "workbook"):
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(upload.content))
         names = [s.name for s in workbook.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
@@ -32,15 +36,18 @@ def read_workbook(upload: Upload) -> Table:
         grid = sheet.to_python(skip_empty_area=False)
     rows = ((line, [as_text(cell) for cell in cells]) for line, cells in enumerate(grid, start=1))
     table = table_from_rows(upload.name, rows, {"format": "xlsx", "sheet": sheet.name})
-    if len(sheets) == 1:
-        return table
-    warning = f"{upload.name}: of {len(sheets)} sheets, only the largest was read, {sheet.name!r}"
-    return replace(table, warnings=(*table.warnings, warning))
+    warnings = list(table.warnings)
+    if len(sheets) > 1:
+        warnings.append(f"{upload.name}: of {len(sheets)} sheets, only the largest was read, {sheet.name!r}")
+    if errors:
+        warnings.append(
+            f"{upload.name}: cells with an error such as #DIV/0! count as empty ({errors:,} in all)"
+        )
+    return replace(table, warnings=tuple(warnings))
 
 
-def _refuse_bombs(upload: Upload) -> None:
+def _refuse_bombs(upload: Upload, parts: dict[str, bytes]) -> None:
     """The parser fills a sheet's whole rectangle and copies shared texts, so both are measured first."""
-    parts = unzip(upload, limits.MAX_WORKBOOK_BYTES)
     shared = b"".join(part for name, part in parts.items() if "sharedstrings" in name.lower())
     lengths = np.array([len(item) for item in re.split(rb"<(?:\w+:)?si\b", shared)[1:]] + [0])
     cells = copied = 0

@@ -54,9 +54,8 @@ def _show(summary: dict[str, Any]) -> None:
                 out.print(f"  {name.replace('_', ' ')}: {repr(shown) if name == 'separator' else shown}")
     models = summary["models"]
     filled = f" ({summary['observed'] / len(models) / summary['questions']:.1%} of cells)" if models else ""
-    out.print(
-        f"\n{len(models):,} models, {summary['questions']:,} questions, {summary['observed']:,} scores{filled}"
-    )
+    counts = f"{len(models):,} models, {summary['questions']:,} questions, {summary['observed']:,} scores"
+    out.print(f"\n{counts}{filled}")
     if not models:
         return
     table = Table("model", box=None)
