@@ -1,0 +1,103 @@
+"""Charts as inline SVG, in one style, with users' text drawn as plain text."""
+
+import hashlib
+import io
+import math
+import re
+import threading
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
+
+from faqserve.reports.page import Chart
+
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#a3a300")
+"""After Okabe and Ito, so that colour-blind readers can tell them apart."""
+GREY = "#8a94a3"
+
+_STYLE: Any = {
+    "text.parse_math": False,
+    "text.usetex": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "faqserve",
+    "font.size": 9.5,
+    "axes.titlesize": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": GREY,
+    "axes.prop_cycle": cycler(color=COLOURS),
+    "legend.frameon": False,
+}
+# matplotlib's settings are global, so threads take turns.
+_STYLE_LOCK = threading.RLock()
+
+
+def label(text: str, most: int = 32) -> str:
+    """A user's text, short enough for an axis."""
+    text = " ".join(text.split())
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[-(most // 2 - 1) :]}"
+
+
+def draw(caption: str, paint: Callable[[Axes], object], height: float = 3.2, width: float = 8.0) -> Chart:
+    """One chart, which `paint` fills. Sizes are in inches."""
+    return draw_panels(caption, [paint], height, width)
+
+
+def draw_panels(
+    caption: str,
+    paints: Sequence[Callable[[Axes], object]],
+    height: float = 2.8,
+    width: float = 9.0,
+    columns: int = 2,
+) -> Chart:
+    """Several charts in a grid, each `height` inches high."""
+    columns = min(columns, len(paints))
+    rows = math.ceil(len(paints) / columns)
+    with _STYLE_LOCK, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        # The browser draws the text, with fonts that matplotlib lacks.
+        warnings.filterwarnings("ignore", message=".*(Glyph|constrained_layout)")
+        figure = Figure(figsize=(width, height * rows), layout="constrained")
+        for position, paint in enumerate(paints, start=1):
+            paint(figure.add_subplot(rows, columns, position))
+        output = io.StringIO()
+        figure.savefig(
+            output, format="svg", dpi=130, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
+        )
+    svg = output.getvalue()
+    return Chart(_with_own_ids(svg[svg.index("<svg") :]), caption)
+
+
+def _with_own_ids(svg: str) -> str:
+    """Ids must differ between the charts of one page. Only tags change, never the text between them."""
+    prefix = "c" + hashlib.sha256(svg.encode(errors="replace")).hexdigest()[:6]
+    return re.sub(r"<[^>]+>", lambda tag: re.sub(r'( id="|href="#|url\(#)', rf"\1{prefix}", tag[0]), svg)
+
+
+def paint_intervals(axes: Axes, rows: Sequence[tuple[str, float, float | None, float | None]]) -> None:
+    """A dot and a line for each (name, estimate, low, high), from the top down."""
+    for position, (_, estimate, low, high) in enumerate(rows):
+        if low is not None and high is not None:
+            axes.plot([low, high], [position, position], color=COLOURS[0], linewidth=2)
+        axes.plot(estimate, position, "o", color=COLOURS[0])
+    axes.set_yticks(range(len(rows)), [label(row[0], 44) for row in rows])
+    axes.set_ylim(len(rows) - 0.5, -0.5)
+
+
+def paint_shares(axes: Axes, shares: Sequence[tuple[str, float]]) -> None:
+    """A bar for each (name, fraction), from the top down."""
+    bars = axes.barh(range(len(shares)), [100 * share for _, share in shares])
+    axes.bar_label(bars, [f"{share:.1%}" for _, share in shares], padding=3)
+    axes.set_yticks(range(len(shares)), [label(name) for name, _ in shares])
+    axes.set_xlim(0, 112)
+    axes.set_xticks(range(0, 101, 25), [f"{tick}%" for tick in range(0, 101, 25)])
+    axes.invert_yaxis()
+
+
+def rows_height(count: int) -> float:
+    """The height for a chart with this many named rows."""
+    return 0.9 + 0.3 * count

@@ -1,0 +1,82 @@
+"""A self-contained HTML report that opens with the finding. It has no script, and loads nothing."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+CONTENT_SECURITY_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+"""All that a report needs. Serve reports with this header."""
+
+Cell = str | int | float | bool | None
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A drawing from `charts.draw`. Its SVG is the only thing that enters a page unescaped."""
+
+    svg: str
+    caption: str
+
+
+@dataclass(frozen=True)
+class DataTable:
+    header: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    caption: str = ""
+    folded: bool = False
+    """Whether the reader opens the table by clicking its caption."""
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[str | DataTable | Chart]
+    """A string is a paragraph."""
+
+
+def number(value: Cell, digits: int = 4) -> str:
+    """A cell as people read it. What is missing or not finite is a dash."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if value is None or not math.isfinite(value):
+        return "–"
+    return f"{value:,.0f}" if abs(value) >= 10 ** (digits - 1) else f"{value + 0.0:.{digits}g}"
+
+
+def percent(value: float | None, decimals: int = 1) -> str:
+    return "–" if value is None or not math.isfinite(value) else f"{value:.{decimals}%}"
+
+
+def span(low: float | None, high: float | None) -> str:
+    return "–" if low is None or high is None else f"{number(low)} to {number(high)}"
+
+
+def p_value(p: float | None) -> str:
+    return "< 0.0001" if p is not None and p < 1e-4 else number(p, 2)
+
+
+def _text_columns(table: DataTable) -> list[bool]:
+    def is_words(cell: Cell) -> bool:
+        return isinstance(cell, str) and cell[:1].isalpha()
+
+    return [i == 0 or any(is_words(row[i]) for row in table.rows) for i in range(len(table.header))]
+
+
+def render_page(title: str, finding: str, sections: Iterable[Section], notes: Iterable[str] = ()) -> str:
+    """The page. `notes` are cautions, shown right under the finding."""
+    environment = Environment(
+        loader=PackageLoader("faqserve.reports", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"number": number, "text_columns": _text_columns}
+    environment.tests["chart"] = lambda block: isinstance(block, Chart)
+    return environment.get_template("page.html").render(
+        title=title, finding=finding, notes=list(notes), sections=sections, policy=CONTENT_SECURITY_POLICY
+    )
