@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from faqserve.adaptive.arrays import Floats, Integers
 from faqserve.adaptive.draws import Draw
 from faqserve.adaptive.forecast import Forecast, Predictor
 from faqserve.adaptive.policy import propensities
-from faqserve.adaptive.sampling import Round, draw_weights, drawing_order
+from faqserve.adaptive.sampling import Urn, draw_weights, drawing_order, figures_in_order
 from faqserve.adaptive.settings import Settings
 from faqserve.banks.bank import Bank
 
@@ -20,17 +20,12 @@ Label = tuple[float, ...]
 """A draw's score in [0, 1] for each model of the session."""
 
 
-class Urn(NamedTuple):
-    """What the latest draw was made from. A backtest, which knows all scores, gets exact variances from it."""
-
-    positions: Integers
-    predictions: Floats
-    propensities: Floats
-    first_index: int | None
-    """The draw that took `positions[0]`; each later draw takes the next. None if draws are put back."""
-
-
 class Drawer(Protocol):
+    urn: Urn | None
+    """What the latest draw was made from. A backtest, which knows all scores, gets exact variances from it."""
+    first_index: int | None
+    """The draw that took the urn's first question; each later one takes the next. None if draws are put back."""
+
     def draw(self, draws: Sequence[Draw], labels: Sequence[Label]) -> Draw:
         """The next draw after `draws`, of which the first have these labels."""
         ...
@@ -39,13 +34,15 @@ class Drawer(Protocol):
         """The best predictions that the labels allow."""
         ...
 
-    def urn(self) -> Urn: ...
-
     def copy(self) -> "Drawer": ...
 
 
 def positions_of(bank: Bank, draws: Sequence[Draw]) -> Integers:
     return np.array([bank.question_positions[draw.question] for draw in draws], dtype=int)
+
+
+def is_new_basis(draws: Sequence[Draw], basis: int) -> bool:
+    return not draws or draws[-1].basis != basis
 
 
 class OrderedDrawer:
@@ -57,8 +54,8 @@ class OrderedDrawer:
         self._weights = draw_weights(self._shares)
         self._basis = 0
         self._drawn: Integers = np.empty(0, int)
-        self._round: Round | None = None
-        self._round_start = 0
+        self.urn: Urn | None = None
+        self.first_index: int | None = None
 
     def copy(self) -> "OrderedDrawer":
         return copy(self)
@@ -66,10 +63,14 @@ class OrderedDrawer:
     def draw(self, draws: Sequence[Draw], labels: Sequence[Label]) -> Draw:
         self._catch_up(draws, labels)
         index = len(draws)
-        if self._round is None:
-            self._round, self._round_start = self._new_round(draws), index
-        first_on_basis = not draws or draws[-1].basis != self._basis
-        return self._round.draw(index - self._round_start, index, float(self._weights[index]), first_on_basis)
+        if self.urn is None or self.first_index is None:
+            self.urn, self.first_index = self._filled_urn(draws), index
+            self._figures = figures_in_order(self.urn)
+        place = index - self.first_index
+        question = self._bank.questions[self.urn.positions[place]].id
+        groups = self.urn.group_summaries(self._bank, place) if is_new_basis(draws, self._basis) else None
+        fields = [float(self._weights[index]), *self._figures[:, place].tolist(), groups]
+        return Draw(index, question, self._basis, *fields)
 
     def forecast(self, draws: Sequence[Draw], labels: Sequence[Label]) -> Forecast:
         self._catch_up(draws, labels)
@@ -77,21 +78,17 @@ class OrderedDrawer:
             return self._predictor.forecast
         return self._predictor.after(self._positions(draws)[: len(labels)], np.array(labels)).forecast
 
-    def urn(self) -> Urn:
-        assert self._round is not None
-        return Urn(self._round.order, self._round.predictions, self._round.propensities, self._round_start)
-
     def _catch_up(self, draws: Sequence[Draw], labels: Sequence[Label]) -> None:
         while (due := max(self._basis + 1, int(self._basis * _GROWTH_BETWEEN_REFITS))) <= len(labels):
             self._predictor = self._predictor.after(self._positions(draws)[:due], np.array(labels[:due]))
-            self._basis, self._round = due, None
+            self._basis, self.urn = due, None
 
     def _positions(self, draws: Sequence[Draw]) -> Integers:
         if len(self._drawn) < len(draws):
             self._drawn = np.concatenate([self._drawn, positions_of(self._bank, draws[len(self._drawn) :])])
         return self._drawn
 
-    def _new_round(self, draws: Sequence[Draw]) -> Round:
+    def _filled_urn(self, draws: Sequence[Draw]) -> Urn:
         settings, forecast, drawn = self._settings, self._predictor.forecast, self._positions(draws)
         is_open = self._shares > 0
         is_open[drawn[: self._basis]] = False
@@ -101,5 +98,4 @@ class OrderedDrawer:
             chances = propensities(forecast, self._shares, is_open, self._basis)
         is_open[drawn] = False
         order = drawing_order(chances, is_open, settings.seed, self._basis)
-        worst = -1.0 if settings.paired else 0.0
-        return Round(self._bank, self._shares, forecast, chances, order, self._basis, worst)
+        return Urn(order, self._shares, forecast, chances, settings.worst)

@@ -6,7 +6,7 @@ import numpy as np
 
 from faqserve.adaptive.arrays import Floats, Mask
 from faqserve.adaptive.draws import Draw
-from faqserve.adaptive.interval import Moments, fixed_interval
+from faqserve.adaptive.interval import Moments, fixed_interval, summands
 from faqserve.adaptive.results import GroupResult
 from faqserve.adaptive.settings import Settings
 from faqserve.adaptive.tally import possible_interval
@@ -24,10 +24,8 @@ class GroupTally:
         self._first_time = np.zeros(len(draws), bool)
         self._first_time[np.unique(positions, return_index=True)[1]] = True
         self._scores = np.array(scores, dtype=float)
-        columns = [(draw.share, draw.probability, draw.prediction, draw.weight, draw.leverage) for draw in draws]
-        self._share, self._chance, self._prediction, self._weight, self._leverage = (
-            np.array(columns).reshape(-1, 5).T
-        )
+        columns = [(draw.share, draw.probability, draw.prediction, draw.weight) for draw in draws]
+        self._share, self._chance, self._prediction, self._weight = np.array(columns).reshape(-1, 4).T
         self._summaries = [draw.groups for draw in draws if draw.groups]
         has_summary = np.array([bool(draw.groups) for draw in draws], dtype=bool)
         self._summary_of_draw = np.cumsum(has_summary) - 1
@@ -40,23 +38,24 @@ class GroupTally:
     def moments(self, group: int) -> Moments:
         """Their mean is the group's unbiased estimate."""
         name, inside = self._bank.group_names[group], self._group_of_draw == group
-        expected, leverage = np.array([summary[name] for summary in self._summaries])[self._summary_of_draw].T
+        summaries = np.array([summary[name] for summary in self._summaries])
+        expected, fall, rise, variance, skew = summaries[self._summary_of_draw].T
         if self._settings.method != "paper":
             predicted = _sums_before(inside, self._share * self._prediction)
             expected -= predicted - predicted[self._summarised_at]
             expected += _sums_before(inside, self._share * self._scores)
         size = self._shares[self._bank.group_numbers == group].sum()
-        reach = inside * self._share / self._chance / size
-        terms = expected / size + reach * (self._scores - self._prediction)
-        unknown = np.zeros(len(terms))
-        summands = Moments.summands(self._weight, terms, reach, leverage / size, unknown, unknown)
-        return Moments._make(float(column.sum()) for column in summands)
+        terms = (expected + inside * self._share / self._chance * (self._scores - self._prediction)) / size
+        # Most draws miss the group, so the size of a surprise comes from what could have been drawn.
+        fall, rise = fall / size, rise / size
+        added = summands(self._weight, terms, np.maximum(fall, rise), fall, rise, variance / size**2, skew / size**3)
+        return Moments._make(float(column.sum()) for column in added)
 
     def _result(self, group: int) -> GroupResult:
         members = (self._bank.group_numbers == group) & (self._shares > 0)
         asked = (self._group_of_draw == group) & self._first_time
         questions, labels, size = int(members.sum()), int(asked.sum()), self._shares[members].sum()
-        worst = -1.0 if self._settings.paired else 0.0
+        worst = self._settings.worst
         known = float(self._share[asked] @ self._scores[asked] / size)
         open_share = 0.0 if labels == questions else 1 - float(self._share[asked].sum() / size)
         low, high = (float(np.clip(known + end * open_share, worst, 1.0)) for end in (worst, 1.0))

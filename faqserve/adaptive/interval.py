@@ -3,11 +3,20 @@
 import math
 from functools import cache
 from statistics import NormalDist
-from typing import NamedTuple
-
-import numpy as np
+from typing import NamedTuple, TypeVar
 
 from faqserve.adaptive.arrays import Floats
+
+Value = TypeVar("Value", float, Floats)
+
+# These were set on simulated models and on rows inside the histories, never on held-out rows.
+# Imagined surprises that are added to the variance, since the variance is itself an estimate.
+_IMAGINED_SURPRISES = 0.35
+_IMAGINED_DISAGREEMENTS = 0.8
+# How fast the variance is taken to grow towards the long tail: Cornish and Fisher's term for a studentised mean.
+_SKEW_WEIGHT = 2 / 3
+# A few terms give a poor third moment, so the predicted one counts this many times as much.
+_PREDICTED_SKEW_WEIGHT = 2.0
 
 
 @cache
@@ -16,7 +25,7 @@ def normal_quantile(level: float) -> float:
 
 
 class Moments(NamedTuple):
-    """Running sums over the draws, with w a draw's weight and φ its term. Each label adds one summand."""
+    """Running sums over the draws, with w a draw's weight and φ its term. `Draw` explains the last four."""
 
     w: float = 0.0
     w_phi: float = 0.0
@@ -28,19 +37,10 @@ class Moments(NamedTuple):
     w3_phi2: float = 0.0
     w3_phi3: float = 0.0
     w2_reach: float = 0.0
-    w2_leverage: float = 0.0
+    w2_fall: float = 0.0
+    w2_rise: float = 0.0
     w2_variance: float = 0.0
     w3_skew: float = 0.0
-
-    @staticmethod
-    def summands(w, phi, reach, leverage, variance, skew):  # type: ignore
-        w2, w3, phi2 = w * w, w * w * w, phi * phi
-        return (
-            *(w, w * phi),
-            *(w2, w2 * phi, w2 * phi2),
-            *(w3, w3 * phi, w3 * phi2, w3 * phi2 * phi),
-            *(w2 * reach, w2 * leverage, w2 * variance, w3 * skew),
-        )
 
     @property
     def mean(self) -> float:
@@ -61,22 +61,44 @@ class Moments(NamedTuple):
         return cubes / self.w**3
 
 
+def summands(
+    w: Value, phi: Value, reach: Value, fall: Value, rise: Value, variance: Value, skew: Value
+) -> tuple[Value, ...]:
+    """What one draw adds to each of the `Moments`. `reach` is how far a whole surprise moves its term."""
+    w2, w3, phi2 = w * w, w * w * w, phi * phi
+    return (
+        *(w, w * phi),
+        *(w2, w2 * phi, w2 * phi2),
+        *(w3, w3 * phi, w3 * phi2, w3 * phi2 * phi),
+        *(w2 * reach, w2 * fall, w2 * rise, w2 * variance, w3 * skew),
+    )
+
+
 def fixed_interval(moments: Moments, level: float, paired: bool) -> tuple[float, float]:
-    z, variance = normal_quantile(level), moments.variance
+    """Like Wilson's interval, each end is where the variance that it implies would just explain the estimate."""
+    z, variance, total = normal_quantile(level), moments.variance, moments.w
     if math.isinf(variance):
         return -math.inf, math.inf
-    total = moments.w
-    reach, leverage = moments.w2_reach / total**2, moments.w2_leverage / total**2
-    slope = (moments.third_moment + moments.w3_skew / total**3) / (
-        variance + moments.w2_variance / total**2 + 1e-300
+    predicted = 0.0 if paired else _PREDICTED_SKEW_WEIGHT
+    slope = (
+        _SKEW_WEIGHT
+        * (moments.third_moment + predicted * moments.w3_skew / total**3)
+        / (variance + predicted * moments.w2_variance / total**2 + 1e-18)
     )
-    guard = max((2 if paired else 0.5) * reach**2, 2 * leverage**2 - variance / 2)
+    # Heavy tails matter more the further out the level lies, as in Student's quantile.
+    imagined = (_IMAGINED_DISAGREEMENTS if paired else _IMAGINED_SURPRISES) * max(z * z / 3.84, 1.0)
+    variance += imagined * (moments.w2_reach / total**2) ** 2
+    # The rule of three: surprises up to this rate could all have been missed, however sure the predictor is.
+    unseen_rate = 1 - (1 - level) ** (moments.w2 / total**2)
 
-    def half_width(slope: float) -> float:
-        return z * z * slope / 2 + z * math.sqrt(variance + guard + z * z * slope**2 / 4)
+    def half_width(slope: float, largest_surprise: float) -> float:
+        if paired:
+            # Disagreements seen on one side say little about those on the other.
+            slope = max(slope, 0.0)
+        usual = z * z * slope / 2 + z * math.sqrt(variance + z * z * slope**2 / 4)
+        return max(usual, unseen_rate * largest_surprise / moments.w2)
 
-    down, up = (max(-slope, 0), max(slope, 0)) if paired else (-slope, slope)
-    return moments.mean - half_width(down), moments.mean + half_width(up)
+    return moments.mean - half_width(-slope, moments.w2_fall), moments.mean + half_width(slope, moments.w2_rise)
 
 
 def wald_interval(moments: Moments, level: float) -> tuple[float, float]:

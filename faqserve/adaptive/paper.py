@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from faqserve.adaptive.arrays import Floats, Integers, sigmoid
-from faqserve.adaptive.drawers import Label, Urn, positions_of
+from faqserve.adaptive.drawers import Label, is_new_basis, positions_of
 from faqserve.adaptive.draws import Draw
 from faqserve.adaptive.forecast import Forecast
-from faqserve.adaptive.sampling import group_summary
+from faqserve.adaptive.sampling import Urn
 from faqserve.adaptive.settings import Settings
 from faqserve.banks.bank import Bank
 
@@ -41,7 +42,8 @@ class PaperModel:
     def of_factors(cls, models: Floats, questions: Floats) -> "PaperModel":
         if len(models) < 2:
             return cls(questions, models.sum(axis=0), np.eye(questions.shape[1]))
-        return cls(questions, models.mean(axis=0), np.atleast_2d(np.cov(models.T)))
+        centred = models - models.mean(axis=0)
+        return cls(questions, models.mean(axis=0), centred.T @ centred / (len(models) - 1))
 
     def policy_for(self, budget: int) -> PaperPolicy:
         if not self.policies:
@@ -89,7 +91,8 @@ class PaperDrawer:
         self._planned = settings.budget or len(bank.questions)
         self._policy = model.policy_for(self._planned)
         self._basis = 0
-        self._chances: Floats | None = None
+        self.urn: Urn | None = None
+        self.first_index: int | None = None
 
     def copy(self) -> "PaperDrawer":
         return copy(self)
@@ -102,43 +105,20 @@ class PaperDrawer:
         if len(labels) > self._basis:
             asked = positions_of(self._bank, draws[self._basis : len(labels)])
             self._model = self._model.after(asked, [label[0] for label in labels[self._basis :]])
-            self._basis, self._chances = len(labels), None
+            self._basis, self.urn = len(labels), None
 
     def draw(self, draws: Sequence[Draw], labels: Sequence[Label]) -> Draw:
         self._catch_up(draws, labels)
-        shares, predictions, index = self._shares, self._model.chances, len(draws)
-        if self._chances is None:
-            self._chances = self._model.draw_chances(self._policy, shares, (self._basis + 1) / self._planned)
-            self._cumulative = np.cumsum(self._chances)
-            self._reach = shares / np.maximum(self._chances, 1e-300)
-            self._expected = float(shares @ predictions)
-            extremes = (self._reach, self._reach * predictions, self._reach * (1 - predictions))
-            self._extremes = [float(values.max()) for values in extremes]
+        if self.urn is None:
+            forecast = Forecast.of_chances(self._model.chances)
+            chances = self._model.draw_chances(self._policy, self._shares, (self._basis + 1) / self._planned)
+            self.urn = urn = Urn(np.flatnonzero(self._shares), self._shares, forecast, chances, worst=0.0)
+            self._cumulative = np.cumsum(urn.propensities)
+            self._totals = (urn.expected.sum(), urn.fall.max(), urn.rise.max(), urn.variance.sum(), urn.skew.sum())
+        urn, index = self.urn, len(draws)
         spot = np.random.default_rng([self._seed, index]).random() * self._cumulative[-1]
-        position = int(self._cumulative.searchsorted(spot, side="right"))
-        groups = None
-        if not draws or draws[-1].basis != self._basis:
-            groups = group_summary(self._bank, np.arange(len(shares)), shares * predictions, self._reach)
-        leverage, furthest_down, furthest_up = self._extremes
-        return Draw(
-            index=index,
-            question=self._bank.questions[position].id,
-            basis=self._basis,
-            probability=float(self._chances[position]),
-            prediction=float(predictions[position]),
-            share=float(shares[position]),
-            expected=self._expected,
-            weight=1.0,
-            leverage=leverage,
-            # The published interval uses the terms' spread alone.
-            variance=0.0,
-            skew=0.0,
-            lowest=-furthest_down,
-            highest=furthest_up,
-            groups=groups,
-        )
-
-    def urn(self) -> Urn:
-        assert self._chances is not None
-        positions = np.flatnonzero(self._shares)
-        return Urn(positions, self._model.chances[positions], self._chances[positions], None)
+        place = int(self._cumulative.searchsorted(spot, side="right"))
+        figures = (1.0, urn.propensities[place], urn.predictions[place], urn.shares[place], *self._totals)
+        groups = urn.group_summaries(self._bank) if is_new_basis(draws, self._basis) else None
+        fields: list[Any] = [*map(float, figures), groups]
+        return Draw(index, self._bank.questions[urn.positions[place]].id, self._basis, *fields)

@@ -6,6 +6,9 @@ less for fractions. Allowing for it keeps us from claiming savings that any care
 
 import math
 
+import numpy as np
+
+from faqserve.adaptive.arrays import Floats
 from faqserve.adaptive.interval import normal_quantile
 
 
@@ -34,3 +37,29 @@ def labels_for_width(mean: float, width: float, questions: int, level: float, di
     root = math.sqrt(linear**2 + half_squared * (1 - 4 * half_squared))
     size = normal_quantile(level) ** 2 * dispersion * (linear + root) / (2 * half_squared)
     return min(questions, max(1, math.ceil(size * questions / max(questions - 1 + size, 1e-9) - 1e-9)))
+
+
+def random_sample_error(shares: Floats, scores: Floats, budget: int) -> float:
+    questions = len(scores)
+    variance = shares @ np.square(scores - shares @ scores)
+    return float(np.sqrt(variance * max(questions - budget, 0) / (max(questions - 1, 1) * budget)))
+
+
+def dispersion_in(shares: Floats, scores: Floats) -> float:
+    mean = float(shares @ scores)
+    return max(1 - float(shares @ (scores * (1 - scores))) / max(mean * (1 - mean), 1e-12), 1e-6)
+
+
+def random_sample_width(shares: Floats, scores: Floats, budget: int, level: float) -> float:
+    """The mean width of a plain random sample's interval: exact for right-or-wrong scores of equal weight."""
+    questions = len(scores)
+    if np.ptp(shares) > 0 or not np.isin(scores, (0, 1)).all():
+        mean = min(float(shares @ scores), 1.0)
+        low, high = wilson_interval(mean, budget, questions, level, dispersion_in(shares, scores))
+        return high - low
+    from scipy.stats import hypergeom  # Slow to import, and only a backtest comes here.
+
+    chances = np.exp(hypergeom.logpmf(np.arange(budget + 1), questions, int(scores.sum()), budget))
+    counts = np.flatnonzero(chances > 1e-12)
+    intervals = np.array([wilson_interval(count / budget, budget, questions, level) for count in counts.tolist()])
+    return float(chances[counts] @ (intervals[:, 1] - intervals[:, 0]))

@@ -3,6 +3,8 @@
 import numpy as np
 
 from faqserve.adaptive.arrays import Floats, suffix_sums
+from faqserve.adaptive.random_sample import random_sample_error
+from faqserve.adaptive.sampling import Urn
 from faqserve.adaptive.session import Session
 
 
@@ -20,7 +22,7 @@ class Replay:
             if column is not None
         ]
         self._step_variances: list[float] = []
-        self._urn_variances: tuple[Floats, Floats] | None = None
+        self._urn_variances: tuple[Urn, Floats] | None = None
 
     @property
     def truth(self) -> float:
@@ -31,29 +33,34 @@ class Replay:
         positions = self._bank.question_positions
         self.session.tell(*({question: told[positions[question]] for question in questions} for told in self._told))
 
-    def run(self, until: int | None = None) -> None:
-        """As a harness that asks one question at a time would, but for a lag of 3 % that saves much time."""
+    def run(self, until: int | None = None, lag: float = 1 / 32) -> None:
+        """Asks in batches of `lag` times the labels so far: nearly as good as one at a time, and far faster."""
         session = self.session
         while not session.finished and (until is None or len(session.draws) < until):
             start = len(session.draws)
-            count = 1 + start // 32 if until is None else min(1 + start // 32, until - start)
-            questions = session.ask(count)
+            count = 1 + int(start * lag)
+            questions = session.ask(count if until is None else min(count, until - start))
             self._note_variances(start)
             self.tell(questions)
 
     def _note_variances(self, start: int) -> None:
-        urn = self.session.drawer.urn()
-        if self._urn_variances is None or self._urn_variances[0] is not urn.predictions:
-            errors = self._shares[urn.positions] * (self._outcomes[urn.positions] - urn.predictions)
+        urn, first_index = self.session.drawer.urn, self.session.drawer.first_index
+        assert urn is not None
+        if self._urn_variances is None or self._urn_variances[0] is not urn:
+            errors = urn.shares * (self._outcomes[urn.positions] - urn.predictions)
             squares = suffix_sums(urn.propensities) * suffix_sums(errors**2 / urn.propensities)
-            self._urn_variances = (urn.predictions, squares - suffix_sums(errors) ** 2)
+            self._urn_variances = (urn, squares - suffix_sums(errors) ** 2)
         for index in range(start, len(self.session.draws)):
-            place = 0 if urn.first_index is None else index - urn.first_index
+            place = 0 if first_index is None else index - first_index
             self._step_variances.append(float(self._urn_variances[1][place]))
 
-    def standard_error(self, labels: int) -> float:
-        """The estimate's true standard error on this path after so many labels, in the engine's units."""
-        if self.session.settings.method != "paper" and labels >= np.count_nonzero(self._shares):
+    def standard_error(self) -> float:
+        """The estimate's true standard error on the path that `run` took, in the engine's units."""
+        tally = self.session.log.tally
+        if tally.stop_reason == "exhausted":
             return 0.0
-        weights = np.array([draw.weight for draw in self.session.draws[:labels]])
-        return float(np.sqrt(max(weights**2 @ self._step_variances[:labels], 0)) / weights.sum())
+        if tally.plain_mean:
+            counted = self._shares > 0
+            return random_sample_error(self._shares[counted], self._outcomes[counted], tally.labels)
+        weights = np.array([draw.weight for draw in self.session.draws[: tally.labels]])
+        return float(np.sqrt(max(weights**2 @ self._step_variances[: tally.labels], 0)) / weights.sum())

@@ -4,7 +4,7 @@
 import numpy as np
 
 from faqserve.adaptive.arrays import Floats, Integers, Mask, suffix_maxima, suffix_sums
-from faqserve.adaptive.draws import Draw
+from faqserve.adaptive.draws import GroupSummary
 from faqserve.adaptive.forecast import Forecast
 from faqserve.banks.bank import Bank
 
@@ -31,72 +31,58 @@ def draw_weights(shares: Floats) -> Floats:
     return weights
 
 
-class Round:
-    """The order in which the open questions come up until the predictor next changes.
+class Urn:
+    """The questions that a draw can take, with what each adds to the figures that a `Draw` records."""
 
-    Sorting exponential keys divided by the propensities gives the same order as drawing one question
-    at a time. The keys come from the seed and the basis, so a rebuilt session has the same order.
-    """
+    def __init__(self, positions: Integers, shares: Floats, forecast: Forecast, propensities: Floats, worst: float):
+        self.positions = positions
+        self.shares, self.propensities = shares[positions], propensities[positions]
+        self.predictions = forecast.mean[positions]
+        reach = self.shares / self.propensities
+        self.expected = self.shares * self.predictions
+        self.fall, self.rise = reach * (self.predictions - worst), reach * (1 - self.predictions)
+        self.variance = self.shares * reach * forecast.variance[positions]
+        self.skew = self.shares * reach**2 * forecast.skew[positions]
 
-    def __init__(
-        self,
-        bank: Bank,
-        shares: Floats,
-        forecast: Forecast,
-        propensities: Floats,
-        order: Integers,
-        basis: int,
-        worst: float,
-    ):
-        self.basis = basis
-        self.order = order
-        self.predictions, self.propensities = forecast.mean[order], propensities[order]
-        self._bank = bank
-        shares = shares[order]
-        mass = suffix_sums(self.propensities)
-        self._reach = shares / self.propensities
-        self._mass, self._shares = mass, shares
-        self._columns = np.array(
-            [
-                self.propensities / mass,
-                self.predictions,
-                shares,
-                suffix_sums(shares * self.predictions),
-                mass * suffix_maxima(self._reach),
-                mass * suffix_sums(shares * self._reach * forecast.variance[order]),
-                mass**2 * suffix_sums(shares * self._reach**2 * forecast.skew[order]),
-                -mass * suffix_maxima(self._reach * (self.predictions - worst)),
-                mass * suffix_maxima(self._reach * (1 - self.predictions)),
-            ]
+    def group_summaries(self, bank: Bank, first: int = 0) -> dict[str, GroupSummary] | None:
+        """Of the questions from place `first` on."""
+        if not bank.group_names:
+            return None
+        # Questions without a group have the number −1, and fall in a last slot that is dropped.
+        slots = len(bank.group_names) + 1
+        groups, mass = bank.group_numbers[self.positions[first:]] % slots, self.propensities[first:].sum()
+        fall, rise = np.zeros(slots), np.zeros(slots)
+        np.maximum.at(fall, groups, self.fall[first:])
+        np.maximum.at(rise, groups, self.rise[first:])
+        expected, variance, skew = (
+            np.bincount(groups, values[first:], slots) for values in (self.expected, self.variance, self.skew)
         )
+        rows = np.column_stack([expected, mass * fall, mass * rise, mass * variance, mass**2 * skew]).tolist()
+        return {name: GroupSummary(*row) for name, row in zip(bank.group_names, rows, strict=False)}
 
-    def draw(self, place: int, index: int, weight: float, with_groups: bool) -> Draw:
-        chance, prediction, share, expected, *rest = self._columns[:, place].tolist()
-        question = self._bank.questions[self.order[place]].id
-        groups = None
-        if with_groups:
-            later = slice(place, None)
-            expectations = self._shares[later] * self.predictions[later]
-            groups = group_summary(self._bank, self.order[later], expectations, self._mass[place] * self._reach[later])
-        return Draw(index, question, self.basis, chance, prediction, share, expected, weight, *rest, groups)
+
+def figures_in_order(urn: Urn) -> Floats:
+    """A column for each draw that takes the urn's questions in order: `Draw`'s fields from `probability` on."""
+    mass = suffix_sums(urn.propensities)
+    return np.array(
+        [
+            urn.propensities / mass,
+            urn.predictions,
+            urn.shares,
+            suffix_sums(urn.expected),
+            mass * suffix_maxima(urn.fall),
+            mass * suffix_maxima(urn.rise),
+            mass * suffix_sums(urn.variance),
+            mass**2 * suffix_sums(urn.skew),
+        ]
+    )
 
 
 def drawing_order(propensities: Floats, is_open: Mask, seed: int, basis: int) -> Integers:
+    """Sorting exponential keys divided by the propensities is the same as drawing one question at a time.
+
+    The keys come from the seed and the basis, so a session that is rebuilt from its log has the same order.
+    """
     keys = np.random.default_rng([seed, basis]).standard_exponential(len(propensities))
     candidates = np.flatnonzero(is_open)
     return candidates[np.argsort(keys[candidates] / propensities[candidates])]
-
-
-def group_summary(
-    bank: Bank, positions: Integers, expectations: Floats, reaches: Floats
-) -> dict[str, tuple[float, float]] | None:
-    """For each group, the sum of the expectations and the largest reach among these questions."""
-    if not bank.group_names:
-        return None
-    # Questions without a group have the number −1, and fall in a last slot that is dropped.
-    slots = len(bank.group_names) + 1
-    groups = bank.group_numbers[positions] % slots
-    largest = np.zeros(slots)
-    np.maximum.at(largest, groups, reaches)
-    pairs = zip(np.bincount(groups, expectations, slots).tolist(), largest.tolist(), strict=True)
-    return dict(zip(bank.group_names, pairs, strict=False))

@@ -88,14 +88,14 @@ class Session:
 
     def _begin(self, fitted: FittedBank, settings: Settings) -> None:
         self.fitted, self.settings = fitted, settings
-        self._log = Log(fitted.bank, settings)
+        self.log = Log(fitted.bank, settings)
         self._questions = int((fitted.bank.weights > 0).sum())
         self._drawer: Drawer | None = None
 
     def copy(self) -> "Session":
         """A cheap clone. Nothing done to one affects the other."""
         twin = copy(self)
-        twin._log = self._log.copy()
+        twin.log = self.log.copy()
         twin._drawer = self._drawer and self._drawer.copy()
         return twin
 
@@ -109,7 +109,7 @@ class Session:
     def ask(self, count: int = 1) -> list[str]:
         """Up to `count` new questions. There are fewer, or none, while earlier ones wait for their scores."""
         count = whole_number("count", count, 0)
-        log = self._log
+        log = self.log
         asked: list[str] = []
         while len(asked) < count and self._may_draw():
             draw = self.drawer.draw(log.draws, log.labels)
@@ -120,7 +120,7 @@ class Session:
         return asked
 
     def _may_draw(self) -> bool:
-        log, settings = self._log, self.settings
+        log, settings = self.log, self.settings
         return (
             not log.finished
             and len(log.drawn) < self._questions
@@ -138,11 +138,11 @@ class Session:
         told = [self._checked(scores, "the score"), self._checked(baseline_scores or {}, "the baseline's score")]
         conflicts = [
             question
-            for earlier, new_scores in zip(self._log.scores, told, strict=False)
+            for earlier, new_scores in zip(self.log.scores, told, strict=False)
             for question, score in new_scores.items()
             if earlier.get(question, score) != score
         ]
-        self._log.extend((), *told)
+        self.log.extend((), *told)
         return list(dict.fromkeys(conflicts))
 
     def _checked(self, scores: Mapping[str, float], what: str) -> dict[str, float]:
@@ -151,14 +151,14 @@ class Session:
         checked = {}
         for question, score in scores.items():
             position_of(self.fitted.bank, question)
-            if question not in self._log.drawn:
+            if question not in self.log.drawn:
                 raise NotAskedError(f"question {question!r} has not been asked in this session")
             checked[question] = checked_score(self.fitted.bank.scale, question, score, what)
         return checked
 
     def stop(self) -> None:
         """Finishes by hand. The result then quotes the anytime interval, which allows for having looked."""
-        self._log.stopped = True
+        self.log.stopped = True
 
     def replay(
         self,
@@ -167,44 +167,44 @@ class Session:
         baseline_scores: Mapping[str, float] | None = None,
     ) -> None:
         """Catches up with a stored log. The session then draws what the one that wrote the log would."""
-        self._log.extend(draws, scores, baseline_scores)
+        self.log.extend(draws, scores, baseline_scores)
 
     @property
     def finished(self) -> bool:
-        return self._log.finished
+        return self.log.finished
 
     @property
     def result(self) -> Result:
-        return self._log.result
+        return self.log.result
 
     @property
     def pending(self) -> list[str]:
         """The questions that are out, in draw order."""
-        return self._log.pending
+        return self.log.pending
 
     @property
     def draws(self) -> Sequence[Draw]:
-        return self._log.draws
+        return self.log.draws
 
     @property
     def scores(self) -> Mapping[str, float]:
-        return MappingProxyType(self._log.scores[0])
+        return MappingProxyType(self.log.scores[0])
 
     @property
     def baseline_scores(self) -> Mapping[str, float]:
-        return MappingProxyType(self._log.scores[1] if self.settings.paired else {})
+        return MappingProxyType(self.log.scores[1] if self.settings.paired else {})
 
     def groups(self) -> tuple[GroupResult, ...]:
         """The result so far in each group of questions."""
-        return self._log.group_tally().results()
+        return self.log.group_tally().results()
 
     def trajectory(self, points: int = 400) -> list[Result]:
         """The result as it stood at up to `points` numbers of labels, the latest included."""
-        return self._log.trajectory(points)
+        return self.log.trajectory(points)
 
     def expected_scores(self) -> dict[str, float]:
         """The model's score on each question where it is known, and else the prediction of it."""
         bank = self.fitted.bank
-        chances = self.drawer.forecast(self._log.draws, self._log.labels).chances
+        chances = self.drawer.forecast(self.log.draws, self.log.labels).chances
         predicted = (bank.scale.low + bank.scale.span * chances).clip(bank.scale.low, bank.scale.high)
-        return dict(zip(bank.question_positions, predicted.tolist(), strict=True)) | self._log.scores[0]
+        return dict(zip(bank.question_positions, predicted.tolist(), strict=True)) | self.log.scores[0]

@@ -40,6 +40,11 @@ class Settings:
     def paired(self) -> bool:
         return self.baseline is not None
 
+    @property
+    def worst(self) -> float:
+        """The lowest outcome in the engine's units. The highest is 1."""
+        return -1.0 if self.paired else 0.0
+
     def to_dict(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
@@ -75,8 +80,8 @@ class Settings:
             seed=whole_number("seed", self.seed, 0),
             budget=None if self.budget is None else whole_number("budget", self.budget, 1),
             max_pending=whole_number("max_pending", self.max_pending, 1),
-            level=between("level", self.level, 0.5, 1, " (0.95 means 95 %)", closed_below=True),
-            width=None if self.width is None else between("width", self.width, 0, scale.span),
+            level=checked_level(self.level),
+            width=None if self.width is None else checked_width(self.width, scale.span),
             threshold=None if self.threshold is None else between("threshold", self.threshold, lowest, highest),
             parent_scores=_guesses(bank, self.parent_scores, "the parent's score"),
             hints=_guesses(bank, self.hints, "the hint"),
@@ -106,6 +111,14 @@ def between(
     if not (low < number < high or (closed_below and number == low)):
         raise SettingsError(f"{name} must lie between {low:g} and {high:g}{hint}, not {value!r}")
     return number
+
+
+def checked_level(level: object) -> float:
+    return between("level", level, 0.5, 1, " (0.95 means 95 %)", closed_below=True)
+
+
+def checked_width(width: object, span: float) -> float:
+    return between("width", width, 0, span)
 
 
 def position_of(bank: Bank, question: object) -> int:

@@ -6,7 +6,7 @@ from operator import add
 
 from faqserve.adaptive.anytime import LowerBound, Step, Wager
 from faqserve.adaptive.draws import Draw
-from faqserve.adaptive.interval import Moments, fixed_interval, wald_interval
+from faqserve.adaptive.interval import Moments, fixed_interval, summands, wald_interval
 from faqserve.adaptive.random_sample import labels_for_width, wilson_interval
 from faqserve.adaptive.results import Result, StopReason, Verdict
 from faqserve.adaptive.settings import Settings
@@ -27,9 +27,9 @@ class Tally:
         shares = settings.shares(bank)
         self._settings = settings
         self._scale = settings.result_scale(bank)
-        self._worst = -1.0 if settings.paired else 0.0
+        self._worst = settings.worst
         self._questions = int((shares > 0).sum())
-        self._plain_mean = (
+        self.plain_mean = (
             settings.method == "random" and not settings.paired and shares.max() == shares[shares > 0].min()
         )
         self.labels = 0
@@ -64,10 +64,10 @@ class Tally:
         open_share = 1.0 if with_replacement else max(1 - self._known_share, draw.share)
         reach = draw.share / draw.probability
         term = centre + reach * (score - draw.prediction)
-        summands = Moments.summands(draw.weight, term, reach, draw.leverage, draw.variance, draw.skew)
-        self.moments = Moments._make(map(add, self.moments, summands))
+        added = summands(draw.weight, term, reach, draw.fall, draw.rise, draw.variance, draw.skew)
+        self.moments = Moments._make(map(add, self.moments, added))
 
-        steps = ((term, centre + draw.lowest, open_share), (-term, -centre - draw.highest, open_share))
+        steps = ((term, centre - draw.fall, open_share), (-term, -centre - draw.rise, open_share))
         for unplayed, step in zip(self._unplayed, steps, strict=True):
             unplayed.append(step)
         for wager, step in zip(self._wagers, steps, strict=False):
@@ -127,14 +127,14 @@ class Tally:
     @property
     def unclipped(self) -> float:
         """The unbiased estimate. What is reported is this, moved to the nearest possible score."""
-        return self._known_sum / self._known_share if self._plain_mean else self.moments.mean
+        return self._known_sum / self._known_share if self.plain_mean else self.moments.mean
 
     def fixed_interval(self) -> tuple[float, float]:
         least, most = self._possible()
         level = self._settings.level
         if self.labels == 0 or self._exhausted:
             return least, most
-        if self._plain_mean:
+        if self.plain_mean:
             low, high = wilson_interval(_within(self.unclipped, 0, 1), self.labels, self._questions, level)
         elif self._settings.method == "paper":
             low, high = wald_interval(self.moments, level)
@@ -193,7 +193,7 @@ class Tally:
         # One imagined label at the ends of the range keeps a few equal scores from suggesting no spread.
         extra = 0.25 * span**2 / self.labels
         dispersion = (square - mean**2 + extra) / ((mean - self._worst) * (1 - mean) + extra)
-        dispersion = 1.0 if self._plain_mean else _within(dispersion, 1e-6, 1.0)
+        dispersion = 1.0 if self.plain_mean else _within(dispersion, 1e-6, 1.0)
         position = (estimate - self._worst) / span
         low, high = wilson_interval(position, self.labels, self._questions, level, dispersion)
         needed = labels_for_width(position, width / span, self._questions, level, dispersion)

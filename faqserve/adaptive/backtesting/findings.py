@@ -1,0 +1,183 @@
+"""A backtest's results, and how they follow from its runs. Widths and biases are on the bank's scale."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from faqserve.adaptive.arrays import Floats, Mask
+from faqserve.adaptive.backtesting.baselines import uniform_coin_error
+from faqserve.adaptive.backtesting.options import Design
+from faqserve.adaptive.backtesting.runs import Run
+from faqserve.adaptive.random_sample import random_sample_error, random_sample_width
+from faqserve.adaptive.splitting import Split
+from faqserve.adaptive.widths import labels_to_reach
+
+_SLICES = 3
+
+
+@dataclass(frozen=True)
+class MethodResult:
+    """One method at one budget. A ratio is None where there is no error left to compare."""
+
+    method: str
+    budget: int
+    gain: float | None
+    """(A plain random sample's mean true standard error ÷ this method's)²."""
+    gain_error: float | None
+    """One standard error of `gain`, from the runs' own randomness. None with one run for each model."""
+    gain_over_uniform: float | None
+    """The same ratio against the paper's weaker yardstick, uniform coin flips."""
+    width: float
+    width_gain: float | None
+    """(A plain random sample's mean width ÷ `width`)². It counts only where `coverage` holds."""
+    coverage: float
+    coverage_error: float
+    """One standard error of `coverage`."""
+    bias: float
+    bias_error: float | None
+    scored: float
+    """The mean number of different questions that were labelled."""
+    runs: int
+
+
+@dataclass(frozen=True)
+class LabelsNeeded:
+    """The labels that one method takes to reach a width: the median run, and the range of 8 runs in 10."""
+
+    method: str
+    width: float
+    low: int
+    median: int
+    high: int
+
+
+@dataclass(frozen=True)
+class CoverageAudit:
+    """Coverage on a part of the models, so that a failure on the newest or the best does not hide in the mean."""
+
+    method: str
+    budget: int
+    by: Literal["accuracy", "date"]
+    first: float | str
+    last: float | str
+    models: int
+    coverage: float
+    coverage_error: float
+
+
+@dataclass(frozen=True)
+class Backtest:
+    split: str
+    history_models: int
+    history_scores: int
+    test_models: int
+    questions: int
+    dropped_questions: int
+    """Questions left out because a test model has no score for them."""
+    repeats: int
+    level: float
+    seed: int
+    results: tuple[MethodResult, ...]
+    labels_needed: tuple[LabelsNeeded, ...]
+    audits: tuple[CoverageAudit, ...]
+
+    def result(self, method: str, budget: int) -> MethodResult:
+        return {(result.method, result.budget): result for result in self.results}[method, budget]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in asdict(self).items()}
+
+
+def summarise(split: Split, design: Design, runs: Sequence[Run]) -> Backtest:
+    """`runs` holds all the repeats of the first model, then those of the second, and so on."""
+    bank, models = split.history, len(split.models)
+    shares = bank.weights / bank.weights.sum()
+    truths = split.scores @ shares
+    results, audits = [], []
+    for budget in design.budgets:
+        yardsticks = np.mean([_yardsticks(shares, scores, budget, design.level) for scores in split.scores], axis=0)
+        for method in design.methods:
+            table = np.array([run.outcomes[method, budget] for run in runs]).reshape(models, -1, 5)
+            covered = (table[..., 1] - 1e-9 <= truths[:, None]) & (truths[:, None] <= table[..., 2] + 1e-9)
+            results.append(_result(method, budget, table, covered, truths, yardsticks, bank.scale.span))
+            audits += [
+                CoverageAudit(method, budget, by, first, last, int(part.sum()), *_coverage(covered[part]))
+                for by, first, last, part in _slices(split, bank.scale.low + bank.scale.span * truths)
+            ]
+    return Backtest(
+        split=split.rule,
+        history_models=len(bank.rows),
+        history_scores=len(bank.cells.values),
+        test_models=models,
+        questions=len(bank.questions),
+        dropped_questions=split.dropped_questions,
+        repeats=len(runs) // models,
+        level=design.level,
+        seed=design.seed,
+        results=tuple(sorted(results, key=lambda result: design.methods.index(result.method))),
+        labels_needed=tuple(_labels_needed(method, split, design, runs) for method in design.methods),
+        audits=tuple(audits),
+    )
+
+
+def _yardsticks(shares: Floats, scores: Floats, budget: int, level: float) -> tuple[float, float, float]:
+    return (
+        random_sample_error(shares, scores, budget),
+        uniform_coin_error(shares, scores, budget),
+        random_sample_width(shares, scores, budget, level),
+    )
+
+
+def _result(
+    method: str, budget: int, table: Floats, covered: Mask, truths: Floats, yardsticks: Floats, span: float
+) -> MethodResult:
+    estimates, lows, highs, errors, scored = np.moveaxis(table, -1, 0)
+    width, error = float((highs - lows).mean()), float(errors.mean())
+    gain, gain_over_uniform, width_gain = (
+        float(theirs / ours) ** 2 if ours > 1e-9 else None
+        for theirs, ours in zip(yardsticks, (error, error, width), strict=True)
+    )
+    gain_error = None
+    if gain is not None and errors.shape[1] > 1:
+        gain_error = 2 * gain * float(np.sqrt(errors.var(axis=1, ddof=1).mean() / errors.size)) / error
+    misses = span * (estimates - truths[:, None])
+    coverage, coverage_error = _coverage(covered)
+    return MethodResult(
+        method=method,
+        budget=budget,
+        gain=gain,
+        gain_error=gain_error,
+        gain_over_uniform=gain_over_uniform,
+        width=span * width,
+        width_gain=width_gain,
+        coverage=coverage,
+        coverage_error=coverage_error,
+        bias=float(misses.mean()),
+        bias_error=float(misses.std(ddof=1) / np.sqrt(misses.size)) if misses.size > 1 else None,
+        scored=float(scored.mean()),
+        runs=misses.size,
+    )
+
+
+def _coverage(covered: Mask) -> tuple[float, float]:
+    # One imagined hit and one miss, so that a short series without a miss does not claim certainty.
+    moderated = (covered.sum() + 1) / (covered.size + 2)
+    return float(covered.mean()), float(np.sqrt(moderated * (1 - moderated) / covered.size))
+
+
+def _slices(split: Split, truths: Floats) -> Iterator[tuple[Literal["accuracy", "date"], Any, Any, Mask]]:
+    dates = {number: row.date for number, row in enumerate(split.models) if row.date}
+    keys: dict[Literal["accuracy", "date"], dict[int, Any]] = {"accuracy": dict(enumerate(truths.tolist())), "date": dates}
+    for by, values in keys.items():
+        for part in np.array_split(np.array(sorted(values, key=values.__getitem__), dtype=int), _SLICES):
+            if len(part):
+                yield by, values[part[0]], values[part[-1]], np.isin(np.arange(len(truths)), part)
+
+
+def _labels_needed(method: str, split: Split, design: Design, runs: Sequence[Run]) -> LabelsNeeded:
+    questions = len(split.history.questions)
+    needs = [labels_to_reach(run.curves[method], design.width, questions, method == "paper") for run in runs]
+    low, median, high = np.ceil(np.quantile(needs, [0.1, 0.5, 0.9])).astype(int).tolist()
+    return LabelsNeeded(method, design.width * split.history.scale.span, low, median, high)

@@ -1,0 +1,72 @@
+"""What a backtest is asked to do, checked before any work starts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from faqserve.adaptive.backtesting.baselines import COIN_FLIP_METHODS
+from faqserve.adaptive.settings import whole_number
+from faqserve.errors import SettingsError
+
+DEFAULT_BUDGETS = ("2.5%", "10%", "25%")
+DEFAULT_METHODS = ("adaptive", "paper", "random")
+METHODS = (*DEFAULT_METHODS, *COIN_FLIP_METHODS, "sequential")
+MOST_BUDGETS = 50
+MOST_RUNS = 100_000
+_METHOD_SETS = {"coin-flip": COIN_FLIP_METHODS, "all": METHODS}
+
+
+@dataclass(frozen=True)
+class Design:
+    """A backtest's options in the engine's units."""
+
+    methods: tuple[str, ...]
+    budgets: tuple[int, ...]
+    width: float
+    level: float
+    seed: int
+    curve_labels: tuple[int, ...]
+    """The numbers of labels at which a session's width is noted, for the planner."""
+
+
+def _items(listed: str | int | Sequence[str | int]) -> list[str | int]:
+    if isinstance(listed, str):
+        return [item.strip() for item in listed.split(",") if item.strip()]
+    return list(listed) if isinstance(listed, Sequence) else [listed]
+
+
+def parse_methods(methods: str | Sequence[str]) -> tuple[str, ...]:
+    names = [str(name).lower() for name in _items(methods)]
+    for name in names or [""]:
+        if name not in METHODS and name not in _METHOD_SETS:
+            raise SettingsError(f"unknown method {name!r}: choose from {', '.join([*METHODS, *_METHOD_SETS])}")
+    return tuple(dict.fromkeys(method for name in names for method in _METHOD_SETS.get(name, (name,))))
+
+
+def parse_share(name: str, share: str | float) -> float:
+    """From a percentage such as "2.5%", or a fraction."""
+    text = str(share).strip()
+    try:
+        number = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        number = -1.0
+    if not 0 < number <= 1:
+        raise SettingsError(f"{name} must be a percentage above 0 and up to 100, such as 10%, not {share!r}")
+    return number
+
+
+def parse_budgets(budgets: str | int | Sequence[str | int], questions: int) -> tuple[int, ...]:
+    """Numbers of labels, from whole numbers and from percentages of the bank."""
+    items = _items(budgets)
+    if not 1 <= len(items) <= MOST_BUDGETS:
+        raise SettingsError(f"give from 1 to {MOST_BUDGETS} budgets, not {len(items)}")
+    labels = set()
+    for item in items:
+        if isinstance(item, str) and item.endswith("%"):
+            count = max(2, round(parse_share("a budget", item) * questions))
+        else:
+            number = int(item) if isinstance(item, str) and item.isdecimal() and len(item) < 19 else item
+            count = whole_number("a budget that is no percentage (such as 10%)", number, 2)
+        if count > questions:
+            raise SettingsError(f"a budget of {count} is more than the bank's {questions} questions")
+        labels.add(count)
+    return tuple(sorted(labels))

@@ -1,0 +1,113 @@
+"""How many labels a width will take on a bank, judged from sessions on its own held-out models."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from faqserve.adaptive.backtesting.options import Design
+from faqserve.adaptive.backtesting.runner import run_all
+from faqserve.adaptive.fitting import fit
+from faqserve.adaptive.interval import normal_quantile
+from faqserve.adaptive.random_sample import dispersion_in, labels_for_width, random_sample_width
+from faqserve.adaptive.settings import checked_level, checked_width
+from faqserve.adaptive.splitting import TooLittleHistoryError, split_bank, with_questions
+from faqserve.adaptive.tally import FEWEST_LABELS_AT_A_WIDTH_STOP
+from faqserve.adaptive.widths import curve_labels, labels_to_reach
+from faqserve.banks.bank import Bank
+from faqserve.progress import Progress, portion, silent
+
+_LEVEL = 0.95
+_RUNS = 32
+_LONGEST_RUN = 2500
+_GAIN_AT_LABELS = 300
+# With no complete row to go by, the range spans models that score from a tenth to a half.
+_ASSUMED_MEANS = (0.1, 0.3, 0.5)
+
+
+@dataclass(frozen=True)
+class Plan:
+    width: float
+    level: float
+    low: int
+    median: int
+    high: int
+    """About 8 in 10 models like the held-out ones need from `low` to `high` labels."""
+    random_labels: int
+    """What a plain random sample needs for the median model."""
+    questions: int
+    source: Literal["backtest", "random sample"]
+    """Where the history has no complete row to replay, the figures are a random sample's."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """The widths that held-out models reached, from which a plan for any width follows at once."""
+
+    questions: int
+    span: float
+    curves: list[list[tuple[int, float]]]
+    """For each run, the width in [0, 1] at rising numbers of labels."""
+    models: list[tuple[float, float]]
+    """The mean and the dispersion of each held-out model's scores."""
+    width_gain: float | None
+    """At `gain_labels` labels. None without a backtest."""
+    gain_labels: int
+
+    def plan(self, width: float, level: float = 0.95) -> Plan:
+        width, level = checked_width(width, self.span), checked_level(level)
+        fewest = min(FEWEST_LABELS_AT_A_WIDTH_STOP, self.questions)
+        at_random = [
+            max(labels_for_width(mean, width / self.span, self.questions, level, dispersion), fewest)
+            for mean, dispersion in self.models or [(mean, 1.0) for mean in _ASSUMED_MEANS]
+        ]
+        wanted = width / self.span * normal_quantile(_LEVEL) / normal_quantile(level)
+        needs = [labels_to_reach(curve, wanted, self.questions) for curve in self.curves]
+        low, median, high = np.ceil(np.quantile(needs, [0.1, 0.5, 0.9])).astype(int).tolist() if needs else at_random
+        source: Literal["backtest", "random sample"] = "backtest" if needs else "random sample"
+        return Plan(width, level, low, median, high, int(np.median(at_random)), self.questions, source)
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "Outlook":
+        return cls(**stored)
+
+
+def outlook(bank: Bank, *, workers: int | None = None, progress: Progress = silent) -> Outlook:
+    bank = with_questions(bank, bank.weights > 0)
+    try:
+        split = split_bank(bank, most_models=_RUNS)
+    except TooLittleHistoryError:
+        return Outlook(len(bank.questions), bank.scale.span, [], [], None, 0)
+    questions = len(split.history.questions)
+    longest, gain_labels = min(questions, _LONGEST_RUN), max(min(_GAIN_AT_LABELS, questions // 4), 1)
+    design = Design(("adaptive",), (gain_labels,), 0.0, _LEVEL, 0, curve_labels(longest))
+    fitted = fit(split.history, progress=portion(progress, 0, 0.4))
+    repeats = min(_RUNS // len(split.models), 4)
+    runs = run_all(fitted, split, design, repeats, workers, portion(progress, 0.4, 1))
+    shares = split.history.weights / split.history.weights.sum()
+    ours = np.mean([dict(run.curves["adaptive"])[gain_labels] for run in runs])
+    theirs = np.mean([random_sample_width(shares, scores, gain_labels, _LEVEL) for scores in split.scores])
+    return Outlook(
+        questions=len(bank.questions),
+        span=bank.scale.span,
+        curves=[run.curves["adaptive"] for run in runs],
+        models=[(min(float(shares @ scores), 1.0), dispersion_in(shares, scores)) for scores in split.scores],
+        width_gain=float(theirs / ours) ** 2 if ours > 0 else None,
+        gain_labels=gain_labels,
+    )
+
+
+def plan(
+    bank: Bank, width: float, level: float = 0.95, *, workers: int | None = None, progress: Progress = silent
+) -> Plan:
+    """How many labels an interval of this width will take, before any is spent."""
+    checked_width(width, bank.scale.span)
+    checked_level(level)
+    return outlook(bank, workers=workers, progress=progress).plan(width, level)

@@ -1,0 +1,104 @@
+"""Runs a backtest on all cores."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import get_args
+
+
+from joblib import Parallel, cpu_count, delayed
+
+from faqserve.adaptive.backtesting.findings import Backtest, summarise
+from faqserve.adaptive.backtesting.options import (
+    DEFAULT_BUDGETS,
+    DEFAULT_METHODS,
+    MOST_RUNS,
+    Design,
+    parse_budgets,
+    parse_methods,
+    parse_share,
+)
+from faqserve.adaptive.backtesting.runs import Run, run_models
+from faqserve.adaptive.fitted import FittedBank
+from faqserve.adaptive.fitting import fit
+from faqserve.adaptive.paper_fitting import with_paper_model
+from faqserve.adaptive.settings import checked_level, checked_width, whole_number
+from faqserve.adaptive.splitting import Split, SplitRule, split_bank, split_with_test, thinned, with_questions
+from faqserve.adaptive.widths import curve_labels
+from faqserve.banks.bank import Bank
+from faqserve.errors import SettingsError
+from faqserve.progress import Progress, portion, silent
+
+_USUAL_RUNS = 240
+_MOST_USUAL_REPEATS = 12
+_CHUNKS = 20
+
+
+def backtest(
+    bank: Bank,
+    *,
+    test: Bank | None = None,
+    budgets: str | int | Sequence[str | int] = DEFAULT_BUDGETS,
+    methods: str | Sequence[str] = DEFAULT_METHODS,
+    width: float | None = None,
+    level: float = 0.95,
+    split: SplitRule = "auto",
+    observed: str | float | None = None,
+    models: int = 60,
+    repeats: int | None = None,
+    seed: int = 0,
+    workers: int | None = None,
+    progress: Progress = silent,
+) -> Backtest:
+    """Replays held-out models through the real `Session`, with a fit and a tuning that never see them.
+
+    A budget is a number of labels or a percentage of the bank, such as "10%". `width` is the one for
+    which the labels needed are reported, by default a twentieth of the scale. `observed`, such as
+    "0.1%", thins the history to that share of its scores. Up to `models` are tried, `repeats` times each.
+    The result depends on `seed`, and not on the number of `workers`.
+    """
+    if not isinstance(bank, Bank) or not isinstance(test, Bank | None):
+        raise SettingsError("backtest needs the result of read_bank")
+    if split not in get_args(SplitRule):
+        raise SettingsError(f"split must be one of {', '.join(get_args(SplitRule))}, not {split!r}")
+    chosen, span = parse_methods(methods), bank.scale.span
+    models, seed = whole_number("models", models, 1), whole_number("seed", seed, 0)
+    bank = with_questions(bank, bank.weights > 0)
+    parts = split_bank(bank, split, models) if test is None else split_with_test(bank, test, models)
+    if observed is not None:
+        parts = replace(parts, history=thinned(parts.history, parse_share("observed", observed), seed))
+    questions, tried = len(parts.history.questions), len(parts.models)
+    design = Design(
+        methods=chosen,
+        budgets=parse_budgets(budgets, questions),
+        width=0.05 if width is None else checked_width(width, span) / span,
+        level=checked_level(level),
+        seed=seed,
+        curve_labels=curve_labels(questions),
+    )
+    if repeats is None:
+        repeats = min(math.ceil(_USUAL_RUNS / tried), _MOST_USUAL_REPEATS)
+    if whole_number("repeats", repeats, 1) * tried > MOST_RUNS:
+        raise SettingsError(f"{repeats} repeats of {tried} models are more than the limit of {MOST_RUNS:,} runs")
+    workers = None if workers is None else whole_number("workers", workers, 1)
+
+    fitted = fit(parts.history, progress=portion(progress, 0, 0.15))
+    if {"paper", "sequential"} & set(chosen):
+        tuned_at = design.budgets if "paper" in chosen else ()
+        fitted = with_paper_model(fitted, tuned_at, portion(progress, 0.15, 0.35))
+    return summarise(parts, design, run_all(fitted, parts, design, repeats, workers, portion(progress, 0.35, 1)))
+
+
+def run_all(
+    fitted: FittedBank, split: Split, design: Design, repeats: int, workers: int | None, progress: Progress
+) -> list[Run]:
+    tasks = [(model, repeat, scores) for model, scores in enumerate(split.scores) for repeat in range(repeats)]
+    size = math.ceil(len(tasks) / max(_CHUNKS, 2 * (workers or cpu_count())))
+    chunks = [tasks[start : start + size] for start in range(0, len(tasks), size)]
+    runs: list[Run] = []
+    progress(0, "replaying held-out models")
+    parallel = Parallel(min(workers or cpu_count(), cpu_count(), len(chunks)), return_as="generator")
+    for finished in parallel(delayed(run_models)(fitted, design, chunk) for chunk in chunks):
+        runs += finished
+        progress(len(runs) / len(tasks), f"replayed {len(runs)} of {len(tasks)} runs")
+    return runs

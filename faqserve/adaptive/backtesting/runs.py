@@ -1,0 +1,80 @@
+"""One held-out model under every method and budget. This is the unit of work that is spread over cores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from faqserve.adaptive.arrays import Floats
+from faqserve.adaptive.backtesting import baselines
+from faqserve.adaptive.backtesting.baselines import Outcome
+from faqserve.adaptive.backtesting.options import METHODS, Design
+from faqserve.adaptive.fitted import FittedBank
+from faqserve.adaptive.replay import Replay
+from faqserve.adaptive.session import Session
+from faqserve.adaptive.settings import Method
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    model: int
+    outcomes: dict[tuple[str, int], Outcome]
+    curves: dict[str, list[tuple[int, float]]]
+    """For each method, the interval's width at rising numbers of labels."""
+
+
+def run_models(fitted: FittedBank, design: Design, tasks: Sequence[tuple[int, int, Floats]]) -> list[Run]:
+    """Each task is a model's number, a repeat's number and the model's scores. Those alone fix its seeds."""
+    with threadpool_limits(1):
+        means = baselines.historical_means(fitted.bank)
+        return [_run(fitted, design, means, *task) for task in tasks]
+
+
+def _run(fitted: FittedBank, design: Design, means: Floats, model: int, repeat: int, scores: Floats) -> Run:
+    shares = fitted.bank.weights / fitted.bank.weights.sum()
+    run = Run(model, {}, {})
+    for method in design.methods:
+        random = np.random.default_rng([design.seed, model, repeat, METHODS.index(method)])
+        if method == "adaptive" or method == "random":
+            _one_session_for_all_budgets(run, _replay(fitted, design, scores, method, None, random), design)
+            continue
+        for budget in design.budgets:
+            if method == "paper":
+                replay = _replay(fitted, design, scores, "paper", budget, random)
+                replay.run()
+                outcome = _outcome(replay)
+            elif method == "sequential":
+                outcome = baselines.sequential(fitted.paper_model, shares, scores, budget, design.level, random)
+            else:
+                outcome = baselines.coin_flips(method, means, shares, scores, budget, design.level, random)
+            run.outcomes[method, budget] = outcome
+            run.curves.setdefault(method, []).append((budget, outcome.high - outcome.low))
+    return run
+
+
+def _replay(
+    fitted: FittedBank, design: Design, scores: Floats, method: Method, budget: int | None, random: np.random.Generator
+) -> Replay:
+    seed = int(random.integers(2**48))
+    return Replay(Session(fitted, method=method, budget=budget, level=design.level, seed=seed), scores)
+
+
+def _one_session_for_all_budgets(run: Run, replay: Replay, design: Design) -> None:
+    """These methods draw the same whatever the budget, so a longer session holds every shorter one."""
+    method = replay.session.settings.method
+    curve = run.curves[method] = []
+    for labels in sorted({*design.budgets, *design.curve_labels}):
+        replay.run(until=labels)
+        low, high = replay.session.log.tally.fixed_interval()
+        curve.append((labels, high - low))
+        if labels in design.budgets:
+            run.outcomes[method, labels] = _outcome(replay)
+        if labels >= design.budgets[-1] and high - low <= design.width:
+            break
+
+
+def _outcome(replay: Replay) -> Outcome:
+    tally = replay.session.log.tally
+    low, high = tally.fixed_interval()
+    return Outcome(min(max(tally.unclipped, low), high), low, high, replay.standard_error(), len(replay.session.scores))
