@@ -1,0 +1,1 @@
+"""The HTTP interface: routes, schemas, event streams and access control."""

@@ -1,32 +1,27 @@
 """What every command shares: options, output, the progress bar and exit codes."""
 
-import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any
 
-import typer
 from rich.console import Console
 from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as Bar
 
 from faqserve.progress import Progress, silent
-
-# 0, 1 and 3 are a release gate's verdicts, so no failure may use them.
-EXIT_BAD_INPUT = 2
-EXIT_FAILURE = 4
-
-JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+from faqserve_client.commands import DEFAULT_URL as DEFAULT_URL
+from faqserve_client.commands import EXIT_BAD_INPUT as EXIT_BAD_INPUT
+from faqserve_client.commands import EXIT_FAILURE as EXIT_FAILURE
+from faqserve_client.commands import JsonOption as JsonOption
+from faqserve_client.commands import TokenOption as TokenOption
+from faqserve_client.commands import UrlOption as UrlOption
+from faqserve_client.commands import print_json as print_json
+from faqserve_client.commands import printable as printable
 
 
 def console(*, stderr: bool = False) -> Console:
     """A console on which users' text stays text: `[red]` in a model's name is no markup."""
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
-
-
-def print_json(value: Any) -> None:
-    print(json.dumps(value, indent=2, allow_nan=False))
 
 
 def warn(message: str) -> None:

@@ -1,20 +1,31 @@
 """The `faqserve` command. Command modules import heavy libraries late, so that `--help` stays quick."""
 
-import sys
-import traceback
 from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-from faqserve.cli.common import EXIT_BAD_INPUT, EXIT_FAILURE
+from faqserve.cli import backups, bank_inspect, banks, demo, jobs, serve, tokens
 from faqserve.errors import FaqserveError, InputError
+from faqserve_client import session_commands
+from faqserve_client.commands import SafeExitGroup, run_app
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    cls=SafeExitGroup, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+)
 bank_app = typer.Typer(no_args_is_help=True, help="Add, inspect, list, export and delete banks.")
 app.add_typer(bank_app, name="bank")
 
 # Commands are registered here, one line each.
+app.command()(demo.demo)
+app.command()(serve.serve)
+bank_app.command("inspect")(bank_inspect.inspect)
+banks.register(bank_app)
+app.command()(backups.backup)
+app.command()(backups.restore)
+app.add_typer(session_commands.app, name="session")
+app.add_typer(jobs.app, name="job")
+app.add_typer(tokens.app, name="token")
 
 
 def _print_version(wanted: bool) -> None:
@@ -33,14 +44,7 @@ def options(
 
 
 def main() -> None:
-    try:
-        app()
-    except FaqserveError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(EXIT_BAD_INPUT if isinstance(error, InputError) else EXIT_FAILURE)
-    except Exception:
-        traceback.print_exc()
-        sys.exit(EXIT_FAILURE)
+    run_app(app, bad_input=(InputError,), failures=(FaqserveError,))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,1 @@
+"""Use cases: banks, sessions and jobs. Transactions begin and end here."""

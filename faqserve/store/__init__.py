@@ -1,0 +1,1 @@
+"""Tables, migrations and queries, the same for SQLite and PostgreSQL. Callers own the transactions."""

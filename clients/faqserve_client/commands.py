@@ -1,0 +1,68 @@
+"""What the commands share: options, output and exit codes."""
+
+import json
+import os
+import sys
+import traceback
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from faqserve_client.errors import ClientError, InputError
+from faqserve_client.transport import DEFAULT_URL as DEFAULT_URL
+
+# 0, 1 and 3 are a release gate's verdicts, so no failure may use them.
+EXIT_BAD_INPUT = 2
+EXIT_FAILURE = 4
+
+UrlOption = Annotated[str, typer.Option(envvar="FAQSERVE_URL", help="The server.")]
+TokenOption = Annotated[
+    str | None, typer.Option(envvar="FAQSERVE_TOKEN", help="An access token, if the server needs one.")
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2, allow_nan=False))
+
+
+def printable(text: object) -> str:
+    """Users' text, with nothing in it that a terminal would act on."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
+
+
+class SafeExitGroup(TyperGroup):
+    """Typer exits with 1 on a closed pipe or an aborted prompt, which a gate would read as a verdict."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            result = super().invoke(ctx)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise typer.Exit(EXIT_FAILURE) from None
+        except (EOFError, typer.Abort):
+            print("error: aborted", file=sys.stderr)
+            raise typer.Exit(EXIT_FAILURE) from None
+        except KeyboardInterrupt as interrupt:
+            print("interrupted", *getattr(interrupt, "__notes__", ()), sep="\n", file=sys.stderr)
+            raise
+        return result
+
+
+def run_app(
+    app: typer.Typer,
+    bad_input: tuple[type[Exception], ...] = (),
+    failures: tuple[type[Exception], ...] = (),
+) -> None:
+    """Run a command. An error that is expected gets one message, and only a bug gets a traceback."""
+    expected: tuple[type[Exception], ...] = (ClientError, OSError, *bad_input, *failures)
+    try:
+        app()
+    except expected as error:
+        print(f"error: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
+        sys.exit(EXIT_BAD_INPUT if isinstance(error, (InputError, *bad_input)) else EXIT_FAILURE)
+    except Exception:
+        traceback.print_exc()
+        sys.exit(EXIT_FAILURE)

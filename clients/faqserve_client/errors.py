@@ -1,0 +1,65 @@
+"""The client's errors, in one tree that callers catch by cause."""
+
+
+class ClientError(Exception):
+    """Anything that the client raises on purpose."""
+
+    session_id: str | None = None
+    """The session that a run left unfinished. Pass it to `evaluate` to resume."""
+
+
+class InputError(ClientError, ValueError):
+    """The caller's input is at fault, whether the client or the server noticed."""
+
+
+class UnreachableError(ClientError):
+    """No answer came, however often the request was sent."""
+
+
+class ScoringError(ClientError):
+    """The user's function failed, or returned no valid score. Its own exception is the `__cause__`."""
+
+    question_id: str | None = None
+
+
+class JobError(ClientError):
+    """A job on the server failed or was cancelled."""
+
+    code: str = "error"
+
+
+class ApiError(ClientError):
+    """The server answered with an error."""
+
+    retry_after: float = 0.05
+    """The seconds that the server asked the client to wait."""
+
+    def __init__(self, status: int, code: str, detail: str) -> None:
+        super().__init__(status, code, detail)
+        self.status = status
+        self.code = code
+        """Stable across releases, unlike `detail`."""
+        self.detail = detail
+
+    def __str__(self) -> str:
+        return self.detail
+
+
+class InvalidRequestError(ApiError, InputError):
+    """The server refused the request, and nothing was changed."""
+
+
+class NotFoundError(InvalidRequestError):
+    """There is no such bank, session or job."""
+
+
+class ConflictError(InvalidRequestError):
+    """The thing is in the wrong state for the request, such as a bank that is not fitted yet."""
+
+
+class AccessError(ApiError):
+    """The token is missing, revoked or of too low a role."""
+
+
+class ServerError(ApiError):
+    """The server failed, or stayed too busy."""

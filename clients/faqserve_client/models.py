@@ -1,0 +1,109 @@
+"""Questions and results, as the server describes them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, Self, TypedDict
+
+Json = dict[str, Any]
+
+
+def _known(kind: Any, answer: Mapping[str, Any]) -> Json:
+    """A newer server may send more fields."""
+    return {field.name: answer[field.name] for field in fields(kind) if field.name in answer}
+
+
+@dataclass(frozen=True)
+class Question:
+    id: str
+    text: str | None = None
+    group: str | None = None
+    weight: float = 1.0
+    data: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    """The other columns of the bank's questions file."""
+
+    @classmethod
+    def from_dict(cls, answer: Mapping[str, Any]) -> Self:
+        return cls(**_known(cls, answer))
+
+
+@dataclass(frozen=True)
+class GroupResult:
+    """The score on one group of questions. Each interval holds by itself, not for all groups at once."""
+
+    name: str
+    questions: int
+    labels: int
+    estimate: float | None
+    low: float
+    high: float
+
+    @classmethod
+    def from_dict(cls, answer: Mapping[str, Any]) -> Self:
+        return cls(**_known(cls, answer))
+
+
+@dataclass(frozen=True)
+class Result:
+    """Scores are on the bank's scale. In a paired session they are the model's less the baseline's."""
+
+    session_id: str
+    estimate: float | None
+    """Of the score that a full run on the bank would report. None before the first label."""
+    low: float
+    high: float
+    level: float
+    interval: Literal["fixed", "anytime"]
+    """Which interval `low` and `high` are: the anytime one after a verdict or a stop by hand."""
+    anytime_low: float
+    anytime_high: float
+    """These two hold whenever one looks."""
+    labels: int
+    """The scores that the estimate uses."""
+    scored: int
+    """All the scores that were paid for."""
+    stop_reason: Literal["budget", "width", "decided", "exhausted", "stopped"] | None
+    verdict: Literal["above", "below"] | None
+    random_labels: int
+    """About how many labels a plain random sample would need for this width."""
+    labels_saved: int
+    """`random_labels` less `scored`. It can be negative."""
+    labels_needed: int | None
+    """About how many more labels the budget or the width will take."""
+    random_low: float
+    random_high: float
+    """The interval of a plain random sample of `labels` questions that gave the same estimate."""
+    groups: tuple[GroupResult, ...] = ()
+    """Filled once the session has finished."""
+
+    @property
+    def width(self) -> float:
+        return self.high - self.low
+
+    @classmethod
+    def from_dict(cls, answer: Mapping[str, Any], session_id: str) -> Self:
+        groups = tuple(GroupResult.from_dict(group) for group in answer["groups"])
+        return cls(**_known(cls, {**answer, "session_id": session_id, "groups": groups}))
+
+    def to_dict(self) -> Json:
+        return {**vars(self), "groups": [dict(vars(group)) for group in self.groups]}
+
+
+class SessionSettings(TypedDict, total=False):
+    """The settings of a new session. One that is left out, or None, gets the server's default."""
+
+    budget: int | None
+    width: float | None
+    level: float | None
+    method: str | None
+    threshold: float | None
+    parent: str | None
+    hints: Mapping[str, float] | None
+    baseline: str | None
+    average: str | None
+    max_pending: int | None
+    seed: int | None
+    bank_version: int | None
+    tags: list[str] | None
+    add_to_history: bool | None
+    lease_seconds: float | None
+    failure_score: float | None

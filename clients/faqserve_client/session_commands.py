@@ -1,0 +1,107 @@
+"""Commands that list, show, watch, stop and delete sessions."""
+
+from itertools import islice
+from typing import Annotated
+
+import typer
+
+from faqserve_client.client import Client, Session
+from faqserve_client.commands import DEFAULT_URL, JsonOption, TokenOption, UrlOption, print_json, printable
+from faqserve_client.models import Result
+from faqserve_client.progress import ProgressLine, describe
+from faqserve_client.transport import segment
+
+app = typer.Typer(no_args_is_help=True, help="List, show, watch, stop and delete sessions.")
+
+SessionId = Annotated[str, typer.Argument(metavar="ID", help="The session's id.")]
+
+
+def print_session(session: Session, as_json: bool) -> None:
+    info = session.info
+    if as_json:
+        print_json(info)
+        return
+    versus = f" minus {info['baseline']}" if info["baseline"] else ""
+    print(printable(f"{info['model']}{versus} on {info['bank']} v{info['bank_version']}: {info['status']}"))
+    print(describe(session.result))
+    for group in session.result.groups:
+        estimate = "no labels" if group.estimate is None else f"{group.estimate:.4f}"
+        interval = f"[{group.low:.4f}, {group.high:.4f}]"
+        print(
+            f"  {printable(group.name)}: {estimate} {interval}, {group.labels:,} of {group.questions:,} asked"
+        )
+
+
+@app.command("list")
+def list_sessions(
+    bank: Annotated[str | None, typer.Option(help="Only sessions on this bank.")] = None,
+    model: Annotated[str | None, typer.Option(help="Only sessions of this model.")] = None,
+    status: Annotated[str | None, typer.Option(help="running or finished.")] = None,
+    tag: Annotated[list[str] | None, typer.Option(help="Only sessions with this tag.")] = None,
+    limit: Annotated[int, typer.Option(min=1, help="The most to list.")] = 50,
+    url: UrlOption = DEFAULT_URL,
+    token: TokenOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """List sessions, the newest first."""
+    with Client(url, token) as client:
+        found = list(
+            islice(client.items("/v1/sessions", bank=bank, model=model, status=status, tag=tag), limit)
+        )
+    if as_json:
+        print_json({"items": found})
+        return
+    for info in found:
+        line = describe(Result.from_dict(info["result"], info["id"]))
+        print(f"{info['id']}  {info['bank']}  {printable(info['model'])}  {line}")
+
+
+@app.command()
+def show(
+    session_id: SessionId,
+    url: UrlOption = DEFAULT_URL,
+    token: TokenOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show a session's result."""
+    with Client(url, token) as client:
+        print_session(client.session(session_id), as_json)
+
+
+@app.command()
+def watch(
+    session_id: SessionId,
+    url: UrlOption = DEFAULT_URL,
+    token: TokenOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Follow a session until it finishes."""
+    with Client(url, token) as client:
+        session = client.session(session_id)
+        line = ProgressLine(True, session.id)
+        for result in session.events(session.info["revision"]):
+            line.update(result)
+        session.refresh()
+        line.close(session.result)
+        print_session(session, as_json)
+
+
+@app.command()
+def stop(
+    session_id: SessionId,
+    url: UrlOption = DEFAULT_URL,
+    token: TokenOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Finish a session by hand. Its result is then the anytime interval."""
+    with Client(url, token) as client:
+        session = client.session(session_id)
+        session.stop()
+        print_session(session, as_json)
+
+
+@app.command()
+def delete(session_id: SessionId, url: UrlOption = DEFAULT_URL, token: TokenOption = None) -> None:
+    """Delete a session and its scores for good."""
+    with Client(url, token) as client:
+        client.request("DELETE", f"/v1/sessions/{segment(session_id)}")

@@ -1,0 +1,245 @@
+"""The bodies of answers, as OpenAPI shows them."""
+
+from typing import Any, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+T = TypeVar("T")
+
+BankStatus = Literal["fitting", "ready", "failed"]
+SessionStatus = Literal["running", "finished"]
+JobStatus = Literal["queued", "running", "finished", "failed", "cancelled"]
+
+
+class Answer(BaseModel):
+    """Later releases may add fields."""
+
+    model_config = ConfigDict(extra="allow", use_attribute_docstrings=True)
+
+
+class Page(Answer, Generic[T]):
+    items: list[T]
+    next: str | None
+    """Pass it as `cursor` for the next page. Null on the last."""
+
+
+class CountedPage(Page[T], Generic[T]):
+    total: int
+
+
+class Failure(Answer):
+    code: str
+    detail: str
+
+
+class Bank(Answer):
+    name: str
+    version: int
+    status: BankStatus
+    ready_version: int | None
+    """The version that a new session gets."""
+    models: int
+    questions: int
+    observed: int
+    """How many cells of the history hold a score."""
+    scale: list[float]
+    """The lowest and the highest possible score."""
+    settings: dict[str, Any]
+    """How the scores were made: task, metric, filter, few-shot."""
+    change: Literal["replace", "append", "sessions"]
+    """What made this version."""
+    donor: str | None
+    embedding: str
+    job: str
+    """The id of the job that fits this version."""
+    progress: float
+    step: str
+    summary: dict[str, Any] | None
+    """What the fit chose."""
+    error: Failure | None
+    created_at: str
+
+
+class UploadedBank(Bank):
+    warnings: list[str]
+
+
+class BankPreview(Answer):
+    questions: int
+    models: list[dict[str, Any]]
+    files: list[dict[str, Any]]
+    warnings: list[str]
+
+
+class HistoryRow(Answer):
+    name: str
+    date: str | None
+    info: dict[str, str]
+    origin: Literal["file", "session"]
+    observed: int
+    complete: bool
+    """Whether the row has a score for every question."""
+    mean: float | None
+    """The weighted mean of the observed scores. Null for a session's row, where it would be biased."""
+    estimate: float | None
+    """With `low` and `high`, the result of the session that made the row."""
+    low: float | None
+    high: float | None
+
+
+class Question(Answer):
+    id: str
+    text: str | None
+    group: str | None
+    weight: float
+    data: dict[str, Any]
+
+
+class BankQuestion(Question):
+    observed: int
+    """How many rows of the history have a score for it."""
+    typical_score: float | None
+    """What a typical model of the history scores. Null until the version is fitted."""
+
+
+class GroupResult(Answer):
+    name: str
+    questions: int
+    labels: int
+    estimate: float | None
+    low: float
+    high: float
+
+
+class Result(Answer):
+    estimate: float | None
+    low: float
+    high: float
+    level: float
+    interval: Literal["fixed", "anytime"]
+    """Which interval `low` and `high` are: the anytime one after a verdict or a stop by hand."""
+    anytime_low: float
+    anytime_high: float
+    """These two hold whenever one looks."""
+    labels: int
+    """The scores that the estimate uses."""
+    scored: int
+    """All the scores that were paid for."""
+    stop_reason: Literal["budget", "width", "decided", "exhausted", "stopped"] | None
+    verdict: Literal["above", "below"] | None
+    random_labels: int
+    """About how many labels a plain random sample would need for this width."""
+    labels_saved: int
+    labels_needed: int | None
+    random_low: float
+    random_high: float
+    groups: list[GroupResult]
+    """Filled once the session has finished."""
+
+
+class Trajectory(Page[Result]):
+    revision: int
+    """Open the event stream with this as `after` to carry on from the last point."""
+
+
+class Session(Answer):
+    id: str
+    bank: str
+    bank_version: int
+    model: str
+    status: SessionStatus
+    pending: list[str]
+    """The questions that are out, in draw order."""
+    result: Result
+    budget: int | None
+    width: float | None
+    level: float
+    method: str
+    threshold: float | None
+    parent: str | None
+    hinted: int
+    """How many questions have a hint."""
+    baseline: str | None
+    average: str
+    max_pending: int
+    seed: int
+    tags: list[str]
+    add_to_history: bool
+    lease_seconds: float
+    failure_score: float | None
+    scale: list[float]
+    engine_version: int
+    revision: int
+    """Grows with every change. Events carry it as their id."""
+    history_status: Literal["waiting", "added", "skipped"] | None
+    history_version: int | None
+    """The version of the bank that the scores joined."""
+    created_at: str
+    updated_at: str
+    finished_at: str | None
+
+
+class Exchange(Answer):
+    questions: list[Question]
+    session: Session
+    conflicts: list[str]
+    """Questions that already had a different score, which stands."""
+    retry_after: float | None
+    """Seconds to wait, when the session is running but has no question to give."""
+
+
+class Draw(Answer):
+    """The further fields are all that the intervals need from the draw."""
+
+    index: int
+    question: str
+    probability: float
+    prediction: float
+    """In [0, 1], whatever the bank's scale."""
+    score: float | None
+    baseline_score: float | None
+    late: bool
+    """Whether a score came after the finish."""
+    group: str | None
+    text: str | None
+
+
+class Job(Answer):
+    id: str
+    kind: str
+    bank: str | None
+    title: str
+    options: dict[str, Any]
+    status: JobStatus
+    progress: float
+    """From 0 to 1."""
+    step: str
+    result: dict[str, Any] | None
+    """Lists of jobs leave it out."""
+    error: Failure | None
+    has_report: bool
+    created_at: str
+    updated_at: str
+
+
+class AnalysisKind(Answer):
+    kind: str
+    options: dict[str, Any]
+    """A JSON Schema."""
+
+
+class TablePreview(Answer):
+    columns: list[str]
+    rows: list[list[str]]
+    """The start of the table, with long cells cut short."""
+    total: int
+    format: dict[str, str]
+    warnings: list[str]
+
+
+class Access(Answer):
+    required: bool
+    """Whether this server asks for a token."""
+    name: str | None
+    role: Literal["read", "evaluate", "admin"] | None
+    """Null when the request has no valid token and needs one."""

@@ -1,0 +1,92 @@
+"""The application: its routes, its middleware and its OpenAPI document."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.staticfiles import StaticFiles
+from starlette.concurrency import run_in_threadpool
+
+from faqserve.api import problems
+from faqserve.api.guard import AccessPolicy, Guard, role_for
+from faqserve.api.observing import Metrics, Observer
+from faqserve.api.routes import access, analyses, banks, jobs, operations, sessions, turns
+from faqserve.api.streams import Streams
+from faqserve.service.server import Service
+
+# Routes are tried in this order, so the busiest come first.
+ROUTERS = [
+    turns.router,
+    sessions.router,
+    banks.router,
+    jobs.router,
+    analyses.router,
+    access.router,
+    operations.router,
+]
+
+_IDEMPOTENCY_KEY = {
+    "name": "Idempotency-Key",
+    "in": "header",
+    "description": "Any unique text. A repeat of the request with the same key gets the first answer.",
+    "schema": {"type": "string", "maxLength": 255},
+}
+
+
+class _Application(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """Adds what holds for every route, and is therefore handled outside the routes."""
+        if self.openapi_schema is not None:
+            return self.openapi_schema
+        document = super().openapi()
+        components = document["components"]
+        components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        components["schemas"]["Problem"] = problems.Problem.model_json_schema()
+        for unused in ("HTTPValidationError", "ValidationError"):
+            components["schemas"].pop(unused, None)
+        problem = {problems.MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+        for path, by_method in document["paths"].items():
+            for method, operation in by_method.items():
+                operation["responses"].pop("422", None)
+                operation["responses"]["default"] = {"description": "An error.", "content": problem}
+                if role := role_for(method.upper(), path):
+                    operation["security"] = [{"token": []}, {}]
+                    operation["x-role"] = role
+                    if method in ("post", "put"):
+                        operation.setdefault("parameters", []).append(_IDEMPOTENCY_KEY)
+        return document
+
+
+def create_app(service: Service, policy: AccessPolicy) -> FastAPI:
+    """The application starts the service's background work, and closes the service when it ends."""
+    metrics = Metrics(service)
+    streams = Streams(service, metrics.streams)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        service.start()
+        watcher = asyncio.create_task(streams.watch())
+        yield
+        watcher.cancel()
+        await run_in_threadpool(service.close)
+
+    app = _Application(
+        title="faqserve",
+        summary="Adaptive evaluation of language models: fewer questions, honest intervals",
+        version=version("faqserve"),
+        docs_url=None,
+        redoc_url=None,
+        lifespan=lifespan,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.service, app.state.metrics, app.state.streams = service, metrics, streams
+    problems.install(app)
+    for router in ROUTERS:
+        app.include_router(router)
+    app.mount("/docs", StaticFiles(directory=operations.STATIC))
+    app.add_middleware(Guard, service=service, policy=policy)
+    app.add_middleware(Observer, metrics=metrics)
+    return app

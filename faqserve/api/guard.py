@@ -1,0 +1,166 @@
+"""What a request must pass before its body is read: host, origin, rate, token and size."""
+
+import ipaddress
+import re
+import time
+from collections import OrderedDict
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import cookie_parser
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from faqserve.api.problems import Refusal, problem_for
+from faqserve.service.access import ANYONE, Caller
+from faqserve.service.limits import MAX_JSON_BYTES
+from faqserve.service.server import Service
+from faqserve.store.database import StoreUnavailableError
+
+COOKIE = "faqserve_token"
+_APPENDS_HISTORY = re.compile(r"/v1/banks/[^/]*/history/?")
+_MOST_CALLERS = 10_000
+
+
+@dataclass(frozen=True)
+class AccessPolicy:
+    loopback: bool = True
+    """Whether the server listens on this machine alone."""
+    no_auth: bool = False
+    allowed_hosts: tuple[str, ...] = ()
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def role_for(method: str, path: str) -> str | None:
+    """Decided by method and path, so that a new route is closed until someone opens it."""
+    if path.rstrip("/") == "/v1/access" or not path.startswith(("/v1", "/metrics")):
+        return None
+    if method in ("GET", "HEAD", "OPTIONS"):
+        return "read"
+    return "evaluate" if method == "POST" and not _APPENDS_HISTORY.fullmatch(path) else "admin"
+
+
+def _host_name(header: str) -> str:
+    try:
+        return urlsplit(f"//{header}").hostname or ""
+    except ValueError:
+        return ""
+
+
+def _token(headers: dict[bytes, bytes]) -> str | None:
+    scheme, _, token = headers.get(b"authorization", b"").decode("latin-1").partition(" ")
+    if scheme.lower() == "bearer":
+        return token.strip()
+    # A browser's EventSource cannot send a header.
+    return cookie_parser(headers[b"cookie"].decode("latin-1")).get(COOKIE) if b"cookie" in headers else None
+
+
+class RateLimiter:
+    """A token bucket for each caller, which holds two seconds' worth."""
+
+    def __init__(self, per_second: int) -> None:
+        self._rate = per_second
+        self._buckets: OrderedDict[str, tuple[float, float]] = OrderedDict()
+
+    def check(self, caller: str) -> None:
+        now = time.monotonic()
+        level, then = self._buckets.pop(caller, (2.0 * self._rate, now))
+        level = min(2.0 * self._rate, level + (now - then) * self._rate)
+        self._buckets[caller] = (level - 1 if level >= 1 else level, now)
+        if len(self._buckets) > _MOST_CALLERS:
+            self._buckets.popitem(last=False)
+        if level < 1:
+            raise Refusal(
+                429, "rate_limited", f"more than {self._rate} requests a second, which is the limit"
+            )
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, service: Service, policy: AccessPolicy) -> None:
+        self._app = app
+        self._keyring = service.keyring
+        self._policy = policy
+        self._hosts = {_host_name(host) for host in policy.allowed_hosts}
+        self._rate = RateLimiter(service.limits.rate_limit)
+        self._upload_bytes = service.limits.max_upload_mb << 20
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            headers = dict(scope["headers"])
+            try:
+                await self._admit(scope, headers)
+                receive = self._limited(headers, receive)
+            except (Refusal, StoreUnavailableError) as error:
+                await problem_for(error)(scope, receive, send)
+                return
+        await self._app(scope, receive, send)
+
+    async def _admit(self, scope: Scope, headers: dict[bytes, bytes]) -> None:
+        path, token = scope["path"], _token(headers)
+        role = role_for(scope["method"], path)
+        # Probes and static files must answer while the database is down.
+        asks_store = role is not None or path.startswith("/v1")
+        unknown = token is not None and self._keyring.caller(token) is None
+        if unknown:
+            self._rate.check(_address(scope))
+        if asks_store and not self._policy.no_auth and (unknown or self._keyring.stale):
+            await run_in_threadpool(self._keyring.refresh)
+        required = not self._policy.no_auth and (self._keyring.in_use or not self._policy.loopback)
+        self._check_site(headers, required)
+        caller: Caller | None = ANYONE
+        if required:
+            caller = None if token is None else self._keyring.caller(token)
+        scope.setdefault("state", {}).update(caller=caller, token_required=required)
+        if not unknown:
+            self._rate.check(f"token {caller.name}" if caller and caller.name else _address(scope))
+        if role is not None and caller is None:
+            cause = "the token is unknown or revoked" if token else "this server needs a token"
+            raise Refusal(401, "unauthorized", cause, {"WWW-Authenticate": "Bearer"})
+        if role is not None and caller is not None and not caller.may(role):
+            raise Refusal(403, "forbidden", f"this needs the {role} role, and the token has {caller.role}")
+        if "\0" in path or b"%00" in scope["query_string"]:
+            raise Refusal(400, "invalid_request", "the URL contains a NUL character")
+
+    def _check_site(self, headers: dict[bytes, bytes], token_required: bool) -> None:
+        """Stops a page from another site, also one that has pointed its own name at this machine."""
+        host = headers.get(b"host", b"").decode("latin-1").lower()
+        if self._hosts or (self._policy.loopback and not token_required):
+            name = _host_name(host)
+            if not is_loopback(name) and name not in self._hosts:
+                raise Refusal(403, "foreign_host", f"the host {name!r} is not allowed: see --allowed-host")
+        if b"origin" in headers:
+            origin = headers[b"origin"].decode("latin-1").lower()
+            if origin not in (f"http://{host}", f"https://{host}"):
+                raise Refusal(403, "foreign_origin", f"requests from pages of {origin!r} are refused")
+
+    def _limited(self, headers: dict[bytes, bytes], receive: Receive) -> Receive:
+        multipart = headers.get(b"content-type", b"").lower().startswith(b"multipart/")
+        limit = self._upload_bytes if multipart else min(self._upload_bytes, MAX_JSON_BYTES)
+        received = 0
+
+        def check(size: int) -> None:
+            if size > limit:
+                raise Refusal(
+                    413, "limit_exceeded", f"the request is larger than the limit of {limit >> 20} MiB"
+                )
+
+        async def counted() -> Message:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            check(received)
+            return message
+
+        declared = headers.get(b"content-length", b"")
+        check(int(declared) if declared.isdigit() else 0)
+        return counted
+
+
+def _address(scope: Scope) -> str:
+    return f"address {scope['client'][0]}" if scope.get("client") else "address"

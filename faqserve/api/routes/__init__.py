@@ -1,0 +1,1 @@
+"""One module of routes for each resource. `faqserve.api.app` lists them."""

@@ -1,0 +1,178 @@
+"""Routes for banks."""
+
+from typing import Annotated, Any, Literal
+
+from fastapi import Depends, File, Form, Query, Request, Response, UploadFile
+
+from faqserve.api import answers, strict_json
+from faqserve.api.requests import Name
+from faqserve.api.routing import (
+    MAX_INTEGER,
+    BankName,
+    Cursor,
+    Limit,
+    LongLimit,
+    Position,
+    Version,
+    download,
+    new_router,
+    read_upload,
+    receipt_for,
+    service_of,
+)
+from faqserve.errors import SettingsError
+from faqserve.service.banks import BankUpload
+from faqserve.service.receipts import Receipt
+
+router = new_router("banks")
+
+
+def _scale(text: str) -> tuple[float, float]:
+    try:
+        low, high = map(float, text.strip("[] ").split(","))
+    except ValueError:
+        raise SettingsError(
+            f"scale is the lowest and the highest score, such as 1,10, not {text!r}"
+        ) from None
+    return low, high
+
+
+def _bank_upload(
+    history: Annotated[list[UploadFile], File(description="Tables, wide or long, or archives.")] = [],  # noqa: B006
+    questions: Annotated[
+        UploadFile | None, File(description="Ids with text, group, weight, payload.")
+    ] = None,
+    scale: Annotated[str | None, Form(description="The lowest and highest score, such as `1,10`.")] = None,
+    layout: Annotated[Literal["auto", "wide", "long"], Form()] = "auto",
+    settings: Annotated[
+        str | None, Form(description="A JSON object: task, metric, filter, few-shot.")
+    ] = None,
+    donor: Annotated[Name | None, Form(description="A bank to borrow from, by the questions' texts.")] = None,
+    embedding: Annotated[
+        Literal["tfidf", "minilm"] | None, Form(description="How texts are compared.")
+    ] = None,
+) -> BankUpload:
+    return BankUpload(
+        history=[read_upload(file) for file in history],
+        questions=None if questions is None else read_upload(questions),
+        scale=None if scale is None else _scale(scale),
+        layout=layout,
+        settings={} if settings is None else strict_json.parse_object(settings, "settings"),
+        donor=donor,
+        embedding=embedding,
+    )
+
+
+Uploaded = Annotated[BankUpload, Depends(_bank_upload)]
+
+
+def _receipt(request: Request, upload: BankUpload) -> Receipt:
+    options = [upload.scale, upload.layout, upload.settings, upload.donor, upload.embedding]
+    return receipt_for(request, *upload.history, upload.questions, options)
+
+
+@router.get("/banks", response_model=answers.Page[answers.Bank])
+def list_banks(
+    request: Request,
+    status: answers.BankStatus | None = None,
+    search: Annotated[str | None, Query(max_length=100, description="A part of the name.")] = None,
+    cursor: Cursor = None,
+    limit: Limit = 100,
+) -> Any:
+    """The latest version of each bank, by name."""
+    return service_of(request).banks.search(status=status, search=search, cursor=cursor, limit=limit)
+
+
+@router.put("/banks/{name}", status_code=202, response_model=answers.UploadedBank)
+def replace_bank(request: Request, name: BankName, upload: Uploaded) -> Any:
+    """Make a bank, or a new version from these files alone. The fit runs as a job."""
+    return service_of(request).banks.replace(name, upload, _receipt(request, upload))
+
+
+@router.post("/banks/{name}/history", status_code=202, response_model=answers.UploadedBank)
+def append_history(
+    request: Request,
+    name: BankName,
+    upload: Uploaded,
+    create: Annotated[bool, Query(description="Make the bank if there is none.")] = False,
+) -> Any:
+    """Make a new version with more models or questions. The fit runs as a job."""
+    return service_of(request).banks.append(name, upload, _receipt(request, upload), create)
+
+
+@router.post("/previews/bank", response_model=answers.BankPreview)
+def preview_bank(
+    request: Request,
+    upload: Uploaded,
+    append_to: Annotated[str | None, Query(description="Read the files as an addition to this bank.")] = None,
+) -> Any:
+    """How these files would be read. Nothing is stored."""
+    return service_of(request).banks.preview(upload, append_to)
+
+
+@router.get("/banks/{name}", response_model=answers.Bank)
+def get_bank(request: Request, name: BankName, version: Version = None) -> Any:
+    return service_of(request).banks.get(name, version)
+
+
+@router.delete("/banks/{name}", status_code=204)
+def delete_bank(request: Request, name: BankName) -> None:
+    """Delete a bank with all its versions, sessions and jobs."""
+    service_of(request).banks.delete(name)
+
+
+@router.get("/banks/{name}/versions", response_model=answers.Page[answers.Bank])
+def list_versions(
+    request: Request, name: BankName, cursor: Position = MAX_INTEGER, limit: Limit = 100
+) -> Any:
+    """The newest first."""
+    return service_of(request).banks.versions(name, cursor, limit)
+
+
+@router.get("/banks/{name}/rows", response_model=answers.CountedPage[answers.HistoryRow])
+def list_rows(
+    request: Request,
+    name: BankName,
+    version: Version = None,
+    model: Annotated[str | None, Query(description="Only the row with this name.")] = None,
+    cursor: Position = 0,
+    limit: LongLimit = 1000,
+) -> Any:
+    """The models of the history."""
+    return service_of(request).contents.rows(name, version, model=model, cursor=cursor, limit=limit)
+
+
+@router.get("/banks/{name}/questions", response_model=answers.CountedPage[answers.BankQuestion])
+def list_questions(
+    request: Request,
+    name: BankName,
+    version: Version = None,
+    group: str | None = None,
+    search: Annotated[str | None, Query(description="A part of the id or the text.")] = None,
+    order: Literal["bank", "hardest", "easiest"] = "bank",
+    cursor: Position = 0,
+    limit: LongLimit = 1000,
+) -> Any:
+    contents = service_of(request).contents
+    return contents.questions(
+        name, version, group=group, search=search, order=order, cursor=cursor, limit=limit
+    )
+
+
+@router.get(
+    "/banks/{name}/export",
+    response_class=Response,
+    responses={200: {"content": {"application/octet-stream": {}}}},
+)
+def export_bank(
+    request: Request,
+    name: BankName,
+    version: Version = None,
+    format: Literal["faqbank", "csv", "parquet"] = "faqbank",
+    part: Annotated[Literal["history", "questions"], Query(description="For CSV and Parquet.")] = "history",
+    layout: Literal["wide", "long"] = "long",
+) -> Response:
+    """The whole bank as an archive that can be uploaded again, or a part of it as a table."""
+    return download(
+        *service_of(request).contents.export(name, version, format=format, part=part, layout=layout)
+    )

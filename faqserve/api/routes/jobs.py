@@ -1,0 +1,54 @@
+"""Routes for jobs of every kind."""
+
+from typing import Any
+
+from fastapi import Request
+from fastapi.responses import HTMLResponse
+
+from faqserve.api import answers
+from faqserve.api.routing import Cursor, Limit, new_router, receipt_for, service_of
+
+router = new_router("jobs")
+
+# A report holds users' text, so it may run no script and load nothing.
+REPORT_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'self'"
+
+
+def report_response(html: bytes | str) -> HTMLResponse:
+    return HTMLResponse(html, headers={"Content-Security-Policy": REPORT_POLICY})
+
+
+@router.get("/jobs", response_model=answers.Page[answers.Job])
+def list_jobs(
+    request: Request,
+    kind: str | None = None,
+    status: answers.JobStatus | None = None,
+    bank: str | None = None,
+    cursor: Cursor = None,
+    limit: Limit = 100,
+) -> Any:
+    """The newest first, without their results."""
+    return service_of(request).jobs.search(kind=kind, status=status, bank=bank, cursor=cursor, limit=limit)
+
+
+@router.get("/jobs/{id}", response_model=answers.Job)
+def get_job(request: Request, id: str) -> Any:
+    return service_of(request).jobs.get(id)
+
+
+@router.get("/jobs/{id}/report", response_class=HTMLResponse)
+def get_report(request: Request, id: str) -> HTMLResponse:
+    """A self-contained page. Answers 409 if the job has none."""
+    return report_response(service_of(request).jobs.report(id))
+
+
+@router.post("/jobs/{id}/cancel", response_model=answers.Job)
+def cancel_job(request: Request, id: str) -> Any:
+    """A job that has ended stays as it is."""
+    return service_of(request).jobs.cancel(id, receipt_for(request))
+
+
+@router.delete("/jobs/{id}", status_code=204)
+def delete_job(request: Request, id: str) -> None:
+    """Cancel the job, and delete it with its result and report."""
+    service_of(request).jobs.delete(id)

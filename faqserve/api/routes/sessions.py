@@ -1,0 +1,125 @@
+"""Routes that start, list, read and delete sessions."""
+
+from typing import Annotated, Any, Literal
+
+from fastapi import Header, Query, Request, Response
+
+from faqserve.api import answers
+from faqserve.api.requests import EngineOptions, SessionRequest
+from faqserve.api.routing import (
+    MAX_INTEGER,
+    Cursor,
+    Limit,
+    Position,
+    Version,
+    download,
+    json_response,
+    new_router,
+    receipt_for,
+    service_of,
+)
+from faqserve.api.streams import Streams
+from faqserve.service.draws_csv import draws_csv
+from faqserve.service.limits import MAX_NAME_LENGTH, MAX_TAGS
+from faqserve.service.sessions import NewSession
+from faqserve.store.sessions import SessionFilter
+
+router = new_router("sessions")
+
+
+@router.post("/sessions", status_code=201, response_model=answers.Session)
+def create_session(request: Request, response: Response, body: SessionRequest) -> Any:
+    """Start to evaluate a model. Answers 409 while no version of the bank is ready."""
+    fields = dict(body)
+    options = {name: fields.pop(name) for name in EngineOptions.model_fields}
+    session = service_of(request).sessions.create(
+        NewSession(**fields, options=options), receipt_for(request, body)
+    )
+    response.headers["Location"] = f"/v1/sessions/{session['id']}"
+    return session
+
+
+@router.get("/sessions", response_model=answers.Page[answers.Session])
+def list_sessions(
+    request: Request,
+    bank: str | None = None,
+    bank_version: Version = None,
+    model: str | None = None,
+    status: answers.SessionStatus | None = None,
+    tag: Annotated[list[str], Query(max_length=MAX_TAGS, description="Every one must match.")] = [],  # noqa: B006
+    search: Annotated[
+        str | None, Query(max_length=MAX_NAME_LENGTH, description="A part of the model.")
+    ] = None,
+    cursor: Cursor = None,
+    limit: Limit = 100,
+) -> Any:
+    """The newest first."""
+    wanted = SessionFilter(bank, bank_version, model, status, tag, search)
+    return service_of(request).sessions.search(wanted, cursor, limit)
+
+
+@router.get("/sessions/{id}", response_model=answers.Session)
+def get_session(request: Request, id: str) -> Any:
+    return service_of(request).sessions.get(id)
+
+
+@router.delete("/sessions/{id}", status_code=204)
+def delete_session(request: Request, id: str) -> None:
+    """Delete a session and its log. A row that it added to the history stays."""
+    service_of(request).sessions.delete(id)
+
+
+@router.get(
+    "/sessions/{id}/events",
+    response_class=Response,
+    responses={
+        200: {"content": {"text/event-stream": {}}},
+        204: {"description": "The session has finished, and has no later event."},
+    },
+)
+async def stream_events(
+    request: Request,
+    id: str,
+    after: Annotated[int, Query(ge=-1, le=MAX_INTEGER, description="Start after this revision.")] = -1,
+    last_event_id: Annotated[int | None, Header(ge=-1, le=MAX_INTEGER)] = None,
+) -> Response:
+    """An event for every change of the result: `{session, revision, status, result, scores}`.
+
+    The stream ends when the session has finished.
+    """
+    streams: Streams = request.app.state.streams
+    return await streams.respond(id, after if last_event_id is None else last_event_id)
+
+
+@router.get(
+    "/sessions/{id}/draws",
+    response_model=answers.CountedPage[answers.Draw],
+    responses={200: {"content": {"text/csv": {}}}},
+)
+def list_draws(
+    request: Request,
+    id: str,
+    format: Literal["json", "csv"] = "json",
+    order: Literal["oldest", "newest"] = "oldest",
+    texts: Annotated[bool, Query(description="Include the questions' texts.")] = False,
+    cursor: Position = 0,
+    limit: Annotated[int | None, Query(ge=1, le=MAX_INTEGER, description="All, if left out.")] = None,
+) -> Response:
+    """Every draw with its score, which is all that it takes to recompute the result."""
+    sessions = service_of(request).sessions
+    draws = sessions.draws(id, cursor=cursor, limit=limit, newest_first=order == "newest", texts=texts)
+    if format == "csv":
+        return download(f"session-{id}-draws.csv", draws_csv(draws["items"]), "text/csv")
+    return json_response(draws)
+
+
+@router.get("/sessions/{id}/groups", response_model=answers.Page[answers.GroupResult])
+def list_groups(request: Request, id: str) -> Any:
+    """The result so far in each group of questions."""
+    return service_of(request).sessions.groups(id)
+
+
+@router.get("/sessions/{id}/trajectory", response_model=answers.Trajectory)
+def get_trajectory(request: Request, id: str, points: Annotated[int, Query(ge=1, le=5000)] = 400) -> Any:
+    """The result as it stood at up to `points` numbers of labels."""
+    return service_of(request).sessions.trajectory(id, points)

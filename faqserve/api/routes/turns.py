@@ -1,0 +1,43 @@
+"""Routes that move a session on: ask, tell, renew and stop."""
+
+from fastapi import Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from faqserve.api import answers
+from faqserve.api.requests import AskRequest, RenewRequest, TellRequest
+from faqserve.api.routing import json_response, new_router, receipt_for, service_of
+from faqserve.service.state import Turn
+from faqserve.service.views import View
+
+router = new_router("sessions")
+
+
+async def _take(request: Request, session_id: str, turn: Turn) -> View:
+    receipt = receipt_for(request, vars(turn))
+    return await run_in_threadpool(service_of(request).live.take_turn, session_id, turn, receipt)
+
+
+@router.post("/sessions/{id}/tell", response_model=answers.Exchange)
+async def tell(request: Request, id: str, body: TellRequest) -> Response:
+    """Give scores, and optionally ask for more questions. Any invalid entry refuses the whole request."""
+    turn = Turn(body.scores, body.baseline_scores, body.failed, body.release, ask=body.ask or 0)
+    return json_response(await _take(request, id, turn))
+
+
+@router.post("/sessions/{id}/ask", response_model=answers.Exchange)
+async def ask(request: Request, id: str, body: AskRequest | None = None) -> Response:
+    """Lease questions. None while the session is running means: wait `retry_after` seconds."""
+    body = body or AskRequest()
+    return json_response(await _take(request, id, Turn(reclaim=body.reclaim, ask=body.count)))
+
+
+@router.post("/sessions/{id}/renew", response_model=answers.Session)
+async def renew(request: Request, id: str, body: RenewRequest) -> Response:
+    """Start these questions' leases afresh."""
+    return json_response((await _take(request, id, Turn(renew=body.questions)))["session"])
+
+
+@router.post("/sessions/{id}/stop", response_model=answers.Session)
+async def stop(request: Request, id: str) -> Response:
+    """Finish by hand. The result then quotes the anytime interval. A finished session stays as it is."""
+    return json_response((await _take(request, id, Turn(stop=True)))["session"])

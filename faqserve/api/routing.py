@@ -1,0 +1,93 @@
+"""What every module of routes needs: a router, the service, receipts and uploads."""
+
+import hashlib
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi.routing import APIRoute
+from pydantic_core import to_json
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import UploadFile
+
+from faqserve.api import strict_json
+from faqserve.api.problems import Refusal
+from faqserve.banks.sources import Upload
+from faqserve.service.limits import MAX_UPLOAD_FILES
+from faqserve.service.receipts import NO_RECEIPT, Receipt
+from faqserve.service.server import Service
+
+MAX_INTEGER = 2**31 - 1
+MAX_KEY_LENGTH = 255
+_INLINE_JSON_BYTES = 100_000
+
+Limit = Annotated[int, Query(ge=1, le=1000, description="The most items on a page.")]
+LongLimit = Annotated[int, Query(ge=1, le=100_000, description="The most items on a page.")]
+Cursor = Annotated[str | None, Query(description="The `next` of the page before.")]
+Position = Annotated[int, Query(ge=0, le=MAX_INTEGER, description="The `next` of the page before.")]
+BankName = Annotated[str, Path(description="Matches `[a-z0-9][a-z0-9._-]*`.", examples=["starter"])]
+Version = Annotated[int | None, Query(ge=1, le=MAX_INTEGER, description="The latest, if left out.")]
+
+
+class _StrictRequest(Request):
+    async def json(self) -> Any:
+        body = await self.body()
+        if len(body) < _INLINE_JSON_BYTES:
+            return strict_json.parse(body)
+        return await run_in_threadpool(strict_json.parse, body)
+
+
+class _StrictRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handler = super().get_route_handler()
+
+        async def handle(request: Request) -> Response:
+            return await handler(_StrictRequest(request.scope, request.receive))
+
+        return handle
+
+
+def new_router(tag: str) -> APIRouter:
+    return APIRouter(
+        prefix="/v1",
+        tags=[tag],
+        route_class=_StrictRoute,
+        form_limits={"max_files": MAX_UPLOAD_FILES},
+        # `curl -d` and other plain clients should work. The guard is what refuses other sites' requests.
+        strict_content_type=False,
+    )
+
+
+def service_of(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+def receipt_for(request: Request, *content: object) -> Receipt:
+    """`content` is what the request asks for: uploads, pydantic models and JSON values."""
+    key = request.headers.get("idempotency-key")
+    if not key:
+        return NO_RECEIPT
+    if len(key) > MAX_KEY_LENGTH:
+        raise Refusal(422, "invalid_request", f"an Idempotency-Key has at most {MAX_KEY_LENGTH} characters")
+    parts = [
+        [part.name, hashlib.sha256(part.content).hexdigest()] if isinstance(part, Upload) else part
+        for part in content
+    ]
+    scoped_key = hashlib.blake2b(to_json([request.method, request.scope["path"], key]), digest_size=16)
+    return Receipt(scoped_key.hexdigest(), hashlib.blake2b(to_json(parts), digest_size=16).hexdigest())
+
+
+def read_upload(file: UploadFile) -> Upload:
+    return Upload((file.filename or "upload")[-500:], file.file.read())
+
+
+def json_response(answer: object, status: int = 200) -> Response:
+    """For the busiest routes, whose answers skip a second validation."""
+    return Response(to_json(answer, inf_nan_mode="null"), status, media_type="application/json")
+
+
+def download(name: str, content: bytes, media_type: str = "application/octet-stream") -> Response:
+    return Response(
+        content, media_type=media_type, headers={"Content-Disposition": f'attachment; filename="{name}"'}
+    )

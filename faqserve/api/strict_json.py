@@ -1,0 +1,66 @@
+"""JSON as the API accepts it: no repeated key, no NaN, no broken text, and not too deep."""
+
+import json
+import math
+from collections import Counter
+from typing import Any
+
+from faqserve.api.problems import Refusal
+from faqserve.service.limits import MAX_JSON_DEPTH
+
+
+def _invalid(source: str, cause: str) -> Refusal:
+    return Refusal(422, "invalid_json", f"{source}: {cause}")
+
+
+def _too_deep(source: str) -> Refusal:
+    return Refusal(
+        422, "limit_exceeded", f"{source}: nested more than {MAX_JSON_DEPTH} deep, which is the limit"
+    )
+
+
+def _check_text(text: str, path: tuple[object, ...]) -> None:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise _invalid(".".join(map(str, path)), "the text has half of a surrogate pair") from None
+
+
+def _check(value: Any, path: tuple[object, ...]) -> None:
+    if isinstance(value, str):
+        _check_text(value, path)
+    elif isinstance(value, float):
+        if not math.isfinite(value):
+            raise _invalid(".".join(map(str, path)), f"{json.dumps(value)} is not a finite number")
+    elif isinstance(value, dict | list):
+        if len(path) > MAX_JSON_DEPTH:
+            raise _too_deep(str(path[0]))
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if isinstance(key, str):
+                _check_text(key, path)
+            _check(item, (*path, key))
+
+
+def parse(content: bytes | str, source: str = "body") -> Any:
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        members = dict(pairs)
+        if len(members) < len(pairs):
+            [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+            raise _invalid(source, f"the key {key!r} comes more than once")
+        return members
+
+    try:
+        value = json.loads(content, object_pairs_hook=without_repeats)
+    except RecursionError:
+        raise _too_deep(source) from None
+    except ValueError as error:
+        raise _invalid(source, f"not valid JSON: {error}") from None
+    _check(value, (source,))
+    return value
+
+
+def parse_object(content: bytes | str, source: str) -> dict[str, Any]:
+    value = parse(content, source)
+    if not isinstance(value, dict):
+        raise _invalid(source, "must be a JSON object")
+    return value

@@ -1,0 +1,158 @@
+"""Commands that manage banks through a server."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from faqserve.cli.bank_inspect import parse_scale
+from faqserve.cli.common import (
+    DEFAULT_URL,
+    JsonOption,
+    TokenOption,
+    UrlOption,
+    print_json,
+    printable,
+    progress_bar,
+    warn,
+)
+from faqserve.errors import InputError
+from faqserve_client import Client
+from faqserve_client.transport import segment
+
+NameArgument = Annotated[str, typer.Argument(help="The bank's name.")]
+VersionOption = Annotated[int | None, typer.Option(help="The latest, if left out.")]
+
+
+def _describe(bank: dict[str, Any]) -> str:
+    size = f"{bank['models']:,} models, {bank['questions']:,} questions"
+    return f"{bank['name']} v{bank['version']}: {size}, {bank['status']}"
+
+
+def add(
+    name: NameArgument,
+    files: Annotated[list[Path] | None, typer.Argument(help="Tables of history, or exported banks.")] = None,
+    questions: Annotated[Path | None, typer.Option(help="A table of the questions.")] = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Make the new version from these files alone.")
+    ] = False,
+    scale: Annotated[
+        str | None, typer.Option(metavar="LOW,HIGH", help="The range of scores, if not 0 to 1.")
+    ] = None,
+    layout: Annotated[Literal["auto", "wide", "long"], typer.Option(help="Overrides the guess.")] = "auto",
+    borrow_from: Annotated[
+        str | None,
+        typer.Option(metavar="BANK", help="Predict from another bank's history, by question text."),
+    ] = None,
+    embedding: Annotated[
+        Literal["tfidf", "minilm"] | None, typer.Option(help="How --borrow-from compares texts.")
+    ] = None,
+    wait: Annotated[bool, typer.Option(help="Wait until the new version is fitted.")] = True,
+    url: UrlOption = DEFAULT_URL,
+    token: TokenOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Append history to a bank, which is made if it is missing."""
+    with Client(url, token) as client:
+        bank = client.add_bank(
+            name,
+            files or [],
+            questions=questions,
+            replace=replace,
+            scale=parse_scale(scale),
+            layout=layout,
+            donor=borrow_from,
+            embedding=embedding,
+            wait=False,
+        )
+        for warning in bank["warnings"]:
+            warn(warning)
+        if wait:
+            with progress_bar(f"Fitting {name}") as progress:
+                bank |= client.wait_for_bank(name, bank["version"], progress)
+    if as_json:
+        print_json(bank)
+    else:
+        print(_describe(bank))
+
+
+def list_banks(url: UrlOption = DEFAULT_URL, token: TokenOption = None, as_json: JsonOption = False) -> None:
+    """List the banks."""
+    with Client(url, token) as client:
+        banks = list(client.items("/v1/banks"))
+    if as_json:
+        print_json({"items": banks})
+        return
+    for bank in banks:
+        print(_describe(bank))
+
+
+def show(
+    name: NameArgument,
+    version: VersionOption = None,
+    url: UrlOption = DEFAULT_URL,
+    token: TokenOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show a bank and the models of its history."""
+    with Client(url, token) as client:
+        bank = client.bank(name, version)
+        rows = list(client.items(f"/v1/banks/{segment(name)}/rows", version=bank["version"]))
+    if as_json:
+        print_json(bank | {"rows": rows})
+        return
+    print(_describe(bank))
+    if bank["error"]:
+        print(bank["error"]["detail"])
+    for row in rows:
+        if row["estimate"] is not None:
+            score = f"{row['estimate']:.4f} [{row['low']:.4f}, {row['high']:.4f}] from a session"
+        elif row["mean"] is not None:
+            score = f"{row['mean']:.4f}" + ("" if row["complete"] else " on a part of the questions")
+        else:
+            score = "no score of its own"
+        print(f"  {printable(row['name'])}: {score}, {row['observed']:,} scores")
+
+
+def export(
+    name: NameArgument,
+    file: Annotated[
+        Path, typer.Argument(help="FILE.faqbank holds the whole bank; .csv and .parquet a table.")
+    ],
+    version: VersionOption = None,
+    part: Annotated[Literal["history", "questions"], typer.Option(help="Which table.")] = "history",
+    layout: Annotated[Literal["long", "wide"], typer.Option(help="The history table's layout.")] = "long",
+    url: UrlOption = DEFAULT_URL,
+    token: TokenOption = None,
+) -> None:
+    """Write a bank to a file that `bank add` reads."""
+    format = file.suffix.lower().lstrip(".")
+    if format not in ("faqbank", "csv", "parquet"):
+        raise InputError(f"{file}: the name must end in .faqbank, .csv or .parquet")
+    with Client(url, token) as client:
+        path = f"/v1/banks/{segment(name)}/export"
+        content = client.download(path, version=version, format=format, part=part, layout=layout)
+    try:
+        file.write_bytes(content)
+    except OSError as error:
+        raise InputError(f"{file}: cannot be written: {error.strerror}") from None
+
+
+def delete(
+    name: NameArgument,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
+    url: UrlOption = DEFAULT_URL,
+    token: TokenOption = None,
+) -> None:
+    """Delete a bank with all its versions and sessions, for good."""
+    with Client(url, token) as client:
+        bank = client.bank(name)
+        if not yes:
+            typer.confirm(f"Delete {_describe(bank)}, with all its sessions?", abort=True, err=True)
+        client.request("DELETE", f"/v1/banks/{segment(name)}")
+
+
+def register(bank_app: typer.Typer) -> None:
+    for command in (add, show, export, delete):
+        bank_app.command()(command)
+    bank_app.command("list")(list_banks)

@@ -1,0 +1,121 @@
+"""`faqserve demo`: a server, the starter bank, and one simulated model evaluated through HTTP."""
+
+import csv
+import sys
+import tempfile
+import threading
+import time
+import webbrowser
+from concurrent.futures import Future
+from importlib import resources
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from faqserve.cli.common import JsonOption, print_json, progress_bar
+from faqserve.cli.database import connect
+from faqserve.errors import FaqserveError
+from faqserve_client import Client, Question, Result
+
+BANK = "starter"
+WIDTH = 0.06
+CONCURRENCY = 4
+SECONDS_PER_QUESTION = 0.3
+
+
+def starter_file(part: str) -> tuple[str, bytes]:
+    name = f"starter-{part}.csv"
+    # An editable install holds only a copy from the time of installing, so a checkout goes first.
+    in_checkout = Path(__file__).parents[2] / "history" / name
+    file = in_checkout if in_checkout.is_file() else resources.files("faqserve_history") / name
+    return name, file.read_bytes()
+
+
+def _say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def _evaluate(client: Client, watched: bool, seed: int | None, as_json: bool) -> None:
+    [row] = csv.DictReader(starter_file("newcomer")[1].decode().splitlines())
+    model = row.pop("model")
+    answers = {question: float(score) for question, score in row.items() if question != "date"}
+    bank = client.add_bank(BANK, starter_file("history"), questions=starter_file("questions"), wait=False)
+    _say(f"Fitting the starter bank: {bank['questions']:,} questions, {bank['models']} simulated models.")
+    with progress_bar("Fitting") as progress:
+        client.wait_for_bank(BANK, progress=progress)
+
+    session = client.create_session(BANK, model, width=WIDTH, seed=seed, tags=["demo"])
+    page = f"{client.url}/#/sessions/{session.id}"
+    _say(f"Evaluating a new simulated model until its interval is {WIDTH} wide: {page}")
+    if watched and sys.stdout.isatty():
+        # A text browser would take over the terminal, and block until it is closed.
+        threading.Thread(target=webbrowser.open, args=(page,), daemon=True).start()
+
+    def score(question: Question) -> float:
+        time.sleep(SECONDS_PER_QUESTION if watched else 0)
+        return answers[question.id]
+
+    result = client.evaluate(session_id=session.id, score=score, concurrency=CONCURRENCY if watched else 1)
+    truth = sum(answers.values()) / len(answers)
+    if as_json:
+        print_json({"url": page, "true_score": truth, "questions": len(answers), "result": result.to_dict()})
+    else:
+        _print_outcome(result, truth, len(answers))
+    sys.stdout.flush()
+
+
+def _print_outcome(result: Result, truth: float, questions: int) -> None:
+    place = (
+        "inside the interval" if result.low <= truth <= result.high else "outside, as in about 1 run of 20"
+    )
+    estimate = "none" if result.estimate is None else f"{result.estimate:.3f}"
+    print(f"Estimate    {estimate}, {result.level:.0%} interval [{result.low:.3f}, {result.high:.3f}]")
+    print(f"True score  {truth:.3f} on all {questions:,} questions (simulated): {place}")
+    print(f"Labels      {result.scored:,}, where a random sample needs about {result.random_labels:,}")
+
+
+def demo(
+    exit: Annotated[
+        bool, typer.Option("--exit", help="Run at full speed, and stop the server at the end.")
+    ] = False,
+    port: Annotated[int | None, typer.Option(min=0, max=65535, help="8000 if it is free, else any.")] = None,
+    seed: Annotated[int | None, typer.Option(min=0, help="The session's seed. Random if left out.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Start a server and evaluate a simulated model live. Nothing is kept."""
+    _say("Starting a server on a temporary database.")
+    from faqserve.api import serving
+    from faqserve.api.guard import AccessPolicy
+    from faqserve.api.observing import configure_logging
+    from faqserve.service.server import Service
+
+    configure_logging("warning", as_json=False)
+    try:
+        listener = serving.listen("127.0.0.1", (0 if exit else 8000) if port is None else port)
+    except FaqserveError:
+        if port is not None:
+            raise
+        listener = serving.listen("127.0.0.1", 0)
+    url = serving.url_of(listener)
+    outcome: Future[None] = Future()
+    with listener, tempfile.TemporaryDirectory(prefix="faqserve-demo-") as folder:
+        server = serving.make_server(Service(connect(None, Path(folder))), AccessPolicy())
+
+        def drive() -> None:
+            try:
+                with Client(url) as client:
+                    _evaluate(client, not exit, seed, as_json)
+                outcome.set_result(None)
+            except Exception as error:
+                outcome.set_exception(error)
+            if exit or outcome.exception():
+                server.should_exit = True
+            else:
+                _say(f"Still serving at {url}. Press Ctrl-C to stop.")
+
+        # The server takes the main thread, where signals arrive.
+        threading.Thread(target=drive, daemon=True).start()
+        serving.run(server, listener)
+    if outcome.done():
+        outcome.result()

@@ -1,0 +1,96 @@
+"""Access tokens and their roles."""
+
+import hashlib
+import secrets
+import time
+from dataclasses import dataclass
+
+from faqserve.errors import InputError
+from faqserve.service.errors import NotFoundError
+from faqserve.service.views import View, timestamp
+from faqserve.store import tokens
+from faqserve.store.database import Database
+from faqserve.store.tokens import TokenRecord
+
+ROLES = ("read", "evaluate", "admin")
+"""Each role may do all that the ones before it may."""
+
+
+@dataclass(frozen=True)
+class Caller:
+    name: str | None
+    role: str
+
+    def may(self, role: str) -> bool:
+        return ROLES.index(self.role) >= ROLES.index(role)
+
+
+ANYONE = Caller(None, "admin")
+
+
+def _digest(token: str) -> str:
+    # A token has 256 random bits, so a slow hash would add nothing.
+    return hashlib.sha256(token.encode()).hexdigest()
+
+
+def create_token(database: Database, name: str, role: str) -> str:
+    if role not in ROLES:
+        raise InputError(f"{role!r} is no role: choose from {', '.join(ROLES)}")
+    if not name.strip() or not name.isprintable():
+        raise InputError("a token needs a name of printable characters")
+    token = f"faq_{secrets.token_urlsafe(32)}"
+    with database.exclusive() as connection:
+        if any(record.name == name and record.revoked_at is None for record in tokens.every(connection)):
+            raise InputError(f"a token named {name!r} exists: revoke it, or choose another name")
+        tokens.add(connection, TokenRecord(_digest(token), name, role, time.time()))
+    return token
+
+
+def revoke_token(database: Database, name: str) -> None:
+    with database.write() as connection:
+        if not tokens.revoke(connection, name, time.time()):
+            raise NotFoundError(f"there is no active token named {name!r}")
+
+
+def list_tokens(database: Database) -> list[View]:
+    with database.read() as connection:
+        return [
+            {
+                "name": record.name,
+                "role": record.role,
+                "created_at": timestamp(record.created_at),
+                "revoked_at": timestamp(record.revoked_at),
+            }
+            for record in tokens.every(connection)
+        ]
+
+
+class Keyring:
+    """The tokens as they were at most a second ago, so that a request costs no query."""
+
+    FRESH_SECONDS = 1.0
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.refresh()
+
+    @property
+    def stale(self) -> bool:
+        return time.monotonic() - self._read_at > self.FRESH_SECONDS
+
+    @property
+    def has_active_tokens(self) -> bool:
+        return bool(self._callers)
+
+    def refresh(self) -> None:
+        with self._database.read() as connection:
+            records = tokens.every(connection)
+        self._callers = {
+            record.digest: Caller(record.name, record.role) for record in records if record.revoked_at is None
+        }
+        # Revoked tokens count, or revoking the last one would open the server to everyone.
+        self.in_use = bool(records)
+        self._read_at = time.monotonic()
+
+    def caller(self, token: str) -> Caller | None:
+        return self._callers.get(_digest(token))

@@ -1,0 +1,58 @@
+"""Starting the batch analyses, and previewing their tables."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from faqserve.banks.sources import Upload
+from faqserve.banks.tables import read_table
+from faqserve.errors import SettingsError
+from faqserve.service.errors import NotFoundError
+from faqserve.service.jobs.queue import Jobs
+from faqserve.service.receipts import NO_RECEIPT, Receipt
+from faqserve.service.views import View, describe_errors
+
+PREVIEW_ROWS = 20
+PREVIEW_COLUMNS = 500
+PREVIEW_CHARACTERS = 200
+
+
+def _analyses() -> Mapping[str, Any]:
+    # Late, because the analyses bring in libraries that a server for sessions alone never needs.
+    from faqserve.analyses.kinds import ANALYSES
+
+    return ANALYSES
+
+
+def list_analyses() -> View:
+    items = [{"kind": kind, "options": one.options.model_json_schema()} for kind, one in _analyses().items()]
+    return {"items": items, "next": None}
+
+
+def start_analysis(
+    jobs: Jobs, kind: str, data: Upload, options: Mapping[str, Any], receipt: Receipt = NO_RECEIPT
+) -> View:
+    analyses = _analyses()
+    if kind not in analyses:
+        raise NotFoundError(f"there is no analysis {kind!r}: choose from {', '.join(analyses)}")
+    try:
+        analyses[kind].options.model_validate(options)
+    except ValidationError as error:
+        raise SettingsError(describe_errors(error.errors(), "options")) from None
+    job_options = {"analysis": kind, "file": data.name, "options": options}
+    return jobs.submit(kind, data.name, job_options, {"data": data.content}, receipt=receipt)
+
+
+def preview_table(data: Upload) -> View:
+    table = read_table(data)
+    top = table.take(np.arange(min(len(table), PREVIEW_ROWS)))
+    columns = [top.texts(name) for name in table.columns[:PREVIEW_COLUMNS]]
+    return {
+        "columns": list(table.columns),
+        "rows": [[cell[:PREVIEW_CHARACTERS] for cell in row] for row in zip(*columns, strict=True)],
+        "total": len(table),
+        "format": dict(table.format),
+        "warnings": list(table.warnings),
+    }

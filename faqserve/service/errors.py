@@ -1,0 +1,42 @@
+"""The errors that only a server has. The API gives each class its HTTP status."""
+
+from faqserve.errors import FaqserveError, InputError
+
+
+class NotFoundError(InputError):
+    code = "not_found"
+
+
+class UnknownBankError(NotFoundError):
+    code = "unknown_bank"
+
+
+class UnknownSessionError(NotFoundError):
+    code = "unknown_session"
+
+    def __init__(self, session_id: str) -> None:
+        super().__init__(f"there is no session {session_id!r}")
+
+
+class UnknownJobError(NotFoundError):
+    code = "unknown_job"
+
+
+class ConflictError(InputError):
+    """The request is well formed, but the thing that it names is in the wrong state for it."""
+
+    code = "conflict"
+
+
+class BankNotReadyError(ConflictError):
+    code = "bank_not_ready"
+
+
+class KeyReusedError(InputError):
+    code = "idempotency_key_reused"
+
+
+class BusyError(FaqserveError):
+    """A limit on concurrent work is reached. The same request may succeed later."""
+
+    code = "busy"

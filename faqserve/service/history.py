@@ -1,0 +1,97 @@
+"""Finished sessions become rows of their bank's history."""
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from faqserve.banks.bank import Bank, HistoryRow
+from faqserve.banks.merging import append_rows
+from faqserve.service.banks import Banks
+from faqserve.service.errors import BusyError, NotFoundError
+from faqserve.service.live import LiveSessions
+from faqserve.service.shelf import Shelf
+from faqserve.service.state import State
+from faqserve.service.views import timestamp
+from faqserve.store import sessions
+from faqserve.store.database import Database, DuplicateError
+
+log = logging.getLogger("faqserve.history")
+
+QUIET_SECONDS = 1.0
+"""Scores that were in flight at the finish get this long to arrive."""
+
+
+def _still_valid(old: Bank, new: Bank, scores: Mapping[str, float]) -> dict[str, float]:
+    """The scores in [0, 1], on questions that the bank still has. It may have been replaced meanwhile."""
+    if old.scale != new.scale or any(new.settings.get(name) != value for name, value in old.settings.items()):
+        return {}
+    kept = {}
+    for question, score in scores.items():
+        position = new.question_positions.get(question)
+        text = old.questions[old.question_positions[question]].text
+        if position is not None and text in (None, new.questions[position].text):
+            kept[question] = min(max(old.scale.to_unit(score), 0.0), 1.0)
+    return kept
+
+
+def _rows(state: State, bank: Bank, taken: set[str]) -> Iterator[tuple[HistoryRow, dict[str, float]]]:
+    record, engine = state.record, state.engine
+    baseline = record.settings["baseline"]
+    # A paired session's result is a difference, which is neither model's score.
+    result = {} if baseline else {name: record.result[name] for name in ("estimate", "low", "high")}
+    info = {
+        "session": record.id,
+        "bank_version": str(record.bank_version),
+        "average": record.settings["average"],
+    }
+    date = (timestamp(record.finished_at) or "")[:10]
+    for name, told in ((record.model, engine.scores), (baseline, engine.baseline_scores)):
+        scores = _still_valid(engine.fitted.bank, bank, told)
+        if scores:
+            while name in taken:
+                name = f"{name} ({record.id[-6:]})"
+            taken.add(name)
+            yield HistoryRow(name, date, info, "session", **result), scores
+
+
+class HistoryKeeper:
+    def __init__(self, database: Database, banks: Banks, shelf: Shelf, live: LiveSessions) -> None:
+        self._database = database
+        self._banks = banks
+        self._shelf = shelf
+        self._live = live
+
+    def add_waiting_sessions(self) -> None:
+        with self._database.read() as connection:
+            waiting = sessions.waiting_for_history(connection, time.time() - QUIET_SECONDS)
+        by_bank = defaultdict(list)
+        for record in waiting:
+            by_bank[record.bank].append(record.id)
+        for name, session_ids in by_bank.items():
+            try:
+                self._add(name, session_ids)
+            except (DuplicateError, NotFoundError, BusyError) as error:
+                log.info("sessions wait to join history", extra={"bank": name, "cause": str(error)})
+
+    def _add(self, name: str, session_ids: Sequence[str]) -> None:
+        latest = self._banks.version(name)
+        if latest.status == "fitting":
+            # Sessions gather while a fit runs, and then share one version and one refit.
+            return
+        bank = self._shelf.bank(latest.id)
+        taken = set(bank.row_positions)
+        states = map(self._live.current, session_ids)
+        joining = [
+            (state.record, list(_rows(state, bank, taken)))
+            for state in states
+            if state.record.history_status == "waiting"
+        ]
+        rows = [row for _, own_rows in joining for row in own_rows]
+        draft = self._banks.draft(name, append_rows(bank, rows), "sessions", latest) if rows else None
+        with self._database.write() as connection:
+            version = self._banks.store(connection, draft).version if draft else None
+            for record, own_rows in joining:
+                outcome = ("added", version) if own_rows else ("skipped", None)
+                if not sessions.settle_history(connection, record, *outcome):
+                    raise DuplicateError(f"session {record.id} changed meanwhile")

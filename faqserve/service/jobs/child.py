@@ -1,0 +1,65 @@
+"""A job's process: reads a task on standard input, and writes progress and the outcome to standard output."""
+
+import os
+import pickle
+import signal
+import sys
+import threading
+import traceback
+from pkgutil import resolve_name
+from typing import BinaryIO
+
+from faqserve.errors import FaqserveError
+from faqserve.progress import Progress
+from faqserve.service.jobs.work import Failure, Output, Task
+
+
+def perform(task: Task, progress: Progress) -> Output | Failure:
+    try:
+        output: Output = resolve_name(task.function)(task.options, task.inputs, progress)
+    except FaqserveError as error:
+        return Failure(error.code, str(error))
+    except MemoryError:
+        return Failure("out_of_memory", "the job ran out of memory")
+    except Exception as error:
+        traceback.print_exc()
+        return Failure("internal_error", f"the job failed with {type(error).__name__}: see the server's log")
+    return output
+
+
+def _exit_with_parent(lifeline: int) -> None:
+    """The pipe closes however the parent ends. Take along any workers that the job has started."""
+    os.read(lifeline, 1)
+    if sys.platform != "win32":
+        os.killpg(os.getpid(), signal.SIGKILL)
+    os._exit(1)
+
+
+def _take_pipes() -> tuple[int, BinaryIO]:
+    """Move the pipes off the standard streams, where a stray print or read would break the protocol."""
+    incoming, outgoing = os.dup(0), os.dup(1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    return incoming, os.fdopen(outgoing, "wb")
+
+
+def main() -> None:
+    if sys.platform != "win32":
+        # Requests come first.
+        os.nice(19)
+    incoming, outgoing = _take_pipes()
+    with os.fdopen(incoming, "rb", closefd=False) as pipe:
+        task = pickle.load(pipe)
+    threading.Thread(target=_exit_with_parent, args=(incoming,), daemon=True).start()
+    writing = threading.Lock()
+
+    def send(message: object) -> None:
+        with writing:
+            pickle.dump(message, outgoing)
+            outgoing.flush()
+
+    send(perform(task, lambda fraction, step: send((float(fraction), step))))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,27 @@
+"""The job that fits a version of a bank, and the stored form of what it makes."""
+
+import io
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from faqserve.adaptive.fitting import FittedBank, fit
+from faqserve.banks.archive import load_bank
+from faqserve.banks.bank import Bank
+from faqserve.progress import Progress
+from faqserve.service.jobs.work import Output
+
+
+def run(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress: Progress) -> Output:
+    progress(0.0, "loading the bank")
+    donor = load_bank(inputs["donor"]) if "donor" in inputs else None
+    fitted = fit(load_bank(inputs["bank"]), donor=donor, embedding=options["embedding"], progress=progress)
+    arrays = io.BytesIO()
+    np.savez(arrays, allow_pickle=False, **fitted.to_arrays())
+    return Output(fitted.summary, files={"arrays": arrays.getvalue()})
+
+
+def load_fitted(bank: Bank, arrays: bytes) -> FittedBank:
+    with np.load(io.BytesIO(arrays), allow_pickle=False) as stored:
+        return FittedBank.from_arrays(bank, dict(stored))

@@ -1,0 +1,38 @@
+"""The kinds of job. To add one, write its function, list it here, and call `Jobs.submit`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from sqlalchemy import Connection
+
+from faqserve.service.jobs.work import Failure, Output
+from faqserve.store import banks, blobs
+from faqserve.store.jobs import JobRow
+
+
+@dataclass(frozen=True)
+class JobKind:
+    function: str
+    """`module:name` of a function `(options, inputs, progress) -> Output`, imported in the job's process."""
+    on_end: Callable[[Connection, JobRow, Output | Failure], None] | None = None
+    """Runs in the transaction that ends the job, however it ends."""
+
+
+def _store_fit(connection: Connection, job: JobRow, outcome: Output | Failure) -> None:
+    version_id, _ = job.inputs["bank"]
+    if isinstance(outcome, Failure):
+        error = {"code": outcome.code, "detail": outcome.detail}
+        banks.end_fit(connection, version_id, status="failed", error=error)
+    elif banks.end_fit(connection, version_id, status="ready", summary=outcome.result):
+        blobs.put(connection, version_id, "arrays", outcome.files["arrays"])
+
+
+_ANALYSIS = JobKind("faqserve.service.jobs.analysis:run")
+
+KINDS = {
+    "fit": JobKind("faqserve.service.jobs.fit:run", _store_fit),
+    "compare": _ANALYSIS,
+    "factorial": _ANALYSIS,
+    "error-budget": _ANALYSIS,
+    "dependence": _ANALYSIS,
+}

@@ -1,0 +1,43 @@
+"""What passes between the runner and a job's process. The process never sees the database."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from faqserve.progress import Progress
+
+
+@dataclass(frozen=True)
+class Task:
+    function: str
+    """`module:name` of a function `(options, inputs, progress) -> Output`."""
+    options: Mapping[str, Any]
+    inputs: Mapping[str, bytes]
+
+
+@dataclass(frozen=True)
+class Output:
+    result: Mapping[str, Any]
+    """JSON."""
+    report: str | None = None
+    """A self-contained HTML page."""
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    """For the kind's `on_end` to store."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    code: str
+    detail: str
+    transient: bool = False
+    """The machinery failed rather than the work, so another attempt may succeed."""
+
+
+CANCELLED = Failure("cancelled", "the job was cancelled")
+
+
+class Executor(Protocol):
+    def run(self, task: Task, progress: Progress, cancelled: Callable[[], bool]) -> Output | Failure:
+        """Do the task, and give up soon after `cancelled()` turns true."""
+
+    def close(self) -> None: ...

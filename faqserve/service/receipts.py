@@ -1,0 +1,62 @@
+"""Idempotency: a request's answer is committed with its effect, and a repeat gets that answer."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from sqlalchemy import Connection
+
+from faqserve.service.errors import KeyReusedError
+from faqserve.service.limits import REPLY_SECONDS
+from faqserve.service.views import View
+from faqserve.store import replies
+from faqserve.store.database import Database, DuplicateError
+
+
+@dataclass(frozen=True)
+class Receipt:
+    key: str | None = None
+    """The caller's key together with the route. Without one, nothing is remembered."""
+    fingerprint: str = ""
+    """A hash of the request's content."""
+
+    def earlier_answer(self, connection: Connection) -> View | None:
+        reply = None if self.key is None else replies.find(connection, self.key)
+        if reply is None:
+            return None
+        if reply.fingerprint != self.fingerprint:
+            raise KeyReusedError("this Idempotency-Key came with a different request before: use a new key")
+        answer: View = reply.body
+        return answer
+
+    def keep(self, connection: Connection, answer: View) -> View:
+        """Store the answer, in the transaction that holds the request's effect."""
+        if self.key is not None:
+            replies.add(connection, self.key, self.fingerprint, answer, time.time())
+        return answer
+
+
+NO_RECEIPT = Receipt()
+
+
+def once(database: Database, receipt: Receipt, action: Callable[[], View], attempts: int = 10) -> View:
+    """Run an action that calls `receipt.keep`, unless it has run. Tries again when it loses a race."""
+    while True:
+        with database.read() as connection:
+            answer = receipt.earlier_answer(connection)
+        if answer is not None:
+            return answer
+        try:
+            return action()
+        except DuplicateError:
+            attempts -= 1
+            if attempts == 0:
+                raise
+
+
+def forget_old_replies(database: Database) -> None:
+    # Small transactions, because on SQLite each one holds up every session.
+    batch = removed = 500
+    while removed == batch:
+        with database.write() as connection:
+            removed = replies.remove_older(connection, time.time() - REPLY_SECONDS, batch)

@@ -1,0 +1,90 @@
+"""One replica's use cases, put together, and the work that it does between requests."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+from sqlalchemy import select
+
+from faqserve.service.access import Keyring
+from faqserve.service.banks import Banks
+from faqserve.service.contents import Contents
+from faqserve.service.history import HistoryKeeper
+from faqserve.service.jobs.process import ProcessExecutor
+from faqserve.service.jobs.queue import Jobs
+from faqserve.service.jobs.runner import Runner
+from faqserve.service.jobs.work import Executor
+from faqserve.service.limits import Limits
+from faqserve.service.live import LiveSessions
+from faqserve.service.receipts import forget_old_replies
+from faqserve.service.sessions import Sessions
+from faqserve.service.shelf import Shelf
+from faqserve.store import jobs, sessions
+from faqserve.store.database import Database, StoreUnavailableError
+
+log = logging.getLogger("faqserve.service")
+
+IDLE_SESSION_SECONDS = 600
+
+
+class Service:
+    def __init__(self, database: Database, limits: Limits | None = None, executor: Executor | None = None):
+        self.database = database
+        self.limits = limits = limits or Limits()
+        self.keyring = Keyring(database)
+        self.jobs = Jobs(database, limits.max_queued_jobs)
+        self.shelf = Shelf(database, limits.cached_banks)
+        self.banks = Banks(database, self.shelf, self.jobs)
+        self.contents = Contents(self.banks, self.shelf)
+        self.live = LiveSessions(database, self.shelf, limits.cached_sessions)
+        self.sessions = Sessions(database, self.banks, self.shelf, self.live)
+        self.history = HistoryKeeper(database, self.banks, self.shelf, self.live)
+        self._runner = Runner(database, executor or ProcessExecutor(), limits.job_workers)
+        self._closing = threading.Event()
+        self._threads: list[threading.Thread] = []
+
+    def start(self) -> None:
+        self._repeat(self._runner.start_due_jobs, 0.5, self.jobs.submitted)
+        self._repeat(self.history.add_waiting_sessions, 0.5)
+        self._repeat(lambda: self.live.forget(time.monotonic() - IDLE_SESSION_SECONDS), 5)
+        self._repeat(lambda: forget_old_replies(self.database), 60)
+
+    def _repeat(
+        self, chore: Callable[[], None], seconds: float, sooner: threading.Event | None = None
+    ) -> None:
+        def loop() -> None:
+            while not self._closing.is_set():
+                try:
+                    chore()
+                except StoreUnavailableError as error:
+                    log.warning("background work waits", extra={"cause": str(error)})
+                    self._closing.wait(1)
+                except Exception:
+                    log.exception("background work failed")
+                    self._closing.wait(5)
+                if (sooner or self._closing).wait(seconds) and sooner:
+                    sooner.clear()
+
+        self._threads.append(threading.Thread(target=loop, name="chore", daemon=True))
+        self._threads[-1].start()
+
+    def check_ready(self) -> None:
+        with self.database.read() as connection:
+            connection.execute(select(1))
+
+    def counts(self) -> dict[str, dict[str, int]]:
+        """Sessions and jobs by status, over all replicas."""
+        with self.database.read() as connection:
+            return {
+                "sessions": sessions.count_by_status(connection),
+                "jobs": jobs.count_by_status(connection),
+            }
+
+    def close(self) -> None:
+        self._closing.set()
+        self.jobs.submitted.set()
+        for thread in self._threads:
+            thread.join(timeout=5)
+        self._runner.close()
+        self.database.close()

@@ -1,0 +1,27 @@
+"""Files in the database, where any replica can read them. Each belongs to a version, session or job."""
+
+from collections.abc import Iterable
+
+from sqlalchemy import Connection, Select, delete, insert, select
+
+from faqserve.store.tables import blobs
+
+# Both databases refuse a single value of about 1 GB.
+PART_BYTES = 8 << 20
+
+
+def put(connection: Connection, owner: str, name: str, content: bytes) -> None:
+    for part, start in enumerate(range(0, max(len(content), 1), PART_BYTES)):
+        values = {"owner": owner, "name": name, "part": part, "content": content[start : start + PART_BYTES]}
+        connection.execute(insert(blobs), values)
+
+
+def get(connection: Connection, owner: str, name: str) -> bytes | None:
+    query = select(blobs.c.content).where(blobs.c.owner == owner, blobs.c.name == name).order_by(blobs.c.part)
+    parts = connection.scalars(query).all()
+    return b"".join(parts) if parts else None
+
+
+def remove(connection: Connection, owners: Iterable[str] | Select[str], name: str | None = None) -> None:
+    statement = delete(blobs).where(blobs.c.owner.in_(owners))
+    connection.execute(statement if name is None else statement.where(blobs.c.name == name))

@@ -1,0 +1,172 @@
+"""The schema as the queries see it. A change here needs a migration, and a test compares the two.
+
+Times are seconds since the epoch. Ids begin with their time of creation, so they order and page a list.
+"""
+
+import secrets
+import time
+from typing import Any
+
+from pydantic_core import from_json, to_json
+from sqlalchemy import (
+    Boolean,
+    Column,
+    Dialect,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+    UniqueConstraint,
+)
+
+
+def new_id() -> str:
+    return f"{time.time_ns() // 1000:013x}{secrets.token_hex(6)}"
+
+
+class JsonText(TypeDecorator[Any]):
+    """JSON kept as text, which both databases hand back exactly, whatever characters it holds."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
+        return None if value is None else to_json(value, inf_nan_mode="constants").decode()
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
+        return None if value is None else from_json(value)
+
+
+metadata = MetaData()
+
+blobs = Table(
+    "blobs",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("part", Integer, primary_key=True),
+    Column("content", LargeBinary, nullable=False),
+)
+
+banks = Table(
+    "banks",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("latest_version", Integer, nullable=False),
+)
+
+versions = Table(
+    "versions",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("bank", Text, ForeignKey("banks.name", ondelete="CASCADE"), nullable=False),
+    Column("version", Integer, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("change", Text, nullable=False),
+    Column("digest", Text, nullable=False),
+    Column("models", Integer, nullable=False),
+    Column("questions", Integer, nullable=False),
+    Column("observed", Integer, nullable=False),
+    Column("scale", JsonText, nullable=False),
+    Column("settings", JsonText, nullable=False),
+    Column("donor", Text),
+    Column("embedding", Text, nullable=False),
+    Column("job", Text, nullable=False),
+    Column("summary", JsonText),
+    Column("error", JsonText),
+    Column("created_at", Double, nullable=False),
+    UniqueConstraint("bank", "version", name="versions_by_bank"),
+)
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("version_id", Text, ForeignKey("versions.id", ondelete="CASCADE"), nullable=False),
+    Column("bank", Text, nullable=False),
+    Column("bank_version", Integer, nullable=False),
+    Column("model", Text, nullable=False),
+    Column("engine_version", Integer, nullable=False),
+    # What answers show. The engine's own settings can hold a number per question, and are a blob.
+    Column("settings", JsonText, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("revision", Integer, nullable=False),
+    Column("result", JsonText, nullable=False),
+    Column("leases", JsonText, nullable=False),
+    Column("history_status", Text),
+    Column("history_version", Integer),
+    Column("created_at", Double, nullable=False),
+    Column("updated_at", Double, nullable=False),
+    Column("finished_at", Double),
+    Index("sessions_by_bank", "bank", "id"),
+    Index("sessions_by_version", "version_id"),
+    Index("sessions_by_history_status", "history_status"),
+)
+
+session_tags = Table(
+    "session_tags",
+    metadata,
+    Column("session", Text, ForeignKey("sessions.id", ondelete="CASCADE"), primary_key=True),
+    Column("tag", Text, primary_key=True),
+)
+
+# A session's log: one row for each request that drew, scored or stopped. Rows are never changed.
+steps = Table(
+    "steps",
+    metadata,
+    Column("session", Text, ForeignKey("sessions.id", ondelete="CASCADE"), primary_key=True),
+    Column("revision", Integer, primary_key=True),
+    Column("draws", JsonText, nullable=False),
+    Column("scores", JsonText, nullable=False),
+    Column("baseline_scores", JsonText, nullable=False),
+    Column("stopped", Boolean, nullable=False),
+    # Null when the step left the result as it was. The others are the event stream.
+    Column("result", JsonText),
+)
+
+replies = Table(
+    "replies",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("fingerprint", Text, nullable=False),
+    Column("body", JsonText, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Index("replies_by_age", "created_at"),
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("kind", Text, nullable=False),
+    Column("bank", Text),
+    Column("title", Text, nullable=False),
+    Column("options", JsonText, nullable=False),
+    Column("inputs", JsonText, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("progress", Double, nullable=False),
+    Column("step", Text, nullable=False),
+    Column("error", JsonText),
+    Column("has_report", Boolean, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    # Names one attempt, so that a runner that was given up for dead cannot write over its successor.
+    Column("claim", Text),
+    Column("created_at", Double, nullable=False),
+    Column("updated_at", Double, nullable=False),
+    Index("jobs_by_status", "status"),
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("role", Text, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("revoked_at", Double),
+)
