@@ -4,6 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from faqserve.adaptive.backtesting.findings import Backtest as Backtest
+    from faqserve.adaptive.backtesting.planner import plan as plan
+    from faqserve.adaptive.backtesting.runner import backtest as backtest
     from faqserve.adaptive.fitting import FittedBank as FittedBank
     from faqserve.adaptive.fitting import fit as fit
     from faqserve.adaptive.results import Result as Result
@@ -15,13 +18,16 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that a command pays only for the libraries that it needs.
 _MODULE_OF = {
+    "Backtest": "faqserve.adaptive.backtesting.findings",
     "Bank": "faqserve.banks.bank",
     "FaqserveError": "faqserve.errors",
     "FittedBank": "faqserve.adaptive.fitting",
     "InputError": "faqserve.errors",
     "Result": "faqserve.adaptive.results",
     "Session": "faqserve.adaptive.session",
+    "backtest": "faqserve.adaptive.backtesting.runner",
     "fit": "faqserve.adaptive.fitting",
+    "plan": "faqserve.adaptive.backtesting.planner",
     "read_bank": "faqserve.banks.reading",
 }
 

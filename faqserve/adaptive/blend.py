@@ -13,7 +13,7 @@ from faqserve.banks.bank import Bank
 from faqserve.progress import Progress, silent
 
 LABEL_COUNTS = (3, 12, 48, 192)
-_USUAL = (0.0, 0.7, 0.3)
+_USUAL_MIXTURE = 0.3
 _FOLDS = 4
 _ROWS_TO_TRY = 64
 _FEWEST_ROWS = 8
@@ -28,8 +28,11 @@ class Blend:
     """An intercept and the weights of the two logits, for each of `LABEL_COUNTS`."""
 
     @classmethod
-    def usual(cls) -> "Blend":
-        return cls(np.tile(_USUAL, (len(LABEL_COUNTS), 1)))
+    def usual(cls, bank: Bank) -> "Blend":
+        """For a history with nothing to tune on. Rows that are mostly holes add little to their factors."""
+        sizes = bank.cells.row_sizes
+        mixture = _USUAL_MIXTURE * float(sizes @ sizes) / max(int(sizes.sum()) * len(bank.questions), 1)
+        return cls(np.tile([0.0, 1 - mixture, mixture], (len(LABEL_COUNTS), 1)))
 
     def logits(self, resemblance: Resemblance) -> Floats:
         place = np.interp(np.log(max(resemblance.seen, 1)), np.log(LABEL_COUNTS), range(len(LABEL_COUNTS)))
@@ -42,7 +45,7 @@ def tune_blend(bank: Bank, selection: Selection, progress: Progress = silent) ->
     # A session's row is no random sample of the bank, so it cannot stand in for a new model.
     usable = np.array([row.origin == "file" for row in bank.rows]) & (bank.cells.row_sizes > 1.5 * LABEL_COUNTS[-1])
     if usable.sum() < _FEWEST_ROWS:
-        return Blend.usual()
+        return Blend.usual(bank)
     random = np.random.default_rng(0)
     tried = random.permutation(np.flatnonzero(usable))[:_ROWS_TO_TRY]
     refits = len(bank.cells.values) <= _MOST_CELLS_TO_REFIT
@@ -59,7 +62,7 @@ def tune_blend(bank: Bank, selection: Selection, progress: Progress = silent) ->
                 resemblance = resemblance.after(columns[order[:count]], scores[order[:count]])
                 sample.append(np.column_stack([resemblance.blend_features()[columns[checked]], scores[checked]]))
     # The prior is firm because the cells of one row are far from independent.
-    prior = Normal.independent(list(_USUAL), [0.02, 0.05, 0.05])
+    prior = Normal.independent(Blend.usual(bank).table[0].tolist(), [0.02, 0.05, 0.05])
     tables = map(np.vstack, samples)
     return Blend(np.array([posterior(prior, table[:, :-1], table[:, -1]).mean for table in tables]))
 

@@ -42,8 +42,10 @@ class History:
         # Few models say little of how far the next may lie from them.
         few = 1 / (1 + len(models))
         extra = [_EXTRA_LEVEL_VARIANCE + 2.5 * few, _EXTRA_SLOPE_VARIANCE + 0.2 * few]
+        # Factors that were fitted on this bank's own scores already tell its groups apart.
+        group_variance = 0.03 + 0.4 * few if rank and own_rows else 0.2
         self.extra_variance = np.concatenate(
-            [extra, uncertainty[:rank] + 1e-4, np.full(offsets.shape[1], 0.03 + 0.4 * few if factors.rank else 0.3)]
+            [extra, uncertainty[:rank] + 1e-4, np.full(offsets.shape[1], group_variance)]
         )
         self.relatives, self.answers = _filled_rows(bank if own_rows else bank.with_rows([]), models, questions)
 

@@ -1,0 +1,88 @@
+"""Models that history misleads about, and a harness that makes life hard. The tests use these too."""
+
+import heapq
+
+import numpy as np
+
+from faqserve import Session
+from faqserve.adaptive.random_sample import random_sample_error, random_sample_width
+from faqserve.adaptive.replay import Replay
+
+_LOSSES = (1, 2, 10)
+HOSTILE_KINDS = (
+    "shuffled",
+    "inverted",
+    "50% of errors fixed",
+    "96% of errors fixed",
+    *(f"copy, {lost}% lost{naming}" for naming in ("", ", named") for lost in _LOSSES),
+)
+
+
+def hostile_model(kind, scores, history, random):
+    """Simulated scores of this kind, and the parent to name. The kind "real" is `scores` themselves."""
+    if kind == "real":
+        return scores, None
+    if kind == "shuffled":
+        return random.permutation(scores), None
+    if kind == "inverted":
+        return 1 - scores, None
+    chosen = random.random(len(scores)) < int(kind.removeprefix("copy, ").partition("%")[0]) / 100
+    if kind.endswith("fixed"):
+        return np.where(chosen, 1.0, scores), None
+    parent = int(random.integers(len(history.rows)))
+    copied = np.nan_to_num(history.dense_row(parent))
+    return np.where(chosen, 0.0, copied), history.rows[parent].name if kind.endswith("named") else None
+
+
+def flipped(scores, share, random):
+    """A simulated child that differs on exactly this share of the answers."""
+    places = random.permutation(len(scores))[: round(share * len(scores))]
+    child = scores.copy()
+    child[places] = 1 - child[places]
+    return child
+
+
+def covers(low, high, truth):
+    return low - 1e-9 <= truth <= high + 1e-9
+
+
+def run_with_slow_wrong_answers(replay, scores, random, in_flight=64):
+    """Keeps questions in flight until the session finishes. A wrong answer takes five times as long."""
+    session, positions = replay.session, replay.session.fitted.bank.question_positions
+    now, due = 0.0, []
+    while not session.finished:
+        for question in session.ask(in_flight - len(due)):
+            heapq.heappush(due, (now + random.exponential(5 - 4 * scores[positions[question]]), question))
+        if due:
+            now, question = heapq.heappop(due)
+            replay.tell([question])
+
+
+def coverage_trial(fitted, scores, random, labels, width, **settings):
+    """Whether the truth is covered at each number of `labels`, at a width stop, and by the anytime interval."""
+    replay = Replay(Session(fitted, seed=int(random.integers(2**48)), **settings), scores)
+    covered, always = [], True
+    for count in labels:
+        replay.run(until=count, lag=0.1)
+        result = replay.session.result
+        covered.append(covers(result.low, result.high, replay.truth))
+        # The anytime interval only ever shrinks, so it covers now only if it has at every step before.
+        always &= covers(result.anytime_low, result.anytime_high, replay.truth)
+    replay = Replay(Session(fitted, width=width, seed=int(random.integers(2**48)), **settings), scores)
+    run_with_slow_wrong_answers(replay, scores, random)
+    return [*covered, covers(*replay.session.log.tally.fixed_interval(), replay.truth), always]
+
+
+def gains(fitted, models, labels, seed=0, lag=1 / 32):
+    """The gain and the width gain at each number of `labels`, over pairs of scores and session settings."""
+    ours, theirs = [], []
+    for number, (scores, settings) in enumerate(models):
+        replay = Replay(Session(fitted, seed=seed + number, **settings), scores)
+        shares = np.full(len(scores), 1 / len(scores))
+        for count in labels:
+            replay.run(until=count, lag=lag)
+            low, high = replay.session.log.tally.fixed_interval()
+            ours.append((replay.standard_error(), high - low))
+            theirs.append((random_sample_error(shares, scores, count), random_sample_width(shares, scores, count, 0.95)))
+    ours, theirs = (np.reshape(values, (-1, len(labels), 2)).mean(axis=0) for values in (ours, theirs))
+    return np.square(theirs / ours).T
