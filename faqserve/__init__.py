@@ -11,6 +11,12 @@ if TYPE_CHECKING:
     from faqserve.adaptive.fitting import fit as fit
     from faqserve.adaptive.results import Result as Result
     from faqserve.adaptive.session import Session as Session
+    from faqserve.analyses.compare.analysis import compare as compare
+    from faqserve.analyses.compare.running import compare_llms as compare_llms
+    from faqserve.analyses.dependence.analysis import dependence as dependence
+    from faqserve.analyses.error_budget.analysis import error_budget as error_budget
+    from faqserve.analyses.factorial.analysis import factorial as factorial
+    from faqserve.analyses.factorial.plan import factorial_plan as factorial_plan
     from faqserve.banks.bank import Bank as Bank
     from faqserve.banks.reading import read_bank as read_bank
     from faqserve.errors import FaqserveError as FaqserveError
@@ -26,6 +32,12 @@ _MODULE_OF = {
     "Result": "faqserve.adaptive.results",
     "Session": "faqserve.adaptive.session",
     "backtest": "faqserve.adaptive.backtesting.runner",
+    "compare": "faqserve.analyses.compare.analysis",
+    "compare_llms": "faqserve.analyses.compare.running",
+    "dependence": "faqserve.analyses.dependence.analysis",
+    "error_budget": "faqserve.analyses.error_budget.analysis",
+    "factorial": "faqserve.analyses.factorial.analysis",
+    "factorial_plan": "faqserve.analyses.factorial.plan",
     "fit": "faqserve.adaptive.fitting",
     "plan": "faqserve.adaptive.backtesting.planner",
     "read_bank": "faqserve.banks.reading",

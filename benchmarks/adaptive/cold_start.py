@@ -15,16 +15,23 @@ def main():
     options = parser(__doc__)
     options.add_argument("--embeddings", default="tfidf,minilm")
     arguments = options.parse_args()
-    split = split_bank(real_bank(arguments, "mmlu-pro", questions=arguments.data / "banks" / "mmlu-pro-questions.parquet"))
+    split = split_bank(
+        real_bank(arguments, "mmlu-pro", questions=arguments.data / "banks" / "mmlu-pro-questions.parquet")
+    )
     row("Held-out categories", "Embedding", "Gain at 2.5 / 10 / 25 %")
     for fold in range(FOLDS):
         held_out = split.history.group_numbers % FOLDS == fold
-        donor, bank = with_questions(split.history, ~held_out), with_questions(split.history, held_out).with_rows([])
+        donor, bank = (
+            with_questions(split.history, ~held_out),
+            with_questions(split.history, held_out).with_rows([]),
+        )
         budgets = [round(share * held_out.sum()) for share in (0.025, 0.1, 0.25)]
         models = [(scores, {}) for scores in np.tile(split.scores[:, held_out], (REPEATS, 1))]
         row(", ".join(bank.group_names), "no donor", gains(faqserve.fit(bank), models, budgets)[0])
         for embedding in arguments.embeddings.split(","):
-            row("", embedding, gains(faqserve.fit(bank, donor=donor, embedding=embedding), models, budgets)[0])
+            row(
+                "", embedding, gains(faqserve.fit(bank, donor=donor, embedding=embedding), models, budgets)[0]
+            )
 
 
 if __name__ == "__main__":

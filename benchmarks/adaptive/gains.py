@@ -14,7 +14,16 @@ def main():
     options.add_argument("--runs", type=int, default=960, help="of the default method, for each bank")
     options.add_argument("--peers", default="paper,coin-flip,sequential")
     arguments = options.parse_args()
-    row("Bank", "Method", f"Width gain at {COUNTS}", "Coverage", f"Gain at {COUNTS}", f"Gain at {SHARES}", "± at most", "Over uniform")
+    row(
+        "Bank",
+        "Method",
+        f"Width gain at {COUNTS}",
+        "Coverage",
+        f"Gain at {COUNTS}",
+        f"Gain at {SHARES}",
+        "± at most",
+        "Over uniform",
+    )
     for name in arguments.banks:
         bank = real_bank(arguments, name)
         split = split_bank(bank)
@@ -24,9 +33,13 @@ def main():
             if not methods:
                 continue
             workers = arguments.workers if arguments.workers > 0 else None
-            found = faqserve.backtest(bank, budgets=[*shares, *COUNTS], methods=methods, repeats=times, width=0.2, workers=workers)
+            found = faqserve.backtest(
+                bank, budgets=[*shares, *COUNTS], methods=methods, repeats=times, width=0.2, workers=workers
+            )
             for method in dict.fromkeys(result.method for result in found.results):
-                counted, shared = ([found.result(method, budget) for budget in budgets] for budgets in (COUNTS, shares))
+                counted, shared = (
+                    [found.result(method, budget) for budget in budgets] for budgets in (COUNTS, shares)
+                )
                 row(
                     name,
                     method,

@@ -31,19 +31,36 @@ def main():
 
     def show(name, outcomes, *more):
         rates = [f"{100 * rate:.1f}" for rate in outcomes.mean(axis=0)]
-        row(name, len(outcomes), rates[:-2], *rates[-2:], f"{100 * np.sqrt(0.95 * 0.05 / len(outcomes)):.1f}", *more)
+        row(
+            name,
+            len(outcomes),
+            rates[:-2],
+            *rates[-2:],
+            f"{100 * np.sqrt(0.95 * 0.05 / len(outcomes)):.1f}",
+            *more,
+        )
 
     for number, name in enumerate(arguments.banks):
         split = split_bank(real_bank(arguments, name))
         fitted = faqserve.fit(split.history)
         real, *others = Parallel(arguments.workers)(
-            delayed(trials)(fitted, split.scores, kind, arguments.hostile_runs if place else arguments.runs, (number, place))
+            delayed(trials)(
+                fitted,
+                split.scores,
+                kind,
+                arguments.hostile_runs if place else arguments.runs,
+                (number, place),
+            )
             for place, kind in enumerate(kinds)
         )
         show(name, real)
         hostile.append(others)
     for kind, by_bank in zip(HOSTILE_KINDS, np.swapaxes(hostile, 0, 1), strict=True):
-        show(kind, np.concatenate(by_bank), f"lowest cell of any one bank {100 * by_bank.mean(axis=1).min():.1f}")
+        show(
+            kind,
+            np.concatenate(by_bank),
+            f"lowest cell of any one bank {100 * by_bank.mean(axis=1).min():.1f}",
+        )
 
 
 if __name__ == "__main__":

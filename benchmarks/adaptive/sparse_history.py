@@ -25,7 +25,9 @@ def best_paper_gains(fitted, models):
     by_part = []
     for part in (0.05, 0.25, 0.75):
         tuned = replace(fitted, paper=replace(model, policies=((1, PaperPolicy(uniform_part=part)),)))
-        by_part.append(gains(tuned, [(scores, {"method": "paper"}) for scores in models], BUDGETS, lag=0.1)[0])
+        by_part.append(
+            gains(tuned, [(scores, {"method": "paper"}) for scores in models], BUDGETS, lag=0.1)[0]
+        )
     return [max(column) for column in zip(*by_part, strict=True)]
 
 
@@ -51,7 +53,9 @@ def main():
     row("Observed", f"Gain at {BUDGETS} labels", "Paper's method", f"After {FED_BACK} sessions")
     for share in map(float, arguments.observed.split(",")):
         fitted = faqserve.fit(thinned(history, share, seed=0))
-        before, after = (gains(fit, models, BUDGETS, lag=0.1)[0] for fit in (fitted, with_sessions(fitted, fed_back)))
+        before, after = (
+            gains(fit, models, BUDGETS, lag=0.1)[0] for fit in (fitted, with_sessions(fitted, fed_back))
+        )
         row(f"{share:.1%}", before, best_paper_gains(fitted, tried), after)
 
 

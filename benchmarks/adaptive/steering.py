@@ -30,7 +30,14 @@ def costs(name, split, fitted, blank, random):
     parents = [(scores, {"parent": bank.rows[random.integers(len(bank.rows))].name}) for scores in models]
     useless = [(scores, {"hints": as_hints(bank, random.permutation(scores))}) for scores in models]
     shuffled = gain(fitted, [(random.permutation(scores), {}) for scores in models])
-    row(name, shuffled, unfitted, gain(fitted, parents) / plain, gain(fitted, useless) / plain, gain(blank, useless) / unfitted)
+    row(
+        name,
+        shuffled,
+        unfitted,
+        gain(fitted, parents) / plain,
+        gain(fitted, useless) / plain,
+        gain(blank, useless) / unfitted,
+    )
 
 
 def parent(split, fitted, random):
@@ -40,7 +47,13 @@ def parent(split, fitted, random):
         rows = random.integers(len(bank.rows), size=2 * RUNS).tolist()
         children = [(flipped(bank.dense_row(i), share, random), {"parent": bank.rows[i].name}) for i in rows]
         gain, width_gain = gains(fitted, children, [budget, 300])
-        row(f"child that differs on {share:.0%}", f"gain at {budget} labels", gain[0], "width gain at 300", width_gain[1])
+        row(
+            f"child that differs on {share:.0%}",
+            f"gain at {budget} labels",
+            gain[0],
+            "width gain at 300",
+            width_gain[1],
+        )
 
 
 def series(split, fitted, random, steps=8, width=0.05):
@@ -51,14 +64,21 @@ def series(split, fitted, random, steps=8, width=0.05):
         previous = None
         for step in range(steps):
             for chained, named in enumerate((None, previous)):
-                replay = Replay(faqserve.Session(fitted, width=width, parent=named, seed=int(random.integers(2**48))), scores)
+                replay = Replay(
+                    faqserve.Session(fitted, width=width, parent=named, seed=int(random.integers(2**48))),
+                    scores,
+                )
                 replay.run(lag=0.05)
                 labels[chained, step] += replay.session.result.scored / len(starts)
             result = replay.session.result
             hits.append(covers(result.low, result.high, replay.truth))
             previous, scores = replay.session, flipped(scores, 0.02, random)
     row(f"labels for width {width}, no parent", labels[0].round().astype(int))
-    row("each the parent of the next", labels[1].round().astype(int), f"coverage {np.mean(hits):.1%} of {len(hits)}")
+    row(
+        "each the parent of the next",
+        labels[1].round().astype(int),
+        f"coverage {np.mean(hits):.1%} of {len(hits)}",
+    )
 
 
 def hints(split, blank, random, width=0.06):
@@ -68,14 +88,18 @@ def hints(split, blank, random, width=0.06):
     ours, theirs = [], []
     for scores in cycle(split.scores):
         guesses = flipped(scores, 0.1, random)
-        session = faqserve.Session(blank, width=width, hints=as_hints(blank.bank, guesses), seed=int(random.integers(2**48)))
+        session = faqserve.Session(
+            blank, width=width, hints=as_hints(blank.bank, guesses), seed=int(random.integers(2**48))
+        )
         replay = Replay(session, scores)
         replay.run()
         ours.append((session.result.labels, covers(session.result.low, session.result.high, replay.truth)))
         order = random.permutation(len(scores))
         for count in range(30, len(scores) + 5, 5):
             # Giving it the hints of the whole bank as the unlabelled set is its narrower choice.
-            low, high = np.ravel(ppi_mean_ci(scores[order[:count]], guesses[order[:count]], guesses, alpha=0.05))
+            low, high = np.ravel(
+                ppi_mean_ci(scores[order[:count]], guesses[order[:count]], guesses, alpha=0.05)
+            )
             if high - low <= width:
                 break
         theirs.append((min(count, len(scores)), covers(low, high, replay.truth)))
@@ -89,10 +113,14 @@ def pairing(split, fitted, random, width=0.06):
     for name, share in (("differ on 5 %", 0.05), ("differ on 15 %", 0.15), ("unrelated", None)):
         paired, apart, hits = [], [], []
         for first in cycle(split.scores):
-            second = flipped(first, share, random) if share else split.scores[random.integers(len(split.scores))]
+            second = (
+                flipped(first, share, random) if share else split.scores[random.integers(len(split.scores))]
+            )
             seeds = random.integers(2**48, size=3).tolist()
             replays = [
-                Replay(faqserve.Session(fitted, width=width, baseline="second", seed=seeds[0]), first, second),
+                Replay(
+                    faqserve.Session(fitted, width=width, baseline="second", seed=seeds[0]), first, second
+                ),
                 Replay(faqserve.Session(fitted, width=width / np.sqrt(2), seed=seeds[1]), first),
                 Replay(faqserve.Session(fitted, width=width / np.sqrt(2), seed=seeds[2]), second),
             ]
@@ -102,7 +130,14 @@ def pairing(split, fitted, random, width=0.06):
             paired.append(2 * together.labels)
             apart.append(sum(result.labels for result in alone))
             hits.append(covers(together.low, together.high, replays[0].truth))
-        row(name, "paired", round(np.mean(paired)), "two sessions", round(np.mean(apart)), f"coverage {np.mean(hits):.1%} of {len(hits)}")
+        row(
+            name,
+            "paired",
+            round(np.mean(paired)),
+            "two sessions",
+            round(np.mean(apart)),
+            f"coverage {np.mean(hits):.1%} of {len(hits)}",
+        )
 
 
 def main():

@@ -59,7 +59,7 @@ def run_with_slow_wrong_answers(replay, scores, random, in_flight=64):
 
 
 def coverage_trial(fitted, scores, random, labels, width, **settings):
-    """Whether the truth is covered at each number of `labels`, at a width stop, and by the anytime interval."""
+    """Whether the truth is covered at each of `labels`, at a width stop, and by the anytime interval."""
     replay = Replay(Session(fitted, seed=int(random.integers(2**48)), **settings), scores)
     covered, always = [], True
     for count in labels:
@@ -83,6 +83,8 @@ def gains(fitted, models, labels, seed=0, lag=1 / 32):
             replay.run(until=count, lag=lag)
             low, high = replay.session.log.tally.fixed_interval()
             ours.append((replay.standard_error(), high - low))
-            theirs.append((random_sample_error(shares, scores, count), random_sample_width(shares, scores, count, 0.95)))
+            theirs.append(
+                (random_sample_error(shares, scores, count), random_sample_width(shares, scores, count, 0.95))
+            )
     ours, theirs = (np.reshape(values, (-1, len(labels), 2)).mean(axis=0) for values in (ours, theirs))
     return np.square(theirs / ours).T

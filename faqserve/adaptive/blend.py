@@ -43,7 +43,9 @@ class Blend:
 
 def tune_blend(bank: Bank, selection: Selection, progress: Progress = silent) -> Blend:
     # A session's row is no random sample of the bank, so it cannot stand in for a new model.
-    usable = np.array([row.origin == "file" for row in bank.rows]) & (bank.cells.row_sizes > 1.5 * LABEL_COUNTS[-1])
+    usable = np.array([row.origin == "file" for row in bank.rows]) & (
+        bank.cells.row_sizes > 1.5 * LABEL_COUNTS[-1]
+    )
     if usable.sum() < _FEWEST_ROWS:
         return Blend.usual(bank)
     random = np.random.default_rng(0)
@@ -60,7 +62,9 @@ def tune_blend(bank: Bank, selection: Selection, progress: Progress = silent) ->
             resemblance, checked = start, order[LABEL_COUNTS[-1] :][:_CHECKED_PER_ROW]
             for sample, count in zip(samples, LABEL_COUNTS, strict=True):
                 resemblance = resemblance.after(columns[order[:count]], scores[order[:count]])
-                sample.append(np.column_stack([resemblance.blend_features()[columns[checked]], scores[checked]]))
+                sample.append(
+                    np.column_stack([resemblance.blend_features()[columns[checked]], scores[checked]])
+                )
     # The prior is firm because the cells of one row are far from independent.
     prior = Normal.independent(Blend.usual(bank).table[0].tolist(), [0.02, 0.05, 0.05])
     tables = map(np.vstack, samples)

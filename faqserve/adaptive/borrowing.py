@@ -28,7 +28,9 @@ def check_donor(bank: Bank, donor: Bank) -> None:
     if not any(question.text for question in bank.questions):
         raise SettingsError("a bank can borrow only if its questions have texts: give a questions file")
     if _teachers(donor).sum() < _FEWEST_DONOR_QUESTIONS:
-        raise SettingsError(f"the donor needs at least {_FEWEST_DONOR_QUESTIONS} questions with a text and history")
+        raise SettingsError(
+            f"the donor needs at least {_FEWEST_DONOR_QUESTIONS} questions with a text and history"
+        )
 
 
 def _teachers(donor: Bank) -> Mask:
@@ -37,7 +39,9 @@ def _teachers(donor: Bank) -> Mask:
     return teachers
 
 
-def borrowed_factors(bank: Bank, donor: Bank, factors: Factors, embedding: str, progress: Progress) -> Factors:
+def borrowed_factors(
+    bank: Bank, donor: Bank, factors: Factors, embedding: str, progress: Progress
+) -> Factors:
     """Predicts each donor model's chance on the new questions by ridge regression, then factors that table.
 
     Chances are predicted rather than logits, so that what the text cannot tell is averaged over properly.
@@ -95,7 +99,9 @@ def _leaves(payload: Any) -> Iterator[str]:
 
 def _terms(texts: Sequence[str], longest: int) -> Any:
     """TF-IDF with punctuation kept and digits made alike: formulas and long numbers mark hard questions."""
-    counter = TfidfVectorizer(sublinear_tf=True, min_df=2, token_pattern=rf"{WORD}|[^\w\s]", ngram_range=(1, longest))
+    counter = TfidfVectorizer(
+        sublinear_tf=True, min_df=2, token_pattern=rf"{WORD}|[^\w\s]", ngram_range=(1, longest)
+    )
     try:
         return counter.fit_transform([re.sub(r"\d", "0", text) for text in texts])
     except ValueError:
@@ -106,6 +112,10 @@ def _terms(texts: Sequence[str], longest: int) -> Any:
 def _shape(texts: Sequence[str]) -> Any:
     """Length and make-up, which carry over between subjects better than words do."""
     patterns = (r"(?s).", r"\d+", r"\d", r"[^\w\s]", r"\s", r"[A-Z]")
-    counts = np.array([[len(re.findall(pattern, text)) for pattern in patterns] for text in texts], dtype=float)
+    counts = np.array(
+        [[len(re.findall(pattern, text)) for pattern in patterns] for text in texts], dtype=float
+    )
     measures = np.hstack([np.log1p(counts[:, :2]), counts[:, 2:] / (counts[:, :1] + 1)])
-    return sparse.csr_array(np.clip((measures - measures.mean(axis=0)) / (measures.std(axis=0) + 1e-9), -3, 3))
+    return sparse.csr_array(
+        np.clip((measures - measures.mean(axis=0)) / (measures.std(axis=0) + 1e-9), -3, 3)
+    )

@@ -22,9 +22,9 @@ Label = tuple[float, ...]
 
 class Drawer(Protocol):
     urn: Urn | None
-    """What the latest draw was made from. A backtest, which knows all scores, gets exact variances from it."""
+    """What the latest draw was made from. A backtest gets exact variances from it."""
     first_index: int | None
-    """The draw that took the urn's first question; each later one takes the next. None if draws are put back."""
+    """The draw that took the urn's first question; the next takes the next. None with replacement."""
 
     def draw(self, draws: Sequence[Draw], labels: Sequence[Label]) -> Draw:
         """The next draw after `draws`, of which the first have these labels."""

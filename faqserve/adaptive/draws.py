@@ -49,7 +49,10 @@ class Draw:
     """Only the first draw on each basis has these. They stand for the later ones too."""
 
     def to_dict(self) -> dict[str, Any]:
-        return {**vars(self), "groups": self.groups and {name: list(row) for name, row in self.groups.items()}}
+        return {
+            **vars(self),
+            "groups": self.groups and {name: list(row) for name, row in self.groups.items()},
+        }
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Draw":

@@ -64,7 +64,11 @@ class Ensemble:
     def _opinions(self) -> Floats:
         logits, mixture = self._history_logits, self.resemblance.mixture
         blended = sigmoid(logits)
-        opinions = [blended, blended if mixture is None else mixture, np.full(len(logits), mean_so_far(self.scores))]
+        opinions = [
+            blended,
+            blended if mixture is None else mixture,
+            np.full(len(logits), mean_so_far(self.scores)),
+        ]
         opinions += [guide.chances(logits, self.asked, self.foreseen, self.scores) for guide in self.guides]
         return np.array(opinions)
 
@@ -75,7 +79,9 @@ class Ensemble:
 
     def after(self, asked: Integers, scores: Floats) -> "Ensemble":
         scores, new = scores[:, 0], slice(len(self.scores), None)
-        evidence = log_likelihood(self._opinions[:, asked[new]], scores[new]).sum(axis=1) / dispersion_of(scores)
+        evidence = log_likelihood(self._opinions[:, asked[new]], scores[new]).sum(axis=1) / dispersion_of(
+            scores
+        )
         trust = self.trust * np.exp(evidence - evidence.max())
         trust = (1 - _FORGIVENESS) * trust / trust.sum() + _FORGIVENESS * _first_trust(self.guides)
         foreseen = np.concatenate([self.foreseen, self._history_logits[asked[new]]])

@@ -19,7 +19,7 @@ _ABILITY_PENALTY = 0.3
 
 @dataclass(frozen=True, eq=False)
 class Factors:
-    """logit P(model i gets question j right) = centre + abilities[i] + easiness[j] + models[i]·questions[j]."""
+    """Model i's logit on question j is centre + abilities[i] + easiness[j] + models[i]·questions[j]."""
 
     centre: float
     abilities: Floats

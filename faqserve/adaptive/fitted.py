@@ -79,7 +79,11 @@ class FittedBank:
         factors = Factors(float(arrays["centre"]), *(arrays[field.name] for field in fields(Factors)[1:]))
         paper = None
         if "paper_questions" in arrays:
-            policies = tuple((int(row[0]), PaperPolicy(*row[1:])) for row in arrays["paper_policies"].tolist())
-            paper = PaperModel(arrays["paper_questions"], arrays["paper_mean"], arrays["paper_covariance"], policies)
+            policies = tuple(
+                (int(row[0]), PaperPolicy(*row[1:])) for row in arrays["paper_policies"].tolist()
+            )
+            paper = PaperModel(
+                arrays["paper_questions"], arrays["paper_mean"], arrays["paper_covariance"], policies
+            )
         blend, penalty = Blend(arrays["blend"]), float(arrays["penalty"])
         return cls(bank, factors, arrays["uncertainty"], blend, penalty, bool(arrays["borrowed"]), paper)

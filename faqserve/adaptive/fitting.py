@@ -62,4 +62,6 @@ def _borrow(bank: Bank, donor: Bank, embedding: str, progress: Progress) -> Fitt
     check_donor(bank, donor)
     selection = select_factors(donor.cells, len(donor.questions), progress=portion(progress, 0, 0.3))
     factors = borrowed_factors(bank, donor, selection.factors, embedding, portion(progress, 0.3, 1))
-    return FittedBank(bank, factors, np.zeros(factors.rank), Blend.usual(bank), selection.penalty.factors, borrowed=True)
+    return FittedBank(
+        bank, factors, np.zeros(factors.rank), Blend.usual(bank), selection.penalty.factors, borrowed=True
+    )

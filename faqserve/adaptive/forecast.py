@@ -29,5 +29,5 @@ class Predictor(Protocol):
     def forecast(self) -> Forecast: ...
 
     def after(self, asked: Integers, scores: Floats) -> "Predictor":
-        """The predictor that has seen these labels: all so far, in draw order, with a column for each model."""
+        """The predictor that has seen these labels: all so far, in draw order, a column for each model."""
         ...

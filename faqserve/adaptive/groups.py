@@ -48,7 +48,9 @@ class GroupTally:
         terms = (expected + inside * self._share / self._chance * (self._scores - self._prediction)) / size
         # Most draws miss the group, so the size of a surprise comes from what could have been drawn.
         fall, rise = fall / size, rise / size
-        added = summands(self._weight, terms, np.maximum(fall, rise), fall, rise, variance / size**2, skew / size**3)
+        added = summands(
+            self._weight, terms, np.maximum(fall, rise), fall, rise, variance / size**2, skew / size**3
+        )
         return Moments._make(float(column.sum()) for column in added)
 
     def _result(self, group: int) -> GroupResult:
@@ -66,7 +68,9 @@ class GroupTally:
             ends = fixed_interval(moments, self._settings.level, self._settings.paired)
             low, high = possible_interval(moments.mean, *ends, low, high)
             estimate = to_scale(min(max(moments.mean, low), high))
-        return GroupResult(self._bank.group_names[group], questions, labels, estimate, to_scale(low), to_scale(high))
+        return GroupResult(
+            self._bank.group_names[group], questions, labels, estimate, to_scale(low), to_scale(high)
+        )
 
 
 def _sums_before(included: Mask, values: Floats) -> Floats:

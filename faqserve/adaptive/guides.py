@@ -13,7 +13,7 @@ _DOUBT = 0.04
 
 @dataclass(frozen=True, eq=False)
 class Guide:
-    """A logistic regression of the labels on one, the history's logit, and the logit of each kind of guess."""
+    """A logistic regression of the labels on the history's logit and on that of each kind of guess."""
 
     guesses: Floats
     """A column of logits for each kind. NaN where there is no guess: the history's logit stands in."""
@@ -32,7 +32,7 @@ def _features(history_logits: Floats, guesses: Floats) -> Floats:
 
 
 def guides_for(parent: Floats | None, hints: Floats | None) -> list[Guide]:
-    """From guesses in [0, 1] with NaN for holes. Each kind gets one expert that adds history, and one without."""
+    """From guesses in [0, 1] with NaN for holes. Each kind gets an expert with history and one without."""
     guides, kinds = [], []
     for guesses, slope, trust in ((parent, 0.9, 1.0), (hints, 0.6, 0.5)):
         if guesses is not None:
@@ -41,5 +41,7 @@ def guides_for(parent: Floats | None, hints: Floats | None) -> list[Guide]:
             guides.append(Guide(logits, Normal.independent([0, 0, slope], [0.5, 0.01, 0.25]), trust))
             guides.append(Guide(logits, Normal.independent([0, 0.6, slope / 2], [0.4, 0.3, 0.3]), trust))
     if len(kinds) == 2:
-        guides.append(Guide(np.hstack(kinds), Normal.independent([0, 0.3, 0.5, 0.4], [0.4, 0.3, 0.3, 0.3]), 1.0))
+        guides.append(
+            Guide(np.hstack(kinds), Normal.independent([0, 0.3, 0.5, 0.4], [0.4, 0.3, 0.3, 0.3]), 1.0)
+        )
     return guides

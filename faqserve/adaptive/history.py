@@ -1,4 +1,4 @@
-"""Two predictions of a new model from the history: as a point in factor space, and as a mix of earlier models."""
+"""Two predictions of a new model: as a point in factor space, and as a mix of earlier models."""
 
 from dataclasses import dataclass
 
@@ -47,7 +47,9 @@ class History:
         self.extra_variance = np.concatenate(
             [extra, uncertainty[:rank] + 1e-4, np.full(offsets.shape[1], group_variance)]
         )
-        self.relatives, self.answers = _filled_rows(bank if own_rows else bank.with_rows([]), models, questions)
+        self.relatives, self.answers = _filled_rows(
+            bank if own_rows else bank.with_rows([]), models, questions
+        )
 
 
 def _group_indicators(bank: Bank) -> Floats:
@@ -88,7 +90,9 @@ class Resemblance:
     @classmethod
     def before_labels(cls, history: History) -> "Resemblance":
         nothing = np.empty(0)
-        start = cls(history, 0, np.zeros(len(history.relatives)), Normal(history.mean, nothing), nothing, None)
+        start = cls(
+            history, 0, np.zeros(len(history.relatives)), Normal(history.mean, nothing), nothing, None
+        )
         return start.after(np.empty(0, int), nothing)
 
     def after(self, asked: Integers, scores: Floats) -> "Resemblance":
@@ -103,7 +107,9 @@ class Resemblance:
         variances = np.einsum("jk,jk->j", history.features @ covariance, history.features)
         logits = history.features @ position.mean.astype(np.float32) / np.sqrt(1 + _MODERATION * variances)
         mixture = self._mixture(closeness, asked, scores) if len(closeness) else None
-        return Resemblance(history, len(scores), log_likelihoods, position, logits.astype(np.float64), mixture)
+        return Resemblance(
+            history, len(scores), log_likelihoods, position, logits.astype(np.float64), mixture
+        )
 
     def _evidence(self, asked: Integers, scores: Floats) -> Floats:
         history = self.history
@@ -124,7 +130,7 @@ class Resemblance:
         return Normal(mean, np.linalg.inv(_PRIOR_SCALE * covariance + np.diag(history.extra_variance)))
 
     def _mixture(self, closeness: Floats, asked: Integers, scores: Floats) -> Floats:
-        """EM over the weights of the closest rows, and of two models that get nothing and everything right."""
+        """EM over the weights of the closest rows, and of an all-wrong and an all-right model."""
         closest = np.argsort(-closeness, kind="stable")[:_MOST_RELATIVES]
         answers = self.history.answers[closest]
         extremes = np.array([0.002, 0.998])
@@ -135,7 +141,9 @@ class Resemblance:
             mixed = weights @ chances
             misses = (1 - scores) / (1 - mixed)
             weights *= (chances @ (scores / mixed - misses) + misses.sum()) / len(scores)
-        mixture: Floats = (weights[:-2].astype(np.float32) @ answers).astype(np.float64) + weights[-2:] @ extremes
+        mixture: Floats = (weights[:-2].astype(np.float32) @ answers).astype(np.float64) + weights[
+            -2:
+        ] @ extremes
         return mixture
 
     def blend_features(self) -> Floats:

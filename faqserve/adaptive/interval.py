@@ -13,7 +13,7 @@ Value = TypeVar("Value", float, Floats)
 # Imagined surprises that are added to the variance, since the variance is itself an estimate.
 _IMAGINED_SURPRISES = 0.35
 _IMAGINED_DISAGREEMENTS = 0.8
-# How fast the variance is taken to grow towards the long tail: Cornish and Fisher's term for a studentised mean.
+# How fast the variance grows towards the long tail. It is near Cornish and Fisher's for a studentised mean.
 _SKEW_WEIGHT = 2 / 3
 # A few terms give a poor third moment, so the predicted one counts this many times as much.
 _PREDICTED_SKEW_WEIGHT = 2.0
@@ -75,7 +75,7 @@ def summands(
 
 
 def fixed_interval(moments: Moments, level: float, paired: bool) -> tuple[float, float]:
-    """Like Wilson's interval, each end is where the variance that it implies would just explain the estimate."""
+    """As in Wilson's interval, each end uses the variance that the mean would have at that end."""
     z, variance, total = normal_quantile(level), moments.variance, moments.w
     if math.isinf(variance):
         return -math.inf, math.inf
@@ -98,7 +98,9 @@ def fixed_interval(moments: Moments, level: float, paired: bool) -> tuple[float,
         usual = z * z * slope / 2 + z * math.sqrt(variance + z * z * slope**2 / 4)
         return max(usual, unseen_rate * largest_surprise / moments.w2)
 
-    return moments.mean - half_width(-slope, moments.w2_fall), moments.mean + half_width(slope, moments.w2_rise)
+    return moments.mean - half_width(-slope, moments.w2_fall), moments.mean + half_width(
+        slope, moments.w2_rise
+    )
 
 
 def wald_interval(moments: Moments, level: float) -> tuple[float, float]:

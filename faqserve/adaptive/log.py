@@ -16,7 +16,7 @@ from faqserve.banks.bank import Bank
 
 
 class Log:
-    """The estimate uses only the draws before the first missing score: fast answers are often the right ones."""
+    """The estimate stops at the first missing score, because fast answers are often the right ones."""
 
     def __init__(self, bank: Bank, settings: Settings):
         self._bank, self._settings = bank, settings
@@ -59,7 +59,9 @@ class Log:
         to_unit = self._bank.scale.to_unit
         while len(self.labels) < len(self.draws) and not self.finished:
             draw = self.draws[len(self.labels)]
-            label = tuple([to_unit(scores[draw.question]) for scores in self.scores if draw.question in scores])
+            label = tuple(
+                [to_unit(scores[draw.question]) for scores in self.scores if draw.question in scores]
+            )
             if len(label) < len(self.scores):
                 break
             self.labels.append(label)
@@ -84,7 +86,9 @@ class Log:
     def trajectory(self, points: int) -> list[Result]:
         count = len(self.labels)
         # The interval changes fastest at the start, so the points lie closest there.
-        wanted = set(np.ceil(count * np.linspace(1, 0, max(points, 1), endpoint=False) ** 1.5).astype(int).tolist())
+        wanted = set(
+            np.ceil(count * np.linspace(1, 0, max(points, 1), endpoint=False) ** 1.5).astype(int).tolist()
+        )
         if count <= points:
             wanted = set(range(1, count + 1))
         tally, results = Tally(self._bank, self._settings), []

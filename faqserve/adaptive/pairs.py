@@ -45,7 +45,9 @@ class Pair:
         squares = differences**2
         rate = (squares.sum() + 0.25) / (count + 1)
         local_rate = (squares.sum() + 0.25) / (past_unsureness.sum() + 1)
-        evidence = log_likelihood(local_rate * past_unsureness, squares) - log_likelihood(np.array(rate), squares)
+        evidence = log_likelihood(local_rate * past_unsureness, squares) - log_likelihood(
+            np.array(rate), squares
+        )
         trust = 0.5 + 0.5 * np.tanh(evidence.sum() / 2)
         square = np.clip(rate + trust * (local_rate * unsureness - rate), 1e-4, 1)
         variance = np.maximum(square - mean**2, square / 4)

@@ -114,7 +114,13 @@ class PaperDrawer:
             chances = self._model.draw_chances(self._policy, self._shares, (self._basis + 1) / self._planned)
             self.urn = urn = Urn(np.flatnonzero(self._shares), self._shares, forecast, chances, worst=0.0)
             self._cumulative = np.cumsum(urn.propensities)
-            self._totals = (urn.expected.sum(), urn.fall.max(), urn.rise.max(), urn.variance.sum(), urn.skew.sum())
+            self._totals = (
+                urn.expected.sum(),
+                urn.fall.max(),
+                urn.rise.max(),
+                urn.variance.sum(),
+                urn.skew.sum(),
+            )
         urn, index = self.urn, len(draws)
         spot = np.random.default_rng([self._seed, index]).random() * self._cumulative[-1]
         place = int(self._cumulative.searchsorted(spot, side="right"))

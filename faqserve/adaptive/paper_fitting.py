@@ -31,7 +31,9 @@ def with_paper_model(fitted: FittedBank, budgets: Sequence[int], progress: Progr
     bank = fitted.bank
     if len(bank.cells.values) == 0:
         return fitted
-    selection = select_factors(bank.cells, len(bank.questions), intercepts=False, progress=portion(progress, 0, 0.3))
+    selection = select_factors(
+        bank.cells, len(bank.questions), intercepts=False, progress=portion(progress, 0, 0.3)
+    )
     model = PaperModel.of_factors(selection.factors.models, selection.factors.questions)
     try:
         split = split_bank(bank, most_models=_VALIDATION_MODELS)
@@ -69,7 +71,9 @@ def _best_policy(validation: FittedBank, split: Split, budget: int) -> PaperPoli
         trial = replace(validation, paper=replace(validation.paper_model, policies=((budget, policy),)))
         errors = []
         for seed, scores in enumerate(split.scores):
-            replay = Replay(Session(trial, method="paper", budget=budget, max_pending=budget, seed=seed), scores)
+            replay = Replay(
+                Session(trial, method="paper", budget=budget, max_pending=budget, seed=seed), scores
+            )
             replay.run(lag=_TUNING_LAG)
             errors.append(replay.standard_error())
         return float(np.mean(errors))

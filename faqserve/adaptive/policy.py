@@ -19,7 +19,7 @@ def propensities(forecast: Forecast, shares: Floats, unlabelled: Mask, labels: i
     floor = float(np.interp(math.log(max(labels, 1)), _LOG_LABELS, _FLOORS))
     spread = np.sqrt(forecast.variance) + 1e-9
     weights = shares * unlabelled / (shares @ unlabelled)
-    # Scales the spreads so that they average one once floored. Newton's method on a piecewise linear function.
+    # Scales the spreads so that they average one once floored, by Newton's method.
     scale = 1 / (weights @ spread)
     for _ in range(4):
         above = weights * (scale * spread > floor)

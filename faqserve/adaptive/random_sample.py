@@ -61,5 +61,7 @@ def random_sample_width(shares: Floats, scores: Floats, budget: int, level: floa
 
     chances = np.exp(hypergeom.logpmf(np.arange(budget + 1), questions, int(scores.sum()), budget))
     counts = np.flatnonzero(chances > 1e-12)
-    intervals = np.array([wilson_interval(count / budget, budget, questions, level) for count in counts.tolist()])
+    intervals = np.array(
+        [wilson_interval(count / budget, budget, questions, level) for count in counts.tolist()]
+    )
     return float(chances[counts] @ (intervals[:, 1] - intervals[:, 0]))

@@ -31,10 +31,12 @@ class Replay:
 
     def tell(self, questions: list[str]) -> None:
         positions = self._bank.question_positions
-        self.session.tell(*({question: told[positions[question]] for question in questions} for told in self._told))
+        self.session.tell(
+            *({question: told[positions[question]] for question in questions} for told in self._told)
+        )
 
     def run(self, until: int | None = None, lag: float = 1 / 32) -> None:
-        """Asks in batches of `lag` times the labels so far: nearly as good as one at a time, and far faster."""
+        """Asks in batches of `lag` times the labels so far: nearly as good as one by one, and faster."""
         session = self.session
         while not session.finished and (until is None or len(session.draws) < until):
             start = len(session.draws)

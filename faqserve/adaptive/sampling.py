@@ -1,6 +1,5 @@
 """Draws without replacement from one forecast, each with the figures that the intervals need."""
 
-
 import numpy as np
 
 from faqserve.adaptive.arrays import Floats, Integers, Mask, suffix_maxima, suffix_sums
@@ -34,7 +33,9 @@ def draw_weights(shares: Floats) -> Floats:
 class Urn:
     """The questions that a draw can take, with what each adds to the figures that a `Draw` records."""
 
-    def __init__(self, positions: Integers, shares: Floats, forecast: Forecast, propensities: Floats, worst: float):
+    def __init__(
+        self, positions: Integers, shares: Floats, forecast: Forecast, propensities: Floats, worst: float
+    ):
         self.positions = positions
         self.shares, self.propensities = shares[positions], propensities[positions]
         self.predictions = forecast.mean[positions]
@@ -62,7 +63,7 @@ class Urn:
 
 
 def figures_in_order(urn: Urn) -> Floats:
-    """A column for each draw that takes the urn's questions in order: `Draw`'s fields from `probability` on."""
+    """For draws that take the urn's questions in order, a column each: `Draw`'s `probability` to `skew`."""
     mass = suffix_sums(urn.propensities)
     return np.array(
         [

@@ -61,7 +61,9 @@ class Session:
             raise SettingsError(f"a session needs the result of fit(bank), not a {type(fitted).__name__}")
         if isinstance(parent, Session):
             known = fitted.bank.question_positions
-            parent = {question: score for question, score in parent.expected_scores().items() if question in known}
+            parent = {
+                question: score for question, score in parent.expected_scores().items() if question in known
+            }
         settings = Settings(
             # Small enough to pass through JavaScript's numbers unchanged.
             seed=secrets.randbits(48) if seed is None else seed,
@@ -128,14 +130,19 @@ class Session:
             and (settings.budget is None or len(log.draws) < settings.budget)
         )
 
-    def tell(self, scores: Mapping[str, float], baseline_scores: Mapping[str, float] | None = None) -> list[str]:
+    def tell(
+        self, scores: Mapping[str, float], baseline_scores: Mapping[str, float] | None = None
+    ) -> list[str]:
         """Records scores, and returns the ids whose earlier, different score stands.
 
         Any invalid entry refuses the whole call. Scores told after the finish never change the estimate.
         """
         if baseline_scores and not self.settings.paired:
             raise ScoreError("baseline_scores need a paired session: name a baseline when starting it")
-        told = [self._checked(scores, "the score"), self._checked(baseline_scores or {}, "the baseline's score")]
+        told = [
+            self._checked(scores, "the score"),
+            self._checked(baseline_scores or {}, "the baseline's score"),
+        ]
         conflicts = [
             question
             for earlier, new_scores in zip(self.log.scores, told, strict=False)

@@ -60,7 +60,9 @@ class Settings:
         """These settings in plain Python numbers, or an error that names the one at fault."""
         for name, choices in (("method", get_args(Method)), ("average", get_args(Average))):
             if getattr(self, name) not in choices:
-                raise SettingsError(f"{name} must be one of {', '.join(choices)}, not {getattr(self, name)!r}")
+                raise SettingsError(
+                    f"{name} must be one of {', '.join(choices)}, not {getattr(self, name)!r}"
+                )
         if self.baseline is not None and not (isinstance(self.baseline, str) and self.baseline):
             raise SettingsError(f"baseline must be a model's name, not {self.baseline!r}")
         if self.method == "paper" and self.paired:
@@ -82,7 +84,9 @@ class Settings:
             max_pending=whole_number("max_pending", self.max_pending, 1),
             level=checked_level(self.level),
             width=None if self.width is None else checked_width(self.width, scale.span),
-            threshold=None if self.threshold is None else between("threshold", self.threshold, lowest, highest),
+            threshold=None
+            if self.threshold is None
+            else between("threshold", self.threshold, lowest, highest),
             parent_scores=_guesses(bank, self.parent_scores, "the parent's score"),
             hints=_guesses(bank, self.hints, "the hint"),
         )
@@ -135,7 +139,9 @@ def checked_score(scale: Scale, question: str, value: object, what: str = "the s
     # Compared before it is converted, since a huge integer has no float. NaN fails the comparison.
     number: Any = value
     if not scale.low <= number <= scale.high:
-        raise ScoreError(f"{what} for question {question!r} is {value}, outside [{scale.low:g}, {scale.high:g}]")
+        raise ScoreError(
+            f"{what} for question {question!r} is {value}, outside [{scale.low:g}, {scale.high:g}]"
+        )
     return float(number)
 
 

@@ -40,7 +40,9 @@ def split_bank(bank: Bank, rule: SplitRule = "auto", most_models: int = 60) -> S
         first_new = next((date for date, _ in dated if date > first_new), first_new)
     by_date = len(dated) >= max(4, usable.sum() / 2) and first_new > dated[0][0]
     if rule == "date" and not by_date:
-        raise InputError("a split by date needs release dates, not all the same, for at least half of the models")
+        raise InputError(
+            "a split by date needs release dates, not all the same, for at least half of the models"
+        )
     if by_date and rule != "standard":
         held_out = [row for date, row in dated if date >= first_new]
         hidden = np.array([(row.date or "") >= first_new for row in bank.rows])
@@ -56,10 +58,14 @@ def split_bank(bank: Bank, rule: SplitRule = "auto", most_models: int = 60) -> S
 
 def split_with_test(bank: Bank, test: Bank, most_models: int = 60) -> Split:
     if shared := [row.name for row in test.rows if row.name in bank.row_positions]:
-        raise InputError(f"model {shared[0]!r} is in both the history and the test models, which would flatter us")
+        raise InputError(
+            f"model {shared[0]!r} is in both the history and the test models, which would flatter us"
+        )
     if test.scale != bank.scale:
         raise InputError("the history and the test models are on different scales")
-    return _split("test file", bank, test, np.flatnonzero([row.origin == "file" for row in test.rows])[:most_models])
+    return _split(
+        "test file", bank, test, np.flatnonzero([row.origin == "file" for row in test.rows])[:most_models]
+    )
 
 
 def _usable(bank: Bank) -> Mask:
@@ -68,7 +74,9 @@ def _usable(bank: Bank) -> Mask:
     return from_files & (bank.cells.row_sizes >= _LEAST_SHARE_OF_QUESTIONS * len(bank.questions))
 
 
-def _split(rule: Literal["date", "standard", "test file"], history: Bank, source: Bank, rows: Integers) -> Split:
+def _split(
+    rule: Literal["date", "standard", "test file"], history: Bank, source: Bank, rows: Integers
+) -> Split:
     places = np.array([source.question_positions.get(question.id, -1) for question in history.questions])
     common, models, scores = np.ones(len(places), bool), [], []
     for row in rows.tolist():
@@ -83,7 +91,13 @@ def _split(rule: Literal["date", "standard", "test file"], history: Bank, source
             f"a backtest needs a model with scores on at least {_LEAST_SHARE_OF_QUESTIONS:.0%} of the "
             "history's questions, from a file and not from a session"
         )
-    return Split(rule, with_questions(history, common), tuple(models), np.array(scores)[:, common], int((~common).sum()))
+    return Split(
+        rule,
+        with_questions(history, common),
+        tuple(models),
+        np.array(scores)[:, common],
+        int((~common).sum()),
+    )
 
 
 def with_questions(bank: Bank, kept: Mask) -> Bank:

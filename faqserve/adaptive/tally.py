@@ -215,7 +215,7 @@ class Tally:
 
 
 def possible_interval(mean: float, low: float, high: float, least: float, most: float) -> tuple[float, float]:
-    """Cuts an interval to [least, most]. Around an impossible mean it first slides in, so it keeps a width."""
+    """Cuts an interval to [least, most]. Around an impossible mean it slides in, and so keeps a width."""
     shift = _within(mean, least, most) - mean
     return max(least, low + min(shift, 0.0)), min(most, high + max(shift, 0.0))
 

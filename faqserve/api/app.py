@@ -13,7 +13,7 @@ from starlette.concurrency import run_in_threadpool
 from faqserve.api import problems
 from faqserve.api.guard import AccessPolicy, Guard, role_for
 from faqserve.api.observing import Metrics, Observer
-from faqserve.api.routes import access, analyses, banks, jobs, operations, sessions, turns
+from faqserve.api.routes import access, analyses, banks, jobs, operations, planning, sessions, turns
 from faqserve.api.streams import Streams
 from faqserve.service.server import Service
 
@@ -22,6 +22,7 @@ ROUTERS = [
     turns.router,
     sessions.router,
     banks.router,
+    planning.router,
     jobs.router,
     analyses.router,
     access.router,

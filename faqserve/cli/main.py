@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from faqserve.cli import backups, bank_inspect, banks, demo, jobs, serve, tokens
+from faqserve.cli import analyses, backtest, backups, bank_inspect, banks, demo, jobs, serve, tokens
 from faqserve.errors import FaqserveError, InputError
 from faqserve_client import session_commands
 from faqserve_client.commands import SafeExitGroup, run_app
@@ -21,6 +21,9 @@ app.command()(demo.demo)
 app.command()(serve.serve)
 bank_app.command("inspect")(bank_inspect.inspect)
 banks.register(bank_app)
+analyses.register(app)
+app.command()(backtest.backtest)
+app.command()(backtest.plan)
 app.command()(backups.backup)
 app.command()(backups.restore)
 app.add_typer(session_commands.app, name="session")

@@ -1,1 +1,1 @@
-"""Replays models whose every score is known, to measure what a method saves and whether its intervals hold."""
+"""Replays models with known scores, to measure what a method saves and whether its intervals hold."""

@@ -37,10 +37,20 @@ def historical_means(bank: Bank) -> Floats:
 
 
 def coin_flips(
-    method: str, means: Floats, shares: Floats, scores: Floats, budget: int, level: float, random: np.random.Generator
+    method: str,
+    means: Floats,
+    shares: Floats,
+    scores: Floats,
+    budget: int,
+    level: float,
+    random: np.random.Generator,
 ) -> Outcome:
     _, rule, predictor = method.split("-")
-    interest = {"uniform": np.ones(len(means)), "sqrt": np.sqrt(means * (1 - means)), "min": np.minimum(means, 1 - means)}
+    interest = {
+        "uniform": np.ones(len(means)),
+        "sqrt": np.sqrt(means * (1 - means)),
+        "min": np.minimum(means, 1 - means),
+    }
     chances = np.minimum(budget * _with_uniform_part(interest[rule], interest[rule].mean()) / len(means), 1)
     predictions = means if predictor == "mean" else np.zeros(len(means))
     return _outcome(shares, scores, predictions, chances, random.random(len(means)) < chances, level)
@@ -56,7 +66,10 @@ def sequential(
     start = 0
     while start < questions:
         ahead = slice(start, start + _LOOK_AHEAD)
-        predictions[ahead], typical = sigmoid(model.questions[ahead] @ model.mean), sigmoid(sample @ model.mean)
+        predictions[ahead], typical = (
+            sigmoid(model.questions[ahead] @ model.mean),
+            sigmoid(sample @ model.mean),
+        )
         spread = np.sqrt(predictions[ahead] * (1 - predictions[ahead]))
         usual = np.sqrt(typical * (1 - typical)).mean() + 1e-12
         chances[ahead] = np.minimum(budget * _with_uniform_part(spread, usual) / questions, 1)

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 import numpy as np
+from scipy.special import bdtr
 
 from faqserve.adaptive.arrays import Floats, Mask
 from faqserve.adaptive.backtesting.baselines import uniform_coin_error
@@ -55,7 +56,7 @@ class LabelsNeeded:
 
 @dataclass(frozen=True)
 class CoverageAudit:
-    """Coverage on a part of the models, so that a failure on the newest or the best does not hide in the mean."""
+    """Coverage on a part of the models, so that a failure on the newest or the best shows."""
 
     method: str
     budget: int
@@ -86,8 +87,14 @@ class Backtest:
     def result(self, method: str, budget: int) -> MethodResult:
         return {(result.method, result.budget): result for result in self.results}[method, budget]
 
+    def undercovers(self, result: MethodResult) -> bool:
+        """Whether so few runs covered the truth that chance is an unlikely cause (under 1 in 200)."""
+        return bool(bdtr(round(result.coverage * result.runs), result.runs, self.level) < 0.005)
+
     def to_dict(self) -> dict[str, Any]:
-        return {name: list(value) if isinstance(value, tuple) else value for name, value in asdict(self).items()}
+        return {
+            name: list(value) if isinstance(value, tuple) else value for name, value in asdict(self).items()
+        }
 
 
 def summarise(split: Split, design: Design, runs: Sequence[Run]) -> Backtest:
@@ -97,7 +104,9 @@ def summarise(split: Split, design: Design, runs: Sequence[Run]) -> Backtest:
     truths = split.scores @ shares
     results, audits = [], []
     for budget in design.budgets:
-        yardsticks = np.mean([_yardsticks(shares, scores, budget, design.level) for scores in split.scores], axis=0)
+        yardsticks = np.mean(
+            [_yardsticks(shares, scores, budget, design.level) for scores in split.scores], axis=0
+        )
         for method in design.methods:
             table = np.array([run.outcomes[method, budget] for run in runs]).reshape(models, -1, 5)
             covered = (table[..., 1] - 1e-9 <= truths[:, None]) & (truths[:, None] <= table[..., 2] + 1e-9)
@@ -169,7 +178,10 @@ def _coverage(covered: Mask) -> tuple[float, float]:
 
 def _slices(split: Split, truths: Floats) -> Iterator[tuple[Literal["accuracy", "date"], Any, Any, Mask]]:
     dates = {number: row.date for number, row in enumerate(split.models) if row.date}
-    keys: dict[Literal["accuracy", "date"], dict[int, Any]] = {"accuracy": dict(enumerate(truths.tolist())), "date": dates}
+    keys: dict[Literal["accuracy", "date"], dict[int, Any]] = {
+        "accuracy": dict(enumerate(truths.tolist())),
+        "date": dates,
+    }
     for by, values in keys.items():
         for part in np.array_split(np.array(sorted(values, key=values.__getitem__), dtype=int), _SLICES):
             if len(part):

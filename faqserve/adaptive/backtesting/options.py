@@ -38,7 +38,9 @@ def parse_methods(methods: str | Sequence[str]) -> tuple[str, ...]:
     names = [str(name).lower() for name in _items(methods)]
     for name in names or [""]:
         if name not in METHODS and name not in _METHOD_SETS:
-            raise SettingsError(f"unknown method {name!r}: choose from {', '.join([*METHODS, *_METHOD_SETS])}")
+            raise SettingsError(
+                f"unknown method {name!r}: choose from {', '.join([*METHODS, *_METHOD_SETS])}"
+            )
     return tuple(dict.fromkeys(method for name in names for method in _METHOD_SETS.get(name, (name,))))
 
 

@@ -40,8 +40,23 @@ class Plan:
     source: Literal["backtest", "random sample"]
     """Where the history has no complete row to replay, the figures are a random sample's."""
 
+    @property
+    def sentence(self) -> str:
+        start = (
+            f"A width of {self.width:g} should take about {self.median:,} of the {self.questions:,} questions"
+        )
+        if self.source == "backtest":
+            return (
+                f"{start} (from {self.low:,} to {self.high:,} for 8 models in 10). "
+                f"A random sample would take {self.random_labels:,}."
+            )
+        return (
+            f"{start} (from {self.low:,} to {self.high:,}, by the model's score). These are a random "
+            "sample's figures, because the history has no complete row to replay."
+        )
+
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return asdict(self) | {"sentence": self.sentence}
 
 
 @dataclass(frozen=True)
@@ -67,7 +82,9 @@ class Outlook:
         ]
         wanted = width / self.span * normal_quantile(_LEVEL) / normal_quantile(level)
         needs = [labels_to_reach(curve, wanted, self.questions) for curve in self.curves]
-        low, median, high = np.ceil(np.quantile(needs, [0.1, 0.5, 0.9])).astype(int).tolist() if needs else at_random
+        low, median, high = (
+            np.ceil(np.quantile(needs, [0.1, 0.5, 0.9])).astype(int).tolist() if needs else at_random
+        )
         source: Literal["backtest", "random sample"] = "backtest" if needs else "random sample"
         return Plan(width, level, low, median, high, int(np.median(at_random)), self.questions, source)
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import get_args
 
-
 from joblib import Parallel, cpu_count, delayed
 
 from faqserve.adaptive.backtesting.findings import Backtest, summarise
@@ -79,20 +78,26 @@ def backtest(
     if repeats is None:
         repeats = min(math.ceil(_USUAL_RUNS / tried), _MOST_USUAL_REPEATS)
     if whole_number("repeats", repeats, 1) * tried > MOST_RUNS:
-        raise SettingsError(f"{repeats} repeats of {tried} models are more than the limit of {MOST_RUNS:,} runs")
+        raise SettingsError(
+            f"{repeats} repeats of {tried} models are more than the limit of {MOST_RUNS:,} runs"
+        )
     workers = None if workers is None else whole_number("workers", workers, 1)
 
     fitted = fit(parts.history, progress=portion(progress, 0, 0.15))
     if {"paper", "sequential"} & set(chosen):
         tuned_at = design.budgets if "paper" in chosen else ()
         fitted = with_paper_model(fitted, tuned_at, portion(progress, 0.15, 0.35))
-    return summarise(parts, design, run_all(fitted, parts, design, repeats, workers, portion(progress, 0.35, 1)))
+    return summarise(
+        parts, design, run_all(fitted, parts, design, repeats, workers, portion(progress, 0.35, 1))
+    )
 
 
 def run_all(
     fitted: FittedBank, split: Split, design: Design, repeats: int, workers: int | None, progress: Progress
 ) -> list[Run]:
-    tasks = [(model, repeat, scores) for model, scores in enumerate(split.scores) for repeat in range(repeats)]
+    tasks = [
+        (model, repeat, scores) for model, scores in enumerate(split.scores) for repeat in range(repeats)
+    ]
     size = math.ceil(len(tasks) / max(_CHUNKS, 2 * (workers or cpu_count())))
     chunks = [tasks[start : start + size] for start in range(0, len(tasks), size)]
     runs: list[Run] = []

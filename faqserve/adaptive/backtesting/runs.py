@@ -45,7 +45,9 @@ def _run(fitted: FittedBank, design: Design, means: Floats, model: int, repeat: 
                 replay.run()
                 outcome = _outcome(replay)
             elif method == "sequential":
-                outcome = baselines.sequential(fitted.paper_model, shares, scores, budget, design.level, random)
+                outcome = baselines.sequential(
+                    fitted.paper_model, shares, scores, budget, design.level, random
+                )
             else:
                 outcome = baselines.coin_flips(method, means, shares, scores, budget, design.level, random)
             run.outcomes[method, budget] = outcome
@@ -54,7 +56,12 @@ def _run(fitted: FittedBank, design: Design, means: Floats, model: int, repeat: 
 
 
 def _replay(
-    fitted: FittedBank, design: Design, scores: Floats, method: Method, budget: int | None, random: np.random.Generator
+    fitted: FittedBank,
+    design: Design,
+    scores: Floats,
+    method: Method,
+    budget: int | None,
+    random: np.random.Generator,
 ) -> Replay:
     seed = int(random.integers(2**48))
     return Replay(Session(fitted, method=method, budget=budget, level=design.level, seed=seed), scores)
@@ -77,4 +84,6 @@ def _one_session_for_all_budgets(run: Run, replay: Replay, design: Design) -> No
 def _outcome(replay: Replay) -> Outcome:
     tally = replay.session.log.tally
     low, high = tally.fixed_interval()
-    return Outcome(min(max(tally.unclipped, low), high), low, high, replay.standard_error(), len(replay.session.scores))
+    return Outcome(
+        min(max(tally.unclipped, low), high), low, high, replay.standard_error(), len(replay.session.scores)
+    )

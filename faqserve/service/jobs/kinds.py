@@ -31,6 +31,8 @@ _ANALYSIS = JobKind("faqserve.service.jobs.analysis:run")
 
 KINDS = {
     "fit": JobKind("faqserve.service.jobs.fit:run", _store_fit),
+    "backtest": JobKind("faqserve.service.jobs.backtest:run"),
+    "outlook": JobKind("faqserve.service.jobs.backtest:run_outlook"),
     "compare": _ANALYSIS,
     "factorial": _ANALYSIS,
     "error-budget": _ANALYSIS,

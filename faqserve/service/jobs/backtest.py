@@ -1,0 +1,22 @@
+"""The jobs that replay a bank's own models: a backtest, and the outlook behind the planner."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from faqserve.adaptive.backtesting.planner import outlook
+from faqserve.adaptive.backtesting.runner import backtest
+from faqserve.banks.archive import load_bank
+from faqserve.progress import Progress, portion
+from faqserve.reports.backtest import cautions, finding, render_backtest
+from faqserve.service.jobs.work import Output
+
+
+def run(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress: Progress) -> Output:
+    found = backtest(load_bank(inputs["bank"]), **options["options"], progress=portion(progress, 0, 0.97))
+    words = {"finding": finding(found), "notes": cautions(found)}
+    return Output(found.to_dict() | words, render_backtest(found))
+
+
+def run_outlook(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress: Progress) -> Output:
+    # One process, since a form that asks for a plan should not take every core from running sessions.
+    return Output(outlook(load_bank(inputs["bank"]), workers=1, progress=progress).to_dict())
