@@ -88,7 +88,7 @@ def _holds_words(table: Table, position: int) -> bool:
     return bool(filled) and not any(map(is_number, filled))
 
 
-def _split_columns(table: Table, taken: Sequence[str | None]) -> tuple[list[str], list[str]]:
+def split_columns(table: Table, taken: Sequence[str | None]) -> tuple[list[str], list[str]]:
     """The columns of scores, and the others, which describe the rows."""
     described = {
         key(name) for name in (*headers.MODEL, *headers.MODEL_FACTS, *headers.SUMMARY, *headers.DATE)
@@ -118,7 +118,7 @@ def _read_wide(table: Table, scale: Scale, model: str | None) -> History:
         and (is_unnamed(table.columns[0]) or _holds_words(table, 0))
     ):
         model = table.columns[0]
-    questions, facts = _split_columns(table, [model, date])
+    questions, facts = split_columns(table, [model, date])
     if model is None:
         names = [f"{_stem(table)} row {row + 1}" for row in range(len(table))]
         warnings.append(f"{table.source}: no column names the models, so they are numbered")
@@ -147,7 +147,7 @@ def _read_wide(table: Table, scale: Scale, model: str | None) -> History:
 def _read_by_question(table: Table, scale: Scale, question: str) -> History:
     """A wide table turned on its side, with a column for each model."""
     ids = distinct_names(table, question, "question")
-    models, facts = _split_columns(table, [question, table.find(*headers.WEIGHT)])
+    models, facts = split_columns(table, [question, table.find(*headers.WEIGHT)])
     cells = Cells.from_dense(_unit_scores(table, models, scale).T)
     bank = Bank(tuple(map(Question, ids)), tuple(map(HistoryRow, models)), cells, scale)
     return History(

@@ -9,6 +9,7 @@ from rich.table import Table
 
 from faqserve.cli.common import JsonOption, console, print_json, warn
 from faqserve.errors import SettingsError
+from faqserve_client.commands import printable
 
 _MODELS_SHOWN = 40
 
@@ -51,7 +52,9 @@ def _show(summary: dict[str, Any]) -> None:
         for name, value in file.items():
             if name != "name" and value:
                 shown = ", ".join(value) if isinstance(value, list) else value
-                out.print(f"  {name.replace('_', ' ')}: {repr(shown) if name == 'separator' else shown}")
+                out.print(
+                    f"  {name.replace('_', ' ')}: {repr(shown) if name == 'separator' else printable(shown)}"
+                )
     models = summary["models"]
     filled = f" ({summary['observed'] / len(models) / summary['questions']:.1%} of cells)" if models else ""
     counts = f"{len(models):,} models, {summary['questions']:,} questions, {summary['observed']:,} scores"
@@ -63,7 +66,7 @@ def _show(summary: dict[str, Any]) -> None:
         table.add_column(heading, justify="right")
     for model in models[:_MODELS_SHOWN]:
         mean = "" if model["mean"] is None else f"{model['mean']:.4f}"
-        table.add_row(model["name"], f"{model['observed']:,}", mean, model["date"] or "")
+        table.add_row(printable(model["name"]), f"{model['observed']:,}", mean, model["date"] or "")
     out.print(table)
     if len(models) > _MODELS_SHOWN:
         out.print(f"and {len(models) - _MODELS_SHOWN:,} more, which --json lists")

@@ -59,7 +59,7 @@ def p_value(p: float | None) -> str:
     return "< 0.0001" if p is not None and p < 1e-4 else number(p, 2)
 
 
-def _text_columns(table: DataTable) -> list[bool]:
+def text_columns(table: DataTable) -> list[bool]:
     def is_words(cell: Cell) -> bool:
         return isinstance(cell, str) and cell[:1].isalpha()
 
@@ -75,7 +75,7 @@ def render_page(title: str, finding: str, sections: Iterable[Section], notes: It
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": number, "text_columns": _text_columns}
+    environment.filters |= {"number": number, "text_columns": text_columns}
     environment.tests["chart"] = lambda block: isinstance(block, Chart)
     return environment.get_template("page.html").render(
         title=title, finding=finding, notes=list(notes), sections=sections, policy=CONTENT_SECURITY_POLICY

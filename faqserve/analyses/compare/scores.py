@@ -1,0 +1,131 @@
+"""A table as scores by metric, system, seed and item."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from faqserve.analyses.columns import Codes, Floats, combine, complete_rows, read_factor, read_scores, resolve
+from faqserve.analyses.compare.options import CompareOptions
+from faqserve.banks import headers
+from faqserve.banks.layouts import split_columns
+from faqserve.banks.limits import check_limit
+from faqserve.banks.spelling import listing, quote
+from faqserve.banks.tables import Table
+
+MAX_SYSTEMS = 1_000
+MAX_SCORES = 50_000_000
+_MOST_METRICS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    systems: tuple[str, ...]
+    seeds: tuple[str | int, ...]
+    by_metric: dict[str, Floats]
+    """Systems by seeds by items, with NaN for holes. An axis that the table lacks has length 1."""
+    rows: int
+    notes: list[str]
+
+
+def read_comparison(table: Table, options: CompareOptions) -> Scores:
+    given = resolve(table, [*options.score, *filter(None, (options.system, options.seed, options.item))])
+
+    def role(chosen: str | None, names: tuple[str, ...]) -> str | None:
+        if chosen:
+            return table.column(chosen)
+        return next((found for name in names if (found := table.find(name)) and found not in given), None)
+
+    system = role(options.system, ("system", *headers.MODEL, "variant"))
+    seed, item = role(options.seed, headers.REPEAT), role(options.item, headers.QUESTION)
+    measure = role(None, ("metric",))
+    labels = [name for name in (system, seed, item, measure) if name]
+    columns = given[: len(options.score)]
+    if not columns and system and (usual := role(None, headers.SCORE)):
+        columns = [usual]
+    columns = columns or split_columns(table, labels)[0]
+    if system is None and (len(columns) < 2 or table.find(*headers.SCORE) in columns):
+        raise table.error(
+            f"no column names the system: choose one of {listing(table.columns, 12)} as `system`"
+        )
+
+    kept, notes = complete_rows(table, labels, columns)
+    values = np.column_stack([read_scores(kept, name, varying=False) for name in columns])
+    if np.nanmax(values) == np.nanmin(values):
+        cause = f"the score is constant at {np.nanmax(values):g}, so there is nothing to compare"
+        raise table.error(cause, column=columns[0])
+    if holes := int(np.isnan(values).sum()):
+        notes.append(f"Left out {holes:,} empty cells in rows that hold other scores.")
+
+    # Each axis is the labels and every score's position among them, whether from a column or the header.
+    rows, across = np.nonzero(~np.isnan(values))
+    nothing = (np.zeros(len(rows), dtype=np.int64), ("score",))
+
+    def down(name: str | None, in_file_order: bool = False) -> tuple[Codes, tuple[str, ...]]:
+        if name is None:
+            return nothing
+        if in_file_order:
+            codes, levels = kept.names(name)
+            return codes[rows].astype(np.int64), tuple(levels)
+        factor = read_factor(kept, name, notes)
+        return factor.codes[rows], factor.levels
+
+    header = (across, tuple(columns))
+    metrics, systems, seeds, items = down(measure, True), down(system, True), down(seed), down(item)
+    if system is None:
+        systems = header
+    elif (
+        item is None
+        and not options.score
+        and len(columns) > 1
+        and (seed is None or len(columns) > _MOST_METRICS)
+        and _once(kept, labels)
+    ):
+        items = header
+        notes.append(f"Each of the {len(columns):,} columns of numbers was taken to be an item.")
+    elif measure is None:
+        metrics = header
+    elif len(columns) > 1:
+        raise table.error(f"beside the column {measure!r}, choose one of {listing(columns)} as `score`")
+    if system is None and seed is None and item is None:
+        items = (rows, tuple(map(str, range(len(kept)))))
+        notes.append("Each column was taken to be a system, and each row an item that they share.")
+    elif seed is None and items is nothing:
+        seeds = _number_runs(combine(metrics[0], systems[0]))
+        notes.append("No column names a seed or an item, so each row counts as an independent run.")
+    elif system and (ignored := [name for name in kept.columns if name not in (*labels, *columns)]):
+        notes.append(f"These columns were not used: {listing(ignored)}.")
+
+    axes = (metrics, systems, seeds, items)
+    shape = tuple(len(levels) for _, levels in axes)
+    check_limit(table.source, shape[0], _MOST_METRICS, "metrics")
+    check_limit(table.source, shape[1], MAX_SYSTEMS, "systems")
+    check_limit(
+        table.source, int(np.prod(shape, dtype=float)), MAX_SCORES, "metrics × systems × seeds × items"
+    )
+    places = np.ravel_multi_index([codes for codes, _ in axes], shape)
+    order = np.argsort(places, kind="stable")
+    if (twice := np.flatnonzero(np.diff(places[order]) == 0)).size:
+        first, second = order[twice[0] : twice[0] + 2]
+        raise kept.error(
+            f"duplicate score of {quote(systems[1][systems[0][second]])}, first on line "
+            f"{kept.lines[rows[first]]}: name the column that tells them apart as "
+            f"`{'seed' if item else 'item'}`",
+            rows[second],
+        )
+    cube = np.full(shape, np.nan)
+    cube.flat[places] = values[rows, across]
+    if len(systems[1]) < 2:
+        raise table.error(f"there is only one system, {quote(systems[1][0])}", column=system)
+    return Scores(systems[1], seeds[1], dict(zip(metrics[1], cube, strict=True)), len(kept), notes)
+
+
+def _once(table: Table, labels: list[str]) -> bool:
+    codes = combine(*(table.levels(name)[0].astype(np.int64) for name in labels))
+    return bool(codes.max() + 1 == len(table))
+
+
+def _number_runs(groups: Codes) -> tuple[Codes, tuple[str, ...]]:
+    order = np.argsort(groups, kind="stable")
+    numbers = np.empty(len(groups), dtype=np.int64)
+    numbers[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
+    return numbers, tuple(str(number + 1) for number in range(numbers.max() + 1))

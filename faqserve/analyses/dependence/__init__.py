@@ -1,0 +1,1 @@
+"""How many independent prompts does a benchmark really have?"""

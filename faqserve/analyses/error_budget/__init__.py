@@ -1,0 +1,1 @@
+"""Where does the measurement error come from?"""

@@ -1,0 +1,122 @@
+"""The layout of a pilot study: its factors, and the terms whose variances it can tell apart."""
+
+import math
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from faqserve.analyses.columns import Codes, Factor, combine, count_levels, refines
+from faqserve.analyses.mixed.fixed import FixedEffects
+from faqserve.analyses.results import in_words
+from faqserve.banks.tables import Table
+
+REPEATS = "repeats"
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    name: str
+    codes: Codes
+    factors: frozenset[str]
+    """Those that are constant within each of its levels: an item nested in a category has both."""
+    random: bool
+
+    @property
+    def levels(self) -> int:
+        return count_levels(self.codes)
+
+
+@dataclass(frozen=True, eq=False)
+class Pilot:
+    factors: tuple[Factor, ...]
+    """The item first."""
+    fixed: FixedEffects
+    terms: tuple[Term, ...]
+    """From coarse to fine, with the residual last."""
+    counts: dict[str, int]
+    """Each factor's levels, within one level of any factor that it is nested in, and the repeats."""
+    balanced: bool
+
+    @property
+    def random_terms(self) -> list[Term]:
+        return [term for term in self.terms if term.random]
+
+    def closure(self, codes: Codes) -> frozenset[str]:
+        return _closure(self.factors, codes)
+
+
+def _closure(factors: tuple[Factor, ...], codes: Codes) -> frozenset[str]:
+    return frozenset(factor.name for factor in factors if refines(codes, factor.codes))
+
+
+def degrees_of_freedom(terms: tuple[Term, ...], levels: list[float]) -> list[float]:
+    """What each term's levels add to those of the coarser terms that it contains."""
+    df: list[float] = []
+    for term, count in zip(terms, levels, strict=True):
+        df.append(
+            count
+            - 1
+            - sum(each for each, other in zip(df, terms, strict=False) if other.factors < term.factors)
+        )
+    return df
+
+
+def lay_out(table: Table, factors: tuple[Factor, ...], fixed_names: list[str], notes: list[str]) -> Pilot:
+    rows = len(table)
+    for factor in factors:
+        if factor.name in (REPEATS, "residual"):
+            raise table.error("the results use this name themselves: rename the column", column=factor.name)
+        if len(factor.levels) == rows:
+            cause = "each level is scored only once, so the factor is confounded with the residual"
+            raise table.error(cause, column=factor.name)
+    for a, b in combinations(factors, 2):
+        if refines(a.codes, b.codes) and refines(b.codes, a.codes):
+            raise table.error(f"{a.name!r} and {b.name!r} are confounded: one follows from the other")
+    held = [factor for factor in factors if factor.name in fixed_names]
+    if math.prod(len(factor.levels) for factor in held) > 1_000:
+        raise table.error("the fixed facets have more than 1,000 combinations, which is the limit")
+    fixed = FixedEffects(held, 2, rows)
+    if mixed_up := fixed.confounded():
+        raise table.error(f"{in_words(mixed_up)} cannot be estimated: the fixed facets are confounded")
+    for factor in factors:
+        if held and factor not in held and refines(fixed.codes, factor.codes):
+            raise table.error(f"{factor.name!r} is confounded with the fixed facets: declare it fixed too")
+
+    cells = combine(*(factor.codes for factor in factors))
+    repeated = count_levels(cells) < rows
+    groups = [group for size in (1, 2) for group in combinations(factors, size)]
+    # With repeats, what is peculiar to a whole cell can be told from noise, and repeats do not shrink it.
+    groups += [factors] if repeated else []
+    terms: dict[frozenset[str], Term] = {}
+    for group in groups:
+        codes = combine(*(factor.codes for factor in group))
+        if count_levels(codes) < rows:
+            name, within = ":".join(factor.name for factor in group), _closure(factors, codes)
+            terms.setdefault(within, Term(name, codes, within, not set(group) <= set(held)))
+    names = frozenset(factor.name for factor in factors)
+    residual = Term("residual", np.arange(rows), names | {REPEATS}, True)
+    ordered = _identifiable((*sorted(terms.values(), key=lambda term: len(term.factors)), residual), notes)
+
+    counts = {}
+    for factor in factors:
+        parents = [
+            other.codes for other in factors if other is not factor and refines(factor.codes, other.codes)
+        ]
+        counts[factor.name] = round(len(factor.levels) / (count_levels(combine(*parents)) if parents else 1))
+    counts[REPEATS] = round(rows / count_levels(cells))
+    even = all(np.ptp(np.bincount(codes)) == 0 for codes in (cells, *(term.codes for term in ordered)))
+    return Pilot(factors, fixed, ordered, counts, even and math.prod(counts.values()) == rows)
+
+
+def _identifiable(terms: tuple[Term, ...], notes: list[str]) -> tuple[Term, ...]:
+    """Without the finest interactions, as long as the rows are too few to tell them from the rest."""
+    while True:
+        df = degrees_of_freedom(terms, [term.levels for term in terms])
+        starved = [term for term, each in zip(terms, df, strict=True) if each < 1]
+        spare = [term for term in terms[:-1] if term.random and ":" in term.name and len(term.factors) > 1]
+        if not starved or not spare:
+            return terms
+        dropped = starved[0] if starved[0] in spare else max(spare, key=lambda term: term.levels)
+        notes.append(f"Too few cells are filled to estimate {dropped.name}, so it was left out.")
+        terms = tuple(term for term in terms if term is not dropped)

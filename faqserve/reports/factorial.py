@@ -1,0 +1,146 @@
+"""The report of `factorial`."""
+
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+from scipy import stats
+
+from faqserve.analyses.factorial.results import FactorialResult, MetricResult
+from faqserve.reports import summaries
+from faqserve.reports.charts import COLOURS, GREY, draw, draw_panels, label, paint_shares, rows_height
+from faqserve.reports.page import Cell, Chart, DataTable, Section, p_value
+
+_MOST_LEVELS = 20
+_MOST_INTERACTIONS = 6
+
+
+def sections(result: FactorialResult) -> list[Section]:
+    found = [section for metric in result.metrics for section in _metric_sections(metric)]
+    if len(result.metrics) > 1:
+        rows: list[list[Cell]] = [[name, *row.values()] for name, row in result.correlations.items()]
+        found.append(
+            Section("Correlations between metrics", [DataTable(["metric", *result.correlations], rows)])
+        )
+    return found
+
+
+def _metric_sections(metric: MetricResult) -> list[Section]:
+    name = metric.metric + (" (lower is better)" if metric.lower_is_better else "")
+    shares = [
+        ("settings" if source == "fixed" else source, share.estimate)
+        for source, share in metric.shares.items()
+    ]
+    drawn = (
+        "draws from the fitted model" if metric.bootstrap == "model" else f"resamples of {metric.bootstrap}"
+    )
+    variance: list[str | DataTable | Chart] = [
+        draw("Shares of the variance.", partial(paint_shares, shares=shares), rows_height(len(shares))),
+        summaries.share_table(metric),
+        f"Intervals come from {metric.resamples:,} {drawn}. A term is real if the larger of its two p-values "
+        "survives Holm's correction. The bootstrap's p stays valid when an effect differs from prompt to "
+        "prompt.",
+        summaries.term_table(metric),
+    ]
+    means: list[list[Cell]] = [
+        [factor, level, mean.estimate, summaries.bounds(mean)]
+        for factor, levels in metric.means.items()
+        for level, mean in levels.items()
+    ]
+    contrasts: list[list[Cell]] = [
+        [
+            c.factor,
+            f"{c.a} − {c.b}",
+            c.difference.estimate,
+            summaries.bounds(c.difference),
+            p_value(c.p_adjusted),
+        ]
+        for c in metric.contrasts
+    ]
+    coefficients: list[list[Cell]] = [
+        [n, c.estimate, summaries.bounds(c)] for n, c in metric.coefficients.items()
+    ]
+    effects: list[str | DataTable | Chart] = [
+        draw_panels(
+            "Boxes hold the middle half of the scores. Diamonds are marginal means, with their intervals.",
+            [partial(_paint_boxes, metric, factor) for factor in metric.means],
+        ),
+        DataTable(["setting", "level", "mean", "interval"], means, "Marginal means, over the other settings"),
+        DataTable(
+            ["setting", "levels", "difference", "interval", "Holm p"],
+            contrasts,
+            "Contrasts",
+            len(contrasts) > 12,
+        ),
+        DataTable(["coefficient", "estimate", "interval"], coefficients, "Coefficients", folded=True),
+    ]
+    p_values = {test.term: test.p for test in metric.tests}
+    if pairs := sorted(metric.pair_means, key=lambda pair: p_values[":".join(pair)])[:_MOST_INTERACTIONS]:
+        caption = "The strongest interactions first. Parallel lines mean that two settings act independently."
+        effects.append(draw_panels(caption, [partial(_paint_interaction, metric, pair) for pair in pairs]))
+    checks = metric.residual_checks
+    residuals: list[str | DataTable | Chart] = [
+        f"Skewness is {checks.skewness:.2f} and excess kurtosis {checks.excess_kurtosis:.2f}, where normal "
+        f"errors give 0. The spread differs by a factor of up to {checks.spread_ratio:.2f} between levels "
+        "of a setting.",
+        draw_panels(
+            "Normal errors follow the line on the left, and form an even band on the right.",
+            [partial(_paint_quantiles, metric), partial(_paint_residuals, metric)],
+        ),
+    ]
+    return [
+        Section(f"What moves {name}", variance),
+        Section(f"Effects on {name}", effects),
+        Section(f"Residuals of {metric.metric}", residuals),
+    ]
+
+
+def _name_levels(axes: Axes, factor: str, levels: list[str]) -> None:
+    names = [label(level, 18) for level in levels]
+    slanted = sum(map(len, names)) > 36
+    axes.set_xticks(range(len(names)), names, rotation=35 * slanted, ha="right" if slanted else "center")
+    axes.set_xlabel(label(factor))
+
+
+def _paint_boxes(metric: MetricResult, factor: str, axes: Axes) -> None:
+    scores = metric.scores_by_level[factor][:_MOST_LEVELS]
+    grey = {"color": GREY}
+    axes.boxplot(
+        scores,
+        positions=range(len(scores)),
+        showfliers=False,
+        boxprops=grey,
+        whiskerprops=grey,
+        capprops=grey,
+        medianprops=grey,
+    )
+    for position, mean in enumerate(list(metric.means[factor].values())[:_MOST_LEVELS]):
+        axes.plot([position] * 2, [mean.low, mean.high], color=COLOURS[0], linewidth=2)
+        axes.plot(position, mean.estimate, "D", color=COLOURS[0], markersize=4)
+    _name_levels(axes, factor, list(metric.means[factor])[:_MOST_LEVELS])
+    axes.set_ylabel(label(metric.metric))
+
+
+def _paint_interaction(metric: MetricResult, pair: tuple[str, str], axes: Axes) -> None:
+    means, (across, lines) = metric.pair_means[pair], pair
+    if means.shape[0] < means.shape[1]:
+        means, across, lines = means.T, lines, across
+    drawn = axes.plot(means[:_MOST_LEVELS, : len(COLOURS)], "o-", markersize=4)
+    names = [label(level, 14) for level in metric.means[lines]][: len(drawn)]
+    axes.legend(drawn, names, title=label(lines, 14), loc="upper left", bbox_to_anchor=(1, 1))
+    _name_levels(axes, across, list(metric.means[across])[:_MOST_LEVELS])
+    axes.set_ylabel(label(metric.metric))
+
+
+def _paint_quantiles(metric: MetricResult, axes: Axes) -> None:
+    reach = stats.norm.isf(0.5 / len(metric.residuals))
+    normal = np.linspace(-reach, reach, 60)
+    axes.plot(normal, normal * metric.residuals.std(), color=GREY)
+    axes.plot(normal, np.quantile(metric.residuals, stats.norm.cdf(normal)), ".")
+    axes.set(xlabel="normal quantile", ylabel="residual")
+
+
+def _paint_residuals(metric: MetricResult, axes: Axes) -> None:
+    axes.scatter(metric.fitted, metric.residuals, s=5, alpha=0.25, linewidths=0, rasterized=True)
+    axes.axhline(0, color=GREY)
+    axes.set(xlabel="fitted value", ylabel="residual")
