@@ -4,6 +4,7 @@ import typer
 
 from faqserve_client import session_commands
 from faqserve_client.commands import SafeExitGroup, run_app
+from faqserve_client.plans.command import run_plan
 
 app = typer.Typer(
     cls=SafeExitGroup,
@@ -14,6 +15,7 @@ app = typer.Typer(
 )
 
 # Commands are registered here, one line each.
+app.command()(run_plan)
 app.add_typer(session_commands.app, name="session")
 
 

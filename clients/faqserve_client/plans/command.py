@@ -1,0 +1,86 @@
+"""`faqserve-client run-plan`."""
+
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from faqserve_client.chat import Endpoint
+from faqserve_client.commands import EXIT_FAILURE, JsonOption, print_json
+from faqserve_client.errors import InputError
+from faqserve_client.plans import runner
+from faqserve_client.plans.grading import load_scorer
+
+
+def run_plan(
+    plan: Annotated[Path, typer.Argument(help="A plan from `faqserve factorial-plan`, as CSV or xlsx.")],
+    out: Annotated[Path, typer.Option(help="The CSV of replies. Run again with the same name to resume.")],
+    base_url: Annotated[
+        str | None, typer.Option(help="The endpoint for models that name no provider.")
+    ] = None,
+    key_env: Annotated[
+        str | None, typer.Option(metavar="VARIABLE", help="Holds that endpoint's key.")
+    ] = None,
+    provider: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=URL[,VARIABLE]", help="An endpoint for models named NAME:MODEL."),
+    ] = None,
+    model: Annotated[str | None, typer.Option(help="The model, if the plan has no such factor.")] = None,
+    corpus: Annotated[Path | None, typer.Option(help="A text file or a folder to retrieve from.")] = None,
+    embedding_model: Annotated[str | None, typer.Option(help="The model for retrieval by embedding.")] = None,
+    passages: Annotated[int, typer.Option(help="How many passages to retrieve.")] = 3,
+    scorer: Annotated[
+        str | None, typer.Option(help="exact, contains, FILE.py:FUNCTION or MODULE:FUNCTION.")
+    ] = None,
+    judge: Annotated[str | None, typer.Option(help="A model that marks each metric from 0 to 10.")] = None,
+    metric: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME[=MEANING]", help="A column for the judge, or else for people."),
+    ] = None,
+    concurrency: Annotated[int, typer.Option(help="Requests in flight.")] = 8,
+    timeout: Annotated[float, typer.Option(help="Seconds to wait for one answer.")] = 120.0,
+    as_json: JsonOption = False,
+) -> None:
+    """Send a factorial plan's prompts to OpenAI-compatible endpoints, and score the replies."""
+    if key_env and not base_url:
+        raise InputError("--key-env goes with --base-url")
+    endpoints = {"default": Endpoint(base_url, key_env)} if base_url else {}
+    for text in provider or ():
+        name, _, rest = text.partition("=")
+        url, _, variable = rest.partition(",")
+        if not name or not url:
+            raise InputError(f"--provider takes NAME=URL or NAME=URL,VARIABLE, not {text!r}")
+        endpoints[name] = Endpoint(url, variable or None)
+    settings = runner.RunSettings(
+        endpoints=endpoints,
+        model=model,
+        corpus=corpus,
+        embedding_model=embedding_model,
+        passages=passages,
+        scorer=load_scorer(scorer) if scorer else None,
+        judge=judge,
+        metrics={
+            name: meaning or name for name, _, meaning in (text.partition("=") for text in metric or ())
+        },
+        concurrency=concurrency,
+        timeout=timeout,
+    )
+    summary = runner.run_plan(plan, out, settings, _show_progress)
+    if as_json:
+        print_json(asdict(summary))
+    else:
+        usage = summary.usage
+        print(
+            f"Wrote {summary.runs:,} runs to {out}. This took {usage.requests:,} requests, with "
+            f"{usage.input_tokens:,} tokens in and {usage.output_tokens:,} out."
+        )
+    if summary.failed:
+        print(f"error: {summary.failed:,} runs failed. The column `error` says why", file=sys.stderr)
+        raise typer.Exit(EXIT_FAILURE)
+
+
+def _show_progress(done: int, total: int) -> None:
+    if sys.stderr.isatty():
+        print(f"\r{done:,} of {total:,} runs", end="\n" if done == total else "", file=sys.stderr, flush=True)

@@ -1,0 +1,55 @@
+"""Every answer that was paid for, on disk, so that a rerun asks only for what is missing."""
+
+import hashlib
+import json
+import os
+import threading
+from pathlib import Path
+from typing import Any, Self
+
+from faqserve_client.errors import InputError
+
+_VERSION = 1
+
+
+class Journal:
+    """JSON Lines, keyed by a hash of the request: editing a plan repeats only the runs that changed."""
+
+    def __init__(self, path: Path) -> None:
+        self._answers: dict[str, Any] = {}
+        self._lock = threading.Lock()
+        content = path.read_bytes() if path.exists() else b""
+        for line in content.splitlines():
+            try:
+                entry = json.loads(line)
+                version, key, answer = int(entry["version"]), str(entry["request"]), entry["answer"]
+            except (ValueError, LookupError, TypeError):
+                # A line cut short by a crash. Its request is simply made again.
+                continue
+            if version > _VERSION:
+                raise InputError(f"{path}: a later release wrote this: upgrade")
+            self._answers[key] = answer
+        self._file = path.open("ab")
+        if content and not content.endswith(b"\n"):
+            self._file.write(b"\n")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+    def get(self, request: Any) -> Any:
+        return self._answers.get(_key(request))
+
+    def put(self, request: Any, answer: Any) -> None:
+        line = json.dumps({"version": _VERSION, "request": _key(request), "answer": answer})
+        with self._lock:
+            self._answers[_key(request)] = answer
+            self._file.write(line.encode() + b"\n")
+            self._file.flush()
+        os.fsync(self._file.fileno())
+
+
+def _key(request: Any) -> str:
+    return hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()

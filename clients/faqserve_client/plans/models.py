@@ -1,0 +1,77 @@
+"""Which endpoint serves which model, and calls that go through the journal."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any, Self
+
+from faqserve_client.chat import PROVIDERS, ChatClient, Endpoint, Usage
+from faqserve_client.errors import InputError
+from faqserve_client.plans.journal import Journal
+
+_TEXTS_PER_REQUEST = 64
+
+
+class Models:
+    """A model is named `provider:name`, or just `name` for the provider called `default`."""
+
+    def __init__(
+        self, names: Iterable[str], endpoints: Mapping[str, Endpoint], journal: Journal, timeout: float
+    ) -> None:
+        self._journal = journal
+        self._routes: dict[str, tuple[ChatClient, str]] = {}
+        self._clients: dict[str, ChatClient] = {}
+        known = {**PROVIDERS, **endpoints}
+        with ExitStack() as stack:
+            for name in names:
+                provider, _, model = name.partition(":")
+                if provider not in known or not model:
+                    provider, model = "default", name
+                if provider not in known:
+                    prefixes = ", ".join(f"{each}:" for each in known)
+                    raise InputError(
+                        f"no endpoint serves {name!r}: give --base-url, or start the name with {prefixes}"
+                    )
+                if provider not in self._clients:
+                    self._clients[provider] = stack.enter_context(
+                        ChatClient(known[provider], timeout=timeout)
+                    )
+                self._routes[name] = self._clients[provider], model
+            self._stack = stack.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def stop(self) -> None:
+        for client in self._clients.values():
+            client.stop()
+
+    @property
+    def usage(self) -> Usage:
+        return sum((client.usage for client in self._clients.values()), Usage())
+
+    def complete(
+        self, run: str, name: str, messages: list[dict[str, str]], parameters: Mapping[str, Any]
+    ) -> dict[str, str]:
+        """The reply's columns. `run` keeps apart replicates, whose requests are the same."""
+        request = [run, name, messages, dict(parameters)]
+        if self._journal.get(request) is None:
+            client, model = self._routes[name]
+            reply = client.complete(model, messages, **parameters)
+            tokens = {
+                "input_tokens": str(reply.usage.input_tokens),
+                "output_tokens": str(reply.usage.output_tokens),
+            }
+            self._journal.put(request, {"reply": reply.text, "finish_reason": reply.finish_reason, **tokens})
+        return dict(self._journal.get(request))
+
+    def embed(self, name: str, texts: Sequence[str]) -> list[list[float]]:
+        client, model = self._routes[name]
+        missing = [text for text in dict.fromkeys(texts) if self._journal.get([name, text]) is None]
+        for start in range(0, len(missing), _TEXTS_PER_REQUEST):
+            batch = missing[start : start + _TEXTS_PER_REQUEST]
+            for text, vector in zip(batch, client.embed(model, batch), strict=True):
+                self._journal.put([name, text], vector)
+        return [self._journal.get([name, text]) for text in texts]

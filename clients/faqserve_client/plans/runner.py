@@ -1,0 +1,195 @@
+"""Running a plan: ask, score, and gather everything in one table. A rerun goes on where the last stopped."""
+
+import itertools
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from faqserve_client.chat import ChatRefusedError, Endpoint, Usage
+from faqserve_client.errors import InputError
+from faqserve_client.plans import grading, prompts, retrieval
+from faqserve_client.plans.journal import Journal
+from faqserve_client.plans.models import Models
+from faqserve_client.plans.tables import Row, cell, read_rows, write_rows
+
+REPLY_COLUMNS = ("input", "reply", "finish_reason", "input_tokens", "output_tokens", "error")
+_JUDGE_ATTEMPTS = 3
+_REFUSALS_BEFORE_STOP = 20
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    endpoints: Mapping[str, Endpoint] = field(default_factory=dict)
+    """Providers of your own, by name. `default` serves the models that name none."""
+    model: str | None = None
+    corpus: Path | None = None
+    embedding_model: str | None = None
+    passages: int = 3
+    scorer: grading.Scorer | None = None
+    judge: str | None = None
+    metrics: Mapping[str, str] = field(default_factory=dict)
+    """What each metric means. The judge marks them, and without one they are left empty for people."""
+    concurrency: int = 8
+    timeout: float = 120.0
+
+
+@dataclass(frozen=True)
+class RunSummary:
+    runs: int
+    failed: int
+    """Runs that the endpoint refused, or whose marks could not be read. Their scores are empty."""
+    usage: Usage
+    """Of this call alone."""
+
+
+def run_plan(
+    plan: Path,
+    out: Path,
+    settings: RunSettings,
+    report: Callable[[int, int], None] = lambda done, total: None,
+) -> RunSummary:
+    rows = prompts.read_plan(plan, settings.model)
+    _check(rows, plan, out, settings)
+    earlier = {cell(row, "run"): row for row in read_rows(out)} if out.exists() else {}
+    if strays := earlier.keys() - {cell(row, "run") for row in rows}:
+        raise InputError(
+            f"{out} holds runs that the plan lacks, such as {min(strays)!r}: choose another --out"
+        )
+    names = {_model(row, settings) for row in rows} | set(
+        filter(None, (settings.judge, settings.embedding_model))
+    )
+    results: dict[str, Row] = {}
+    with (
+        Journal(out.with_name(out.name + ".journal")) as journal,
+        Models(sorted(names), settings.endpoints, journal, settings.timeout) as models,
+    ):
+        contexts = _retrieve(rows, settings, models)
+        pool = ThreadPoolExecutor(settings.concurrency)
+        try:
+            work = partial(_run_row, contexts=contexts, settings=settings, models=models, results=results)
+            refused = 0
+            for done, future in enumerate(as_completed([pool.submit(work, row) for row in rows]), start=1):
+                result = future.result()
+                refused += "reply" not in result
+                if refused == done == _REFUSALS_BEFORE_STOP:
+                    raise ChatRefusedError(f"the first {done} runs were all refused: {result['error']}")
+                report(done, len(rows))
+        except BaseException as error:
+            error.add_note("The replies so far are saved. Run the same command again to go on.")
+            raise
+        finally:
+            models.stop()
+            pool.shutdown(cancel_futures=True)
+            _write(out, rows, results, earlier, settings)
+        return RunSummary(len(rows), sum("error" in result for result in results.values()), models.usage)
+
+
+def _model(row: Row, settings: RunSettings) -> str:
+    return cell(row, "model").strip() or settings.model or ""
+
+
+def _check(rows: Sequence[Row], plan: Path, out: Path, settings: RunSettings) -> None:
+    methods = set(map(prompts.retrieval, rows))
+    taken = [name for name in (*REPLY_COLUMNS, *settings.metrics) if name in rows[0]]
+    taken += [name for name in settings.metrics if name in REPLY_COLUMNS]
+    unused = prompts.unused_factors(rows)
+    unreferenced = settings.scorer in grading.BUILT_IN.values() and not all(
+        cell(r, "reference").strip() for r in rows
+    )
+    problems = {
+        "--out must end in .csv, and differ from the plan": out.suffix.lower() != ".csv"
+        or out.resolve() == plan.resolve(),
+        f"the folder of {out} does not exist": not out.resolve().parent.is_dir(),
+        f"the columns {taken} would stand twice in the replies: rename them": taken,
+        f"the factors {unused} change no request: use each as a {{placeholder}} in the templates": unused,
+        "the plan uses retrieval: give --corpus": methods != {"none"} and not settings.corpus,
+        "retrieval by embedding needs --embedding-model": "embedding" in methods
+        and not settings.embedding_model,
+        "a judge needs at least one --metric": settings.judge and not settings.metrics,
+        "this scorer needs a `reference` in every row of the plan": unreferenced,
+        "--concurrency and --passages must be from 1 to 1,000": not (
+            1 <= settings.concurrency <= 1_000 and 1 <= settings.passages <= 1_000
+        ),
+    }
+    for problem, present in problems.items():
+        if present:
+            raise InputError(problem)
+
+
+def _retrieve(rows: Sequence[Row], settings: RunSettings, models: Models) -> dict[tuple[str, str], list[str]]:
+    """The passages for each method and query."""
+    passages = retrieval.read_passages(settings.corpus) if settings.corpus else []
+    contexts = {}
+    for method in sorted(set(map(prompts.retrieval, rows)) - {"none"}):
+        queries = sorted({prompts.query(row) for row in rows if prompts.retrieval(row) == method})
+        if method == "bm25":
+            found = retrieval.by_words(passages, queries, settings.passages)
+        else:
+            embed = partial(models.embed, settings.embedding_model or "")
+            found = retrieval.by_meaning(passages, queries, settings.passages, embed)
+        contexts |= {(method, query): each for query, each in zip(queries, found, strict=True)}
+    return contexts
+
+
+def _run_row(
+    row: Row,
+    contexts: Mapping[tuple[str, str], list[str]],
+    settings: RunSettings,
+    models: Models,
+    results: dict[str, Row],
+) -> Row:
+    run = cell(row, "run")
+    messages = prompts.messages(row, contexts.get((prompts.retrieval(row), prompts.query(row))))
+    result = {"input": messages[-1]["content"]}
+    try:
+        result |= models.complete(run, _model(row, settings), messages, prompts.parameters(row))
+        # The reply reaches the table even if scoring then fails.
+        results[run] = result
+        answered = row | result
+        if settings.scorer:
+            result |= grading.apply_scorer(settings.scorer, answered)
+        if settings.judge:
+            result |= _judge(answered, settings.judge, settings.metrics, models)
+    except ChatRefusedError as error:
+        results[run] = result
+        result["error"] = str(error)
+    return result
+
+
+def _judge(row: Row, judge: str, metrics: Mapping[str, str], models: Models) -> Row:
+    messages = grading.judge_messages(row, metrics)
+    for attempt in range(_JUDGE_ATTEMPTS):
+        verdict = models.complete(f"{cell(row, 'run')} judged {attempt}", judge, messages, {})["reply"]
+        if marks := grading.read_marks(verdict, metrics):
+            return marks
+    return {"error": f"the judge's marks cannot be read: {verdict[:200]}"}
+
+
+def _write(
+    out: Path,
+    rows: Sequence[Row],
+    results: Mapping[str, Row],
+    earlier: Mapping[str, Row],
+    settings: RunSettings,
+) -> None:
+    """The table, keeping what people typed into it for as long as a run's reply stays the same."""
+    table = []
+    displaced = False
+    for row in rows:
+        old, new = earlier.get(cell(row, "run"), {}), results.get(cell(row, "run"))
+        if new is None:
+            table.append(old or row)
+        elif all(old.get(name, "").split() == new.get(name, "").split() for name in ("input", "reply")):
+            table.append(old | row | {"error": ""} | new)
+        else:
+            displaced = displaced or bool(old.get("reply"))
+            table.append(row | new)
+    if displaced:
+        # Marks belong to the reply that was marked, but they are people's work, so a copy stays.
+        copies = (out.with_name(f"{out.stem}.before-{number}.csv") for number in itertools.count(1))
+        shutil.copyfile(out, next(copy for copy in copies if not copy.exists()))
+    others = (name for row in (*table, *list(earlier.values())[:1]) for name in row)
+    write_rows(out, list(dict.fromkeys([*rows[0], *REPLY_COLUMNS, *settings.metrics, *others])), table)
