@@ -15,9 +15,9 @@ from faqserve.banks.table import Table
 from faqserve.errors import TableError
 
 _ERROR_CELL = re.compile(rb' t="e"')
-_CELL_LETTERS = re.compile(rb"""\br\s*=\s*["']([A-Za-z]+)""")
-_ROW_DIGITS = re.compile(rb"""\br\s*=\s*["'][A-Za-z]*([0-9]{1,18})""")
-_SHARED_REFERENCE = re.compile(rb"""\bt\s*=\s*["']s["'][^<>]{0,200}>\s*<(?:\w+:)?v>\s*([0-9]{1,9})""")
+_CELL_LETTERS = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]+)""")
+_ROW_DIGITS = re.compile(rb"""\sr\s*=\s*["'][A-Za-z]*([0-9]{1,18})""")
+_SHARED_REFERENCE = re.compile(rb"""\st\s*=\s*["']s["'][^<>]{0,200}>\s*<(?:\w+:)?v>\s*([0-9]{1,9})""")
 
 
 def read_workbook(upload: Upload) -> Table:

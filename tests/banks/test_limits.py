@@ -108,3 +108,8 @@ def test_fuzz_damaged_files(content, data):
         patch = data.draw(st.binary(max_size=3))
         damaged[start : start + data.draw(st.sampled_from([len(patch), 0, 10**6]))] = patch
     read_or_refuse(bytes(damaged))
+
+
+def test_a_long_sheet_is_no_bomb():
+    cells = {f"{letter}{row}": f"{letter}{row}" for letter in "AB" for row in range(1, 2_002)}
+    assert len(read_table(Upload("long.xlsx", workbook(cells)))) == 2_000
