@@ -49,10 +49,11 @@ class Postgres:
     def new_database(self) -> str:
         import psycopg
 
-        name, address = f"test_{uuid.uuid4().hex}", f"postgresql://faqserve@127.0.0.1:{self.port}"
-        with psycopg.connect(f"{address}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return f"{address}/{name}"
+        # A schema is as separate as a database, and far quicker to make and to remove.
+        name, url = f"test_{uuid.uuid4().hex}", f"postgresql://faqserve@127.0.0.1:{self.port}/postgres"
+        with psycopg.connect(url, autocommit=True) as connection:
+            connection.execute(f"CREATE SCHEMA {name}")
+        return f"{url}?options=-csearch_path%3D{name}"
 
     def __enter__(self):
         self._run("initdb", "-U", "faqserve", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")

@@ -224,6 +224,8 @@ class Job(Answer):
 
 class AnalysisKind(Answer):
     kind: str
+    title: str
+    """The question that it answers."""
     options: dict[str, Any]
     """A JSON Schema."""
 

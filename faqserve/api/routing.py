@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi import APIRouter, Path, Query, Request, Response, params
 from fastapi.routing import APIRoute
 from pydantic_core import to_json
 from starlette.concurrency import run_in_threadpool
@@ -41,7 +41,14 @@ class _StrictRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handler = super().get_route_handler()
 
+        takes_json = self.body_field is not None and not isinstance(self.body_field.field_info, params.Form)
+
         async def handle(request: Request) -> Response:
+            if takes_json:
+                # `curl -d` calls JSON a form. Requests from other sites are the guard's to refuse.
+                request.scope["headers"] = [
+                    one for one in request.scope["headers"] if one[0] != b"content-type"
+                ]
             return await handler(_StrictRequest(request.scope, request.receive))
 
         return handle
@@ -53,7 +60,6 @@ def new_router(tag: str) -> APIRouter:
         tags=[tag],
         route_class=_StrictRoute,
         form_limits={"max_files": MAX_UPLOAD_FILES},
-        # `curl -d` and other plain clients should work. The guard is what refuses other sites' requests.
         strict_content_type=False,
     )
 

@@ -4,15 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from pydantic import ValidationError
 
 from faqserve.banks.sources import Upload
 from faqserve.banks.tables import read_table
-from faqserve.errors import SettingsError
 from faqserve.service.errors import NotFoundError
 from faqserve.service.jobs.queue import Jobs
 from faqserve.service.receipts import NO_RECEIPT, Receipt
-from faqserve.service.views import View, describe_errors
+from faqserve.service.views import View
 
 PREVIEW_ROWS = 20
 PREVIEW_COLUMNS = 500
@@ -27,7 +25,10 @@ def _analyses() -> Mapping[str, Any]:
 
 
 def list_analyses() -> View:
-    items = [{"kind": kind, "options": one.options.model_json_schema()} for kind, one in _analyses().items()]
+    items = [
+        {"kind": kind, "title": one.question, "options": one.options.model_json_schema()}
+        for kind, one in _analyses().items()
+    ]
     return {"items": items, "next": None}
 
 
@@ -37,10 +38,7 @@ def start_analysis(
     analyses = _analyses()
     if kind not in analyses:
         raise NotFoundError(f"there is no analysis {kind!r}: choose from {', '.join(analyses)}")
-    try:
-        analyses[kind].options.model_validate(options)
-    except ValidationError as error:
-        raise SettingsError(describe_errors(error.errors(), "options")) from None
+    analyses[kind].options.parse(options)
     job_options = {"analysis": kind, "file": data.name, "options": options}
     return jobs.submit(kind, data.name, job_options, {"data": data.content}, receipt=receipt)
 

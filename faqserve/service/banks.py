@@ -82,7 +82,8 @@ def _with_settings(inspection: Inspection, given: Mapping[str, Any]) -> Inspecti
         for name, value in given.items()
         if recorded.get(name, value) != value
     ]
-    bank = replace(inspection.bank, settings={**given, **recorded})
+    added = {name: value for name, value in given.items() if name not in recorded}
+    bank = replace(inspection.bank, settings={**recorded, **added})
     return replace(inspection, bank=bank, warnings=(*inspection.warnings, *warnings))
 
 

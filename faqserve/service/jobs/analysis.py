@@ -15,8 +15,6 @@ def run(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress: Progr
     kind = options["analysis"]
     analysis = ANALYSES[kind]
     table = read_table(Upload(options["file"], inputs["data"]))
-    result = analysis.run(
-        table, analysis.options.model_validate(options["options"]), portion(progress, 0, 0.95)
-    )
+    result = analysis.run(table, analysis.options.parse(options["options"]), portion(progress, 0, 0.95))
     progress(0.95, "writing the report")
     return Output(result.to_dict(), render_report(kind, result))

@@ -46,7 +46,7 @@ def _take_pipes() -> tuple[int, BinaryIO]:
 def main() -> None:
     if sys.platform != "win32":
         # Requests come first.
-        os.nice(19)
+        os.nice(10)
     incoming, outgoing = _take_pipes()
     with os.fdopen(incoming, "rb", closefd=False) as pipe:
         task = pickle.load(pipe)

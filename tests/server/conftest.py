@@ -1,0 +1,66 @@
+"""One suite runs on both stores."""
+
+import pytest
+
+from faqserve.service.server import Service
+from faqserve.store.schema import open_database
+from tests.postgres import postgres as postgres
+from tests.server.samples import InlineExecutor, add_sample_bank
+from tests.servers import Server
+
+STORES = ["sqlite", "postgres"]
+
+
+def _new_database(request, folder) -> str:
+    if request.param == "sqlite":
+        return f"sqlite:///{folder / 'faqserve.db'}"
+    return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture(params=STORES)
+def database_url(request, tmp_path):
+    return _new_database(request, tmp_path)
+
+
+@pytest.fixture
+def make_service(database_url):
+    """Makes replicas of one service in this process."""
+    services = []
+
+    def make(limits=None, executor=None, start=True):
+        services.append(Service(open_database(database_url), limits, executor or InlineExecutor()))
+        if start:
+            services[-1].start()
+        return services[-1]
+
+    yield make
+    for service in services:
+        service.close()
+
+
+@pytest.fixture
+def service(make_service):
+    return make_service()
+
+
+@pytest.fixture(scope="session")
+def servers():
+    """Kept by store, since pytest would restart a parametrised session fixture whenever the store changes."""
+    running = {}
+    yield running
+    for server in running.values():
+        server.kill()
+
+
+@pytest.fixture(params=STORES)
+def api(request, servers, tmp_path_factory):
+    """A real server, shared by the tests, that has the bank `sample`."""
+    if request.param not in servers:
+        folder = tmp_path_factory.mktemp(request.param)
+        servers[request.param] = Server(folder, database=_new_database(request, folder)).start()
+        with servers[request.param].client() as client:
+            add_sample_bank(client)
+    return servers[request.param]
+
+
+one_store = pytest.mark.parametrize("api", ["sqlite"], indirect=True)

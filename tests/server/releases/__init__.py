@@ -1,0 +1,1 @@
+"""A database from each release, which every later release must open whole."""

@@ -1,0 +1,159 @@
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from faqserve.banks.sources import Upload
+from faqserve.service import live, receipts
+from faqserve.service.banks import BankUpload
+from faqserve.service.draws_csv import draws_csv
+from faqserve.service.errors import BankNotReadyError
+from faqserve.service.limits import REPLY_SECONDS, Limits
+from faqserve.service.receipts import Receipt
+from faqserve.service.sessions import NewSession
+from faqserve.service.state import Turn
+from faqserve.store import sessions
+from tests.server.samples import fitted, questions_csv, truth, upload
+from tests.servers import wait_until
+
+
+def start(service, model="new", add_to_history=False, **options):
+    return service.sessions.create(NewSession("b", model, add_to_history=add_to_history, options=options))[
+        "id"
+    ]
+
+
+def ask(service, session, count, **turn):
+    return [
+        question["id"] for question in service.live.take_turn(session, Turn(ask=count, **turn))["questions"]
+    ]
+
+
+def finish(service, session):
+    questions = ask(service, session, 5)
+    while questions:
+        questions = ask(service, session, 5, scores={question: truth(question) for question in questions})
+    return service.sessions.get(session)
+
+
+@pytest.fixture
+def ready(service):
+    service.banks.replace("b", upload())
+    fitted(service, "b")
+    return service
+
+
+def test_no_session_starts_before_a_version_is_ready(make_service):
+    service = make_service(start=False)
+    service.banks.replace("b", upload())
+    with pytest.raises(BankNotReadyError, match="still being fitted"):
+        start(service)
+
+
+def test_a_bank_with_no_history_works(service):
+    service.banks.replace("b", BankUpload(questions=Upload("questions.csv", questions_csv())))
+    assert fitted(service, "b")["models"] == 0
+    assert finish(service, start(service, budget=10))["result"]["labels"] == 10
+
+
+def test_appends_at_once_all_arrive_and_a_repeat_adds_nothing(make_service):
+    replicas = [make_service(start=False) for _ in range(2)]
+
+    def append(number):
+        return replicas[number % 2].banks.append("b", upload(models=1, first=number), create=True)["version"]
+
+    with ThreadPoolExecutor(4) as pool:
+        assert sorted(pool.map(append, range(4))) == [1, 2, 3, 4]
+    assert append(0) == 4
+    assert sorted(row["name"] for row in replicas[0].contents.rows("b")["items"]) == ["m0", "m1", "m2", "m3"]
+    assert [version["models"] for version in replicas[1].banks.versions("b")["items"]] == [4, 3, 2, 1]
+
+
+def test_finished_sessions_join_one_new_version_and_running_ones_keep_theirs(make_service):
+    fitter, service = make_service(), make_service(start=False)
+    fitter.banks.replace("b", upload())
+    fitted(fitter, "b")
+    fitter.close()
+    running = start(service, budget=10)
+    done = [finish(service, start(service, model, True, budget=20)) for model in ("fresh", "m0")]
+    finish(service, start(service, "private", budget=5))
+    wait_until(lambda: _quiet(service) == 2)
+    service.start()
+    wait_until(lambda: service.banks.get("b")["version"] == 2)
+    assert (fitted(service, "b")["models"], service.banks.get("b")["change"]) == (10, "sessions")
+    for row, session in zip(service.contents.rows("b")["items"][8:], done, strict=True):
+        assert row["name"].startswith(session["model"]) and row["name"] != "m0"
+        assert (row["origin"], row["mean"], row["observed"]) == ("session", None, 20)
+        assert (row["estimate"], row["low"]) == (session["result"]["estimate"], session["result"]["low"])
+        assert service.sessions.get(session["id"])["history_version"] == 2
+    assert finish(service, running)["bank_version"] == 1
+    assert service.sessions.get(start(service))["bank_version"] == 2
+
+
+def _quiet(service):
+    with service.database.read() as connection:
+        return len(sessions.waiting_for_history(connection, live.time.time() - 1))
+
+
+def test_scores_on_questions_that_were_replaced_stay_out_of_history(service):
+    def questions(text):
+        return BankUpload(questions=Upload("q.csv", f"question,text\na,{text} 1\nb,{text} 2\n".encode()))
+
+    service.banks.replace("b", questions("old"))
+    fitted(service, "b")
+    session = start(service, add_to_history=True)
+    service.banks.replace("b", questions("new"))
+    finish(service, session)
+    wait_until(lambda: service.sessions.get(session)["history_status"] == "skipped")
+    assert service.banks.get("b")["models"] == 0
+
+
+def test_a_session_draws_the_same_however_often_it_is_rebuilt(ready, make_service):
+    forgetful = make_service(Limits(cached_sessions=1), start=False)
+    steady, rebuilt, other = (start(ready, seed=3, budget=40) for _ in range(3))
+    finish(ready, steady)
+    questions = ask(forgetful, rebuilt, 5)
+    for replica in [ready, forgetful] * 4:
+        ask(forgetful, other, 1)
+        questions = ask(replica, rebuilt, 5, scores={question: truth(question) for question in questions})
+    assert ready.sessions.draws(rebuilt) == ready.sessions.draws(steady)
+    assert len(forgetful.live.cache) == 1
+
+
+def test_a_renewed_lease_outlasts_the_first(ready, monkeypatch):
+    clock = SimpleNamespace(now=1000.0)
+    monkeypatch.setattr(live, "time", SimpleNamespace(time=lambda: clock.now))
+    session = start(ready, max_pending=2)
+    kept, dropped = ask(ready, session, 2)
+    clock.now += 500
+    assert ask(ready, session, 2, renew=[kept]) == []
+    clock.now += 500
+    assert ask(ready, session, 2) == [dropped]
+
+
+def test_a_finished_result_is_never_recomputed(ready, make_service):
+    session = start(ready)
+    out = ask(ready, session, 2)
+    ready.live.take_turn(session, Turn(scores={out[0]: 1}, stop=True))
+    record = ready.sessions.record(session)
+    older_engines = {**record.result, "estimate": 0.123}
+    with ready.database.write() as connection:
+        sessions.advance(connection, record, replace(record, result=older_engines))
+    answer = make_service(start=False).live.take_turn(session, Turn(scores={out[1]: 0}))
+    assert (answer["session"]["result"]["estimate"], answer["session"]["result"]["scored"]) == (0.123, 2)
+
+
+def test_old_replies_are_forgotten(ready, monkeypatch):
+    session, receipt = start(ready), Receipt("key", "content")
+    first = ready.live.take_turn(session, Turn(ask=1), receipt)
+    receipts.forget_old_replies(ready.database)
+    assert ready.live.take_turn(session, Turn(ask=1), receipt) == first
+    later = live.time.time() + REPLY_SECONDS + 1
+    monkeypatch.setattr(receipts, "time", SimpleNamespace(time=lambda: later))
+    receipts.forget_old_replies(ready.database)
+    assert ready.live.take_turn(session, Turn(ask=1), receipt) != first
+
+
+def test_text_stays_text_in_a_spreadsheet():
+    assert "'=1+1" in draws_csv([{"question": "=1+1", "score": -0.5}]).decode().splitlines()[1]

@@ -1,0 +1,129 @@
+import json
+import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.runtime.migration import MigrationContext
+from sqlalchemy import func, select, text
+
+from faqserve.errors import InputError
+from faqserve.service.server import Service
+from faqserve.service.sessions import NewSession
+from faqserve.service.state import Turn
+from faqserve.store import blobs
+from faqserve.store.backup import back_up, restore
+from faqserve.store.database import sqlite_url
+from faqserve.store.schema import NewerDatabaseError, open_database
+from faqserve.store.tables import metadata
+from tests.server.releases.make import contents
+from tests.server.samples import assert_follows_from_draws, fitted, truth, upload
+
+RELEASES = Path(__file__).with_name("releases")
+
+
+def test_the_migrations_make_the_tables(database_url):
+    with closing(open_database(database_url)) as database, database.read() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+
+
+def test_a_newer_database_is_refused(database_url):
+    with closing(open_database(database_url)) as database, database.write() as connection:
+        connection.execute(text("UPDATE alembic_version SET version_num = '9999'"))
+    with pytest.raises(NewerDatabaseError, match="newer release"):
+        open_database(database_url)
+
+
+def test_commits_are_durable(database_url):
+    with closing(open_database(database_url)) as database, database.read() as connection:
+        query, expected = (
+            ("PRAGMA synchronous", 2) if database.is_sqlite else ("SHOW synchronous_commit", "on")
+        )
+        assert connection.scalar(text(query)) == expected
+
+
+def test_a_large_file_is_kept_in_parts(service, monkeypatch):
+    monkeypatch.setattr(blobs, "PART_BYTES", 100)
+    with service.database.write() as connection:
+        for content in (b"", bytes(range(256)) * 5):
+            blobs.put(connection, "owner", str(len(content)), content)
+            assert blobs.get(connection, "owner", str(len(content))) == content
+
+
+def test_deleting_a_bank_leaves_nothing_behind(service):
+    service.banks.replace("b", upload())
+    fitted(service, "b")
+    service.live.take_turn(service.sessions.create(NewSession("b", "m", tags=["t"]))["id"], Turn(ask=2))
+    service.banks.delete("b")
+    with service.database.read() as connection:
+        assert not any(connection.scalar(select(func.count()).select_from(t)) for t in metadata.sorted_tables)
+
+
+def test_a_backup_under_load_is_one_moment(service, tmp_path):
+    service.banks.replace("b", upload(questions=600))
+    fitted(service, "b")
+    session, begun = service.sessions.create(NewSession("b", "m"))["id"], threading.Event()
+
+    def work():
+        scores = {}
+        while not backed_up and (
+            questions := service.live.take_turn(session, Turn(scores, ask=1))["questions"]
+        ):
+            if scores:
+                begun.set()
+            scores = {question["id"]: truth(question["id"]) for question in questions}
+
+    backed_up = None
+    with ThreadPoolExecutor(1) as pool:
+        working = pool.submit(work)
+        begun.wait(30)
+        backed_up = back_up(service.database, tmp_path / "backup.db")
+    working.result()
+    with closing(Service(open_database(sqlite_url(tmp_path / "restored.db")))) as copy:
+        assert restore(tmp_path / "backup.db", copy.database) == backed_up
+        info, draws = copy.sessions.get(session), copy.sessions.draws(session)["items"]
+        assert info["result"]["labels"] > 0
+        assert_follows_from_draws(info, draws, copy.contents.export("b")[1])
+    with pytest.raises(InputError, match="holds data"):
+        restore(tmp_path / "backup.db", service.database)
+    with pytest.raises(InputError, match="exists"):
+        back_up(service.database, tmp_path / "backup.db")
+
+
+def assert_contains(now, then, place="contents"):
+    """A later release may show more fields, but must show all the old ones as they were."""
+    if isinstance(then, dict):
+        for name, value in then.items():
+            assert_contains(now[name], value, f"{place}.{name}")
+    elif isinstance(then, list):
+        assert len(now) == len(then), place
+        for position, value in enumerate(then):
+            assert_contains(now[position], value, f"{place}.{position}")
+    else:
+        assert now == (pytest.approx(then) if isinstance(then, float) else then), place
+
+
+@pytest.mark.parametrize("release", sorted(RELEASES.glob("*.db")), ids=lambda path: path.stem)
+def test_every_releases_database_opens_whole(release, database_url, make_service, tmp_path):
+    if database_url.startswith("sqlite"):
+        shutil.copyfile(release, tmp_path / "faqserve.db")
+    else:
+        with closing(open_database(database_url)) as database:
+            restore(release, database)
+    service, recorded = make_service(start=False), json.loads(release.with_suffix(".json").read_text())
+    assert_contains(json.loads(json.dumps(contents(service))), recorded["contents"])
+    assert service.keyring.caller(recorded["token"]).role == "evaluate"
+
+    running = [session for session in recorded["contents"]["sessions"] if session["status"] == "running"]
+    assert running
+    for session in running:
+        turn = Turn(ask=4, reclaim=True)
+        while questions := service.live.take_turn(session["id"], turn)["questions"]:
+            scores = {question["id"]: session["scale"][1] for question in questions}
+            turn = Turn(scores, scores if session["baseline"] else {}, ask=4)
+        assert service.sessions.get(session["id"])["status"] == "finished"
+    service.start()
+    assert {fitted(service, name)["status"] for name in recorded["contents"]["banks"]} == {"ready"}
