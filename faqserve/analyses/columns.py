@@ -1,6 +1,7 @@
 """A table's columns as factors and scores, with the checks that every analysis needs."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ Floats = NDArray[Any]
 Codes = NDArray[np.int64]
 
 _LARGEST_SCORE = 1e50
+_MANY_ROWS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,25 +60,52 @@ def complete_rows(table: Table, labels: Sequence[str], numbers: Sequence[str]) -
 def read_factor(table: Table, name: str, notes: list[str], *, setting: bool = False) -> Factor:
     """A column of labels, in natural order, so that the order of rows changes nothing.
 
-    The levels of a numeric `setting` are numbers, so 1 and 1.0 are the same temperature.
+    A `setting` has few levels, each on many rows. So its slips are mended, and 1 and 1.0 are one level.
     """
-    codes, spellings = table.names(name)
+    codes, spellings = read_labels(table, name, notes) if setting else table.names(name)
     order: list[Any] = [_natural(text) for text in spellings]
-    if setting and all(any(character.isdigit() for character in text) for text in spellings):
-        try:
-            order = list(parse_numbers(spellings))
-            spellings = [as_text(number) for number in order]
-        except Misspelt:
-            pass
+    if setting and (numbers := _as_numbers(spellings)):
+        order, spellings = list(numbers), [as_text(number) for number in numbers]
     levels = list(dict.fromkeys(text for _, text in sorted(zip(order, spellings, strict=True))))
-    alike: dict[str, str] = {}
-    for text in levels if setting else ():
-        if (other := alike.setdefault(text.casefold().rstrip("."), text)) != text:
-            notes.append(f"In {name!r}, {quote(other)} and {quote(text)} count as different. Is one a typo?")
     positions = {text: position for position, text in enumerate(levels)}
     return Factor(
         name, np.array([positions[text] for text in spellings], dtype=np.int64)[codes], tuple(levels)
     )
+
+
+def _as_numbers(texts: Sequence[str]) -> list[float]:
+    try:
+        return parse_numbers(texts) if all(re.search(r"\d", text) for text in texts) else []
+    except Misspelt:
+        return []
+
+
+def read_labels(table: Table, name: str, notes: list[str]) -> tuple[Codes, list[str]]:
+    """Labels in the order of the file. A rare respelling joins its level, and a lone stray one is refused."""
+    codes, spellings = table.names(name)
+    counts = np.bincount(codes)
+    usual: dict[str, int] = {}
+    for code in np.argsort(-counts, kind="stable"):
+        text = spellings[code]
+        folded = " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
+        common = usual.setdefault(folded, code)
+        pair = f"In {name!r}, {quote(text)} and {quote(spellings[common])}"
+        # Two spellings that are both frequent may be the very thing under study.
+        if 4 * counts[code] <= counts[common]:
+            notes.append(f"{pair} were taken to be the same.")
+            spellings[code] = spellings[common]
+        elif code != common:
+            notes.append(f"{pair} count as different. Is one a typo?")
+    positions = {text: position for position, text in enumerate(dict.fromkeys(spellings))}
+    merged = np.array([positions[text] for text in spellings], dtype=np.int64)[codes]
+    levels, counts = list(positions), np.bincount(merged)
+    if counts.min() == 1 and np.median(counts) >= _MANY_ROWS:
+        stray = levels[int(counts.argmin())]
+        numbers = _as_numbers(levels)
+        if not numbers or numbers.count(numbers[levels.index(stray)]) == 1:
+            cause = f"{quote(stray)} stands on this row alone, unlike the other levels: mend or remove it"
+            raise table.error(cause, int(np.argmax(merged == counts.argmin())), name)
+    return merged, levels
 
 
 def _natural(text: str) -> list[tuple[int, str]]:

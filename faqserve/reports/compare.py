@@ -20,7 +20,7 @@ def sections(result: CompareResult) -> list[Section]:
         systems = [each for each in result.systems if each.metric == metric][:_MOST_DRAWN]
         pairs = [each for each in result.comparisons if each.metric == metric][:_MOST_DRAWN]
         cut = f" Only the first {_MOST_DRAWN} are drawn."
-        caption = f"Each system's {metric}: every seed, the mean, and its intervals."
+        caption = f"{metric}: every seed, the mean, and its intervals."
         paint = partial(_paint_systems, systems, result.seeded)
         scores.append(draw(caption + cut * (len(systems) == _MOST_DRAWN), paint, 1.2 + 0.5 * len(systems)))
         caption = f"Differences in {metric}. These intervals are not widened for the number of pairs."

@@ -122,7 +122,7 @@ def _check(rows: Sequence[Row], plan: Path, out: Path, settings: RunSettings) ->
 def _retrieve(rows: Sequence[Row], settings: RunSettings, models: Models) -> dict[tuple[str, str], list[str]]:
     """The passages for each method and query."""
     passages = retrieval.read_passages(settings.corpus) if settings.corpus else []
-    contexts = {}
+    contexts: dict[tuple[str, str], list[str]] = {}
     for method in sorted(set(map(prompts.retrieval, rows)) - {"none"}):
         queries = sorted({prompts.query(row) for row in rows if prompts.retrieval(row) == method})
         if method == "bm25":

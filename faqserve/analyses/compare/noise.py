@@ -37,7 +37,10 @@ class Runs:
 
     @cached_property
     def by_seed(self) -> Floats:
-        return mean_along(self.scores, 1)
+        if not np.isnan(self.scores).any():
+            return mean_along(self.scores, 1)
+        # A seed that lacks some items would otherwise seem as good or bad as its items are easy or hard.
+        return mean_along(self.scores - self.by_item, 1) + self.mean
 
     @cached_property
     def by_item(self) -> Floats:
@@ -53,7 +56,7 @@ class Runs:
 
     @property
     def mean(self) -> float:
-        return float(self.seed_means.mean())
+        return float(self.item_means.mean()) if len(self.item_means) else math.nan
 
     @property
     def right_or_wrong(self) -> bool:

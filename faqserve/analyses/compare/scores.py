@@ -4,7 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from faqserve.analyses.columns import Codes, Floats, combine, complete_rows, read_factor, read_scores, resolve
+from faqserve.analyses.columns import (
+    Codes,
+    Floats,
+    combine,
+    complete_rows,
+    read_factor,
+    read_labels,
+    read_scores,
+    resolve,
+)
 from faqserve.analyses.compare.options import CompareOptions
 from faqserve.banks import headers
 from faqserve.banks.layouts import split_columns
@@ -64,9 +73,9 @@ def read_comparison(table: Table, options: CompareOptions) -> Scores:
         if name is None:
             return nothing
         if in_file_order:
-            codes, levels = kept.names(name)
-            return codes[rows].astype(np.int64), tuple(levels)
-        factor = read_factor(kept, name, notes)
+            codes, levels = read_labels(kept, name, notes)
+            return codes[rows], tuple(levels)
+        factor = read_factor(kept, name, notes, setting=name == seed)
         return factor.codes[rows], factor.levels
 
     header = (across, tuple(columns))

@@ -58,4 +58,4 @@ class Posterior:
                 draws.append(rng.beta(self.alpha[nodes], self.beta[nodes], (size, len(nodes))).mean(axis=1))
             else:
                 draws.append(rng.normal(self._score_means[position], np.sqrt(variances[position]), size))
-        return np.clip(np.concatenate(draws), 0, 1)
+        return np.asarray(np.clip(np.concatenate(draws), 0, 1))

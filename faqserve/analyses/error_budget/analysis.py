@@ -108,9 +108,15 @@ def run_error_budget(
     strata = observed_strata(pilot, variances, scores)
     bounds = (0.0, 1.0) if np.isin(scores, (0, 1)).all() else (-math.inf, math.inf)
 
-    def interval(given: set[str]) -> Interval:
+    def half_width(given: set[str]) -> float:
         drawn = [not term.factors <= given | set(fixed) for term in terms]
-        half = strata.half_width(weights * drawn, options.level)
+        return strata.half_width(weights * drawn, options.level)
+
+    # Mean squares can be so small by chance that allowing for the facets would seem to narrow the interval.
+    narrowest = half_width(set(names[1:]))
+
+    def interval(given: set[str]) -> Interval:
+        half = max(half_width(given), narrowest)
         return Interval(
             estimate,
             max(min(bounds[0], estimate), estimate - half),
@@ -229,6 +235,6 @@ def _cautions(result: ErrorBudgetResult) -> list[str]:
     if best and (cut := [facet.name for facet in few if best.counts[facet.name] < len(facet.means)]):
         notes.append(
             f"The best design has fewer levels of {in_words(cut)} than the pilot. That rests on a small "
-            "variance measured on few levels, and a study with one level cannot check it."
+            "variance measured on few levels, so keep at least two or three if you can."
         )
     return notes

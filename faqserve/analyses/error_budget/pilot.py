@@ -12,6 +12,8 @@ from faqserve.analyses.results import in_words
 from faqserve.banks.tables import Table
 
 REPEATS = "repeats"
+_FEWEST_REPEATS = 0.1
+"""As a fraction of the cells. Fewer say too little about the noise between repeats."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +86,11 @@ def lay_out(table: Table, factors: tuple[Factor, ...], fixed_names: list[str], n
             raise table.error(f"{factor.name!r} is confounded with the fixed facets: declare it fixed too")
 
     cells = combine(*(factor.codes for factor in factors))
-    repeated = count_levels(cells) < rows
+    repeated = rows >= (1 + _FEWEST_REPEATS) * count_levels(cells)
+    if count_levels(cells) < rows and not repeated:
+        notes.append(
+            f"{rows - count_levels(cells):,} rows repeat another's item and facets. Are they duplicates?"
+        )
     groups = [group for size in (1, 2) for group in combinations(factors, size)]
     # With repeats, what is peculiar to a whole cell can be told from noise, and repeats do not shrink it.
     groups += [factors] if repeated else []

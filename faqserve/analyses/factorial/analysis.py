@@ -114,7 +114,7 @@ def _cautions(result: MetricResult, model: Model, options: FactorialOptions) -> 
         notes.append(
             f"For {result.metric}, {lost} resamples lacked a combination of settings and were left out."
         )
-    if result.shares["residual"].estimate < 1e-4:
+    if result.shares["residual"].estimate < 1e-3:
         notes.append(f"The model fits {result.metric} almost exactly, so its tests mean little.")
     elif result.residual_checks.spread_ratio > 2 or abs(result.residual_checks.skewness) > 1.5:
         notes.append(

@@ -56,7 +56,7 @@ class Criterion:
     def covariance(self) -> Floats:
         """Of the fixed effects."""
         shared = len(self.design.shared_terms)
-        return self.residual_variance * self._inverse[shared:, shared:]
+        return np.asarray(self.residual_variance * self._inverse[shared:, shared:])
 
     @cached_property
     def _local(self) -> tuple[Floats, Floats]:
@@ -91,7 +91,7 @@ class Criterion:
             np.diagonal(zz, axis1=1, axis2=2) - explained.reshape(zw.shape[:2]),
             np.diagonal(rows) - ((rows @ self._inverse) * rows).sum(axis=1),
         )
-        return traces - self._effect_squares / self.residual_variance
+        return np.asarray(traces - self._effect_squares / self.residual_variance)
 
     @property
     def information(self) -> Floats:

@@ -11,9 +11,10 @@ from faqserve.analyses.columns import Floats
 from faqserve.analyses.mixed.criterion import Criterion
 from faqserve.analyses.mixed.design import Design, Sums
 
-# Past this the residual is nothing, as when repeats are identical, and the sums would lose their digits.
+# Past this the sums would lose their digits.
 _LARGEST_RATIO = 1e6
-_NEWTON_STEPS = 60
+_TRACE_OF_NOISE = 5e-5
+_NEWTON_STEPS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +32,7 @@ class Fit:
     @property
     def variances(self) -> Floats:
         """One for each random term, and the residual's last."""
-        return np.append(self.at.ratios, 1.0) * self.at.residual_variance
+        return np.asarray(np.append(self.at.ratios, 1.0) * self.at.residual_variance)
 
     @property
     def coefficients(self) -> Floats:
@@ -89,16 +90,26 @@ def fit_reml(
     """Minimise the criterion to within `tolerance`. `weights` says how often each block counts."""
     centre = float(response.mean())
     sums = design.sums(response - centre, weights)
-    at = Criterion(design, sums, np.full(len(design.terms), 0.1) if start is None else start)
+    start = np.full(len(design.terms), 0.1) if start is None else start
+    at = _minimise(Criterion(design, sums, start), tolerance)
+    if at.ratios.max() >= _LARGEST_RATIO / 2:
+        # With no residual, as when repeats are identical, the criterion has no minimum. A trace of noise that
+        # no term explains gives it one, and leaves the other variances as they are.
+        sums.ww[-1, -1] *= 1 + _TRACE_OF_NOISE
+        at = _minimise(Criterion(design, sums, np.minimum(start, 1.0)), tolerance)
+    return Fit(at, centre)
+
+
+def _minimise(at: Criterion, tolerance: float) -> Criterion:
     for _ in range(_NEWTON_STEPS):
         step = _newton_step(at)
-        if -at.gradient @ step < tolerance:
-            return Fit(at, centre)
+        if -at.gradient @ step < tolerance or at.ratios.max() >= _LARGEST_RATIO / 2:
+            return at
         better = _search(at, step)
         if better is None:
             break
         at = better
-    return Fit(_polish(design, sums, at), centre)
+    return _polish(at.design, at.sums, at)
 
 
 def _newton_step(at: Criterion) -> Floats:
