@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from serving import serving
+from serving import Server, serving
 
 from faqserve.banks.archive import dump_bank
 from faqserve.banks.bank import Bank, Cells, HistoryRow, Question
@@ -73,21 +73,23 @@ class Worker:
 class Side:
     """Workers that run at once, and all their timings."""
 
-    def __init__(self, workers: Sequence[Worker]) -> None:
-        self._workers = workers
+    def __init__(self, server: Server, workers: Sequence[Worker]) -> None:
+        self._server, self._workers = server, workers
         self.latencies: list[float] = []
-        self.elapsed = 0.0
+        self.elapsed = self.cpu = 0.0
 
     async def run(self, trips: int) -> None:
-        began = time.perf_counter()
+        began, cpu = time.perf_counter(), self._server.cpu_seconds()
         for seconds in await asyncio.gather(*(worker.run(trips) for worker in self._workers)):
             self.latencies += seconds
         self.elapsed += time.perf_counter() - began
+        self.cpu += self._server.cpu_seconds() - cpu
 
     def summary(self) -> dict[str, float]:
         median, p99 = np.percentile(self.latencies, [50, 99]) * 1000
         mean, rate = np.mean(self.latencies) * 1000, len(self.latencies) / self.elapsed
-        return {"mean_ms": mean, "median_ms": median, "p99_ms": p99, "per_second": rate}
+        cpu = self.cpu / len(self.latencies) * 1000
+        return {"mean_ms": mean, "median_ms": median, "p99_ms": p99, "per_second": rate, "cpu_ms": cpu}
 
 
 async def take_turns(sides: Sequence[Callable[[int], Awaitable[None]]], trips: int, turn: int) -> None:
@@ -104,14 +106,18 @@ def show(title: str, sides: dict[str, Side]) -> list[dict[str, float]]:
     return summaries
 
 
-async def measure(client: Client, bare_url: str, bank: Bank, models: np.ndarray, options: Any) -> None:
+async def measure(
+    client: Client, servers: Sequence[Server], bank: Bank, models: np.ndarray, options: Any
+) -> None:
     def product(count: int, labels: int) -> Side:
         sessions = [client.create_session(BANK, f"new-{n}", budget=labels, seed=n) for n in range(count)]
         paths = [f"/v1/sessions/{session.id}/tell" for session in sessions]
-        return Side([Worker(client.url, path, models[n % len(models)]) for n, path in enumerate(paths)])
+        return Side(
+            servers[0], [Worker(client.url, path, models[n % len(models)]) for n, path in enumerate(paths)]
+        )
 
     def bare(count: int) -> Side:
-        return Side([Worker(bare_url, "/tell", models[0]) for _ in range(count)])
+        return Side(servers[1], [Worker(servers[1].url, "/tell", models[0]) for _ in range(count)])
 
     await take_turns([product(1, 50).run, bare(1).run], 50, 50)
     sides = {"faqserve": product(1, 1200), "bare route": bare(1)}
@@ -155,13 +161,13 @@ def main() -> None:
         folder.mkdir(exist_ok=True)
         peer = Path(__file__).with_name("bare_route.py")
         with (
-            serving(folder / "faqserve.log", "-m", "faqserve", "serve", "--data", folder) as url,
-            serving(folder / "bare.log", peer, folder / "bare.db") as bare_url,
-            Client(url) as client,
+            serving(folder / "faqserve.log", "-m", "faqserve", "serve", "--data", folder) as server,
+            serving(folder / "bare.log", peer, folder / "bare.db") as bare,
+            Client(server.url) as client,
         ):
             client.add_bank(BANK, ("bank.faqbank", dump_bank(bank)), replace=True)
             print(f"Simulated bank: {len(bank.rows):,} models, {len(bank.questions):,} questions")
-            asyncio.run(measure(client, bare_url, bank, models, options))
+            asyncio.run(measure(client, (server, bare), bank, models, options))
 
 
 if __name__ == "__main__":

@@ -41,7 +41,7 @@ def replay(client: Client, answers: pd.Series, seed: int, width: float, concurre
     seen = events.result()
     widths = ", ".join(f"{seen[(len(seen) - 1) * part // 8].width:.3f}" for part in (0, 1, 2, 4, 8))
     print(
-        f"seed {seed}: {result.estimate:.4f} [{result.low:.4f}, {result.high:.4f}], stop: {result.stop_reason}; "
+        f"seed {seed}: {result.estimate:.4f} [{result.low:.4f}, {result.high:.4f}], {result.stop_reason}; "
         f"{result.labels:,} labels used, {result.scored:,} paid for, a random sample needs "
         f"{result.random_labels:,}; {len(seen):,} events, with widths {widths}"
     )
@@ -64,8 +64,8 @@ def main() -> None:
     print(f"{answers.name}: true score {answers.mean():.4f} on {len(answers):,} questions")
     with (
         tempfile.TemporaryDirectory() as folder,
-        serving(Path(folder, "log"), "-m", "faqserve", "serve", "--data", folder) as url,
-        Client(url) as client,
+        serving(Path(folder, "log"), "-m", "faqserve", "serve", "--data", folder) as server,
+        Client(server.url) as client,
     ):
         client.add_bank(
             "mmlu-pro",

@@ -7,14 +7,25 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import httpx
+import psutil
+
+
+@dataclass(frozen=True)
+class Server:
+    url: str
+    process: psutil.Process
+
+    def cpu_seconds(self) -> float:
+        return sum(self.process.cpu_times()[:2])
 
 
 @contextmanager
-def serving(log: Path, *arguments: str | Path) -> Iterator[str]:
-    """Runs `python ARGUMENTS --port PORT`, and gives its URL once it answers."""
+def serving(log: Path, *arguments: str | Path) -> Iterator[Server]:
+    """Runs `python ARGUMENTS --port PORT`, and gives the server once it answers."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -31,7 +42,7 @@ def serving(log: Path, *arguments: str | Path) -> Iterator[str]:
             if process.poll() is not None:
                 raise SystemExit(log.read_text())
             time.sleep(0.1)
-        yield url
+        yield Server(url, psutil.Process(process.pid))
     finally:
         process.terminate()
         process.wait()

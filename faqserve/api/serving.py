@@ -1,5 +1,6 @@
 """Running the application on a socket."""
 
+import gc
 import signal
 import socket
 import sys
@@ -55,6 +56,8 @@ def make_server(service: Service, policy: AccessPolicy) -> uvicorn.Server:
         timeout_keep_alive=75,
         timeout_graceful_shutdown=SHUTDOWN_SECONDS,
     )
+    # The imported libraries never become garbage, and walking them pauses every request.
+    gc.freeze()
     return uvicorn.Server(config)
 
 

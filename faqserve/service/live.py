@@ -21,13 +21,12 @@ from faqserve.store import blobs, sessions
 from faqserve.store.database import Database, DuplicateError
 
 
-def _write(connection: Connection, state: State, move: Move, receipt: Receipt) -> State:
+def _write(connection: Connection, state: State, move: Move, receipt: Receipt) -> None:
     if not sessions.advance(connection, state.record, move.state.record):
         raise DuplicateError("another request changed the session first; try again")
     if move.step is not None:
         sessions.add_step(connection, state.record.id, move.step)
     receipt.keep(connection, move.answer)
-    return move.state
 
 
 def _caught_up(connection: Connection, state: State, *, lock: bool = False) -> State:
@@ -83,15 +82,14 @@ class LiveSessions:
             if (answer := receipt.earlier_answer(connection)) is not None:
                 return answer
             move = advance(state, turn, time.time())
-            state = _write(connection, state, move, receipt)
-        slot.value = state
+            _write(connection, state, move, receipt)
+        slot.value = move.state
         return move.answer
 
     def _commit_if_current(self, slot: Slot[State], state: State, turn: Turn, receipt: Receipt) -> View:
         move = advance(state, turn, time.time())
-        with self._database.write() as connection:
-            state = _write(connection, state, move, receipt)
-        slot.value = state
+        self._database.write_together(lambda connection: _write(connection, state, move, receipt))
+        slot.value = move.state
         return move.answer
 
     def _refreshed(self, slot: Slot[State], session_id: str) -> State:
