@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from faqserve.adaptive.arrays import Floats, Integers
-from faqserve.adaptive.factors import Observations
 from faqserve.adaptive.history import History, Resemblance
 from faqserve.adaptive.logistic import Normal, posterior
+from faqserve.adaptive.observations import Observations
 from faqserve.adaptive.selection import Selection, settle
 from faqserve.banks.bank import Bank
 from faqserve.progress import Progress, silent

@@ -34,7 +34,7 @@ def _features(history_logits: Floats, guesses: Floats) -> Floats:
 def guides_for(parent: Floats | None, hints: Floats | None) -> list[Guide]:
     """From guesses in [0, 1] with NaN for holes. Each kind gets an expert with history and one without."""
     guides, kinds = [], []
-    for guesses, slope, trust in ((parent, 0.9, 1.0), (hints, 0.6, 0.5)):
+    for guesses, slope, trust in ((parent, 0.9, 0.4), (hints, 0.6, 0.3)):
         if guesses is not None:
             logits = logit(_DOUBT + (1 - 2 * _DOUBT) * guesses)[:, None]
             kinds.append(logits)
@@ -42,6 +42,6 @@ def guides_for(parent: Floats | None, hints: Floats | None) -> list[Guide]:
             guides.append(Guide(logits, Normal.independent([0, 0.6, slope / 2], [0.4, 0.3, 0.3]), trust))
     if len(kinds) == 2:
         guides.append(
-            Guide(np.hstack(kinds), Normal.independent([0, 0.3, 0.5, 0.4], [0.4, 0.3, 0.3, 0.3]), 1.0)
+            Guide(np.hstack(kinds), Normal.independent([0, 0.3, 0.5, 0.4], [0.4, 0.3, 0.3, 0.3]), 0.4)
         )
     return guides

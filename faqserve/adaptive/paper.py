@@ -82,6 +82,11 @@ class PaperModel:
         return chances
 
 
+def pick(cumulative_chances: Floats, seed: int, index: int) -> int:
+    spot = np.random.default_rng([seed, index]).random() * cumulative_chances[-1]
+    return int(cumulative_chances.searchsorted(spot, side="right"))
+
+
 class PaperDrawer:
     """Draws with replacement, and updates its belief after every label."""
 
@@ -122,8 +127,7 @@ class PaperDrawer:
                 urn.skew.sum(),
             )
         urn, index = self.urn, len(draws)
-        spot = np.random.default_rng([self._seed, index]).random() * self._cumulative[-1]
-        place = int(self._cumulative.searchsorted(spot, side="right"))
+        place = pick(self._cumulative, self._seed, index)
         figures = (1.0, urn.propensities[place], urn.predictions[place], urn.shares[place], *self._totals)
         groups = urn.group_summaries(self._bank) if is_new_basis(draws, self._basis) else None
         fields: list[Any] = [*map(float, figures), groups]

@@ -6,8 +6,8 @@ from functools import cache
 
 import numpy as np
 
-from faqserve.adaptive.factors import Observations
 from faqserve.adaptive.fitted import FittedBank
+from faqserve.adaptive.observations import Observations
 from faqserve.adaptive.paper import PaperModel, PaperPolicy
 from faqserve.adaptive.replay import Replay
 from faqserve.adaptive.selection import Selection, select_factors, settle

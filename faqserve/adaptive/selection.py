@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from faqserve.adaptive.arrays import Floats
-from faqserve.adaptive.factors import Factors, Observations, Penalty, flat_factors, refine, with_more_axes
+from faqserve.adaptive.factors import Factors, Penalty, flat_factors, refine, with_more_axes
+from faqserve.adaptive.observations import Observations
 from faqserve.banks.bank import Cells
 from faqserve.progress import Progress, silent
 
@@ -16,6 +17,8 @@ _MOST_CHECKED_CELLS = 400_000
 _EASINESS_PENALTIES = (16.0, 4.0, 1.5, 0.6, 0.25, 0.1)
 _PENALTY_STEP = 0.62
 _MOST_STEPS = 12
+_PASSES, _PASSES_WHEN_LARGE, _LARGE = 25, 8, 5_000_000
+_WORTH_ANOTHER_STEP = 0.001
 # An axis this weak moves no logit noticeably.
 _WEAKEST_AXIS = 0.5
 
@@ -40,16 +43,16 @@ def select_factors(
     size = min(int(_CHECKED_SHARE * count), _MOST_CHECKED_CELLS)
     checked[np.random.default_rng(0).integers(0, max(count, 1), size)] = True
     training, checking = Observations(cells, questions, ~checked), Observations(cells, questions, checked)
-    passes = 25 if count < 5_000_000 else 8
+    passes = _PASSES if training.work < _LARGE else _PASSES_WHEN_LARGE
 
     best, penalty = flat_factors(training, intercepts), Penalty(1.0, None)
     if intercepts:
         progress(0.02, "fitting question difficulty")
         best, penalty = _select_easiness(training, checking, best, passes)
-    best_loss = checking.mean_loss(best)
+    best_loss = checking.mean_loss(*best.as_product())
 
     factors, last_loss = best, best_loss
-    strength = float(training.residual_axes(best, min(2, *training.shape))[1][0])
+    strength = float(training.residual_axes(*best.as_product(), min(2, *training.shape))[1][0])
     penalty = replace(penalty, factors=max(strength, 1.0))
     for step in range(_MOST_STEPS):
         progress(0.1 + 0.75 * step / _MOST_STEPS, f"choosing the rank (now {factors.rank})")
@@ -58,10 +61,10 @@ def select_factors(
             break
         grown = with_more_axes(training, factors, MAX_RANK, trial.factors)
         factors = refine(training, grown, trial, passes).orthogonal(_WEAKEST_AXIS)
-        loss = checking.mean_loss(factors)
+        loss = checking.mean_loss(*factors.as_product())
         if loss < best_loss:
             best, best_loss, penalty = factors, loss, trial
-        if loss > last_loss:
+        if loss > last_loss * (1 - _WORTH_ANOTHER_STEP * (factors.rank == MAX_RANK)):
             break
         last_loss = loss
 
@@ -73,7 +76,7 @@ def select_factors(
 def settle(observations: Observations, start: Factors, penalty: Penalty, passes: int) -> Selection:
     """The final fit at a penalty that has been chosen."""
     factors = refine(observations, start, penalty, passes).orthogonal(_WEAKEST_AXIS)
-    curvatures = observations.curvatures(factors)[0][:, 2:]
+    curvatures = observations.curvatures(*factors.as_product())[0][:, 2:]
     return Selection(factors, penalty, (1 / (curvatures + penalty.factors)).mean(axis=0, dtype=np.float64))
 
 
@@ -88,5 +91,5 @@ def _select_easiness(
     for easiness in _EASINESS_PENALTIES:
         penalty = Penalty(1.0, easiness)
         start = refine(training, start, penalty, passes)
-        fits.append((checking.mean_loss(start), start, penalty))
+        fits.append((checking.mean_loss(*start.as_product()), start, penalty))
     return min(fits, key=lambda fit: fit[0])[1:]

@@ -151,6 +151,8 @@ class Session(Answer):
     pending: list[str]
     """The questions that are out, in draw order."""
     result: Result
+    conclusion: str
+    """What can be concluded now and which interval to quote, in words that may change between releases."""
     budget: int | None
     width: float | None
     level: float

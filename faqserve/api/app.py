@@ -13,7 +13,7 @@ from starlette.concurrency import run_in_threadpool
 from faqserve.api import problems
 from faqserve.api.guard import AccessPolicy, Guard, role_for
 from faqserve.api.observing import Metrics, Observer
-from faqserve.api.routes import access, analyses, banks, jobs, operations, planning, sessions, turns
+from faqserve.api.routes import access, analyses, banks, dashboard, jobs, operations, planning, sessions, turns
 from faqserve.api.streams import Streams
 from faqserve.service.server import Service
 
@@ -27,6 +27,8 @@ ROUTERS = [
     analyses.router,
     access.router,
     operations.router,
+    dashboard.router,
+    dashboard.page_router,
 ]
 
 _IDEMPOTENCY_KEY = {
@@ -88,6 +90,7 @@ def create_app(service: Service, policy: AccessPolicy) -> FastAPI:
     for router in ROUTERS:
         app.include_router(router)
     app.mount("/docs", StaticFiles(directory=operations.STATIC))
+    app.mount("/web", dashboard.WebFiles(directory=dashboard.WEB))
     app.add_middleware(Guard, service=service, policy=policy)
     app.add_middleware(Observer, metrics=metrics)
     return app

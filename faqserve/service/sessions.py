@@ -11,6 +11,7 @@ from faqserve.adaptive.session import ENGINE_VERSION, Session
 from faqserve.adaptive.settings import position_of
 from faqserve.banks.bank import Bank
 from faqserve.errors import SettingsError
+from faqserve.reports.conclusion import conclusion
 from faqserve.service.banks import Banks
 from faqserve.service.errors import UnknownSessionError
 from faqserve.service.live import LiveSessions
@@ -185,6 +186,7 @@ class Sessions:
                 "revision": step.revision,
                 "status": "finished" if step.result and step.result["stop_reason"] else "running",
                 "result": step.result,
+                "conclusion": step.result and conclusion(record.settings, step.result),
                 "scores": step.scores,
             }
             for step in steps

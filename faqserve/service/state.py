@@ -8,6 +8,7 @@ from faqserve.adaptive.draws import Draw
 from faqserve.adaptive.session import Session
 from faqserve.adaptive.settings import position_of
 from faqserve.errors import NotAskedError
+from faqserve.reports.conclusion import conclusion
 from faqserve.service.views import View, timestamp
 from faqserve.store.sessions import SessionRecord, Step
 
@@ -57,6 +58,7 @@ def session_view(record: SessionRecord) -> View:
         "status": record.status,
         "pending": list(record.leases),
         "result": record.result,
+        "conclusion": conclusion(record.settings, record.result),
         **record.settings,
         "engine_version": record.engine_version,
         "revision": record.revision,

@@ -1,0 +1,82 @@
+"""The dashboard's files, and the routes that exist for its sake."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import FileResponse, HTMLResponse
+from fastapi.staticfiles import StaticFiles
+
+from faqserve.api import answers
+from faqserve.api.routes.jobs import report_response
+from faqserve.api.routing import BankName, new_router, service_of
+from faqserve.service.leaderboard import leaderboard
+
+WEB = Path(__file__).parents[2] / "web"
+POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "frame-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+)
+# Browsers ask whether a file has changed, so that no page mixes the scripts of two releases.
+_HEADERS = {"Content-Security-Policy": POLICY, "Cache-Control": "no-cache"}
+
+page_router = APIRouter(include_in_schema=False)
+router = new_router("dashboard")
+
+
+class WebFiles(StaticFiles):
+    def file_response(self, *arguments: Any, **options: Any) -> Response:
+        response = super().file_response(*arguments, **options)
+        response.headers.update(_HEADERS)
+        return response
+
+
+@page_router.get("/")
+def get_dashboard() -> FileResponse:
+    return FileResponse(WEB / "index.html", headers=_HEADERS)
+
+
+class Entry(answers.Answer):
+    name: str
+    source: Literal["full", "partial", "session"]
+    estimate: float
+    low: float
+    high: float
+    """Equal for a full run. For a row with holes, whatever they hide. Anytime bounds while a session runs."""
+    level: float | None
+    best_rank: int
+    worst_rank: int
+    """The ranks that the entry could have, given which intervals overlap."""
+    labels: int
+    date: str | None
+    tags: list[str]
+    session: str | None
+    running: bool
+
+
+class Leaderboard(answers.Page[Entry]):
+    bank_version: int
+    scale: list[float]
+    notes: list[str]
+    """What was left out, and why."""
+
+
+@router.get("/banks/{name}/leaderboard", response_model=Leaderboard)
+def get_leaderboard(
+    request: Request, name: BankName, average: Literal["weighted", "macro"] = "weighted"
+) -> Any:
+    """The bank's full runs and sessions, the best first."""
+    return leaderboard(service_of(request), name, average)
+
+
+@router.get("/sessions/{id}/report", response_class=HTMLResponse)
+def get_session_report(request: Request, id: str) -> Response:
+    """The session as it stands, as one self-contained page."""
+    # matplotlib is slow to import, and most servers never draw.
+    from faqserve.reports.session import render_session
+
+    sessions = service_of(request).sessions
+    session = sessions.get(id)
+    return report_response(
+        render_session(session, sessions.trajectory(id)["items"], sessions.groups(id)["items"])
+    )

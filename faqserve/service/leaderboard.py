@@ -1,0 +1,118 @@
+"""A bank's full runs and sessions on one scale, each with an interval that may be quoted."""
+
+from collections.abc import Iterator
+from functools import cache
+
+import numpy as np
+
+from faqserve.adaptive.arrays import Floats
+from faqserve.adaptive.settings import Average, Settings
+from faqserve.banks.bank import Bank
+from faqserve.service.server import Service
+from faqserve.service.views import View
+from faqserve.store.sessions import SessionFilter
+
+MOST_SESSIONS = 2000
+# A row with more holes than this has bounds too wide to say anything.
+_MOST_MISSING = 0.2
+
+
+def leaderboard(service: Service, name: str, average: Average) -> View:
+    version = service.banks.version(name)
+    bank = service.shelf.bank(version.id)
+    shares = Settings(seed=0, average=average).checked(bank).shares(bank)
+
+    @cache
+    def measures_the_same(number: int) -> bool:
+        older = service.banks.version(name, number)
+        if older.id == version.id:
+            return True
+        if (older.questions, older.scale, older.settings) != (
+            version.questions,
+            version.scale,
+            version.settings,
+        ):
+            return False
+        return _identity(service.shelf.bank(older.id)) == _identity(bank)
+
+    found = service.sessions.search(SessionFilter(bank=name), limit=MOST_SESSIONS)
+    single = [
+        session for session in found["items"] if not session["baseline"] and session["result"]["labels"]
+    ]
+    sessions = [
+        session
+        for session in single
+        if session["average"] == average
+        and session["method"] != "paper"
+        and measures_the_same(session["bank_version"])
+    ]
+    rows = list(_row_entries(bank, shares))
+    entries = sorted([*rows, *map(_session_entry, sessions)], key=lambda entry: -entry["estimate"])
+    lows, highs = (np.sort([entry[end] for entry in entries]) for end in ("low", "high"))
+    for entry in entries:
+        entry["best_rank"] = 1 + len(entries) - int(lows.searchsorted(entry["high"], side="right"))
+        entry["worst_rank"] = len(entries) - int(highs.searchsorted(entry["low"], side="left"))
+
+    notes = []
+    if left_out := len(single) - len(sessions):
+        notes.append(
+            f"Sessions left out, for other questions, another average or the paper's method: {left_out:,}."
+        )
+    if left_out := sum(row.origin == "file" for row in bank.rows) - len(rows):
+        notes.append(f"Models left out, for lacking over {_MOST_MISSING:.0%} of the scores: {left_out:,}.")
+    if found["next"]:
+        notes.append(f"Only the newest {MOST_SESSIONS:,} sessions are shown.")
+    return {
+        "items": entries,
+        "next": None,
+        "bank_version": version.version,
+        "scale": version.scale,
+        "notes": notes,
+    }
+
+
+def _identity(bank: Bank) -> set[tuple[str, str | None, float]]:
+    return {(question.id, question.group, question.weight) for question in bank.questions}
+
+
+def _row_entries(bank: Bank, shares: Floats) -> Iterator[View]:
+    """A row with holes gets bounds that hold whatever they hide. A session's row is left to its session."""
+    counted = np.count_nonzero(shares)
+    for position, row in enumerate(bank.rows):
+        columns, scores = bank.cells.row(position)
+        own = shares[columns]
+        missing = 0.0 if np.count_nonzero(own) == counted else 1 - float(own.sum())
+        if row.origin == "session" or missing > _MOST_MISSING:
+            continue
+        # Rounded, so that two rows with the same score tie.
+        known = round(float(own @ scores), 12)
+        estimate, low, high = map(bank.scale.from_unit, (known / (1 - missing), known, known + missing))
+        yield {
+            **{"name": row.name, "source": "partial" if missing else "full", "date": row.date, "tags": []},
+            **{"estimate": estimate, "low": low, "high": high, "level": None, "labels": len(scores)},
+            **{"session": None, "running": False},
+        }
+
+
+def _session_entry(session: View) -> View:
+    result, running = session["result"], session["status"] == "running"
+    low, high = (result[f"anytime_{end}" if running else end] for end in ("low", "high"))
+    return {
+        **{
+            "name": session["model"],
+            "source": "session",
+            "date": session["created_at"],
+            "tags": session["tags"],
+        },
+        **{
+            "estimate": min(max(result["estimate"], low), high),
+            "low": round(low, 12),
+            "high": round(high, 12),
+        },
+        **{
+            "level": result["level"],
+            "labels": result["labels"],
+            "session": session["id"],
+            "running": running,
+        },
+    }

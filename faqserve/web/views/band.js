@@ -1,0 +1,69 @@
+// The estimate and its bands against the labels used.
+
+import { html, useMemo, useState } from "../vendor/htm-preact.js";
+import { axis, Chart, stroke } from "../chart.js";
+import { count, interval, padded, percent, score } from "../format.js";
+
+const FIELDS = ["labels", "random_high", "random_low", "anytime_high", "anytime_low", "high", "low", "estimate"];
+
+/** The first intervals span the whole scale, and would squash the part that matters. */
+function scoreRange({ points, session }) {
+  const settled = points.filter((point) => point.labels >= points.at(-1).labels / 8);
+  const values = settled.flatMap((point) => [point.low, point.high, point.random_low, point.random_high]);
+  const last = points.at(-1);
+  return padded([...values, last.anytime_low, last.anytime_high, session.threshold ?? last.estimate]);
+}
+
+function drawMarks(plot, colours, { points, session }) {
+  const y = (value) => plot.valToPos(value, "y", true);
+  const { left, width } = plot.bbox;
+  if (session.threshold != null) {
+    stroke(plot, colours.warn, 1.5, [[left, y(session.threshold)], [left + width, y(session.threshold)]]);
+  }
+  if (session.width != null) {
+    const middle = (points.at(-1).low + points.at(-1).high) / 2;
+    const [top, bottom] = [y(middle + session.width / 2), y(middle - session.width / 2)];
+    const [near, far] = [left + width + 3 * devicePixelRatio, left + width + 10 * devicePixelRatio];
+    stroke(plot, colours.text, 2, [[near, top], [far, top], [far, bottom], [near, bottom]]);
+  }
+}
+
+function options(colours, latest) {
+  const line = (colour, width, dash) => ({ stroke: colour, width, dash: dash?.map((part) => part * devicePixelRatio), points: { show: false } });
+  const [random, anytime, edge] = [line(colours.muted, 1.5, [2, 3]), line(colours.anytime, 1.5, [7, 5]), line(colours.accent, 0.75)];
+  const planned = ({ result }) => result.labels + (result.labels_needed ?? 0);
+  return {
+    padding: [10, 16, 0, 0],
+    scales: {
+      x: { time: false, range: (_, __, most) => [0, Math.max(most, Math.min(planned(latest().session), 2 * most + 20))] },
+      y: { range: () => scoreRange(latest()) },
+    },
+    axes: [axis(colours, { label: "labels used", labelSize: 18, size: 30 }), axis(colours)],
+    series: [{}, random, random, anytime, anytime, edge, edge, line(colours.accent, 2)],
+    bands: [{ series: [5, 6], fill: colours["accent-soft"] }],
+    hooks: { draw: [(plot) => drawMarks(plot, colours, latest())] },
+  };
+}
+
+export function Band({ session, points }) {
+  const [hovered, setHovered] = useState(null);
+  const data = useMemo(() => {
+    // After a verdict or a stop, the last result's own ends are the anytime ones.
+    const shown = (point, field) => (point.interval === "anytime" && ["low", "high"].includes(field) ? null : point[field]);
+    return FIELDS.map((field) => points.map((point) => shown(point, field)));
+  }, [points]);
+  const { scale } = session;
+  const point = points[hovered] ?? points.at(-1);
+  const ends = (prefix) => interval({ low: point[`${prefix}low`], high: point[`${prefix}high`] }, scale);
+  const description = `The interval went from ${interval(points[0], scale)} to ${interval(points.at(-1), scale)} over ${count(points.at(-1).labels)} labels.`;
+  return html`<${Chart} options=${options} data=${data} context=${{ session, points }} description=${description} onHover=${setHovered} />
+    <ul class="key">
+      <li class="muted">At ${count(point.labels)} labels</li>
+      <li><i></i>Estimate ${score(point.estimate, scale)}</li>
+      <li><i class="band"></i>${percent(session.level)} interval ${point.interval === "fixed" && ends("")}</li>
+      <li><i class="anytime"></i>Anytime ${ends("anytime_")}</li>
+      <li><i class="random"></i>A random sample ${ends("random_")}</li>
+      ${session.width != null && html`<li><i class="target"></i>Target width ${session.width}</li>`}
+      ${session.threshold != null && html`<li><i class="threshold"></i>Threshold ${session.threshold}</li>`}
+    </ul>`;
+}

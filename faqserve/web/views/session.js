@@ -1,0 +1,99 @@
+import { html } from "../vendor/htm-preact.js";
+import { get, path, post } from "../api.js";
+import { count, interval, percent, score, sessionName, when } from "../format.js";
+import { useAction, useLoader, useMay } from "../hooks.js";
+import { Axis, Badge, Card, Figures, Heading, Loaded, Notes, Problem, Range, Table } from "../ui.js";
+import { Band } from "./band.js";
+import { Commands } from "./commands.js";
+import { useLiveSession } from "./live.js";
+import { SessionStatus } from "./sessions.js";
+
+// A score this far from its prediction, on a scale of 0 to 1, is marked.
+const SURPRISE = 0.75;
+const RECENT = 30;
+
+/** Details that the events do not carry are asked for again while the session runs, and once at its end. */
+function useDetails(session, address) {
+  const every = () => (session.status === "running" ? 1500 : 0);
+  return useLoader(`${address} ${session.status}`, () => get(address), every).previous?.items;
+}
+
+function Groups({ session }) {
+  const groups = useDetails(session, path`sessions/${session.id}/groups`);
+  if (!groups?.length) return null;
+  const { scale } = session;
+  const axis = session.baseline ? [scale[0] - scale[1], scale[1] - scale[0]] : scale;
+  const columns = [
+    ["Group", (group) => group.name, "text"],
+    [html`<${Axis} axis=${axis} scale=${scale} />`, (group) => html`<${Range} of=${group} axis=${axis} />`, "plot wide-only"],
+    ["Interval", (group) => interval(group, scale), "number"],
+    ["Asked", (group) => `${count(group.labels)} / ${count(group.questions)}`, "number"],
+  ];
+  return html`<${Card} title="By group">
+    <${Table} name="Groups" columns=${columns} rows=${groups} short />
+    <p class="muted small">Each interval holds for its own group. With many groups, expect a few to miss.</p>
+  <//>`;
+}
+
+function Recent({ session }) {
+  const draws = useDetails(session, path`sessions/${session.id}/draws?order=newest&texts=true&limit=${RECENT + session.pending.length}`);
+  if (!draws?.length) return null;
+  const [low, high] = session.scale;
+  const outcome = (draw) => (draw.score == null || (session.baseline && draw.baseline_score == null) ? null : draw.score - (draw.baseline_score ?? 0));
+  const expected = (draw) => (session.baseline ? 0 : low) + draw.prediction * (high - low);
+  const isSurprise = (draw) => outcome(draw) != null && Math.abs(outcome(draw) - expected(draw)) >= SURPRISE * (high - low);
+  const columns = [
+    ["Question", (draw) => html`<span class="clamp" title=${draw.question}>${draw.text ?? draw.question}</span>`, "text"],
+    ["Expected", (draw) => expected(draw).toFixed(2), "number"],
+    [session.baseline ? "Difference" : "Score", (draw) => (outcome(draw) == null ? html`<span class="muted">out</span>` : +outcome(draw).toFixed(3)), "number"],
+    [html`<span class="unseen">Surprise</span>`, (draw) => isSurprise(draw) && html`<${Badge} tone="warn">Surprise<//>`],
+  ];
+  return html`<${Card} title="Recent questions"><${Table} name="Questions" columns=${columns} rows=${draws} short /><//>`;
+}
+
+function figures({ result, scale, status, level, baseline }) {
+  const isRunning = status === "running";
+  const kind = isRunning ? "final once the run stops by itself" : `the ${result.interval} interval`;
+  const waiting = result.scored - result.labels;
+  return [
+    [baseline ? "Difference" : "Estimate", score(result.estimate, scale)],
+    [`${percent(level)} interval`, interval(result, scale), kind],
+    ["Labels used", count(result.labels), waiting > 0 && `${count(waiting)} more ${isRunning ? "wait their turn" : "came too late"}`],
+    ["Labels saved", count(result.labels_saved), `a random sample needs ${count(result.random_labels)}`],
+    ["Still needed", isRunning ? count(result.labels_needed) : "0", isRunning && (result.labels_needed == null ? "no budget or width is set" : "roughly")],
+  ];
+}
+
+function StopButton({ session }) {
+  const warning = "Stop this session for good? The result will quote the wider anytime interval.";
+  const stop = useAction(() => confirm(warning) && post(path`sessions/${session.id}/stop`));
+  return html`<button onClick=${stop.run} disabled=${stop.busy}>Stop</button><${Problem} error=${stop.error} />`;
+}
+
+function Details({ session, points, reconnecting }) {
+  const isRunning = session.status === "running";
+  const mayStop = useMay("evaluate");
+  const settings = ["budget", "width", "threshold", "parent", "method", "average", "seed"].filter((name) => session[name] != null);
+  const about = html`<a href=${path`#/banks/${session.bank}`}>${session.bank}</a> v${session.bank_version} · started ${when(session.created_at)}`;
+  return html`<${Heading} title=${sessionName(session)} about=${about}>
+      <span role="status">${reconnecting ? html`<${Badge} tone="warn">Reconnecting<//>` : html`<${SessionStatus} session=${session} />`}</span>
+      <a class="button" href=${path`v1/sessions/${session.id}/report`} download="session-${session.id}.html">Report</a>
+      <a class="button" href=${path`v1/sessions/${session.id}/draws?format=csv&texts=true`} download>Draws</a>
+      ${isRunning && mayStop && html`<${StopButton} session=${session} />`}
+    <//>
+    <${Notes} notes=${session.method === "paper" ? ["The published method is here for comparison. Its fixed interval covers too rarely where scores are near an end of the scale."] : []} />
+    <section class="card" aria-label="Result">
+      <p class="lead">${session.conclusion}</p>
+      <${Figures} items=${figures(session)} />
+      ${points.length > 0 && html`<${Band} session=${session} points=${points} />`}
+      <p class="muted small">The intervals are about the score of a full run on this bank. They do not cover other prompts, seeds or questions.</p>
+    </section>
+    ${isRunning && html`<details class="card" open=${points.length === 0}><summary>Connect a harness</summary><${Commands} session=${session} /></details>`}
+    <div class="halves"><${Groups} session=${session} /><${Recent} session=${session} /></div>
+    <p class="muted small">${[...settings.map((name) => `${name} ${session[name]}`), ...session.tags.map((tag) => `tag ${tag}`)].join(" · ")}</p>`;
+}
+
+export function Session({ name }) {
+  const live = useLiveSession(name);
+  return html`<${Loaded} from=${live} view=${(data) => html`<${Details} ...${data} reconnecting=${live.reconnecting} />`} />`;
+}

@@ -1,0 +1,64 @@
+import { html, useState } from "../vendor/htm-preact.js";
+import { path, withQuery } from "../api.js";
+import { count, interval, score, sessionName, when, words } from "../format.js";
+import { useMay, useQueryFields, useResource, useSettled } from "../hooks.js";
+import { Badge, Card, Empty, Field, Heading, Loaded, Status, Table } from "../ui.js";
+import { useBankNames } from "./banks.js";
+
+const PAGE = 50;
+const ENDINGS = { budget: "Budget used", width: "Width reached", exhausted: "All asked", stopped: "Stopped" };
+
+export function SessionStatus({ session: { result, threshold } }) {
+  if (!result.stop_reason) return html`<${Status} status="running" />`;
+  if (result.stop_reason === "decided") {
+    return html`<${Badge} tone=${result.verdict === "above" ? "good" : "warn"}>${words(result.verdict)} ${threshold}<//>`;
+  }
+  return html`<${Badge}>${ENDINGS[result.stop_reason]}<//>`;
+}
+
+/** While a session runs, only its anytime interval allows for being looked at. */
+const quotable = ({ result }) => (result.stop_reason ? result : { low: result.anytime_low, high: result.anytime_high });
+
+const COLUMNS = [
+  ["Model", (session) => html`<a href=${path`#/sessions/${session.id}`}>${sessionName(session)}</a>`, "text"],
+  ["Bank", (session) => `${session.bank} v${session.bank_version}`, "short wide-only"],
+  ["Status", (session) => html`<${SessionStatus} session=${session} />`],
+  ["Estimate", (session) => score(session.result.estimate, session.scale), "number"],
+  ["Interval to quote", (session) => interval(quotable(session), session.scale), "number"],
+  ["Labels", (session) => count(session.result.scored), "number wide-only"],
+  ["Saved", (session) => count(session.result.labels_saved), "number wide-only"],
+  ["Tags", (session) => session.tags.join(", "), "muted wide-only"],
+  ["Started", (session) => when(session.created_at), "short muted wide-only"],
+];
+
+export function Sessions({ query }) {
+  const [filter, bind] = useQueryFields(query);
+  const wanted = useSettled(filter);
+  const [older, setOlder] = useState({ cursors: [] });
+  const cursors = older.wanted === wanted ? older.cursors : [];
+  const sessions = useResource(withQuery("sessions", { ...wanted, limit: PAGE, cursor: cursors.at(-1) }), () => 2000);
+  const banks = useBankNames();
+  function view({ items, next }) {
+    if (!items.length && Object.values(wanted).some(Boolean)) return html`<${Empty} title="No session matches these filters" />`;
+    if (!items.length) {
+      return html`<${Empty} title="No sessions yet">
+        <p>A session evaluates one model on a bank. <a href="#/banks">Add a bank</a>, then start one here or from a harness.</p>
+      <//>`;
+    }
+    return html`<${Card}><${Table} name="Sessions" columns=${COLUMNS} rows=${items} /><//>
+      <div class="bar">
+        ${cursors.length > 0 && html`<button onClick=${() => setOlder({ wanted, cursors: cursors.slice(0, -1) })}>Newer</button>`}
+        ${next && html`<button onClick=${() => setOlder({ wanted, cursors: [...cursors, next] })}>Older</button>`}
+      </div>`;
+  }
+  return html`<${Heading} title="Sessions">
+      ${useMay("evaluate") && html`<a class="button primary" href=${withQuery("#/new-session", { bank: filter.bank })}>New session</a>`}
+    <//>
+    <div class="fields" role="search">
+      <${Field} label="Model" type="search" placeholder="Part of a name" ...${bind("search")} />
+      <${Field} label="Bank" options=${[["", "All"], ...(banks.data ?? [])]} ...${bind("bank")} />
+      <${Field} label="Status" options=${[["", "All"], ["running", "Running"], ["finished", "Finished"]]} ...${bind("status")} />
+      <${Field} label="Tag" type="search" ...${bind("tag")} />
+    </div>
+    <${Loaded} from=${sessions} view=${view} keepPrevious />`;
+}

@@ -1,0 +1,125 @@
+"""Seeded simulations with a known truth. benchmarks/adaptive/guarantees.py runs them at full size."""
+
+import numpy as np
+import pytest
+
+import faqserve
+from benchmarks.adaptive.banks import bank_of
+from benchmarks.adaptive.trials import HOSTILE_KINDS, coverage_trial, covers, flipped, hostile_model
+from faqserve.adaptive.splitting import split_bank
+from tests.adaptive.simulated import assert_covers, finished, simulated_scores
+
+
+def covered(replay):
+    return covers(*replay.session.log.tally.fixed_interval(), replay.truth)
+
+
+@pytest.mark.parametrize("kind", ["real", *HOSTILE_KINDS])
+def test_coverage_at_a_budget_at_a_width_stop_in_flight_and_at_any_time(fitted, newcomers, kind):
+    outcomes = []
+    for run in range(200 if kind == "real" else 70):
+        random = np.random.default_rng([len(kind), run])
+        scores, parent = hostile_model(kind, newcomers[run % len(newcomers)], fitted.bank, random)
+        outcomes.append(coverage_trial(fitted, scores, random, (30, 100), 0.2, parent=parent))
+    *fixed, anytime = np.transpose(outcomes)
+    for hits in fixed:
+        assert_covers(hits, 0.94 if kind == "real" else 0.925)
+    assert_covers(anytime, 0.95)
+
+
+@pytest.mark.parametrize("level", [0.8, 0.9, 0.99])
+def test_other_levels_cover_and_are_not_needlessly_wide(fitted, newcomers, level):
+    hits = [
+        covered(finished(fitted, newcomers[seed % 40], budget=50, level=level, seed=seed))
+        for seed in range(300)
+    ]
+    assert_covers(hits, level)
+    assert np.mean(hits) <= level + 0.09
+
+
+@pytest.mark.parametrize("surprises", [2, 3, 4])
+def test_surprises_too_rare_to_have_been_drawn_are_allowed_for(fitted, surprises):
+    """The hardest case: a predictor that is sure, and about this many surprises expected in the run."""
+    hits = []
+    for seed in range(150):
+        random, parent = np.random.default_rng([surprises, seed]), fitted.bank.dense_row(seed % 30)
+        lost = random.permutation(np.flatnonzero(parent))[: surprises * 600 // 100]
+        child = np.where(np.isin(np.arange(600), lost), 0.0, parent)
+        hits.append(covered(finished(fitted, child, budget=100, parent=f"m{seed % 30}", seed=seed)))
+    assert_covers(hits, 0.925)
+
+
+@pytest.mark.parametrize("score", [0.0, 1.0])
+@pytest.mark.parametrize("method", ["adaptive", "random"])
+def test_a_model_that_is_always_wrong_or_right_keeps_a_width(fitted, blank, score, method):
+    for bank in (fitted, blank):
+        for budget in (1, 2, 30, 300):
+            result = finished(bank, np.full(600, score), budget=budget, method=method, seed=0).session.result
+            assert result.low <= score <= result.high or budget < 30
+            assert result.width > min(1 / budget, 0.3)
+
+
+def test_fractional_scores_are_covered_and_cost_fewer_labels():
+    random = np.random.default_rng(0)
+    grades = (0.5 + 0.15 * random.normal(size=400) + 0.1 * random.normal(size=(50, 400))).clip(0, 1)
+    fitted = faqserve.fit(bank_of(grades[:20]))
+    replays = [finished(fitted, grades[20 + seed % 30], budget=100, seed=seed) for seed in range(150)]
+    assert_covers([covered(replay) for replay in replays], 0.95)
+    assert np.mean([replay.session.result.width for replay in replays]) < 0.06
+
+
+@pytest.mark.parametrize("share", [0.01, 0.03, 0.3])
+@pytest.mark.parametrize("one_sided", [True, False])
+def test_paired_differences_are_covered(fitted, newcomers, share, one_sided):
+    hits, always = [], []
+    for seed in range(80):
+        first = newcomers[seed % 40]
+        second = flipped(first, share * (1 + one_sided), np.random.default_rng(seed))
+        second = np.minimum(first, second) if one_sided else second
+        replay = finished(fitted, first, second, baseline="second", budget=100, seed=seed)
+        result = replay.session.result
+        hits.append(covered(replay))
+        always.append(covers(result.anytime_low, result.anytime_high, replay.truth))
+    assert_covers(hits, 0.94)
+    assert_covers(always, 0.95)
+
+
+def test_a_verdict_at_the_true_score_is_rare(fitted, newcomers):
+    scores = newcomers[0]
+    results = [
+        finished(fitted, scores, threshold=scores.mean(), budget=300, seed=seed).session.result
+        for seed in range(120)
+    ]
+    assert_covers([result.verdict is None for result in results], 0.95)
+
+
+@pytest.mark.parametrize(("average", "truth"), [("macro", 0.6), ("weighted", 0.888)])
+def test_averages_and_groups_are_covered_with_one_small_group(average, truth):
+    scores = np.concatenate([np.arange(1000) < 900, np.arange(20) < 6]).astype(float)
+    fitted = faqserve.fit(bank_of(np.empty((0, 1020)), ["large"] * 1000 + ["small"] * 20))
+    for budget in (30, 200):
+        replays = [finished(fitted, scores, average=average, budget=budget, seed=seed) for seed in range(150)]
+        assert replays[0].truth == pytest.approx(truth, abs=5e-4)
+        assert_covers([covered(replay) for replay in replays], 0.94)
+        for place, group_truth in enumerate((0.9, 0.3)):
+            groups = [replay.session.result.groups[place] for replay in replays]
+            assert_covers([covers(group.low, group.high, group_truth) for group in groups], 0.94)
+
+
+def test_groups_are_covered_with_history():
+    scores, groups = simulated_scores(50, 600, seed=3), [f"g{min(j // 60, 3)}" for j in range(600)]
+    fitted, hits = faqserve.fit(bank_of(scores[:30], groups)), []
+    for seed in range(100):
+        model = scores[30 + seed % 20]
+        for group in finished(fitted, model, budget=150, seed=seed).session.result.groups:
+            hits.append(covers(group.low, group.high, model[np.array(groups) == group.name].mean()))
+    assert_covers(hits, 0.95)
+
+
+def test_real_models_near_zero_are_covered(real_data):
+    split = split_bank(faqserve.read_bank(real_data / "banks" / "math-hard.csv.gz"))
+    fitted = faqserve.fit(split.history)
+    assert_covers(
+        [covered(finished(fitted, split.scores[seed % 60], budget=30, seed=seed)) for seed in range(240)],
+        0.94,
+    )
