@@ -39,6 +39,9 @@ def _parse(text: str, day_first: bool) -> datetime.datetime | None:
         return _SPREADSHEET_EPOCH + datetime.timedelta(days=int(text[:5]))
     if re.fullmatch(r"[0-9]{10}([0-9]{3}|\.[0-9]+)?", text):
         return _UNIX_EPOCH + datetime.timedelta(seconds=int(text[:10]))
+    # A long file may stamp every row, and this is far quicker than the general parser.
+    with contextlib.suppress(ValueError):
+        return datetime.datetime.fromisoformat(text)
     if len(text) <= 64:
         with contextlib.suppress(ValueError, ArithmeticError):
             text = re.sub("[年月]", "-", text).replace("日", "")

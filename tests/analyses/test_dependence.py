@@ -7,10 +7,11 @@ from scipy.cluster import hierarchy
 
 import faqserve
 from benchmarks.analysis_simulations import planted_clusters
-from faqserve.analyses.dependence import embedding, geometry
+from faqserve.analyses.dependence import geometry
 from faqserve.analyses.dependence.posterior import Posterior, Prior
 from faqserve.analyses.dependence.tree import grow_tree
 from faqserve.analyses.dependence.validation import _predict
+from faqserve.embedding import minilm
 from faqserve.progress import silent
 
 PLANTED = planted_clusters(np.random.default_rng(0))
@@ -117,8 +118,6 @@ def test_hopkins_is_a_half_for_evenly_spread_points():
 @pytest.mark.slow
 def test_minilm_puts_paraphrases_together():
     pytest.importorskip("fastembed")
-    car, bread, automobile = embedding.minilm(
-        ["Fixing my car", "A recipe for bread", "Automobile repair"], silent
-    )
+    car, bread, automobile = minilm(["Fixing my car", "A recipe for bread", "Automobile repair"], silent)
     assert car @ automobile > car @ bread + 0.3
     assert car @ car == pytest.approx(1, abs=1e-4)

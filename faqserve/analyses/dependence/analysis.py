@@ -14,6 +14,7 @@ from faqserve.analyses.dependence.tree import Tree, grow_tree
 from faqserve.analyses.dependence.validation import HeldOut, validate
 from faqserve.analyses.results import NOT_IN_JSON, AnalysisResult, Interval, level_words, mean_interval
 from faqserve.banks.tables import Table, TableSource, read_table
+from faqserve.embedding import minilm
 from faqserve.progress import Progress, portion, silent
 
 _EXAMPLES = 3
@@ -96,7 +97,7 @@ def run_dependence(table: Table, options: DependenceOptions, progress: Progress 
     if prompts.vectors is not None:
         vectors = prompts.vectors
     elif options.embedding == "minilm":
-        vectors = embedding.minilm(prompts.texts, portion(progress, 0, 0.6))
+        vectors = minilm(prompts.texts, portion(progress, 0, 0.6))
     else:
         vectors = embedding.tfidf(prompts.texts)
     tree = grow_tree(vectors, options.linkage, portion(progress, 0.6, 0.8))

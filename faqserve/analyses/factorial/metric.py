@@ -1,5 +1,6 @@
 """One metric's fit, bootstrap, tests and means."""
 
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -117,6 +118,7 @@ class MetricFit:
         parts = np.append(max(0.0, self._fixed_variance(fit)), fit.variances)
         variances = self._skewed(parts, draws)
         del variances["fixed"]
+        shares = self._skewed(parts / parts.sum(), draws / draws.sum(axis=1, keepdims=True))
         fitted = self.fixed_part + fit.at.random_part()
         names = fixed.column_names()
         blocks = next(
@@ -132,7 +134,7 @@ class MetricFit:
             reml_criterion=fit.criterion,
             variances={name: interval.estimate for name, interval in variances.items()},
             variance_intervals=variances,
-            shares=self._skewed(parts / parts.sum(), draws / draws.sum(axis=1, keepdims=True)),
+            shares={name: replace(share, high=min(share.high, 1.0)) for name, share in shares.items()},
             tests=self.tests(),
             means={
                 factor.name: dict(zip(factor.levels, self.intervals(fixed.means((f,))), strict=True))

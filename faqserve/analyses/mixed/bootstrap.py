@@ -54,14 +54,16 @@ def percentile_bounds(draws: Floats, level: float, blocks: int) -> Floats:
 
 
 def skewed_bounds(estimate: float, draws: Floats, level: float, blocks: int) -> tuple[float, float]:
-    """Bias-corrected and accelerated bounds, for variances and shares."""
+    """Accelerated (BCa) bounds, for variances and shares whose estimates are already unbiased."""
     if np.ptp(draws) <= 1e-12 * abs(estimate):
         return estimate, estimate
-    below = np.mean(draws < estimate) + np.mean(draws == estimate) / 2
-    bias = stats.norm.ppf(np.clip(below, 0.1, 0.9))
-    # To first order the acceleration is a sixth of the skewness, which saves a jackknife.
+    # Copies of a block make resamples less varied than the data. That bias is theirs, not the estimate's, so
+    # it is taken out rather than corrected for. Where zero cuts the draws off, their mean says nothing of it.
+    if draws.min() > 0:
+        draws = draws + estimate - draws.mean()
+    # To first order, the acceleration and the median bias are each a sixth of the skewness.
     acceleration = np.clip(stats.skew(draws) / 6, -0.15, 0.15)
-    z = bias + np.array([-1, 1]) * _expanded(level, blocks)
-    tails = stats.norm.cdf(bias + z / np.maximum(1 - acceleration * z, 0.05))
+    z = acceleration + np.array([-1, 1]) * _expanded(level, blocks)
+    tails = stats.norm.cdf(acceleration + z / np.maximum(1 - acceleration * z, 0.05))
     low, high = np.quantile(draws, tails, method="weibull")
-    return min(float(low), estimate), max(float(high), estimate)
+    return min(max(float(low), 0.0), estimate), max(float(high), estimate)
