@@ -14,7 +14,7 @@ import tenacity
 from httpx_sse import EventSource
 
 from faqserve_client import running
-from faqserve_client.errors import ClientError, InputError, JobError
+from faqserve_client.errors import ClientError, InputError, JobError, JobInputError
 from faqserve_client.handle import Handle, new_session, tell_body
 from faqserve_client.models import GroupResult, Json, Question, Result, SessionSettings
 from faqserve_client.progress import Progress
@@ -41,7 +41,8 @@ def _named_content(file: File) -> tuple[str, bytes]:
 
 
 def _job_error(what: str, failure: Json) -> JobError:
-    error = JobError(f"{what}: {failure['detail']}")
+    bad_input = failure["code"].startswith("invalid_") or failure["code"] == "limit_exceeded"
+    error = (JobInputError if bad_input else JobError)(f"{what}: {failure['detail']}")
     error.code = failure["code"]
     return error
 

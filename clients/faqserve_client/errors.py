@@ -28,6 +28,10 @@ class JobError(ClientError):
     code: str = "error"
 
 
+class JobInputError(JobError, InputError):
+    """A job found a fault in its file or its options."""
+
+
 class ApiError(ClientError):
     """The server answered with an error."""
 

@@ -13,7 +13,17 @@ from starlette.concurrency import run_in_threadpool
 from faqserve.api import problems
 from faqserve.api.guard import AccessPolicy, Guard, role_for
 from faqserve.api.observing import Metrics, Observer
-from faqserve.api.routes import access, analyses, banks, dashboard, jobs, operations, planning, sessions, turns
+from faqserve.api.routes import (
+    access,
+    analyses,
+    banks,
+    dashboard,
+    jobs,
+    operations,
+    planning,
+    sessions,
+    turns,
+)
 from faqserve.api.streams import Streams
 from faqserve.service.server import Service
 

@@ -15,6 +15,7 @@ from starlette.types import Receive, Scope, Send
 from faqserve.api.problems import Refusal
 from faqserve.service.errors import UnknownSessionError
 from faqserve.service.server import Service
+from faqserve.service.sessions import EVENTS_PER_READ
 from faqserve.service.views import View
 from faqserve.store.database import StoreUnavailableError
 
@@ -69,7 +70,7 @@ class Streams:
                 yield ServerSentEvent(to_json(event).decode(), id=str(event["revision"]), retry=1000)
             if reached is None:
                 return
-            if not events:
+            if len(events) < EVENTS_PER_READ:
                 await self._wait(_Waiter(session_id, reached))
             try:
                 events, reached = await run_in_threadpool(self._sessions.events, session_id, reached)

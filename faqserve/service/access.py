@@ -83,6 +83,7 @@ class Keyring:
         return bool(self._callers)
 
     def refresh(self) -> None:
+        began = time.monotonic()
         with self._database.read() as connection:
             records = tokens.every(connection)
         self._callers = {
@@ -90,7 +91,7 @@ class Keyring:
         }
         # Revoked tokens count, or revoking the last one would open the server to everyone.
         self.in_use = bool(records)
-        self._read_at = time.monotonic()
+        self._read_at = began
 
     def caller(self, token: str) -> Caller | None:
         return self._callers.get(_digest(token))

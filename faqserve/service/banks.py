@@ -178,6 +178,11 @@ class Banks:
             raise InputError(f"bank {name!r} cannot borrow from itself")
         latest = self.find(name)
         inspection = self._read(upload, latest if change == "append" else None)
+        if upload.donor is not None:
+            # Late, because borrowing brings in scikit-learn.
+            from faqserve.adaptive.borrowing import check_donor
+
+            check_donor(inspection.bank, self._shelf.bank(self.version(upload.donor).id))
         draft = self.draft(name, inspection.bank, change, latest, upload.donor, upload.embedding)
         with self._database.write() as connection:
             answer = version_view(self.store(connection, draft)) | {"warnings": list(inspection.warnings)}

@@ -46,6 +46,7 @@ class Service:
 
     def start(self) -> None:
         self._repeat(self._runner.start_due_jobs, 0.5, self.jobs.submitted)
+        self._repeat(self.keyring.refresh, Keyring.FRESH_SECONDS / 3)
         self._repeat(self.history.add_waiting_sessions, 0.5)
         self._repeat(lambda: self.live.forget(time.monotonic() - IDLE_SESSION_SECONDS), 5)
         self._repeat(lambda: forget_old_replies(self.database), 60)

@@ -24,6 +24,7 @@ from faqserve.store.database import Database
 from faqserve.store.sessions import SessionFilter, SessionRecord, Step
 from faqserve.store.tables import new_id
 
+EVENTS_PER_READ = 200
 _PER_QUESTION = ("hints", "parent_scores")
 
 
@@ -175,11 +176,11 @@ class Sessions:
         items = [*results[:-1], dict(state.record.result)] if results else []
         return {"items": items, "next": None, "revision": state.record.revision}
 
-    def events(self, session_id: str, after: int, limit: int = 200) -> tuple[list[View], int | None]:
+    def events(self, session_id: str, after: int) -> tuple[list[View], int | None]:
         """The next changes of the result, and the revision that they reach, or None once all are told."""
         record = self.record(session_id)
         with self._database.read() as connection:
-            steps = sessions.read_results(connection, session_id, after, limit)
+            steps = sessions.read_results(connection, session_id, after, EVENTS_PER_READ)
         events = [
             {
                 "session": session_id,
@@ -192,7 +193,7 @@ class Sessions:
             for step in steps
         ]
         reached = steps[-1].revision if steps else after
-        if len(steps) == limit:
+        if len(steps) == EVENTS_PER_READ:
             return events, reached
         return events, None if record.status == "finished" else max(reached, record.revision)
 

@@ -1,12 +1,15 @@
 """One suite runs on both stores."""
 
+import subprocess
+import sys
+
 import pytest
 
 from faqserve.service.server import Service
 from faqserve.store.schema import open_database
 from tests.postgres import postgres as postgres
 from tests.server.samples import InlineExecutor, add_sample_bank
-from tests.servers import Server
+from tests.servers import Server, free_port
 
 STORES = ["sqlite", "postgres"]
 
@@ -61,6 +64,25 @@ def api(request, servers, tmp_path_factory):
         with servers[request.param].client() as client:
             add_sample_bank(client)
     return servers[request.param]
+
+
+@pytest.fixture
+def dask_cluster(tmp_path):
+    """The address of a real scheduler, and the process ids of its two workers."""
+    pytest.importorskip("distributed", reason="needs the dask extra")
+    port = free_port()
+    address = f"tcp://127.0.0.1:{port}"
+    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    worker = ["worker", address, "--nthreads", "1", "--no-nanny", "--local-directory", str(tmp_path), *local]
+    with (tmp_path / "dask.log").open("wb") as log:
+        started = [
+            subprocess.Popen([sys.executable, "-m", "dask", *command], stdout=log, stderr=log)
+            for command in (["scheduler", "--port", str(port), *local], worker, worker)
+        ]
+    yield address, [process.pid for process in started[1:]]
+    for process in started:
+        process.kill()
+        process.wait()
 
 
 one_store = pytest.mark.parametrize("api", ["sqlite"], indirect=True)

@@ -9,6 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from faqserve.api.guard import RateLimiter, role_for
 from faqserve.api.problems import Refusal
+from faqserve_client import InvalidRequestError
 from tests.server.conftest import one_store
 from tests.server.samples import add_sample_bank, assert_problem
 from tests.servers import Server, run_command, wait_until
@@ -114,6 +115,8 @@ def test_limits_and_a_shutdown_with_streams_open(tmp_path):
                 b"PUT /v1/banks/big HTTP/1.1\r\nHost: localhost\r\nContent-Length: 2000000\r\n\r\n"
             )
             assert announcing.recv(100).startswith(b"HTTP/1.1 413")
+        with pytest.raises(InvalidRequestError, match="1 MiB"):
+            client.add_bank("big", ("big.csv", b"0" * 30_000_000))
         unannounced = server.http.post("/v1/sessions", content=iter([b" " * 600_000] * 2))
         assert_problem(unannounced, 413, "limit_exceeded", "1 MiB")
 

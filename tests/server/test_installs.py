@@ -2,6 +2,8 @@
 
 import json
 import os
+import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -48,3 +50,19 @@ def test_the_client_installs_alone(tmp_path):
         for package in json.loads(run(programs / "pip", "list", "--format=json", cwd=tmp_path))
     }
     assert "faqserve-client" in installed and not installed & {"faqserve", "numpy", "fastapi"}
+
+
+def test_the_images_build_steps_work_without_a_container(tmp_path):
+    source = tmp_path / "source"
+    source.mkdir()
+    lines = (ROOT / "deploy" / "Dockerfile").read_text().splitlines()
+    for line in lines:
+        for name in line.split()[1:-1] if line.startswith("COPY") and "--from" not in line else ():
+            (shutil.copytree if (ROOT / name).is_dir() else shutil.copyfile)(ROOT / name, source / name)
+    [arguments] = [shlex.split(line)[2:] for line in lines if "/pip install" in line]
+    run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
+    programs = tmp_path / "env" / "bin"
+    run(programs / "pip", *arguments, "--no-compile", cwd=source)
+    shutil.rmtree(source)
+    assert "True score" in run(programs / "faqserve", "demo", "--exit", cwd=tmp_path)
+    assert "Dask" in run(programs / "dask", "worker", "--help", cwd=tmp_path)

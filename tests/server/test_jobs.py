@@ -1,7 +1,5 @@
 import os
 import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import psutil
@@ -17,7 +15,7 @@ from faqserve.service.jobs.work import Output
 from faqserve.service.limits import Limits
 from faqserve.store import jobs
 from tests.server.samples import fitted, upload
-from tests.servers import free_port, wait_until
+from tests.servers import wait_until
 
 on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
@@ -111,28 +109,9 @@ def test_the_queue_is_bounded_and_a_cancelled_fit_can_be_asked_for_again(make_se
     assert service.banks.replace("b", upload())["version"] == 2
 
 
-@pytest.fixture
-def cluster(tmp_path):
-    """A real scheduler and two worker processes."""
-    pytest.importorskip("distributed", reason="needs the dask extra")
-    port = free_port()
-    address = f"tcp://127.0.0.1:{port}"
-    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    worker = ["worker", address, "--nthreads", "1", "--no-nanny", "--local-directory", str(tmp_path), *local]
-    with (tmp_path / "dask.log").open("wb") as log:
-        started = [
-            subprocess.Popen([sys.executable, "-m", "dask", *command], stdout=log, stderr=log)
-            for command in (["scheduler", "--port", str(port), *local], worker, worker)
-        ]
-    yield address, [process.pid for process in started[1:]]
-    for process in started:
-        process.kill()
-        process.wait()
-
-
 @on_sqlite
-def test_dask_gives_the_local_results_and_survives_a_killed_worker(make_service, cluster, tmp_path):
-    address, workers = cluster
+def test_dask_gives_the_local_results_and_survives_a_killed_worker(make_service, dask_cluster, tmp_path):
+    address, workers = dask_cluster
     local = make_service(executor=ProcessExecutor())
     local.banks.replace("local", upload())
     fitted(local, "local")

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from faqserve.banks.sources import Upload
+from faqserve.errors import InputError
 from faqserve.service import live, receipts
 from faqserve.service.banks import BankUpload
 from faqserve.service.draws_csv import draws_csv
@@ -55,6 +56,31 @@ def test_a_bank_with_no_history_works(service):
     service.banks.replace("b", BankUpload(questions=Upload("questions.csv", questions_csv())))
     assert fitted(service, "b")["models"] == 0
     assert finish(service, start(service, budget=10))["result"]["labels"] == 10
+
+
+def test_a_bank_borrows_from_a_donor_that_has_texts(ready):
+    questions = Upload("questions.csv", questions_csv())
+    with pytest.raises(InputError, match="text"):
+        ready.banks.replace("cold", BankUpload(questions=questions, donor="b"))
+    ready.banks.append("b", BankUpload(questions=questions))
+    assert ready.banks.replace("cold", BankUpload(questions=questions, donor="b"))["version"] == 1
+    assert fitted(ready, "cold")["summary"]["borrowed"]
+    assert ready.banks.append("cold", upload(models=1))["donor"] == "b"
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+@pytest.mark.parametrize("options", [{"method": "paper"}, {"method": "random"}, {"baseline": "old"}])
+def test_any_finished_session_can_be_a_parent_and_join_history(ready, options):
+    name = " odd\n=name\t"
+    parent = start(ready, name, True, **options)
+    scores = dict.fromkeys(ask(ready, parent, 5), 1.0)
+    ready.live.take_turn(parent, Turn(scores, scores if "baseline" in options else {}, stop=True))
+    child = ready.sessions.create(NewSession("b", "child", parent=parent, options={"budget": 5}))
+    assert finish(ready, child["id"])["result"]["labels"] == 5
+    wait_until(lambda: ready.sessions.get(parent)["history_status"] == "added")
+    rows = ready.contents.rows("b")["items"][8:]
+    assert [row["name"] for row in rows] == [name, *(["old"] if "baseline" in options else [])]
+    assert (rows[0]["estimate"] is None) == ("baseline" in options)
 
 
 def test_appends_at_once_all_arrive_and_a_repeat_adds_nothing(make_service):
