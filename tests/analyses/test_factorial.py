@@ -21,11 +21,20 @@ def test_recovers_the_shares_at_the_papers_size():
     assert {test.term for test in result.tests if test.significant} == {"a", "b", "c", "d", "a:b"}
 
 
-def test_bootstrap_intervals_cover():
-    figures = factorial_coverage(40, (3, 2), 100, resamples=100, level=0.8)
+@pytest.mark.parametrize(
+    ("runs", "prompts", "resamples", "level"),
+    [
+        (40, 100, 100, 0.8),
+        pytest.param(300, 196, 200, 0.95, marks=[pytest.mark.slow, pytest.mark.timeout(900)]),
+    ],
+)
+def test_bootstrap_intervals_cover(runs, prompts, resamples, level):
+    figures = factorial_coverage(runs, (3, 2), prompts, resamples=resamples, level=level)
     covered = [value for name, value in figures.items() if name.startswith("covers")]
-    assert min(covered) >= 0.65
-    assert 0.73 <= np.mean(covered) <= 0.9
+    error = np.sqrt(level * (1 - level) / runs)
+    # Seven figures are checked at once, so each gets three standard errors.
+    assert covered == pytest.approx([level] * 7, abs=3 * error)
+    assert np.mean(covered) == pytest.approx(level, abs=1.5 * error)
 
 
 def test_balanced_data_give_the_textbook_answers():
