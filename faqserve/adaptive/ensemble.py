@@ -14,7 +14,7 @@ from faqserve.adaptive.history import History, Resemblance
 from faqserve.adaptive.logistic import dispersion_of
 
 # Of the blend of history, the mixture alone (right for a close relative), and one chance for all questions.
-_FIRST_TRUST = (0.6, 0.07, 0.33)
+_FIRST_TRUST = (0.53, 0.07, 0.4)
 # An expert that was slow to learn gets this much of a fresh start at each refit.
 _FORGIVENESS = 0.005
 _SUREST = 0.002

@@ -9,8 +9,8 @@ from faqserve.adaptive.forecast import Forecast
 
 # No question's chance falls under this part of the uniform one. The interval must allow for a surprise
 # at the least likely question, which weighs heavily in a short session and little in a long one.
-_LABELS = (25, 100, 300, 1000)
-_FLOORS = (0.85, 0.62, 0.45, 0.3)
+_LABELS = (25, 50, 300, 1000)
+_FLOORS = (0.85, 0.55, 0.35, 0.25)
 _LOG_LABELS = tuple(map(math.log, _LABELS))
 
 

@@ -42,11 +42,11 @@ function Recent({ session }) {
   const outcome = (draw) => (draw.score == null || (session.baseline && draw.baseline_score == null) ? null : draw.score - (draw.baseline_score ?? 0));
   const expected = (draw) => (session.baseline ? 0 : low) + draw.prediction * (high - low);
   const isSurprise = (draw) => outcome(draw) != null && Math.abs(outcome(draw) - expected(draw)) >= SURPRISE * (high - low);
+  const mark = (draw) => isSurprise(draw) && html`<${Badge} tone="warn">Surprise<//>`;
   const columns = [
-    ["Question", (draw) => html`<span class="clamp" title=${draw.question}>${draw.text ?? draw.question}</span>`, "text"],
+    ["Question", (draw) => html`<span class="clamp" title=${draw.question}>${draw.text ?? draw.question}</span>${mark(draw)}`, "text"],
     ["Expected", (draw) => expected(draw).toFixed(2), "number"],
     [session.baseline ? "Difference" : "Score", (draw) => (outcome(draw) == null ? html`<span class="muted">out</span>` : +outcome(draw).toFixed(3)), "number"],
-    [html`<span class="unseen">Surprise</span>`, (draw) => isSurprise(draw) && html`<${Badge} tone="warn">Surprise<//>`],
   ];
   return html`<${Card} title="Recent questions"><${Table} name="Questions" columns=${columns} rows=${draws} short /><//>`;
 }

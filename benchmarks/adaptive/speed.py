@@ -1,0 +1,145 @@
+"""Time and memory at the paper's size, beside the paper's recipe in PyTorch and a plain NumPy session.
+
+Each measurement has a process of its own and one thread. Times are CPU seconds. The bank is simulated.
+"""
+
+import multiprocessing
+import resource
+import time
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+import faqserve
+from benchmarks.adaptive.banks import bank_of, paper_size_scores, parser, row
+from faqserve.adaptive.arrays import log_likelihood, sigmoid
+from faqserve.adaptive.splitting import thinned
+
+MODELS, RANK, EPOCHS, TIMED_EPOCHS, LABELS = 2200, 64, 2000, 50, 1200
+
+
+def scores_and_hidden_cells(data, models=MODELS, copies=1):
+    scores = paper_size_scores(data, models + 1, copies)
+    history, newcomer = scores[:models], scores[models].astype(float)
+    hidden = np.unique(np.random.default_rng(1).integers(history.size, size=500_000))
+    answers = history.ravel()[hidden]
+    history.ravel()[hidden] = np.nan
+    return history, newcomer, np.unravel_index(hidden, history.shape), answers
+
+
+def hidden_loss(models, questions, hidden, answers):
+    parts = np.array_split(np.arange(len(answers)), 50)
+    logits = np.concatenate(
+        [(models[hidden[0][part]] * questions[hidden[1][part]]).sum(axis=1) for part in parts]
+    )
+    return f"{-log_likelihood(sigmoid(logits), answers).mean():.4f}"
+
+
+def timed(work):
+    start = time.process_time()
+    return work(), time.process_time() - start
+
+
+def our_session(fitted, scores):
+    session, positions = faqserve.Session(fitted, budget=LABELS, seed=0), fitted.bank.question_positions
+    while not session.finished:
+        session.tell({question: scores[positions[question]] for question in session.ask(1)})
+    return session.result
+
+
+def plain_session(models, questions, scores):
+    """The published method as its formulas read, with every question's leverage worked out at each step."""
+    random, count = np.random.default_rng(0), len(questions)
+    mean, covariance, terms = models.mean(axis=0), np.cov(models.T), []
+    for step in range(1, LABELS + 1):
+        chances = 1 / (1 + np.exp(-questions @ mean))
+        variances, directions = chances * (1 - chances), questions @ covariance
+        learning = variances * (directions @ (variances @ questions / count)) ** 2
+        learning /= 1 + variances * (directions * questions).sum(axis=1)
+        share = max(0, 1 - step / (0.25 * LABELS))
+        mixed = (1 - share) * np.sqrt(variances) / np.sqrt(
+            variances
+        ).sum() + share * learning / learning.sum()
+        policy = 0.75 * mixed + 0.25 / count
+        drawn = random.choice(count, p=policy)
+        surprise, direction = scores[drawn] - chances[drawn], directions[drawn]
+        terms.append(chances.mean() + surprise / (count * policy[drawn]))
+        covariance -= (
+            variances[drawn]
+            * np.outer(direction, direction)
+            / (1 + variances[drawn] * direction @ questions[drawn])
+        )
+        mean += covariance @ questions[drawn] * surprise
+    return np.mean(terms)
+
+
+def ours(data, models=MODELS, copies=1, observed=None, with_peer=False):
+    history, newcomer, hidden, answers = scores_and_hidden_cells(data, models, copies)
+    bank = bank_of(history)
+    del history
+    if observed:
+        bank = thinned(bank, observed, seed=0)
+    fitted, fit_seconds = timed(lambda: faqserve.fit(bank))
+    _, first_seconds = timed(lambda: our_session(fitted, newcomer))
+    _, seconds = timed(lambda: our_session(fitted, newcomer))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    loss = hidden_loss(*fitted.factors.as_product(), hidden, answers)
+    row(
+        f"{models:,} × {len(newcomer):,}",
+        f"{len(bank.cells.values):,}",
+        fit_seconds,
+        peak,
+        loss,
+        [first_seconds, seconds],
+    )
+    if with_peer:
+        true = np.load(data / "mmlu-pro-factors.npz")
+        factors = (true[name].astype(float) for name in ("models", "questions"))
+        row("plain NumPy session", timed(lambda: plain_session(*factors, newcomer))[1])
+
+
+def recipe(data, epochs):
+    """Full-batch AdamW at rank 64. With fewer than all the epochs, the time is scaled."""
+    import torch
+
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    history, _, hidden, answers = scores_and_hidden_cells(data)
+    seen, targets = torch.from_numpy(~np.isnan(history)).float(), torch.from_numpy(np.nan_to_num(history))
+    factors = [(0.1 * torch.randn(size, RANK)).requires_grad_() for size in history.shape]
+    optimiser, start = torch.optim.AdamW(factors, lr=0.005, weight_decay=0.01), time.process_time()
+    for epoch in range(1, epochs + 1):
+        optimiser.zero_grad()
+        torch.nn.functional.binary_cross_entropy_with_logits(
+            factors[0] @ factors[1].T, targets, seen
+        ).backward()
+        optimiser.step()
+        if epoch % TIMED_EPOCHS == 0:
+            scaled = (time.process_time() - start) * EPOCHS / epoch
+            loss = hidden_loss(*(factor.detach().numpy() for factor in factors), hidden, answers)
+            row(f"the paper's recipe, {epoch} epochs", f"{scaled:.0f} s for {EPOCHS}", loss)
+
+
+def main():
+    options = parser(__doc__)
+    options.add_argument("--epochs", type=int, default=TIMED_EPOCHS, help="more shows the recipe's loss too")
+    options.add_argument("--parts", default="paper-size,recipe,scaling,sparse")
+    arguments = options.parse_args()
+    parts = {
+        "paper-size": [(ours, {"with_peer": True})],
+        "recipe": [(recipe, {"epochs": arguments.epochs})],
+        "scaling": [(ours, {"models": 220, "copies": copies}) for copies in (1, 10)],
+        "sparse": [(ours, {"observed": share}) for share in (0.1, 0.01, 0.001)],
+    }
+    row("Bank", "Scores", "Fit, s", "Peak, GiB", "Held-out loss", f"First / later session of {LABELS}, s")
+    for part in arguments.parts.split(","):
+        for measure, settings in parts[part]:
+            with ProcessPoolExecutor(
+                1, multiprocessing.get_context("spawn"), threadpool_limits, (1,)
+            ) as process:
+                process.submit(measure, arguments.data, **settings).result()
+
+
+if __name__ == "__main__":
+    main()
