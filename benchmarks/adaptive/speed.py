@@ -99,36 +99,48 @@ def ours(data, models=MODELS, copies=1, observed=None, with_peer=False):
         row("plain NumPy session", timed(lambda: plain_session(*factors, newcomer))[1])
 
 
-def recipe(data, epochs):
-    """Full-batch AdamW at rank 64. With fewer than all the epochs, the time is scaled."""
+def recipe(data, to_the_end):
+    """Full-batch AdamW at rank 64, with the settings that the authors chose for MMLU-Pro.
+
+    The time is that of 50 epochs through autograd, scaled. The run to the end, which gives the loss,
+    works the same gradient out by hand, since that is several times faster.
+    """
     import torch
 
     torch.set_num_threads(1)
     torch.manual_seed(0)
     history, _, hidden, answers = scores_and_hidden_cells(data)
     seen, targets = torch.from_numpy(~np.isnan(history)).float(), torch.from_numpy(np.nan_to_num(history))
-    factors = [(0.1 * torch.randn(size, RANK)).requires_grad_() for size in history.shape]
-    optimiser, start = torch.optim.AdamW(factors, lr=0.005, weight_decay=0.01), time.process_time()
-    for epoch in range(1, epochs + 1):
+    models, questions = (torch.randn(size, RANK, requires_grad=not to_the_end) for size in history.shape)
+    optimiser, share = torch.optim.AdamW([models, questions], lr=0.01, weight_decay=0.1), 1 / seen.sum()
+    epochs, start, errors = (
+        EPOCHS if to_the_end else TIMED_EPOCHS,
+        time.process_time(),
+        torch.empty_like(seen),
+    )
+    for _ in range(epochs):
         optimiser.zero_grad()
-        torch.nn.functional.binary_cross_entropy_with_logits(
-            factors[0] @ factors[1].T, targets, seen
-        ).backward()
+        if to_the_end:
+            torch.mm(models, questions.T, out=errors).sigmoid_().sub_(targets).mul_(seen)
+            models.grad, questions.grad = share * (errors @ questions), share * (errors.T @ models)
+        else:
+            torch.nn.functional.binary_cross_entropy_with_logits(
+                models @ questions.T, targets, seen
+            ).backward()
         optimiser.step()
-        if epoch % TIMED_EPOCHS == 0:
-            scaled = (time.process_time() - start) * EPOCHS / epoch
-            loss = hidden_loss(*(factor.detach().numpy() for factor in factors), hidden, answers)
-            row(f"the paper's recipe, {epoch} epochs", f"{scaled:.0f} s for {EPOCHS}", loss)
+    seconds = (time.process_time() - start) * EPOCHS / epochs
+    loss = hidden_loss(models.numpy(), questions.numpy(), hidden, answers) if to_the_end else ""
+    row(f"the paper's recipe, {'by hand' if to_the_end else 'autograd, scaled'}", "", seconds, "", loss)
 
 
 def main():
     options = parser(__doc__)
-    options.add_argument("--epochs", type=int, default=TIMED_EPOCHS, help="more shows the recipe's loss too")
-    options.add_argument("--parts", default="paper-size,recipe,scaling,sparse")
+    options.add_argument("--parts", default="paper-size,recipe,recipe-loss,scaling,sparse")
     arguments = options.parse_args()
     parts = {
         "paper-size": [(ours, {"with_peer": True})],
-        "recipe": [(recipe, {"epochs": arguments.epochs})],
+        "recipe": [(recipe, {"to_the_end": False})],
+        "recipe-loss": [(recipe, {"to_the_end": True})],
         "scaling": [(ours, {"models": 220, "copies": copies}) for copies in (1, 10)],
         "sparse": [(ours, {"observed": share}) for share in (0.1, 0.01, 0.001)],
     }

@@ -5,7 +5,6 @@ inequality the capital reaches 2/α, at any time at all, in at most α/2 of runs
 """
 
 import math
-from bisect import bisect_left
 from copy import copy
 
 import numpy as np
@@ -13,9 +12,12 @@ import numpy as np
 from faqserve.adaptive.arrays import Floats
 
 _BETS = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
+_BET_COLUMN = np.array(_BETS)[:, None]
 _MOST_STAKED = 0.9
-_GRID = 8192
-_WINDOW = 48
+_GRID = 4096
+_STRIDE = 32
+# Two rounds of this many probes span the grid.
+_PROBES = 11
 
 Step = tuple[float, float, float]
 """A draw's term, the least that the term could have been, and the share of the bank that was still open."""
@@ -59,8 +61,8 @@ class LowerBound:
         self._log_bar = math.log(_capital_to_reject(level))
         self._steps: Floats = np.empty((0, 3))
         self._beaten = 0
-        self._window = np.arange(1, 1 + _WINDOW)
-        self._log_capitals: Floats = np.zeros((_WINDOW, len(_BETS)))
+        self._window = np.array([1])
+        self._log_capitals: Floats = np.zeros((1, len(_BETS)))
 
     @property
     def value(self) -> float:
@@ -71,7 +73,7 @@ class LowerBound:
         bound = copy(self)
         bound._steps = np.concatenate([self._steps, steps])
         bound._advance(bound._steps[len(self._steps) :])
-        if bound._beaten == bound._window[-1]:
+        if bound._window[-1] == bound._beaten < _GRID:
             bound._move_window()
         return bound
 
@@ -81,21 +83,20 @@ class LowerBound:
             self._beaten = max(self._beaten, int(self._window[won][-1]))
 
     def _move_window(self) -> None:
-        def stands(point: int) -> bool:
-            return not self._play(np.array([point]), self._steps, np.zeros((1, len(_BETS))))[1][0]
-
-        first_standing = bisect_left(range(_GRID + 1), True, lo=min(self._beaten, _GRID) + 1, key=stands)
-        self._beaten = first_standing - 1
-        self._window = np.arange(first_standing, first_standing + _WINDOW)
-        self._log_capitals = np.zeros((_WINDOW, len(_BETS)))
+        """Finds the bound to within a stride by a few probes, and lays the new window over what is left."""
+        for stride in (_STRIDE * (_PROBES + 1), _STRIDE):
+            points = self._beaten + stride * np.arange(1, _PROBES + 1)
+            self._beaten += stride * int(self._play(points, self._steps, 0.0)[1].sum())
+        self._window = self._beaten + np.arange(1, 2 * _STRIDE)
+        self._log_capitals = np.zeros((len(self._window), len(_BETS)))
         self._advance(self._steps)
 
-    def _play(self, points: np.ndarray, steps: Floats, start: Floats) -> tuple[Floats, np.ndarray]:
+    def _play(self, points: np.ndarray, steps: Floats, start: Floats | float) -> tuple[Floats, np.ndarray]:
         """Each point's log capitals after the steps, and whether they reached the bar on the way."""
         values = (self._lowest + points * self._spacing)[:, None, None]
         terms, least, open_share = steps.T
         largest = _MOST_STAKED / np.maximum(values - least, 1e-12)
-        stakes = np.minimum(np.array(_BETS)[:, None] / open_share**2, largest)
+        stakes = np.minimum(_BET_COLUMN / open_share**2, largest)
         # The floor only matters where rounding puts a term a hair under its least.
         gains = np.log(np.maximum(1 + stakes * (terms - values), 1 - _MOST_STAKED))
         gains[:, :, 0] += start

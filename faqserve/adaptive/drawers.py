@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -69,7 +69,7 @@ class OrderedDrawer:
         place = index - self.first_index
         question = self._bank.questions[self.urn.positions[place]].id
         groups = self.urn.group_summaries(self._bank, place) if is_new_basis(draws, self._basis) else None
-        fields = [float(self._weights[index]), *self._figures[:, place].tolist(), groups]
+        fields: list[Any] = [float(self._weights[index]), *self._figures[:, place].tolist(), groups]
         return Draw(index, question, self._basis, *fields)
 
     def forecast(self, draws: Sequence[Draw], labels: Sequence[Label]) -> Forecast:

@@ -34,10 +34,10 @@ class History:
         models, questions = (matrix[:, : 2 + rank] for matrix in factors.as_product())
         offsets = _group_indicators(bank)
         self.features = np.hstack([questions, offsets]).astype(np.float32)
-        self.models = np.hstack([models, np.zeros((len(models), offsets.shape[1]))])
+        padded = np.hstack([models, np.zeros((len(models), offsets.shape[1]))])
         informed = len(models) > 0
-        self.mean = self.models.mean(axis=0) if informed else np.zeros(self.features.shape[1])
-        centred = self.models - self.mean
+        self.mean = padded.mean(axis=0) if informed else np.zeros(self.features.shape[1])
+        centred = padded - self.mean
         self.covariance = centred.T @ centred / max(len(models), 1)
         # Few models say little of how far the next may lie from them.
         few = 1 / (1 + len(models))
@@ -47,9 +47,8 @@ class History:
         self.extra_variance = np.concatenate(
             [extra, uncertainty[:rank] + 1e-4, np.full(offsets.shape[1], group_variance)]
         )
-        self.relatives, self.answers = _filled_rows(
-            bank if own_rows else bank.with_rows([]), models, questions
-        )
+        rows, self.answers = _filled_rows(bank if own_rows else bank.with_rows([]), models, questions)
+        self.relatives = padded[rows].astype(np.float32)
 
 
 def _group_indicators(bank: Bank) -> Floats:
@@ -113,19 +112,21 @@ class Resemblance:
 
     def _evidence(self, asked: Integers, scores: Floats) -> Floats:
         history = self.history
-        smooth = sigmoid(history.models[history.relatives] @ history.features[asked].T)
+        smooth = sigmoid(history.relatives @ history.features[asked].T)
         chances = 0.65 * smooth + 0.35 * history.answers[:, asked]
-        evidence: Floats = np.log(chances) @ scores + np.log1p(-chances) @ (1 - scores)
+        evidence: Floats = np.log(chances) @ scores + np.log(1 - chances) @ (1 - scores)
         return evidence
 
     def _prior(self, closeness: Floats) -> Normal:
         history = self.history
         mean, covariance = history.mean, history.covariance
         if len(closeness):
-            weights, relatives = closeness / closeness.sum(), history.models[history.relatives]
-            mean = weights @ relatives
-            centred = relatives - mean
-            local = (centred.T * weights) @ centred
+            weights = (closeness / closeness.sum()).astype(np.float32)
+            centre = weights @ history.relatives
+            # Weights too small to matter are dropped, since arithmetic on denormal numbers is very slow.
+            near = weights > 1e-7
+            scaled = (history.relatives[near] - centre) * np.sqrt(weights[near])[:, None]
+            mean, local = centre.astype(np.float64), scaled.T @ scaled
             covariance = local + _SHARE_OF_ALL_MODELS * (covariance - local)
         return Normal(mean, np.linalg.inv(_PRIOR_SCALE * covariance + np.diag(history.extra_variance)))
 

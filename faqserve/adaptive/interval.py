@@ -3,11 +3,10 @@
 import math
 from functools import cache
 from statistics import NormalDist
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
-from faqserve.adaptive.arrays import Floats
-
-Value = TypeVar("Value", float, Floats)
+Value = Any
+"""A number, or an array of them with one for each draw."""
 
 # These were set on simulated models and on rows inside the histories, never on held-out rows.
 # Imagined surprises that are added to the variance, since the variance is itself an estimate.

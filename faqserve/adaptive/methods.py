@@ -34,5 +34,7 @@ def _by_position(bank: Bank, guesses: Mapping[str, float] | None) -> Floats | No
     if not guesses:
         return None
     values = np.full(len(bank.questions), np.nan)
-    values[[bank.question_positions[question] for question in guesses]] = list(guesses.values())
-    return (values - bank.scale.low) / bank.scale.span
+    values[[bank.question_positions[question] for question in guesses]] = [
+        bank.scale.to_unit(guess) for guess in guesses.values()
+    ]
+    return values

@@ -71,7 +71,8 @@ def split_with_test(bank: Bank, test: Bank, most_models: int = 60) -> Split:
 def _usable(bank: Bank) -> Mask:
     """A session's row is no random sample, and a sparse row's mean is not the model's score."""
     from_files = np.array([row.origin == "file" for row in bank.rows], dtype=bool)
-    return from_files & (bank.cells.row_sizes >= _LEAST_SHARE_OF_QUESTIONS * len(bank.questions))
+    usable: Mask = from_files & (bank.cells.row_sizes >= _LEAST_SHARE_OF_QUESTIONS * len(bank.questions))
+    return usable
 
 
 def _split(

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from faqserve.adaptive.backtesting.findings import Backtest, MethodResult
 from faqserve.reports import charts
-from faqserve.reports.page import DataTable, Section, number, percent, render_page
+from faqserve.reports.page import Cell, DataTable, Section, number, percent, render_page
 
 _MARKERS = "osD^vP*X<>"
 _SPLITS = {
@@ -122,7 +122,7 @@ def setting(backtest: Backtest) -> str:
 
 
 def _audit_table(backtest: Backtest, method: str) -> DataTable:
-    rows = [
+    rows: list[list[Cell]] = [
         [
             audit.by,
             f"{number(audit.first, 3)} to {number(audit.last, 3)}",

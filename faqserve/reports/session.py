@@ -27,8 +27,8 @@ def _paint_band(session: Record, points: Sequence[Record], axes: Axes) -> None:
         return [point[name] for point in among]
 
     fixed = [point for point in points if point["interval"] == "fixed"]
-    band = (column(name, fixed) for name in ("labels", "low", "high"))
-    axes.fill_between(*band, alpha=0.2, color=charts.COLOURS[0], label="fixed interval")
+    labels, low, high = (column(name, fixed) for name in ("labels", "low", "high"))
+    axes.fill_between(labels, low, high, alpha=0.2, color=charts.COLOURS[0], label="fixed interval")
     axes.plot(column("labels"), column("estimate"), color=charts.COLOURS[0], label="estimate")
     for prefix, style, colour in (("anytime", "--", charts.COLOURS[3]), ("random", ":", charts.GREY)):
         name = "anytime interval" if prefix == "anytime" else "a random sample's"

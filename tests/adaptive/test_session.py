@@ -228,7 +228,7 @@ def test_the_anytime_bound_is_where_a_single_wager_turns(fitted, newcomers):
         return wager.won
 
     assert won(bound)
-    assert not won(bound + 2e-4)
+    assert not won(bound + 2.5e-4)
 
 
 def test_the_yardstick_is_wilsons_interval():

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -36,7 +37,7 @@ def _run(fitted: FittedBank, design: Design, means: Floats, model: int, repeat: 
     run = Run(model, {}, {})
     for method in design.methods:
         random = np.random.default_rng([design.seed, model, repeat, METHODS.index(method)])
-        if method == "adaptive" or method == "random":
+        if method in ("adaptive", "random"):
             _one_session_for_all_budgets(run, _replay(fitted, design, scores, method, None, random), design)
             continue
         for budget in design.budgets:
@@ -59,12 +60,14 @@ def _replay(
     fitted: FittedBank,
     design: Design,
     scores: Floats,
-    method: Method,
+    method: str,
     budget: int | None,
     random: np.random.Generator,
 ) -> Replay:
     seed = int(random.integers(2**48))
-    return Replay(Session(fitted, method=method, budget=budget, level=design.level, seed=seed), scores)
+    return Replay(
+        Session(fitted, method=cast(Method, method), budget=budget, level=design.level, seed=seed), scores
+    )
 
 
 def _one_session_for_all_budgets(run: Run, replay: Replay, design: Design) -> None:
