@@ -5,13 +5,28 @@ import numpy as np
 import faqserve
 from benchmarks.adaptive.banks import parser, real_bank, row
 from benchmarks.adaptive.trials import gains
+from faqserve.adaptive import borrowing
 from faqserve.adaptive.splitting import split_bank, with_questions
+from faqserve.embedding import minilm
 
 FOLDS = 3
 REPEATS = 4
 
 
+def embed_each_text_once():
+    """Every fold has the same texts, and embedding them takes minutes."""
+    known = {}
+
+    def remembering(texts, progress):
+        new = sorted(set(texts) - known.keys())
+        known.update(zip(new, minilm(new, progress), strict=True))
+        return np.array([known[text] for text in texts])
+
+    borrowing.minilm = remembering
+
+
 def main():
+    embed_each_text_once()
     options = parser(__doc__)
     options.add_argument("--embeddings", default="tfidf,minilm")
     arguments = options.parse_args()

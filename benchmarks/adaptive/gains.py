@@ -11,7 +11,7 @@ COUNTS = (30, 100, 300)
 
 def main():
     options = parser(__doc__)
-    options.add_argument("--runs", type=int, default=960, help="of the default method, for each bank")
+    options.add_argument("--runs", type=int, default=480, help="of the default method, for each bank")
     options.add_argument("--peers", default="paper,coin-flip,sequential")
     arguments = options.parse_args()
     row(

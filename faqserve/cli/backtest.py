@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 from rich.table import Table
 
-from faqserve.cli.bank_inspect import parse_scale
+from faqserve.banks.scales import parse_scale
 from faqserve.cli.common import JsonOption, console, print_json, progress_bar, warn
 from faqserve.errors import InputError
 

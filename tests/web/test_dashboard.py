@@ -31,8 +31,10 @@ def band_height(page):
         """() => {
           const canvas = document.querySelector("canvas"), { width, height } = canvas;
           const { data } = canvas.getContext("2d").getImageData(0, 0, width, height);
-          const isFill = (x, y) => { const at = 4 * (y * width + x); return data[at + 3] > 20 && data[at + 3] < 60 && data[at + 2] > data[at] + 100; };
-          const heights = Array.from({ length: width }, (_, x) => Array.from({ length: height }, (_, y) => isFill(x, y)).filter(Boolean).length).filter((h) => h > 8);
+          const isFill = (at) => data[at + 3] > 20 && data[at + 3] < 60 && data[at + 2] > data[at] + 100;
+          const column = (x) => Array.from({ length: height }, (_, y) => 4 * (y * width + x));
+          const filled = Array.from({ length: width }, (_, x) => column(x).filter(isFill).length);
+          const heights = filled.filter((pixels) => pixels > 8);
           return [Math.max(...heights), heights.at(-4)];
         }"""
     )
@@ -146,7 +148,11 @@ def test_a_dropped_file_is_previewed_fitted_and_backtested(page, site):
     page.goto(f"{site.url}/#/upload")
 
     def drop(name, content):
-        script = "([name, text]) => { const data = new DataTransfer(); data.items.add(new File([text], name)); return data; }"
+        script = """([name, text]) => {
+          const data = new DataTransfer();
+          data.items.add(new File([text], name));
+          return data;
+        }"""
         page.get_by_text("History", exact=True).dispatch_event(
             "drop", {"dataTransfer": page.evaluate_handle(script, [name, content])}
         )
