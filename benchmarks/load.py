@@ -1,6 +1,6 @@
 """Round trips, throughput and tail latency of the server, beside a bare route that commits one row.
 
-    python benchmarks/load.py DATA [--keep FOLDER]
+    python benchmarks/load.py DATA [--keep FOLDER] [--idle 10000]
 
 DATA holds mmlu-pro-factors.npz, from which a bank of the FAQ paper's size is simulated. Every request
 tells one score, asks for one question, and carries an idempotency key. The two servers take short turns,
@@ -148,12 +148,24 @@ async def measure(
     print(f"  p99: {busy['p99_ms'] / quiet['p99_ms']:.2f} times as long during a fit")
 
 
+def measure_idle(client: Client, server: Server, count: int) -> None:
+    """The server's resident memory while sessions pile up that have asked once and then gone quiet."""
+    for number in range(1, count + 1):
+        client.create_session(BANK, f"idle-{number}").ask(1)
+        if number in (1, count // 10, count):
+            print(
+                f"  {number:>6,} idle sessions: {server.process.memory_info().rss / 2**20:,.0f} MiB",
+                flush=True,
+            )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--keep", type=Path, help="a folder that keeps the fitted bank between runs")
     parser.add_argument("--sessions", type=int, default=100)
     parser.add_argument("--labels", type=int, default=300, help="in each of those sessions; 60 or more")
+    parser.add_argument("--idle", type=int, help="measure the memory of this many idle sessions instead")
     options = parser.parse_args()
     bank, models = simulate(options.data)
     with tempfile.TemporaryDirectory() as scratch:
@@ -167,7 +179,10 @@ def main() -> None:
         ):
             client.add_bank(BANK, ("bank.faqbank", dump_bank(bank)), replace=True)
             print(f"Simulated bank: {len(bank.rows):,} models, {len(bank.questions):,} questions")
-            asyncio.run(measure(client, (server, bare), bank, models, options))
+            if options.idle:
+                measure_idle(client, server, options.idle)
+            else:
+                asyncio.run(measure(client, (server, bare), bank, models, options))
 
 
 if __name__ == "__main__":

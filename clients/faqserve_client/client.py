@@ -189,6 +189,7 @@ class Client:
         settings: Mapping[str, Any] | None = None,
         donor: str | None = None,
         embedding: str | None = None,
+        paper: bool | None = None,
         wait: bool = True,
     ) -> Json:
         """Append to a bank, which is made if it is missing, and wait until the new version is fitted."""
@@ -207,6 +208,7 @@ class Client:
             "settings": settings and to_json(settings),
             "donor": donor,
             "embedding": embedding,
+            "paper": None if paper is None else to_json(paper),
         }
         path = f"/v1/banks/{segment(name)}"
         bank: Json = self.request(

@@ -50,6 +50,8 @@ class Bank(Answer):
     """What made this version."""
     donor: str | None
     embedding: str
+    paper: bool
+    """Whether sessions with `method="paper"` get the published method's own factors and a tuned policy."""
     job: str
     """The id of the job that fits this version."""
     progress: float

@@ -11,6 +11,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.concurrency import run_in_threadpool
 
 from faqserve.api import problems
+from faqserve.api.batching import Batcher
 from faqserve.api.guard import AccessPolicy, Guard, role_for
 from faqserve.api.observing import Metrics, Observer
 from faqserve.api.routes import (
@@ -96,6 +97,7 @@ def create_app(service: Service, policy: AccessPolicy) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.service, app.state.metrics, app.state.streams = service, metrics, streams
+    app.state.batcher = Batcher(service.live)
     problems.install(app)
     for router in ROUTERS:
         app.include_router(router)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
 
 from faqserve.service.limits import MAX_BATCH, MAX_NAME_LENGTH, MAX_TAG_LENGTH, MAX_TAGS
 
@@ -30,6 +30,16 @@ class Body(BaseModel):
     """A misspelt field is refused, because a silently ignored `widht` would spend the whole bank."""
 
     model_config = ConfigDict(strict=True, extra="forbid", use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_left_out(cls, given: Any) -> Any:
+        """Many languages write an unset option or an empty list as null."""
+        if not isinstance(given, dict):
+            return given
+        return {
+            name: value for name, value in given.items() if value is not None or name not in cls.model_fields
+        }
 
 
 class EngineOptions(Body):
@@ -81,7 +91,7 @@ class TellRequest(Body):
     """These go out again, or get the session's `failure_score`."""
     release: QuestionIds = []
     """These go out again, whatever `failure_score` says. For a worker that leaves."""
-    ask: int | None = Field(0, ge=0, le=MAX_BATCH)
+    ask: int = Field(0, ge=0, le=MAX_BATCH)
     """How many questions to ask for in the same round trip."""
 
 

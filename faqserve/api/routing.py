@@ -1,14 +1,14 @@
 """What every module of routes needs: a router, the service, receipts and uploads."""
 
 import hashlib
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Collection, Coroutine
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Query, Request, Response, params
 from fastapi.routing import APIRoute
 from pydantic_core import to_json
 from starlette.concurrency import run_in_threadpool
-from starlette.datastructures import UploadFile
+from starlette.datastructures import FormData, UploadFile
 
 from faqserve.api import strict_json
 from faqserve.api.problems import Refusal
@@ -82,6 +82,15 @@ def receipt_for(request: Request, *content: object) -> Receipt:
     ]
     scoped_key = hashlib.blake2b(to_json([request.method, request.scope["path"], key]), digest_size=16)
     return Receipt(scoped_key.hexdigest(), hashlib.blake2b(to_json(parts), digest_size=16).hexdigest())
+
+
+def check_fields(form: FormData, known: Collection[str], repeatable: Collection[str] = ()) -> None:
+    """FastAPI ignores a misspelt field, and all but the last of a repeated one. Either loses data."""
+    for name in form:
+        if name not in known:
+            raise Refusal(422, "invalid_request", f"the form has no field {name!r}: use {', '.join(known)}")
+        if name not in repeatable and len(form.getlist(name)) > 1:
+            raise Refusal(422, "invalid_request", f"the field {name!r} comes more than once")
 
 
 def read_upload(file: UploadFile) -> Upload:

@@ -1,27 +1,16 @@
 """`faqserve bank inspect`: how files are read, before anything is stored."""
 
-import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 from rich.table import Table
 
+from faqserve.banks.scales import parse_scale
 from faqserve.cli.common import JsonOption, console, print_json, warn
-from faqserve.errors import SettingsError
 from faqserve_client.commands import printable
 
 _MODELS_SHOWN = 40
-
-
-def parse_scale(text: str | None) -> tuple[float, float] | None:
-    """A range written as 1,10 or 1:10 or 1-10."""
-    if text is None:
-        return None
-    number = r"\s*(-?\d+(?:\.\d+)?)\s*"
-    if not (match := re.fullmatch(rf"{number}(?:,|:|\.\.|-|to){number}", text)):
-        raise SettingsError(f"--scale takes the lowest and the highest score, such as 1,10, not {text!r}")
-    return float(match[1]), float(match[2])
 
 
 def inspect(

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from faqserve.cli.bank_inspect import parse_scale
+from faqserve.banks.scales import parse_scale
 from faqserve.cli.common import (
     DEFAULT_URL,
     JsonOption,
@@ -47,6 +47,10 @@ def add(
     embedding: Annotated[
         Literal["tfidf", "minilm"] | None, typer.Option(help="How --borrow-from compares texts.")
     ] = None,
+    paper: Annotated[
+        bool | None,
+        typer.Option(help="Also fit and tune the published method, here and in later versions. Slower."),
+    ] = None,
     wait: Annotated[bool, typer.Option(help="Wait until the new version is fitted.")] = True,
     url: UrlOption = DEFAULT_URL,
     token: TokenOption = None,
@@ -63,6 +67,7 @@ def add(
             layout=layout,
             donor=borrow_from,
             embedding=embedding,
+            paper=paper,
             wait=False,
         )
         for warning in bank["warnings"]:

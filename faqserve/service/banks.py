@@ -36,6 +36,7 @@ class BankUpload:
     settings: Mapping[str, Any] = field(default_factory=dict)
     donor: str | None = None
     embedding: str | None = None
+    paper: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Draft:
     follows: VersionRow | None
     donor: VersionRow | None
     embedding: str
+    paper: bool
 
     @property
     def changes_nothing(self) -> bool:
@@ -57,14 +59,14 @@ class Draft:
         return (
             before is not None
             and before.status != "failed"
-            and (before.digest, before.embedding) == (self.digest, self.embedding)
+            and (before.digest, before.embedding, before.paper) == (self.digest, self.embedding, self.paper)
             and before.donor == (self.donor and self.donor.bank)
         )
 
 
 def version_view(version: VersionRow) -> View:
     shown = ("version", "status", "ready_version", "models", "questions", "observed", "scale", "settings")
-    shown_too = ("change", "donor", "embedding", "job", "summary", "error")
+    shown_too = ("change", "donor", "embedding", "paper", "job", "summary", "error")
     return {
         "name": version.bank,
         **{name: getattr(version, name) for name in (*shown, *shown_too)},
@@ -183,7 +185,9 @@ class Banks:
             from faqserve.adaptive.borrowing import check_donor
 
             check_donor(inspection.bank, self._shelf.bank(self.version(upload.donor).id))
-        draft = self.draft(name, inspection.bank, change, latest, upload.donor, upload.embedding)
+        draft = self.draft(
+            name, inspection.bank, change, latest, upload.donor, upload.embedding, upload.paper
+        )
         with self._database.write() as connection:
             answer = version_view(self.store(connection, draft)) | {"warnings": list(inspection.warnings)}
             receipt.keep(connection, answer)
@@ -198,15 +202,19 @@ class Banks:
         follows: VersionRow | None,
         donor_name: str | None = None,
         embedding: str | None = None,
+        paper: bool | None = None,
     ) -> Draft:
         donor = None if donor_name is None else self.version(donor_name)
         if follows is not None and change != "replace":
             embedding = embedding or follows.embedding
             if donor is None and follows.donor is not None:
                 donor = self.find(follows.donor)
+        if paper is None:
+            # Unlike a donor, this says how the bank is used, which new files do not change.
+            paper = follows is not None and follows.paper
         archive = dump_bank(bank)
         digest = hashlib.sha256(archive).hexdigest()
-        return Draft(name, bank, archive, digest, change, follows, donor, embedding or "tfidf")
+        return Draft(name, bank, archive, digest, change, follows, donor, embedding or "tfidf", paper)
 
     def store(self, connection: Connection, draft: Draft) -> VersionRow:
         """Add the version and queue its fit, unless another version has come since the draft was made."""
@@ -219,7 +227,10 @@ class Banks:
         inputs: dict[str, Input] = {"bank": (version_id, "archive")}
         if draft.donor is not None:
             inputs["donor"] = (draft.donor.id, "archive")
-        title, options = f"{draft.name}, version {number}", {"embedding": draft.embedding}
+        title, options = (
+            f"{draft.name}, version {number}",
+            {"embedding": draft.embedding, "paper": draft.paper},
+        )
         banks.add_version(
             connection,
             {
@@ -236,6 +247,7 @@ class Banks:
                 "settings": dict(bank.settings),
                 "donor": draft.donor and draft.donor.bank,
                 "embedding": draft.embedding,
+                "paper": draft.paper,
                 "job": self._jobs.enqueue(connection, "fit", title, options, inputs, draft.name),
                 "created_at": time.time(),
             },

@@ -1,8 +1,10 @@
 """Sessions in memory, kept in step with the store. Any replica can rebuild any session from its log."""
 
 import time
-from contextlib import suppress
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 from pydantic_core import from_json
 from sqlalchemy import Connection
@@ -13,20 +15,36 @@ from faqserve.errors import InputError
 from faqserve.service.cache import Cache, Slot
 from faqserve.service.contents import question_view
 from faqserve.service.errors import UnknownSessionError
-from faqserve.service.receipts import NO_RECEIPT, Receipt
+from faqserve.service.receipts import NO_RECEIPT, Receipt, keep_answers
 from faqserve.service.shelf import Shelf
 from faqserve.service.state import Move, State, Turn, advance, replayed
 from faqserve.service.views import View
 from faqserve.store import blobs, sessions
 from faqserve.store.database import Database, DuplicateError
 
+_MOST_QUESTIONS_IN_A_BATCHED_TURN = 64
 
-def _write(connection: Connection, state: State, move: Move, receipt: Receipt) -> None:
-    if not sessions.advance(connection, state.record, move.state.record):
+
+class TurnRequest(NamedTuple):
+    session_id: str
+    turn: Turn
+    receipt: Receipt = NO_RECEIPT
+
+
+def _write(connection: Connection, moves: Sequence[tuple[State, Move, Receipt]]) -> None:
+    """Each move comes with the state that it began from. Those of one session follow on from each other."""
+    first = {state.record.id: state.record for state, _, _ in reversed(moves)}
+    last = {state.record.id: move.state.record for state, move, _ in moves}
+    if not sessions.advance(connection, [(first[session_id], record) for session_id, record in last.items()]):
         raise DuplicateError("another request changed the session first; try again")
-    if move.step is not None:
-        sessions.add_step(connection, state.record.id, move.step)
-    receipt.keep(connection, move.answer)
+    sessions.add_steps(connection, [(state.record.id, move.step) for state, move, _ in moves if move.step])
+    keep_answers(connection, [(receipt, move.answer) for _, move, receipt in moves])
+
+
+def _with_questions(state: State, answer: View) -> View:
+    bank = state.engine.fitted.bank
+    positions = (bank.question_positions[question] for question in answer["questions"])
+    return answer | {"questions": [question_view(bank.questions[position]) for position in positions]}
 
 
 def _caught_up(connection: Connection, state: State, *, lock: bool = False) -> State:
@@ -58,9 +76,42 @@ class LiveSessions:
         with slot.lock:
             answer = self._commit(slot, session_id, turn, receipt)
             assert slot.value is not None
-            bank = slot.value.engine.fitted.bank
-        positions = (bank.question_positions[question] for question in answer["questions"])
-        return answer | {"questions": [question_view(bank.questions[position]) for position in positions]}
+            return _with_questions(slot.value, answer)
+
+    def suits_a_batch(self, request: TurnRequest) -> bool:
+        """Whether the turn is quick enough for others to wait on it. PostgreSQL groups commits by itself."""
+        turn = request.turn
+        size = max(turn.ask, len(turn.scores), len(turn.baseline_scores), len(turn.failed))
+        return self._database.is_sqlite and size <= _MOST_QUESTIONS_IN_A_BATCHED_TURN
+
+    def take_turns(self, requests: Sequence[TurnRequest]) -> list[View | None]:
+        """Several turns in one commit. None stands for one that is left undone, for `take_turn`."""
+        slots: dict[str, Slot[State]] = {}
+        states: dict[str, State] = {}
+        moves: dict[int, tuple[State, Move, Receipt]] = {}
+        with ExitStack() as locks:
+            for session_id in {request.session_id for request in requests}:
+                slot = slots[session_id] = self.cache.slot(session_id)
+                if slot.lock.acquire(blocking=False):
+                    locks.callback(slot.lock.release)
+                    if slot.value is not None:
+                        states[session_id] = slot.value
+            for place, (session_id, turn, receipt) in enumerate(requests):
+                if (state := states.get(session_id)) is not None:
+                    # One turn's fault must not fail the others. It comes up again when that turn runs alone.
+                    with suppress(Exception):
+                        move = advance(state, turn, time.time())
+                        moves[place], states[session_id] = (state, move, receipt), move.state
+            if moves:
+                try:
+                    with self._database.write() as connection:
+                        _write(connection, list(moves.values()))
+                except DuplicateError:
+                    return [None] * len(requests)
+            for session_id, state in states.items():
+                slots[session_id].value = state
+        answers = {place: _with_questions(state, move.answer) for place, (state, move, _) in moves.items()}
+        return [answers.get(place) for place in range(len(requests))]
 
     def _commit(self, slot: Slot[State], session_id: str, turn: Turn, receipt: Receipt) -> View:
         # The cached state is nearly always current and the request new, so first try with no read at all.
@@ -82,13 +133,14 @@ class LiveSessions:
             if (answer := receipt.earlier_answer(connection)) is not None:
                 return answer
             move = advance(state, turn, time.time())
-            _write(connection, state, move, receipt)
+            _write(connection, [(state, move, receipt)])
         slot.value = move.state
         return move.answer
 
     def _commit_if_current(self, slot: Slot[State], state: State, turn: Turn, receipt: Receipt) -> View:
         move = advance(state, turn, time.time())
-        self._database.write_together(lambda connection: _write(connection, state, move, receipt))
+        with self._database.write() as connection:
+            _write(connection, [(state, move, receipt)])
         slot.value = move.state
         return move.answer
 

@@ -1,7 +1,7 @@
 """Idempotency: a request's answer is committed with its effect, and a repeat gets that answer."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from sqlalchemy import Connection
@@ -31,12 +31,18 @@ class Receipt:
 
     def keep(self, connection: Connection, answer: View) -> View:
         """Store the answer, in the transaction that holds the request's effect."""
-        if self.key is not None:
-            replies.add(connection, self.key, self.fingerprint, answer, time.time())
+        keep_answers(connection, [(self, answer)])
         return answer
 
 
 NO_RECEIPT = Receipt()
+
+
+def keep_answers(connection: Connection, answers: Iterable[tuple[Receipt, View]]) -> None:
+    kept = [
+        (receipt.key, receipt.fingerprint, answer) for receipt, answer in answers if receipt.key is not None
+    ]
+    replies.add(connection, kept, time.time())
 
 
 def once(database: Database, receipt: Receipt, action: Callable[[], View], attempts: int = 10) -> View:

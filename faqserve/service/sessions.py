@@ -103,7 +103,7 @@ class Sessions:
         )
         with self._database.write() as connection:
             sessions.add(connection, record, tags)
-            sessions.add_step(connection, record.id, Step(0, [], {}, {}, False, record.result))
+            sessions.add_steps(connection, [(record.id, Step(0, [], {}, {}, False, record.result))])
             blobs.put(connection, record.id, "settings", to_json(settings))
             return receipt.keep(connection, session_view(record))
 

@@ -3,9 +3,7 @@
 import sqlite3
 import threading
 import time
-from collections import deque
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -15,8 +13,6 @@ from sqlalchemy import URL, Connection, create_engine, event, exc, make_url
 from faqserve.errors import FaqserveError, InputError, MissingExtraError
 
 BUSY_SECONDS = 30
-
-Work = Callable[[Connection], object]
 
 
 class StoreUnavailableError(FaqserveError):
@@ -71,8 +67,6 @@ class Database:
         self.url = _checked(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         self._writer: AbstractContextManager[Any] = nullcontext()
-        self._gathered: deque[tuple[Work, Future[None]]] = deque()
-        self._committer = threading.Lock()
         if self.is_sqlite:
             arguments: dict[str, Any] = {"timeout": BUSY_SECONDS, "check_same_thread": False}
             self._engine = create_engine(self.url, connect_args=arguments, pool_size=16, max_overflow=-1)
@@ -110,39 +104,6 @@ class Database:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
             connection.commit()
-
-    def write_together(self, work: Work) -> None:
-        """`write`, for small and frequent work that can be run again if it is rolled back.
-
-        On SQLite, all the work that has gathered during one commit shares the next, and so one wait for the
-        disk. PostgreSQL groups commits by itself.
-        """
-        done: Future[None] = Future()
-        if not self.is_sqlite:
-            self._commit([(work, done)])
-            return done.result()
-        self._gathered.append((work, done))
-        with self._committer:
-            if not done.done():
-                self._commit([self._gathered.popleft() for _ in range(len(self._gathered))])
-        return done.result()
-
-    def _commit(self, group: list[tuple[Work, Future[None]]]) -> None:
-        try:
-            with self.write() as connection:
-                for work, _ in group:
-                    work(connection)
-        except Exception as error:
-            if len(group) == 1 or isinstance(error, StoreUnavailableError):
-                for _, done in group:
-                    done.set_exception(error)
-            else:
-                # One member's fault must not fail the others.
-                for member in group:
-                    self._commit([member])
-        else:
-            for _, done in group:
-                done.set_result(None)
 
     @contextmanager
     def snapshot(self) -> Iterator[Connection]:

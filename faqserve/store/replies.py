@@ -1,5 +1,6 @@
 """The answers to requests that carried an idempotency key."""
 
+from collections.abc import Collection
 from typing import Any
 
 from sqlalchemy import Connection, Row, bindparam, delete, insert, select
@@ -14,8 +15,13 @@ def find(connection: Connection, key: str) -> Row[str, Any] | None:
     return connection.execute(_FIND, {"key": key}).first()
 
 
-def add(connection: Connection, key: str, fingerprint: str, body: Any, now: float) -> None:
-    connection.execute(_ADD, {"key": key, "fingerprint": fingerprint, "body": body, "created_at": now})
+def add(connection: Connection, added: Collection[tuple[str, str, Any]], now: float) -> None:
+    """Each is a key, a fingerprint and a body."""
+    if added:
+        rows = [
+            {"key": key, "fingerprint": mark, "body": body, "created_at": now} for key, mark, body in added
+        ]
+        connection.execute(_ADD, rows)
 
 
 def remove_older(connection: Connection, than: float, limit: int) -> int:

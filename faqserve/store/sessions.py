@@ -59,6 +59,8 @@ _FIND = select(sessions).where(sessions.c.id == bindparam("session_id"))
 _ADVANCE = update(sessions).where(
     sessions.c.id == bindparam("session_id"), sessions.c.revision == bindparam("read_revision")
 )
+_AT_EVERY_TURN = ("revision", "result", "leases", "updated_at")
+_AT_THE_FINISH = (*_AT_EVERY_TURN, "status", "finished_at", "history_status")
 _ADD_STEP = insert(steps)
 _STEP_COLUMNS = [column for column in steps.c if column.name != "session"]
 
@@ -97,18 +99,23 @@ def search(
     return [_record(row) for row in connection.execute(query)]
 
 
-def advance(connection: Connection, old: SessionRecord, new: SessionRecord) -> bool:
-    """Write the new record, unless the stored one is no longer the old."""
-    changed = ["revision", "result", "leases", "updated_at"]
-    if new.status != old.status:
-        changed += ["status", "finished_at", "history_status"]
-    values = {name: getattr(new, name) for name in changed}
-    values |= {"session_id": old.id, "read_revision": old.revision}
-    return connection.execute(_ADVANCE, values).rowcount == 1
+def advance(connection: Connection, changes: Collection[tuple[SessionRecord, SessionRecord]]) -> bool:
+    """Write each new record over its old one. False if a stored one is no longer the old: roll back then."""
+    going_on: list[dict[str, Any]] = []
+    finishing: list[dict[str, Any]] = []
+    for old, new in changes:
+        finishes = new.status != old.status
+        values = {name: getattr(new, name) for name in (_AT_THE_FINISH if finishes else _AT_EVERY_TURN)}
+        values |= {"session_id": old.id, "read_revision": old.revision}
+        (finishing if finishes else going_on).append(values)
+    return all(
+        connection.execute(_ADVANCE, rows).rowcount == len(rows) for rows in (going_on, finishing) if rows
+    )
 
 
-def add_step(connection: Connection, session_id: str, step: Step) -> None:
-    connection.execute(_ADD_STEP, {"session": session_id, **vars(step)})
+def add_steps(connection: Connection, added: Collection[tuple[str, Step]]) -> None:
+    if added:
+        connection.execute(_ADD_STEP, [{"session": session_id, **vars(step)} for session_id, step in added])
 
 
 def read_steps(connection: Connection, session_id: str, after: int, through: int) -> list[Step]:

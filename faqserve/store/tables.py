@@ -22,6 +22,7 @@ from sqlalchemy import (
     Text,
     TypeDecorator,
     UniqueConstraint,
+    false,
 )
 
 
@@ -76,6 +77,7 @@ versions = Table(
     Column("settings", JsonText, nullable=False),
     Column("donor", Text),
     Column("embedding", Text, nullable=False),
+    Column("paper", Boolean, nullable=False, server_default=false()),
     Column("job", Text, nullable=False),
     Column("summary", JsonText),
     Column("error", JsonText),

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from faqserve.banks.reading import read_bank
+from faqserve.banks.scales import parse_scale
 from faqserve.banks.sources import Upload
 from tests.server.conftest import one_store
 from tests.server.samples import QUESTIONS, assert_problem, history_csv
@@ -32,6 +33,37 @@ def test_a_bank_keeps_its_scale_and_settings_and_can_be_deleted(api):
     assert api.http.delete("/v1/banks/judged").status_code == 204
     for path in ("banks/judged", f"sessions/{result.session_id}", f"jobs/{bank['job']}"):
         assert api.http.get(f"/v1/{path}").status_code == 404
+
+
+@one_store
+def test_a_fit_for_the_published_method_is_kept_by_later_versions(api):
+    first, second = (("history.csv", history_csv(2, 12, first)) for first in (0, 2))
+    with api.client() as client:
+        assert client.add_bank("published", first, paper=True)["summary"]["paper"]
+        later = [
+            client.add_bank("published", second, replace=replace, wait=False) for replace in (False, True)
+        ]
+        later.append(client.add_bank("published", second, paper=False, wait=False))
+        assert [(bank["version"], bank["paper"]) for bank in later] == [(2, True), (3, True), (4, False)]
+        assert client.request("GET", f"/v1/jobs/{later[0]['job']}")["options"]["paper"]
+        client.request("DELETE", "/v1/banks/published")
+
+
+@one_store
+def test_no_part_of_a_form_is_silently_dropped(api):
+    history, questions = ("h.csv", history_csv()), ("q.csv", b"question\nq0\n")
+    for files, word in (
+        ([("histroy", history), ("questions", questions)], "histroy"),
+        ([("history", history), ("questions", questions), ("questions", questions)], "more than once"),
+    ):
+        assert_problem(api.http.put("/v1/banks/sample", files=files), 422, "invalid_request", word)
+    misspelt = api.http.post("/v1/analyses/compare", files={"data": history}, data={"option": "{}"})
+    assert_problem(misspelt, 422, "invalid_request", "'option'")
+
+
+@pytest.mark.parametrize("text", ["-1,10", "[-1, 10]", "-1:10", "-1-10", "-1..10", "-1.0 to 1e1"])
+def test_spellings_of_a_scale(text):
+    assert parse_scale(text) == (-1, 10)
 
 
 def test_questions_and_exports(api):

@@ -5,6 +5,9 @@ from pathlib import Path
 import psutil
 import pytest
 
+from faqserve.api.routes.planning import BacktestRequest
+from faqserve.banks.sources import Upload
+from faqserve.service.analyses import start_analysis
 from faqserve.service.errors import BusyError, ConflictError, UnknownJobError
 from faqserve.service.jobs import runner
 from faqserve.service.jobs.cluster import ClusterExecutor
@@ -13,16 +16,20 @@ from faqserve.service.jobs.process import ProcessExecutor
 from faqserve.service.jobs.queue import end_job
 from faqserve.service.jobs.work import Output
 from faqserve.service.limits import Limits
+from faqserve.service.planning import start_backtest
+from faqserve.service.receipts import NO_RECEIPT
 from faqserve.store import jobs
 from tests.server.samples import fitted, upload
 from tests.servers import wait_until
+
+ROOT = Path(__file__).parents[2]
 
 on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
 
 @pytest.fixture(autouse=True)
 def kinds(monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
     for name in ("wait_for_file", "refuse", "crash"):
         monkeypatch.setitem(KINDS, name, JobKind(f"tests.server.job_functions:{name}"))
 
@@ -109,12 +116,43 @@ def test_the_queue_is_bounded_and_a_cancelled_fit_can_be_asked_for_again(make_se
     assert service.banks.replace("b", upload())["version"] == 2
 
 
+def start_factorial(service, resamples):
+    table = Upload("factorial.csv", (ROOT / "examples" / "factorial.csv").read_bytes())
+    options = {"score": ["quality"], "fixed": ["model"], "random": ["prompt"], "resamples": resamples}
+    return start_analysis(service.jobs, "factorial", table, options)["id"]
+
+
+@on_sqlite
+def test_an_analysis_can_be_cancelled_and_outlives_a_shutdown(make_service):
+    first = make_service(Limits(job_workers=1), ProcessExecutor())
+    cancelled, kept = start_factorial(first, 20_000), start_factorial(first, 100)
+    wait_until(lambda: first.jobs.get(cancelled)["progress"] > 0, what="the bootstrap")
+    assert first.jobs.cancel(cancelled)["status"] == "cancelled"
+    wait_until(lambda: first.jobs.get(kept)["status"] == "running", what="the freed worker")
+    first.close()
+    second = make_service(start=False)
+    assert second.jobs.get(kept)["status"] == "queued"
+    second.start()
+    assert ended(second, kept)["result"]["variances"]["prompt"] > 0 and b"<svg" in second.jobs.report(kept)
+    assert (second.jobs.get(cancelled)["status"], second.jobs.get(cancelled)["result"]) == ("cancelled", None)
+
+
+def outcomes(service, bank):
+    """What a fit, a backtest and a bootstrap give."""
+    service.banks.replace(bank, upload(questions=40))
+    backtest = BacktestRequest(budgets=[10], methods=["adaptive"], models=2, repeats=1)
+    options = backtest.model_dump(exclude={"bank_version"})
+    started = start_backtest(service, bank, None, options, NO_RECEIPT)["id"], start_factorial(service, 100)
+    done = [ended(service, job) for job in started]
+    assert [job["error"] for job in done] == [None, None] and fitted(service, bank)["status"] == "ready"
+    return service.shelf.file(service.banks.version(bank).id, "arrays"), [job["result"] for job in done]
+
+
 @on_sqlite
 def test_dask_gives_the_local_results_and_survives_a_killed_worker(make_service, dask_cluster, tmp_path):
     address, workers = dask_cluster
     local = make_service(executor=ProcessExecutor())
-    local.banks.replace("local", upload())
-    fitted(local, "local")
+    expected = outcomes(local, "local")
     local.close()
 
     service = make_service(executor=ClusterExecutor(address))
@@ -131,9 +169,4 @@ def test_dask_gives_the_local_results_and_survives_a_killed_worker(make_service,
     service.jobs.cancel(job)
     wait_until_gone(pids[:2])
 
-    service.banks.replace("cluster", upload())
-    assert fitted(service, "cluster")["status"] == "ready"
-    here, there = (
-        service.shelf.file(service.banks.version(name).id, "arrays") for name in ("local", "cluster")
-    )
-    assert here == there
+    assert outcomes(service, "cluster") == expected

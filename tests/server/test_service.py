@@ -11,6 +11,7 @@ from faqserve.service.banks import BankUpload
 from faqserve.service.draws_csv import draws_csv
 from faqserve.service.errors import BankNotReadyError
 from faqserve.service.limits import REPLY_SECONDS, Limits
+from faqserve.service.live import TurnRequest
 from faqserve.service.receipts import Receipt
 from faqserve.service.sessions import NewSession
 from faqserve.service.state import Turn
@@ -147,6 +148,32 @@ def test_a_session_draws_the_same_however_often_it_is_rebuilt(ready, make_servic
     assert len(forgetful.live.cache) == 1
 
 
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_turns_in_one_commit_do_what_they_would_alone(ready, make_service):
+    alone, together, other, uncached = (start(ready, seed=1, budget=3) for _ in range(4))
+    [first], *_ = (ask(ready, session, 1) for session in (alone, together, other))
+    turns = [Turn({first: 1}, ask=1), Turn({first: 7}), Turn(ask=5), Turn(stop=True)]
+    requests = [TurnRequest(together, turn, Receipt(f"key {n}", "body")) for n, turn in enumerate(turns)]
+    answers = ready.live.take_turns(
+        [*requests, TurnRequest(uncached, turns[2]), TurnRequest(other, turns[2])]
+    )
+    assert [answer is None for answer in answers] == [False, True, False, False, True, False]
+    stranger = make_service(start=False)
+    for number in (0, 2, 3):
+        assert ready.live.take_turn(alone, turns[number])["questions"] == answers[number]["questions"]
+        assert stranger.live.take_turn(*requests[number]) == answers[number]
+    assert stranger.sessions.draws(together) == stranger.sessions.draws(alone)
+    assert stranger.sessions.get(together)["result"] == stranger.sessions.get(alone)["result"]
+
+    # A used key, or a session that another replica has moved on, undoes the whole commit.
+    fresh = TurnRequest(other, Turn({first: 0}))
+    assert ready.live.take_turns([fresh, requests[0]]) == [None, None]
+    ask(ready, uncached, 1)
+    ask(stranger, uncached, 1)
+    assert ready.live.take_turns([fresh, TurnRequest(uncached, Turn(ask=1))]) == [None, None]
+    assert ready.live.take_turn(other, Turn({first: 1}))["conflicts"] == []
+
+
 def test_a_renewed_lease_outlasts_the_first(ready, monkeypatch):
     clock = SimpleNamespace(now=1000.0)
     monkeypatch.setattr(live, "time", SimpleNamespace(time=lambda: clock.now))
@@ -165,7 +192,7 @@ def test_a_finished_result_is_never_recomputed(ready, make_service):
     record = ready.sessions.record(session)
     older_engines = {**record.result, "estimate": 0.123}
     with ready.database.write() as connection:
-        sessions.advance(connection, record, replace(record, result=older_engines))
+        sessions.advance(connection, [(record, replace(record, result=older_engines))])
     answer = make_service(start=False).live.take_turn(session, Turn(scores={out[1]: 0}))
     assert (answer["session"]["result"]["estimate"], answer["session"]["result"]["scored"]) == (0.123, 2)
 

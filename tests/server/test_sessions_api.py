@@ -79,6 +79,24 @@ def test_the_same_seed_gives_the_same_questions(api):
     assert first == second != other
 
 
+@one_store
+def test_an_ask_can_finish_a_session_of_the_published_method(api):
+    """A question that is drawn again has its score already."""
+    for seed in range(20):
+        run = Run(api, method="paper", budget=60, seed=seed)
+        run.answer(run.ask(40))
+        while (last := run.post("ask", count=1).json())["questions"]:
+            run.answer([last["questions"][0]["id"]])
+            if run.get()["status"] == "finished":
+                break
+        else:
+            break
+    assert (last["session"]["status"], last["retry_after"]) == ("finished", None)
+    assert last["session"]["result"]["scored"] < last["session"]["result"]["labels"] == 60
+    assert run.events()[-1][1]["status"] == "finished"
+    run.check_log()
+
+
 def test_a_repeated_request_gets_its_first_answer(api):
     run = Run(api)
     with ThreadPoolExecutor(4) as pool:
@@ -92,6 +110,14 @@ def test_a_repeated_request_gets_its_first_answer(api):
         )
     assert {session["id"] for session in api.http.get("/v1/sessions?model=twice").json()["items"]} == ids
     assert len(ids) == 1
+
+
+@one_store
+def test_null_is_as_good_as_leaving_a_field_out(api):
+    run = Run(api, level=None, tags=None, method=None)
+    assert (run.get()["level"], run.get()["tags"]) == (0.95, [])
+    assert len(run.post("tell", scores=None, failed=None, ask=2).json()["questions"]) == 2
+    assert_problem(run.post("tell", faild=None), 422, "invalid_request", "faild")
 
 
 def test_the_first_score_stands(api):

@@ -1,7 +1,6 @@
 import json
 import shutil
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -52,25 +51,6 @@ def test_a_large_file_is_kept_in_parts(service, monkeypatch):
         for content in (b"", bytes(range(256)) * 5):
             blobs.put(connection, "owner", str(len(content)), content)
             assert blobs.get(connection, "owner", str(len(content))) == content
-
-
-def test_one_failure_in_a_shared_commit_spares_the_others(make_service):
-    database = make_service(start=False).database
-
-    def write(number):
-        def work(connection):
-            blobs.put(connection, "owner", str(number), b"kept")
-            time.sleep(0.02)
-            if number == 5:
-                raise ValueError
-
-        database.write_together(work)
-
-    with ThreadPoolExecutor(8) as pool:
-        failed = [bool(future.exception()) for future in [pool.submit(write, number) for number in range(8)]]
-    with database.read() as connection:
-        missing = [blobs.get(connection, "owner", str(number)) is None for number in range(8)]
-    assert failed == missing == [number == 5 for number in range(8)]
 
 
 def test_deleting_a_bank_leaves_nothing_behind(service):

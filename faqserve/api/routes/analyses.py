@@ -10,7 +10,7 @@ from starlette.concurrency import run_in_threadpool
 
 from faqserve.api import answers, strict_json
 from faqserve.api.requests import AnalysisRequest
-from faqserve.api.routing import new_router, read_upload, receipt_for, service_of
+from faqserve.api.routing import check_fields, new_router, read_upload, receipt_for, service_of
 from faqserve.banks.sources import Upload
 from faqserve.errors import InputError
 from faqserve.service import analyses
@@ -66,6 +66,7 @@ def _from_json(content: bytes) -> tuple[Upload, dict[str, Any]]:
 
 
 def _from_form(form: datastructures.FormData) -> tuple[Upload, dict[str, Any]]:
+    check_fields(form, ["data", "options"])
     data, options = form.get("data"), form.get("options") or "{}"
     if not isinstance(data, datastructures.UploadFile):
         raise InputError("data: send the table as a file")

@@ -1,5 +1,6 @@
 """Routes for banks."""
 
+from inspect import signature
 from typing import Annotated, Any, Literal
 
 from fastapi import Depends, File, Form, Query, Request, Response, UploadFile
@@ -14,27 +15,18 @@ from faqserve.api.routing import (
     LongLimit,
     Position,
     Version,
+    check_fields,
     download,
     new_router,
     read_upload,
     receipt_for,
     service_of,
 )
-from faqserve.errors import SettingsError
+from faqserve.banks.scales import parse_scale
 from faqserve.service.banks import BankUpload
 from faqserve.service.receipts import Receipt
 
 router = new_router("banks")
-
-
-def _scale(text: str) -> tuple[float, float]:
-    try:
-        low, high = map(float, text.strip("[] ").split(","))
-    except ValueError:
-        raise SettingsError(
-            f"scale is the lowest and the highest score, such as 1,10, not {text!r}"
-        ) from None
-    return low, high
 
 
 def _bank_upload(
@@ -51,23 +43,34 @@ def _bank_upload(
     embedding: Annotated[
         Literal["tfidf", "minilm"] | None, Form(description="How texts are compared.")
     ] = None,
+    paper: Annotated[
+        bool | None, Form(description="Also fit and tune the published method. Later versions keep this.")
+    ] = None,
 ) -> BankUpload:
     return BankUpload(
         history=[read_upload(file) for file in history],
         questions=None if questions is None else read_upload(questions),
-        scale=None if scale is None else _scale(scale),
+        scale=parse_scale(scale),
         layout=layout,
         settings={} if settings is None else strict_json.parse_object(settings, "settings"),
         donor=donor,
         embedding=embedding,
+        paper=paper,
     )
 
 
-Uploaded = Annotated[BankUpload, Depends(_bank_upload)]
+async def _checked_upload(
+    request: Request, upload: Annotated[BankUpload, Depends(_bank_upload)]
+) -> BankUpload:
+    check_fields(await request.form(), signature(_bank_upload).parameters, repeatable=["history"])
+    return upload
+
+
+Uploaded = Annotated[BankUpload, Depends(_checked_upload)]
 
 
 def _receipt(request: Request, upload: BankUpload) -> Receipt:
-    options = [upload.scale, upload.layout, upload.settings, upload.donor, upload.embedding]
+    options = [upload.scale, upload.layout, upload.settings, upload.donor, upload.embedding, upload.paper]
     return receipt_for(request, *upload.history, upload.questions, options)
 
 

@@ -83,7 +83,7 @@ async def stream_events(
     after: Annotated[int, Query(ge=-1, le=MAX_INTEGER, description="Start after this revision.")] = -1,
     last_event_id: Annotated[int | None, Header(ge=-1, le=MAX_INTEGER)] = None,
 ) -> Response:
-    """An event for every change of the result: `{session, revision, status, result, scores}`.
+    """An event for every change of the result: `{session, revision, status, result, conclusion, scores}`.
 
     The stream ends when the session has finished.
     """

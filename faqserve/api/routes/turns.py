@@ -1,11 +1,12 @@
 """Routes that move a session on: ask, tell, renew and stop."""
 
 from fastapi import Request, Response
-from starlette.concurrency import run_in_threadpool
 
 from faqserve.api import answers
+from faqserve.api.batching import Batcher
 from faqserve.api.requests import AskRequest, RenewRequest, TellRequest
-from faqserve.api.routing import json_response, new_router, receipt_for, service_of
+from faqserve.api.routing import json_response, new_router, receipt_for
+from faqserve.service.live import TurnRequest
 from faqserve.service.state import Turn
 from faqserve.service.views import View
 
@@ -13,14 +14,14 @@ router = new_router("sessions")
 
 
 async def _take(request: Request, session_id: str, turn: Turn) -> View:
-    receipt = receipt_for(request, vars(turn))
-    return await run_in_threadpool(service_of(request).live.take_turn, session_id, turn, receipt)
+    batcher: Batcher = request.app.state.batcher
+    return await batcher.take_turn(TurnRequest(session_id, turn, receipt_for(request, vars(turn))))
 
 
 @router.post("/sessions/{id}/tell", response_model=answers.Exchange)
 async def tell(request: Request, id: str, body: TellRequest) -> Response:
     """Give scores, and optionally ask for more questions. Any invalid entry refuses the whole request."""
-    turn = Turn(body.scores, body.baseline_scores, body.failed, body.release, ask=body.ask or 0)
+    turn = Turn(body.scores, body.baseline_scores, body.failed, body.release, ask=body.ask)
     return json_response(await _take(request, id, turn))
 
 

@@ -16,7 +16,13 @@ from faqserve.service.jobs.work import Output
 def run(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress: Progress) -> Output:
     progress(0.0, "loading the bank")
     donor = load_bank(inputs["donor"]) if "donor" in inputs else None
-    fitted = fit(load_bank(inputs["bank"]), donor=donor, embedding=options["embedding"], progress=progress)
+    fitted = fit(
+        load_bank(inputs["bank"]),
+        donor=donor,
+        embedding=options["embedding"],
+        paper=options.get("paper", False),
+        progress=progress,
+    )
     arrays = io.BytesIO()
     np.savez(arrays, allow_pickle=False, **fitted.to_arrays())
     return Output(fitted.summary, files={"arrays": arrays.getvalue()})

@@ -1,0 +1,45 @@
+"""Small turns that arrive while others are under way share one thread and one commit.
+
+A thread for each costs more in handing over the interpreter's lock than the turns themselves do.
+"""
+
+import asyncio
+from collections import deque
+
+from starlette.concurrency import run_in_threadpool
+
+from faqserve.service.live import LiveSessions, TurnRequest
+from faqserve.service.views import View
+
+_MOST_AT_ONCE = 64
+
+
+class Batcher:
+    def __init__(self, live: LiveSessions) -> None:
+        self._live = live
+        self._waiting: deque[tuple[TurnRequest, asyncio.Future[View | None]]] = deque()
+        self._working: asyncio.Task[None] | None = None
+
+    async def take_turn(self, request: TurnRequest) -> View:
+        if self._live.suits_a_batch(request):
+            done: asyncio.Future[View | None] = asyncio.get_running_loop().create_future()
+            self._waiting.append((request, done))
+            if self._working is None or self._working.done():
+                self._working = asyncio.create_task(self._work())
+            if (answer := await done) is not None:
+                return answer
+        return await run_in_threadpool(self._live.take_turn, *request)
+
+    async def _work(self) -> None:
+        while self._waiting:
+            batch = [self._waiting.popleft() for _ in range(min(len(self._waiting), _MOST_AT_ONCE))]
+            try:
+                answers = await run_in_threadpool(self._live.take_turns, [request for request, _ in batch])
+            except Exception as error:
+                for _, done in batch:
+                    if not done.cancelled():
+                        done.set_exception(error)
+            else:
+                for (_, done), answer in zip(batch, answers, strict=True):
+                    if not done.cancelled():
+                        done.set_result(answer)
