@@ -17,12 +17,14 @@ from faqserve.adaptive.arrays import log_likelihood, sigmoid
 from faqserve.adaptive.splitting import thinned
 
 MODELS, RANK, EPOCHS, TIMED_EPOCHS, LABELS = 2200, 64, 2000, 50, 1200
+# All the recipe's epochs take too long at full size, so the losses are compared on a part of the bank.
+LOSS_SIZE = {"models": 1100, "every": 4}
 
 
-def scores_and_hidden_cells(data, models=MODELS, copies=1):
-    scores = paper_size_scores(data, models + 1, copies)
+def scores_and_hidden_cells(data, models=MODELS, copies=1, every=1):
+    scores = paper_size_scores(data, models + 1, copies)[:, ::every].copy()
     history, newcomer = scores[:models], scores[models].astype(float)
-    hidden = np.unique(np.random.default_rng(1).integers(history.size, size=500_000))
+    hidden = np.unique(np.random.default_rng(1).integers(history.size, size=history.size // 50))
     answers = history.ravel()[hidden]
     history.ravel()[hidden] = np.nan
     return history, newcomer, np.unravel_index(hidden, history.shape), answers
@@ -74,8 +76,8 @@ def plain_session(models, questions, scores):
     return np.mean(terms)
 
 
-def ours(data, models=MODELS, copies=1, observed=None, with_peer=False):
-    history, newcomer, hidden, answers = scores_and_hidden_cells(data, models, copies)
+def ours(data, models=MODELS, copies=1, every=1, observed=None, with_peer=False):
+    history, newcomer, hidden, answers = scores_and_hidden_cells(data, models, copies, every)
     bank = bank_of(history)
     del history
     if observed:
@@ -99,7 +101,7 @@ def ours(data, models=MODELS, copies=1, observed=None, with_peer=False):
         row("plain NumPy session", timed(lambda: plain_session(*factors, newcomer))[1])
 
 
-def recipe(data, to_the_end):
+def recipe(data, to_the_end, **size):
     """Full-batch AdamW at rank 64, with the settings that the authors chose for MMLU-Pro.
 
     The time is that of 50 epochs through autograd, scaled. The run to the end, which gives the loss,
@@ -109,9 +111,9 @@ def recipe(data, to_the_end):
 
     torch.set_num_threads(1)
     torch.manual_seed(0)
-    history, _, hidden, answers = scores_and_hidden_cells(data)
+    history, _, hidden, answers = scores_and_hidden_cells(data, **size)
     seen, targets = torch.from_numpy(~np.isnan(history)).float(), torch.from_numpy(np.nan_to_num(history))
-    models, questions = (torch.randn(size, RANK, requires_grad=not to_the_end) for size in history.shape)
+    models, questions = (torch.randn(rows, RANK, requires_grad=not to_the_end) for rows in history.shape)
     optimiser, share = torch.optim.AdamW([models, questions], lr=0.01, weight_decay=0.1), 1 / seen.sum()
     epochs, start, errors = (
         EPOCHS if to_the_end else TIMED_EPOCHS,
@@ -140,7 +142,7 @@ def main():
     parts = {
         "paper-size": [(ours, {"with_peer": True})],
         "recipe": [(recipe, {"to_the_end": False})],
-        "recipe-loss": [(recipe, {"to_the_end": True})],
+        "recipe-loss": [(ours, LOSS_SIZE), (recipe, {"to_the_end": True, **LOSS_SIZE})],
         "scaling": [(ours, {"models": 220, "copies": copies}) for copies in (1, 10)],
         "sparse": [(ours, {"observed": share}) for share in (0.1, 0.01, 0.001)],
     }

@@ -48,8 +48,8 @@ def is_new_basis(draws: Sequence[Draw], basis: int) -> bool:
 class OrderedDrawer:
     """Never asks twice. The predictor is refitted at fixed numbers of labels, however they were batched."""
 
-    def __init__(self, bank: Bank, settings: Settings, predictor: Predictor):
-        self._bank, self._settings, self._predictor = bank, settings, predictor
+    def __init__(self, bank: Bank, settings: Settings, predictor: Predictor, seed: int):
+        self._bank, self._settings, self._predictor, self._seed = bank, settings, predictor, seed
         self._shares: Floats = settings.shares(bank)
         self._weights = draw_weights(self._shares)
         self._basis = 0
@@ -97,5 +97,5 @@ class OrderedDrawer:
         else:
             chances = propensities(forecast, self._shares, is_open, self._basis)
         is_open[drawn] = False
-        order = drawing_order(chances, is_open, settings.seed, self._basis)
+        order = drawing_order(chances, is_open, self._seed, self._basis)
         return Urn(order, self._shares, forecast, chances, settings.worst)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import minimize
 
 from faqserve.adaptive.arrays import Floats
 from faqserve.adaptive.observations import Observations
@@ -82,6 +81,8 @@ def with_more_axes(observations: Observations, factors: Factors, rank: int, pena
 
 def refine(observations: Observations, start: Factors, penalty: Penalty, passes: int) -> Factors:
     """Lowers the penalised log loss by L-BFGS, with each parameter scaled by its curvature."""
+    from scipy.optimize import minimize  # Slow to import, and a server never fits in its own process.
+
     start = start.orthogonal()
     models = observations.shape[0]
 

@@ -90,8 +90,8 @@ def pick(cumulative_chances: Floats, seed: int, index: int) -> int:
 class PaperDrawer:
     """Draws with replacement, and updates its belief after every label."""
 
-    def __init__(self, bank: Bank, settings: Settings, model: PaperModel):
-        self._bank, self._seed, self._model = bank, settings.seed, model
+    def __init__(self, bank: Bank, settings: Settings, model: PaperModel, seed: int):
+        self._bank, self._seed, self._model = bank, seed, model
         self._shares = settings.shares(bank)
         self._planned = settings.budget or len(bank.questions)
         self._policy = model.policy_for(self._planned)

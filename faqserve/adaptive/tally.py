@@ -99,6 +99,10 @@ class Tally:
             return "decided"
         if settings.width is not None and self.labels >= FEWEST_LABELS_AT_A_WIDTH_STOP:
             low, high = self.fixed_interval()
+            if settings.method == "paper":
+                # A few terms that happen to agree give Wald's interval no width, which must not end the run.
+                guarded = fixed_interval(self.moments, settings.level, paired=False)
+                low, high = min(low, max(guarded[0], 0.0)), max(high, min(guarded[1], 1.0))
             if (high - low) * self._scale.span <= settings.width - _ROUNDING:
                 return "width"
         if settings.budget is not None and self.labels >= settings.budget:
@@ -161,6 +165,10 @@ class Tally:
         fixed, anytime = self.fixed_interval(), self.anytime_interval()
         quotes_anytime = stop_reason in ("decided", "stopped")
         low, high = anytime if quotes_anytime else fixed
+        verdict, threshold = self._verdict(), self._threshold
+        # A paired session runs on after its verdict, and its interval should not then contradict it.
+        if verdict is not None and threshold is not None and low < threshold < high:
+            low, high = (threshold, high) if verdict == "above" else (low, threshold)
         estimate = _within(self.unclipped, low, high) if self.labels else None
         random_labels, random_low, random_high = self._random_sample(estimate, fixed[1] - fixed[0])
         to_scale = self._scale.from_unit
@@ -175,7 +183,7 @@ class Tally:
             labels=self.labels,
             scored=scored,
             stop_reason=stop_reason,
-            verdict=self._verdict(),
+            verdict=verdict,
             random_labels=random_labels,
             labels_saved=random_labels - scored,
             labels_needed=0 if stop_reason else self._labels_needed(fixed[1] - fixed[0]),

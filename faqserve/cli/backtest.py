@@ -1,25 +1,46 @@
 """`faqserve backtest` and `faqserve plan`: what the method saves on your own history, with no server."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from rich.table import Table
 
 from faqserve.banks.scales import parse_scale
+from faqserve.cli.bank_inspect import FilterOption, MetricOption, TaskOption
 from faqserve.cli.common import JsonOption, console, print_json, progress_bar, warn
 from faqserve.errors import InputError
 
 if TYPE_CHECKING:
+    from faqserve.banks.bank import Bank
     from faqserve.reports.page import DataTable
 
-Files = Annotated[list[Path], typer.Argument(help="Tables of history, or an exported bank.")]
+Files = Annotated[list[Path], typer.Argument(help="Tables of history, harness logs or an exported bank.")]
 Questions = Annotated[
     Path | None, typer.Option(help="A table of the questions, for their groups and weights.")
 ]
 Scale = Annotated[str | None, typer.Option(metavar="LOW,HIGH", help="The range of scores, if not 0 to 1.")]
 Level = Annotated[float, typer.Option(help="The intervals' confidence level.")]
 Workers = Annotated[int | None, typer.Option(help="Processes to use. All cores, if left out.")]
+
+
+def _read(
+    files: list[Path],
+    questions: Path | None,
+    scale: Any,
+    task: str | None = None,
+    metric: str | None = None,
+    filter: str | None = None,
+    like: "Bank | None" = None,
+) -> "Bank":
+    from faqserve.banks.logs.runs import LogChoice
+    from faqserve.banks.reading import inspect_bank
+
+    choice = LogChoice(task, metric, filter, like.settings if like else {})
+    read = inspect_bank(files, questions=questions, scale=scale, logs=choice)
+    for warning in read.warnings:
+        warn(warning)
+    return read.bank
 
 
 def backtest(
@@ -49,6 +70,9 @@ def backtest(
     workers: Workers = None,
     questions: Questions = None,
     scale: Scale = None,
+    task: TaskOption = None,
+    metric: MetricOption = None,
+    filter: FilterOption = None,
     report: Annotated[
         Path | None, typer.Option(metavar="FILE.html", help="Write a report with plots.")
     ] = None,
@@ -60,11 +84,11 @@ def backtest(
 
     if report is not None and (report.is_dir() or not report.parent.is_dir()):
         raise InputError(f"{report}: cannot be written: name a file in a folder that exists")
-    bank = faqserve.read_bank(files, questions=questions, scale=parse_scale(scale))
+    bank = _read(files, questions, parse_scale(scale), task, metric, filter)
     with progress_bar("Backtest") as progress:
         found = faqserve.backtest(
             bank,
-            test=None if test is None else faqserve.read_bank(test, scale=bank.scale),
+            test=None if test is None else _read([test], None, bank.scale, like=bank),
             budgets=budgets,
             methods=methods,
             width=width,
@@ -105,12 +129,15 @@ def plan(
     workers: Workers = None,
     questions: Questions = None,
     scale: Scale = None,
+    task: TaskOption = None,
+    metric: MetricOption = None,
+    filter: FilterOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Say how many labels a width will take, before any is spent."""
     import faqserve
 
-    bank = faqserve.read_bank(files, questions=questions, scale=parse_scale(scale))
+    bank = _read(files, questions, parse_scale(scale), task, metric, filter)
     with progress_bar("Planning") as progress:
         found = faqserve.plan(bank, width, level, workers=workers, progress=progress)
     if as_json:

@@ -31,7 +31,8 @@ def finding(backtest: Backtest) -> str:
     return (
         f"At {best.budget:,} labels, the {best.method} method's interval was {number(best.width, 3)} wide, "
         f"for a width gain of {best.width_gain:.2f} over a plain random sample. It covered the true "
-        f"score in {percent(best.coverage)} of {best.runs:,} runs. A width of {number(ours.width)} took the "
+        f"score in {percent(best.coverage)} of {best.runs:,} runs, give or take "
+        f"{100 * best.coverage_error:.1f} points by chance. A width of {number(ours.width)} took the "
         f"median model {ours.median:,} labels{compared}."
     )
 

@@ -28,6 +28,8 @@ def conclusion(settings: Mapping[str, Any], result: Mapping[str, Any]) -> str:
         return (
             f"So far {claim}, with {confidence}: quote this anytime interval until the run stops by itself."
         )
+    if settings["method"] == "paper" and result["interval"] == "fixed":
+        return f"By the published method {claim}, but its interval can miss: quote the anytime one instead."
     kind = (
         "this anytime interval, which allows for when the run stopped"
         if result["interval"] == "anytime"

@@ -192,6 +192,11 @@ def test_a_declared_scale_only_changes_the_units(fitted, newcomers):
     )
 
 
+def test_the_published_method_does_not_stop_on_a_run_of_equal_scores(blank):
+    result = finished(blank, np.zeros(600), method="paper", width=0.02, seed=0).session.result
+    assert result.labels > 100
+
+
 def test_a_question_of_weight_zero_is_never_asked():
     fitted = faqserve.fit(bank_of(np.empty((0, 3)), weights=[1, 0, 3]))
     session = finished(fitted, np.array([1.0, 1, 0]), seed=0).session

@@ -37,7 +37,7 @@ function Board({ board, filter, choose }) {
       "Model",
       (entry) => html`<button class="plain" aria-pressed=${String(entry === chosen)} onClick=${() => choose(key(entry))}>
         ${entry === chosen ? html`<strong>${entry.name}</strong>` : entry.name}
-        ${entry !== chosen && isTied(entry) && html`${" "}<span title="cannot be told apart" role="img" aria-label="cannot be told apart">≈</span>`}
+        ${entry !== chosen && isTied(entry) && html`<span title="cannot be told apart" role="img" aria-label="cannot be told apart">≈</span>`}
       </button>`,
       "text",
     ],
