@@ -56,7 +56,9 @@ def decode(upload: Upload) -> tuple[str, str]:
         text = content.decode(encoding, errors="replace")
     text = text.lstrip("\ufeff").rstrip("\x00\x1a")
     if "\x00" in text:
-        raise TableError(upload.name, cause="this is not CSV, TSV, JSON Lines, Parquet or xlsx")
+        line = text.count("\n", 0, text.index("\x00")) + 1
+        cause = "it holds a NUL byte, so it is damaged, or not CSV, TSV, JSON Lines, Parquet or xlsx"
+        raise TableError(upload.name, line, cause=cause)
     return text, encoding
 
 

@@ -132,6 +132,14 @@ def _read_wide(table: Table, scale: Scale, model: str | None) -> History:
             raise TableError(error.source, error.line, error.column, error.cause + advice) from None
     if guessed := [fact for fact in facts if key(fact) in headers.SUMMARY]:
         warnings.append(f"{table.source}: took {listing(guessed)} for a summary of each row, not a question")
+    # In a file of one model, a single "error" in the place of a score makes a whole column of words.
+    first, last = (table.columns.index(questions[end]) for end in (0, -1))
+    if among_scores := [
+        fact for fact in facts if first < table.columns.index(fact) < last and not is_unnamed(fact)
+    ]:
+        warnings.append(
+            f"{table.source}: read no scores from {listing(among_scores)}, which lies among questions"
+        )
     scores = _unit_scores(table, questions, scale)
     dates = table.dates(date) if date else [None] * len(table)
     texts = {fact: table.texts(fact) for fact in facts if not is_unnamed(fact)}

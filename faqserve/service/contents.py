@@ -21,6 +21,16 @@ def question_view(question: Question) -> View:
     }
 
 
+def _exact(bank: Bank, position: int) -> View:
+    """A complete row's score under each average. It is exact however the questions were chosen."""
+    points, groups = np.nan_to_num(bank.dense_row(position)) * bank.weights, bank.group_numbers
+    macro = None
+    if (groups >= 0).all():
+        means = np.bincount(groups, points) / np.bincount(groups, bank.weights)
+        macro = bank.scale.from_unit(float(means.mean()))
+    return {"weighted": bank.scale.from_unit(float(points.sum() / bank.weights.sum())), "macro": macro}
+
+
 def _row_view(bank: Bank, position: int) -> View:
     row = bank.rows[position]
     columns, values = bank.cells.row(position)
@@ -30,7 +40,8 @@ def _row_view(bank: Bank, position: int) -> View:
     if row.origin == "file" and weights.sum() > 0:
         mean = bank.scale.from_unit(float(values @ weights / weights.sum()))
     complete = np.count_nonzero(weights) == np.count_nonzero(bank.weights)
-    return {**vars(row), "observed": len(values), "complete": bool(complete), "mean": mean}
+    exact = _exact(bank, position) if complete and len(values) else None
+    return {**vars(row), "observed": len(values), "complete": bool(complete), "mean": mean, "exact": exact}
 
 
 class Contents:

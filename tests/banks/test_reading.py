@@ -173,3 +173,8 @@ def test_the_command_prints_json_and_exits_with_2_on_bad_input(tmp_path):
     refused = subprocess.run([*command, "--scale", "1,10"], capture_output=True, text=True)
     assert (refused.returncode, refused.stdout) == (2, "")
     assert "line 2, column '7': 0 is outside [1, 10]" in refused.stderr
+
+
+def test_a_column_of_words_among_the_questions_is_pointed_out():
+    [warning] = inspect_bank(file("model,team,add,divide,sort\nx,blue,1,timeout,0\n")).warnings
+    assert "divide" in warning and "team" not in warning

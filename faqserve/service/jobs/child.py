@@ -1,5 +1,6 @@
 """A job's process: reads a task on standard input, and writes progress and the outcome to standard output."""
 
+import gc
 import os
 import pickle
 import signal
@@ -44,6 +45,8 @@ def _take_pipes() -> tuple[int, BinaryIO]:
 
 
 def main() -> None:
+    # Collecting less often shortens the imports, which are most of a small job.
+    gc.set_threshold(50_000)
     if sys.platform != "win32":
         # Requests come first.
         os.nice(10)
