@@ -43,6 +43,10 @@ class ChatRefusedError(ChatError):
     """The endpoint refused this one request, such as a prompt that is too long. Others may succeed."""
 
 
+class ChatFailedError(ChatError):
+    """Every attempt at this request timed out or met a passing fault."""
+
+
 @dataclass(frozen=True)
 class Usage:
     requests: int = 0
@@ -147,7 +151,7 @@ class ChatClient:
                 raise ChatError(f"{self._host} asks for a pause of {asked:,.0f} s: {cause}")
             with self._lock:
                 self._quiet_until = max(self._quiet_until, time.monotonic() + asked)
-        raise ChatError(f"{self._host} failed {self._attempts} times, last with {cause}")
+        raise ChatFailedError(f"{self._host} failed {self._attempts} times, last with {cause}")
 
     def _wait(self, pause: float) -> None:
         """A rate limit holds for the whole key, so every thread keeps to the pause that one was asked for."""

@@ -16,6 +16,7 @@ from httpx_sse import EventSource
 from faqserve_client import running
 from faqserve_client.errors import ClientError, InputError, JobError, JobInputError
 from faqserve_client.handle import Handle, new_session, tell_body
+from faqserve_client.harnesses.sniffing import UPLOAD_ADVICE, log_kind_at
 from faqserve_client.models import GroupResult, Json, Question, Result, SessionSettings
 from faqserve_client.progress import Progress
 from faqserve_client.scoring import Plan
@@ -34,6 +35,8 @@ UPLOAD_SECONDS = 900
 def _named_content(file: File) -> tuple[str, bytes]:
     if isinstance(file, tuple):
         return file
+    if log_kind_at(Path(file)):
+        raise InputError(f"{os.fspath(file)}: {UPLOAD_ADVICE}")
     try:
         return Path(file).name, Path(file).read_bytes()
     except OSError as error:

@@ -7,7 +7,7 @@ import typer
 
 from faqserve_client.client import Client, Session
 from faqserve_client.commands import DEFAULT_URL, JsonOption, TokenOption, UrlOption, print_json, printable
-from faqserve_client.models import Result
+from faqserve_client.models import Json, Result
 from faqserve_client.progress import ProgressLine, describe
 from faqserve_client.transport import segment
 
@@ -17,14 +17,18 @@ SessionId = Annotated[str, typer.Argument(metavar="ID", help="The session's id."
 
 
 def print_session(session: Session, as_json: bool) -> None:
-    info = session.info
     if as_json:
-        print_json(info)
-        return
+        print_json(session.info)
+    else:
+        print_info(session.info)
+
+
+def print_info(info: Json) -> None:
+    result = Result.from_dict(info["result"], info["id"])
     versus = f" minus {info['baseline']}" if info["baseline"] else ""
     print(printable(f"{info['model']}{versus} on {info['bank']} v{info['bank_version']}: {info['status']}"))
-    print(describe(session.result))
-    for group in session.result.groups:
+    print(describe(result))
+    for group in result.groups:
         estimate = "no labels" if group.estimate is None else f"{group.estimate:.4f}"
         interval = f"[{group.low:.4f}, {group.high:.4f}]"
         print(

@@ -83,6 +83,8 @@ class HistoryRow(Answer):
     """Whether the row has a score for every question."""
     mean: float | None
     """The weighted mean of the observed scores. Null for a session's row, where it would be biased."""
+    exact: dict[str, float | None] | None
+    """For a complete row, its `weighted` score, and its `macro` one if all questions have a group."""
     estimate: float | None
     """With `low` and `high`, the result of the session that made the row."""
     low: float | None

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,12 +12,17 @@ import numpy as np
 from faqserve.banks.archive import is_archive, load_bank
 from faqserve.banks.bank import Bank, Cells, Question, Scale
 from faqserve.banks.layouts import Layout, read_history
+from faqserve.banks.logs.naming import name_runs
+from faqserve.banks.logs.reading import read_logs
+from faqserve.banks.logs.runs import LogChoice
 from faqserve.banks.merging import join
 from faqserve.banks.questions import read_questions
 from faqserve.banks.sources import Upload, load
 from faqserve.banks.spelling import listing
 from faqserve.banks.tables import Table, TableSource, read_table
 from faqserve.errors import InputError, SettingsError, TableError
+from faqserve_client.harnesses.identity import differences
+from faqserve_client.harnesses.sniffing import HEAD_BYTES, UPLOAD_ADVICE, is_log, log_kind
 
 Histories: TypeAlias = "TableSource | Sequence[TableSource]"
 
@@ -55,7 +61,14 @@ def _describe_row(bank: Bank, position: int) -> dict[str, Any]:
     if row.origin == "file" and len(values):
         weights = bank.weights[columns]
         mean = bank.scale.from_unit(math.fsum(values * weights) / math.fsum(weights))
-    return {"name": row.name, "observed": len(values), "mean": mean, "date": row.date, "origin": row.origin}
+    return {
+        "name": row.name,
+        "observed": len(values),
+        "complete": len(values) == len(bank.questions) and "partial" not in row.info,
+        "mean": mean,
+        "date": row.date,
+        "origin": row.origin,
+    }
 
 
 def read_bank(
@@ -64,17 +77,23 @@ def read_bank(
     scale: tuple[float, float] | Scale | None = None,
     layout: Layout = "auto",
     base: Bank | None = None,
+    task: str | None = None,
+    metric: str | None = None,
+    filter: str | None = None,
 ) -> Bank:
     """Read earlier models' scores, and optionally the questions themselves.
 
     Args:
         history: Paths or DataFrames, wide (a row for each model) or long (model, question, score).
+            A path may also be a log of lm-eval or Inspect, or a folder of them.
         questions: A table of ids with their text, group, weight and any payload.
         scale: The lowest and the highest possible score, if they are not 0 and 1.
         layout: Overrides the guess between wide and long.
         base: A bank to append to. Its scale applies.
+        task, metric, filter: Which scores to take from logs, where they hold several.
     """
-    return inspect_bank(*history, questions=questions, scale=scale, layout=layout, base=base).bank
+    logs = LogChoice(task, metric, filter, base.settings if base else {})
+    return inspect_bank(*history, questions=questions, scale=scale, layout=layout, base=base, logs=logs).bank
 
 
 def inspect_bank(
@@ -83,6 +102,7 @@ def inspect_bank(
     scale: tuple[float, float] | Scale | None = None,
     layout: Layout = "auto",
     base: Bank | None = None,
+    logs: LogChoice | None = None,
 ) -> Inspection:
     """`read_bank`, with an account of how each file was read."""
     if layout not in ("auto", "wide", "long"):
@@ -90,16 +110,32 @@ def inspect_bank(
     sources = [one for given in history for one in (given if isinstance(given, list | tuple) else [given])]
     if not sources and questions is None:
         raise InputError("give at least one file of history, or a questions file")
-    opened = [_open(source) for source in sources]
+    logs = logs or LogChoice()
+    log_paths = [Path(str(source)) for source in sources if is_log(source)]
+    if not log_paths:
+        logs.refuse_without_logs()
+    opened = [_open(source) for source in sources if not is_log(source)]
     archives = [part for _, part in opened if isinstance(part, Bank)]
     scale = _settle_scale(scale, [base, *archives] if base else archives)
 
     files: list[dict[str, Any]] = []
     warnings: list[str] = []
-    parts = []
+    accounts: dict[str, dict[str, Any]] = {}
+    if log_paths:
+        found = read_logs(log_paths, logs, scale)
+        name = str(log_paths[0]) + (f" and {len(log_paths) - 1:,} more" if log_paths[1:] else "")
+        opened.append((name, found.bank))
+        accounts[name] = found.reading
+        warnings += found.warnings
+    parts: list[tuple[str, Bank]] = []
     for name, part in opened:
         if isinstance(part, Bank):
-            files.append({"name": name, "format": "faqbank", "layout": "archive", "rows": len(part.rows)})
+            account = {"format": "faqbank", "layout": "archive", "rows": len(part.rows)}
+            files.append({"name": name, **accounts.get(name, account)})
+            earlier = [*([base] if base else []), *(bank for _, bank in parts)]
+            part = name_runs([row for bank in earlier for row in bank.rows], part)
+            if base and (changed := differences(base.settings, part.settings)):
+                warnings.append(f"{name}: its settings differ from the bank's: {'; '.join(changed)}")
         else:
             read = read_history(part, scale, layout)
             files.append({"name": name, **part.format, "rows": len(part), **read.reading})
@@ -125,6 +161,8 @@ def inspect_bank(
 def _open(source: Any) -> tuple[str, Table | Bank]:
     if isinstance(source, str | os.PathLike | Upload):
         source = load(source)
+        if log_kind(source.name, source.content[:HEAD_BYTES]):
+            raise TableError(source.name, cause=f"{UPLOAD_ADVICE}, as the harness wrote it")
         if is_archive(source):
             return source.name, load_bank(source.content, source.name)
     table = read_table(source)

@@ -7,12 +7,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.table import Table
 
+from faqserve.cli.bank_inspect import FilterOption, MetricOption, TaskOption
 from faqserve.cli.common import JsonOption, console, print_json, progress_bar, warn
 from faqserve.errors import InputError, SettingsError
 from faqserve_client.commands import printable
+from faqserve_client.harnesses.sniffing import is_log
 
 if TYPE_CHECKING:
     from faqserve.analyses.results import AnalysisResult
+    from faqserve.banks.table import Table as InputTable
 
 File = Annotated[Path, typer.Argument(help="A table of scores: CSV, TSV, JSON Lines, Parquet or xlsx.")]
 Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a report with plots.")]
@@ -51,14 +54,16 @@ def compare(
     ] = "auto",
     pairs: Annotated[str, typer.Option(help="all, reference, or auto: all pairs up to 12 systems.")] = "auto",
     level: Level = 0.95,
+    task: TaskOption = None,
+    metric: MetricOption = None,
+    filter: FilterOption = None,
     report: Report = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Is the difference between systems real?"""
+    """Is the difference between systems real? FILE may also be a folder of harness logs."""
     columns = {"system": system, "score": score, "seed": seed, "item": item}
-    _run(
-        "compare", file, report, as_json, **columns, reference=reference, test=test, pairs=pairs, level=level
-    )
+    settings = {"reference": reference, "test": test, "pairs": pairs, "level": level}
+    _run("compare", file, report, as_json, (task, metric, filter), **columns, **settings)
 
 
 def factorial(
@@ -163,8 +168,8 @@ def error_budget(
 
 def dependence(
     file: File,
-    text: Annotated[str, _column("The prompt.")],
-    successes: Annotated[str, _column("Counts the prompt's successes.")],
+    text: Annotated[str | None, _column("The prompt. Needed for a table.")] = None,
+    successes: Annotated[str | None, _column("Counts the prompt's successes. Needed for a table.")] = None,
     trials: Annotated[str | None, _column("Counts its runs. Without it, each row is one run.")] = None,
     item: Annotated[str | None, _column("An id, to pool the rows of one prompt.")] = None,
     labels: Annotated[str | None, _column("Known categories, to compare the clusters with.")] = None,
@@ -181,15 +186,21 @@ def dependence(
     ] = "auto",
     seed: Seed = 0,
     level: Level = 0.95,
+    task: TaskOption = None,
+    metric: MetricOption = None,
+    filter: FilterOption = None,
     report: Report = None,
     as_json: JsonOption = False,
 ) -> None:
-    """How many independent prompts does a benchmark have?"""
+    """How many independent prompts does a benchmark have? FILE may also be one run's harness log."""
+    if is_log(file):
+        text, successes, trials = "text", "successes", "trials"
+    elif text is None or successes is None:
+        raise SettingsError("name the table's columns with --text and --successes")
     columns = {"text": text, "successes": successes, "trials": trials, "item": item, "labels": labels}
     space = {"vectors": vectors, "embedding": embedding, "linkage": linkage, "projection": projection}
-    _run(
-        "dependence", file, report, as_json, **columns, **space, prior_rate=prior_rate, seed=seed, level=level
-    )
+    settings = {"prior_rate": prior_rate, "seed": seed, "level": level}
+    _run("dependence", file, report, as_json, (task, metric, filter), **columns, **space, **settings)
 
 
 def _pairs(flag: str, texts: list[str] | None) -> dict[str, str]:
@@ -209,11 +220,34 @@ def _check_output(output: Path, source: Path) -> None:
         raise InputError(f"{output} is the input, and would be overwritten")
 
 
-def _run(kind: str, file: Path, report: Path | None, as_json: bool, **options: Any) -> None:
+Chosen = tuple[str | None, str | None, str | None]
+"""A log's task, metric and filter."""
+
+
+def _read(kind: str, file: Path, chosen: Chosen) -> "InputTable":
+    from faqserve.banks.logs.runs import LogChoice
+    from faqserve.banks.logs.tables import prompts_table, scores_table
+    from faqserve.banks.tables import read_table
+
+    readers = {"compare": scores_table, "dependence": prompts_table}
+    if kind in readers and is_log(file):
+        return readers[kind](file, LogChoice(*chosen))
+    LogChoice(*chosen).refuse_without_logs()
+    return read_table(file)
+
+
+def _run(
+    kind: str,
+    file: Path,
+    report: Path | None,
+    as_json: bool,
+    chosen: Chosen = (None, None, None),
+    /,
+    **options: Any,
+) -> None:
     from threadpoolctl import threadpool_limits
 
     from faqserve.analyses.kinds import ANALYSES
-    from faqserve.banks.tables import read_table
 
     analysis = ANALYSES[kind]
     parsed = analysis.options.parse(options)
@@ -221,7 +255,7 @@ def _run(kind: str, file: Path, report: Path | None, as_json: bool, **options: A
         _check_output(report, file)
     # The matrices are small, so more threads only get in each other's way.
     with progress_bar(kind) as progress, threadpool_limits(1):
-        result = analysis.run(read_table(file), parsed, progress)
+        result = analysis.run(_read(kind, file, chosen), parsed, progress)
     if as_json:
         print_json(result.to_dict())
     else:

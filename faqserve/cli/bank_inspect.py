@@ -12,20 +12,37 @@ from faqserve_client.commands import printable
 
 _MODELS_SHOWN = 40
 
+_LOGS = "For harness logs"
+TaskOption = Annotated[str | None, typer.Option(help="The task or group.", rich_help_panel=_LOGS)]
+MetricOption = Annotated[
+    str | None, typer.Option(help="lm-eval's metric, or Inspect's scorer.", rich_help_panel=_LOGS)
+]
+FilterOption = Annotated[str | None, typer.Option(help="lm-eval's filter.", rich_help_panel=_LOGS)]
+
 
 def inspect(
-    files: Annotated[list[Path] | None, typer.Argument(help="Tables of history, wide or long.")] = None,
+    files: Annotated[list[Path] | None, typer.Argument(help="Tables of history, or harness logs.")] = None,
     questions: Annotated[Path | None, typer.Option(help="A table of the questions.")] = None,
     scale: Annotated[
         str | None, typer.Option(metavar="LOW,HIGH", help="The range of scores, if not 0 to 1.")
     ] = None,
     layout: Annotated[Literal["auto", "wide", "long"], typer.Option(help="Overrides the guess.")] = "auto",
+    task: TaskOption = None,
+    metric: MetricOption = None,
+    filter: FilterOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Show how files are read, without storing anything."""
+    from faqserve.banks.logs.runs import LogChoice
     from faqserve.banks.reading import inspect_bank
 
-    inspection = inspect_bank(files or [], questions=questions, scale=parse_scale(scale), layout=layout)
+    inspection = inspect_bank(
+        files or [],
+        questions=questions,
+        scale=parse_scale(scale),
+        layout=layout,
+        logs=LogChoice(task, metric, filter),
+    )
     for warning in inspection.warnings:
         warn(warning)
     if as_json:
@@ -36,6 +53,8 @@ def inspect(
 
 def _show(summary: dict[str, Any]) -> None:
     out = console()
+    if not out.is_terminal:
+        out.width = 200
     for file in summary["files"]:
         out.print(file["name"], style="bold")
         for name, value in file.items():
@@ -55,6 +74,8 @@ def _show(summary: dict[str, Any]) -> None:
         table.add_column(heading, justify="right")
     for model in models[:_MODELS_SHOWN]:
         mean = "" if model["mean"] is None else f"{model['mean']:.4f}"
+        if mean and (model["origin"] == "session" or not model["complete"]):
+            mean = f"{'estimate' if model['origin'] == 'session' else 'partial'} {mean}"
         table.add_row(printable(model["name"]), f"{model['observed']:,}", mean, model["date"] or "")
     out.print(table)
     if len(models) > _MODELS_SHOWN:

@@ -1,11 +1,13 @@
 """Commands that manage banks through a server."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
 from faqserve.banks.scales import parse_scale
+from faqserve.cli.bank_inspect import FilterOption, MetricOption, TaskOption
 from faqserve.cli.common import (
     DEFAULT_URL,
     JsonOption,
@@ -17,7 +19,9 @@ from faqserve.cli.common import (
     warn,
 )
 from faqserve.errors import InputError
-from faqserve_client import Client
+from faqserve_client import Client, NotFoundError
+from faqserve_client.client import File
+from faqserve_client.harnesses.sniffing import is_log
 from faqserve_client.transport import segment
 
 NameArgument = Annotated[str, typer.Argument(help="The bank's name.")]
@@ -29,9 +33,34 @@ def _describe(bank: dict[str, Any]) -> str:
     return f"{bank['name']} v{bank['version']}: {size}, {bank['status']}"
 
 
+def _uploads(
+    client: Client, bank: str | None, files: list[Path], scale: str | None, *chosen: str | None
+) -> list[File]:
+    """Logs can hold API keys, so they are read here, and only the bank that they make is sent."""
+    if not any(chosen) and not any(map(is_log, files)):
+        return list(files)
+    from faqserve.banks.archive import dump_bank
+    from faqserve.banks.logs.runs import LogChoice
+    from faqserve.banks.reading import inspect_bank
+
+    known: dict[str, Any] = {}
+    with suppress(NotFoundError):
+        known = client.bank(bank) if bank else {}
+    task, metric, filter = chosen
+    choice = LogChoice(task, metric, filter, known.get("settings", {}))
+    if not (logs := [file for file in files if is_log(file)]):
+        choice.refuse_without_logs()
+    read = inspect_bank(logs, scale=parse_scale(scale) or known.get("scale"), logs=choice)
+    for warning in read.warnings:
+        warn(printable(warning))
+    return [*(file for file in files if file not in logs), (logs[0].name + ".faqbank", dump_bank(read.bank))]
+
+
 def add(
     name: NameArgument,
-    files: Annotated[list[Path] | None, typer.Argument(help="Tables of history, or exported banks.")] = None,
+    files: Annotated[
+        list[Path] | None, typer.Argument(help="Tables of history, harness logs or exported banks.")
+    ] = None,
     questions: Annotated[Path | None, typer.Option(help="A table of the questions.")] = None,
     replace: Annotated[
         bool, typer.Option("--replace", help="Make the new version from these files alone.")
@@ -40,6 +69,9 @@ def add(
         str | None, typer.Option(metavar="LOW,HIGH", help="The range of scores, if not 0 to 1.")
     ] = None,
     layout: Annotated[Literal["auto", "wide", "long"], typer.Option(help="Overrides the guess.")] = "auto",
+    task: TaskOption = None,
+    metric: MetricOption = None,
+    filter: FilterOption = None,
     borrow_from: Annotated[
         str | None,
         typer.Option(metavar="BANK", help="Predict from another bank's history, by question text."),
@@ -60,7 +92,7 @@ def add(
     with Client(url, token) as client:
         bank = client.add_bank(
             name,
-            files or [],
+            _uploads(client, None if replace else name, files or [], scale, task, metric, filter),
             questions=questions,
             replace=replace,
             scale=parse_scale(scale),
@@ -113,7 +145,8 @@ def show(
         if row["estimate"] is not None:
             score = f"{row['estimate']:.4f} [{row['low']:.4f}, {row['high']:.4f}] from a session"
         elif row["mean"] is not None:
-            score = f"{row['mean']:.4f}" + ("" if row["complete"] else " on a part of the questions")
+            whole = row["complete"] and "partial" not in row["info"]
+            score = f"{row['mean']:.4f}" + ("" if whole else " on a part of the questions")
         else:
             score = "no score of its own"
         print(f"  {printable(row['name'])}: {score}, {row['observed']:,} scores")

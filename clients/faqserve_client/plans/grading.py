@@ -7,7 +7,7 @@ import os
 import re
 import runpy
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from faqserve_client.errors import InputError, ScoringError
@@ -35,19 +35,23 @@ BUILT_IN: Mapping[str, Scorer] = {"exact": exact, "contains": contains}
 
 
 def load_scorer(name: str) -> Scorer:
-    if name in BUILT_IN:
-        return BUILT_IN[name]
+    scorer: Scorer = BUILT_IN.get(name) or load_function(name, "scorer", BUILT_IN)
+    return scorer
+
+
+def load_function(name: str, role: str, built_in: Iterable[str]) -> Any:
     place, _, function = name.rpartition(":")
     if not place:
-        raise InputError(f"a scorer is exact, contains, FILE.py:FUNCTION or MODULE:FUNCTION, not {name!r}")
+        known = ", ".join(built_in)
+        raise InputError(f"a {role} is {known}, FILE.py:FUNCTION or MODULE:FUNCTION, not {name!r}")
     sys.path.append(os.curdir)
     try:
         names = runpy.run_path(place) if place.endswith(".py") else vars(importlib.import_module(place))
     except (ImportError, OSError, SyntaxError) as error:
-        raise InputError(f"the scorer {name!r} cannot be loaded: {error}") from None
-    if not callable(scorer := names.get(function)):
+        raise InputError(f"the {role} {name!r} cannot be loaded: {error}") from None
+    if not callable(found := names.get(function)):
         raise InputError(f"{place} has no function {function!r}")
-    return scorer  # type: ignore[no-any-return]
+    return found
 
 
 def apply_scorer(scorer: Scorer, row: Row) -> Row:

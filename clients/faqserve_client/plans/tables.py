@@ -32,14 +32,16 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path}: this is not UTF-8 text. In a spreadsheet, save it as CSV UTF-8") from None
 
 
-def read_rows(path: Path) -> list[Row]:
-    """The rows under the header, which is the first row with a cell `run`."""
+def read_rows(
+    path: Path, key: str = "run", advice: str = "Write plans with `faqserve factorial-plan`"
+) -> list[Row]:
+    """The rows under the header, which is the first row with the cell `key`."""
     grids = [_workbook_cells(path)] if path.suffix.lower() == ".xlsx" else _text_cells(read_text(path))
     for grid in grids:
         for position, cells in enumerate(grid[:20]):
-            if len(cells) > 1 and "run" in (cell.strip().casefold() for cell in cells):
+            if len(cells) > 1 and key in (cell.strip().casefold() for cell in cells):
                 return _under_header(path, [cell.strip() for cell in cells], grid[position + 1 :])
-    raise InputError(f"{path}: there is no column `run`. Write plans with `faqserve factorial-plan`")
+    raise InputError(f"{path}: there is no column `{key}`. {advice}")
 
 
 def _under_header(path: Path, header: list[str], grid: list[list[str]]) -> list[Row]:

@@ -1,0 +1,107 @@
+"""The options that every runner takes, declared once for the command line and for Python."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from faqserve_client.errors import InputError
+
+
+def _option(help: str, *flags: str, **more: Any) -> Any:
+    return typer.Option(*flags, help=help, **more)
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """With no width, budget or gate, a run asks every question."""
+
+    bank: Annotated[str | None, _option("The bank. Named after the task, if left out.")] = None
+    name: Annotated[str | None, _option("The model's name on the server.")] = None
+    baseline_name: Annotated[str | None, _option("The baseline's name, in a paired run.")] = None
+    session: Annotated[
+        str | None, _option("Run or resume this session, with its bank and settings.", metavar="ID")
+    ] = None
+    width: Annotated[float | None, _option("Stop once the interval is this narrow.")] = None
+    budget: Annotated[int | None, _option("The most questions to ask.")] = None
+    level: Annotated[float | None, _option("The confidence level, if not 0.95.")] = None
+    average: Annotated[Literal["weighted", "macro"] | None, _option("macro weighs all groups alike.")] = None
+    method: Annotated[Literal["adaptive", "paper", "random"] | None, _option("How questions are chosen.")] = (
+        None
+    )
+    parent: Annotated[
+        str | None,
+        _option("A close relative: a model of the history, or a session. It only steers."),
+    ] = None
+    draw_seed: Annotated[int | None, _option("Seeds the choice of questions.")] = None
+    tag: Annotated[list[str] | None, _option("A tag for the session. Repeat it.")] = None
+    add_to_history: Annotated[bool, _option("Let the scores improve the bank.", "--add-to-history")] = False
+    add_questions: Annotated[
+        bool, _option("Add the task's questions that the bank lacks.", "--add-questions")
+    ] = False
+    scale: Annotated[
+        tuple[float, float] | None, _option("A new bank's range of scores.", metavar="LOW HIGH")
+    ] = None
+    failure_score: Annotated[
+        float | None,
+        _option("The score of a question whose calls fail. Without it, the run stops."),
+    ] = None
+    attempts: Annotated[int | None, _option("Calls for one question before it fails.", min=1)] = None
+    threshold: Annotated[float | None, _option("Pass if the score is at least this.")] = None
+    not_worse_than: Annotated[
+        str | None, _option("Pass if no worse than this complete row of the history.", metavar="MODEL")
+    ] = None
+    margin: Annotated[
+        float | None, _option("How far below that row, or a paired baseline, still passes.")
+    ] = None
+    summary: Annotated[
+        Path | None, _option("Write a Markdown summary for a pull request.", metavar="FILE.md")
+    ] = None
+    url: Annotated[str | None, _option("The server.", envvar="FAQSERVE_URL")] = None
+    token: Annotated[str | None, _option("An access token.", envvar="FAQSERVE_TOKEN")] = None
+    progress: Annotated[bool, _option("Show a line on standard error.")] = True
+
+    def check(self, paired: bool) -> None:
+        """Before anything is loaded or spent."""
+        if self.threshold is not None and (self.not_worse_than is not None or self.margin is not None):
+            raise InputError("give either --threshold, or --not-worse-than with --margin")
+        if self.not_worse_than is not None and paired:
+            raise InputError("a paired run is judged against its baseline: give --margin alone")
+        if self.margin is not None and self.not_worse_than is None and not paired:
+            raise InputError("--margin goes with --not-worse-than, or with a baseline model")
+        if self.margin is not None and not 0 <= self.margin < float("inf"):
+            raise InputError(f"--margin must be 0 or more, not {self.margin}")
+        if self.baseline_name is not None and not paired:
+            raise InputError("--baseline-name names a baseline model, and none is given")
+        if self.summary is not None:
+            check_writable(self.summary)
+
+
+def check_writable(path: str | Path) -> None:
+    if Path(path).is_dir() or not Path(path).parent.is_dir():
+        raise InputError(f"{path}: cannot be written: name a file in a folder that exists")
+
+
+def with_run_options(*left_out: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Gives a command the fields of `RunOptions` as flags, in the place of its parameter `options`."""
+    shared = [field for field in fields(RunOptions) if field.name not in left_out]
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def wrapper(**given: Any) -> None:
+            command(options=RunOptions(**{field.name: given.pop(field.name) for field in shared}), **given)
+
+        own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
+        added = [
+            inspect.Parameter(f.name, inspect.Parameter.KEYWORD_ONLY, default=f.default, annotation=f.type)
+            for f in shared
+        ]
+        wrapper.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+        wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *added)}
+        return wrapper
+
+    return decorate

@@ -1,0 +1,163 @@
+"""Any other harness: `start`, `ask`, `tell` and `gate`, with JSON Lines on pipes or a spreadsheet."""
+
+import json
+import sys
+import time
+import warnings
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from faqserve_client.client import Client, Session
+from faqserve_client.commands import DEFAULT_URL, JsonOption, TokenOption, UrlOption, print_json
+from faqserve_client.errors import ClientError, InputError
+from faqserve_client.harnesses.banking import Benchmark, note, warn
+from faqserve_client.harnesses.commands import show_report
+from faqserve_client.harnesses.options import RunOptions, check_writable, with_run_options
+from faqserve_client.harnesses.run import Report, Run, write_summary
+from faqserve_client.harnesses.sheets import check_new_sheet, read_sheet, write_sheet
+from faqserve_client.models import Json, Question
+from faqserve_client.progress import describe
+from faqserve_client.scoring import MAX_BATCH
+from faqserve_client.session_commands import SessionId
+
+_SIDES = {"score": "scores", "baseline_score": "baseline_scores"}
+_ONLY_FOR_RUNNERS = ("session", "add_questions", "scale", "attempts", "summary", "progress")
+
+
+@with_run_options("name", "baseline_name", *_ONLY_FOR_RUNNERS)
+def start(
+    options: RunOptions,
+    model: Annotated[str, typer.Option(help="The model's name.")],
+    baseline: Annotated[
+        str | None, typer.Option(help="A second model, which makes the session paired.")
+    ] = None,
+    lease_seconds: Annotated[
+        float | None, typer.Option(help="How long a question stays out before it is asked again, if not 600.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Start a session for `ask` and `tell`, and print its id."""
+    with Run(options, None, baseline is not None) as run:
+        run.prepare(Benchmark({}))
+        session = run.start(model, baseline, lease_seconds=lease_seconds)
+    if as_json:
+        print_json(session.info)
+    else:
+        print(session.id)
+
+
+def _next_questions(session: Session, count: int, reclaim: bool, wait: float) -> list[Question]:
+    deadline = time.monotonic() + wait
+    while not (questions := session.ask(count, reclaim=reclaim)) and not session.finished:
+        if time.monotonic() >= deadline:
+            raise ClientError(
+                f"the session waits for the scores of {len(session.info['pending']):,} questions. "
+                "Tell them, or take them back with --reclaim"
+            )
+        time.sleep(session.retry_after)
+    return questions
+
+
+def ask(
+    session_id: SessionId,
+    count: Annotated[int, typer.Option(min=1, max=MAX_BATCH, help="The most questions to ask for.")] = 1,
+    sheet: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a .xlsx or .csv to fill in, not JSON Lines.")
+    ] = None,
+    reclaim: Annotated[bool, typer.Option("--reclaim", help="Take back the questions that are out.")] = False,
+    wait: Annotated[
+        float, typer.Option(min=0, help="Seconds to wait while others hold every question.")
+    ] = 30,
+    url: UrlOption = DEFAULT_URL,
+    token: TokenOption = None,
+) -> None:
+    """Print the next questions as JSON Lines. Nothing is printed once the session has finished."""
+    if sheet is not None:
+        check_new_sheet(sheet)
+    with Client(url, token) as client:
+        session = client.session(session_id)
+        questions = _next_questions(session, count, reclaim, wait)
+    if not questions:
+        note(f"the session has finished: {describe(session.result)}")
+    elif sheet is not None:
+        write_sheet(sheet, questions, paired=session.info["baseline"] is not None)
+        note(f"wrote {len(questions):,} questions to {sheet}")
+    else:
+        for question in questions:
+            print(json.dumps(vars(question)))
+
+
+def _lines() -> Iterator[tuple[str, Json]]:
+    for number, line in enumerate(sys.stdin.buffer, 1):
+        place = f"standard input, line {number}"
+        if line.strip():
+            try:
+                record = json.loads(line)
+            except (ValueError, RecursionError):
+                record = None
+            if not isinstance(record, dict) or type(record.get("id")) not in (str, int):
+                raise InputError(f'{place}: each line must be a JSON object like {{"id": "q1", "score": 1}}')
+            yield place, record
+
+
+def _news(records: Iterable[tuple[str, Json]], scale: list[float]) -> dict[str, Any]:
+    """The arguments of one tell. Any fault refuses them all."""
+    news: dict[str, Any] = {"scores": {}, "baseline_scores": {}, "failed": []}
+    for place, record in records:
+        id = str(record["id"])
+        given = {side: record[field] for field, side in _SIDES.items() if record.get(field) is not None}
+        if record.get("failed") is True:
+            news["failed"].append(id)
+        elif not given:
+            raise InputError(f'{place}: there is no "score". For a call that failed, send "failed": true')
+        for side, score in given.items():
+            if not isinstance(score, int | float) or not scale[0] <= score <= scale[1]:
+                raise InputError(f"{place}: the score {score!r} is no number in [{scale[0]:g}, {scale[1]:g}]")
+            if news[side].setdefault(id, float(score)) != score:
+                raise InputError(f"{place}: question {id!r} already has another score")
+    return news
+
+
+def tell(
+    session_id: SessionId,
+    sheet: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Read a filled-in sheet, not standard input.")
+    ] = None,
+    url: UrlOption = DEFAULT_URL,
+    token: TokenOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Read lines like {"id": "q1", "score": 1} from standard input, and send them."""
+    with Client(url, token) as client:
+        session = client.session(session_id)
+        news = _news(_lines() if sheet is None else read_sheet(sheet), session.info["scale"])
+        if any(news.values()):
+            with warnings.catch_warnings(action="ignore"):
+                session.tell(**news)
+    if session.conflicts:
+        warn(f"earlier, different scores stand for {', '.join(map(repr, session.conflicts))}")
+    if as_json:
+        print_json(session.info)
+    else:
+        print(describe(session.result))
+
+
+def gate(
+    session_id: SessionId,
+    summary: Annotated[Path | None, typer.Option(metavar="FILE.md", help="Write a Markdown summary.")] = None,
+    url: UrlOption = DEFAULT_URL,
+    token: TokenOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Exit with a session's verdict: 0 for pass, 1 for fail and 3 for undecided."""
+    if summary is not None:
+        check_writable(summary)
+    with Client(url, token) as client:
+        report = Report.of(client.session(session_id))
+    if report.gate is None:
+        raise InputError(f"session {report.session_id} has no threshold, so it gives no verdict")
+    write_summary(report, summary)
+    show_report(report, as_json)

@@ -1,0 +1,90 @@
+"""A batch of questions as a spreadsheet for people who grade, and its scores back."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from faqserve_client.errors import InputError
+from faqserve_client.harnesses.banking import note
+from faqserve_client.harnesses.options import check_writable
+from faqserve_client.models import Json, Question
+from faqserve_client.plans.tables import Row, cell, read_rows, write_rows
+
+_PREFIX = "id:"
+# A spreadsheet would turn other ids into numbers, dates or truth values, as with 007, 1-2 and MAR1.
+_SURVIVES = re.compile(
+    r"(?i)0|[1-9]\d{0,9}|(?!id:|true$|false$|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z](.*\S)?"
+)
+_WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
+_SCORES = ("score", "baseline_score")
+
+
+def check_new_sheet(path: Path) -> None:
+    check_writable(path)
+    if path.suffix.lower() not in (".csv", ".xlsx"):
+        raise InputError(f"{path}: the name must end in .xlsx or .csv")
+    if path.exists():
+        raise InputError(f"{path} exists, and may hold someone's grades: choose another name")
+    if path.suffix.lower() == ".xlsx" and find_spec("xlsxwriter") is None:
+        raise InputError("writing xlsx needs the client's `sheets` extra. A .csv needs nothing")
+
+
+def _row(question: Question) -> Row:
+    id = question.id if _SURVIVES.fullmatch(question.id) else _PREFIX + question.id
+    own = {"id": id, "group": question.group or "", "text": question.text or ""}
+    return own | {
+        f"data.{name}" if name.strip().casefold().replace("-", "_") in (*own, *_SCORES) else name: (
+            value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        )
+        for name, value in question.data.items()
+    }
+
+
+def write_sheet(path: Path, questions: Sequence[Question], paired: bool) -> None:
+    rows = list(map(_row, questions))
+    columns = [
+        *dict.fromkeys(name for row in rows for name, text in row.items() if text),
+        *_SCORES[: 1 + paired],
+    ]
+    if path.suffix.lower() == ".csv":
+        write_rows(path, columns, rows)
+        return
+    import xlsxwriter
+
+    with path.open("wb") as file, xlsxwriter.Workbook(file) as book:
+        sheet, wrapped = book.add_worksheet(), book.add_format({"text_wrap": True, "valign": "top"})
+        sheet.freeze_panes(1, 0)
+        for across, name in enumerate(columns):
+            sheet.set_column(across, across, 80 if name == "text" else 18, wrapped)
+            sheet.write_string(0, across, name, book.add_format({"bold": True}))
+            for down, row in enumerate(rows, 1):
+                if row.get(name):
+                    sheet.write_string(down, across, row[name], wrapped)
+
+
+def _score(text: str) -> Any:
+    """A number as people type it, or else the text, for the error."""
+    text = text.strip()
+    if re.fullmatch(r"[+-]?(\d+[.,]?\d*|[.,]\d+)", text):
+        return float(text.replace(",", "."))
+    return _WORDS.get(text.casefold(), text or None)
+
+
+def read_sheet(path: Path) -> Iterator[tuple[str, Json]]:
+    """The rows that have a score. The others stay out, and are asked again when their lease ends."""
+    rows = read_rows(path, "id", "Write sheets with `faqserve-client ask --sheet`")
+    empty = 0
+    for row in rows:
+        id = cell(row, "id").removeprefix(_PREFIX)
+        scores = {name: _score(cell(row, name)) for name in _SCORES}
+        if any(score is not None for score in scores.values()):
+            yield f"{path}, the row of {id!r}", {"id": id, **scores}
+        else:
+            empty += 1
+    if empty == len(rows):
+        raise InputError(f"{path}: no row has anything in a column `score`")
+    if empty:
+        note(f"{empty:,} rows have no score yet. Fill them in and tell the sheet again")

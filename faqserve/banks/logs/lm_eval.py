@@ -1,0 +1,196 @@
+"""lm-eval's logs as runs: which task and score, and the check against the means that it reported."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from faqserve.banks.logs.lm_eval_files import Results, Score, read_samples
+from faqserve.banks.logs.runs import (
+    LogChoice,
+    Run,
+    agrees,
+    check_name,
+    is_number,
+    must_choose,
+    not_a_mean,
+    read_json,
+)
+from faqserve.banks.sources import reading
+from faqserve.banks.spelling import listing, quote
+from faqserve.errors import TableError
+from faqserve_client.harnesses.identity import lm_eval_questions, lm_eval_settings
+from faqserve_client.models import Question
+
+_KIND = "lm-eval log"
+
+
+def read_lm_eval(paths: Sequence[Path], choice: LogChoice, warnings: list[str]) -> list[Run]:
+    logs = [Results(path, read_json(path)) for path in paths]
+    tasks = _choose_tasks(logs, choice.task)
+    kept = []
+    for log in logs:
+        with reading(log.source, _KIND):
+            subtasks = log.subtasks(tasks)
+            if any(map(log.samples_file, subtasks)):
+                kept.append(log)
+            else:
+                why = "no samples (run lm-eval with --log_samples)" if subtasks else "no results"
+                warnings.append(f"{log.source}: left out, since it has {why} for {listing(tasks)}")
+    if not kept:
+        raise TableError(logs[0].source, cause="no samples lie beside it: run lm-eval with --log_samples")
+    score = _choose_score(kept, tasks, choice)
+    macro = False
+    for log in kept:
+        with reading(log.source, _KIND):
+            macro |= _is_macro(log, tasks, score, warnings)
+    runs = []
+    for log in kept:
+        with reading(log.source, _KIND):
+            if score in log.overall(tasks):
+                runs.append(_run(log, tasks, score, macro, warnings))
+            else:
+                warnings.append(f"{log.source}: left out, since it has no {quote(','.join(score))}")
+    return runs
+
+
+def _choose_tasks(logs: Sequence[Results], given: str | None) -> list[str]:
+    tasks = sorted({task.strip() for task in (given or "").split(",")} - {""})
+    tops: dict[str, list[float]] = {}
+    unknown = set(tasks)
+    for log in logs:
+        with reading(log.source, _KIND):
+            tops |= {check_name(log.source, task): [] for task in log.top_tasks}
+            unknown -= {task for task in tasks if log.subtasks([task])}
+    if (tasks and not unknown) or (not tasks and len(tops) == 1):
+        return tasks or list(tops)
+    problem = f"the logs have no task {listing(sorted(unknown))}" if tasks else "the logs hold several tasks"
+    raise must_choose(problem, {f"--task {task}": means for task, means in tops.items()})
+
+
+def _choose_score(logs: Sequence[Results], tasks: Sequence[str], choice: LogChoice) -> Score:
+    means: dict[Score, list[float]] = defaultdict(list)
+    holder: dict[Score, Results] = {}
+    headlines: set[Score] = set()
+    for log in logs:
+        with reading(log.source, _KIND):
+            for score, mean in log.overall(tasks).items():
+                means[score].append(mean)
+                holder.setdefault(score, log)
+            if len(tasks) == 1 and tasks[0] in log.children:
+                headlines.update(log.reported(tasks[0]))
+    metric, _, filter = (choice.metric or "").partition(",")
+    wanted = [s for s in means if metric in ("", s[0]) and (choice.filter or filter) in ("", s[1])]
+    # A group names its headline by the scores that it aggregates.
+    wanted = [score for score in wanted if score in headlines and not metric] or wanted
+    if len(wanted) == 1:
+        return wanted[0]
+    usable = [score for score in wanted or means if _is_mean(holder[score], tasks, score)]
+    if wanted and len(usable) <= 1:
+        return (usable or wanted)[0]
+    problem = "hold several scores" if wanted else "hold no such score"
+    flags = {f"--metric {score[0]} --filter {score[1]}": means[score] for score in usable}
+    raise must_choose(f"the logs of {listing(tasks)} {problem}", flags)
+
+
+def _is_mean(log: Results, tasks: Sequence[str], score: Score) -> bool:
+    with suppress(_NotMeanError), reading(log.source, _KIND):
+        subtask = next(filter(log.samples_file, log.subtasks(tasks)))
+        _read_subtask(log, subtask, score)
+        return True
+    return False
+
+
+def _is_macro(log: Results, tasks: Sequence[str], score: Score, warnings: list[str]) -> bool:
+    """A log does not say how a group weighs its subtasks, but its figure gives that away."""
+    subtasks = log.subtasks(tasks)
+    if len(tasks) > 1 or len(subtasks) < 2 or score not in log.overall(tasks):
+        return False
+    figure = log.overall(tasks)[score]
+    means = [log.reported(subtask)[score] for subtask in subtasks]
+    sizes = [log.count(subtask, "effective") or 0 for subtask in subtasks]
+    if not all(sizes):
+        return False
+    weighted = math.fsum(mean * size for mean, size in zip(means, sizes, strict=True)) / sum(sizes)
+    if agrees([weighted], figure) or agrees(means, figure):
+        return not agrees([weighted], figure)
+    warnings.append(
+        f"{log.source}: lm-eval reports {figure:.4f} for {quote(tasks[0])}, by weights of its own. "
+        f"The bank weighs all questions alike, which gives {weighted:.4f}"
+    )
+    return False
+
+
+class _NotMeanError(TableError):
+    """Lets the list of choices pass over a metric, and still report a damaged file."""
+
+
+def _refuse(source: str, metric: str, why: str) -> _NotMeanError:
+    return _NotMeanError(source, cause=not_a_mean(source, metric, why).cause)
+
+
+def _read_subtask(log: Results, subtask: str, score: Score) -> tuple[list[Any], list[float]]:
+    """The docs in order, and their scores. NaN is a question that the metric leaves unscored."""
+    metric, config, path = score[0], log.config(subtask), log.samples_file(subtask)
+    assert path is not None
+    for listed in config.get("metric_list") or ():
+        how = str(listed.get("aggregation") or "mean")
+        if listed.get("metric") == metric and how.isidentifier() and how not in ("mean", "nanmean"):
+            raise _refuse(log.source, metric, f"lm-eval aggregates it by {quote(how)}")
+    filters = [each["name"] for each in config.get("filter_list") or ()] or ["none"]
+    rows: dict[int, tuple[Any, float]] = {}
+    seen: Counter[int] = Counter()
+    with reading(str(path), _KIND):
+        for line, row in read_samples(path):
+            number = int(row["doc_id"])
+            # Before 0.4.7 rows do not name their filter, and come in one block for each.
+            filter = row.get("filter") or filters[min(seen[number], len(filters) - 1)]
+            seen[number] += 1
+            if filter != score[1]:
+                continue
+            value = row.get(metric, math.nan)
+            if not isinstance(value, int | float):
+                raise _refuse(str(path), metric, "its rows do not hold one number each")
+            if number in rows:
+                raise TableError(str(path), line, cause=f"question {number} comes twice")
+            rows[number] = dict(row["doc"]), float(value)
+    docs, values = [rows[n][0] for n in sorted(rows)], [rows[n][1] for n in sorted(rows)]
+    scored, reported = [value for value in values if is_number(value)], log.reported(subtask)[score]
+    if not scored or not agrees(scored, reported):
+        expected = min(log.count(subtask, "effective") or 0, log.count(subtask, "original") or 0)
+        if len(rows) < expected:
+            cause = f"it has {len(rows):,} of the run's {expected:,} questions: is it cut short?"
+            raise TableError(str(path), cause=cause)
+        average = f"average {math.fsum(scored) / len(scored):.6g}" if scored else "lack it"
+        raise _refuse(str(path), metric, f"lm-eval reports {reported:.6g}, but the rows {average}")
+    return docs, values
+
+
+def _run(log: Results, tasks: Sequence[str], score: Score, macro: bool, warnings: list[str]) -> Run:
+    subtasks = log.subtasks(tasks)
+    questions: list[Question] = []
+    scores: dict[str, float] = {}
+    size = 0
+    for subtask in subtasks:
+        if log.samples_file(check_name(log.source, subtask)) is None:
+            warnings.append(f"{log.source}: the samples of {quote(subtask)} are missing")
+            size += log.count(subtask, "original") or 1
+            continue
+        docs, values = _read_subtask(log, subtask, score)
+        whole = log.count(subtask, "original") or len(docs)
+        own = lm_eval_questions(subtask, docs, 1 / whole if macro else 1.0)
+        scores |= {q.id: value for q, value in zip(own, values, strict=True) if is_number(value)}
+        questions += own
+        size += whole
+    settings = lm_eval_settings(
+        ",".join(tasks),
+        *score,
+        {subtask: log.config(subtask) for subtask in subtasks},
+        fewshot_seed=log.fields["config"].get("fewshot_seed", 1234),
+        chat_template=bool(log.fields.get("chat_template")),
+        fewshot_as_multiturn=bool(log.fields.get("fewshot_as_multiturn")),
+        system_instruction=log.fields.get("system_instruction"),
+    )
+    return Run(log.source, log.model, log.time, log.facts, settings, questions, scores, size, checked=True)

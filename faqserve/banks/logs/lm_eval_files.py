@@ -1,0 +1,162 @@
+"""The files of one lm-eval run, in the forms of releases 0.4.0 and later."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from faqserve.banks import limits
+from faqserve.banks.logs.runs import check_name, is_number, parse_json, read_json
+from faqserve.errors import TableError
+from faqserve_client.harnesses.identity import lm_eval_model_name
+from faqserve_client.harnesses.sniffing import TIME
+
+Score = tuple[str, str]
+"""A metric and a filter."""
+
+_TELLING_ARGUMENTS = ("dtype", "revision", "quantization", "load_in_4bit", "load_in_8bit", "gguf_file")
+
+
+def _stamp(path: Path) -> str:
+    return found[0] if (found := TIME.search(path.name)) else ""
+
+
+def results_beside(samples: Path, candidates: Sequence[Path]) -> Path:
+    """The results file of the run that wrote these samples."""
+    found = [path for path in candidates if _stamp(path) == _stamp(samples)]
+    if not found:
+        cause = "these are lm-eval's samples, but the results file of the same run is not beside them"
+        raise TableError(str(samples), cause=cause)
+    return found[0]
+
+
+@dataclass(frozen=True)
+class Results:
+    path: Path
+    fields: Mapping[str, Any]
+
+    @property
+    def source(self) -> str:
+        return str(self.path)
+
+    @cached_property
+    def model_args(self) -> Mapping[str, Any]:
+        given = self.fields["config"].get("model_args") or {}
+        if isinstance(given, str):
+            return dict(pair.strip().partition("=")[::2] for pair in given.split(","))
+        return dict(given)
+
+    @property
+    def model(self) -> str:
+        # Where the arguments name no model, lm-eval makes up a random name.
+        name = lm_eval_model_name(self.model_args) or self.fields.get("model_name")
+        return check_name(self.source, name or self.fields["config"].get("model"))
+
+    @property
+    def facts(self) -> dict[str, str]:
+        """Chosen by name, since any other argument may be a key."""
+        facts = {name: self.model_args.get(name) for name in _TELLING_ARGUMENTS}
+        config = self.fields["config"]
+        facts["dtype"] = str(config.get("model_dtype") or facts["dtype"] or "").removeprefix("torch.")
+        facts["revision"] = facts["revision"] or config.get("model_revision")
+        facts |= {"sha": str(config.get("model_sha") or "")[:10], "backend": config.get("model")}
+        return {name: str(value) for name, value in facts.items() if value}
+
+    @property
+    def time(self) -> str | None:
+        if is_number(self.fields.get("date")):
+            return datetime.fromtimestamp(self.fields["date"], UTC).isoformat()
+        day, _, clock = _stamp(self.path).partition("T")
+        return datetime.fromisoformat(f"{day}T{clock.replace('-', ':')}").isoformat() if day else None
+
+    @cached_property
+    def children(self) -> Mapping[str, Sequence[str]]:
+        listed = self.fields.get("group_subtasks")
+        if listed is None:
+            # Before 0.4.2 each task named its groups.
+            listed = {}
+            for task, config in self.fields["configs"].items():
+                groups = config.get("group") or []
+                for group in [groups] if isinstance(groups, str) else groups:
+                    if group in self.fields["results"]:
+                        listed.setdefault(group, []).append(task)
+        return {group: tasks for group, tasks in listed.items() if tasks}
+
+    @property
+    def top_tasks(self) -> list[str]:
+        inner = {task for tasks in self.children.values() for task in tasks}
+        return [
+            task for task in dict.fromkeys([*self.fields["results"], *self.children]) if task not in inner
+        ]
+
+    def subtasks(self, tasks: Sequence[str]) -> list[str]:
+        """The tasks with questions of their own, at or under these."""
+        reached = dict.fromkeys(tasks)
+        waiting = list(reached)
+        while waiting:
+            fresh = [task for task in self.children.get(waiting.pop(), ()) if task not in reached]
+            reached |= dict.fromkeys(fresh)
+            waiting += fresh
+        return [task for task in reached if task not in self.children and task in self.fields["results"]]
+
+    def reported(self, task: str) -> dict[Score, float]:
+        found = {}
+        for key, value in self.fields["results"].get(task, {}).items():
+            metric, _, filter = key.partition(",")
+            if filter and not metric.endswith("_stderr") and is_number(value):
+                found[metric, filter] = float(value)
+        return found
+
+    def overall(self, tasks: Sequence[str]) -> dict[Score, float]:
+        """The scores that all the subtasks report: the group's own figure, or else one weighted by size."""
+        subtasks = self.subtasks(tasks)
+        means = [self.reported(subtask) for subtask in subtasks]
+        sizes = [self.count(subtask, "effective") or 1 for subtask in subtasks]
+        own = self.reported(tasks[0]) if len(tasks) == 1 else {}
+        return {
+            score: own.get(
+                score, math.fsum(m[score] * n for m, n in zip(means, sizes, strict=True)) / sum(sizes)
+            )
+            for score in (means[0] if means else ())
+            if all(score in mean for mean in means)
+        }
+
+    def count(self, subtask: str, which: str) -> int | None:
+        count = self.fields.get("n-samples", {}).get(subtask, {}).get(which)
+        return count if isinstance(count, int) and count > 0 else None
+
+    def config(self, subtask: str) -> Mapping[str, Any]:
+        return dict(self.fields.get("configs", {}).get(subtask, {}))
+
+    def samples_file(self, subtask: str) -> Path | None:
+        stamp = _stamp(self.path)
+        names = [f"samples_{subtask}_{stamp}.jsonl", f"samples_{subtask}_{stamp}.json"]
+        if not stamp:
+            # Up to 0.4.2 the name is MODELARGS_TASK.jsonl, so a longer task's name can end the same way.
+            longer = tuple(f"_{t}.jsonl" for t in self.fields["results"] if t.endswith(f"_{subtask}"))
+            names = [
+                n for n in self._neighbours if n.endswith(f"_{subtask}.jsonl") and not n.endswith(longer)
+            ]
+            if len(names) > 1:
+                cause = f"{len(names)} files could hold its samples of {subtask!r}: give each run a folder"
+                raise TableError(self.source, cause=cause)
+        return next((self.path.with_name(name) for name in names if name in self._neighbours), None)
+
+    @cached_property
+    def _neighbours(self) -> frozenset[str]:
+        return frozenset(path.name for path in self.path.parent.iterdir())
+
+
+def read_samples(path: Path) -> Iterator[tuple[int | None, Any]]:
+    """Each row with its line. Early releases wrote one JSON array."""
+    with path.open("rb") as file:
+        if file.read(64).lstrip(b"\xef\xbb\xbf \r\n\t").startswith(b"["):
+            yield from ((None, row) for row in read_json(path))
+            return
+        file.seek(0)
+        for number, line in enumerate(iter(lambda: file.readline(limits.MAX_FILE_BYTES), b""), 1):
+            if line.strip():
+                yield number, parse_json(str(path), line, number)
