@@ -59,10 +59,8 @@ def bank_questions(client: Client, bank: Json) -> list[Question]:
     return [Question.from_dict(item) for item in client.items(path, version=bank["version"])]
 
 
-def _upload(
-    client: Client, name: str, benchmark: Benchmark, questions: Sequence[Question], options: RunOptions
-) -> Json:
-    rows = ({"id": q.id, "text": q.text, "group": q.group, "weight": q.weight} for q in questions)
+def _upload(client: Client, name: str, benchmark: Benchmark, options: RunOptions) -> Json:
+    rows = ({"id": q.id, "text": q.text, "group": q.group, "weight": q.weight} for q in benchmark.questions)
     content = "\n".join(map(json.dumps, rows)).encode()
     return client.add_bank(
         name, questions=("questions.jsonl", content), settings=benchmark.settings, scale=options.scale
@@ -76,7 +74,7 @@ def settle_bank(
     if bank is None:
         if not benchmark.questions:
             raise InputError(f"there is no bank {name!r}: make it with `faqserve bank add --questions`")
-        bank = _upload(client, name, benchmark, benchmark.questions, options)
+        bank = _upload(client, name, benchmark, options)
         note(f"made the bank {name!r} from the task's {len(benchmark.questions):,} questions")
         return bank
     if options.scale is not None and list(options.scale) != bank["scale"]:
@@ -96,7 +94,7 @@ def settle_bank(
                 "as when its logs ran with a limit. Start a new session with --add-questions"
             )
         if fresh:
-            bank = _upload(client, name, benchmark, fresh, options)
+            bank = _upload(client, name, benchmark, options)
             note(f"added {len(fresh):,} questions to the bank {name!r}")
     if changed := differences(bank["settings"], benchmark.settings):
         warn(

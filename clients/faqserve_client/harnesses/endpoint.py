@@ -1,6 +1,8 @@
 """The runner for OpenAI-compatible endpoints, on banks whose questions carry a prompt and an answer."""
 
 import json
+import os
+import re
 import threading
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -38,7 +40,8 @@ class EndpointModel:
     base_url: str
     """An address that ends before /chat/completions, or openai, deepseek, gemini or huggingface."""
     key_env: str | None = None
-    """The environment variable with the key. A known provider's own is used for its address alone."""
+    """The environment variable with the key. Left out, a provider's key goes to its own address alone, and
+    OPENAI_API_KEY also to OPENAI_BASE_URL and to this machine."""
     parameters: Mapping[str, Any] = field(default_factory=dict)
     """Further fields of each request, such as `temperature`."""
     price: tuple[float, float] | None = None
@@ -50,7 +53,10 @@ class EndpointModel:
         known = PROVIDERS.get(url) or next(
             (p for p in PROVIDERS.values() if p.base_url == url), Endpoint(url)
         )
-        return Endpoint(known.base_url, self.key_env or known.key_variable)
+        local = re.match(r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?(/|$)", url)
+        trusted = local or url == os.environ.get("OPENAI_BASE_URL", "").rstrip("/")
+        usual = "OPENAI_API_KEY" if trusted and os.environ.get("OPENAI_API_KEY") else None
+        return Endpoint(known.base_url, self.key_env or known.key_variable or usual)
 
 
 class _Asker:
@@ -68,7 +74,9 @@ class _Asker:
             passing = isinstance(error, ChatFailedError) and client.usage.requests > 0
             if passing or isinstance(error, ChatRefusedError):
                 raise
-            raise Halt(error) from None
+            keyless = model.endpoint.key_variable is None and not isinstance(error, ChatFailedError)
+            advice = ". No key was sent: if it needs one, name its variable with --key-env" if keyless else ""
+            raise Halt(ChatError(f"{error}{advice}")) from None
         if not reply.text.strip():
             raise ChatError(f"the reply is empty, with finish_reason {reply.finish_reason!r}")
         try:

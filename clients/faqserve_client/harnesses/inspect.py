@@ -14,7 +14,7 @@ from faqserve_client.errors import ClientError, InputError, ScoringError
 from faqserve_client.harnesses.banking import Benchmark
 from faqserve_client.harnesses.failures import Halt
 from faqserve_client.harnesses.identity import inspect_questions, inspect_settings
-from faqserve_client.harnesses.inspect_scores import MEAN_METRICS, OURS, split_metric, to_number
+from faqserve_client.harnesses.inspect_scores import OURS, split_metric, to_number
 from faqserve_client.harnesses.options import RunOptions
 from faqserve_client.harnesses.run import ModelError, Report, Run, run_options
 from faqserve_client.models import Json, Question
@@ -115,53 +115,6 @@ def _load_task(given: Any, task_args: Json, model: Any) -> Any:
     return tasks[0]
 
 
-def _metrics(task: Any) -> dict[str, list[str]]:
-    """The names of the figures that Inspect would report, by metric."""
-    from inspect_ai._util.registry import registry_unqualified_name
-    from inspect_ai.scorer._scorer import scorer_metrics, unique_scorer_name
-
-    found: dict[str, list[str]] = {}
-    names: list[str] = []
-    for scorer in task.scorer or ():
-        names.append(name := unique_scorer_name(scorer, names))
-        declared = task.metrics or scorer_metrics(scorer)
-        for each in declared if isinstance(declared, list) else [declared]:
-            for key, metrics in each.items() if isinstance(each, dict) else [(None, [each])]:
-                listed = found.setdefault(name if key is None else f"{name}.{key}", [])
-                listed += map(registry_unqualified_name, metrics)
-    return found
-
-
-def _choose_metric(task: Any, given: str | None) -> str:
-    from fnmatch import fnmatchcase
-
-    metrics, headline = _metrics(task), task.headline_metric
-    if given is None and headline is not None and headline.scorer:
-        own = headline.score in (None, headline.scorer)
-        given = headline.scorer if own else f"{headline.scorer}.{headline.score}"
-    wanted = [
-        name
-        for name in metrics
-        if given in (None, name) or name.startswith(f"{given}.") or name.endswith(f".{given}")
-    ]
-    if given is None and headline is not None and headline.metric:
-        wanted = [name for name in wanted if headline.metric in metrics[name]]
-    # A scorer of dicts may declare its metrics for a pattern of keys.
-    pattern = next((name for name in metrics if given and fnmatchcase(given, name)), None)
-    chosen, declared = (
-        (given, pattern) if given and pattern else (wanted[0], wanted[0]) if wanted else ("*", "")
-    )
-    choices = "".join(f"\n  --metric {name}" for name in metrics) or " it has no scorer"
-    if "*" in chosen:
-        raise InputError(f"choose one of the scores of the task {task.name!r}:{choices}")
-    if not {*MEAN_METRICS, "grouped"} & set(metrics[declared]):
-        raise InputError(
-            f"the task reports {chosen!r} by {', '.join(metrics[declared])}, not by accuracy() or mean(). "
-            "Only a mean over questions can be estimated"
-        )
-    return chosen
-
-
 def _benchmark(task: Any, samples: Sequence[Any], metric: str | None) -> tuple[Benchmark, Any]:
     """The benchmark, and the reducer of a sample's epochs."""
     from inspect_ai._eval.loader import resolve_task_args
@@ -169,12 +122,14 @@ def _benchmark(task: Any, samples: Sequence[Any], metric: str | None) -> tuple[B
     from inspect_ai.scorer import mean_score
     from inspect_ai.scorer._reducer.registry import reducer_log_name
 
+    from faqserve_client.harnesses.inspect_metrics import choose_metric
+
     reducers = {reducer_log_name(each): each for each in task.epochs_reducer or [mean_score()]}
     reducer = getattr(task.headline_metric, "reducer", None) or next(iter(reducers))
     arguments = getattr(task, TASK_ALL_PARAMS_ATTR, None) or resolve_task_args(task)
     settings = inspect_settings(
         task.name,
-        _choose_metric(task, metric),
+        choose_metric(task, metric),
         version=task.version,
         task_args=json.loads(json.dumps(arguments, default=lambda _: None)),
         epochs=task.epochs or 1,

@@ -1,7 +1,7 @@
 """The lm-eval adapter.
 
-Asking lm-eval for a subset changes random few-shot prompts. So this builds all of the task's requests once, as
-a full run does, and sends the model only those of the questions that are asked.
+Asking lm-eval for a subset changes random few-shot prompts. So this builds all of the task's requests
+once, as a full run does, and sends the model only those of the questions that are asked.
 """
 
 import copy
@@ -41,6 +41,16 @@ def _is_mean(aggregate: Any) -> bool:
 def _scores_of(task: Any) -> list[tuple[str, str]]:
     metrics = [metric for metric, aggregate in task.aggregation().items() if _is_mean(aggregate)]
     return [(metric, each.name) for metric in metrics for each in task._filters]
+
+
+def _is_complete(index: Mapping[str, Any], name: Any) -> bool:
+    """Whether the index has this task, or this group with all its members."""
+    if not isinstance(name, str) or name not in index:
+        return False
+    members = (index[name].cfg or {}).get("task") if index[name].kind.name == "GROUP" else []
+    # A tag can also name built-in tasks.
+    listed = isinstance(members, list) and index[name].kind.name != "TAG"
+    return listed and all(_is_complete(index, member) for member in members or ())
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +134,7 @@ class LmEvalTask:
         if path is not None:
             # Indexing the built-in tasks takes many seconds, and local tasks seldom need them.
             local = TaskManager(include_defaults=False, **options)
-            if all(name in local.all_subtasks for name in self._names):
+            if all(_is_complete(local.task_index, name) for name in self._names):
                 return local
         return TaskManager(**options)
 

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -69,6 +70,16 @@ def _load(wanted: LmEvalModel) -> Any:
         raise ModelError(f"the model failed to load: {type(error).__name__}: {error}") from error
 
 
+def _parse_strictly(parse: Any, outputs: Any, **options: Any) -> Any:
+    """lm-eval also makes an empty answer of a reply that has no message, as from a content filter."""
+    replies = []
+    for output in outputs if isinstance(outputs, list) else [outputs]:
+        choices = output.get("choices") or [{}]
+        whole = all("content" in (choice.get("message") or {}) for choice in choices)
+        replies += parse(output, **options) if whole else [None]
+    return replies
+
+
 @contextmanager
 def open_model(model: Any, tokenizer: Any, batch_size: int) -> Iterator[Any]:
     from lm_eval.api.model import LM
@@ -99,6 +110,10 @@ def open_model(model: Any, tokenizer: Any, batch_size: int) -> Iterator[Any]:
         if hasattr(api, _PLACEHOLDER) and _PLACEHOLDER not in os.environ:
             stack.callback(setattr, api, _PLACEHOLDER, getattr(api, _PLACEHOLDER))
             setattr(api, _PLACEHOLDER, NO_REPLY)
+            chat = import_module("lm_eval.models.openai_completions").LocalChatCompletion
+            if getattr(type(model), "parse_generations", None) is chat.parse_generations:
+                stack.callback(delattr, model, "parse_generations")
+                model.parse_generations = partial(_parse_strictly, model.parse_generations)
         yield model
 
 

@@ -70,7 +70,9 @@ def _figures(score: Mapping[str, Any]) -> dict[str, float]:
 
 
 def _plain_mean(score: Mapping[str, Any]) -> float | None:
-    return next((value for name, value in _figures(score).items() if name in MEAN_METRICS), None)
+    figures = _figures(score)
+    # `grouped` calls its overall figure "all".
+    return next((figures[name] for name in (*MEAN_METRICS, "all") if name in figures), None)
 
 
 def _headline(log: InspectLog) -> str | None:

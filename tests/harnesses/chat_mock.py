@@ -1,0 +1,53 @@
+"""A chat endpoint on loopback. Its model `pN` gets N percent of the sums right."""
+
+import contextlib
+import json
+import re
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+def completion(text):
+    choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
+    return {"choices": [choice], "usage": {"prompt_tokens": 7, "completion_tokens": 2}}
+
+
+def number_in(body) -> int:
+    return int(re.findall(r"(\d+) plus one", body["messages"][-1]["content"])[-1])
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 64
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        self.server.seen.append({**body, "key": self.headers["authorization"], "at": time.monotonic()})
+        number = number_in(body)
+        right = number % 100 < int(body["model"][1:])
+        usual = 200, {}, completion(f"Adding 1 to {number}... Answer: {number + right}")
+        status, headers, answer = self.server.interfere(body) or usual
+        with contextlib.suppress(ConnectionError):
+            self.send_response(status)
+            for name, value in {"Content-Type": "application/json", **headers}.items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(json.dumps(answer).encode())
+
+
+@contextlib.contextmanager
+def chat_mock():
+    """`seen` lists the requests. `interfere(body)` may give a status, headers and an answer instead."""
+    with _Server(("127.0.0.1", 0), _Handler) as mock:
+        mock.seen, mock.interfere = [], lambda body: None
+        mock.url = f"http://127.0.0.1:{mock.server_port}/v1"
+        threading.Thread(target=mock.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield mock
+        finally:
+            mock.shutdown()

@@ -1,0 +1,136 @@
+"""Local task files for the real lm-eval, and a scripted model that records what it is asked."""
+
+import json
+import zlib
+
+from tests.harnesses.conftest import json_lines
+
+SHUFFLE = """
+import random
+
+
+def process(dataset):
+    def shuffle(doc):
+        choices = random.sample(doc["choices"], 3)
+        return {"choices": choices, "answer": choices.index(doc["choices"][doc["answer"]])}
+
+    return dataset.map(shuffle)
+"""
+
+
+def _docs(numbers):
+    return [
+        {
+            "question": f"{n} plus one is",
+            "choices": [str(n + 1 + (place - n) % 3) for place in range(3)],
+            "answer": n % 3,
+            "sum": str(n + 1),
+        }
+        for n in numbers
+    ]
+
+
+def write_tasks(folder):
+    (folder / "train.jsonl").write_bytes(json_lines(_docs(range(500, 520))))
+    (folder / "shuffling.py").write_text(SHUFFLE)
+    choice = {"output_type": "multiple_choice", "doc_to_choice": "choices", "doc_to_target": "answer"}
+    filters = [
+        {
+            "name": name,
+            "filter": [{"function": "regex", "regex_pattern": pattern}, {"function": "take_first"}],
+        }
+        for name, pattern in (("strict", r"^(\d+)$"), ("flexible", r"(\d+)"))
+    ]
+    generative = {
+        "output_type": "generate_until",
+        "doc_to_target": "sum",
+        "generation_kwargs": {"until": ["\n"], "max_gen_toks": 3, "do_sample": False},
+        "filter_list": filters,
+        "metric_list": [{"metric": "exact_match"}, {"metric": "chrf"}],
+    }
+    tasks = {
+        "pick": (range(40), choice),
+        "pick_few": (range(100, 108), choice),
+        "write": (range(24), generative),
+        "shuffled": (range(20), choice),
+    }
+    for name, (numbers, own) in tasks.items():
+        (folder / f"{name}.jsonl").write_bytes(json_lines(_docs(numbers)))
+        files = {"test": str(folder / f"{name}.jsonl"), "train": str(folder / "train.jsonl")}
+        config = {
+            "task": name,
+            "dataset_path": "json",
+            "dataset_kwargs": {"data_files": files, "cache_dir": str(folder / "cache")},
+            "test_split": "test",
+            "fewshot_split": "train",
+            "num_fewshot": 2,
+            "doc_to_text": "{{question}}",
+            **own,
+        }
+        text = "".join(f"{key}: {json.dumps(value)}\n" for key, value in config.items())
+        shuffling = "process_docs: !function shuffling.process\n" if name == "shuffled" else ""
+        (folder / f"{name}.yaml").write_text(text + shuffling)
+    group = {
+        "group": "both",
+        "task": ["pick", "pick_few"],
+        "aggregate_metric_list": [{"metric": "acc", "weight_by_size": False}],
+    }
+    (folder / "both.yaml").write_text(json.dumps(group))
+
+
+def scripted(salt="", broken=None):
+    """Its answers depend on the whole prompt, so one changed example changes scores."""
+    from lm_eval.api.model import LM
+
+    class Scripted(LM):
+        tokenizer_name = "scripted"
+
+        def __init__(self):
+            super().__init__()
+            self.asked = {}
+
+        def _noise(self, request):
+            if broken and request.doc["question"] == broken:
+                raise RuntimeError("out of memory")
+            self.asked[request.task_name, request.doc_id, request.idx] = request.args
+            return zlib.crc32(f"{salt}{request.args}".encode())
+
+        def loglikelihood(self, requests):
+            return [(-1 - self._noise(request) % 997 / 100, False) for request in requests]
+
+        def generate_until(self, requests):
+            return [f"so {int(request.doc['sum']) + self._noise(request) % 3 // 2}" for request in requests]
+
+        def loglikelihood_rolling(self, requests):
+            raise NotImplementedError
+
+        def chat_template(self, _=False):
+            return "roles in brackets"
+
+        def apply_chat_template(self, messages, add_generation_prompt=True):
+            return "".join(f"[{message['role']}]{message['content']}" for message in messages)
+
+    return Scripted()
+
+
+def full_run(model, task, folder, out, name="scripted", **options):
+    """An ordinary run with --log_samples into `out`. Gives lm-eval's results."""
+    from lm_eval import simple_evaluate
+    from lm_eval.loggers import EvaluationTracker
+    from lm_eval.tasks import TaskManager
+
+    tracker = EvaluationTracker(output_path=str(out))
+    results = simple_evaluate(
+        model,
+        model_args={"pretrained": name, "api_key": "sk-secret"},
+        tasks=[task],
+        task_manager=TaskManager(include_path=str(folder), include_defaults=False),
+        evaluation_tracker=tracker,
+        bootstrap_iters=0,
+        **options,
+    )
+    samples = results.pop("samples")
+    tracker.save_results_aggregated(results=results, samples=samples)
+    for subtask in samples:
+        tracker.save_results_samples(task_name=subtask, samples=samples[subtask])
+    return results

@@ -1,0 +1,232 @@
+"""The endpoint runner and the release gate, against a real server and a mock that can misbehave."""
+
+import json
+import subprocess
+import sys
+import time
+from collections import Counter
+
+import pytest
+
+from faqserve_client import InputError, Question, ScoringError
+from faqserve_client.chat import ChatError
+from faqserve_client.harnesses import graders
+from faqserve_client.harnesses.endpoint import EndpointModel, evaluate
+from tests.harnesses.chat_mock import chat_mock, completion, number_in
+from tests.harnesses.conftest import json_lines, scores_of
+from tests.servers import free_port, run_command
+
+
+@pytest.fixture(scope="module")
+def sums(client):
+    """200 questions, of which the last 20 are a group. `old` is right on 60% of them, by the mock's rule."""
+    questions = [
+        {"id": f"q{n}", "text": f"{n} plus one?", "answer": n + 1, "group": "late" if n >= 180 else "early"}
+        for n in range(200)
+    ]
+    history = [{"model": "old", "question": f"q{n}", "score": int(n % 100 < 60)} for n in range(200)]
+    history.append({"model": "patchy", "question": "q0", "score": 1})
+    client.add_bank("sums", ("h.jsonl", json_lines(history)), questions=("q.jsonl", json_lines(questions)))
+    return "sums"
+
+
+@pytest.fixture
+def mock():
+    with chat_mock() as running:
+        yield running
+
+
+@pytest.fixture
+def run(server, sums, mock):
+    def run(model="p60", **options):
+        given = {"url": server.url, "bank": sums, "progress": False, "draw_seed": 0, "concurrency": 16}
+        return evaluate(EndpointModel(model, mock.url), **given | options)
+
+    return run
+
+
+def test_totals_and_the_key(server, client, command, sums, mock, monkeypatch, tmp_path):
+    monkeypatch.setenv("MY_KEY", "sk-secret")
+    session = client.create_session(sums, "made in the dashboard", budget=30)
+    flags = ["--key-env", "MY_KEY", "--price", 2, 10, "--replies", tmp_path / "r.jsonl", "--json"]
+    done = command("endpoint", "--session", session.id, "--base-url", mock.url, "--model=p60", *flags)
+    usage = json.loads(done.stdout)["usage"]
+    assert usage == {"requests": 30, "input_tokens": 210, "output_tokens": 60, "cost": pytest.approx(1020e-6)}
+    assert all(score == (int(id[1:]) % 100 < 60) for id, score in scores_of(client, session.id).items())
+    assert {request["key"] for request in mock.seen} == {"Bearer sk-secret"}
+    assert not any(
+        b"sk-secret" in file.read_bytes() for file in server.log.parent.iterdir() if file.is_file()
+    )
+    assert len((tmp_path / "r.jsonl").read_text().splitlines()) == 30
+
+
+def test_a_providers_key_goes_to_no_stranger(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-secret")
+    monkeypatch.setenv("OPENAI_BASE_URL", "https://proxy.example/v1/")
+    expected = {
+        "https://api.openai.com/v1/": "OPENAI_API_KEY",
+        "https://proxy.example/v1": "OPENAI_API_KEY",
+        "http://localhost:8080/v1": "OPENAI_API_KEY",
+        "deepseek": "DEEPSEEK_API_KEY",
+        "https://other.example/v1": None,
+        "http://localhost.example/v1": None,
+    }
+    assert {url: EndpointModel("m", url).endpoint.key_variable for url in expected} == expected
+
+
+def test_passing_faults_are_waited_out(client, run, mock):
+    def interfere(body):
+        if len(mock.seen) == 3:
+            time.sleep(1)
+        return {1: (429, {"Retry-After": "1.2"}, {}), 5: (503, {}, {})}.get(len(mock.seen))
+
+    mock.interfere = interfere
+    report = run("p100", budget=4, concurrency=1, timeout=0.5)
+    assert list(scores_of(client, report.session_id).values()) == [1] * 4
+    assert mock.seen[1]["at"] - mock.seen[0]["at"] >= 1.2 and len(mock.seen) >= 7
+
+
+@pytest.mark.parametrize(
+    "fault", [(400, {}, {"error": "too long"}), (200, {}, completion(None)), (500, {}, {})]
+)
+def test_a_failed_call_is_not_scored_without_a_rule(client, run, mock, fault):
+    mock.interfere = lambda body: (
+        fault
+        if number_in(body) == number_in(mock.seen[min(2, len(mock.seen) - 1)]) and len(mock.seen) > 2
+        else None
+    )
+    options = {"budget": 6, "concurrency": 1, "attempts": 1}
+    with pytest.raises(ScoringError) as stopped:
+        run("p100", **options)
+    assert list(scores_of(client, stopped.value.session_id).values()) == [1, 1]
+    ruled = run("p100", failure_score=0, **options)
+    assert Counter(scores_of(client, ruled.session_id).values()) == {1: 5, 0: 1}
+    assert ruled.details["failed"] == 1
+
+
+def test_a_failure_rule_never_scores_a_dead_model(run, mock):
+    mock.interfere = lambda body: (401, {}, {"error": "wrong key"})
+    with pytest.raises(ChatError, match="wrong key"):
+        run(failure_score=0, threshold=0.5)
+    mock.interfere = lambda body: (400, {}, {"error": "no such parameter"})
+    for options in ({"threshold": 0.9}, {"width": 0.01}):
+        with pytest.raises(ScoringError, match="in a row failed"):
+            run(failure_score=0, **options)
+
+
+def test_the_gate_stops_early_and_exits_with_its_verdict(server, sums, mock, tmp_path):
+    def gate(model, *flags, url=server.url, base_url=mock.url):
+        where = ["--url", url, "--bank", sums, "--base-url", base_url, "--draw-seed", 0]
+        return run_command("endpoint", *where, "--model", model, *flags, module="faqserve_client.cli")
+
+    summary = tmp_path / "summary.md"
+    passed = gate(
+        "p95", "--not-worse-than", "old", "--margin", 0.01, "--summary", summary, "--name", "a|`<b>"
+    )
+    assert passed.returncode == 0 and "PASS: the threshold is 0.59" in passed.stdout and len(mock.seen) < 100
+    assert (
+        "### ✅ Pass: `` a¦`<b> `` on `sums`" in summary.read_text() and "| `late` |" in summary.read_text()
+    )
+    assert gate("p10", "--threshold", 0.62).returncode == 1
+    assert gate("p60", "--threshold", 0.62, "--budget", 10).returncode == 3
+    assert gate("p60", "--threshold", 62).returncode == 2
+    nobody = f"http://127.0.0.1:{free_port()}"
+    assert gate("p60", "--threshold", 0.5, url=nobody).returncode == 4
+    assert (
+        gate("p60", "--threshold", 0.5, "--attempts", 1, "--failure-score", 0, base_url=nobody).returncode
+        == 4
+    )
+
+
+def test_a_tie_passes_even_at_the_end_of_the_scale(run):
+    for report in (run("p60", not_worse_than="old"), run("p100", threshold=1)):
+        assert (report.gate, report.result.verdict, report.result.stop_reason) == ("pass", None, "exhausted")
+    assert run("p99", threshold=1).gate == "fail"
+
+
+def test_the_reference_must_be_complete_and_is_averaged_like_the_run(run, mock):
+    with pytest.raises(InputError, match="scores for 1 of 200"):
+        run(not_worse_than="patchy")
+    with pytest.raises(InputError, match="Complete rows: 'old'"):
+        run(not_worse_than="olde")
+    with pytest.raises(InputError, match="--margin goes with"):
+        run(margin=0.1)
+    assert not mock.seen
+    macro = run(not_worse_than="old", average="macro", budget=1)
+    assert macro.session["threshold"] == pytest.approx((120 / 180 + 0) / 2)
+
+
+def test_a_paired_gate_judges_the_difference(run, mock):
+    report = run("p90", baseline=EndpointModel("p40", mock.url), margin=0.05)
+    assert (report.gate, report.session["threshold"]) == ("pass", -0.05) and report.result.scored < 100
+    asked = [{number_in(body) for body in mock.seen if body["model"] == name} for name in ("p90", "p40")]
+    assert asked[0] == asked[1]
+
+
+def test_the_users_own_grader(client, run, tmp_path):
+    (file := tmp_path / "mine.py").write_text(
+        "def half(question, reply):\n    return 0.5 * ('Answer' in reply)\n"
+    )
+    assert set(scores_of(client, run(grader=f"{file}:half", budget=3).session_id).values()) == {0.5}
+    with pytest.raises(ScoringError, match="the grader failed"):
+        run(grader=lambda question, reply: 1 / 0, failure_score=0)
+    with pytest.raises(InputError, match="clearly one choice"):
+        run(grader="choice")
+
+
+CITIES = {"choices": ["Rome", "Paris", "Oslo"]}
+
+
+@pytest.mark.parametrize(
+    ("grader", "data", "right", "wrong"),
+    [
+        (
+            "exact",
+            {"answer": "New York"},
+            ["new  york.", "Hm. Answer: **New York**"],
+            ["York", "not New York"],
+        ),
+        (
+            "numeric",
+            {"answer": "1,250"},
+            ["5 * 250 = 1250.", "Answer: $1,250 for 5", r"\boxed{1250.0}"],
+            ["1251", "-1250", "1250 or 3", "none"],
+        ),
+        (
+            "numeric",
+            {"answer": -0.5},
+            ["−1/2", r"Answer: \frac{-1}{2}", "Answer: 1 - 1.5 = -.5"],
+            ["0.5", "1/0"],
+        ),
+        ("numeric", {"answer": 10**9}, ["1e9"], ["1000000001"]),
+        (
+            "choice",
+            {**CITIES, "answer": 1},
+            [
+                "B",
+                "(b)",
+                "B. Paris",
+                "paris",
+                "Not A. The answer is **B**.",
+                "<think>A</think>B",
+                "It is (B)",
+            ],
+            ["A", "Because", "(A) or (B)"],
+        ),
+        (
+            "choice",
+            {**CITIES, "answer": "Rome"},
+            ["A)", "Answer: A"],
+            ["A guess would be Oslo", "Answer: A city"],
+        ),
+    ],
+)
+def test_graders(grader, data, right, wrong):
+    question = Question("q", "?", data=data)
+    assert [reply for reply in right + wrong if graders.BUILT_IN[grader](question, reply)] == right
+
+
+def test_the_client_imports_no_harness_and_no_numpy():
+    code = "import sys, faqserve_client.cli; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert not {"numpy", "lm_eval", "inspect_ai", "torch", "faqserve"} & set(loaded.split())

@@ -1,0 +1,86 @@
+"""`ask` and `tell` on pipes and with spreadsheets."""
+
+import csv
+import json
+import shlex
+import subprocess
+import sys
+
+import pytest
+from python_calamine import CalamineWorkbook
+
+from faqserve_client import ClientError, InputError
+from tests.harnesses.conftest import json_lines, scores_of
+from tests.servers import environment
+
+IDS = ["007", "7", "1-2", "=cmd", "MAR1", "id:x", "é, q", "plain"]
+
+
+@pytest.fixture(scope="module")
+def odd(client):
+    questions = [{"id": id, "text": "=1+1\nand more", "score": "not ours"} for id in IDS]
+    client.add_bank("odd", questions=("q.jsonl", json_lines(questions)))
+    return "odd"
+
+
+@pytest.fixture
+def session(command, odd):
+    return command("start", "--bank", odd, "--model", "m", "--threshold", 0.9).stdout.strip()
+
+
+def test_a_shell_loop_runs_a_session_to_its_verdict(server, client, session):
+    program = f"{shlex.quote(sys.executable)} -m faqserve_client.cli"
+    grader = "import json, sys\nfor line in sys.stdin: print(json.dumps(json.loads(line) | {'score': 1}))"
+    script = f"""
+        while batch=$({program} ask {session} --count 8) && [ -n "$batch" ]; do
+            printf '%s\\n' "$batch" | {shlex.join([sys.executable, "-c", grader])} | {program} tell {session}
+        done
+        {program} gate {session}"""
+    done = subprocess.run(
+        ["sh", "-c", script], capture_output=True, text=True, env=environment(FAQSERVE_URL=server.url)
+    )
+    assert done.returncode == 0 and "PASS" in done.stdout, done.stderr
+    assert scores_of(client, session) == dict.fromkeys(IDS, 1)
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["oops", '{"score": 1}', '{"id": "7"}', '{"id": "7", "score": NaN}', '{"id": "plain", "score": 0}'],
+)
+def test_a_bad_line_refuses_the_whole_tell(client, command, session, line):
+    command("ask", session, "--count", 8)
+    with pytest.raises(InputError, match="standard input, line 3"):
+        command("tell", session, input=f'{{"id": "plain", "score": 1}}\n\n{line}\n')
+    assert not scores_of(client, session)
+
+
+def test_a_failed_question_comes_again_and_a_running_session_is_undecided(command, session):
+    command("ask", session, "--count", 8)
+    with pytest.raises(ClientError, match="waits for the scores of 8"):
+        command("ask", session, "--wait", 0)
+    command("tell", session, input='{"id": 7, "failed": true}\n{"id": "007", "score": true}')
+    assert json.loads(command("ask", session).stdout)["id"] == "7"
+    assert command("gate", session).exit_code == 3
+
+
+@pytest.mark.parametrize("kind", ["csv", "xlsx"])
+def test_a_sheet_goes_out_and_comes_back(client, command, session, tmp_path, kind):
+    command("ask", session, "--count", 8, "--sheet", sheet := tmp_path / f"batch.{kind}")
+    with pytest.raises(InputError, match="may hold someone's grades"):
+        command("ask", session, "--sheet", sheet)
+    with pytest.raises(InputError, match="no row has anything"):
+        command("tell", session, "--sheet", sheet)
+    if kind == "csv":
+        header, *rows = csv.reader(sheet.open(encoding="utf-8-sig", newline=""))
+    else:
+        header, *rows = CalamineWorkbook.from_path(sheet).get_sheet_by_index(0).to_python()
+    assert header == ["id", "text", "data.score", "score"]
+    assert rows[0][1] == ("'" if kind == "csv" else "") + "=1+1\nand more"
+
+    with (filled := tmp_path / "filled.csv").open("w", encoding="utf-8", newline="") as file:
+        marked = [[*row[:3], "" if row[0] == "plain" else "0,5"] for row in reversed(rows)]
+        csv.writer(file, delimiter=";").writerows(
+            [["Graded on Monday"], [h.upper() for h in header], *marked]
+        )
+    assert "1 rows have no score" in command("tell", session, "--sheet", filled).stderr
+    assert scores_of(client, session) == dict.fromkeys(IDS[:-1], 0.5)

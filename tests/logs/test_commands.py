@@ -1,0 +1,48 @@
+import json
+import random
+
+import pytest
+from typer.testing import CliRunner
+
+from faqserve.cli.main import app
+from faqserve_client import InputError
+from tests.logs.written import SECRET, inspect_log, lm_eval_log, write_inspect, write_lm_eval
+from tests.servers import server as server
+
+CHOICE = ("--metric", "acc", "--filter", "loose")
+
+
+def run(*arguments):
+    done = CliRunner().invoke(app, [*map(str, arguments), "--json"], catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    return json.loads(done.stdout)
+
+
+def test_bank_add_sends_no_key_and_a_log_counts_once(server, tmp_path):
+    first, url = write_lm_eval(tmp_path / "a", lm_eval_log()), ("--url", server.url)
+    assert run("bank", "add", "logs", first, *CHOICE, *url)["settings"]["num_fewshot"] == 2
+    write_lm_eval(tmp_path / "b", lm_eval_log((0, 1), dtype="float16", size=4))
+    assert [run("bank", "add", "logs", tmp_path, *url)["version"] for _ in range(2)] == [2, 2]
+    rows = run("bank", "show", "logs", *url)["rows"]
+    assert [(row["name"], row["complete"]) for row in rows] == [
+        ("org/model", True),
+        ("org/model (float16)", False),
+    ]
+    run("bank", "add", "inspected", log := write_inspect(tmp_path / "x.json", inspect_log()), *url)
+    with server.client() as client:
+        assert SECRET not in str([client.bank(name) for name in ("logs", "inspected")] + rows)
+        for whole in (log, ("x.json", log.read_bytes())):
+            with pytest.raises(InputError, match="can hold API keys"):
+                client.add_bank("raw", whole)
+
+
+def test_backtests_and_analyses_take_logs(tmp_path):
+    chance = random.Random(0)
+    for model in range(12):
+        scores = [int(chance.random() < 0.1 + model / 24 + 0.3 * (n % 2)) for n in range(60)]
+        write_lm_eval(tmp_path / f"{model:02}", lm_eval_log(scores, date=1.7e9 + model * 1e6))
+    quick = ("--budgets", 20, "--methods", "random", "--repeats", 1, "--workers", 1)
+    assert run("backtest", tmp_path, *CHOICE, *quick)["results"][0]["budget"] == 20
+    assert "org/model (2023-11-14)" in run("compare", tmp_path, *CHOICE)["finding"]
+    score = run("dependence", tmp_path / "11", *CHOICE, "--projection", "pca")["plain_mean"]
+    assert score["estimate"] == pytest.approx(sum(scores) / 60)
