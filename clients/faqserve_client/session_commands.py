@@ -28,7 +28,7 @@ def print_info(info: Json) -> None:
     versus = f" minus {info['baseline']}" if info["baseline"] else ""
     print(printable(f"{info['model']}{versus} on {info['bank']} v{info['bank_version']}: {info['status']}"))
     print(describe(result))
-    for group in result.groups:
+    for group in result.groups if len(result.groups) > 1 else ():
         estimate = "no labels" if group.estimate is None else f"{group.estimate:.4f}"
         interval = f"[{group.low:.4f}, {group.high:.4f}]"
         print(

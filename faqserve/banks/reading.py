@@ -134,8 +134,8 @@ def inspect_bank(
             files.append({"name": name, **accounts.get(name, account)})
             earlier = [*([base] if base else []), *(bank for _, bank in parts)]
             part = name_runs([row for bank in earlier for row in bank.rows], part)
-            if base and (changed := differences(base.settings, part.settings)):
-                warnings.append(f"{name}: its settings differ from the bank's: {'; '.join(changed)}")
+            if base:
+                warnings += _compare_runs(name, base, part)
         else:
             read = read_history(part, scale, layout)
             files.append({"name": name, **part.format, "rows": len(part), **read.reading})
@@ -167,6 +167,22 @@ def _open(source: Any) -> tuple[str, Table | Bank]:
             return source.name, load_bank(source.content, source.name)
     table = read_table(source)
     return table.source, table
+
+
+def _compare_runs(name: str, base: Bank, part: Bank) -> list[str]:
+    """Warnings about logs that join a bank. A runner needs a bank with its task's questions and no others."""
+    changed = "; ".join(differences(base.settings, part.settings))
+    warnings = [f"{name}: its settings differ from the bank's: {changed}"] if changed else []
+    if "task" in base.settings and "task" in part.settings:
+        fresh = sum(question.id not in base.question_positions for question in part.questions)
+        other_task = any(base.settings.get(key) != part.settings.get(key) for key in ("harness", "task"))
+        if other_task and fresh == len(part.questions):
+            raise TableError(
+                name, cause=f"it has none of the bank's questions ({changed}): name another bank"
+            )
+        if 0 < fresh < len(part.questions):
+            warnings.append(f"{name}: {fresh:,} of its questions are new to the bank")
+    return warnings
 
 
 def _settle_scale(declared: tuple[float, float] | Scale | None, banks: Sequence[Bank]) -> Scale:

@@ -105,6 +105,8 @@ def test_runs_under_one_name_stay_apart_and_a_log_counts_once(tmp_path):
     assert dump_bank(read_bank(tmp_path, base=bank)) == dump_bank(bank)
     [warning] = inspect_bank(tmp_path / "d", base=bank, logs=LogChoice(**LOOSE)).warnings
     assert "num_fewshot is 0, not 2" in warning
+    with pytest.raises(InputError, match="none of the bank's questions"):
+        read_bank(write_inspect(tmp_path / "other.eval", inspect_log()), base=bank)
 
 
 @pytest.mark.parametrize("release", ["0.4.1", "0.4.5", "leaderboard", "output_path"])

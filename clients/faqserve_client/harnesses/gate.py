@@ -68,9 +68,10 @@ def _reference(client: Client, bank: Json, benchmark: Benchmark, model: str, ave
         raise InputError("a macro average needs a group for every question of the bank")
     changed = differences(bank["settings"], benchmark.settings)
     made_with = row["info"].get("settings") if row["origin"] == "session" or "run" in row["info"] else None
-    if not benchmark.settings or not (made_with or bank["settings"]):
-        warn(f"nothing records that {model!r} was scored in the same way as this run")
-    elif made_with != settings_digest(benchmark.settings) if made_with else changed:
+    comparable = made_with and benchmark.settings
+    if made_with != settings_digest(benchmark.settings) if comparable else changed:
         how = f" (here {'; '.join(changed)})" if changed else ""
         raise InputError(f"{refusal}: it was scored with other settings{how}. Run both models paired instead")
+    if not comparable:
+        warn(f"nothing records that {model!r} was scored in the same way as this run")
     return float(row["exact"][average])

@@ -79,13 +79,18 @@ def require_inspect() -> None:
 def load_model(model: Any, **arguments: Any) -> Any:
     """`get_model`, with the keys of a .env file as `inspect eval` finds them."""
     from inspect_ai._util.dotenv import init_dotenv
-    from inspect_ai.model import get_model
+    from inspect_ai.model import ModelInfo, get_model, set_model_info
+    from inspect_ai.model._model_info import _get_model_info_direct
 
     init_dotenv()
     try:
-        return get_model(model, **arguments)
+        loaded = get_model(model, **arguments)
     except Exception as error:
         raise ModelError(f"the model failed to load: {type(error).__name__}: {error}") from error
+    # To look up a model that it does not know, Inspect would load its weights a second time.
+    if str(loaded).startswith("hf/") and _get_model_info_direct(str(loaded)) is None:
+        set_model_info(str(loaded), ModelInfo())
+    return loaded
 
 
 def _load_task(given: Any, task_args: Json, model: Any) -> Any:

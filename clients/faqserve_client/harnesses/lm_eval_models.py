@@ -15,7 +15,7 @@ from typing import Any
 from faqserve_client.errors import InputError
 from faqserve_client.harnesses.run import ModelError
 
-NO_REPLY = "\0no reply\0"
+NO_REPLY = "<faqserve: no reply>"
 _PLACEHOLDER = "LMEVAL_MODEL_NONE_ANSWER_PLACEHOLDER"
 
 
@@ -72,7 +72,7 @@ def _load(wanted: LmEvalModel) -> Any:
 
 def _parse_strictly(parse: Any, outputs: Any, **options: Any) -> Any:
     """lm-eval also makes an empty answer of a reply that has no message, as from a content filter."""
-    replies = []
+    replies: list[Any] = []
     for output in outputs if isinstance(outputs, list) else [outputs]:
         choices = output.get("choices") or [{}]
         whole = all("content" in (choice.get("message") or {}) for choice in choices)

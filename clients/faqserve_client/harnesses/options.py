@@ -77,6 +77,8 @@ class RunOptions:
             raise InputError(f"--margin must be 0 or more, not {self.margin}")
         if self.baseline_name is not None and not paired:
             raise InputError("--baseline-name names a baseline model, and none is given")
+        if isinstance(self.tag, str):
+            raise InputError("`tag` takes a list of tags")
         if self.summary is not None:
             check_writable(self.summary)
 

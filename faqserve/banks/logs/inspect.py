@@ -8,12 +8,22 @@ from pathlib import Path
 from typing import Any
 
 from faqserve.banks.logs.inspect_files import InspectLog
-from faqserve.banks.logs.runs import LogChoice, Run, agrees, check_name, is_number, must_choose, not_a_mean
+from faqserve.banks.logs.runs import (
+    LogChoice,
+    Run,
+    agrees,
+    check_name,
+    is_number,
+    must_choose,
+    not_a_mean,
+    sharing,
+)
 from faqserve.banks.sources import reading
 from faqserve.banks.spelling import quote
 from faqserve.errors import SettingsError, TableError
 from faqserve_client.harnesses.identity import inspect_questions, inspect_settings
 from faqserve_client.harnesses.inspect_scores import MEAN_METRICS, OURS, split_metric, to_number
+from faqserve_client.models import Question
 
 _KIND = "Inspect log"
 _TELLING_SETTINGS = ("dtype", "revision", "temperature", "reasoning_effort", "reasoning_tokens", "max_tokens")
@@ -33,6 +43,7 @@ def read_inspect(paths: Sequence[Path], choice: LogChoice, warnings: list[str]) 
         raise must_choose(problem, {f"--task {name}": [] for name in by_task})
     metric = _choose_metric(by_task[task], choice.metric)
     runs = []
+    known: dict[str, Question] = {}
     for log in by_task[task]:
         with reading(log.source, _KIND):
             run = _run(log, metric)
@@ -41,7 +52,7 @@ def read_inspect(paths: Sequence[Path], choice: LogChoice, warnings: list[str]) 
             continue
         if not run.checked:
             warnings.append(f"{log.source}: the run did not finish, so Inspect reported no mean to check")
-        runs.append(run)
+        runs.append(sharing(run, known))
     return runs
 
 

@@ -17,6 +17,7 @@ from faqserve.banks.logs.runs import (
     must_choose,
     not_a_mean,
     read_json,
+    sharing,
 )
 from faqserve.banks.sources import reading
 from faqserve.banks.spelling import listing, quote
@@ -47,10 +48,11 @@ def read_lm_eval(paths: Sequence[Path], choice: LogChoice, warnings: list[str]) 
         with reading(log.source, _KIND):
             macro |= _is_macro(log, tasks, score, warnings)
     runs = []
+    known: dict[str, Question] = {}
     for log in kept:
         with reading(log.source, _KIND):
             if score in log.overall(tasks):
-                runs.append(_run(log, tasks, score, macro, warnings))
+                runs.append(sharing(_run(log, tasks, score, macro, warnings), known))
             else:
                 warnings.append(f"{log.source}: left out, since it has no {quote(','.join(score))}")
     return runs

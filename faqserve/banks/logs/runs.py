@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +57,12 @@ class Run:
     """Whether the harness reported a mean, which the scores then matched."""
     adaptive: Mapping[str, float] | None = None
     """For questions that a session chose: its estimate, low and high, if it has them."""
+
+
+def sharing(run: Run, known: dict[str, Question]) -> Run:
+    """The run with the question objects of earlier runs, so that a thousand logs hold each text once."""
+    questions = [known.setdefault(question.id, question) for question in run.questions]
+    return replace(run, questions=questions, scores={known[id].id: score for id, score in run.scores.items()})
 
 
 def parse_json(source: str, text: bytes, line: int | None = None) -> Any:
