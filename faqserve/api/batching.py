@@ -5,6 +5,7 @@ A thread for each costs more in handing over the interpreter's lock than the tur
 
 import asyncio
 from collections import deque
+from concurrent.futures import ThreadPoolExecutor
 
 from starlette.concurrency import run_in_threadpool
 
@@ -17,6 +18,8 @@ _MOST_AT_ONCE = 64
 class Batcher:
     def __init__(self, live: LiveSessions) -> None:
         self._live = live
+        # Its own, so that turns never wait for a thread behind uploads and reports.
+        self._thread = ThreadPoolExecutor(1, "turns")
         self._waiting: deque[tuple[TurnRequest, asyncio.Future[View | None]]] = deque()
         self._working: asyncio.Task[None] | None = None
 
@@ -31,10 +34,12 @@ class Batcher:
         return await run_in_threadpool(self._live.take_turn, *request)
 
     async def _work(self) -> None:
+        loop = asyncio.get_running_loop()
         while self._waiting:
             batch = [self._waiting.popleft() for _ in range(min(len(self._waiting), _MOST_AT_ONCE))]
+            requests = [request for request, _ in batch]
             try:
-                answers = await run_in_threadpool(self._live.take_turns, [request for request, _ in batch])
+                answers = await loop.run_in_executor(self._thread, self._live.take_turns, requests)
             except Exception as error:
                 for _, done in batch:
                     if not done.cancelled():

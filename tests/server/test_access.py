@@ -1,7 +1,7 @@
 import json
 import socket
 import sqlite3
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import httpx
 import pytest
@@ -9,6 +9,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from faqserve.api.guard import RateLimiter, role_for
 from faqserve.api.problems import Refusal
+from faqserve.service.access import create_token
+from faqserve.store.schema import open_database
 from faqserve_client import InvalidRequestError
 from tests.server.conftest import one_store
 from tests.server.samples import add_sample_bank, assert_problem
@@ -57,10 +59,11 @@ def test_every_route_under_v1_needs_a_role(api):
 def test_tokens_roles_and_the_cookie(tmp_path):
     with Server(tmp_path, "--allowed-host", "evals.example") as server:
         where = ("--database", server.database)
-        tokens = {
-            role: run_command("token", "create", role, "--role", role, *where).stdout.strip()
-            for role in ("read", "evaluate", "admin")
-        }
+        tokens = {"read": run_command("token", "create", "read", "--role", "read", *where).stdout.strip()}
+        with closing(open_database(server.database)) as database:
+            tokens |= {role: create_token(database, role, role) for role in ("evaluate", "admin")}
+        # A server notices its first token within a second.
+        wait_until(lambda: server.http.get("/v1/access").json()["required"], 10)
 
         def status(role, method, path):
             headers = {"Authorization": f"Bearer {tokens.get(role, role)}"} if role else {}
