@@ -10,7 +10,7 @@ from faqserve.adaptive.splitting import split_bank, with_questions
 from faqserve.embedding import minilm
 
 FOLDS = 3
-REPEATS = 4
+REPEATS = 3
 
 
 def embed_each_text_once():
@@ -29,10 +29,12 @@ def main():
     embed_each_text_once()
     options = parser(__doc__)
     options.add_argument("--embeddings", default="tfidf,minilm")
+    options.add_argument("--every", type=int, default=1, help="keep every nth question, to embed fewer")
     arguments = options.parse_args()
-    split = split_bank(
-        real_bank(arguments, "mmlu-pro", questions=arguments.data / "banks" / "mmlu-pro-questions.parquet")
+    whole = real_bank(
+        arguments, "mmlu-pro", questions=arguments.data / "banks" / "mmlu-pro-questions.parquet"
     )
+    split = split_bank(with_questions(whole, np.arange(len(whole.questions)) % arguments.every == 0))
     row("Held-out categories", "Embedding", "Gain at 2.5 / 10 / 25 %")
     for fold in range(FOLDS):
         held_out = split.history.group_numbers % FOLDS == fold

@@ -11,7 +11,7 @@ COUNTS = (30, 100, 300)
 
 def main():
     options = parser(__doc__)
-    options.add_argument("--runs", type=int, default=480, help="of the default method, for each bank")
+    options.add_argument("--runs", type=int, default=360, help="of the default method, for each bank, or 0")
     options.add_argument("--peers", default="paper,coin-flip,sequential")
     arguments = options.parse_args()
     row(
@@ -29,7 +29,7 @@ def main():
         split = split_bank(bank)
         shares = parse_budgets(SHARES, len(split.history.questions))
         repeats = max(2, min(arguments.runs // len(split.models), 40))
-        for methods, times in (("adaptive", repeats), (arguments.peers, 2)):
+        for methods, times in (("adaptive" if arguments.runs else "", repeats), (arguments.peers, 2)):
             if not methods:
                 continue
             workers = arguments.workers if arguments.workers > 0 else None

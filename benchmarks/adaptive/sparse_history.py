@@ -16,7 +16,7 @@ from faqserve.banks.bank import HistoryRow
 from faqserve.banks.merging import append_rows
 
 BUDGETS = (301, 1203)
-TRIED, FED_BACK = 24, 50
+TRIED, FED_BACK = 12, 50
 
 
 def best_paper_gains(fitted, models):
