@@ -111,6 +111,7 @@ def lm_eval(
     seed: Annotated[str, typer.Option(help="For Python, NumPy, PyTorch and few-shot.")] = "0,1234,1234,1234",
     metadata: Annotated[str | None, typer.Option(help="JSON for tasks that need it.")] = None,
     confirm_run_unsafe_code: Annotated[bool, _both("confirm_run_unsafe_code", "For code tasks.")] = False,
+    trust_remote_code: Annotated[bool, _both("trust_remote_code", "Run code from the models' hub.")] = False,
     questions_per_batch: Annotated[
         int | None, typer.Option(min=1, help="Questions asked at once: 16, or the batch size if larger.")
     ] = None,
@@ -119,10 +120,11 @@ def lm_eval(
     """Evaluate a model with lm-evaluation-harness, on only the questions that the server asks."""
     require_lm_eval()
     size = int(batch_size) if batch_size and batch_size.isdecimal() else None
-    arguments = _lm_eval_arguments("--model_args", model_args)
+    trust = {"trust_remote_code": True} if trust_remote_code else {}
+    arguments = _lm_eval_arguments("--model_args", model_args) | trust
     wanted, baseline = LmEvalModel(model, arguments, size or batch_size, max_batch_size, device), None
     if baseline_model or baseline_model_args:
-        own = _lm_eval_arguments("--baseline_model_args", baseline_model_args)
+        own = _lm_eval_arguments("--baseline_model_args", baseline_model_args) | trust
         baseline = replace(wanted, model=baseline_model or model, model_args=own)
     task = LmEvalTask(
         tasks,

@@ -24,7 +24,7 @@ from faqserve_client.harnesses.banking import Benchmark
 from faqserve_client.harnesses.identity import lm_eval_model_name, lm_eval_questions, lm_eval_settings
 from faqserve_client.harnesses.lm_eval_models import NO_REPLY, LmEvalModel, call, open_model, seeded
 from faqserve_client.harnesses.options import RunOptions
-from faqserve_client.harnesses.run import Report, Run, run_options
+from faqserve_client.harnesses.run import ModelError, Report, Run, run_options
 from faqserve_client.models import Json, Question
 
 __all__ = ["LmEvalModel", "LmEvalTask"]
@@ -151,7 +151,10 @@ class LmEvalTask:
             ):
                 raise InputError(f"lm-eval has no task {name!r}: `lm-eval ls tasks` lists them")
             names += found
-        loaded: Json = manager.load(names)
+        try:
+            loaded: Json = manager.load(names)
+        except Exception as error:
+            raise ModelError(f"lm-eval failed to load the task: {type(error).__name__}: {error}") from error
         for name, task in loaded["tasks"].items():
             if getattr(task, "UNSAFE_CODE", False) and not self.confirm_run_unsafe_code:
                 raise InputError(
