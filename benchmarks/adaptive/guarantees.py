@@ -23,11 +23,18 @@ def trials(fitted, models, kind, runs, seed):
 
 def main():
     options = parser(__doc__)
-    options.add_argument("--runs", type=int, default=1000, help="of held-out models, for each bank")
-    options.add_argument("--hostile-runs", type=int, default=80, help="of each kind, for each bank")
+    options.add_argument("--runs", type=int, default=800, help="of held-out models, for each bank")
+    options.add_argument("--hostile-runs", type=int, default=60, help="of each kind, for each bank")
     arguments = options.parse_args()
     kinds, hostile = ("real", *HOSTILE_KINDS), []
-    row("Models", "Runs", f"At {LABELS} labels", f"Stop at width {WIDTH}", "Anytime", "Error at 95 %")
+    row(
+        "Models",
+        "Runs",
+        f"At {LABELS} labels / {LABELS[0]} at once",
+        f"Stop at width {WIDTH}",
+        "Anytime",
+        "Error at 95 %",
+    )
 
     def show(name, outcomes, *more):
         rates = [f"{100 * rate:.1f}" for rate in outcomes.mean(axis=0)]

@@ -59,7 +59,7 @@ def run_with_slow_wrong_answers(replay, scores, random, in_flight=64):
 
 
 def coverage_trial(fitted, scores, random, labels, width, **settings):
-    """Whether the truth is covered at each of `labels`, at a width stop, and by the anytime interval."""
+    """Coverage at each of `labels`, with the first of them asked at once, at a width stop, and at any time."""
     replay = Replay(Session(fitted, seed=int(random.integers(2**48)), **settings), scores)
     covered, always = [], True
     for count in labels:
@@ -68,6 +68,9 @@ def coverage_trial(fitted, scores, random, labels, width, **settings):
         covered.append(covers(result.low, result.high, replay.truth))
         # The anytime interval only ever shrinks, so it covers now only if it has at every step before.
         always &= covers(result.anytime_low, result.anytime_high, replay.truth)
+    replay = Replay(Session(fitted, seed=int(random.integers(2**48)), **settings), scores)
+    replay.tell(replay.session.ask(labels[0]))
+    covered.append(covers(*replay.session.log.tally.fixed_interval(), replay.truth))
     replay = Replay(Session(fitted, width=width, seed=int(random.integers(2**48)), **settings), scores)
     run_with_slow_wrong_answers(replay, scores, random)
     return [*covered, covers(*replay.session.log.tally.fixed_interval(), replay.truth), always]

@@ -49,7 +49,14 @@ class GroupTally:
         # Most draws miss the group, so the size of a surprise comes from what could have been drawn.
         fall, rise = fall / size, rise / size
         added = summands(
-            self._weight, terms, np.maximum(fall, rise), fall, rise, variance / size**2, skew / size**3
+            self._weight,
+            terms,
+            expected / size,
+            np.maximum(fall, rise),
+            fall,
+            rise,
+            variance / size**2,
+            skew / size**3,
         )
         return Moments._make(float(column.sum()) for column in added)
 

@@ -16,6 +16,8 @@ _IMAGINED_DISAGREEMENTS = 0.8
 _SKEW_WEIGHT = 2 / 3
 # A few terms give a poor third moment, so the predicted one counts this many times as much.
 _PREDICTED_SKEW_WEIGHT = 2.0
+# It counts half as much when the predictions' mean is this far from the estimate.
+_TOLERATED_DRIFT = 0.15
 
 
 @cache
@@ -35,6 +37,7 @@ class Moments(NamedTuple):
     w3_phi: float = 0.0
     w3_phi2: float = 0.0
     w3_phi3: float = 0.0
+    w2_centre: float = 0.0
     w2_reach: float = 0.0
     w2_fall: float = 0.0
     w2_rise: float = 0.0
@@ -61,15 +64,18 @@ class Moments(NamedTuple):
 
 
 def summands(
-    w: Value, phi: Value, reach: Value, fall: Value, rise: Value, variance: Value, skew: Value
+    w: Value, phi: Value, centre: Value, reach: Value, fall: Value, rise: Value, variance: Value, skew: Value
 ) -> tuple[Value, ...]:
-    """What one draw adds to each of the `Moments`. `reach` is how far a whole surprise moves its term."""
+    """What one draw adds to each of the `Moments`.
+
+    `centre` is the term had the score been as predicted, and `reach` how far a whole surprise moves it.
+    """
     w2, w3, phi2 = w * w, w * w * w, phi * phi
     return (
         *(w, w * phi),
         *(w2, w2 * phi, w2 * phi2),
         *(w3, w3 * phi, w3 * phi2, w3 * phi2 * phi),
-        *(w2 * reach, w2 * fall, w2 * rise, w2 * variance, w3 * skew),
+        *(w2 * centre, w2 * reach, w2 * fall, w2 * rise, w2 * variance, w3 * skew),
     )
 
 
@@ -78,7 +84,12 @@ def fixed_interval(moments: Moments, level: float, paired: bool) -> tuple[float,
     z, variance, total = normal_quantile(level), moments.variance, moments.w
     if math.isinf(variance):
         return -math.inf, math.inf
-    predicted = 0.0 if paired else _PREDICTED_SKEW_WEIGHT
+    # With many questions in flight, a short run is drawn before the predictor has learned the model's level.
+    # Its moments then mislead, and a surprise lies further from the estimate than from the prediction.
+    drift = moments.mean - moments.w2_centre / moments.w2
+    predicted = 0.0 if paired else _PREDICTED_SKEW_WEIGHT / (1 + (drift / _TOLERATED_DRIFT) ** 4)
+    fall = moments.w2_fall / moments.w2 + max(drift, 0.0)
+    rise = moments.w2_rise / moments.w2 + max(-drift, 0.0)
     slope = (
         _SKEW_WEIGHT
         * (moments.third_moment + predicted * moments.w3_skew / total**3)
@@ -95,11 +106,9 @@ def fixed_interval(moments: Moments, level: float, paired: bool) -> tuple[float,
             # Disagreements seen on one side say little about those on the other.
             slope = max(slope, 0.0)
         usual = z * z * slope / 2 + z * math.sqrt(variance + z * z * slope**2 / 4)
-        return max(usual, unseen_rate * largest_surprise / moments.w2)
+        return max(usual, unseen_rate * largest_surprise)
 
-    return moments.mean - half_width(-slope, moments.w2_fall), moments.mean + half_width(
-        slope, moments.w2_rise
-    )
+    return moments.mean - half_width(-slope, fall), moments.mean + half_width(slope, rise)
 
 
 def wald_interval(moments: Moments, level: float) -> tuple[float, float]:

@@ -64,7 +64,7 @@ class Tally:
         open_share = 1.0 if with_replacement else max(1 - self._known_share, draw.share)
         reach = draw.share / draw.probability
         term = centre + reach * (score - draw.prediction)
-        added = summands(draw.weight, term, reach, draw.fall, draw.rise, draw.variance, draw.skew)
+        added = summands(draw.weight, term, centre, reach, draw.fall, draw.rise, draw.variance, draw.skew)
         self.moments = Moments._make(map(add, self.moments, added))
 
         steps = ((term, centre - draw.fall, open_share), (-term, -centre - draw.rise, open_share))

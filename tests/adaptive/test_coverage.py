@@ -1,7 +1,10 @@
 """Seeded simulations with a known truth. benchmarks/adaptive/guarantees.py runs them at full size."""
 
+from itertools import product
+
 import numpy as np
 import pytest
+from scipy.stats import hypergeom
 
 import faqserve
 from benchmarks.adaptive.banks import bank_of
@@ -47,6 +50,24 @@ def test_surprises_too_rare_to_have_been_drawn_are_allowed_for(fitted, surprises
         child = np.where(np.isin(np.arange(600), lost), 0.0, parent)
         hits.append(covered(finished(fitted, child, budget=100, parent=f"m{seed % 30}", seed=seed)))
     assert_covers(hits, 0.925)
+
+
+@pytest.mark.parametrize(("questions", "labels"), [(40, 20), (600, 30), (600, 64)])
+def test_a_run_that_is_asked_all_at_once_is_covered_at_every_true_score(questions, labels):
+    """With no history the draws are uniform, so coverage is a sum of hypergeometric chances."""
+    fitted, ends = faqserve.fit(bank_of(np.empty((0, questions)))), []
+    for right, seed in product(range(labels + 1), range(4)):
+        session = faqserve.Session(fitted, budget=labels, seed=seed)
+        scores = np.random.default_rng([right, seed]).permutation(labels) < right
+        session.tell(dict(zip(session.ask(labels), scores, strict=True)))
+        ends.append((right, *session.log.tally.fixed_interval()))
+    seen, low, high = np.transpose(ends)
+    totals = np.arange(questions + 1)[:, None]
+    inside = (low - 1e-9 <= totals / questions) & (totals / questions <= high + 1e-9)
+    coverage = (hypergeom.pmf(seen, questions, totals, labels) * inside).sum(axis=1) / 4
+    # Counts are whole numbers, so any interval of this kind dips under its level at some true scores.
+    assert coverage.min() > 0.915
+    assert coverage.mean() > 0.95
 
 
 def test_a_child_may_reuse_its_parents_seed(blank, newcomers):
