@@ -59,7 +59,7 @@ def run_with_slow_wrong_answers(replay, scores, random, in_flight=64):
 
 
 def coverage_trial(fitted, scores, random, labels, width, **settings):
-    """Coverage at each of `labels`, with the first of them asked at once, at a width stop, and at any time."""
+    """Coverage at each of `labels`, with the first asked at once, at a width stop, and at any time."""
     replay = Replay(Session(fitted, seed=int(random.integers(2**48)), **settings), scores)
     covered, always = [], True
     for count in labels:
