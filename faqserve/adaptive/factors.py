@@ -98,6 +98,7 @@ def refine(observations: Observations, start: Factors, penalty: Penalty, passes:
     origin = stacked(*start.as_product())
     origin[:models, 0] -= start.centre
     ridge = np.full(origin.shape, penalty.factors)
+    ridge[:models] *= observations.row_penalties[:, None]
     ridge[:models, 0] = _ABILITY_PENALTY
     ridge[models:, 0] = penalty.easiness or 1.0
     scale = 1 / np.sqrt(stacked(*observations.curvatures(*start.as_product())) + ridge)

@@ -100,6 +100,7 @@ class Observations:
     def __init__(self, cells: Cells, questions: int, kept: Mask | None = None):
         self.shape = (len(cells.starts) - 1, questions)
         self._blocks = [_block(cells, rows, questions, kept) for rows in _row_runs(cells, questions)]
+        self.row_penalties = _row_penalties(cells.row_sizes)
         self.count = sum(block.count for block in self._blocks)
         offsets = sum(float(block.offsets.sum()) for block in self._blocks)
         self.mean = 0.5 - offsets / (self.count + 1)
@@ -140,14 +141,27 @@ class Observations:
         """The leading singular vectors and values of what is left unexplained (a randomised SVD)."""
         residuals = [(block, -entries) for block, _, entries in self._errors(left, right)]
         sketch: Floats = np.random.default_rng(0).standard_normal((self.shape[0], rank), dtype=np.float32)
+        damping = (1 / np.sqrt(self.row_penalties, dtype=np.float32))[:, None]
         for _ in range(3):
             across = np.zeros((self.shape[1], rank), np.float32)
             for block, entries in residuals:
-                across += block.matrix(entries).T @ sketch[block.rows]
+                across += block.matrix(entries).T @ (damping * sketch)[block.rows]
             axes = np.linalg.qr(across)[0]
-            sketch = np.vstack([block.matrix(entries) @ axes for block, entries in residuals])
+            sketch = damping * np.vstack([block.matrix(entries) @ axes for block, entries in residuals])
         model_axes, singular, turn = np.linalg.svd(sketch, full_matrices=False)
-        return model_axes, singular, axes @ turn.T
+        return damping * model_axes, singular, axes @ turn.T
+
+
+def _row_penalties(sizes: Integers) -> Floats:
+    """How many times the usual penalty each row's factors bear: more, for a row far fuller than the usual.
+
+    Among sparse rows, each such row would otherwise win an axis for its own noise, and end the search for
+    a penalty before the axes that all rows share had appeared.
+    """
+    ascending = np.sort(sizes)
+    usual = ascending[np.searchsorted(np.cumsum(ascending), sizes.sum() / 2)]
+    penalties: Floats = np.where(sizes > 1.5 * usual, sizes / max(usual, 1), 1.0)
+    return penalties
 
 
 def _row_runs(cells: Cells, questions: int) -> Iterator[slice]:
