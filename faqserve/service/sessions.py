@@ -195,7 +195,10 @@ class Sessions:
         reached = steps[-1].revision if steps else after
         if len(steps) == EVENTS_PER_READ:
             return events, reached
-        return events, None if record.status == "finished" else max(reached, record.revision)
+        # The session may have finished between the two reads, and no later change would wake the stream.
+        if record.status == "finished" or (events and events[-1]["status"] == "finished"):
+            return events, None
+        return events, max(reached, record.revision)
 
     def revisions(self, session_ids: Sequence[str]) -> dict[str, int]:
         with self._database.read() as connection:
