@@ -210,3 +210,12 @@ def test_old_replies_are_forgotten(ready, monkeypatch):
 
 def test_text_stays_text_in_a_spreadsheet():
     assert "'=1+1" in draws_csv([{"question": "=1+1", "score": -0.5}]).decode().splitlines()[1]
+
+
+def test_events_end_when_the_session_finishes_between_their_two_reads(ready, monkeypatch):
+    session = start(ready, budget=5)
+    while_running = ready.sessions.record(session)
+    finish(ready, session)
+    monkeypatch.setattr(ready.sessions, "record", lambda _: while_running)
+    events, reached = ready.sessions.events(session, after=-1)
+    assert (events[-1]["status"], reached) == ("finished", None)
