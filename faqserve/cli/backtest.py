@@ -106,7 +106,7 @@ def backtest(
     else:
         out = console()
         out.print(wording.finding(found), "", _table(wording.results_table(found)), sep="\n")
-        out.print("", _table(wording.needs_table(found)), "", wording.setting(found))
+        out.print("", _table(wording.needs_table(found)), "", wording.setting(found), sep="\n")
     for caution in wording.cautions(found):
         warn(caution)
     if report is not None:

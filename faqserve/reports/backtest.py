@@ -82,7 +82,7 @@ def results_table(backtest: Backtest) -> DataTable:
         return "–" if value is None else f"{value:.2f}"
 
     def bias(result: MethodResult) -> str:
-        return f"{result.bias:+.4f}" + ("" if result.bias_error is None else f" ± {result.bias_error:.4f}")
+        return f"{result.bias:+.4f}" + ("" if result.bias_error is None else f"±{result.bias_error:.4f}")
 
     return DataTable(
         ["method", "labels", "width", "width gain", "gain", "over uniform", "coverage", "bias"],
@@ -94,7 +94,7 @@ def results_table(backtest: Backtest) -> DataTable:
                 ratio(result.width_gain),
                 ratio(result.gain),
                 ratio(result.gain_over_uniform),
-                f"{100 * result.coverage:.1f} ± {100 * result.coverage_error:.1f}%",
+                f"{100 * result.coverage:.1f}±{100 * result.coverage_error:.1f}%",
                 bias(result),
             ]
             for result in backtest.results
@@ -115,7 +115,7 @@ def needs_table(backtest: Backtest) -> DataTable:
 def setting(backtest: Backtest) -> str:
     dropped = backtest.dropped_questions
     return (
-        f"{backtest.test_models:,} models were tried, {backtest.repeats} times each, from "
+        f"{backtest.test_models:,} models were tried, in {backtest.repeats} runs each, from "
         f"{_SPLITS[backtest.split]}. The history had {backtest.history_models:,} models and "
         f"{backtest.history_scores:,} scores on {backtest.questions:,} questions."
         + (f" {dropped:,} more were left out, because a tried model lacks them." if dropped else "")
