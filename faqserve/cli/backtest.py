@@ -8,7 +8,7 @@ from rich.table import Table
 
 from faqserve.banks.scales import parse_scale
 from faqserve.cli.bank_inspect import FilterOption, MetricOption, TaskOption
-from faqserve.cli.common import JsonOption, console, print_json, progress_bar, warn
+from faqserve.cli.common import JsonOption, ScaleOption, console, print_json, progress_bar, warn
 from faqserve.errors import InputError
 
 if TYPE_CHECKING:
@@ -19,7 +19,6 @@ Files = Annotated[list[Path], typer.Argument(help="Tables of history, harness lo
 Questions = Annotated[
     Path | None, typer.Option(help="A table of the questions, for their groups and weights.")
 ]
-Scale = Annotated[str | None, typer.Option(metavar="LOW,HIGH", help="The range of scores, if not 0 to 1.")]
 Level = Annotated[float, typer.Option(help="The intervals' confidence level.")]
 Workers = Annotated[int | None, typer.Option(help="Processes to use. All cores, if left out.")]
 
@@ -69,7 +68,7 @@ def backtest(
     seed: int = 0,
     workers: Workers = None,
     questions: Questions = None,
-    scale: Scale = None,
+    scale: ScaleOption = None,
     task: TaskOption = None,
     metric: MetricOption = None,
     filter: FilterOption = None,
@@ -128,7 +127,7 @@ def plan(
     level: Level = 0.95,
     workers: Workers = None,
     questions: Questions = None,
-    scale: Scale = None,
+    scale: ScaleOption = None,
     task: TaskOption = None,
     metric: MetricOption = None,
     filter: FilterOption = None,

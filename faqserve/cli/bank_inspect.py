@@ -7,7 +7,7 @@ import typer
 from rich.table import Table
 
 from faqserve.banks.scales import parse_scale
-from faqserve.cli.common import JsonOption, console, print_json, warn
+from faqserve.cli.common import JsonOption, ScaleOption, console, print_json, warn
 from faqserve_client.commands import printable
 
 _MODELS_SHOWN = 40
@@ -23,9 +23,7 @@ FilterOption = Annotated[str | None, typer.Option(help="lm-eval's filter.", rich
 def inspect(
     files: Annotated[list[Path] | None, typer.Argument(help="Tables of history, or harness logs.")] = None,
     questions: Annotated[Path | None, typer.Option(help="A table of the questions.")] = None,
-    scale: Annotated[
-        str | None, typer.Option(metavar="LOW,HIGH", help="The range of scores, if not 0 to 1.")
-    ] = None,
+    scale: ScaleOption = None,
     layout: Annotated[Literal["auto", "wide", "long"], typer.Option(help="Overrides the guess.")] = "auto",
     task: TaskOption = None,
     metric: MetricOption = None,

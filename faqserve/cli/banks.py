@@ -11,6 +11,7 @@ from faqserve.cli.bank_inspect import FilterOption, MetricOption, TaskOption
 from faqserve.cli.common import (
     DEFAULT_URL,
     JsonOption,
+    ScaleOption,
     TokenOption,
     UrlOption,
     print_json,
@@ -65,9 +66,7 @@ def add(
     replace: Annotated[
         bool, typer.Option("--replace", help="Make the new version from these files alone.")
     ] = False,
-    scale: Annotated[
-        str | None, typer.Option(metavar="LOW,HIGH", help="The range of scores, if not 0 to 1.")
-    ] = None,
+    scale: ScaleOption = None,
     layout: Annotated[Literal["auto", "wide", "long"], typer.Option(help="Overrides the guess.")] = "auto",
     task: TaskOption = None,
     metric: MetricOption = None,

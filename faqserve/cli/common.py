@@ -3,7 +3,9 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Annotated
 
+import typer
 from rich.console import Console
 from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as Bar
@@ -17,6 +19,10 @@ from faqserve_client.commands import TokenOption as TokenOption
 from faqserve_client.commands import UrlOption as UrlOption
 from faqserve_client.commands import print_json as print_json
 from faqserve_client.commands import printable as printable
+
+ScaleOption = Annotated[
+    str | None, typer.Option(metavar="LOW,HIGH", help="The range of scores, if not 0 to 1.")
+]
 
 
 def console(*, stderr: bool = False) -> Console:
