@@ -143,9 +143,9 @@ class Observations:
         sketch: Floats = np.random.default_rng(0).standard_normal((self.shape[0], rank), dtype=np.float32)
         damping = (1 / np.sqrt(self.row_penalties, dtype=np.float32))[:, None]
         for _ in range(3):
-            across = np.zeros((self.shape[1], rank), np.float32)
+            across, damped = np.zeros((self.shape[1], rank), np.float32), damping * sketch
             for block, entries in residuals:
-                across += block.matrix(entries).T @ (damping * sketch)[block.rows]
+                across += block.matrix(entries).T @ damped[block.rows]
             axes = np.linalg.qr(across)[0]
             sketch = damping * np.vstack([block.matrix(entries) @ axes for block, entries in residuals])
         model_axes, singular, turn = np.linalg.svd(sketch, full_matrices=False)
