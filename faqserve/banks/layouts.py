@@ -1,15 +1,16 @@
 """A table of history as a bank: wide (a row for each model) or long (a row for each score)."""
 
+import hashlib
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import PurePath
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from faqserve.banks import headers
+from faqserve.banks import headers, limits
 from faqserve.banks.bank import Bank, Cells, HistoryRow, Question, Scale
 from faqserve.banks.grid import is_unnamed
 from faqserve.banks.spelling import HOLES, is_number, key, listing, quote
@@ -19,6 +20,9 @@ from faqserve.errors import TableError
 Layout = Literal["auto", "wide", "long"]
 
 _ROUNDING = 1e-9
+_IF_LONG = (
+    "If each row is one score, name the columns with --model-column, --question-column and --score-column"
+)
 
 
 @dataclass(frozen=True)
@@ -30,17 +34,45 @@ class History:
     warnings: list[str]
 
 
-def read_history(table: Table, scale: Scale, layout: Layout) -> History:
-    model, question, score = (
-        table.find(*names) for names in (headers.MODEL, headers.QUESTION, headers.SCORE)
-    )
-    # A leaderboard's `id` and `score` belong to its models, each of which stands once.
-    leaderboard = bool(model and question and key(question) == "id") and _is_distinct(table, model)
-    if layout == "long" or (layout == "auto" and question and not leaderboard and (score or model)):
+@dataclass(frozen=True)
+class Columns:
+    """The columns that the user named. The others are found by their usual names."""
+
+    model: str | None = None
+    question: str | None = None
+    score: str | None = None
+
+
+def _roles(table: Table, named: Columns) -> list[str | None]:
+    """The columns of the model, the question and the score."""
+    given = [table.column(name) if name else None for name in astuple(named)]
+    for name in filter(None, given):
+        if given.count(name) > 1:
+            raise table.error("the column is named for two roles", column=name)
+    usual = (headers.MODEL, headers.QUESTION, headers.SCORE)
+    return [name or table.find(*names, besides=given) for name, names in zip(given, usual, strict=True)]
+
+
+def read_history(table: Table, scale: Scale, layout: Layout, named: Columns) -> History:
+    model, question, score = _roles(table, named)
+    if layout == "long" or named.score:
         return _read_long(table, scale, model, question, score)
-    if layout == "auto" and question and not model and key(question) != "id":
-        return _read_by_question(table, scale, question)
-    return _read_wide(table, scale, model)
+    if layout == "wide" and named.question:
+        return _read_by_question(table, scale, table.column(named.question))
+    if layout == "auto" and question:
+        # A leaderboard's `id` and `score` belong to its models, each of which stands once.
+        bare_id = key(question) == "id" and not named.question
+        if (score or model) and not (bare_id and _is_distinct(table, model)):
+            return _read_long(table, scale, model, question, score)
+        if not model and not bare_id:
+            return _read_by_question(table, scale, question)
+    return _read_wide(table, scale, model, declared=layout == "wide")
+
+
+def _ask_for(table: Table, role: str) -> TableError:
+    return table.error(
+        f"there is no column {role!r}: say which of {listing(table.columns, 12)} it is, with --{role}-column"
+    )
 
 
 def _is_distinct(table: Table, column: str | None) -> bool:
@@ -50,11 +82,34 @@ def _is_distinct(table: Table, column: str | None) -> bool:
 def distinct_names(table: Table, column: str, what: str) -> list[str]:
     """A column in which every row has a name of its own."""
     codes, names = _required_names(table, column, what)
+    _refuse_repeats(table, column, what, codes, names)
+    return names
+
+
+def distinct_questions(table: Table, column: str) -> list[Question]:
+    codes, questions = _question_codes(table, column)
+    _refuse_repeats(table, column, "question", codes, [question.id for question in questions])
+    return questions
+
+
+def _refuse_repeats(table: Table, column: str, what: str, codes: NDArray[np.int32], names: list[str]) -> None:
     if len(names) < len(table):
         row = int(np.argmax(codes != np.arange(len(table))))
         cause = f"duplicate {what} {quote(names[codes[row]])}, first on line {table.lines[codes[row]]}"
         raise table.error(cause, row, column)
-    return names
+
+
+def _question_codes(table: Table, column: str) -> tuple[NDArray[np.int32], list[Question]]:
+    """Each row's question. A prompt that is too long for an id becomes the text, under an id made from it."""
+    codes, names = table.levels(column)
+    if (codes < 0).any():
+        raise table.error("the question has no name", int(np.argmax(codes < 0)), column)
+    return codes, [
+        Question(name)
+        if len(name) <= limits.MAX_NAME_LENGTH
+        else Question(f"{name[:60]}... {hashlib.sha256(name.encode()).hexdigest()[:16]}", name)
+        for name in names
+    ]
 
 
 def _required_names(table: Table, column: str, what: str) -> tuple[NDArray[np.int32], list[str]]:
@@ -108,8 +163,9 @@ def split_columns(table: Table, taken: Sequence[str | None]) -> tuple[list[str],
     return scores, facts
 
 
-def _read_wide(table: Table, scale: Scale, model: str | None) -> History:
+def _read_wide(table: Table, scale: Scale, model: str | None, declared: bool) -> History:
     warnings = []
+    known_model = model is not None
     model = model or table.find("name", "id")
     date = table.find(*headers.DATE)
     if (
@@ -119,6 +175,9 @@ def _read_wide(table: Table, scale: Scale, model: str | None) -> History:
     ):
         model = table.columns[0]
     questions, facts = split_columns(table, [model, date])
+    if not declared and not known_model and _may_be_long(table, model, questions):
+        cause = f"no column is named for the model or the question. {_IF_LONG}. If it is one model, add"
+        raise table.error(cause + " --layout wide")
     if model is None:
         names = [f"{_stem(table)} row {row + 1}" for row in range(len(table))]
         warnings.append(f"{table.source}: no column names the models, so they are numbered")
@@ -128,8 +187,7 @@ def _read_wide(table: Table, scale: Scale, model: str | None) -> History:
         except TableError as error:
             if len(questions) > 3 or "duplicate" not in error.cause:
                 raise
-            advice = ". If each row is one score, name the columns model, question and score"
-            raise TableError(error.source, error.line, error.column, error.cause + advice) from None
+            raise TableError(error.source, error.line, error.column, f"{error.cause}. {_IF_LONG}") from None
     if guessed := [fact for fact in facts if key(fact) in headers.SUMMARY]:
         warnings.append(f"{table.source}: took {listing(guessed)} for a summary of each row, not a question")
     # In a file of one model, a single "error" in the place of a score makes a whole column of words.
@@ -152,12 +210,19 @@ def _read_wide(table: Table, scale: Scale, model: str | None) -> History:
     return History(bank, reading, warnings)
 
 
+def _may_be_long(table: Table, model: str | None, questions: Sequence[str]) -> bool:
+    """Whether rows that were taken for models could as well be questions, with their score beside them."""
+    names = table.levels(model)[1] if model else []
+    sentences = sum(name.count(" ") >= 6 or name.endswith(("?", ".")) for name in names)
+    return len(questions) == 1 or 2 * sentences > len(names)
+
+
 def _read_by_question(table: Table, scale: Scale, question: str) -> History:
     """A wide table turned on its side, with a column for each model."""
-    ids = distinct_names(table, question, "question")
+    questions = distinct_questions(table, question)
     models, facts = split_columns(table, [question, table.find(*headers.WEIGHT)])
     cells = Cells.from_dense(_unit_scores(table, models, scale).T)
-    bank = Bank(tuple(map(Question, ids)), tuple(map(HistoryRow, models)), cells, scale)
+    bank = Bank(tuple(questions), tuple(map(HistoryRow, models)), cells, scale)
     return History(
         bank, {"layout": "wide by question", "question_column": question, "other_columns": facts}, []
     )
@@ -171,18 +236,25 @@ def _stem(table: Table) -> str:
 def _read_long(
     table: Table, scale: Scale, model: str | None, question: str | None, score: str | None
 ) -> History:
-    question = question or table.column("question")
-    repeat, date = table.find(*headers.REPEAT), table.find(*headers.DATE)
+    if question is None:
+        raise _ask_for(table, "question")
+    repeat, date = (
+        table.find(*names, besides=(model, question, score)) for names in (headers.REPEAT, headers.DATE)
+    )
     others = [name for name in table.columns if name not in (model, question, score, repeat, date)]
     if score is None:
-        score = others.pop() if len(others) == 1 else table.column("score")
+        numeric = [name for name in others if not _holds_words(table, table.columns.index(name))] or others
+        if len(numeric) != 1:
+            raise _ask_for(table, "score")
+        others.remove(score := numeric[0])
     warnings = []
     if model is None:
         model_codes, models = np.zeros(len(table), dtype=np.int32), [_stem(table)]
         warnings.append(f"{table.source}: no column names the model, so it is named after the file")
     else:
         model_codes, models = _required_names(table, model, "model")
-    question_codes, ids = _required_names(table, question, "question")
+    question_codes, questions = _question_codes(table, question)
+    ids = [each.id for each in questions]
     scores = _unit_scores(table, [score], scale)[:, 0]
     places = model_codes.astype(np.int64) * len(ids) + question_codes
 
@@ -213,6 +285,6 @@ def _read_long(
         pairs = np.unique(model_codes.astype(np.int64) * (len(table) + 1) + date_codes, return_index=True)[1]
         for code, day in zip(model_codes[pairs], table.take(pairs).dates(date), strict=True):
             dates[code] = min(filter(None, (day, dates[code])), default=None)
-    bank = Bank(tuple(map(Question, ids)), tuple(map(HistoryRow, models, dates)), cells, scale)
+    bank = Bank(tuple(questions), tuple(map(HistoryRow, models, dates)), cells, scale)
     columns = {"model_column": model, "question_column": question, "score_column": score, "date_column": date}
     return History(bank, {"layout": "long", **columns, "other_columns": others}, warnings)

@@ -8,17 +8,17 @@ import numpy as np
 from faqserve.banks import headers
 from faqserve.banks.bank import Question
 from faqserve.banks.grid import is_unnamed
-from faqserve.banks.layouts import distinct_names
+from faqserve.banks.layouts import distinct_questions
 from faqserve.banks.records import check_depth
 from faqserve.banks.spelling import as_json, key
 from faqserve.banks.table import Table
 
 
-def read_questions(table: Table) -> tuple[list[Question], dict[str, Any]]:
+def read_questions(table: Table, id_column: str | None = None) -> tuple[list[Question], dict[str, Any]]:
     """The questions, and how the columns were understood."""
     # Beside an `id`, a column `question` holds the text.
     ids = [name for name in headers.QUESTION if key(name).endswith("id")]
-    id_column = table.find(*ids, *headers.QUESTION) or table.column("question_id")
+    id_column = id_column or table.find(*ids, *headers.QUESTION) or table.column("question_id")
     text = next(
         (found for name in headers.TEXT if (found := table.find(name)) not in (None, id_column)), None
     )
@@ -37,13 +37,13 @@ def read_questions(table: Table) -> tuple[list[Question], dict[str, Any]]:
     payloads = {name: table.values(name) for name in others}
     questions = [
         Question(
-            id,
-            texts[row] if texts[row].strip() else None,
+            question.id,
+            texts[row] if texts[row].strip() else question.text,
             groups[row].strip() or None,
             float(weights[row]),
             _payload(table, {name: values[row] for name, values in payloads.items()}),
         )
-        for row, id in enumerate(distinct_names(table, id_column, "question"))
+        for row, question in enumerate(distinct_questions(table, id_column))
     ]
     reading = {"question_column": id_column, "text_column": text, "group_column": group}
     return questions, {"layout": "questions", **reading, "weight_column": weight, "other_columns": others}

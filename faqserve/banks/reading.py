@@ -11,7 +11,7 @@ import numpy as np
 
 from faqserve.banks.archive import is_archive, load_bank
 from faqserve.banks.bank import Bank, Cells, Question, Scale
-from faqserve.banks.layouts import Layout, read_history
+from faqserve.banks.layouts import Columns, Layout, read_history
 from faqserve.banks.logs.naming import name_runs
 from faqserve.banks.logs.reading import read_logs
 from faqserve.banks.logs.runs import LogChoice
@@ -80,6 +80,9 @@ def read_bank(
     task: str | None = None,
     metric: str | None = None,
     filter: str | None = None,
+    model_column: str | None = None,
+    question_column: str | None = None,
+    score_column: str | None = None,
 ) -> Bank:
     """Read earlier models' scores, and optionally the questions themselves.
 
@@ -91,9 +94,20 @@ def read_bank(
         layout: Overrides the guess between wide and long.
         base: A bank to append to. Its scale applies.
         task, metric, filter: Which scores to take from logs, where they hold several.
+        model_column, question_column, score_column: The tables' columns, where their names are unusual.
     """
     logs = LogChoice(task, metric, filter, base.settings if base else {})
-    return inspect_bank(*history, questions=questions, scale=scale, layout=layout, base=base, logs=logs).bank
+    return inspect_bank(
+        *history,
+        questions=questions,
+        scale=scale,
+        layout=layout,
+        base=base,
+        logs=logs,
+        model_column=model_column,
+        question_column=question_column,
+        score_column=score_column,
+    ).bank
 
 
 def inspect_bank(
@@ -103,6 +117,9 @@ def inspect_bank(
     layout: Layout = "auto",
     base: Bank | None = None,
     logs: LogChoice | None = None,
+    model_column: str | None = None,
+    question_column: str | None = None,
+    score_column: str | None = None,
 ) -> Inspection:
     """`read_bank`, with an account of how each file was read."""
     if layout not in ("auto", "wide", "long"):
@@ -116,6 +133,12 @@ def inspect_bank(
         logs.refuse_without_logs()
     opened = [_open(source) for source in sources if not is_log(source)]
     archives = [part for _, part in opened if isinstance(part, Bank)]
+    named = Columns(model_column, question_column, score_column)
+    has_tables = len(archives) < len(opened)
+    if not has_tables and (model_column or score_column or (question_column and questions is None)):
+        raise SettingsError(
+            "columns are named for tables of history, and no file is one. For logs, use --metric"
+        )
     scale = _settle_scale(scale, [base, *archives] if base else archives)
 
     files: list[dict[str, Any]] = []
@@ -137,7 +160,7 @@ def inspect_bank(
             if base:
                 warnings += _compare_runs(name, base, part)
         else:
-            read = read_history(part, scale, layout)
+            read = read_history(part, scale, layout, named)
             files.append({"name": name, **part.format, "rows": len(part), **read.reading})
             warnings += [*part.warnings, *read.warnings]
             part = _without_empty_rows(name, read.bank, warnings)
@@ -149,7 +172,9 @@ def inspect_bank(
     if questions is None:
         return Inspection(join(bank, parts), tuple(files), tuple(warnings))
     table = read_table(questions)
-    listed, reading = read_questions(table)
+    # The questions file may call its ids otherwise than the history does.
+    id_column = (table.find if has_tables else table.column)(question_column) if question_column else None
+    listed, reading = read_questions(table, id_column)
     files.append({"name": table.source, **table.format, "rows": len(table), **reading})
     scored = dict.fromkeys(q.id for part in (bank, *(part for _, part in parts)) for q in part.questions)
     warnings += [*table.warnings, *_compare_ids(table.source, listed, list(scored))]

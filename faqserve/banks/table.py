@@ -1,6 +1,6 @@
 """A table in memory: named columns, typed on request, whose errors name the line and the column."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -48,13 +48,12 @@ class Table:
     def _by_key(self) -> Mapping[str, str]:
         return {key(name): name for name in reversed(self.columns)}
 
-    def find(self, *names: str) -> str | None:
+    def find(self, *names: str, besides: Collection[str | None] = ()) -> str | None:
         """The column that answers to the earliest of these names, if any does."""
         for name in names:
-            if name in self._positions:
-                return name
-            if key(name) in self._by_key:
-                return self._by_key[key(name)]
+            found = name if name in self._positions else self._by_key.get(key(name))
+            if found is not None and found not in besides:
+                return found
         return None
 
     def column(self, name: str) -> str:

@@ -8,8 +8,19 @@ from rich.table import Table
 
 from faqserve.banks.scales import parse_scale
 from faqserve.cli.bank_inspect import FilterOption, MetricOption, TaskOption
-from faqserve.cli.common import JsonOption, ScaleOption, console, print_json, progress_bar, warn
+from faqserve.cli.common import (
+    JsonOption,
+    ModelColumnOption,
+    QuestionColumnOption,
+    ScaleOption,
+    ScoreColumnOption,
+    console,
+    print_json,
+    progress_bar,
+    warn,
+)
 from faqserve.errors import InputError
+from faqserve_client.harnesses.sniffing import is_log
 
 if TYPE_CHECKING:
     from faqserve.banks.bank import Bank
@@ -22,6 +33,14 @@ Questions = Annotated[
 Level = Annotated[float, typer.Option(help="The intervals' confidence level.")]
 Workers = Annotated[int | None, typer.Option(help="Processes to use. All cores, if left out.")]
 
+Columns = tuple[str | None, str | None, str | None]
+"""Those of the model, the question and the score."""
+_UNNAMED: Columns = (None, None, None)
+
+
+def _has_table(files: list[Path]) -> bool:
+    return any(not is_log(file) and file.suffix != ".faqbank" for file in files)
+
 
 def _read(
     files: list[Path],
@@ -31,12 +50,21 @@ def _read(
     metric: str | None = None,
     filter: str | None = None,
     like: "Bank | None" = None,
+    columns: Columns = _UNNAMED,
 ) -> "Bank":
     from faqserve.banks.logs.runs import LogChoice
     from faqserve.banks.reading import inspect_bank
 
     choice = LogChoice(task, metric, filter, like.settings if like else {})
-    read = inspect_bank(files, questions=questions, scale=scale, logs=choice)
+    read = inspect_bank(
+        files,
+        questions=questions,
+        scale=scale,
+        logs=choice,
+        model_column=columns[0],
+        question_column=columns[1],
+        score_column=columns[2],
+    )
     for warning in read.warnings:
         warn(warning)
     return read.bank
@@ -76,6 +104,9 @@ def backtest(
         Path | None, typer.Option(metavar="FILE.html", help="Write a report with plots.")
     ] = None,
     as_json: JsonOption = False,
+    model_column: ModelColumnOption = None,
+    question_column: QuestionColumnOption = None,
+    score_column: ScoreColumnOption = None,
 ) -> None:
     """Replay held-out models, to see what each method saves and whether its intervals hold."""
     import faqserve
@@ -83,11 +114,15 @@ def backtest(
 
     if report is not None and (report.is_dir() or not report.parent.is_dir()):
         raise InputError(f"{report}: cannot be written: name a file in a folder that exists")
-    bank = _read(files, questions, parse_scale(scale), task, metric, filter)
+    # Either side may be logs or an exported bank, which have no columns.
+    named = (model_column, question_column, score_column)
+    of_test = named if test and _has_table([test]) else _UNNAMED
+    of_history = named if _has_table(files) or of_test == _UNNAMED else _UNNAMED
+    bank = _read(files, questions, parse_scale(scale), task, metric, filter, columns=of_history)
     with progress_bar("Backtest") as progress:
         found = faqserve.backtest(
             bank,
-            test=None if test is None else _read([test], None, bank.scale, like=bank),
+            test=None if test is None else _read([test], None, bank.scale, like=bank, columns=of_test),
             budgets=budgets,
             methods=methods,
             width=width,
@@ -132,11 +167,15 @@ def plan(
     metric: MetricOption = None,
     filter: FilterOption = None,
     as_json: JsonOption = False,
+    model_column: ModelColumnOption = None,
+    question_column: QuestionColumnOption = None,
+    score_column: ScoreColumnOption = None,
 ) -> None:
     """Say how many labels a width will take, before any is spent."""
     import faqserve
 
-    bank = _read(files, questions, parse_scale(scale), task, metric, filter)
+    named = (model_column, question_column, score_column)
+    bank = _read(files, questions, parse_scale(scale), task, metric, filter, columns=named)
     with progress_bar("Planning") as progress:
         found = faqserve.plan(bank, width, level, workers=workers, progress=progress)
     if as_json:

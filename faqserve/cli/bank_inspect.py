@@ -7,7 +7,16 @@ import typer
 from rich.table import Table
 
 from faqserve.banks.scales import parse_scale
-from faqserve.cli.common import JsonOption, ScaleOption, console, print_json, warn
+from faqserve.cli.common import (
+    JsonOption,
+    ModelColumnOption,
+    QuestionColumnOption,
+    ScaleOption,
+    ScoreColumnOption,
+    console,
+    print_json,
+    warn,
+)
 from faqserve_client.commands import printable
 
 _MODELS_SHOWN = 40
@@ -29,6 +38,9 @@ def inspect(
     metric: MetricOption = None,
     filter: FilterOption = None,
     as_json: JsonOption = False,
+    model_column: ModelColumnOption = None,
+    question_column: QuestionColumnOption = None,
+    score_column: ScoreColumnOption = None,
 ) -> None:
     """Show how files are read, without storing anything."""
     from faqserve.banks.logs.runs import LogChoice
@@ -40,6 +52,9 @@ def inspect(
         scale=parse_scale(scale),
         layout=layout,
         logs=LogChoice(task, metric, filter),
+        model_column=model_column,
+        question_column=question_column,
+        score_column=score_column,
     )
     for warning in inspection.warnings:
         warn(warning)

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from rich.console import Console
@@ -23,6 +23,15 @@ from faqserve_client.commands import printable as printable
 ScaleOption = Annotated[
     str | None, typer.Option(metavar="LOW,HIGH", help="The range of scores, if not 0 to 1.")
 ]
+
+
+def _column_option(help: str) -> Any:
+    return typer.Option(metavar="COLUMN", help=help, rich_help_panel="For tables with unusual column names")
+
+
+ModelColumnOption = Annotated[str | None, _column_option("Names the model.")]
+QuestionColumnOption = Annotated[str | None, _column_option("Names the question.")]
+ScoreColumnOption = Annotated[str | None, _column_option("Holds the score, in a table with one in each row.")]
 
 
 def console(*, stderr: bool = False) -> Console:
