@@ -8,6 +8,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+ROUNDING = 1e-9
+"""How far past its scale a score may lie, as a share of the scale: sums of probabilities do."""
+
 
 @dataclass(frozen=True)
 class Scale:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from faqserve.banks import headers, limits
-from faqserve.banks.bank import Bank, Cells, HistoryRow, Question, Scale
+from faqserve.banks.bank import ROUNDING, Bank, Cells, HistoryRow, Question, Scale
 from faqserve.banks.grid import is_unnamed
 from faqserve.banks.spelling import HOLES, is_number, key, listing, quote
 from faqserve.banks.table import Table, is_text
@@ -19,7 +19,6 @@ from faqserve.errors import TableError
 
 Layout = Literal["auto", "wide", "long"]
 
-_ROUNDING = 1e-9
 _IF_LONG = (
     "If each row is one score, name the columns with --model-column, --question-column and --score-column"
 )
@@ -121,11 +120,11 @@ def _required_names(table: Table, column: str, what: str) -> tuple[NDArray[np.in
 
 def _unit_scores(table: Table, columns: Sequence[str], scale: Scale) -> NDArray[np.float64]:
     scores = table.matrix(columns)
-    slack = _ROUNDING * scale.span
+    slack = ROUNDING * scale.span
     outside = (scores < scale.low - slack) | (scores > scale.high + slack)
     if outside.any():
         row, position = np.argwhere(outside)[0]
-        cause = f"{scores[row, position]:g} is outside [{scale.low:g}, {scale.high:g}]"
+        cause = f"{scores[row, position]:.12g} is outside [{scale.low:g}, {scale.high:g}]"
         advice = ". If scores have another range, declare the scale" if scale == Scale() else ""
         raise table.error(cause + advice, row, columns[position])
     scores -= scale.low

@@ -148,7 +148,7 @@ def test_damaged_and_incomplete_lm_eval_logs_are_named(tmp_path):
     samples.rename(lonely := tmp_path / "samples_sums_2020-01-01T00-00-00.jsonl")
     with pytest.raises(InputError, match="--log_samples"):
         read_bank(results_file)
-    with pytest.raises(InputError, match="results file of the same run"):
+    with pytest.raises(InputError, match="line 6: this is not valid JSON"):
         read_bank(lonely)
 
 

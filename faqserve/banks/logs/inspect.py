@@ -19,7 +19,7 @@ from faqserve.banks.logs.runs import (
     sharing,
 )
 from faqserve.banks.sources import reading
-from faqserve.banks.spelling import quote
+from faqserve.banks.spelling import listing, quote
 from faqserve.errors import SettingsError, TableError
 from faqserve_client.harnesses.identity import inspect_questions, inspect_settings
 from faqserve_client.harnesses.inspect_scores import MEAN_METRICS, OURS, split_metric, to_number
@@ -44,16 +44,37 @@ def read_inspect(paths: Sequence[Path], choice: LogChoice, warnings: list[str]) 
     metric = _choose_metric(by_task[task], choice.metric)
     runs = []
     known: dict[str, Question] = {}
-    for log in by_task[task]:
-        with reading(log.source, _KIND):
-            run = _run(log, metric)
+    for attempts in _attempts(by_task[task]):
+        for log in attempts:
+            with reading(log.source, _KIND):
+                run = _run(log, metric, warnings)
+            if run.scores:
+                break
         if not run.scores:
             warnings.append(f"{log.source}: left out, since no sample in it has a score for {quote(metric)}")
             continue
+        if others := [other.source for other in attempts if other.header != log.header]:
+            warnings.append(
+                f"{log.source}: it stands for its run, so left out {listing(others)}, of the same run"
+            )
         if not run.checked:
             warnings.append(f"{log.source}: the run did not finish, so Inspect reported no mean to check")
         runs.append(sharing(run, known))
     return runs
+
+
+def _attempts(logs: Sequence[InspectLog]) -> list[list[InspectLog]]:
+    """The logs of each run, the one that counts first. A retry keeps the task's id and its samples."""
+    runs = defaultdict(list)
+    for log in logs:
+        with reading(log.source, _KIND):
+            spec = log.header["eval"]
+            created = datetime.fromisoformat(spec["created"]).timestamp()
+            rank = (log.header.get("status") == "success", created, log.path.stat().st_mtime)
+            runs[spec.get("task_id") or log.source, spec["model"]].append((rank, log))
+    return [
+        [log for _, log in sorted(each, key=lambda pair: pair[0], reverse=True)] for each in runs.values()
+    ]
 
 
 def _ours(log: InspectLog) -> Mapping[str, Any] | None:
@@ -125,7 +146,7 @@ def _check(log: InspectLog, metric: str, score: Mapping[str, Any], values: Seque
         raise not_a_mean(log.source, metric, why)
 
 
-def _run(log: InspectLog, metric: str) -> Run:
+def _run(log: InspectLog, metric: str, warnings: list[str]) -> Run:
     spec, reported = log.header["eval"], _reported(log).get(metric)
     epochs, reductions = log.contents()
     if not epochs and reported:
@@ -152,7 +173,16 @@ def _run(log: InspectLog, metric: str) -> Run:
         if numbers := list(filter(is_number, values[str(sample["id"])])):
             scores[question.id] = math.fsum(numbers) / len(numbers)
     if scores and reported:
-        _check(log, metric, reported, list(scores.values()))
+        logged = int(log.header["results"].get("completed_samples") or 0)
+        trimmed = f"it has {len(epochs):,} of its {logged:,} samples" if len(epochs) < logged else None
+        try:
+            _check(log, metric, reported, list(scores.values()))
+        except TableError:
+            if trimmed:
+                raise TableError(log.source, cause=f"{trimmed}: give the log as Inspect wrote it") from None
+            raise
+        if trimmed:
+            warnings.append(f"{log.source}: {trimmed}")
 
     given = {**(spec.get("model_args") or {}), **(spec.get("model_generate_config") or {})}
     ours = _ours(log)
@@ -177,4 +207,5 @@ def _run(log: InspectLog, metric: str) -> Run:
         adaptive=None
         if ours is None
         else {n: float(estimated[n]) for n in ("estimate", "low", "high") if estimated},
+        task_id=str(spec["task_id"]) if spec.get("task_id") else None,
     )

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from faqserve.banks.logs.lm_eval_files import Results, Score, read_samples
+from faqserve.banks.logs.lm_eval_files import Results, Score, read_samples, without_results
 from faqserve.banks.logs.runs import (
     LogChoice,
     Run,
@@ -23,14 +23,19 @@ from faqserve.banks.sources import reading
 from faqserve.banks.spelling import listing, quote
 from faqserve.errors import TableError
 from faqserve_client.harnesses.identity import lm_eval_questions, lm_eval_settings
+from faqserve_client.harnesses.sniffing import log_kind_at
 from faqserve_client.models import Question
 
 _KIND = "lm-eval log"
 
 
 def read_lm_eval(paths: Sequence[Path], choice: LogChoice, warnings: list[str]) -> list[Run]:
-    logs = [Results(path, read_json(path)) for path in paths]
-    tasks = _choose_tasks(logs, choice.task)
+    """`paths` are results files, and the samples of runs that have none."""
+    alone = dict.fromkeys(path for path in paths if log_kind_at(path) == "samples")
+    logs = [Results(path, read_json(path)) for path in paths if path not in alone]
+    tasks = sorted({task.strip() for task in (choice.task or "").split(",")} - {""})
+    logs += without_results(list(alone), logs, tasks)
+    tasks = _choose_tasks(logs, tasks)
     kept = []
     for log in logs:
         with reading(log.source, _KIND):
@@ -52,14 +57,15 @@ def read_lm_eval(paths: Sequence[Path], choice: LogChoice, warnings: list[str]) 
     for log in kept:
         with reading(log.source, _KIND):
             if score in log.overall(tasks):
-                runs.append(sharing(_run(log, tasks, score, macro, warnings), known))
-            else:
-                warnings.append(f"{log.source}: left out, since it has no {quote(','.join(score))}")
+                run = _run(log, tasks, score, macro, warnings)
+                if run.scores:
+                    runs.append(sharing(run, known))
+                    continue
+            warnings.append(f"{log.source}: left out, since it has no {quote(','.join(score))}")
     return runs
 
 
-def _choose_tasks(logs: Sequence[Results], given: str | None) -> list[str]:
-    tasks = sorted({task.strip() for task in (given or "").split(",")} - {""})
+def _choose_tasks(logs: Sequence[Results], tasks: list[str]) -> list[str]:
     tops: dict[str, list[float]] = {}
     unknown = set(tasks)
     for log in logs:
@@ -79,7 +85,7 @@ def _choose_score(logs: Sequence[Results], tasks: Sequence[str], choice: LogChoi
     for log in logs:
         with reading(log.source, _KIND):
             for score, mean in log.overall(tasks).items():
-                means[score].append(mean)
+                means[score] += [mean] if is_number(mean) else []
                 holder.setdefault(score, log)
             if len(tasks) == 1 and tasks[0] in log.children:
                 headlines.update(log.reported(tasks[0]))
@@ -113,7 +119,11 @@ def _is_macro(log: Results, tasks: Sequence[str], score: Score, warnings: list[s
     figure = log.overall(tasks)[score]
     means = [log.reported(subtask)[score] for subtask in subtasks]
     sizes = [log.count(subtask, "effective") or 0 for subtask in subtasks]
-    if not all(sizes):
+    if not all(sizes) or not all(map(is_number, (figure, *means))):
+        if len(set(sizes)) > 1 or not all(sizes):
+            warnings.append(
+                f"{log.source}: it does not show whether {quote(tasks[0])} weighs its subtasks by size"
+            )
         return False
     weighted = math.fsum(mean * size for mean, size in zip(means, sizes, strict=True)) / sum(sizes)
     if agrees([weighted], figure) or agrees(means, figure):
@@ -152,7 +162,7 @@ def _read_subtask(log: Results, subtask: str, score: Score) -> tuple[list[Any], 
             seen[number] += 1
             if filter != score[1]:
                 continue
-            value = row.get(metric, math.nan)
+            value = math.nan if row.get(metric) is None else row[metric]
             if not isinstance(value, int | float):
                 raise _refuse(str(path), metric, "its rows do not hold one number each")
             if number in rows:
@@ -160,8 +170,12 @@ def _read_subtask(log: Results, subtask: str, score: Score) -> tuple[list[Any], 
             rows[number] = dict(row["doc"]), float(value)
     docs, values = [rows[n][0] for n in sorted(rows)], [rows[n][1] for n in sorted(rows)]
     scored, reported = [value for value in values if is_number(value)], log.reported(subtask)[score]
-    if not scored or not agrees(scored, reported):
-        expected = min(log.count(subtask, "effective") or 0, log.count(subtask, "original") or 0)
+    expected = min(log.count(subtask, "effective") or 0, log.count(subtask, "original") or 0)
+    if math.isnan(reported):
+        sound = len(scored) < len(values) >= expected
+    else:
+        sound = bool(scored) and agrees(scored, reported)
+    if not sound:
         if len(rows) < expected:
             cause = f"it has {len(rows):,} of the run's {expected:,} questions: is it cut short?"
             raise TableError(str(path), cause=cause)
@@ -191,8 +205,21 @@ def _run(log: Results, tasks: Sequence[str], score: Score, macro: bool, warnings
         *score,
         {subtask: log.config(subtask) for subtask in subtasks},
         fewshot_seed=log.fields["config"].get("fewshot_seed", 1234),
-        chat_template=bool(log.fields.get("chat_template")),
+        chat_template=log.used_chat_template(next(filter(log.samples_file, subtasks))),
         fewshot_as_multiturn=bool(log.fields.get("fewshot_as_multiturn")),
         system_instruction=log.fields.get("system_instruction"),
     )
-    return Run(log.source, log.model, log.time, log.facts, settings, questions, scores, size, checked=True)
+    unscored = [subtask for subtask in subtasks if math.isnan(log.reported(subtask)[score])]
+    if log.alone is not None:
+        settings = {name: settings[name] for name in ("harness", "task", "metric", "filter")}
+        warnings.append(
+            f"{log.source}: the results file of the same run is missing, so its mean is unchecked, its "
+            f"settings are unknown, and the model is named after its folder, {quote(log.model)}"
+        )
+    elif unscored:
+        warnings.append(
+            f"{log.source}: lm-eval reports NaN for {listing(unscored)}, so the mean is unchecked. "
+            "Questions without a score are holes"
+        )
+    checked = log.alone is None and not unscored
+    return Run(log.source, log.model, log.time, log.facts, settings, questions, scores, size, checked)

@@ -1,6 +1,8 @@
 """The files of one lm-eval run, in the forms of releases 0.4.0 and later."""
 
 import math
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -10,6 +12,7 @@ from typing import Any
 
 from faqserve.banks import limits
 from faqserve.banks.logs.runs import check_name, is_number, parse_json, read_json
+from faqserve.banks.sources import reading
 from faqserve.errors import TableError
 from faqserve_client.harnesses.identity import lm_eval_model_name
 from faqserve_client.harnesses.sniffing import TIME
@@ -24,19 +27,17 @@ def _stamp(path: Path) -> str:
     return found[0] if (found := TIME.search(path.name)) else ""
 
 
-def results_beside(samples: Path, candidates: Sequence[Path]) -> Path:
+def results_beside(samples: Path, candidates: Sequence[Path]) -> Path | None:
     """The results file of the run that wrote these samples."""
-    found = [path for path in candidates if _stamp(path) == _stamp(samples)]
-    if not found:
-        cause = "these are lm-eval's samples, but the results file of the same run is not beside them"
-        raise TableError(str(samples), cause=cause)
-    return found[0]
+    return next((path for path in candidates if _stamp(path) == _stamp(samples)), None)
 
 
 @dataclass(frozen=True)
 class Results:
     path: Path
     fields: Mapping[str, Any]
+    alone: Mapping[str, Path] | None = None
+    """For a run whose results file is missing: each task's samples, from which `fields` were made up."""
 
     @property
     def source(self) -> str:
@@ -62,7 +63,10 @@ class Results:
         config = self.fields["config"]
         facts["dtype"] = str(config.get("model_dtype") or facts["dtype"] or "").removeprefix("torch.")
         facts["revision"] = facts["revision"] or config.get("model_revision")
-        facts |= {"sha": str(config.get("model_sha") or "")[:10], "backend": config.get("model")}
+        facts |= {
+            "sha": str(config.get("model_sha") or "")[:10],
+            "backend": self.alone is None and config.get("model"),
+        }
         return {name: str(value) for name, value in facts.items() if value}
 
     @property
@@ -103,11 +107,12 @@ class Results:
         return [task for task in reached if task not in self.children and task in self.fields["results"]]
 
     def reported(self, task: str) -> dict[Score, float]:
+        """NaN is what lm-eval reports where one question has no score."""
         found = {}
         for key, value in self.fields["results"].get(task, {}).items():
             metric, _, filter = key.partition(",")
-            if filter and not metric.endswith("_stderr") and is_number(value):
-                found[metric, filter] = float(value)
+            if filter and not metric.endswith("_stderr") and isinstance(value, int | float | None):
+                found[metric, filter] = float(value) if is_number(value) else math.nan
         return found
 
     def overall(self, tasks: Sequence[str]) -> dict[Score, float]:
@@ -132,6 +137,8 @@ class Results:
         return dict(self.fields.get("configs", {}).get(subtask, {}))
 
     def samples_file(self, subtask: str) -> Path | None:
+        if self.alone is not None:
+            return self.alone.get(subtask)
         stamp = _stamp(self.path)
         names = [f"samples_{subtask}_{stamp}.jsonl", f"samples_{subtask}_{stamp}.json"]
         if not stamp:
@@ -144,6 +151,17 @@ class Results:
                 cause = f"{len(names)} files could hold its samples of {subtask!r}: give each run a folder"
                 raise TableError(self.source, cause=cause)
         return next((self.path.with_name(name) for name in names if name in self._neighbours), None)
+
+    def used_chat_template(self, subtask: str) -> bool:
+        """A model behind an API logs its template as "" when it is on, and null when it is off."""
+        template, path = self.fields.get("chat_template"), self.samples_file(subtask)
+        if template != "" or path is None:
+            return template is not None
+        # 0.4.4 and 0.4.5, whose rows name no filter, log "" either way. There the prompt tells.
+        row = next(iter(read_samples(path)))[1]
+        return "filter" in row or bool(
+            re.search(r"""role['"]: ['"](system|user)""", str(row.get("arguments")))
+        )
 
     @cached_property
     def _neighbours(self) -> frozenset[str]:
@@ -160,3 +178,44 @@ def read_samples(path: Path) -> Iterator[tuple[int | None, Any]]:
         for number, line in enumerate(iter(lambda: file.readline(limits.MAX_FILE_BYTES), b""), 1):
             if line.strip():
                 yield number, parse_json(str(path), line, number)
+
+
+def without_results(paths: Sequence[Path], others: Sequence[Results], tasks: Sequence[str]) -> list[Results]:
+    """The runs of which only samples are left. Their folder names the model, and each file its task."""
+    runs: dict[tuple[Path, str], dict[str, Path]] = defaultdict(dict)
+    for path in paths:
+        stamp = _stamp(path)
+        task = re.sub(r"^samples_|_?\.jsonl?$", "", path.name.replace(stamp, "")) or "samples"
+        runs[path.resolve().parent, stamp][task] = path
+    groups: dict[str, Sequence[str]] = {}
+    for log in others:
+        with reading(log.source, "lm-eval log"):
+            groups |= {group: list(members) for group, members in log.children.items()}
+    found = []
+    for (folder, _), files in runs.items():
+        # Where no results file says what a group holds, its name starts those of its subtasks.
+        by_name = {t: [name for name in files if name.startswith(f"{t}_")] for t in tasks if t not in files}
+        fields = {
+            "config": {"model": folder.name.replace("__", "/")},
+            "results": {task: _row_means(path) for task, path in files.items()},
+            "group_subtasks": by_name | groups,
+        }
+        found.append(Results(next(iter(files.values())), fields, files))
+    return found
+
+
+def _row_means(path: Path) -> dict[str, float]:
+    """The mean of each metric that holds a number, under the names that a results file uses."""
+    values = defaultdict(list)
+    seen: Counter[int] = Counter()
+    with reading(str(path), "lm-eval log"):
+        for line, row in read_samples(path):
+            seen[row["doc_id"]] += "filter" not in row
+            if seen[row["doc_id"]] > 1:
+                cause = "its rows do not name their filters, so it needs the results file of the same run"
+                raise TableError(str(path), line, cause=cause)
+            for metric in row.get("metrics") or [name for name in row if name not in ("doc_id", "target")]:
+                # A row's perplexity is one number, but the task's is no mean of them.
+                if is_number(row.get(metric)) and metric != "perplexity":
+                    values[f"{metric},{row.get('filter', 'none')}"].append(row[metric])
+        return {score: math.fsum(numbers) / len(numbers) for score, numbers in values.items()}

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from faqserve.banks import limits
-from faqserve.banks.bank import Bank, Cells, HistoryRow, Question, Scale
+from faqserve.banks.bank import ROUNDING, Bank, Cells, HistoryRow, Question, Scale
 from faqserve.banks.logs.inspect import read_inspect
 from faqserve.banks.logs.lm_eval import read_lm_eval
 from faqserve.banks.logs.lm_eval_files import results_beside
@@ -42,8 +42,8 @@ def _under(folder: Path) -> list[Path]:
     return found
 
 
-def _find(paths: Sequence[Path], warnings: list[str]) -> dict[str, list[Path]]:
-    """The logs by kind, each once. A file of samples stands for its run's results."""
+def _find(paths: Sequence[Path]) -> dict[str, list[Path]]:
+    """The logs by kind, each once. A file of samples stands for its run's results, if those are there."""
     found: dict[str, dict[Path, Path]] = {"results": {}, "inspect": {}}
     beside: dict[Path, list[Path]] = {}
     for given in paths:
@@ -55,12 +55,7 @@ def _find(paths: Sequence[Path], warnings: list[str]) -> dict[str, list[Path]]:
                 if path.parent not in beside:
                     others = sorted(path.parent.glob("*.json"))
                     beside[path.parent] = [other for other in others if log_kind_at(other) == "results"]
-                try:
-                    path, kind = results_beside(path, beside[path.parent]), "results"
-                except TableError as error:
-                    if not {"results", "inspect"} & set(kinds.values()):
-                        raise
-                    warnings.append(str(error))
+                path, kind = results_beside(path, beside[path.parent]) or path, "results"
             if kind in found:
                 found[kind].setdefault(path.resolve(), path)
     return {kind: list(files.values()) for kind, files in found.items()}
@@ -76,6 +71,8 @@ def _row(run: Run) -> HistoryRow:
     info |= {"time": run.time or "", "settings": settings_digest(run.settings)}
     # From the content, so that a log is known again after it was moved or converted.
     info["run"] = digest([info, sorted(run.scores.items())])
+    if run.task_id:
+        info["task_id"] = storable(run.task_id)[:100]
     if len(run.scores) < run.size:
         info["partial"] = f"{len(run.scores)} of {run.size} questions"
     date = run.time[:10] if run.time else None
@@ -85,18 +82,17 @@ def _row(run: Run) -> HistoryRow:
 
 
 def _unit_scores(run: Run, scale: Scale) -> dict[str, float]:
+    slack = ROUNDING * scale.span
     for score in run.scores.values():
-        if not scale.low <= score <= scale.high:
-            cause = (
-                f"the score {score:g} is outside [{scale.low:g}, {scale.high:g}]: give the range with --scale"
-            )
-            raise TableError(run.source, cause=cause)
+        if not scale.low - slack <= score <= scale.high + slack:
+            cause = f"the score {score:.12g} is outside [{scale.low:g}, {scale.high:g}]"
+            raise TableError(run.source, cause=f"{cause}: give the range with --scale")
     return {id: min(max(scale.to_unit(score), 0.0), 1.0) for id, score in run.scores.items()}
 
 
 def read_logs(paths: Sequence[Path], choice: LogChoice, scale: Scale) -> Logs:
     warnings: list[str] = []
-    found = _find(paths, warnings)
+    found = _find(paths)
     if all(found.values()):
         raise InputError(
             f"{found['results'][0]} is from lm-eval and {found['inspect'][0]} from Inspect. "
@@ -109,7 +105,11 @@ def read_logs(paths: Sequence[Path], choice: LogChoice, scale: Scale) -> Logs:
     if not runs:
         raise InputError("\n".join(["the logs hold no score", *warnings]))
 
-    usual = Counter(settings_digest(run.settings) for run in runs).most_common(1)[0][0]
+    # A run without its results file knows few of its settings.
+    fullest = max(len(run.settings) for run in runs)
+    usual = Counter(settings_digest(r.settings) for r in runs if len(r.settings) == fullest).most_common(1)[
+        0
+    ][0]
     settings = next(run.settings for run in runs if settings_digest(run.settings) == usual)
     questions: dict[str, Question] = {}
     rows: dict[str, tuple[HistoryRow, dict[str, float]]] = {}

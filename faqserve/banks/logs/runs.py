@@ -57,6 +57,8 @@ class Run:
     """Whether the harness reported a mean, which the scores then matched."""
     adaptive: Mapping[str, float] | None = None
     """For questions that a session chose: its estimate, low and high, if it has them."""
+    task_id: str | None = None
+    """What Inspect's attempts at one run have in common."""
 
 
 def sharing(run: Run, known: dict[str, Question]) -> Run:
