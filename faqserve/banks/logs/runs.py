@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 from faqserve.banks import limits
 from faqserve.banks.sources import load
@@ -81,7 +81,7 @@ def read_json(path: Path) -> Any:
     return parse_json(str(path), load(path).content)
 
 
-def is_number(value: Any) -> bool:
+def is_number(value: Any) -> TypeGuard[float]:
     return isinstance(value, int | float) and math.isfinite(value)
 
 
