@@ -10,12 +10,13 @@ import httpx
 import tenacity
 from httpx_sse import EventSource
 
-from faqserve_client import async_running
+from faqserve_client import running
 from faqserve_client.client import POLL_SECONDS, Score, ScoreBatch
 from faqserve_client.errors import ClientError
 from faqserve_client.handle import Handle, new_session, tell_body
 from faqserve_client.models import GroupResult, Json, Question, Result, SessionSettings
 from faqserve_client.progress import Progress
+from faqserve_client.run_loop import RunLoop, Send
 from faqserve_client.scoring import Plan
 from faqserve_client.transport import LEAVING_SECONDS, Transport, segment
 
@@ -104,8 +105,10 @@ class AsyncClient:
         else:
             session = await self.session(session_id)
             session._check_same({"bank": bank, "model": model, **settings})
-            plan.check_pairing(session.info["baseline"])
-        return await async_running.run(session, plan, progress, reclaim)
+        loop = RunLoop(session, plan.on(session.info, settings.get("failure_score")), progress, reclaim)
+        await session._run(loop)
+        loop.warn_of_failures()
+        return session.result
 
     async def create_session(
         self, bank: str, model: str, **settings: Unpack[SessionSettings]
@@ -189,7 +192,12 @@ class AsyncSession(Handle):
         finally:
             renewer.cancel()
 
-    async def _leave(self, news: Mapping[str, Any]) -> None:
-        body = tell_body(**news, release=self.held, ask=0)
-        options = {"json": body, "timeout": LEAVING_SECONDS}
-        self._accept((await self._client._send_once("POST", self._path("tell"), options)).json(), body)
+    async def _run(self, loop: RunLoop) -> None:
+        async def send(step: Send) -> Any:
+            if step.once:
+                options = {"json": step.json, "timeout": LEAVING_SECONDS}
+                return (await self._client._send_once(step.method, step.path, options)).json()
+            return await self._client.request(step.method, step.path, json=step.json, params=step.params)
+
+        async with self.keep_leases():
+            await running.run_async(loop, send)

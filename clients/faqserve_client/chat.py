@@ -3,21 +3,24 @@
 import email.utils
 import math
 import os
-import random
 import threading
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import httpx
+import tenacity
 
 from faqserve_client.errors import ClientError, InputError
+from faqserve_client.failures import blames_account, ending, fault_in, is_answer, is_out_of_credit
 
 LONGEST_WAIT_SECONDS = 300.0
 _FIRST_WAIT_SECONDS = 0.5
 _PASSING = frozenset({408, 409, 425, 429})
-_ABOUT_THE_REQUEST = frozenset({400, 413, 422})
+_ABOUT_THE_REQUEST = frozenset({400, 403, 413, 422})
+_RATE_LIMIT_ATTEMPTS = 10
+"""Their pauses add up to two minutes, which outlasts a quota by the minute."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,21 @@ class ChatFailedError(ChatError):
     """Every attempt at this request timed out or met a passing fault."""
 
 
+class _PassingError(Exception):
+    """A fault that another attempt may not meet."""
+
+
+class _RateLimitError(_PassingError):
+    pass
+
+
+class _CutOffError(_PassingError):
+    pass
+
+
+_GIVING_UP: Mapping[type, type[ChatError]] = {_RateLimitError: ChatError, _CutOffError: ChatRefusedError}
+
+
 @dataclass(frozen=True)
 class Usage:
     requests: int = 0
@@ -64,7 +82,6 @@ class Usage:
 @dataclass(frozen=True)
 class Reply:
     text: str
-    """Empty if the model gave none. `finish_reason` then says why."""
     finish_reason: str
     usage: Usage
 
@@ -86,15 +103,21 @@ class ChatClient:
             raise InputError(
                 f"set the environment variable {endpoint.key_variable} to the key for {url.host}"
             )
+        headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
+        if self._key and "api-version" in url.params:
+            # Azure's deployments take their key in a header of their own.
+            headers["api-key"] = self._key
         self._http = httpx.Client(
-            base_url=url,
-            headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
+            base_url=url.copy_with(query=None, path=url.path.rstrip("/").removesuffix("/chat/completions")),
+            params=url.params,
+            headers=headers,
             timeout=timeout,
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=100),
         )
         self._host, self._attempts = url.host, attempts
         self._lock, self._stopped = threading.Lock(), threading.Event()
         self._quiet_until = 0.0
+        self._newer_limit: set[str] = set()
         self.usage = Usage()
         """The totals of all answered requests."""
 
@@ -110,48 +133,90 @@ class ChatClient:
         self._stopped.set()
 
     def complete(self, model: str, messages: Sequence[Mapping[str, Any]], **parameters: Any) -> Reply:
-        answer, usage = self._post(
-            "chat/completions", {**parameters, "model": model, "messages": list(messages)}
-        )
+        """The model's own reply. One that is empty, filtered or cut off by the provider is an error."""
+        body = {**parameters, "model": model, "messages": list(messages)}
+        if "max_tokens" in body and model not in self._newer_limit:
+            try:
+                return self._retrying()(self._complete, body)
+            except ChatRefusedError as error:
+                # OpenAI's reasoning models refuse the older name, and many other servers know no other.
+                if "max_completion_tokens" not in str(error):
+                    raise
+                self._newer_limit.add(model)
+        if "max_tokens" in body:
+            body.setdefault("max_completion_tokens", body.pop("max_tokens"))
+        return self._retrying()(self._complete, body)
+
+    def _complete(self, body: Mapping[str, Any]) -> Reply:
+        answer, usage = self._post("chat/completions", body)
         try:
-            choice = answer["choices"][0]
-            content = (choice.get("message") or {}).get("content") or ""
+            choice = (answer["choices"] or [{}])[0]
+            message = choice.get("message") or {}
+            content = message.get("content") or message.get("refusal") or ""
             text = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
         except (LookupError, TypeError, AttributeError):
             raise ChatError(f"{self._host} sent no completion: {self._excerpt(str(answer))}") from None
-        return Reply(text.encode(errors="replace").decode(), str(choice.get("finish_reason") or ""), usage)
+        reason = str(choice.get("finish_reason") or "")
+        if ending(reason) == "cut off":
+            raise _CutOffError(f"a reply that was cut off, with finish_reason {reason!r}")
+        if not is_answer(text, reason):
+            fault = "filtered" if text.strip() else "empty"
+            raise ChatRefusedError(f"the reply is {fault}, with finish_reason {reason!r}")
+        return Reply(text.encode(errors="replace").decode(), reason, usage)
 
     def embed(self, model: str, texts: Sequence[str]) -> list[list[float]]:
-        answer, _ = self._post("embeddings", {"model": model, "input": list(texts)})
+        answer, _ = self._retrying()(self._post, "embeddings", {"model": model, "input": list(texts)})
         try:
             items = sorted(answer["data"], key=lambda item: item.get("index") or 0)
             return [list(map(float, item["embedding"])) for item, _ in zip(items, texts, strict=True)]
         except (LookupError, TypeError, ValueError, AttributeError):
             raise ChatError(f"{self._host} did not send one embedding for each text") from None
 
+    def _retrying(self) -> tenacity.Retrying:
+        def stop(state: tenacity.RetryCallState) -> bool:
+            limited = state.outcome is not None and isinstance(state.outcome.exception(), _RateLimitError)
+            return state.attempt_number >= max(self._attempts, _RATE_LIMIT_ATTEMPTS if limited else 0)
+
+        def give_up(state: tenacity.RetryCallState) -> NoReturn:
+            error = state.outcome and state.outcome.exception()
+            kind = _GIVING_UP.get(type(error), ChatFailedError)
+            raise kind(f"{self._host} failed {state.attempt_number} times, last with {error}")
+
+        return tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(_PassingError),
+            wait=tenacity.wait_exponential(_FIRST_WAIT_SECONDS, 60 * _FIRST_WAIT_SECONDS)
+            + tenacity.wait_random(0, _FIRST_WAIT_SECONDS),
+            stop=stop,
+            sleep=self._wait,
+            retry_error_callback=give_up,
+        )
+
     def _post(self, path: str, body: Mapping[str, Any]) -> tuple[Any, Usage]:
-        cause, pause = "", 0.0
-        for attempt in range(self._attempts):
-            self._wait(pause)
-            pause = min(_FIRST_WAIT_SECONDS * 2**attempt, 30) * random.SystemRandom().uniform(0.5, 1)
-            try:
-                response = self._http.post(path, json=body)
-                if response.is_success:
-                    answer = response.json()
-                    return answer, self._count(answer)
-            except (httpx.RequestError, ValueError) as error:
-                cause = f"{type(error).__name__}: {self._excerpt(str(error))}"
-                continue
-            cause = f"{response.status_code} {self._excerpt(response.text)}"
-            if response.status_code not in _PASSING and response.status_code < 500:
-                kind = ChatRefusedError if response.status_code in _ABOUT_THE_REQUEST else ChatError
-                raise kind(f"{self._host} answered {cause}")
-            asked = _retry_after(response.headers)
-            if asked > LONGEST_WAIT_SECONDS:
-                raise ChatError(f"{self._host} asks for a pause of {asked:,.0f} s: {cause}")
-            with self._lock:
-                self._quiet_until = max(self._quiet_until, time.monotonic() + asked)
-        raise ChatFailedError(f"{self._host} failed {self._attempts} times, last with {cause}")
+        self._wait(0)
+        try:
+            response = self._http.post(path, json=body)
+            answer = response.json() if response.is_success else None
+        except (httpx.RequestError, ValueError) as error:
+            raise _PassingError(f"{type(error).__name__}: {self._excerpt(str(error))}") from None
+        if not response.is_success:
+            self._refuse(response.status_code, response.text, response.headers)
+        usage = self._count(answer)
+        # A router has sent its 200 before its provider fails, so it reports the fault in the body.
+        if fault := fault_in(answer):
+            self._refuse(*fault, response.headers)
+        return answer, usage
+
+    def _refuse(self, status: int, text: str, headers: httpx.Headers) -> NoReturn:
+        cause = f"{status} {self._excerpt(text)}"
+        if (status not in _PASSING and status < 500) or is_out_of_credit(text):
+            stray = status in _ABOUT_THE_REQUEST and not blames_account(status, text)
+            raise (ChatRefusedError if stray else ChatError)(f"{self._host} answered {cause}")
+        asked = _retry_after(headers)
+        if asked > LONGEST_WAIT_SECONDS:
+            raise ChatError(f"{self._host} asks for a pause of {asked:,.0f} s: {cause}")
+        with self._lock:
+            self._quiet_until = max(self._quiet_until, time.monotonic() + asked)
+        raise (_RateLimitError if status == 429 else _PassingError)(cause)
 
     def _wait(self, pause: float) -> None:
         """A rate limit holds for the whole key, so every thread keeps to the pause that one was asked for."""
@@ -163,11 +228,12 @@ class ChatClient:
 
     def _count(self, answer: Any) -> Usage:
         counts = answer.get("usage") if isinstance(answer, dict) else None
-        tokens = [
-            counts.get(name) if isinstance(counts, dict) else 0
-            for name in ("prompt_tokens", "completion_tokens")
-        ]
-        usage = Usage(1, *(count if isinstance(count, int) else 0 for count in tokens))
+        given = {name: n for name, n in counts.items() if type(n) is int} if isinstance(counts, dict) else {}
+        prompt = given.get("prompt_tokens", 0)
+        # Gemini bills thinking as output, but counts it only in the total.
+        usage = Usage(
+            1, prompt, max(given.get("completion_tokens", 0), given.get("total_tokens", 0) - prompt)
+        )
         with self._lock:
             self.usage += usage
         return usage

@@ -19,6 +19,7 @@ from faqserve_client.handle import Handle, new_session, tell_body
 from faqserve_client.harnesses.sniffing import UPLOAD_ADVICE, log_kind_at
 from faqserve_client.models import GroupResult, Json, Question, Result, SessionSettings
 from faqserve_client.progress import Progress
+from faqserve_client.run_loop import RunLoop, Send
 from faqserve_client.scoring import Plan
 from faqserve_client.transport import LEAVING_SECONDS, Transport, segment, to_json
 
@@ -152,7 +153,7 @@ class Client:
             baseline_score: With `baseline`, a second model's name, makes the run paired.
             concurrency: How many calls run at once, each on a thread. One runs on the caller's thread.
             attempts: How often a call that raises is made. After that the run stops with a `ScoringError`,
-                unless the session has a `failure_score`.
+                unless the session has a `failure_score` and the model answers other questions.
             session_id: A session to resume, or to join.
             reclaim: Whether to take over the questions that are out. Turn it off to join other workers.
             progress: Whether to show a line on standard error, or a function to give each result to.
@@ -168,8 +169,10 @@ class Client:
         else:
             session = self.session(session_id)
             session._check_same({"bank": bank, "model": model, **settings})
-            plan.check_pairing(session.info["baseline"])
-        return running.run(session, plan, progress, reclaim)
+        loop = RunLoop(session, plan.on(session.info, settings.get("failure_score")), progress, reclaim)
+        session._run(loop)
+        loop.warn_of_failures()
+        return session.result
 
     def create_session(self, bank: str, model: str, **settings: Unpack[SessionSettings]) -> "Session":
         return Session(self, self.request("POST", "/v1/sessions", json=new_session(bank, model, settings)))
@@ -324,10 +327,12 @@ class Session(Handle):
         finally:
             done.set()
 
-    def _leave(self, news: Mapping[str, Any]) -> None:
-        """One quick try to hand in what there is, and to free the rest for other workers."""
-        body = tell_body(**news, release=self.held, ask=0)
-        response = self._client._send_once(
-            "POST", self._path("tell"), {"json": body, "timeout": LEAVING_SECONDS}
-        )
-        self._accept(response.json(), body)
+    def _run(self, loop: RunLoop) -> None:
+        def send(step: Send) -> Any:
+            if step.once:
+                options = {"json": step.json, "timeout": LEAVING_SECONDS}
+                return self._client._send_once(step.method, step.path, options).json()
+            return self._client.request(step.method, step.path, json=step.json, params=step.params)
+
+        with self.keep_leases():
+            running.run(loop, send)

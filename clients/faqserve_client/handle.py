@@ -92,5 +92,6 @@ class Handle:
     def _check_same(self, asked: Mapping[str, Any]) -> None:
         """A resumed session keeps its settings, so a call that asks for others must not seem to work."""
         for name, value in asked.items():
-            if value is not None and name not in ("hints", "tags") and self.info.get(name) != value:
+            free = name in ("hints", "tags") or (name == "failure_score" and self.info[name] is None)
+            if value is not None and not free and self.info.get(name) != value:
                 raise InputError(f"session {self.id} has {name}={self.info.get(name)!r}, not {value!r}")

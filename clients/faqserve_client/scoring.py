@@ -1,16 +1,18 @@
-"""Calling the user's scoring functions: retries, checks, and what to tell the server. No I/O of ours."""
+"""Calling the user's scoring functions: retries and checks. No I/O of ours."""
 
 import math
 from collections.abc import Callable, Generator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from faqserve_client.errors import ClientError, InputError, ScoringError
+from faqserve_client.failures import Halt, ScoredFailureError, is_account_fault
 from faqserve_client.handle import new_session
 from faqserve_client.models import Json, Question, SessionSettings
 
 FIRST_PAUSE_SECONDS = 0.5
 MAX_BATCH = 10_000
+_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,8 @@ class Plan:
     batch_size: int
     concurrency: int
     attempts: int
+    failure_score: float | None = None
+    scale: Sequence[float] = (0.0, 1.0)
 
     @classmethod
     def of(
@@ -51,6 +55,20 @@ class Plan:
         max_pending = min(max(256, 4 * self.concurrency * self.batch_size), MAX_BATCH)
         return {"max_pending": max_pending} | new_session(bank, model, settings)
 
+    def on(self, session: Json, failure_score: float | None) -> "Plan":
+        """The plan for this session. One that began with no failure rule may be resumed with one."""
+        self.check_pairing(session["baseline"])
+        rule = failure_score if session["failure_score"] is None else session["failure_score"]
+        if rule is not None and on_scale(rule, session["scale"]) is None:
+            raise InputError(f"failure_score must lie on the bank's scale {session['scale']}, not {rule!r}")
+        return replace(self, failure_score=rule, scale=session["scale"])
+
+    def rule_for(self, error: Exception) -> float | None:
+        """The score of a question that fails with this error, or None if the run must stop."""
+        if is_account_fault(error):
+            return None
+        return error.score if isinstance(error, ScoredFailureError) else self.failure_score
+
     def check_pairing(self, baseline: str | None) -> None:
         if (baseline is not None) != (len(self.functions) == 2):
             raise InputError(
@@ -58,14 +76,22 @@ class Plan:
             )
 
 
-@dataclass
-class Outcome:
-    """What came of one batch."""
+@dataclass(eq=False)
+class Batch:
+    """Questions that are scored together, and what came of it. A side is 0, or 1 for the baseline."""
 
     questions: Sequence[Question]
+    sides: Sequence[int]
+    attempts: int
+    probe: bool = False
+    """Whether it is asked only to see that the model is up, so that its scores go nowhere."""
+    opened_at: int = 0
     scores: tuple[dict[str, float], dict[str, float]] = field(default_factory=lambda: ({}, {}))
-    failed: list[str] = field(default_factory=list)
-    error: ScoringError | None = None
+    failures: list[tuple[int, Question, Exception, float]] = field(default_factory=list)
+    """Each with its side, and the score that the rule would give it."""
+    split: list[tuple[int, Question]] = field(default_factory=list)
+    """The questions of a call that raised as a whole. They go again singly, to find the culprit."""
+    error: ClientError | None = None
 
 
 @dataclass(frozen=True)
@@ -74,20 +100,21 @@ class Call:
     argument: Question | list[Question]
 
 
+def on_scale(value: Any, scale: Sequence[float]) -> float | None:
+    """The value as a score, or None. A sum of probabilities may pass the scale's end by its rounding."""
+    try:
+        score = math.nan if isinstance(value, str | bytes) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    low, high = scale
+    slack = _ROUNDING * (high - low)
+    return float(min(max(score, low), high)) if low - slack <= score <= high + slack else None
+
+
 def _scoring_error(question: Question, message: str, cause: BaseException | None = None) -> ScoringError:
     error = ScoringError(f"question {question.id!r}: {message}")
     error.question_id, error.__cause__ = question.id, cause
     return error
-
-
-def _checked(question: Question, value: Any, scale: Sequence[float]) -> float:
-    try:
-        score = math.nan if isinstance(value, str | bytes) else float(value)
-    except (TypeError, ValueError, OverflowError):
-        score = math.nan
-    if not scale[0] <= score <= scale[1]:
-        raise _scoring_error(question, f"the score {value!r} is no number in [{scale[0]:g}, {scale[1]:g}]")
-    return score
 
 
 def _one_each(questions: Sequence[Question], returned: Any, batched: bool) -> list[Any]:
@@ -96,108 +123,59 @@ def _one_each(questions: Sequence[Question], returned: Any, batched: bool) -> li
     if isinstance(returned, Mapping):
         return [returned.get(question.id, LookupError("no score was returned")) for question in questions]
     if not hasattr(returned, "__len__") or len(returned) != len(questions):
-        raise _scoring_error(
-            questions[0], f"a batch of {len(questions)} needs as many scores, in order or by id"
-        )
+        message = f"a batch of {len(questions)} needs as many scores, in order or by id"
+        return [Halt(_scoring_error(questions[0], message))] * len(questions)
     return list(returned)
 
 
-def score_steps(plan: Plan, info: Json, outcome: Outcome) -> Generator[Call | float, Any, None]:
-    """Fills in the outcome. Yields a call, to be sent its value or its exception, or seconds to pause."""
-    for function, scores in zip(plan.functions, outcome.scores, strict=False):
-        waiting: list[tuple[Question, Any]] = [(question, None) for question in outcome.questions]
-        for attempt in range(plan.attempts):
+def score_steps(plan: Plan, batch: Batch) -> Generator[Call | float, Any, None]:
+    """Fills in the batch. Yields a call, to be sent its value or its exception, or seconds to pause."""
+    for side in batch.sides:
+        questions, raised = list(batch.questions), []
+        for attempt in range(batch.attempts):
             if attempt:
                 yield min(FIRST_PAUSE_SECONDS * 2 ** (attempt - 1), 30)
-            questions = [question for question, _ in waiting]
-            returned = yield Call(function, questions if plan.batched else questions[0])
-            waiting = _sort_values(outcome, scores, questions, returned, plan.batched, info["scale"])
-            if outcome.error or not waiting:
+            returned = yield Call(plan.functions[side], questions if plan.batched else questions[0])
+            raised = _keep_scores(plan, batch, side, questions, returned)
+            if len(raised) > 1 and raised[0][1] is returned and plan.rule_for(returned) is not None:
+                batch.split += [(side, question) for question in questions]
+                raised = []
+            questions = [question for question, _ in raised]
+            if batch.error or not raised:
                 break
-        if waiting and info["failure_score"] is None and not outcome.error:
-            question, cause = waiting[0]
-            outcome.error = _scoring_error(
-                question, f"scoring failed {plan.attempts} times: {cause!r}", cause
-            )
-        if outcome.error:
+        for question, cause in raised:
+            if (score := plan.rule_for(cause)) is not None:
+                batch.failures.append((side, question, cause, score))
+            elif not batch.error and not batch.probe:
+                batch.error = _failure_error(question, cause, batch.attempts)
+        if batch.error:
             return
-        outcome.failed += [question.id for question, _ in waiting]
 
 
-def _sort_values(
-    outcome: Outcome,
-    scores: dict[str, float],
-    questions: Sequence[Question],
-    returned: Any,
-    batched: bool,
-    scale: Sequence[float],
-) -> list[tuple[Question, Any]]:
-    """Keeps the valid scores, and returns the questions that raised. An invalid value is a bug: no retry."""
-    raised = []
-    try:
-        values = _one_each(questions, returned, batched)
-    except ScoringError as error:
-        outcome.error = error
-        return []
-    for question, value in zip(questions, values, strict=True):
-        if isinstance(value, Exception):
-            raised.append((question, value))
-            continue
-        try:
-            scores[question.id] = _checked(question, value, scale)
-        except ScoringError as error:
-            outcome.error = outcome.error or error
-    return raised
-
-
-class Ledger:
-    """A run's books: which questions are being scored, and what the server has yet to hear."""
-
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
-        self._open: list[Outcome] = []
-        self._closed: list[Outcome] = []
-        self.error: ScoringError | None = None
-
-    def wanted(self) -> int:
-        """How many questions there is room for."""
-        room = (self._plan.concurrency - len(self._open)) * self._plan.batch_size
-        return 0 if self.error else min(room, MAX_BATCH)
-
-    def open(self, questions: Sequence[Question]) -> list[Outcome]:
-        # A question comes again if its lease ran out while we were at it.
-        busy = {question.id for outcome in self._open for question in outcome.questions}
-        fresh, size = [question for question in questions if question.id not in busy], self._plan.batch_size
-        outcomes = [Outcome(fresh[start : start + size]) for start in range(0, len(fresh), size)]
-        self._open += outcomes
-        return outcomes
-
-    def close(self, outcome: Outcome) -> None:
-        self._open = [other for other in self._open if other is not outcome]
-        self._closed.append(outcome)
-        self.error = self.error or outcome.error
-
-    def news(self, *, unfinished_too: bool = False) -> dict[str, Any]:
-        """The arguments of the next tell. Call `told` once it has succeeded."""
-        outcomes = self._closed + self._open if unfinished_too else self._closed
-        scores, baseline_scores = (
-            {
-                question: score
-                for outcome in outcomes
-                for question, score in dict(outcome.scores[side]).items()
-            }
-            for side in (0, 1)
-        )
-        failed = [question for outcome in self._closed if not outcome.error for question in outcome.failed]
-        return {"scores": scores, "baseline_scores": baseline_scores, "failed": failed}
-
-    def told(self) -> None:
-        self._closed = []
-
-
-def mark_resumable(error: BaseException, session_id: str) -> None:
-    if isinstance(error, ClientError):
-        error.session_id = session_id
-    error.add_note(
-        f"The scores that the server acknowledged are kept. Resume with session_id={session_id!r}."
+def _failure_error(question: Question, cause: Exception, attempts: int) -> ScoringError:
+    advice = (
+        "A fault of the key, the credit or the rate limit is never scored"
+        if is_account_fault(cause)
+        else "If this question can never be asked, resume with a failure score"
     )
+    times = f" {attempts} times" if attempts > 1 else ""
+    return _scoring_error(question, f"scoring failed{times}: {cause!r}. {advice}", cause)
+
+
+def _keep_scores(
+    plan: Plan, batch: Batch, side: int, questions: Sequence[Question], returned: Any
+) -> list[tuple[Question, Exception]]:
+    """Returns the questions that raised. An invalid value is a bug, so it is not tried again."""
+    raised = []
+    for question, value in zip(questions, _one_each(questions, returned, plan.batched), strict=True):
+        if isinstance(value, Halt):
+            value.error.__cause__ = value.error.__cause__ or value.__cause__
+            batch.error = batch.error or value.error
+        elif isinstance(value, Exception):
+            raised.append((question, value))
+        elif (score := on_scale(value, plan.scale)) is not None:
+            batch.scores[side][question.id] = score
+        elif not batch.error:
+            low, high = plan.scale
+            batch.error = _scoring_error(question, f"the score {value!r} is no number in [{low:g}, {high:g}]")
+    return raised

@@ -90,14 +90,11 @@ class Transport:
     ) -> dict[str, Any]:
         """Made once for all attempts, so that each carries the same idempotency key."""
         headers = {"Idempotency-Key": uuid.uuid4().hex} if method in ("POST", "PUT") else {}
-        options = {"params": {name: value for name, value in (params or {}).items() if value is not None}}
+        given = {name: value for name, value in (params or {}).items() if value is not None}
+        options = {"params": given, **others}
         if json is not None:
-            return {
-                **options,
-                "content": to_json(json),
-                "headers": headers | {"Content-Type": "application/json"},
-            }
-        return {**options, **others, "headers": headers}
+            options["content"], headers["Content-Type"] = to_json(json), "application/json"
+        return options | {"headers": headers | dict(others.get("headers", {}))}
 
     def retry_policy(self) -> dict[str, Any]:
         backoff = tenacity.wait_random_exponential(multiplier=0.1, max=3)

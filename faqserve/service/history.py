@@ -15,7 +15,7 @@ from faqserve.service.state import State
 from faqserve.service.views import timestamp
 from faqserve.store import sessions
 from faqserve.store.database import Database, DuplicateError
-from faqserve_client.harnesses.identity import SETTINGS_TAG
+from faqserve_client.harnesses.identity import facts_in
 
 log = logging.getLogger("faqserve.history")
 
@@ -46,10 +46,8 @@ def _rows(state: State, bank: Bank, taken: set[str]) -> Iterator[tuple[HistoryRo
         "bank_version": str(record.bank_version),
         "average": record.settings["average"],
     }
-    # The harness runners say by a tag how the scores were made, so that a gate compares like with like.
-    for tag in record.settings["tags"]:
-        if tag.startswith(SETTINGS_TAG):
-            info["settings"] = tag.removeprefix(SETTINGS_TAG)
+    # The harness runners say by tags how the scores were made, so that a gate compares like with like.
+    info |= facts_in(record.settings["tags"])
     date = (timestamp(record.finished_at) or "")[:10]
     for name, told in ((record.model, engine.scores), (baseline, engine.baseline_scores)):
         scores = _still_valid(engine.fitted.bank, bank, told)

@@ -111,8 +111,10 @@ def test_batches_and_the_users_rule_for_failures(evaluate, client):
         sizes.append(len(questions))
         return [OSError() if question.id == "q7" else 1.0 for question in questions]
 
-    result = evaluate(score_batch=score_batch, batch_size=50, failure_score=0)
-    assert result.estimate == pytest.approx(1 - 1 / QUESTIONS) and sorted(sizes) == [1, 1, 20, 50, 50]
+    with pytest.warns(UserWarning, match="1 question failed, and was scored 0"):
+        result = evaluate(score_batch=score_batch, batch_size=50, failure_score=0)
+    assert result.estimate == pytest.approx(1 - 1 / QUESTIONS)
+    assert sorted(size for size in sizes if size > 1) == [20, 50, 50]
     assert evaluate(score_batch=lambda questions: {q.id: 1 for q in questions}, budget=5).scored == 5
     assert evaluate(score_batch=lambda questions: np.ones(len(questions)), budget=5).scored == 5
     with pytest.raises(ScoringError, match="as many scores"):

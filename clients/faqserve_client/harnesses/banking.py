@@ -1,18 +1,21 @@
 """Finding, making and checking the bank of a task, before anything is spent."""
 
 import json
+import math
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from faqserve_client.client import Client
 from faqserve_client.commands import printable
 from faqserve_client.errors import InputError, JobError, NotFoundError
-from faqserve_client.harnesses.identity import differences
+from faqserve_client.harnesses.identity import differences, former_ids
 from faqserve_client.harnesses.options import RunOptions
 from faqserve_client.models import Json, Question
+from faqserve_client.scoring import on_scale
 from faqserve_client.transport import segment
 
 
@@ -27,6 +30,8 @@ class Benchmark:
     average: str | None = None
     """The task's own, where it is not the weighted one."""
     higher_is_better: bool = True
+    example_score: float | None = None
+    """One that the task can give, found without the model."""
 
 
 def warn(message: str) -> None:
@@ -67,38 +72,89 @@ def _upload(client: Client, name: str, benchmark: Benchmark, options: RunOptions
     )
 
 
+def _shares(questions: Sequence[Question], average: str) -> dict[str, float]:
+    """Each question's part in the score."""
+    totals: dict[str | None, float] = defaultdict(float)
+    for question in questions:
+        totals[question.group if average == "macro" else None] += question.weight
+    return {q.id: q.weight / totals[q.group if average == "macro" else None] / len(totals) for q in questions}
+
+
+def _matching_average(stored: Sequence[Question], benchmark: Benchmark, allowed: Sequence[str]) -> str | None:
+    """The average under which the bank's score is the task's."""
+    wanted = _shares(benchmark.questions, benchmark.average or "weighted")
+    for average in allowed:
+        shares = _shares(stored, average)
+        possible = average != "macro" or all(question.group is not None for question in stored)
+        if possible and all(math.isclose(shares[id], wanted[id], rel_tol=1e-6) for id in wanted):
+            return average
+    return None
+
+
+@dataclass(frozen=True)
+class Settled:
+    bank: Json
+    average: str
+    task_ids: dict[str, str] = field(default_factory=dict)
+    """By the bank's id, the task's id of each question where the two differ."""
+
+
 def settle_bank(
-    client: Client, name: str, bank: Json | None, benchmark: Benchmark, options: RunOptions
-) -> Json:
-    """A bank with exactly the task's questions. The interval is of the bank's score, so no other will do."""
+    client: Client, name: str, bank: Json | None, benchmark: Benchmark, options: RunOptions, fixed: str | None
+) -> Settled:
+    """A bank whose score is the task's: the same questions, weighed alike. `fixed` is a session's average."""
+    scale = bank["scale"] if bank else list(options.scale or (0, 1))
+    if options.scale is not None and list(options.scale) != scale:
+        raise InputError(f"bank {name!r} has the scale {scale}, not {list(options.scale)}")
+    if benchmark.example_score is not None and on_scale(benchmark.example_score, scale) is None:
+        raise InputError(
+            f"the task gives scores such as {benchmark.example_score:g}, outside {scale}. "
+            "Give its range to a new bank with --scale LOW HIGH"
+        )
+    usual = options.average or fixed or benchmark.average or "weighted"
     if bank is None:
         if not benchmark.questions:
             raise InputError(f"there is no bank {name!r}: make it with `faqserve bank add --questions`")
         bank = _upload(client, name, benchmark, options)
         note(f"made the bank {name!r} from the task's {len(benchmark.questions):,} questions")
-        return bank
-    if options.scale is not None and list(options.scale) != bank["scale"]:
-        raise InputError(f"bank {name!r} has the scale {bank['scale']}, not {list(options.scale)}")
-    if benchmark.questions:
-        known = {question.id for question in bank_questions(client, bank)}
-        fresh = [question for question in benchmark.questions if question.id not in known]
-        if foreign := known - {question.id for question in benchmark.questions}:
-            origin = f" It was made for the task {task!r}." if (task := bank["settings"].get("task")) else ""
-            raise InputError(
-                f"bank {name!r} has other questions: the task lacks {len(foreign):,} of its {len(known):,}, "
-                f"such as {min(foreign)!r}.{origin} Name a new bank with --bank"
-            )
-        if fresh and (not options.add_questions or options.session):
-            raise InputError(
-                f"bank {name!r} lacks {len(fresh):,} of the task's {len(benchmark.questions):,} questions, "
-                "as when its logs ran with a limit. Start a new session with --add-questions"
-            )
-        if fresh:
-            bank = _upload(client, name, benchmark, options)
-            note(f"added {len(fresh):,} questions to the bank {name!r}")
+        return Settled(bank, usual)
+    settled = _match(client, bank, benchmark, options, fixed) if benchmark.questions else Settled(bank, usual)
     if changed := differences(bank["settings"], benchmark.settings):
         warn(
             f"these settings differ from those of bank {name!r}: {'; '.join(changed)}. The interval holds, "
             "but the score cannot be compared with the bank's history"
         )
-    return bank
+    return settled
+
+
+def _match(
+    client: Client, bank: Json, benchmark: Benchmark, options: RunOptions, fixed: str | None
+) -> Settled:
+    name, stored = bank["name"], bank_questions(client, bank)
+    former = former_ids(bank["settings"], stored, benchmark.questions)
+    benchmark = replace(
+        benchmark, questions=[replace(q, id=former.get(q.id, q.id)) for q in benchmark.questions]
+    )
+    known, wanted = ({question.id for question in each} for each in (stored, benchmark.questions))
+    if foreign := known - wanted:
+        origin = f" It was made for the task {task!r}." if (task := bank["settings"].get("task")) else ""
+        raise InputError(
+            f"bank {name!r} has other questions: the task lacks {len(foreign):,} of its {len(known):,}, "
+            f"such as {min(foreign)!r}.{origin} Name a new bank with --bank"
+        )
+    own = benchmark.average or "weighted"
+    if fresh := wanted - known:
+        average = None
+        fault = (
+            f"lacks {len(fresh):,} of the task's {len(wanted):,} questions, as when its logs ran with a limit"
+        )
+    else:
+        allowed = [fixed] if fixed else [own, "weighted", "macro"]
+        average = options.average or _matching_average(stored, benchmark, allowed)
+        fault = "weighs the questions otherwise than the task does, so its score would be another"
+    if average is None:
+        if not options.add_questions or options.session:
+            raise InputError(f"bank {name!r} {fault}. Start a new session with --add-questions")
+        bank, average = _upload(client, name, benchmark, options), options.average or own
+        note(f"added {len(fresh):,} questions to the bank {name!r}, and gave it the task's weights")
+    return Settled(bank, average, {old: new for new, old in former.items()})

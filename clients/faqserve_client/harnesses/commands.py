@@ -16,13 +16,13 @@ from faqserve_client.harnesses import endpoint as endpoint_runner
 from faqserve_client.harnesses import inspect as inspect_adapter
 from faqserve_client.harnesses.gate import EXIT_CODES
 from faqserve_client.harnesses.lm_eval import LmEvalModel, LmEvalTask
-from faqserve_client.harnesses.lm_eval_models import require_lm_eval
-from faqserve_client.harnesses.options import RunOptions, with_run_options
+from faqserve_client.harnesses.lm_eval.models import require_lm_eval
+from faqserve_client.harnesses.options import RunOptions, only_one, with_run_options
 from faqserve_client.harnesses.run import ModelError, Report
 from faqserve_client.harnesses.summary import usage_line
 from faqserve_client.session_commands import print_info
 
-Metric = Annotated[str | None, typer.Option(help="The score to estimate. The bank's, if left out.")]
+Metric = Annotated[list[str] | None, typer.Option(help="The score to estimate. The bank's, if left out.")]
 
 
 def show_report(report: Report, as_json: bool) -> None:
@@ -36,7 +36,10 @@ def show_report(report: Report, as_json: bool) -> None:
         for log in report.details.get("logs", ()):
             print(f"log: {printable(log)}")
         if report.gate is not None:
-            print(f"{report.gate.upper()}: the threshold is {report.session['threshold']:.6g}")
+            subject = "difference" if report.session["baseline"] else "score"
+            bar = f"{round(report.session['threshold'], 12) + 0:.6g}"
+            passes = f"a {subject} of {report.details['passes']} that passes"
+            print(f"{report.gate.upper()}: the threshold is {bar}, and {passes}")
     sys.stdout.flush()
     if code := EXIT_CODES[report.gate]:
         raise typer.Exit(code)
@@ -81,7 +84,7 @@ def _seeds(text: str) -> tuple[int, int, int, int]:
 @with_run_options()
 def lm_eval(
     options: RunOptions,
-    tasks: Annotated[str, _both("tasks", "A task, a group, or several with commas.", "-t")],
+    tasks: Annotated[list[str], _both("tasks", "A task, a group, or several with commas.", "-t")],
     model: Annotated[str, _both("model", "The kind of model: hf, vllm, local-completions, ...", "-M")] = "hf",
     model_args: Annotated[
         str | None, _both("model_args", "Such as pretrained=NAME,dtype=float16.", "-a")
@@ -91,7 +94,7 @@ def lm_eval(
         str | None, _both("baseline_model_args", "A second model, which makes the run paired.")
     ] = None,
     metric: Metric = None,
-    filter: Annotated[str | None, typer.Option(help="The metric's filter.")] = None,
+    filter: Annotated[list[str] | None, typer.Option(help="The metric's filter.")] = None,
     num_fewshot: Annotated[int | None, _both("num_fewshot", "Examples in each prompt.", "-f")] = None,
     batch_size: Annotated[
         str | None, _both("batch_size", "The model's batch: a number or auto.", "-b")
@@ -130,8 +133,8 @@ def lm_eval(
         tasks,
         include_path=include_path,
         num_fewshot=num_fewshot,
-        metric=metric,
-        filter=filter,
+        metric=only_one("--metric", metric),
+        filter=only_one("--filter", filter),
         gen_kwargs=_lm_eval_arguments("--gen_kwargs", gen_kwargs),
         apply_chat_template=apply_chat_template,
         fewshot_as_multiturn=fewshot_as_multiturn,
@@ -194,25 +197,27 @@ def inspect(
 ) -> None:
     """Evaluate a model on an Inspect task, with only the samples that the server asks."""
     inspect_adapter.require_inspect()
-    from inspect_ai._util.config import parse_cli_args
+    from faqserve_client.harnesses.inspect.internals import parse_cli_args
+    from faqserve_client.harnesses.inspect.loading import environment_arguments
 
     _pairs("-T and -M", [*(task_args or ()), *(model_args or ())])
-    passed = {"temperature": temperature, "max_tokens": max_tokens, "max_connections": max_connections}
-    further = {**passed, "log_dir": log_dir, "log_format": log_format, **_pairs("-E", eval_args)}
+    passed = {
+        **{"temperature": temperature, "max_tokens": max_tokens, "max_connections": max_connections},
+        **{"log_dir": log_dir, "log_format": log_format, "model_base_url": model_base_url},
+        "model_args": parse_cli_args(model_args) or None,
+    }
+    given = {name: value for name, value in passed.items() if value is not None}
+    further: dict[str, Any] = environment_arguments() | given | _pairs("-E", eval_args)
 
     def evaluate() -> Report:
-        own, baseline = (
-            name and inspect_adapter.load_model(name, base_url=model_base_url, **parse_cli_args(model_args))
-            for name in (model, baseline_model)
-        )
         return inspect_adapter.evaluate(
             task,
-            own,
-            baseline=baseline,
-            metric=metric,
+            model,
+            baseline=baseline_model,
+            metric=only_one("--metric", metric),
             task_args=parse_cli_args(task_args),
             epochs=epochs,
-            concurrency=concurrency or max_connections or 10,
+            concurrency=concurrency or further.get("max_connections") or 10,
             eval_args={name: value for name, value in further.items() if value is not None},
             options=options,
         )
@@ -233,7 +238,7 @@ def endpoint(
     model: Annotated[str, typer.Option(help="The model, as the endpoint names it.")],
     key_env: KeyVariable = None,
     grader: Annotated[
-        str | None, typer.Option(help="exact, choice, numeric or FILE.py:FUNCTION. Else the answers decide.")
+        str | None, typer.Option(help="exact, contains, choice, numeric or FILE.py:FUNCTION.")
     ] = None,
     system: Annotated[str | None, typer.Option(help="A system prompt.")] = None,
     instruction: Annotated[

@@ -21,10 +21,10 @@ from faqserve_client.chat import (
     Usage,
 )
 from faqserve_client.errors import InputError, ScoringError
+from faqserve_client.failures import Halt
 from faqserve_client.harnesses.banking import Benchmark, bank_questions, note, warn
-from faqserve_client.harnesses.failures import Halt
 from faqserve_client.harnesses.graders import Grader, pick_grader
-from faqserve_client.harnesses.identity import digest
+from faqserve_client.harnesses.identity import digest, endpoint_settings
 from faqserve_client.harnesses.options import RunOptions, check_writable
 from faqserve_client.harnesses.prompts import messages_of
 from faqserve_client.harnesses.run import Report, Run, run_options
@@ -77,8 +77,6 @@ class _Asker:
             keyless = model.endpoint.key_variable is None and not isinstance(error, ChatFailedError)
             advice = ". No key was sent: if it needs one, name its variable with --key-env" if keyless else ""
             raise Halt(ChatError(f"{error}{advice}")) from None
-        if not reply.text.strip():
-            raise ChatError(f"the reply is empty, with finish_reason {reply.finish_reason!r}")
         try:
             score = self._grade(question, reply.text)
         except Exception as error:
@@ -118,7 +116,8 @@ def evaluate(
 
     Args:
         baseline: A second model, which makes the run paired.
-        grader: exact, choice, numeric, or a function of a question and a reply. Left out, the answers decide.
+        grader: exact, contains, choice, numeric, or a function of a question and a reply.
+            Left out, the answers decide.
         instruction: Ends each prompt, in the place of the grader's own.
         timeout: Seconds to wait for one answer.
         replies: A JSON Lines file that each reply is added to.
@@ -139,7 +138,7 @@ def evaluate(
         name, grade = pick_grader(grader, questions)
         messages = {question.id: messages_of(question, name, system, instruction) for question in questions}
         prompt = None if system is None and instruction is None else digest([system, instruction])
-        run.prepare(Benchmark({"harness": "endpoint", "metric": name, "prompt_template": prompt}))
+        run.prepare(Benchmark(endpoint_settings(name, prompt, model.parameters)))
         if grader is None:
             note(f"grading by {name}; --grader chooses another way")
         run.start(*(each.model for each in models), max_pending=max(256, min(4 * concurrency, 10_000)))

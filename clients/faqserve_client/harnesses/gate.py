@@ -1,54 +1,74 @@
 """The release gate: what the bar is, and whether a session cleared it."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 from faqserve_client.client import Client
 from faqserve_client.errors import InputError
 from faqserve_client.harnesses.banking import Benchmark, warn
-from faqserve_client.harnesses.identity import differences, settings_digest
+from faqserve_client.harnesses.identity import CONDITIONS, differences, digests
 from faqserve_client.harnesses.options import RunOptions
 from faqserve_client.models import Json
 from faqserve_client.transport import segment
 
 Gate = Literal["pass", "fail", "undecided"]
 EXIT_CODES = {None: 0, "pass": 0, "fail": 1, "undecided": 3}
+AT_MOST_TAG = "bar:at-most"
 
 # A threshold must lie strictly inside the scale. This is less than the server's allowance for a tie.
 _INSIDE = 1e-14
+_KEPT_BY_NAME = ("temperature", "reasoning_effort", "reasoning_tokens", "max_tokens")
 
 
-def gate_of(session: Json) -> Gate | None:
+@dataclass(frozen=True)
+class Bar:
+    threshold: float
+    at_most: bool
+    """Whether lower is better, so that scores under the bar pass."""
+
+
+def bar_of(session: Json) -> Bar | None:
+    return None if session["threshold"] is None else Bar(session["threshold"], AT_MOST_TAG in session["tags"])
+
+
+def gate_of(session: Json, bar: Bar | None = None) -> Gate | None:
     """None if the session has no threshold."""
-    result = session["result"]
-    if session["threshold"] is None:
+    result, bar = session["result"], bar or bar_of(session)
+    if bar is None:
         return None
     if result["verdict"] is not None:
-        return "pass" if result["verdict"] == "above" else "fail"
+        return "pass" if result["verdict"] == ("below" if bar.at_most else "above") else "fail"
     # With every question asked, no verdict means that the score equals the threshold.
     return "pass" if result["stop_reason"] == "exhausted" else "undecided"
 
 
-def threshold_for(
+def bar_for(
     client: Client, bank: Json, benchmark: Benchmark, options: RunOptions, average: str, paired: bool
-) -> float | None:
+) -> Bar | None:
     low, high = bank["scale"]
     if paired:
         low, high = low - high, high - low
-    if options.not_worse_than is not None:
-        reference = _reference(client, bank, benchmark, options.not_worse_than, average)
-        threshold = max(reference - (options.margin or 0.0), low)
-    elif options.margin is not None:
-        threshold = max(0.0 - options.margin, low)
-    elif options.threshold is not None:
-        threshold = options.threshold
-    else:
+    at_most = not benchmark.higher_is_better
+    if options.not_worse_than is not None or options.margin is not None:
+        model = options.not_worse_than
+        reference = 0.0 if model is None else _reference(client, bank, benchmark, model, average)
+        margin = options.margin or 0.0
+        threshold = min(reference + margin, high) if at_most else max(reference - margin, low)
+    elif options.at_most is not None:
+        threshold, at_most = options.at_most, True
+    elif options.threshold is None:
         return None
-    if not benchmark.higher_is_better:
-        raise InputError("for this metric lower is better, and a gate passes high scores")
+    elif at_most:
+        raise InputError(
+            "for this metric lower is better, and --threshold passes high scores: give --at-most"
+        )
+    else:
+        threshold = options.threshold
     if not low <= threshold <= high:
-        raise InputError(f"--threshold must lie between {low:g} and {high:g}, not {threshold:g}")
+        flag = "--at-most" if at_most else "--threshold"
+        raise InputError(f"{flag} must lie between {low:g} and {high:g}, not {threshold:g}")
     step = _INSIDE * max(abs(low), abs(high))
-    return float(min(max(threshold, low + step), high - step))
+    return Bar(float(min(max(threshold, low + step), high - step)), at_most)
 
 
 def _reference(client: Client, bank: Json, benchmark: Benchmark, model: str, average: str) -> float:
@@ -66,12 +86,35 @@ def _reference(client: Client, bank: Json, benchmark: Benchmark, model: str, ave
         )
     if row["exact"][average] is None:
         raise InputError("a macro average needs a group for every question of the bank")
-    changed = differences(bank["settings"], benchmark.settings)
-    made_with = row["info"].get("settings") if row["origin"] == "session" or "run" in row["info"] else None
-    comparable = made_with and benchmark.settings
-    if made_with != settings_digest(benchmark.settings) if comparable else changed:
-        how = f" (here {'; '.join(changed)})" if changed else ""
-        raise InputError(f"{refusal}: it was scored with other settings{how}. Run both models paired instead")
-    if not comparable:
-        warn(f"nothing records that {model!r} was scored in the same way as this run")
+    _check_alike(bank, row, benchmark.settings, refusal)
     return float(row["exact"][average])
+
+
+def _check_alike(bank: Json, row: Json, settings: Json, refusal: str) -> None:
+    info = row["info"] if row["origin"] == "session" or "run" in row["info"] else {}
+    changed = differences(bank["settings"], settings)
+    compared = {
+        name: own == info[name] for name, own in digests(settings).items() if settings and name in info
+    }
+    unlike = not all(compared.values()) if compared else bool(changed)
+    if compared and CONDITIONS not in compared:
+        # Release 0.1.0 kept these few of an Inspect log's, to tell runs apart by name.
+        own = settings.get(CONDITIONS, {})
+        older = [name for name in _KEPT_BY_NAME if name in info and not _same(info[name], own.get(name))]
+        changed += [f"{name} is {own.get(name)!r}, not {info[name]}" for name in older]
+        unlike = unlike or bool(older)
+    if unlike:
+        used = ", ".join(f"{name} is {value!r}" for name, value in settings.get(CONDITIONS, {}).items())
+        how = "; ".join(changed) or (compared.get("settings") and (used or "no parameter is set"))
+        raise InputError(
+            f"{refusal}: it was scored with other settings{f' (here {how})' if how else ''}. "
+            "Run both models paired instead"
+        )
+    if not compared:
+        warn(f"nothing records that {row['name']!r} was scored in the same way as this run")
+    elif CONDITIONS not in compared:
+        warn(f"an earlier release recorded only some of the settings of {row['name']!r}. Those match")
+
+
+def _same(text: str, value: object) -> bool:
+    return text.removesuffix(".0") == str(value)

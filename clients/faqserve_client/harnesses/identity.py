@@ -7,15 +7,20 @@ or to a digest would cut every stored bank off from its task.
 import hashlib
 import json
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+from faqserve_client.harnesses.aggregates import macro_weights
 from faqserve_client.models import Json, Question
 
 MAX_TEXT_LENGTH = 4_000
-SETTINGS_TAG = "settings:"
-"""Starts the tag by which a session records the digest of its settings."""
+CONDITIONS = "conditions"
+"""The settings that release 0.1.0 did not record. They have a digest of their own, so that its rows and
+sessions, which lack it, are known to say nothing of them."""
+SETTINGS_TAG, CONDITIONS_TAG, METRIC_TAG = "settings:", "conditions:", "metric:"
+"""Start the tags by which a session records the two digests, and the name of its score."""
 
 _CHOICE_LISTS = ("choices", "options")
 _ANSWERS = ("answer", "answer_index", "gold", "label", "target")
@@ -25,6 +30,13 @@ _PROMPT_PARTS = (
     *("description", "doc_to_text", "doc_to_choice", "doc_to_target"),
     *("target_delimiter", "fewshot_delimiter", "fewshot_split", "gen_prefix"),
 )
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+(?=>)")
+_NOT_GENERATION = (
+    *("seed", "user", "metadata", "store", "service_tier", "extra_headers", "cache", "cache_prompt", "batch"),
+    *("max_retries", "timeout", "attempt_timeout", "stream_idle_timeout"),
+    *("max_connections", "adaptive_connections"),
+)
+INSPECT_LIMITS = ("message_limit", "token_limit", "turn_limit", "time_limit", "working_limit", "cost_limit")
 
 
 def digest(value: Any, length: int = 12) -> str:
@@ -33,17 +45,80 @@ def digest(value: Any, length: int = 12) -> str:
 
 def settings_digest(settings: Mapping[str, Any]) -> str:
     """Settings that are off do not count, so that a later release can add one."""
-    return digest({name: value for name, value in settings.items() if value})
+    return digest({name: value for name, value in settings.items() if value and name != CONDITIONS})
+
+
+def digests(settings: Mapping[str, Any]) -> dict[str, str]:
+    """What a row of the history keeps of its settings."""
+    own = {"settings": settings_digest(settings)}
+    return own | ({CONDITIONS: digest(settings[CONDITIONS])} if CONDITIONS in settings else {})
+
+
+def metric_name(settings: Mapping[str, Any]) -> str | None:
+    """The score, with lm-eval's filter or Inspect's reducer unless that is the usual one."""
+    unusual = [
+        how for name in ("filter", "reducer") if (how := settings.get(name)) not in (None, "none", "mean")
+    ]
+    return ",".join(map(str, [settings["metric"], *unusual])) if settings.get("metric") else None
+
+
+def tags_of(settings: Mapping[str, Any]) -> list[str]:
+    if not settings:
+        return []
+    facts = digests(settings) | {"metric": str(metric_name(settings))[:150]}
+    return [f"{name}:{value}" for name, value in facts.items()]
+
+
+def facts_in(tags: Iterable[str]) -> dict[str, str]:
+    """The reverse of `tags_of`."""
+    ours = (tag for tag in tags if tag.startswith((SETTINGS_TAG, CONDITIONS_TAG, METRIC_TAG)))
+    return dict(tag.partition(":")[::2] for tag in ours)
 
 
 def differences(recorded: Mapping[str, Any], used: Mapping[str, Any]) -> list[str]:
-    """How the settings in use depart from recorded ones, in words."""
-    names = ["harness"] if recorded.get("harness", used.get("harness")) != used.get("harness") else used
-    return [
-        f"{name} is {used[name]!r}, not {recorded[name]!r}"
-        for name in names
-        if name in recorded and recorded[name] != used[name]
-    ]
+    """How the settings in use depart from recorded ones, in words. What either leaves out is unknown."""
+    shared = [name for name in used if name in recorded and name != CONDITIONS]
+    if "harness" in shared and recorded["harness"] != used["harness"]:
+        return [f"harness is {used['harness']!r}, not {recorded['harness']!r}"]
+    pairs = {name: (used[name], recorded[name]) for name in shared}
+    now, then = used.get(CONDITIONS), recorded.get(CONDITIONS)
+    if isinstance(now, Mapping) and isinstance(then, Mapping):
+        pairs |= {name: (now.get(name), then.get(name)) for name in {**now, **then}}
+    return [f"{name} is {now!r}, not {then!r}" for name, (now, then) in pairs.items() if now != then]
+
+
+def _condition(value: Any) -> Any:
+    """A number or a word stays readable. Anything else may hold a key, so it is kept as a digest."""
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    if isinstance(value, int | float) or (
+        isinstance(value, str) and re.fullmatch(r"[a-z_]{1,12}|[\d.]{1,6}", value)
+    ):
+        return value
+    return digest(_without_addresses(value))
+
+
+def _conditions(given: Mapping[str, Any]) -> Json:
+    return {name: _condition(value) for name, value in given.items() if value not in (None, "", [], {})}
+
+
+def _generation(config: Mapping[str, Any]) -> Json:
+    """The parameters that change what a model says."""
+    return {
+        "max_tokens" if name == "max_completion_tokens" else name: value
+        for name, value in config.items()
+        if name not in _NOT_GENERATION and value is not None
+    }
+
+
+def _without_addresses(value: Any) -> Any:
+    """lm-eval writes a function, an image or a sound as its place in memory, which differs in each run."""
+    return json.loads(_ADDRESS.sub("", json.dumps(value, default=str)))
+
+
+def endpoint_settings(grader: str, prompt: str | None, parameters: Mapping[str, Any]) -> Json:
+    conditions = _conditions(_generation(parameters))
+    return {"harness": "endpoint", "metric": grader, "prompt_template": prompt, CONDITIONS: conditions}
 
 
 def _chosen(answer: Any, choices: Sequence[str]) -> Any:
@@ -65,7 +140,8 @@ def _unshuffled(content: Mapping[str, Any]) -> Json:
         choices = content[keys[0]] if keys else []
     if not choices or not all(isinstance(choice, str) for choice in choices):
         return dict(content)
-    kept = {key: value for key, value in content.items() if key not in keys}
+    # GPQA holds its choices twice, as columns and as a list.
+    kept = {key: value for key, value in content.items() if key not in keys and value != choices}
     answers = {key: _chosen(kept[key], choices) for key in _ANSWERS if key in kept}
     return kept | answers | {keys[0]: sorted(choices)}
 
@@ -87,10 +163,31 @@ def storable(text: str) -> str:
 
 def lm_eval_questions(subtask: str, docs: Sequence[Mapping[str, Any]], weight: float = 1.0) -> list[Question]:
     """`docs` are as a log holds them: plain JSON, in the order of their `doc_id`."""
+    docs = _without_addresses(docs)
     return [
         Question(id, storable(_doc_text(doc)).strip() or None, storable(subtask), weight)
         for id, doc in zip(question_ids(subtask, docs), docs, strict=True)
     ]
+
+
+def former_ids(
+    settings: Mapping[str, Any], stored: Iterable[Any], questions: Iterable[Any]
+) -> dict[str, str]:
+    """The id that a bank of release 0.1.0 has for each question whose id has been corrected since.
+
+    Those ids held a shuffled order of choices, or an address in memory. That touched whole subtasks, so where
+    a subtask's first question is unknown, its questions are matched by their text and their order.
+    """
+    if settings.get("harness") != "lm-eval" or CONDITIONS in settings:
+        return {}
+    stored, questions = list(stored), list(questions)
+    old_ids, new_ids = {q.id for q in stored}, {q.id for q in questions}
+    firsts = {question.group: question.id for question in reversed(stored)}
+    by_text: dict[Any, list[str]] = defaultdict(list)
+    for question in reversed(stored):
+        if question.text and question.id not in new_ids and firsts[question.group] not in new_ids:
+            by_text[question.group, _ADDRESS.sub("", question.text)].append(question.id)
+    return {q.id: ids.pop() for q in questions if q.id not in old_ids and (ids := by_text[q.group, q.text])}
 
 
 def _doc_text(doc: Mapping[str, Any]) -> str:
@@ -130,7 +227,35 @@ def lm_eval_settings(
         "system_instruction": digest(system_instruction) if system_instruction else None,
         "prompt_template": digest(prompts),
         "generation_kwargs": digest(generation) if generation else None,
+        CONDITIONS: _lm_eval_conditions(metric, filter, configs),
     }
+
+
+def _lm_eval_conditions(metric: str, filter: str, configs: Mapping[str, Mapping[str, Any]]) -> Json:
+    found: dict[str, Json] = defaultdict(dict)
+    for subtask, config in configs.items():
+        listed = config.get("metric_list") or ()
+        # Later releases of lm-eval copy the task's own prompt into this, and earlier ones do not.
+        fewshot = {
+            name: value
+            for name, value in (config.get("fewshot_config") or {}).items()
+            if value not in (None, "default", config.get(name), config.get(f"fewshot_{name}"))
+            and (name == "samples" or not str(value).startswith("<function"))
+        }
+        own = {
+            "task_version": str((config.get("metadata") or {}).get("version", "")).removesuffix(".0"),
+            "repeats": config.get("repeats") if config.get("repeats") != 1 else None,
+            "fewshot_config": config.get("num_fewshot") and fewshot,
+            "filter_definition": [each for each in config.get("filter_list") or () if each["name"] == filter],
+            "metric_definition": [each for each in listed if each.get("metric") == metric] or listed,
+            "process_results": config.get("process_results"),
+        }
+        for name, value in own.items():
+            found[name] |= {subtask: value} if value else {}
+    readable = {
+        name: next(iter(v.values())) if len(configs) == len(v) == 1 else v for name, v in found.items()
+    }
+    return _conditions(readable)
 
 
 def lm_eval_model_name(model_args: Mapping[str, Any]) -> str | None:
@@ -154,6 +279,20 @@ def inspect_questions(task: str, samples: Sequence[Mapping[str, Any]]) -> list[Q
     ]
 
 
+def weighted(
+    questions: Sequence[Question], weights: Sequence[float], groupings: Iterable[Sequence[str]]
+) -> tuple[list[Question], bool]:
+    """The questions with these weights, and whether that is the macro average of the groups that they get."""
+    if len(set(weights)) == 1:
+        return list(questions), False
+    groups = next((each for each in groupings if macro_weights(each) == list(weights)), None)
+    names = (
+        [storable(name).strip() or "(none)" for name in groups] if groups else [q.group for q in questions]
+    )
+    own = zip(questions, names, weights, strict=True)
+    return [replace(question, group=name, weight=weight) for question, name, weight in own], bool(groups)
+
+
 def _targets(sample: Mapping[str, Any]) -> list[str]:
     target = sample.get("target") or []
     return [target] if isinstance(target, str) else list(target)
@@ -173,9 +312,18 @@ def _group(metadata: Mapping[str, Any]) -> str | None:
 
 
 def inspect_settings(
-    task: str, metric: str, *, version: Any, task_args: Mapping[str, Any], epochs: int, reducer: str | None
+    task: str,
+    metric: str,
+    *,
+    version: Any,
+    task_args: Mapping[str, Any],
+    epochs: int,
+    reducer: str | None,
+    header: Mapping[str, Any] | None = None,
 ) -> Json:
-    """An argument that is no number may be a key, so it is kept as a digest only."""
+    """`header` has the log's `eval` and `plan`. An argument that is no number may be a key, so it is kept as
+    a digest only."""
+    conditions = {CONDITIONS: _inspect_conditions(header, metric)} if header and header.get("plan") else {}
     return {
         "harness": "inspect",
         "task": task.rpartition("/")[2],
@@ -188,4 +336,33 @@ def inspect_settings(
         },
         "epochs": epochs,
         "reducer": reducer or "mean",
+        **conditions,
     }
+
+
+def _inspect_conditions(header: Mapping[str, Any], metric: str) -> Json:
+    spec, plan = header["eval"], header["plan"]
+
+    def called(name: str, arguments: Mapping[str, Any] | None) -> list[Any]:
+        plain = {
+            key: value for key, value in (arguments or {}).items() if isinstance(value, str | int | float)
+        }
+        return [name.rpartition("/")[2], plain]
+
+    roles = {
+        role: [
+            [m["model"], _generation(m.get("config") or {})] for m in (ms if isinstance(ms, list) else [ms])
+        ]
+        for role, ms in (spec.get("model_roles") or {}).items()
+    }
+    scorers = [called(each["name"], each.get("options")) for each in spec.get("scorers") or ()]
+    return _conditions(
+        _generation(spec.get("model_generate_config") or {})
+        | _generation(plan.get("config") or {})
+        | {name: spec["config"].get(name) for name in INSPECT_LIMITS}
+        | {
+            "model_roles": roles,
+            "solver": [called(step["solver"], step.get("params_passed")) for step in plan.get("steps") or ()],
+            "scorer": [each for each in scorers if metric.startswith(each[0])],
+        }
+    )

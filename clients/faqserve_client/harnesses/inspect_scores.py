@@ -6,7 +6,6 @@ from typing import Any
 
 OURS = "faqserve"
 """Names the adapter's entry in a log's metadata, and its headline score."""
-MEAN_METRICS = ("accuracy", "mean")
 
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 _WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}

@@ -41,7 +41,7 @@ class RunOptions:
     tag: Annotated[list[str] | None, _option("A tag for the session. Repeat it.")] = None
     add_to_history: Annotated[bool, _option("Let the scores improve the bank.", "--add-to-history")] = False
     add_questions: Annotated[
-        bool, _option("Add the task's questions that the bank lacks.", "--add-questions")
+        bool, _option("Give the bank the task's questions and weights.", "--add-questions")
     ] = False
     scale: Annotated[
         tuple[float, float] | None, _option("A new bank's range of scores.", metavar="LOW HIGH")
@@ -56,7 +56,7 @@ class RunOptions:
         str | None, _option("Pass if no worse than this complete row of the history.", metavar="MODEL")
     ] = None
     margin: Annotated[
-        float | None, _option("How far below that row, or a paired baseline, still passes.")
+        float | None, _option("How much worse than that row, or a paired baseline, passes.")
     ] = None
     summary: Annotated[
         Path | None, _option("Write a Markdown summary for a pull request.", metavar="FILE.md")
@@ -64,11 +64,13 @@ class RunOptions:
     url: Annotated[str | None, _option("The server.", envvar="FAQSERVE_URL")] = None
     token: Annotated[str | None, _option("An access token.", envvar="FAQSERVE_TOKEN")] = None
     progress: Annotated[bool, _option("Show a line on standard error.")] = True
+    at_most: Annotated[float | None, _option("Pass if the score is at most this: lower is better.")] = None
 
     def check(self, paired: bool) -> None:
         """Before anything is loaded or spent."""
-        if self.threshold is not None and (self.not_worse_than is not None or self.margin is not None):
-            raise InputError("give either --threshold, or --not-worse-than with --margin")
+        relative = self.not_worse_than if self.margin is None else self.margin
+        if sum(bar is not None for bar in (self.threshold, self.at_most, relative)) > 1:
+            raise InputError("give either --threshold, or --at-most, or --not-worse-than with --margin")
         if self.not_worse_than is not None and paired:
             raise InputError("a paired run is judged against its baseline: give --margin alone")
         if self.margin is not None and self.not_worse_than is None and not paired:
@@ -81,6 +83,13 @@ class RunOptions:
             raise InputError("`tag` takes a list of tags")
         if self.summary is not None:
             check_writable(self.summary)
+
+
+def only_one(flag: str, values: list[str] | None) -> str | None:
+    """Typer would keep the last of a repeated flag, and the user would take its score for the first's."""
+    if len(set(values or ())) > 1:
+        raise InputError(f"{flag} is given {len(values or ())} times, and a run estimates one score")
+    return values[0] if values else None
 
 
 def check_writable(path: str | Path) -> None:

@@ -12,7 +12,7 @@ import typer
 
 from faqserve_client.client import Client, Session
 from faqserve_client.commands import DEFAULT_URL, JsonOption, TokenOption, UrlOption, print_json
-from faqserve_client.errors import ClientError, InputError
+from faqserve_client.errors import ClientError, InputError, ScoringError
 from faqserve_client.harnesses.banking import Benchmark, note, warn
 from faqserve_client.harnesses.commands import show_report
 from faqserve_client.harnesses.options import RunOptions, check_writable, with_run_options
@@ -20,7 +20,7 @@ from faqserve_client.harnesses.run import Report, Run, write_summary
 from faqserve_client.harnesses.sheets import check_new_sheet, read_sheet, write_sheet
 from faqserve_client.models import Json, Question
 from faqserve_client.progress import describe
-from faqserve_client.scoring import MAX_BATCH
+from faqserve_client.scoring import MAX_BATCH, on_scale
 from faqserve_client.session_commands import SessionId
 
 _SIDES = {"score": "scores", "baseline_score": "baseline_scores"}
@@ -114,11 +114,23 @@ def _news(records: Iterable[tuple[str, Json]], scale: list[float]) -> dict[str, 
         elif not given:
             raise InputError(f'{place}: there is no "score". For a call that failed, send "failed": true')
         for side, score in given.items():
-            if not isinstance(score, int | float) or not scale[0] <= score <= scale[1]:
+            if (checked := on_scale(score, scale)) is None:
                 raise InputError(f"{place}: the score {score!r} is no number in [{scale[0]:g}, {scale[1]:g}]")
-            if news[side].setdefault(id, float(score)) != score:
+            if news[side].setdefault(id, checked) != checked:
                 raise InputError(f"{place}: question {id!r} already has another score")
     return news
+
+
+def _refuse_outage(session: Session, news: dict[str, Any]) -> None:
+    """A pipe cannot try a question again, so this is as much of the failure rule as one `tell` can see."""
+    failed = news["failed"]
+    answered = all(news[side] for side in list(_SIDES.values())[: 1 + bool(session.info["baseline"])])
+    stray = len(failed) == 1 and session.result.scored > 0
+    if failed and session.info["failure_score"] is not None and not answered and not stray:
+        raise ScoringError(
+            "the model seems to be down, since no call succeeded, so nothing was stored. Ask again with "
+            "--reclaim. If these questions can never be asked, tell a score for each"
+        )
 
 
 def tell(
@@ -134,6 +146,7 @@ def tell(
     with Client(url, token) as client:
         session = client.session(session_id)
         news = _news(_lines() if sheet is None else read_sheet(sheet), session.info["scale"])
+        _refuse_outage(session, news)
         if any(news.values()):
             with warnings.catch_warnings(action="ignore"):
                 session.tell(**news)

@@ -3,18 +3,20 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 from faqserve_client.client import Client, Session
 from faqserve_client.errors import ClientError, InputError
 from faqserve_client.harnesses.banking import Benchmark, bank_name_for, find_bank, note, settle_bank, warn
-from faqserve_client.harnesses.failures import Failures, Halt
-from faqserve_client.harnesses.gate import Gate, gate_of, threshold_for
-from faqserve_client.harnesses.identity import SETTINGS_TAG, differences, settings_digest
+from faqserve_client.harnesses.gate import AT_MOST_TAG, Bar, Gate, bar_for, bar_of, gate_of
+from faqserve_client.harnesses.identity import differences, facts_in, metric_name, tags_of
 from faqserve_client.harnesses.options import RunOptions
 from faqserve_client.harnesses.summary import markdown
 from faqserve_client.models import Json, Question, Result
+from faqserve_client.run_loop import RunLoop
+from faqserve_client.scoring import Plan
 
 ScoreBatch = Callable[[list[Question]], Sequence[Any]]
 
@@ -35,12 +37,18 @@ class Report:
     gate: Gate | None
     """None without a threshold."""
     details: Mapping[str, Any] = field(default_factory=dict)
-    """`reference` and `margin` for a gate, `failed` under a failure rule, Inspect's `logs`, `usage`."""
+    """`metric`; for a gate `passes`, `reference` and `margin`; under a failure rule `failed` and
+    `failed_as`; Inspect's `logs`; an endpoint's `usage`."""
 
     @classmethod
-    def of(cls, session: Session, **details: Any) -> Self:
-        known = {name: value for name, value in details.items() if value is not None}
-        return cls(session.info, session.result, gate_of(session.info), known)
+    def of(cls, session: Session, bar: Bar | None = None, **details: Any) -> Self:
+        bar = bar or bar_of(session.info)
+        own = {
+            "metric": facts_in(session.info["tags"]).get("metric"),
+            "passes": bar and ("at most" if bar.at_most else "at least"),
+        }
+        known = {name: value for name, value in (*own.items(), *details.items()) if value is not None}
+        return cls(session.info, session.result, gate_of(session.info, bar), known)
 
     @property
     def session_id(self) -> str:
@@ -60,7 +68,7 @@ class Run:
         options.check(paired)
         self.options, self._paired = options, paired
         self.client = Client(options.url, options.token)
-        self._failures: list[Failures] = []
+        self._loop: RunLoop | None = None
         self._settings: dict[str, Any] = {}
         try:
             self._given = self.client.session(options.session) if options.session else None
@@ -98,35 +106,64 @@ class Run:
     def prepare(self, benchmark: Benchmark) -> None:
         """Refuses all that can be refused without the model."""
         options, given = self.options, self._given
-        self.bank = bank = settle_bank(self.client, self.bank_name, self.bank, benchmark, options)
-        average = options.average or (given.info["average"] if given else benchmark.average) or "weighted"
-        own_tags = [SETTINGS_TAG + settings_digest(benchmark.settings)] if benchmark.settings else []
+        fixed = given.info["average"] if given else None
+        settled = settle_bank(self.client, self.bank_name, self.bank, benchmark, options, fixed)
+        self.bank, self._task_ids, self._metric = (
+            settled.bank,
+            settled.task_ids,
+            metric_name(benchmark.settings),
+        )
+        self._bar = bar = bar_for(
+            self.client, settled.bank, benchmark, options, settled.average, self._paired
+        )
+        own_tags = [*tags_of(benchmark.settings), *([AT_MOST_TAG] if bar and bar.at_most else [])]
         self._settings = {
             **{name: getattr(options, name) for name in ("width", "budget", "level", "method", "parent")},
-            "average": average,
-            "threshold": threshold_for(self.client, bank, benchmark, options, average, self._paired),
+            "average": settled.average,
+            "threshold": bar and bar.threshold,
             "seed": options.draw_seed,
             "tags": [*(options.tag or ()), *own_tags],
             "add_to_history": options.add_to_history or None,
             "failure_score": options.failure_score,
-            "bank_version": bank["version"],
+            "bank_version": settled.bank["version"],
         }
-        if given is None:
-            if all(self._settings[name] is None for name in ("width", "budget", "threshold")):
-                note(
-                    f"no --width, --budget or gate is given, so all {bank['questions']:,} questions are asked"
-                )
-            return
+        if given is not None:
+            self._check_given(given, settled.bank["settings"], benchmark)
+        elif all(self._settings[name] is None for name in ("width", "budget", "threshold")):
+            size = settled.bank["questions"]
+            note(f"no --width, --budget or gate is given, so all {size:,} questions are asked")
+
+    def _check_given(self, given: Session, recorded: Json, benchmark: Benchmark) -> None:
         given._check_same(self._settings)
-        tagged = [tag for tag in given.info["tags"] if tag.startswith(SETTINGS_TAG)]
-        if tagged and tagged != own_tags:
-            raise InputError(f"session {given.id} began with other settings: resume it with the same command")
-        if not tagged and given.info["add_to_history"] and differences(bank["settings"], benchmark.settings):
+        began, now = facts_in(given.info["tags"]), facts_in(self._settings["tags"])
+        if "settings" in began:
+            if any(began[name] != now.get(name) for name in began):
+                raise InputError(
+                    f"session {given.id} began with other settings: resume it with the same command"
+                )
+        elif given.info["add_to_history"] and differences(recorded, benchmark.settings):
             raise InputError(
                 f"session {given.id} will join the bank's history, so it needs the bank's settings"
             )
-        if given.info["threshold"] is not None and not benchmark.higher_is_better:
-            raise InputError("for this metric lower is better, and a gate passes high scores")
+        elif recorded.get("harness") == benchmark.settings["harness"] and metric_name(recorded) not in (
+            None,
+            self._metric,
+        ):
+            raise InputError(
+                f"session {given.id} stands for the bank's score, {metric_name(recorded)!r}. "
+                f"For {self._metric!r}, leave out --session"
+            )
+        own = bar_of(given.info)
+        if own is None:
+            return
+        # Only a runner records which way its bar points. For another session, the command says it.
+        stated = own.at_most or "settings" in began
+        if self._bar is not None and stated and self._bar.at_most != own.at_most:
+            raise InputError(f"the bar of session {given.id} points the other way")
+        if self._bar is None and not own.at_most and not benchmark.higher_is_better:
+            raise InputError(
+                f"for this metric lower is better: confirm the bar with --at-most {own.threshold}"
+            )
 
     def start(self, model: str, baseline: str | None = None, **more: Any) -> Session:
         name = self.options.name or model
@@ -147,29 +184,20 @@ class Run:
     ) -> None:
         """`functions` are the model's and, in a paired run, the baseline's."""
         session = self.session
-        self._failures = [Failures() for _ in functions]
-        has_rule = session.info["failure_score"] is not None
-        watched = [each.watch(f, has_rule) for each, f in zip(self._failures, functions, strict=True)]
+        functions = [partial(self._by_task_ids, function) for function in functions]
+        batches = (functions[0], functions[1] if self._paired else None)
+        plan = Plan.of((None, None), batches, batch_size, concurrency, attempts)
+        plan = plan.on(session.info, self.options.failure_score)
+        self._loop = RunLoop(session, plan, self.options.progress, reclaim=True)
         try:
-            self.client.evaluate(
-                session_id=session.id,
-                score_batch=watched[0],
-                baseline_score_batch=watched[1] if self._paired else None,
-                batch_size=batch_size,
-                concurrency=concurrency,
-                attempts=attempts,
-                progress=self.options.progress,
-            )
-        except BaseException as stopped:
-            error = stopped.error if isinstance(stopped, Halt) else stopped
+            session._run(self._loop)
+        except BaseException as error:
             error.__notes__ = [f"The scores so far are kept. To go on, add --session {session.id}"]
-            if isinstance(error, ClientError):
-                error.session_id = session.id
-            raise error from error.__cause__
-        for failures in self._failures:
-            if failures.questions and not failures.answered and has_rule:
-                raise failures.outage()
+            raise
         session.refresh()
+
+    def _by_task_ids(self, function: ScoreBatch, questions: list[Question]) -> Sequence[Any]:
+        return function([replace(q, id=self._task_ids.get(q.id, q.id)) for q in questions])
 
     def report(self, **details: Any) -> Report:
         session, options = self.session, self.options
@@ -178,11 +206,18 @@ class Run:
         while session.info["history_status"] == "waiting" and time.monotonic() < deadline:
             time.sleep(0.25)
             session.refresh()
-        failed = len({question for failures in self._failures for question in failures.questions})
-        if failed and session.info["failure_score"] is not None:
-            warn(f"{failed:,} questions failed, and were scored {session.info['failure_score']:g}")
-            details["failed"] = failed
-        report = Report.of(session, reference=options.not_worse_than, margin=options.margin, **details)
+        if self._loop is not None and (words := self._loop.failures_in_words()):
+            warn(words)
+            details["failed"] = len({failure.question.id for failure in self._loop.failed})
+            details["failed_as"] = sorted({failure.score for failure in self._loop.failed})
+        report = Report.of(
+            session,
+            self._bar,
+            metric=self._metric,
+            reference=options.not_worse_than,
+            margin=options.margin,
+            **details,
+        )
         write_summary(report, options.summary)
         return report
 

@@ -32,7 +32,8 @@ def run_plan(
     embedding_model: Annotated[str | None, typer.Option(help="The model for retrieval by embedding.")] = None,
     passages: Annotated[int, typer.Option(help="How many passages to retrieve.")] = 3,
     scorer: Annotated[
-        str | None, typer.Option(help="exact, contains, FILE.py:FUNCTION or MODULE:FUNCTION.")
+        str | None,
+        typer.Option(help="exact, contains, numeric, choice, FILE.py:FUNCTION or MODULE:FUNCTION."),
     ] = None,
     judge: Annotated[str | None, typer.Option(help="A model that marks each metric from 0 to 10.")] = None,
     metric: Annotated[

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from faqserve_client.chat import PROVIDERS, ChatClient, Endpoint, Usage
 from faqserve_client.errors import InputError
+from faqserve_client.failures import is_answer
 from faqserve_client.plans.journal import Journal
 
 _TEXTS_PER_REQUEST = 64
@@ -57,7 +58,8 @@ class Models:
     ) -> dict[str, str]:
         """The reply's columns. `run` keeps apart replicates, whose requests are the same."""
         request = [run, name, messages, dict(parameters)]
-        if self._journal.get(request) is None:
+        kept = self._journal.get(request)
+        if kept is None or not is_answer(kept["reply"], kept["finish_reason"]):
             client, model = self._routes[name]
             reply = client.complete(model, messages, **parameters)
             tokens = {

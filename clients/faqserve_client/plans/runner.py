@@ -40,7 +40,7 @@ class RunSettings:
 class RunSummary:
     runs: int
     failed: int
-    """Runs that the endpoint refused, or whose marks could not be read. Their scores are empty."""
+    """Runs with no whole reply, or whose marks could not be read. Their scores are empty."""
     usage: Usage
     """Of this call alone."""
 
@@ -96,9 +96,7 @@ def _check(rows: Sequence[Row], plan: Path, out: Path, settings: RunSettings) ->
     taken = [name for name in (*REPLY_COLUMNS, *settings.metrics) if name in rows[0]]
     taken += [name for name in settings.metrics if name in REPLY_COLUMNS]
     unused = prompts.unused_factors(rows)
-    unreferenced = settings.scorer in grading.BUILT_IN.values() and not all(
-        cell(r, "reference").strip() for r in rows
-    )
+    unreferenced = not all(grading.can_score(settings.scorer, row) for row in rows)
     problems = {
         "--out must end in .csv, and differ from the plan": out.suffix.lower() != ".csv"
         or out.resolve() == plan.resolve(),
@@ -109,7 +107,7 @@ def _check(rows: Sequence[Row], plan: Path, out: Path, settings: RunSettings) ->
         "retrieval by embedding needs --embedding-model": "embedding" in methods
         and not settings.embedding_model,
         "a judge needs at least one --metric": settings.judge and not settings.metrics,
-        "this scorer needs a `reference` in every row of the plan": unreferenced,
+        "this scorer needs a `reference` of its kind in every row of the plan": unreferenced,
         "--concurrency and --passages must be from 1 to 1,000": not (
             1 <= settings.concurrency <= 1_000 and 1 <= settings.passages <= 1_000
         ),
@@ -168,6 +166,13 @@ def _judge(row: Row, judge: str, metrics: Mapping[str, str], models: Models) -> 
     return {"error": f"the judge's marks cannot be read: {verdict[:200]}"}
 
 
+def _same_reply(old: Row, new: Row) -> bool:
+    """A run that now fails keeps no score that an earlier release gave to its empty reply."""
+    scored_without_reply = "reply" not in new and old.get("finish_reason")
+    same = all(old.get(name, "").split() == new.get(name, "").split() for name in ("input", "reply"))
+    return same and not scored_without_reply
+
+
 def _write(
     out: Path,
     rows: Sequence[Row],
@@ -182,7 +187,7 @@ def _write(
         old, new = earlier.get(cell(row, "run"), {}), results.get(cell(row, "run"))
         if new is None:
             table.append(old or row)
-        elif all(old.get(name, "").split() == new.get(name, "").split() for name in ("input", "reply")):
+        elif _same_reply(old, new):
             table.append(old | row | {"error": ""} | new)
         else:
             displaced = displaced or bool(old.get("reply"))

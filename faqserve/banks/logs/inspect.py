@@ -3,10 +3,13 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
+from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any
 
+from faqserve.banks.logs.inspect_figures import figures_of, find_mean
 from faqserve.banks.logs.inspect_files import InspectLog
 from faqserve.banks.logs.runs import (
     LogChoice,
@@ -21,8 +24,9 @@ from faqserve.banks.logs.runs import (
 from faqserve.banks.sources import reading
 from faqserve.banks.spelling import listing, quote
 from faqserve.errors import SettingsError, TableError
-from faqserve_client.harnesses.identity import inspect_questions, inspect_settings
-from faqserve_client.harnesses.inspect_scores import MEAN_METRICS, OURS, split_metric, to_number
+from faqserve_client.harnesses.aggregates import macro_weights
+from faqserve_client.harnesses.identity import inspect_questions, inspect_settings, weighted
+from faqserve_client.harnesses.inspect_scores import OURS, split_metric, to_number
 from faqserve_client.models import Question
 
 _KIND = "Inspect log"
@@ -42,8 +46,10 @@ def read_inspect(paths: Sequence[Path], choice: LogChoice, warnings: list[str]) 
         problem = f"the logs have no task {quote(task)}" if choice.task else "the logs hold several tasks"
         raise must_choose(problem, {f"--task {name}": [] for name in by_task})
     metric = _choose_metric(by_task[task], choice.metric)
+    metric = _with_key(by_task[task], metric, choice.metric)
     runs = []
     known: dict[str, Question] = {}
+    best = (0, False)
     for attempts in _attempts(by_task[task]):
         for log in attempts:
             with reading(log.source, _KIND):
@@ -59,8 +65,12 @@ def read_inspect(paths: Sequence[Path], choice: LogChoice, warnings: list[str]) 
             )
         if not run.checked:
             warnings.append(f"{log.source}: the run did not finish, so Inspect reported no mean to check")
+        # The fullest log shows the groups' sizes, and one whose groups score alike may hide their weights.
+        if (rank := (len(run.questions), any(q.weight != 1 for q in run.questions))) > best:
+            best = rank
+            known |= {question.id: question for question in run.questions}
         runs.append(sharing(run, known))
-    return runs
+    return [sharing(run, known) for run in runs]
 
 
 def _attempts(logs: Sequence[InspectLog]) -> list[list[InspectLog]]:
@@ -97,16 +107,6 @@ def _reported(log: InspectLog) -> dict[str, Mapping[str, Any]]:
     return found
 
 
-def _figures(score: Mapping[str, Any]) -> dict[str, float]:
-    return {name: each["value"] for name, each in score["metrics"].items() if is_number(each["value"])}
-
-
-def _plain_mean(score: Mapping[str, Any]) -> float | None:
-    figures = _figures(score)
-    # `grouped` calls its overall figure "all".
-    return next((figures[name] for name in (*MEAN_METRICS, "all") if name in figures), None)
-
-
 def _headline(log: InspectLog) -> str | None:
     if ours := _ours(log):
         return str(ours["metric"])
@@ -121,8 +121,8 @@ def _choose_metric(logs: Sequence[InspectLog], given: str | None) -> str:
     for log in logs:
         with reading(log.source, _KIND):
             for name, score in _reported(log).items():
-                mean = _plain_mean(score)
-                means.setdefault(name, []).extend([] if mean is None or _ours(log) else [mean])
+                lead = list(figures_of(log.header, score).values())[:1]
+                means.setdefault(name, []).extend([] if _ours(log) else lead)
             declared |= {str(scorer["name"]): [] for scorer in log.header["eval"].get("scorers") or ()}
             headlines.add(_headline(log))
     choices = means or declared
@@ -130,62 +130,101 @@ def _choose_metric(logs: Sequence[InspectLog], given: str | None) -> str:
         wanted = [name for name in headlines if name] or list(choices)
     else:
         wanted = [given] if given in choices else [name for name in choices if name.endswith(f".{given}")]
+        # One metric may take the whole of a dict score. Then only the samples show its keys.
+        wanted = wanted or [given for name in choices if given.startswith(f"{name}.")][:1]
+        wanted = wanted or [f"{name}.{given}" for name in headlines if name and "." not in name]
     if len(wanted) == 1:
         return wanted[0]
     problem = "the logs name no one headline score" if given is None else f"the logs have no {quote(given)}"
     raise must_choose(problem, {f"--metric {name}": values for name, values in choices.items()})
 
 
-def _check(log: InspectLog, metric: str, score: Mapping[str, Any], values: Sequence[float]) -> None:
-    figures = _figures(score)
-    mean = _plain_mean(score)
-    # A task may give its mean any name, but then it must be the figure that leads.
-    reported = next(iter(figures.values()), math.nan) if mean is None else mean
-    if not agrees(values, reported):
-        why = f"Inspect reports {reported:.6g}, but the samples average {math.fsum(values) / len(values):.6g}"
-        raise not_a_mean(log.source, metric, why)
+def _with_key(logs: Sequence[InspectLog], metric: str, given: str | None) -> str:
+    """The metric, with a key if its scores are dicts. Left out, that is the key whose mean leads the log."""
+    log = next((log for log in logs if _reported(log)), logs[0])
+    with reading(log.source, _KIND):
+        contents = log.contents()
+        scores = [each["scores"] or {} for each in contents[0]]
+        scorer, key = split_metric(metric, list({name for each in scores for name in each}))
+        values = [each[scorer]["value"] for each in scores if scorer in each]
+        keys = list(dict.fromkeys(key for value in values if isinstance(value, Mapping) for key in value))
+        if not values or key in keys or (key is None and not keys):
+            return metric
+        figures = figures_of(log.header, _reported(log).get(scorer) or {"metrics": {}})
+        means = {}
+        for name in keys:
+            with suppress(ValueError):
+                means[name] = list(_sample_scores(log, contents, f"{scorer}.{name}").values())
+        named = key or next(iter(figures), "")
+        fitting = [
+            name for name, own in means.items() if own and named in figures and agrees(own, figures[named])
+        ]
+    if fitting:
+        return f"{scorer}.{max(fitting, key=lambda name: SequenceMatcher(None, name, named).ratio())}"
+    usable = {
+        name: own for name, own in means.items() if own and any(agrees(own, f) for f in figures.values())
+    }
+    problem = f"the logs have no {quote(given)}" if given and key else f"{quote(scorer)} gives several scores"
+    raise must_choose(problem, {f"--metric {scorer}.{name}": own for name, own in (usable or means).items()})
+
+
+def _score_entry(log: InspectLog, metric: str) -> Mapping[str, Any] | None:
+    reported = _reported(log)
+    return reported.get(metric) or reported.get(split_metric(metric, list(reported))[0])
+
+
+def _reducer(log: InspectLog, metric: str) -> str:
+    listed = log.header["eval"]["config"].get("epochs_reducer") or ["mean"]
+    return str((_score_entry(log, metric) or {}).get("reducer") or listed[0])
+
+
+def _sample_scores(log: InspectLog, contents: tuple[list[Any], list[Any]], metric: str) -> dict[str, float]:
+    """By sample id, with the epochs reduced."""
+    (epochs, reductions), reducer = contents, _reducer(log, metric)
+    scorer, key = split_metric(metric, list({name for each in epochs for name in each["scores"] or ()}))
+    reduced = [r for r in reductions if r["scorer"] == scorer and r.get("reducer") in (None, reducer)]
+    values = defaultdict(list)
+    if reduced:
+        for each in reduced[0]["samples"]:
+            values[str(each["sample_id"])].append(to_number(each["value"], key))
+    elif reducer == "mean" or (log.header["eval"]["config"].get("epochs") or 1) == 1:
+        for each in epochs:
+            if scorer in (each["scores"] or ()):
+                values[str(each["id"])].append(to_number(each["scores"][scorer]["value"], key))
+    numbers = {id: list(filter(is_number, own)) for id, own in values.items()}
+    return {id: math.fsum(own) / len(own) for id, own in numbers.items() if own}
 
 
 def _run(log: InspectLog, metric: str, warnings: list[str]) -> Run:
-    spec, reported = log.header["eval"], _reported(log).get(metric)
+    spec, reported, ours = log.header["eval"], _score_entry(log, metric), _ours(log)
     epochs, reductions = log.contents()
     if not epochs and reported:
         raise TableError(log.source, cause="it holds no samples: run Inspect without --no-log-samples")
-    scorer, key = split_metric(metric, list({name for each in epochs for name in each["scores"] or ()}))
-    reducer = (reported or {}).get("reducer") or (spec["config"].get("epochs_reducer") or ["mean"])[0]
-    reduced = [r for r in reductions if r["scorer"] == scorer and r.get("reducer") in (None, reducer)]
-    values = defaultdict(list)
     try:
-        if reduced:
-            for each in reduced[0]["samples"]:
-                values[str(each["sample_id"])].append(to_number(each["value"], key))
-        elif reducer == "mean" or (spec["config"].get("epochs") or 1) == 1:
-            for each in epochs:
-                if scorer in (each["scores"] or ()):
-                    values[str(each["id"])].append(to_number(each["scores"][scorer]["value"], key))
+        by_sample = _sample_scores(log, (epochs, reductions), metric)
     except ValueError as error:
         raise not_a_mean(log.source, metric, str(error)) from None
-
     samples = list({str(each["id"]): each for each in epochs}.values())
     questions = inspect_questions(spec["task"], samples)
-    scores = {}
-    for question, sample in zip(questions, samples, strict=True):
-        if numbers := list(filter(is_number, values[str(sample["id"])])):
-            scores[question.id] = math.fsum(numbers) / len(numbers)
-    if scores and reported:
+    if ours and ours["metric"] == metric and "scores" in ours:
+        by_sample = {id: float(score) for id, score in ours["scores"].items()}
+    elif by_sample and reported:
         logged = int(log.header["results"].get("completed_samples") or 0)
         trimmed = f"it has {len(epochs):,} of its {logged:,} samples" if len(epochs) < logged else None
         try:
-            _check(log, metric, reported, list(scores.values()))
+            grouping = find_mean(log.source, log.header, metric, reported, samples, by_sample, warnings)
         except TableError:
             if trimmed:
                 raise TableError(log.source, cause=f"{trimmed}: give the log as Inspect wrote it") from None
             raise
         if trimmed:
             warnings.append(f"{log.source}: {trimmed}")
+        if grouping is not None:
+            questions, _ = weighted(questions, macro_weights(grouping), [grouping])
+    own = zip(questions, (str(sample["id"]) for sample in samples), strict=True)
+    scores = {question.id: by_sample[id] for question, id in own if id in by_sample}
 
     given = {**(spec.get("model_args") or {}), **(spec.get("model_generate_config") or {})}
-    ours = _ours(log)
     estimated = ours and ours["metric"] == metric and ours.get("result")
     return Run(
         log.source,
@@ -198,7 +237,8 @@ def _run(log: InspectLog, metric: str, warnings: list[str]) -> Run:
             version=spec.get("task_version", 0),
             task_args=spec.get("task_args") or {},
             epochs=int(spec["config"].get("epochs") or 1),
-            reducer=str(reducer),
+            reducer=_reducer(log, metric),
+            header=log.header,
         ),
         questions,
         scores,

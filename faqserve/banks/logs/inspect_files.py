@@ -58,7 +58,7 @@ class InspectLog:
     def open(cls, path: Path) -> "InspectLog":
         if path.suffix.lower() != ".eval":
             fields = read_json(path)
-            return cls(path, {name: fields.get(name) for name in ("eval", "results", "status")})
+            return cls(path, {name: fields.get(name) for name in ("eval", "plan", "results", "status")})
         with path.open("rb") as file, zipfile.ZipFile(file) as archive:
             # A run that was killed has only what it wrote at its start.
             name = "header.json" if "header.json" in archive.namelist() else "_journal/start.json"

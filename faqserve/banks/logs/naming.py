@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from faqserve.banks.bank import Bank, HistoryRow
 
-_NOT_TELLING = ("run", "model", "time", "partial", "settings", "harness", "task_id")
+_NOT_TELLING = ("run", "model", "time", "partial", "settings", "conditions", "harness", "task_id")
 
 
 def _distinct_name(row: HistoryRow, namesakes: Sequence[HistoryRow], taken: set[str]) -> str:

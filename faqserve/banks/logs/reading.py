@@ -18,7 +18,7 @@ from faqserve.banks.logs.runs import LogChoice, Run
 from faqserve.banks.merging import append_rows
 from faqserve.banks.sources import reading
 from faqserve.errors import InputError, TableError
-from faqserve_client.harnesses.identity import differences, digest, settings_digest, storable
+from faqserve_client.harnesses.identity import differences, digest, digests, settings_digest, storable
 from faqserve_client.harnesses.sniffing import log_kind_at
 
 MAX_FILES = 500_000
@@ -71,6 +71,7 @@ def _row(run: Run) -> HistoryRow:
     info |= {"time": run.time or "", "settings": settings_digest(run.settings)}
     # From the content, so that a log is known again after it was moved or converted.
     info["run"] = digest([info, sorted(run.scores.items())])
+    info |= digests(run.settings)
     if run.task_id:
         info["task_id"] = storable(run.task_id)[:100]
     if len(run.scores) < run.size:

@@ -1,46 +1,37 @@
-"""The lm-eval adapter.
+"""An lm-eval task, run on chosen questions.
 
 Asking lm-eval for a subset changes random few-shot prompts. So this builds all of the task's requests
 once, as a full run does, and sends the model only those of the questions that are asked.
 """
 
-import copy
-import io
 import json
-import math
 import os
 import random
-import sys
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, redirect_stderr, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from faqserve_client.errors import InputError
-from faqserve_client.harnesses.banking import Benchmark
+from faqserve_client.errors import InputError, ScoringError
+from faqserve_client.failures import Halt
+from faqserve_client.harnesses.banking import Benchmark, note
 from faqserve_client.harnesses.identity import lm_eval_model_name, lm_eval_questions, lm_eval_settings
-from faqserve_client.harnesses.lm_eval_models import NO_REPLY, LmEvalModel, call, open_model, seeded
+from faqserve_client.harnesses.lm_eval.models import (
+    NO_REPLY,
+    LmEvalModel,
+    open_model,
+    refuse_ranks,
+    require_lm_eval,
+    seeded,
+    without_bars,
+)
+from faqserve_client.harnesses.lm_eval.scores import Scores, choose_score, group_average, mark, unanswered
 from faqserve_client.harnesses.options import RunOptions
 from faqserve_client.harnesses.run import ModelError, Report, Run, run_options
 from faqserve_client.models import Json, Question
-
-__all__ = ["LmEvalModel", "LmEvalTask"]
-
-_PROBES = ([0.0, 0.0, 1.0, 1.0, 1.0], [0.25, 1.0, 0.0])
-
-
-def _is_mean(aggregate: Any) -> bool:
-    with suppress(Exception):
-        return all(math.isclose(aggregate(list(probe)), sum(probe) / len(probe)) for probe in _PROBES)
-    return False
-
-
-def _scores_of(task: Any) -> list[tuple[str, str]]:
-    metrics = [metric for metric, aggregate in task.aggregation().items() if _is_mean(aggregate)]
-    return [(metric, each.name) for metric in metrics for each in task._filters]
 
 
 def _is_complete(index: Mapping[str, Any], name: Any) -> bool:
@@ -96,7 +87,11 @@ class LmEvalTask:
         options = run_options(options, more)
         if options.name is None and options.session is None and not isinstance(model, LmEvalModel):
             raise InputError("give `name` for a model that is already in memory")
+        require_lm_eval()
+        for each in given:
+            refuse_ranks(each)
         with (
+            nullcontext() if options.progress else without_bars(),
             Run(
                 options, "-".join(Path(n).name.removesuffix(".yaml") for n in self._names), len(given) == 2
             ) as run,
@@ -111,6 +106,8 @@ class LmEvalTask:
                 scorers.append(partial(self._score, lm, self._requests(lm), benchmark.settings))
             names = [_name(each) for each in given]
             run.start(*names, max_pending=max(256, min(4 * questions_per_batch, 10_000)))
+            # The run's own line shows the progress from here on.
+            stack.enter_context(without_bars())
             run.score(scorers, batch_size=questions_per_batch, attempts=options.attempts or 3)
             return run.report()
 
@@ -175,43 +172,35 @@ class LmEvalTask:
     @cached_property
     def _docs(self) -> dict[str, tuple[list[Json], int]]:
         """Each subtask's questions as its log would hold them, and their number without the limit."""
-        from lm_eval.utils import handle_non_serializable
+        from lm_eval.utils import handle_non_serializable, hash_dict_images
 
         found = {}
         for name, task in self._loaded["tasks"].items():
             docs = task.task_docs if hasattr(task, "task_docs") else task.eval_docs
-            kept = [doc for _, doc in zip(range(self.limit or len(docs)), docs, strict=False)]
-            found[name] = json.loads(json.dumps(kept, default=handle_non_serializable)), len(docs)
+            kept = (doc for _, doc in zip(range(self.limit or len(docs)), docs, strict=False))
+            if getattr(task, "MULTIMODAL", False):
+                kept = (hash_dict_images(doc) for doc in kept)
+            found[name] = json.loads(json.dumps(list(kept), default=handle_non_serializable)), len(docs)
         return found
 
-    def _choose_score(self, recorded: Json) -> tuple[str, str, bool]:
-        """The metric, the filter, and whether the group weighs its subtasks alike."""
-        tops, tasks = self._loaded["tops"], list(self._loaded["tasks"].values())
-        usable = [score for score in _scores_of(tasks[0]) if all(score in _scores_of(t) for t in tasks[1:])]
-        group = self._loaded["groups"].get(tops[0]) if len(tops) == 1 else None
-        headlines = {
-            score: not each.weight_by_size
-            for each in getattr(group, "aggregate_metric_list", None) or ()
-            for score in usable
-            if score[0] == each.metric and score[1] in (each.filter_list or [score[1]])
-        }
-        metric, _, filter = (self.metric or "").partition(",")
-        wanted = [s for s in usable if metric in ("", s[0]) and (self.filter or filter) in ("", s[1])]
-        banked = [score for score in wanted if score == (recorded.get("metric"), recorded.get("filter"))]
-        wanted = banked or [score for score in wanted if score in headlines and not metric] or wanted
-        if len(wanted) == 1:
-            return *wanted[0], headlines.get(wanted[0], False)
-        problem = "has several scores" if wanted else "has no such score"
-        if metric in tasks[0].aggregation() and metric not in (score[0] for score in usable):
-            problem = f"does not take {metric!r} as a mean over questions, so it cannot be estimated"
-        choices = "".join(f"\n  --metric {score[0]} --filter {score[1]}" for score in wanted or usable)
-        ending = f"Choose one of:{choices}" if choices else "None of its scores is a mean over questions"
-        raise InputError(f"{','.join(tops)} {problem}. {ending}")
+    @cached_property
+    def _scores(self) -> list[Scores]:
+        with without_bars():
+            return [Scores.of(task, len(self._docs[name][0])) for name, task in self._loaded["tasks"].items()]
 
     def _benchmark(self, recorded: Json) -> Benchmark:
         from lm_eval.utils import handle_non_serializable
 
-        metric, filter, macro = self._choose_score(recorded)
+        tops, sizes = self._loaded["tops"], {name: len(docs) for name, (docs, _) in self._docs.items()}
+        group = self._loaded["groups"].get(tops[0]) if len(tops) == 1 else None
+        shared = [score for score in self._scores[0].means if all(score in s.means for s in self._scores)]
+        averages = {score: how for score in shared if group and (how := group_average(group, score, sizes))}
+        metric, _, filter = (self.metric or "").partition(",")
+        given = metric, self.filter or filter
+        metric, filter = score = choose_score(",".join(tops), self._scores, list(averages), given, recorded)
+        macro = averages.get(score) == "macro"
+        if len(sizes) > 1 and score not in averages:
+            note(f"lm-eval reports no overall {metric!r} here, so this is the mean over all the questions")
         tasks = self._loaded["tasks"]
         configs = {name: task.dump_config() for name, task in tasks.items()}
         settings = lm_eval_settings(
@@ -230,29 +219,34 @@ class LmEvalTask:
             for question in lm_eval_questions(name, docs, 1 / size if macro else 1.0)
         ]
         rising = all(task.higher_is_better().get(metric) is not False for task in tasks.values())
-        return Benchmark(settings, questions, "macro" if macro else None, rising)
+        example = max((each.means[score] or 0.0 for each in self._scores), key=abs) or None
+        return Benchmark(settings, questions, "macro" if macro else None, rising, example)
 
     @cached_property
-    def _built(self) -> dict[Any, dict[str, list[Any]]]:
+    def _plain_requests(self) -> dict[str, list[Any]]:
         return {}
 
     def _requests(self, lm: Any) -> dict[str, list[Any]]:
-        """Each question's requests by its id. Without a chat template they are the same for all models."""
+        """Each question's requests by its id. Without a chat template they are the same for all models.
+
+        With one they are built anew, since two models with one template may fill it in differently.
+        """
         chat = bool(self.apply_chat_template)
-        key = (lm.tokenizer_name, lm.chat_template(self.apply_chat_template)) if chat else None
+        if chat:
+            # This refuses a template that the model lacks.
+            lm.chat_template(self.apply_chat_template)
         tasks = self._loaded["tasks"]
         if any(getattr(t, "MULTIMODAL", False) for t in tasks.values()) and not getattr(
             lm, "MULTIMODAL", False
         ):
             raise InputError("the task is multimodal, and this kind of model is not")
-        if key in self._built:
-            return self._built[key]
+        if self._plain_requests:
+            return self._plain_requests
         random.setstate(self._loaded["random"])
         requests = defaultdict(list)
         for name, task in tasks.items():
             task.set_fewshot_seed(seed=self.seeds[3])
-            # lm-eval draws a progress bar for each subtask.
-            with redirect_stderr(sys.stderr if len(tasks) == 1 and sys.stderr.isatty() else io.StringIO()):
+            with nullcontext() if len(tasks) == 1 else without_bars():
                 task.build_all_requests(
                     limit=self.limit,
                     system_instruction=self.system_instruction,
@@ -264,38 +258,37 @@ class LmEvalTask:
             questions = lm_eval_questions(name, self._docs[name][0])
             for instance in sorted(task.instances, key=lambda instance: instance.idx):
                 requests[questions[instance.doc_id].id].append(instance)
-        self._built[key] = dict(requests)
-        return self._built[key]
+        if not chat:
+            self._plain_requests.update(requests)
+        return dict(requests)
 
     def _score(
         self, lm: Any, requests: Mapping[str, list[Any]], settings: Json, questions: list[Question]
     ) -> list[Any]:
-        batch = [[_unanswered(request) for request in requests[question.id]] for question in questions]
+        batch = [[unanswered(request) for request in requests[question.id]] for question in questions]
         by_type: dict[str, list[Any]] = defaultdict(list)
         for request in (request for own in batch for request in own):
             by_type[request.request_type] += [request] * request.repeats
         for kind, repeated in by_type.items():
-            for request, response in zip(repeated, call(lm, kind, repeated), strict=True):
+            for request, response in zip(repeated, getattr(lm, kind)(repeated), strict=True):
                 request.resps.append(response)
-        return list(self._marks(batch, settings["metric"], settings["filter"]))
+        return [self._mark(own, question, settings) for own, question in zip(batch, questions, strict=True)]
 
-    def _marks(self, batch: list[list[Any]], metric: str, filter: str) -> Iterator[Any]:
-        for own in batch:
-            if any(reply is None or reply == NO_REPLY for request in own for reply in request.resps):
-                yield RuntimeError("the endpoint sent no reply")
-                continue
-            task = self._loaded["tasks"][own[0].task_name]
-            next(each for each in task._filters if each.name == filter).apply(own)
-            yield task.process_results(own[0].doc, [request.filtered_resps[filter] for request in own])[
-                metric
-            ]
-
-
-def _unanswered(request: Any) -> Any:
-    """A copy, so that no model or attempt sees another's responses."""
-    fresh = copy.copy(request)
-    fresh.resps, fresh.filtered_resps = [], {}
-    return fresh
+    def _mark(self, requests: list[Any], question: Question, settings: Json) -> Any:
+        """The score, or an exception in its place."""
+        for reply in (reply for request in requests for reply in request.resps):
+            if reply is None or (isinstance(reply, str) and reply.startswith(NO_REPLY)):
+                return RuntimeError(f"the endpoint sent no reply: {str(reply).removeprefix(NO_REPLY)[:300]}")
+            if isinstance(reply, tuple) and reply[0] != reply[0]:
+                # lm-eval would take the first choice, as after an overflow in float16.
+                return RuntimeError("the model gave NaN for a log-likelihood")
+        try:
+            task = self._loaded["tasks"][requests[0].task_name]
+            return mark(task, requests, settings["filter"])[settings["metric"]]
+        except Exception as cause:
+            error = ScoringError(f"the task failed to mark question {question.id!r}: {cause!r}")
+            error.__cause__ = cause
+            return Halt(error)
 
 
 def _name(model: Any) -> str:

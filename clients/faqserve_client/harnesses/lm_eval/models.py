@@ -1,21 +1,23 @@
 """Loading and calling lm-eval's models, without disturbing a training loop around them."""
 
-import inspect
 import os
 import random
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import partial, partialmethod
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
 from faqserve_client.errors import InputError
+from faqserve_client.failures import ending, fault_in
 from faqserve_client.harnesses.run import ModelError
 
-NO_REPLY = "<faqserve: no reply>"
+NO_REPLY = "<faqserve: no reply> "
+"""Starts what stands in for a reply that is not the model's. The cause follows."""
+_RUN_ON_EVERY_RANK = ("megatron_lm", "nemo_lm")
 _PLACEHOLDER = "LMEVAL_MODEL_NONE_ANSWER_PLACEHOLDER"
 
 
@@ -70,13 +72,57 @@ def _load(wanted: LmEvalModel) -> Any:
         raise ModelError(f"the model failed to load: {type(error).__name__}: {error}") from error
 
 
+def refuse_ranks(model: Any) -> None:
+    """With tensor parallelism lm-eval reports one rank, yet each process would open a session of its own."""
+    if isinstance(model, LmEvalModel):
+        arguments = model.model_args
+        launched = (
+            arguments.get("tp_plan") or arguments.get("distributed_executor_backend") == "external_launcher"
+        )
+        split = (launched or model.model in _RUN_ON_EVERY_RANK) and int(os.environ.get("WORLD_SIZE") or 1) > 1
+    else:
+        networks = (model, getattr(model, "model", None))
+        split = any((getattr(network, "tp_size", None) or 1) > 1 for network in networks)
+    if split or getattr(model, "world_size", 1) > 1:
+        raise InputError(
+            "launches on several ranks are not supported: run one process, with parallelize=True"
+        )
+
+
+@contextmanager
+def without_bars() -> Iterator[None]:
+    """lm-eval's API models, and the loaders of data and weights, draw bars that no flag turns off."""
+    tqdm = import_module("tqdm.std").tqdm
+    original = tqdm.__init__
+    tqdm.__init__ = partialmethod(
+        lambda bar, *given, **named: original(bar, *given, **named | {"disable": True})
+    )
+    try:
+        yield
+    finally:
+        tqdm.__init__ = original
+
+
 def _parse_strictly(parse: Any, outputs: Any, **options: Any) -> Any:
-    """lm-eval also makes an empty answer of a reply that has no message, as from a content filter."""
+    """lm-eval grades a reply that is null, filtered or cut off, or an error in its place, as an answer."""
     replies: list[Any] = []
     for output in outputs if isinstance(outputs, list) else [outputs]:
-        choices = output.get("choices") or [{}]
-        whole = all("content" in (choice.get("message") or {}) for choice in choices)
-        replies += parse(output, **options) if whole else [None]
+        if fault := fault_in(output):
+            replies.append(f"{NO_REPLY}status {fault[0]}: {fault[1]}")
+            continue
+        parsed = parse(output, **options)
+        choices = (output.get("choices") or [{}]) if isinstance(output, dict) and "choices" in output else []
+        for place, reply in enumerate(parsed):
+            choice = next((each for each in choices if each.get("index", place) == place), None)
+            reason = choice and choice.get("finish_reason")
+            lacking = (
+                choice is not None and "text" not in choice and "content" not in (choice.get("message") or {})
+            )
+            # Users who want a null reply graded say so by lm-eval's own variable.
+            null = (reply is None or lacking) and _PLACEHOLDER not in os.environ
+            failed = null or ending(reason) != "complete"
+            replies.append(f"{NO_REPLY}finish_reason {reason!r}" if failed else reply)
+        replies += [] if parsed else [f"{NO_REPLY}no choices"]
     return replies
 
 
@@ -101,23 +147,9 @@ def open_model(model: Any, tokenizer: Any, batch_size: int) -> Iterator[Any]:
             from lm_eval.models.huggingface import HFLM
 
             model = HFLM(pretrained=model, tokenizer=tokenizer, batch_size=batch_size)
-        if model.world_size > 1:
-            raise InputError(
-                "data-parallel launches are not supported: run one process, with parallelize=True"
-            )
-        # lm-eval scores a null reply as an empty answer. Users who want that set the variable themselves.
+        refuse_ranks(model)
         api = sys.modules.get("lm_eval.models.api_models")
-        if hasattr(api, _PLACEHOLDER) and _PLACEHOLDER not in os.environ:
-            stack.callback(setattr, api, _PLACEHOLDER, getattr(api, _PLACEHOLDER))
-            setattr(api, _PLACEHOLDER, NO_REPLY)
-            chat = import_module("lm_eval.models.openai_completions").LocalChatCompletion
-            if getattr(type(model), "parse_generations", None) is chat.parse_generations:
-                stack.callback(delattr, model, "parse_generations")
-                model.parse_generations = partial(_parse_strictly, model.parse_generations)
+        if api is not None and isinstance(model, api.TemplateAPI):
+            stack.callback(delattr, model, "parse_generations")
+            model.parse_generations = partial(_parse_strictly, model.parse_generations)
         yield model
-
-
-def call(lm: Any, kind: str, requests: list[Any]) -> Any:
-    method = getattr(lm, kind)
-    quiet = {"disable_tqdm": True} if "disable_tqdm" in inspect.signature(method).parameters else {}
-    return method(requests, **quiet)

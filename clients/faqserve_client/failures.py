@@ -1,0 +1,159 @@
+"""What is not the model's answer is never its score. Every runner and both clients use this rule.
+
+A failure rule, such as `failure_score=0`, is for a stray question that the model cannot be asked. A failure
+counts under it only if the model answers another question afterwards, the question then fails again, and the
+model answers once more. A fault of the account never counts.
+"""
+
+import json
+import re
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from faqserve_client.errors import ClientError, ScoringError
+from faqserve_client.models import Question
+
+MOST_IN_A_ROW = 25
+"""This many failures with no answer between them are an outage."""
+PROBES = 3
+"""With nothing left to ask, this many other questions are tried to see whether the model is up."""
+
+_ACCOUNT_STATUSES = (401, 402, 403, 407, 429)
+_OUT_OF_CREDIT = re.compile(r"(?i)insufficient[ _](quota|balance|credits?|funds)|credit balance|billing_")
+_ACCOUNT = re.compile(
+    r"(?i)(invalid|incorrect|valid|missing|no|wrong|expired|bad)[ _](x-)?api[ _-]?key"
+    r"|api[ _-]?key[ _](is )?(not|invalid|expired|missing)|quota|rate[ _]?limit|resource[ _]?exhausted"
+    r"|too many requests|payment required|unauthori[sz]ed|authentication[ _]?(error|fail)|throttling"
+    r"|(error code|status( code)?|http( error)?)\W{1,3}(40[1237]|429)\b"
+)
+_MODERATED = re.compile(r"(?i)moderat|flagged|content[ _]?(filter|policy|management)|guardrail")
+
+_FILTERED = re.compile(r"(?i)filter|safety|recitation|block|prohibited|sensitive|spii|guardrail")
+_COMPLETE = re.compile(
+    r"(?i)|stop(_sequence)?|eos(_token)?|end(_turn|oftext)?|completed?|finished|normal|word|refusal"
+    r"|(model_)?length|max_tokens|limit|model_context_window_exceeded|tool_(calls?|use)|function_call"
+)
+
+
+class Halt(Exception):
+    """A scoring function raises this to end the run with `error`, whatever the retries and the rule."""
+
+    def __init__(self, error: ClientError) -> None:
+        super().__init__(error)
+        self.error = error
+
+
+class ScoredFailureError(Exception):
+    """A failed call for which the task has a rule of its own, which gives `score`."""
+
+    def __init__(self, message: str, score: float) -> None:
+        super().__init__(message)
+        self.score = score
+
+
+def ending(finish_reason: object) -> Literal["complete", "filtered", "cut off"]:
+    """How a reply ended. One that reached the user's token limit is complete: that limit is a setting."""
+    reason = str(finish_reason or "")
+    return (
+        "complete" if _COMPLETE.fullmatch(reason) else "filtered" if _FILTERED.search(reason) else "cut off"
+    )
+
+
+def is_answer(text: str, finish_reason: object) -> bool:
+    return bool(text.strip()) and ending(finish_reason) == "complete"
+
+
+def fault_in(answer: Any) -> tuple[int, str] | None:
+    """The status and text of an error that stands in a completion, or in its choice."""
+    choices = answer.get("choices") if isinstance(answer, dict) else None
+    for holder in (answer, *(choices if isinstance(choices, list) else ())):
+        if isinstance(holder, dict) and (error := holder.get("error")):
+            code = str(error.get("code")) if isinstance(error, dict) else ""
+            return int(code) if re.fullmatch("[45][0-9][0-9]", code) else 502, json.dumps(error)
+    return None
+
+
+def is_out_of_credit(text: str) -> bool:
+    """Unlike a rate limit, which has the same status, this does not pass by waiting."""
+    return bool(_OUT_OF_CREDIT.search(text))
+
+
+def blames_account(status: object, text: str) -> bool:
+    """Whether an error is about the key, the credit or the rate. Some providers answer those with a 400."""
+    if status in (None, 400, 403) and _MODERATED.search(text):
+        return False
+    return status in _ACCOUNT_STATUSES or is_out_of_credit(text) or bool(_ACCOUNT.search(text))
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    for _ in range(10):
+        if error is not None:
+            yield error
+            error = error.__cause__ or error.__context__
+
+
+def is_account_fault(error: BaseException) -> bool:
+    """Reads the errors of HTTP libraries and of the providers' own, with their causes."""
+    statuses: list[Any] = []
+    texts = []
+    for each in _chain(error):
+        response = getattr(each, "response", None)
+        holders = (each, response)
+        statuses += [getattr(holder, name, None) for holder in holders for name in ("status_code", "status")]
+        # A streamed response of httpx has no text yet, and raises when it is asked for it.
+        body = getattr(response, "_content", b"")
+        texts += [type(each).__name__, str(each), repr(body)]
+    return blames_account(next((s for s in statuses if isinstance(s, int)), None), " ".join(texts))
+
+
+@dataclass(frozen=True)
+class Failure:
+    question: Question
+    error: Exception
+    score: float
+    """What the rule gives it, if it comes to count."""
+    time: int
+    """On the run's own clock, which orders the starts and ends of calls."""
+
+
+class Failures:
+    """One model's failed calls, held back until it is known that the model was not down."""
+
+    def __init__(self) -> None:
+        self.held: dict[str, Failure] = {}
+        self.counted: list[Failure] = []
+        self.probes: deque[Question] = deque(maxlen=PROBES)
+        """Questions that the model should be able to answer."""
+        self.failed_probes = 0
+        self._retried: set[str] = set()
+        self._in_a_row = 0
+
+    def hold(self, failure: Failure) -> None:
+        self.held[failure.question.id] = failure
+        self._in_a_row += failure.question.id not in self._retried
+
+    def answered(self, questions: Sequence[Question], asked_at: int) -> tuple[list[Question], list[Failure]]:
+        """Notes a call that succeeded. Gives the questions to try again, and the failures that now count."""
+        self._in_a_row = self.failed_probes = 0
+        self.probes.extend(question for question in questions if question not in self.probes)
+        earlier = [self.held.pop(id) for id, failure in list(self.held.items()) if failure.time < asked_at]
+        counted = [failure for failure in earlier if failure.question.id in self._retried]
+        again = [failure.question for failure in earlier if failure.question.id not in self._retried]
+        self._retried.update(question.id for question in again)
+        self.counted += counted
+        return again, counted
+
+    @property
+    def too_many(self) -> bool:
+        return self._in_a_row >= MOST_IN_A_ROW
+
+    def outage(self) -> ScoringError:
+        last = max(self.held.values(), key=lambda failure: failure.time)
+        error = ScoringError(
+            f"the model seems to be down: {len(self.held):,} questions in a row failed, "
+            f"last with {last.error!r}. None of them was scored"
+        )
+        error.question_id, error.__cause__ = last.question.id, last.error
+        return error

@@ -1,0 +1,114 @@
+"""Hands samples from the run's threads to a running Inspect task, and their outcomes back."""
+
+import asyncio
+import contextvars
+import threading
+from collections import Counter
+from collections.abc import Mapping
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Any
+
+from inspect_ai import SampleSource, enqueue_sample
+
+from faqserve_client.failures import Halt, ending
+from faqserve_client.harnesses.run import ModelError
+
+_ENDED = "Inspect's task ended early"
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """One run of a sample, without its transcript."""
+
+    scores: Mapping[str, Any]
+    error: str | None = None
+    """Why Inspect failed it, or why it ran out of time. It may have scores by the task's own rule."""
+    cut_off: str | None = None
+    """Why a reply in it is not the model's own."""
+
+    @classmethod
+    def of(cls, sample: Any) -> "Epoch":
+        calls = [event for event in sample.events if event.event == "model"]
+        error = sample.error and sample.error.message
+        if not error and sample.limit is not None and sample.limit.type in ("time", "working"):
+            # Inspect retries a provider that is down until the time is up, and then scores the empty reply.
+            faults = [call.error or "it was retried" for call in calls if call.error or call.retries]
+            if calls and not any(call.completed and not call.error for call in calls[-2:]):
+                error = f"it reached its time limit while waiting for the model: {faults[:1] or 'no reply'}"
+        last = {(call.model, call.role): call for call in calls if not call.error}
+        cut_off = next(filter(None, map(_cut_off, last.values())), None)
+        return cls(sample.scores or {}, error or None, cut_off)
+
+
+def _cut_off(call: Any) -> str | None:
+    """Inspect turns a `finish_reason` that it does not know into "unknown", as it does a missing one."""
+    raw = call.call and call.call.response
+    reasons = [choice.stop_reason for choice in call.output.choices if choice.stop_reason != "unknown"]
+    if isinstance(raw, dict) and isinstance(raw.get("choices"), list):
+        reasons += [choice.get("finish_reason") for choice in raw["choices"] if isinstance(choice, dict)]
+    faults = (f"the reply was {how}, with {r!r}" for r in reasons if (how := ending(r)) != "complete")
+    return next(faults, None)
+
+
+class Feed(SampleSource):  # type: ignore[misc]
+    """Inspect asks a source for more only when nothing is in flight, so samples are enqueued instead."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._started = threading.Event()
+        self._waiting: dict[tuple[str, int], Future[Epoch]] = {}
+        self._wake = asyncio.Event()
+        self._closed = False
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self.epochs_run: Counter[Any] = Counter()
+        """By sample id."""
+
+    def run(self, sample: Any, count: int) -> list[Epoch]:
+        """Blocks until that many epochs are done. A sample that is run again goes on with later ones."""
+        self._started.wait()
+        futures = []
+        with self._lock:
+            if self._closed or self._loop is None:
+                raise Halt(ModelError(_ENDED))
+            for _ in range(count):
+                self.epochs_run[sample.id] += 1
+                epoch = self.epochs_run[sample.id]
+                futures.append(self._waiting.setdefault((str(sample.id), epoch), Future()))
+                self._loop.call_soon_threadsafe(self._add, sample, epoch, context=self._context)
+        return [future.result() for future in futures]
+
+    def close(self) -> None:
+        """Ends the task once its samples are done, and frees any thread that still waits."""
+        with self._lock:
+            self._closed = True
+            self._started.set()
+            while self._waiting:
+                self._waiting.popitem()[1].set_exception(Halt(ModelError(_ENDED)))
+            if self._loop is not None and not self._loop.is_closed():
+                self._loop.call_soon_threadsafe(self._wake.set)
+
+    def _add(self, sample: Any, epoch: int) -> None:
+        if not self._closed:
+            enqueue_sample(sample, epoch=epoch)
+        self._wake.set()
+
+    async def next_samples(self) -> list[Any] | None:
+        if self._loop is None:
+            self._context, self._loop = contextvars.copy_context(), asyncio.get_running_loop()
+            self._started.set()
+        if not self._closed:
+            await self._wake.wait()
+            self._wake.clear()
+        return None if self._closed else []
+
+    async def sample_complete(self, sample: Any) -> None:
+        self._note(sample.id, sample.epoch, Epoch.of(sample))
+
+    async def sample_abandoned(self, sample: Any, epoch: int) -> None:
+        self._note(sample.id, epoch, Epoch({}, "Inspect abandoned the sample"))
+
+    def _note(self, id: Any, number: int, epoch: Epoch) -> None:
+        with self._lock:
+            if future := self._waiting.pop((str(id), number), None):
+                future.set_result(epoch)

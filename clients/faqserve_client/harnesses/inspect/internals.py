@@ -1,0 +1,37 @@
+"""Every private name of Inspect that the adapter uses, so that a release which moves one fails here."""
+
+from inspect_ai._eval.loader import load_tasks, resolve_task_args
+from inspect_ai._eval.task.constants import TASK_ALL_PARAMS_ATTR
+from inspect_ai._eval.task.log import plan_to_eval_plan
+from inspect_ai._eval.task.results import call_metric
+from inspect_ai._eval.task.run import resolve_plan
+from inspect_ai._util.config import parse_cli_args
+from inspect_ai._util.dotenv import init_dotenv
+from inspect_ai._util.registry import registry_unqualified_name
+from inspect_ai.model._model import init_active_model, init_model_roles
+from inspect_ai.model._model_info import _get_model_info_direct
+from inspect_ai.model._util import resolve_model_roles
+from inspect_ai.scorer._metric import metric_scores
+from inspect_ai.scorer._reducer.registry import reducer_log_name
+from inspect_ai.scorer._scorer import as_scorer_spec, scorer_metrics, unique_scorer_name
+
+__all__ = [
+    "TASK_ALL_PARAMS_ATTR",
+    "_get_model_info_direct",
+    "as_scorer_spec",
+    "call_metric",
+    "init_active_model",
+    "init_dotenv",
+    "init_model_roles",
+    "load_tasks",
+    "metric_scores",
+    "parse_cli_args",
+    "plan_to_eval_plan",
+    "reducer_log_name",
+    "registry_unqualified_name",
+    "resolve_model_roles",
+    "resolve_plan",
+    "resolve_task_args",
+    "scorer_metrics",
+    "unique_scorer_name",
+]

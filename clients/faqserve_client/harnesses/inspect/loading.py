@@ -1,0 +1,160 @@
+"""Making the model and the task in the order and the context in which `inspect eval` makes them.
+
+A task may read the model's config, or pick its grader, while it is built.
+"""
+
+import copy
+import inspect
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import inspect_ai
+from inspect_ai.model import GenerateConfig, ModelInfo, get_model, set_model_info
+
+from faqserve_client.errors import InputError
+from faqserve_client.harnesses.banking import warn
+from faqserve_client.harnesses.identity import INSPECT_LIMITS
+from faqserve_client.harnesses.inspect import internals
+from faqserve_client.harnesses.run import ModelError
+from faqserve_client.models import Json
+
+_OURS_TO_SET = (
+    *("limit", "sample_id", "sample_shuffle", "epochs", "fail_on_error", "retry_on_error", "score"),
+    *("tasks", "model", "run_samples", "debug_errors"),
+)
+_PREFIX = "INSPECT_EVAL_"
+
+
+def environment_arguments() -> Json:
+    """What the command `inspect eval` would take from the environment or a .env file."""
+    internals.init_dotenv()
+    found = {
+        name[len(_PREFIX) :].lower(): value for name, value in os.environ.items() if name.startswith(_PREFIX)
+    }
+    known = [name for name in found if name in (*GenerateConfig.model_fields, *INSPECT_LIMITS)]
+    if ignored := [name for name in found if name not in (*known, "model") and not name.startswith("log")]:
+        names = ", ".join(_PREFIX + name.upper() for name in ignored)
+        warn(f"unlike `inspect eval`, this does not read {names}: give them as flags")
+    texts = {"system_message": found["system_message"]} if "system_message" in found else {}
+    return dict(internals.parse_cli_args([f"{name}={found[name]}" for name in known])) | texts
+
+
+def load_model(model: Any, **arguments: Any) -> Any:
+    internals.init_dotenv()
+    try:
+        loaded = get_model(model, **arguments)
+    except Exception as error:
+        raise ModelError(f"the model failed to load: {type(error).__name__}: {error}") from error
+    # To look up a model that it does not know, Inspect would load its weights a second time.
+    if str(loaded).startswith("hf/") and internals._get_model_info_direct(str(loaded)) is None:
+        set_model_info(str(loaded), ModelInfo())
+    return loaded
+
+
+@dataclass(frozen=True)
+class Arguments:
+    """The arguments of `inspect_ai.eval`, sorted by when they take effect."""
+
+    for_eval: Json
+    for_model: Json
+    for_task: Json
+    config: Any
+    epochs: int | None
+
+    @classmethod
+    def of(cls, eval_args: Mapping[str, Any], task_args: Mapping[str, Any], epochs: int | None) -> Self:
+        given = dict(eval_args)
+        if taken := [name for name in _OURS_TO_SET if name in given]:
+            raise InputError(f"`{taken[0]}` cannot be passed on to Inspect: the session decides it")
+        named = inspect.signature(inspect_ai.eval).parameters
+        internals.init_dotenv()
+        try:
+            config = GenerateConfig(**{name: value for name, value in given.items() if name not in named})
+            for_model = {"base_url": given.pop("model_base_url", None), **given.pop("model_args", {})}
+            for_task = {**given.pop("task_args", {}), **task_args}
+            given["model_roles"] = internals.resolve_model_roles(given.get("model_roles"))
+        except Exception as error:
+            raise InputError(f"Inspect refuses these arguments: {error}") from None
+        return cls(given, for_model, for_task, config, epochs)
+
+    def load(self, given: Any, model: Any) -> "Loaded":
+        model = load_model(model, config=self.config, **self.for_model)
+        internals.init_model_roles(self.for_eval["model_roles"] or {})
+        internals.init_active_model(model, self.config)
+        task = _load_task(given, self.for_task)
+        if task.sample_source is not None or task.early_stopping is not None:
+            raise InputError("this task chooses its samples as it runs, so it has no fixed bank of questions")
+        if task.model is not None and str(task.model) != str(model):
+            raise InputError(f"the task names its own model, so Inspect would run {task.model}, not {model}")
+        if self.epochs is not None:
+            task.epochs = self.epochs
+        samples = [
+            s.model_copy(update={"id": n}) if s.id is None else s for n, s in enumerate(task.dataset, 1)
+        ]
+        if len({str(sample.id) for sample in samples}) < len(samples):
+            raise InputError(f"two samples of the task {task.name!r} have the same id")
+        return Loaded(task, task.model or model, samples, self)
+
+
+def _load_task(given: Any, task_args: Json) -> Any:
+    if isinstance(given, inspect_ai.Task):
+        return copy.copy(given)
+    try:
+        tasks = [given(**task_args)] if callable(given) else internals.load_tasks([str(given)], task_args)
+    except Exception as error:
+        raise InputError(f"the task {given!r} failed to load: {type(error).__name__}: {error}") from error
+    if not tasks:
+        raise InputError(f"Inspect finds no task {given!r}")
+    if len(tasks) > 1:
+        raise InputError(f"{given} holds the tasks {', '.join(t.name for t in tasks)}: pick one as FILE@NAME")
+    return tasks[0]
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """A task as it was built for one model."""
+
+    task: Any
+    model: Any
+    samples: list[Any]
+    arguments: Arguments
+
+    @property
+    def task_args(self) -> Json:
+        given = getattr(self.task, internals.TASK_ALL_PARAMS_ATTR, None) or internals.resolve_task_args(
+            self.task
+        )
+        return dict(json.loads(json.dumps(given, default=lambda _: None)))
+
+    def header(self) -> Json:
+        """The parts of its log's header that say how the scores are made."""
+        task, given = self.task, self.arguments.for_eval
+        solver = (
+            inspect_ai.task_with(copy.copy(task), solver=given["solver"]).solver
+            if given.get("solver")
+            else None
+        )
+        plan = internals.plan_to_eval_plan(
+            internals.resolve_plan(task, solver), task.config.merge(self.arguments.config)
+        )
+        roles = {**(task.model_roles or {}), **(given["model_roles"] or {})}
+        return {
+            "plan": plan.model_dump(mode="json", fallback=lambda _: None),
+            "eval": {
+                "model_generate_config": self.model.config.model_dump(mode="json"),
+                "config": {name: given.get(name) or getattr(task, name) for name in INSPECT_LIMITS},
+                "scorers": [
+                    {"name": s.scorer, "options": s.args} for s in map(internals.as_scorer_spec, task.scorer)
+                ],
+                "model_roles": {
+                    role: [
+                        {"model": str(model), "config": model.config.model_dump(mode="json")}
+                        for model in (models if isinstance(models, list) else [models])
+                    ]
+                    for role, models in roles.items()
+                },
+            },
+        }

@@ -1,0 +1,6 @@
+"""The lm-eval adapter."""
+
+from faqserve_client.harnesses.lm_eval.models import LmEvalModel
+from faqserve_client.harnesses.lm_eval.task import LmEvalTask
+
+__all__ = ["LmEvalModel", "LmEvalTask"]

@@ -1,0 +1,141 @@
+"""Which of an lm-eval task's scores are means over questions, and marking replies as lm-eval does."""
+
+import copy
+import itertools
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+from faqserve_client.errors import InputError
+from faqserve_client.harnesses.aggregates import close, macro_weights, trials, weighted_mean, weights_of
+from faqserve_client.models import Json
+
+Score = tuple[str, str]
+"""A metric and a filter."""
+
+_REHEARSED_CHOICES = 32
+_NO_ANSWER: Mapping[str, Any] = {"loglikelihood": (-1.0, False), "loglikelihood_rolling": -1.0}
+
+
+def unanswered(request: Any) -> Any:
+    """A copy, so that no model or attempt sees another's responses."""
+    fresh = copy.copy(request)
+    fresh.resps, fresh.filtered_resps = [], {}
+    return fresh
+
+
+def mark(task: Any, requests: Sequence[Any], filter: str) -> Json:
+    """The metrics of one question, from its answered requests."""
+    next(each for each in task._filters if each.name == filter).apply(requests)
+    return dict(
+        task.process_results(requests[0].doc, [request.filtered_resps[filter] for request in requests])
+    )
+
+
+def _rehearse(task: Any) -> dict[Score, Any]:
+    """The scores that the task gives to stand-in replies. They need not be those that it declares.
+
+    HumanEval declares `pass_at_k` and gives `pass@1`, and some tasks give a metric on a few questions only.
+    Marking a generated reply may run code or a judge, so one question stands for them all.
+    """
+    generates = task.get_config("output_type") == "generate_until"
+    task.build_all_requests(
+        limit=1 if generates or not task.get_config("process_results") else _REHEARSED_CHOICES
+    )
+    found = []
+    for _, own in itertools.groupby(task.instances, lambda request: request.doc_id):
+        requests = [unanswered(request) for request in own]
+        for request in requests:
+            reply = str(task.doc_to_target(request.doc)) if generates else _NO_ANSWER[request.request_type]
+            request.resps = [reply] * request.repeats
+        filters = [each.name for each in task._filters]
+        found.append(
+            {(m, name): value for name in filters for m, value in mark(task, requests, name).items()}
+        )
+    return {score: value for score, value in found[0].items() if all(score in each for each in found)}
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) or getattr(value, "shape", None) == ()
+
+
+def _is_mean(aggregate: Any, size: int) -> bool:
+    """A short task is tried at a greater length, at which a trimmed mean or a median shows."""
+    size = max(size, 40)
+    with suppress(Exception):
+        on_fractions = all(close(aggregate(list(s)), sum(s) / size) for s in trials(size, (0.25, 0.625)))
+        return on_fractions and weights_of(lambda scores: aggregate(list(scores)), size) == [1.0] * size
+    return False
+
+
+@dataclass(frozen=True)
+class Scores:
+    means: dict[Score, float | None]
+    """A subtask's scores that are means, each with an example if the rehearsal gave one."""
+    metrics: frozenset[str]
+    """All its metrics, means or not."""
+
+    @classmethod
+    def of(cls, task: Any, size: int) -> "Scores":
+        try:
+            given = _rehearse(task)
+        except Exception:
+            # The task cannot mark a stand-in, so its own list must do.
+            given = {(metric, each.name): None for metric in task.aggregation() for each in task._filters}
+        # lm-eval takes the mean of a metric that the task does not declare.
+        declared = task.aggregation()
+        are_means = {m: m not in declared or _is_mean(declared[m], size) for m in {s[0] for s in given}}
+        means = {
+            score: None if value is None else float(value)
+            for score, value in given.items()
+            if are_means[score[0]] and (value is None or _is_number(value))
+        }
+        return cls(means, frozenset(are_means))
+
+
+def group_average(group: Any, score: Score, sizes: Mapping[str, int]) -> str | None:
+    """How the group makes its figure of its subtasks', or None if it reports none for this score."""
+    key = ",".join(score)
+
+    def figure(means: Sequence[float]) -> Any:
+        own = {
+            name: {key: mean, "sample_len": size}
+            for (name, size), mean in zip(sizes.items(), means, strict=True)
+        }
+        return group.aggregate(own).get(key)
+
+    listed = group.aggregate_metric_list or ()
+    if not any(each.metric == score[0] and score[1] in (each.filter_list or [score[1]]) for each in listed):
+        return None
+    by_size, alike = list(map(float, sizes.values())), macro_weights(list(sizes))
+    stated = any(each.metric == score[0] and each.weight_by_size for each in listed)
+    # Subtasks of one size fit both, and under a limit only the stated one stays true.
+    for average, weights in sorted({"weighted": by_size, "macro": alike}.items(), reverse=stated):
+        if all(
+            close(figure(means), weighted_mean(means, weights)) for means in trials(len(sizes), (0.125, 0.75))
+        ):
+            return average
+    raise InputError(f"the group {group.name!r} does not take {key!r} as a mean, so it cannot be estimated")
+
+
+def choose_score(
+    name: str, subtasks: Sequence[Scores], headlines: Sequence[Score], given: Score, recorded: Json
+) -> Score:
+    """`given` has "" for what the user left out. `headlines` are the scores that the group reports."""
+    metric, filter = given
+    usable = [score for score in subtasks[0].means if all(score in each.means for each in subtasks)]
+    wanted = [score for score in usable if metric in ("", score[0]) and filter in ("", score[1])]
+    banked = [score for score in wanted if score == (recorded.get("metric"), recorded.get("filter"))]
+    wanted = banked or [score for score in wanted if score in headlines and not metric] or wanted
+    if len(wanted) == 1:
+        return wanted[0]
+    problem = "has several scores" if wanted else "has no such score"
+    if all(metric in each.metrics for each in subtasks) and metric not in (score[0] for score in usable):
+        problem = f"does not take {metric!r} as a mean over questions, so it cannot be estimated"
+    if not usable and all(each.means for each in subtasks):
+        raise InputError(f"the tasks of {name} have no score in common: evaluate each by itself")
+    choices = "".join(f"\n  --metric {score[0]} --filter {score[1]}" for score in wanted or usable)
+    ending = f"Choose one of:{choices}" if choices else "None of its scores is a mean over questions"
+    raise InputError(f"{name} {problem}. {ending}")
