@@ -17,6 +17,7 @@ def main():
     row(
         "Bank",
         "Method",
+        f"Label ratio at {COUNTS}",
         f"Width gain at {COUNTS}",
         "Coverage",
         f"Gain at {COUNTS}",
@@ -43,6 +44,7 @@ def main():
                 row(
                     name,
                     method,
+                    [result.label_ratio for result in counted],
                     [result.width_gain for result in counted],
                     [f"{100 * result.coverage:.1f}" for result in counted],
                     [result.gain for result in counted],

@@ -4,6 +4,7 @@ import numpy as np
 
 import faqserve
 from benchmarks.adaptive.banks import parser, real_bank, row
+from benchmarks.adaptive.label_ratios import random_sample_stops
 from benchmarks.adaptive.trials import covers, flipped, gains
 from faqserve.adaptive.replay import Replay
 from faqserve.adaptive.splitting import split_bank
@@ -40,15 +41,29 @@ def costs(name, split, fitted, blank, random):
     )
 
 
-def parent(split, fitted, random):
+def parent(split, fitted, random, width=0.05):
     bank = split.history
     budget = round(0.1 * len(bank.questions))
     for share in (0.02, 0.05, 0.1):
         rows = random.integers(len(bank.rows), size=2 * RUNS).tolist()
         children = [(flipped(bank.dense_row(i), share, random), {"parent": bank.rows[i].name}) for i in rows]
         gain, width_gain = gains(fitted, children, [budget, 300])
+        ours, theirs = [], []
+        # A stream of its own, so that these runs do not decide which children come next.
+        seeds = np.random.default_rng([1, round(100 * share)])
+        for scores, settings in children:
+            replay = Replay(
+                faqserve.Session(fitted, width=width, seed=int(seeds.integers(2**48)), **settings), scores
+            )
+            replay.run()
+            ours.append(replay.session.result.labels)
+            theirs.append(random_sample_stops(scores, width, seeds, runs=20).mean())
         row(
             f"child that differs on {share:.0%}",
+            f"for width {width}",
+            f"{np.mean(ours) / len(bank.questions):.1%} of a full run",
+            "label ratio",
+            float(np.mean(theirs) / np.mean(ours)),
             f"gain at {budget} labels",
             gain[0],
             "width gain at 300",

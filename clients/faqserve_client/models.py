@@ -1,5 +1,6 @@
 """Questions and results, as the server describes them."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, Self, TypedDict
@@ -43,6 +44,19 @@ class GroupResult:
 
 
 @dataclass(frozen=True)
+class Quoted:
+    """What may be reported of a result as it stands."""
+
+    estimate: float | None
+    low: float
+    high: float
+    interval: Literal["fixed", "anytime", "exact"]
+
+
+_NOT_SENT = Quoted(None, math.nan, math.nan, "anytime")
+
+
+@dataclass(frozen=True)
 class Result:
     """Scores are on the bank's scale. In a paired session they are the model's less the baseline's."""
 
@@ -64,7 +78,7 @@ class Result:
     stop_reason: Literal["budget", "width", "decided", "exhausted", "stopped"] | None
     verdict: Literal["above", "below"] | None
     random_labels: int
-    """About how many labels a plain random sample would need for this width."""
+    """About how many labels a plain random sample would need for the fixed interval's width."""
     labels_saved: int
     """`random_labels` less `scored`. It can be negative."""
     labels_needed: int | None
@@ -74,6 +88,23 @@ class Result:
     """The interval of a plain random sample of `labels` questions that gave the same estimate."""
     groups: tuple[GroupResult, ...] = ()
     """Filled once the session has finished."""
+    quoted: Quoted = _NOT_SENT
+    """What may be reported now. While the session runs, that is the anytime interval."""
+    questions: int | None = None
+    """How many a full run asks. A server of release 0.1.0 sends neither this nor the next two."""
+    share_of_full_run: float | None = None
+    label_ratio: float | None = None
+    """`random_labels` over `scored`. None under 30 labels, for a full run, and for the paper's method."""
+
+    def __post_init__(self) -> None:
+        if self.quoted is not _NOT_SENT:
+            return
+        # A server of release 0.1.0 does not say what to quote.
+        quoted = Quoted(self.estimate, self.anytime_low, self.anytime_high, "anytime")
+        if self.stop_reason is not None:
+            exact = self.stop_reason == "exhausted"
+            quoted = Quoted(self.estimate, self.low, self.high, "exact" if exact else self.interval)
+        object.__setattr__(self, "quoted", quoted)
 
     @property
     def width(self) -> float:
@@ -82,10 +113,12 @@ class Result:
     @classmethod
     def from_dict(cls, answer: Mapping[str, Any], session_id: str) -> Self:
         groups = tuple(GroupResult.from_dict(group) for group in answer["groups"])
-        return cls(**_known(cls, {**answer, "session_id": session_id, "groups": groups}))
+        quoted = Quoted(**_known(Quoted, answer["quoted"])) if "quoted" in answer else _NOT_SENT
+        return cls(**_known(cls, {**answer, "session_id": session_id, "groups": groups, "quoted": quoted}))
 
     def to_dict(self) -> Json:
-        return {**vars(self), "groups": [dict(vars(group)) for group in self.groups]}
+        groups = [dict(vars(group)) for group in self.groups]
+        return {**vars(self), "groups": groups, "quoted": dict(vars(self.quoted))}
 
 
 class SessionSettings(TypedDict, total=False):

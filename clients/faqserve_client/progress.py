@@ -1,12 +1,20 @@
-"""The live progress line."""
+"""A result in a line of words, and the live progress line that shows it."""
 
-import math
 import shutil
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
-from faqserve_client.models import Result
+from faqserve_client.formatting import (
+    UNIT_SCALE,
+    Figures,
+    format_figures,
+    format_level,
+    format_share,
+    format_threshold,
+)
+from faqserve_client.models import Json, Result
 
 Progress = bool | Callable[[Result], None]
 """Whether to show the line on standard error, or a function that is given each result instead."""
@@ -19,26 +27,86 @@ _ENDINGS = {
 }
 
 
-def describe(result: Result) -> str:
-    """One line: labels, estimate, interval and labels saved."""
-    if result.estimate is None:
-        parts = ["no labels yet"]
-    else:
-        kind = " anytime" if result.interval == "anytime" else ""
-        # Rounded outwards, so that the printed interval contains the real one.
-        low, high = math.floor(result.low * 1e4 + 1e-7) / 1e4, math.ceil(result.high * 1e4 - 1e-7) / 1e4
-        parts = [
-            f"{result.scored:,} labels",
-            f"{result.estimate:.4f}, {result.level * 100:g}%{kind} interval [{low:.4f}, {high:.4f}]",
-            f"{result.labels_saved:,} saved",
-        ]
-    if result.stop_reason == "decided":
-        parts.append(f"{result.verdict} the threshold")
-    elif result.stop_reason is not None:
-        parts.append(_ENDINGS.get(result.stop_reason, result.stop_reason))
-    elif result.labels_needed:
+def threshold_of(settings: Mapping[str, Any]) -> float | None:
+    """What a session's verdict is about. A paired session without a threshold is judged against 0."""
+    threshold: float | None = settings["threshold"]
+    return 0.0 if threshold is None and settings["baseline"] else threshold
+
+
+def quoted_figures(result: Result, session: Json | None = None) -> Figures:
+    quoted = result.quoted
+    scale, threshold = (session["scale"], threshold_of(session)) if session else (UNIT_SCALE, None)
+    return format_figures(quoted.estimate, quoted.low, quoted.high, scale, threshold=threshold)
+
+
+def interval_name(result: Result) -> str:
+    return f"{format_level(result.level)}{' anytime' if result.quoted.interval == 'anytime' else ''} interval"
+
+
+def labels_spent(result: Result) -> str:
+    labels = f"{result.scored:,} label{'s' * (result.scored != 1)}"
+    share = result.share_of_full_run
+    return labels if share is None else f"{format_share(share)} of a full run, {labels}"
+
+
+def against_random(result: Result) -> str | None:
+    if result.label_ratio is None:
+        return None
+    return f"label ratio {result.label_ratio:.2f}: as precise as about {result.random_labels:,} random labels"
+
+
+def describe(result: Result, session: Json | None = None) -> str:
+    """One line: what was spent, what may be quoted, and how the run stands."""
+    parts = ["no labels yet" if result.stop_reason is None else "no labels"]
+    if result.scored:
+        parts = [labels_spent(result)]
+    if result.estimate is not None:
+        estimate, low, high = quoted_figures(result, session)
+        exact = result.quoted.interval == "exact"
+        parts.append(
+            f"{estimate}, exact" if exact else f"{estimate}, {interval_name(result)} [{low}, {high}]"
+        )
+    if result.stop_reason is None and result.labels_needed:
         parts.append(f"about {result.labels_needed:,} to go")
-    return " | ".join(parts)
+    elif result.stop_reason not in (None, "decided"):
+        parts.append(_ENDINGS.get(str(result.stop_reason), str(result.stop_reason)))
+    return " | ".join(filter(None, [*parts, _verdict(result, session), against_random(result)]))
+
+
+def _verdict(result: Result, session: Json | None) -> str | None:
+    threshold = threshold_of(session) if session else None
+    if session is None or threshold is None:
+        return result.verdict and f"{result.verdict} the threshold"
+    bar = format_threshold(threshold, session["scale"])
+    if result.verdict is not None:
+        return f"{result.verdict} the threshold of {bar}"
+    if result.stop_reason == "exhausted":
+        return f"equal to the threshold of {bar}"
+    return result.stop_reason and f"no verdict against {bar}"
+
+
+def groups_note(result: Result) -> str:
+    """How far the groups' intervals hold, and why their labels may not add up to the session's."""
+    if not result.groups:
+        return ""
+    sentences = []
+    if result.quoted.interval == "fixed":
+        sentences.append("Each interval holds for its own group, not for all at once.")
+    elif result.quoted.interval == "anytime":
+        sentences.append("Groups have no anytime interval, so these intervals are only a guide.")
+    counted = sum(group.labels for group in result.groups)
+    if counted < result.scored:
+        causes = []
+        if sum(group.questions for group in result.groups) != result.questions and counted < result.labels:
+            causes.append("are on questions without a group")
+        if result.labels < result.scored or not causes:
+            causes.append(
+                "came too late to count" if result.stop_reason else "wait for an earlier question's score"
+            )
+        sentences.append(
+            f"The groups hold {counted:,} of the {result.scored:,} labels: the rest {' or '.join(causes)}."
+        )
+    return " ".join(sentences)
 
 
 class ProgressLine:

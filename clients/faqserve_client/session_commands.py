@@ -7,8 +7,9 @@ import typer
 
 from faqserve_client.client import Client, Session
 from faqserve_client.commands import DEFAULT_URL, JsonOption, TokenOption, UrlOption, print_json, printable
+from faqserve_client.formatting import format_figures
 from faqserve_client.models import Json, Result
-from faqserve_client.progress import ProgressLine, describe
+from faqserve_client.progress import ProgressLine, describe, groups_note
 from faqserve_client.transport import segment
 
 app = typer.Typer(no_args_is_help=True, help="List, show, watch, stop and delete sessions.")
@@ -27,13 +28,16 @@ def print_info(info: Json) -> None:
     result = Result.from_dict(info["result"], info["id"])
     versus = f" minus {info['baseline']}" if info["baseline"] else ""
     print(printable(f"{info['model']}{versus} on {info['bank']} v{info['bank_version']}: {info['status']}"))
-    print(describe(result))
-    for group in result.groups if len(result.groups) > 1 else ():
-        estimate = "no labels" if group.estimate is None else f"{group.estimate:.4f}"
-        interval = f"[{group.low:.4f}, {group.high:.4f}]"
-        print(
-            f"  {printable(group.name)}: {estimate} {interval}, {group.labels:,} of {group.questions:,} asked"
-        )
+    print(describe(result, info))
+    print(info["conclusion"])
+    if len(result.groups) > 1:
+        for group in result.groups:
+            estimate, low, high = format_figures(group.estimate, group.low, group.high, info["scale"])
+            score = "no labels" if group.estimate is None else estimate
+            score += ", exact" if group.labels == group.questions else f" [{low}, {high}]"
+            print(f"  {printable(group.name)}: {score}, {group.labels:,} of {group.questions:,} asked")
+        if note := groups_note(result):
+            print(f"  {note}")
 
 
 @app.command("list")
@@ -56,7 +60,7 @@ def list_sessions(
         print_json({"items": found})
         return
     for info in found:
-        line = describe(Result.from_dict(info["result"], info["id"]))
+        line = describe(Result.from_dict(info["result"], info["id"]), info)
         print(f"{info['id']}  {info['bank']}  {printable(info['model'])}  {line}")
 
 

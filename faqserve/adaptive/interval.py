@@ -22,7 +22,9 @@ _TOLERATED_DRIFT = 0.15
 
 @cache
 def normal_quantile(level: float) -> float:
-    return NormalDist().inv_cdf(0.5 + level / 2)
+    upper = 0.5 + level / 2
+    # The highest level below 1 rounds up to 1 here, while its lower tail is still exact.
+    return NormalDist().inv_cdf(upper) if upper < 1 else -NormalDist().inv_cdf((1 - level) / 2)
 
 
 class Moments(NamedTuple):

@@ -73,11 +73,14 @@ class Log:
         if self._settings.paired:
             scored += sum(question not in self.scores[0] for question in self.scores[1])
         result = self.tally.result(scored, self.stopped)
-        if not self.finished or not self._bank.group_names:
+        if not self.finished:
             return result
         if self._final_groups is None:
-            self._final_groups = self.group_tally().results()
+            self._final_groups = self.groups()
         return replace(result, groups=self._final_groups)
+
+    def groups(self) -> tuple[GroupResult, ...]:
+        return self.group_tally().results() if self._bank.group_names else ()
 
     def group_tally(self) -> GroupTally:
         outcomes = [_outcome(label) for label in self.labels]

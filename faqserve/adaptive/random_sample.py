@@ -5,6 +5,7 @@ less for fractions. Allowing for it keeps us from claiming savings that any care
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -26,7 +27,7 @@ def wilson_interval(
 
 
 def labels_for_width(mean: float, width: float, questions: int, level: float, dispersion: float = 1.0) -> int:
-    """The smallest sample whose Wilson interval around `mean` is no wider than `width`."""
+    """The smallest sample whose Wilson interval around `mean`, or whose unasked share, is within `width`."""
     if width >= 1:
         return 0
     if width < 1e-9:
@@ -36,7 +37,8 @@ def labels_for_width(mean: float, width: float, questions: int, level: float, di
     linear = variance - 2 * half_squared
     root = math.sqrt(linear**2 + half_squared * (1 - 4 * half_squared))
     size = normal_quantile(level) ** 2 * dispersion * (linear + root) / (2 * half_squared)
-    return min(questions, max(1, math.ceil(size * questions / max(questions - 1 + size, 1e-9) - 1e-9)))
+    labels = min(size * questions / max(questions - 1 + size, 1e-9), questions * (1 - width))
+    return max(1, math.ceil(labels - 1e-9))
 
 
 def random_sample_error(shares: Floats, scores: Floats, budget: int) -> float:
@@ -53,15 +55,29 @@ def dispersion_in(shares: Floats, scores: Floats) -> float:
 def random_sample_width(shares: Floats, scores: Floats, budget: int, level: float) -> float:
     """The mean width of a plain random sample's interval: exact for right-or-wrong scores of equal weight."""
     questions = len(scores)
+
+    def width(mean: float, dispersion: float = 1.0) -> float:
+        # A session's interval is cut to the scores that are still possible, so the yardstick's must be too.
+        low, high = wilson_interval(mean, budget, questions, level, dispersion)
+        asked = min(budget / questions, 1.0)
+        return min(high, mean * asked + 1 - asked) - max(low, mean * asked)
+
     if np.ptp(shares) > 0 or not np.isin(scores, (0, 1)).all():
-        mean = min(float(shares @ scores), 1.0)
-        low, high = wilson_interval(mean, budget, questions, level, dispersion_in(shares, scores))
-        return high - low
+        return width(min(float(shares @ scores), 1.0), dispersion_in(shares, scores))
     from scipy.stats import hypergeom  # Slow to import, and only a backtest comes here.
 
     chances = np.exp(hypergeom.logpmf(np.arange(budget + 1), questions, int(scores.sum()), budget))
     counts = np.flatnonzero(chances > 1e-12)
-    intervals = np.array(
-        [wilson_interval(count / budget, budget, questions, level) for count in counts.tolist()]
-    )
-    return float(chances[counts] @ (intervals[:, 1] - intervals[:, 0]))
+    return float(chances[counts] @ [width(count / budget) for count in counts.tolist()])
+
+
+def random_labels_for_widths(shares: Floats, models: Floats, level: float) -> Callable[[float], float]:
+    """Gives the size of the random sample whose mean width, over these models' scores, is a given one."""
+    questions = len(shares)
+    sizes = np.unique(np.geomspace(1, questions, 40).round().astype(int))[::-1]
+    widths = [
+        np.mean([random_sample_width(shares, scores, size, level) for scores in models])
+        for size in sizes.tolist()
+    ]
+    # Between two sizes, the squared width is very nearly a straight line in 1/size.
+    return lambda width: 1 / float(np.interp(width**2, np.square(widths), 1 / sizes))

@@ -203,7 +203,7 @@ class Session:
 
     def groups(self) -> tuple[GroupResult, ...]:
         """The result so far in each group of questions."""
-        return self.log.group_tally().results()
+        return self.log.groups()
 
     def trajectory(self, points: int = 400) -> list[Result]:
         """The result as it stood at up to `points` numbers of labels, the latest included."""

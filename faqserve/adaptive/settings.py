@@ -16,6 +16,8 @@ Method = Literal["adaptive", "paper", "random"]
 Average = Literal["weighted", "macro"]
 
 DEFAULT_MAX_PENDING = 256
+# A lighter question cannot move a score by a float's last digit, and its draw's weight would overflow.
+_LEAST_RELATIVE_WEIGHT = 1e-20
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ class Settings:
             raise SettingsError(f"parent {self.parent!r} is not a model in the bank's history")
         if self.average == "macro" and any(question.group is None for question in bank.questions):
             raise SettingsError("a macro average needs a group for every question of the bank")
-        if not bank.weights.sum() > 0:
+        if not (bank.weights > 0).any():
             raise SettingsError("the bank has no question with a weight above zero")
         scale = bank.scale
         lowest, highest = (-scale.span, scale.span) if self.paired else (scale.low, scale.high)
@@ -92,14 +94,23 @@ class Settings:
         )
 
     def shares(self, bank: Bank) -> Floats:
-        """Each question's part in the bank's score. They sum to one."""
-        weights = bank.weights
-        if self.average == "macro":
-            groups = bank.group_numbers
-            totals = np.bincount(groups, weights)[groups]
-            weights = np.divide(weights, totals, out=np.zeros_like(weights), where=totals > 0)
-        shares: Floats = weights / weights.sum()
-        return shares
+        return shares_of(bank, self.average)
+
+
+def shares_of(bank: Bank, average: Average = "weighted") -> Floats:
+    """Each question's part in the bank's score. They sum to one."""
+    weights = bank.weights
+    groups = bank.group_numbers if average == "macro" else np.zeros(len(weights), int)
+    largest = np.zeros(len(bank.group_names) + 1)
+    np.maximum.at(largest, groups, weights)
+    # Dividing by a power of two is exact, and keeps sums of huge or tiny weights within a float's range.
+    weights = np.ldexp(weights, -np.frexp(largest)[1][groups])
+    weights = np.where(bank.weights > 0, np.maximum(weights, _LEAST_RELATIVE_WEIGHT), 0.0)
+    if average == "macro":
+        totals = np.bincount(groups, weights)[groups]
+        weights = np.divide(weights, totals, out=np.zeros_like(weights), where=totals > 0)
+    shares: Floats = weights / weights.sum()
+    return shares
 
 
 def whole_number(name: str, value: object, least: int) -> int:

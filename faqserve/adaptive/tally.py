@@ -8,12 +8,10 @@ from faqserve.adaptive.anytime import LowerBound, Step, Wager
 from faqserve.adaptive.draws import Draw
 from faqserve.adaptive.interval import Moments, fixed_interval, summands, wald_interval
 from faqserve.adaptive.random_sample import labels_for_width, wilson_interval
-from faqserve.adaptive.results import Result, StopReason, Verdict
+from faqserve.adaptive.results import FEWEST_LABELS_FOR_A_WIDTH, Result, StopReason, Verdict
 from faqserve.adaptive.settings import Settings
 from faqserve.banks.bank import Bank
 
-# With fewer labels the interval's width is too rough a guide to stop on.
-FEWEST_LABELS_AT_A_WIDTH_STOP = 30
 _ROUNDING = 1e-12
 
 
@@ -97,13 +95,13 @@ class Tally:
             return "exhausted"
         if settings.threshold is not None and self._verdict() is not None:
             return "decided"
-        if settings.width is not None and self.labels >= FEWEST_LABELS_AT_A_WIDTH_STOP:
+        if settings.width is not None and self.labels >= FEWEST_LABELS_FOR_A_WIDTH:
             low, high = self.fixed_interval()
             if settings.method == "paper":
                 # A few terms that happen to agree give Wald's interval no width, which must not end the run.
                 guarded = fixed_interval(self.moments, settings.level, paired=False)
                 low, high = min(low, max(guarded[0], 0.0)), max(high, min(guarded[1], 1.0))
-            if (high - low) * self._scale.span <= settings.width - _ROUNDING:
+            if (high - low) * self._scale.span <= settings.width - _ROUNDING * min(self._scale.span, 1.0):
                 return "width"
         if settings.budget is not None and self.labels >= settings.budget:
             return "budget"
@@ -189,6 +187,8 @@ class Tally:
             labels_needed=0 if stop_reason else self._labels_needed(fixed[1] - fixed[0]),
             random_low=to_scale(random_low),
             random_high=to_scale(random_high),
+            questions=self._questions,
+            method=self._settings.method,
         )
 
     def _random_sample(self, estimate: float | None, width: float) -> tuple[int, float, float]:
@@ -218,7 +218,7 @@ class Tally:
                 total = labels_for_width(0.5, target, questions, settings.level)
             else:
                 total = math.ceil(1 / (ratio * max(1 / self.labels - 1 / questions, 0) + 1 / questions))
-            totals.append(max(total, FEWEST_LABELS_AT_A_WIDTH_STOP))
+            totals.append(max(total, FEWEST_LABELS_FOR_A_WIDTH))
         return max(min(*totals, questions) - self.labels, 1) if totals else None
 
 

@@ -115,7 +115,28 @@ class GroupResult(Answer):
     high: float
 
 
+class Groups(Page[GroupResult]):
+    note: str
+    """How far the intervals hold, and why the groups' labels may not add up to the session's."""
+
+
+class Quoted(Answer):
+    estimate: float | None
+    low: float
+    high: float
+    interval: Literal["fixed", "anytime", "exact"]
+
+
 class Result(Answer):
+    quoted: Quoted
+    """What may be reported now. While the session runs, that is the anytime interval."""
+    questions: int
+    """How many a full run asks."""
+    share_of_full_run: float
+    """`scored` over `questions`."""
+    label_ratio: float | None
+    """`random_labels` over `scored`. Null under 30 labels, for a full run, and for the paper's method."""
+    method: str
     estimate: float | None
     low: float
     high: float
@@ -132,7 +153,7 @@ class Result(Answer):
     stop_reason: Literal["budget", "width", "decided", "exhausted", "stopped"] | None
     verdict: Literal["above", "below"] | None
     random_labels: int
-    """About how many labels a plain random sample would need for this width."""
+    """About how many labels a plain random sample would need for the fixed interval's width."""
     labels_saved: int
     labels_needed: int | None
     random_low: float

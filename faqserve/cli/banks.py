@@ -22,6 +22,7 @@ from faqserve.cli.common import (
 from faqserve.errors import InputError
 from faqserve_client import Client, NotFoundError
 from faqserve_client.client import File
+from faqserve_client.formatting import format_figures, format_score
 from faqserve_client.harnesses.sniffing import is_log
 from faqserve_client.transport import segment
 
@@ -142,10 +143,13 @@ def show(
         print(bank["error"]["detail"])
     for row in rows:
         if row["estimate"] is not None:
-            score = f"{row['estimate']:.4f} [{row['low']:.4f}, {row['high']:.4f}] from a session"
+            estimate, low, high = format_figures(row["estimate"], row["low"], row["high"], bank["scale"])
+            score = estimate + ("" if low == high else f" [{low}, {high}]") + " from a session"
         elif row["mean"] is not None:
             whole = row["complete"] and "partial" not in row["info"]
-            score = f"{row['mean']:.4f}" + ("" if whole else " on a part of the questions")
+            score = format_score(row["mean"], bank["scale"]) + (
+                "" if whole else " on a part of the questions"
+            )
         else:
             score = "no score of its own"
         print(f"  {printable(row['name'])}: {score}, {row['observed']:,} scores")

@@ -17,6 +17,7 @@ from faqserve.cli.common import JsonOption, print_json, progress_bar
 from faqserve.cli.database import connect
 from faqserve.errors import FaqserveError
 from faqserve_client import Client, Question, Result
+from faqserve_client.progress import against_random, interval_name, labels_spent, quoted_figures
 
 BANK = "starter"
 WIDTH = 0.06
@@ -66,13 +67,13 @@ def _evaluate(client: Client, watched: bool, seed: int | None, as_json: bool) ->
 
 
 def _print_outcome(result: Result, truth: float, questions: int) -> None:
-    place = (
-        "inside the interval" if result.low <= truth <= result.high else "outside, as in about 1 run of 20"
-    )
-    estimate = "none" if result.estimate is None else f"{result.estimate:.3f}"
-    print(f"Estimate    {estimate}, {result.level:.0%} interval [{result.low:.3f}, {result.high:.3f}]")
-    print(f"True score  {truth:.3f} on all {questions:,} questions (simulated): {place}")
-    print(f"Labels      {result.scored:,}, where a random sample needs about {result.random_labels:,}")
+    quoted = result.quoted
+    inside = quoted.low <= truth <= quoted.high
+    place = "inside the interval" if inside else "outside, as in about 1 run of 20"
+    estimate, low, high = quoted_figures(result)
+    print(f"Estimate    {estimate}, {interval_name(result)} [{low}, {high}]")
+    print(f"True score  {truth:.4f} on all {questions:,} questions (simulated): {place}")
+    print(f"Spent       {'; '.join(filter(None, [labels_spent(result), against_random(result)]))}")
 
 
 def demo(

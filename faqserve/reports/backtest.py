@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from faqserve.adaptive.backtesting.findings import Backtest, MethodResult
 from faqserve.reports import charts
 from faqserve.reports.page import Cell, DataTable, Section, number, percent, render_page
+from faqserve_client.formatting import format_level, format_share
 
 _MARKERS = "osD^vP*X<>"
 _SPLITS = {
@@ -18,23 +19,33 @@ _SPLITS = {
 
 
 def finding(backtest: Backtest) -> str:
-    best = [result for result in backtest.results if result.method == backtest.results[0].method][-1]
-    if best.width_gain is None:
-        return f"At {best.budget:,} labels the whole bank is asked, and the score is exact."
-    needs = {need.method: need for need in backtest.labels_needed}
-    ours = needs[best.method]
-    compared = (
-        f", against {needs['random'].median:,} for a random sample"
-        if "random" in needs and best.method != "random"
-        else ""
-    )
+    method = backtest.results[0].method
+    last = _of(backtest, method)[-1]
+    need = next(need for need in backtest.labels_needed if need.method == method)
+    if need.low == backtest.questions:
+        cost = f"A width of {number(need.width)} takes a full run: all {backtest.questions:,} questions."
+    else:
+        cost = (
+            f"For a width of {number(need.width)}, the {method} method took "
+            f"{_share(need.share_of_full_run)} of a full run: {need.mean:,.0f} of {backtest.questions:,} "
+            f"questions on average. A plain random sample needs {need.random_labels:,.0f}, so the label "
+            f"ratio is {_ratio(need.label_ratio)}."
+        )
+    if last.share_of_full_run == 1:
+        return f"{cost} At {last.budget:,} labels the whole bank is asked, and the score is exact."
     return (
-        f"At {best.budget:,} labels, the {best.method} method's interval was {number(best.width, 3)} wide, "
-        f"for a width gain of {best.width_gain:.2f} over a plain random sample. It covered the true "
-        f"score in {percent(best.coverage)} of {best.runs:,} runs, give or take "
-        f"{100 * best.coverage_error:.1f} points by chance. A width of {number(ours.width)} took the "
-        f"median model {ours.median:,} labels{compared}."
+        f"{cost} At {last.budget:,} labels, its interval was {number(last.width, 3)} wide, and covered the "
+        f"true score in {percent(last.coverage)} of {last.runs:,} runs, give or take "
+        f"{100 * last.coverage_error:.1f} points by chance."
     )
+
+
+def _share(value: float | None) -> str:
+    return "–" if value is None else format_share(value)
+
+
+def _ratio(value: float | None, error: float | None = None) -> str:
+    return "–" if value is None else f"{value:.2f}" + ("" if error is None else f"±{error:.2f}")
 
 
 def cautions(backtest: Backtest) -> list[str]:
@@ -43,12 +54,16 @@ def cautions(backtest: Backtest) -> list[str]:
         short = [f"{result.budget:,}" for result in _of(backtest, method) if backtest.undercovers(result)]
         if short:
             notes.append(
-                f"{method} covered less often than {backtest.level:.0%}, beyond simulation error, at "
-                f"{', '.join(short)} labels. Its width gain does not count there."
+                f"{method} covered less often than {format_level(backtest.level)}, beyond simulation error, "
+                f"at {', '.join(short)} labels. Its savings do not count there."
             )
     if backtest.test_models < 10:
-        notes.append(f"Only {backtest.test_models} models were tried, and others may behave differently.")
+        notes.append(f"Only {_tried(backtest)}, and others may behave differently.")
     return notes
+
+
+def _tried(backtest: Backtest) -> str:
+    return "1 model was tried" if backtest.test_models == 1 else f"{backtest.test_models:,} models were tried"
 
 
 def _methods(backtest: Backtest) -> list[str]:
@@ -78,22 +93,18 @@ def _paint(
 
 
 def results_table(backtest: Backtest) -> DataTable:
-    def ratio(value: float | None) -> str:
-        return "–" if value is None else f"{value:.2f}"
-
     def bias(result: MethodResult) -> str:
-        return f"{result.bias:+.4f}" + ("" if result.bias_error is None else f"±{result.bias_error:.4f}")
+        return f"{result.bias:z.4f}" + ("" if result.bias_error is None else f"±{result.bias_error:.4f}")
 
     return DataTable(
-        ["method", "labels", "width", "width gain", "gain", "over uniform", "coverage", "bias"],
+        ["method", "labels", "of a full run", "label ratio", "width", "coverage", "bias"],
         [
             [
                 result.method,
                 f"{result.budget:,}",
+                _share(result.share_of_full_run),
+                _ratio(result.label_ratio),
                 f"{result.width:.4f}",
-                ratio(result.width_gain),
-                ratio(result.gain),
-                ratio(result.gain_over_uniform),
                 f"{100 * result.coverage:.1f}±{100 * result.coverage_error:.1f}%",
                 bias(result),
             ]
@@ -102,11 +113,35 @@ def results_table(backtest: Backtest) -> DataTable:
     )
 
 
+def _width_gain(result: MethodResult) -> float | None:
+    """Left out where the label ratio is: so few labels give too rough a width to compare."""
+    return None if result.label_ratio is None else result.width_gain
+
+
+def _gains_table(backtest: Backtest) -> DataTable:
+    rows: list[list[Cell]] = [
+        [
+            result.method,
+            f"{result.budget:,}",
+            *map(_ratio, (_width_gain(result), result.gain, result.gain_over_uniform)),
+        ]
+        for result in backtest.results
+    ]
+    return DataTable(["method", "labels", "width gain", "gain", "over uniform"], rows)
+
+
 def needs_table(backtest: Backtest) -> DataTable:
     return DataTable(
-        ["method", "width", "median labels", "8 runs in 10"],
+        ["method", "width", "of a full run", "label ratio", "median labels", "8 runs in 10"],
         [
-            [need.method, number(need.width), f"{need.median:,}", f"{need.low:,} to {need.high:,}"]
+            [
+                need.method,
+                number(need.width),
+                _share(need.share_of_full_run),
+                _ratio(need.label_ratio, need.label_ratio_error),
+                f"{need.median:,}",
+                f"{need.low:,} to {need.high:,}",
+            ]
             for need in backtest.labels_needed
         ],
     )
@@ -115,7 +150,7 @@ def needs_table(backtest: Backtest) -> DataTable:
 def setting(backtest: Backtest) -> str:
     dropped = backtest.dropped_questions
     return (
-        f"{backtest.test_models:,} models were tried, in {backtest.repeats} runs each, from "
+        f"{_tried(backtest)}, in {backtest.repeats} runs each, from "
         f"{_SPLITS[backtest.split]}. The history had {backtest.history_models:,} models and "
         f"{backtest.history_scores:,} scores on {backtest.questions:,} questions."
         + (f" {dropped:,} more were left out, because a tried model lacks them." if dropped else "")
@@ -143,19 +178,25 @@ def render_backtest(backtest: Backtest) -> str:
     panels = [
         partial(paint, "Mean width", lambda result: result.width, None),
         partial(paint, "Coverage, %", lambda result: 100 * result.coverage, 100 * backtest.level),
-        partial(paint, "Width gain", lambda result: result.width_gain, 1.0),
-        partial(paint, "Gain", lambda result: result.gain, 1.0),
+        partial(paint, "Label ratio", lambda result: result.label_ratio, 1.0),
+        partial(paint, "Width gain", _width_gain, 1.0),
     ]
     meaning = (
-        "A width gain of 3 means about a third of the labels for the same width. Gain is the same ratio "
-        "for true standard errors. Both are against a plain random sample, and “over uniform” is the gain "
-        "against the paper's weaker yardstick. ± is one standard error of the simulation."
+        "The label ratio is the labels that a plain random sample needs for the same width, over this "
+        "method's: 2 means half the labels. It is given from 30 labels on. ± is one standard error of the "
+        "simulation."
+    )
+    gains = (
+        "The width gain is (a plain random sample's width ÷ this method's)², at equal labels. It is no ratio "
+        "of labels, and exceeds the label ratio once a sample is a large part of the bank. Gain is the same "
+        "for true standard errors, and “over uniform” is the gain against the paper's weaker yardstick."
     )
     chart = charts.draw_panels("Dashed lines mark the stated level, and a plain random sample.", panels)
     audit = "Thirds of the tried models, so that a failure on the newest or the best ones would show."
     sections = [
         Section("Savings and coverage", [chart, meaning, results_table(backtest)]),
         Section("Labels for a width", [needs_table(backtest)]),
+        Section("Widths at equal labels", [gains, _gains_table(backtest)]),
         Section(
             "Coverage by accuracy and date",
             [audit, *(_audit_table(backtest, method) for method in _methods(backtest))],

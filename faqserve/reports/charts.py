@@ -6,7 +6,8 @@ import math
 import re
 import threading
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice, takewhile
 from typing import Any
 
 import matplotlib
@@ -41,6 +42,31 @@ def label(text: str, most: int = 32) -> str:
     """A user's text, short enough for an axis."""
     text = " ".join(text.split())
     return text if len(text) <= most else f"{text[: most // 2]}…{text[-(most // 2 - 1) :]}"
+
+
+def labels(texts: Sequence[str], most: int = 32) -> list[str]:
+    """Users' texts for one axis or legend, shortened only as far as they stay distinct."""
+    texts = [" ".join(text.split()) for text in texts]
+    if len(set(texts)) > 1 and max(map(len, texts)) > most:
+        texts = _without_shared_words(texts)
+    for length in (most, 2 * most):
+        short = [label(text, length) for text in texts]
+        if len(set(short)) == len(short):
+            return short
+    return [f"{number}. {label(text, most)}" for number, text in enumerate(texts, start=1)]
+
+
+def _without_shared_words(texts: Sequence[str]) -> list[str]:
+    """Names from one family, such as meta-llama/Llama-3.1-8B-Instruct, differ only in the middle."""
+    words = [re.split(r"(?<=[\s/_-])", text) for text in texts]
+    fewest = min(map(len, words))
+
+    def shared(columns: Iterable[tuple[str, ...]], most: int) -> int:
+        return len(list(takewhile(lambda column: len(set(column)) == 1, islice(columns, most))))
+
+    start = shared(zip(*words, strict=False), fewest - 1)
+    end = shared(zip(*map(reversed, words), strict=False), fewest - 1 - start)
+    return ["…" * bool(start) + "".join(each[start : len(each) - end]) + "…" * bool(end) for each in words]
 
 
 def draw(caption: str, paint: Callable[[Axes], object], height: float = 3.2, width: float = 8.0) -> Chart:
@@ -84,15 +110,15 @@ def paint_intervals(axes: Axes, rows: Sequence[tuple[str, float, float | None, f
         if low is not None and high is not None:
             axes.plot([low, high], [position, position], color=COLOURS[0], linewidth=2)
         axes.plot(estimate, position, "o", color=COLOURS[0])
-    axes.set_yticks(range(len(rows)), [label(row[0], 44) for row in rows])
+    axes.set_yticks(range(len(rows)), labels([row[0] for row in rows], 48))
     axes.set_ylim(len(rows) - 0.5, -0.5)
 
 
 def paint_shares(axes: Axes, shares: Sequence[tuple[str, float]]) -> None:
     """A bar for each (name, fraction), from the top down."""
     bars = axes.barh(range(len(shares)), [100 * share for _, share in shares])
-    axes.bar_label(bars, [f"{share:.1%}" for _, share in shares], padding=3)
-    axes.set_yticks(range(len(shares)), [label(name) for name, _ in shares])
+    axes.bar_label(bars, [f"{share:z.1%}" for _, share in shares], padding=3)
+    axes.set_yticks(range(len(shares)), labels([name for name, _ in shares]))
     axes.set_xlim(0, 112)
     axes.set_xticks(range(0, 101, 25), [f"{tick}%" for tick in range(0, 101, 25)])
     axes.invert_yaxis()

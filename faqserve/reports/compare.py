@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from faqserve.analyses.compare.results import CompareResult, Comparison, SystemScore
 from faqserve.reports import summaries
-from faqserve.reports.charts import COLOURS, GREY, draw, label, paint_intervals, rows_height
+from faqserve.reports.charts import COLOURS, GREY, draw, label, labels, paint_intervals, rows_height
 from faqserve.reports.page import Chart, Section
 
 _MOST_DRAWN = 40
@@ -53,7 +53,7 @@ def _paint_systems(systems: list[SystemScore], seeded: bool, axes: Axes) -> None
             heights = row + np.linspace(-0.3, -0.12, len(seeds))
             (legend["one seed"],) = axes.plot(seeds, heights, "o", color=GREY, markersize=3.5)
         (legend["mean"],) = axes.plot(system.mean, row, "D", color="black", markersize=5)
-    axes.set_yticks(range(len(systems)), [label(system.method) for system in systems])
+    axes.set_yticks(range(len(systems)), labels([system.method for system in systems]))
     axes.set_ylim(len(systems) - 0.5, -0.5)
     axes.set_xlabel(label(systems[0].metric))
     axes.legend(legend.values(), legend.keys(), loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4)
@@ -61,7 +61,9 @@ def _paint_systems(systems: list[SystemScore], seeded: bool, axes: Axes) -> None
 
 def _paint_differences(pairs: list[Comparison], axes: Axes) -> None:
     axes.axvline(0, color=GREY, linewidth=1)
-    names = [f"{label(each.a, 20)} − {label(each.b, 20)}" for each in pairs]
+    systems = list(dict.fromkeys(name for each in pairs for name in (each.a, each.b)))
+    short = dict(zip(systems, labels(systems, 22), strict=True))
+    names = [f"{short[each.a]} − {short[each.b]}" for each in pairs]
     gaps = [each.difference for each in pairs]
     paint_intervals(
         axes, [(name, gap.estimate, gap.low, gap.high) for name, gap in zip(names, gaps, strict=True)]

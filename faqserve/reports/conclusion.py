@@ -1,38 +1,56 @@
-"""What a session's result allows one to say, in one sentence, and which interval to quote."""
+"""What a session's result allows one to say, in words."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
+from faqserve.adaptive.results import Result
+from faqserve_client.formatting import Figures, format_figures, format_level, format_threshold
+from faqserve_client.progress import threshold_of
 
-def conclusion(settings: Mapping[str, Any], result: Mapping[str, Any]) -> str:
+
+def conclusion(settings: Mapping[str, Any], result: Result) -> str:
     """`settings` are a session's, with the bank's `scale`."""
-    if result["estimate"] is None:
-        return "No score has counted yet, so nothing can be concluded."
-    decimals = max(0, 3 - round(math.log10(settings["scale"][1] - settings["scale"][0])))
-    reason, verdict, threshold = result["stop_reason"], result["verdict"], settings["threshold"]
+    quoted, verdict = result.quoted, result.verdict
+    if quoted.estimate is None:
+        return f"No score has counted{'' if result.stop_reason else ' yet'}, so nothing can be concluded."
+    scale, threshold = settings["scale"], threshold_of(settings)
     subject = "the difference" if settings["baseline"] else "the score"
-    if verdict is not None:
-        judged = f"is {verdict} {threshold or 0:g} and "
-    elif threshold is not None or settings["baseline"]:
-        judged = f"cannot {'' if reason else 'yet '}be placed above or below {threshold or 0:g}, and "
-    else:
-        judged = ""
-    if reason == "exhausted":
-        judged = judged if verdict else ""
-        return f"Every question was asked: {subject} {judged}is exactly {result['estimate']:.{decimals}f}."
-    low, high = (result[end if reason else f"anytime_{end}"] for end in ("low", "high"))
-    claim = f"{subject} {judged}lies between {low:.{decimals}f} and {high:.{decimals}f}"
-    confidence = f"{100 * result['level']:g}% confidence"
-    if reason is None:
+    bar = None if threshold is None else format_threshold(threshold, scale)
+
+    def figures(low: float, high: float) -> Figures:
+        return format_figures(quoted.estimate, low, high, scale, threshold=threshold, digits=3)
+
+    estimate, low, high = figures(quoted.low, quoted.high)
+    if quoted.interval == "exact":
+        judged = "" if bar is None else f", which is {verdict or 'equal to'} {bar}"
+        return f"Every question was asked: {subject} is exactly {estimate}{judged}."
+
+    judged = remark = ""
+    if threshold is not None:
+        side = "above" if quoted.low > threshold else "below" if quoted.high < threshold else None
+        if quoted.interval == "fixed" and side not in (None, verdict):
+            # Only the anytime interval gives verdicts, and the fixed one can lie elsewhere.
+            _, anytime_low, anytime_high = figures(result.anytime_low, result.anytime_high)
+            anytime = f"the anytime interval, {anytime_low} to {anytime_high}"
+            remark = f" It lies {side} {bar}, but " + (
+                f"that is no verdict: a verdict needs {anytime}, which still includes {bar}."
+                if verdict is None
+                else f"{anytime}, gave the verdict {verdict}: one of the two has missed."
+            )
+        elif verdict is not None:
+            judged = f"is {verdict} {bar} and "
+        else:
+            judged = f"cannot {'' if result.stop_reason else 'yet '}be placed above or below {bar}, and "
+    claim = f"{subject} {judged}lies between {low} and {high}"
+    confidence = f"{format_level(result.level)} confidence"
+    if result.stop_reason is None:
         return (
             f"So far {claim}, with {confidence}: quote this anytime interval until the run stops by itself."
         )
-    if settings["method"] == "paper" and result["interval"] == "fixed":
-        return f"By the published method {claim}, but its interval can miss: quote the anytime one instead."
-    kind = (
-        "this anytime interval, which allows for when the run stopped"
-        if result["interval"] == "anytime"
-        else "this interval"
-    )
-    return f"With {confidence}, {claim}: quote {kind}."
+    if quoted.interval == "fixed":
+        kind = "this interval"
+    elif result.interval == "fixed":
+        kind = "this anytime interval, because the published method's own misses too often"
+    else:
+        kind = "this anytime interval, which allows for when the run stopped"
+    return f"With {confidence}, {claim}: quote {kind}.{remark}"

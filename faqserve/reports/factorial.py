@@ -8,7 +8,7 @@ from scipy import stats
 
 from faqserve.analyses.factorial.results import FactorialResult, MetricResult
 from faqserve.reports import summaries
-from faqserve.reports.charts import COLOURS, GREY, draw, draw_panels, label, paint_shares, rows_height
+from faqserve.reports.charts import COLOURS, GREY, draw, draw_panels, label, labels, paint_shares, rows_height
 from faqserve.reports.page import Cell, Chart, DataTable, Section, p_value
 
 _MOST_LEVELS = 20
@@ -96,7 +96,7 @@ def _metric_sections(metric: MetricResult) -> list[Section]:
 
 
 def _name_levels(axes: Axes, factor: str, levels: list[str]) -> None:
-    names = [label(level, 18) for level in levels]
+    names = labels(levels, 18)
     slanted = sum(map(len, names)) > 36
     axes.set_xticks(range(len(names)), names, rotation=35 * slanted, ha="right" if slanted else "center")
     axes.set_xlabel(label(factor))
@@ -126,7 +126,7 @@ def _paint_interaction(metric: MetricResult, pair: tuple[str, str], axes: Axes) 
     if means.shape[0] < means.shape[1]:
         means, across, lines = means.T, lines, across
     drawn = axes.plot(means[:_MOST_LEVELS, : len(COLOURS)], "o-", markersize=4)
-    names = [label(level, 14) for level in metric.means[lines]][: len(drawn)]
+    names = labels(list(metric.means[lines])[: len(drawn)], 14)
     axes.legend(drawn, names, title=label(lines, 14), loc="upper left", bbox_to_anchor=(1, 1))
     _name_levels(axes, across, list(metric.means[across])[:_MOST_LEVELS])
     axes.set_ylabel(label(metric.metric))

@@ -9,6 +9,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 CONTENT_SECURITY_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 """All that a report needs. Serve reports with this header."""
 
+# What sums of scores leave behind where they should cancel.
+_ROUNDING_ERROR = 1e-12
+
 Cell = str | int | float | bool | None
 
 
@@ -44,15 +47,23 @@ def number(value: Cell, digits: int = 4) -> str:
         return "yes" if value else "no"
     if value is None or not math.isfinite(value):
         return "–"
-    return f"{value:,.0f}" if abs(value) >= 10 ** (digits - 1) else f"{value + 0.0:.{digits}g}"
+    if abs(value) < _ROUNDING_ERROR:
+        return "0"
+    return f"{value:,.0f}" if abs(value) >= 10 ** (digits - 1) else f"{value:.{digits}g}"
 
 
 def percent(value: float | None, decimals: int = 1) -> str:
-    return "–" if value is None or not math.isfinite(value) else f"{value:.{decimals}%}"
+    return "–" if value is None or not math.isfinite(value) else f"{value:z.{decimals}%}"
 
 
 def span(low: float | None, high: float | None) -> str:
-    return "–" if low is None or high is None else f"{number(low)} to {number(high)}"
+    """Ends that are equal are one number, and ends that differ get the digits to show it."""
+    if low is None or high is None:
+        return "–"
+    if math.isclose(low, high, rel_tol=_ROUNDING_ERROR, abs_tol=_ROUNDING_ERROR):
+        return number(low)
+    digits = next((digits for digits in range(4, 12) if number(low, digits) != number(high, digits)), 12)
+    return f"{number(low, digits)} to {number(high, digits)}"
 
 
 def p_value(p: float | None) -> str:

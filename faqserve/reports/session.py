@@ -7,7 +7,10 @@ from typing import Any
 from matplotlib.axes import Axes
 
 from faqserve.reports import charts
-from faqserve.reports.page import DataTable, Section, number, render_page, span
+from faqserve.reports.page import DataTable, Section, render_page
+from faqserve_client.formatting import format_figures, format_threshold
+from faqserve_client.models import Result
+from faqserve_client.progress import against_random, interval_name, labels_spent, quoted_figures
 
 Record = Mapping[str, Any]
 
@@ -40,44 +43,52 @@ def _paint_band(session: Record, points: Sequence[Record], axes: Axes) -> None:
     axes.legend(ncols=5, loc="lower center", bbox_to_anchor=(0.5, 1))
 
 
-def render_session(session: Record, points: Sequence[Record], groups: Sequence[Record]) -> str:
+def _result_table(session: Record) -> DataTable:
+    result = Result.from_dict(session["result"], session["id"])
+    estimate, low, high = quoted_figures(result, dict(session))
+    rows = [["estimate", estimate]]
+    if result.quoted.interval == "exact":
+        rows = [["exact difference" if session["baseline"] else "exact score", estimate]]
+    else:
+        rows.append([f"{interval_name(result)}, to quote", f"{low} to {high}"])
+    if result.quoted.interval == "fixed":
+        _, low, high = format_figures(None, result.anytime_low, result.anytime_high, session["scale"])
+        rows.append(["anytime interval", f"{low} to {high}"])
+    rows.append(["paid for", labels_spent(result)])
+    if result.labels < result.scored:
+        rows.append(["labels that the estimate uses", f"{result.labels:,}"])
+    if comparison := against_random(result):
+        rows.append(["against a random sample", comparison])
+    if result.verdict is not None:
+        rows.append(["verdict", result.verdict])
+    rows.append(["stopped because", result.stop_reason or "still running"])
+    return DataTable(["figure", "value"], rows)
+
+
+def _group_table(groups: Sequence[Record], scale: Sequence[float]) -> DataTable:
+    rows = []
+    for group in groups:
+        estimate, low, high = format_figures(group["estimate"], group["low"], group["high"], scale)
+        interval = "exact" if group["labels"] == group["questions"] else f"{low} to {high}"
+        rows.append([group["name"], estimate, interval, f"{group['labels']:,}", f"{group['questions']:,}"])
+    return DataTable(["group", "estimate", "interval", "asked", "questions"], rows)
+
+
+def render_session(session: Record, points: Sequence[Record], groups: Record) -> str:
     """From a session, its trajectory and its groups, as the API gives them."""
-    result = session["result"]
-    figures = [
-        ["estimate", number(result["estimate"])],
-        [f"{result['interval']} interval", span(result["low"], result["high"])],
-        ["anytime interval", span(result["anytime_low"], result["anytime_high"])],
-        ["labels used", f"{result['labels']:,}"],
-        ["labels paid for", f"{result['scored']:,}"],
-        ["labels that a random sample needs", f"{result['random_labels']:,}"],
-        ["stopped because", result["stop_reason"] or "still running"],
-    ]
-    if result["interval"] == "anytime":
-        del figures[1]
-    sections = [Section("Result", [DataTable(["figure", "value"], figures)])]
+    sections = [Section("Result", [_result_table(session)])]
     if points:
         caption = "Only the anytime interval holds at every point at once."
         sections.append(
             Section("How it narrowed", [charts.draw(caption, partial(_paint_band, session, points))])
         )
-    if groups:
-        rows = [
-            [
-                group["name"],
-                group["estimate"],
-                span(group["low"], group["high"]),
-                group["labels"],
-                group["questions"],
-            ]
-            for group in groups
-        ]
-        table = DataTable(["group", "estimate", "interval", "asked", "questions"], rows)
-        sections.append(
-            Section("By group", ["Each interval holds for its own group, not for all at once.", table])
-        )
-    settings = [
-        [name.replace("_", " "), str(session[name])] for name in _SETTINGS if session[name] is not None
-    ]
+    if groups["items"]:
+        table = _group_table(groups["items"], session["scale"])
+        sections.append(Section("By group", [groups["note"], table] if groups["note"] else [table]))
+    shown = {name: session[name] for name in _SETTINGS if session[name] is not None}
+    if "threshold" in shown:
+        shown["threshold"] = format_threshold(shown["threshold"], session["scale"])
+    settings = [[name.replace("_", " "), str(value)] for name, value in shown.items()]
     sections.append(Section("Settings", [DataTable(["setting", "value"], settings)]))
     notes = [_SCOPE, _PAPER] if session["method"] == "paper" else [_SCOPE]
     return render_page(f"{session['model']} on {session['bank']}", session["conclusion"], sections, notes)

@@ -1,9 +1,12 @@
 """What is in a bank: its rows, its questions, and files of both."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 import numpy as np
 
+from faqserve.adaptive.arrays import Floats
+from faqserve.adaptive.settings import shares_of
 from faqserve.banks.bank import Bank, Question
 from faqserve.banks.export import write_history, write_questions
 from faqserve.service.banks import Banks
@@ -21,27 +24,25 @@ def question_view(question: Question) -> View:
     }
 
 
-def _exact(bank: Bank, position: int) -> View:
-    """A complete row's score under each average. It is exact however the questions were chosen."""
-    points, groups = np.nan_to_num(bank.dense_row(position)) * bank.weights, bank.group_numbers
-    macro = None
-    if (groups >= 0).all():
-        means = np.bincount(groups, points) / np.bincount(groups, bank.weights)
-        macro = bank.scale.from_unit(float(means.mean()))
-    return {"weighted": bank.scale.from_unit(float(points.sum() / bank.weights.sum())), "macro": macro}
-
-
-def _row_view(bank: Bank, position: int) -> View:
+def _row_view(bank: Bank, shares: Mapping[str, Floats], position: int) -> View:
     row = bank.rows[position]
     columns, values = bank.cells.row(position)
-    weights = bank.weights[columns]
+    own = shares["weighted"][columns]
     mean = None
+    exact: View | None = None
     # The plain mean of questions that a session chose is biased, so such a row has only its estimate.
-    if row.origin == "file" and weights.sum() > 0:
-        mean = bank.scale.from_unit(float(values @ weights / weights.sum()))
-    complete = np.count_nonzero(weights) == np.count_nonzero(bank.weights)
-    exact = _exact(bank, position) if complete and len(values) else None
-    return {**vars(row), "observed": len(values), "complete": bool(complete), "mean": mean, "exact": exact}
+    if row.origin == "file" and len(values):
+        mean = bank.scale.from_unit(_mean(values, own))
+    complete = len(values) == len(bank.questions)
+    if complete and len(values):
+        # A complete row's score is exact however its questions were chosen.
+        exact = {average: bank.scale.from_unit(_mean(values, each)) for average, each in shares.items()}
+        exact.setdefault("macro", None)
+    return {**vars(row), "observed": len(values), "complete": complete, "mean": mean, "exact": exact}
+
+
+def _mean(scores: Floats, shares: Floats) -> float:
+    return float((scores * shares).sum() / shares.sum())
 
 
 class Contents:
@@ -60,7 +61,10 @@ class Contents:
     ) -> View:
         bank = self._shelf.bank(self._banks.version(name, version).id)
         positions = [position for position, row in enumerate(bank.rows) if model in (None, row.name)]
-        return page_at(positions, cursor, limit, lambda position: _row_view(bank, position))
+        shares = {"weighted": shares_of(bank)}
+        if (bank.group_numbers >= 0).all():
+            shares["macro"] = shares_of(bank, "macro")
+        return page_at(positions, cursor, limit, lambda position: _row_view(bank, shares, position))
 
     def questions(
         self,

@@ -11,8 +11,8 @@ from faqserve.service.banks import Banks
 from faqserve.service.errors import BusyError, NotFoundError
 from faqserve.service.live import LiveSessions
 from faqserve.service.shelf import Shelf
-from faqserve.service.state import State
-from faqserve.service.views import timestamp
+from faqserve.service.state import State, result_of
+from faqserve.service.views import View, timestamp
 from faqserve.store import sessions
 from faqserve.store.database import Database, DuplicateError
 from faqserve_client.harnesses.identity import facts_in
@@ -40,7 +40,8 @@ def _rows(state: State, bank: Bank, taken: set[str]) -> Iterator[tuple[HistoryRo
     record, engine = state.record, state.engine
     baseline = record.settings["baseline"]
     # A paired session's result is a difference, which is neither model's score.
-    result = {} if baseline else {name: record.result[name] for name in ("estimate", "low", "high")}
+    quoted = result_of(record, record.result).quoted
+    result: View = {} if baseline else {"estimate": quoted.estimate, "low": quoted.low, "high": quoted.high}
     info = {
         "session": record.id,
         "bank_version": str(record.bank_version),

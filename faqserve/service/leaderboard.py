@@ -1,5 +1,6 @@
 """A bank's full runs and sessions on one scale, each with an interval that may be quoted."""
 
+import math
 from collections.abc import Iterator
 from functools import cache
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from faqserve.adaptive.arrays import Floats
 from faqserve.adaptive.settings import Average, Settings
-from faqserve.banks.bank import Bank
+from faqserve.banks.bank import Bank, Scale
 from faqserve.service.server import Service
 from faqserve.service.views import View
 from faqserve.store.sessions import SessionFilter
@@ -47,7 +48,8 @@ def leaderboard(service: Service, name: str, average: Average) -> View:
         and measures_the_same(session["bank_version"])
     ]
     rows = list(_row_entries(bank, shares))
-    entries = sorted([*rows, *map(_session_entry, sessions)], key=lambda entry: -entry["estimate"])
+    entries = [*rows, *(_session_entry(bank.scale, session) for session in sessions)]
+    entries.sort(key=lambda entry: -entry["estimate"])
     lows, highs = (np.sort([entry[end] for entry in entries]) for end in ("low", "high"))
     for entry in entries:
         entry["best_rank"] = 1 + len(entries) - int(lows.searchsorted(entry["high"], side="right"))
@@ -75,6 +77,11 @@ def _identity(bank: Bank) -> set[tuple[str, str | None, float]]:
     return {(question.id, question.group, question.weight) for question in bank.questions}
 
 
+def _rounded(score: float, scale: Scale) -> float:
+    """So that two full runs with the same score tie, in whatever order their scores were added up."""
+    return round(score, 12 - round(math.log10(scale.span)))
+
+
 def _row_entries(bank: Bank, shares: Floats) -> Iterator[View]:
     """A row with holes gets bounds that hold whatever they hide. A session's row is left to its session."""
     counted = np.count_nonzero(shares)
@@ -84,9 +91,11 @@ def _row_entries(bank: Bank, shares: Floats) -> Iterator[View]:
         missing = 0.0 if np.count_nonzero(own) == counted else 1 - float(own.sum())
         if row.origin == "session" or missing > _MOST_MISSING:
             continue
-        # Rounded, so that two rows with the same score tie.
-        known = round(float(own @ scores), 12)
-        estimate, low, high = map(bank.scale.from_unit, (known / (1 - missing), known, known + missing))
+        known = float(own @ scores)
+        estimate, low, high = (
+            _rounded(bank.scale.from_unit(value), bank.scale)
+            for value in (known / (1 - missing), known, known + missing)
+        )
         yield {
             **{"name": row.name, "source": "partial" if missing else "full", "date": row.date, "tags": []},
             **{"estimate": estimate, "low": low, "high": high, "level": None, "labels": len(scores)},
@@ -94,25 +103,16 @@ def _row_entries(bank: Bank, shares: Floats) -> Iterator[View]:
         }
 
 
-def _session_entry(session: View) -> View:
-    result, running = session["result"], session["status"] == "running"
-    low, high = (result[f"anytime_{end}" if running else end] for end in ("low", "high"))
+def _session_entry(scale: Scale, session: View) -> View:
+    result = session["result"]
     return {
-        **{
-            "name": session["model"],
-            "source": "session",
-            "date": session["created_at"],
-            "tags": session["tags"],
-        },
-        **{
-            "estimate": min(max(result["estimate"], low), high),
-            "low": round(low, 12),
-            "high": round(high, 12),
-        },
-        **{
-            "level": result["level"],
-            "labels": result["labels"],
-            "session": session["id"],
-            "running": running,
-        },
+        "name": session["model"],
+        "source": "session",
+        "date": session["created_at"],
+        "tags": session["tags"],
+        **{name: _rounded(result["quoted"][name], scale) for name in ("estimate", "low", "high")},
+        "level": result["level"],
+        "labels": result["labels"],
+        "session": session["id"],
+        "running": session["status"] == "running",
     }

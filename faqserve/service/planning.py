@@ -5,6 +5,7 @@ from typing import Any
 
 from faqserve.adaptive.backtesting.options import parse_budgets, parse_methods, parse_share
 from faqserve.adaptive.backtesting.planner import Outlook
+from faqserve.adaptive.results import FEWEST_LABELS_FOR_A_WIDTH
 from faqserve.adaptive.settings import checked_level, checked_width
 from faqserve.service.receipts import Receipt
 from faqserve.service.server import Service
@@ -54,5 +55,6 @@ def plan(service: Service, name: str, version: int | None, width: float, level: 
     if job is None or job["result"] is None:
         return answer
     outlook = Outlook.from_dict(job["result"])
-    gain = {"width_gain": outlook.width_gain, "gain_labels": outlook.gain_labels}
-    return answer | gain | {"plan": outlook.plan(width, level).to_dict()}
+    if outlook.gain_labels >= FEWEST_LABELS_FOR_A_WIDTH:
+        answer |= {"width_gain": outlook.width_gain, "gain_labels": outlook.gain_labels}
+    return answer | {"plan": outlook.plan(width, level).to_dict()}

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pydantic_core import to_json
@@ -11,18 +11,19 @@ from faqserve.adaptive.session import ENGINE_VERSION, Session
 from faqserve.adaptive.settings import position_of
 from faqserve.banks.bank import Bank
 from faqserve.errors import SettingsError
-from faqserve.reports.conclusion import conclusion
 from faqserve.service.banks import Banks
 from faqserve.service.errors import UnknownSessionError
 from faqserve.service.live import LiveSessions
 from faqserve.service.receipts import NO_RECEIPT, Receipt, once
 from faqserve.service.shelf import Shelf
-from faqserve.service.state import State, session_view
+from faqserve.service.state import State, result_of, result_view, session_view
 from faqserve.service.views import View, page, page_at
 from faqserve.store import blobs, sessions
 from faqserve.store.database import Database
 from faqserve.store.sessions import SessionFilter, SessionRecord, Step
 from faqserve.store.tables import new_id
+from faqserve_client import models
+from faqserve_client.progress import groups_note
 
 EVENTS_PER_READ = 200
 _PER_QUESTION = ("hints", "parent_scores")
@@ -91,12 +92,13 @@ class Sessions:
             version_id=version.id,
             bank=wanted.bank,
             bank_version=version.version,
+            questions=version.questions,
             model=wanted.model,
             engine_version=ENGINE_VERSION,
             settings=shown,
             status="running",
             revision=0,
-            result=engine.result.to_dict(),
+            result=engine.result.to_stored(),
             leases={},
             created_at=now,
             updated_at=now,
@@ -165,15 +167,19 @@ class Sessions:
     def groups(self, session_id: str) -> View:
         record = self.record(session_id)
         if record.status == "finished":
-            return {"items": record.result["groups"], "next": None}
-        groups = self._live.current(session_id).engine.groups()
-        return {"items": [group.to_dict() for group in groups], "next": None}
+            result = result_of(record, record.result)
+        else:
+            engine = self._live.current(session_id).engine
+            result = replace(engine.result, groups=engine.groups())
+        view = result.to_dict()
+        note = groups_note(models.Result.from_dict(view, session_id))
+        return {"items": view["groups"], "next": None, "note": note}
 
     def trajectory(self, session_id: str, points: int = 400) -> View:
         state = self._live.current(session_id)
         results = [result.to_dict() for result in state.engine.trajectory(points)]
         # The last point is the stored result, whichever engine made it.
-        items = [*results[:-1], dict(state.record.result)] if results else []
+        items = [*results[:-1], result_of(state.record, state.record.result).to_dict()] if results else []
         return {"items": items, "next": None, "revision": state.record.revision}
 
     def events(self, session_id: str, after: int) -> tuple[list[View], int | None]:
@@ -185,12 +191,12 @@ class Sessions:
             {
                 "session": session_id,
                 "revision": step.revision,
-                "status": "finished" if step.result and step.result["stop_reason"] else "running",
-                "result": step.result,
-                "conclusion": step.result and conclusion(record.settings, step.result),
+                "status": "finished" if step.result["stop_reason"] else "running",
+                **result_view(record, step.result),
                 "scores": step.scores,
             }
             for step in steps
+            if step.result
         ]
         reached = steps[-1].revision if steps else after
         if len(steps) == EVENTS_PER_READ:

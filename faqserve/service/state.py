@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from faqserve.adaptive.draws import Draw
+from faqserve.adaptive.results import Result
 from faqserve.adaptive.session import Session
 from faqserve.adaptive.settings import position_of
 from faqserve.errors import NotAskedError
@@ -49,6 +50,16 @@ class Move:
     """With the questions as bare ids."""
 
 
+def result_of(record: SessionRecord, stored: Mapping[str, Any]) -> Result:
+    """One of the session's stored results, whichever release wrote it."""
+    return Result.from_dict({**stored, "questions": record.questions, "method": record.settings["method"]})
+
+
+def result_view(record: SessionRecord, stored: Mapping[str, Any]) -> View:
+    result = result_of(record, stored)
+    return {"result": result.to_dict(), "conclusion": conclusion(record.settings, result)}
+
+
 def session_view(record: SessionRecord) -> View:
     return {
         "id": record.id,
@@ -57,8 +68,7 @@ def session_view(record: SessionRecord) -> View:
         "model": record.model,
         "status": record.status,
         "pending": list(record.leases),
-        "result": record.result,
-        "conclusion": conclusion(record.settings, record.result),
+        **result_view(record, record.result),
         **record.settings,
         "engine_version": record.engine_version,
         "revision": record.revision,
@@ -118,7 +128,7 @@ def _hand_out(
 
 
 def _result(record: SessionRecord, engine: Session) -> Mapping[str, Any]:
-    result = engine.result.to_dict()
+    result = engine.result.to_stored()
     if record.status == "running":
         return result
     # A finished result is stored, never recomputed. Late scores only add to what was paid for.

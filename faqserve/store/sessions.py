@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, Row, bindparam, delete, exists, func, insert, select, update
 
 from faqserve.store import blobs
-from faqserve.store.tables import session_tags, sessions, steps
+from faqserve.store.tables import session_tags, sessions, steps, versions
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,8 @@ class SessionRecord:
     version_id: str
     bank: str
     bank_version: int
+    questions: int
+    """Of that version of the bank, in whose row it is stored."""
     model: str
     engine_version: int
     settings: Mapping[str, Any]
@@ -55,7 +57,11 @@ class SessionFilter:
 
 
 # Built once, because every ask and tell runs them.
-_FIND = select(sessions).where(sessions.c.id == bindparam("session_id"))
+_RECORDS = select(
+    sessions,
+    select(versions.c.questions).where(versions.c.id == sessions.c.version_id).label("questions"),
+)
+_FIND = _RECORDS.where(sessions.c.id == bindparam("session_id"))
 _ADVANCE = update(sessions).where(
     sessions.c.id == bindparam("session_id"), sessions.c.revision == bindparam("read_revision")
 )
@@ -70,7 +76,7 @@ def _record(row: Row[*tuple[Any, ...]]) -> SessionRecord:
 
 
 def add(connection: Connection, record: SessionRecord, tags: Collection[str]) -> None:
-    connection.execute(insert(sessions), vars(record))
+    connection.execute(insert(sessions), {column.name: getattr(record, column.name) for column in sessions.c})
     if tags:
         connection.execute(insert(session_tags), [{"session": record.id, "tag": tag} for tag in tags])
 
@@ -84,7 +90,7 @@ def search(
     connection: Connection, wanted: SessionFilter, before: str | None, limit: int
 ) -> list[SessionRecord]:
     """The newest first."""
-    query = select(sessions).order_by(sessions.c.id.desc()).limit(limit)
+    query = _RECORDS.order_by(sessions.c.id.desc()).limit(limit)
     for name in ("bank", "bank_version", "model", "status"):
         if getattr(wanted, name) is not None:
             query = query.where(sessions.c[name] == getattr(wanted, name))
@@ -141,9 +147,7 @@ def revisions(connection: Connection, session_ids: Collection[str]) -> dict[str,
 
 
 def waiting_for_history(connection: Connection, quiet_since: float) -> list[SessionRecord]:
-    query = select(sessions).where(
-        sessions.c.history_status == "waiting", sessions.c.updated_at <= quiet_since
-    )
+    query = _RECORDS.where(sessions.c.history_status == "waiting", sessions.c.updated_at <= quiet_since)
     return [_record(row) for row in connection.execute(query.order_by(sessions.c.finished_at))]
 
 

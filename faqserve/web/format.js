@@ -1,15 +1,52 @@
 export const count = (value) => (value == null ? "–" : value.toLocaleString("en-US"));
 
+// Scores, levels and shares follow the rules of faqserve_client/formatting.py.
+
+const NOISE = 1e-12;
+const [DIGITS, MOST_DIGITS] = [3, 6];
+
 export const percent = (share) => `${+(100 * share).toFixed(1)}%`;
 
-/** With as many decimals as show a thousandth of the bank's scale. */
-export function score(value, scale = [0, 1]) {
-  if (value == null) return "–";
-  const decimals = Math.max(0, 3 - Math.round(Math.log10(scale[1] - scale[0])));
-  return value.toFixed(decimals).replace(/^-(?=[0.]*$)/, "").replace("-", "−");
+/** Never rounded, since 99.99999% must not become 100%. */
+export const confidence = (level) => level.toLocaleString("en-US", { style: "percent", maximumFractionDigits: 20 });
+
+/** Only nothing is 0%, and only everything is 100%. */
+export function share(part) {
+  if (part === 0 || part === 1 || (part >= 0.1 && part <= 0.99)) return `${(100 * part).toFixed(0)}%`;
+  return part < 0.001 ? "under 0.1%" : `${(100 * Math.min(part, 0.999)).toFixed(1)}%`;
 }
 
-export const interval = ({ low, high }, scale) => `${score(low, scale)} to ${score(high, scale)}`;
+export const ratio = (value) => (value == null ? "–" : `${value.toFixed(2)}×`);
+
+const decimalsFor = (scale, digits) => Math.min(Math.max(0, digits - Math.round(Math.log10(scale[1] - scale[0]))), 100);
+
+export const fixed = (value, decimals) => value.toFixed(decimals).replace(/^-(?=[0.]*$)/, "").replace("-", "−");
+
+/** With as many decimals as show a thousandth of the bank's scale. */
+export const score = (value, scale = [0, 1]) => (value == null ? "–" : fixed(value, decimalsFor(scale, DIGITS)));
+
+/** A threshold as it was typed, without the rounding error that arithmetic may have added. */
+export const bar = (value, scale) => fixed(value, decimalsFor(scale, MOST_DIGITS)).replace(/(\.\d*[1-9])0+$|\.0+$/, "$1");
+
+/** What a session's verdict is about. A paired session without a threshold is judged against 0. */
+export const thresholdOf = (session) => session.threshold ?? (session.baseline ? 0 : null);
+
+/** Decimals are added where rounding would merge the two ends, or move one onto or across the threshold. */
+export function interval({ low, high }, scale = [0, 1], threshold = null) {
+  const noise = NOISE * (scale[1] - scale[0]);
+  const order = (first, second) => (first > second + noise) - (first < second - noise);
+  if (order(low, high) === 0) return score(low, scale);
+  const most = decimalsFor(scale, MOST_DIGITS);
+  const keepsOrder = (decimals) =>
+    order(+low.toFixed(decimals), +high.toFixed(decimals)) !== 0 &&
+    (threshold == null || [low, high].every((end) => order(end, threshold) === order(+end.toFixed(decimals), +threshold.toFixed(most))));
+  let decimals = decimalsFor(scale, DIGITS);
+  while (decimals < most && !keepsOrder(decimals)) decimals++;
+  return `${fixed(low, decimals)} to ${fixed(high, decimals)}`;
+}
+
+export const quotedInterval = (session) =>
+  session.result.quoted.interval === "exact" ? "exact" : interval(session.result.quoted, session.scale, thresholdOf(session));
 
 export function when(timestamp) {
   const minutes = (Date.now() - new Date(timestamp)) / 60000;

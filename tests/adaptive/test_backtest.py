@@ -6,10 +6,12 @@ import pytest
 
 import faqserve
 from benchmarks.adaptive.banks import bank_of
+from benchmarks.adaptive.label_ratios import random_sample_stops
 from faqserve.adaptive.backtesting.baselines import COIN_FLIP_METHODS, coin_flips, sequential
 from faqserve.adaptive.splitting import TooLittleHistoryError, split_bank
 from faqserve.banks.export import write_history
 from faqserve.errors import InputError
+from faqserve.reports.backtest import finding
 from tests.adaptive.simulated import finished, simulated_scores
 from tests.servers import run_command
 
@@ -137,3 +139,42 @@ def test_the_command_takes_a_test_file_and_writes_a_report(bank, tmp_path):
     assert [(result["method"], result["budget"]) for result in found["results"]] == expected
     assert "<svg" in report.read_text()
     assert run_command("backtest", history, "--budgets", "many").returncode == 2
+
+
+def test_the_label_ratio_is_what_sessions_and_random_samples_really_take(fitted, newcomers):
+    test = bank_of(newcomers[:10])
+    test = replace(test, rows=tuple(replace(row, name=f"new {row.name}") for row in test.rows))
+    found = faqserve.backtest(
+        fitted.bank, test=test, budgets=200, methods="adaptive,random", width=0.07, repeats=4, workers=1
+    )
+    random = np.random.default_rng(0)
+
+    def at_random(width):
+        return np.mean([random_sample_stops(scores, width, random) for scores in newcomers[:10]])
+
+    ours = np.mean(
+        [
+            finished(fitted, newcomers[seed % 10], width=0.07, seed=seed).session.result.labels
+            for seed in range(40)
+        ]
+    )
+    need, at_budget = found.labels_needed[0], found.result("adaptive", 200)
+    assert need.share_of_full_run == pytest.approx(ours / 600, rel=0.04)
+    assert need.label_ratio == pytest.approx(at_random(0.07) / ours, rel=0.04)
+    assert at_budget.label_ratio == pytest.approx(at_random(at_budget.width) / 200, rel=0.02)
+    # A sample's variance goes with 1/labels − 1/questions, which ties the two measures together.
+    gain = at_budget.width_gain
+    assert at_budget.label_ratio == pytest.approx(gain / (1 + (gain - 1) * 200 / 600), rel=0.01)
+    assert found.result("random", 200).label_ratio == pytest.approx(1, abs=0.02)
+    assert finding(found).startswith(
+        f"For a width of 0.07, the adaptive method took {need.share_of_full_run:.0%} of a full run"
+    )
+
+
+@pytest.mark.parametrize("questions", [3, 8, 20])
+def test_a_tiny_bank_with_no_history_shows_no_gain(questions):
+    bank = bank_of(np.array([np.arange(questions) % 3 > 0], dtype=float))
+    found = faqserve.backtest(bank, budgets=questions - 1, methods="adaptive", workers=1)
+    # With one question left, only that question is unknown, to a session and to a random sample alike.
+    assert found.results[0].width_gain == pytest.approx(1)
+    assert (found.results[0].label_ratio, found.labels_needed[0].label_ratio) == (None, 1)

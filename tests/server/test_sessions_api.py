@@ -162,7 +162,8 @@ def test_scores_after_a_stop_are_kept_and_change_no_result(api):
     assert (stopped["stop_reason"], stopped["interval"]) == ("stopped", "anytime")
     late = run.answer(out[10:], ask=5)
     assert late["questions"] == []
-    assert late["session"]["result"] == stopped | {"scored": 20, "labels_saved": stopped["labels_saved"] - 10}
+    paid = {"scored": 20, "labels_saved": stopped["labels_saved"] - 10, "share_of_full_run": 20 / QUESTIONS}
+    assert late["session"]["result"] == stopped | paid
     run.check_log()
 
 

@@ -10,6 +10,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 from sqlalchemy import func, select, text
 
+from faqserve.api import answers
 from faqserve.errors import InputError
 from faqserve.service.server import Service
 from faqserve.service.sessions import NewSession
@@ -116,6 +117,17 @@ def test_every_releases_database_opens_whole(release, database_url, make_service
     service, recorded = make_service(start=False), json.loads(release.with_suffix(".json").read_text())
     assert_contains(json.loads(json.dumps(contents(service))), recorded["contents"])
     assert service.keyring.caller(recorded["token"]).role == "evaluate"
+
+    for session in recorded["contents"]["sessions"]:
+        served = service.sessions.get(session["id"])
+        answers.Session.model_validate(served)
+        result, questions = (
+            served["result"],
+            service.banks.get(session["bank"], session["bank_version"])["questions"],
+        )
+        assert result["share_of_full_run"] == session["result"]["scored"] / questions
+        end = "low" if session["status"] == "finished" else "anytime_low"
+        assert result["quoted"]["low"] == session["result"][end]
 
     running = [session for session in recorded["contents"]["sessions"] if session["status"] == "running"]
     assert running

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from faqserve_client.formatting import format_figures, format_level, format_share, format_threshold
 from tests.server.samples import add_sample_bank, history_csv, truth
 from tests.servers import Server, run_command
 
@@ -63,6 +64,63 @@ def test_the_band_narrows_while_a_client_runs(page, site, client):
         with page.expect_download() as download:
             page.get_by_role("link", name=name).click()
         assert Path(download.value.path()).read_text("utf-8-sig").lower().startswith(start)
+
+
+def test_a_running_session_shows_its_anytime_interval_and_its_cost(page, site, client):
+    session = client.create_session("sample", "quoted", seed=0)
+    feed(session, 30)
+    result = session.result
+    anytime = f"{result.anytime_low:.3f} to {result.anytime_high:.3f}"
+    page.goto(f"{site.url}/#/sessions/{session.id}")
+    expect(figure(page, "Labels used")).to_have_text("30")
+    assert figure(page, "95% interval").text_content() == f"{anytime}the anytime interval"
+    assert figure(page, "Share of a full run").text_content() == "25%30 of 120 questions"
+    assert figure(page, "Label ratio").text_content().startswith(f"{result.random_labels / 30:.2f}×")
+    assert (
+        f"{result.low:.3f} to {result.high:.3f}" not in page.get_by_role("region", name="Result").inner_text()
+    )
+    feed(session, 90)
+    expect(figure(page, "95% interval")).to_have_text("exactevery question was asked")
+
+
+def test_a_width_stop_shows_its_verdict_and_where_its_labels_went(page, site, client):
+    session = client.create_session("sample", "judged", baseline="worse", width=0.5, seed=0)
+    ids = [question.id for question in session.ask(60)]
+    session.tell(dict.fromkeys(ids, 1), dict.fromkeys(ids, 0))
+    page.goto(f"{site.url}/#/sessions/{session.id}")
+    expect(page.get_by_text("Width reached")).to_be_visible()
+    assert page.get_by_text("Above 0", exact=False).and_(page.locator(".badge")).count() == 1
+    expect(page.get_by_text("The groups hold 30 of the 60 labels")).to_be_visible()
+
+
+def test_the_dashboard_writes_figures_as_python_does(page, site):
+    cases = [
+        [0.5681, 0.6666, [0, 1], None],
+        [0.56342, 0.7, [0, 1], 0.5634],
+        [0.5, 0.55996, [0, 1], 0.56],
+        [0.50001, 0.50003, [0, 1], None],
+        [-1e-16, 0.2, [0, 1], 1e-14],
+        [61.26, 70.01, [0, 100], 61.251],
+    ]
+    shares = [0, 0.0004, 0.0258, 0.655001, 0.9996, 1]
+    page.goto(site.url)
+    written = page.evaluate(
+        """async ([cases, shares]) => {
+          const { bar, confidence, interval, share } = await import("./web/format.js");
+          const both = ([low, high, scale, at]) => [interval({ low, high }, scale, at), bar(at ?? 0, scale)];
+          return [...cases.flatMap(both), ...shares.map(share), ...[0.95, 0.9999999].map(confidence)];
+        }""",
+        [cases, shares],
+    )
+    in_python = []
+    for low, high, scale, threshold in cases:
+        figures = format_figures(None, low, high, scale, threshold=threshold, digits=3)
+        in_python += [f"{figures.low} to {figures.high}", format_threshold(threshold or 0, scale)]
+    in_python += [*map(format_share, shares), *map(format_level, (0.95, 0.9999999))]
+    expected = ["0.568 to 0.667", "0", "0.56342 to 0.70000", "0.5634", "0.50000 to 0.55996", "0.56"]
+    expected += ["0.50001 to 0.50003", "0", "0.000 to 0.200", "0", "61.3 to 70.0", "61.251"]
+    expected += ["0%", "under 0.1%", "2.6%", "66%", "99.9%", "100%", "95%", "99.99999%"]
+    assert written == in_python == expected
 
 
 def test_it_reconnects_after_a_restart(page, site, client):
@@ -167,9 +225,9 @@ def test_a_dropped_file_is_previewed_fitted_and_backtested(page, site):
     page.get_by_role("button", name="Save and fit").click()
     expect(page.get_by_role("heading", level=1)).to_have_text("dropped")
     expect(page.get_by_role("region", name="Hardest questions")).to_contain_text("q0")
-    expect(figure(page, "Expected gain")).to_contain_text("×")
+    expect(figure(page, "Label ratio")).to_contain_text("1.0")
     page.get_by_role("button", name="Run a backtest").click()
-    expect(page.frame_locator("iframe").get_by_text("for a width gain of")).to_be_visible()
+    expect(page.frame_locator("iframe").get_by_text("so the label ratio is")).to_be_visible()
 
 
 def test_an_analysis_runs_from_menus_of_columns(page, site):

@@ -1,12 +1,13 @@
 """A run's result in words: for the terminal, and as Markdown for a pull request."""
 
-import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from faqserve_client.commands import printable
-from faqserve_client.models import Json, Result
+from faqserve_client.formatting import format_figures, format_share, format_threshold
+from faqserve_client.models import GroupResult, Json, Result
+from faqserve_client.progress import against_random, groups_note, interval_name, quoted_figures
 
 _TITLES = {None: "Evaluation", "pass": "✅ Pass", "fail": "❌ Fail", "undecided": "⚠️ Undecided"}
 _MOST_GROUPS = 200
@@ -19,13 +20,10 @@ def _code(text: object) -> str:
     return f"{fence} {shown} {fence}" if len(fence) > 1 else f"`{shown}`"
 
 
-def _number(value: float | None) -> str:
-    return "none" if value is None else f"{value:.4f}"
-
-
-def _interval(low: float, high: float) -> str:
-    """Rounded outwards, so that the printed interval contains the real one."""
-    return f"{math.floor(low * 1e4 + 1e-7) / 1e4:.4f} to {math.ceil(high * 1e4 - 1e-7) / 1e4:.4f}"
+def _group_row(group: GroupResult, scale: Sequence[float]) -> str:
+    estimate, low, high = format_figures(group.estimate, group.low, group.high, scale)
+    interval = "exact" if group.labels == group.questions else f"{low} to {high}"
+    return f"| {_code(group.name)} | {estimate} | {interval} | {group.labels:,} of {group.questions:,} |"
 
 
 def usage_line(usage: Mapping[str, Any]) -> str:
@@ -36,15 +34,18 @@ def usage_line(usage: Mapping[str, Any]) -> str:
 
 def markdown(session: Json, result: Result, gate: str | None, details: Mapping[str, Any]) -> str:
     versus = f" minus {_code(session['baseline'])}" if session["baseline"] else ""
-    kind = "anytime interval" if result.interval == "anytime" or not result.stop_reason else "interval"
-    ends = (result.low, result.high) if result.stop_reason else (result.anytime_low, result.anytime_high)
-    facts = {
-        "Difference" if versus else "Score": _number(result.estimate),
-        f"{result.level * 100:g}% {kind}": _interval(*ends),
-        "Questions asked": f"{result.scored:,}",
-    }
+    estimate, low, high = quoted_figures(result, session)
+    facts = {"Difference" if versus else "Score": estimate}
+    if result.quoted.interval != "exact":
+        facts[interval_name(result)] = f"{low} to {high}"
+    facts["Questions asked"] = f"{result.scored:,}"
+    if result.share_of_full_run is not None:
+        share = format_share(result.share_of_full_run)
+        facts["Questions asked"] += f" of {result.questions:,}: {share} of a full run"
+    if comparison := against_random(result):
+        facts["Against a random sample"] = comparison
     if gate is not None:
-        facts["Needed to pass"] = _number(session["threshold"])
+        facts["Needed to pass"] = format_threshold(session["threshold"], session["scale"])
     if "reference" in details:
         facts["Reference"] = f"{_code(details['reference'])}, less a margin of {details.get('margin', 0):g}"
     if session["average"] == "macro":
@@ -58,14 +59,12 @@ def markdown(session: Json, result: Result, gate: str | None, details: Mapping[s
     lines += [session["conclusion"], "", "| | |", "|---|---|"]
     lines += [f"| {name} | {value} |" for name, value in facts.items()]
     if len(result.groups) > 1:
-        lines += ["", "<details><summary>By group (each interval holds by itself)</summary>", ""]
+        lines += ["", "<details><summary>By group</summary>", ""]
         lines += ["| Group | Estimate | Interval | Asked |", "|---|---|---|---|"]
-        lines += [
-            f"| {_code(g.name)} | {_number(g.estimate)} | {_interval(g.low, g.high)} "
-            f"| {g.labels:,} of {g.questions:,} |"
-            for g in result.groups[:_MOST_GROUPS]
-        ]
+        lines += [_group_row(group, session["scale"]) for group in result.groups[:_MOST_GROUPS]]
         if len(result.groups) > _MOST_GROUPS:
             lines += ["", f"And {len(result.groups) - _MOST_GROUPS:,} more groups."]
+        if note := groups_note(result):
+            lines += ["", note]
         lines += ["", "</details>"]
     return "\n".join([*lines, ""])

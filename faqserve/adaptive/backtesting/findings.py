@@ -1,7 +1,7 @@
 """A backtest's results, and how they follow from its runs. Widths and biases are on the bank's scale."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -11,9 +11,16 @@ from faqserve.adaptive.arrays import Floats, Mask
 from faqserve.adaptive.backtesting.baselines import uniform_coin_error
 from faqserve.adaptive.backtesting.options import Design
 from faqserve.adaptive.backtesting.runs import Run
-from faqserve.adaptive.random_sample import random_sample_error, random_sample_width
+from faqserve.adaptive.random_sample import (
+    dispersion_in,
+    random_labels_for_widths,
+    random_sample_error,
+    random_sample_width,
+)
+from faqserve.adaptive.results import FEWEST_LABELS_FOR_A_WIDTH
+from faqserve.adaptive.settings import shares_of
 from faqserve.adaptive.splitting import Split
-from faqserve.adaptive.widths import labels_to_reach
+from faqserve.adaptive.widths import labels_to_reach, random_width_stop
 
 _SLICES = 3
 
@@ -41,6 +48,10 @@ class MethodResult:
     scored: float
     """The mean number of different questions that were labelled."""
     runs: int
+    share_of_full_run: float | None = None
+    """`scored` over the bank's questions."""
+    label_ratio: float | None = None
+    """The labels at which a plain random sample's mean width is `width`, over `scored`. None under 30."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +63,15 @@ class LabelsNeeded:
     low: int
     median: int
     high: int
+    mean: float | None = None
+    share_of_full_run: float | None = None
+    """`mean` over the bank's questions."""
+    random_labels: float | None = None
+    """The mean that a plain random sample needs on the same models."""
+    label_ratio: float | None = None
+    """`random_labels` over `mean`."""
+    label_ratio_error: float | None = None
+    """One standard error of it, from the runs' own randomness. None with one run for each model."""
 
 
 @dataclass(frozen=True)
@@ -100,8 +120,9 @@ class Backtest:
 def summarise(split: Split, design: Design, runs: Sequence[Run]) -> Backtest:
     """`runs` holds all the repeats of the first model, then those of the second, and so on."""
     bank, models = split.history, len(split.models)
-    shares = bank.weights / bank.weights.sum()
+    shares = shares_of(bank)
     truths = split.scores @ shares
+    random_labels = random_labels_for_widths(shares, split.scores, design.level)
     results, audits = [], []
     for budget in design.budgets:
         yardsticks = np.mean(
@@ -110,7 +131,11 @@ def summarise(split: Split, design: Design, runs: Sequence[Run]) -> Backtest:
         for method in design.methods:
             table = np.array([run.outcomes[method, budget] for run in runs]).reshape(models, -1, 5)
             covered = (table[..., 1] - 1e-9 <= truths[:, None]) & (truths[:, None] <= table[..., 2] + 1e-9)
-            results.append(_result(method, budget, table, covered, truths, yardsticks, bank.scale.span))
+            result = _result(method, budget, table, covered, truths, yardsticks, bank.scale.span)
+            ratio = None
+            if budget >= FEWEST_LABELS_FOR_A_WIDTH and result.width_gain is not None:
+                ratio = random_labels(result.width / bank.scale.span) / result.scored
+            results.append(replace(result, share_of_full_run=result.scored / len(shares), label_ratio=ratio))
             audits += [
                 CoverageAudit(method, budget, by, first, last, int(part.sum()), *_coverage(covered[part]))
                 for by, first, last, part in _slices(split, bank.scale.low + bank.scale.span * truths)
@@ -192,4 +217,30 @@ def _labels_needed(method: str, split: Split, design: Design, runs: Sequence[Run
     questions = len(split.history.questions)
     needs = [labels_to_reach(run.curves[method], design.width, questions, method == "paper") for run in runs]
     low, median, high = np.ceil(np.quantile(needs, [0.1, 0.5, 0.9])).astype(int).tolist()
-    return LabelsNeeded(method, design.width * split.history.scale.span, low, median, high)
+    shares, mean = shares_of(split.history), float(np.mean(needs))
+    at_random = [
+        random_width_stop(
+            min(float(shares @ scores), 1.0),
+            design.width,
+            questions,
+            design.level,
+            dispersion_in(shares, scores),
+        )
+        for scores in split.scores
+    ]
+    ratio, by_model = float(np.mean(at_random)) / mean, np.reshape(needs, (len(at_random), -1))
+    error = None
+    if by_model.shape[1] > 1:
+        error = ratio * float(np.sqrt(by_model.var(axis=1, ddof=1).mean() / by_model.size)) / mean
+    return LabelsNeeded(
+        method,
+        design.width * split.history.scale.span,
+        low,
+        median,
+        high,
+        mean=mean,
+        share_of_full_run=mean / questions,
+        random_labels=float(np.mean(at_random)),
+        label_ratio=ratio,
+        label_ratio_error=error,
+    )

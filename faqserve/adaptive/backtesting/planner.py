@@ -10,13 +10,13 @@ from faqserve.adaptive.backtesting.options import Design
 from faqserve.adaptive.backtesting.runner import run_all
 from faqserve.adaptive.fitting import fit
 from faqserve.adaptive.interval import normal_quantile
-from faqserve.adaptive.random_sample import dispersion_in, labels_for_width, random_sample_width
-from faqserve.adaptive.settings import checked_level, checked_width
+from faqserve.adaptive.random_sample import dispersion_in, random_sample_width
+from faqserve.adaptive.settings import checked_level, checked_width, shares_of
 from faqserve.adaptive.splitting import TooLittleHistoryError, split_bank, with_questions
-from faqserve.adaptive.tally import FEWEST_LABELS_AT_A_WIDTH_STOP
-from faqserve.adaptive.widths import curve_labels, labels_to_reach
+from faqserve.adaptive.widths import curve_labels, labels_to_reach, random_width_stop
 from faqserve.banks.bank import Bank
 from faqserve.progress import Progress, portion, silent
+from faqserve_client.formatting import format_share
 
 _LEVEL = 0.95
 _RUNS = 32
@@ -41,14 +41,27 @@ class Plan:
     """Where the history has no complete row to replay, the figures are a random sample's."""
 
     @property
+    def share_of_full_run(self) -> float:
+        return self.median / self.questions
+
+    @property
+    def label_ratio(self) -> float | None:
+        """`random_labels` over `median`. None without a backtest."""
+        return self.random_labels / self.median if self.source == "backtest" else None
+
+    @property
     def sentence(self) -> str:
-        start = (
-            f"A width of {self.width:g} should take about {self.median:,} of the {self.questions:,} questions"
+        start = f"A width of {self.width:g} should take"
+        if self.low == self.questions:
+            return f"{start} a full run: all {self.questions:,} questions."
+        start += (
+            f" about {format_share(self.share_of_full_run)} of a full run: {self.median:,} of the "
+            f"{self.questions:,} questions"
         )
-        if self.source == "backtest":
+        if self.label_ratio is not None:
             return (
-                f"{start} (from {self.low:,} to {self.high:,} for 8 models in 10). "
-                f"A random sample would take {self.random_labels:,}."
+                f"{start} (from {self.low:,} to {self.high:,} for 8 models in 10). A random sample would "
+                f"take {self.random_labels:,}, so the label ratio is {self.label_ratio:.2f}."
             )
         return (
             f"{start} (from {self.low:,} to {self.high:,}, by the model's score). These are a random "
@@ -56,7 +69,8 @@ class Plan:
         )
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self) | {"sentence": self.sentence}
+        worked_out = ("share_of_full_run", "label_ratio", "sentence")
+        return asdict(self) | {name: getattr(self, name) for name in worked_out}
 
 
 @dataclass(frozen=True)
@@ -75,9 +89,8 @@ class Outlook:
 
     def plan(self, width: float, level: float = 0.95) -> Plan:
         width, level = checked_width(width, self.span), checked_level(level)
-        fewest = min(FEWEST_LABELS_AT_A_WIDTH_STOP, self.questions)
         at_random = [
-            max(labels_for_width(mean, width / self.span, self.questions, level, dispersion), fewest)
+            random_width_stop(mean, width / self.span, self.questions, level, dispersion)
             for mean, dispersion in self.models or [(mean, 1.0) for mean in _ASSUMED_MEANS]
         ]
         wanted = width / self.span * normal_quantile(_LEVEL) / normal_quantile(level)
@@ -108,7 +121,7 @@ def outlook(bank: Bank, *, workers: int | None = None, progress: Progress = sile
     fitted = fit(split.history, progress=portion(progress, 0, 0.4))
     repeats = min(_RUNS // len(split.models), 4)
     runs = run_all(fitted, split, design, repeats, workers, portion(progress, 0.4, 1))
-    shares = split.history.weights / split.history.weights.sum()
+    shares = shares_of(split.history)
     ours = np.mean([dict(run.curves["adaptive"])[gain_labels] for run in runs])
     theirs = np.mean([random_sample_width(shares, scores, gain_labels, _LEVEL) for scores in split.scores])
     return Outlook(

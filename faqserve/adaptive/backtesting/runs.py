@@ -14,7 +14,7 @@ from faqserve.adaptive.backtesting.options import METHODS, Design
 from faqserve.adaptive.fitted import FittedBank
 from faqserve.adaptive.replay import Replay
 from faqserve.adaptive.session import Session
-from faqserve.adaptive.settings import Method
+from faqserve.adaptive.settings import Method, shares_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,7 @@ def run_models(fitted: FittedBank, design: Design, tasks: Sequence[tuple[int, in
 
 
 def _run(fitted: FittedBank, design: Design, means: Floats, model: int, repeat: int, scores: Floats) -> Run:
-    shares = fitted.bank.weights / fitted.bank.weights.sum()
+    shares = shares_of(fitted.bank)
     run = Run(model, {}, {})
     for method in design.methods:
         random = np.random.default_rng([design.seed, model, repeat, METHODS.index(method)])

@@ -77,6 +77,4 @@ def get_session_report(request: Request, id: str) -> Response:
 
     sessions = service_of(request).sessions
     session = sessions.get(id)
-    return report_response(
-        render_session(session, sessions.trajectory(id)["items"], sessions.groups(id)["items"])
-    )
+    return report_response(render_session(session, sessions.trajectory(id)["items"], sessions.groups(id)))

@@ -46,6 +46,10 @@ class Plan(answers.Answer):
     """About 8 in 10 models need from `low` to `high` labels."""
     random_labels: int
     questions: int
+    share_of_full_run: float
+    """`median` over `questions`."""
+    label_ratio: float | None
+    """`random_labels` over `median`. Null where the history has no row to replay."""
     source: Literal["backtest", "random sample"]
     sentence: str
 
@@ -55,7 +59,7 @@ class Planning(answers.Answer):
     plan: Plan | None
     """Null until `job` has finished."""
     width_gain: float | None
-    """What the held-out models gained over a random sample, at `gain_labels` labels."""
+    """(A random sample's width ÷ ours)² at `gain_labels` labels. Null on a bank under 120 questions."""
     gain_labels: int | None
     job: answers.Job | None
 

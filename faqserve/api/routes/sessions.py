@@ -28,15 +28,17 @@ router = new_router("sessions")
 
 
 @router.post("/sessions", status_code=201, response_model=answers.Session)
-def create_session(request: Request, response: Response, body: SessionRequest) -> Any:
+def create_session(request: Request, body: SessionRequest) -> Response:
     """Start to evaluate a model. Answers 409 while no version of the bank is ready."""
     fields = dict(body)
     options = {name: fields.pop(name) for name in EngineOptions.model_fields}
     session = service_of(request).sessions.create(
         NewSession(**fields, options=options), receipt_for(request, body)
     )
+    # A repeated request gets the first answer as it was, which an earlier release may have written.
+    response = json_response(session, 201)
     response.headers["Location"] = f"/v1/sessions/{session['id']}"
-    return session
+    return response
 
 
 @router.get("/sessions", response_model=answers.Page[answers.Session])
@@ -113,7 +115,7 @@ def list_draws(
     return json_response(draws)
 
 
-@router.get("/sessions/{id}/groups", response_model=answers.Page[answers.GroupResult])
+@router.get("/sessions/{id}/groups", response_model=answers.Groups)
 def list_groups(request: Request, id: str) -> Any:
     """The result so far in each group of questions."""
     return service_of(request).sessions.groups(id)

@@ -2,7 +2,7 @@
 
 import { html, useMemo, useState } from "../vendor/htm-preact.js";
 import { axis, Chart, stroke } from "../chart.js";
-import { count, interval, padded, percent, score } from "../format.js";
+import { bar, count, interval, padded, score } from "../format.js";
 
 const FIELDS = ["labels", "random_high", "random_low", "anytime_high", "anytime_low", "high", "low", "estimate"];
 
@@ -55,15 +55,15 @@ export function Band({ session, points }) {
   const { scale } = session;
   const point = points[hovered] ?? points.at(-1);
   const ends = (prefix) => interval({ low: point[`${prefix}low`], high: point[`${prefix}high`] }, scale);
-  const description = `The interval went from ${interval(points[0], scale)} to ${interval(points.at(-1), scale)} over ${count(points.at(-1).labels)} labels.`;
+  const description = `The interval went from ${interval(points[0].quoted, scale)} to ${interval(points.at(-1).quoted, scale)} over ${count(points.at(-1).labels)} labels.`;
   return html`<${Chart} options=${options} data=${data} context=${{ session, points }} description=${description} onHover=${setHovered} />
     <ul class="key">
       <li class="muted">At ${count(point.labels)} labels</li>
-      <li><i></i>Estimate ${score(point.estimate, scale)}</li>
-      <li><i class="band"></i>${percent(session.level)} interval ${point.interval === "fixed" && ends("")}</li>
+      <li><i></i>Estimate ${score(point.quoted.estimate, scale)}</li>
+      <li><i class="band"></i>Fixed interval ${point.quoted.interval === "fixed" ? ends("") : "(not to quote here)"}</li>
       <li><i class="anytime"></i>Anytime ${ends("anytime_")}</li>
       <li><i class="random"></i>A random sample ${ends("random_")}</li>
       ${session.width != null && html`<li><i class="target"></i>Target width ${session.width}</li>`}
-      ${session.threshold != null && html`<li><i class="threshold"></i>Threshold ${session.threshold}</li>`}
+      ${session.threshold != null && html`<li><i class="threshold"></i>Threshold ${bar(session.threshold, scale)}</li>`}
     </ul>`;
 }

@@ -1,6 +1,6 @@
 import { html } from "../vendor/htm-preact.js";
 import { path, post, withQuery } from "../api.js";
-import { count, score } from "../format.js";
+import { count, ratio, score, share } from "../format.js";
 import { useAction, useFields, useMay, useResource, useSettled } from "../hooks.js";
 import { Card, Field, Figures, Heading, Loaded, Problem, Progress, Status, Table } from "../ui.js";
 import { holes, SIZE_COLUMNS } from "./banks.js";
@@ -45,7 +45,7 @@ function Details({ bank }) {
   const isReady = bank.status === "ready";
   const [values, bind] = useFields({ width: String((bank.scale[1] - bank.scale[0]) / 20) });
   const plan = usePlan(isReady ? bank : undefined, useSettled(Number(values.width)));
-  const outlook = plan.previous;
+  const expected = plan.previous?.plan;
   const settings = Object.entries(bank.settings).map(([name, value]) => `${name} ${typeof value === "string" ? value : JSON.stringify(value)}`);
   const [mayAdd, mayEvaluate] = [useMay("admin"), useMay("evaluate")];
   const figures = [
@@ -53,7 +53,8 @@ function Details({ bank }) {
     ["Models", count(bank.models), bank.donor && `borrows from ${bank.donor}`],
     ["Holes", holes(bank), `${count(bank.observed)} scores`],
     ["Factors", count(bank.summary?.rank), "chosen by the fit"],
-    ["Expected gain", outlook?.width_gain ? `${outlook.width_gain.toFixed(1)}×` : "–", outlook?.width_gain && `over a random sample, at ${count(outlook.gain_labels)} labels`],
+    ["Share of a full run", expected ? share(expected.share_of_full_run) : "–", expected && `expected for a width of ${expected.width}`],
+    ["Label ratio", ratio(expected?.label_ratio), expected?.label_ratio && "a random sample's labels over ours"],
   ];
   return html`<${Heading} title=${bank.name} about=${[`Version ${bank.version}`, ...settings].join(" · ")}>
       <${Status} status=${bank.status} />

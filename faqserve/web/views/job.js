@@ -17,7 +17,7 @@ export const JobTable = ({ jobs }) => html`<${Table} name="Jobs" columns=${COLUM
 function Details({ job, reload }) {
   const address = path`v1/jobs/${job.id}`;
   const cancel = useAction(() => post(path`jobs/${job.id}/cancel`).then(reload));
-  const mayCancel = useMay("evaluate");
+  const mayCancel = useMay(job.kind === "fit" ? "admin" : "evaluate");
   return html`<${Heading} title="${words(job.kind)}: ${job.title}" about="Started ${when(job.created_at)}">
       <span role="status"><${Status} status=${job.status} /></span>
       ${isOpen(job) && mayCancel && html`<button onClick=${cancel.run} disabled=${cancel.busy}>Cancel</button>`}

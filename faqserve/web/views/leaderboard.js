@@ -1,6 +1,6 @@
 import { html, useMemo, useState } from "../vendor/htm-preact.js";
 import { path, withQuery } from "../api.js";
-import { count, interval, padded, percent, score } from "../format.js";
+import { confidence, count, interval, padded, score } from "../format.js";
 import { useQueryFields, useResource } from "../hooks.js";
 import { Axis, Card, Empty, Field, Heading, Loaded, Notes, Range, Table } from "../ui.js";
 import { useBankNames } from "./banks.js";
@@ -13,7 +13,7 @@ const overlap = (one, other) => one.low <= other.high && other.low <= one.high;
 function source(entry) {
   if (entry.source === "full") return "full run";
   if (entry.source === "partial") return `${count(entry.labels)} scores, with holes`;
-  const words = `${count(entry.labels)} labels${entry.running ? ", running" : ""}${entry.level === 0.95 ? "" : `, ${percent(entry.level)} interval`}`;
+  const words = `${count(entry.labels)} labels${entry.running ? ", running" : ""}${entry.level === 0.95 ? "" : `, ${confidence(entry.level)} interval`}`;
   return entry.session ? html`<a href=${path`#/sessions/${entry.session}`}>${words}</a>` : words;
 }
 

@@ -1,6 +1,6 @@
 import { html } from "../vendor/htm-preact.js";
 import { get, path, post } from "../api.js";
-import { count, interval, percent, score, sessionName, when } from "../format.js";
+import { bar, confidence, count, fixed, interval, quotedInterval, ratio, score, sessionName, share, when } from "../format.js";
 import { useAction, useLoader, useMay } from "../hooks.js";
 import { Axis, Badge, Card, Figures, Heading, Loaded, Notes, Problem, Range, Table } from "../ui.js";
 import { Band } from "./band.js";
@@ -15,11 +15,11 @@ const RECENT = 30;
 /** Details that the events do not carry are asked for again while the session runs, and once at its end. */
 function useDetails(session, address) {
   const every = () => (session.status === "running" ? 1500 : 0);
-  return useLoader(`${address} ${session.status}`, () => get(address), every).previous?.items;
+  return useLoader(`${address} ${session.status}`, () => get(address), every).previous;
 }
 
 function Groups({ session }) {
-  const groups = useDetails(session, path`sessions/${session.id}/groups`);
+  const { items: groups, note } = useDetails(session, path`sessions/${session.id}/groups`) ?? {};
   if (!groups?.length) return null;
   const { scale } = session;
   const axis = session.baseline ? [scale[0] - scale[1], scale[1] - scale[0]] : scale;
@@ -31,12 +31,12 @@ function Groups({ session }) {
   ];
   return html`<${Card} title="By group">
     <${Table} name="Groups" columns=${columns} rows=${groups} short />
-    <p class="muted small">Each interval holds for its own group. With many groups, expect a few to miss.</p>
+    <p class="muted small">${note}</p>
   <//>`;
 }
 
 function Recent({ session }) {
-  const draws = useDetails(session, path`sessions/${session.id}/draws?order=newest&texts=true&limit=${RECENT + session.pending.length}`);
+  const draws = useDetails(session, path`sessions/${session.id}/draws?order=newest&texts=true&limit=${RECENT + session.pending.length}`)?.items;
   if (!draws?.length) return null;
   const [low, high] = session.scale;
   const outcome = (draw) => (draw.score == null || (session.baseline && draw.baseline_score == null) ? null : draw.score - (draw.baseline_score ?? 0));
@@ -45,22 +45,24 @@ function Recent({ session }) {
   const mark = (draw) => isSurprise(draw) && html`<${Badge} tone="warn">Surprise<//>`;
   const columns = [
     ["Question", (draw) => html`<span class="clamp" title=${draw.question}>${draw.text ?? draw.question}</span>${mark(draw)}`, "text"],
-    ["Expected", (draw) => expected(draw).toFixed(2), "number"],
-    [session.baseline ? "Difference" : "Score", (draw) => (outcome(draw) == null ? html`<span class="muted">out</span>` : +outcome(draw).toFixed(3)), "number"],
+    ["Expected", (draw) => fixed(expected(draw), 2), "number"],
+    [session.baseline ? "Difference" : "Score", (draw) => (outcome(draw) == null ? html`<span class="muted">out</span>` : bar(outcome(draw), session.scale)), "number"],
   ];
   return html`<${Card} title="Recent questions"><${Table} name="Questions" columns=${columns} rows=${draws} short /><//>`;
 }
 
-function figures({ result, scale, status, level, baseline }) {
+function figures(session) {
+  const { result, scale, status, level, baseline } = session;
+  const { quoted } = result;
   const isRunning = status === "running";
-  const kind = isRunning ? "final once the run stops by itself" : `the ${result.interval} interval`;
   const waiting = result.scored - result.labels;
   return [
-    [baseline ? "Difference" : "Estimate", score(result.estimate, scale)],
-    [`${percent(level)} interval`, interval(result, scale), kind],
+    [baseline ? "Difference" : "Estimate", score(quoted.estimate, scale)],
+    [`${confidence(level)} interval`, quotedInterval(session), quoted.interval === "exact" ? "every question was asked" : `the ${quoted.interval} interval`],
+    ["Share of a full run", share(result.share_of_full_run), `${count(result.scored)} of ${count(result.questions)} questions`],
+    ["Label ratio", ratio(result.label_ratio), result.label_ratio != null && `as precise as about ${count(result.random_labels)} random labels`],
     ["Labels used", count(result.labels), waiting > 0 && `${count(waiting)} more ${isRunning ? "wait their turn" : "came too late"}`],
-    ["Labels saved", count(result.labels_saved), `a random sample needs ${count(result.random_labels)}`],
-    ["Still needed", isRunning ? count(result.labels_needed) : "0", isRunning && (result.labels_needed == null ? "no budget or width is set" : "roughly")],
+    ...(isRunning ? [["Still needed", count(result.labels_needed), result.labels_needed == null ? "no budget or width is set" : "roughly"]] : []),
   ];
 }
 
@@ -90,7 +92,7 @@ function Details({ session, points, reconnecting }) {
     </section>
     ${isRunning && html`<details class="card" open=${points.length === 0}><summary>Connect a harness</summary><${Commands} session=${session} /></details>`}
     <div class="halves"><${Groups} session=${session} /><${Recent} session=${session} /></div>
-    <p class="muted small">${[...settings.map((name) => `${name} ${session[name]}`), ...session.tags.map((tag) => `tag ${tag}`)].join(" · ")}</p>`;
+    <p class="muted small">${[...settings.map((name) => `${name} ${name === "threshold" ? bar(session.threshold, session.scale) : session[name]}`), ...session.tags.map((tag) => `tag ${tag}`)].join(" · ")}</p>`;
 }
 
 export function Session({ name }) {

@@ -1,6 +1,6 @@
 import { html, useState } from "../vendor/htm-preact.js";
 import { path, withQuery } from "../api.js";
-import { count, interval, score, sessionName, when, words } from "../format.js";
+import { bar, count, quotedInterval, ratio, score, sessionName, share, thresholdOf, when, words } from "../format.js";
 import { useMay, useQueryFields, useResource, useSettled } from "../hooks.js";
 import { Badge, Card, Empty, Field, Heading, Loaded, Status, Table } from "../ui.js";
 import { useBankNames } from "./banks.js";
@@ -8,25 +8,25 @@ import { useBankNames } from "./banks.js";
 const PAGE = 50;
 const ENDINGS = { budget: "Budget used", width: "Width reached", exhausted: "All asked", stopped: "Stopped" };
 
-export function SessionStatus({ session: { result, threshold } }) {
-  if (!result.stop_reason) return html`<${Status} status="running" />`;
-  if (result.stop_reason === "decided") {
-    return html`<${Badge} tone=${result.verdict === "above" ? "good" : "warn"}>${words(result.verdict)} ${threshold}<//>`;
-  }
-  return html`<${Badge}>${ENDINGS[result.stop_reason]}<//>`;
+export function SessionStatus({ session }) {
+  const { stop_reason: reason, verdict } = session.result;
+  const threshold = thresholdOf(session);
+  const shown = threshold != null && bar(threshold, session.scale);
+  return html`${!reason && html`<${Status} status="running" />`}
+    ${ENDINGS[reason] && html`<${Badge}>${ENDINGS[reason]}<//>`}${" "}
+    ${verdict && html`<${Badge} tone=${verdict === "above" ? "good" : "warn"}>${words(verdict)} ${shown}<//>`}
+    ${reason && shown && !verdict && html`<${Badge}>${reason === "exhausted" ? "Equal to" : "No verdict against"} ${shown}<//>`}`;
 }
-
-/** While a session runs, only its anytime interval allows for being looked at. */
-const quotable = ({ result }) => (result.stop_reason ? result : { low: result.anytime_low, high: result.anytime_high });
 
 const COLUMNS = [
   ["Model", (session) => html`<a href=${path`#/sessions/${session.id}`}>${sessionName(session)}</a>`, "text"],
   ["Bank", (session) => `${session.bank} v${session.bank_version}`, "short wide-only"],
   ["Status", (session) => html`<${SessionStatus} session=${session} />`],
-  ["Estimate", (session) => score(session.result.estimate, session.scale), "number"],
-  ["Interval to quote", (session) => interval(quotable(session), session.scale), "number"],
+  ["Estimate", (session) => score(session.result.quoted.estimate, session.scale), "number"],
+  ["Interval to quote", quotedInterval, "number"],
   ["Labels", (session) => count(session.result.scored), "number wide-only"],
-  ["Saved", (session) => count(session.result.labels_saved), "number wide-only"],
+  ["Of a full run", (session) => share(session.result.share_of_full_run), "number wide-only"],
+  ["Label ratio", (session) => ratio(session.result.label_ratio), "number wide-only"],
   ["Tags", (session) => session.tags.join(", "), "muted wide-only"],
   ["Started", (session) => when(session.created_at), "short muted wide-only"],
 ];

@@ -1,0 +1,168 @@
+"""What people are shown of a result: the interval that may be quoted, the cost, and the verdict."""
+
+import json
+import re
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+
+from faqserve_client import Result
+from faqserve_client.harnesses.summary import markdown
+from faqserve_client.progress import describe
+from faqserve_client.session_commands import print_info
+from tests.server.samples import QUESTIONS, history_csv, truth
+from tests.servers import wait_until
+
+pytestmark = pytest.mark.parametrize("api", ["sqlite"], indirect=True)
+
+TRUE_SCORE = sum(truth(f"q{number}") for number in range(QUESTIONS)) / QUESTIONS
+
+
+@pytest.fixture
+def client(api):
+    with api.client() as connected:
+        yield connected
+
+
+@pytest.fixture
+def shown(api, capsys):
+    """A session's text in the terminal, the Markdown summary and the report."""
+
+    def texts(session):
+        session.refresh()
+        capsys.readouterr()
+        print_info(session.info)
+        report = api.http.get(f"/v1/sessions/{session.id}/report").raise_for_status().text
+        gate = None if session.info["threshold"] is None else "undecided"
+        return {
+            "terminal": capsys.readouterr().out,
+            "summary": markdown(session.info, session.result, gate, {}),
+            "report": re.sub(r"<(svg|style).*?</\1>", "", report, flags=re.S),
+        }
+
+    return texts
+
+
+def run(client, labels=QUESTIONS, score=truth, baseline_score=None, bank="sample", **settings):
+    session = client.create_session(bank, "shown", **{"seed": 0} | settings)
+    while not session.finished and session.result.scored < labels:
+        ids = [question.id for question in session.ask(min(5, labels - session.result.scored))]
+        session.tell({id: score(id) for id in ids}, baseline_score and {id: baseline_score(id) for id in ids})
+    return session
+
+
+@pytest.mark.parametrize("settings", [{}, {"method": "paper", "budget": 40}], ids=["running", "paper"])
+def test_the_anytime_interval_is_shown_where_the_fixed_one_does_not_hold(client, shown, settings):
+    session = run(client, 40, **settings)
+    result = session.result
+    assert result.anytime_low < result.low - 0.01
+    for text in [describe(result), *shown(session).values()]:
+        assert f"{result.anytime_low:.4f}" in text and "95% anytime interval" in text
+        assert f"{result.low:.4f}" not in text
+    assert session.info["result"]["quoted"] == {
+        "estimate": result.estimate,
+        "low": result.anytime_low,
+        "high": result.anytime_high,
+        "interval": "anytime",
+    }
+
+
+def test_a_row_from_the_published_method_keeps_the_interval_that_holds(client):
+    client.add_bank("paper-row", ("history.csv", history_csv()))
+    session = run(client, bank="paper-row", method="paper", budget=40, add_to_history=True)
+    [row] = wait_until(lambda: list(client.items("/v1/banks/paper-row/rows", model="shown")))
+    assert (row["low"], row["high"]) == (session.result.anytime_low, session.result.anytime_high)
+
+
+def test_the_cost_is_the_share_of_a_full_run_and_never_a_negative_saving(client, shown):
+    session = client.create_session("sample", "wasteful", budget=90, seed=0, max_pending=90, width=0.4)
+    session.tell({question.id: truth(question.id) for question in session.ask(90)})
+    result = session.result
+    assert (result.labels, result.scored) == (30, 90) and result.labels_saved < 0
+    assert describe(result).startswith("75% of a full run, 90 labels")
+    for text in shown(session).values():
+        assert "75% of a full run" in text and f"label ratio {result.random_labels / 90:.2f}" in text
+        assert "saved" not in text and str(result.labels_saved) not in re.findall(r"(?<!\w)-\d+", text)
+        assert "The groups hold 30 of the 90 labels: the rest came too late to count." in text
+
+
+def test_labels_on_questions_without_a_group_are_explained(client, shown):
+    rows = (f"q{number},{['', 'b', 'c'][number % 3]}" for number in range(QUESTIONS))
+    questions = ("questions.csv", "\n".join(["question,group", *rows]).encode())
+    client.add_bank("partly-grouped", ("history.csv", history_csv()), questions=questions)
+    session = run(client, bank="partly-grouped", budget=60)
+    grouped = sum(int(draw["question"][1:]) % 3 > 0 for draw in session.draws())
+    for text in shown(session).values():
+        assert f"hold {grouped} of the 60 labels: the rest are on questions without a group." in text
+
+
+def test_a_fixed_interval_that_clears_the_bar_is_no_verdict_and_says_so(client, shown):
+    free = run(client, budget=60).result
+    bar = round((free.anytime_low + free.low) / 2, 2)
+    session = run(client, budget=60, threshold=bar)
+    result = session.result
+    assert result.verdict is None and result.anytime_low < bar < result.low
+    assert session.info["conclusion"] == (
+        f"With 95% confidence, the score lies between {result.low:.3f} and {result.high:.3f}: quote this "
+        f"interval. It lies above {bar}, but that is no verdict: a verdict needs the anytime interval, "
+        f"{result.anytime_low:.3f} to {result.anytime_high:.3f}, which still includes {bar}."
+    )
+    assert f"budget spent | no verdict against {bar}" in shown(session)["terminal"]
+
+
+@pytest.mark.parametrize("stop", [{"width": 0.2}, {"budget": 60}, {}], ids=["width", "budget", "exhausted"])
+def test_no_stop_hides_the_verdict(client, shown, stop):
+    session = run(client, baseline="worse", baseline_score=lambda id: 0.0, **stop)
+    assert (session.result.verdict, session.result.stop_reason) == ("above", next(iter(stop), "exhausted"))
+    assert "above the threshold" in describe(session.result)
+    assert all("is above 0" in text for text in shown(session).values())
+
+
+def test_an_exact_result_is_one_number(client, shown):
+    session = run(client, score=lambda id: float(id in ("q0", "q1")))
+    assert "| 0.0167, exact |" in describe(session.result)
+    for text in shown(session).values():
+        assert "0.0167" in text and not re.search(r"0\.0166|0\.0167(,| to) 0", text)
+
+
+def test_zero_is_written_as_zero(client, shown):
+    # 0.1 + 0.2 is not 0.3 in floating point, and a gate moves a bar at the scale's end just inside it.
+    paired = run(client, score=lambda id: 0.3, baseline="same", baseline_score=lambda id: 0.1 + 0.2)
+    gated = run(client, score=lambda id: 0.0, threshold=1e-14)
+    assert -1e-15 < paired.result.estimate < 0
+    for session in (paired, gated):
+        assert "is exactly 0.000, which is equal to 0." in session.info["conclusion"]
+        for text in shown(session).values():
+            assert not re.search(r"-0\.0000|\de-1\d\b", text)
+
+
+def test_rounding_never_puts_a_score_on_the_wrong_side_of_the_bar(client):
+    bar = round(TRUE_SCORE - 0.00002, 6)
+    session = run(client, threshold=bar)
+    [(score, said)] = re.findall(
+        r"is exactly ([\d.]+), which is above ([\d.]+)\.$", session.info["conclusion"]
+    )
+    assert Decimal(score) > Decimal(said) == Decimal(str(bar))
+
+
+def test_a_high_level_is_not_rounded_to_certainty(client, shown):
+    for text in shown(run(client, budget=40, level=0.99999999)).values():
+        assert "99.999999% " in text and "100% " not in text
+
+
+def test_a_bank_of_three_questions_promises_no_gain(client):
+    client.add_bank("tiny", ("history.csv", b"model,a,b,c\nm,1,0,1\n"))
+    client.wait_for_job(client.request("POST", "/v1/banks/tiny/plan", json={"width": 0.05})["job"]["id"])
+    planned = client.request("GET", "/v1/banks/tiny/plan", params={"width": 0.05})
+    assert planned["width_gain"] is None
+    assert (planned["plan"]["share_of_full_run"], planned["plan"]["label_ratio"]) == (1, 1)
+
+
+def test_the_results_of_an_earlier_server_are_described_too(api):
+    recorded = json.loads((Path(__file__).with_name("releases") / "0.1.0.json").read_text())
+    for info in recorded["contents"]["sessions"]:
+        result = Result.from_dict(info["result"], info["id"])
+        ends = (result.low, result.high) if result.stop_reason else (result.anytime_low, result.anytime_high)
+        assert f"[{ends[0]:.4f}, {ends[1]:.4f}]" in describe(result)
+        assert f"{ends[0]:.4f} to {ends[1]:.4f}" in markdown(info, result, None, {})
