@@ -6,6 +6,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -20,7 +21,8 @@ from faqserve.banks.grid import (
     find_header,
     is_blank,
     table_from_rows,
-    without_margins,
+    warnings_above,
+    without_repeated_headers,
 )
 from faqserve.banks.sources import Upload
 from faqserve.banks.spelling import unguard
@@ -185,4 +187,5 @@ def _read_regular(name: str, text: str, format: Mapping[str, str]) -> Table | No
         return None
     arrays = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in parsed]
     lines = np.arange(count, dtype=np.int64) + header_line + 1
-    return without_margins(build_table(name, header, arrays, lines, format))
+    table = build_table(name, header, arrays, lines, format)
+    return without_repeated_headers(replace(table, warnings=warnings_above(name, head)))

@@ -1,6 +1,5 @@
 """From a grid of cells to a table: find the header, and leave out what stands around the data."""
 
-import re
 import statistics
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,15 +13,16 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from faqserve.banks import limits
+from faqserve.banks.bookkeeping.judging import advice
+from faqserve.banks.bookkeeping.names import quantile, statistic
 from faqserve.banks.spelling import is_number, quote, valid_text
-from faqserve.banks.table import Table, is_text
+from faqserve.banks.table import Table, empty_cells, is_text, is_unnamed, unnamed
 from faqserve.errors import TableError
 
 Row = tuple[int, list[str]]
 """A line number and the cells that start on it."""
 
 HEAD_ROWS = 60
-_SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum:|average:?|avg:?|mean:?", re.IGNORECASE)
 _LONGEST_FOOTER = 8
 
 
@@ -34,10 +34,36 @@ def _is_comment(cells: Sequence[str]) -> bool:
     return cells[0].startswith(("# ", "// "))
 
 
+def _summaries_above(head: Sequence[Row]) -> list[int]:
+    """The rows of statistics that stand above the header, which is the first row of words."""
+    found: list[int] = []
+    for position, (_, cells) in enumerate(head):
+        label, *rest = [cell for cell in cells[:50] if cell.strip()] or [""]
+        if not rest:
+            continue
+        if not any(map(is_number, rest)):
+            return found
+        named = statistic(label) or (quantile(label) if found else None)
+        if not named or not all(map(is_number, rest)):
+            break
+        found.append(position)
+    return []
+
+
+def warnings_above(source: str, head: Sequence[Row]) -> tuple[str, ...]:
+    rows = (head[position] for position in _summaries_above(head))
+    return tuple(
+        f"{source}, line {line}: {advice('summary', next(filter(str.strip, cells)), 'row')}"
+        for line, cells in rows
+    )
+
+
 def find_header(head: Sequence[Row]) -> int:
     """The position of the header among the first rows that are not blank. Titles are narrower than data."""
     filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in head]
     candidates = [position for position, (_, cells) in enumerate(head) if not _is_comment(cells)]
+    summaries = _summaries_above(head)
+    candidates = [position for position in candidates if position not in summaries]
     if not candidates:
         return 0
     wide = [filled[position] for position in candidates if filled[position] > 1]
@@ -82,7 +108,7 @@ def table_from_rows(source: str, rows: Iterable[Row], format: Mapping[str, str])
     flat = pa.concat_arrays([*blocks, text_array(cells)])
     arrays = [flat.take(np.arange(position, len(flat), width)) for position in range(width)]
     table = build_table(source, header, arrays, np.array(lines, dtype=np.int64), format)
-    return without_margins(table)
+    return without_repeated_headers(replace(table, warnings=warnings_above(source, head)))
 
 
 def text_array(texts: Sequence[str]) -> Any:
@@ -90,22 +116,6 @@ def text_array(texts: Sequence[str]) -> Any:
         return pa.array(texts, pa.large_string())
     except UnicodeError:
         return pa.array([valid_text(text) for text in texts], pa.large_string())
-
-
-def _empty(array: Any) -> NDArray[np.bool_]:
-    if is_text(array):
-        empty = pc.equal(pc.utf8_trim_whitespace(array), "").fill_null(True)
-    else:
-        empty = pc.is_null(array, nan_is_null=True)
-    return np.asarray(empty.to_numpy(zero_copy_only=False))
-
-
-def unnamed(position: int) -> str:
-    return f"(column {position + 1})"
-
-
-def is_unnamed(name: str) -> bool:
-    return bool(re.fullmatch(r"\(column \d+\)|Unnamed: \d+|__index_level_\d+__", name))
 
 
 def _clean(name: str) -> str:
@@ -129,61 +139,51 @@ def build_table(
             longest = pc.max(pc.utf8_length(array)).as_py() or 0
             limits.check_limit(source, longest, limits.MAX_TEXT_LENGTH, f"characters in a cell of {name!r}")
         name = _clean(name)
-        if name or not _empty(array).all():
+        if name or not empty_cells(array).all():
             columns.append((name or unnamed(len(columns)), array))
     names = tuple(name for name, _ in columns)
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise TableError(source, column=repeated[0], cause="the header has a duplicate of this column")
     typed = {_clean(name): values for name, values in (typed or {}).items()}
     table = Table(source, names, tuple(array for _, array in columns), lines, format, typed=typed)
-    if not len(table):
-        raise table.error("the table has no rows under its header")
     blank = np.arange(len(table))
     for array in table.arrays:
-        blank = blank[_empty(array if len(blank) == len(table) else array.take(blank))]
+        blank = blank[empty_cells(array if len(blank) == len(table) else array.take(blank))]
         if not len(blank):
             return table
-    if len(blank) == len(table):
-        raise table.error("the table has no rows under its header")
     return table.take(np.delete(np.arange(len(table)), blank))
 
 
-def without_margins(table: Table) -> Table:
-    """Leave out headers repeated by joining files, and a sheet's closing totals and notes."""
+def without_repeated_headers(table: Table) -> Table:
+    """Joining files repeats their header."""
     repeats = np.arange(len(table) if len(table.columns) > 1 else 0)
     for name, array in zip(table.columns, table.arrays, strict=True):
         if len(repeats) and not is_unnamed(name):
-            cells = pc.utf8_trim(array.take(repeats), " \ufeff")
+            cells = pc.utf8_trim(array if len(repeats) == len(table) else array.take(repeats), " \ufeff")
             repeats = repeats[pc.equal(cells, name).to_numpy(zero_copy_only=False)]
-    footer = _footer(table)
-    dropped = sorted({*repeats.tolist(), *footer})
-    if not dropped:
-        return table
-    if len(dropped) == len(table):
-        raise table.error("the table has no rows under its header")
-    warnings = tuple(
-        f"{table.source}, line {table.lines[row]}: left out {quote(text)} as a total or a note"
-        for row, text in footer.items()
-    )
-    return replace(table.take(np.delete(np.arange(len(table)), dropped)), warnings=warnings)
+    return table.take(np.delete(np.arange(len(table)), repeats)) if len(repeats) else table
 
 
-def _footer(table: Table) -> dict[int, str]:
-    """The closing rows that are no data, each with its first cell."""
-    footer: dict[int, str] = {}
+def without_notes(table: Table) -> Table:
+    """Leave out the closing rows of a sheet that hold one cell of text each."""
     notes: dict[int, str] = {}
-    if len(table.columns) < 2:
-        return footer
-    for row in range(len(table) - 1, max(0, len(table) - 1 - _LONGEST_FOOTER), -1):
-        first = table.arrays[0][row].as_py().strip()
-        others = (array[row].as_py().strip() for array in table.arrays[1:])
-        if _SUMMARY.fullmatch(first) and pc.sum(pc.equal(table.arrays[0], first)).as_py() <= 1:
-            footer |= notes | {row: first}
-        elif not any(others):
-            notes[row] = first
-            # A lone cell is a note if a gap sets it apart, or if it reads as a sentence.
-            if table.lines[row] - table.lines[row - 1] > 1 or first.count(" ") >= 2:
-                footer |= notes
-        else:
+    lone: dict[int, str] = {}
+    last = len(table) - 1 if len(table.columns) > 1 else 0
+    for row in range(last, max(0, last - _LONGEST_FOOTER), -1):
+        first, cells = (
+            table.cell(table.columns[0], row),
+            (table.cell(name, row) for name in table.columns[1:]),
+        )
+        if any(cells):
             break
-    return footer
+        lone[row] = first
+        # A lone cell is a note if a gap sets it apart, or if it reads as a sentence.
+        if table.lines[row] - table.lines[row - 1] > 1 or first.count(" ") >= 2:
+            notes |= lone
+    if not notes:
+        return table
+    warnings = (
+        f"{table.source}, line {table.lines[row]}: left out {quote(text)} as a note"
+        for row, text in notes.items()
+    )
+    return replace(table.take(np.arange(min(notes))), warnings=(*table.warnings, *warnings))

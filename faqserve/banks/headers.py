@@ -14,7 +14,9 @@ DATE = ("date", "created_date", "release_date", "released", "created", "created_
 TEXT = ("text", "question_text", "prompt", "question", "input", "problem")
 GROUP = ("group", "category", "subject", "subtask", "topic", "task")
 WEIGHT = ("weight",)
-SUMMARY = ("mean", "average", "avg", "total", "sum", "overall", "accuracy", "score", "rank")
+OVERALL = ("accuracy", "acc", "score")
+SCORE_OR_FACT = ("precision", "size", "type", "hash", "url", "index", "commit", "comment", "description")
+"""Facts about a model, unless they hold numbers from 0 to 1: then they are metrics or questions."""
 MODEL_FACTS = (
     *("sha", "hash", "commit", "revision", "version", "family", "organization", "organisation", "org"),
     *("provider", "license", "params", "parameters", "size", "precision", "architecture", "type", "url"),

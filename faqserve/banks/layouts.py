@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from pathlib import PurePath
 from typing import Any, Literal
 
@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from faqserve.banks import headers, limits
 from faqserve.banks.bank import ROUNDING, Bank, Cells, HistoryRow, Question, Scale
-from faqserve.banks.grid import is_unnamed
-from faqserve.banks.spelling import HOLES, is_number, key, listing, quote
-from faqserve.banks.table import Table, is_text
+from faqserve.banks.bookkeeping.columns import find_repeat, split_columns
+from faqserve.banks.spelling import key, listing, loose_number, quote
+from faqserve.banks.table import NO_ROWS, Table, is_unnamed
 from faqserve.errors import TableError
 
 Layout = Literal["auto", "wide", "long"]
@@ -54,6 +54,9 @@ def _roles(table: Table, named: Columns) -> list[str | None]:
 
 def read_history(table: Table, scale: Scale, layout: Layout, named: Columns) -> History:
     model, question, score = _roles(table, named)
+    # A wide header names the questions, which is enough to start with no history.
+    if not len(table) and (question or score or not model or layout == "long"):
+        raise table.error(NO_ROWS)
     if layout == "long" or named.score:
         return _read_long(table, scale, model, question, score)
     if layout == "wide" and named.question:
@@ -132,36 +135,6 @@ def _unit_scores(table: Table, columns: Sequence[str], scale: Scale) -> NDArray[
     return np.clip(scores, 0, 1, out=scores)
 
 
-def _holds_words(table: Table, position: int) -> bool:
-    """Whether a column holds text and no number at all. One typo among numbers must stay an error."""
-    array = table.arrays[position]
-    if not is_text(array) or array[0].as_py() in ("0", "1"):
-        return False
-    texts = ((text or "").strip() for text in array.unique().to_pylist())
-    filled = [text for text in texts if text.casefold() not in HOLES]
-    return bool(filled) and not any(map(is_number, filled))
-
-
-def split_columns(table: Table, taken: Sequence[str | None]) -> tuple[list[str], list[str]]:
-    """The columns of scores, and the others, which describe the rows."""
-    described = {
-        key(name) for name in (*headers.MODEL, *headers.MODEL_FACTS, *headers.SUMMARY, *headers.DATE)
-    }
-    scores, facts = [], []
-    for position, name in enumerate(table.columns):
-        if name in taken:
-            continue
-        # A column named like `q7` is a question even if all its cells are mistyped.
-        numbered = name[-1].isdigit()
-        if is_unnamed(name) or key(name) in described or (not numbered and _holds_words(table, position)):
-            facts.append(name)
-        else:
-            scores.append(name)
-    if not scores:
-        raise table.error(f"no column holds scores; the columns are {listing(table.columns)}")
-    return scores, facts
-
-
 def _read_wide(table: Table, scale: Scale, model: str | None, declared: bool) -> History:
     warnings = []
     known_model = model is not None
@@ -170,10 +143,12 @@ def _read_wide(table: Table, scale: Scale, model: str | None, declared: bool) ->
     if (
         model is None
         and table.columns[0] != date
-        and (is_unnamed(table.columns[0]) or _holds_words(table, 0))
+        and (is_unnamed(table.columns[0]) or table.holds_words(table.columns[0]))
     ):
         model = table.columns[0]
-    questions, facts = split_columns(table, [model, date])
+    split = split_columns(table, [model, date])
+    questions, facts = split.scores, split.others
+    warnings += split.warnings if len(table) else [f"{table.source}: it names questions, but no model"]
     if not declared and not known_model and _may_be_long(table, model, questions):
         cause = f"no column is named for the model or the question. {_IF_LONG}. If it is one model, add"
         raise table.error(cause + " --layout wide")
@@ -187,12 +162,10 @@ def _read_wide(table: Table, scale: Scale, model: str | None, declared: bool) ->
             if len(questions) > 3 or "duplicate" not in error.cause:
                 raise
             raise TableError(error.source, error.line, error.column, f"{error.cause}. {_IF_LONG}") from None
-    if guessed := [fact for fact in facts if key(fact) in headers.SUMMARY]:
-        warnings.append(f"{table.source}: took {listing(guessed)} for a summary of each row, not a question")
     # In a file of one model, a single "error" in the place of a score makes a whole column of words.
     first, last = (table.columns.index(questions[end]) for end in (0, -1))
     if among_scores := [
-        fact for fact in facts if first < table.columns.index(fact) < last and not is_unnamed(fact)
+        fact for fact in facts if first < table.columns.index(fact) < last and table.holds_words(fact)
     ]:
         warnings.append(
             f"{table.source}: read no scores from {listing(among_scores)}, which lies among questions"
@@ -219,12 +192,50 @@ def _may_be_long(table: Table, model: str | None, questions: Sequence[str]) -> b
 def _read_by_question(table: Table, scale: Scale, question: str) -> History:
     """A wide table turned on its side, with a column for each model."""
     questions = distinct_questions(table, question)
-    models, facts = split_columns(table, [question, table.find(*headers.WEIGHT)])
-    cells = Cells.from_dense(_unit_scores(table, models, scale).T)
-    bank = Bank(tuple(questions), tuple(map(HistoryRow, models)), cells, scale)
+    usual = filter(None, (table.find(*names, besides=[question]) for names in (headers.TEXT, headers.GROUP)))
+    labels = [name for name in usual if key(name) == "group" or table.loose_numbers(name)[1].any()]
+    split = split_columns(table, [question, table.find(*headers.WEIGHT), *labels])
+    cells = Cells.from_dense(_unit_scores(table, split.scores, scale).T)
+    others = [
+        name for name in table.columns if name in (*split.others, *labels) or key(name) in headers.WEIGHT
+    ]
+    questions, described = _describe(table, np.arange(len(table)), questions, others, split.warnings)
+    bank = Bank(tuple(questions), tuple(map(HistoryRow, split.scores)), cells, scale)
     return History(
-        bank, {"layout": "wide by question", "question_column": question, "other_columns": facts}, []
+        bank, {"layout": "wide by question", "question_column": question, **described}, split.warnings
     )
+
+
+def _describe(
+    table: Table, codes: NDArray[Any], questions: list[Question], others: list[str], warnings: list[str]
+) -> tuple[list[Question], dict[str, Any]]:
+    """The questions with the text, group and weight that their rows give, and the columns that gave them."""
+    used: dict[str, str] = {}
+    for field, names in (("text", headers.TEXT), ("group", headers.GROUP), ("weight", headers.WEIGHT)):
+        column = table.find(*names, besides=set(table.columns) - set(others))
+        if column is None:
+            continue
+        given, spellings = table.levels(column)
+        own = np.full(len(questions), -1, dtype=np.int32)
+        own[codes[given >= 0]] = given[given >= 0]
+        values: list[Any] = [*spellings, None]
+        if field == "weight":
+            values = [loose_number(text) for text in spellings] + [None]
+        if ((given >= 0) & (given != own[codes])).any():
+            warnings.append(
+                f"{table.source}: left out {quote(column)}, which differs between one question's rows"
+            )
+        elif field == "weight" and not all((values[code] or 0) > 0 for code in own):
+            warnings.append(
+                f"{table.source}: left out {quote(column)}, which is not above 0 for every question"
+            )
+        else:
+            used[f"{field}_column"] = column
+            pairs = zip(questions, own, strict=True)
+            questions = [
+                replace(each, **{field: values[code]}) if code >= 0 else each for each, code in pairs
+            ]
+    return questions, {**used, "other_columns": [name for name in others if name not in used.values()]}
 
 
 def _stem(table: Table) -> str:
@@ -237,16 +248,18 @@ def _read_long(
 ) -> History:
     if question is None:
         raise _ask_for(table, "question")
-    repeat, date = (
-        table.find(*names, besides=(model, question, score)) for names in (headers.REPEAT, headers.DATE)
-    )
+    repeat = find_repeat(table, besides=(model, question, score))
+    date = table.find(*headers.DATE, besides=(model, question, score))
     others = [name for name in table.columns if name not in (model, question, score, repeat, date)]
-    if score is None:
-        numeric = [name for name in others if not _holds_words(table, table.columns.index(name))] or others
-        if len(numeric) != 1:
-            raise _ask_for(table, "score")
-        others.remove(score := numeric[0])
     warnings = []
+    if score is None:
+        try:
+            [score] = split_columns(
+                table, [model, question, repeat, date, table.find(*headers.WEIGHT)]
+            ).scores
+        except (TableError, ValueError):
+            raise _ask_for(table, "score") from None
+        others.remove(score)
     if model is None:
         model_codes, models = np.zeros(len(table), dtype=np.int32), [_stem(table)]
         warnings.append(f"{table.source}: no column names the model, so it is named after the file")
@@ -284,6 +297,12 @@ def _read_long(
         pairs = np.unique(model_codes.astype(np.int64) * (len(table) + 1) + date_codes, return_index=True)[1]
         for code, day in zip(model_codes[pairs], table.take(pairs).dates(date), strict=True):
             dates[code] = min(filter(None, (day, dates[code])), default=None)
+    questions, described = _describe(table, question_codes, questions, others, warnings)
+    if len(spellings := {name.casefold(): name for name in models}) < len(models):
+        twin = next(name for name in models if spellings[name.casefold()] != name)
+        warnings.append(
+            f"{table.source}: {quote(twin)} and {quote(spellings[twin.casefold()])} count as two models"
+        )
     bank = Bank(tuple(questions), tuple(map(HistoryRow, models, dates)), cells, scale)
     columns = {"model_column": model, "question_column": question, "score_column": score, "date_column": date}
-    return History(bank, {"layout": "long", **columns, "other_columns": others}, warnings)
+    return History(bank, {"layout": "long", **columns, **described}, warnings)

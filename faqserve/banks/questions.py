@@ -7,11 +7,10 @@ import numpy as np
 
 from faqserve.banks import headers
 from faqserve.banks.bank import Question
-from faqserve.banks.grid import is_unnamed
 from faqserve.banks.layouts import distinct_questions
 from faqserve.banks.records import check_depth
 from faqserve.banks.spelling import as_json, key
-from faqserve.banks.table import Table
+from faqserve.banks.table import Table, is_unnamed
 
 
 def read_questions(table: Table, id_column: str | None = None) -> tuple[list[Question], dict[str, Any]]:

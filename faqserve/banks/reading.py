@@ -190,7 +190,7 @@ def _open(source: Any) -> tuple[str, Table | Bank]:
             raise TableError(source.name, cause=f"{UPLOAD_ADVICE}, as the harness wrote it")
         if is_archive(source):
             return source.name, load_bank(source.content, source.name)
-    table = read_table(source)
+    table = read_table(source, header_is_enough=True)
     return table.source, table
 
 

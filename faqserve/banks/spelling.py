@@ -6,6 +6,7 @@ import difflib
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -35,6 +36,14 @@ class Misspelt(ValueError):
 def key(name: str) -> str:
     """A column's name without the case and punctuation that people vary."""
     return re.sub(r"[\W_]+", "", name).casefold() or name
+
+
+def look(name: str) -> str:
+    """What is the same for names that look the same: no-break spaces and the spelling of accents are not."""
+    if name.isascii():
+        return name
+    spaced = re.sub("[\u00a0\u2000-\u200a\u202f]", " ", unicodedata.normalize("NFC", name))
+    return re.sub("[\u00ad\u200b\u200e\u200f\u2060\ufeff]", "", spaced).strip()
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
@@ -120,6 +129,12 @@ def _readings(text: str) -> dict[str, float]:
 def is_number(text: str) -> bool:
     """Whether the text is a number, a truth value or a hole."""
     return bool(_readings(text))
+
+
+def loose_number(text: str) -> float | None:
+    """The text's likeliest value, for guesses that must not fail. NaN is a hole, and None is no number."""
+    readings = _readings(text)
+    return readings.get("," if "," in text else ".", next(iter(readings.values()), None))
 
 
 def parse_numbers(texts: Sequence[str], decimal_mark: str | None = None) -> list[float]:

@@ -1,5 +1,6 @@
 """A table in memory: named columns, typed on request, whose errors name the line and the column."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,11 +13,24 @@ from numpy.typing import NDArray
 
 from faqserve.banks import limits
 from faqserve.banks.dates import parse_dates
-from faqserve.banks.spelling import Misspelt, as_text, key, parse_numbers, suggestion
+from faqserve.banks.spelling import (
+    HOLES,
+    Misspelt,
+    as_text,
+    is_number,
+    key,
+    look,
+    loose_number,
+    parse_numbers,
+    suggestion,
+)
 from faqserve.errors import TableError
+
+NO_ROWS = "the table has no rows under its header"
 
 _CELLS_PER_BLOCK = 1_000_000
 _FEW_SPELLINGS = 2_000
+_PLAIN_NUMBER = r"^-?[0-9]{1,30}(\.[0-9]*)?([eE][+-]?[0-9]{1,2})?$"
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,14 +90,20 @@ class Table:
             typed={name: [values[row] for row in rows] for name, values in self.typed.items()},
         )
 
-    def _array(self, name: str) -> Any:
+    def array(self, name: str) -> Any:
         return self.arrays[self._positions[self.column(name)]]
 
     def levels(self, name: str) -> tuple[NDArray[np.int32], list[str]]:
         """A column as codes into its distinct texts, in order of appearance. An empty cell is -1."""
-        codes, spellings = _encode(self._array(name))
+        codes, spellings = _encode(self.array(name))
+        trimmed = [as_text(spelling).strip() for spelling in spellings]
+        if len(trimmed) < len(self) and not all(map(str.isascii, trimmed)):
+            # Spellings that look the same are one level, under the plainest of them.
+            plainest = {
+                look(text): text for text in sorted(trimmed, key=lambda text: (text == look(text), text))
+            }
+            trimmed = [plainest[look(text)] for text in trimmed]
         known: dict[str, int] = {}
-        trimmed = (as_text(spelling).strip() for spelling in spellings)
         recode = [known.setdefault(text, len(known)) if text else -1 for text in trimmed]
         return np.array(recode, dtype=np.int32)[codes], list(known)
 
@@ -97,14 +117,41 @@ class Table:
 
     def texts(self, name: str) -> list[str]:
         """A column's cells exactly as written."""
-        return [as_text(value) for value in self._array(name).to_pylist()]
+        return [as_text(value) for value in self.array(name).to_pylist()]
+
+    def cell(self, name: str, row: int) -> str:
+        return as_text(self.array(name)[row].as_py()).strip()
+
+    def empty_cells(self, name: str) -> NDArray[np.bool_]:
+        return empty_cells(self.array(name))
+
+    def holds_words(self, name: str) -> bool:
+        """Whether a column holds text and no number at all. One typo among numbers must stay an error."""
+        array = self.array(name)
+        if not is_text(array) or not len(array) or array[0].as_py() in ("0", "1"):
+            return False
+        texts = ((text or "").strip() for text in array[:10_000].unique().to_pylist())
+        filled = [text for text in texts if text.casefold() not in HOLES]
+        return bool(filled) and not any(map(is_number, filled))
+
+    def loose_numbers(
+        self, name: str, rows: NDArray[np.int64] | None = None
+    ) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+        """For guesses, and never an error: the numbers, with NaN for all else, and which cells hold words."""
+        return _loose(self.array(name) if rows is None else self.array(name).take(rows))
+
+    def loose_matrix(self, names: Sequence[str], rows: NDArray[np.int64]) -> NDArray[np.float64]:
+        """`loose_numbers` of many columns, as columns by rows."""
+        indices = pa.array(rows)
+        cells = pa.concat_arrays([self.array(name).take(indices).cast(pa.large_string()) for name in names])
+        return _loose(cells)[0].reshape(len(names), len(rows))
 
     def values(self, name: str) -> Sequence[Any]:
         """A column as JSON values: typed where the format keeps types, and otherwise text."""
         name = self.column(name)
         if name in self.typed:
             return self.typed[name]
-        return [None if value != value else value for value in self._array(name).to_pylist()]
+        return [None if value != value else value for value in self.array(name).to_pylist()]
 
     def dates(self, name: str) -> list[str | None]:
         codes, spellings = self.levels(name)
@@ -124,7 +171,7 @@ class Table:
         numbers = np.empty((len(names), len(self)))
         textual = []
         for position, name in enumerate(names):
-            array = self._array(name)
+            array = self.array(name)
             if is_text(array):
                 textual.append(position)
             else:
@@ -140,7 +187,7 @@ class Table:
         return numbers.T
 
     def _parse(self, names: Sequence[str]) -> NDArray[np.float64]:
-        cells = pa.concat_arrays([self._array(name).cast(pa.large_string()) for name in names])
+        cells = pa.concat_arrays([self.array(name).cast(pa.large_string()) for name in names])
         shape = (len(names), len(self))
         if len(cells) > _FEW_SPELLINGS and len(pc.unique(cells[: 2 * _FEW_SPELLINGS])) > _FEW_SPELLINGS / 2:
             try:
@@ -163,6 +210,38 @@ class Table:
 
 def is_text(array: Any) -> bool:
     return bool(pa.types.is_string(array.type) or pa.types.is_large_string(array.type))
+
+
+def unnamed(position: int) -> str:
+    return f"(column {position + 1})"
+
+
+def is_unnamed(name: str) -> bool:
+    return bool(re.fullmatch(r"\(column \d+\)|Unnamed: \d+|__index_level_\d+__", name))
+
+
+def empty_cells(array: Any) -> NDArray[np.bool_]:
+    if is_text(array):
+        empty = pc.equal(pc.utf8_trim_whitespace(array), "").fill_null(True)
+    else:
+        empty = pc.is_null(array, nan_is_null=True)
+    return np.asarray(empty.to_numpy(zero_copy_only=False))
+
+
+def _loose(array: Any) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    if not is_text(array):
+        numbers = array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        return np.where(np.abs(numbers) < 1e100, numbers, np.nan), np.zeros(len(array), dtype=bool)
+    encoded = pc.dictionary_encode(array.fill_null(""))
+    spellings, codes = encoded.dictionary, encoded.indices.to_numpy()
+    plain = pc.match_substring_regex(spellings, _PLAIN_NUMBER)
+    numbers = np.array(pc.if_else(plain, spellings, None).cast(pa.float64()).to_numpy(zero_copy_only=False))
+    words = np.isnan(numbers)
+    for position in np.flatnonzero(words)[:100_000]:
+        text = spellings[position].as_py()
+        if len(text) < 50 and (number := loose_number(text)) is not None:
+            numbers[position], words[position] = number, False
+    return np.where(np.abs(numbers) < 1e100, numbers, np.nan)[codes], words[codes]
 
 
 def _encode(array: Any) -> tuple[NDArray[np.int32], list[Any]]:

@@ -5,10 +5,12 @@ from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, TypeAlias
 
 from faqserve.banks import limits
+from faqserve.banks.bookkeeping.rows import without_summary_rows
 from faqserve.banks.delimited import decode, read_delimited
+from faqserve.banks.grid import without_notes
 from faqserve.banks.records import looks_like_json, read_records
 from faqserve.banks.sources import Source, Upload, load, unzip, zip_names
-from faqserve.banks.table import Table
+from faqserve.banks.table import NO_ROWS, Table
 from faqserve.errors import InputError, TableError
 
 if TYPE_CHECKING:
@@ -19,10 +21,22 @@ __all__ = ["Table", "TableSource", "read_table"]
 TableSource: TypeAlias = "Source | Table | pd.DataFrame"
 
 
-def read_table(source: TableSource) -> Table:
-    """Read CSV, TSV, JSON Lines, Parquet or xlsx, packed or not, or take a DataFrame."""
+def read_table(source: TableSource, *, header_is_enough: bool = False) -> Table:
+    """Read CSV, TSV, JSON Lines, Parquet or xlsx, packed or not, or take a DataFrame.
+
+    Summary rows and closing notes are left out, and `warnings` says so.
+    """
     if isinstance(source, Table):
         return source
+    table = without_summary_rows(_read(source))
+    if table.format["format"] in ("csv", "tsv", "xlsx"):
+        table = without_notes(table)
+    if not len(table) and not header_is_enough:
+        raise table.error(NO_ROWS)
+    return table
+
+
+def _read(source: TableSource) -> Table:
     if isinstance(source, str | Upload) or hasattr(source, "__fspath__"):
         return _read_bytes(load(source))  # type: ignore[arg-type]
     import pandas as pd

@@ -66,3 +66,23 @@ def test_the_backtest_takes_named_columns(tmp_path):
     flags = ("--model-column", "net", "--question-column", "key", "--score-column", "ok")
     quick = ("--budgets", 20, "--methods", "random", "--repeats", 1, "--workers", 1)
     assert run("backtest", path, *flags, *quick)["results"][0]["budget"] == 20
+
+
+def test_a_header_alone_is_a_bank_with_no_history():
+    case = CASES / "backtest-no-history"
+    quick = ("--budgets", 30, "--methods", "adaptive,random", "--workers", 1)
+    found = run("backtest", case / "history.csv", "--test", case / "new.csv", *quick)
+    assert found["results"][0]["gain"] == pytest.approx(1, abs=0.1)
+    assert "no model" in inspect_bank(case / "history.csv").warnings[0]
+    with pytest.raises(InputError, match="no rows"):
+        read_bank(file("model,question,score\n"))
+
+
+def test_a_long_table_gives_its_questions_their_text_and_group():
+    header = "model,id,score,text,category\n"
+    bank = read_bank(file(header + "a,1,1,Why?,x\nb,1,0,,x\na,2,0,How?,y\n"))
+    assert [(q.text, q.group) for q in bank.questions] == [("Why?", "x"), ("How?", "y")]
+    bank = read_bank(file("question,subject,weight,a\n1,x,3,1\n2,y,1,0\n"))
+    assert [(q.group, q.weight) for q in bank.questions] == [("x", 3), ("y", 1)]
+    read = inspect_bank(file(header + "a,1,1,Why?,x\na,2,1,,\nb,1,0,User: Why?,x\n"))
+    assert read.bank.questions[0].text is None and "left out 'text'" in read.warnings[0]

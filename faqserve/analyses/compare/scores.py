@@ -16,7 +16,7 @@ from faqserve.analyses.columns import (
 )
 from faqserve.analyses.compare.options import CompareOptions
 from faqserve.banks import headers
-from faqserve.banks.layouts import split_columns
+from faqserve.banks.bookkeeping.columns import find_repeat, split_columns
 from faqserve.banks.limits import check_limit
 from faqserve.banks.spelling import listing, quote
 from faqserve.banks.tables import Table
@@ -45,19 +45,24 @@ def read_comparison(table: Table, options: CompareOptions) -> Scores:
         return next((found for name in names if (found := table.find(name)) and found not in given), None)
 
     system = role(options.system, ("system", *headers.MODEL, "variant"))
-    seed, item = role(options.seed, headers.REPEAT), role(options.item, headers.QUESTION)
+    seed = role(options.seed, ()) or find_repeat(table, besides=given)
+    item = role(options.item, headers.QUESTION)
     measure = role(None, ("metric",))
     labels = [name for name in (system, seed, item, measure) if name]
     columns = given[: len(options.score)]
     if not columns and system and (usual := role(None, headers.SCORE)):
         columns = [usual]
-    columns = columns or split_columns(table, labels)[0]
+    left_out: list[str] = []
+    if not columns:
+        split = split_columns(table, labels)
+        columns, left_out = split.scores, split.warnings
     if system is None and (len(columns) < 2 or table.find(*headers.SCORE) in columns):
         raise table.error(
             f"no column names the system: choose one of {listing(table.columns, 12)} as `system`"
         )
 
     kept, notes = complete_rows(table, labels, columns)
+    notes += left_out
     values = np.column_stack([read_scores(kept, name, varying=False) for name in columns])
     if np.nanmax(values) == np.nanmin(values):
         cause = f"the score is constant at {np.nanmax(values):g}, so there is nothing to compare"

@@ -12,9 +12,9 @@ import xlsxwriter
 from scipy import stats
 
 from faqserve.banks import headers
-from faqserve.banks.grid import is_unnamed
 from faqserve.banks.layouts import distinct_names
 from faqserve.banks.spelling import as_text, guard_formula, key
+from faqserve.banks.table import is_unnamed
 from faqserve.banks.tables import TableSource, read_table
 from faqserve.errors import InputError, LimitError, SettingsError
 

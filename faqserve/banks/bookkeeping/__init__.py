@@ -1,0 +1,1 @@
+"""What people keep beside their scores: summary rows, summary columns and counters. None of it is data."""

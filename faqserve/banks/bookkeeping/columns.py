@@ -1,0 +1,175 @@
+"""Which of a table's columns hold scores, and which hold summaries, counters and facts."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from faqserve.banks import headers
+from faqserve.banks.bookkeeping import names
+from faqserve.banks.bookkeeping.evidence import Floats
+from faqserve.banks.bookkeeping.judging import (
+    MOST_SUSPECTS,
+    Naming,
+    Suspect,
+    Verdict,
+    advice,
+    breaks_pattern,
+    judge,
+    judge_ends,
+    pattern,
+)
+from faqserve.banks.spelling import key, listing, quote
+from faqserve.banks.table import Table, is_unnamed
+
+_ROWS_CHECKED = 40
+_MOST_COLUMNS_UNLABELLED = 5_000
+_OUTER_COLUMNS = 8
+_LONG_COUNT = 8
+
+
+@dataclass(frozen=True)
+class Split:
+    scores: list[str]
+    others: list[str]
+    warnings: list[str]
+
+
+def find_repeat(table: Table, besides: Collection[str | None] = ()) -> str | None:
+    """The column that tells runs of one model apart."""
+    numbered = (name for name in table.columns[:100] if name not in besides and names.names_a_repeat(name))
+    return table.find(*headers.REPEAT, besides=besides) or next(numbered, None)
+
+
+def counts_lines(numbers: Floats) -> bool:
+    """Whether these count from 0 or 1: once, several times over, or at length in any order."""
+    numbers = numbers[np.isfinite(numbers)]
+    if len(numbers) < 3 or numbers.min() not in (0, 1) or not 3 <= np.ptp(numbers) + 1 <= len(numbers):
+        return False
+    steps, period = np.arange(len(numbers)), int(np.ptp(numbers)) + 1
+    counted = numbers - numbers.min()
+    if len(numbers) % period:
+        return False
+    if (counted == steps % period).all():
+        return True
+    return len(numbers) >= _LONG_COUNT and bool(
+        (counted == steps // (len(numbers) // period)).all() or (np.sort(counted) == steps).all()
+    )
+
+
+def split_columns(table: Table, taken: Collection[str | None]) -> Split:
+    """`taken` are the columns that have a role already."""
+    facts = {key(name) for name in (*headers.MODEL, *headers.MODEL_FACTS, *headers.DATE)}
+    scores, warnings = [], []
+    for name in table.columns:
+        if name in taken:
+            continue
+        # A column named like `q7` is a question even if all its cells are mistyped.
+        if (is_unnamed(name) or not name[-1].isdigit()) and table.holds_words(name):
+            continue
+        if is_unnamed(name):
+            warnings.append(f"{table.source}: left out {quote(name)}, which has no name")
+        elif key(name) not in facts or (
+            key(name) in headers.SCORE_OR_FACT and _all_within_unit(table.loose_numbers(name)[0])
+        ):
+            scores.append(name)
+        elif counts_lines(table.loose_numbers(name)[0]):
+            warnings.append(f"{table.source}: left out {quote(name)} as a counter")
+    for rule in (_counters, _summaries):
+        dropped = rule(table, scores, warnings) if len(table) else set()
+        scores = [name for name in scores if name not in dropped]
+    if not scores:
+        raise table.error(f"no column holds scores; the columns are {listing(table.columns)}")
+    used = {*scores, *taken}
+    return Split(scores, [name for name in table.columns if name not in used], warnings)
+
+
+def _all_within_unit(numbers: Floats) -> bool:
+    return bool(np.isfinite(numbers).any() and np.nanmin(numbers) >= 0 and np.nanmax(numbers) <= 1)
+
+
+def _counters(table: Table, columns: Sequence[str], warnings: list[str]) -> set[str]:
+    outer = list(dict.fromkeys([*columns[:_OUTER_COLUMNS], *columns[-_OUTER_COLUMNS:]]))
+    rows = np.arange(min(len(table), 10**6))
+    numbers = {name: table.loose_numbers(name, rows)[0] for name in outer}
+    counting = [name for name in outer if counts_lines(numbers[name])]
+    others = np.concatenate([[np.nan], *(numbers[name] for name in outer if name not in counting)])
+    others = others[np.isfinite(others)]
+    dropped = set()
+    for name in outer:
+        own = numbers[name][np.isfinite(numbers[name])]
+        if not len(own) or (own != own.round()).any():
+            continue
+        if names.names_a_repeat(name):
+            counter = True
+        elif names.names_a_counter(name):
+            # As marks, these would not each come equally often.
+            evenly = np.ptp(np.unique(own, return_counts=True)[1]) == 0
+            counter = name in counting or (
+                own.max() > 1 and (evenly or key(name) == "rank" or _all_within_unit(others))
+            )
+        elif name in counting and len(others):
+            like_marks = (others == others.round()).all() and own.max() <= 10
+            leads = name == table.columns[0] and _all_within_unit(others)
+            counter = leads or (len(own) >= _LONG_COUNT and not like_marks)
+            if not counter:
+                warnings.append(f"{table.source}: kept {quote(name)} as scores, though it may be a counter")
+        else:
+            continue
+        if counter:
+            dropped.add(name)
+            warnings.append(f"{table.source}: left out {quote(name)} as a counter")
+    return dropped
+
+
+def _summaries(table: Table, columns: Sequence[str], warnings: list[str]) -> set[str]:
+    found = {name: each for name in columns if (each := names.statistic(name))}
+    if len(found) > MOST_SUSPECTS:
+        found = dict([pair for pair in found.items() if pair[1].whole][:MOST_SUSPECTS])
+    if any(each.whole for each in found.values()):
+        quantiles = {name: each for name in columns if "%" in name and (each := names.quantile(name))}
+        found |= quantiles if len(quantiles) < 10 else {}
+    # Beside a column for each question, these are the model's figure over all of them.
+    overall = [name for name in columns if key(name) in headers.OVERALL]
+    found |= dict.fromkeys(overall, names.Statistic("total", True, True))
+    if len(columns) < 2 or (not found and len(columns) > _MOST_COLUMNS_UNLABELLED):
+        return set()
+    rows = np.unique(np.linspace(0, len(table) - 1, _ROWS_CHECKED).astype(np.int64))
+    numbers = table.loose_matrix(columns, rows)
+    plain = [name for name in columns if name not in found]
+    suspects = [
+        Suspect(name, each, np.array([columns.index(name)]), breaks_pattern(name, plain))
+        for name, each in found.items()
+    ]
+    verdicts: dict[str, Verdict] = {s.label: verdict for s, verdict in judge(numbers, suspects).items()}
+    for name, each in found.items():
+        # The error of one column, as in `acc_stderr`, cannot be checked against the others.
+        if each.kind in ("spread", "interval") and not each.whole and _has_sibling(name, columns):
+            own = numbers[columns.index(name)]
+            verdicts[name] = "summary" if (own % 1 > 0).any() else verdicts[name]
+    rest = [position for position, name in enumerate(columns) if verdicts.get(name, "data") == "data"]
+
+    def naming(block: range, others: range) -> Naming:
+        labels = [columns[rest[position]] for position in others]
+        own = [columns[rest[position]] for position in block]
+        if all(breaks_pattern(label, labels) for label in own):
+            return "odd"
+        return "usual" if {*map(pattern, own)} & {*map(pattern, labels)} else "free"
+
+    if len(rest) <= _MOST_COLUMNS_UNLABELLED:
+        verdicts |= {
+            columns[rest[end]]: verdict for end, verdict in judge_ends(numbers[rest], naming).items()
+        }
+    for name, verdict in verdicts.items():
+        if verdict == "unclear" and name in overall:
+            verdicts[name] = verdict = "summary"
+        if verdict == "unclear":
+            raise table.error(advice(verdict, name, "column"), column=name)
+        if verdict != "data":
+            warnings.append(f"{table.source}: {advice(verdict, name, 'column')}")
+    return {name for name, verdict in verdicts.items() if verdict == "summary"}
+
+
+def _has_sibling(name: str, columns: Sequence[str]) -> bool:
+    stems = (key(other).removesuffix("mean").removesuffix("avg") for other in columns if other != name)
+    return any(stem and key(name).startswith(stem) for stem in stems)
