@@ -197,8 +197,14 @@ class Client:
         embedding: str | None = None,
         paper: bool | None = None,
         wait: bool = True,
+        model_column: str | None = None,
+        question_column: str | None = None,
+        score_column: str | None = None,
     ) -> Json:
-        """Append to a bank, which is made if it is missing, and wait until the new version is fitted."""
+        """Append to a bank, which is made if it is missing, and wait until the new version is fitted.
+
+        The answer's `warnings` say what was left out of the files, and what a replacement lacks.
+        """
         single = isinstance(history, str | os.PathLike) or (
             len(history) == 2 and isinstance(history[1], bytes)
         )
@@ -215,6 +221,9 @@ class Client:
             "donor": donor,
             "embedding": embedding,
             "paper": None if paper is None else to_json(paper),
+            "model_column": model_column,
+            "question_column": question_column,
+            "score_column": score_column,
         }
         path = f"/v1/banks/{segment(name)}"
         bank: Json = self.request(

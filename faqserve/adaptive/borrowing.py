@@ -9,34 +9,18 @@ from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import Ridge
 
-from faqserve.adaptive.arrays import Floats, Mask, logit, sigmoid
+from faqserve.adaptive.arrays import Floats, logit, sigmoid
+from faqserve.adaptive.donors import teaching_questions
 from faqserve.adaptive.factors import Factors
 from faqserve.banks.bank import Bank, Question
 from faqserve.embedding import WORD, minilm
-from faqserve.errors import SettingsError
 from faqserve.progress import Progress, portion
 
 _AXES = 4
 _MOST_DONOR_MODELS = 200
 _PENALTIES = (3.0, 10.0, 30.0, 100.0, 1000.0)
-_FEWEST_DONOR_QUESTIONS = 20
 _MOST_CHARACTERS = 4000
 _PAYLOAD_WEIGHT = 0.5
-
-
-def check_donor(bank: Bank, donor: Bank) -> None:
-    if not any(question.text for question in bank.questions):
-        raise SettingsError("a bank can borrow only if its questions have texts: give a questions file")
-    if _teachers(donor).sum() < _FEWEST_DONOR_QUESTIONS:
-        raise SettingsError(
-            f"the donor needs at least {_FEWEST_DONOR_QUESTIONS} questions with a text and history"
-        )
-
-
-def _teachers(donor: Bank) -> Mask:
-    scored = np.bincount(donor.cells.columns, minlength=len(donor.questions)) > 0
-    teachers: Mask = scored & np.array([bool(question.text) for question in donor.questions])
-    return teachers
 
 
 def borrowed_factors(
@@ -46,7 +30,7 @@ def borrowed_factors(
 
     Chances are predicted rather than logits, so that what the text cannot tell is averaged over properly.
     """
-    teachers = _teachers(donor)
+    teachers = teaching_questions(donor)
     known = [question for question, teaches in zip(donor.questions, teachers, strict=True) if teaches]
     features = _features([*known, *bank.questions], embedding, portion(progress, 0, 0.8))
     models, questions = factors.as_product()

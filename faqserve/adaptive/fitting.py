@@ -3,6 +3,7 @@
 import numpy as np
 
 from faqserve.adaptive.blend import Blend, tune_blend
+from faqserve.adaptive.donors import check_donor
 from faqserve.adaptive.factors import Factors
 from faqserve.adaptive.fitted import FittedBank as FittedBank
 from faqserve.adaptive.paper_fitting import with_paper_model
@@ -57,7 +58,7 @@ def _fit_history(bank: Bank, progress: Progress) -> FittedBank:
 
 def _borrow(bank: Bank, donor: Bank, embedding: str, progress: Progress) -> FittedBank:
     # scikit-learn is slow to import, and only this path needs it.
-    from faqserve.adaptive.borrowing import borrowed_factors, check_donor
+    from faqserve.adaptive.borrowing import borrowed_factors
 
     check_donor(bank, donor)
     selection = select_factors(donor.cells, len(donor.questions), progress=portion(progress, 0, 0.3))

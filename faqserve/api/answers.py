@@ -64,6 +64,28 @@ class Bank(Answer):
 
 class UploadedBank(Bank):
     warnings: list[str]
+    removed: dict[str, int] = {}
+    """After a replacement, how much the last version has and this one lacks: `models`, `session_rows`,
+    `questions`, `scores`, `texts`, `groups`, `weights`, `payloads` and `settings`."""
+
+
+class Deletion(Answer):
+    """What goes with a bank. The first three are of its latest version."""
+
+    models: int
+    questions: int
+    observed: int
+    versions: int
+    sessions: int
+    running_sessions: int
+    joined_sessions: int
+    """Sessions whose scores became rows of the history."""
+    jobs: int
+    open_jobs: int
+    """Queued or running."""
+    borrowers: list[str]
+    """These banks keep a copy of the latest version, and go on borrowing from it."""
+    sentence: str
 
 
 class BankPreview(Answer):

@@ -12,7 +12,8 @@ from starlette.concurrency import run_in_threadpool
 
 from faqserve.api import problems
 from faqserve.api.batching import Batcher
-from faqserve.api.guard import AccessPolicy, Guard, role_for
+from faqserve.api.bodies import Bodies
+from faqserve.api.guard import AccessPolicy, Guard
 from faqserve.api.observing import Metrics, Observer
 from faqserve.api.routes import (
     access,
@@ -62,13 +63,12 @@ class _Application(FastAPI):
         for unused in ("HTTPValidationError", "ValidationError"):
             components["schemas"].pop(unused, None)
         problem = {problems.MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
-        for path, by_method in document["paths"].items():
+        for by_method in document["paths"].values():
             for method, operation in by_method.items():
                 operation["responses"].pop("422", None)
                 operation["responses"]["default"] = {"description": "An error.", "content": problem}
-                if role := role_for(method.upper(), path):
+                if operation["x-role"] != "anyone":
                     operation["security"] = [{"token": []}, {}]
-                    operation["x-role"] = role
                     if method in ("post", "put"):
                         operation.setdefault("parameters", []).append(_IDEMPOTENCY_KEY)
         return document
@@ -97,7 +97,7 @@ def create_app(service: Service, policy: AccessPolicy) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.service, app.state.metrics, app.state.streams = service, metrics, streams
-    app.state.batcher = Batcher(service.live)
+    app.state.batcher, app.state.bodies = Batcher(service.live), Bodies(service.limits)
     problems.install(app)
     for router in ROUTERS:
         app.include_router(router)

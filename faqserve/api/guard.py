@@ -1,7 +1,6 @@
-"""What a request must pass before its body is read: host, origin, rate, token and size."""
+"""What a request must pass before its body is read: host, origin, rate and token."""
 
 import ipaddress
-import re
 import time
 from collections import OrderedDict
 from dataclasses import dataclass
@@ -9,16 +8,15 @@ from urllib.parse import urlsplit
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import cookie_parser
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from faqserve.api.problems import Refusal, problem_for
+from faqserve.api.roles import unauthorized
 from faqserve.service.access import ANYONE, Caller
-from faqserve.service.limits import MAX_JSON_BYTES
 from faqserve.service.server import Service
 from faqserve.store.database import StoreUnavailableError
 
 COOKIE = "faqserve_token"
-_APPENDS_HISTORY = re.compile(r"/v1/banks/[^/]*/history/?")
 _MOST_CALLERS = 10_000
 
 
@@ -37,13 +35,9 @@ def is_loopback(host: str) -> bool:
         return False
 
 
-def role_for(method: str, path: str) -> str | None:
-    """Decided by method and path, so that a new route is closed until someone opens it."""
-    if path.rstrip("/") == "/v1/access" or not path.startswith(("/v1", "/metrics")):
-        return None
-    if method in ("GET", "HEAD", "OPTIONS"):
-        return "read"
-    return "evaluate" if method == "POST" and not _APPENDS_HISTORY.fullmatch(path) else "admin"
+def _is_closed(path: str) -> bool:
+    """Whether even a 404 on this path needs a token. Each route checks its own role besides."""
+    return path.startswith(("/v1", "/metrics")) and path.rstrip("/") != "/v1/access"
 
 
 def _host_name(header: str) -> str:
@@ -88,14 +82,12 @@ class Guard:
         self._policy = policy
         self._hosts = {_host_name(host) for host in policy.allowed_hosts}
         self._rate = RateLimiter(service.limits.rate_limit)
-        self._upload_bytes = service.limits.max_upload_mb << 20
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
             headers = dict(scope["headers"])
             try:
                 await self._admit(scope, headers)
-                receive = self._limited(headers, receive)
             except (Refusal, StoreUnavailableError) as error:
                 await problem_for(error)(scope, receive, send)
                 return
@@ -103,9 +95,8 @@ class Guard:
 
     async def _admit(self, scope: Scope, headers: dict[bytes, bytes]) -> None:
         path, token = scope["path"], _token(headers)
-        role = role_for(scope["method"], path)
         # Probes and static files must answer while the database is down.
-        asks_store = role is not None or path.startswith("/v1")
+        asks_store = path.startswith(("/v1", "/metrics"))
         unknown = token is not None and self._keyring.caller(token) is None
         if unknown:
             self._rate.check(_address(scope))
@@ -119,11 +110,8 @@ class Guard:
         scope.setdefault("state", {}).update(caller=caller, token_required=required)
         if not unknown:
             self._rate.check(f"token {caller.name}" if caller and caller.name else _address(scope))
-        if role is not None and caller is None:
-            cause = "the token is unknown or revoked" if token else "this server needs a token"
-            raise Refusal(401, "unauthorized", cause, {"WWW-Authenticate": "Bearer"})
-        if role is not None and caller is not None and not caller.may(role):
-            raise Refusal(403, "forbidden", f"this needs the {role} role, and the token has {caller.role}")
+        if caller is None and _is_closed(path):
+            raise unauthorized("the token is unknown or revoked" if token else "this server needs a token")
         if "\0" in path or b"%00" in scope["query_string"]:
             raise Refusal(400, "invalid_request", "the URL contains a NUL character")
 
@@ -138,28 +126,6 @@ class Guard:
             origin = headers[b"origin"].decode("latin-1").lower()
             if origin not in (f"http://{host}", f"https://{host}"):
                 raise Refusal(403, "foreign_origin", f"requests from pages of {origin!r} are refused")
-
-    def _limited(self, headers: dict[bytes, bytes], receive: Receive) -> Receive:
-        multipart = headers.get(b"content-type", b"").lower().startswith(b"multipart/")
-        limit = self._upload_bytes if multipart else min(self._upload_bytes, MAX_JSON_BYTES)
-        received = 0
-
-        def check(size: int) -> None:
-            if size > limit:
-                raise Refusal(
-                    413, "limit_exceeded", f"the request is larger than the limit of {limit >> 20} MiB"
-                )
-
-        async def counted() -> Message:
-            nonlocal received
-            message = await receive()
-            received += len(message.get("body", b""))
-            check(received)
-            return message
-
-        declared = headers.get(b"content-length", b"")
-        check(int(declared) if declared.isdigit() else 0)
-        return counted
 
 
 def _address(scope: Scope) -> str:

@@ -11,7 +11,7 @@ from pydantic_core import to_json
 from starlette.exceptions import HTTPException
 
 from faqserve.errors import FaqserveError, InputError, LimitError
-from faqserve.service.errors import BusyError, ConflictError, NotFoundError
+from faqserve.service.errors import BusyError, ConflictError, ForbiddenError, NotFoundError
 from faqserve.service.views import describe_errors
 from faqserve.store.database import DuplicateError, StoreUnavailableError
 
@@ -20,6 +20,7 @@ log = logging.getLogger("faqserve.api")
 MEDIA_TYPE = "application/problem+json"
 
 _STATUS_OF: dict[type[FaqserveError], int] = {
+    ForbiddenError: 403,
     NotFoundError: 404,
     ConflictError: 409,
     LimitError: 413,
@@ -60,6 +61,9 @@ def problem(status: int, code: str, detail: str, headers: Mapping[str, str] | No
 
 
 def problem_for(error: Exception) -> Response:
+    # FastAPI calls any failure while it reads a body a bad request.
+    if isinstance(error, HTTPException) and isinstance(error.__cause__, MemoryError):
+        error = error.__cause__
     if isinstance(error, HTTPException):
         code = getattr(error, "code", _CODE_OF.get(error.status_code, "error"))
         return problem(error.status_code, code, error.detail, error.headers)
@@ -69,6 +73,8 @@ def problem_for(error: Exception) -> Response:
         if isinstance(error, kind):
             return problem(status, error.code, str(error))
     log.error("request failed", exc_info=error)
+    if isinstance(error, MemoryError):
+        return problem(503, "out_of_memory", "the server has too little memory for this request just now")
     return problem(500, "internal_error", "the server failed: its log has the cause")
 
 

@@ -1,10 +1,13 @@
 """The bodies of requests. The engine judges the settings; these check only their types and sizes."""
 
+from itertools import islice
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
 
 from faqserve.service.limits import MAX_BATCH, MAX_NAME_LENGTH, MAX_TAG_LENGTH, MAX_TAGS
+
+_MOST_UNKNOWN_FIELDS = 20
 
 
 def _storable(text: str) -> str:
@@ -22,7 +25,8 @@ def _true_is_one(value: Any) -> Any:
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH), AfterValidator(_storable)]
 Tag = Annotated[str, Field(min_length=1, max_length=MAX_TAG_LENGTH), AfterValidator(_storable)]
 Score = Annotated[float, BeforeValidator(_true_is_one)]
-Scores = Annotated[dict[str, Score], Field(max_length=MAX_BATCH)]
+Scores = Annotated[dict[str, Score], Field(max_length=MAX_BATCH, fail_fast=True)]
+Hints = Annotated[dict[str, Score], Field(fail_fast=True)]
 QuestionIds = Annotated[list[str], Field(max_length=MAX_BATCH)]
 
 
@@ -37,9 +41,11 @@ class Body(BaseModel):
         """Many languages write an unset option or an empty list as null."""
         if not isinstance(given, dict):
             return given
-        return {
-            name: value for name, value in given.items() if value is not None or name not in cls.model_fields
-        }
+        known = cls.model_fields
+        # Each unknown field becomes an error, which takes far more memory than the field did.
+        unknown = islice((name for name in given if name not in known), _MOST_UNKNOWN_FIELDS)
+        kept = [*(name for name in known if given.get(name) is not None), *unknown]
+        return {name: given[name] for name in kept}
 
 
 class EngineOptions(Body):
@@ -51,7 +57,7 @@ class EngineOptions(Body):
     method: Literal["adaptive", "paper", "random"] = "adaptive"
     threshold: float | None = None
     """Stop once the anytime interval lies above or below this."""
-    hints: dict[str, Score] | None = None
+    hints: Hints | None = None
     """Cheap guesses at the scores, by question id. They only steer."""
     baseline: Name | None = None
     """A second model. The session is then paired, and its results are model minus baseline."""

@@ -11,7 +11,9 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import FormData, UploadFile
 
 from faqserve.api import strict_json
+from faqserve.api.bodies import Bodies
 from faqserve.api.problems import Refusal
+from faqserve.api.roles import authorise, role_of
 from faqserve.banks.sources import Upload
 from faqserve.service.limits import MAX_UPLOAD_FILES
 from faqserve.service.receipts import NO_RECEIPT, Receipt
@@ -37,28 +39,42 @@ class _StrictRequest(Request):
         return await run_in_threadpool(strict_json.parse, body)
 
 
-class _StrictRoute(APIRoute):
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handler = super().get_route_handler()
+class Route(APIRoute):
+    """Checks the caller's role and the body's size before the body is parsed."""
 
+    def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
+        options["openapi_extra"] = {**(options.get("openapi_extra") or {}), "x-role": role_of(endpoint)}
+        super().__init__(path, endpoint, **options)
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handler, role = super().get_route_handler(), role_of(self.endpoint)
         takes_json = self.body_field is not None and not isinstance(self.body_field.field_info, params.Form)
+        # A route that describes its own body takes a table, as a file or as JSON.
+        takes_files = "requestBody" in (self.openapi_extra or {}) or not (
+            takes_json or self.body_field is None
+        )
 
         async def handle(request: Request) -> Response:
-            if takes_json:
-                # `curl -d` calls JSON a form. Requests from other sites are the guard's to refuse.
-                request.scope["headers"] = [
-                    one for one in request.scope["headers"] if one[0] != b"content-type"
-                ]
-            return await handler(_StrictRequest(request.scope, request.receive))
+            authorise(request.state.caller, role)
+            if not (takes_json or takes_files):
+                return await handler(request)
+            bodies: Bodies = request.app.state.bodies
+            async with bodies.admitted(request, takes_files) as receive:
+                if takes_json:
+                    # `curl -d` calls JSON a form. Requests from other sites are the guard's to refuse.
+                    request.scope["headers"] = [
+                        one for one in request.scope["headers"] if one[0] != b"content-type"
+                    ]
+                return await handler(_StrictRequest(request.scope, receive))
 
         return handle
 
 
-def new_router(tag: str) -> APIRouter:
+def new_router(tag: str, prefix: str = "/v1") -> APIRouter:
     return APIRouter(
-        prefix="/v1",
+        prefix=prefix,
         tags=[tag],
-        route_class=_StrictRoute,
+        route_class=Route,
         form_limits={"max_files": MAX_UPLOAD_FILES},
         strict_content_type=False,
     )

@@ -6,7 +6,7 @@ from collections import Counter
 from typing import Any
 
 from faqserve.api.problems import Refusal
-from faqserve.service.limits import MAX_JSON_DEPTH
+from faqserve.service.limits import MAX_JSON_BYTES, MAX_JSON_DEPTH, MAX_JSON_VALUES
 
 
 def _invalid(source: str, cause: str) -> Refusal:
@@ -41,7 +41,20 @@ def _check(value: Any, path: tuple[object, ...]) -> None:
             _check(item, (*path, key))
 
 
-def parse(content: bytes | str, source: str = "body") -> Any:
+def _check_size(content: bytes, source: str, most_values: int | None) -> None:
+    if len(content) > MAX_JSON_BYTES:
+        raise Refusal(413, "limit_exceeded", f"{source}: larger than the limit of {MAX_JSON_BYTES >> 20} MiB")
+    if most_values is not None and sum(map(content.count, (b",", b"[", b"{"))) > most_values:
+        raise Refusal(
+            413, "limit_exceeded", f"{source}: more than {most_values:,} values, which is the limit"
+        )
+
+
+def parse(content: bytes | str, source: str = "body", most_values: int | None = MAX_JSON_VALUES) -> Any:
+    # Only a form's field comes as text, and that has at most 1 MiB.
+    if isinstance(content, bytes):
+        _check_size(content, source, most_values)
+
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         members = dict(pairs)
         if len(members) < len(pairs):

@@ -1,5 +1,6 @@
 """`faqserve backup` and `faqserve restore`."""
 
+import signal
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated
@@ -20,6 +21,11 @@ def _report(counts: dict[str, int], as_json: bool) -> None:
         print(", ".join(f"{name}: {count:,}" for name, count in shown.items()))
 
 
+def _clean_up_on_sigterm() -> None:
+    """As on Ctrl-C. Otherwise the process ends at once, and its temporary folder stays."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+
 def backup(
     file: FileArgument,
     database: DatabaseOption = None,
@@ -29,6 +35,7 @@ def backup(
     """Copy the whole database to one file, while servers go on using it."""
     from faqserve.store.backup import back_up
 
+    _clean_up_on_sigterm()
     with closing(connect(database, data, create=False)) as store:
         _report(back_up(store, file), as_json)
 
@@ -42,5 +49,6 @@ def restore(
     """Fill a new database, SQLite or PostgreSQL, from a backup of either."""
     from faqserve.store.backup import restore
 
+    _clean_up_on_sigterm()
     with closing(connect(database, data)) as store:
         _report(restore(file, store), as_json)

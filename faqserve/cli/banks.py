@@ -11,7 +11,10 @@ from faqserve.cli.bank_inspect import FilterOption, MetricOption, TaskOption
 from faqserve.cli.common import (
     DEFAULT_URL,
     JsonOption,
+    ModelColumnOption,
+    QuestionColumnOption,
     ScaleOption,
+    ScoreColumnOption,
     TokenOption,
     UrlOption,
     print_json,
@@ -65,7 +68,8 @@ def add(
     ] = None,
     questions: Annotated[Path | None, typer.Option(help="A table of the questions.")] = None,
     replace: Annotated[
-        bool, typer.Option("--replace", help="Make the new version from these files alone.")
+        bool,
+        typer.Option("--replace", help="Make the new version from these files alone, and say what it lacks."),
     ] = False,
     scale: ScaleOption = None,
     layout: Annotated[Literal["auto", "wide", "long"], typer.Option(help="Overrides the guess.")] = "auto",
@@ -87,6 +91,9 @@ def add(
     url: UrlOption = DEFAULT_URL,
     token: TokenOption = None,
     as_json: JsonOption = False,
+    model_column: ModelColumnOption = None,
+    question_column: QuestionColumnOption = None,
+    score_column: ScoreColumnOption = None,
 ) -> None:
     """Append history to a bank, which is made if it is missing."""
     with Client(url, token) as client:
@@ -101,9 +108,12 @@ def add(
             embedding=embedding,
             paper=paper,
             wait=False,
+            model_column=model_column,
+            question_column=question_column,
+            score_column=score_column,
         )
         for warning in bank["warnings"]:
-            warn(warning)
+            warn(printable(warning))
         if wait:
             with progress_bar(f"Fitting {name}") as progress:
                 bank |= client.wait_for_bank(name, bank["version"], progress)
@@ -187,9 +197,13 @@ def delete(
 ) -> None:
     """Delete a bank with all its versions and sessions, for good."""
     with Client(url, token) as client:
-        bank = client.bank(name)
+        going = f"Deleting {_describe(client.bank(name))} removes all its versions, sessions and jobs."
+        # A server of release 0.1.0 does not count them.
+        with suppress(NotFoundError):
+            going = client.request("GET", f"/v1/banks/{segment(name)}/deletion")["sentence"]
+        typer.echo(going, err=True)
         if not yes:
-            typer.confirm(f"Delete {_describe(bank)}, with all its sessions?", abort=True, err=True)
+            typer.confirm("Delete it for good?", abort=True, err=True)
         client.request("DELETE", f"/v1/banks/{segment(name)}")
 
 

@@ -2,7 +2,6 @@
 
 import csv
 import sys
-import tempfile
 import threading
 import time
 import webbrowser
@@ -90,6 +89,7 @@ def demo(
     from faqserve.api.guard import AccessPolicy
     from faqserve.api.observing import configure_logging
     from faqserve.service.server import Service
+    from faqserve.store.scratch import scratch_folder
 
     configure_logging("warning", as_json=False)
     try:
@@ -100,8 +100,8 @@ def demo(
         listener = serving.listen("127.0.0.1", 0)
     url = serving.url_of(listener)
     outcome: Future[None] = Future()
-    with listener, tempfile.TemporaryDirectory(prefix="faqserve-demo-") as folder:
-        server = serving.make_server(Service(connect(None, Path(folder))), AccessPolicy())
+    with listener, scratch_folder() as folder:
+        server = serving.make_server(Service(connect(None, folder)), AccessPolicy())
 
         def drive() -> None:
             try:

@@ -55,6 +55,10 @@ def serve(
     cached_banks: Annotated[
         int, _limit("cached-banks", "Versions of banks in memory.")
     ] = Limits.cached_banks,
+    readers: Annotated[int, _limit("readers", "Uploads that are read at once.")] = Limits.readers,
+    reader_memory_mb: Annotated[
+        int, _limit("reader-memory-mb", "MiB for reading one upload.", 512)
+    ] = Limits.reader_memory_mb,
 ) -> None:
     """Run the server."""
     from faqserve.api import serving
@@ -74,6 +78,8 @@ def serve(
         job_workers=job_workers,
         cached_sessions=cached_sessions,
         cached_banks=cached_banks,
+        readers=readers,
+        reader_memory_mb=reader_memory_mb,
     )
     policy = AccessPolicy(is_loopback(host), no_auth, tuple(allowed_host or ()))
     service = Service(connect(database, data), limits, ClusterExecutor(scheduler) if scheduler else None)

@@ -4,15 +4,17 @@ import hashlib
 import secrets
 import time
 from dataclasses import dataclass
+from typing import Literal, get_args
 
 from faqserve.errors import InputError
-from faqserve.service.errors import NotFoundError
+from faqserve.service.errors import ForbiddenError, NotFoundError
 from faqserve.service.views import View, timestamp
 from faqserve.store import tokens
 from faqserve.store.database import Database
 from faqserve.store.tokens import TokenRecord
 
-ROLES = ("read", "evaluate", "admin")
+Role = Literal["read", "evaluate", "admin"]
+ROLES = get_args(Role)
 """Each role may do all that the ones before it may."""
 
 
@@ -21,8 +23,9 @@ class Caller:
     name: str | None
     role: str
 
-    def may(self, role: str) -> bool:
-        return ROLES.index(self.role) >= ROLES.index(role)
+    def require(self, role: Role, deed: str = "this") -> None:
+        if ROLES.index(self.role) < ROLES.index(role):
+            raise ForbiddenError(f"{deed} needs the {role} role, and the token has {self.role}")
 
 
 ANYONE = Caller(None, "admin")

@@ -3,18 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from faqserve.banks.sources import Upload
-from faqserve.banks.tables import read_table
 from faqserve.service.errors import NotFoundError
 from faqserve.service.jobs.queue import Jobs
+from faqserve.service.readers import Readers
 from faqserve.service.receipts import NO_RECEIPT, Receipt
 from faqserve.service.views import View
-
-PREVIEW_ROWS = 20
-PREVIEW_COLUMNS = 500
-PREVIEW_CHARACTERS = 200
 
 
 def _analyses() -> Mapping[str, Any]:
@@ -43,14 +37,7 @@ def start_analysis(
     return jobs.submit(kind, data.name, job_options, {"data": data.content}, receipt=receipt)
 
 
-def preview_table(data: Upload) -> View:
-    table = read_table(data)
-    top = table.take(np.arange(min(len(table), PREVIEW_ROWS)))
-    columns = [top.texts(name) for name in table.columns[:PREVIEW_COLUMNS]]
-    return {
-        "columns": list(table.columns),
-        "rows": [[cell[:PREVIEW_CHARACTERS] for cell in row] for row in zip(*columns, strict=True)],
-        "total": len(table),
-        "format": dict(table.format),
-        "warnings": list(table.warnings),
-    }
+def preview_table(readers: Readers, data: Upload) -> bytes:
+    """As JSON."""
+    function = "faqserve.service.jobs.tables:preview_table"
+    return readers.run(function, {"name": data.name}, {"data": data.content}).files["json"]

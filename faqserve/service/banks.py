@@ -1,42 +1,30 @@
 """Making, listing and deleting banks and their versions."""
 
-import hashlib
+import logging
 import re
-import threading
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Literal
 
 from sqlalchemy import Connection
 
-from faqserve.banks.archive import dump_bank
-from faqserve.banks.bank import Bank
-from faqserve.banks.reading import Inspection, inspect_bank
-from faqserve.banks.sources import Upload
 from faqserve.errors import InputError
 from faqserve.service.errors import BankNotReadyError, UnknownBankError
 from faqserve.service.jobs.queue import Input, Jobs
 from faqserve.service.limits import BANK_NAME, MAX_BANK_NAME_LENGTH
+from faqserve.service.readers import Readers
 from faqserve.service.receipts import NO_RECEIPT, Receipt, once
+from faqserve.service.removals import deletion_sentence, replacement_warnings
 from faqserve.service.shelf import Shelf
+from faqserve.service.uploads import BankUpload as BankUpload
+from faqserve.service.uploads import PackedBank
 from faqserve.service.views import View, page, timestamp
-from faqserve.store import banks, blobs
+from faqserve.store import banks, blobs, donors
 from faqserve.store.banks import VersionRow
 from faqserve.store.database import Database, DuplicateError
 from faqserve.store.tables import new_id
 
-
-@dataclass(frozen=True)
-class BankUpload:
-    history: Sequence[Upload] = ()
-    questions: Upload | None = None
-    scale: tuple[float, float] | None = None
-    layout: Literal["auto", "wide", "long"] = "auto"
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    donor: str | None = None
-    embedding: str | None = None
-    paper: bool | None = None
+log = logging.getLogger("faqserve.banks")
 
 
 @dataclass(frozen=True)
@@ -44,24 +32,13 @@ class Draft:
     """A version that is ready to be stored. Making one is slow, so no transaction is open meanwhile."""
 
     name: str
-    bank: Bank
-    archive: bytes
-    digest: str
+    bank: PackedBank
     change: Literal["replace", "append", "sessions"]
     follows: VersionRow | None
-    donor: VersionRow | None
-    embedding: str
-    paper: bool
-
-    @property
-    def changes_nothing(self) -> bool:
-        before = self.follows
-        return (
-            before is not None
-            and before.status != "failed"
-            and (before.digest, before.embedding, before.paper) == (self.digest, self.embedding, self.paper)
-            and before.donor == (self.donor and self.donor.bank)
-        )
+    donor: str | None = None
+    """These three are as the request gave them. What it left out may carry over from `follows`."""
+    embedding: str | None = None
+    paper: bool | None = None
 
 
 def version_view(version: VersionRow) -> View:
@@ -76,26 +53,34 @@ def version_view(version: VersionRow) -> View:
     }
 
 
-def _with_settings(inspection: Inspection, given: Mapping[str, Any]) -> Inspection:
-    """The settings that a bank has recorded stand: its earlier scores were made with them."""
-    recorded = inspection.bank.settings
-    warnings = [
-        f"the bank's {name} is {recorded[name]!r}, but these scores were made with {value!r}"
-        for name, value in given.items()
-        if recorded.get(name, value) != value
-    ]
-    added = {name: value for name, value in given.items() if name not in recorded}
-    bank = replace(inspection.bank, settings={**recorded, **added})
-    return replace(inspection, bank=bank, warnings=(*inspection.warnings, *warnings))
+def _donor(connection: Connection, draft: Draft) -> tuple[str, donors.Place] | None:
+    """The name of the bank that the version borrows from, and where its archive is."""
+    name = draft.donor
+    if name is None and draft.follows is not None and draft.change != "replace":
+        name = draft.follows.donor
+        if name is not None and (copy := donors.find_copy(connection, draft.name)):
+            return name, copy
+    found = None if name is None else banks.find_version(connection, name)
+    if found is None and draft.donor is not None:
+        raise UnknownBankError(f"there is no bank {name!r}")
+    return None if found is None else (found.bank, (found.id, "archive"))
+
+
+def _going_with(connection: Connection, latest: VersionRow) -> View:
+    going = {
+        **{name: getattr(latest, name) for name in ("models", "questions", "observed")},
+        **banks.count_dependents(connection, latest.bank),
+        "borrowers": donors.borrowers(connection, latest.bank),
+    }
+    return going | {"sentence": deletion_sentence(latest.bank, going)}
 
 
 class Banks:
-    def __init__(self, database: Database, shelf: Shelf, jobs: Jobs) -> None:
+    def __init__(self, database: Database, shelf: Shelf, jobs: Jobs, readers: Readers) -> None:
         self._database = database
         self._shelf = shelf
         self._jobs = jobs
-        # A table takes many times its file's size in memory while it is read.
-        self._reading = threading.Semaphore(2)
+        self._readers = readers
 
     def find(self, name: str, version: int | None = None) -> VersionRow | None:
         with self._database.read() as connection:
@@ -141,8 +126,11 @@ class Banks:
             rows = banks.list_versions(connection, name, cursor, limit + 1)
         return page(rows, limit, version_view, lambda version: version.version)
 
-    def preview(self, upload: BankUpload, append_to: str | None = None) -> View:
-        return self._read(upload, None if append_to is None else self.version(append_to)).to_dict()
+    def preview(self, upload: BankUpload, append_to: str | None = None) -> bytes:
+        """As JSON."""
+        inputs = self._archives(base=None if append_to is None else self.version(append_to))
+        function = "faqserve.service.jobs.tables:preview_bank"
+        return self._readers.run(function, {"upload": upload}, inputs).files["json"]
 
     def replace(self, name: str, upload: BankUpload, receipt: Receipt = NO_RECEIPT) -> View:
         return once(self._database, receipt, lambda: self._change(name, upload, "replace", receipt))
@@ -154,22 +142,28 @@ class Banks:
             self.version(name)
         return once(self._database, receipt, lambda: self._change(name, upload, "append", receipt))
 
-    def delete(self, name: str) -> None:
-        with self._database.write() as connection:
-            if banks.lock_latest(connection, name) is None:
-                raise UnknownBankError(f"there is no bank {name!r}")
-            banks.remove(connection, name)
+    def deletion(self, name: str) -> View:
+        """What `delete` would remove."""
+        latest = self.version(name)
+        with self._database.read() as connection:
+            return _going_with(connection, latest)
 
-    def _read(self, upload: BankUpload, base: VersionRow | None) -> Inspection:
-        with self._reading:
-            inspection = inspect_bank(
-                list(upload.history),
-                questions=upload.questions,
-                scale=upload.scale,
-                layout=upload.layout,
-                base=None if base is None else self._shelf.bank(base.id),
-            )
-        return _with_settings(inspection, upload.settings)
+    def delete(self, name: str) -> View:
+        """Returns what was removed."""
+        with self._database.write() as connection:
+            latest = banks.lock_latest(connection, name)
+            if latest is None:
+                raise UnknownBankError(f"there is no bank {name!r}")
+            gone = _going_with(connection, latest)
+            for borrower in gone["borrowers"]:
+                donors.keep_copy(connection, borrower, latest.id)
+            banks.remove(connection, name)
+        return gone
+
+    def _archives(self, **versions: VersionRow | None) -> dict[str, bytes]:
+        return {
+            role: self._shelf.file(version.id, "archive") for role, version in versions.items() if version
+        }
 
     def _change(
         self, name: str, upload: BankUpload, change: Literal["replace", "append"], receipt: Receipt
@@ -179,80 +173,68 @@ class Banks:
         if upload.donor == name:
             raise InputError(f"bank {name!r} cannot borrow from itself")
         latest = self.find(name)
-        inspection = self._read(upload, latest if change == "append" else None)
-        if upload.donor is not None:
-            # Late, because borrowing brings in scikit-learn.
-            from faqserve.adaptive.borrowing import check_donor
-
-            check_donor(inspection.bank, self._shelf.bank(self.version(upload.donor).id))
-        draft = self.draft(
-            name, inspection.bank, change, latest, upload.donor, upload.embedding, upload.paper
+        inputs = self._archives(
+            base=latest if change == "append" else None,
+            replaced=latest if change == "replace" else None,
+            donor=None if upload.donor is None else self.version(upload.donor),
         )
+        read = self._readers.run("faqserve.service.jobs.tables:read_bank", {"upload": upload}, inputs)
+        bank = PackedBank(read.files["archive"], read.result["facts"], read.result["can_lend"])
+        draft = Draft(name, bank, change, latest, upload.donor, upload.embedding, upload.paper)
+        removed, warnings = read.result["removed"], list(read.result["warnings"])
         with self._database.write() as connection:
-            answer = version_view(self.store(connection, draft)) | {"warnings": list(inspection.warnings)}
+            stored = self.store(connection, draft)
+            if latest is not None and latest.donor is not None and stored.donor is None:
+                warnings.append(
+                    f"the new version no longer borrows from {latest.donor!r}, as the last one did"
+                )
+            if latest is not None and change == "replace" and stored.digest != latest.digest:
+                borrowers = donors.borrowers(connection, name)
+                for borrower in () if bank.can_lend else borrowers:
+                    donors.keep_copy(connection, borrower, latest.id)
+                running = banks.count_dependents(connection, name)["running_sessions"]
+                warnings += replacement_warnings(
+                    name, latest.version, removed, running, borrowers, bank.can_lend
+                )
+            answer = version_view(stored) | {"warnings": warnings, "removed": removed}
             receipt.keep(connection, answer)
         self._jobs.submitted.set()
         return answer
-
-    def draft(
-        self,
-        name: str,
-        bank: Bank,
-        change: Literal["replace", "append", "sessions"],
-        follows: VersionRow | None,
-        donor_name: str | None = None,
-        embedding: str | None = None,
-        paper: bool | None = None,
-    ) -> Draft:
-        donor = None if donor_name is None else self.version(donor_name)
-        if follows is not None and change != "replace":
-            embedding = embedding or follows.embedding
-            if donor is None and follows.donor is not None:
-                donor = self.find(follows.donor)
-        if paper is None:
-            # Unlike a donor, this says how the bank is used, which new files do not change.
-            paper = follows is not None and follows.paper
-        archive = dump_bank(bank)
-        digest = hashlib.sha256(archive).hexdigest()
-        return Draft(name, bank, archive, digest, change, follows, donor, embedding or "tfidf", paper)
 
     def store(self, connection: Connection, draft: Draft) -> VersionRow:
         """Add the version and queue its fit, unless another version has come since the draft was made."""
         latest = banks.lock_latest(connection, draft.name)
         if (latest and latest.id) != (draft.follows and draft.follows.id):
             raise DuplicateError(f"other requests keep changing bank {draft.name!r}; try again")
-        if latest is not None and draft.changes_nothing:
+        donor_name, donor_place = _donor(connection, draft) or (None, None)
+        continued = latest if draft.change != "replace" else None
+        values = {
+            "digest": draft.bank.facts["digest"],
+            "donor": donor_name,
+            "embedding": draft.embedding or (continued.embedding if continued else "tfidf"),
+            # Unlike a donor, this says how the bank is used, which new files do not change.
+            "paper": bool(latest and latest.paper) if draft.paper is None else draft.paper,
+        }
+        if donors.find_copy(connection, draft.name) not in (None, donor_place):
+            donors.drop_copy(connection, draft.name)
+        elif latest and latest.status != "failed" and values.items() <= latest._asdict().items():
             return latest
-        version_id, number, bank = new_id(), latest.version + 1 if latest else 1, draft.bank
+        if continued and continued.donor and donor_name is None:
+            log.warning(
+                "a bank's donor no longer exists", extra={"bank": draft.name, "donor": continued.donor}
+            )
+        version_id, number = new_id(), latest.version + 1 if latest else 1
         inputs: dict[str, Input] = {"bank": (version_id, "archive")}
-        if draft.donor is not None:
-            inputs["donor"] = (draft.donor.id, "archive")
-        title, options = (
-            f"{draft.name}, version {number}",
-            {"embedding": draft.embedding, "paper": draft.paper},
+        if donor_place is not None:
+            inputs["donor"] = donor_place
+        options = {name: values[name] for name in ("embedding", "paper")}
+        job = self._jobs.enqueue(
+            connection, "fit", f"{draft.name}, version {number}", options, inputs, draft.name
         )
-        banks.add_version(
-            connection,
-            {
-                "id": version_id,
-                "bank": draft.name,
-                "version": number,
-                "status": "fitting",
-                "change": draft.change,
-                "digest": draft.digest,
-                "models": len(bank.rows),
-                "questions": len(bank.questions),
-                "observed": len(bank.cells.values),
-                "scale": [bank.scale.low, bank.scale.high],
-                "settings": dict(bank.settings),
-                "donor": draft.donor and draft.donor.bank,
-                "embedding": draft.embedding,
-                "paper": draft.paper,
-                "job": self._jobs.enqueue(connection, "fit", title, options, inputs, draft.name),
-                "created_at": time.time(),
-            },
-        )
-        blobs.put(connection, version_id, "archive", draft.archive)
+        state = {"id": version_id, "bank": draft.name, "version": number, "status": "fitting", "job": job}
+        made = {"change": draft.change, "created_at": time.time()}
+        banks.add_version(connection, {**state, **made, **values, **draft.bank.facts})
+        blobs.put(connection, version_id, "archive", draft.bank.archive)
         stored = banks.find_version(connection, draft.name)
         assert stored is not None
         return stored

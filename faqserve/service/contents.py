@@ -8,8 +8,8 @@ import numpy as np
 from faqserve.adaptive.arrays import Floats
 from faqserve.adaptive.settings import shares_of
 from faqserve.banks.bank import Bank, Question
-from faqserve.banks.export import write_history, write_questions
 from faqserve.service.banks import Banks
+from faqserve.service.readers import Readers
 from faqserve.service.shelf import Shelf
 from faqserve.service.views import View, page_at
 
@@ -46,9 +46,10 @@ def _mean(scores: Floats, shares: Floats) -> float:
 
 
 class Contents:
-    def __init__(self, banks: Banks, shelf: Shelf) -> None:
+    def __init__(self, banks: Banks, shelf: Shelf, readers: Readers) -> None:
         self._banks = banks
         self._shelf = shelf
+        self._readers = readers
 
     def rows(
         self,
@@ -114,8 +115,9 @@ class Contents:
         """A file's name and content. Only the archive holds the whole bank."""
         found = self._banks.version(name, version)
         stem = f"{name}-v{found.version}"
+        archive = self._shelf.file(found.id, "archive")
         if format == "faqbank":
-            return f"{stem}.faqbank", self._shelf.file(found.id, "archive")
-        bank = self._shelf.bank(found.id)
-        content = write_history(bank, format, layout) if part == "history" else write_questions(bank, format)
-        return f"{stem}-{part}.{format}", content
+            return f"{stem}.faqbank", archive
+        options = {"format": format, "part": part, "layout": layout}
+        written = self._readers.run("faqserve.service.jobs.tables:export", options, {"bank": archive})
+        return f"{stem}-{part}.{format}", written.files["table"]

@@ -1,6 +1,6 @@
 """The errors that only a server has. The API gives each class its HTTP status."""
 
-from faqserve.errors import FaqserveError, InputError
+from faqserve.errors import FaqserveError, InputError, LimitError
 
 
 class NotFoundError(InputError):
@@ -34,6 +34,16 @@ class BankNotReadyError(ConflictError):
 
 class KeyReusedError(InputError):
     code = "idempotency_key_reused"
+
+
+class ForbiddenError(FaqserveError):
+    code = "forbidden"
+
+
+class OutOfMemoryError(LimitError):
+    """The input is too large for this server's memory, so sending it again would not help."""
+
+    code = "out_of_memory"
 
 
 class BusyError(FaqserveError):

@@ -7,11 +7,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from faqserve.banks.bank import Bank, HistoryRow
 from faqserve.banks.merging import append_rows
-from faqserve.service.banks import Banks
+from faqserve.service.banks import Banks, Draft
 from faqserve.service.errors import BusyError, NotFoundError
 from faqserve.service.live import LiveSessions
 from faqserve.service.shelf import Shelf
 from faqserve.service.state import State, result_of
+from faqserve.service.uploads import PackedBank
 from faqserve.service.views import View, timestamp
 from faqserve.store import sessions
 from faqserve.store.database import Database, DuplicateError
@@ -92,7 +93,7 @@ class HistoryKeeper:
             if state.record.history_status == "waiting"
         ]
         rows = [row for _, own_rows in joining for row in own_rows]
-        draft = self._banks.draft(name, append_rows(bank, rows), "sessions", latest) if rows else None
+        draft = Draft(name, PackedBank.of(append_rows(bank, rows)), "sessions", latest) if rows else None
         with self._database.write() as connection:
             version = self._banks.store(connection, draft).version if draft else None
             for record, own_rows in joining:

@@ -11,6 +11,9 @@ MAX_TAGS = 32
 MAX_TAG_LENGTH = 200
 MAX_JSON_BYTES = 64 << 20
 MAX_JSON_DEPTH = 32
+MAX_JSON_VALUES = 2_000_000
+"""Counted as commas and opening brackets. Parsed, each takes about 100 bytes."""
+MAX_READ_SECONDS = 900
 MAX_UPLOAD_FILES = 10_000
 REPLY_SECONDS = 24 * 3600
 """How long an idempotency key is remembered."""
@@ -28,3 +31,6 @@ class Limits:
     job_workers: int = 2
     cached_sessions: int = 256
     cached_banks: int = 8
+    readers: int = 2
+    """Uploads that are read, and exports that are written, at once."""
+    reader_memory_mb: int = 8192

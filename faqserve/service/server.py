@@ -17,6 +17,7 @@ from faqserve.service.jobs.runner import Runner
 from faqserve.service.jobs.work import Executor
 from faqserve.service.limits import Limits
 from faqserve.service.live import LiveSessions
+from faqserve.service.readers import Readers
 from faqserve.service.receipts import forget_old_replies
 from faqserve.service.sessions import Sessions
 from faqserve.service.shelf import Shelf
@@ -29,14 +30,22 @@ IDLE_SESSION_SECONDS = 600
 
 
 class Service:
-    def __init__(self, database: Database, limits: Limits | None = None, executor: Executor | None = None):
+    def __init__(
+        self,
+        database: Database,
+        limits: Limits | None = None,
+        executor: Executor | None = None,
+        reader: Executor | None = None,
+    ):
+        """`executor` runs the jobs, and `reader` reads uploads. Both are local processes by default."""
         self.database = database
         self.limits = limits = limits or Limits()
         self.keyring = Keyring(database)
         self.jobs = Jobs(database, limits.max_queued_jobs)
         self.shelf = Shelf(database, limits.cached_banks)
-        self.banks = Banks(database, self.shelf, self.jobs)
-        self.contents = Contents(self.banks, self.shelf)
+        self.readers = Readers(reader or ProcessExecutor(), limits)
+        self.banks = Banks(database, self.shelf, self.jobs, self.readers)
+        self.contents = Contents(self.banks, self.shelf, self.readers)
         self.live = LiveSessions(database, self.shelf, limits.cached_sessions)
         self.sessions = Sessions(database, self.banks, self.shelf, self.live)
         self.history = HistoryKeeper(database, self.banks, self.shelf, self.live)

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Row, Select, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Row, Select, Table, delete, func, insert, select, update
 
-from faqserve.store import blobs
+from faqserve.store import blobs, donors
 from faqserve.store.tables import banks, jobs, sessions, versions
 
 VersionRow = Row[*tuple[Any, ...]]
@@ -71,6 +71,21 @@ def end_fit(connection: Connection, version_id: str, **values: Any) -> bool:
     return connection.execute(statement).rowcount == 1
 
 
+def count_dependents(connection: Connection, bank: str) -> dict[str, int]:
+    def count(table: Table, *conditions: ColumnElement[bool]) -> int:
+        query = select(func.count()).select_from(table).where(table.c.bank == bank, *conditions)
+        return connection.execute(query).scalar_one()
+
+    return {
+        "versions": count(versions),
+        "sessions": count(sessions),
+        "running_sessions": count(sessions, sessions.c.status == "running"),
+        "joined_sessions": count(sessions, sessions.c.history_status == "added"),
+        "jobs": count(jobs),
+        "open_jobs": count(jobs, jobs.c.status.in_(("queued", "running"))),
+    }
+
+
 def remove(connection: Connection, bank: str) -> None:
     """Delete the bank with its versions, sessions and jobs."""
     for table in (jobs, sessions, versions):
@@ -78,4 +93,5 @@ def remove(connection: Connection, bank: str) -> None:
         owners = connection.scalars(delete(table).where(table.c.bank == bank).returning(table.c.id)).all()
         for start in range(0, len(owners), 500):
             blobs.remove(connection, owners[start : start + 500])
+    donors.drop_copy(connection, bank)
     connection.execute(delete(banks).where(banks.c.name == bank))

@@ -1,8 +1,8 @@
-"""Files in the database, where any replica can read them. Each belongs to a version, session or job."""
+"""Files in the database, where any replica can read them. Most belong to a version, session or job."""
 
 from collections.abc import Iterable
 
-from sqlalchemy import Connection, Select, delete, insert, select
+from sqlalchemy import Connection, Select, delete, insert, literal, select
 
 from faqserve.store.tables import blobs
 
@@ -20,6 +20,18 @@ def get(connection: Connection, owner: str, name: str) -> bytes | None:
     query = select(blobs.c.content).where(blobs.c.owner == owner, blobs.c.name == name).order_by(blobs.c.part)
     parts = connection.scalars(query).all()
     return b"".join(parts) if parts else None
+
+
+def exists(connection: Connection, owner: str, name: str) -> bool:
+    query = select(blobs.c.part).where(blobs.c.owner == owner, blobs.c.name == name).limit(1)
+    return connection.execute(query).first() is not None
+
+
+def copy(connection: Connection, source: tuple[str, str], target: tuple[str, str]) -> None:
+    """Each place is an owner and a name."""
+    parts = select(*map(literal, target), blobs.c.part, blobs.c.content)
+    parts = parts.where(blobs.c.owner == source[0], blobs.c.name == source[1])
+    connection.execute(insert(blobs).from_select(["owner", "name", "part", "content"], parts))
 
 
 def remove(connection: Connection, owners: Iterable[str] | Select[str], name: str | None = None) -> None:

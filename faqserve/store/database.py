@@ -13,6 +13,7 @@ from sqlalchemy import URL, Connection, create_engine, event, exc, make_url
 from faqserve.errors import FaqserveError, InputError, MissingExtraError
 
 BUSY_SECONDS = 30
+_IDLE_TIMEOUT = "idle_in_transaction_session_timeout"
 
 
 class StoreUnavailableError(FaqserveError):
@@ -68,15 +69,21 @@ class Database:
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         self._writer: AbstractContextManager[Any] = nullcontext()
         if self.is_sqlite:
+            self._begin: str | None = "BEGIN IMMEDIATE"
             arguments: dict[str, Any] = {"timeout": BUSY_SECONDS, "check_same_thread": False}
             self._engine = create_engine(self.url, connect_args=arguments, pool_size=16, max_overflow=-1)
             event.listen(self._engine, "connect", _prepare_sqlite)
             # SQLite's own wait for the write lock sleeps and polls. This lock hands over at once.
             self._writer = threading.Lock()
             return
-        # Without the last setting, a replica that hangs in a transaction holds its session for good.
-        defaults = {"connect_timeout": "5", "options": "-c idle_in_transaction_session_timeout=120s"}
-        arguments = {name: value for name, value in defaults.items() if name not in self.url.query}
+        # A pooler such as PgBouncer may give each transaction another connection, so nothing may outlast one:
+        # no prepared statement, and no setting made at connection.
+        arguments = {"prepare_threshold": None}
+        if "connect_timeout" not in self.url.query:
+            arguments["connect_timeout"] = 5
+        # Without a timeout, a replica that hangs in a transaction holds its session for good.
+        own_timeout = _IDLE_TIMEOUT in str(self.url.query.get("options"))
+        self._begin = None if own_timeout else f"SET LOCAL {_IDLE_TIMEOUT} = '120s'"
         try:
             self._engine = create_engine(self.url, connect_args=arguments, pool_size=16, max_overflow=8)
         except ImportError:
@@ -100,8 +107,8 @@ class Database:
     def write(self) -> Iterator[Connection]:
         """A transaction that is on disk once the block ends. On SQLite it stops every other writer."""
         with self._writer, self.read() as connection:
-            if self.is_sqlite:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            if self._begin is not None:
+                connection.exec_driver_sql(self._begin)
             yield connection
             connection.commit()
 

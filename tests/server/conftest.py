@@ -31,7 +31,9 @@ def make_service(database_url):
     services = []
 
     def make(limits=None, executor=None, start=True):
-        services.append(Service(open_database(database_url), limits, executor or InlineExecutor()))
+        services.append(
+            Service(open_database(database_url), limits, executor or InlineExecutor(), InlineExecutor())
+        )
         if start:
             services[-1].start()
         return services[-1]

@@ -1,19 +1,21 @@
 import json
 import socket
 import sqlite3
+from collections import defaultdict
 from contextlib import ExitStack, closing
 
 import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from faqserve.api.guard import RateLimiter, role_for
+from faqserve.api.guard import RateLimiter
 from faqserve.api.problems import Refusal
+from faqserve.api.routing import new_router
 from faqserve.service.access import create_token
 from faqserve.store.schema import open_database
 from faqserve_client import InvalidRequestError
 from tests.server.conftest import one_store
-from tests.server.samples import add_sample_bank, assert_problem
+from tests.server.samples import add_sample_bank, assert_problem, history_csv
 from tests.servers import Server, run_command, wait_until
 
 
@@ -48,12 +50,49 @@ def test_a_public_address_needs_tokens(tmp_path):
 
 
 @one_store
-def test_every_route_under_v1_needs_a_role(api):
+def test_every_route_declares_its_role(api):
     paths = api.http.get("/openapi.json").json()["paths"]
-    open_paths = {
-        path for path, methods in paths.items() for method in methods if not role_for(method.upper(), path)
+    by_role = defaultdict(set)
+    for path, methods in paths.items():
+        for method, operation in methods.items():
+            by_role[operation["x-role"]].add(operation["operationId"])
+            assert method == "get" or operation["x-role"] != "read", path
+    assert by_role.keys() == {"anyone", "read", "evaluate", "admin"}
+    assert by_role["anyone"] == {"get_access", "sign_in", "sign_out", "check_health", "check_readiness"}
+    assert by_role["admin"] == {
+        "replace_bank",
+        "append_history",
+        "delete_bank",
+        "delete_session",
+        "delete_job",
     }
-    assert open_paths == {"/v1/access", "/healthz", "/readyz"}
+    with pytest.raises(TypeError, match="declares no role"):
+        new_router("new").post("/forgotten")(lambda: None)
+
+
+def test_each_role_reaches_its_routes_and_only_an_admin_cancels_a_fit(tmp_path):
+    roles = ["read", "evaluate", "admin"]
+    server = Server(tmp_path, "--job-workers", 0)
+    with closing(open_database(server.database)) as database:
+        tokens = {role: create_token(database, role, role) for role in roles}
+    with server, server.client(token=tokens["admin"]) as admin:
+
+        def send(role, method, path):
+            return server.http.request(method, path, headers={"Authorization": f"Bearer {tokens[role]}"})
+
+        for path, methods in server.http.get("/openapi.json").json()["paths"].items():
+            for method, operation in methods.items():
+                needed = operation.get("x-role", "anyone")
+                refused = [role for role in roles if send(role, method, path).status_code == 403]
+                assert refused == ([] if needed == "anyone" else roles[: roles.index(needed)]), path
+                assert (server.http.request(method, path).status_code == 401) == (needed != "anyone"), path
+
+        fit = admin.add_bank("guarded", ("history.csv", history_csv()), wait=False)["job"]
+        backtest = send("evaluate", "POST", "/v1/banks/guarded/backtest").json()["id"]
+        assert_problem(send("evaluate", "POST", f"/v1/jobs/{fit}/cancel"), 403, "forbidden", "fit", "admin")
+        assert admin.bank("guarded")["status"] == "fitting"
+        assert send("evaluate", "POST", f"/v1/jobs/{backtest}/cancel").json()["status"] == "cancelled"
+        assert send("admin", "POST", f"/v1/jobs/{fit}/cancel").json()["status"] == "cancelled"
 
 
 def test_tokens_roles_and_the_cookie(tmp_path):

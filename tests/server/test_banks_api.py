@@ -7,6 +7,7 @@ from faqserve.banks.scales import parse_scale
 from faqserve.banks.sources import Upload
 from tests.server.conftest import one_store
 from tests.server.samples import QUESTIONS, assert_problem, history_csv
+from tests.servers import run_command
 
 
 def test_a_bank_keeps_its_scale_and_settings_and_can_be_deleted(api):
@@ -123,3 +124,20 @@ def test_previews_store_nothing(api):
     assert len(bank["models"]) == 1108 and api.http.get("/v1/banks/sample").json()["models"] == 8
     table = api.http.post("/v1/previews/table", files={"data": ("t.csv", b"a;b\nx;1\ny;2\n")}).json()
     assert (table["columns"], table["rows"], table["total"]) == (["a", "b"], [["x", "1"], ["y", "2"]], 2)
+
+
+@one_store
+def test_columns_can_be_named_in_every_way_to_upload(api, tmp_path):
+    table = b"who,what,how,seconds\na,x,1,3\na,y,0,4\nb,x,1,5\nb,y,1,6\n"
+    columns = {"model_column": "who", "question_column": "what", "score_column": "how"}
+    preview = api.http.post("/v1/previews/bank", files={"history": ("t.csv", table)}, data=columns).json()
+    assert {model["name"]: model["mean"] for model in preview["models"]} == {"a": 0.5, "b": 1}
+    (tmp_path / "more.csv").write_bytes(table.replace(b"a,", b"c,").replace(b"b,", b"d,"))
+    flags = [f"--{name.replace('_', '-')}={column}" for name, column in columns.items()]
+    with api.client() as client:
+        client.add_bank("named", ("t.csv", table), replace=True, wait=False, **columns)
+        added = run_command(
+            "bank", "add", "named", tmp_path / "more.csv", *flags, "--no-wait", "--url", api.url
+        )
+        assert added.returncode == 0, added.stderr
+        assert [row["mean"] for row in client.items("/v1/banks/named/rows")] == [0.5, 1, 0.5, 1]

@@ -51,7 +51,9 @@ def test_banks_from_the_command_line(api, tmp_path):
     )
     assert "m7: 0." in bank("show", "by-command").stdout
     assert bank("delete", "by-command", input="").returncode == 4
-    assert bank("delete", "by-command", "--yes").returncode == 0
+    deleted = bank("delete", "by-command", "--yes")
+    assert (deleted.returncode, deleted.stdout) == (0, "")
+    assert "removes 1 version, 0 sessions and 1 job. The latest version has 8 models" in deleted.stderr
     assert "by-command" not in bank("list").stdout
 
 

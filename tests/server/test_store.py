@@ -21,7 +21,8 @@ from faqserve.store.database import sqlite_url
 from faqserve.store.schema import NewerDatabaseError, open_database
 from faqserve.store.tables import metadata
 from tests.server.releases.make import contents
-from tests.server.samples import assert_follows_from_draws, fitted, truth, upload
+from tests.server.samples import assert_follows_from_draws, fitted, history_csv, truth, upload
+from tests.servers import Server
 
 RELEASES = Path(__file__).with_name("releases")
 
@@ -139,3 +140,15 @@ def test_every_releases_database_opens_whole(release, database_url, make_service
         assert service.sessions.get(session["id"])["status"] == "finished"
     service.start()
     assert {fitted(service, name)["status"] for name in recorded["contents"]["banks"]} == {"ready"}
+
+
+def test_a_first_answer_from_the_last_release_is_still_repeated(tmp_path):
+    recorded = json.loads((RELEASES / "0.1.0.json").read_text())["contents"]["sessions"][0]
+    body, key = {"bank": "b", "model": "m"}, {"Idempotency-Key": "once"}
+    with Server(tmp_path) as server, server.client() as client:
+        client.add_bank("b", ("history.csv", history_csv(2, 10)))
+        server.http.post("/v1/sessions", json=body, headers=key).raise_for_status()
+        with closing(open_database(server.database)) as database, database.write() as connection:
+            connection.execute(text("UPDATE replies SET body = :body"), {"body": json.dumps(recorded)})
+        repeated = server.http.post("/v1/sessions", json=body, headers=key)
+    assert (repeated.status_code, repeated.json()) == (201, recorded)

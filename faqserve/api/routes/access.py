@@ -6,8 +6,8 @@ from fastapi import Request, Response
 
 from faqserve.api import answers
 from faqserve.api.guard import COOKIE
-from faqserve.api.problems import Refusal
 from faqserve.api.requests import SignInRequest
+from faqserve.api.roles import needs, unauthorized
 from faqserve.api.routing import new_router, service_of
 from faqserve.service.access import Caller
 from faqserve.service.views import View
@@ -23,12 +23,14 @@ def _view(request: Request, caller: Caller | None) -> View:
 
 
 @router.get("/access", response_model=answers.Access)
+@needs("anyone")
 def get_access(request: Request) -> Any:
     """Whether this server needs a token, and what this request's token may do."""
     return _view(request, request.state.caller)
 
 
 @router.post("/access", response_model=answers.Access)
+@needs("anyone")
 def sign_in(request: Request, response: Response, body: SignInRequest) -> Any:
     """Keep a token in a cookie that scripts cannot read and other sites cannot use."""
     if not request.state.token_required:
@@ -38,7 +40,7 @@ def sign_in(request: Request, response: Response, body: SignInRequest) -> Any:
     token = body.token.strip()
     caller = keyring.caller(token)
     if caller is None:
-        raise Refusal(401, "unauthorized", "the token is unknown or revoked", {"WWW-Authenticate": "Bearer"})
+        raise unauthorized("the token is unknown or revoked")
     # Behind a proxy that ends TLS, only the browser's Origin tells.
     secure = request.headers.get("origin", request.url.scheme).startswith("https")
     response.set_cookie(COOKIE, token, COOKIE_SECONDS, secure=secure, httponly=True, samesite="strict")
@@ -46,5 +48,6 @@ def sign_in(request: Request, response: Response, body: SignInRequest) -> Any:
 
 
 @router.delete("/access", status_code=204)
+@needs("anyone")
 def sign_out(response: Response) -> None:
     response.delete_cookie(COOKIE, httponly=True, samesite="strict")

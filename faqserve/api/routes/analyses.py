@@ -2,19 +2,20 @@
 
 from typing import Annotated, Any
 
-from fastapi import Path, Request, UploadFile
-from pydantic import ValidationError
-from pydantic_core import to_json
+from fastapi import Path, Request, Response, UploadFile
 from starlette import datastructures
 from starlette.concurrency import run_in_threadpool
 
 from faqserve.api import answers, strict_json
-from faqserve.api.requests import AnalysisRequest
+from faqserve.api.problems import Refusal
+from faqserve.api.roles import needs
 from faqserve.api.routing import check_fields, new_router, read_upload, receipt_for, service_of
 from faqserve.banks.sources import Upload
 from faqserve.errors import InputError
 from faqserve.service import analyses
-from faqserve.service.views import View, describe_errors
+from faqserve.service.limits import MAX_JSON_BYTES
+from faqserve.service.readers import Readers
+from faqserve.service.views import View
 
 router = new_router("analyses")
 
@@ -50,19 +51,11 @@ _EITHER_BODY = {
 }
 
 
-def _from_json(content: bytes) -> tuple[Upload, dict[str, Any]]:
-    try:
-        body = AnalysisRequest.model_validate(strict_json.parse(content))
-    except ValidationError as error:
-        raise InputError(describe_errors(error.errors(), "body")) from None
-    rows = body.data
-    if isinstance(rows, dict):
-        if len({len(column) for column in rows.values()}) > 1:
-            raise InputError("body.data: the columns differ in length")
-        rows = [dict(zip(rows, cells, strict=True)) for cells in zip(*rows.values(), strict=True)]
-    if not rows:
-        raise InputError("body.data: the table has no rows")
-    return Upload("data", b"\n".join(map(to_json, rows))), body.options
+def _from_json(readers: Readers, content: bytes) -> tuple[Upload, dict[str, Any]]:
+    read = readers.run("faqserve.api.json_tables:to_json_lines", {}, {"body": content})
+    if "refusal" in read.result:
+        raise Refusal(*read.result["refusal"])
+    return Upload("data", read.files["data"]), strict_json.parse_object(read.files["options"], "body.options")
 
 
 def _from_form(form: datastructures.FormData) -> tuple[Upload, dict[str, Any]]:
@@ -70,11 +63,12 @@ def _from_form(form: datastructures.FormData) -> tuple[Upload, dict[str, Any]]:
     data, options = form.get("data"), form.get("options") or "{}"
     if not isinstance(data, datastructures.UploadFile):
         raise InputError("data: send the table as a file")
-    text = options if isinstance(options, str) else options.file.read()
+    text = options if isinstance(options, str) else options.file.read(MAX_JSON_BYTES + 1)
     return read_upload(data), strict_json.parse_object(text, "options")
 
 
 @router.get("/analyses", response_model=answers.Page[answers.AnalysisKind])
+@needs("read")
 def list_analyses() -> Any:
     """The kinds of analysis, each with the schema of its options."""
     return analyses.list_analyses()
@@ -86,6 +80,7 @@ def list_analyses() -> Any:
     response_model=answers.Job,
     openapi_extra={"requestBody": {"required": True, "content": _EITHER_BODY}},
 )
+@needs("evaluate")
 async def start_analysis(request: Request, kind: Annotated[str, Path(examples=["compare"])]) -> Any:
     """Queue an analysis. The options are checked now; a fault in the table becomes the job's `error`."""
 
@@ -97,10 +92,12 @@ async def start_analysis(request: Request, kind: Annotated[str, Path(examples=["
         async with request.form() as form:
             return await run_in_threadpool(lambda: start(*_from_form(form)))
     content = await request.body()
-    return await run_in_threadpool(lambda: start(*_from_json(content)))
+    return await run_in_threadpool(lambda: start(*_from_json(service_of(request).readers, content)))
 
 
 @router.post("/previews/table", response_model=answers.TablePreview)
-def preview_table(data: UploadFile) -> Any:
+@needs("evaluate")
+def preview_table(request: Request, data: UploadFile) -> Response:
     """A table's columns and first rows, as the analyses would read them. Nothing is stored."""
-    return analyses.preview_table(read_upload(data))
+    preview = analyses.preview_table(service_of(request).readers, read_upload(data))
+    return Response(preview, media_type="application/json")

@@ -1,5 +1,6 @@
 """Routes for banks."""
 
+import json
 from inspect import signature
 from typing import Annotated, Any, Literal
 
@@ -7,6 +8,7 @@ from fastapi import Depends, File, Form, Query, Request, Response, UploadFile
 
 from faqserve.api import answers, strict_json
 from faqserve.api.requests import Name
+from faqserve.api.roles import needs
 from faqserve.api.routing import (
     MAX_INTEGER,
     BankName,
@@ -23,10 +25,12 @@ from faqserve.api.routing import (
     service_of,
 )
 from faqserve.banks.scales import parse_scale
-from faqserve.service.banks import BankUpload
 from faqserve.service.receipts import Receipt
+from faqserve.service.uploads import BankUpload
 
 router = new_router("banks")
+
+_REMOVED = "Faqserve-Removed"
 
 
 def _bank_upload(
@@ -46,7 +50,11 @@ def _bank_upload(
     paper: Annotated[
         bool | None, Form(description="Also fit and tune the published method. Later versions keep this.")
     ] = None,
+    model_column: Annotated[Name | None, Form(description="Names the model, if the guess fails.")] = None,
+    question_column: Annotated[Name | None, Form(description="Names the question.")] = None,
+    score_column: Annotated[Name | None, Form(description="Holds the score, in a long table.")] = None,
 ) -> BankUpload:
+    columns = {"model_column": model_column, "question_column": question_column, "score_column": score_column}
     return BankUpload(
         history=[read_upload(file) for file in history],
         questions=None if questions is None else read_upload(questions),
@@ -56,6 +64,7 @@ def _bank_upload(
         donor=donor,
         embedding=embedding,
         paper=paper,
+        columns={role: name for role, name in columns.items() if name is not None},
     )
 
 
@@ -71,10 +80,11 @@ Uploaded = Annotated[BankUpload, Depends(_checked_upload)]
 
 def _receipt(request: Request, upload: BankUpload) -> Receipt:
     options = [upload.scale, upload.layout, upload.settings, upload.donor, upload.embedding, upload.paper]
-    return receipt_for(request, *upload.history, upload.questions, options)
+    return receipt_for(request, *upload.history, upload.questions, options, *upload.columns.items())
 
 
 @router.get("/banks", response_model=answers.Page[answers.Bank])
+@needs("read")
 def list_banks(
     request: Request,
     status: answers.BankStatus | None = None,
@@ -87,12 +97,14 @@ def list_banks(
 
 
 @router.put("/banks/{name}", status_code=202, response_model=answers.UploadedBank)
+@needs("admin")
 def replace_bank(request: Request, name: BankName, upload: Uploaded) -> Any:
-    """Make a bank, or a new version from these files alone. The fit runs as a job."""
+    """Make a bank, or a new version from these files alone. `warnings` and `removed` say what it lacks."""
     return service_of(request).banks.replace(name, upload, _receipt(request, upload))
 
 
 @router.post("/banks/{name}/history", status_code=202, response_model=answers.UploadedBank)
+@needs("admin")
 def append_history(
     request: Request,
     name: BankName,
@@ -104,27 +116,50 @@ def append_history(
 
 
 @router.post("/previews/bank", response_model=answers.BankPreview)
+@needs("evaluate")
 def preview_bank(
     request: Request,
     upload: Uploaded,
     append_to: Annotated[str | None, Query(description="Read the files as an addition to this bank.")] = None,
-) -> Any:
+) -> Response:
     """How these files would be read. Nothing is stored."""
-    return service_of(request).banks.preview(upload, append_to)
+    return Response(service_of(request).banks.preview(upload, append_to), media_type="application/json")
 
 
 @router.get("/banks/{name}", response_model=answers.Bank)
+@needs("read")
 def get_bank(request: Request, name: BankName, version: Version = None) -> Any:
     return service_of(request).banks.get(name, version)
 
 
-@router.delete("/banks/{name}", status_code=204)
-def delete_bank(request: Request, name: BankName) -> None:
-    """Delete a bank with all its versions, sessions and jobs."""
-    service_of(request).banks.delete(name)
+@router.get("/banks/{name}/deletion", response_model=answers.Deletion)
+@needs("read")
+def get_deletion(request: Request, name: BankName) -> Any:
+    """What deleting the bank would remove. Nothing is changed."""
+    return service_of(request).banks.deletion(name)
+
+
+@router.delete(
+    "/banks/{name}",
+    status_code=204,
+    responses={
+        204: {
+            "headers": {_REMOVED: {"description": "A JSON object of counts.", "schema": {"type": "string"}}}
+        }
+    },
+)
+@needs("admin")
+def delete_bank(request: Request, response: Response, name: BankName) -> None:
+    """Delete a bank with all its versions, sessions and jobs. A header has the counts of `/deletion`."""
+    gone = service_of(request).banks.delete(name)
+    # Names could make the header longer than a proxy accepts.
+    gone["borrowers"] = len(gone["borrowers"])
+    del gone["sentence"]
+    response.headers[_REMOVED] = json.dumps(gone)
 
 
 @router.get("/banks/{name}/versions", response_model=answers.Page[answers.Bank])
+@needs("read")
 def list_versions(
     request: Request, name: BankName, cursor: Position = MAX_INTEGER, limit: Limit = 100
 ) -> Any:
@@ -133,6 +168,7 @@ def list_versions(
 
 
 @router.get("/banks/{name}/rows", response_model=answers.CountedPage[answers.HistoryRow])
+@needs("read")
 def list_rows(
     request: Request,
     name: BankName,
@@ -146,6 +182,7 @@ def list_rows(
 
 
 @router.get("/banks/{name}/questions", response_model=answers.CountedPage[answers.BankQuestion])
+@needs("read")
 def list_questions(
     request: Request,
     name: BankName,
@@ -167,6 +204,7 @@ def list_questions(
     response_class=Response,
     responses={200: {"content": {"application/octet-stream": {}}}},
 )
+@needs("read")
 def export_bank(
     request: Request,
     name: BankName,

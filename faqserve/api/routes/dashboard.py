@@ -8,8 +8,9 @@ from fastapi.responses import FileResponse, HTMLResponse
 from fastapi.staticfiles import StaticFiles
 
 from faqserve.api import answers
+from faqserve.api.roles import needs
 from faqserve.api.routes.jobs import report_response
-from faqserve.api.routing import BankName, new_router, service_of
+from faqserve.api.routing import BankName, Route, new_router, service_of
 from faqserve.service.leaderboard import leaderboard
 
 WEB = Path(__file__).parents[2] / "web"
@@ -20,7 +21,7 @@ POLICY = (
 # Browsers ask whether a file has changed, so that no page mixes the scripts of two releases.
 _HEADERS = {"Content-Security-Policy": POLICY, "Cache-Control": "no-cache"}
 
-page_router = APIRouter(include_in_schema=False)
+page_router = APIRouter(include_in_schema=False, route_class=Route)
 router = new_router("dashboard")
 
 
@@ -32,6 +33,7 @@ class WebFiles(StaticFiles):
 
 
 @page_router.get("/")
+@needs("anyone")
 def get_dashboard() -> FileResponse:
     return FileResponse(WEB / "index.html", headers=_HEADERS)
 
@@ -62,6 +64,7 @@ class Leaderboard(answers.Page[Entry]):
 
 
 @router.get("/banks/{name}/leaderboard", response_model=Leaderboard)
+@needs("read")
 def get_leaderboard(
     request: Request, name: BankName, average: Literal["weighted", "macro"] = "weighted"
 ) -> Any:
@@ -70,6 +73,7 @@ def get_leaderboard(
 
 
 @router.get("/sessions/{id}/report", response_class=HTMLResponse)
+@needs("read")
 def get_session_report(request: Request, id: str) -> Response:
     """The session as it stands, as one self-contained page."""
     # matplotlib is slow to import, and most servers never draw.

@@ -6,6 +6,7 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 
 from faqserve.api import answers
+from faqserve.api.roles import needs
 from faqserve.api.routing import Cursor, Limit, new_router, receipt_for, service_of
 
 router = new_router("jobs")
@@ -19,6 +20,7 @@ def report_response(html: bytes | str) -> HTMLResponse:
 
 
 @router.get("/jobs", response_model=answers.Page[answers.Job])
+@needs("read")
 def list_jobs(
     request: Request,
     kind: str | None = None,
@@ -32,23 +34,27 @@ def list_jobs(
 
 
 @router.get("/jobs/{id}", response_model=answers.Job)
+@needs("read")
 def get_job(request: Request, id: str) -> Any:
     return service_of(request).jobs.get(id)
 
 
 @router.get("/jobs/{id}/report", response_class=HTMLResponse)
+@needs("read")
 def get_report(request: Request, id: str) -> HTMLResponse:
     """A self-contained page. Answers 409 if the job has none."""
     return report_response(service_of(request).jobs.report(id))
 
 
 @router.post("/jobs/{id}/cancel", response_model=answers.Job)
+@needs("evaluate")
 def cancel_job(request: Request, id: str) -> Any:
-    """A job that has ended stays as it is."""
-    return service_of(request).jobs.cancel(id, receipt_for(request))
+    """A job that has ended stays as it is. Cancelling a fit needs the admin role, as starting one does."""
+    return service_of(request).jobs.cancel(id, receipt_for(request), request.state.caller)
 
 
 @router.delete("/jobs/{id}", status_code=204)
+@needs("admin")
 def delete_job(request: Request, id: str) -> None:
     """Cancel the job, and delete it with its result and report."""
     service_of(request).jobs.delete(id)

@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 from fastapi.responses import FileResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from faqserve.api.routing import service_of
+from faqserve.api.roles import needs
+from faqserve.api.routing import new_router, service_of
 
-router = APIRouter(tags=["operations"])
+router = new_router("operations", prefix="")
 
 STATIC = Path(__file__).parents[1] / "static"
 DOCS_POLICY = (
@@ -17,12 +18,14 @@ DOCS_POLICY = (
 
 
 @router.get("/healthz")
+@needs("anyone")
 async def check_health() -> dict[str, str]:
     """Whether the process answers."""
     return {"status": "ok"}
 
 
 @router.get("/readyz")
+@needs("anyone")
 def check_readiness(request: Request) -> dict[str, str]:
     """Whether the database answers too."""
     service_of(request).check_ready()
@@ -30,11 +33,13 @@ def check_readiness(request: Request) -> dict[str, str]:
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+@needs("read")
 def get_metrics(request: Request) -> Response:
     """Prometheus metrics."""
     return Response(generate_latest(request.app.state.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
 
 @router.get("/docs", include_in_schema=False)
+@needs("anyone")
 def get_docs() -> FileResponse:
     return FileResponse(STATIC / "docs.html", headers={"Content-Security-Policy": DOCS_POLICY})

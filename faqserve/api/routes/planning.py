@@ -8,6 +8,7 @@ from pydantic import Field
 from faqserve.adaptive.backtesting.options import DEFAULT_BUDGETS, DEFAULT_METHODS, MOST_BUDGETS
 from faqserve.api import answers
 from faqserve.api.requests import Body
+from faqserve.api.roles import needs
 from faqserve.api.routing import MAX_INTEGER, BankName, Version, new_router, receipt_for, service_of
 from faqserve.service import planning
 
@@ -65,6 +66,7 @@ class Planning(answers.Answer):
 
 
 @router.post("/banks/{name}/backtest", status_code=202, response_model=answers.Job)
+@needs("evaluate")
 def start_backtest(request: Request, name: BankName, body: BacktestRequest | None = None) -> Any:
     """Queue a backtest on the bank's own history. The job ends with a result and a report."""
     body = body or BacktestRequest.model_validate({})
@@ -75,12 +77,14 @@ def start_backtest(request: Request, name: BankName, body: BacktestRequest | Non
 
 
 @router.post("/banks/{name}/plan", response_model=Planning)
+@needs("evaluate")
 def start_plan(request: Request, name: BankName, body: PlanRequest) -> Any:
     """How many labels a width will take. The first call for a version queues the job that finds out."""
     return planning.plan(service_of(request), name, body.bank_version, body.width, body.level, start=True)
 
 
 @router.get("/banks/{name}/plan", response_model=Planning)
+@needs("read")
 def get_plan(
     request: Request,
     name: BankName,

@@ -6,6 +6,7 @@ from fastapi import Header, Query, Request, Response
 
 from faqserve.api import answers
 from faqserve.api.requests import EngineOptions, SessionRequest
+from faqserve.api.roles import needs
 from faqserve.api.routing import (
     MAX_INTEGER,
     Cursor,
@@ -28,6 +29,7 @@ router = new_router("sessions")
 
 
 @router.post("/sessions", status_code=201, response_model=answers.Session)
+@needs("evaluate")
 def create_session(request: Request, body: SessionRequest) -> Response:
     """Start to evaluate a model. Answers 409 while no version of the bank is ready."""
     fields = dict(body)
@@ -42,6 +44,7 @@ def create_session(request: Request, body: SessionRequest) -> Response:
 
 
 @router.get("/sessions", response_model=answers.Page[answers.Session])
+@needs("read")
 def list_sessions(
     request: Request,
     bank: str | None = None,
@@ -61,11 +64,13 @@ def list_sessions(
 
 
 @router.get("/sessions/{id}", response_model=answers.Session)
+@needs("read")
 def get_session(request: Request, id: str) -> Any:
     return service_of(request).sessions.get(id)
 
 
 @router.delete("/sessions/{id}", status_code=204)
+@needs("admin")
 def delete_session(request: Request, id: str) -> None:
     """Delete a session and its log. A row that it added to the history stays."""
     service_of(request).sessions.delete(id)
@@ -79,6 +84,7 @@ def delete_session(request: Request, id: str) -> None:
         204: {"description": "The session has finished, and has no later event."},
     },
 )
+@needs("read")
 async def stream_events(
     request: Request,
     id: str,
@@ -98,6 +104,7 @@ async def stream_events(
     response_model=answers.CountedPage[answers.Draw],
     responses={200: {"content": {"text/csv": {}}}},
 )
+@needs("read")
 def list_draws(
     request: Request,
     id: str,
@@ -116,12 +123,14 @@ def list_draws(
 
 
 @router.get("/sessions/{id}/groups", response_model=answers.Groups)
+@needs("read")
 def list_groups(request: Request, id: str) -> Any:
     """The result so far in each group of questions."""
     return service_of(request).sessions.groups(id)
 
 
 @router.get("/sessions/{id}/trajectory", response_model=answers.Trajectory)
+@needs("read")
 def get_trajectory(request: Request, id: str, points: Annotated[int, Query(ge=1, le=5000)] = 400) -> Any:
     """The result as it stood at up to `points` numbers of labels."""
     return service_of(request).sessions.trajectory(id, points)

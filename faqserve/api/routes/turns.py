@@ -5,6 +5,7 @@ from fastapi import Request, Response
 from faqserve.api import answers
 from faqserve.api.batching import Batcher
 from faqserve.api.requests import AskRequest, RenewRequest, TellRequest
+from faqserve.api.roles import needs
 from faqserve.api.routing import json_response, new_router, receipt_for
 from faqserve.service.live import TurnRequest
 from faqserve.service.state import Turn
@@ -19,6 +20,7 @@ async def _take(request: Request, session_id: str, turn: Turn) -> View:
 
 
 @router.post("/sessions/{id}/tell", response_model=answers.Exchange)
+@needs("evaluate")
 async def tell(request: Request, id: str, body: TellRequest) -> Response:
     """Give scores, and optionally ask for more questions. Any invalid entry refuses the whole request."""
     turn = Turn(body.scores, body.baseline_scores, body.failed, body.release, ask=body.ask)
@@ -26,6 +28,7 @@ async def tell(request: Request, id: str, body: TellRequest) -> Response:
 
 
 @router.post("/sessions/{id}/ask", response_model=answers.Exchange)
+@needs("evaluate")
 async def ask(request: Request, id: str, body: AskRequest | None = None) -> Response:
     """Lease questions. None while the session is running means: wait `retry_after` seconds."""
     body = body or AskRequest()
@@ -33,12 +36,14 @@ async def ask(request: Request, id: str, body: AskRequest | None = None) -> Resp
 
 
 @router.post("/sessions/{id}/renew", response_model=answers.Session)
+@needs("evaluate")
 async def renew(request: Request, id: str, body: RenewRequest) -> Response:
     """Start these questions' leases afresh."""
     return json_response((await _take(request, id, Turn(renew=body.questions)))["session"])
 
 
 @router.post("/sessions/{id}/stop", response_model=answers.Session)
+@needs("evaluate")
 async def stop(request: Request, id: str) -> Response:
     """Finish by hand. The result then quotes the anytime interval. A finished session stays as it is."""
     return json_response((await _take(request, id, Turn(stop=True)))["session"])

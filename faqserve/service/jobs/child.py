@@ -7,6 +7,8 @@ import signal
 import sys
 import threading
 import traceback
+from contextlib import suppress
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import BinaryIO
 
@@ -44,16 +46,30 @@ def _take_pipes() -> tuple[int, BinaryIO]:
     return incoming, os.fdopen(outgoing, "wb")
 
 
+def _spare_the_server(memory_mb: int | None) -> None:
+    """When memory runs out, this process is the one that should end."""
+    if sys.platform == "linux":
+        import resource
+
+        with suppress(OSError):
+            Path("/proc/self/oom_score_adj").write_text("1000")
+        soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+        if memory_mb is not None and (soft == resource.RLIM_INFINITY or soft > memory_mb << 20):
+            resource.setrlimit(resource.RLIMIT_DATA, (memory_mb << 20, hard))
+        # An abort for lack of memory is foreseen, and its core file would be as large as the limit.
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+
 def main() -> None:
     # Collecting less often shortens the imports, which are most of a small job.
     gc.set_threshold(50_000)
-    if sys.platform != "win32":
-        # Requests come first.
-        os.nice(10)
     incoming, outgoing = _take_pipes()
     with os.fdopen(incoming, "rb", closefd=False) as pipe:
         task = pickle.load(pipe)
     threading.Thread(target=_exit_with_parent, args=(incoming,), daemon=True).start()
+    if sys.platform != "win32" and not task.awaited:
+        os.nice(10)
+    _spare_the_server(task.memory_mb)
     writing = threading.Lock()
 
     def send(message: object) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
+from faqserve.service.access import Role
 from faqserve.service.jobs.work import Failure, Output
 from faqserve.store import banks, blobs
 from faqserve.store.jobs import JobRow
@@ -16,6 +17,8 @@ class JobKind:
     """`module:name` of a function `(options, inputs, progress) -> Output`, imported in the job's process."""
     on_end: Callable[[Connection, JobRow, Output | Failure], None] | None = None
     """Runs in the transaction that ends the job, however it ends."""
+    role: Role = "evaluate"
+    """The role that starts such a job, and so may cancel one."""
 
 
 def _store_fit(connection: Connection, job: JobRow, outcome: Output | Failure) -> None:
@@ -30,7 +33,7 @@ def _store_fit(connection: Connection, job: JobRow, outcome: Output | Failure) -
 _ANALYSIS = JobKind("faqserve.service.jobs.analysis:run")
 
 KINDS = {
-    "fit": JobKind("faqserve.service.jobs.fit:run", _store_fit),
+    "fit": JobKind("faqserve.service.jobs.fit:run", _store_fit, "admin"),
     "backtest": JobKind("faqserve.service.jobs.backtest:run"),
     "outlook": JobKind("faqserve.service.jobs.backtest:run_outlook"),
     "compare": _ANALYSIS,

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic_core import from_json, to_json
 from sqlalchemy import Connection
 
+from faqserve.service.access import ANYONE, Caller
 from faqserve.service.errors import BusyError, ConflictError, UnknownJobError
 from faqserve.service.jobs.kinds import KINDS
 from faqserve.service.jobs.work import CANCELLED, Failure, Output
@@ -141,11 +142,13 @@ class Jobs:
             rows = jobs.search(connection, {"kind": kind, "status": status, "bank": bank}, cursor, limit + 1)
         return page(rows, limit, _view, lambda job: job.id)
 
-    def cancel(self, job_id: str, receipt: Receipt = NO_RECEIPT) -> View:
+    def cancel(self, job_id: str, receipt: Receipt = NO_RECEIPT, caller: Caller = ANYONE) -> View:
         """A job that has ended stays as it is."""
 
         def end() -> View:
             with self._database.write() as connection:
+                kind = _existing(connection, job_id).kind
+                caller.require(KINDS[kind].role if kind in KINDS else "admin", f"cancelling a {kind} job")
                 self._cancel(connection, job_id)
                 return receipt.keep(connection, _view(_existing(connection, job_id)))
 

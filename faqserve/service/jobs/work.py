@@ -13,6 +13,10 @@ class Task:
     """`module:name` of a function `(options, inputs, progress) -> Output`."""
     options: Mapping[str, Any]
     inputs: Mapping[str, bytes]
+    memory_mb: int | None = None
+    """The most that the process may allocate. Only Linux enforces it."""
+    awaited: bool = False
+    """Whether a request waits for it. Other work runs at a lower priority than requests."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,96 @@
+"""What a reader's process does: read uploads, and write exports. `service.readers` says why."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from pydantic_core import to_json
+
+from faqserve.adaptive.donors import check_donor
+from faqserve.adaptive.settings import shares_of
+from faqserve.banks.archive import load_bank
+from faqserve.banks.export import write_history, write_questions
+from faqserve.banks.reading import Inspection, inspect_bank
+from faqserve.banks.sources import Upload
+from faqserve.banks.tables import read_table
+from faqserve.progress import Progress
+from faqserve.service.jobs.work import Output
+from faqserve.service.removals import left_out_by
+from faqserve.service.uploads import BankUpload, PackedBank
+
+PREVIEW_ROWS = 20
+PREVIEW_COLUMNS = 500
+PREVIEW_CHARACTERS = 200
+
+
+def _inspect(upload: BankUpload, base: bytes | None) -> Inspection:
+    inspection = inspect_bank(
+        list(upload.history),
+        questions=upload.questions,
+        scale=upload.scale,
+        layout=upload.layout,
+        base=None if base is None else load_bank(base),
+        model_column=upload.columns.get("model_column"),
+        question_column=upload.columns.get("question_column"),
+        score_column=upload.columns.get("score_column"),
+    )
+    # The settings that a bank has recorded stand: its earlier scores were made with them.
+    recorded = inspection.bank.settings
+    warnings = [
+        f"the bank's {name} is {recorded[name]!r}, but these scores were made with {value!r}"
+        for name, value in upload.settings.items()
+        if recorded.get(name, value) != value
+    ]
+    added = {name: value for name, value in upload.settings.items() if name not in recorded}
+    bank = replace(inspection.bank, settings={**recorded, **added})
+    return replace(inspection, bank=bank, warnings=(*inspection.warnings, *warnings))
+
+
+def read_bank(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress: Progress) -> Output:
+    """The inputs are archives, each optional: a `base` to append to, a `donor`, and the bank `replaced`."""
+    inspection = _inspect(options["upload"], inputs.get("base"))
+    bank = inspection.bank
+    if "donor" in inputs:
+        check_donor(bank, load_bank(inputs["donor"]))
+    removed = left_out_by(bank, load_bank(inputs["replaced"])) if "replaced" in inputs else {}
+    packed = PackedBank.of(bank)
+    result = {"facts": packed.facts, "can_lend": packed.can_lend, "removed": removed}
+    return Output(result | {"warnings": list(inspection.warnings)}, files={"archive": packed.archive})
+
+
+def preview_bank(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress: Progress) -> Output:
+    inspection = _inspect(options["upload"], inputs.get("base"))
+    bank = inspection.bank
+    if (bank.weights != 1).any():
+        # Shares give the same means as the weights do, and their sum cannot overflow.
+        shared = zip(bank.questions, shares_of(bank).tolist(), strict=True)
+        bank = replace(bank, questions=tuple(replace(question, weight=share) for question, share in shared))
+    return _as_json(replace(inspection, bank=bank).to_dict())
+
+
+def preview_table(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress: Progress) -> Output:
+    table = read_table(Upload(options["name"], inputs["data"]))
+    top = table.take(np.arange(min(len(table), PREVIEW_ROWS)))
+    columns = [top.texts(name) for name in table.columns[:PREVIEW_COLUMNS]]
+    return _as_json(
+        {
+            "columns": list(table.columns),
+            "rows": [[cell[:PREVIEW_CHARACTERS] for cell in row] for row in zip(*columns, strict=True)],
+            "total": len(table),
+            "format": dict(table.format),
+            "warnings": list(table.warnings),
+        }
+    )
+
+
+def _as_json(preview: Mapping[str, Any]) -> Output:
+    """As objects, a preview of a million models would take the server's memory after all."""
+    return Output({}, files={"json": to_json(preview, inf_nan_mode="null")})
+
+
+def export(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress: Progress) -> Output:
+    bank, format = load_bank(inputs["bank"]), options["format"]
+    if options["part"] == "history":
+        return Output({}, files={"table": write_history(bank, format, options["layout"])})
+    return Output({}, files={"table": write_questions(bank, format)})

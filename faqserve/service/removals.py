@@ -1,0 +1,113 @@
+"""What replacing or deleting a bank takes away, in numbers and in words."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from faqserve.banks.bank import Bank, Question
+
+# The fields of a question that a file may leave out, under the name of their count.
+_DETAILS = {"texts": "text", "groups": "group", "weights": "weight", "payloads": "data"}
+_NOUNS = {
+    "models": ("model", "models"),
+    "session_rows": ("row that a session added", "rows that sessions added"),
+    "questions": ("question", "questions"),
+    "scores": ("score of a model that stays", "scores of models that stay"),
+    **{count: (f"question's {count[:-1]}", f"questions' {count}") for count in _DETAILS},
+    "settings": ("recorded setting", "recorded settings"),
+}
+
+
+def left_out_by(new: Bank, old: Bank) -> dict[str, int]:
+    """How much of each kind `old` has and `new` lacks."""
+    gone = [row for row in old.rows if row.name not in new.row_positions]
+    places = np.array([new.question_positions.get(question.id, -1) for question in old.questions], dtype=int)
+    staying = [
+        (question, new.questions[place])
+        for question, place in zip(old.questions, places.tolist(), strict=True)
+        if place >= 0
+    ]
+    scores = 0
+    for position, row in enumerate(old.rows):
+        if row.name in new.row_positions:
+            before = places[old.cells.row(position)[0]]
+            after = new.cells.row(new.row_positions[row.name])[0]
+            scores += int(np.isin(before[before >= 0], after, invert=True).sum())
+
+    def lost(field: str) -> int:
+        blank = getattr(Question(""), field)
+        return sum(getattr(was, field) != blank == getattr(now, field) for was, now in staying)
+
+    return {
+        "models": sum(row.origin == "file" for row in gone),
+        "session_rows": sum(row.origin == "session" for row in gone),
+        "questions": len(old.questions) - len(staying),
+        "scores": scores,
+        **{count: lost(field) for count, field in _DETAILS.items()},
+        "settings": len(old.settings.keys() - new.settings.keys()),
+    }
+
+
+def _counted(count: int, one: str, several: str | None = None) -> str:
+    return f"{count:,} {one if count == 1 else several or f'{one}s'}"
+
+
+def _listed(parts: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+
+
+def _borrow(borrowers: Sequence[str]) -> str:
+    names = [*map(repr, borrowers[:10]), *([f"{len(borrowers) - 10:,} more"] if borrowers[10:] else [])]
+    return f"{_listed(names)} {'borrows' if len(borrowers) == 1 else 'borrow'} from this bank"
+
+
+def replacement_warnings(
+    name: str,
+    earlier: int,
+    removed: Mapping[str, int],
+    running: int,
+    borrowers: Sequence[str],
+    can_lend: bool,
+) -> list[str]:
+    warnings = []
+    if lost := [_counted(removed[kind], *nouns) for kind, nouns in _NOUNS.items() if removed[kind]]:
+        warnings.append(
+            f"the new version lacks {_listed(lost)}. Version {earlier} keeps all of that: "
+            f"`faqserve bank export {name} FILE.faqbank --version {earlier}` gets it back"
+        )
+    if running:
+        warnings.append(
+            f"{_counted(running, 'running session stays', 'running sessions stay')} on an earlier version. "
+            "Scores from there join the history only if the question, scale and settings are unchanged"
+        )
+    if borrowers:
+        source = (
+            "the new version"
+            if can_lend
+            else f"a copy of version {earlier}, as the new one has too few texts"
+        )
+        warnings.append(f"{_borrow(borrowers)}: later fits use {source}")
+    return warnings
+
+
+def deletion_sentence(name: str, going: Mapping[str, Any]) -> str:
+    def with_part(count: int, noun: str, part: int, state: str) -> str:
+        return _counted(count, noun) + (f" ({part:,} {state})" if part else "")
+
+    sentence = (
+        f"Deleting bank {name!r} removes {_counted(going['versions'], 'version')}, "
+        f"{with_part(going['sessions'], 'session', going['running_sessions'], 'running')} and "
+        f"{with_part(going['jobs'], 'job', going['open_jobs'], 'queued or running')}. The latest version has "
+        f"{_counted(going['models'], 'model')} and {_counted(going['questions'], 'question')}, "
+        "which go with all their scores and texts."
+    )
+    if going["joined_sessions"]:
+        sentence += (
+            f" So do the rows that {_counted(going['joined_sessions'], 'session')} added to the history."
+        )
+    if going["borrowers"]:
+        sentence += (
+            f" {_borrow(going['borrowers'])}, and will keep a copy of the latest version to borrow from."
+        )
+    return sentence

@@ -1,0 +1,46 @@
+"""A bank's files as a request gives them, and a bank as the store takes it."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from faqserve.adaptive.donors import can_lend
+from faqserve.banks.archive import dump_bank
+from faqserve.banks.bank import Bank
+from faqserve.banks.sources import Upload
+
+
+@dataclass(frozen=True)
+class BankUpload:
+    history: Sequence[Upload] = ()
+    questions: Upload | None = None
+    scale: tuple[float, float] | None = None
+    layout: Literal["auto", "wide", "long"] = "auto"
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    donor: str | None = None
+    embedding: str | None = None
+    paper: bool | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """Any of `model_column`, `question_column` and `score_column`."""
+
+
+@dataclass(frozen=True)
+class PackedBank:
+    archive: bytes = field(repr=False)
+    facts: Mapping[str, Any]
+    """The columns of a version's row that describe its bank."""
+    can_lend: bool
+
+    @classmethod
+    def of(cls, bank: Bank) -> "PackedBank":
+        archive = dump_bank(bank)
+        facts = {
+            "digest": hashlib.sha256(archive).hexdigest(),
+            "models": len(bank.rows),
+            "questions": len(bank.questions),
+            "observed": len(bank.cells.values),
+            "scale": [bank.scale.low, bank.scale.high],
+            "settings": dict(bank.settings),
+        }
+        return cls(archive, facts, can_lend(bank))

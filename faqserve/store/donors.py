@@ -1,0 +1,44 @@
+"""Queries on banks that borrow. When its donor goes, a borrower keeps a copy of the donor's archive."""
+
+from sqlalchemy import Connection, select, update
+
+from faqserve.store import blobs
+from faqserve.store.tables import banks, jobs, versions
+
+Place = tuple[str, str]
+"""The owner and the name of a stored file."""
+
+
+def _place_of_copy(borrower: str) -> Place:
+    return f"donor of {borrower}", "archive"
+
+
+def find_copy(connection: Connection, borrower: str) -> Place | None:
+    place = _place_of_copy(borrower)
+    return place if blobs.exists(connection, *place) else None
+
+
+def drop_copy(connection: Connection, borrower: str) -> None:
+    blobs.remove(connection, [_place_of_copy(borrower)[0]])
+
+
+def borrowers(connection: Connection, donor: str) -> list[str]:
+    """The banks whose latest version borrows from this one, and not from a copy of an earlier namesake."""
+    latest = (banks.c.name == versions.c.bank) & (banks.c.latest_version == versions.c.version)
+    query = select(banks.c.name).join(versions, latest).where(versions.c.donor == donor)
+    names = connection.scalars(query.order_by(banks.c.name)).all()
+    return [name for name in names if find_copy(connection, name) is None]
+
+
+def keep_copy(connection: Connection, borrower: str, donor_version_id: str) -> None:
+    """Fits that have not ended are pointed at the copy too."""
+    place = _place_of_copy(borrower)
+    blobs.copy(connection, (donor_version_id, "archive"), place)
+    waiting = select(jobs.c.id, jobs.c.inputs).where(
+        jobs.c.bank == borrower, jobs.c.status.in_(("queued", "running"))
+    )
+    for job_id, inputs in connection.execute(waiting).all():
+        if "donor" in inputs:
+            connection.execute(
+                update(jobs).where(jobs.c.id == job_id).values(inputs=inputs | {"donor": place})
+            )
