@@ -6,7 +6,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from faqserve.banks.appending import keeps_weights
 from faqserve.banks.bank import Bank, Cells, HistoryRow, Question
+from faqserve.banks.logs.naming import attempt_at
 from faqserve.banks.spelling import quote
 from faqserve.errors import InputError, ScoreError, TableError, UnknownQuestionError
 
@@ -38,19 +40,33 @@ def _ascending(columns: NDArray[np.int32], values: NDArray[np.float64]) -> _Scor
     return columns[order], values[order]
 
 
+def overlay(under: Question, over: Question, weight: float) -> Question:
+    """The question with what `over` says of it, and for the rest what `under` does."""
+    data = {**under.data, **over.data}
+    return Question(under.id, over.text or under.text, over.group or under.group, weight, data)
+
+
 def join(bank: Bank, parts: Sequence[tuple[str, Bank]]) -> Bank:
     """The bank with the questions and rows of other banks, each given with its file's name.
 
     One model may be spread over the parts, as with a file for each subject. A model that the
     bank already has must come with the same scores, so that sending a file twice changes nothing.
+    Inspect's retry of a run takes the place of the attempt before it. What the bank knows of a question or a
+    model stands, and the parts fill in the rest.
     """
     if not bank.questions and len(parts) == 1:
         return replace(parts[0][1], settings=parts[0][1].settings or bank.settings)
     questions = {question.id: question for question in bank.questions}
+    weighed = set(questions if keeps_weights(bank) else ())
     for _, part in parts:
         for question in part.questions:
-            if questions.get(question.id, Question(question.id)) == Question(question.id):
+            if (known := questions.get(question.id)) is None:
                 questions[question.id] = question
+            else:
+                weight = known.weight if question.id in weighed else question.weight
+                questions[question.id] = overlay(question, known, weight)
+        if keeps_weights(part):
+            weighed.update(question.id for question in part.questions)
     positions = {id: position for position, id in enumerate(questions)}
 
     added: dict[str, tuple[str, HistoryRow, _Scores]] = {}
@@ -75,7 +91,18 @@ def join(bank: Bank, parts: Sequence[tuple[str, Bank]]) -> Bank:
             rows.append(row)
             scores.append((columns, values))
             continue
-        known_columns, known_values = scores[bank.row_positions[name]]
+        place = bank.row_positions[name]
+        old, (known_columns, known_values) = rows[place], scores[place]
+        if (
+            attempt_at(row)
+            and attempt_at(row) == attempt_at(old)
+            and row.info.get("time") != old.info.get("time")
+        ):
+            if (len(values), row.info.get("time", "")) > (len(known_values), old.info.get("time", "")):
+                rows[place], scores[place] = row, (columns, values)
+            continue
+        if "run" not in old.info and (row.info.keys() - old.info.keys() or not old.date):
+            rows[place] = replace(old, date=old.date or row.date, info={**row.info, **old.info})
         if not (np.array_equal(columns, known_columns) and np.allclose(values, known_values, 0, 1e-12)):
             cause = f"duplicate model {quote(name)}: the bank has it with other scores. Rename it, or replace"
             raise TableError(source, cause=cause + " the bank")

@@ -9,19 +9,18 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from faqserve.banks.appending import align, cautions, respell, unrelated
 from faqserve.banks.archive import is_archive, load_bank
 from faqserve.banks.bank import Bank, Cells, Question, Scale
 from faqserve.banks.layouts import Columns, Layout, read_history
-from faqserve.banks.logs.naming import name_runs
 from faqserve.banks.logs.reading import read_logs
 from faqserve.banks.logs.runs import LogChoice
-from faqserve.banks.merging import join
+from faqserve.banks.merging import join, overlay
 from faqserve.banks.questions import read_questions
 from faqserve.banks.sources import Upload, load
 from faqserve.banks.spelling import listing
 from faqserve.banks.tables import Table, TableSource, read_table
 from faqserve.errors import InputError, SettingsError, TableError
-from faqserve_client.harnesses.identity import differences
 from faqserve_client.harnesses.sniffing import HEAD_BYTES, UPLOAD_ADVICE, is_log, log_kind
 
 Histories: TypeAlias = "TableSource | Sequence[TableSource]"
@@ -88,7 +87,7 @@ def read_bank(
 
     Args:
         history: Paths or DataFrames, wide (a row for each model) or long (model, question, score).
-            A path may also be a log of lm-eval or Inspect, or a folder of them.
+            A path may also be a log of lm-eval, Inspect or HELM, or a folder of them.
         questions: A table of ids with their text, group, weight and any payload.
         scale: The lowest and the highest possible score, if they are not 0 and 1.
         layout: Overrides the guess between wide and long.
@@ -155,18 +154,19 @@ def inspect_bank(
         if isinstance(part, Bank):
             account = {"format": "faqbank", "layout": "archive", "rows": len(part.rows)}
             files.append({"name": name, **accounts.get(name, account)})
-            earlier = [*([base] if base else []), *(bank for _, bank in parts)]
-            part = name_runs([row for bank in earlier for row in bank.rows], part)
-            if base:
-                warnings += _compare_runs(name, base, part)
         else:
             read = read_history(part, scale, layout, named)
             files.append({"name": name, **part.format, "rows": len(part), **read.reading})
             warnings += [*part.warnings, *read.warnings]
             part = _without_empty_rows(name, read.bank, warnings)
-        if base and base.questions and not any(q.id in base.question_positions for q in part.questions):
-            warnings.append(f"{name}: none of its questions was in the bank before")
+        part = align(part, [*([base] if base else []), *(bank for _, bank in parts)])
+        if base:
+            warnings += cautions(name, base, part)
+        elif parts:
+            warnings += unrelated(name, parts[0][1], part)
         parts.append((name, part))
+    # The tables are as large as the bank.
+    opened.clear()
 
     bank = base or Bank((), (), Cells.from_rows([]), scale)
     if questions is None:
@@ -174,13 +174,22 @@ def inspect_bank(
     table = read_table(questions)
     # The questions file may call its ids otherwise than the history does.
     id_column = (table.find if has_tables else table.column)(question_column) if question_column else None
-    listed, reading = read_questions(table, id_column)
+    found_questions, reading = read_questions(table, id_column)
     files.append({"name": table.source, **table.format, "rows": len(table), **reading})
-    scored = dict.fromkeys(q.id for part in (bank, *(part for _, part in parts)) for q in part.questions)
-    warnings += [*table.warnings, *_compare_ids(table.source, listed, list(scored))]
-    merged = {question.id: question for question in (*bank.questions, *listed)}
-    bank = join(replace(bank, questions=tuple(merged.values())), parts)
-    return Inspection(bank, tuple(files), tuple(warnings))
+    known = [bank, *(part for _, part in parts)]
+    listed = {question.id: question for question in respell(found_questions, known)}
+    scored = dict.fromkeys(question.id for each in known for question in each.questions)
+    warnings += [*table.warnings, *_compare_ids(table.source, list(listed.values()), list(scored))]
+    # The file sets the order of new questions, and has the last word on each field that it gives.
+    order = Bank(tuple(map(Question, listed)), (), Cells.from_rows([]), scale)
+    bank = join(bank, [(table.source, order), *parts])
+    described = (
+        overlay(old, new, new.weight if reading["weight_column"] else old.weight)
+        if (new := listed.get(old.id))
+        else old
+        for old in bank.questions
+    )
+    return Inspection(replace(bank, questions=tuple(described)), tuple(files), tuple(warnings))
 
 
 def _open(source: Any) -> tuple[str, Table | Bank]:
@@ -192,22 +201,6 @@ def _open(source: Any) -> tuple[str, Table | Bank]:
             return source.name, load_bank(source.content, source.name)
     table = read_table(source, header_is_enough=True)
     return table.source, table
-
-
-def _compare_runs(name: str, base: Bank, part: Bank) -> list[str]:
-    """Warnings about logs that join a bank. A runner needs a bank with its task's questions and no others."""
-    changed = "; ".join(differences(base.settings, part.settings))
-    warnings = [f"{name}: its settings differ from the bank's: {changed}"] if changed else []
-    if "task" in base.settings and "task" in part.settings:
-        fresh = sum(question.id not in base.question_positions for question in part.questions)
-        other_task = any(base.settings.get(key) != part.settings.get(key) for key in ("harness", "task"))
-        if other_task and fresh == len(part.questions):
-            raise TableError(
-                name, cause=f"it has none of the bank's questions ({changed}): name another bank"
-            )
-        if 0 < fresh < len(part.questions):
-            warnings.append(f"{name}: {fresh:,} of its questions are new to the bank")
-    return warnings
 
 
 def _settle_scale(declared: tuple[float, float] | Scale | None, banks: Sequence[Bank]) -> Scale:

@@ -230,7 +230,9 @@ def _read(kind: str, file: Path, chosen: Chosen) -> "InputTable":
     from faqserve.banks.tables import read_table
 
     readers = {"compare": scores_table, "dependence": prompts_table}
-    if kind in readers and is_log(file):
+    if is_log(file):
+        if kind not in readers:
+            raise InputError(f"{file}: {kind} needs a table, since no harness's log names what was varied")
         return readers[kind](file, LogChoice(*chosen))
     LogChoice(*chosen).refuse_without_logs()
     return read_table(file)

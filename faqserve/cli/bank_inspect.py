@@ -24,9 +24,11 @@ _MODELS_SHOWN = 40
 _LOGS = "For harness logs"
 TaskOption = Annotated[str | None, typer.Option(help="The task or group.", rich_help_panel=_LOGS)]
 MetricOption = Annotated[
-    str | None, typer.Option(help="lm-eval's metric, or Inspect's scorer.", rich_help_panel=_LOGS)
+    str | None, typer.Option(help="The metric, or Inspect's scorer.", rich_help_panel=_LOGS)
 ]
-FilterOption = Annotated[str | None, typer.Option(help="lm-eval's filter.", rich_help_panel=_LOGS)]
+FilterOption = Annotated[
+    str | None, typer.Option(help="lm-eval's filter, or HELM's split.", rich_help_panel=_LOGS)
+]
 
 
 def inspect(
@@ -57,7 +59,7 @@ def inspect(
         score_column=score_column,
     )
     for warning in inspection.warnings:
-        warn(warning)
+        warn(printable(warning))
     if as_json:
         print_json(inspection.to_dict())
     else:

@@ -46,3 +46,13 @@ def test_backtests_and_analyses_take_logs(tmp_path):
     assert "org/model (2023-11-14)" in run("compare", tmp_path, *CHOICE)["finding"]
     score = run("dependence", tmp_path / "11", *CHOICE, "--projection", "pca")["plain_mean"]
     assert score["estimate"] == pytest.approx(sum(scores) / 60)
+
+
+def test_analyses_take_scores_outside_the_unit_range(tmp_path):
+    write_inspect(tmp_path / "a.json", inspect_log((3, 9, 7, -1), mean=4.5))
+    write_inspect(tmp_path / "b.json", inspect_log((4, 9, 10, 1), mean=6, model="p/other"))
+    assert [system["mean"] for system in run("compare", tmp_path)["systems"]] == [4.5, 6]
+    with pytest.raises(ValueError, match="counts successes, and 'judge' is graded"):
+        run("dependence", tmp_path / "a.json")
+    log = write_inspect(tmp_path / "a.json", inspect_log((100, 0, 100, 100, 0), mean=60))
+    assert run("dependence", log, "--projection", "pca")["plain_mean"]["estimate"] == 0.6

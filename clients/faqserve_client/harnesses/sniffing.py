@@ -11,10 +11,20 @@ UPLOAD_ADVICE = "a harness's log can hold API keys, so it is never uploaded. Giv
 _LM_EVAL_RESULTS = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"results"\s*:\s*\{\s*"[^"]+"\s*:\s*\{')
 _LM_EVAL_SAMPLES = re.compile(rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"doc_id"\s*:\s*\d+\s*,\s*"doc"\s*:\s*\{')
 _INSPECT = re.compile(rb'(?s)(\xef\xbb\xbf)?\s*\{.{0,80}"status"\s*:\s*"\w+"\s*,\s*"eval"\s*:\s*\{')
+_HELM = re.compile(
+    rb'(\xef\xbb\xbf)?\s*(\[\s*\{\s*"instance_id"\s*:[^\[]*"train_trial_index"[^\[]*"stats"\s*:\s*\['
+    rb'|\[\s*\{\s*"name"\s*:\s*\{\s*"name"\s*:[^\[]*"count"\s*:'
+    rb'|\{\s*"name"\s*:\s*"[^"]*"\s*,\s*"scenario_spec"\s*:|\{\s*"adapter_spec"\s*:)'
+)
+_HELM_NAMES = ("per_instance_stats.json", "scenario_state.json", "run_spec.json")
 
 
 def log_kind(name: str, head: bytes) -> str | None:
-    """`inspect`, `results` or `samples` (the two halves of an lm-eval log), from a file's name and start."""
+    """`inspect`, `helm`, or the halves of an lm-eval log, `results` and `samples`, by name and start."""
+    if _HELM.match(head) or Path(name).name in _HELM_NAMES:
+        return "helm"
+    if Path(name).name == "scenario.json" and b'"definition_path"' in head:
+        return "helm"
     if name.lower().endswith(".eval") or _INSPECT.match(head):
         return "inspect"
     if _LM_EVAL_RESULTS.match(head) or re.fullmatch(rf"results_{TIME.pattern}\.json", Path(name).name):

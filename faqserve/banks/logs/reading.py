@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +10,8 @@ from typing import Any
 
 from faqserve.banks import limits
 from faqserve.banks.bank import ROUNDING, Bank, Cells, HistoryRow, Question, Scale
+from faqserve.banks.logs.helm import read_helm
+from faqserve.banks.logs.helm_files import scores_file
 from faqserve.banks.logs.inspect import read_inspect
 from faqserve.banks.logs.lm_eval import read_lm_eval
 from faqserve.banks.logs.lm_eval_files import results_beside
@@ -23,6 +25,7 @@ from faqserve_client.harnesses.sniffing import log_kind_at
 
 MAX_FILES = 500_000
 _SUFFIXES = (".eval", ".json", ".jsonl")
+_READERS = {"lm-eval": read_lm_eval, "inspect": read_inspect, "helm": read_helm}
 
 
 @dataclass(frozen=True)
@@ -43,22 +46,24 @@ def _under(folder: Path) -> list[Path]:
 
 
 def _find(paths: Sequence[Path]) -> dict[str, list[Path]]:
-    """The logs by kind, each once. A file of samples stands for its run's results, if those are there."""
-    found: dict[str, dict[Path, Path]] = {"results": {}, "inspect": {}}
+    """The logs by harness, each once. Any file of a run stands for the one that its reader starts from."""
+    found: dict[str, dict[Path, Path]] = defaultdict(dict)
     beside: dict[Path, list[Path]] = {}
     for given in paths:
         kinds = {path: log_kind_at(path) for path in (_under(given) if given.is_dir() else [given])}
         if not any(kinds.values()):
-            raise TableError(str(given), cause="this folder holds no log of lm-eval or Inspect")
+            raise TableError(str(given), cause="this folder holds no log of lm-eval, Inspect or HELM")
         for path, kind in kinds.items():
             if kind == "samples":
                 if path.parent not in beside:
                     others = sorted(path.parent.glob("*.json"))
                     beside[path.parent] = [other for other in others if log_kind_at(other) == "results"]
-                path, kind = results_beside(path, beside[path.parent]) or path, "results"
-            if kind in found:
-                found[kind].setdefault(path.resolve(), path)
-    return {kind: list(files.values()) for kind, files in found.items()}
+                path = results_beside(path, beside[path.parent]) or path
+            elif kind == "helm":
+                path = scores_file(path)
+            if kind:
+                found[kind if kind in _READERS else "lm-eval"].setdefault(path.resolve(), path)
+    return {harness: list(files.values()) for harness, files in found.items()}
 
 
 def _row(run: Run) -> HistoryRow:
@@ -91,20 +96,24 @@ def _unit_scores(run: Run, scale: Scale) -> dict[str, float]:
     return {id: min(max(scale.to_unit(score), 0.0), 1.0) for id, score in run.scores.items()}
 
 
-def read_logs(paths: Sequence[Path], choice: LogChoice, scale: Scale) -> Logs:
+def _range_of(runs: Sequence[Run]) -> Scale:
+    low, high = (pick(pick(run.scores.values()) for run in runs) for pick in (min, max))
+    return Scale(low if low < -ROUNDING else 0.0, high if high > 1 + ROUNDING else 1.0)
+
+
+def read_logs(paths: Sequence[Path], choice: LogChoice, scale: Scale | None) -> Logs:
+    """With no scale, the bank gets one that holds all the scores."""
     warnings: list[str] = []
-    found = _find(paths)
-    if all(found.values()):
+    (harness, files), *others = _find(paths).items()
+    if others:
         raise InputError(
-            f"{found['results'][0]} is from lm-eval and {found['inspect'][0]} from Inspect. "
+            f"{files[0]} is from {harness} and {others[0][1][0]} from {others[0][0]}. "
             "They put questions differently, so give each harness a bank of its own"
         )
-    if found["results"]:
-        runs = read_lm_eval(found["results"], choice.completed("lm-eval"), warnings)
-    else:
-        runs = read_inspect(found["inspect"], choice.completed("inspect"), warnings)
+    runs = _READERS[harness](files, choice.completed(harness), warnings)
     if not runs:
         raise InputError("\n".join(["the logs hold no score", *warnings]))
+    scale = scale or _range_of(runs)
 
     # A run without its results file knows few of its settings.
     fullest = max(len(run.settings) for run in runs)

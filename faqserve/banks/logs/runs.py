@@ -1,4 +1,4 @@
-"""What the readers of both harnesses share: the user's choice, a run as it was read, and JSON files."""
+"""What the readers of all harnesses share: the user's choice, a run as it was read, and JSON files."""
 
 import json
 import math

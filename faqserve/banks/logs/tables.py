@@ -1,20 +1,22 @@
 """Logs as the tables that the analyses take."""
 
-import json
-from dataclasses import replace
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
 
 from faqserve.banks.bank import Bank, Scale
+from faqserve.banks.grid import text_array
 from faqserve.banks.logs.reading import read_logs
 from faqserve.banks.logs.runs import LogChoice
-from faqserve.banks.records import read_records
 from faqserve.banks.spelling import listing
 from faqserve.banks.table import Table
 from faqserve.errors import InputError
 
 
 def _fair_runs(path: Path, choice: LogChoice) -> tuple[Bank, list[str]]:
-    logs = read_logs([path], choice, Scale())
+    logs = read_logs([path], choice, None)
     bank, warnings = logs.bank, logs.warnings
     if chosen := [row.name for row in bank.rows if row.origin == "session"]:
         warnings.append(f"left out {listing(chosen)}: adaptively chosen questions are no fair sample")
@@ -26,20 +28,23 @@ def _fair_runs(path: Path, choice: LogChoice) -> tuple[Bank, list[str]]:
     return bank, warnings
 
 
-def _table(path: Path, records: list[dict[str, object]], warnings: list[str]) -> Table:
-    table = read_records(str(path), "\n".join(map(json.dumps, records)), "utf-8")
-    return replace(table, warnings=tuple(warnings))
+def _table(path: Path, columns: dict[str, Any], warnings: list[str]) -> Table:
+    arrays = tuple(columns.values())
+    return Table(
+        str(path), tuple(columns), arrays, np.arange(1, len(arrays[0]) + 1), warnings=tuple(warnings)
+    )
 
 
 def scores_table(path: Path, choice: LogChoice) -> Table:
     """The columns system, item and score."""
     bank, warnings = _fair_runs(path, choice)
-    records: list[dict[str, object]] = [
-        {"system": row.name, "item": bank.questions[column].id, "score": float(score)}
-        for position, row in enumerate(bank.rows)
-        for column, score in zip(*bank.cells.row(position), strict=True)
-    ]
-    return _table(path, records, warnings)
+    rows = np.repeat(np.arange(len(bank.rows)), bank.cells.row_sizes)
+    columns = {
+        "system": text_array([row.name for row in bank.rows]).take(rows),
+        "item": text_array([question.id for question in bank.questions]).take(bank.cells.columns),
+        "score": pa.array((bank.scale.low + bank.cells.values * bank.scale.span).round(12)),
+    }
+    return _table(path, columns, warnings)
 
 
 def prompts_table(path: Path, choice: LogChoice) -> Table:
@@ -48,13 +53,22 @@ def prompts_table(path: Path, choice: LogChoice) -> Table:
     if len(bank.rows) > 1:
         raise InputError(f"{path} holds {len(bank.rows)} runs, and this analysis is of one: give its log")
     trials = bank.settings["epochs"] if bank.settings.get("reducer") == "mean" else 1
-    records: list[dict[str, object]] = [
-        {
-            "text": bank.questions[column].text,
-            "group": bank.questions[column].group,
-            "successes": round(float(score) * trials, 9),
-            "trials": trials,
-        }
-        for column, score in zip(*bank.cells.row(0), strict=True)
-    ]
-    return _table(path, records, warnings)
+    positions, values = bank.cells.row(0)
+    if bank.scale != Scale() and len(marks := np.unique(values)) == 2 and trials == 1:
+        low, high = map(bank.scale.from_unit, marks)
+        warnings.append(f"{path}: a score of {high:g} counts as a success, and one of {low:g} as a failure")
+        values = (values == marks[1]).astype(np.float64)
+    successes = (values * trials).round(9)
+    if (successes != successes.round()).any() or (bank.scale != Scale() and trials > 1):
+        raise InputError(
+            f"{path}: this analysis counts successes, and {bank.settings['metric']!r} is graded. Choose a "
+            "--metric that is right or wrong, or give a table of successes"
+        )
+    questions = [bank.questions[position] for position in positions]
+    columns = {
+        "text": text_array([question.text or "" for question in questions]),
+        "group": text_array([question.group or "" for question in questions]),
+        "successes": pa.array(successes),
+        "trials": pa.array(np.full(len(questions), trials)),
+    }
+    return _table(path, columns, warnings)
