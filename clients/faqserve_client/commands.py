@@ -1,5 +1,7 @@
 """What the commands share: options, output and exit codes."""
 
+import codecs
+import io
 import json
 import os
 import sys
@@ -15,6 +17,8 @@ from faqserve_client.transport import DEFAULT_URL as DEFAULT_URL
 # 0, 1 and 3 are a release gate's verdicts, so no failure may use them.
 EXIT_BAD_INPUT = 2
 EXIT_FAILURE = 4
+
+_PLAIN_SIGNS = str.maketrans({"−": "-", "±": "+/-", "×": "x", "≥": ">=", "≤": "<=", "…": "...", "→": "->"})
 
 UrlOption = Annotated[str, typer.Option(envvar="FAQSERVE_URL", help="The server.")]
 TokenOption = Annotated[
@@ -51,6 +55,13 @@ class SafeExitGroup(TyperGroup):
         return result
 
 
+def _spell_out(error: UnicodeError) -> tuple[str, int]:
+    """What stands for characters that the output's encoding lacks, as that of Windows lacks most."""
+    assert isinstance(error, UnicodeEncodeError)
+    plain = error.object[error.start : error.end].translate(_PLAIN_SIGNS)
+    return plain.encode("ascii", "backslashreplace").decode(), error.end
+
+
 def run_app(
     app: typer.Typer,
     bad_input: tuple[type[Exception], ...] = (),
@@ -58,8 +69,14 @@ def run_app(
 ) -> None:
     """Run a command. An error that is expected gets one message, and only a bug gets a traceback."""
     expected: tuple[type[Exception], ...] = (ClientError, OSError, *bad_input, *failures)
+    codecs.register_error("spell-out", _spell_out)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="spell-out")
     try:
         app()
+    except MemoryError:
+        print("error: there is not enough memory for this input", file=sys.stderr)
+        sys.exit(EXIT_FAILURE)
     except expected as error:
         print(f"error: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
         sys.exit(EXIT_BAD_INPUT if isinstance(error, (InputError, *bad_input)) else EXIT_FAILURE)

@@ -1,5 +1,6 @@
 """What the options of all analyses share. Options name columns and numbers, never a path or a URL."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
@@ -15,6 +16,11 @@ def _split(value: Any) -> Any:
 
 Names = Annotated[list[str], BeforeValidator(_split)]
 """A list of names, which may also be given as one text with commas."""
+
+
+def _brief(message: str) -> str:
+    """pydantic writes a bound such as 1e100 with all its digits."""
+    return re.sub(r"[0-9.]{20,}", lambda digits: f"{float(digits[0]):g}", message)
 
 
 def column(description: str, count: Literal["one", "many"] = "one", **constraints: Any) -> Any:
@@ -35,5 +41,5 @@ class Options(BaseModel):
         try:
             return cls.model_validate({name: value for name, value in values.items() if value is not None})
         except ValidationError as error:
-            causes = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+            causes = (f"{'.'.join(map(str, each['loc']))}: {_brief(each['msg'])}" for each in error.errors())
             raise SettingsError("; ".join(causes)) from None

@@ -76,6 +76,20 @@ class Cells:
         return cls(starts, positions[observed], matrix[observed].astype(np.float64, copy=False))
 
     @classmethod
+    def consume_dense(cls, matrix: NDArray[np.float64]) -> "Cells":
+        """`from_dense` in the matrix's own memory, which is overwritten. Its rows must be contiguous."""
+        sizes = np.count_nonzero(~np.isnan(matrix), axis=1)
+        starts = np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
+        columns, values = np.empty(starts[-1], dtype=np.int32), matrix.reshape(-1)[: starts[-1]]
+        step = max(1, 2**20 // max(1, matrix.shape[1]))
+        for first in range(0, len(matrix), step):
+            block, entries = cls.from_dense(matrix[first : first + step]), slice(starts[first], None)
+            size = len(block.values)
+            columns[entries][:size], values[entries][:size] = block.columns, block.values
+        # A view would keep the whole matrix alive.
+        return cls(starts, columns, values.copy() if 2 * values.size < matrix.size else values)
+
+    @classmethod
     def from_rows(cls, rows: Sequence[tuple[NDArray[np.int32], NDArray[np.float64]]]) -> "Cells":
         """From each row's ascending question positions and their scores."""
         starts = np.concatenate([[0], np.cumsum([len(columns) for columns, _ in rows])]).astype(np.int64)

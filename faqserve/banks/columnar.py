@@ -24,6 +24,7 @@ def read_parquet(upload: Upload) -> Table:
     with reading(name, "Parquet file"):
         metadata = pq.read_metadata(pa.BufferReader(upload.content))
         limits.check_shape(name, metadata.num_rows, metadata.num_columns)
+        limits.check_limit(name, metadata.num_columns, limits.MAX_PARQUET_COLUMNS, "columns of Parquet")
         values = size = 0
         for group in map(metadata.row_group, range(metadata.num_row_groups)):
             for chunk in map(group.column, range(group.num_columns)):
@@ -40,7 +41,28 @@ def read_parquet(upload: Upload) -> Table:
         content.validate(full=True)
         size = sum(_decoded_size(chunk) for column in content.columns for chunk in column.chunks)
         limits.check_limit(name, size, limits.MAX_UNPACKED_BYTES, "bytes when unpacked")
+        objects = sum(
+            _objects(chunk)
+            for column in content.columns
+            if not _is_plain(column.type)
+            for chunk in column.chunks
+        )
+        limits.check_limit(name, objects, limits.MAX_OBJECTS, "values in lists, records and dates")
         return _typed_table(name, content.column_names, content.columns, {"format": "parquet"})
+
+
+def _is_plain(kind: Any) -> bool:
+    """Whether a column of this type stays in Arrow."""
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    numeric = pa.types.is_integer(kind) or pa.types.is_floating(kind)
+    return bool(numeric or kind in (pa.bool_(), pa.string(), pa.large_string()))
+
+
+def _objects(array: Any) -> int:
+    """A record or a list takes the memory of several numbers."""
+    if pa.types.is_struct(array.type):
+        return 3 * len(array) + sum(map(_objects, array.flatten()))
+    return 2 * len(array) + _objects(array.values) if pa.types.is_nested(array.type) else len(array)
 
 
 def _decoded_size(array: Any) -> int:
@@ -86,12 +108,7 @@ def _typed_table(
             kind = column.type
             if pa.types.is_float16(kind):
                 column = column.cast(pa.float64())
-            if (
-                is_text(column)
-                or pa.types.is_integer(kind)
-                or pa.types.is_floating(kind)
-                or kind == pa.bool_()
-            ):
+            if _is_plain(kind):
                 arrays.append(column)
                 continue
             column = column.to_pylist()

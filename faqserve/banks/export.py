@@ -1,9 +1,9 @@
 """A bank as tables for other tools. The archive is the form that loses nothing."""
 
-import csv
 import io
 import json
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
@@ -12,8 +12,9 @@ import pyarrow.parquet as pq
 
 from faqserve.banks import limits
 from faqserve.banks.bank import Bank
-from faqserve.banks.spelling import as_text, guard_formula
+from faqserve.banks.spelling import as_text
 from faqserve.errors import SettingsError
+from faqserve_client.spreadsheets import csv_lines
 
 Format = Literal["csv", "parquet"]
 
@@ -65,16 +66,13 @@ def _write(columns: Mapping[str, Any], format: Format) -> bytes:
         return content.getvalue()
     if format != "csv":
         raise SettingsError(f"the format must be csv or parquet, not {format!r}")
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(guard_formula, columns))
-    writer.writerows(zip(*map(_spell, columns.values()), strict=True))
-    return text.getvalue().encode()
+    rows = chain([columns], zip(*map(_spell, columns.values()), strict=True))
+    content = io.BytesIO()
+    content.writelines(map(str.encode, csv_lines(rows, "\n")))
+    return content.getvalue()
 
 
 def _spell(array: Any) -> list[str]:
     encoded = array.dictionary_encode(null_encoding="encode")
-    spellings = [
-        guard_formula(v) if isinstance(v, str) else as_text(v) for v in encoded.dictionary.to_pylist()
-    ]
+    spellings = [as_text(value) for value in encoded.dictionary.to_pylist()]
     return list(np.array(spellings, dtype=object)[encoded.indices.to_numpy()])

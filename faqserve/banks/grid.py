@@ -1,6 +1,7 @@
 """From a grid of cells to a table: find the header, and leave out what stands around the data."""
 
 import statistics
+from array import array as int_array
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -80,16 +81,26 @@ def find_header(head: Sequence[Row]) -> int:
     return above if corner_is_empty or (nearly_full and adjacent and holds_data) else full
 
 
+def first_rows(rows: Iterable[Row]) -> list[Row]:
+    """Enough rows to find the header among, and fewer of very wide ones."""
+    head, cells = [], 0
+    for row in islice(rows, HEAD_ROWS):
+        head.append(row)
+        if (cells := cells + len(row[1])) > 4 * limits.MAX_COLUMNS:
+            break
+    return head
+
+
 def table_from_rows(source: str, rows: Iterable[Row], format: Mapping[str, str]) -> Table:
     rows = (row for row in rows if not is_blank(row[1]))
-    head = list(islice(rows, HEAD_ROWS))
+    head = first_rows(rows)
     if not head:
         raise TableError(source, cause="the file is empty")
     start = find_header(head)
     header = head[start][1]
     width = len(header)
     limits.check_shape(source, 1, width)
-    lines: list[int] = []
+    lines = int_array("q")
     blocks, cells = [], []
     for line, row in chain(head[start + 1 :], rows):
         if len(row) != width:
@@ -103,10 +114,14 @@ def table_from_rows(source: str, rows: Iterable[Row], format: Mapping[str, str])
         cells += row
         if len(cells) > 1_000_000:
             limits.check_shape(source, len(lines), width)
-            blocks.append(text_array(cells))
+            blocks.append(text_array(cells).cast(pa.string()))
             cells = []
-    flat = pa.concat_arrays([*blocks, text_array(cells)])
+    limits.check_shape(source, len(lines), width)
+    blocks.append(text_array(cells).cast(pa.string()))
+    flat = pa.concat_arrays(blocks)
+    blocks.clear()
     arrays = [flat.take(np.arange(position, len(flat), width)) for position in range(width)]
+    del flat
     table = build_table(source, header, arrays, np.array(lines, dtype=np.int64), format)
     return without_repeated_headers(replace(table, warnings=warnings_above(source, head)))
 

@@ -83,13 +83,13 @@ def _is_distinct(table: Table, column: str | None) -> bool:
 
 def distinct_names(table: Table, column: str, what: str) -> list[str]:
     """A column in which every row has a name of its own."""
-    codes, names = _required_names(table, column, what)
+    codes, names = _required_names(table, column, what, exact=True)
     _refuse_repeats(table, column, what, codes, names)
     return names
 
 
 def distinct_questions(table: Table, column: str) -> list[Question]:
-    codes, questions = _question_codes(table, column)
+    codes, questions = _question_codes(table, column, exact=True)
     _refuse_repeats(table, column, "question", codes, [question.id for question in questions])
     return questions
 
@@ -101,9 +101,11 @@ def _refuse_repeats(table: Table, column: str, what: str, codes: NDArray[np.int3
         raise table.error(cause, row, column)
 
 
-def _question_codes(table: Table, column: str) -> tuple[NDArray[np.int32], list[Question]]:
+def _question_codes(
+    table: Table, column: str, exact: bool = False
+) -> tuple[NDArray[np.int32], list[Question]]:
     """Each row's question. A prompt that is too long for an id becomes the text, under an id made from it."""
-    codes, names = table.levels(column)
+    codes, names = table.levels(column, exact)
     if (codes < 0).any():
         raise table.error("the question has no name", int(np.argmax(codes < 0)), column)
     return codes, [
@@ -114,19 +116,25 @@ def _question_codes(table: Table, column: str) -> tuple[NDArray[np.int32], list[
     ]
 
 
-def _required_names(table: Table, column: str, what: str) -> tuple[NDArray[np.int32], list[str]]:
-    codes, names = table.names(column)
+def _required_names(
+    table: Table, column: str, what: str, exact: bool = False
+) -> tuple[NDArray[np.int32], list[str]]:
+    codes, names = table.names(column, exact)
     if (codes < 0).any():
         raise table.error(f"the {what} has no name", int(np.argmax(codes < 0)), column)
     return codes, names
 
 
-def _unit_scores(table: Table, columns: Sequence[str], scale: Scale) -> NDArray[np.float64]:
-    scores = table.matrix(columns)
+def _unit_scores(
+    table: Table, columns: Sequence[str], scale: Scale, order: Literal["C", "F"] = "F"
+) -> NDArray[np.float64]:
+    scores = table.matrix(columns, order)
     slack = ROUNDING * scale.span
-    outside = (scores < scale.low - slack) | (scores > scale.high + slack)
+    outside = scores < scale.low - slack
+    outside |= scores > scale.high + slack
     if outside.any():
-        row, position = np.argwhere(outside)[0]
+        row = int(outside.any(axis=1).argmax())
+        position = int(outside[row].argmax())
         cause = f"{scores[row, position]:.12g} is outside [{scale.low:g}, {scale.high:g}]"
         advice = ". If scores have another range, declare the scale" if scale == Scale() else ""
         raise table.error(cause + advice, row, columns[position])
@@ -152,6 +160,7 @@ def _read_wide(table: Table, scale: Scale, model: str | None, declared: bool) ->
     if not declared and not known_model and _may_be_long(table, model, questions):
         cause = f"no column is named for the model or the question. {_IF_LONG}. If it is one model, add"
         raise table.error(cause + " --layout wide")
+    limits.check_limit(table.source, len(table), limits.MAX_NAMES, "models")
     if model is None:
         names = [f"{_stem(table)} row {row + 1}" for row in range(len(table))]
         warnings.append(f"{table.source}: no column names the models, so they are numbered")
@@ -170,14 +179,15 @@ def _read_wide(table: Table, scale: Scale, model: str | None, declared: bool) ->
         warnings.append(
             f"{table.source}: read no scores from {listing(among_scores)}, which lies among questions"
         )
-    scores = _unit_scores(table, questions, scale)
+    scores = _unit_scores(table, questions, scale, "C")
     dates = table.dates(date) if date else [None] * len(table)
+    limits.check_limit(table.source, len(facts) * len(table), limits.MAX_OBJECTS, "facts about models")
     texts = {fact: table.texts(fact) for fact in facts if not is_unnamed(fact)}
     rows = tuple(
         HistoryRow(name, dates[row], {fact: text for fact in texts if (text := texts[fact][row].strip())})
         for row, name in enumerate(names)
     )
-    bank = Bank(tuple(map(Question, questions)), rows, Cells.from_dense(scores), scale)
+    bank = Bank(tuple(map(Question, questions)), rows, Cells.consume_dense(scores), scale)
     reading = {"layout": "wide", "model_column": model, "date_column": date, "other_columns": facts}
     return History(bank, reading, warnings)
 
@@ -195,7 +205,7 @@ def _read_by_question(table: Table, scale: Scale, question: str) -> History:
     usual = filter(None, (table.find(*names, besides=[question]) for names in (headers.TEXT, headers.GROUP)))
     labels = [name for name in usual if key(name) == "group" or table.loose_numbers(name)[1].any()]
     split = split_columns(table, [question, table.find(*headers.WEIGHT), *labels])
-    cells = Cells.from_dense(_unit_scores(table, split.scores, scale).T)
+    cells = Cells.consume_dense(_unit_scores(table, split.scores, scale).T)
     others = [
         name for name in table.columns if name in (*split.others, *labels) or key(name) in headers.WEIGHT
     ]
@@ -280,6 +290,7 @@ def _read_long(
             f"first on line {table.lines[first]}. Repeats need a column such as `seed` that tells them apart",
             row,
         )
+    del identities, runs
     order = order[~np.isnan(scores[order])]
     places, scores = places[order], scores[order]
     firsts = np.flatnonzero(np.diff(places, prepend=-1))

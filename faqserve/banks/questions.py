@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from faqserve.banks import headers
+from faqserve.banks import headers, limits
 from faqserve.banks.bank import Question
 from faqserve.banks.layouts import distinct_questions
 from faqserve.banks.records import check_depth
@@ -24,12 +24,17 @@ def read_questions(table: Table, id_column: str | None = None) -> tuple[list[Que
     group, weight = table.find(*headers.GROUP), table.find(*headers.WEIGHT)
     others = [n for n in table.columns if n not in (id_column, text, group, weight) and not is_unnamed(n)]
 
+    limits.check_limit(table.source, len(table), limits.MAX_NAMES, "questions")
+    limits.check_limit(
+        table.source, len(table) * len(table.columns), limits.MAX_OBJECTS, "cells of questions"
+    )
     weights = table.numbers(weight) if weight else np.ones(len(table))
     if (weights <= 0).any():
         row = int(np.argmax(weights <= 0))
         raise table.error(f"the weight {weights[row]:g} is not above 0", row, weight)
     if 0 < np.isnan(weights).sum() < len(table):
         raise table.error("the weight is missing", int(np.argmax(np.isnan(weights))), weight)
+    weight = None if np.isnan(weights).all() else weight
     weights = np.nan_to_num(weights, nan=1.0)
 
     texts, groups = (table.texts(name) if name else [""] * len(table) for name in (text, group))

@@ -16,8 +16,15 @@ from faqserve.errors import LimitError, TableError
 _BETWEEN_RECORDS = re.compile(r"(?:[\s,\x1e\ufeff]+|(?:#|//)[^\n]*)*+")
 
 
-def looks_like_json(text: str) -> bool:
-    return bool(re.match(r'(?:\s|\x1e|(?:#|//)[^\n]*\n)*+(\[\s*)?\{\s*["\'}]', text))
+def looks_like_json(text: bytes) -> bool:
+    return bool(re.match(rb'(?:[\s\x1e]+|(?:#|//)[^\n]*\n)*+(\[\s*)?\{\s*["\'}]', text))
+
+
+def check_json_size(source: str, text: bytes) -> None:
+    """Before parsing, since `[],` takes 3 bytes in a file and 64 in memory."""
+    limits.check_limit(source, len(text), limits.MAX_JSON_BYTES, "bytes of JSON")
+    values = sum(map(text.count, (b",", b"[", b"{", b":")))
+    limits.check_limit(source, values, limits.MAX_OBJECTS, "keys and values in JSON")
 
 
 def check_depth(source: str, value: Any) -> None:
@@ -75,18 +82,26 @@ def _records(name: str, text: str) -> Iterator[tuple[int, dict[str, Any]]]:
         position = skip(position)
 
 
-def read_records(name: str, text: str, encoding: str) -> Table:
+def read_records(name: str, text: bytes, encoding: str) -> Table:
+    check_json_size(name, text)
     columns: dict[str, list[Any]] = {}
     lines: list[int] = []
-    for line, record in _records(name, text):
+    for line, record in _records(name, text.decode()):
         if record.keys() != columns.keys():
+            cells = (len(lines) + 1) * len(columns.keys() | record.keys())
+            limits.check_limit(name, cells, limits.MAX_OBJECTS, "cells in JSON (records times keys)")
             limits.check_shape(name, len(lines) + 1, len(columns.keys() | record.keys()))
             columns |= {field: [None] * len(lines) for field in record if field not in columns}
         for field, values in columns.items():
             values.append(record.get(field))
         lines.append(line)
-    typed = {field: json_column(name, values) for field, values in columns.items()}
-    arrays = [text_array([as_text(value) for value in values]) for values in columns.values()]
+    typed, arrays = {}, []
+    for field, values in columns.items():
+        arrays.append(text_array([as_text(value) for value in values]))
+        # Arrow holds a column of texts already.
+        if not all(value is None or type(value) is str for value in values):
+            typed[field] = json_column(name, values)
+        values.clear()
     format = {"format": "jsonl", "encoding": encoding}
     return build_table(name, list(columns), arrays, np.array(lines, dtype=np.int64), format, typed)
 

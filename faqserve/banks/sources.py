@@ -12,6 +12,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from faqserve.banks import limits
 from faqserve.errors import InputError, TableError
 
@@ -26,10 +28,17 @@ class Upload:
 
 Source = str | os.PathLike[str] | Upload
 
+
+def _open_zstd(stream: io.BytesIO) -> Any:
+    """Arrow's reader notices a file that is cut short, unlike that of `zstandard`."""
+    return pa.CompressedInputStream(stream, "zstd")
+
+
 ZIP_MAGIC = b"PK\x03\x04"
 _UNPACKERS: dict[bytes, Callable[[io.BytesIO], Any]] = {
     b"\x1f\x8b": gzip.open,
-    b"BZh9": bz2.open,
+    **{b"BZh%d%s" % (level, start): bz2.open for level in range(1, 10) for start in (b"1AY&SY", b"\x17rE")},
+    b"\x28\xb5\x2f\xfd": _open_zstd,
     b"\xfd7zXZ\x00": lzma.open,
 }
 

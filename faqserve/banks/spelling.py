@@ -158,15 +158,3 @@ def parse_numbers(texts: Sequence[str], decimal_mark: str | None = None) -> list
         else:
             numbers.append(reading[mark or "."])
     return numbers
-
-
-def guard_formula(text: str) -> str:
-    """Text for a CSV cell, with an apostrophe in front if a spreadsheet would run it."""
-    return "'" + text if re.match(r"'*[=+@-]", text) and not _PLAIN.fullmatch(text.lstrip("'")) else text
-
-
-def unguard(text: str) -> str:
-    """A CSV cell without what kept it from being a formula or a number: '=1 and ="007"."""
-    if forced := re.fullmatch(r'="([^"]*)"', text):
-        return forced[1]
-    return text[1:] if text.startswith("'") and guard_formula(text[1:]) == text else text

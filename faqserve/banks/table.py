@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -93,12 +93,14 @@ class Table:
     def array(self, name: str) -> Any:
         return self.arrays[self._positions[self.column(name)]]
 
-    def levels(self, name: str) -> tuple[NDArray[np.int32], list[str]]:
-        """A column as codes into its distinct texts, in order of appearance. An empty cell is -1."""
-        codes, spellings = _encode(self.array(name))
+    def levels(self, name: str, exact: bool = False) -> tuple[NDArray[np.int32], list[str]]:
+        """A column as codes into its distinct texts, in order of appearance. An empty cell is -1.
+
+        Unless `exact`, spellings that look the same are one level, under the plainest of them.
+        """
+        codes, spellings = _encode(self.array(name), f"{self.source}, column {name!r}")
         trimmed = [as_text(spelling).strip() for spelling in spellings]
-        if len(trimmed) < len(self) and not all(map(str.isascii, trimmed)):
-            # Spellings that look the same are one level, under the plainest of them.
+        if not exact and not all(map(str.isascii, trimmed)):
             plainest = {
                 look(text): text for text in sorted(trimmed, key=lambda text: (text == look(text), text))
             }
@@ -107,9 +109,9 @@ class Table:
         recode = [known.setdefault(text, len(known)) if text else -1 for text in trimmed]
         return np.array(recode, dtype=np.int32)[codes], list(known)
 
-    def names(self, name: str) -> tuple[NDArray[np.int32], list[str]]:
+    def names(self, name: str, exact: bool = False) -> tuple[NDArray[np.int32], list[str]]:
         """`levels`, for a column of ids, which must be of a sane length."""
-        codes, names = self.levels(name)
+        codes, names = self.levels(name, exact)
         longest = max(map(len, names), default=0)
         what = f"characters in a name in column {name!r}"
         limits.check_limit(self.source, longest, limits.MAX_NAME_LENGTH, what)
@@ -165,10 +167,10 @@ class Table:
         """A column as finite numbers, with NaN for holes. True is 1, and 50% is 0.5."""
         return self.matrix([name])[:, 0]
 
-    def matrix(self, names: Sequence[str]) -> NDArray[np.float64]:
+    def matrix(self, names: Sequence[str], order: Literal["C", "F"] = "F") -> NDArray[np.float64]:
         """Several columns of numbers, as rows by columns."""
         names = [self.column(name) for name in names]
-        numbers = np.empty((len(names), len(self)))
+        numbers = np.empty((len(self), len(names)), order=order).T
         textual = []
         for position, name in enumerate(names):
             array = self.array(name)
@@ -195,7 +197,7 @@ class Table:
                 return np.asarray(plain.to_numpy(zero_copy_only=False)).reshape(shape)
             except pa.ArrowInvalid:
                 pass
-        codes, spellings = _encode(cells)
+        codes, spellings = _encode(cells, self.source)
         # Spreadsheets separate with semicolons where the comma is the decimal mark.
         mark = (
             "," if self.format.get("separator") == ";" and any("," in (s or "") for s in spellings) else None
@@ -244,6 +246,7 @@ def _loose(array: Any) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
     return np.where(np.abs(numbers) < 1e100, numbers, np.nan)[codes], words[codes]
 
 
-def _encode(array: Any) -> tuple[NDArray[np.int32], list[Any]]:
+def _encode(array: Any, source: str) -> tuple[NDArray[np.int32], list[Any]]:
     encoded = pc.dictionary_encode(array, null_encoding="encode")
+    limits.check_limit(source, len(encoded.dictionary), limits.MAX_NAMES, "distinct texts")
     return encoded.indices.to_numpy(), encoded.dictionary.to_pylist()

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from faqserve.banks import limits
 from faqserve.banks.bookkeeping.rows import without_summary_rows
-from faqserve.banks.delimited import decode, read_delimited
+from faqserve.banks.delimited import read_delimited
 from faqserve.banks.grid import without_notes
 from faqserve.banks.records import looks_like_json, read_records
 from faqserve.banks.sources import Source, Upload, load, unzip, zip_names
 from faqserve.banks.table import NO_ROWS, Table
+from faqserve.banks.text import NOT_A_TABLE, to_utf8
 from faqserve.errors import InputError, TableError
 
 if TYPE_CHECKING:
@@ -19,6 +20,16 @@ if TYPE_CHECKING:
 __all__ = ["Table", "TableSource", "read_table"]
 
 TableSource: TypeAlias = "Source | Table | pd.DataFrame"
+
+_OTHER_FILES = {
+    b"\x89PNG": "a PNG image",
+    b"\xff\xd8\xff": "a JPEG image",
+    b"GIF89a": "a GIF image",
+    b"%PDF-": "a PDF document",
+    b"SQLite format 3": "an SQLite database",
+    b"\x93NUMPY": "a NumPy array",
+    b"ARROW1": "an Arrow file",
+}
 
 
 def read_table(source: TableSource, *, header_is_enough: bool = False) -> Table:
@@ -64,9 +75,14 @@ def _read_bytes(upload: Upload, zipped: bool = False) -> Table:
         if zipped or len(files) != 1:
             raise TableError(upload.name, cause="a zip file must be an xlsx workbook, or hold one table")
         return _read_bytes(Upload(upload.name, unzip(upload, limits.MAX_UNPACKED_BYTES)[files[0]]), True)
-    text, encoding = decode(upload)
-    if text.startswith("```"):
+    for magic, kind in _OTHER_FILES.items():
+        if upload.content.startswith(magic):
+            raise TableError(upload.name, cause=f"this is {kind}, and {NOT_A_TABLE}")
+    breaks = max(upload.content.count(b"\n"), upload.content.count(b"\r") // 2)
+    limits.check_limit(upload.name, breaks, limits.MAX_ROWS, "lines")
+    text, encoding = to_utf8(upload)
+    if text.startswith(b"```"):
         # Copied from a chat or a page. The fences' lines stay, so that line numbers hold.
-        text = re.sub(r"\A```.*", "", text).rstrip().removesuffix("```")
+        text = re.sub(rb"\A```[^\r\n]*", b"", text).rstrip().removesuffix(b"```")
     reader = read_records if looks_like_json(text) else read_delimited
     return reader(upload.name, text, encoding)

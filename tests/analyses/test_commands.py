@@ -1,4 +1,6 @@
+import contextlib
 import json
+import os
 import subprocess
 import sys
 
@@ -6,6 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from faqserve.cli.main import app
+from faqserve.errors import InputError
 from tests.analyses.examples import EXAMPLES, OPTIONS
 
 
@@ -53,3 +56,40 @@ def test_bad_input_exits_with_2_and_one_line():
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
     assert "Did you mean 'correct'?" in done.stderr
+
+
+def test_output_in_an_encoding_that_lacks_its_signs(tmp_path):
+    (path := tmp_path / "s.csv").write_text(
+        "seed,old,新\n0,0.5,0.4\n1,0.6,0.3\n2,0.7,0.2\n", encoding="utf-8"
+    )
+    command = [sys.executable, "-m", "faqserve", "compare", path]
+    done = subprocess.run(command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert done.returncode == 0 and done.stdout.startswith(rb"\u65b0 scores 0.3 lower than old")
+
+
+@pytest.mark.parametrize("size", ["1e-300", "1e-100", "1e100", "1e200", "1e308"])
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_extreme_numbers_give_a_result_or_a_message(size, tmp_path):
+    plan = ["factorial-plan", EXAMPLES / "prompts.csv", "--factor", "m=a,b", "--out", tmp_path / "p.csv"]
+    budget = arguments("error-budget")
+    for words in (
+        *([*budget, flag, size] for flag in ("--target-error", "--cost", "--budget")),
+        [*budget, "--stage-cost", f"item={size}"],
+        [*budget, "--cost", "1e-100", "--budget", size],
+        [*arguments("dependence"), "--prior-rate", size],
+        [*plan, "--effect", size],
+        [*plan, "--effect", "1", "--sd", size],
+        [*plan, "--effect", "1", "--replicates", int(float(size))],
+    ):
+        with contextlib.suppress(InputError):
+            assert json.loads(invoke(*words, "--json"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="caps the address space")
+def test_too_little_memory_gives_a_message(tmp_path):
+    (path := tmp_path / "p.csv").write_text("p,s\n" + "".join(f"word{n},{n % 2}\n" for n in range(30_000)))
+    capped = ["sh", "-c", 'ulimit -v 4194304; exec "$@"', "-", sys.executable, "-m", "faqserve"]
+    done = subprocess.run(
+        [*capped, "dependence", path, "--text", "p", "--successes", "s"], capture_output=True, text=True
+    )
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1) and "takes 6.7 GiB" in done.stderr

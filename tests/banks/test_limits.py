@@ -20,6 +20,9 @@ from faqserve.banks.tables import read_table
 from faqserve.errors import InputError, LimitError
 from tests.banks.test_tables import CLEAN, SPELLINGS
 
+POOLS = []
+"""A pool must outlive whatever it allocated."""
+
 
 def workbook(cells):
     content = io.BytesIO()
@@ -47,6 +50,10 @@ BOMBS = {
     "short rows": lambda: (",".join(f"q{column}" for column in range(1000)) + "\n" + "1,1\n" * 200).encode(),
     "deep": lambda: b'{"a": ' + b"[" * 100 + b"]" * 100 + b"}",
     "deeper than the stack": lambda: b'{"a": ' + b"[" * 100_000,
+    "empty lists": lambda: b'{"a": [' + b"[]," * 100_000 + b"[]]}",
+    "blank lines": lambda: b"a,b\n" + b",\n" * 20_000 + b"1,1\n",
+    "many lines": lambda: gzip.compress(b"\n" * 900_000),
+    "nested lists": lambda: parquet(pa.array([[[]] * 60_000], pa.list_(pa.list_(pa.int8())))),
     "long text": lambda: b"a,b\n1," + b"x" * 60_000,
     "long name": lambda: b"a," + b"x" * 2_000 + b"\n1,1",
 }
@@ -57,6 +64,8 @@ def test_small_files_that_grow_are_refused(bomb, monkeypatch):
     monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", 1_000_000)
     monkeypatch.setattr(limits, "MAX_CELLS", 100_000)
     monkeypatch.setattr(limits, "MAX_TEXT_LENGTH", 50_000)
+    for name, limit in {"MAX_OBJECTS": 100_000, "MAX_BLANK_LINES": 10_000, "MAX_ROWS": 500_000}.items():
+        monkeypatch.setattr(limits, name, limit, raising=False)
     with pytest.raises(LimitError, match="which is the limit"):
         read_table(Upload("bomb", BOMBS[bomb]()))
 
@@ -113,3 +122,16 @@ def test_fuzz_damaged_files(content, data):
 def test_a_long_sheet_is_no_bomb():
     cells = {f"{letter}{row}": f"{letter}{row}" for letter in "AB" for row in range(1, 2_002)}
     assert len(read_table(Upload("long.xlsx", workbook(cells)))) == 2_000
+
+
+def test_a_very_wide_table_is_not_given_to_arrows_reader():
+    """That reader takes 9 KB for each column, whatever the rows."""
+    header = ",".join(f"a-question-with-a-long-id-{column}" for column in range(40_000))
+    pool, before = pa.proxy_memory_pool(pa.default_memory_pool()), pa.default_memory_pool()
+    POOLS.append(pool)
+    pa.set_memory_pool(pool)
+    try:
+        bank = read_bank(Upload("wide", f"model,{header}\na{',1' * 40_000}\nb{',0' * 40_000}\n".encode()))
+    finally:
+        pa.set_memory_pool(before)
+    assert bank.cells.values.sum() == 40_000 and pool.max_memory() < 2_000 * 40_000

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xlsxwriter
+import zstandard
 
 from faqserve.banks import delimited
 from faqserve.banks.sources import Upload
@@ -68,6 +69,8 @@ SPELLINGS = {
     "fenced": f"```csv\n{CLEAN}```\n",
     "gzip": gzip.compress(CLEAN.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
+    "bzip2 at level 1": bz2.compress(CLEAN.encode(), 1),
+    "zstd": zstandard.compress(CLEAN.encode()),
     "zip": zipped(CLEAN),
     "jsonl": "\n".join(map(json.dumps, RECORDS)),
     "json array": json.dumps(RECORDS, indent=2),
@@ -117,7 +120,8 @@ def test_the_column_decides_what_a_comma_means(cells, numbers):
 @pytest.mark.parametrize(
     "cells",
     [["2024-02-01", "2024-03-25T10:00:00Z"], ["01/02/2024", "25/03/2024"], ["2/1/24", "3/25/24"],
-     ["1 Feb 2024", "March 25, 2024"], ["45323", "45376"], ["01.02.2024", "25.03.2024"]],
+     ["1 Feb 2024", "March 25, 2024"], ["45323", "45376"], ["01.02.2024", "25.03.2024"],
+     ["240201", "240325"], ["24-02-01", "24-03-25"], ["24/02/01", "24/03/25"], ["010224", "250324"]],
 )  # fmt: skip
 def test_dates(cells):
     assert read("a\td\n" + "".join(f"r\t{cell}\n" for cell in cells)).dates("d") == [
@@ -132,6 +136,31 @@ def test_ambiguous_numbers_and_dates_are_refused():
         table.numbers("x")
     with pytest.raises(TableError, match="day or the month first"):
         table.dates("d")
+    with pytest.raises(TableError, match="which part is the year"):
+        read("x,d\n1,240315\n").dates("d")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("utf-8", "✓ \x1b[1m Ã©"),
+        ("utf-32", "Béta"),
+        ("cp1252", "0.5 ± 0.1 “µ”"),
+        ("mac_roman", "Quelle est la capitale de la Grèce ? Répondez en un mot."),
+        ("cp1251", "Какая столица у Франции? Ответьте одним словом."),
+        ("gbk", "法国的首都是哪里？请用一个词回答。"),
+        ("cp932", "フランスの首都はどこですか。一語で答えてください。"),
+        ("cp949", "프랑스의 수도는 어디입니까? 한 단어로 답하세요."),
+    ],
+)
+def test_encodings(encoding, text):
+    assert read(f"id,text\na,{text}\nb,{text}\n".encode(encoding)).texts("text") == [text, text]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_one_accent_at_the_end_of_a_large_file(encoding):
+    content = "id,text\n" + f"a,{'word ' * 200}\n" * 11_000 + "b,Béta\n"
+    assert read(content.encode(encoding)).texts("text")[-1] == "Béta"
 
 
 @pytest.mark.parametrize(
@@ -145,7 +174,9 @@ def test_ambiguous_numbers_and_dates_are_refused():
         ('{"a": 1}\n{"a": \n', "not valid JSON"),
         ('{"a": 1, "a": 2}', "duplicate key 'a'"),
         (gzip.compress(CLEAN.encode())[:-9], "damaged"),
-        (b"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR", "not CSV"),
+        (zstandard.compress(CLEAN.encode())[:-9], "damaged"),
+        (b"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR" + bytes(41), "a PNG image, and not CSV"),
+        (bytes(range(256)) * 9, "not CSV"),
     ],
 )
 def test_bad_files_are_refused_with_their_cause(content, message):

@@ -12,6 +12,7 @@ from faqserve_client.harnesses.banking import note
 from faqserve_client.harnesses.options import check_writable
 from faqserve_client.models import Json, Question
 from faqserve_client.plans.tables import Row, cell, read_rows, write_rows
+from faqserve_client.spreadsheets import LONGEST_CELL, write_text
 
 _PREFIX = "id:"
 # A spreadsheet would turn other ids into numbers, dates or truth values, as with 007, 1-2 and MAR1.
@@ -43,8 +44,34 @@ def _row(question: Question) -> Row:
     }
 
 
+def _fits(text: str) -> bool:
+    """Spreadsheets count an emoji as two characters."""
+    return len(text.encode("utf-16-le", errors="replace")) <= 2 * LONGEST_CELL
+
+
+def _continued(row: Row) -> Row:
+    """The row with each text that is too long spread over several cells."""
+    spread = {}
+    for name, text in row.items():
+        size = len(text) + 1 if _fits(text) else LONGEST_CELL // 2
+        for part, start in enumerate(range(0, len(text) or 1, size), 1):
+            spread[name if part == 1 else f"{name} (part {part})"] = text[start : start + size]
+    return spread
+
+
 def write_sheet(path: Path, questions: Sequence[Question], paired: bool) -> None:
     rows = list(map(_row, questions))
+    if long := [row["id"] for row in rows if not all(map(_fits, row.values()))]:
+        whole = path.suffix.lower() == ".csv"
+        rows = rows if whole else list(map(_continued, rows))
+        note(
+            f"{len(long):,} questions, such as {long[0]!r}, pass the {LONGEST_CELL:,} characters of a cell. "
+            + (
+                "A spreadsheet may cut them: write .xlsx instead"
+                if whole
+                else "They go on in further columns"
+            )
+        )
     columns = [
         *dict.fromkeys(name for row in rows for name, text in row.items() if text),
         *_SCORES[: 1 + paired],
@@ -58,11 +85,11 @@ def write_sheet(path: Path, questions: Sequence[Question], paired: bool) -> None
         sheet, wrapped = book.add_worksheet(), book.add_format({"text_wrap": True, "valign": "top"})
         sheet.freeze_panes(1, 0)
         for across, name in enumerate(columns):
-            sheet.set_column(across, across, 80 if name == "text" else 18, wrapped)
-            sheet.write_string(0, across, name, book.add_format({"bold": True}))
+            sheet.set_column(across, across, 80 if name.startswith("text") else 18, wrapped)
+            write_text(sheet, 0, across, name, book.add_format({"bold": True}))
             for down, row in enumerate(rows, 1):
                 if row.get(name):
-                    sheet.write_string(down, across, row[name], wrapped)
+                    write_text(sheet, down, across, row[name], wrapped)
 
 
 def _score(text: str) -> Any:

@@ -2,24 +2,13 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from faqserve_client.errors import InputError
+from faqserve_client.spreadsheets import csv_lines, unguard
 
 Row = dict[str, str]
-
-_NUMBER = re.compile(r"'*[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?")
-
-
-def _guard(text: str) -> str:
-    """An apostrophe keeps a spreadsheet from running a model's reply as a formula."""
-    return "'" + text if re.match(r"'*[=+@-]", text) and not _NUMBER.fullmatch(text) else text
-
-
-def _unguard(text: str) -> str:
-    return text[1:] if text.startswith("'") and _guard(text[1:]) == text else text
 
 
 def read_text(path: Path) -> str:
@@ -59,7 +48,7 @@ def _text_cells(text: str) -> Iterable[list[list[str]]]:
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     for separator in ",;\t":
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
-        yield [[_unguard(cell) for cell in cells] for cells in reader]
+        yield [[unguard(cell) for cell in cells] for cells in reader]
 
 
 def _workbook_cells(path: Path) -> list[list[str]]:
@@ -85,7 +74,5 @@ def write_rows(path: Path, columns: Sequence[str], rows: Iterable[Row]) -> None:
     """Whole or not at all, since the old file may hold scores that people typed."""
     draft = path.with_name(path.name + ".draft")
     with draft.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(map(_guard, columns))
-        writer.writerows([_guard(row.get(name, "")) for name in columns] for row in rows)
+        file.writelines(csv_lines([columns, *([row.get(name, "") for name in columns] for row in rows)]))
     draft.replace(path)

@@ -9,6 +9,7 @@ from scipy.cluster import hierarchy
 
 from faqserve.analyses.columns import Codes, Floats
 from faqserve.analyses.dependence.embedding import Vectors
+from faqserve.errors import LimitError
 from faqserve.progress import Progress, silent
 
 _ROWS_PER_BLOCK = 256
@@ -70,6 +71,12 @@ class Tree:
 
 def grow_tree(vectors: Vectors, linkage: str = "average", progress: Progress = silent) -> Tree:
     n = vectors.shape[0]
+    try:
+        # SciPy works on a copy of the distances. Asking for room for both now fails before the long work.
+        np.empty(n * (n - 1))
+    except MemoryError:
+        need = f"clustering {n:,} prompts takes {8 * n * n / 2**30:.1f} GiB of memory"
+        raise LimitError(f"{need}, which is more than there is: analyse a sample of them") from None
     # Only the upper triangle is ever held: at 12,000 prompts the full square would take 1.2 GB.
     distances = np.empty(n * (n - 1) // 2)
     filled = 0

@@ -12,17 +12,17 @@ class ErrorBudgetOptions(Options):
         "The choices that were varied, such as prompt and judge.", "many", min_length=1, max_length=6
     )
     fixed: Names = column("The facets whose levels are the only ones of interest.", "many", default=[])
-    cost: float = Field(1.0, gt=0, description="The cost of one score.")
-    stage_costs: dict[str, Annotated[float, Field(ge=0)]] = Field(
+    cost: float = Field(1.0, ge=1e-100, le=1e100, description="The cost of one score.")
+    stage_costs: dict[str, Annotated[float, Field(ge=0, le=1e100)]] = Field(
         default={},
         description='Further costs, paid once for each combination: {"item:prompt": 5} for a generation that '
         "all judges share.",
     )
     budget: float | None = Field(
-        None, gt=0, description="What the study may cost. By default, as much as the pilot."
+        None, gt=0, le=1e200, description="What the study may cost. By default, as much as the pilot."
     )
     target_error: float | None = Field(
-        None, gt=0, description="The wanted standard error. By default, that of the pilot."
+        None, ge=1e-100, le=1e100, description="The wanted standard error. By default, that of the pilot."
     )
     max_levels: dict[str, Annotated[int, Field(ge=1, le=10**9)]] = Field(
         default={}, description='The most that can be had of a column, or of repeats: {"judge": 4}.'

@@ -1,10 +1,10 @@
 """The plan of a factorial experiment: every combination of settings, prompts and replicates."""
 
-import csv
 import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -13,13 +13,13 @@ from scipy import stats
 
 from faqserve.banks import headers
 from faqserve.banks.layouts import distinct_names
-from faqserve.banks.spelling import as_text, guard_formula, key
+from faqserve.banks.spelling import as_text, key
 from faqserve.banks.table import is_unnamed
 from faqserve.banks.tables import TableSource, read_table
 from faqserve.errors import InputError, LimitError, SettingsError
+from faqserve_client.spreadsheets import LONGEST_CELL, csv_lines, write_text
 
 MAX_RUNS = 1_000_000
-_LONGEST_WORKBOOK_CELL = 32_767
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,11 +55,11 @@ class Plan:
         path = Path(path)
         workbook = path.suffix.lower() == ".xlsx"
         if workbook and any(
-            len(t) > _LONGEST_WORKBOOK_CELL for prompt in self.prompts for t in prompt.values()
+            len(text) > LONGEST_CELL
+            for texts in (*map(dict.values, self.prompts), *self.factors.values())
+            for text in texts
         ):
-            raise LimitError(
-                f"a workbook's cell holds {_LONGEST_WORKBOOK_CELL:,} characters: write CSV instead"
-            )
+            raise LimitError(f"a workbook's cell holds {LONGEST_CELL:,} characters: write CSV instead")
         try:
             if workbook:
                 with path.open("wb") as file, xlsxwriter.Workbook(file) as book:
@@ -67,12 +67,10 @@ class Plan:
                     sheet.freeze_panes(1, 0)
                     for row, cells in enumerate([self.columns, *self.rows()]):
                         for position, cell in enumerate(cells):
-                            sheet.write_string(row, position, cell)
+                            write_text(sheet, row, position, cell)
             else:
                 with path.open("w", encoding="utf-8-sig", newline="") as text:
-                    writer = csv.writer(text)
-                    writer.writerow(map(guard_formula, self.columns))
-                    writer.writerows(map(guard_formula, cells) for cells in self.rows())
+                    text.writelines(csv_lines(chain([self.columns], self.rows())))
         except OSError as error:
             raise InputError(f"{path} cannot be written: {error.strerror}") from None
 
@@ -106,7 +104,7 @@ def factorial_plan(
     for name, levels in settings.items():
         if not levels or not all(levels) or len(set(levels)) < len(levels) or isinstance(factors[name], str):
             raise SettingsError(f"the factor {name!r} needs a list of distinct levels, none of them empty")
-    if not (0 < power < 1 and 0.5 <= level < 1 and 0 < sd < math.inf and seed >= 0):
+    if not (0 < power < 1 and 0.5 <= level <= 1 - 1e-9 and 0 < sd < math.inf and seed >= 0):
         raise SettingsError("power and level must lie below 1, with sd above 0 and a seed of at least 0")
     if (replicates is not None and replicates < 1) or (effect is not None and not 0 < effect < math.inf):
         raise SettingsError("replicates and the effect must be above 0")
@@ -118,9 +116,9 @@ def factorial_plan(
     sizes = [len(levels) for levels in settings.values()]
     most = MAX_RUNS // (math.prod(sizes) * len(rows))
     reached = None
-    if effect is not None and most:
+    if effect is not None and (replicates or 1) <= most:
         candidates = np.array([replicates]) if replicates else np.arange(1, most + 1)
-        powers = _power(sizes, len(rows), candidates, effect / sd, level)
+        powers = _power(sizes, len(rows), candidates, min(effect / sd, 1e6), level)
         if replicates is None:
             replicates = int(np.argmax(powers >= power)) + 1 if (powers >= power).any() else most + 1
         reached = float(powers[min(replicates, len(powers)) - 1])

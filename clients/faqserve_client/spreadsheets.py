@@ -1,0 +1,43 @@
+"""Users' text in files that a spreadsheet will open, where it must stay text. The server uses this too."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+LONGEST_CELL = 32_767
+"""Characters in one cell of a workbook."""
+
+_FORMULA = re.compile(r"'*([\t\r]|\s*[=+@＝＋＠－-])")
+_NUMBER = re.compile(r"'* *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?")
+
+
+def guard_formula(text: str) -> str:
+    """Text for a CSV cell, with an apostrophe in front if a spreadsheet would run it."""
+    return "'" + text if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+
+
+def unguard(text: str) -> str:
+    return text[1:] if text.startswith("'") and guard_formula(text[1:]) == text else text
+
+
+class _Echo:
+    def write(self, line: str) -> str:
+        return line
+
+
+def csv_lines(rows: Iterable[Iterable[object]], ending: str = "\r\n") -> Iterator[str]:
+    """The lines of a CSV file in which no text is a formula, or starts a row of its own."""
+    # The writer quotes only the line breaks that its own ending has, so that ending has both.
+    writer = csv.writer(_Echo(), lineterminator="\r\n")
+    for cells in rows:
+        yield writer.writerow([guard_formula(c) if isinstance(c, str) else c for c in cells])[:-2] + ending
+
+
+def write_text(sheet: Any, row: int, column: int, text: str, *style: Any) -> None:
+    """One cell of an XlsxWriter sheet."""
+    if text.startswith("<r>") and text.endswith("</r>"):
+        # XlsxWriter would take this for its own markup, unless it comes in pieces.
+        sheet.write_rich_string(row, column, text[:1], text[1:2], text[2:], *style)
+    else:
+        sheet.write_string(row, column, text, *style)
