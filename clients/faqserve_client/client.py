@@ -1,5 +1,6 @@
 """The synchronous client."""
 
+import io
 import json as jsonlib
 import os
 import threading
@@ -229,7 +230,8 @@ class Client:
         bank: Json = self.request(
             *(("PUT", path) if replace else ("POST", f"{path}/history")),
             params=None if replace else {"create": True},
-            files=files,
+            # As streams: given bytes, httpx copies the unsent rest after every write, which takes minutes.
+            files=[(field, (filename, io.BytesIO(content))) for field, (filename, content) in files],
             data={field: value for field, value in fields.items() if value},
             timeout=UPLOAD_SECONDS,
         )
