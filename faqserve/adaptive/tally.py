@@ -13,6 +13,9 @@ from faqserve.adaptive.settings import Settings
 from faqserve.banks.bank import Bank
 
 _ROUNDING = 1e-12
+# The published method draws with replacement, and could wait for a very light question without end.
+# It gives up after this many repeats in a row for each of the bank's questions.
+_MOST_REPEATS_PER_QUESTION = 100
 
 
 class Tally:
@@ -31,6 +34,7 @@ class Tally:
             settings.method == "random" and not settings.paired and shares.max() == shares[shares > 0].min()
         )
         self.labels = 0
+        self._repeats = 0
         self.stop_reason: StopReason | None = None
         self.moments = Moments()
         self._seen: dict[str, tuple[float, float]] = {}
@@ -74,6 +78,7 @@ class Tally:
         importance = reach / open_share
         total, first, second = self._squares
         self._squares = (total + importance, first + importance * score, second + importance * score**2)
+        self._repeats = self._repeats + 1 if draw.question in self._seen else 0
         if draw.question not in self._seen:
             self._seen[draw.question] = (draw.share * score, draw.share)
             self._known_sum += draw.share * score
@@ -105,7 +110,7 @@ class Tally:
                 return "width"
         if settings.budget is not None and self.labels >= settings.budget:
             return "budget"
-        return None
+        return "budget" if self._repeats >= _MOST_REPEATS_PER_QUESTION * self._questions else None
 
     def _possible(self) -> tuple[float, float]:
         """The scores that the unasked questions can still bring about."""

@@ -255,3 +255,14 @@ def test_labels_still_needed_is_near_what_the_run_then_takes(fitted, newcomers):
         halfway = earlier[len(earlier) // 2]
         ratios.append((halfway.labels + halfway.labels_needed) / last.labels)
     assert 0.9 < np.median(ratios) < 1.2
+
+
+@pytest.mark.timeout(60)
+@pytest.mark.parametrize("budget", [None, 2**63 - 1])
+def test_the_published_method_does_not_wait_for_a_weightless_question_without_end(budget):
+    bank = bank_of(np.zeros((0, 5)), weights=[1, 1, 1, 1, 1e-15])
+    session = faqserve.Session(faqserve.fit(bank), method="paper", budget=budget, seed=0)
+    while not session.finished:
+        session.tell(dict.fromkeys(session.ask(), 1))
+    assert (session.result.stop_reason, session.result.scored) == ("budget", 4)
+    assert session.result.quoted.low == pytest.approx(1)

@@ -176,7 +176,7 @@ def _result(
     gain_error = None
     if gain is not None and errors.shape[1] > 1:
         gain_error = 2 * gain * float(np.sqrt(errors.var(axis=1, ddof=1).mean() / errors.size)) / error
-    misses = span * (estimates - truths[:, None])
+    misses = estimates - truths[:, None]
     coverage, coverage_error = _coverage(covered)
     return MethodResult(
         method=method,
@@ -188,8 +188,8 @@ def _result(
         width_gain=width_gain,
         coverage=coverage,
         coverage_error=coverage_error,
-        bias=float(misses.mean()),
-        bias_error=float(misses.std(ddof=1) / np.sqrt(misses.size)) if misses.size > 1 else None,
+        bias=span * float(misses.mean()),
+        bias_error=span * float(misses.std(ddof=1) / np.sqrt(misses.size)) if misses.size > 1 else None,
         scored=float(scored.mean()),
         runs=misses.size,
     )
