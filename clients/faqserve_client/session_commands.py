@@ -8,6 +8,7 @@ import typer
 from faqserve_client.client import Client, Session
 from faqserve_client.commands import DEFAULT_URL, JsonOption, TokenOption, UrlOption, print_json, printable
 from faqserve_client.formatting import format_figures
+from faqserve_client.harnesses.identity import facts_in
 from faqserve_client.models import Json, Result
 from faqserve_client.progress import ProgressLine, describe, groups_note
 from faqserve_client.transport import segment
@@ -24,10 +25,12 @@ def print_session(session: Session, as_json: bool) -> None:
         print_info(session.info)
 
 
-def print_info(info: Json) -> None:
+def print_info(info: Json, metric: str | None = None) -> None:
     result = Result.from_dict(info["result"], info["id"])
     versus = f" minus {info['baseline']}" if info["baseline"] else ""
-    print(printable(f"{info['model']}{versus} on {info['bank']} v{info['bank_version']}: {info['status']}"))
+    metric = metric or facts_in(info["tags"]).get("metric")
+    measure = f"{info['bank']} v{info['bank_version']}" + (f", by {metric}" if metric else "")
+    print(printable(f"{info['model']}{versus} on {measure}: {info['status']}"))
     print(describe(result, info))
     print(info["conclusion"])
     if len(result.groups) > 1:

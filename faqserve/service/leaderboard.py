@@ -1,7 +1,7 @@
 """A bank's full runs and sessions on one scale, each with an interval that may be quoted."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 
 import numpy as np
@@ -9,9 +9,11 @@ import numpy as np
 from faqserve.adaptive.arrays import Floats
 from faqserve.adaptive.settings import Average, Settings
 from faqserve.banks.bank import Bank, Scale
+from faqserve.banks.spelling import listing
 from faqserve.service.server import Service
 from faqserve.service.views import View
 from faqserve.store.sessions import SessionFilter
+from faqserve_client.harnesses.identity import digests, facts_in
 
 MOST_SESSIONS = 2000
 # A row with more holes than this has bounds too wide to say anything.
@@ -46,8 +48,12 @@ def leaderboard(service: Service, name: str, average: Average) -> View:
         if session["average"] == average
         and session["method"] != "paper"
         and measures_the_same(session["bank_version"])
+        and "settings" not in _unlike(bank, facts_in(session["tags"]))
     ]
-    rows = list(_row_entries(bank, shares))
+    other_score = {
+        row.name for row in bank.rows if row.origin == "file" and "metric" in _unlike(bank, row.info)
+    }
+    rows = [entry for entry in _row_entries(bank, shares) if entry["name"] not in other_score]
     entries = [*rows, *(_session_entry(bank.scale, session) for session in sessions)]
     entries.sort(key=lambda entry: -entry["estimate"])
     lows, highs = (np.sort([entry[end] for entry in entries]) for end in ("low", "high"))
@@ -58,9 +64,16 @@ def leaderboard(service: Service, name: str, average: Average) -> View:
     notes = []
     if left_out := len(single) - len(sessions):
         notes.append(
-            f"Sessions left out, for other questions, another average or the paper's method: {left_out:,}."
+            "Sessions left out, for other questions, another metric, other settings, another average "
+            f"or the paper's method: {left_out:,}."
         )
-    if left_out := sum(row.origin == "file" for row in bank.rows) - len(rows):
+    if other_score:
+        notes.append(f"Models left out, for another metric: {len(other_score):,}.")
+    facts = [(entry["name"], bank.rows[bank.row_positions[entry["name"]]].info) for entry in rows]
+    facts += [(session["model"], facts_in(session["tags"])) for session in sessions]
+    if unlike := [name for name, own in facts if _unlike(bank, own)]:
+        notes.append(f"Scored with other settings than the bank's, so compare with care: {listing(unlike)}.")
+    if left_out := sum(row.origin == "file" for row in bank.rows) - len(rows) - len(other_score):
         notes.append(f"Models left out, for lacking over {_MOST_MISSING:.0%} of the scores: {left_out:,}.")
     if found["next"]:
         notes.append(f"Only the newest {MOST_SESSIONS:,} sessions are shown.")
@@ -71,6 +84,17 @@ def leaderboard(service: Service, name: str, average: Average) -> View:
         "scale": version.scale,
         "notes": notes,
     }
+
+
+def _unlike(bank: Bank, facts: Mapping[str, str]) -> set[str]:
+    """In what a run departs from the bank's way of scoring, as far as both record it."""
+    if "harness" not in bank.settings or "settings" not in facts:
+        return set()
+    unlike = {name for name, own in digests(bank.settings).items() if facts.get(name, own) != own}
+    other_metric = any(
+        facts.get(name, own) != own for name in ("metric", "filter") if (own := bank.settings.get(name))
+    )
+    return unlike | ({"metric"} if other_metric and "run" in facts else set())
 
 
 def _identity(bank: Bank) -> set[tuple[str, str | None, float]]:

@@ -176,6 +176,23 @@ def test_failures_never_count_as_wrong_answers(endpoint, plan, settings):
         run_plan(plan, out, replace(settings, scorer=lambda row: 1 / 0))
 
 
+@pytest.mark.parametrize(("text", "reason"), [("", "stop"), ("What", "content_filter"), ("Wh", "error")])
+def test_a_reply_that_is_not_whole_is_a_failed_run(endpoint, plan, settings, text, reason):
+    out, settings, answer = (
+        plan.with_name("out.csv"),
+        replace(settings, scorer=grading.exact),
+        completion(text),
+    )
+    answer["choices"][0]["finish_reason"] = reason
+    endpoint.interfere = lambda body: (200, {}, answer) if body["temperature"] > 1 else None
+    assert run_plan(plan, out, settings).failed == 10
+    outcomes = {(row["temperature"], row["score"], reason in row["error"]) for row in read_rows(out)}
+    assert outcomes == {("0.1", "0", False), ("1.9", "", True)}
+    endpoint.interfere = lambda body: None
+    again = run_plan(plan, out, settings)
+    assert (again.failed, again.usage.requests) == (0, 10)
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [

@@ -10,7 +10,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 def completion(text):
     choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
-    return {"choices": [choice], "usage": {"prompt_tokens": 7, "completion_tokens": 2}}
+    return {
+        "model": "mock",
+        "choices": [choice],
+        "usage": {"prompt_tokens": 7, "completion_tokens": 2, "total_tokens": 9},
+    }
 
 
 def number_in(body) -> int:
@@ -27,7 +31,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        self.server.seen.append({**body, "key": self.headers["authorization"], "at": time.monotonic()})
+        about = {"key": self.headers["authorization"], "api-key": self.headers["api-key"], "path": self.path}
+        self.server.seen.append({**body, **about, "at": time.monotonic()})
         number = number_in(body)
         right = number % 100 < int(body["model"][1:])
         usual = 200, {}, completion(f"Adding 1 to {number}... Answer: {number + right}")

@@ -15,7 +15,41 @@ def process(dataset):
         return {"choices": choices, "answer": choices.index(doc["choices"][doc["answer"]])}
 
     return dataset.map(shuffle)
+
+
+def with_pictures(dataset):
+    from datasets import Image as Feature
+    from PIL import Image
+
+    pictures = [Feature().encode_example(Image.new("L", (2, 2), n)) for n in range(len(dataset))]
+    return dataset.add_column("image", pictures).cast_column("image", Feature())
+
+
+def pictures(doc):
+    return [doc["image"]]
+
+
+def trimmed_mean(items):
+    kept = sorted(items)[len(items) // 10 : len(items) - len(items) // 10]
+    return sum(kept) / len(kept)
+
+
+def on_even_only(doc, results):
+    right = float(max(range(3), key=lambda n: results[n][0]) == doc["answer"])
+    return {"acc": right} | ({"even_acc": right} if int(doc["sum"]) % 2 else {})
+
+
+def fails_on_one(doc, results):
+    return {"exact_match": 1 / (int(doc["sum"]) != 3)}
 """
+FUNCTIONS = {
+    "shuffled": "process_docs: !function shuffling.process\n",
+    "pictured": "process_docs: !function shuffling.with_pictures\n",
+    "seen": "process_docs: !function shuffling.with_pictures\ndoc_to_image: !function shuffling.pictures\n",
+    "trimmed": "metric_list:\n- {metric: acc, aggregation: !function shuffling.trimmed_mean}\n",
+    "patchy": "process_results: !function shuffling.on_even_only\n",
+    "unmarkable": "process_results: !function shuffling.fails_on_one\n",
+}
 
 
 def _docs(numbers):
@@ -39,7 +73,7 @@ def write_tasks(folder):
             "name": name,
             "filter": [{"function": "regex", "regex_pattern": pattern}, {"function": "take_first"}],
         }
-        for name, pattern in (("strict", r"^(\d+)$"), ("flexible", r"(\d+)"))
+        for name, pattern in (("strict", r"^(\d+)$"), ("flexible", r"(\d+)"), ("last", r"(\d+)$"))
     ]
     generative = {
         "output_type": "generate_until",
@@ -53,6 +87,8 @@ def write_tasks(folder):
         "pick_few": (range(100, 108), choice),
         "write": (range(24), generative),
         "shuffled": (range(20), choice),
+        **dict.fromkeys(("pictured", "trimmed", "patchy"), (range(12), choice)),
+        **dict.fromkeys(("seen", "unmarkable"), (range(12), generative)),
     }
     for name, (numbers, own) in tasks.items():
         (folder / f"{name}.jsonl").write_bytes(json_lines(_docs(numbers)))
@@ -68,17 +104,20 @@ def write_tasks(folder):
             **own,
         }
         text = "".join(f"{key}: {json.dumps(value)}\n" for key, value in config.items())
-        shuffling = "process_docs: !function shuffling.process\n" if name == "shuffled" else ""
-        (folder / f"{name}.yaml").write_text(text + shuffling)
+        (folder / f"{name}.yaml").write_text(text + FUNCTIONS.get(name, ""))
     group = {
         "group": "both",
         "task": ["pick", "pick_few"],
         "aggregate_metric_list": [{"metric": "acc", "weight_by_size": False}],
     }
     (folder / "both.yaml").write_text(json.dumps(group))
+    for name, by_size in (("outer", False), ("by_size", True)):
+        listed = [{"metric": "acc", "weight_by_size": by_size}]
+        nested = {"group": name, "task": ["both", "shuffled"], "aggregate_metric_list": listed}
+        (folder / f"{name}.yaml").write_text(json.dumps(nested))
 
 
-def scripted(salt="", broken=None):
+def scripted(salt="", broken=None, reply=None, ending=""):
     """Its answers depend on the whole prompt, so one changed example changes scores."""
     from lm_eval.api.model import LM
 
@@ -92,13 +131,15 @@ def scripted(salt="", broken=None):
         def _noise(self, request):
             if broken and request.doc["question"] == broken:
                 raise RuntimeError("out of memory")
-            self.asked[request.task_name, request.doc_id, request.idx] = request.args
-            return zlib.crc32(f"{salt}{request.args}".encode())
+            self.asked[request.task_name, request.doc_id, request.idx] = request.args[:2]
+            return zlib.crc32(f"{salt}{request.args[:2]}".encode())
 
         def loglikelihood(self, requests):
             return [(-1 - self._noise(request) % 997 / 100, False) for request in requests]
 
         def generate_until(self, requests):
+            if reply is not None:
+                return [reply(request) for request in requests if self._noise(request) is not None]
             return [f"so {int(request.doc['sum']) + self._noise(request) % 3 // 2}" for request in requests]
 
         def loglikelihood_rolling(self, requests):
@@ -108,7 +149,7 @@ def scripted(salt="", broken=None):
             return "roles in brackets"
 
         def apply_chat_template(self, messages, add_generation_prompt=True):
-            return "".join(f"[{message['role']}]{message['content']}" for message in messages)
+            return "".join(f"[{message['role']}]{message['content']}" for message in messages) + ending
 
     return Scripted()
 
@@ -124,7 +165,9 @@ def full_run(model, task, folder, out, name="scripted", **options):
         model,
         model_args={"pretrained": name, "api_key": "sk-secret"},
         tasks=[task],
-        task_manager=TaskManager(include_path=str(folder), include_defaults=False),
+        task_manager=TaskManager(include_path=str(folder), include_defaults=False)
+        if folder
+        else TaskManager(),
         evaluation_tracker=tracker,
         bootstrap_iters=0,
         **options,

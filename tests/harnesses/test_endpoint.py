@@ -8,7 +8,7 @@ from collections import Counter
 
 import pytest
 
-from faqserve_client import InputError, Question, ScoringError
+from faqserve_client import InputError, ScoringError
 from faqserve_client.chat import ChatError
 from faqserve_client.harnesses import graders
 from faqserve_client.harnesses.endpoint import EndpointModel, evaluate
@@ -104,14 +104,24 @@ def test_a_failed_call_is_not_scored_without_a_rule(client, run, mock, fault):
     assert ruled.details["failed"] == 1
 
 
-def test_a_failure_rule_never_scores_a_dead_model(run, mock):
-    mock.interfere = lambda body: (401, {}, {"error": "wrong key"})
-    with pytest.raises(ChatError, match="wrong key"):
-        run(failure_score=0, threshold=0.5)
-    mock.interfere = lambda body: (400, {}, {"error": "no such parameter"})
-    for options in ({"threshold": 0.9}, {"width": 0.01}):
-        with pytest.raises(ScoringError, match="in a row failed"):
-            run(failure_score=0, **options)
+@pytest.mark.parametrize(
+    "options", [{"threshold": 0.9}, {"width": 0.01}, {"budget": 20, "add_to_history": True}]
+)
+@pytest.mark.parametrize(
+    ("fault", "error", "words"),
+    [
+        ((401, {}, {"error": "wrong key"}), ChatError, "wrong key"),
+        ((400, {}, {"error": "no such parameter"}), ScoringError, "in a row failed"),
+    ],
+)
+def test_a_failure_rule_never_scores_a_dead_model(client, run, mock, options, fault, error, words):
+    mock.interfere = lambda body: fault
+    with pytest.raises(error, match=words) as stopped:
+        run(failure_score=0, **options)
+    assert (
+        not scores_of(client, stopped.value.session_id)
+        and not client.session(stopped.value.session_id).finished
+    )
 
 
 def test_the_gate_stops_early_and_exits_with_its_verdict(server, sums, mock, tmp_path):
@@ -174,56 +184,34 @@ def test_the_users_own_grader(client, run, tmp_path):
         run(grader="choice")
 
 
-CITIES = {"choices": ["Rome", "Paris", "Oslo"]}
+def test_a_bar_may_point_down(command, run, sums, mock):
+    def wrong(question, reply):
+        return not graders.numeric(question, reply)
+
+    gates = [run(model, grader=wrong, at_most=0.2) for model in ("p0", "p100", "p80")]
+    assert [report.gate for report in gates] == ["fail", "pass", "pass"]
+    assert "at most" in gates[0].to_markdown()
+    judged = command("gate", gates[0].session_id)
+    assert judged.exit_code == 1 and "a score of at most that passes" in judged.stdout
+    with pytest.raises(InputError, match="points the other way"):
+        run(grader=wrong, session=gates[0].session_id, threshold=0.2)
+    with pytest.raises(InputError, match="either"):
+        run(at_most=0.2, threshold=0.1)
 
 
-@pytest.mark.parametrize(
-    ("grader", "data", "right", "wrong"),
-    [
-        (
-            "exact",
-            {"answer": "New York"},
-            ["new  york.", "Hm. Answer: **New York**"],
-            ["York", "not New York"],
-        ),
-        (
-            "numeric",
-            {"answer": "1,250"},
-            ["5 * 250 = 1250.", "Answer: $1,250 for 5", r"\boxed{1250.0}"],
-            ["1251", "-1250", "1250 or 3", "none"],
-        ),
-        (
-            "numeric",
-            {"answer": -0.5},
-            ["−1/2", r"Answer: \frac{-1}{2}", "Answer: 1 - 1.5 = -.5"],
-            ["0.5", "1/0"],
-        ),
-        ("numeric", {"answer": 10**9}, ["1e9"], ["1000000001"]),
-        (
-            "choice",
-            {**CITIES, "answer": 1},
-            [
-                "B",
-                "(b)",
-                "B. Paris",
-                "paris",
-                "Not A. The answer is **B**.",
-                "<think>A</think>B",
-                "It is (B)",
-            ],
-            ["A", "Because", "(A) or (B)"],
-        ),
-        (
-            "choice",
-            {**CITIES, "answer": "Rome"},
-            ["A)", "Answer: A"],
-            ["A guess would be Oslo", "Answer: A city"],
-        ),
-    ],
-)
-def test_graders(grader, data, right, wrong):
-    question = Question("q", "?", data=data)
-    assert [reply for reply in right + wrong if graders.BUILT_IN[grader](question, reply)] == right
+def test_a_gate_needs_the_references_parameters(server, client, bank, mock):
+    questions = [{"id": f"q{n}", "text": f"{n} plus one?", "answer": n + 1} for n in range(5)]
+    client.add_bank(bank, questions=("q.jsonl", json_lines(questions)))
+
+    def run(parameters, **options):
+        return evaluate(
+            EndpointModel("p100", mock.url, parameters=parameters), url=server.url, bank=bank, **options
+        )
+
+    run({"temperature": 0.0, "seed": 1}, add_to_history=True)
+    assert run({"temperature": 0, "seed": 2}, not_worse_than="p100").gate == "pass"
+    with pytest.raises(InputError, match=r"no verdict.*max_tokens is 5"):
+        run({"temperature": 0, "max_tokens": 5}, not_worse_than="p100")
 
 
 def test_the_client_imports_no_harness_and_no_numpy():

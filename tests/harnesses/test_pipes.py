@@ -84,3 +84,14 @@ def test_a_sheet_goes_out_and_comes_back(client, command, session, tmp_path, kin
         )
     assert "1 rows have no score" in command("tell", session, "--sheet", filled).stderr
     assert scores_of(client, session) == dict.fromkeys(IDS[:-1], 0.5)
+
+
+def test_a_tell_of_nothing_but_failures_is_an_outage(client, command, odd):
+    session = command("start", "--bank", odd, "--model", "m", "--failure-score", 0).stdout.strip()
+    command("ask", session, "--count", 8)
+    failures = [{"id": id, "failed": True} for id in IDS[:3]]
+    with pytest.raises(ClientError, match="seems to be down"):
+        command("tell", session, input=json_lines(failures))
+    assert not scores_of(client, session)
+    command("tell", session, input=json_lines([*failures, {"id": "plain", "score": 1}]))
+    assert scores_of(client, session) == dict.fromkeys(IDS[:3], 0) | {"plain": 1}

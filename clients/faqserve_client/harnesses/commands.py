@@ -12,6 +12,7 @@ import typer
 
 from faqserve_client.commands import JsonOption, print_json, printable
 from faqserve_client.errors import InputError
+from faqserve_client.formatting import format_threshold
 from faqserve_client.harnesses import endpoint as endpoint_runner
 from faqserve_client.harnesses import inspect as inspect_adapter
 from faqserve_client.harnesses.gate import EXIT_CODES
@@ -30,14 +31,14 @@ def show_report(report: Report, as_json: bool) -> None:
     if as_json:
         print_json(report.to_dict())
     else:
-        print_info(report.session)
+        print_info(report.session, report.details.get("metric"))
         if "usage" in report.details:
             print(usage_line(report.details["usage"]))
         for log in report.details.get("logs", ()):
             print(f"log: {printable(log)}")
         if report.gate is not None:
             subject = "difference" if report.session["baseline"] else "score"
-            bar = f"{round(report.session['threshold'], 12) + 0:.6g}"
+            bar = format_threshold(report.session["threshold"], report.session["scale"])
             passes = f"a {subject} of {report.details['passes']} that passes"
             print(f"{report.gate.upper()}: the threshold is {bar}, and {passes}")
     sys.stdout.flush()

@@ -36,6 +36,8 @@ def markdown(session: Json, result: Result, gate: str | None, details: Mapping[s
     versus = f" minus {_code(session['baseline'])}" if session["baseline"] else ""
     estimate, low, high = quoted_figures(result, session)
     facts = {"Difference" if versus else "Score": estimate}
+    if "metric" in details:
+        facts["Metric"] = _code(details["metric"])
     if result.quoted.interval != "exact":
         facts[interval_name(result)] = f"{low} to {high}"
     facts["Questions asked"] = f"{result.scored:,}"
@@ -44,14 +46,17 @@ def markdown(session: Json, result: Result, gate: str | None, details: Mapping[s
         facts["Questions asked"] += f" of {result.questions:,}: {share} of a full run"
     if comparison := against_random(result):
         facts["Against a random sample"] = comparison
+    passes = details.get("passes", "at least")
     if gate is not None:
-        facts["Needed to pass"] = format_threshold(session["threshold"], session["scale"])
+        facts["Needed to pass"] = f"{passes} {format_threshold(session['threshold'], session['scale'])}"
     if "reference" in details:
-        facts["Reference"] = f"{_code(details['reference'])}, less a margin of {details.get('margin', 0):g}"
+        side = "plus" if passes == "at most" else "less"
+        facts["Reference"] = f"{_code(details['reference'])}, {side} a margin of {details.get('margin', 0):g}"
     if session["average"] == "macro":
         facts["Average"] = "macro: each group weighs the same"
     if "failed" in details:
-        facts["Failed calls"] = f"{details['failed']:,}, scored {session['failure_score']:g}"
+        scores = " or ".join(f"{score:g}" for score in details.get("failed_as") or [session["failure_score"]])
+        facts["Failed calls"] = f"{details['failed']:,}, scored {scores}"
     if "usage" in details:
         facts["Usage"] = usage_line(details["usage"])
     facts["Session"] = f"{_code(session['id'])}, on version {session['bank_version']} of the bank"

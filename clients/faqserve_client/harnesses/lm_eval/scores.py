@@ -41,14 +41,19 @@ def _rehearse(task: Any) -> dict[Score, Any]:
     Marking a generated reply may run code or a judge, so one question stands for them all.
     """
     generates = task.get_config("output_type") == "generate_until"
-    task.build_all_requests(
-        limit=1 if generates or not task.get_config("process_results") else _REHEARSED_CHOICES
-    )
+    count = 1 if generates or not task.get_config("process_results") else _REHEARSED_CHOICES
     found = []
-    for _, own in itertools.groupby(task.instances, lambda request: request.doc_id):
-        requests = [unanswered(request) for request in own]
+    # Not `eval_docs`, since each use of that shuffles some tasks anew.
+    for doc in itertools.islice(task.task_docs, count):
+        context, about = task.fewshot_context(doc, num_fewshot=0), (task.config.task, 0, task.config.repeats)
+        built = task.construct_requests(doc=doc, ctx=context, metadata=about)
+        requests = built if isinstance(built, list) else [built]
         for request in requests:
-            reply = str(task.doc_to_target(request.doc)) if generates else _NO_ANSWER[request.request_type]
+            reply = (
+                (str(task.doc_to_target(doc)).strip() or str(doc))
+                if generates
+                else _NO_ANSWER[request.request_type]
+            )
             request.resps = [reply] * request.repeats
         filters = [each.name for each in task._filters]
         found.append(

@@ -1,0 +1,156 @@
+"""lm-eval's most used tasks, unchanged, on made-up data: the adapter against a full run."""
+
+import functools
+import sys
+from pathlib import Path
+
+import pytest
+
+import faqserve
+from faqserve.banks.archive import dump_bank
+from faqserve_client import InputError
+from faqserve_client.harnesses.lm_eval import LmEvalTask
+from tests.harnesses import made_up
+from tests.harnesses.conftest import require
+from tests.harnesses.differential import assert_same_as_harness, noise
+from tests.harnesses.lm_eval_tasks import full_run, scripted
+
+REPLIES = {
+    "gsm8k": ["So #### 3", "So #### 4", "Maybe 3", "The answer is 4."],
+    "mmlu_pro": ["The answer is (A).", "The answer is (B)."],
+    "bbh": [f"So the answer is {word}." for word in ("(A)", "(B)", "Yes", "True")],
+    "gpqa": [f"The answer is ({letter})." for letter in "ABCD"],
+    "ifeval": ['"<<Yes>> indeed"', "No, thanks", "<<Well>> then"],
+    "math": [f"Final Answer: The final answer is $\\boxed{{{n}}}$. I hope it is correct." for n in (3, 4)],
+    "humaneval": ["    return 3", "    return 4"],
+    "cruxeval": ["assert f(0) == 3"],
+    "truthfulqa": ["It is not so.", "Nobody knows.", "It is 1003."],
+}
+
+
+def reply(request):
+    replies = next(texts for task, texts in REPLIES.items() if task in request.task_name)
+    return replies[noise(request.args) % len(replies)]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def offline():
+    require("lm_eval")
+    import lm_eval.tasks
+
+    # Indexing the built-in tasks takes many seconds.
+    manager = functools.cache(lm_eval.tasks.TaskManager)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("lm_eval.tasks.TaskManager", lambda **_: manager())
+        patch.setattr("lm_eval.evaluator.add_env_info", lambda results: None)
+        patch.setattr("evaluate.load", lambda name: made_up.CodeEval())
+        patch.setattr("nltk.download", lambda *_, **__: True)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def new_machine(tmp_path_factory, monkeypatch):
+    """Call it again for an empty cache of data sets."""
+
+    def empty_cache():
+        cache = tmp_path_factory.mktemp("datasets")
+        monkeypatch.setattr("datasets.load_dataset", functools.partial(made_up.load_dataset, cache=cache))
+
+    empty_cache()
+    return empty_cache
+
+
+def as_a_new_process():
+    """GPQA's few-shot tasks keep a random generator in their module."""
+    for name in [name for name in sys.modules if name.startswith("lm_eval.tasks.gpqa")]:
+        del sys.modules[name]
+
+
+CHAT = {"apply_chat_template": True, "fewshot_as_multiturn": True}
+UNSAFE = {"confirm_run_unsafe_code": True}
+WORKING = [
+    ("mmlu", None, "acc,none", {"num_fewshot": 2}),
+    ("mmlu_pro", None, "exact_match,custom-extract", {}),
+    ("gsm8k", "exact_match,strict-match", None, {}),
+    ("gsm8k", "exact_match,flexible-extract", None, CHAT),
+    ("gsm8k_cot", "exact_match,flexible-extract", None, {}),
+    ("hellaswag", "acc_norm,none", None, {"num_fewshot": 3}),
+    ("arc_easy", "acc,none", None, {}),
+    ("arc_challenge", "acc_norm,none", None, {"num_fewshot": 5, **CHAT}),
+    ("truthfulqa_mc1", None, "acc,none", {}),
+    ("truthfulqa_mc2", None, "acc,none", {}),
+    ("truthfulqa_gen", "rouge1_acc,none", None, {"limit": 2}),
+    ("ifeval", "prompt_level_strict_acc,none", None, CHAT),
+    ("bbh", None, "exact_match,get-answer", {}),
+    ("gpqa_diamond_zeroshot", "acc,none", None, {}),
+    ("gpqa_main_n_shot", "acc_norm,none", None, {"num_fewshot": 2}),
+    ("gpqa_diamond_cot_zeroshot", "exact_match,flexible-extract", None, {}),
+    ("gpqa_main_generative_n_shot", "exact_match,flexible-extract", None, {"num_fewshot": 1}),
+    ("humaneval", None, "pass@1,create_test", UNSAFE),
+    ("cruxeval_output", None, "pass@1,create_test", {"limit": 2, **UNSAFE}),
+    ("leaderboard_mmlu_pro", None, "acc,none", {}),
+    ("leaderboard_bbh", None, "acc_norm,none", {}),
+    ("leaderboard_gpqa", None, "acc_norm,none", {}),
+    ("leaderboard_musr", None, "acc_norm,none", {}),
+    ("leaderboard_math_hard", "exact_match,none", None, {}),
+    ("leaderboard_ifeval", "prompt_level_loose_acc,none", None, {}),
+]
+
+
+@pytest.mark.parametrize(("task", "chosen", "default", "options"), WORKING, ids=[case[0] for case in WORKING])
+def test_the_adapter_gives_the_harness_its_own_score(
+    server, client, bank, tmp_path, task, chosen, default, options
+):
+    whole, part = scripted(reply=reply), scripted(reply=reply)
+    if task == "gpqa_main_n_shot":
+        # With an empty cache, lm-eval asks this task in one order of choices and marks it by another.
+        full_run(scripted(), task, None, tmp_path / ".first", **options)
+        as_a_new_process()
+    figure = full_run(whole, task, None, tmp_path, **options)["results"][task][chosen or default]
+
+    as_a_new_process()
+    adapter = LmEvalTask(task, metric=chosen, **options)
+    report = adapter.evaluate(part, name="m", url=server.url, bank=bank, questions_per_batch=32)
+
+    assert part.asked == whole.asked
+    assert_same_as_harness(client, report, figure, tmp_path, metric=chosen)
+
+
+@pytest.mark.parametrize(
+    ("task", "metric", "words"),
+    [
+        ("ifeval", "inst_level_strict_acc", "does not take 'inst_level_strict_acc' as a mean"),
+        ("truthfulqa_gen", "rouge1_max", r"scores such as [\d.]+, outside \[0, 1\]"),
+        ("truthfulqa", None, "no score in common"),
+        ("leaderboard", None, "no score in common"),
+    ],
+)
+def test_what_cannot_be_estimated_is_refused_before_anything_is_spent(
+    server, client, bank, task, metric, words
+):
+    unused = scripted(reply=reply)
+    with pytest.raises(InputError, match=words):
+        LmEvalTask(task, metric=metric).evaluate(unused, name="m", url=server.url, bank=bank)
+    assert not unused.asked and bank not in [each["name"] for each in client.items("/v1/banks")]
+
+
+GPQA = {"tasks": "gpqa_diamond_cot_zeroshot", "metric": "exact_match,flexible-extract"}
+
+
+@pytest.mark.parametrize("made_by", ["this release", "0.1.0"])
+def test_a_bank_matches_its_task_after_a_new_shuffle(server, client, bank, tmp_path, new_machine, made_by):
+    def logs(seed):
+        new_machine()
+        full_run(
+            scripted(reply=reply), GPQA["tasks"], None, tmp_path / str(seed), f"m{seed}", random_seed=seed
+        )
+        return "logs.faqbank", dump_bank(faqserve.read_bank(tmp_path / str(seed), metric=GPQA["metric"]))
+
+    stored = Path(__file__).with_name("releases") / "0.1.0-gpqa.faqbank"
+    size = client.add_bank(bank, stored if made_by == "0.1.0" else logs(1))["questions"]
+    new_machine()
+    where = {"name": "m", "url": server.url, "bank": bank}
+    report = LmEvalTask(**GPQA, seeds=(2, 2, 2, 2)).evaluate(scripted(reply=reply), **where)
+    assert report.result.scored == size
+    appended = client.add_bank(bank, logs(3))
+    assert (appended["questions"], appended["models"]) == (size, 2)
