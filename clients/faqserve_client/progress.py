@@ -52,7 +52,9 @@ def labels_spent(result: Result) -> str:
 def against_random(result: Result) -> str | None:
     if result.label_ratio is None:
         return None
-    return f"label ratio {result.label_ratio:.2f}: as precise as about {result.random_labels:,} random labels"
+    # Of the estimate, since a quoted anytime interval is wider than its precision alone would make it.
+    same = f"the estimate is as precise as about {result.random_labels:,} random labels"
+    return f"label ratio {result.label_ratio:.2f}: {same}"
 
 
 def describe(result: Result, session: Json | None = None) -> str:

@@ -33,4 +33,4 @@ class Limits:
     cached_banks: int = 8
     readers: int = 2
     """Uploads that are read, and exports that are written, at once."""
-    reader_memory_mb: int = 8192
+    reader_memory_mb: int = 16384

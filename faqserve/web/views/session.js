@@ -61,7 +61,7 @@ function figures(session) {
     [baseline ? "Difference" : "Estimate", score(quoted.estimate, scale)],
     [`${confidence(level)} interval`, quotedInterval(session), quoted.interval === "exact" ? "every question was asked" : `the ${quoted.interval} interval`],
     ["Share of a full run", share(result.share_of_full_run), `${count(result.scored)} of ${count(result.questions)} questions`],
-    ["Label ratio", ratio(result.label_ratio), result.label_ratio != null && `as precise as about ${count(result.random_labels)} random labels`],
+    ["Label ratio", ratio(result.label_ratio), result.label_ratio != null && `the estimate is worth about ${count(result.random_labels)} random labels`],
     ["Labels used", count(result.labels), waiting > 0 ? `${count(waiting)} more ${unused}` : waiting < 0 && "counting questions drawn again"],
     ...(isRunning ? [["Still needed", count(result.labels_needed), result.labels_needed == null ? "no budget or width is set" : "roughly"]] : []),
   ];
