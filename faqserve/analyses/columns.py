@@ -1,7 +1,6 @@
 """A table's columns as factors and scores, with the checks that every analysis needs."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -82,30 +81,15 @@ def _as_numbers(texts: Sequence[str]) -> list[float]:
 
 def read_labels(table: Table, name: str, notes: list[str]) -> tuple[Codes, list[str]]:
     """Labels in the order of the file. A rare respelling joins its level, and a lone stray one is refused."""
-    codes, spellings = table.names(name)
-    counts = np.bincount(codes)
-    usual: dict[str, int] = {}
-    for code in np.argsort(-counts, kind="stable"):
-        text = spellings[code]
-        folded = " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
-        common = usual.setdefault(folded, code)
-        pair = f"In {name!r}, {quote(text)} and {quote(spellings[common])}"
-        # Two spellings that are both frequent may be the very thing under study.
-        if 4 * counts[code] <= counts[common]:
-            notes.append(f"{pair} were taken to be the same.")
-            spellings[code] = spellings[common]
-        elif code != common:
-            notes.append(f"{pair} count as different. Is one a typo?")
-    positions = {text: position for position, text in enumerate(dict.fromkeys(spellings))}
-    merged = np.array([positions[text] for text in spellings], dtype=np.int64)[codes]
-    levels, counts = list(positions), np.bincount(merged)
+    merged, levels = table.labels(name, notes)
+    counts = np.bincount(merged)
     if counts.min() == 1 and np.median(counts) >= _MANY_ROWS:
         stray = levels[int(counts.argmin())]
         numbers = _as_numbers(levels)
         if not numbers or numbers.count(numbers[levels.index(stray)]) == 1:
             cause = f"{quote(stray)} stands on this row alone, unlike the other levels: mend or remove it"
             raise table.error(cause, int(np.argmax(merged == counts.argmin())), name)
-    return merged, levels
+    return merged.astype(np.int64), levels
 
 
 def _natural(text: str) -> list[tuple[int, str]]:

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from faqserve.banks import limits
 from faqserve.banks.bank import Bank, Cells, HistoryRow, Question, Scale
-from faqserve.banks.records import check_depth
+from faqserve.banks.records import check_depth, check_json_size
 from faqserve.banks.sources import Upload, reading, unzip, zip_names
 from faqserve.errors import TableError
 
@@ -61,10 +61,13 @@ def dump_bank(bank: Bank) -> bytes:
     return content.getvalue()
 
 
-def load_bank(content: bytes, name: str = "the bank archive") -> Bank:
+def load_bank(content: bytes, name: str = "the bank archive", *, uploaded: bool = False) -> Bank:
+    """Only an upload is held to the limits on JSON, since appending can take a stored bank past them."""
     members = unzip(Upload(name, content), _MAX_BYTES)
     with reading(name, "bank archive"):
-        fields = json.loads(members[_MANIFEST])
+        if uploaded:
+            check_json_size(name, members[_MANIFEST], limits.MAX_UNPACKED_BYTES)
+        fields = json.loads(members.pop(_MANIFEST))
         if fields["version"] > FORMAT_VERSION:
             raise TableError(name, cause=f"a later release wrote this (format {fields['version']}): upgrade")
         check_depth(name, [question["data"] for question in fields["questions"]])
@@ -74,8 +77,8 @@ def load_bank(content: bytes, name: str = "the bank archive") -> Bank:
             limits.check_limit(name, len(members["values.u8"]), limits.MAX_CELLS, "cells")
             values = np.frombuffer(members["values.u8"], np.uint8) / 255
         else:
-            values = np.frombuffer(members["values.f64"], "<f8").astype(np.float64)
-        columns = np.cumsum(np.frombuffer(members["column-gaps.i32"], "<i4"), dtype=np.int32)
+            values = np.frombuffer(members.pop("values.f64"), "<f8").astype(np.float64)
+        columns = np.cumsum(np.frombuffer(members.pop("column-gaps.i32"), "<i4"), dtype=np.int32)
         cells = Cells(np.frombuffer(members["starts.i64"], "<i8").astype(np.int64), columns, values)
         bank = Bank(manifest.questions, manifest.rows, cells, manifest.scale, manifest.settings)
         _verify(bank)

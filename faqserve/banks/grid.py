@@ -120,10 +120,22 @@ def table_from_rows(source: str, rows: Iterable[Row], format: Mapping[str, str])
     blocks.append(text_array(cells).cast(pa.string()))
     flat = pa.concat_arrays(blocks)
     blocks.clear()
-    arrays = [flat.take(np.arange(position, len(flat), width)) for position in range(width)]
+    pa.default_memory_pool().release_unused()
+    arrays = _columns_of(flat, width)
     del flat
     table = build_table(source, header, arrays, np.array(lines, dtype=np.int64), format)
     return without_repeated_headers(replace(table, warnings=warnings_above(source, head)))
+
+
+def _columns_of(flat: Any, width: int) -> list[Any]:
+    """Cells that lie row by row, as columns. Short columns are taken together, since each call costs."""
+    height = len(flat) // width
+    step, columns = max(1, 1_000_000 // max(1, height)), []
+    for first in range(0, width, step):
+        positions = np.arange(first, min(first + step, width))
+        block = flat.take((positions[:, None] + width * np.arange(height)).ravel())
+        columns += [block.slice(number * height, height) for number in range(len(positions))]
+    return columns
 
 
 def text_array(texts: Sequence[str]) -> Any:

@@ -1,9 +1,8 @@
 """A table of history as a bank: wide (a row for each model) or long (a row for each score)."""
 
-import hashlib
 import re
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, dataclass
 from pathlib import PurePath
 from typing import Any, Literal
 
@@ -13,7 +12,14 @@ from numpy.typing import NDArray
 from faqserve.banks import headers, limits
 from faqserve.banks.bank import ROUNDING, Bank, Cells, HistoryRow, Question, Scale
 from faqserve.banks.bookkeeping.columns import find_repeat, split_columns
-from faqserve.banks.spelling import key, listing, loose_number, quote
+from faqserve.banks.identifiers import (
+    describe_questions,
+    distinct_names,
+    distinct_questions,
+    question_codes,
+    required_names,
+)
+from faqserve.banks.spelling import fold, key, listing, quote
 from faqserve.banks.table import NO_ROWS, Table, is_unnamed
 from faqserve.errors import TableError
 
@@ -79,50 +85,6 @@ def _ask_for(table: Table, role: str) -> TableError:
 
 def _is_distinct(table: Table, column: str | None) -> bool:
     return column is not None and len(table.levels(column)[1]) == len(table)
-
-
-def distinct_names(table: Table, column: str, what: str) -> list[str]:
-    """A column in which every row has a name of its own."""
-    codes, names = _required_names(table, column, what, exact=True)
-    _refuse_repeats(table, column, what, codes, names)
-    return names
-
-
-def distinct_questions(table: Table, column: str) -> list[Question]:
-    codes, questions = _question_codes(table, column, exact=True)
-    _refuse_repeats(table, column, "question", codes, [question.id for question in questions])
-    return questions
-
-
-def _refuse_repeats(table: Table, column: str, what: str, codes: NDArray[np.int32], names: list[str]) -> None:
-    if len(names) < len(table):
-        row = int(np.argmax(codes != np.arange(len(table))))
-        cause = f"duplicate {what} {quote(names[codes[row]])}, first on line {table.lines[codes[row]]}"
-        raise table.error(cause, row, column)
-
-
-def _question_codes(
-    table: Table, column: str, exact: bool = False
-) -> tuple[NDArray[np.int32], list[Question]]:
-    """Each row's question. A prompt that is too long for an id becomes the text, under an id made from it."""
-    codes, names = table.levels(column, exact)
-    if (codes < 0).any():
-        raise table.error("the question has no name", int(np.argmax(codes < 0)), column)
-    return codes, [
-        Question(name)
-        if len(name) <= limits.MAX_NAME_LENGTH
-        else Question(f"{name[:60]}... {hashlib.sha256(name.encode()).hexdigest()[:16]}", name)
-        for name in names
-    ]
-
-
-def _required_names(
-    table: Table, column: str, what: str, exact: bool = False
-) -> tuple[NDArray[np.int32], list[str]]:
-    codes, names = table.names(column, exact)
-    if (codes < 0).any():
-        raise table.error(f"the {what} has no name", int(np.argmax(codes < 0)), column)
-    return codes, names
 
 
 def _unit_scores(
@@ -209,43 +171,11 @@ def _read_by_question(table: Table, scale: Scale, question: str) -> History:
     others = [
         name for name in table.columns if name in (*split.others, *labels) or key(name) in headers.WEIGHT
     ]
-    questions, described = _describe(table, np.arange(len(table)), questions, others, split.warnings)
+    questions, described = describe_questions(table, np.arange(len(table)), questions, others, split.warnings)
     bank = Bank(tuple(questions), tuple(map(HistoryRow, split.scores)), cells, scale)
     return History(
         bank, {"layout": "wide by question", "question_column": question, **described}, split.warnings
     )
-
-
-def _describe(
-    table: Table, codes: NDArray[Any], questions: list[Question], others: list[str], warnings: list[str]
-) -> tuple[list[Question], dict[str, Any]]:
-    """The questions with the text, group and weight that their rows give, and the columns that gave them."""
-    used: dict[str, str] = {}
-    for field, names in (("text", headers.TEXT), ("group", headers.GROUP), ("weight", headers.WEIGHT)):
-        column = table.find(*names, besides=set(table.columns) - set(others))
-        if column is None:
-            continue
-        given, spellings = table.levels(column)
-        own = np.full(len(questions), -1, dtype=np.int32)
-        own[codes[given >= 0]] = given[given >= 0]
-        values: list[Any] = [*spellings, None]
-        if field == "weight":
-            values = [loose_number(text) for text in spellings] + [None]
-        if ((given >= 0) & (given != own[codes])).any():
-            warnings.append(
-                f"{table.source}: left out {quote(column)}, which differs between one question's rows"
-            )
-        elif field == "weight" and not all((values[code] or 0) > 0 for code in own):
-            warnings.append(
-                f"{table.source}: left out {quote(column)}, which is not above 0 for every question"
-            )
-        else:
-            used[f"{field}_column"] = column
-            pairs = zip(questions, own, strict=True)
-            questions = [
-                replace(each, **{field: values[code]}) if code >= 0 else each for each, code in pairs
-            ]
-    return questions, {**used, "other_columns": [name for name in others if name not in used.values()]}
 
 
 def _stem(table: Table) -> str:
@@ -274,11 +204,11 @@ def _read_long(
         model_codes, models = np.zeros(len(table), dtype=np.int32), [_stem(table)]
         warnings.append(f"{table.source}: no column names the model, so it is named after the file")
     else:
-        model_codes, models = _required_names(table, model, "model")
-    question_codes, questions = _question_codes(table, question)
+        model_codes, models = required_names(table, model, "model")
+    question_of_row, questions = question_codes(table, question)
     ids = [each.id for each in questions]
     scores = _unit_scores(table, [score], scale)[:, 0]
-    places = model_codes.astype(np.int64) * len(ids) + question_codes
+    places = model_codes.astype(np.int64) * len(ids) + question_of_row
 
     runs, labels = table.levels(repeat) if repeat else (np.zeros(len(table), dtype=np.int32), [])
     identities = places * (len(labels) + 1) + runs
@@ -286,7 +216,7 @@ def _read_long(
     if (repeated := np.flatnonzero(np.diff(identities[order]) == 0)).size:
         first, row = order[repeated[0] : repeated[0] + 2]
         raise table.error(
-            f"duplicate score of {quote(models[model_codes[row]])} on {quote(ids[question_codes[row]])}, "
+            f"duplicate score of {quote(models[model_codes[row]])} on {quote(ids[question_of_row[row]])}, "
             f"first on line {table.lines[first]}. Repeats need a column such as `seed` that tells them apart",
             row,
         )
@@ -308,11 +238,11 @@ def _read_long(
         pairs = np.unique(model_codes.astype(np.int64) * (len(table) + 1) + date_codes, return_index=True)[1]
         for code, day in zip(model_codes[pairs], table.take(pairs).dates(date), strict=True):
             dates[code] = min(filter(None, (day, dates[code])), default=None)
-    questions, described = _describe(table, question_codes, questions, others, warnings)
-    if len(spellings := {name.casefold(): name for name in models}) < len(models):
-        twin = next(name for name in models if spellings[name.casefold()] != name)
+    questions, described = describe_questions(table, question_of_row, questions, others, warnings)
+    if len(spellings := {fold(name): name for name in models}) < len(models):
+        twin = next(name for name in models if spellings[fold(name)] != name)
         warnings.append(
-            f"{table.source}: {quote(twin)} and {quote(spellings[twin.casefold()])} count as two models"
+            f"{table.source}: {quote(twin)} and {quote(spellings[fold(twin)])} count as two models"
         )
     bank = Bank(tuple(questions), tuple(map(HistoryRow, models, dates)), cells, scale)
     columns = {"model_column": model, "question_column": question, "score_column": score, "date_column": date}

@@ -36,6 +36,8 @@ def append_rows(bank: Bank, rows: Iterable[tuple[HistoryRow, Mapping[str, float]
 
 
 def _ascending(columns: NDArray[np.int32], values: NDArray[np.float64]) -> _Scores:
+    if (np.diff(columns) > 0).all():
+        return columns, values
     order = np.argsort(columns, kind="stable")
     return columns[order], values[order]
 

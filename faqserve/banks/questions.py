@@ -7,13 +7,15 @@ import numpy as np
 
 from faqserve.banks import headers, limits
 from faqserve.banks.bank import Question
-from faqserve.banks.layouts import distinct_questions
+from faqserve.banks.identifiers import distinct_questions
 from faqserve.banks.records import check_depth
 from faqserve.banks.spelling import as_json, key
 from faqserve.banks.table import Table, is_unnamed
 
 
-def read_questions(table: Table, id_column: str | None = None) -> tuple[list[Question], dict[str, Any]]:
+def read_questions(
+    table: Table, warnings: list[str], id_column: str | None = None
+) -> tuple[list[Question], dict[str, Any]]:
     """The questions, and how the columns were understood."""
     # Beside an `id`, a column `question` holds the text.
     ids = [name for name in headers.QUESTION if key(name).endswith("id")]
@@ -37,13 +39,14 @@ def read_questions(table: Table, id_column: str | None = None) -> tuple[list[Que
     weight = None if np.isnan(weights).all() else weight
     weights = np.nan_to_num(weights, nan=1.0)
 
-    texts, groups = (table.texts(name) if name else [""] * len(table) for name in (text, group))
+    texts = table.texts(text) if text else [""] * len(table)
+    codes, labels = table.labels(group, warnings) if group else (np.full(len(table), -1), [])
     payloads = {name: table.values(name) for name in others}
     questions = [
         Question(
             question.id,
             texts[row] if texts[row].strip() else question.text,
-            groups[row].strip() or None,
+            labels[codes[row]] if codes[row] >= 0 else None,
             float(weights[row]),
             _payload(table, {name: values[row] for name, values in payloads.items()}),
         )

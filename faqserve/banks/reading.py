@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
+import pyarrow as pa
 
+from faqserve.banks import limits
 from faqserve.banks.appending import align, cautions, respell, unrelated
 from faqserve.banks.archive import is_archive, load_bank
 from faqserve.banks.bank import Bank, Cells, Question, Scale
@@ -24,6 +26,9 @@ from faqserve.errors import InputError, SettingsError, TableError
 from faqserve_client.harnesses.sniffing import HEAD_BYTES, UPLOAD_ADVICE, is_log, log_kind
 
 Histories: TypeAlias = "TableSource | Sequence[TableSource]"
+
+_BYTES_PER_NAME = 500
+"""Roughly what a column or a question takes in memory, beside its cells."""
 
 
 @dataclass(frozen=True)
@@ -130,7 +135,7 @@ def inspect_bank(
     log_paths = [Path(str(source)) for source in sources if is_log(source)]
     if not log_paths:
         logs.refuse_without_logs()
-    opened = [_open(source) for source in sources if not is_log(source)]
+    opened = _open_all([source for source in sources if not is_log(source)])
     archives = [part for _, part in opened if isinstance(part, Bank)]
     named = Columns(model_column, question_column, score_column)
     has_tables = len(archives) < len(opened)
@@ -167,6 +172,7 @@ def inspect_bank(
         parts.append((name, part))
     # The tables are as large as the bank.
     opened.clear()
+    pa.default_memory_pool().release_unused()
 
     bank = base or Bank((), (), Cells.from_rows([]), scale)
     if questions is None:
@@ -174,7 +180,7 @@ def inspect_bank(
     table = read_table(questions)
     # The questions file may call its ids otherwise than the history does.
     id_column = (table.find if has_tables else table.column)(question_column) if question_column else None
-    found_questions, reading = read_questions(table, id_column)
+    found_questions, reading = read_questions(table, warnings, id_column)
     files.append({"name": table.source, **table.format, "rows": len(table), **reading})
     known = [bank, *(part for _, part in parts)]
     listed = {question.id: question for question in respell(found_questions, known)}
@@ -192,13 +198,35 @@ def inspect_bank(
     return Inspection(replace(bank, questions=tuple(described)), tuple(files), tuple(warnings))
 
 
+def _open_all(sources: Sequence[Any]) -> list[tuple[str, Table | Bank]]:
+    """Files that are read together are in memory together, so they share the limits of one."""
+    opened: list[tuple[str, Table | Bank]] = []
+    cells = size = 0
+    for source in sources:
+        opened.append(_open(source))
+        name, part = opened[-1]
+        if len(sources) == 1:
+            break
+        if isinstance(part, Bank):
+            cells += len(part.cells.values)
+            size += sum(_BYTES_PER_NAME + len(question.text or "") for question in part.questions)
+        else:
+            cells += len(part) * len(part.columns)
+            size += sum(_BYTES_PER_NAME + array.nbytes for array in part.arrays)
+        limits.check_limit(name, cells, limits.MAX_CELLS, "cells together with the files before it")
+        limits.check_limit(
+            name, size, 2 * limits.MAX_UNPACKED_BYTES, "bytes together with the files before it"
+        )
+    return opened
+
+
 def _open(source: Any) -> tuple[str, Table | Bank]:
     if isinstance(source, str | os.PathLike | Upload):
         source = load(source)
         if log_kind(source.name, source.content[:HEAD_BYTES]):
             raise TableError(source.name, cause=f"{UPLOAD_ADVICE}, as the harness wrote it")
         if is_archive(source):
-            return source.name, load_bank(source.content, source.name)
+            return source.name, load_bank(source.content, source.name, uploaded=True)
     table = read_table(source, header_is_enough=True)
     return table.source, table
 

@@ -20,9 +20,9 @@ def looks_like_json(text: bytes) -> bool:
     return bool(re.match(rb'(?:[\s\x1e]+|(?:#|//)[^\n]*\n)*+(\[\s*)?\{\s*["\'}]', text))
 
 
-def check_json_size(source: str, text: bytes) -> None:
+def check_json_size(source: str, text: bytes, most_bytes: int) -> None:
     """Before parsing, since `[],` takes 3 bytes in a file and 64 in memory."""
-    limits.check_limit(source, len(text), limits.MAX_JSON_BYTES, "bytes of JSON")
+    limits.check_limit(source, len(text), most_bytes, "bytes of JSON")
     values = sum(map(text.count, (b",", b"[", b"{", b":")))
     limits.check_limit(source, values, limits.MAX_OBJECTS, "keys and values in JSON")
 
@@ -83,7 +83,7 @@ def _records(name: str, text: str) -> Iterator[tuple[int, dict[str, Any]]]:
 
 
 def read_records(name: str, text: bytes, encoding: str) -> Table:
-    check_json_size(name, text)
+    check_json_size(name, text, limits.MAX_JSON_BYTES)
     columns: dict[str, list[Any]] = {}
     lines: list[int] = []
     for line, record in _records(name, text.decode()):

@@ -46,6 +46,11 @@ def look(name: str) -> str:
     return re.sub("[\u00ad\u200b\u200e\u200f\u2060\ufeff]", "", spaced).strip()
 
 
+def fold(name: str) -> str:
+    """What is the same for names that differ by a slip: letter case, spaces or a closing full stop."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or else the first few."""
     names = list(known)

@@ -17,11 +17,13 @@ from faqserve.banks.spelling import (
     HOLES,
     Misspelt,
     as_text,
+    fold,
     is_number,
     key,
     look,
     loose_number,
     parse_numbers,
+    quote,
     suggestion,
 )
 from faqserve.errors import TableError
@@ -117,6 +119,23 @@ class Table:
         limits.check_limit(self.source, longest, limits.MAX_NAME_LENGTH, what)
         return codes, names
 
+    def labels(self, name: str, notes: list[str]) -> tuple[NDArray[np.int32], list[str]]:
+        """`names`, for a column of few labels on many rows. A rare respelling joins its label."""
+        codes, spellings = self.names(name)
+        counts = np.bincount(codes[codes >= 0])
+        usual: dict[str, int] = {}
+        for code in np.argsort(-counts, kind="stable"):
+            common = usual.setdefault(fold(spellings[code]), code)
+            pair = f"In {name!r}, {quote(spellings[code])} and {quote(spellings[common])}"
+            # Two spellings that are both frequent may be the very thing under study.
+            if 4 * counts[code] <= counts[common]:
+                notes.append(f"{pair} were taken to be the same.")
+                spellings[code] = spellings[common]
+            elif code != common:
+                notes.append(f"{pair} count as different. Is one a typo?")
+        positions = {text: position for position, text in enumerate(dict.fromkeys(spellings))}
+        return np.array([*map(positions.get, spellings), -1], dtype=np.int32)[codes], list(positions)
+
     def texts(self, name: str) -> list[str]:
         """A column's cells exactly as written."""
         return [as_text(value) for value in self.array(name).to_pylist()]
@@ -143,9 +162,10 @@ class Table:
         return _loose(self.array(name) if rows is None else self.array(name).take(rows))
 
     def loose_matrix(self, names: Sequence[str], rows: NDArray[np.int64]) -> NDArray[np.float64]:
-        """`loose_numbers` of many columns, as columns by rows."""
+        """`loose_numbers` of many columns at ascending rows, as columns by rows."""
         indices = pa.array(rows)
-        cells = pa.concat_arrays([self.array(name).take(indices).cast(pa.large_string()) for name in names])
+        arrays = map(self.array, names)
+        cells = _joined([array if len(rows) == len(self) else array.take(indices) for array in arrays])
         return _loose(cells)[0].reshape(len(names), len(rows))
 
     def values(self, name: str) -> Sequence[Any]:
@@ -189,7 +209,7 @@ class Table:
         return numbers.T
 
     def _parse(self, names: Sequence[str]) -> NDArray[np.float64]:
-        cells = pa.concat_arrays([self.array(name).cast(pa.large_string()) for name in names])
+        cells = _joined([self.array(name) for name in names])
         shape = (len(names), len(self))
         if len(cells) > _FEW_SPELLINGS and len(pc.unique(cells[: 2 * _FEW_SPELLINGS])) > _FEW_SPELLINGS / 2:
             try:
@@ -228,6 +248,13 @@ def empty_cells(array: Any) -> NDArray[np.bool_]:
     else:
         empty = pc.is_null(array, nan_is_null=True)
     return np.asarray(empty.to_numpy(zero_copy_only=False))
+
+
+def _joined(arrays: Sequence[Any]) -> Any:
+    """The arrays' cells as one array of text."""
+    if len({array.type for array in arrays}) > 1:
+        arrays = [array.cast(pa.large_string()) for array in arrays]
+    return pa.concat_arrays(arrays).cast(pa.large_string())
 
 
 def _loose(array: Any) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:

@@ -4,6 +4,8 @@ import re
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, TypeAlias
 
+import pyarrow as pa
+
 from faqserve.banks import limits
 from faqserve.banks.bookkeeping.rows import without_summary_rows
 from faqserve.banks.delimited import read_delimited
@@ -40,6 +42,8 @@ def read_table(source: TableSource, *, header_is_enough: bool = False) -> Table:
     if isinstance(source, Table):
         return source
     table = without_summary_rows(_read(source))
+    # Arrow would keep what the parsing took, which a server needs back.
+    pa.default_memory_pool().release_unused()
     if table.format["format"] in ("csv", "tsv", "xlsx"):
         table = without_notes(table)
     if not len(table) and not header_is_enough:

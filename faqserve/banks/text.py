@@ -33,4 +33,5 @@ def to_utf8(upload: Upload) -> tuple[bytes, str]:
     if (position := text.find(0)) >= 0:
         cause = f"it holds a NUL byte, so it is damaged, or {NOT_A_TABLE}"
         raise TableError(upload.name, text.count(b"\n", 0, position) + 1, cause=cause)
-    return text, match.encoding.replace("_", "-")
+    # Most files were UTF-8 already, and need not be held twice.
+    return upload.content if text == upload.content else text, match.encoding.replace("_", "-")

@@ -117,3 +117,10 @@ def test_tiny_ragged_tables(kind, cells):
         result = run(kind, frame.assign(trials=7))
         json.dumps(result.to_dict(), allow_nan=False)
         assert not re.search(r"\b(nan|inf)\b", " ".join([result.finding, *result.notes]))
+
+
+def test_prompts_that_look_the_same_cluster_the_same():
+    plain = example("dependence").assign(prompt=lambda frame: frame.prompt + " Café crème")
+    mixed = plain.copy()
+    mixed.loc[::2, "prompt"] = plain.prompt[::2].str.normalize("NFD").str.replace(" ", "\u00a0")
+    assert run("dependence", mixed).to_dict() == run("dependence", plain).to_dict()

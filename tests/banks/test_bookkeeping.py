@@ -50,6 +50,7 @@ SUMMARIES = {
     "chinese": {"平均值": VALUES.mean(), "最大值": VALUES.max()},
     "unknown words": {"Keskiarvo": VALUES.mean(), "Keskihajonta": VALUES.std()},
     "phrase": {"Mean over all seeds": VALUES.mean()},
+    "unknown statistics": {"Mean": VALUES.mean(), "Skewness": VALUES.skew(), "Mode": VALUES.iloc[0]},
     "sum": {"Grand Total": VALUES.sum()},
     "lone maximum": {"max": VALUES.max()},
     "lone count": {"N": VALUES.count()},
@@ -94,6 +95,7 @@ def test_every_reader(format):
     "text",
     [
         "{clean}Mean ± SD,0.701 ± 0.003,0.730 ± 0.002\n",
+        "{clean}Best,0.7033,0.7312\n",
         "{clean}95% CI,0.698 to 0.703,0.729 to 0.732\n",
         "{clean}\nSummary\nseed,baseline,tuned\nmean,70.08%,73.02%\nas of May\n",
         "Mean,0.7008,0.7302\nStd,0.003,0.0019\n\n{clean}",
@@ -212,6 +214,15 @@ def test_a_run_number_is_no_metric(name):
 def test_summary_columns_are_no_systems():
     extra = {"Mean": VALUES.mean(axis=1), "best": VALUES.max(axis=1), "n": 500, "tuned_stderr": 0.02}
     assert sum("as a summary" in note for note in same_comparison(SEEDS.assign(**extra))) == 4
+
+
+def test_a_difference_is_no_system():
+    assert "as the difference" in " ".join(same_comparison(SEEDS.assign(Delta=SEEDS.tuned - SEEDS.baseline)))
+
+
+def test_a_counter_may_have_gaps():
+    frame = VALUES.assign(template=[1, 2, 4, 5, 7, 8, 9, 12])[["template", *VALUES]]
+    assert len(faqserve.compare(frame).systems) == 2
 
 
 def test_a_system_may_score_one_two_three():

@@ -135,3 +135,19 @@ def test_a_very_wide_table_is_not_given_to_arrows_reader():
     finally:
         pa.set_memory_pool(before)
     assert bank.cells.values.sum() == 40_000 and pool.max_memory() < 2_000 * 40_000
+
+
+def test_files_that_are_read_together_share_the_limit(monkeypatch):
+    files = [Upload(f"{name}.csv", f"model,x,y\n{name},1,0\n".encode()) for name in "abc"]
+    monkeypatch.setattr(limits, "MAX_CELLS", 8)
+    assert len(read_bank(files[:2]).rows) == 2
+    with pytest.raises(LimitError, match=r"c\.csv: more than 8 cells together"):
+        read_bank(files)
+
+
+def test_an_uploaded_archive_is_held_to_the_limit_on_json(monkeypatch):
+    content = dump_bank(read_bank(questions=Upload("q", json.dumps({"id": "q", "a": [[]] * 900}).encode())))
+    monkeypatch.setattr(limits, "MAX_OBJECTS", 1_000, raising=False)
+    assert len(load_bank(content).questions) == 1
+    with pytest.raises(LimitError, match="values in JSON"):
+        read_bank(Upload("b", content))

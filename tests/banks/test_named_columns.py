@@ -86,3 +86,9 @@ def test_a_long_table_gives_its_questions_their_text_and_group():
     assert [(q.group, q.weight) for q in bank.questions] == [("x", 3), ("y", 1)]
     read = inspect_bank(file(header + "a,1,1,Why?,x\na,2,1,,\nb,1,0,User: Why?,x\n"))
     assert read.bank.questions[0].text is None and "left out 'text'" in read.warnings[0]
+
+
+def test_a_slip_in_a_groups_name_makes_no_new_group():
+    groups = ["law"] * 8 + ["Law", "law.", "", "art"]
+    read = inspect_bank(questions=file("id,group\n" + "".join(f"q{n},{g}\n" for n, g in enumerate(groups))))
+    assert read.to_dict()["groups"] == {"law": 10, "art": 1} and len(read.warnings) == 2

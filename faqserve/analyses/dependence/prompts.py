@@ -8,6 +8,7 @@ import numpy as np
 from faqserve.analyses.columns import Codes, Floats, complete_rows, read_factor, resolve
 from faqserve.analyses.dependence.options import DependenceOptions
 from faqserve.banks.limits import check_limit
+from faqserve.banks.spelling import look
 from faqserve.banks.tables import Table
 
 MIN_PROMPTS = 5
@@ -51,7 +52,7 @@ def read_prompts(table: Table, options: DependenceOptions) -> Prompts:
     if not successes.any() or (successes == trials).all():
         cause = "the score is constant: every run has the same result, which says nothing about clusters"
         raise table.error(cause, column=counted[0])
-    texts = [text.strip() for text in table.texts(options.text)]
+    texts = [look(text.strip()) for text in table.texts(options.text)]
     order = np.array(sorted(range(len(firsts)), key=lambda prompt: texts[firsts[prompt]]))
     prompts = table.take(firsts[order])
     texts = [texts[row] for row in firsts[order]]

@@ -12,7 +12,7 @@ import xlsxwriter
 from scipy import stats
 
 from faqserve.banks import headers
-from faqserve.banks.layouts import distinct_names
+from faqserve.banks.identifiers import distinct_names
 from faqserve.banks.spelling import as_text, key
 from faqserve.banks.table import is_unnamed
 from faqserve.banks.tables import TableSource, read_table

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import permutations
 
 import numpy as np
 
@@ -75,7 +76,7 @@ def split_columns(table: Table, taken: Collection[str | None]) -> Split:
             scores.append(name)
         elif counts_lines(table.loose_numbers(name)[0]):
             warnings.append(f"{table.source}: left out {quote(name)} as a counter")
-    for rule in (_counters, _summaries):
+    for rule in (_counters, _differences, _summaries):
         dropped = rule(table, scores, warnings) if len(table) else set()
         scores = [name for name in scores if name not in dropped]
     if not scores:
@@ -86,6 +87,14 @@ def split_columns(table: Table, taken: Collection[str | None]) -> Split:
 
 def _all_within_unit(numbers: Floats) -> bool:
     return bool(np.isfinite(numbers).any() and np.nanmin(numbers) >= 0 and np.nanmax(numbers) <= 1)
+
+
+def _apart(whole: Floats, others: Floats) -> bool:
+    """Whether these whole numbers cannot be on the others' scale."""
+    if not len(others):
+        return False
+    below = len(whole) > 3 and 2 * whole.max() < others.min()
+    return below or (_all_within_unit(others) and (len(whole) > 3 or bool((others % 1 > 0).any())))
 
 
 def _counters(table: Table, columns: Sequence[str], warnings: list[str]) -> set[str]:
@@ -108,10 +117,11 @@ def _counters(table: Table, columns: Sequence[str], warnings: list[str]) -> set[
             counter = name in counting or (
                 own.max() > 1 and (evenly or key(name) == "rank" or _all_within_unit(others))
             )
+        elif name == table.columns[0] and len(own) > 2 and (np.diff(own) > 0).all() and _apart(own, others):
+            counter = True
         elif name in counting and len(others):
             like_marks = (others == others.round()).all() and own.max() <= 10
-            leads = name == table.columns[0] and _all_within_unit(others)
-            counter = leads or (len(own) >= _LONG_COUNT and not like_marks)
+            counter = len(own) >= _LONG_COUNT and not like_marks
             if not counter:
                 warnings.append(f"{table.source}: kept {quote(name)} as scores, though it may be a counter")
         else:
@@ -119,6 +129,31 @@ def _counters(table: Table, columns: Sequence[str], warnings: list[str]) -> set[
         if counter:
             dropped.add(name)
             warnings.append(f"{table.source}: left out {quote(name)} as a counter")
+    return dropped
+
+
+def _differences(table: Table, columns: Sequence[str], warnings: list[str]) -> set[str]:
+    named = [name for name in columns[-_OUTER_COLUMNS:] if names.names_a_difference(name)]
+    if not named or len(columns) > 3 * _OUTER_COLUMNS:
+        return set()
+    numbers = dict(
+        zip(columns, table.loose_matrix(columns, np.arange(min(len(table), _ROWS_CHECKED))), strict=True)
+    )
+    dropped = set()
+    for name in named:
+        own = numbers[name]
+        for a, b in permutations((other for other in columns if other not in named), 2):
+            gap = numbers[a] - numbers[b]
+            if (
+                len(own) > 2
+                and np.abs(own).max() > 0
+                and np.allclose(own, gap, rtol=0, atol=np.abs(gap).max() / 10)
+            ):
+                dropped.add(name)
+                warnings.append(
+                    f"{table.source}: left out {quote(name)} as the difference of {listing([a, b])}"
+                )
+                break
     return dropped
 
 

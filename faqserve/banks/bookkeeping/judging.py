@@ -41,6 +41,8 @@ class Suspect:
     lines: NDArray[np.int64]
     odd: bool = False
     """The other labels are numbered, and this one is not."""
+    misplaced: bool = False
+    """It stands among the numbers of runs, where no word can be data."""
     bare: bool = False
     """It lacks a label or a number that every line of data has."""
     identified: bool = False
@@ -100,6 +102,8 @@ def judge(numbers: Floats, suspects: Sequence[Suspect]) -> dict[Suspect, Verdict
         outside = not len(scored) or not scored[0] < suspect.lines[0] < scored[-1]
         if suspect in kept:
             verdicts[suspect] = "data"
+        elif suspect.misplaced and (suspect.statistic.whole or company):
+            verdicts[suspect] = "summary"
         elif suspect in confirmed:
             verdicts[suspect] = _if_confirmed(
                 suspect, numbers[suspect.lines], data, confirmed[suspect], company

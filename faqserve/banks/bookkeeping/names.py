@@ -21,7 +21,7 @@ _WORDS: dict[Kind, tuple[str, str]] = {
         "|standardabweichung|stabw|standardfehler|varianz|[ée]cart type|erreur type|desviaci[óo]n est[áa]ndar"
         "|desviaci[óo]n t[íi]pica|desvio padr[ãa]o|deviazione standard"
         "|стандартное отклонение|标准差|標準偏差|표준 편차",
-        "s d|s e|s e m|var|σ|sigma|range|spread|dev",
+        "s d|s e|s e m|var|σ|sigma|range|spread|dev|cv|mad",
     ),
     "quantile": (
         "median|m[ée]diane|mediana|mediaan|медиана|中位数|中央値|중앙값|percentile|quartile|quantile",
@@ -30,7 +30,7 @@ _WORDS: dict[Kind, tuple[str, str]] = {
     "mean": (
         "mean|means|average|avg|mittelwert|durchschnitt|moyenne|promedio|média|gemiddelde|medelvärde|średnia"
         "|среднее|平均|平均值|平均値|均值|평균",
-        "m|μ|µ|ø|mw|moy|media|mittel|ave|av",
+        "m|μ|µ|ø|mw|moy|media|mittel|ave|av|pass rate|success rate|difficulty",
     ),
     "total": (
         "grand total|sub total|total|totals|sum|overall|summary|summe|gesamt|gesamtergebnis|insgesamt|somme"
@@ -105,6 +105,12 @@ def _words(name: str) -> str:
 def names_a_repeat(name: str) -> bool:
     """Such as `seed`, `Run #` and `train_trial_index`."""
     return bool(re.fullmatch(rf"(random )?({_REPEATS})|(\w+ )?({_REPEATS}) ?({_NUMBERS})", _words(name)))
+
+
+def names_a_difference(name: str) -> bool:
+    return bool(
+        re.search(r"\b(diff|difference|differenz|delta|δ|gap|gain|change|improvement)\b", _words(name))
+    )
 
 
 def names_a_counter(name: str) -> bool:

@@ -101,6 +101,9 @@ class _View:
 
     def naming(self, rows: NDArray[np.int64], block: range, rest: range) -> Naming:
         namings: set[Naming] = set()
+        lines = self.table.lines[rows]
+        border = max(block.start, rest.start)
+        set_apart = np.flatnonzero(np.diff(lines) > 1).tolist() == [border - 1]
         for name in self.labels:
             codes, labels = self.levels(name)
             if (codes[rows[rest]] < 0).any() or (is_unnamed(name) and all(pattern(x) == "#" for x in labels)):
@@ -113,7 +116,7 @@ class _View:
                 return "odd"
             patterns = set(map(pattern, others))
             namings.add("usual" if any(pattern(label) in patterns for label in own) else "free")
-        return "free" if "free" in namings else "usual" if namings else "none"
+        return "free" if "free" in namings else "usual" if namings else "blank" if set_apart else "none"
 
     def suspects(self) -> list[Suspect]:
         found = [(name, suspect) for name in self.outer for suspect in self._labelled(name)]
@@ -155,12 +158,20 @@ class _View:
             usual = {pattern(label) for label in levels[:1000] if label not in quantiles}
             usual |= {shape for shape, count in Counter(map(pattern, quantiles)).items() if count >= 10}
             found |= {label: each for label, each in quantiles.items() if pattern(label) not in usual}
+        of_runs = names.names_a_repeat(name)
+        if of_runs and (named := [code for code, label in enumerate(levels) if label in found]):
+            # Words after the first statistic, such as a skewness, are statistics too.
+            later = [label for label in levels[named[0] :] if not any(map(str.isdigit, label))]
+            if named[0] > 1 and len({pattern(label) for label in levels[: named[0]]}) == 1:
+                found = dict.fromkeys(later, names.Statistic("spread", False, False)) | found
         others = [label for label in levels if label not in found]
         suspects = [
             Suspect(label, found[label], np.flatnonzero(codes == code), breaks_pattern(label, others))
             for code, label in enumerate(levels)
             if label in found
         ]
+        for suspect in suspects:
+            suspect.misplaced = suspect.odd and of_runs
         if unlabelled:
             blank = names.Statistic("total", False, False)
             suspects.append(Suspect("", blank, np.flatnonzero(codes < 0)))
