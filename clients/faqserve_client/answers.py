@@ -2,24 +2,39 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 from string import ascii_uppercase
 
-_TAGS = "think|thinking|thought|reasoning"
-_OPENS = re.compile(rf"(?i)<(?:{_TAGS})>|\[THINK\]|◁think▷|<\|channel\|>analysis")
-_CLOSES = re.compile(rf"(?i)</(?:{_TAGS})>|\[/THINK\]|◁/think▷|<\|channel\|>final<\|message\|>")
+_TAG = r"(?:\w+:)?(?:think|thinking|thought|reasoning|scratchpad)\s*"
+_OPENS = re.compile(
+    rf"(?i)<{_TAG}>|\[THINK\]|◁think▷|<\|(?:begin_of_thought|start_thinking)\|>|<\|channel\|>analysis"
+)
+_CLOSES = re.compile(
+    rf"(?i)</{_TAG}>|\[/THINK\]|◁/think▷|<\|(?:end_of_thought|end_thinking)\|>"
+    r"|<\|channel\|>final<\|message\|>"
+)
+# "This answer is correct" comments on an answer, and gives none.
+_COMMENT = r"(?!\s+(?:clear|correct|boxed|based|consistent|supported|reasonable)\b)"
 _MARKER = re.compile(
-    r"(?im)\banswer\b\**(?:\s+is\b:?|[ \t]*[:=：])|^[#* ]{0,9}(?:final )?answer\**[ \t]*$|<answer>"
-    r"|\\(?:boxed|fbox)\s*\{|(?<!#)####(?!#)"
+    r"(?im)(?:\banswer\b|\bcorrect (?:option|choice)\b|答案)[*_\"]*"
+    rf"(?:\s+(?:is|would be)\b{_COMMENT}:?|[ \t]*[:=：])|^[#* ]{{0,9}}(?:final )?answer\**[ \t]*$"
+    r"|<answer>|<\|begin_of_box\|>|\\(?:boxed|fbox)\s*\{|(?<!#)####(?!#)"
 )
 _WRAPPER = re.compile(
-    r"\\(?:text(?:bf|it|rm|tt|sf|normal)?|math(?:bf|rm|it|sf)|boxed|fbox|mbox)\s*\{([^{}]*)\}"
+    r"\\(?:text(?:bf|it|rm|tt|sf|normal)?|math(?:bf|rm|it|sf)|boxed|fbox|mbox|emph|underline)\s*\{([^{}]*)\}"
 )
-_THIN_SPACE = re.compile(r"(?<=\d)(?:\\[,;: ]|[~\u00a0\u202f\u2009'’])(?=\d{3}(?!\d))")
+_DECORATION = re.compile(r"\\[()\[\]]|\\displaystyle|\\(?=[$%&_#])|<\|\w+\|>|</?(?:b|i|em|strong)>")
+_LOOKALIKES = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | str.maketrans("−–’。", "--'.")
+_THIN_SPACE = re.compile(r"(?<=\d)(?:\\[,;: ]|\\thinspace ?|[~\u00a0\u202f\u2009'_])(?=\d{3}(?!\d))")
 _NUMBER = re.compile(
-    r"(?<![\w.])-?\$?(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d{1,3}(?!\d))?(?:/\d+)?"
+    r"(?<![A-Za-z\d_.])-?\$?(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d{1,3}(?!\d))?"
+    r"(?:/\d+)?"
 )
-_PART_OF_A_FORMULA = re.compile(r"\s*(?:\\(?:sqrt|pi)|[√π]|\^\{?-?\d)")
+_FORMULA_BEFORE = ("sqrt{", "√", "^", "^{", "frac{", "}{")
+_FORMULA_AFTER = re.compile(r"\s*(?:\\(?:sqrt|pi)|[√π]|\^\{?-?\d)| ?[+*×] ?\d|,\d\d?(?![\d,])")
+# Chinese and Japanese put no spaces between words.
+_LETTER = r"[^\W\u3040-\u30ff\u4e00-\u9fff]"
 _LONGEST = 1_000
 
 
@@ -33,7 +48,7 @@ def without_reasoning(reply: str) -> str:
 def _is_heading(rest: str) -> bool:
     """Whether what follows #### is a Markdown heading, and not an answer as GSM8K marks it."""
     line, _, below = rest.partition("\n")
-    if re.fullmatch(r"\W*\d[\d,./ ]*\W*", line):
+    if re.fullmatch(r"\W*\d[\d,./ ]*[^\w):]*", line):
         return False
     return bool(below.strip() or re.match(r"\W*(\d+[.):] |[^\W\d].*\d)", line))
 
@@ -50,9 +65,10 @@ def _in_braces(text: str) -> str:
 def _without_markup(text: str) -> str:
     for _ in range(3):
         text = _WRAPPER.sub(r"\1", text)
-    text = _THIN_SPACE.sub("", text.replace("\\!", "").replace("{,}", ","))
-    text = re.sub(r"\\[()\[\]]|\\displaystyle|\\(?=[$%&_#])", "", text)
-    return re.sub(r"\\[,;: ]", " ", text).replace("−", "-").strip()
+    text = unicodedata.normalize("NFC", text).translate(_LOOKALIKES)
+    text = _THIN_SPACE.sub("", re.sub(r" ?\\! ?", "", text).replace("{,}", ","))
+    text = re.sub(r"(?<!\w)(__?)([^_\n]+)\1(?!\w)", r"\2", _DECORATION.sub("", text))
+    return re.sub(r"\\[,;: ]", " ", text).strip()
 
 
 def final(reply: str) -> tuple[str, bool]:
@@ -62,7 +78,7 @@ def final(reply: str) -> tuple[str, bool]:
         rest = reply[mark.end() :]
         if mark[0] != "####" or not _is_heading(rest):
             return _without_markup(
-                _in_braces(rest) if mark[0][-1] == "{" else rest.split("</answer>")[0]
+                _in_braces(rest) if mark[0][-1] == "{" else re.split(r"</answer>|<\|end_of_box", rest)[0]
             ), True
     return _without_markup(reply), False
 
@@ -77,46 +93,58 @@ def equals(reply: str, accepted: Sequence[str]) -> bool:
     answer, marked = final(reply)
     first_line = answer.lstrip("*\n ").partition("\n")[0] if marked else answer
     said = {plain(without_reasoning(reply)), plain(answer), plain(first_line)} - {""}
+    said |= {re.sub(r"^[(\[{]([^,]+)[)\]}]$|(?<=[^\W\d]{2})!$", r"\1", each) for each in said}
     return any(plain(each) in said or each.strip() == reply.strip() for each in accepted)
 
 
 def mentions(reply: str, accepted: Sequence[str]) -> bool:
     said = plain(without_reasoning(reply))
-    # A point or a comma between digits is part of the number, so that 5 is not found in 3.5.
-    pattern = r"(?<!\w)(?<!\d[.,](?=\d)){}(?!\w|(?<=\d)[.,]\d)"
-    return any(re.search(pattern.format(re.escape(plain(each) or each)), said) for each in accepted)
+    # A sign, a point, a comma or a slash is part of a number, so that 5 is not found in -5, 3.5 or 1/5.
+    before = rf"(?<!{_LETTER})(?<!\d[.,/](?=\d))(?<!(?<!\w)-(?=\d))"
+    after = rf"(?!{_LETTER}|(?<=\d)[.,/]\d)"
+    return any(re.search(before + re.escape(plain(each) or each) + after, said) for each in accepted)
 
 
 def is_numeric(answer: str) -> bool:
     return bool(_NUMBER.fullmatch(answer.strip()))
 
 
+def _improper_fraction(mixed: re.Match[str]) -> str:
+    whole, above, below = map(int, mixed.groups())
+    return f"{whole * below + above}/{below}" if above < below else mixed[0]
+
+
 def _numbers(text: str) -> list[float]:
     """NaN stands for a number that is only part of a formula, such as the 2 of 2π."""
+    text = re.sub(r"(?<=\d)(?=\\[dt]?frac)", " ", text)
     text = re.sub(r"\\[dt]?frac\s*(?:\{(-?\d+)\}|(\d))\s*(?:\{(\d+)\}|(\d))", r"\1\2/\3\4", text)
+    text = re.sub(r"(?<![\d.])(\d{1,9}) +(\d{1,9})/(\d{1,9})\b", _improper_fraction, text)
     text = re.sub(r"(?<=\d) ?(?:\\times|\\cdot|[×x*]) ?10\^\{?([-+]?\d+)\}?", r"e\1", text)
     numbers = []
     for found in _NUMBER.finditer(text):
         above, _, below = re.sub("[,$]", "", found[0])[:_LONGEST].partition("/")
-        inside = text.endswith(("sqrt{", "√", "^", "^{"), 0, found.start())
-        whole = float(below or 1) and not inside and not _PART_OF_A_FORMULA.match(text, found.end())
+        inside = text.endswith(_FORMULA_BEFORE, 0, found.start())
+        whole = float(below or 1) and not inside and not _FORMULA_AFTER.match(text, found.end())
         numbers.append(float(above) / float(below or 1) if whole else math.nan)
     return numbers
 
 
-def _hedges(answer: str, item: str) -> bool:
-    return bool(re.match(rf"\W*(?:not\b|{item}[^\w\n]* (?:or|and)[^\w\n]+{item}(?![\w'’]| [a-z]))", answer))
+def _hedges(answer: str, item: str, joints: str) -> bool:
+    """Whether the answer opens with a denial, or with two items that `joints` or a word joins."""
+    joined = rf"(?:[^\w\n]* (?:or|and|to)[^\w\n]+|\)?(?:{joints})\(?)"
+    return bool(re.match(rf"\W*(?:not\b|{item}{joined}{item}(?![\w'’]| [a-z]))", answer))
 
 
 def same_number(reply: str, accepted: Sequence[str]) -> bool:
     """The number after "Answer:", or else the reply's last. Only a fraction gets a tolerance, of 1e-6."""
     answer, marked = final(reply)
     if marked:
-        line = answer.partition("\n")[0]
+        # Only the first clause is the answer: a check with its own "=" may follow.
+        line = re.split(r"\n|(?<=\d)[*$]*[.,;] [A-Za-z]", answer, maxsplit=1)[0]
         answer = line.rpartition("=")[2] if "=" in line else answer
         answer = re.sub(r"^\W*\d{1,3}(?: \d{3})+(?!\d)", lambda spaced: spaced[0].replace(" ", ""), answer)
     numbers = _numbers(answer)
-    if not numbers or (marked and _hedges(answer, r"[\d.,]+")):
+    if not numbers or (marked and _hedges(answer, r"\d[\d.,]*", "-|, ")):
         return False
     said, right = numbers[0 if marked else -1], [_numbers(each)[0] for each in accepted]
     return any(math.isclose(said, each, rel_tol=0 if each.is_integer() else 1e-6) for each in right)
@@ -130,13 +158,13 @@ def chosen_letter(reply: str, choices: Sequence[str]) -> str | None:
     said = plain(answer)
     if len(said) > 1 and said in by_text:
         return by_text[said]
-    if _hedges(answer, f"[{letters}]"):
+    if _hedges(answer, f"[{letters}]", " ?[/&,] ?"):
         return None
     # "A" and "I" can open a sentence, so a letter counts only where no word follows it.
-    ending = r"(?![\w'’-])(?!(?<=[AI]) [a-z])" if marked else r"(?![\w'’-])(?! [a-z])"
-    if found := re.match(rf"(?:[Oo]ption |[Cc]hoice |[\s*(\[$`\"])*([{letters}]){ending}", answer):
+    ending = r"(?![\w-]|'\w|(?<=[AI]) [a-z])" if marked else r"(?![\w-]|'\w| (?!is (?:correct|right))[a-z])"
+    if found := re.match(rf"(?:[Oo]ption |[Cc]hoice |[\s*(\[{{<$`\"'])*([{letters}]){ending}", answer):
         return found[1]
     by_letter = {letter.lower(): letter for letter in letters}
-    bracketed = set(re.findall(rf"\(([{letters}])\)", answer))
+    bracketed = set(re.findall(rf"(?<!not )\(([{letters}])\)", answer))
     lone = bracketed.pop() if len(bracketed) == 1 else None
-    return by_text.get(said) or by_letter.get(said.strip("()")) or lone
+    return by_text.get(said) or by_letter.get(said.lstrip("(").partition(")")[0]) or lone

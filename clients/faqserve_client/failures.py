@@ -21,18 +21,25 @@ PROBES = 3
 """With nothing left to ask, this many other questions are tried to see whether the model is up."""
 
 _ACCOUNT_STATUSES = (401, 402, 403, 407, 429)
-_OUT_OF_CREDIT = re.compile(r"(?i)insufficient[ _](quota|balance|credits?|funds)|credit balance|billing_")
+_OUT_OF_CREDIT = re.compile(
+    r"(?i)insufficient[ _](quota|balance|credits?|funds)|credit balance|billing[_ ]|arrearage"
+    r"|budget (has been |was )?exceeded|exceeded ?budget|spending limit|API usage limit"
+)
 _ACCOUNT = re.compile(
     r"(?i)(invalid|incorrect|valid|missing|no|wrong|expired|bad)[ _](x-)?api[ _-]?key"
-    r"|api[ _-]?key[ _](is )?(not|invalid|expired|missing)|quota|rate[ _]?limit|resource[ _]?exhausted"
-    r"|too many requests|payment required|unauthori[sz]ed|authentication[ _]?(error|fail)|throttling"
+    r"|api[ _-]?key[ _](is )?(not|invalid|expired|missing)|quota(?!tion)|rate[ _]?limit"
+    r"|resource[ _]?exhausted|too many requests|payment required|unauthori[sz]ed|throttling"
+    r"|authentication[ _]?(error|fail)|location is not supported"
+    r"|access ?denied|expired ?token|(account|organization) (has been|is) (disabled|suspended|deactivated)"
     r"|(error code|status( code)?|http( error)?)\W{1,3}(40[1237]|429)\b"
 )
-_MODERATED = re.compile(r"(?i)moderat|flagged|content[ _]?(filter|policy|management)|guardrail")
+_MODERATED = re.compile(
+    r"(?i)moderat|flagged|content[ _]?(filter|policy|management|violates)|guardrail|safety[ _](system|check)"
+)
 
 _FILTERED = re.compile(r"(?i)filter|safety|recitation|block|prohibited|sensitive|spii|guardrail")
 _COMPLETE = re.compile(
-    r"(?i)|stop(_sequence)?|eos(_token)?|end(_turn|oftext)?|completed?|finished|normal|word|refusal"
+    r"(?i)|stop(ped|_sequence|_word)?|eos(_token)?|end(_turn|oftext)?|completed?|finished|normal|word|refusal"
     r"|(model_)?length|max_tokens|limit|model_context_window_exceeded|tool_(calls?|use)|function_call"
 )
 
@@ -69,7 +76,10 @@ def fault_in(answer: Any) -> tuple[int, str] | None:
     """The status and text of an error that stands in a completion, or in its choice."""
     choices = answer.get("choices") if isinstance(answer, dict) else None
     for holder in (answer, *(choices if isinstance(choices, list) else ())):
-        if isinstance(holder, dict) and (error := holder.get("error")):
+        if not isinstance(holder, dict):
+            continue
+        # Older releases of vLLM send the error itself, with no key around it.
+        if error := holder if holder.get("object") == "error" else holder.get("error"):
             code = str(error.get("code")) if isinstance(error, dict) else ""
             return int(code) if re.fullmatch("[45][0-9][0-9]", code) else 502, json.dumps(error)
     return None
@@ -82,9 +92,11 @@ def is_out_of_credit(text: str) -> bool:
 
 def blames_account(status: object, text: str) -> bool:
     """Whether an error is about the key, the credit or the rate. Some providers answer those with a 400."""
+    if is_out_of_credit(text):
+        return True
     if status in (None, 400, 403) and _MODERATED.search(text):
         return False
-    return status in _ACCOUNT_STATUSES or is_out_of_credit(text) or bool(_ACCOUNT.search(text))
+    return status in _ACCOUNT_STATUSES or bool(_ACCOUNT.search(text))
 
 
 def _chain(error: BaseException | None) -> Iterator[BaseException]:

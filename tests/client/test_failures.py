@@ -67,6 +67,9 @@ def test_an_outage_that_passes_leaves_no_mark(client, start, length, concurrency
     [
         status_error(429),
         status_error(402),
+        status_error(400, "Budget has been exceeded! Current cost: 10.1, Max budget: 10"),
+        status_error(400, "You have reached your specified API usage limits"),
+        RuntimeError("ExpiredTokenException: the security token is expired"),
         status_error(400, "API key not valid. Please pass a valid API key."),
         RuntimeError("Error code: 429 - {'error': {'code': 'insufficient_quota'}}"),
         type("AuthenticationError", (Exception,), {})("no"),
@@ -86,7 +89,7 @@ def test_a_fault_of_the_account_never_counts_even_on_one_question(evaluate, clie
 def poisoned(*ids):
     def score(question):
         if question.id in ids:
-            raise status_error(403, "Your input was flagged by moderation")
+            raise status_error(403, "Blocked by the safety system: unbalanced quotation marks")
         return 1
 
     return score

@@ -3,8 +3,13 @@
 from inspect_ai import Task, task
 from inspect_ai.dataset import Sample
 from inspect_ai.scorer import includes
+from inspect_ai.solver import generate, user_message
 
 
 @task
-def served():
-    return Task([Sample(f"{n} plus one?", target=f"Answer: {n + 1}") for n in range(12)], scorer=includes())
+def served(turns=1):
+    samples = [Sample(f"{n} plus one?", target=f"Answer: {n + 1}") for n in range(12)]
+    again = [user_message("Once more: {sum}"), generate()] * (turns - 1)
+    for sample in samples:
+        sample.metadata = {"sum": sample.input}
+    return Task(samples, solver=[generate(), *again], scorer=includes())

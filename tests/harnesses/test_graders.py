@@ -11,6 +11,8 @@ THINKING = [
     "<think>The answer is {0}",
     "{0}? no</think>Lyon",
     "[THINK]Answer: {0}",
+    "<seed:think>Answer: {0}",
+    "<|begin_of_thought|>Answer: {0}",
 ]
 CASES = [
     (
@@ -106,6 +108,40 @@ CASES = [
             "Answer: (B) and (C)",
             *(t.format("B") for t in THINKING),
         ],
+    ),
+    (
+        "exact",
+        "São Paulo",
+        [
+            *("Sa\u0303o Paulo", "__São Paulo__", "Answer: <b>São Paulo</b>", "Answer: (São Paulo)"),
+            *("São Paulo!<|im_end|>", "Answer: São Paulo\nThis answer is correct."),
+            "<|begin_of_thought|>Rio<|end_of_thought|><|begin_of_box|>São Paulo<|end_of_box|>",
+        ],
+        ["Sao"],
+    ),
+    ("exact", "5", ["5"], ["5!"]),
+    ("exact", "(0, 1)", ["Answer: (0, 1)"], ["Answer: [0, 1]"]),
+    ("contains", "北京", ["首都是北京。"], ["南京"]),
+    ("contains", "3", ["row-3", "(3)"], ["-3", "1/3", "3/4"]),
+    ("numeric", "1.5", [r"\boxed{1\frac{1}{2}}", "Answer: 1 1/2"], [r"\boxed{\frac{1.5}{x}}"]),
+    ("numeric", "5.5", ["11/2"], [r"\boxed{1\frac{1}{2}}"]),
+    (
+        "numeric",
+        "7000",
+        [r"7\thinspace000", "Answer: 7000, since 2+2=4", "#### 1)\nAdd.\n#### 2)\nSo 7000", "答案是7000"],
+        ["Answer: 7000-8000", "Answer: 7000 to 8000", "Answer: –7000", "Answer: 7000 + 1", "Answer: 7000,5"],
+    ),
+    (
+        "choice",
+        "C",
+        [
+            "The correct option is C.",
+            '{"answer": "C"}',
+            "答案：Ｃ",
+            "Answer: c) Oslo",
+            "Answer: C, A is wrong",
+        ],
+        ["Answer: C/D", "Answer: C, D", "It is not (C)"],
     ),
     ("choice", "A", ["A)", "Answer: A"], ["A guess would be Oslo", "Answer: A city"]),
 ]

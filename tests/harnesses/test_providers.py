@@ -23,6 +23,9 @@ MODERATED = (
     {},
     {"error": {"code": 403, "message": "This model requires moderation. Your input was flagged"}},
 )
+OLD_VLLM = 200, {}, {"object": "error", "message": "The engine is dead", "code": 500}
+FAILED_CHOICE = 200, {}, completion("Let me think")
+FAILED_CHOICE[2]["choices"][0]["error"] = {"code": 502, "message": "The provider went away"}
 ROUTER_FAULT = 200, {}, {"error": {"code": 502, "message": "Provider returned error"}}
 
 
@@ -83,8 +86,15 @@ def test_a_lasting_fault_stores_nothing_and_the_resumed_run_is_right(client, run
     assert (resumed.result.estimate, resumed.gate) == (pytest.approx(1), "pass")
 
 
+@pytest.mark.parametrize("run", ["lm-eval", "inspect"], indirect=True)
+def test_a_reply_that_is_missing_is_asked_again(run, mock):
+    faults = [(200, {}, {}), ended(None, ""), ended("stop", None)]
+    mock.interfere = lambda body: faults.pop() if faults and number_in(body) == 3 else None
+    assert run(attempts=4).result.estimate == pytest.approx(1) and not faults
+
+
 def test_replies_that_the_provider_cut_off_are_asked_again(run, mock):
-    faults = [ended("error"), ended("insufficient_system_resource"), ended("abort")]
+    faults = [ended("error"), ended("insufficient_system_resource"), ended("abort"), FAILED_CHOICE, OLD_VLLM]
     calls = Counter()
 
     def interfere(body):
@@ -126,6 +136,15 @@ def test_a_tasks_own_rule_for_errors_scores_a_stray_question(run, mock):
     mock.interfere = lambda body: (400, {}, {"error": "no"}) if number_in(body) == 3 else None
     report = run(eval_args={"score_on_error": True}, attempts=1)
     assert report.result.estimate == pytest.approx(1 - 1 / SIZE) and report.details["failed"] == 1
+
+
+@pytest.mark.parametrize("run", ["inspect"], indirect=True)
+def test_a_later_turn_does_not_hide_a_reply_that_was_cut_off(run, mock):
+    mock.interfere = lambda body: (
+        ended("error") if (number_in(body), len(body["messages"])) == (3, 1) else None
+    )
+    with pytest.raises(ClientError, match="cut off"):
+        run(task_args={"turns": 2}, attempts=1)
 
 
 @pytest.mark.parametrize("run", ["lm-eval"], indirect=True)

@@ -11,7 +11,7 @@ from typing import Any
 
 from inspect_ai import SampleSource, enqueue_sample
 
-from faqserve_client.failures import Halt, ending
+from faqserve_client.failures import Halt, ending, fault_in
 from faqserve_client.harnesses.run import ModelError
 
 _ENDED = "Inspect's task ended early"
@@ -36,7 +36,8 @@ class Epoch:
             faults = [call.error or "it was retried" for call in calls if call.error or call.retries]
             if calls and not any(call.completed and not call.error for call in calls[-2:]):
                 error = f"it reached its time limit while waiting for the model: {faults[:1] or 'no reply'}"
-        last = {(call.model, call.role): call for call in calls if not call.error}
+        # A cut-off reply is made good only by a later reply to the same messages.
+        last = {(c.model, *(message.text for message in c.input)): c for c in calls if not c.error}
         cut_off = next(filter(None, map(_cut_off, last.values())), None)
         return cls(sample.scores or {}, error or None, cut_off)
 
@@ -45,8 +46,16 @@ def _cut_off(call: Any) -> str | None:
     """Inspect turns a `finish_reason` that it does not know into "unknown", as it does a missing one."""
     raw = call.call and call.call.response
     reasons = [choice.stop_reason for choice in call.output.choices if choice.stop_reason != "unknown"]
-    if isinstance(raw, dict) and isinstance(raw.get("choices"), list):
-        reasons += [choice.get("finish_reason") for choice in raw["choices"] if isinstance(choice, dict)]
+    if fault := fault_in(raw):
+        return f"the reply holds the error {fault[1][:300]}"
+    choices = raw.get("choices") if isinstance(raw, dict) else None
+    for choice in choices if isinstance(choices, list) else ():
+        reasons.append(reason := choice.get("finish_reason"))
+        message = {part: value for part, value in (choice.get("message") or {}).items() if part != "role"}
+        # A model may stop before its first word, but then the provider says why, and sends an empty text.
+        null = reason == "stop" and "message" in choice and message.get("content") is None
+        if (null or not reason) and not any(message.values()) and not choice.get("text"):
+            return f"the reply is missing, with finish_reason {reason!r}"
     faults = (f"the reply was {how}, with {r!r}" for r in reasons if (how := ending(r)) != "complete")
     return next(faults, None)
 

@@ -114,13 +114,15 @@ def _parse_strictly(parse: Any, outputs: Any, **options: Any) -> Any:
         choices = (output.get("choices") or [{}]) if isinstance(output, dict) and "choices" in output else []
         for place, reply in enumerate(parsed):
             choice = next((each for each in choices if each.get("index", place) == place), None)
-            reason = choice and choice.get("finish_reason")
+            anthropic = output.get("stop_reason") if isinstance(output, dict) else None
+            reason = choice.get("finish_reason") if choice else anthropic
             lacking = (
                 choice is not None and "text" not in choice and "content" not in (choice.get("message") or {})
             )
             # Users who want a null reply graded say so by lm-eval's own variable.
             null = (reply is None or lacking) and _PLACEHOLDER not in os.environ
-            failed = null or ending(reason) != "complete"
+            # A model may stop before its first word, but then the provider says why it stopped.
+            failed = null or ending(reason) != "complete" or (reply == "" and not reason)
             replies.append(f"{NO_REPLY}finish_reason {reason!r}" if failed else reply)
         replies += [] if parsed else [f"{NO_REPLY}no choices"]
     return replies
