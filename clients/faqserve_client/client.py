@@ -16,8 +16,8 @@ from httpx_sse import EventSource
 
 from faqserve_client import running
 from faqserve_client.errors import ClientError, InputError, JobError, JobInputError
+from faqserve_client.formats.sniffing import UPLOAD_ADVICE, log_kind_at
 from faqserve_client.handle import Handle, new_session, tell_body
-from faqserve_client.harnesses.sniffing import UPLOAD_ADVICE, log_kind_at
 from faqserve_client.models import GroupResult, Json, Question, Result, SessionSettings
 from faqserve_client.progress import Progress
 from faqserve_client.run_loop import RunLoop, Send

@@ -6,6 +6,7 @@ import json
 import os
 import sys
 import traceback
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -34,6 +35,19 @@ def print_json(value: Any) -> None:
 def printable(text: object) -> str:
     """Users' text, with nothing in it that a terminal would act on."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
+
+
+def note(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+def warn(message: str) -> None:
+    note(f"warning: {message}")
+
+
+def check_writable(path: str | Path) -> None:
+    if Path(path).is_dir() or not Path(path).parent.is_dir():
+        raise InputError(f"{path}: cannot be written: name a file in a folder that exists")
 
 
 class SafeExitGroup(TyperGroup):

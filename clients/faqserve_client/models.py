@@ -2,29 +2,12 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass
 from typing import Any, Literal, Self, TypedDict
 
-Json = dict[str, Any]
-
-
-def _known(kind: Any, answer: Mapping[str, Any]) -> Json:
-    """A newer server may send more fields."""
-    return {field.name: answer[field.name] for field in fields(kind) if field.name in answer}
-
-
-@dataclass(frozen=True)
-class Question:
-    id: str
-    text: str | None = None
-    group: str | None = None
-    weight: float = 1.0
-    data: Mapping[str, Any] = field(default_factory=dict, hash=False)
-    """The other columns of the bank's questions file."""
-
-    @classmethod
-    def from_dict(cls, answer: Mapping[str, Any]) -> Self:
-        return cls(**_known(cls, answer))
+from faqserve_client.formats.questions import Json as Json
+from faqserve_client.formats.questions import Question as Question
+from faqserve_client.formats.questions import known_fields
 
 
 @dataclass(frozen=True)
@@ -40,7 +23,7 @@ class GroupResult:
 
     @classmethod
     def from_dict(cls, answer: Mapping[str, Any]) -> Self:
-        return cls(**_known(cls, answer))
+        return cls(**known_fields(cls, answer))
 
 
 @dataclass(frozen=True)
@@ -113,8 +96,10 @@ class Result:
     @classmethod
     def from_dict(cls, answer: Mapping[str, Any], session_id: str) -> Self:
         groups = tuple(GroupResult.from_dict(group) for group in answer["groups"])
-        quoted = Quoted(**_known(Quoted, answer["quoted"])) if "quoted" in answer else _NOT_SENT
-        return cls(**_known(cls, {**answer, "session_id": session_id, "groups": groups, "quoted": quoted}))
+        quoted = Quoted(**known_fields(Quoted, answer["quoted"])) if "quoted" in answer else _NOT_SENT
+        return cls(
+            **known_fields(cls, {**answer, "session_id": session_id, "groups": groups, "quoted": quoted})
+        )
 
     def to_dict(self) -> Json:
         groups = [dict(vars(group)) for group in self.groups]

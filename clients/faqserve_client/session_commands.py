@@ -7,8 +7,8 @@ import typer
 
 from faqserve_client.client import Client, Session
 from faqserve_client.commands import DEFAULT_URL, JsonOption, TokenOption, UrlOption, print_json, printable
+from faqserve_client.formats.identity import facts_in
 from faqserve_client.formatting import format_figures
-from faqserve_client.harnesses.identity import facts_in
 from faqserve_client.models import Json, Result
 from faqserve_client.progress import ProgressLine, describe, groups_note
 from faqserve_client.transport import segment

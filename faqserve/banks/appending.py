@@ -11,7 +11,7 @@ from faqserve.banks.bank import Bank, Question
 from faqserve.banks.logs.naming import name_runs
 from faqserve.banks.spelling import listing, look
 from faqserve.errors import TableError
-from faqserve_client.harnesses.identity import differences, former_ids
+from faqserve_client.formats.identity import differences, former_ids
 
 _FEWEST_SHARED = 30
 _ROWS_COMPARED = 200

@@ -26,7 +26,7 @@ from faqserve.banks.grid import (
 )
 from faqserve.banks.table import Table
 from faqserve.errors import LimitError, TableError
-from faqserve_client.spreadsheets import unguard
+from faqserve_client.formats.spreadsheets import unguard
 
 _SEPARATORS = "\t;,|"
 _LARGE = 2**20

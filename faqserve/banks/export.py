@@ -14,7 +14,7 @@ from faqserve.banks import limits
 from faqserve.banks.bank import Bank
 from faqserve.banks.spelling import as_text
 from faqserve.errors import SettingsError
-from faqserve_client.spreadsheets import csv_lines
+from faqserve_client.formats.spreadsheets import csv_lines
 
 Format = Literal["csv", "parquet"]
 

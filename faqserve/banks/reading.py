@@ -23,7 +23,7 @@ from faqserve.banks.sources import Upload, load
 from faqserve.banks.spelling import listing
 from faqserve.banks.tables import Table, TableSource, read_table
 from faqserve.errors import InputError, SettingsError, TableError
-from faqserve_client.harnesses.sniffing import HEAD_BYTES, UPLOAD_ADVICE, is_log, log_kind
+from faqserve_client.formats.sniffing import HEAD_BYTES, UPLOAD_ADVICE, is_log, log_kind
 
 Histories: TypeAlias = "TableSource | Sequence[TableSource]"
 

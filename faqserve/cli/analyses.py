@@ -11,7 +11,7 @@ from faqserve.cli.bank_inspect import FilterOption, MetricOption, TaskOption
 from faqserve.cli.common import JsonOption, console, print_json, progress_bar, warn
 from faqserve.errors import InputError, SettingsError
 from faqserve_client.commands import printable
-from faqserve_client.harnesses.sniffing import is_log
+from faqserve_client.formats.sniffing import is_log
 
 if TYPE_CHECKING:
     from faqserve.analyses.results import AnalysisResult

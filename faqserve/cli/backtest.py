@@ -20,7 +20,7 @@ from faqserve.cli.common import (
     warn,
 )
 from faqserve.errors import InputError
-from faqserve_client.harnesses.sniffing import is_log
+from faqserve_client.formats.sniffing import is_log
 
 if TYPE_CHECKING:
     from faqserve.banks.bank import Bank

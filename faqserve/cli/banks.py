@@ -25,8 +25,8 @@ from faqserve.cli.common import (
 from faqserve.errors import InputError
 from faqserve_client import Client, NotFoundError
 from faqserve_client.client import File
+from faqserve_client.formats.sniffing import is_log
 from faqserve_client.formatting import format_figures, format_score
-from faqserve_client.harnesses.sniffing import is_log
 from faqserve_client.transport import segment
 
 NameArgument = Annotated[str, typer.Argument(help="The bank's name.")]

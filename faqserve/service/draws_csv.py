@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from faqserve.service.views import View
-from faqserve_client.spreadsheets import csv_lines
+from faqserve_client.formats.spreadsheets import csv_lines
 
 FIRST_COLUMNS = ("index", "question", "group", "score", "baseline_score", "late")
 

@@ -16,7 +16,7 @@ from faqserve.service.uploads import PackedBank
 from faqserve.service.views import View, timestamp
 from faqserve.store import sessions
 from faqserve.store.database import Database, DuplicateError
-from faqserve_client.harnesses.identity import facts_in
+from faqserve_client.formats.identity import facts_in
 
 log = logging.getLogger("faqserve.history")
 

@@ -13,7 +13,7 @@ from faqserve.banks.spelling import listing
 from faqserve.service.server import Service
 from faqserve.service.views import View
 from faqserve.store.sessions import SessionFilter
-from faqserve_client.harnesses.identity import digests, facts_in
+from faqserve_client.formats.identity import digests, facts_in
 
 MOST_SESSIONS = 2000
 # A row with more holes than this has bounds too wide to say anything.

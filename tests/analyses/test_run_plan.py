@@ -18,7 +18,7 @@ from faqserve_client.chat import ChatClient, ChatError, Endpoint, Usage
 from faqserve_client.errors import InputError, ScoringError
 from faqserve_client.plans import grading, prompts
 from faqserve_client.plans.runner import RunSettings, run_plan
-from faqserve_client.plans.tables import read_rows
+from faqserve_client.sheets import read_rows
 from tests.analyses.examples import EXAMPLES
 
 COUNTRIES = ("France", "Japan", "Kenya", "Peru", "Canada")

@@ -12,8 +12,7 @@ from faqserve.banks.export import write_history, write_questions
 from faqserve.banks.sources import Upload
 from faqserve.service.draws_csv import draws_csv
 from faqserve_client import models
-from faqserve_client.harnesses.sheets import write_sheet
-from faqserve_client.plans.tables import read_rows, write_rows
+from faqserve_client.sheets import read_rows, write_rows, write_sheet
 
 TEXTS = ["a\r=2+2", "\t=2+2", "\r=2+2", " =2+2", "\tplain", "＝2+2", "-1+2", "'=2"]
 

@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+import xlsxwriter
 from python_calamine import CalamineWorkbook
 
 from faqserve_client import ClientError, InputError
@@ -84,6 +85,20 @@ def test_a_sheet_goes_out_and_comes_back(client, command, session, tmp_path, kin
         )
     assert "1 rows have no score" in command("tell", session, "--sheet", filled).stderr
     assert scores_of(client, session) == dict.fromkeys(IDS[:-1], 0.5)
+
+
+def test_a_sheets_scores_are_spelt_as_in_a_bank(client, command, session, tmp_path):
+    command("ask", session, "--count", 8)
+    with xlsxwriter.Workbook(sheet := tmp_path / "filled.xlsx") as book:
+        book.add_worksheet("cover").write_row(0, 0, ["id", "score"])
+        grades = book.add_worksheet("grades")
+        grades.write_column(0, 0, ["id", *(f"id:{id}" for id in IDS)])
+        grades.write_column(0, 1, ["score", "50%", "pass", "0,25", False, "✓", "n/a", "-", None])
+    assert "3 rows have no score" in command("tell", session, "--sheet", sheet).stderr
+    assert scores_of(client, session) == dict(zip(IDS, [0.5, 1, 0.25, 0, 1], strict=False))
+    (misspelt := tmp_path / "misspelt.csv").write_text("id,score\nplain,good\n")
+    with pytest.raises(InputError, match="the row of 'plain': 'good' is not a number"):
+        command("tell", session, "--sheet", misspelt)
 
 
 def test_a_tell_of_nothing_but_failures_is_an_outage(client, command, odd):

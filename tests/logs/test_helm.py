@@ -11,7 +11,7 @@ from faqserve import InputError, read_bank
 from faqserve.banks.archive import dump_bank
 from faqserve.banks.reading import inspect_bank
 from faqserve.banks.sources import Upload
-from faqserve_client.harnesses.sniffing import log_kind_at
+from faqserve_client.formats.sniffing import log_kind_at
 from tests.banks.test_named_columns import CASES, run
 from tests.logs.test_logs import models
 

@@ -7,7 +7,7 @@ from faqserve import InputError, read_bank
 from faqserve.banks.archive import dump_bank
 from faqserve.banks.logs.runs import LogChoice
 from faqserve.banks.reading import inspect_bank
-from faqserve_client.harnesses.identity import inspect_questions, lm_eval_questions, settings_digest
+from faqserve_client.formats.identity import inspect_questions, lm_eval_questions, settings_digest
 from tests.logs.written import SECRET, STAMP, inspect_log, lm_eval_log, write_inspect, write_lm_eval
 
 LOOSE = {"metric": "acc", "filter": "loose"}

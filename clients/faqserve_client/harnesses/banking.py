@@ -3,16 +3,15 @@
 import json
 import math
 import re
-import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from faqserve_client.client import Client
-from faqserve_client.commands import printable
+from faqserve_client.commands import note, warn
 from faqserve_client.errors import InputError, JobError, NotFoundError
-from faqserve_client.harnesses.identity import differences, former_ids
+from faqserve_client.formats.identity import differences, former_ids
 from faqserve_client.harnesses.options import RunOptions
 from faqserve_client.models import Json, Question
 from faqserve_client.scoring import on_scale
@@ -32,14 +31,6 @@ class Benchmark:
     higher_is_better: bool = True
     example_score: float | None = None
     """One that the task can give, found without the model."""
-
-
-def warn(message: str) -> None:
-    print(f"warning: {printable(message)}", file=sys.stderr, flush=True)
-
-
-def note(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
 
 
 def bank_name_for(task: str) -> str:

@@ -20,12 +20,13 @@ from faqserve_client.chat import (
     Endpoint,
     Usage,
 )
+from faqserve_client.commands import check_writable, note, warn
 from faqserve_client.errors import InputError, ScoringError
 from faqserve_client.failures import Halt
-from faqserve_client.harnesses.banking import Benchmark, bank_questions, note, warn
+from faqserve_client.formats.identity import digest, endpoint_settings
+from faqserve_client.harnesses.banking import Benchmark, bank_questions
 from faqserve_client.harnesses.graders import Grader, pick_grader
-from faqserve_client.harnesses.identity import digest, endpoint_settings
-from faqserve_client.harnesses.options import RunOptions, check_writable
+from faqserve_client.harnesses.options import RunOptions
 from faqserve_client.harnesses.prompts import messages_of
 from faqserve_client.harnesses.run import Report, Run, run_options
 from faqserve_client.harnesses.summary import usage_line

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from faqserve_client.client import Client
+from faqserve_client.commands import warn
 from faqserve_client.errors import InputError
-from faqserve_client.harnesses.banking import Benchmark, warn
-from faqserve_client.harnesses.identity import CONDITIONS, differences, digests
+from faqserve_client.formats.identity import CONDITIONS, differences, digests
+from faqserve_client.harnesses.banking import Benchmark
 from faqserve_client.harnesses.options import RunOptions
 from faqserve_client.models import Json
 from faqserve_client.transport import segment

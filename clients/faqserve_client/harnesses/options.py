@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from faqserve_client.commands import check_writable
 from faqserve_client.errors import InputError
 
 
@@ -90,11 +91,6 @@ def only_one(flag: str, values: list[str] | None) -> str | None:
     if len(set(values or ())) > 1:
         raise InputError(f"{flag} is given {len(values or ())} times, and a run estimates one score")
     return values[0] if values else None
-
-
-def check_writable(path: str | Path) -> None:
-    if Path(path).is_dir() or not Path(path).parent.is_dir():
-        raise InputError(f"{path}: cannot be written: name a file in a folder that exists")
 
 
 def with_run_options(*left_out: str) -> Callable[[Callable[..., None]], Callable[..., None]]:

@@ -11,17 +11,26 @@ from typing import Annotated, Any
 import typer
 
 from faqserve_client.client import Client, Session
-from faqserve_client.commands import DEFAULT_URL, JsonOption, TokenOption, UrlOption, print_json
+from faqserve_client.commands import (
+    DEFAULT_URL,
+    JsonOption,
+    TokenOption,
+    UrlOption,
+    check_writable,
+    note,
+    print_json,
+    warn,
+)
 from faqserve_client.errors import ClientError, InputError, ScoringError
-from faqserve_client.harnesses.banking import Benchmark, note, warn
+from faqserve_client.harnesses.banking import Benchmark
 from faqserve_client.harnesses.commands import show_report
-from faqserve_client.harnesses.options import RunOptions, check_writable, with_run_options
+from faqserve_client.harnesses.options import RunOptions, with_run_options
 from faqserve_client.harnesses.run import Report, Run, write_summary
-from faqserve_client.harnesses.sheets import check_new_sheet, read_sheet, write_sheet
 from faqserve_client.models import Json, Question
 from faqserve_client.progress import describe
 from faqserve_client.scoring import MAX_BATCH, on_scale
 from faqserve_client.session_commands import SessionId
+from faqserve_client.sheets import check_new_sheet, read_sheet, write_sheet
 
 _SIDES = {"score": "scores", "baseline_score": "baseline_scores"}
 _ONLY_FOR_RUNNERS = ("session", "add_questions", "scale", "attempts", "summary", "progress")

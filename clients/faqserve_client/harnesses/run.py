@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any, Self
 
 from faqserve_client.client import Client, Session
+from faqserve_client.commands import note, warn
 from faqserve_client.errors import ClientError, InputError
-from faqserve_client.harnesses.banking import Benchmark, bank_name_for, find_bank, note, settle_bank, warn
+from faqserve_client.formats.identity import differences, facts_in, metric_name, tags_of
+from faqserve_client.harnesses.banking import Benchmark, bank_name_for, find_bank, settle_bank
 from faqserve_client.harnesses.gate import AT_MOST_TAG, Bar, Gate, bar_for, bar_of, gate_of
-from faqserve_client.harnesses.identity import differences, facts_in, metric_name, tags_of
 from faqserve_client.harnesses.options import RunOptions
 from faqserve_client.harnesses.summary import markdown
 from faqserve_client.models import Json, Question, Result

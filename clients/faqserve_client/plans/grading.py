@@ -12,7 +12,7 @@ from typing import Any
 
 from faqserve_client import answers
 from faqserve_client.errors import InputError, ScoringError
-from faqserve_client.plans.tables import Row, cell
+from faqserve_client.sheets import Row, cell
 
 Scorer = Callable[[Row], Any]
 """From a row with its `reply` to a number, or to a dict of numbers by metric."""

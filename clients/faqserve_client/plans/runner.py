@@ -13,7 +13,7 @@ from faqserve_client.errors import InputError
 from faqserve_client.plans import grading, prompts, retrieval
 from faqserve_client.plans.journal import Journal
 from faqserve_client.plans.models import Models
-from faqserve_client.plans.tables import Row, cell, read_rows, write_rows
+from faqserve_client.sheets import Row, cell, read_rows, write_rows
 
 REPLY_COLUMNS = ("input", "reply", "finish_reason", "input_tokens", "output_tokens", "error")
 _JUDGE_ATTEMPTS = 3

@@ -17,7 +17,7 @@ from faqserve.banks.spelling import as_text, key
 from faqserve.banks.table import is_unnamed
 from faqserve.banks.tables import TableSource, read_table
 from faqserve.errors import InputError, LimitError, SettingsError
-from faqserve_client.spreadsheets import LONGEST_CELL, csv_lines, write_text
+from faqserve_client.formats.spreadsheets import LONGEST_CELL, csv_lines, write_text
 
 MAX_RUNS = 1_000_000
 

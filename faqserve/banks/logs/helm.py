@@ -12,7 +12,7 @@ from faqserve.banks.logs.runs import LogChoice, Run, agrees, must_choose, not_a_
 from faqserve.banks.sources import reading
 from faqserve.banks.spelling import listing, quote
 from faqserve.errors import TableError
-from faqserve_client.harnesses.identity import storable
+from faqserve_client.formats.identity import storable
 from faqserve_client.models import Question
 
 _KIND = "HELM run"

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from faqserve.banks.logs.runs import check_name, is_number, read_json
-from faqserve_client.harnesses.identity import storable
+from faqserve_client.formats.identity import storable
 
 SCORES_FILE = "per_instance_stats.json"
 _OTHER_FILES = ("run_spec.json", "stats.json", "scenario.json", "scenario_state.json")

@@ -24,9 +24,9 @@ from faqserve.banks.logs.runs import (
 from faqserve.banks.sources import reading
 from faqserve.banks.spelling import listing, quote
 from faqserve.errors import SettingsError, TableError
-from faqserve_client.harnesses.aggregates import macro_weights
-from faqserve_client.harnesses.identity import inspect_questions, inspect_settings, weighted
-from faqserve_client.harnesses.inspect_scores import OURS, split_metric, to_number
+from faqserve_client.formats.aggregates import macro_weights
+from faqserve_client.formats.identity import inspect_questions, inspect_settings, weighted
+from faqserve_client.formats.inspect_scores import OURS, split_metric, to_number
 from faqserve_client.models import Question
 
 _KIND = "Inspect log"

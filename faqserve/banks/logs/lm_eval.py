@@ -22,8 +22,8 @@ from faqserve.banks.logs.runs import (
 from faqserve.banks.sources import reading
 from faqserve.banks.spelling import listing, quote
 from faqserve.errors import TableError
-from faqserve_client.harnesses.identity import lm_eval_questions, lm_eval_settings
-from faqserve_client.harnesses.sniffing import log_kind_at
+from faqserve_client.formats.identity import lm_eval_questions, lm_eval_settings
+from faqserve_client.formats.sniffing import log_kind_at
 from faqserve_client.models import Question
 
 _KIND = "lm-eval log"

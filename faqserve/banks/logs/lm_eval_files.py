@@ -14,8 +14,8 @@ from faqserve.banks import limits
 from faqserve.banks.logs.runs import check_name, is_number, parse_json, read_json
 from faqserve.banks.sources import reading
 from faqserve.errors import TableError
-from faqserve_client.harnesses.identity import lm_eval_model_name
-from faqserve_client.harnesses.sniffing import TIME
+from faqserve_client.formats.identity import lm_eval_model_name
+from faqserve_client.formats.sniffing import TIME
 
 Score = tuple[str, str]
 """A metric and a filter."""

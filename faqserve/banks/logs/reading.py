@@ -20,8 +20,8 @@ from faqserve.banks.logs.runs import LogChoice, Run
 from faqserve.banks.merging import append_rows
 from faqserve.banks.sources import reading
 from faqserve.errors import InputError, TableError
-from faqserve_client.harnesses.identity import differences, digest, digests, settings_digest, storable
-from faqserve_client.harnesses.sniffing import log_kind_at
+from faqserve_client.formats.identity import differences, digest, digests, settings_digest, storable
+from faqserve_client.formats.sniffing import log_kind_at
 
 MAX_FILES = 500_000
 _SUFFIXES = (".eval", ".json", ".jsonl")

@@ -11,14 +11,14 @@ from inspect_ai.scorer import mean_score
 
 from faqserve_client.errors import ClientError, InputError, ScoringError
 from faqserve_client.failures import Halt, ScoredFailureError
+from faqserve_client.formats.identity import inspect_questions, inspect_settings, weighted
+from faqserve_client.formats.inspect_scores import OURS
 from faqserve_client.harnesses.banking import Benchmark
-from faqserve_client.harnesses.identity import inspect_questions, inspect_settings, weighted
 from faqserve_client.harnesses.inspect import internals
 from faqserve_client.harnesses.inspect.feed import Epoch, Feed
 from faqserve_client.harnesses.inspect.figures import Figure, choose_figure
 from faqserve_client.harnesses.inspect.headline import write_headline
 from faqserve_client.harnesses.inspect.loading import Loaded
-from faqserve_client.harnesses.inspect_scores import OURS
 from faqserve_client.harnesses.options import RunOptions
 from faqserve_client.harnesses.run import Report, Run
 from faqserve_client.models import Question

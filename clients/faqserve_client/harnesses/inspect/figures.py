@@ -11,12 +11,12 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
 
+from faqserve_client.commands import warn
 from faqserve_client.errors import InputError
-from faqserve_client.harnesses.aggregates import close
-from faqserve_client.harnesses.banking import warn
+from faqserve_client.formats.aggregates import close
+from faqserve_client.formats.inspect_scores import to_number
 from faqserve_client.harnesses.inspect import internals
 from faqserve_client.harnesses.inspect.trials import Form, Metric
-from faqserve_client.harnesses.inspect_scores import to_number
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from typing import Any
 
 from inspect_ai.log import EvalMetric, EvalResults, EvalScore, HeadlineMetric, read_eval_log, write_eval_log
 
-from faqserve_client.harnesses.inspect_scores import OURS
+from faqserve_client.formats.inspect_scores import OURS
 from faqserve_client.models import Json
 
 

@@ -14,9 +14,9 @@ from typing import Any, Self
 import inspect_ai
 from inspect_ai.model import GenerateConfig, ModelInfo, get_model, set_model_info
 
+from faqserve_client.commands import warn
 from faqserve_client.errors import InputError
-from faqserve_client.harnesses.banking import warn
-from faqserve_client.harnesses.identity import INSPECT_LIMITS
+from faqserve_client.formats.identity import INSPECT_LIMITS
 from faqserve_client.harnesses.inspect import internals
 from faqserve_client.harnesses.run import ModelError
 from faqserve_client.models import Json

@@ -10,7 +10,7 @@ from typing import Any
 
 from inspect_ai.scorer import SampleScore, Score
 
-from faqserve_client.harnesses.aggregates import close, groupings_of, trials, weighted_mean, weights_of
+from faqserve_client.formats.aggregates import close, groupings_of, trials, weighted_mean, weights_of
 from faqserve_client.harnesses.inspect import internals
 
 _GRADES = {0.0: "I", 1.0: "C"}

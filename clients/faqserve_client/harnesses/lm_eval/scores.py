@@ -9,7 +9,7 @@ from numbers import Real
 from typing import Any
 
 from faqserve_client.errors import InputError
-from faqserve_client.harnesses.aggregates import close, macro_weights, trials, weighted_mean, weights_of
+from faqserve_client.formats.aggregates import close, macro_weights, trials, weighted_mean, weights_of
 from faqserve_client.models import Json
 
 Score = tuple[str, str]

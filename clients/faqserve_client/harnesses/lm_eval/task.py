@@ -15,10 +15,11 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from faqserve_client.commands import note
 from faqserve_client.errors import InputError, ScoringError
 from faqserve_client.failures import Halt
-from faqserve_client.harnesses.banking import Benchmark, note
-from faqserve_client.harnesses.identity import lm_eval_model_name, lm_eval_questions, lm_eval_settings
+from faqserve_client.formats.identity import lm_eval_model_name, lm_eval_questions, lm_eval_settings
+from faqserve_client.harnesses.banking import Benchmark
 from faqserve_client.harnesses.lm_eval.models import (
     NO_REPLY,
     LmEvalModel,

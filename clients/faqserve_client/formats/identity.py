@@ -12,8 +12,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from faqserve_client.harnesses.aggregates import macro_weights
-from faqserve_client.models import Json, Question
+from faqserve_client.formats.aggregates import macro_weights
+from faqserve_client.formats.questions import Json, Question
 
 MAX_TEXT_LENGTH = 4_000
 CONDITIONS = "conditions"

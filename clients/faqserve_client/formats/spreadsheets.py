@@ -1,4 +1,4 @@
-"""Users' text in files that a spreadsheet will open, where it must stay text. The server uses this too."""
+"""Users' text in files that a spreadsheet will open, where it must stay text."""
 
 import csv
 import re

@@ -1,0 +1,1 @@
+"""What the client and the server both know about harnesses and files. It needs only the standard library."""
