@@ -72,6 +72,10 @@ def _parse(text: str, day_first: bool) -> datetime.datetime | None:
         return _SPREADSHEET_EPOCH + datetime.timedelta(days=int(text[:5]))
     if re.fullmatch(r"[0-9]{10}([0-9]{3}|\.[0-9]+)?", text):
         return _UNIX_EPOCH + datetime.timedelta(seconds=int(text[:10]))
+    if re.fullmatch(r"[0-9]{4}\.[0-9]", text):
+        # A spreadsheet drops the zero of 2024.10, so this may be January or October.
+        return None
+    text = re.sub(r"^([0-9]{4})\.([0-9]{2})$", r"\1-\2", text)
     # A long file may stamp every row, and this is far quicker than the general parser.
     with contextlib.suppress(ValueError):
         return datetime.datetime.fromisoformat(text)

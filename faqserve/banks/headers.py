@@ -21,4 +21,5 @@ MODEL_FACTS = (
     *("sha", "hash", "commit", "revision", "version", "family", "organization", "organisation", "org"),
     *("provider", "license", "params", "parameters", "size", "precision", "architecture", "type", "url"),
     *("notes", "note", "comment", "comments", "description", "name", "id", "index"),
+    *("temperature", "top_p", "top_k", "max_tokens", "batch_size", "num_fewshot", "n_shot", "shots", "year"),
 )

@@ -141,6 +141,12 @@ def _read_wide(table: Table, scale: Scale, model: str | None, declared: bool) ->
         warnings.append(
             f"{table.source}: read no scores from {listing(among_scores)}, which lies among questions"
         )
+    unnumbered = [name for name in questions if not re.search("[0-9]", name)]
+    if 0 < 5 * len(unnumbered) <= len(questions) and len(unnumbered) < 10:
+        warnings.append(
+            f"{table.source}: kept {listing(unnumbered)} among the questions, though the others are "
+            "numbered. Remove a column that describes the model"
+        )
     scores = _unit_scores(table, questions, scale, "C")
     dates = table.dates(date) if date else [None] * len(table)
     limits.check_limit(table.source, len(facts) * len(table), limits.MAX_OBJECTS, "facts about models")

@@ -42,7 +42,7 @@ def look(name: str) -> str:
     """What is the same for names that look the same: no-break spaces and the spelling of accents are not."""
     if name.isascii():
         return name
-    spaced = re.sub("[\u00a0\u2000-\u200a\u202f]", " ", unicodedata.normalize("NFC", name))
+    spaced = re.sub("[\u00a0\u2000-\u200a\u202f\u3000]", " ", unicodedata.normalize("NFC", name))
     return re.sub("[\u00ad\u200b\u200e\u200f\u2060\ufeff]", "", spaced).strip()
 
 

@@ -266,9 +266,11 @@ def _loose(array: Any) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
     plain = pc.match_substring_regex(spellings, _PLAIN_NUMBER)
     numbers = np.array(pc.if_else(plain, spellings, None).cast(pa.float64()).to_numpy(zero_copy_only=False))
     words = np.isnan(numbers)
+    # Among larger numbers, "n" is a count's label and does not mean "no".
+    labels = ("n", "N") if (numbers > 1).any() else ()
     for position in np.flatnonzero(words)[:100_000]:
         text = spellings[position].as_py()
-        if len(text) < 50 and (number := loose_number(text)) is not None:
+        if len(text) < 50 and text not in labels and (number := loose_number(text)) is not None:
             numbers[position], words[position] = number, False
     return np.where(np.abs(numbers) < 1e100, numbers, np.nan)[codes], words[codes]
 

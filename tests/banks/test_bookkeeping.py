@@ -253,3 +253,38 @@ def test_real_banks_lose_nothing(real_data):
         read = inspect_bank(path)
         shape = pd.read_csv(path, index_col=0).shape
         assert ((len(read.bank.rows), len(read.bank.questions)), read.warnings) == (shape, ())
+
+
+@pytest.mark.parametrize("numbers", [[1, 2, 3, 4, 5], [3, 1, 2, 5, 4], [10, 20, 30, 40, 50], range(101, 106)])
+@pytest.mark.parametrize("unit", [1, 100])
+def test_a_counter_is_known_by_its_numbers_in_any_place(numbers, unit):
+    frame = (unit * VALUES[:5]).assign(shard=numbers)
+    for table in (frame, frame[["shard", *VALUES]]):
+        assert [system.method for system in faqserve.compare(table).systems] == ["baseline", "tuned"]
+
+
+@pytest.mark.parametrize("header", ["seed", "template"])
+@pytest.mark.parametrize("row", ["n,8,8", "Number of runs,8,8", "# seeds,8,8", "Variance,0.000,0.000"])
+def test_a_lone_summary_of_whole_numbers(header, row):
+    found = faqserve.compare(file(SEEDS.to_csv(index=False).replace("seed", header) + row))
+    assert [system.mean for system in found.systems] == pytest.approx(VALUES.mean().tolist())
+
+
+def test_an_unknown_word_below_the_seeds():
+    same_comparison(file(SEEDS.to_csv(index=False) + "p-value,0.0001,0.0002"))
+
+
+def test_the_minimum_of_right_and_wrong_is_no_model():
+    frame = pd.concat([BANK, BANK.min().to_frame("Minimum").T]).rename_axis("model")
+    assert scores(faqserve.read_bank(frame)) == BANK.to_dict("index")
+
+
+def test_a_setting_is_no_question_and_an_odd_column_is_pointed_out():
+    assert scores(faqserve.read_bank(BANK.assign(temperature=0.7, num_fewshot=0))) == BANK.to_dict("index")
+    assert "kept 'cost' among the questions" in inspect_bank(BANK.assign(cost=0.2)).warnings[0]
+
+
+def test_a_year_and_a_month_with_a_dot():
+    assert faqserve.read_bank(file("model,date,x\na,2024.03,1\n")).rows[0].date == "2024-03-01"
+    with pytest.raises(InputError, match="YYYY-MM-DD"):
+        faqserve.read_bank(file("model,date,x\na,2024.1,1\n"))

@@ -89,26 +89,36 @@ def _all_within_unit(numbers: Floats) -> bool:
     return bool(np.isfinite(numbers).any() and np.nanmin(numbers) >= 0 and np.nanmax(numbers) <= 1)
 
 
+def _evenly_spaced(whole: Floats) -> bool:
+    """Such as 10, 20, 30, 40 in any order, each equally often."""
+    values, counts = np.unique(whole, return_counts=True)
+    return len(values) > 3 and not np.ptp(np.diff(values)) and not np.ptp(counts)
+
+
 def _apart(whole: Floats, others: Floats) -> bool:
     """Whether these whole numbers cannot be on the others' scale."""
     if not len(others):
         return False
-    below = len(whole) > 3 and 2 * whole.max() < others.min()
-    return below or (_all_within_unit(others) and (len(whole) > 3 or bool((others % 1 > 0).any())))
+    fractional = bool((others % 1 > 0).any())
+    if _all_within_unit(others):
+        return len(whole) > 3 or fractional
+    gap = max(others.min() - whole.max(), whole.min() - others.max())
+    far = fractional and gap > np.ptp(others) and _evenly_spaced(whole)
+    return len(whole) > 3 and (far or 2 * whole.max() < others.min())
 
 
 def _counters(table: Table, columns: Sequence[str], warnings: list[str]) -> set[str]:
     outer = list(dict.fromkeys([*columns[:_OUTER_COLUMNS], *columns[-_OUTER_COLUMNS:]]))
     rows = np.arange(min(len(table), 10**6))
     numbers = {name: table.loose_numbers(name, rows)[0] for name in outer}
+    numbers = {name: column[np.isfinite(column)] for name, column in numbers.items()}
     counting = [name for name in outer if counts_lines(numbers[name])]
-    others = np.concatenate([[np.nan], *(numbers[name] for name in outer if name not in counting)])
-    others = others[np.isfinite(others)]
     dropped = set()
-    for name in outer:
-        own = numbers[name][np.isfinite(numbers[name])]
+    for name, own in numbers.items():
         if not len(own) or (own != own.round()).any():
             continue
+        others = np.concatenate([[], *(numbers[other] for other in outer if other not in (name, *counting))])
+        ascending = name == table.columns[0] and len(own) > 2 and (np.diff(own) > 0).all()
         if names.names_a_repeat(name):
             counter = True
         elif names.names_a_counter(name):
@@ -117,7 +127,7 @@ def _counters(table: Table, columns: Sequence[str], warnings: list[str]) -> set[
             counter = name in counting or (
                 own.max() > 1 and (evenly or key(name) == "rank" or _all_within_unit(others))
             )
-        elif name == table.columns[0] and len(own) > 2 and (np.diff(own) > 0).all() and _apart(own, others):
+        elif (ascending or name in counting or _evenly_spaced(own)) and _apart(own, others):
             counter = True
         elif name in counting and len(others):
             like_marks = (others == others.round()).all() and own.max() <= 10

@@ -116,7 +116,8 @@ def judge(numbers: Floats, suspects: Sequence[Suspect]) -> dict[Suspect, Verdict
 def _borne_out(numbers: Floats, is_data: NDArray[np.bool_], suspect: Suspect) -> float | None:
     """If the lines hold the statistic that their label names: the chance that real scores would."""
     lines = suspect.lines[:: -(-len(suspect.lines) // _SAMPLES)]
-    least = 0.6 if suspect.statistic.sure else 1
+    # Zeros and ones agree with a median or an extreme too easily for a partial match to count.
+    least = 0.6 if suspect.statistic.sure and not _is_binary(numbers[lines]) else 1
     for groups in (None, *suspect.groupings()):
         chance = 1.0
         for line in lines:
@@ -148,7 +149,7 @@ def _if_confirmed(suspect: Suspect, own: Floats, data: Floats, chance: float, co
     blends, sure = _blends_in(own, data), suspect.statistic.sure
     if suspect.identified:
         return "summary" if sure and chance < _UNLIKELY and not blends else "data"
-    if company or suspect.bare or (sure and not _is_binary(own)) or (chance < _UNLIKELY and not blends):
+    if company or suspect.bare or sure or (chance < _UNLIKELY and not blends):
         return "summary"
     return "doubt"
 

@@ -37,7 +37,11 @@ _WORDS: dict[Kind, tuple[str, str]] = {
         "|suma|soma|totale|totaal|итого|всего|сумма|合计|总计|合計|総計|합계",
         "all|σύνολο|∑|aggregate|statistics|stats",
     ),
-    "count": ("sample size", "n|count|counta|nobs|n obs|anzahl|nombre|recuento|количество|计数|个数|件数"),
+    "count": (
+        "sample size",
+        "n|count|counta|nobs|n obs|anzahl|nombre|recuento|количество|计数|个数|件数"
+        "|(?:n|no|num|number|count)? (?:of)? (?:runs|seeds|samples|items|models|questions|observations)",
+    ),
     "min": ("minimum|m[íi]nimo|минимум|最小值|最小値|최소", "min|worst|lowest|最小"),
     "max": ("maximum|m[áa]ximo|massimo|максимум|最大值|最大値|최대", "max|best|highest|最大"),
 }

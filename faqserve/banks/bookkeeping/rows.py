@@ -150,7 +150,8 @@ class _View:
         if len(found) > MOST_SUSPECTS:
             found = {label: statistic for label, statistic in found.items() if statistic.whole}
         unlabelled = name in self.roles and self.table.empty_cells(name).any()
-        if not found and not unlabelled:
+        of_runs = names.names_a_repeat(name)
+        if not (found or unlabelled or of_runs):
             return []
         codes, levels = self.levels(name)
         if any(statistic.whole for statistic in found.values()) and name in self.labels:
@@ -158,12 +159,13 @@ class _View:
             usual = {pattern(label) for label in levels[:1000] if label not in quantiles}
             usual |= {shape for shape, count in Counter(map(pattern, quantiles)).items() if count >= 10}
             found |= {label: each for label, each in quantiles.items() if pattern(label) not in usual}
-        of_runs = names.names_a_repeat(name)
-        if of_runs and (named := [code for code, label in enumerate(levels) if label in found]):
-            # Words after the first statistic, such as a skewness, are statistics too.
-            later = [label for label in levels[named[0] :] if not any(map(str.isdigit, label))]
-            if named[0] > 1 and len({pattern(label) for label in levels[: named[0]]}) == 1:
-                found = dict.fromkeys(later, names.Statistic("spread", False, False)) | found
+        numbered = [label for label in levels if label not in found and any(map(str.isdigit, label))]
+        if of_runs and len(numbered) > 1 and len(set(map(pattern, numbered))) == 1:
+            # Words below the numbered runs, such as a skewness, are statistics too. Above them, a word may
+            # name a run, unless a known statistic stands with it.
+            above, below = levels[: levels.index(numbered[0])], levels[levels.index(numbered[-1]) + 1 :]
+            words = below + (above if found.keys() & above else [])
+            found = dict.fromkeys(words, names.Statistic("spread", False, False)) | found
         others = [label for label in levels if label not in found]
         suspects = [
             Suspect(label, found[label], np.flatnonzero(codes == code), breaks_pattern(label, others))
