@@ -1,88 +1,130 @@
 """The commands of the batch analyses, with the option names of the Python functions and the server."""
 
 import re
+from collections.abc import Callable
+from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args, get_origin
 
 import typer
+from pydantic.fields import FieldInfo
 from rich.table import Table
 
-from faqserve.cli.bank_inspect import FilterOption, MetricOption, TaskOption
-from faqserve.cli.common import JsonOption, console, print_json, progress_bar, warn
+from faqserve.analyses.compare.options import CompareOptions
+from faqserve.analyses.dependence.options import DependenceOptions
+from faqserve.analyses.error_budget.options import ErrorBudgetOptions
+from faqserve.analyses.factorial.options import FactorialOptions
+from faqserve.analyses.options import Options
+from faqserve.cli.common import (
+    FilterOption,
+    JsonOption,
+    MetricOption,
+    TaskOption,
+    log_choice,
+    print_json,
+    printable,
+    progress_bar,
+    warn,
+    wide_console,
+)
 from faqserve.errors import InputError, SettingsError
-from faqserve_client.commands import printable
 from faqserve_client.formats.sniffing import is_log
 
 if TYPE_CHECKING:
     from faqserve.analyses.results import AnalysisResult
+    from faqserve.banks.logs.runs import LogChoice
     from faqserve.banks.table import Table as InputTable
 
-File = Annotated[Path, typer.Argument(help="A table of scores: CSV, TSV, JSON Lines, Parquet or xlsx.")]
-Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a report with plots.")]
-Level = Annotated[float, typer.Option(help="The level of the intervals.")]
-Seed = Annotated[int, typer.Option(help="Seeds what is random, so that a rerun gives the same result.")]
-
 _ROWS_SHOWN = 70
-
-
-def _column(help: str) -> Any:
-    return typer.Option(metavar="COLUMN", help=help)
-
-
-def _columns(help: str) -> Any:
-    return typer.Option(metavar="A,B", help=help)
+_LOG_FLAGS = ("task", "metric", "filter")
+_LOG_COLUMNS = {"compare": (), "dependence": ("text", "successes", "trials")}
+"""The analyses that take harness logs, and the options that a log's table settles."""
+_PAIR_FLAGS = {"stage_costs": ("--stage-cost", "A:B=COST"), "max_levels": ("--max-levels", "NAME=COUNT")}
 
 
 def register(app: typer.Typer) -> None:
-    for command in (compare, factorial, factorial_plan, error_budget, dependence):
+    for command in (
+        _command(
+            "compare",
+            CompareOptions,
+            "Is the difference between systems real? FILE may also be a folder of harness logs.",
+        ),
+        _command("factorial", FactorialOptions, "Which settings move the scores?"),
+        factorial_plan,
+        _command(
+            "error-budget",
+            ErrorBudgetOptions,
+            "Where does the measurement error come from, and how is a budget best spent?",
+        ),
+        _command(
+            "dependence",
+            DependenceOptions,
+            "How many independent prompts does a benchmark have? FILE may also be one run's harness log.",
+        ),
+    ):
         app.command(rich_help_panel="Analyses")(command)
 
 
-def compare(
-    file: File,
-    system: Annotated[
-        str | None, _column("Names the system. These four columns are found by their usual names.")
-    ] = None,
-    score: Annotated[str | None, _columns("The score, or several metrics.")] = None,
-    seed: Annotated[str | None, _column("Tells runs of one system apart.")] = None,
-    item: Annotated[str | None, _column("Names each item.")] = None,
-    reference: Annotated[
-        str | None, typer.Option(help="The system to compare with, if not the first.")
-    ] = None,
-    test: Annotated[
-        str, typer.Option(help="auto, welch, paired-t, wilcoxon, mann-whitney or permutation.")
-    ] = "auto",
-    pairs: Annotated[str, typer.Option(help="all, reference, or auto: all pairs up to 12 systems.")] = "auto",
-    level: Level = 0.95,
-    task: TaskOption = None,
-    metric: MetricOption = None,
-    filter: FilterOption = None,
-    report: Report = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Is the difference between systems real? FILE may also be a folder of harness logs."""
-    columns = {"system": system, "score": score, "seed": seed, "item": item}
-    settings = {"reference": reference, "test": test, "pairs": pairs, "level": level}
-    _run("compare", file, report, as_json, (task, metric, filter), **columns, **settings)
+def _command(kind: str, model: type[Options], help: str) -> Callable[..., None]:
+    """An analysis's command, with a flag for each field of its options."""
+
+    def command(
+        file: Annotated[
+            Path, typer.Argument(help="A table of scores: CSV, TSV, JSON Lines, Parquet or xlsx.")
+        ],
+        *,
+        task: TaskOption = None,
+        metric: MetricOption = None,
+        filter: FilterOption = None,
+        report: Annotated[
+            Path | None, typer.Option(metavar="FILE.html", help="Also write a report with plots.")
+        ] = None,
+        as_json: JsonOption = False,
+        **given: Any,
+    ) -> None:
+        settled = _LOG_COLUMNS.get(kind, ())
+        needed = [name for name in settled if model.model_fields[name].is_required()]
+        if is_log(file):
+            given |= {name: name for name in settled}
+        elif any(given[name] is None for name in needed):
+            raise SettingsError(f"name the table's columns with --{' and --'.join(needed)}")
+        options = model.parse({name: _value(name, value) for name, value in given.items()})
+        _run(kind, file, options, log_choice(task, metric, filter), report, as_json)
+
+    file, *shared, _ = signature(command).parameters.values()
+    fields = sorted(model.model_fields.items(), key=lambda field: field[0] in Options.model_fields)
+    flags = [_flag(name, field, name in _LOG_COLUMNS.get(kind, ())) for name, field in fields]
+    flags += [flag for flag in shared if kind in _LOG_COLUMNS or flag.name not in _LOG_FLAGS]
+    vars(command)["__signature__"] = Signature([file, *flags])
+    command.__annotations__ = {flag.name: flag.annotation for flag in (file, *flags)}
+    command.__name__, command.__doc__ = kind, help
+    return command
 
 
-def factorial(
-    file: File,
-    score: Annotated[str, _columns("The score, or several metrics.")],
-    fixed: Annotated[str, _columns("The settings that were varied.")],
-    random: Annotated[str, _columns("What was sampled, usually the prompt. prompt:model is an interaction.")],
-    lower_is_better: Annotated[str | None, _columns("The scores for which less is better.")] = None,
-    interactions: Annotated[int | None, typer.Option(help="The most settings in one term.")] = None,
-    resamples: Annotated[int, typer.Option(help="The number of bootstrap resamples.")] = 1_000,
-    seed: Seed = 0,
-    level: Level = 0.95,
-    report: Report = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Which settings move the scores?"""
-    columns = {"score": score, "fixed": fixed, "random": random, "lower_is_better": lower_is_better}
-    settings = {"interactions": interactions, "resamples": resamples, "seed": seed, "level": level}
-    _run("factorial", file, report, as_json, **columns, **settings)
+def _flag(name: str, field: FieldInfo, optional: bool) -> Parameter:
+    """Only the type is checked here. The model checks the rest, as it does for Python and the server."""
+    kind: Any = field.annotation
+    names: list[str] = []
+    help, metavar = field.description or "", "COLUMN" if field.json_schema_extra else None
+    if name in _PAIR_FLAGS:
+        *names, metavar = _PAIR_FLAGS[name]
+        kind, help = list[str], f"{help.partition(':')[0]}. Repeat it."
+    elif get_origin(kind) is list:
+        metavar = "A,B"
+    elif get_origin(kind) is Literal:
+        kind, help = str, f"{help} One of: {', '.join(get_args(kind))}."
+    default: Any = Parameter.empty if field.is_required() and not optional else None
+    if isinstance(field.default, str | int | float):
+        default = field.default
+    annotation = Annotated[kind, typer.Option(*names, metavar=metavar, help=help)]
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+
+def _value(name: str, given: Any) -> Any:
+    """A repeated flag of names adds to the list, so `--fixed a --fixed b` is `--fixed a,b`."""
+    if name in _PAIR_FLAGS:
+        return _pairs(_PAIR_FLAGS[name][0], given)
+    return ",".join(dict.fromkeys(given)) if isinstance(given, list) else given
 
 
 def factorial_plan(
@@ -97,8 +139,8 @@ def factorial_plan(
     ] = None,
     sd: Annotated[float, typer.Option(help="The standard deviation of a score between runs.")] = 1.0,
     power: Annotated[float, typer.Option(help="The wanted chance to detect the effect.")] = 0.8,
-    seed: Seed = 0,
-    level: Level = 0.95,
+    seed: Annotated[int, typer.Option(help="Seeds the order of the runs.")] = 0,
+    level: Annotated[float, typer.Option(help="The level of the intervals.")] = 0.95,
     as_json: JsonOption = False,
 ) -> None:
     """Write the plan of a factorial experiment, for `faqserve-client run-plan`."""
@@ -114,93 +156,14 @@ def factorial_plan(
     )
     plan.write(out)
     if as_json:
-        print_json(
-            {
-                "runs": plan.runs,
-                "prompts": len(plan.prompts),
-                "replicates": plan.replicates,
-                "power": plan.power,
-            }
-        )
+        counts = {"runs": plan.runs, "prompts": len(plan.prompts), "replicates": plan.replicates}
+        print_json(counts | {"power": plan.power})
         return
     print(
         f"Wrote {plan.runs:,} runs to {out}. Prompts: {len(plan.prompts):,}. Replicates: {plan.replicates:,}."
     )
     if plan.power is not None:
         print(f"The chance to detect a difference of {effect:g} is {plan.power:.0%} for the hardest setting.")
-
-
-def error_budget(
-    file: File,
-    score: Annotated[str, _column("The score.")],
-    item: Annotated[str, _column("Names each item.")],
-    facets: Annotated[str, _columns("The choices that were varied, such as prompt and judge.")],
-    fixed: Annotated[str | None, _columns("The facets whose levels are the only ones of interest.")] = None,
-    cost: Annotated[float, typer.Option(help="The cost of one score.")] = 1.0,
-    stage_cost: Annotated[
-        list[str] | None,
-        typer.Option(metavar="A:B=COST", help="A further cost for each combination. Repeat it."),
-    ] = None,
-    budget: Annotated[
-        float | None, typer.Option(help="What the study may cost, if not as much as the pilot.")
-    ] = None,
-    target_error: Annotated[float | None, typer.Option(help="The wanted standard error.")] = None,
-    max_levels: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=COUNT", help="The most that can be had. Repeat it.")
-    ] = None,
-    best_of: Annotated[
-        int, typer.Option(help="How many choices someone tries before reporting the best.")
-    ] = 5,
-    level: Level = 0.95,
-    report: Report = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Where does the measurement error come from, and how is a budget best spent?"""
-    columns = {"score": score, "item": item, "facets": facets, "fixed": fixed}
-    costs = {"cost": cost, "stage_costs": _pairs("--stage-cost", stage_cost), "budget": budget}
-    aims = {
-        "target_error": target_error,
-        "max_levels": _pairs("--max-levels", max_levels),
-        "best_of": best_of,
-    }
-    _run("error-budget", file, report, as_json, **columns, **costs, **aims, level=level)
-
-
-def dependence(
-    file: File,
-    text: Annotated[str | None, _column("The prompt. Needed for a table.")] = None,
-    successes: Annotated[str | None, _column("Counts the prompt's successes. Needed for a table.")] = None,
-    trials: Annotated[str | None, _column("Counts its runs. Without it, each row is one run.")] = None,
-    item: Annotated[str | None, _column("An id, to pool the rows of one prompt.")] = None,
-    labels: Annotated[str | None, _column("Known categories, to compare the clusters with.")] = None,
-    vectors: Annotated[
-        str | None, _columns("Your own embedding: JSON lists, or a column per dimension.")
-    ] = None,
-    embedding: Annotated[str, typer.Option(help="tfidf, or minilm with the `text` extra.")] = "tfidf",
-    linkage: Annotated[str, typer.Option(help="average, complete or ward.")] = "average",
-    prior_rate: Annotated[
-        float | None, typer.Option(help="The expected number of clusters per prompt.")
-    ] = None,
-    projection: Annotated[
-        str, typer.Option(help="The map: auto (UMAP with the `map` extra) or pca.")
-    ] = "auto",
-    seed: Seed = 0,
-    level: Level = 0.95,
-    task: TaskOption = None,
-    metric: MetricOption = None,
-    filter: FilterOption = None,
-    report: Report = None,
-    as_json: JsonOption = False,
-) -> None:
-    """How many independent prompts does a benchmark have? FILE may also be one run's harness log."""
-    if is_log(file):
-        text, successes, trials = "text", "successes", "trials"
-    elif text is None or successes is None:
-        raise SettingsError("name the table's columns with --text and --successes")
-    columns = {"text": text, "successes": successes, "trials": trials, "item": item, "labels": labels}
-    space = {"vectors": vectors, "embedding": embedding, "linkage": linkage, "projection": projection}
-    settings = {"prior_rate": prior_rate, "seed": seed, "level": level}
-    _run("dependence", file, report, as_json, (task, metric, filter), **columns, **space, **settings)
 
 
 def _pairs(flag: str, texts: list[str] | None) -> dict[str, str]:
@@ -220,12 +183,7 @@ def _check_output(output: Path, source: Path) -> None:
         raise InputError(f"{output} is the input, and would be overwritten")
 
 
-Chosen = tuple[str | None, str | None, str | None]
-"""A log's task, metric and filter."""
-
-
-def _read(kind: str, file: Path, chosen: Chosen) -> "InputTable":
-    from faqserve.banks.logs.runs import LogChoice
+def _read(kind: str, file: Path, choice: "LogChoice") -> "InputTable":
     from faqserve.banks.logs.tables import prompts_table, scores_table
     from faqserve.banks.tables import read_table
 
@@ -233,31 +191,23 @@ def _read(kind: str, file: Path, chosen: Chosen) -> "InputTable":
     if is_log(file):
         if kind not in readers:
             raise InputError(f"{file}: {kind} needs a table, since no harness's log names what was varied")
-        return readers[kind](file, LogChoice(*chosen))
-    LogChoice(*chosen).refuse_without_logs()
+        return readers[kind](file, choice)
+    choice.refuse_without_logs()
     return read_table(file)
 
 
 def _run(
-    kind: str,
-    file: Path,
-    report: Path | None,
-    as_json: bool,
-    chosen: Chosen = (None, None, None),
-    /,
-    **options: Any,
+    kind: str, file: Path, options: Options, choice: "LogChoice", report: Path | None, as_json: bool
 ) -> None:
     from threadpoolctl import threadpool_limits
 
     from faqserve.analyses.kinds import ANALYSES
 
-    analysis = ANALYSES[kind]
-    parsed = analysis.options.parse(options)
     if report:
         _check_output(report, file)
     # The matrices are small, so more threads only get in each other's way.
     with progress_bar(kind) as progress, threadpool_limits(1):
-        result = analysis.run(_read(kind, file, chosen), parsed, progress)
+        result = ANALYSES[kind].run(_read(kind, file, choice), options, progress)
     if as_json:
         print_json(result.to_dict())
     else:
@@ -277,9 +227,7 @@ def _show(result: "AnalysisResult") -> None:
     from faqserve.reports.page import number, text_columns
     from faqserve.reports.summaries import main_tables
 
-    out = console()
-    if not out.is_terminal:
-        out.width = 200
+    out = wide_console()
     out.print(printable(result.finding), soft_wrap=not out.is_terminal)
     for table in main_tables(result):
         out.print(f"\n{printable(table.caption)}", style="bold")

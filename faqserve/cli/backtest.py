@@ -7,14 +7,17 @@ import typer
 from rich.table import Table
 
 from faqserve.banks.scales import parse_scale
-from faqserve.cli.bank_inspect import FilterOption, MetricOption, TaskOption
 from faqserve.cli.common import (
+    FilterOption,
     JsonOption,
+    MetricOption,
     ModelColumnOption,
     QuestionColumnOption,
     ScaleOption,
     ScoreColumnOption,
+    TaskOption,
     console,
+    log_choice,
     print_json,
     progress_bar,
     warn,
@@ -46,16 +49,15 @@ def _read(
     files: list[Path],
     questions: Path | None,
     scale: Any,
-    task: str | None = None,
-    metric: str | None = None,
-    filter: str | None = None,
+    task: list[str] | None = None,
+    metric: list[str] | None = None,
+    filter: list[str] | None = None,
     like: "Bank | None" = None,
     columns: Columns = _UNNAMED,
 ) -> "Bank":
-    from faqserve.banks.logs.runs import LogChoice
     from faqserve.banks.reading import inspect_bank
 
-    choice = LogChoice(task, metric, filter, like.settings if like else {})
+    choice = log_choice(task, metric, filter, like.settings if like else {})
     read = inspect_bank(
         files,
         questions=questions,

@@ -1,41 +1,38 @@
 """`faqserve bank inspect`: how files are read, before anything is stored."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 from rich.table import Table
 
 from faqserve.banks.scales import parse_scale
 from faqserve.cli.common import (
+    FilterOption,
     JsonOption,
+    LayoutOption,
+    MetricOption,
     ModelColumnOption,
     QuestionColumnOption,
+    QuestionsOption,
     ScaleOption,
     ScoreColumnOption,
-    console,
+    TaskOption,
+    log_choice,
     print_json,
     warn,
+    wide_console,
 )
 from faqserve_client.commands import printable
 
 _MODELS_SHOWN = 40
 
-_LOGS = "For harness logs"
-TaskOption = Annotated[str | None, typer.Option(help="The task or group.", rich_help_panel=_LOGS)]
-MetricOption = Annotated[
-    str | None, typer.Option(help="The metric, or Inspect's scorer.", rich_help_panel=_LOGS)
-]
-FilterOption = Annotated[
-    str | None, typer.Option(help="lm-eval's filter, or HELM's split.", rich_help_panel=_LOGS)
-]
-
 
 def inspect(
     files: Annotated[list[Path] | None, typer.Argument(help="Tables of history, or harness logs.")] = None,
-    questions: Annotated[Path | None, typer.Option(help="A table of the questions.")] = None,
+    questions: QuestionsOption = None,
     scale: ScaleOption = None,
-    layout: Annotated[Literal["auto", "wide", "long"], typer.Option(help="Overrides the guess.")] = "auto",
+    layout: LayoutOption = "auto",
     task: TaskOption = None,
     metric: MetricOption = None,
     filter: FilterOption = None,
@@ -45,7 +42,6 @@ def inspect(
     score_column: ScoreColumnOption = None,
 ) -> None:
     """Show how files are read, without storing anything."""
-    from faqserve.banks.logs.runs import LogChoice
     from faqserve.banks.reading import inspect_bank
 
     inspection = inspect_bank(
@@ -53,7 +49,7 @@ def inspect(
         questions=questions,
         scale=parse_scale(scale),
         layout=layout,
-        logs=LogChoice(task, metric, filter),
+        logs=log_choice(task, metric, filter),
         model_column=model_column,
         question_column=question_column,
         score_column=score_column,
@@ -67,9 +63,7 @@ def inspect(
 
 
 def _show(summary: dict[str, Any]) -> None:
-    out = console()
-    if not out.is_terminal:
-        out.width = 200
+    out = wide_console()
     for file in summary["files"]:
         out.print(file["name"], style="bold")
         for name, value in file.items():

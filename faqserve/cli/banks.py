@@ -7,16 +7,21 @@ from typing import Annotated, Any, Literal
 import typer
 
 from faqserve.banks.scales import parse_scale
-from faqserve.cli.bank_inspect import FilterOption, MetricOption, TaskOption
 from faqserve.cli.common import (
     DEFAULT_URL,
+    FilterOption,
     JsonOption,
+    LayoutOption,
+    MetricOption,
     ModelColumnOption,
     QuestionColumnOption,
+    QuestionsOption,
     ScaleOption,
     ScoreColumnOption,
+    TaskOption,
     TokenOption,
     UrlOption,
+    log_choice,
     print_json,
     printable,
     progress_bar,
@@ -39,20 +44,19 @@ def _describe(bank: dict[str, Any]) -> str:
 
 
 def _uploads(
-    client: Client, bank: str | None, files: list[Path], scale: str | None, *chosen: str | None
+    client: Client, bank: str | None, files: list[Path], scale: str | None, *chosen: list[str] | None
 ) -> list[File]:
     """Logs can hold API keys, so they are read here, and only the bank that they make is sent."""
     if not any(chosen) and not any(map(is_log, files)):
         return list(files)
     from faqserve.banks.archive import dump_bank
-    from faqserve.banks.logs.runs import LogChoice
     from faqserve.banks.reading import inspect_bank
 
     known: dict[str, Any] = {}
     with suppress(NotFoundError):
         known = client.bank(bank) if bank else {}
     task, metric, filter = chosen
-    choice = LogChoice(task, metric, filter, known.get("settings", {}))
+    choice = log_choice(task, metric, filter, known.get("settings", {}))
     if not (logs := [file for file in files if is_log(file)]):
         choice.refuse_without_logs()
     read = inspect_bank(logs, scale=parse_scale(scale) or known.get("scale"), logs=choice)
@@ -66,13 +70,13 @@ def add(
     files: Annotated[
         list[Path] | None, typer.Argument(help="Tables of history, harness logs or exported banks.")
     ] = None,
-    questions: Annotated[Path | None, typer.Option(help="A table of the questions.")] = None,
+    questions: QuestionsOption = None,
     replace: Annotated[
         bool,
         typer.Option("--replace", help="Make the new version from these files alone, and say what it lacks."),
     ] = False,
     scale: ScaleOption = None,
-    layout: Annotated[Literal["auto", "wide", "long"], typer.Option(help="Overrides the guess.")] = "auto",
+    layout: LayoutOption = "auto",
     task: TaskOption = None,
     metric: MetricOption = None,
     filter: FilterOption = None,

@@ -31,6 +31,12 @@ def test_text_opens_with_the_finding_that_json_holds(kind):
         assert result["score"]["low"] < result["score"]["estimate"] < result["score"]["high"]
 
 
+def test_a_repeated_list_of_columns_adds_up():
+    words = ["error-budget", EXAMPLES / "error-budget.csv", "--score", "score", "--item", "item", "--json"]
+    result = json.loads(invoke(*words, "--facets", "prompt", "--facets", "judge"))
+    assert [facet["name"] for facet in result["facets"]] == ["prompt", "judge"]
+
+
 def test_costs_and_a_report(tmp_path):
     flags = [
         "--stage-cost",

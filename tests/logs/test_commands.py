@@ -21,6 +21,8 @@ def run(*arguments):
 def test_bank_add_sends_no_key_and_a_log_counts_once(server, tmp_path):
     first, url = write_lm_eval(tmp_path / "a", lm_eval_log()), ("--url", server.url)
     assert run("bank", "add", "logs", first, *CHOICE, *url)["settings"]["num_fewshot"] == 2
+    with pytest.raises(ValueError, match="--metric is given 2 times"):
+        run("bank", "add", "logs", first, "--metric", "f1", *CHOICE, *url)
     write_lm_eval(tmp_path / "b", lm_eval_log((0, 1), dtype="float16", size=4))
     assert [run("bank", "add", "logs", tmp_path, *url)["version"] for _ in range(2)] == [2, 2]
     rows = run("bank", "show", "logs", *url)["rows"]
@@ -34,6 +36,13 @@ def test_bank_add_sends_no_key_and_a_log_counts_once(server, tmp_path):
         for whole in (log, ("x.json", log.read_bytes())):
             with pytest.raises(InputError, match="can hold API keys"):
                 client.add_bank("raw", whole)
+
+
+@pytest.mark.parametrize("flag", ["--task", "--metric", "--filter"])
+@pytest.mark.parametrize("command", ["bank inspect", "backtest", "plan --width 0.1", "compare", "dependence"])
+def test_a_repeated_choice_is_refused(command, flag, tmp_path):
+    with pytest.raises(ValueError, match=f"{flag} is given 2 times"):
+        run(*command.split(), write_lm_eval(tmp_path, lm_eval_log()), flag, "a", flag, "b")
 
 
 def test_backtests_and_analyses_take_logs(tmp_path):
