@@ -18,7 +18,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from faqserve.banks import limits
+from faqserve.tables import limits
 
 ROWS = limits.MAX_ROWS - 1
 

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from faqserve.banks.spelling import Misspelt, as_text, listing, parse_numbers, quote
-from faqserve.banks.tables import Table
+from faqserve.tables.spelling import listing
+from faqserve.tables.table import Table
+from faqserve_client.formats.cells import Misspelt, as_text, parse_numbers, quote
 
 Floats = NDArray[Any]
 """Of float64. NumPy's stubs lose that type in too many operations to state it."""

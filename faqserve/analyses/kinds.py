@@ -14,8 +14,8 @@ from faqserve.analyses.factorial.analysis import run_factorial
 from faqserve.analyses.factorial.options import FactorialOptions
 from faqserve.analyses.options import Options
 from faqserve.analyses.results import AnalysisResult
-from faqserve.banks.tables import Table
 from faqserve.progress import Progress
+from faqserve.tables.table import Table
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from faqserve.banks.spelling import suggestion
 from faqserve.errors import SettingsError
+from faqserve.tables.spelling import suggestion
 
 
 def _split(value: Any) -> Any:

@@ -10,11 +10,11 @@ from pydantic_core import to_json
 from faqserve.api import strict_json
 from faqserve.api.problems import Refusal
 from faqserve.api.requests import AnalysisRequest
-from faqserve.banks import limits
 from faqserve.errors import InputError
 from faqserve.progress import Progress
 from faqserve.service.jobs.work import Output
 from faqserve.service.views import describe_errors
+from faqserve.tables import limits
 
 
 def to_json_lines(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress: Progress) -> Output:

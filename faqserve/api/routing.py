@@ -14,10 +14,10 @@ from faqserve.api import strict_json
 from faqserve.api.bodies import Bodies
 from faqserve.api.problems import Refusal
 from faqserve.api.roles import authorise, role_of
-from faqserve.banks.sources import Upload
 from faqserve.service.limits import MAX_UPLOAD_FILES
 from faqserve.service.receipts import NO_RECEIPT, Receipt
 from faqserve.service.server import Service
+from faqserve.tables.sources import Upload
 
 MAX_INTEGER = 2**31 - 1
 MAX_KEY_LENGTH = 255

@@ -1,0 +1,1 @@
+"""Tables and harness logs as banks."""

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from faqserve.banks.bank import Bank, Question
 from faqserve.banks.logs.naming import name_runs
-from faqserve.banks.spelling import listing, look
 from faqserve.errors import TableError
+from faqserve.tables.spelling import listing, look
 from faqserve_client.formats.identity import differences, former_ids
 
 _FEWEST_SHARED = 30

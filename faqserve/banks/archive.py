@@ -9,11 +9,11 @@ from dataclasses import asdict
 import numpy as np
 from pydantic import BaseModel
 
-from faqserve.banks import limits
 from faqserve.banks.bank import Bank, Cells, HistoryRow, Question, Scale
-from faqserve.banks.records import check_depth, check_json_size
-from faqserve.banks.sources import Upload, reading, unzip, zip_names
 from faqserve.errors import TableError
+from faqserve.tables import limits
+from faqserve.tables.records import check_depth, check_json_size
+from faqserve.tables.sources import Upload, reading, unzip, zip_names
 
 FORMAT_VERSION = 1
 _MANIFEST = "faqbank.json"

@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from faqserve.banks import limits
 from faqserve.banks.bank import Bank
-from faqserve.banks.spelling import as_text
 from faqserve.errors import SettingsError
+from faqserve.tables import limits
+from faqserve_client.formats.cells import as_text
 from faqserve_client.formats.spreadsheets import csv_lines
 
 Format = Literal["csv", "parquet"]

@@ -1,4 +1,4 @@
-"""A table's columns as the models and the questions that they name."""
+"""A table's columns as the questions that they name."""
 
 import hashlib
 from dataclasses import replace
@@ -7,54 +7,32 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from faqserve.banks import headers, limits
 from faqserve.banks.bank import Question
-from faqserve.banks.spelling import loose_number, quote
-from faqserve.banks.table import Table
-
-
-def distinct_names(table: Table, column: str, what: str) -> list[str]:
-    """A column in which every row has a name of its own."""
-    codes, names = required_names(table, column, what, exact=True)
-    _refuse_repeats(table, column, what, codes, names)
-    return names
+from faqserve.tables import headers, limits
+from faqserve.tables.table import Table
+from faqserve_client.formats.cells import loose_number, quote
 
 
 def distinct_questions(table: Table, column: str) -> list[Question]:
-    codes, questions = question_codes(table, column, exact=True)
-    _refuse_repeats(table, column, "question", codes, [question.id for question in questions])
+    codes, names = table.levels(column, exact=True)
+    table.refuse_holes(column, "question", codes)
+    questions = list(map(_question, names))
+    table.refuse_repeats(column, "question", codes, [question.id for question in questions])
     return questions
 
 
-def _refuse_repeats(table: Table, column: str, what: str, codes: NDArray[np.int32], names: list[str]) -> None:
-    if len(names) < len(table):
-        row = int(np.argmax(codes != np.arange(len(table))))
-        cause = f"duplicate {what} {quote(names[codes[row]])}, first on line {table.lines[codes[row]]}"
-        raise table.error(cause, row, column)
+def question_codes(table: Table, column: str) -> tuple[NDArray[np.int32], list[Question]]:
+    """Each row's position among the questions."""
+    codes, names = table.levels(column)
+    table.refuse_holes(column, "question", codes)
+    return codes, list(map(_question, names))
 
 
-def question_codes(
-    table: Table, column: str, exact: bool = False
-) -> tuple[NDArray[np.int32], list[Question]]:
-    """Each row's question. A prompt that is too long for an id becomes the text, under an id made from it."""
-    codes, names = table.levels(column, exact)
-    if (codes < 0).any():
-        raise table.error("the question has no name", int(np.argmax(codes < 0)), column)
-    return codes, [
-        Question(name)
-        if len(name) <= limits.MAX_NAME_LENGTH
-        else Question(f"{name[:60]}... {hashlib.sha256(name.encode()).hexdigest()[:16]}", name)
-        for name in names
-    ]
-
-
-def required_names(
-    table: Table, column: str, what: str, exact: bool = False
-) -> tuple[NDArray[np.int32], list[str]]:
-    codes, names = table.names(column, exact)
-    if (codes < 0).any():
-        raise table.error(f"the {what} has no name", int(np.argmax(codes < 0)), column)
-    return codes, names
+def _question(name: str) -> Question:
+    """A prompt that is too long for an id becomes the text, under an id made from it."""
+    if len(name) <= limits.MAX_NAME_LENGTH:
+        return Question(name)
+    return Question(f"{name[:60]}... {hashlib.sha256(name.encode()).hexdigest()[:16]}", name)
 
 
 def describe_questions(

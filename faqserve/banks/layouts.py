@@ -9,19 +9,14 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from faqserve.banks import headers, limits
 from faqserve.banks.bank import ROUNDING, Bank, Cells, HistoryRow, Question, Scale
-from faqserve.banks.bookkeeping.columns import find_repeat, split_columns
-from faqserve.banks.identifiers import (
-    describe_questions,
-    distinct_names,
-    distinct_questions,
-    question_codes,
-    required_names,
-)
-from faqserve.banks.spelling import fold, key, listing, quote
-from faqserve.banks.table import NO_ROWS, Table, is_unnamed
+from faqserve.banks.identifiers import describe_questions, distinct_questions, question_codes
 from faqserve.errors import TableError
+from faqserve.tables import headers, limits
+from faqserve.tables.bookkeeping.columns import find_repeat, split_columns
+from faqserve.tables.spelling import fold, key, listing
+from faqserve.tables.table import NO_ROWS, Table, is_unnamed
+from faqserve_client.formats.cells import quote
 
 Layout = Literal["auto", "wide", "long"]
 
@@ -128,7 +123,7 @@ def _read_wide(table: Table, scale: Scale, model: str | None, declared: bool) ->
         warnings.append(f"{table.source}: no column names the models, so they are numbered")
     else:
         try:
-            names = distinct_names(table, model, "model")
+            names = table.distinct_names(model, "model")
         except TableError as error:
             if len(questions) > 3 or "duplicate" not in error.cause:
                 raise
@@ -210,7 +205,8 @@ def _read_long(
         model_codes, models = np.zeros(len(table), dtype=np.int32), [_stem(table)]
         warnings.append(f"{table.source}: no column names the model, so it is named after the file")
     else:
-        model_codes, models = required_names(table, model, "model")
+        model_codes, models = table.names(model)
+        table.refuse_holes(model, "model", model_codes)
     question_of_row, questions = question_codes(table, question)
     ids = [each.id for each in questions]
     scores = _unit_scores(table, [score], scale)[:, 0]

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from faqserve.banks.appending import keeps_weights
 from faqserve.banks.bank import Bank, Cells, HistoryRow, Question
 from faqserve.banks.logs.naming import attempt_at
-from faqserve.banks.spelling import quote
 from faqserve.errors import InputError, ScoreError, TableError, UnknownQuestionError
+from faqserve_client.formats.cells import quote
 
 _Scores = tuple[NDArray[np.int32], NDArray[np.float64]]
 

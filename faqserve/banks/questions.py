@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from faqserve.banks import headers, limits
 from faqserve.banks.bank import Question
 from faqserve.banks.identifiers import distinct_questions
-from faqserve.banks.records import check_depth
-from faqserve.banks.spelling import as_json, key
-from faqserve.banks.table import Table, is_unnamed
+from faqserve.tables import headers, limits
+from faqserve.tables.records import check_depth
+from faqserve.tables.spelling import as_json, key
+from faqserve.tables.table import Table, is_unnamed
 
 
 def read_questions(

@@ -10,7 +10,6 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from faqserve.banks import limits
 from faqserve.banks.appending import align, cautions, respell, unrelated
 from faqserve.banks.archive import is_archive, load_bank
 from faqserve.banks.bank import Bank, Cells, Question, Scale
@@ -19,10 +18,12 @@ from faqserve.banks.logs.reading import read_logs
 from faqserve.banks.logs.runs import LogChoice
 from faqserve.banks.merging import join, overlay
 from faqserve.banks.questions import read_questions
-from faqserve.banks.sources import Upload, load
-from faqserve.banks.spelling import listing
-from faqserve.banks.tables import Table, TableSource, read_table
 from faqserve.errors import InputError, SettingsError, TableError
+from faqserve.tables import limits
+from faqserve.tables.reading import TableSource, read_table
+from faqserve.tables.sources import Upload, load
+from faqserve.tables.spelling import listing
+from faqserve.tables.table import Table
 from faqserve_client.formats.sniffing import HEAD_BYTES, UPLOAD_ADVICE, is_log, log_kind
 
 Histories: TypeAlias = "TableSource | Sequence[TableSource]"

@@ -33,7 +33,7 @@ from faqserve_client.formats.sniffing import is_log
 if TYPE_CHECKING:
     from faqserve.analyses.results import AnalysisResult
     from faqserve.banks.logs.runs import LogChoice
-    from faqserve.banks.table import Table as InputTable
+    from faqserve.tables.table import Table as InputTable
 
 _ROWS_SHOWN = 70
 _LOG_FLAGS = ("task", "metric", "filter")
@@ -185,7 +185,7 @@ def _check_output(output: Path, source: Path) -> None:
 
 def _read(kind: str, file: Path, choice: "LogChoice") -> "InputTable":
     from faqserve.banks.logs.tables import prompts_table, scores_table
-    from faqserve.banks.tables import read_table
+    from faqserve.tables.reading import read_table
 
     readers = {"compare": scores_table, "dependence": prompts_table}
     if is_log(file):

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from faqserve.banks.sources import Upload
 from faqserve.service.errors import NotFoundError
 from faqserve.service.jobs.queue import Jobs
 from faqserve.service.readers import Readers
 from faqserve.service.receipts import NO_RECEIPT, Receipt
 from faqserve.service.views import View
+from faqserve.tables.sources import Upload
 
 
 def _analyses() -> Mapping[str, Any]:

@@ -9,10 +9,10 @@ import numpy as np
 from faqserve.adaptive.arrays import Floats
 from faqserve.adaptive.settings import Average, Settings
 from faqserve.banks.bank import Bank, Scale
-from faqserve.banks.spelling import listing
 from faqserve.service.server import Service
 from faqserve.service.views import View
 from faqserve.store.sessions import SessionFilter
+from faqserve.tables.spelling import listing
 from faqserve_client.formats.identity import digests, facts_in
 
 MOST_SESSIONS = 2000

@@ -1,4 +1,4 @@
-"""What the server accepts. Limits on the files themselves are in `faqserve.banks.limits`."""
+"""What the server accepts. Limits on the files themselves are in `faqserve.tables.limits`."""
 
 from dataclasses import dataclass
 

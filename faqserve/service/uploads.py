@@ -8,7 +8,7 @@ from typing import Any, Literal
 from faqserve.adaptive.donors import can_lend
 from faqserve.banks.archive import dump_bank
 from faqserve.banks.bank import Bank
-from faqserve.banks.sources import Upload
+from faqserve.tables.sources import Upload
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from faqserve.analyses.kinds import ANALYSES
-from faqserve.banks.tables import read_table
 from faqserve.errors import InputError
 from faqserve.progress import silent
+from faqserve.tables.reading import read_table
 from tests.analyses.examples import OPTIONS, example
 
 

@@ -4,8 +4,8 @@ import pytest
 
 import faqserve
 from benchmarks.analysis_simulations import SHARES, factorial_coverage, factorial_frame, long_frame
-from faqserve.banks.tables import read_table
 from faqserve.errors import InputError
+from faqserve.tables.reading import read_table
 
 
 def analyse(frame, **options):

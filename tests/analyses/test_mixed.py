@@ -10,7 +10,7 @@ from faqserve.analyses.mixed.criterion import Criterion
 from faqserve.analyses.mixed.design import Design
 from faqserve.analyses.mixed.fixed import FixedEffects
 from faqserve.analyses.mixed.reml import fit_reml
-from faqserve.banks.tables import read_table
+from faqserve.tables.reading import read_table
 
 ORDERS = {
     "factorial": 4,

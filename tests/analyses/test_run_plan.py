@@ -13,7 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 import faqserve
-from faqserve.banks.tables import read_table
+from faqserve.tables.reading import read_table
 from faqserve_client.chat import ChatClient, ChatError, Endpoint, Usage
 from faqserve_client.errors import InputError, ScoringError
 from faqserve_client.plans import grading, prompts

@@ -10,7 +10,7 @@ from faqserve import read_bank
 from faqserve.banks.archive import dump_bank
 from faqserve.banks.bank import Question
 from faqserve.banks.reading import inspect_bank
-from faqserve.banks.sources import Upload
+from faqserve.tables.sources import Upload
 from tests.banks.test_reading import file, scores
 from tests.logs.test_left_behind import attempt
 from tests.logs.test_logs import LOOSE

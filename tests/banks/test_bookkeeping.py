@@ -10,8 +10,8 @@ import xlsxwriter
 import faqserve
 from faqserve import InputError
 from faqserve.banks.reading import inspect_bank
-from faqserve.banks.sources import Upload
-from faqserve.banks.tables import read_table
+from faqserve.tables.reading import read_table
+from faqserve.tables.sources import Upload
 from tests.analyses.examples import OPTIONS, example
 from tests.analyses.test_bad_input import run as analyse
 from tests.banks.test_named_columns import CASES, run

@@ -12,12 +12,12 @@ import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from faqserve.banks import limits
 from faqserve.banks.archive import dump_bank, load_bank
 from faqserve.banks.reading import inspect_bank, read_bank
-from faqserve.banks.sources import Upload
-from faqserve.banks.tables import read_table
 from faqserve.errors import InputError, LimitError
+from faqserve.tables import limits
+from faqserve.tables.reading import read_table
+from faqserve.tables.sources import Upload
 from tests.banks.test_tables import CLEAN, SPELLINGS
 
 POOLS = []

@@ -13,8 +13,8 @@ from faqserve.banks.bank import HistoryRow, Question, Scale
 from faqserve.banks.export import write_history, write_questions
 from faqserve.banks.merging import append_rows
 from faqserve.banks.reading import inspect_bank, read_bank
-from faqserve.banks.sources import Upload
 from faqserve.errors import InputError
+from faqserve.tables.sources import Upload
 
 WIDE = "model,007,7,q\na,1,0,\nb,0.5,,0\n"
 SCORES = {"a": {"007": 1, "7": 0}, "b": {"007": 0.5, "q": 0}}

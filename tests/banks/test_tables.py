@@ -10,10 +10,10 @@ import pytest
 import xlsxwriter
 import zstandard
 
-from faqserve.banks import delimited
-from faqserve.banks.sources import Upload
-from faqserve.banks.tables import read_table
 from faqserve.errors import InputError, TableError
+from faqserve.tables import delimited
+from faqserve.tables.reading import read_table
+from faqserve.tables.sources import Upload
 
 CLEAN = "model,question,score\nBéta,007,0.5\nalpha,7,1\nalpha,007,\n"
 RECORDS = [

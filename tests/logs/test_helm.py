@@ -10,7 +10,7 @@ import pytest
 from faqserve import InputError, read_bank
 from faqserve.banks.archive import dump_bank
 from faqserve.banks.reading import inspect_bank
-from faqserve.banks.sources import Upload
+from faqserve.tables.sources import Upload
 from faqserve_client.formats.sniffing import log_kind_at
 from tests.banks.test_named_columns import CASES, run
 from tests.logs.test_logs import models

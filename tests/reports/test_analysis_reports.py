@@ -4,9 +4,9 @@ from html.parser import HTMLParser
 import pytest
 
 from faqserve.analyses.kinds import ANALYSES
-from faqserve.banks.tables import read_table
 from faqserve.reports.analyses import render_report
 from faqserve.reports.page import number
+from faqserve.tables.reading import read_table
 from tests.analyses.examples import OPTIONS, example
 
 AWKWARD = '<script>"$\\x{$ id="名'

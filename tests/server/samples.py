@@ -8,9 +8,9 @@ from faqserve.adaptive.draws import Draw
 from faqserve.adaptive.session import recompute
 from faqserve.adaptive.settings import Settings
 from faqserve.banks.reading import read_bank
-from faqserve.banks.sources import Upload
 from faqserve.service.banks import BankUpload
 from faqserve.service.jobs.child import perform
+from faqserve.tables.sources import Upload
 from tests.servers import wait_until
 
 QUESTIONS = 120

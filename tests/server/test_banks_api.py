@@ -4,7 +4,7 @@ import pytest
 
 from faqserve.banks.reading import read_bank
 from faqserve.banks.scales import parse_scale
-from faqserve.banks.sources import Upload
+from faqserve.tables.sources import Upload
 from tests.server.conftest import one_store
 from tests.server.samples import QUESTIONS, assert_problem, history_csv
 from tests.servers import run_command

@@ -6,7 +6,6 @@ import psutil
 import pytest
 
 from faqserve.api.routes.planning import BacktestRequest
-from faqserve.banks.sources import Upload
 from faqserve.service.analyses import start_analysis
 from faqserve.service.errors import BusyError, ConflictError, UnknownJobError
 from faqserve.service.jobs import runner
@@ -19,6 +18,7 @@ from faqserve.service.limits import Limits
 from faqserve.service.planning import start_backtest
 from faqserve.service.receipts import NO_RECEIPT
 from faqserve.store import jobs
+from faqserve.tables.sources import Upload
 from tests.server.samples import fitted, upload
 from tests.servers import wait_until
 

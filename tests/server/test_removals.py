@@ -3,10 +3,10 @@
 import json
 from dataclasses import replace
 
-from faqserve.banks.sources import Upload
 from faqserve.service.banks import BankUpload
 from faqserve.service.sessions import NewSession
 from faqserve.service.state import Turn
+from faqserve.tables.sources import Upload
 from tests.server.conftest import one_store
 from tests.server.samples import add_sample_bank, fitted, history_csv, questions_csv, truth, upload
 from tests.servers import run_command, wait_until

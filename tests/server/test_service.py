@@ -4,7 +4,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from faqserve.banks.sources import Upload
 from faqserve.errors import InputError
 from faqserve.service import live, receipts
 from faqserve.service.banks import BankUpload
@@ -16,6 +15,7 @@ from faqserve.service.receipts import Receipt
 from faqserve.service.sessions import NewSession
 from faqserve.service.state import Turn
 from faqserve.store import sessions
+from faqserve.tables.sources import Upload
 from tests.server.samples import fitted, questions_csv, truth, upload
 from tests.servers import wait_until
 

@@ -11,10 +11,11 @@ from faqserve.analyses.compare.results import CompareResult, Comparison, SystemS
 from faqserve.analyses.compare.scores import Scores, read_comparison
 from faqserve.analyses.compare.significance import compare_pair
 from faqserve.analyses.results import holm, in_words, level_words
-from faqserve.banks.spelling import suggestion
-from faqserve.banks.tables import Table, TableSource, read_table
 from faqserve.errors import InputError, LimitError, SettingsError
 from faqserve.progress import Progress, silent
+from faqserve.tables.reading import TableSource, read_table
+from faqserve.tables.spelling import suggestion
+from faqserve.tables.table import Table
 
 MAX_COMPARISONS = 20_000
 _MOST_SYSTEMS_PAIRED = 12

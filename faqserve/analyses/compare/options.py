@@ -3,7 +3,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from faqserve.analyses.options import Names, Options, column
-from faqserve.banks.spelling import key
+from faqserve.tables.spelling import key
 
 TestName = Literal["auto", "welch", "paired-t", "wilcoxon", "mann-whitney", "permutation"]
 

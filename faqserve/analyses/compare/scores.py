@@ -15,11 +15,12 @@ from faqserve.analyses.columns import (
     resolve,
 )
 from faqserve.analyses.compare.options import CompareOptions
-from faqserve.banks import headers
-from faqserve.banks.bookkeeping.columns import find_repeat, split_columns
-from faqserve.banks.limits import check_limit
-from faqserve.banks.spelling import listing, quote
-from faqserve.banks.tables import Table
+from faqserve.tables import headers
+from faqserve.tables.bookkeeping.columns import find_repeat, split_columns
+from faqserve.tables.limits import check_limit
+from faqserve.tables.spelling import listing
+from faqserve.tables.table import Table
+from faqserve_client.formats.cells import quote
 
 MAX_SYSTEMS = 1_000
 MAX_SCORES = 50_000_000

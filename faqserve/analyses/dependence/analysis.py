@@ -13,9 +13,10 @@ from faqserve.analyses.dependence.prompts import Prompts, read_prompts
 from faqserve.analyses.dependence.tree import Tree, grow_tree
 from faqserve.analyses.dependence.validation import HeldOut, validate
 from faqserve.analyses.results import NOT_IN_JSON, AnalysisResult, Interval, level_words, mean_interval
-from faqserve.banks.tables import Table, TableSource, read_table
 from faqserve.embedding import minilm
 from faqserve.progress import Progress, portion, silent
+from faqserve.tables.reading import TableSource, read_table
+from faqserve.tables.table import Table
 
 _EXAMPLES = 3
 _EXAMPLE_LENGTH = 200

@@ -7,9 +7,9 @@ import numpy as np
 
 from faqserve.analyses.columns import Codes, Floats, complete_rows, read_factor, resolve
 from faqserve.analyses.dependence.options import DependenceOptions
-from faqserve.banks.limits import check_limit
-from faqserve.banks.spelling import look
-from faqserve.banks.tables import Table
+from faqserve.tables.limits import check_limit
+from faqserve.tables.spelling import look
+from faqserve.tables.table import Table
 
 MIN_PROMPTS = 5
 MAX_PROMPTS = 30_000

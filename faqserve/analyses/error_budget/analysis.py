@@ -23,9 +23,10 @@ from faqserve.analyses.error_budget.planning import Designs, plan_designs
 from faqserve.analyses.mixed.design import Design
 from faqserve.analyses.mixed.reml import fit_reml
 from faqserve.analyses.results import AnalysisResult, Interval, in_words, level_words, mean_interval
-from faqserve.banks.tables import Table, TableSource, read_table
 from faqserve.errors import SettingsError
 from faqserve.progress import Progress, silent
+from faqserve.tables.reading import TableSource, read_table
+from faqserve.tables.table import Table
 
 _FEW_LEVELS = 5
 

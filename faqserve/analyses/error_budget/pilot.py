@@ -9,7 +9,7 @@ import numpy as np
 from faqserve.analyses.columns import Codes, Factor, combine, count_levels, refines
 from faqserve.analyses.mixed.fixed import FixedEffects
 from faqserve.analyses.results import in_words
-from faqserve.banks.tables import Table
+from faqserve.tables.table import Table
 
 REPEATS = "repeats"
 _FEWEST_REPEATS = 0.1

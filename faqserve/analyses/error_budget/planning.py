@@ -6,8 +6,8 @@ from faqserve.analyses.columns import Floats, combine, count_levels
 from faqserve.analyses.error_budget.allocation import MAX_DESIGNS, Allocation, Allocator
 from faqserve.analyses.error_budget.options import ErrorBudgetOptions
 from faqserve.analyses.error_budget.pilot import REPEATS, Pilot
-from faqserve.banks.spelling import key, suggestion
 from faqserve.errors import SettingsError
+from faqserve.tables.spelling import key, suggestion
 
 _LEVELS_BY_DEFAULT = 20
 _MOST_ITEMS = 10**9

@@ -10,9 +10,10 @@ from faqserve.analyses.factorial.model import Model, build_model, random_columns
 from faqserve.analyses.factorial.options import FactorialOptions
 from faqserve.analyses.factorial.results import FactorialResult, MetricResult
 from faqserve.analyses.results import in_words
-from faqserve.banks.tables import Table, TableSource, read_table
 from faqserve.errors import SettingsError
 from faqserve.progress import Progress, portion, silent
+from faqserve.tables.reading import TableSource, read_table
+from faqserve.tables.table import Table
 
 
 def factorial(

@@ -15,7 +15,7 @@ from faqserve.analyses.factorial.options import FactorialOptions
 from faqserve.analyses.mixed.design import Design
 from faqserve.analyses.mixed.fixed import FixedEffects, count_columns
 from faqserve.analyses.results import in_words
-from faqserve.banks.tables import Table
+from faqserve.tables.table import Table
 
 MAX_COEFFICIENTS = 1_000
 _COEFFICIENTS_BY_DEFAULT = 300

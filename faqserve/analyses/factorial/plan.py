@@ -11,12 +11,12 @@ import numpy as np
 import xlsxwriter
 from scipy import stats
 
-from faqserve.banks import headers
-from faqserve.banks.identifiers import distinct_names
-from faqserve.banks.spelling import as_text, key
-from faqserve.banks.table import is_unnamed
-from faqserve.banks.tables import TableSource, read_table
 from faqserve.errors import InputError, LimitError, SettingsError
+from faqserve.tables import headers
+from faqserve.tables.reading import TableSource, read_table
+from faqserve.tables.spelling import key
+from faqserve.tables.table import is_unnamed
+from faqserve_client.formats.cells import as_text
 from faqserve_client.formats.spreadsheets import LONGEST_CELL, csv_lines, write_text
 
 MAX_RUNS = 1_000_000
@@ -151,9 +151,7 @@ def _read_prompts(source: TableSource) -> tuple[dict[str, str], ...]:
     id_column = next(
         (n for name in ("prompt_id", "id", "prompt") if (n := table.find(name)) not in (None, template)), None
     )
-    ids = (
-        distinct_names(table, id_column, "prompt") if id_column else [f"p{n + 1}" for n in range(len(table))]
-    )
+    ids = table.distinct_names(id_column, "prompt") if id_column else [f"p{n + 1}" for n in range(len(table))]
     columns = {"prompt": ids, "template": table.texts(template)}
     columns |= {
         n: table.texts(n)

@@ -10,12 +10,12 @@ from faqserve.api import answers, strict_json
 from faqserve.api.problems import Refusal
 from faqserve.api.roles import needs
 from faqserve.api.routing import check_fields, new_router, read_upload, receipt_for, service_of
-from faqserve.banks.sources import Upload
 from faqserve.errors import InputError
 from faqserve.service import analyses
 from faqserve.service.limits import MAX_JSON_BYTES
 from faqserve.service.readers import Readers
 from faqserve.service.views import View
+from faqserve.tables.sources import Upload
 
 router = new_router("analyses")
 

@@ -9,11 +9,12 @@ from pathlib import Path
 
 from faqserve.banks.logs.helm_files import SCORES_FILE, HelmRun, Part
 from faqserve.banks.logs.runs import LogChoice, Run, agrees, must_choose, not_a_mean
-from faqserve.banks.sources import reading
-from faqserve.banks.spelling import listing, quote
 from faqserve.errors import TableError
+from faqserve.tables.sources import reading
+from faqserve.tables.spelling import listing
+from faqserve_client.formats.cells import quote
 from faqserve_client.formats.identity import storable
-from faqserve_client.models import Question
+from faqserve_client.formats.questions import Question
 
 _KIND = "HELM run"
 # A run does not say which metric leads. These are the ones on HELM's Lite, Classic and Capabilities boards.

@@ -21,13 +21,14 @@ from faqserve.banks.logs.runs import (
     not_a_mean,
     sharing,
 )
-from faqserve.banks.sources import reading
-from faqserve.banks.spelling import listing, quote
 from faqserve.errors import SettingsError, TableError
+from faqserve.tables.sources import reading
+from faqserve.tables.spelling import listing
 from faqserve_client.formats.aggregates import macro_weights
+from faqserve_client.formats.cells import quote
 from faqserve_client.formats.identity import inspect_questions, inspect_settings, weighted
 from faqserve_client.formats.inspect_scores import OURS, split_metric, to_number
-from faqserve_client.models import Question
+from faqserve_client.formats.questions import Question
 
 _KIND = "Inspect log"
 _TELLING_SETTINGS = ("dtype", "revision", "temperature", "reasoning_effort", "reasoning_tokens", "max_tokens")

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from faqserve.banks.logs.runs import agrees, is_number, not_a_mean
-from faqserve.banks.spelling import quote
 from faqserve_client.formats.aggregates import groupings_of, macro_weights, weighted_mean
+from faqserve_client.formats.cells import quote
 
 _SPREAD = re.compile(r"(.*_)?(stderr|std|var|ci)(_.*|\d*)")
 

@@ -11,9 +11,9 @@ from typing import IO, Any
 
 import zstandard
 
-from faqserve.banks import limits
 from faqserve.banks.logs.runs import parse_json, read_json
 from faqserve.errors import TableError
+from faqserve.tables import limits
 
 _ZSTD = 93
 _LOCAL_HEADER = struct.Struct("<26xHH")

@@ -19,12 +19,13 @@ from faqserve.banks.logs.runs import (
     read_json,
     sharing,
 )
-from faqserve.banks.sources import reading
-from faqserve.banks.spelling import listing, quote
 from faqserve.errors import TableError
+from faqserve.tables.sources import reading
+from faqserve.tables.spelling import listing
+from faqserve_client.formats.cells import quote
 from faqserve_client.formats.identity import lm_eval_questions, lm_eval_settings
+from faqserve_client.formats.questions import Question
 from faqserve_client.formats.sniffing import log_kind_at
-from faqserve_client.models import Question
 
 _KIND = "lm-eval log"
 

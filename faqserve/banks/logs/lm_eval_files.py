@@ -10,10 +10,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from faqserve.banks import limits
 from faqserve.banks.logs.runs import check_name, is_number, parse_json, read_json
-from faqserve.banks.sources import reading
 from faqserve.errors import TableError
+from faqserve.tables import limits
+from faqserve.tables.sources import reading
 from faqserve_client.formats.identity import lm_eval_model_name
 from faqserve_client.formats.sniffing import TIME
 

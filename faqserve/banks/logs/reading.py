@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from faqserve.banks import limits
 from faqserve.banks.bank import ROUNDING, Bank, Cells, HistoryRow, Question, Scale
 from faqserve.banks.logs.helm import read_helm
 from faqserve.banks.logs.helm_files import scores_file
@@ -18,8 +17,9 @@ from faqserve.banks.logs.lm_eval_files import results_beside
 from faqserve.banks.logs.naming import name_runs
 from faqserve.banks.logs.runs import LogChoice, Run
 from faqserve.banks.merging import append_rows
-from faqserve.banks.sources import reading
 from faqserve.errors import InputError, TableError
+from faqserve.tables import limits
+from faqserve.tables.sources import reading
 from faqserve_client.formats.identity import differences, digest, digests, settings_digest, storable
 from faqserve_client.formats.sniffing import log_kind_at
 

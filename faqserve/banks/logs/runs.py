@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeGuard
 
-from faqserve.banks import limits
-from faqserve.banks.sources import load
-from faqserve.banks.spelling import quote
 from faqserve.errors import SettingsError, TableError
-from faqserve_client.models import Question
+from faqserve.tables import limits
+from faqserve.tables.sources import load
+from faqserve_client.formats.cells import quote
+from faqserve_client.formats.questions import Question
 
 _CHOICES_SHOWN = 30
 

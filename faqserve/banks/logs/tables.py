@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from faqserve.banks.bank import Bank, Scale
-from faqserve.banks.grid import text_array
 from faqserve.banks.logs.reading import read_logs
 from faqserve.banks.logs.runs import LogChoice
-from faqserve.banks.spelling import listing
-from faqserve.banks.table import Table
 from faqserve.errors import InputError
+from faqserve.tables.grid import text_array
+from faqserve.tables.spelling import listing
+from faqserve.tables.table import Table
 
 
 def _fair_runs(path: Path, choice: LogChoice) -> tuple[Bank, list[str]]:

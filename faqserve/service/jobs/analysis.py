@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from faqserve.analyses.kinds import ANALYSES
-from faqserve.banks.sources import Upload
-from faqserve.banks.tables import read_table
 from faqserve.progress import Progress, portion
 from faqserve.reports.analyses import render_report
 from faqserve.service.jobs.work import Output
+from faqserve.tables.reading import read_table
+from faqserve.tables.sources import Upload
 
 
 def run(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress: Progress) -> Output:

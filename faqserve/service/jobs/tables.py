@@ -12,12 +12,12 @@ from faqserve.adaptive.settings import shares_of
 from faqserve.banks.archive import load_bank
 from faqserve.banks.export import write_history, write_questions
 from faqserve.banks.reading import Inspection, inspect_bank
-from faqserve.banks.sources import Upload
-from faqserve.banks.tables import read_table
 from faqserve.progress import Progress
 from faqserve.service.jobs.work import Output
 from faqserve.service.removals import left_out_by
 from faqserve.service.uploads import BankUpload, PackedBank
+from faqserve.tables.reading import read_table
+from faqserve.tables.sources import Upload
 
 PREVIEW_ROWS = 20
 PREVIEW_COLUMNS = 500

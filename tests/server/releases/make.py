@@ -10,7 +10,6 @@ from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
-from faqserve.banks.sources import Upload
 from faqserve.service.access import create_token, list_tokens, revoke_token
 from faqserve.service.analyses import start_analysis
 from faqserve.service.banks import BankUpload
@@ -21,6 +20,7 @@ from faqserve.store.backup import back_up
 from faqserve.store.database import sqlite_url
 from faqserve.store.schema import open_database
 from faqserve.store.sessions import SessionFilter
+from faqserve.tables.sources import Upload
 from tests.server.samples import InlineExecutor, fitted, questions_csv, truth, upload, welch_table
 from tests.servers import wait_until
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from dateutil import parser
 
-from faqserve.banks.spelling import HOLES, Misspelt, quote
+from faqserve_client.formats.cells import HOLES, Misspelt, quote
 
 _YEAR_LAST = re.compile(r"([0-9]{1,2})([/.-])([0-9]{1,2})\2([0-9]{4}|[0-9]{2})(?![0-9])")
 _SHORT = re.compile(r"([0-9]{2})([/.-]?)([0-9]{2})\2([0-9]{2})(?![0-9]|\.[0-9])")

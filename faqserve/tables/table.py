@@ -11,22 +11,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from faqserve.banks import limits
-from faqserve.banks.dates import parse_dates
-from faqserve.banks.spelling import (
+from faqserve.errors import TableError
+from faqserve.tables import limits
+from faqserve.tables.dates import parse_dates
+from faqserve.tables.spelling import fold, key, look, suggestion
+from faqserve_client.formats.cells import (
     HOLES,
     Misspelt,
     as_text,
-    fold,
     is_number,
-    key,
-    look,
     loose_number,
     parse_numbers,
     quote,
-    suggestion,
 )
-from faqserve.errors import TableError
 
 NO_ROWS = "the table has no rows under its header"
 
@@ -118,6 +115,23 @@ class Table:
         what = f"characters in a name in column {name!r}"
         limits.check_limit(self.source, longest, limits.MAX_NAME_LENGTH, what)
         return codes, names
+
+    def distinct_names(self, name: str, what: str) -> list[str]:
+        """A column in which every row has a name of its own."""
+        codes, names = self.names(name, exact=True)
+        self.refuse_holes(name, what, codes)
+        self.refuse_repeats(name, what, codes, names)
+        return names
+
+    def refuse_holes(self, name: str, what: str, codes: NDArray[np.int32]) -> None:
+        if (codes < 0).any():
+            raise self.error(f"the {what} has no name", int(np.argmax(codes < 0)), name)
+
+    def refuse_repeats(self, name: str, what: str, codes: NDArray[np.int32], names: Sequence[str]) -> None:
+        if len(names) < len(self):
+            row = int(np.argmax(codes != np.arange(len(self))))
+            cause = f"duplicate {what} {quote(names[codes[row]])}, first on line {self.lines[codes[row]]}"
+            raise self.error(cause, row, name)
 
     def labels(self, name: str, notes: list[str]) -> tuple[NDArray[np.int32], list[str]]:
         """`names`, for a column of few labels on many rows. A rare respelling joins its label."""

@@ -13,9 +13,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from faqserve.banks.bookkeeping.evidence import ANY_STATISTIC, Floats, Match, match, near_total
-from faqserve.banks.bookkeeping.names import Statistic
-from faqserve.banks.spelling import quote
+from faqserve.tables.bookkeeping.evidence import ANY_STATISTIC, Floats, Match, match, near_total
+from faqserve.tables.bookkeeping.names import Statistic
+from faqserve_client.formats.cells import quote
 
 Verdict = Literal["summary", "data", "doubt", "unclear"]
 """A line in doubt is kept with a warning. An unclear one has the file refused."""

@@ -13,12 +13,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from faqserve.banks import limits
-from faqserve.banks.bookkeeping.judging import advice
-from faqserve.banks.bookkeeping.names import quantile, statistic
-from faqserve.banks.spelling import is_number, quote, valid_text
-from faqserve.banks.table import Table, empty_cells, is_text, is_unnamed, unnamed
 from faqserve.errors import TableError
+from faqserve.tables import limits
+from faqserve.tables.bookkeeping.judging import advice
+from faqserve.tables.bookkeeping.names import quantile, statistic
+from faqserve.tables.spelling import valid_text
+from faqserve.tables.table import Table, empty_cells, is_text, is_unnamed, unnamed
+from faqserve_client.formats.cells import is_number, quote
 
 Row = tuple[int, list[str]]
 """A line number and the cells that start on it."""

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from faqserve.banks import limits
-from faqserve.banks.grid import build_table, text_array
-from faqserve.banks.spelling import as_json, as_text
-from faqserve.banks.table import Table
 from faqserve.errors import LimitError, TableError
+from faqserve.tables import limits
+from faqserve.tables.grid import build_table, text_array
+from faqserve.tables.spelling import as_json
+from faqserve.tables.table import Table
+from faqserve_client.formats.cells import as_text
 
 _BETWEEN_RECORDS = re.compile(r"(?:[\s,\x1e\ufeff]+|(?:#|//)[^\n]*)*+")
 

@@ -5,14 +5,14 @@ import re
 from dataclasses import replace
 
 import numpy as np
-from python_calamine import CalamineWorkbook, SheetVisibleEnum
+from python_calamine import CalamineWorkbook
 
-from faqserve.banks import limits
-from faqserve.banks.grid import table_from_rows
-from faqserve.banks.sources import Upload, reading, unzip
-from faqserve.banks.spelling import as_text
-from faqserve.banks.table import Table
 from faqserve.errors import TableError
+from faqserve.tables import limits
+from faqserve.tables.grid import table_from_rows
+from faqserve.tables.sources import Upload, reading, unzip
+from faqserve.tables.table import Table
+from faqserve_client.formats.cells import as_text, sheets_by_size
 
 _ERROR_CELL = re.compile(rb' t="e"')
 _CELL_LETTERS = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]+)""")
@@ -27,12 +27,10 @@ def read_workbook(upload: Upload) -> Table:
     errors = sum(len(_ERROR_CELL.findall(part)) for part in parts.values())
     del parts
     with reading(upload.name, "workbook"):
-        workbook = CalamineWorkbook.from_filelike(io.BytesIO(upload.content))
-        names = [s.name for s in workbook.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-        sheets = [sheet for sheet in map(workbook.get_sheet_by_name, names) if sheet.height]
+        sheets = sheets_by_size(CalamineWorkbook.from_filelike(io.BytesIO(upload.content)))
         if not sheets:
             raise TableError(upload.name, cause="the workbook is empty")
-        sheet = max(sheets, key=lambda sheet: sheet.height * sheet.width)
+        sheet = sheets[0]
         grid = sheet.to_python(skip_empty_area=False)
     rows = ((line, [as_text(cell) for cell in cells]) for line, cells in enumerate(grid, start=1))
     table = table_from_rows(upload.name, rows, {"format": "xlsx", "sheet": sheet.name})

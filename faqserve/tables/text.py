@@ -2,9 +2,9 @@
 
 from charset_normalizer import CharsetMatch, from_bytes
 
-from faqserve.banks import limits
-from faqserve.banks.sources import Upload
 from faqserve.errors import TableError
+from faqserve.tables import limits
+from faqserve.tables.sources import Upload
 
 NOT_A_TABLE = "not CSV, TSV, JSON Lines, Parquet or xlsx"
 

@@ -8,7 +8,7 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from faqserve.banks.bookkeeping.names import Kind, Statistic
+from faqserve.tables.bookkeeping.names import Kind, Statistic
 
 Floats = NDArray[Any]
 

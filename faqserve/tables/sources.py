@@ -14,8 +14,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from faqserve.banks import limits
 from faqserve.errors import InputError, TableError
+from faqserve.tables import limits
 
 
 @dataclass(frozen=True)

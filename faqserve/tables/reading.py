@@ -6,20 +6,18 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import pyarrow as pa
 
-from faqserve.banks import limits
-from faqserve.banks.bookkeeping.rows import without_summary_rows
-from faqserve.banks.delimited import read_delimited
-from faqserve.banks.grid import without_notes
-from faqserve.banks.records import looks_like_json, read_records
-from faqserve.banks.sources import Source, Upload, load, unzip, zip_names
-from faqserve.banks.table import NO_ROWS, Table
-from faqserve.banks.text import NOT_A_TABLE, to_utf8
 from faqserve.errors import InputError, TableError
+from faqserve.tables import limits
+from faqserve.tables.bookkeeping.rows import without_summary_rows
+from faqserve.tables.delimited import read_delimited
+from faqserve.tables.grid import without_notes
+from faqserve.tables.records import looks_like_json, read_records
+from faqserve.tables.sources import Source, Upload, load, unzip, zip_names
+from faqserve.tables.table import NO_ROWS, Table
+from faqserve.tables.text import NOT_A_TABLE, to_utf8
 
 if TYPE_CHECKING:
     import pandas as pd
-
-__all__ = ["Table", "TableSource", "read_table"]
 
 TableSource: TypeAlias = "Source | Table | pd.DataFrame"
 
@@ -56,7 +54,7 @@ def _read(source: TableSource) -> Table:
         return _read_bytes(load(source))  # type: ignore[arg-type]
     import pandas as pd
 
-    from faqserve.banks.columnar import read_frame
+    from faqserve.tables.columnar import read_frame
 
     if not isinstance(source, pd.DataFrame):
         raise InputError(f"a table must be a path or a DataFrame, not {type(source).__name__}")
@@ -65,14 +63,14 @@ def _read(source: TableSource) -> Table:
 
 def _read_bytes(upload: Upload, zipped: bool = False) -> Table:
     if upload.content.startswith(b"PAR1"):
-        from faqserve.banks.columnar import read_parquet
+        from faqserve.tables.columnar import read_parquet
 
         return read_parquet(upload)
     if upload.content.startswith(b"\xd0\xcf\x11\xe0"):
         raise TableError(upload.name, cause="this is an old or a locked workbook: save it as xlsx or CSV")
     if members := zip_names(upload):
         if "xl/workbook.xml" in members:
-            from faqserve.banks.workbooks import read_workbook
+            from faqserve.tables.workbooks import read_workbook
 
             return read_workbook(upload)
         files = [m for m in members if not m.endswith("/") and not PurePosixPath(m).name.startswith(".")]

@@ -6,10 +6,10 @@ from itertools import permutations
 
 import numpy as np
 
-from faqserve.banks import headers
-from faqserve.banks.bookkeeping import names
-from faqserve.banks.bookkeeping.evidence import Floats
-from faqserve.banks.bookkeeping.judging import (
+from faqserve.tables import headers
+from faqserve.tables.bookkeeping import names
+from faqserve.tables.bookkeeping.evidence import Floats
+from faqserve.tables.bookkeeping.judging import (
     MOST_SUSPECTS,
     Naming,
     Suspect,
@@ -20,8 +20,9 @@ from faqserve.banks.bookkeeping.judging import (
     judge_ends,
     pattern,
 )
-from faqserve.banks.spelling import key, listing, quote
-from faqserve.banks.table import Table, is_unnamed
+from faqserve.tables.spelling import key, listing
+from faqserve.tables.table import Table, is_unnamed
+from faqserve_client.formats.cells import quote
 
 _ROWS_CHECKED = 40
 _MOST_COLUMNS_UNLABELLED = 5_000

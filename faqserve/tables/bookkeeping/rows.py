@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from faqserve.banks import headers
-from faqserve.banks.bookkeeping import names
-from faqserve.banks.bookkeeping.columns import counts_lines
-from faqserve.banks.bookkeeping.judging import (
+from faqserve.tables import headers
+from faqserve.tables.bookkeeping import names
+from faqserve.tables.bookkeeping.columns import counts_lines
+from faqserve.tables.bookkeeping.judging import (
     MOST_SUSPECTS,
     Naming,
     Suspect,
@@ -24,7 +24,7 @@ from faqserve.banks.bookkeeping.judging import (
     judge_ends,
     pattern,
 )
-from faqserve.banks.table import Table, is_text, is_unnamed
+from faqserve.tables.table import Table, is_text, is_unnamed
 
 _OUTER_COLUMNS = 8
 """Labels stand in the first or the last columns."""

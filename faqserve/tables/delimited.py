@@ -12,8 +12,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from faqserve.banks import limits
-from faqserve.banks.grid import (
+from faqserve.errors import LimitError, TableError
+from faqserve.tables import limits
+from faqserve.tables.grid import (
     HEAD_ROWS,
     Row,
     build_table,
@@ -24,8 +25,7 @@ from faqserve.banks.grid import (
     warnings_above,
     without_repeated_headers,
 )
-from faqserve.banks.table import Table
-from faqserve.errors import LimitError, TableError
+from faqserve.tables.table import Table
 from faqserve_client.formats.spreadsheets import unguard
 
 _SEPARATORS = "\t;,|"

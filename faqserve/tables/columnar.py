@@ -8,12 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from faqserve.banks import limits
-from faqserve.banks.grid import build_table, text_array
-from faqserve.banks.records import json_column
-from faqserve.banks.sources import Upload, reading
-from faqserve.banks.spelling import as_text
-from faqserve.banks.table import Table, is_text
+from faqserve.tables import limits
+from faqserve.tables.grid import build_table, text_array
+from faqserve.tables.records import json_column
+from faqserve.tables.sources import Upload, reading
+from faqserve.tables.table import Table, is_text
+from faqserve_client.formats.cells import as_text
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,0 +1,1 @@
+"""Any file as a table. Banks and analyses both read through this."""
