@@ -4,8 +4,10 @@ import typer
 
 from faqserve_client import session_commands
 from faqserve_client.commands import SafeExitGroup, run_app
-from faqserve_client.harnesses import commands as runners
 from faqserve_client.harnesses import pipes
+from faqserve_client.harnesses.endpoint.command import endpoint
+from faqserve_client.harnesses.inspect.command import inspect
+from faqserve_client.harnesses.lm_eval.command import lm_eval
 from faqserve_client.plans.command import run_plan
 
 app = typer.Typer(
@@ -18,15 +20,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-# Commands are registered here, one line each.
-app.command("lm-eval")(runners.lm_eval)
-app.command()(runners.inspect)
-app.command()(runners.endpoint)
-app.command()(pipes.start)
-app.command()(pipes.ask)
-app.command()(pipes.tell)
-app.command()(pipes.gate)
-app.command()(run_plan)
+for command in (lm_eval, inspect, endpoint, pipes.start, pipes.ask, pipes.tell, pipes.gate, run_plan):
+    app.command()(command)
 app.add_typer(session_commands.app, name="session")
 
 

@@ -3,10 +3,8 @@
 import io
 import json as jsonlib
 import os
-import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, Unpack
 
@@ -14,23 +12,19 @@ import httpx
 import tenacity
 from httpx_sse import EventSource
 
-from faqserve_client import running
-from faqserve_client.errors import ClientError, InputError, JobError, JobInputError
+from faqserve_client import evaluating, running
+from faqserve_client.errors import InputError, JobError, JobInputError
 from faqserve_client.formats.sniffing import UPLOAD_ADVICE, log_kind_at
-from faqserve_client.handle import Handle, new_session, tell_body
-from faqserve_client.models import GroupResult, Json, Question, Result, SessionSettings
-from faqserve_client.progress import Progress
-from faqserve_client.run_loop import RunLoop, Send
-from faqserve_client.scoring import Plan
-from faqserve_client.transport import LEAVING_SECONDS, Transport, segment, to_json
+from faqserve_client.handle import Handle, new_session
+from faqserve_client.models import Json, Result, SessionSettings, without_none
+from faqserve_client.run_loop import RunLoop
+from faqserve_client.steps import blocking
+from faqserve_client.transport import POLL_SECONDS, BaseClient, Send, segment, to_json
 
 File = str | os.PathLike[str] | tuple[str, bytes]
 """A path, or a name and a content."""
-Score = Callable[[Question], Any]
-ScoreBatch = Callable[[list[Question]], Any]
 JobProgress = Callable[[float, str], None]
 
-POLL_SECONDS = 0.25
 UPLOAD_SECONDS = 900
 
 
@@ -52,27 +46,17 @@ def _job_error(what: str, failure: Json) -> JobError:
     return error
 
 
-class Client:
+class Client(BaseClient):
     """Talks to a faqserve server. Safe to share between threads.
 
     `url` and `token` default to FAQSERVE_URL and FAQSERVE_TOKEN. A request that gets no answer, or finds the
     server busy, is sent again for up to `retry_seconds`, and never takes effect twice.
+    `transport` is an httpx transport, such as one with its own certificates or a proxy.
     """
 
-    def __init__(
-        self,
-        url: str | None = None,
-        token: str | None = None,
-        *,
-        timeout: float = 60,
-        retry_seconds: float = 120,
-    ) -> None:
-        self._transport = Transport(url, token, timeout, retry_seconds)
-        self._http = httpx.Client(**self._transport.http_options)
-
-    @property
-    def url(self) -> str:
-        return self._transport.url
+    _http_class = httpx.Client
+    request = blocking(BaseClient._request)
+    evaluate = blocking(evaluating.evaluate)
 
     def close(self) -> None:
         self._http.close()
@@ -83,41 +67,23 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _send_once(
-        self, method: str, path: str, options: Mapping[str, Any], stream: bool = False
-    ) -> httpx.Response:
-        try:
-            response = self._http.send(self._http.build_request(method, path, **options), stream=stream)
+    def _perform(self, step: Send | RunLoop) -> Any:
+        if isinstance(step, RunLoop):
+            return running.run(step)
+        return tenacity.Retrying(**self._retry_policy(step))(self._send_once, step)
+
+    def _send_once(self, send: Send) -> httpx.Response:
+        with self._reaching():
+            request = self._http.build_request(send.method, send.path, **send.options)
+            response = self._http.send(request, stream=send.stream)
             if not response.is_success:
                 response.read()
-        except httpx.TransportError as error:
-            raise self._transport.unreachable(error) from error
-        return self._transport.checked(response)
-
-    def _send(
-        self, method: str, path: str, options: Mapping[str, Any], stream: bool = False
-    ) -> httpx.Response:
-        return tenacity.Retrying(**self._transport.retry_policy())(
-            self._send_once, method, path, options, stream
-        )
-
-    def request(
-        self,
-        method: str,
-        path: str,
-        *,
-        json: Any = None,
-        params: Mapping[str, Any] | None = None,
-        **others: Any,
-    ) -> Any:
-        """Any route's JSON answer, with retries. `others` go to httpx: `files`, `data`, `timeout`."""
-        options = self._transport.request_options(method, json, params, others)
-        return self._transport.json_of(self._send(method, path, options))
+        return self._checked(response)
 
     def download(self, path: str, **params: Any) -> bytes:
         """The content of a route that answers with a file."""
-        options = self._transport.request_options("GET", None, params, {"timeout": UPLOAD_SECONDS})
-        return self._send("GET", path, options).content
+        options = {"params": without_none(params), "timeout": UPLOAD_SECONDS}
+        return bytes(self._perform(Send("GET", path, options)).content)
 
     def items(self, path: str, **params: Any) -> Iterator[Json]:
         """Every item of a list, page after page."""
@@ -127,53 +93,6 @@ class Client:
             if page["next"] is None:
                 return
             params["cursor"] = page["next"]
-
-    def evaluate(
-        self,
-        bank: str | None = None,
-        model: str | None = None,
-        score: Score | None = None,
-        *,
-        baseline_score: Score | None = None,
-        score_batch: ScoreBatch | None = None,
-        baseline_score_batch: ScoreBatch | None = None,
-        batch_size: int = 16,
-        concurrency: int = 1,
-        attempts: int = 3,
-        session_id: str | None = None,
-        reclaim: bool = True,
-        progress: Progress = True,
-        **settings: Unpack[SessionSettings],
-    ) -> Result:
-        """Evaluate a model until its session finishes.
-
-        Args:
-            score: Gives one question's score on the bank's scale.
-            score_batch: Instead of `score`: gives up to `batch_size` scores, in order or by question id.
-                An exception in the place of a score fails that question alone.
-            baseline_score: With `baseline`, a second model's name, makes the run paired.
-            concurrency: How many calls run at once, each on a thread. One runs on the caller's thread.
-            attempts: How often a call that raises is made. After that the run stops with a `ScoringError`,
-                unless the session has a `failure_score` and the model answers other questions.
-            session_id: A session to resume, or to join.
-            reclaim: Whether to take over the questions that are out. Turn it off to join other workers.
-            progress: Whether to show a line on standard error, or a function to give each result to.
-            settings: Those of a new session, such as `width`, `budget` and `threshold`.
-        """
-        plan = Plan.of(
-            (score, baseline_score), (score_batch, baseline_score_batch), batch_size, concurrency, attempts
-        )
-        if session_id is None:
-            session = Session(
-                self, self.request("POST", "/v1/sessions", json=plan.session(bank, model, settings))
-            )
-        else:
-            session = self.session(session_id)
-            session._check_same({"bank": bank, "model": model, **settings})
-        loop = RunLoop(session, plan.on(session.info, settings.get("failure_score")), progress, reclaim)
-        session._run(loop)
-        loop.warn_of_failures()
-        return session.result
 
     def create_session(self, bank: str, model: str, **settings: Unpack[SessionSettings]) -> "Session":
         return Session(self, self.request("POST", "/v1/sessions", json=new_session(bank, model, settings)))
@@ -263,51 +182,20 @@ class Client:
 class Session(Handle):
     """One session, for programs that run their own loop. Get one from a `Client`."""
 
-    def __init__(self, client: Client, info: Json) -> None:
-        super().__init__(info)
-        self._client = client
-
-    def ask(self, count: int = 1, *, reclaim: bool = False) -> list[Question]:
-        """Up to `count` questions. With none and not `finished`, wait `retry_after` seconds and ask again."""
-        body = {"count": count, "reclaim": reclaim}
-        return self._accept(self._client.request("POST", self._path("ask"), json=body), body)
-
-    def tell(
-        self,
-        scores: Mapping[str, float] | None = None,
-        baseline_scores: Mapping[str, float] | None = None,
-        *,
-        failed: Iterable[str] = (),
-        release: Iterable[str] = (),
-        ask: int = 0,
-    ) -> list[Question]:
-        """Give scores by question id, and get up to `ask` more questions."""
-        body = tell_body(scores, baseline_scores, failed, release, ask)
-        return self._accept(self._client.request("POST", self._path("tell"), json=body), body)
-
-    def renew(self) -> None:
-        """Start afresh the leases of the questions that this handle holds."""
-        if held := self.held:
-            self._update(self._client.request("POST", self._path("renew"), json={"questions": held}))
-
-    def stop(self) -> Result:
-        self._update(self._client.request("POST", self._path("stop")))
-        return self.result
-
-    def refresh(self) -> None:
-        self._update(self._client.request("GET", self._path()))
-
-    def groups(self) -> list[GroupResult]:
-        return [GroupResult.from_dict(group) for group in self._client.items(self._path("groups"))]
-
-    def draws(self) -> list[Json]:
-        return list(self._client.items(self._path("draws")))
+    ask = blocking(Handle._ask)
+    tell = blocking(Handle._tell)
+    renew = blocking(Handle._renew)
+    stop = blocking(Handle._stop)
+    refresh = blocking(Handle._refresh)
+    groups = blocking(Handle._groups)
+    draws = blocking(Handle._draws)
+    keep_leases = running.keep_leases
 
     def events(self, after: int = -1) -> Iterator[Result]:
         """Every result since revision `after`, as it comes, until the session finishes. Reconnects."""
         while True:
-            response = self._client._send(
-                "GET", self._path("events"), {"params": {"after": after}}, stream=True
+            response = self._perform(
+                Send("GET", self._path("events"), {"params": {"after": after}}, stream=True)
             )
             try:
                 if response.status_code == 204:
@@ -320,30 +208,3 @@ class Session(Handle):
                 time.sleep(POLL_SECONDS)
             finally:
                 response.close()
-
-    @contextmanager
-    def keep_leases(self) -> Iterator[None]:
-        """Renew this handle's leases in the background while the block runs."""
-        done = threading.Event()
-
-        def renew_until_done() -> None:
-            while not done.wait(self._renewal_seconds):
-                # The next ask or tell reports a lasting fault. RuntimeError is a client that was closed.
-                with suppress(ClientError, RuntimeError):
-                    self.renew()
-
-        threading.Thread(target=renew_until_done, name="faqserve-leases", daemon=True).start()
-        try:
-            yield
-        finally:
-            done.set()
-
-    def _run(self, loop: RunLoop) -> None:
-        def send(step: Send) -> Any:
-            if step.once:
-                options = {"json": step.json, "timeout": LEAVING_SECONDS}
-                return self._client._send_once(step.method, step.path, options).json()
-            return self._client.request(step.method, step.path, json=step.json, params=step.params)
-
-        with self.keep_leases():
-            running.run(loop, send)

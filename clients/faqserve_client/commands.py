@@ -1,17 +1,22 @@
 """What the commands share: options, output and exit codes."""
 
 import codecs
+import functools
+import inspect
 import io
 import json
 import os
 import sys
 import traceback
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
+from faqserve_client.client import Client
 from faqserve_client.errors import ClientError, InputError
 from faqserve_client.transport import DEFAULT_URL as DEFAULT_URL
 
@@ -26,6 +31,30 @@ TokenOption = Annotated[
     str | None, typer.Option(envvar="FAQSERVE_TOKEN", help="An access token, if the server needs one.")
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Command = Callable[..., None]
+
+
+def flags_of(make: Callable[..., Any], *left_out: str) -> Callable[[Command], Command]:
+    """Gives a command the arguments of `make` as flags. Its first parameter gets what `make` returns."""
+    shared = [p for p in inspect.signature(make).parameters.values() if p.name not in left_out]
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def wrapper(**given: Any) -> None:
+            made = make(**{parameter.name: given.pop(parameter.name) for parameter in shared})
+            with made if isinstance(made, AbstractContextManager) else nullcontext():
+                command(made, **given)
+
+        flags = [*list(inspect.signature(command).parameters.values())[1:], *shared]
+        wrapper.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in flags])  # type: ignore[attr-defined]
+        wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in flags}
+        return wrapper
+
+    return decorate
+
+
+def connect(url: UrlOption = DEFAULT_URL, token: TokenOption = None) -> Client:
+    return Client(url, token)
 
 
 def print_json(value: Any) -> None:

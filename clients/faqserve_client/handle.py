@@ -2,40 +2,27 @@
 
 import threading
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from faqserve_client.errors import InputError
-from faqserve_client.models import Json, Question, Result, SessionSettings
-from faqserve_client.transport import segment
+from faqserve_client.models import GroupResult, Json, Observation, Question, Result, without_none
+from faqserve_client.steps import Steps
+from faqserve_client.transport import BaseClient, segment
+
+Observations = Sequence[Mapping[str, Observation]]
+"""By question id: the model's, and then in a paired session the baseline's."""
 
 
-def new_session(bank: str | None, model: str | None, settings: SessionSettings) -> Json:
+def new_session(bank: str | None, model: str | None, settings: Mapping[str, Any]) -> Json:
     if bank is None or model is None:
         raise InputError("a new session needs `bank` and `model`; to resume one, give `session_id`")
-    return {"bank": bank, "model": model} | {
-        name: value for name, value in settings.items() if value is not None
-    }
-
-
-def tell_body(
-    scores: Mapping[str, float] | None,
-    baseline_scores: Mapping[str, float] | None,
-    failed: Iterable[str],
-    release: Iterable[str],
-    ask: int,
-) -> Json:
-    body = {
-        "scores": scores,
-        "baseline_scores": baseline_scores,
-        "failed": list(failed),
-        "release": list(release),
-    }
-    return {name: value for name, value in body.items() if value} | {"ask": ask}
+    return {"bank": bank, "model": model} | without_none(settings)
 
 
 class Handle:
-    def __init__(self, info: Json) -> None:
+    def __init__(self, client: BaseClient, info: Json) -> None:
+        self._client, self._perform = client, client._perform
         self.info = info
         """The session as the server last described it: its settings, `status`, `pending` and `result`."""
         self.retry_after = 0.5
@@ -66,9 +53,8 @@ class Handle:
     def _path(self, action: str = "") -> str:
         return f"/v1/sessions/{segment(self.id)}{action and '/'}{action}"
 
-    @property
-    def _renewal_seconds(self) -> float:
-        return float(self.info["lease_seconds"]) / 3
+    def _request(self, method: str, action: str = "", **options: Any) -> Steps[Any]:
+        return self._client._request(method, self._path(action), **options)
 
     def _update(self, info: Json) -> None:
         with self._lock:
@@ -76,18 +62,70 @@ class Handle:
             if info["revision"] >= self.info["revision"]:
                 self.info = info
 
-    def _accept(self, answer: Json, sent: Json) -> list[Question]:
+    def _ask(self, count: int = 1, *, reclaim: bool = False) -> Steps[list[Question]]:
+        """Up to `count` questions. With none and not `finished`, wait `retry_after` seconds and ask again."""
+        return self._turn("ask", {"count": count, "reclaim": reclaim})
+
+    def _tell(
+        self,
+        scores: Mapping[str, float] | None = None,
+        baseline_scores: Mapping[str, float] | None = None,
+        *,
+        failed: Iterable[str] = (),
+        release: Iterable[str] = (),
+        ask: int = 0,
+    ) -> Steps[list[Question]]:
+        """Give scores by question id, and get up to `ask` more questions."""
+        given = [{id: Observation(s) for id, s in (own or {}).items()} for own in (scores, baseline_scores)]
+        return self._report(given, failed=failed, release=release, ask=ask)
+
+    def _report(
+        self,
+        observations: Observations,
+        failed: Iterable[str] = (),
+        release: Iterable[str] = (),
+        ask: int = 0,
+        **options: Any,
+    ) -> Steps[list[Question]]:
+        body: Json = {"failed": list(failed), "release": list(release)}
+        for name, own in zip(("scores", "baseline_scores"), observations, strict=False):
+            body[name] = {id: observation.score for id, observation in own.items()}
+        return self._turn(
+            "tell", {name: part for name, part in body.items() if part} | {"ask": ask}, **options
+        )
+
+    def _turn(self, action: str, body: Json, **options: Any) -> Steps[list[Question]]:
+        answer = yield from self._request("POST", action, json=body, **options)
         self._update(answer["session"])
         self.retry_after = answer["retry_after"] or self.retry_after
         questions = [Question.from_dict(question) for question in answer["questions"]]
         with self._lock:
             self._held.intersection_update(self.info["pending"])
-            self._held.difference_update(sent.get("failed", ()), sent.get("release", ()))
+            self._held.difference_update(body.get("failed", ()), body.get("release", ()))
             self._held.update(question.id for question in questions)
         if answer["conflicts"]:
             self.conflicts += answer["conflicts"]
-            warnings.warn(f"earlier, different scores stand for {answer['conflicts']}", stacklevel=3)
+            warnings.warn(f"earlier, different scores stand for {answer['conflicts']}", stacklevel=4)
         return questions
+
+    def _renew(self) -> Steps[None]:
+        """Start afresh the leases of the questions that this handle holds."""
+        if held := self.held:
+            self._update((yield from self._request("POST", "renew", json={"questions": held})))
+
+    def _stop(self) -> Steps[Result]:
+        self._update((yield from self._request("POST", "stop")))
+        return self.result
+
+    def _refresh(self) -> Steps[None]:
+        self._update((yield from self._request("GET")))
+
+    def _groups(self) -> Steps[list[GroupResult]]:
+        page = yield from self._request("GET", "groups")
+        return list(map(GroupResult.from_dict, page["items"]))
+
+    def _draws(self) -> Steps[list[Json]]:
+        return list((yield from self._request("GET", "draws"))["items"])
 
     def _check_same(self, asked: Mapping[str, Any]) -> None:
         """A resumed session keeps its settings, so a call that asks for others must not seem to work."""

@@ -2,16 +2,32 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, Self, TypedDict
 
 from faqserve_client.formats.questions import Json as Json
 from faqserve_client.formats.questions import Question as Question
-from faqserve_client.formats.questions import known_fields
+from faqserve_client.formats.questions import Record
+
+
+def without_none(given: Mapping[str, Any]) -> Json:
+    return {name: value for name, value in given.items() if value is not None}
 
 
 @dataclass(frozen=True)
-class GroupResult:
+class Observation:
+    """What one model did on one question. Only the score is sent to the server."""
+
+    score: float
+    cost: float | None = None
+    tokens: int | None = None
+    metrics: Mapping[str, float] | None = None
+    margin: float | None = field(default=None, kw_only=True)
+    output: str | None = field(default=None, kw_only=True, repr=False)
+
+
+@dataclass(frozen=True)
+class GroupResult(Record):
     """The score on one group of questions. Each interval holds by itself, not for all groups at once."""
 
     name: str
@@ -21,13 +37,9 @@ class GroupResult:
     low: float
     high: float
 
-    @classmethod
-    def from_dict(cls, answer: Mapping[str, Any]) -> Self:
-        return cls(**known_fields(cls, answer))
-
 
 @dataclass(frozen=True)
-class Quoted:
+class Quoted(Record):
     """What may be reported of a result as it stands."""
 
     estimate: float | None
@@ -40,7 +52,7 @@ _NOT_SENT = Quoted(None, math.nan, math.nan, "anytime")
 
 
 @dataclass(frozen=True)
-class Result:
+class Result(Record):
     """Scores are on the bank's scale. In a paired session they are the model's less the baseline's."""
 
     session_id: str
@@ -78,6 +90,7 @@ class Result:
     share_of_full_run: float | None = None
     label_ratio: float | None = None
     """`random_labels` over `scored`. None under 30 labels, for a full run, and for the paper's method."""
+    method: str | None = None
 
     def __post_init__(self) -> None:
         if self.quoted is not _NOT_SENT:
@@ -94,16 +107,13 @@ class Result:
         return self.high - self.low
 
     @classmethod
-    def from_dict(cls, answer: Mapping[str, Any], session_id: str) -> Self:
-        groups = tuple(GroupResult.from_dict(group) for group in answer["groups"])
-        quoted = Quoted(**known_fields(Quoted, answer["quoted"])) if "quoted" in answer else _NOT_SENT
-        return cls(
-            **known_fields(cls, {**answer, "session_id": session_id, "groups": groups, "quoted": quoted})
-        )
+    def from_dict(cls, answer: Mapping[str, Any], session_id: str) -> Self:  # type: ignore[override]
+        groups = tuple(map(GroupResult.from_dict, answer["groups"]))
+        quoted = Quoted.from_dict(answer["quoted"]) if "quoted" in answer else _NOT_SENT
+        return super().from_dict({**answer, "session_id": session_id, "groups": groups, "quoted": quoted})
 
     def to_dict(self) -> Json:
-        groups = [dict(vars(group)) for group in self.groups]
-        return {**vars(self), "groups": groups, "quoted": dict(vars(self.quoted))}
+        return asdict(self) | {"groups": list(map(asdict, self.groups))}
 
 
 class SessionSettings(TypedDict, total=False):

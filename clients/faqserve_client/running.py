@@ -5,38 +5,49 @@ import inspect
 import queue
 import threading
 import time
-from collections.abc import Awaitable, Callable, Generator
+from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from typing import Any
 
-from faqserve_client.run_loop import RunLoop, Send, Work
-from faqserve_client.scoring import Batch, Call, Plan, score_steps
+from faqserve_client.errors import ClientError
+from faqserve_client.handle import Handle
+from faqserve_client.run_loop import RunLoop, Work
+from faqserve_client.scoring import Batch, Call, Scoring, score_steps
+from faqserve_client.steps import drive, drive_async
 
 
-def _drive(steps: Generator[Any, Any, None], perform: Callable[[Any], Any]) -> None:
-    """Performs each step, and hands its value or its exception back to the generator."""
-    with suppress(StopIteration):
-        step = next(steps)
+@contextmanager
+def keep_leases(self: Handle) -> Iterator[None]:
+    """Renew this handle's leases in the background while the block runs."""
+    done = threading.Event()
+
+    def renew_until_done() -> None:
+        while not done.wait(self.info["lease_seconds"] / 3):
+            # The next ask or tell reports a lasting fault. RuntimeError is a client that was closed.
+            with suppress(ClientError, RuntimeError):
+                drive(self._renew(), self._perform)
+
+    threading.Thread(target=renew_until_done, name="faqserve-leases", daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
+
+
+@asynccontextmanager
+async def keep_leases_async(self: Handle) -> AsyncIterator[None]:
+    async def renew_until_cancelled() -> None:
         while True:
-            try:
-                value = perform(step)
-            except BaseException as error:
-                step = steps.throw(error)
-            else:
-                step = steps.send(value)
+            await asyncio.sleep(self.info["lease_seconds"] / 3)
+            with suppress(ClientError):
+                await drive_async(self._renew(), self._perform)
 
-
-async def _drive_async(steps: Generator[Any, Any, None], perform: Callable[[Any], Awaitable[Any]]) -> None:
-    with suppress(StopIteration):
-        step = next(steps)
-        while True:
-            try:
-                value = await perform(step)
-            except BaseException as error:
-                step = steps.throw(error)
-            else:
-                step = steps.send(value)
+    renewer = asyncio.create_task(renew_until_cancelled())
+    try:
+        yield
+    finally:
+        renewer.cancel()
 
 
 def _call(step: Call | float) -> Any:
@@ -49,16 +60,16 @@ def _call(step: Call | float) -> Any:
 class _Workers:
     """Daemon threads, so that Ctrl-C need not wait for a slow model. A lone call stays on the caller's."""
 
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
+    def __init__(self, scoring: Scoring) -> None:
+        self._scoring = scoring
         self._todo: queue.SimpleQueue[Batch | None] = queue.SimpleQueue()
         self._done: queue.SimpleQueue[Batch | BaseException] = queue.SimpleQueue()
         self._threads = self._busy = 0
 
     def perform(self, work: Work) -> list[Batch]:
         for batch in work.batches:
-            if self._plan.concurrency == 1:
-                _drive(score_steps(self._plan, batch), _call)
+            if self._scoring.concurrency == 1:
+                drive(score_steps(self._scoring, batch), _call)
                 return [batch]
             self._busy += 1
             if self._threads < self._busy:
@@ -78,7 +89,7 @@ class _Workers:
     def _work(self) -> None:
         while (batch := self._todo.get()) is not None:
             try:
-                _drive(score_steps(self._plan, batch), _call)
+                drive(score_steps(self._scoring, batch), _call)
                 self._done.put(batch)
             except BaseException as error:
                 self._done.put(error)
@@ -88,16 +99,14 @@ class _Workers:
             self._todo.put(None)
 
 
-def run(loop: RunLoop, send: Callable[[Send], Any]) -> None:
-    workers = _Workers(loop.plan)
-    try:
-        _drive(loop.steps(), lambda step: send(step) if isinstance(step, Send) else workers.perform(step))
-    finally:
-        workers.close()
+def run(loop: RunLoop) -> None:
+    send = loop.session._perform
+    with keep_leases(loop.session), closing(_Workers(loop.scoring)) as workers:
+        drive(loop.steps(), lambda step: workers.perform(step) if isinstance(step, Work) else send(step))
 
 
-async def run_async(loop: RunLoop, send: Callable[[Send], Awaitable[Any]]) -> None:
-    threads = ThreadPoolExecutor(loop.plan.concurrency, "faqserve-score")
+async def run_async(loop: RunLoop) -> None:
+    threads = ThreadPoolExecutor(loop.scoring.concurrency, "faqserve-score")
     tasks: set[asyncio.Task[Batch]] = set()
 
     async def call(step: Call | float) -> Any:
@@ -113,12 +122,12 @@ async def run_async(loop: RunLoop, send: Callable[[Send], Awaitable[Any]]) -> No
             return error
 
     async def score(batch: Batch) -> Batch:
-        await _drive_async(score_steps(loop.plan, batch), call)
+        await drive_async(score_steps(loop.scoring, batch), call)
         return batch
 
-    async def perform(step: Send | Work) -> Any:
-        if isinstance(step, Send):
-            return await send(step)
+    async def perform(step: Any) -> Any:
+        if not isinstance(step, Work):
+            return await loop.session._perform(step)
         tasks.update(asyncio.create_task(score(batch)) for batch in step.batches)
         if not tasks:
             return await asyncio.sleep(step.timeout or 0, [])
@@ -127,7 +136,8 @@ async def run_async(loop: RunLoop, send: Callable[[Send], Awaitable[Any]]) -> No
         return [task.result() for task in done]
 
     try:
-        await _drive_async(loop.steps(), perform)
+        async with keep_leases_async(loop.session):
+            await drive_async(loop.steps(), perform)
     finally:
         for task in tasks:
             task.cancel()

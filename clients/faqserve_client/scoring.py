@@ -1,14 +1,14 @@
 """Calling the user's scoring functions: retries and checks. No I/O of ours."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from faqserve_client.errors import ClientError, InputError, ScoringError
 from faqserve_client.failures import Halt, ScoredFailureError, is_account_fault
-from faqserve_client.handle import new_session
-from faqserve_client.models import Json, Question, SessionSettings
+from faqserve_client.models import Json, Observation, Question
 
 FIRST_PAUSE_SECONDS = 0.5
 MAX_BATCH = 10_000
@@ -16,47 +16,34 @@ _ROUNDING = 1e-6
 
 
 @dataclass(frozen=True)
-class Plan:
+class Scoring:
     """How a run calls the user's functions: the model's, then the baseline's in a paired run."""
 
-    functions: tuple[Callable[[Any], Any], ...]
-    batched: bool
-    batch_size: int
-    concurrency: int
-    attempts: int
+    functions: Sequence[Callable[[Any], Any]]
+    batch_size: int = 1
+    concurrency: int = 1
+    attempts: int = 1
+    batched: bool = False
+    """Whether a function takes a list of questions, or just one."""
     failure_score: float | None = None
     scale: Sequence[float] = (0.0, 1.0)
 
-    @classmethod
-    def of(
-        cls,
-        single: tuple[Any, Any],
-        batch: tuple[Any, Any],
-        batch_size: int,
-        concurrency: int,
-        attempts: int,
-    ) -> "Plan":
-        for name, value in (("batch_size", batch_size), ("concurrency", concurrency), ("attempts", attempts)):
-            if not isinstance(value, int) or not 1 <= value <= MAX_BATCH:
+    def __post_init__(self) -> None:
+        for name in ("batch_size", "concurrency", "attempts"):
+            if not isinstance(value := getattr(self, name), int) or not 1 <= value <= MAX_BATCH:
                 raise InputError(f"{name} must be a whole number from 1 to {MAX_BATCH:,}, not {value!r}")
-        batched = batch[0] is not None
-        chosen, other = (batch, single) if batched else (single, batch)
-        functions = tuple(function for function in chosen if function is not None)
-        if chosen[0] is None or other != (None, None) or not all(map(callable, functions)):
-            raise InputError(
-                "give a function as either `score` or `score_batch`, and the baseline's likewise"
-            )
-        return cls(functions, batched, batch_size if batched else 1, concurrency, attempts)
 
-    def session(self, bank: str | None, model: str | None, settings: SessionSettings) -> Json:
-        """The request for a new session that suits this plan."""
-        self.check_pairing(settings.get("baseline"))
-        # Room for the other calls to go on while one slow answer is awaited.
-        max_pending = min(max(256, 4 * self.concurrency * self.batch_size), MAX_BATCH)
-        return {"max_pending": max_pending} | new_session(bank, model, settings)
+    @property
+    def questions_per_call(self) -> int:
+        return self.batch_size if self.batched else 1
 
-    def on(self, session: Json, failure_score: float | None) -> "Plan":
-        """The plan for this session. One that began with no failure rule may be resumed with one."""
+    @property
+    def max_pending(self) -> int:
+        """Room for the other calls to go on while one slow answer is awaited."""
+        return min(max(256, 4 * self.concurrency * self.questions_per_call), MAX_BATCH)
+
+    def on(self, session: Json, failure_score: float | None) -> "Scoring":
+        """With this session's scale and rule. One that began with no failure rule may be resumed with one."""
         self.check_pairing(session["baseline"])
         rule = failure_score if session["failure_score"] is None else session["failure_score"]
         if rule is not None and on_scale(rule, session["scale"]) is None:
@@ -86,7 +73,8 @@ class Batch:
     probe: bool = False
     """Whether it is asked only to see that the model is up, so that its scores go nowhere."""
     opened_at: int = 0
-    scores: tuple[dict[str, float], dict[str, float]] = field(default_factory=lambda: ({}, {}))
+    observations: dict[int, dict[str, Observation]] = field(default_factory=lambda: defaultdict(dict))
+    """By side and question id."""
     failures: list[tuple[int, Question, Exception, float]] = field(default_factory=list)
     """Each with its side, and the score that the rule would give it."""
     split: list[tuple[int, Question]] = field(default_factory=list)
@@ -111,6 +99,10 @@ def on_scale(value: Any, scale: Sequence[float]) -> float | None:
     return float(min(max(score, low), high)) if low - slack <= score <= high + slack else None
 
 
+def off_scale(value: Any, scale: Sequence[float]) -> str:
+    return f"the score {value!r} is no number in [{scale[0]:g}, {scale[1]:g}]"
+
+
 def _scoring_error(question: Question, message: str, cause: BaseException | None = None) -> ScoringError:
     error = ScoringError(f"question {question.id!r}: {message}")
     error.question_id, error.__cause__ = question.id, cause
@@ -128,23 +120,23 @@ def _one_each(questions: Sequence[Question], returned: Any, batched: bool) -> li
     return list(returned)
 
 
-def score_steps(plan: Plan, batch: Batch) -> Generator[Call | float, Any, None]:
+def score_steps(scoring: Scoring, batch: Batch) -> Generator[Call | float, Any, None]:
     """Fills in the batch. Yields a call, to be sent its value or its exception, or seconds to pause."""
     for side in batch.sides:
         questions, raised = list(batch.questions), []
         for attempt in range(batch.attempts):
             if attempt:
                 yield min(FIRST_PAUSE_SECONDS * 2 ** (attempt - 1), 30)
-            returned = yield Call(plan.functions[side], questions if plan.batched else questions[0])
-            raised = _keep_scores(plan, batch, side, questions, returned)
-            if len(raised) > 1 and raised[0][1] is returned and plan.rule_for(returned) is not None:
+            returned = yield Call(scoring.functions[side], questions if scoring.batched else questions[0])
+            raised = _keep_scores(scoring, batch, side, questions, returned)
+            if len(raised) > 1 and raised[0][1] is returned and scoring.rule_for(returned) is not None:
                 batch.split += [(side, question) for question in questions]
                 raised = []
             questions = [question for question, _ in raised]
             if batch.error or not raised:
                 break
         for question, cause in raised:
-            if (score := plan.rule_for(cause)) is not None:
+            if (score := scoring.rule_for(cause)) is not None:
                 batch.failures.append((side, question, cause, score))
             elif not batch.error and not batch.probe:
                 batch.error = _failure_error(question, cause, batch.attempts)
@@ -163,19 +155,20 @@ def _failure_error(question: Question, cause: Exception, attempts: int) -> Scori
 
 
 def _keep_scores(
-    plan: Plan, batch: Batch, side: int, questions: Sequence[Question], returned: Any
+    scoring: Scoring, batch: Batch, side: int, questions: Sequence[Question], returned: Any
 ) -> list[tuple[Question, Exception]]:
     """Returns the questions that raised. An invalid value is a bug, so it is not tried again."""
     raised = []
-    for question, value in zip(questions, _one_each(questions, returned, plan.batched), strict=True):
+    for question, value in zip(questions, _one_each(questions, returned, scoring.batched), strict=True):
         if isinstance(value, Halt):
             value.error.__cause__ = value.error.__cause__ or value.__cause__
             batch.error = batch.error or value.error
         elif isinstance(value, Exception):
             raised.append((question, value))
-        elif (score := on_scale(value, plan.scale)) is not None:
-            batch.scores[side][question.id] = score
-        elif not batch.error:
-            low, high = plan.scale
-            batch.error = _scoring_error(question, f"the score {value!r} is no number in [{low:g}, {high:g}]")
+        else:
+            seen = value if isinstance(value, Observation) else Observation(value)
+            if (score := on_scale(seen.score, scoring.scale)) is not None:
+                batch.observations[side][question.id] = replace(seen, score=score)
+            elif not batch.error:
+                batch.error = _scoring_error(question, off_scale(seen.score, scoring.scale))
     return raised

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from faqserve_client.client import Client, Session
-from faqserve_client.commands import DEFAULT_URL, JsonOption, TokenOption, UrlOption, print_json, printable
+from faqserve_client.client import Client
+from faqserve_client.commands import JsonOption, connect, flags_of, print_json, printable
 from faqserve_client.formats.identity import facts_in
 from faqserve_client.formatting import format_figures
 from faqserve_client.models import Json, Result
@@ -18,14 +18,10 @@ app = typer.Typer(no_args_is_help=True, help="List, show, watch, stop and delete
 SessionId = Annotated[str, typer.Argument(metavar="ID", help="The session's id.")]
 
 
-def print_session(session: Session, as_json: bool) -> None:
+def print_info(info: Json, metric: str | None = None, as_json: bool = False) -> None:
     if as_json:
-        print_json(session.info)
-    else:
-        print_info(session.info)
-
-
-def print_info(info: Json, metric: str | None = None) -> None:
+        print_json(info)
+        return
     result = Result.from_dict(info["result"], info["id"])
     versus = f" minus {info['baseline']}" if info["baseline"] else ""
     metric = metric or facts_in(info["tags"]).get("metric")
@@ -44,21 +40,19 @@ def print_info(info: Json, metric: str | None = None) -> None:
 
 
 @app.command("list")
+@flags_of(connect)
 def list_sessions(
+    client: Client,
     bank: Annotated[str | None, typer.Option(help="Only sessions on this bank.")] = None,
     model: Annotated[str | None, typer.Option(help="Only sessions of this model.")] = None,
     status: Annotated[str | None, typer.Option(help="running or finished.")] = None,
     tag: Annotated[list[str] | None, typer.Option(help="Only sessions with this tag.")] = None,
     limit: Annotated[int, typer.Option(min=1, help="The most to list.")] = 50,
-    url: UrlOption = DEFAULT_URL,
-    token: TokenOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """List sessions, the newest first."""
-    with Client(url, token) as client:
-        found = list(
-            islice(client.items("/v1/sessions", bank=bank, model=model, status=status, tag=tag), limit)
-        )
+    items = client.items("/v1/sessions", bank=bank, model=model, status=status, tag=tag)
+    found = list(islice(items, limit))
     if as_json:
         print_json({"items": found})
         return
@@ -68,51 +62,36 @@ def list_sessions(
 
 
 @app.command()
-def show(
-    session_id: SessionId,
-    url: UrlOption = DEFAULT_URL,
-    token: TokenOption = None,
-    as_json: JsonOption = False,
-) -> None:
+@flags_of(connect)
+def show(client: Client, session_id: SessionId, as_json: JsonOption = False) -> None:
     """Show a session's result."""
-    with Client(url, token) as client:
-        print_session(client.session(session_id), as_json)
+    print_info(client.session(session_id).info, as_json=as_json)
 
 
 @app.command()
-def watch(
-    session_id: SessionId,
-    url: UrlOption = DEFAULT_URL,
-    token: TokenOption = None,
-    as_json: JsonOption = False,
-) -> None:
+@flags_of(connect)
+def watch(client: Client, session_id: SessionId, as_json: JsonOption = False) -> None:
     """Follow a session until it finishes."""
-    with Client(url, token) as client:
-        session = client.session(session_id)
-        line = ProgressLine(True, session.id)
-        for result in session.events(session.info["revision"]):
-            line.update(result)
-        session.refresh()
-        line.close(session.result)
-        print_session(session, as_json)
+    session = client.session(session_id)
+    line = ProgressLine(True, session.id)
+    for result in session.events(session.info["revision"]):
+        line.update(result)
+    session.refresh()
+    line.close(session.result)
+    print_info(session.info, as_json=as_json)
 
 
 @app.command()
-def stop(
-    session_id: SessionId,
-    url: UrlOption = DEFAULT_URL,
-    token: TokenOption = None,
-    as_json: JsonOption = False,
-) -> None:
+@flags_of(connect)
+def stop(client: Client, session_id: SessionId, as_json: JsonOption = False) -> None:
     """Finish a session by hand. Its result is then the anytime interval."""
-    with Client(url, token) as client:
-        session = client.session(session_id)
-        session.stop()
-        print_session(session, as_json)
+    session = client.session(session_id)
+    session.stop()
+    print_info(session.info, as_json=as_json)
 
 
 @app.command()
-def delete(session_id: SessionId, url: UrlOption = DEFAULT_URL, token: TokenOption = None) -> None:
+@flags_of(connect)
+def delete(client: Client, session_id: SessionId) -> None:
     """Delete a session and its scores for good."""
-    with Client(url, token) as client:
-        client.request("DELETE", f"/v1/sessions/{segment(session_id)}")
+    client.request("DELETE", f"/v1/sessions/{segment(session_id)}")

@@ -1,39 +1,34 @@
 """What the sync and the async client share about HTTP: addresses, retries and errors."""
 
 import json
+import math
 import os
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
 import httpx
 import tenacity
 
-from faqserve_client.errors import (
-    AccessError,
-    ApiError,
-    ConflictError,
-    InputError,
-    InvalidRequestError,
-    NotFoundError,
-    ServerError,
-    UnreachableError,
-)
+from faqserve_client import errors
+from faqserve_client.errors import ApiError, InputError, InvalidRequestError, ServerError, UnreachableError
+from faqserve_client.models import without_none
+from faqserve_client.steps import Steps
 
 DEFAULT_URL = "http://127.0.0.1:8000"
+POLL_SECONDS = 0.25
 FIRST_CONTACT_SECONDS = 3.0
 """A server that has never answered is more likely a wrong address than a restart."""
 
-LEAVING_SECONDS = 5.0
-"""How long an interrupted run waits for its last tell."""
-
 _PASSING = (429, 502, 503, 504)
 _ERROR_OF: dict[int, type[ApiError]] = {
-    401: AccessError,
-    403: AccessError,
-    404: NotFoundError,
-    409: ConflictError,
+    401: errors.AccessError,
+    403: errors.AccessError,
+    404: errors.NotFoundError,
+    409: errors.ConflictError,
     429: ServerError,
 }
 
@@ -63,9 +58,32 @@ def _may_pass(error: BaseException) -> bool:
     return isinstance(error, UnreachableError) or (isinstance(error, ApiError) and error.status in _PASSING)
 
 
-class Transport:
-    def __init__(self, url: str | None, token: str | None, timeout: float, retry_seconds: float) -> None:
-        self.url = (url or os.environ.get("FAQSERVE_URL") or DEFAULT_URL).rstrip("/")
+@dataclass(frozen=True)
+class Send:
+    """A request to the server. The driver sends back the response."""
+
+    method: str
+    path: str
+    options: Mapping[str, Any]
+    """For httpx. Made once for all attempts, so that each carries the same idempotency key."""
+    stream: bool = False
+    once: bool = False
+    """Whether to give up at the first failure, as a run that is leaving does."""
+
+
+class BaseClient:
+    _http_class: type[httpx.Client | httpx.AsyncClient]
+
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        timeout: float = 60,
+        retry_seconds: float = 120,
+        transport: httpx.BaseTransport | httpx.AsyncBaseTransport | None = None,
+    ) -> None:
+        self._url = (url or os.environ.get("FAQSERVE_URL") or DEFAULT_URL).rstrip("/")
         token = (token or os.environ.get("FAQSERVE_TOKEN") or "").strip()
         try:
             address = httpx.URL(self.url)
@@ -75,28 +93,48 @@ class Transport:
             raise InputError(f"the server's URL must be like {DEFAULT_URL}, not {self.url!r}")
         if not (token.isascii() and token.isprintable()):
             raise InputError("the token has characters that no token has")
-        self.http_options: dict[str, Any] = {
-            "base_url": self.url,
-            "headers": {"Authorization": f"Bearer {token}"} if token else {},
-            "timeout": httpx.Timeout(timeout, connect=min(timeout, 10)),
+        self._http: Any = self._http_class(
+            base_url=self.url,
+            headers={"Authorization": f"Bearer {token}"} if token else {},
+            timeout=httpx.Timeout(timeout, connect=min(timeout, 10)),
             # A proxy from the environment cannot reach this machine's loopback.
-            "trust_env": address.host not in ("127.0.0.1", "localhost", "::1"),
-        }
+            trust_env=address.host not in ("127.0.0.1", "localhost", "::1"),
+            transport=transport,  # type: ignore[arg-type]
+        )
         self._retry_seconds = retry_seconds
         self._answered = False
 
-    def request_options(
-        self, method: str, json: Any, params: Mapping[str, Any] | None, others: Mapping[str, Any]
-    ) -> dict[str, Any]:
-        """Made once for all attempts, so that each carries the same idempotency key."""
+    @property
+    def url(self) -> str:
+        return self._url
+
+    def _perform(self, step: Any) -> Any:
+        raise NotImplementedError
+
+    def _request(
+        self,
+        method: str,
+        path: str,
+        *,
+        json: Any = None,
+        params: Mapping[str, Any] | None = None,
+        **others: Any,
+    ) -> Steps[Any]:
+        """Any route's JSON answer, with retries. `others` go to httpx: `files`, `data`, `timeout`."""
         headers = {"Idempotency-Key": uuid.uuid4().hex} if method in ("POST", "PUT") else {}
-        given = {name: value for name, value in (params or {}).items() if value is not None}
-        options = {"params": given, **others}
+        once, options = others.pop("once", False), {"params": without_none(params or {}), **others}
         if json is not None:
             options["content"], headers["Content-Type"] = to_json(json), "application/json"
-        return options | {"headers": headers | dict(others.get("headers", {}))}
+        options["headers"] = headers | dict(others.get("headers", {}))
+        response = yield Send(method, path, options, once=once)
+        try:
+            return None if response.status_code == 204 else response.json()
+        except ValueError:
+            raise ServerError(
+                response.status_code, "http_error", f"{self.url} is no faqserve server"
+            ) from None
 
-    def retry_policy(self) -> dict[str, Any]:
+    def _retry_policy(self, send: Send) -> dict[str, Any]:
         backoff = tenacity.wait_random_exponential(multiplier=0.1, max=3)
 
         def wait(state: tenacity.RetryCallState) -> float:
@@ -104,18 +142,21 @@ class Transport:
             return backoff(state) + float(getattr(error, "retry_after", 0.05))
 
         def stop(state: tenacity.RetryCallState) -> bool:
-            patience = (
-                self._retry_seconds if self._answered else min(self._retry_seconds, FIRST_CONTACT_SECONDS)
-            )
-            return (state.seconds_since_start or 0) >= patience
+            patience = min(self._retry_seconds, math.inf if self._answered else FIRST_CONTACT_SECONDS)
+            return send.once or (state.seconds_since_start or 0) >= patience
 
         return {"retry": tenacity.retry_if_exception(_may_pass), "wait": wait, "stop": stop, "reraise": True}
 
-    def unreachable(self, error: httpx.TransportError) -> UnreachableError:
-        hint = "" if self._answered else ". Is `faqserve serve` running?"
-        return UnreachableError(f"no answer from {self.url}: {str(error) or type(error).__name__}{hint}")
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except httpx.TransportError as error:
+            hint = "" if self._answered else ". Is `faqserve serve` running?"
+            cause = str(error) or type(error).__name__
+            raise UnreachableError(f"no answer from {self.url}: {cause}{hint}") from error
 
-    def checked(self, response: httpx.Response) -> httpx.Response:
+    def _checked(self, response: httpx.Response) -> httpx.Response:
         """Raises for an error. The body of one must have been read."""
         self._answered = True
         status = response.status_code
@@ -128,17 +169,8 @@ class Transport:
             code, detail = "http_error", f"{self.url} answered {status} {response.reason_phrase}"
         if status == 401:
             detail += ": pass one as `token`, or set FAQSERVE_TOKEN"
-        error = _ERROR_OF.get(status, InvalidRequestError if response.is_client_error else ServerError)(
-            status, code, detail
-        )
+        kind = _ERROR_OF.get(status, InvalidRequestError if response.is_client_error else ServerError)
+        error = kind(status, code, detail)
         if (retry_after := response.headers.get("retry-after", "")).isdigit():
             error.retry_after = min(float(retry_after), 30.0)
         raise error
-
-    def json_of(self, response: httpx.Response) -> Any:
-        try:
-            return None if response.status_code == 204 else response.json()
-        except ValueError:
-            raise ServerError(
-                response.status_code, "http_error", f"{self.url} is no faqserve server"
-            ) from None

@@ -10,20 +10,30 @@ from faqserve_client import AsyncClient, Client, InputError, UnreachableError
 from tests.servers import free_port, run_command
 
 
-def test_a_lost_reply_never_draws_a_second_batch(client, monkeypatch):
-    session = client.create_session("sample", "model")
-    send, replies = httpx.HTTPTransport.handle_request, []
+def test_a_lost_reply_never_draws_a_second_batch(client):
+    replies = []
 
-    def lossy(transport, request):
-        replies.append(send(transport, request))
-        if len(replies) < 3:
-            replies[-1].close()
-            raise httpx.ReadError("the reply was lost")
-        return replies[-1]
+    class Lossy(httpx.HTTPTransport):
+        def handle_request(self, request):
+            reply = super().handle_request(request)
+            if request.url.path.endswith("/ask"):
+                replies.append(reply)
+                if len(replies) < 3:
+                    reply.close()
+                    raise httpx.ReadError("the reply was lost")
+            return reply
 
-    monkeypatch.setattr(httpx.HTTPTransport, "handle_request", lossy)
-    assert len(session.ask(4)) == 4 and len(replies) == 3
-    assert len(session.draws()) == 4
+    with Client(client.url, transport=Lossy()) as lossy:
+        session = lossy.create_session("sample", "model")
+        assert len(session.ask(4)) == 4 and len(replies) == 3
+        assert len(session.draws()) == 4
+
+
+def test_both_clients_send_through_a_given_transport():
+    echo = httpx.MockTransport(lambda request: httpx.Response(200, json=request.headers["authorization"]))
+    where = {"url": f"http://127.0.0.1:{free_port()}", "token": "sesame", "transport": echo}
+    assert Client(**where).request("GET", "/v1/banks") == "Bearer sesame"
+    assert asyncio.run(AsyncClient(**where).request("GET", "/v1/banks")) == "Bearer sesame"
 
 
 def test_an_interrupt_keeps_the_scores_and_frees_the_rest(client):
@@ -45,8 +55,9 @@ def test_a_different_second_score_is_warned_of(client):
     session = client.create_session("sample", "model")
     [question] = session.ask()
     session.tell({question.id: 1})
-    with pytest.warns(UserWarning, match=question.id):
+    with pytest.warns(UserWarning, match=question.id) as warned:
         session.tell({question.id: 0})
+    assert warned.pop(UserWarning).filename == __file__
 
 
 def test_the_async_client_awaits_scores_and_follows_events(client):
@@ -64,6 +75,23 @@ def test_the_async_client_awaits_scores_and_follows_events(client):
 
     events, result, draws = asyncio.run(run())
     assert events[-1] == result and len(events) == 13 == len(draws) + 1
+
+
+def test_the_async_session_does_what_the_plain_one_does(client):
+    async def run():
+        async with AsyncClient(client.url) as connected:
+            session = await connected.create_session("sample", "model")
+            async with session.keep_leases():
+                first, second = await session.ask(2)
+                await session.tell({first.id: 1})
+                await session.renew()
+                await session.refresh()
+            assert session.held == [second.id]
+            return session.id, await session.stop(), await session.groups(), await session.draws()
+
+    id, *answers = asyncio.run(run())
+    plain = client.session(id)
+    assert answers == [plain.result, plain.groups(), plain.draws()] and plain.result.scored == 1
 
 
 def test_a_wrong_address_is_named():
@@ -85,6 +113,7 @@ def test_the_command_lists_and_stops_sessions(client):
     assert command("show", "nope").returncode == 2
 
 
-def test_the_client_imports_neither_numpy_nor_the_server():
-    code = "import sys, faqserve_client.cli; print({'numpy', 'faqserve'} & set(sys.modules))"
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+def test_the_client_imports_no_harness_no_numpy_and_not_the_server():
+    code = "import sys, faqserve_client.cli; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert not {"numpy", "lm_eval", "inspect_ai", "torch", "faqserve"} & set(loaded.split())

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from faqserve_client import AsyncClient, InputError, InvalidRequestError, NotFoundError, ScoringError, scoring
+from faqserve_client.models import Observation
 from tests.server.samples import QUESTIONS, truth
 
 TRUE_SCORE = sum(truth(f"q{number}") for number in range(QUESTIONS)) / QUESTIONS
@@ -111,14 +112,22 @@ def test_batches_and_the_users_rule_for_failures(evaluate, client):
         sizes.append(len(questions))
         return [OSError() if question.id == "q7" else 1.0 for question in questions]
 
-    with pytest.warns(UserWarning, match="1 question failed, and was scored 0"):
+    with pytest.warns(UserWarning, match="1 question failed, and was scored 0") as warned:
         result = evaluate(score_batch=score_batch, batch_size=50, failure_score=0)
+    assert warned.pop(UserWarning).filename == __file__
     assert result.estimate == pytest.approx(1 - 1 / QUESTIONS)
     assert sorted(size for size in sizes if size > 1) == [20, 50, 50]
     assert evaluate(score_batch=lambda questions: {q.id: 1 for q in questions}, budget=5).scored == 5
     assert evaluate(score_batch=lambda questions: np.ones(len(questions)), budget=5).scored == 5
     with pytest.raises(ScoringError, match="as many scores"):
         evaluate(score_batch=lambda questions: [1.0])
+
+
+def test_an_observation_stands_for_its_score(evaluate):
+    result = evaluate(score=lambda question: Observation(grade(question), cost=0.1, tokens=7), concurrency=8)
+    assert result.estimate == pytest.approx(TRUE_SCORE)
+    with pytest.raises(ScoringError, match="the score 2 is no number"):
+        evaluate(score=lambda question: Observation(2))
 
 
 def test_a_paired_run_gives_the_difference(evaluate):

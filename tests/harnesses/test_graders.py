@@ -3,7 +3,7 @@
 import pytest
 
 from faqserve_client import Question
-from faqserve_client.harnesses import graders
+from faqserve_client.harnesses.endpoint import graders
 from faqserve_client.plans import grading
 
 THINKING = [

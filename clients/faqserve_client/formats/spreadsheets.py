@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator
+from types import SimpleNamespace
 from typing import Any
 
 LONGEST_CELL = 32_767
@@ -21,15 +22,10 @@ def unguard(text: str) -> str:
     return text[1:] if text.startswith("'") and guard_formula(text[1:]) == text else text
 
 
-class _Echo:
-    def write(self, line: str) -> str:
-        return line
-
-
 def csv_lines(rows: Iterable[Iterable[object]], ending: str = "\r\n") -> Iterator[str]:
     """The lines of a CSV file in which no text is a formula, or starts a row of its own."""
     # The writer quotes only the line breaks that its own ending has, so that ending has both.
-    writer = csv.writer(_Echo(), lineterminator="\r\n")
+    writer = csv.writer(SimpleNamespace(write=str), lineterminator="\r\n")
     for cells in rows:
         yield writer.writerow([guard_formula(c) if isinstance(c, str) else c for c in cells])[:-2] + ending
 

@@ -4,9 +4,10 @@ import json
 import math
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from faqserve_client.client import Client
 from faqserve_client.commands import note, warn
@@ -82,11 +83,10 @@ def _matching_average(stored: Sequence[Question], benchmark: Benchmark, allowed:
     return None
 
 
-@dataclass(frozen=True)
-class Settled:
+class Settled(NamedTuple):
     bank: Json
     average: str
-    task_ids: dict[str, str] = field(default_factory=dict)
+    task_ids: Mapping[str, str] = {}
     """By the bank's id, the task's id of each question where the two differ."""
 
 
@@ -123,9 +123,8 @@ def _match(
 ) -> Settled:
     name, stored = bank["name"], bank_questions(client, bank)
     former = former_ids(bank["settings"], stored, benchmark.questions)
-    benchmark = replace(
-        benchmark, questions=[replace(q, id=former.get(q.id, q.id)) for q in benchmark.questions]
-    )
+    renamed = [replace(q, id=former.get(q.id, q.id)) for q in benchmark.questions]
+    benchmark = replace(benchmark, questions=renamed)
     known, wanted = ({question.id for question in each} for each in (stored, benchmark.questions))
     if foreign := known - wanted:
         origin = f" It was made for the task {task!r}." if (task := bank["settings"].get("task")) else ""

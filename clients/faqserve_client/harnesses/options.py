@@ -1,9 +1,7 @@
 """The options that every runner takes, declared once for the command line and for Python."""
 
-import functools
-import inspect
-from collections.abc import Callable
-from dataclasses import dataclass, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,6 +9,7 @@ import typer
 
 from faqserve_client.commands import check_writable
 from faqserve_client.errors import InputError
+from faqserve_client.models import Json, SessionSettings
 
 
 def _option(help: str, *flags: str, **more: Any) -> Any:
@@ -19,7 +18,10 @@ def _option(help: str, *flags: str, **more: Any) -> Any:
 
 @dataclass(frozen=True)
 class RunOptions:
-    """With no width, budget or gate, a run asks every question."""
+    """With no width, budget or gate, a run asks every question.
+
+    A field with the name of one of the `SessionSettings` goes to the session. Add new fields at the end.
+    """
 
     bank: Annotated[str | None, _option("The bank. Named after the task, if left out.")] = None
     name: Annotated[str | None, _option("The model's name on the server.")] = None
@@ -67,6 +69,13 @@ class RunOptions:
     progress: Annotated[bool, _option("Show a line on standard error.")] = True
     at_most: Annotated[float | None, _option("Pass if the score is at most this: lower is better.")] = None
 
+    @property
+    def session_settings(self) -> Json:
+        own = {name: value for name, value in vars(self).items() if name in SessionSettings.__annotations__}
+        # A switch that is off says nothing, so that a resumed session may have it on.
+        switches = {field.name for field in fields(self) if field.default is False}
+        return own | {name: own[name] or None for name in switches & own.keys()} | {"seed": self.draw_seed}
+
     def check(self, paired: bool) -> None:
         """Before anything is loaded or spent."""
         relative = self.not_worse_than if self.margin is None else self.margin
@@ -86,29 +95,8 @@ class RunOptions:
             check_writable(self.summary)
 
 
-def only_one(flag: str, values: list[str] | None) -> str | None:
-    """Typer would keep the last of a repeated flag, and the user would take its score for the first's."""
-    if len(set(values or ())) > 1:
-        raise InputError(f"{flag} is given {len(values or ())} times, and a run estimates one score")
-    return values[0] if values else None
-
-
-def with_run_options(*left_out: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Gives a command the fields of `RunOptions` as flags, in the place of its parameter `options`."""
-    shared = [field for field in fields(RunOptions) if field.name not in left_out]
-
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        @functools.wraps(command)
-        def wrapper(**given: Any) -> None:
-            command(options=RunOptions(**{field.name: given.pop(field.name) for field in shared}), **given)
-
-        own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
-        added = [
-            inspect.Parameter(f.name, inspect.Parameter.KEYWORD_ONLY, default=f.default, annotation=f.type)
-            for f in shared
-        ]
-        wrapper.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
-        wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *added)}
-        return wrapper
-
-    return decorate
+def run_options(options: RunOptions | None, given: Mapping[str, Any]) -> RunOptions:
+    try:
+        return replace(options or RunOptions(), **given)
+    except TypeError as error:
+        raise InputError(str(error).replace("RunOptions.__init__()", "the run")) from None

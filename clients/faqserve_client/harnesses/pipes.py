@@ -6,37 +6,30 @@ import time
 import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from faqserve_client.client import Client, Session
-from faqserve_client.commands import (
-    DEFAULT_URL,
-    JsonOption,
-    TokenOption,
-    UrlOption,
-    check_writable,
-    note,
-    print_json,
-    warn,
-)
+from faqserve_client.commands import JsonOption, check_writable, connect, flags_of, note, print_json, warn
 from faqserve_client.errors import ClientError, InputError, ScoringError
+from faqserve_client.handle import Observations
 from faqserve_client.harnesses.banking import Benchmark
 from faqserve_client.harnesses.commands import show_report
-from faqserve_client.harnesses.options import RunOptions, with_run_options
-from faqserve_client.harnesses.run import Report, Run, write_summary
-from faqserve_client.models import Json, Question
+from faqserve_client.harnesses.options import RunOptions
+from faqserve_client.harnesses.run import Evaluation, Report, write_summary
+from faqserve_client.models import Json, Observation, Question
 from faqserve_client.progress import describe
-from faqserve_client.scoring import MAX_BATCH, on_scale
+from faqserve_client.scoring import MAX_BATCH, off_scale, on_scale
 from faqserve_client.session_commands import SessionId
 from faqserve_client.sheets import check_new_sheet, read_sheet, write_sheet
+from faqserve_client.steps import drive
 
-_SIDES = {"score": "scores", "baseline_score": "baseline_scores"}
+_SCORE_FIELDS = ("score", "baseline_score")
 _ONLY_FOR_RUNNERS = ("session", "add_questions", "scale", "attempts", "summary", "progress")
 
 
-@with_run_options("name", "baseline_name", *_ONLY_FOR_RUNNERS)
+@flags_of(RunOptions, "name", "baseline_name", *_ONLY_FOR_RUNNERS)
 def start(
     options: RunOptions,
     model: Annotated[str, typer.Option(help="The model's name.")],
@@ -49,9 +42,10 @@ def start(
     as_json: JsonOption = False,
 ) -> None:
     """Start a session for `ask` and `tell`, and print its id."""
-    with Run(options, None, baseline is not None) as run:
-        run.prepare(Benchmark({}))
-        session = run.start(model, baseline, lease_seconds=lease_seconds)
+    with Client(options.url, options.token) as client:
+        evaluation = Evaluation(client, options, None, [model] if baseline is None else [model, baseline])
+        evaluation.prepare(Benchmark({}))
+        session = evaluation.start(lease_seconds=lease_seconds)
     if as_json:
         print_json(session.info)
     else:
@@ -70,7 +64,9 @@ def _next_questions(session: Session, count: int, reclaim: bool, wait: float) ->
     return questions
 
 
+@flags_of(connect)
 def ask(
+    client: Client,
     session_id: SessionId,
     count: Annotated[int, typer.Option(min=1, max=MAX_BATCH, help="The most questions to ask for.")] = 1,
     sheet: Annotated[
@@ -80,15 +76,12 @@ def ask(
     wait: Annotated[
         float, typer.Option(min=0, help="Seconds to wait while others hold every question.")
     ] = 30,
-    url: UrlOption = DEFAULT_URL,
-    token: TokenOption = None,
 ) -> None:
     """Print the next questions as JSON Lines. Nothing is printed once the session has finished."""
     if sheet is not None:
         check_new_sheet(sheet)
-    with Client(url, token) as client:
-        session = client.session(session_id)
-        questions = _next_questions(session, count, reclaim, wait)
+    session = client.session(session_id)
+    questions = _next_questions(session, count, reclaim, wait)
     if not questions:
         note(f"the session has finished: {describe(session.result)}")
     elif sheet is not None:
@@ -112,28 +105,28 @@ def _lines() -> Iterator[tuple[str, Json]]:
             yield place, record
 
 
-def _news(records: Iterable[tuple[str, Json]], scale: list[float]) -> dict[str, Any]:
-    """The arguments of one tell. Any fault refuses them all."""
-    news: dict[str, Any] = {"scores": {}, "baseline_scores": {}, "failed": []}
+def _observed(records: Iterable[tuple[str, Json]], scale: list[float]) -> tuple[Observations, list[str]]:
+    """Each model's observations, and the questions that failed. Any fault refuses them all."""
+    observations: list[dict[str, Observation]] = [{} for _ in _SCORE_FIELDS]
+    failed = []
     for place, record in records:
-        id = str(record["id"])
-        given = {side: record[field] for field, side in _SIDES.items() if record.get(field) is not None}
+        id, scores = str(record["id"]), [record.get(field) for field in _SCORE_FIELDS]
+        given = [(own, score) for own, score in zip(observations, scores, strict=True) if score is not None]
         if record.get("failed") is True:
-            news["failed"].append(id)
+            failed.append(id)
         elif not given:
             raise InputError(f'{place}: there is no "score". For a call that failed, send "failed": true')
-        for side, score in given.items():
+        for own, score in given:
             if (checked := on_scale(score, scale)) is None:
-                raise InputError(f"{place}: the score {score!r} is no number in [{scale[0]:g}, {scale[1]:g}]")
-            if news[side].setdefault(id, checked) != checked:
+                raise InputError(f"{place}: {off_scale(score, scale)}")
+            if own.setdefault(id, Observation(checked)).score != checked:
                 raise InputError(f"{place}: question {id!r} already has another score")
-    return news
+    return observations, failed
 
 
-def _refuse_outage(session: Session, news: dict[str, Any]) -> None:
+def _refuse_outage(session: Session, observations: Observations, failed: list[str]) -> None:
     """A pipe cannot try a question again, so this is as much of the failure rule as one `tell` can see."""
-    failed = news["failed"]
-    answered = all(news[side] for side in list(_SIDES.values())[: 1 + bool(session.info["baseline"])])
+    answered = all(observations[: 1 + bool(session.info["baseline"])])
     stray = len(failed) == 1 and session.result.scored > 0
     if failed and session.info["failure_score"] is not None and not answered and not stray:
         raise ScoringError(
@@ -142,23 +135,22 @@ def _refuse_outage(session: Session, news: dict[str, Any]) -> None:
         )
 
 
+@flags_of(connect)
 def tell(
+    client: Client,
     session_id: SessionId,
     sheet: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Read a filled-in sheet, not standard input.")
     ] = None,
-    url: UrlOption = DEFAULT_URL,
-    token: TokenOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Read lines like {"id": "q1", "score": 1} from standard input, and send them."""
-    with Client(url, token) as client:
-        session = client.session(session_id)
-        news = _news(_lines() if sheet is None else read_sheet(sheet), session.info["scale"])
-        _refuse_outage(session, news)
-        if any(news.values()):
-            with warnings.catch_warnings(action="ignore"):
-                session.tell(**news)
+    session = client.session(session_id)
+    observations, failed = _observed(_lines() if sheet is None else read_sheet(sheet), session.info["scale"])
+    _refuse_outage(session, observations, failed)
+    if any(observations) or failed:
+        with warnings.catch_warnings(action="ignore"):
+            drive(session._report(observations, failed), client._perform)
     if session.conflicts:
         warn(f"earlier, different scores stand for {', '.join(map(repr, session.conflicts))}")
     if as_json:
@@ -167,18 +159,17 @@ def tell(
         print(describe(session.result))
 
 
+@flags_of(connect)
 def gate(
+    client: Client,
     session_id: SessionId,
     summary: Annotated[Path | None, typer.Option(metavar="FILE.md", help="Write a Markdown summary.")] = None,
-    url: UrlOption = DEFAULT_URL,
-    token: TokenOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Exit with a session's verdict: 0 for pass, 1 for fail and 3 for undecided."""
     if summary is not None:
         check_writable(summary)
-    with Client(url, token) as client:
-        report = Report.of(client.session(session_id))
+    report = Report.of(client.session(session_id))
     if report.gate is None:
         raise InputError(f"session {report.session_id} has no threshold, so it gives no verdict")
     write_summary(report, summary)

@@ -1,25 +1,24 @@
-"""One run, as all three runners do it: check the bank and the gate, load the model, score, report."""
+"""The driver of every harness: check the bank and the gate, load the model, score, report."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
+from faqserve_client import running
 from faqserve_client.client import Client, Session
 from faqserve_client.commands import note, warn
 from faqserve_client.errors import ClientError, InputError
 from faqserve_client.formats.identity import differences, facts_in, metric_name, tags_of
-from faqserve_client.harnesses.banking import Benchmark, bank_name_for, find_bank, settle_bank
+from faqserve_client.harnesses.banking import Benchmark, bank_name_for, bank_questions, find_bank, settle_bank
 from faqserve_client.harnesses.gate import AT_MOST_TAG, Bar, Gate, bar_for, bar_of, gate_of
 from faqserve_client.harnesses.options import RunOptions
 from faqserve_client.harnesses.summary import markdown
 from faqserve_client.models import Json, Question, Result
 from faqserve_client.run_loop import RunLoop
-from faqserve_client.scoring import Plan
-
-ScoreBatch = Callable[[list[Question]], Sequence[Any]]
+from faqserve_client.scoring import Scoring
 
 _HISTORY_WAIT_SECONDS = 30
 
@@ -62,81 +61,87 @@ class Report:
         return markdown(self.session, self.result, self.gate, self.details)
 
 
-class Run:
-    """Use in order: `prepare`, then load the model, then `start`, `score` and `report`."""
+class Harness(Protocol):
+    """What the driver needs of a harness. It calls the three methods in this order."""
 
-    def __init__(self, options: RunOptions, task: str | None, paired: bool) -> None:
-        options.check(paired)
-        self.options, self._paired = options, paired
-        self.client = Client(options.url, options.token)
-        self._loop: RunLoop | None = None
-        self._settings: dict[str, Any] = {}
-        try:
-            self._given = self.client.session(options.session) if options.session else None
-            self._find_bank(task)
-        except BaseException:
-            self.client.close()
-            raise
+    name: str
+    """As a bank's settings record it."""
+    task: str | None
+    """Names the bank, unless the user does."""
+    models: Sequence[str]
+    """The model's name, and then in a paired run the baseline's."""
 
-    def _find_bank(self, task: str | None) -> None:
+    def benchmark(self, recorded: Json, stored: Callable[[], list[Question]]) -> Benchmark:
+        """Without calling a model. If there is a bank, `stored` fetches its questions, and `recorded` holds
+        the settings that this harness gave it."""
+
+    def load(self) -> Scoring:
+        """Loads the models. Each gets a function that gives an `Observation` for a question, or raises."""
+
+    def supervise(self, session: Session, score: Callable[[], None]) -> Json:
+        """Calls `score`, which runs the session to its end, and gives the report's further details."""
+        score()
+        return {}
+
+
+def run_harness(harness: Harness, options: RunOptions) -> Report:
+    with Client(options.url, options.token) as client:
+        evaluation = Evaluation(client, options, harness.task, harness.models)
+        bank = evaluation.bank
+        recorded = bank["settings"] if bank and bank["settings"].get("harness") == harness.name else {}
+        evaluation.prepare(harness.benchmark(recorded, lambda: bank_questions(client, bank) if bank else []))
+        scoring = harness.load()
+        session = evaluation.start(max_pending=scoring.max_pending)
+        return evaluation.report(harness.supervise(session, partial(evaluation.score, scoring)))
+
+
+class Evaluation:
+    """The server's side of a run. Use in order: `prepare`, `start`, `score` and `report`."""
+
+    def __init__(self, client: Client, options: RunOptions, task: str | None, models: Sequence[str]) -> None:
+        self.client, self.options, self._models, self._paired = client, options, models, len(models) > 1
+        options.check(self._paired)
+        self._failures: Json = {}
+        self._given = client.session(options.session) if options.session else None
         version = None
         if self._given is not None:
             info = self._given.info
-            self._given._check_same({"bank": self.options.bank, "model": self.options.name})
+            self._given._check_same({"bank": options.bank, "model": options.name})
             if (info["baseline"] is not None) != self._paired:
                 has = "is paired, so give a baseline model" if info["baseline"] else "has no baseline"
                 raise InputError(f"session {info['id']} {has}")
             self.bank_name, version = info["bank"], info["bank_version"]
-        elif self.options.bank or task:
-            self.bank_name = self.options.bank or bank_name_for(task or "")
+        elif options.bank or task:
+            self.bank_name = options.bank or bank_name_for(task or "")
         else:
             raise InputError("name a bank with --bank, or a session with --session")
-        self.bank = find_bank(self.client, self.bank_name, version)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.client.close()
-
-    def recorded(self, harness: str) -> Json:
-        """The bank's settings, if this harness made it."""
-        settings = self.bank["settings"] if self.bank else {}
-        return dict(settings) if settings.get("harness") == harness else {}
+        self.bank = find_bank(client, self.bank_name, version)
 
     def prepare(self, benchmark: Benchmark) -> None:
         """Refuses all that can be refused without the model."""
         options, given = self.options, self._given
         fixed = given.info["average"] if given else None
-        settled = settle_bank(self.client, self.bank_name, self.bank, benchmark, options, fixed)
-        self.bank, self._task_ids, self._metric = (
-            settled.bank,
-            settled.task_ids,
-            metric_name(benchmark.settings),
+        bank, average, self._task_ids = settle_bank(
+            self.client, self.bank_name, self.bank, benchmark, options, fixed
         )
-        self._bar = bar = bar_for(
-            self.client, settled.bank, benchmark, options, settled.average, self._paired
-        )
+        self._metric = metric_name(benchmark.settings)
+        self._bar = bar = bar_for(self.client, bank, benchmark, options, average, self._paired)
         own_tags = [*tags_of(benchmark.settings), *([AT_MOST_TAG] if bar and bar.at_most else [])]
-        self._settings = {
-            **{name: getattr(options, name) for name in ("width", "budget", "level", "method", "parent")},
-            "average": settled.average,
+        self._settings: Json = options.session_settings | {
+            "average": average,
             "threshold": bar and bar.threshold,
-            "seed": options.draw_seed,
             "tags": [*(options.tag or ()), *own_tags],
-            "add_to_history": options.add_to_history or None,
-            "failure_score": options.failure_score,
-            "bank_version": settled.bank["version"],
+            "bank_version": bank["version"],
         }
         if given is not None:
-            self._check_given(given, settled.bank["settings"], benchmark)
+            self._check_given(given, bank["settings"], benchmark)
         elif all(self._settings[name] is None for name in ("width", "budget", "threshold")):
-            size = settled.bank["questions"]
-            note(f"no --width, --budget or gate is given, so all {size:,} questions are asked")
+            note(f"no --width, --budget or gate is given, so all {bank['questions']:,} questions are asked")
 
     def _check_given(self, given: Session, recorded: Json, benchmark: Benchmark) -> None:
         given._check_same(self._settings)
         began, now = facts_in(given.info["tags"]), facts_in(self._settings["tags"])
+        other_metric = metric_name(recorded) not in (None, self._metric)
         if "settings" in began:
             if any(began[name] != now.get(name) for name in began):
                 raise InputError(
@@ -146,10 +151,7 @@ class Run:
             raise InputError(
                 f"session {given.id} will join the bank's history, so it needs the bank's settings"
             )
-        elif recorded.get("harness") == benchmark.settings["harness"] and metric_name(recorded) not in (
-            None,
-            self._metric,
-        ):
+        elif recorded.get("harness") == benchmark.settings["harness"] and other_metric:
             raise InputError(
                 f"session {given.id} stands for the bank's score, {metric_name(recorded)!r}. "
                 f"For {self._metric!r}, leave out --session"
@@ -166,59 +168,51 @@ class Run:
                 f"for this metric lower is better: confirm the bar with --at-most {own.threshold}"
             )
 
-    def start(self, model: str, baseline: str | None = None, **more: Any) -> Session:
-        name = self.options.name or model
+    def start(self, **more: Any) -> Session:
+        name = self.options.name or self._models[0]
         if self._given is not None:
             self.session = self._given
             if self.session.result.scored and self.session.info["model"] != name:
                 warn(f"the session has scores of {self.session.info['model']!r}, and goes on with {name!r}")
             return self.session
-        baseline = self.options.baseline_name or baseline
+        baseline = (self.options.baseline_name or self._models[1]) if self._paired else None
         if baseline == name:
             baseline = f"{name} (baseline)"
         settings: Json = self._settings | {"baseline": baseline} | more
         self.session = self.client.create_session(self.bank_name, name, **settings)
         return self.session
 
-    def score(
-        self, functions: Sequence[ScoreBatch], *, batch_size: int = 1, concurrency: int = 1, attempts: int = 1
-    ) -> None:
-        """`functions` are the model's and, in a paired run, the baseline's."""
+    def score(self, scoring: Scoring) -> None:
         session = self.session
-        functions = [partial(self._by_task_ids, function) for function in functions]
-        batches = (functions[0], functions[1] if self._paired else None)
-        plan = Plan.of((None, None), batches, batch_size, concurrency, attempts)
-        plan = plan.on(session.info, self.options.failure_score)
-        self._loop = RunLoop(session, plan, self.options.progress, reclaim=True)
+        functions = [partial(self._by_task_ids, function) for function in scoring.functions]
+        scoring = replace(scoring, functions=functions).on(session.info, self.options.failure_score)
+        loop = RunLoop(session, scoring, self.options.progress, reclaim=True)
         try:
-            session._run(self._loop)
+            running.run(loop)
         except BaseException as error:
             error.__notes__ = [f"The scores so far are kept. To go on, add --session {session.id}"]
             raise
         session.refresh()
+        if words := loop.failures_in_words():
+            warn(words)
+            self._failures["failed"] = len({failure.question.id for failure in loop.failed})
+            self._failures["failed_as"] = sorted({failure.score for failure in loop.failed})
 
-    def _by_task_ids(self, function: ScoreBatch, questions: list[Question]) -> Sequence[Any]:
-        return function([replace(q, id=self._task_ids.get(q.id, q.id)) for q in questions])
+    def _by_task_ids(self, function: Callable[[Any], Any], asked: Question | list[Question]) -> Any:
+        def renamed(question: Question) -> Question:
+            return replace(question, id=self._task_ids.get(question.id, question.id))
 
-    def report(self, **details: Any) -> Report:
+        return function(renamed(asked) if isinstance(asked, Question) else list(map(renamed, asked)))
+
+    def report(self, details: Json) -> Report:
         session, options = self.session, self.options
         # The next command may need this run's row.
         deadline = time.monotonic() + _HISTORY_WAIT_SECONDS
         while session.info["history_status"] == "waiting" and time.monotonic() < deadline:
             time.sleep(0.25)
             session.refresh()
-        if self._loop is not None and (words := self._loop.failures_in_words()):
-            warn(words)
-            details["failed"] = len({failure.question.id for failure in self._loop.failed})
-            details["failed_as"] = sorted({failure.score for failure in self._loop.failed})
-        report = Report.of(
-            session,
-            self._bar,
-            metric=self._metric,
-            reference=options.not_worse_than,
-            margin=options.margin,
-            **details,
-        )
+        own = {"metric": self._metric, "reference": options.not_worse_than, "margin": options.margin}
+        report = Report.of(session, self._bar, **own, **details, **self._failures)
         write_summary(report, options.summary)
         return report
 
@@ -226,10 +220,3 @@ class Run:
 def write_summary(report: Report, path: Path | None) -> None:
     if path is not None:
         Path(path).write_text(report.to_markdown(), encoding="utf-8")
-
-
-def run_options(options: RunOptions | None, given: Mapping[str, Any]) -> RunOptions:
-    try:
-        return replace(options or RunOptions(), **given)
-    except TypeError as error:
-        raise InputError(str(error).replace("RunOptions.__init__()", "the run")) from None

@@ -1,20 +1,22 @@
 """`faqserve-client run-plan`."""
 
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from faqserve_client.chat import Endpoint
-from faqserve_client.commands import EXIT_FAILURE, JsonOption, print_json
+from faqserve_client.commands import EXIT_FAILURE, JsonOption, flags_of, print_json
 from faqserve_client.errors import InputError
 from faqserve_client.plans import runner
 from faqserve_client.plans.grading import load_scorer
 
 
+@flags_of(runner.RunSettings, "endpoints", "scorer", "metrics")
 def run_plan(
+    settings: runner.RunSettings,
     plan: Annotated[Path, typer.Argument(help="A plan from `faqserve factorial-plan`, as CSV or xlsx.")],
     out: Annotated[Path, typer.Option(help="The CSV of replies. Run again with the same name to resume.")],
     base_url: Annotated[
@@ -27,21 +29,14 @@ def run_plan(
         list[str] | None,
         typer.Option(metavar="NAME=URL[,VARIABLE]", help="An endpoint for models named NAME:MODEL."),
     ] = None,
-    model: Annotated[str | None, typer.Option(help="The model, if the plan has no such factor.")] = None,
-    corpus: Annotated[Path | None, typer.Option(help="A text file or a folder to retrieve from.")] = None,
-    embedding_model: Annotated[str | None, typer.Option(help="The model for retrieval by embedding.")] = None,
-    passages: Annotated[int, typer.Option(help="How many passages to retrieve.")] = 3,
     scorer: Annotated[
         str | None,
         typer.Option(help="exact, contains, numeric, choice, FILE.py:FUNCTION or MODULE:FUNCTION."),
     ] = None,
-    judge: Annotated[str | None, typer.Option(help="A model that marks each metric from 0 to 10.")] = None,
     metric: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME[=MEANING]", help="A column for the judge, or else for people."),
     ] = None,
-    concurrency: Annotated[int, typer.Option(help="Requests in flight.")] = 8,
-    timeout: Annotated[float, typer.Option(help="Seconds to wait for one answer.")] = 120.0,
     as_json: JsonOption = False,
 ) -> None:
     """Send a factorial plan's prompts to OpenAI-compatible endpoints, and score the replies."""
@@ -54,20 +49,9 @@ def run_plan(
         if not name or not url:
             raise InputError(f"--provider takes NAME=URL or NAME=URL,VARIABLE, not {text!r}")
         endpoints[name] = Endpoint(url, variable or None)
-    settings = runner.RunSettings(
-        endpoints=endpoints,
-        model=model,
-        corpus=corpus,
-        embedding_model=embedding_model,
-        passages=passages,
-        scorer=load_scorer(scorer) if scorer else None,
-        judge=judge,
-        metrics={
-            name: meaning or name for name, _, meaning in (text.partition("=") for text in metric or ())
-        },
-        concurrency=concurrency,
-        timeout=timeout,
-    )
+    metrics = {name: meaning or name for name, _, meaning in (text.partition("=") for text in metric or ())}
+    grade = load_scorer(scorer) if scorer else None
+    settings = replace(settings, endpoints=endpoints, scorer=grade, metrics=metrics)
     summary = runner.run_plan(plan, out, settings, _show_progress)
     if as_json:
         print_json(asdict(summary))

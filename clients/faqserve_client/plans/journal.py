@@ -5,7 +5,7 @@ import json
 import os
 import threading
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from faqserve_client.errors import InputError
 
@@ -33,10 +33,7 @@ class Journal:
         if content and not content.endswith(b"\n"):
             self._file.write(b"\n")
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self._file.close()
 
     def get(self, request: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from typing import Any, Self
+from typing import Any
 
 from faqserve_client.chat import PROVIDERS, ChatClient, Endpoint, Usage
 from faqserve_client.errors import InputError
@@ -13,37 +13,35 @@ _TEXTS_PER_REQUEST = 64
 
 
 class Models:
-    """A model is named `provider:name`, or just `name` for the provider called `default`."""
+    """A model is named `provider:name`, or just `name` for the provider called `default`.
+
+    The connections close with `stack`.
+    """
 
     def __init__(
-        self, names: Iterable[str], endpoints: Mapping[str, Endpoint], journal: Journal, timeout: float
+        self,
+        names: Iterable[str],
+        endpoints: Mapping[str, Endpoint],
+        journal: Journal,
+        timeout: float,
+        stack: ExitStack,
     ) -> None:
         self._journal = journal
         self._routes: dict[str, tuple[ChatClient, str]] = {}
         self._clients: dict[str, ChatClient] = {}
         known = {**PROVIDERS, **endpoints}
-        with ExitStack() as stack:
-            for name in names:
-                provider, _, model = name.partition(":")
-                if provider not in known or not model:
-                    provider, model = "default", name
-                if provider not in known:
-                    prefixes = ", ".join(f"{each}:" for each in known)
-                    raise InputError(
-                        f"no endpoint serves {name!r}: give --base-url, or start the name with {prefixes}"
-                    )
-                if provider not in self._clients:
-                    self._clients[provider] = stack.enter_context(
-                        ChatClient(known[provider], timeout=timeout)
-                    )
-                self._routes[name] = self._clients[provider], model
-            self._stack = stack.pop_all()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._stack.close()
+        for name in names:
+            provider, _, model = name.partition(":")
+            if provider not in known or not model:
+                provider, model = "default", name
+            if provider not in known:
+                prefixes = ", ".join(f"{each}:" for each in known)
+                raise InputError(
+                    f"no endpoint serves {name!r}: give --base-url, or start the name with {prefixes}"
+                )
+            if provider not in self._clients:
+                self._clients[provider] = stack.enter_context(ChatClient(known[provider], timeout=timeout))
+            self._routes[name] = self._clients[provider], model
 
     def stop(self) -> None:
         for client in self._clients.values():
@@ -62,10 +60,7 @@ class Models:
         if kept is None or not is_answer(kept["reply"], kept["finish_reason"]):
             client, model = self._routes[name]
             reply = client.complete(model, messages, **parameters)
-            tokens = {
-                "input_tokens": str(reply.usage.input_tokens),
-                "output_tokens": str(reply.usage.output_tokens),
-            }
+            tokens = {name: str(getattr(reply.usage, name)) for name in ("input_tokens", "output_tokens")}
             self._journal.put(request, {"reply": reply.text, "finish_reason": reply.finish_reason, **tokens})
         return dict(self._journal.get(request))
 

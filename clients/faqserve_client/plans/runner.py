@@ -4,9 +4,13 @@ import itertools
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from faqserve_client.chat import ChatRefusedError, Endpoint, Usage
 from faqserve_client.errors import InputError
@@ -24,16 +28,16 @@ _REFUSALS_BEFORE_STOP = 20
 class RunSettings:
     endpoints: Mapping[str, Endpoint] = field(default_factory=dict)
     """Providers of your own, by name. `default` serves the models that name none."""
-    model: str | None = None
-    corpus: Path | None = None
-    embedding_model: str | None = None
-    passages: int = 3
+    model: Annotated[str | None, typer.Option(help="The model, if the plan has no such factor.")] = None
+    corpus: Annotated[Path | None, typer.Option(help="A text file or a folder to retrieve from.")] = None
+    embedding_model: Annotated[str | None, typer.Option(help="The model for retrieval by embedding.")] = None
+    passages: Annotated[int, typer.Option(help="How many passages to retrieve.")] = 3
     scorer: grading.Scorer | None = None
-    judge: str | None = None
+    judge: Annotated[str | None, typer.Option(help="A model that marks each metric from 0 to 10.")] = None
     metrics: Mapping[str, str] = field(default_factory=dict)
     """What each metric means. The judge marks them, and without one they are left empty for people."""
-    concurrency: int = 8
-    timeout: float = 120.0
+    concurrency: Annotated[int, typer.Option(help="Requests in flight.")] = 8
+    timeout: Annotated[float, typer.Option(help="Seconds to wait for one answer.")] = 120.0
 
 
 @dataclass(frozen=True)
@@ -58,14 +62,11 @@ def run_plan(
         raise InputError(
             f"{out} holds runs that the plan lacks, such as {min(strays)!r}: choose another --out"
         )
-    names = {_model(row, settings) for row in rows} | set(
-        filter(None, (settings.judge, settings.embedding_model))
-    )
+    names = {_model(row, settings) for row in rows}
+    names.update(filter(None, (settings.judge, settings.embedding_model)))
     results: dict[str, Row] = {}
-    with (
-        Journal(out.with_name(out.name + ".journal")) as journal,
-        Models(sorted(names), settings.endpoints, journal, settings.timeout) as models,
-    ):
+    with closing(Journal(out.with_name(out.name + ".journal"))) as journal, ExitStack() as stack:
+        models = Models(sorted(names), settings.endpoints, journal, settings.timeout, stack)
         contexts = _retrieve(rows, settings, models)
         pool = ThreadPoolExecutor(settings.concurrency)
         try:

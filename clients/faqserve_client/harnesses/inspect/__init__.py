@@ -6,8 +6,8 @@ from re import findall
 from typing import Any
 
 from faqserve_client.errors import InputError
-from faqserve_client.harnesses.options import RunOptions
-from faqserve_client.harnesses.run import Report, run_options
+from faqserve_client.harnesses.options import RunOptions, run_options
+from faqserve_client.harnesses.run import Report, run_harness
 
 __all__ = ["evaluate"]
 
@@ -39,14 +39,15 @@ def evaluate(
         more: The fields of `RunOptions`, such as `width`, `parent` and `threshold`.
     """
     require_inspect()
-    from faqserve_client.harnesses.inspect.adapter import run_task
+    from faqserve_client.harnesses.inspect.adapter import InspectHarness
     from faqserve_client.harnesses.inspect.loading import Arguments
 
     options = run_options(options, more)
     arguments = Arguments.of(eval_args or {}, task_args or {}, epochs)
     options.check(baseline is not None)
     models = [model] if baseline is None else [model, baseline]
-    return run_task([arguments.load(task, each) for each in models], metric, concurrency, options)
+    loaded = [arguments.load(task, each) for each in models]
+    return run_harness(InspectHarness(loaded, metric, concurrency, options.attempts or 3), options)
 
 
 def require_inspect() -> None:

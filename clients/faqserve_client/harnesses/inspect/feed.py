@@ -71,7 +71,8 @@ class Feed(SampleSource):  # type: ignore[misc]
         self._closed = False
         self._loop: asyncio.AbstractEventLoop | None = None
         self.epochs_run: Counter[Any] = Counter()
-        """By sample id."""
+        self.scores: dict[str, float] = {}
+        """Both are by sample id. A sample's score is the first that it got."""
 
     def run(self, sample: Any, count: int) -> list[Epoch]:
         """Blocks until that many epochs are done. A sample that is run again goes on with later ones."""

@@ -1,4 +1,5 @@
 """Every private name of Inspect that the adapter uses, so that a release which moves one fails here."""
+# ruff: noqa: F401
 
 from inspect_ai._eval.loader import load_tasks, resolve_task_args
 from inspect_ai._eval.task.constants import TASK_ALL_PARAMS_ATTR
@@ -14,24 +15,3 @@ from inspect_ai.model._util import resolve_model_roles
 from inspect_ai.scorer._metric import metric_scores
 from inspect_ai.scorer._reducer.registry import reducer_log_name
 from inspect_ai.scorer._scorer import as_scorer_spec, scorer_metrics, unique_scorer_name
-
-__all__ = [
-    "TASK_ALL_PARAMS_ATTR",
-    "_get_model_info_direct",
-    "as_scorer_spec",
-    "call_metric",
-    "init_active_model",
-    "init_dotenv",
-    "init_model_roles",
-    "load_tasks",
-    "metric_scores",
-    "parse_cli_args",
-    "plan_to_eval_plan",
-    "reducer_log_name",
-    "registry_unqualified_name",
-    "resolve_model_roles",
-    "resolve_plan",
-    "resolve_task_args",
-    "scorer_metrics",
-    "unique_scorer_name",
-]

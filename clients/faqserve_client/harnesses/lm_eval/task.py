@@ -8,7 +8,7 @@ import json
 import os
 import random
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -30,9 +30,10 @@ from faqserve_client.harnesses.lm_eval.models import (
     without_bars,
 )
 from faqserve_client.harnesses.lm_eval.scores import Scores, choose_score, group_average, mark, unanswered
-from faqserve_client.harnesses.options import RunOptions
-from faqserve_client.harnesses.run import ModelError, Report, Run, run_options
-from faqserve_client.models import Json, Question
+from faqserve_client.harnesses.options import RunOptions, run_options
+from faqserve_client.harnesses.run import Harness, ModelError, Report, run_harness
+from faqserve_client.models import Json, Observation, Question
+from faqserve_client.scoring import Scoring
 
 
 def _is_complete(index: Mapping[str, Any], name: Any) -> bool:
@@ -91,26 +92,11 @@ class LmEvalTask:
         require_lm_eval()
         for each in given:
             refuse_ranks(each)
-        with (
-            nullcontext() if options.progress else without_bars(),
-            Run(
-                options, "-".join(Path(n).name.removesuffix(".yaml") for n in self._names), len(given) == 2
-            ) as run,
-            ExitStack() as stack,
-        ):
-            stack.enter_context(seeded(self.seeds))
-            benchmark = self._benchmark(run.recorded("lm-eval"))
-            run.prepare(benchmark)
-            scorers = []
-            for each in given:
-                lm = stack.enter_context(open_model(each, tokenizer, questions_per_batch))
-                scorers.append(partial(self._score, lm, self._requests(lm), benchmark.settings))
-            names = [_name(each) for each in given]
-            run.start(*names, max_pending=max(256, min(4 * questions_per_batch, 10_000)))
-            # The run's own line shows the progress from here on.
-            stack.enter_context(without_bars())
-            run.score(scorers, batch_size=questions_per_batch, attempts=options.attempts or 3)
-            return run.report()
+        with nullcontext() if options.progress else without_bars(), seeded(self.seeds), ExitStack() as stack:
+            harness = _LmEvalHarness(
+                self, given, tokenizer, questions_per_batch, options.attempts or 3, stack
+            )
+            return run_harness(harness, options)
 
     @cached_property
     def _names(self) -> list[str]:
@@ -142,11 +128,8 @@ class LmEvalTask:
         manager = self._manager()
         names: list[str] = []
         for name in self._names:
-            if not (
-                found := [name]
-                if name.endswith(".yaml") and Path(name).is_file()
-                else manager.match_tasks([name])
-            ):
+            is_file = name.endswith(".yaml") and Path(name).is_file()
+            if not (found := [name] if is_file else manager.match_tasks([name])):
                 raise InputError(f"lm-eval has no task {name!r}: `lm-eval ls tasks` lists them")
             names += found
         try:
@@ -237,9 +220,8 @@ class LmEvalTask:
             # This refuses a template that the model lacks.
             lm.chat_template(self.apply_chat_template)
         tasks = self._loaded["tasks"]
-        if any(getattr(t, "MULTIMODAL", False) for t in tasks.values()) and not getattr(
-            lm, "MULTIMODAL", False
-        ):
+        multimodal = any(getattr(task, "MULTIMODAL", False) for task in tasks.values())
+        if multimodal and not getattr(lm, "MULTIMODAL", False):
             raise InputError("the task is multimodal, and this kind of model is not")
         if self._plain_requests:
             return self._plain_requests
@@ -263,9 +245,36 @@ class LmEvalTask:
             self._plain_requests.update(requests)
         return dict(requests)
 
-    def _score(
-        self, lm: Any, requests: Mapping[str, list[Any]], settings: Json, questions: list[Question]
-    ) -> list[Any]:
+
+@dataclass
+class _LmEvalHarness(Harness):
+    source: LmEvalTask
+    wanted: Sequence[Any]
+    tokenizer: Any
+    batch_size: int
+    attempts: int
+    stack: ExitStack
+    """Keeps the models open until the run ends."""
+
+    def __post_init__(self) -> None:
+        self.name, self.models = "lm-eval", list(map(_name, self.wanted))
+        self.task = "-".join(Path(name).name.removesuffix(".yaml") for name in self.source._names)
+
+    def benchmark(self, recorded: Json, stored: Callable[[], list[Question]]) -> Benchmark:
+        benchmark = self.source._benchmark(recorded)
+        self._metric, self._filter = benchmark.settings["metric"], benchmark.settings["filter"]
+        return benchmark
+
+    def load(self) -> Scoring:
+        opened = (
+            self.stack.enter_context(open_model(m, self.tokenizer, self.batch_size)) for m in self.wanted
+        )
+        functions = [partial(self._observe, lm, self.source._requests(lm)) for lm in opened]
+        # The run's own line shows the progress from here on.
+        self.stack.enter_context(without_bars())
+        return Scoring(functions, self.batch_size, attempts=self.attempts, batched=True)
+
+    def _observe(self, lm: Any, requests: Mapping[str, list[Any]], questions: list[Question]) -> list[Any]:
         batch = [[unanswered(request) for request in requests[question.id]] for question in questions]
         by_type: dict[str, list[Any]] = defaultdict(list)
         for request in (request for own in batch for request in own):
@@ -273,10 +282,9 @@ class LmEvalTask:
         for kind, repeated in by_type.items():
             for request, response in zip(repeated, getattr(lm, kind)(repeated), strict=True):
                 request.resps.append(response)
-        return [self._mark(own, question, settings) for own, question in zip(batch, questions, strict=True)]
+        return [self._mark(own, question) for own, question in zip(batch, questions, strict=True)]
 
-    def _mark(self, requests: list[Any], question: Question, settings: Json) -> Any:
-        """The score, or an exception in its place."""
+    def _mark(self, requests: list[Any], question: Question) -> Observation | Exception:
         for reply in (reply for request in requests for reply in request.resps):
             if reply is None or (isinstance(reply, str) and reply.startswith(NO_REPLY)):
                 return RuntimeError(f"the endpoint sent no reply: {str(reply).removeprefix(NO_REPLY)[:300]}")
@@ -284,8 +292,8 @@ class LmEvalTask:
                 # lm-eval would take the first choice, as after an overflow in float16.
                 return RuntimeError("the model gave NaN for a log-likelihood")
         try:
-            task = self._loaded["tasks"][requests[0].task_name]
-            return mark(task, requests, settings["filter"])[settings["metric"]]
+            task = self.source._loaded["tasks"][requests[0].task_name]
+            return Observation(mark(task, requests, self._filter)[self._metric])
         except Exception as cause:
             error = ScoringError(f"the task failed to mark question {question.id!r}: {cause!r}")
             error.__cause__ = cause

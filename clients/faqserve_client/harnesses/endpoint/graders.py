@@ -6,7 +6,7 @@ from typing import Any
 
 from faqserve_client import answers
 from faqserve_client.errors import InputError
-from faqserve_client.harnesses.prompts import answer_of, choices_of
+from faqserve_client.harnesses.endpoint.prompts import answer_of, choices_of
 from faqserve_client.models import Question
 from faqserve_client.plans.grading import load_function
 
@@ -38,17 +38,12 @@ def right_letter(question: Question) -> str | None:
     if len(letter := answer.strip("()")) == 1 and letter in letters:
         return letter
     indexed = answer.isdecimal() and int(answer) < len(choices)
-    if answer in choices and not (indexed and choices.index(answer) != int(answer)):
-        return letters[choices.index(answer)]
     if answer in choices:
-        return None
-    return (
-        letters[int(answer)]
-        if indexed
-        else letter.upper()
-        if len(letter) == 1 and letter.upper() in letters
-        else None
-    )
+        # A number that is both a choice's text and another's index is ambiguous.
+        return None if indexed and choices.index(answer) != int(answer) else letters[choices.index(answer)]
+    if indexed:
+        return letters[int(answer)]
+    return letter.upper() if len(letter) == 1 and letter.upper() in letters else None
 
 
 def choice(question: Question, reply: str) -> bool:

@@ -1,38 +1,31 @@
-"""The runner for OpenAI-compatible endpoints, on banks whose questions carry a prompt and an answer."""
+"""Asking a chat endpoint a bank's questions, and grading its replies."""
 
 import json
 import os
 import re
 import threading
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, nullcontext
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
-from faqserve_client.chat import (
-    PROVIDERS,
-    ChatClient,
-    ChatError,
-    ChatFailedError,
-    ChatRefusedError,
-    Endpoint,
-    Usage,
-)
+from faqserve_client import chat
+from faqserve_client.chat import PROVIDERS, ChatClient, ChatError, ChatFailedError, Endpoint
+from faqserve_client.client import Session
 from faqserve_client.commands import check_writable, note, warn
 from faqserve_client.errors import InputError, ScoringError
 from faqserve_client.failures import Halt
 from faqserve_client.formats.identity import digest, endpoint_settings
-from faqserve_client.harnesses.banking import Benchmark, bank_questions
-from faqserve_client.harnesses.graders import Grader, pick_grader
-from faqserve_client.harnesses.options import RunOptions
-from faqserve_client.harnesses.prompts import messages_of
-from faqserve_client.harnesses.run import Report, Run, run_options
+from faqserve_client.harnesses.banking import Benchmark
+from faqserve_client.harnesses.endpoint.graders import Grader, pick_grader
+from faqserve_client.harnesses.endpoint.prompts import messages_of
+from faqserve_client.harnesses.options import RunOptions, run_options
+from faqserve_client.harnesses.run import Harness, Report, run_harness
 from faqserve_client.harnesses.summary import usage_line
-from faqserve_client.models import Json, Question
-
-__all__ = ["EndpointModel", "evaluate"]
+from faqserve_client.models import Json, Observation, Question
+from faqserve_client.scoring import Scoring
 
 
 @dataclass(frozen=True)
@@ -60,20 +53,54 @@ class EndpointModel:
         return Endpoint(known.base_url, self.key_env or known.key_variable or usual)
 
 
-class _Asker:
-    def __init__(self, messages: Mapping[str, list[Json]], grade: Grader, replies: IO[str] | None) -> None:
-        self._messages, self._grade, self._replies = messages, grade, replies
-        self._lock = threading.Lock()
-        self.cut_short = 0
+@dataclass
+class _EndpointHarness(Harness):
+    served: list[tuple[EndpointModel, ChatClient]]
+    grader: str | Grader | None
+    system: str | None
+    instruction: str | None
+    concurrency: int
+    replies: Path | None
 
-    def score(self, client: ChatClient, model: EndpointModel, questions: list[Question]) -> list[Any]:
-        [question] = questions
+    def __post_init__(self) -> None:
+        self.name, self.task = "endpoint", None
+        self.models = [model.model for model, _ in self.served]
+        self._lock, self._cut_short = threading.Lock(), 0
+
+    def benchmark(self, recorded: Json, stored: Callable[[], list[Question]]) -> Benchmark:
+        questions, wording = stored(), [self.system, self.instruction]
+        name, self._grade = pick_grader(self.grader, questions)
+        self._messages = {question.id: messages_of(question, name, *wording) for question in questions}
+        if self.grader is None and questions:
+            note(f"grading by {name}; --grader chooses another way")
+        prompt = None if wording == [None, None] else digest(wording)
+        return Benchmark(endpoint_settings(name, prompt, self.served[0][0].parameters))
+
+    def load(self) -> Scoring:
+        return Scoring([partial(self._observe, *each) for each in self.served], concurrency=self.concurrency)
+
+    def supervise(self, session: Session, score: Callable[[], None]) -> Json:
+        try:
+            with (
+                Path(self.replies).open("a", encoding="utf-8")
+                if self.replies
+                else nullcontext() as self._kept
+            ):
+                score()
+        except BaseException as error:
+            error.add_note(f"Spent: {usage_line(self._usage())}")
+            raise
+        if self._cut_short:
+            warn(f"{self._cut_short:,} replies ran out of tokens, and were graded as they stood")
+        return {"usage": self._usage()}
+
+    def _observe(self, model: EndpointModel, client: ChatClient, question: Question) -> Observation:
         try:
             reply = client.complete(model.model, self._messages[question.id], **model.parameters)
         except ChatError as error:
             # A wrong key or address says nothing of the model, whatever the failure rule.
             passing = isinstance(error, ChatFailedError) and client.usage.requests > 0
-            if passing or isinstance(error, ChatRefusedError):
+            if passing or isinstance(error, chat.ChatRefusedError):
                 raise
             keyless = model.endpoint.key_variable is None and not isinstance(error, ChatFailedError)
             advice = ". No key was sent: if it needs one, name its variable with --key-env" if keyless else ""
@@ -83,21 +110,20 @@ class _Asker:
         except Exception as error:
             raise Halt(ScoringError(f"the grader failed on question {question.id!r}: {error!r}")) from error
         with self._lock:
-            self.cut_short += reply.finish_reason == "length"
-            if self._replies is not None and not self._replies.closed:
+            self._cut_short += reply.finish_reason == "length"
+            if self._kept is not None and not self._kept.closed:
                 record = {"id": question.id, "model": model.model, "reply": reply.text, "score": score}
-                print(json.dumps(record, default=str), file=self._replies, flush=True)
-        return [score]
+                print(json.dumps(record, default=str), file=self._kept, flush=True)
+        return Observation(score, output=reply.text)
 
-
-def _usage(models: list[EndpointModel], clients: list[ChatClient]) -> Json:
-    costs = [
-        (model.price[0] * client.usage.input_tokens + model.price[1] * client.usage.output_tokens) / 1e6
-        for model, client in zip(models, clients, strict=True)
-        if model.price is not None
-    ]
-    total = sum((client.usage for client in clients), Usage())
-    return asdict(total) | {"cost": sum(costs) if len(costs) == len(models) else None}
+    def _usage(self) -> Json:
+        costs = [
+            (model.price[0] * client.usage.input_tokens + model.price[1] * client.usage.output_tokens) / 1e6
+            for model, client in self.served
+            if model.price is not None
+        ]
+        total = sum((client.usage for _, client in self.served), chat.Usage())
+        return asdict(total) | {"cost": sum(costs) if len(costs) == len(self.served) else None}
 
 
 def evaluate(
@@ -130,27 +156,7 @@ def evaluate(
     if any(not 0 <= price < float("inf") for each in models for price in each.price or ()):
         raise InputError("a price must be 0 or more")
     with ExitStack() as stack:
-        attempts = options.attempts or 6
-        clients = [
-            stack.enter_context(ChatClient(m.endpoint, timeout=timeout, attempts=attempts)) for m in models
-        ]
-        run = stack.enter_context(Run(options, None, baseline is not None))
-        questions = bank_questions(run.client, run.bank) if run.bank else []
-        name, grade = pick_grader(grader, questions)
-        messages = {question.id: messages_of(question, name, system, instruction) for question in questions}
-        prompt = None if system is None and instruction is None else digest([system, instruction])
-        run.prepare(Benchmark(endpoint_settings(name, prompt, model.parameters)))
-        if grader is None:
-            note(f"grading by {name}; --grader chooses another way")
-        run.start(*(each.model for each in models), max_pending=max(256, min(4 * concurrency, 10_000)))
-        kept = stack.enter_context(Path(replies).open("a", encoding="utf-8")) if replies else None
-        asker = _Asker(messages, grade, kept)
-        try:
-            scorers = [partial(asker.score, c, m) for c, m in zip(clients, models, strict=True)]
-            run.score(scorers, concurrency=concurrency)
-        except BaseException as error:
-            error.add_note(f"Spent: {usage_line(_usage(models, clients))}")
-            raise
-        if asker.cut_short:
-            warn(f"{asker.cut_short:,} replies ran out of tokens, and were graded as they stood")
-        return run.report(usage=_usage(models, clients))
+        connect = partial(ChatClient, timeout=timeout, attempts=options.attempts or 6)
+        served = [(each, stack.enter_context(connect(each.endpoint))) for each in models]
+        harness = _EndpointHarness(served, grader, system, instruction, concurrency, replies)
+        return run_harness(harness, options)

@@ -1,0 +1,67 @@
+"""Writing an operation once for both clients: a generator yields each step of I/O, and a driver does it."""
+
+import functools
+import inspect
+from collections.abc import Awaitable, Callable, Coroutine, Generator
+from typing import Any, ParamSpec, TypeVar, get_args
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Steps = Generator[Any, Any, T]
+
+
+def drive(steps: Steps[T], perform: Callable[[Any], Any]) -> T:
+    """Performs each step, and hands its value or its exception back to the generator."""
+    try:
+        step = next(steps)
+        while True:
+            try:
+                value = perform(step)
+            except BaseException as error:
+                step = steps.throw(error)
+            else:
+                step = steps.send(value)
+    except StopIteration as stop:
+        return stop.value  # type: ignore[no-any-return]
+
+
+async def drive_async(steps: Steps[T], perform: Callable[[Any], Awaitable[Any]]) -> T:
+    try:
+        step = next(steps)
+        while True:
+            try:
+                value = await perform(step)
+            except BaseException as error:
+                step = steps.throw(error)
+            else:
+                step = steps.send(value)
+    except StopIteration as stop:
+        return stop.value  # type: ignore[no-any-return]
+
+
+def _described_as(operation: Callable[..., Any], method: Any) -> Any:
+    """So that `help` shows the operation's arguments and text, under a public name and with its result."""
+    functools.update_wrapper(method, operation)
+    signature = inspect.signature(operation)
+    method.__signature__ = signature.replace(return_annotation=get_args(signature.return_annotation)[-1])
+    method.__name__ = operation.__name__.lstrip("_")
+    return method
+
+
+def blocking(operation: Callable[P, Steps[T]]) -> Callable[P, T]:
+    """The operation as a method, whose object does each step with its `_perform`."""
+    run: Callable[..., Steps[T]] = operation
+
+    def method(self: Any, /, *given: Any, **named: Any) -> T:
+        return drive(run(self, *given, **named), self._perform)
+
+    return _described_as(operation, method)  # type: ignore[no-any-return]
+
+
+def awaiting(operation: Callable[P, Steps[T]]) -> Callable[P, Coroutine[Any, Any, T]]:
+    run: Callable[..., Steps[T]] = operation
+
+    async def method(self: Any, /, *given: Any, **named: Any) -> T:
+        return await drive_async(run(self, *given, **named), self._perform)
+
+    return _described_as(operation, method)  # type: ignore[no-any-return]
