@@ -2,11 +2,12 @@
 
 import json
 import math
-from collections import Counter
 from typing import Any
 
 from faqserve.api.problems import Refusal
 from faqserve.service.limits import MAX_JSON_BYTES, MAX_JSON_DEPTH, MAX_JSON_VALUES
+from faqserve.tables.spelling import valid_text
+from faqserve.tables.strict_json import count_values, distinct_keys, too_deep
 
 
 def _invalid(source: str, cause: str) -> Refusal:
@@ -14,21 +15,13 @@ def _invalid(source: str, cause: str) -> Refusal:
 
 
 def _too_deep(source: str) -> Refusal:
-    return Refusal(
-        422, "limit_exceeded", f"{source}: nested more than {MAX_JSON_DEPTH} deep, which is the limit"
-    )
-
-
-def _check_text(text: str, path: tuple[object, ...]) -> None:
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        raise _invalid(".".join(map(str, path)), "the text has half of a surrogate pair") from None
+    return Refusal(422, "limit_exceeded", str(too_deep(source, MAX_JSON_DEPTH)))
 
 
 def _check(value: Any, path: tuple[object, ...]) -> None:
     if isinstance(value, str):
-        _check_text(value, path)
+        if valid_text(value) != value:
+            raise _invalid(".".join(map(str, path)), "the text has half of a surrogate pair")
     elif isinstance(value, float):
         if not math.isfinite(value):
             raise _invalid(".".join(map(str, path)), f"{json.dumps(value)} is not a finite number")
@@ -36,15 +29,14 @@ def _check(value: Any, path: tuple[object, ...]) -> None:
         if len(path) > MAX_JSON_DEPTH:
             raise _too_deep(str(path[0]))
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            if isinstance(key, str):
-                _check_text(key, path)
+            _check(key, path)
             _check(item, (*path, key))
 
 
 def _check_size(content: bytes, source: str, most_values: int | None) -> None:
     if len(content) > MAX_JSON_BYTES:
         raise Refusal(413, "limit_exceeded", f"{source}: larger than the limit of {MAX_JSON_BYTES >> 20} MiB")
-    if most_values is not None and sum(map(content.count, (b",", b"[", b"{"))) > most_values:
+    if most_values is not None and count_values(content) > most_values:
         raise Refusal(
             413, "limit_exceeded", f"{source}: more than {most_values:,} values, which is the limit"
         )
@@ -54,16 +46,8 @@ def parse(content: bytes | str, source: str = "body", most_values: int | None = 
     # Only a form's field comes as text, and that has at most 1 MiB.
     if isinstance(content, bytes):
         _check_size(content, source, most_values)
-
-    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        members = dict(pairs)
-        if len(members) < len(pairs):
-            [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-            raise _invalid(source, f"the key {key!r} comes more than once")
-        return members
-
     try:
-        value = json.loads(content, object_pairs_hook=without_repeats)
+        value = json.loads(content, object_pairs_hook=distinct_keys)
     except RecursionError:
         raise _too_deep(source) from None
     except ValueError as error:

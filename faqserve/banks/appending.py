@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from faqserve.banks.bank import Bank, Question
-from faqserve.banks.logs.naming import name_runs
+from faqserve.banks.naming import name_runs
 from faqserve.errors import TableError
 from faqserve.tables.spelling import listing, look
 from faqserve_client.formats.identity import differences, former_ids

@@ -12,8 +12,8 @@ from pydantic import BaseModel
 from faqserve.banks.bank import Bank, Cells, HistoryRow, Question, Scale
 from faqserve.errors import TableError
 from faqserve.tables import limits
-from faqserve.tables.records import check_depth, check_json_size
 from faqserve.tables.sources import Upload, reading, unzip, zip_names
+from faqserve.tables.strict_json import check_depth, check_json_size
 
 FORMAT_VERSION = 1
 _MANIFEST = "faqbank.json"

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from faqserve.banks.bank import ROUNDING, Bank, Cells, HistoryRow, Question, Scale
-from faqserve.banks.identifiers import describe_questions, distinct_questions, question_codes
+from faqserve.banks.inspection import Inspection
+from faqserve.banks.questions import describe_questions, distinct_questions, question_codes
 from faqserve.errors import TableError
 from faqserve.tables import headers, limits
 from faqserve.tables.bookkeeping.columns import find_repeat, split_columns
@@ -25,13 +26,8 @@ _IF_LONG = (
 )
 
 
-@dataclass(frozen=True)
-class History:
-    """One file's scores, and how its columns were understood."""
-
-    bank: Bank
-    reading: dict[str, Any]
-    warnings: list[str]
+_Read = tuple[Bank, dict[str, Any]]
+"""A table's scores, and how its columns were understood."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +37,9 @@ class Columns:
     model: str | None = None
     question: str | None = None
     score: str | None = None
+
+
+USUAL_COLUMNS = Columns()
 
 
 def _roles(table: Table, named: Columns) -> list[str | None]:
@@ -53,23 +52,36 @@ def _roles(table: Table, named: Columns) -> list[str | None]:
     return [name or table.find(*names, besides=given) for name, names in zip(given, usual, strict=True)]
 
 
-def read_history(table: Table, scale: Scale, layout: Layout, named: Columns) -> History:
+def read_history(table: Table, scale: Scale, layout: Layout, named: Columns) -> Inspection:
+    warnings = list(table.warnings)
+    bank, reading = _read(table, scale, layout, named, warnings)
+    if not (sizes := bank.cells.row_sizes).all():
+        if not sizes.any():
+            raise table.error("the table holds no score")
+        empty = [bank.rows[position].name for position in np.flatnonzero(sizes == 0)]
+        warnings.append(f"{table.source}: left out {listing(empty)}, with no score")
+        bank = bank.with_rows(np.flatnonzero(sizes).tolist())
+    account = {"name": table.source, **table.format, "rows": len(table), **reading}
+    return Inspection(bank, (account,), tuple(warnings))
+
+
+def _read(table: Table, scale: Scale, layout: Layout, named: Columns, warnings: list[str]) -> _Read:
     model, question, score = _roles(table, named)
-    # A wide header names the questions, which is enough to start with no history.
+    # Only a wide table may have no rows, since its header alone names the questions.
     if not len(table) and (question or score or not model or layout == "long"):
         raise table.error(NO_ROWS)
     if layout == "long" or named.score:
-        return _read_long(table, scale, model, question, score)
+        return _read_long(table, scale, model, question, score, warnings)
     if layout == "wide" and named.question:
-        return _read_by_question(table, scale, table.column(named.question))
+        return _read_by_question(table, scale, table.column(named.question), warnings)
     if layout == "auto" and question:
-        # A leaderboard's `id` and `score` belong to its models, each of which stands once.
+        # In a leaderboard each model has one row, and `id` and `score` describe the model, not a question.
         bare_id = key(question) == "id" and not named.question
         if (score or model) and not (bare_id and _is_distinct(table, model)):
-            return _read_long(table, scale, model, question, score)
+            return _read_long(table, scale, model, question, score, warnings)
         if not model and not bare_id:
-            return _read_by_question(table, scale, question)
-    return _read_wide(table, scale, model, declared=layout == "wide")
+            return _read_by_question(table, scale, question, warnings)
+    return _read_wide(table, scale, model, layout == "wide", warnings)
 
 
 def _ask_for(table: Table, role: str) -> TableError:
@@ -100,17 +112,13 @@ def _unit_scores(
     return np.clip(scores, 0, 1, out=scores)
 
 
-def _read_wide(table: Table, scale: Scale, model: str | None, declared: bool) -> History:
-    warnings = []
+def _read_wide(table: Table, scale: Scale, model: str | None, declared: bool, warnings: list[str]) -> _Read:
     known_model = model is not None
     model = model or table.find("name", "id")
     date = table.find(*headers.DATE)
-    if (
-        model is None
-        and table.columns[0] != date
-        and (is_unnamed(table.columns[0]) or table.holds_words(table.columns[0]))
-    ):
-        model = table.columns[0]
+    leftmost = table.columns[0]
+    if model is None and leftmost != date and (is_unnamed(leftmost) or table.holds_words(leftmost)):
+        model = leftmost
     split = split_columns(table, [model, date])
     questions, facts = split.scores, split.others
     warnings += split.warnings if len(table) else [f"{table.source}: it names questions, but no model"]
@@ -130,12 +138,9 @@ def _read_wide(table: Table, scale: Scale, model: str | None, declared: bool) ->
             raise TableError(error.source, error.line, error.column, f"{error.cause}. {_IF_LONG}") from None
     # In a file of one model, a single "error" in the place of a score makes a whole column of words.
     first, last = (table.columns.index(questions[end]) for end in (0, -1))
-    if among_scores := [
-        fact for fact in facts if first < table.columns.index(fact) < last and table.holds_words(fact)
-    ]:
-        warnings.append(
-            f"{table.source}: read no scores from {listing(among_scores)}, which lies among questions"
-        )
+    inner = [fact for fact in facts if first < table.columns.index(fact) < last]
+    if wordy := list(filter(table.holds_words, inner)):
+        warnings.append(f"{table.source}: read no scores from {listing(wordy)}, which lies among questions")
     unnumbered = [name for name in questions if not re.search("[0-9]", name)]
     if 0 < 5 * len(unnumbered) <= len(questions) and len(unnumbered) < 10:
         warnings.append(
@@ -151,8 +156,7 @@ def _read_wide(table: Table, scale: Scale, model: str | None, declared: bool) ->
         for row, name in enumerate(names)
     )
     bank = Bank(tuple(map(Question, questions)), rows, Cells.consume_dense(scores), scale)
-    reading = {"layout": "wide", "model_column": model, "date_column": date, "other_columns": facts}
-    return History(bank, reading, warnings)
+    return bank, {"layout": "wide", "model_column": model, "date_column": date, "other_columns": facts}
 
 
 def _may_be_long(table: Table, model: str | None, questions: Sequence[str]) -> bool:
@@ -162,21 +166,20 @@ def _may_be_long(table: Table, model: str | None, questions: Sequence[str]) -> b
     return len(questions) == 1 or 2 * sentences > len(names)
 
 
-def _read_by_question(table: Table, scale: Scale, question: str) -> History:
+def _read_by_question(table: Table, scale: Scale, question: str, warnings: list[str]) -> _Read:
     """A wide table turned on its side, with a column for each model."""
     questions = distinct_questions(table, question)
     usual = filter(None, (table.find(*names, besides=[question]) for names in (headers.TEXT, headers.GROUP)))
     labels = [name for name in usual if key(name) == "group" or table.loose_numbers(name)[1].any()]
     split = split_columns(table, [question, table.find(*headers.WEIGHT), *labels])
+    warnings += split.warnings
     cells = Cells.consume_dense(_unit_scores(table, split.scores, scale).T)
     others = [
         name for name in table.columns if name in (*split.others, *labels) or key(name) in headers.WEIGHT
     ]
-    questions, described = describe_questions(table, np.arange(len(table)), questions, others, split.warnings)
+    questions, described = describe_questions(table, np.arange(len(table)), questions, others, warnings)
     bank = Bank(tuple(questions), tuple(map(HistoryRow, split.scores)), cells, scale)
-    return History(
-        bank, {"layout": "wide by question", "question_column": question, **described}, split.warnings
-    )
+    return bank, {"layout": "wide by question", "question_column": question, **described}
 
 
 def _stem(table: Table) -> str:
@@ -185,19 +188,22 @@ def _stem(table: Table) -> str:
 
 
 def _read_long(
-    table: Table, scale: Scale, model: str | None, question: str | None, score: str | None
-) -> History:
+    table: Table,
+    scale: Scale,
+    model: str | None,
+    question: str | None,
+    score: str | None,
+    warnings: list[str],
+) -> _Read:
     if question is None:
         raise _ask_for(table, "question")
     repeat = find_repeat(table, besides=(model, question, score))
     date = table.find(*headers.DATE, besides=(model, question, score))
     others = [name for name in table.columns if name not in (model, question, score, repeat, date)]
-    warnings = []
     if score is None:
+        taken = [model, question, repeat, date, table.find(*headers.WEIGHT)]
         try:
-            [score] = split_columns(
-                table, [model, question, repeat, date, table.find(*headers.WEIGHT)]
-            ).scores
+            [score] = split_columns(table, taken).scores
         except (TableError, ValueError):
             raise _ask_for(table, "score") from None
         others.remove(score)
@@ -243,9 +249,8 @@ def _read_long(
     questions, described = describe_questions(table, question_of_row, questions, others, warnings)
     if len(spellings := {fold(name): name for name in models}) < len(models):
         twin = next(name for name in models if spellings[fold(name)] != name)
-        warnings.append(
-            f"{table.source}: {quote(twin)} and {quote(spellings[fold(twin)])} count as two models"
-        )
+        other = spellings[fold(twin)]
+        warnings.append(f"{table.source}: {quote(twin)} and {quote(other)} count as two models")
     bank = Bank(tuple(questions), tuple(map(HistoryRow, models, dates)), cells, scale)
     columns = {"model_column": model, "question_column": question, "score_column": score, "date_column": date}
-    return History(bank, {"layout": "long", **columns, **described}, warnings)
+    return bank, {"layout": "long", **columns, **described}

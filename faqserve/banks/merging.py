@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from faqserve.banks.appending import keeps_weights
 from faqserve.banks.bank import Bank, Cells, HistoryRow, Question
-from faqserve.banks.logs.naming import attempt_at
+from faqserve.banks.naming import attempt_at
 from faqserve.errors import InputError, ScoreError, TableError, UnknownQuestionError
 from faqserve_client.formats.cells import quote
 

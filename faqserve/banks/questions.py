@@ -1,16 +1,19 @@
-"""The questions file: an id for each question, with its text, group, weight and any payload."""
+"""A table's questions, from a questions file or from the columns of a table of history."""
 
+import hashlib
 import json
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from faqserve.banks.bank import Question
-from faqserve.banks.identifiers import distinct_questions
 from faqserve.tables import headers, limits
-from faqserve.tables.records import check_depth
 from faqserve.tables.spelling import as_json, key
+from faqserve.tables.strict_json import check_depth
 from faqserve.tables.table import Table, is_unnamed
+from faqserve_client.formats.cells import loose_number, quote
 
 
 def read_questions(
@@ -20,16 +23,12 @@ def read_questions(
     # Beside an `id`, a column `question` holds the text.
     ids = [name for name in headers.QUESTION if key(name).endswith("id")]
     id_column = id_column or table.find(*ids, *headers.QUESTION) or table.column("question_id")
-    text = next(
-        (found for name in headers.TEXT if (found := table.find(name)) not in (None, id_column)), None
-    )
+    text = table.find(*headers.TEXT, besides=[id_column])
     group, weight = table.find(*headers.GROUP), table.find(*headers.WEIGHT)
     others = [n for n in table.columns if n not in (id_column, text, group, weight) and not is_unnamed(n)]
 
     limits.check_limit(table.source, len(table), limits.MAX_NAMES, "questions")
-    limits.check_limit(
-        table.source, len(table) * len(table.columns), limits.MAX_OBJECTS, "cells of questions"
-    )
+    limits.check_limit(table.source, table.size, limits.MAX_OBJECTS, "cells of questions")
     weights = table.numbers(weight) if weight else np.ones(len(table))
     if (weights <= 0).any():
         row = int(np.argmax(weights <= 0))
@@ -70,3 +69,54 @@ def _payload(table: Table, cells: dict[str, Any]) -> dict[str, Any]:
         del payload["data"]
         payload = nested | payload
     return dict(as_json(payload))
+
+
+def distinct_questions(table: Table, column: str) -> list[Question]:
+    codes, names = table.levels(column, exact=True)
+    table.refuse_holes(column, "question", codes)
+    questions = list(map(_question, names))
+    table.refuse_repeats(column, "question", codes, [question.id for question in questions])
+    return questions
+
+
+def question_codes(table: Table, column: str) -> tuple[NDArray[np.int32], list[Question]]:
+    """Each row's position among the questions."""
+    codes, names = table.levels(column)
+    table.refuse_holes(column, "question", codes)
+    return codes, list(map(_question, names))
+
+
+def _question(name: str) -> Question:
+    """A prompt that is too long for an id becomes the text, under an id made from it."""
+    if len(name) <= limits.MAX_NAME_LENGTH:
+        return Question(name)
+    return Question(f"{name[:60]}... {hashlib.sha256(name.encode()).hexdigest()[:16]}", name)
+
+
+def describe_questions(
+    table: Table, codes: NDArray[Any], questions: list[Question], others: list[str], warnings: list[str]
+) -> tuple[list[Question], dict[str, Any]]:
+    """The questions with the text, group and weight that their rows give, and the columns that gave them."""
+    used: dict[str, str] = {}
+    for field, names in (("text", headers.TEXT), ("group", headers.GROUP), ("weight", headers.WEIGHT)):
+        column = table.find(*names, besides=set(table.columns) - set(others))
+        if column is None:
+            continue
+        given, spellings = table.labels(column, warnings) if field == "group" else table.levels(column)
+        own = np.full(len(questions), -1, dtype=np.int32)
+        own[codes[given >= 0]] = given[given >= 0]
+        values: list[Any] = [*spellings, None]
+        if field == "weight":
+            values = [loose_number(text) for text in spellings] + [None]
+        left_out = f"{table.source}: left out {quote(column)}"
+        if ((given >= 0) & (given != own[codes])).any():
+            warnings.append(f"{left_out}, which differs between one question's rows")
+        elif field == "weight" and not all((values[code] or 0) > 0 for code in own):
+            warnings.append(f"{left_out}, which is not above 0 for every question")
+        else:
+            used[f"{field}_column"] = column
+            pairs = zip(questions, own, strict=True)
+            questions = [
+                replace(each, **{field: values[code]}) if code >= 0 else each for each, code in pairs
+            ]
+    return questions, {**used, "other_columns": [name for name in others if name not in used.values()]}

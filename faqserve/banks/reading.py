@@ -3,18 +3,19 @@
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import numpy as np
 import pyarrow as pa
 
 from faqserve.banks.appending import align, cautions, respell, unrelated
 from faqserve.banks.archive import is_archive, load_bank
 from faqserve.banks.bank import Bank, Cells, Question, Scale
-from faqserve.banks.layouts import Columns, Layout, read_history
+from faqserve.banks.inspection import Inspection
+from faqserve.banks.layouts import USUAL_COLUMNS, Columns, Layout, read_history
 from faqserve.banks.logs.reading import read_logs
+from faqserve.banks.logs.registry import format_of, is_log
 from faqserve.banks.logs.runs import LogChoice
 from faqserve.banks.merging import join, overlay
 from faqserve.banks.questions import read_questions
@@ -24,56 +25,13 @@ from faqserve.tables.reading import TableSource, read_table
 from faqserve.tables.sources import Upload, load
 from faqserve.tables.spelling import listing
 from faqserve.tables.table import Table
-from faqserve_client.formats.sniffing import HEAD_BYTES, UPLOAD_ADVICE, is_log, log_kind
+from faqserve_client.formats.sniffing import UPLOAD_ADVICE
 
 Histories: TypeAlias = "TableSource | Sequence[TableSource]"
 
+_TOGETHER = "together with the files before it"
 _BYTES_PER_NAME = 500
 """Roughly what a column or a question takes in memory, beside its cells."""
-
-
-@dataclass(frozen=True)
-class Inspection:
-    """A bank, and how its files were read."""
-
-    bank: Bank
-    files: tuple[dict[str, Any], ...]
-    """For each file: its name, format, layout, and the role of its columns."""
-    warnings: tuple[str, ...]
-
-    def to_dict(self) -> dict[str, Any]:
-        bank = self.bank
-        groups: dict[str, int] = {}
-        for question in bank.questions:
-            if question.group is not None:
-                groups[question.group] = groups.get(question.group, 0) + 1
-        return {
-            "questions": len(bank.questions),
-            "questions_with_text": sum(question.text is not None for question in bank.questions),
-            "groups": groups,
-            "observed": len(bank.cells.values),
-            "scale": [bank.scale.low, bank.scale.high],
-            "models": [_describe_row(bank, position) for position in range(len(bank.rows))],
-            "files": list(self.files),
-            "warnings": list(self.warnings),
-        }
-
-
-def _describe_row(bank: Bank, position: int) -> dict[str, Any]:
-    row = bank.rows[position]
-    columns, values = bank.cells.row(position)
-    mean = row.estimate
-    if row.origin == "file" and len(values):
-        weights = bank.weights[columns]
-        mean = bank.scale.from_unit(math.fsum(values * weights) / math.fsum(weights))
-    return {
-        "name": row.name,
-        "observed": len(values),
-        "complete": len(values) == len(bank.questions) and "partial" not in row.info,
-        "mean": mean,
-        "date": row.date,
-        "origin": row.origin,
-    }
 
 
 def read_bank(
@@ -93,7 +51,7 @@ def read_bank(
 
     Args:
         history: Paths or DataFrames, wide (a row for each model) or long (model, question, score).
-            A path may also be a log of lm-eval, Inspect or HELM, or a folder of them.
+            A path may also be a harness's log, or a folder of them.
         questions: A table of ids with their text, group, weight and any payload.
         scale: The lowest and the highest possible score, if they are not 0 and 1.
         layout: Overrides the guess between wide and long.
@@ -102,16 +60,9 @@ def read_bank(
         model_column, question_column, score_column: The tables' columns, where their names are unusual.
     """
     logs = LogChoice(task, metric, filter, base.settings if base else {})
+    named = Columns(model_column, question_column, score_column)
     return inspect_bank(
-        *history,
-        questions=questions,
-        scale=scale,
-        layout=layout,
-        base=base,
-        logs=logs,
-        model_column=model_column,
-        question_column=question_column,
-        score_column=score_column,
+        *history, questions=questions, scale=scale, layout=layout, base=base, logs=logs, named=named
     ).bank
 
 
@@ -122,9 +73,7 @@ def inspect_bank(
     layout: Layout = "auto",
     base: Bank | None = None,
     logs: LogChoice | None = None,
-    model_column: str | None = None,
-    question_column: str | None = None,
-    score_column: str | None = None,
+    named: Columns = USUAL_COLUMNS,
 ) -> Inspection:
     """`read_bank`, with an account of how each file was read."""
     if layout not in ("auto", "wide", "long"):
@@ -137,42 +86,32 @@ def inspect_bank(
     if not log_paths:
         logs.refuse_without_logs()
     opened = _open_all([source for source in sources if not is_log(source)])
-    archives = [part for _, part in opened if isinstance(part, Bank)]
-    named = Columns(model_column, question_column, score_column)
+    archives = [part.bank for part in opened if isinstance(part, Inspection)]
     has_tables = len(archives) < len(opened)
-    if not has_tables and (model_column or score_column or (question_column and questions is None)):
+    if not has_tables and (named.model or named.score or (named.question and questions is None)):
         raise SettingsError(
             "columns are named for tables of history, and no file is one. For logs, use --metric"
         )
     scale = _settle_scale(scale, [base, *archives] if base else archives)
+    if log_paths:
+        opened.append(read_logs(log_paths, logs, scale))
 
     files: list[dict[str, Any]] = []
     warnings: list[str] = []
-    accounts: dict[str, dict[str, Any]] = {}
-    if log_paths:
-        found = read_logs(log_paths, logs, scale)
-        name = str(log_paths[0]) + (f" and {len(log_paths) - 1:,} more" if log_paths[1:] else "")
-        opened.append((name, found.bank))
-        accounts[name] = found.reading
-        warnings += found.warnings
     parts: list[tuple[str, Bank]] = []
-    for name, part in opened:
-        if isinstance(part, Bank):
-            account = {"format": "faqbank", "layout": "archive", "rows": len(part.rows)}
-            files.append({"name": name, **accounts.get(name, account)})
-        else:
-            read = read_history(part, scale, layout, named)
-            files.append({"name": name, **part.format, "rows": len(part), **read.reading})
-            warnings += [*part.warnings, *read.warnings]
-            part = _without_empty_rows(name, read.bank, warnings)
-        part = align(part, [*([base] if base else []), *(bank for _, bank in parts)])
+    while opened:
+        # A table is as large as its bank, so each is let go once it has been read.
+        read = opened.pop(0)
+        read = read if isinstance(read, Inspection) else read_history(read, scale, layout, named)
+        files += read.files
+        warnings += read.warnings
+        name = files[-1]["name"]
+        part = align(read.bank, [*([base] if base else []), *(bank for _, bank in parts)])
         if base:
             warnings += cautions(name, base, part)
         elif parts:
             warnings += unrelated(name, parts[0][1], part)
         parts.append((name, part))
-    # The tables are as large as the bank.
-    opened.clear()
     pa.default_memory_pool().release_unused()
 
     bank = base or Bank((), (), Cells.from_rows([]), scale)
@@ -180,14 +119,14 @@ def inspect_bank(
         return Inspection(join(bank, parts), tuple(files), tuple(warnings))
     table = read_table(questions)
     # The questions file may call its ids otherwise than the history does.
-    id_column = (table.find if has_tables else table.column)(question_column) if question_column else None
+    id_column = (table.find if has_tables else table.column)(named.question) if named.question else None
     found_questions, reading = read_questions(table, warnings, id_column)
     files.append({"name": table.source, **table.format, "rows": len(table), **reading})
     known = [bank, *(part for _, part in parts)]
     listed = {question.id: question for question in respell(found_questions, known)}
     scored = dict.fromkeys(question.id for each in known for question in each.questions)
     warnings += [*table.warnings, *_compare_ids(table.source, list(listed.values()), list(scored))]
-    # The file sets the order of new questions, and has the last word on each field that it gives.
+    # The file sets the order of new questions, and each field that it gives replaces the bank's.
     order = Bank(tuple(map(Question, listed)), (), Cells.from_rows([]), scale)
     bank = join(bank, [(table.source, order), *parts])
     described = (
@@ -199,37 +138,37 @@ def inspect_bank(
     return Inspection(replace(bank, questions=tuple(described)), tuple(files), tuple(warnings))
 
 
-def _open_all(sources: Sequence[Any]) -> list[tuple[str, Table | Bank]]:
+def _open_all(sources: Sequence[Any]) -> list[Table | Inspection]:
     """Files that are read together are in memory together, so they share the limits of one."""
-    opened: list[tuple[str, Table | Bank]] = []
+    opened: list[Table | Inspection] = []
     cells = size = 0
     for source in sources:
-        opened.append(_open(source))
-        name, part = opened[-1]
+        opened.append(part := _open(source))
         if len(sources) == 1:
             break
-        if isinstance(part, Bank):
-            cells += len(part.cells.values)
-            size += sum(_BYTES_PER_NAME + len(question.text or "") for question in part.questions)
+        if isinstance(part, Inspection):
+            name = part.files[0]["name"]
+            cells += len(part.bank.cells.values)
+            size += sum(_BYTES_PER_NAME + len(question.text or "") for question in part.bank.questions)
         else:
-            cells += len(part) * len(part.columns)
+            name = part.source
+            cells += part.size
             size += sum(_BYTES_PER_NAME + array.nbytes for array in part.arrays)
-        limits.check_limit(name, cells, limits.MAX_CELLS, "cells together with the files before it")
-        limits.check_limit(
-            name, size, 2 * limits.MAX_UNPACKED_BYTES, "bytes together with the files before it"
-        )
+        limits.check_limit(name, cells, limits.MAX_CELLS, f"cells {_TOGETHER}")
+        limits.check_limit(name, size, 2 * limits.MAX_UNPACKED_BYTES, f"bytes {_TOGETHER}")
     return opened
 
 
-def _open(source: Any) -> tuple[str, Table | Bank]:
+def _open(source: Any) -> Table | Inspection:
     if isinstance(source, str | os.PathLike | Upload):
         source = load(source)
-        if log_kind(source.name, source.content[:HEAD_BYTES]):
+        if format_of(source.name, source.content):
             raise TableError(source.name, cause=f"{UPLOAD_ADVICE}, as the harness wrote it")
         if is_archive(source):
-            return source.name, load_bank(source.content, source.name, uploaded=True)
-    table = read_table(source, header_is_enough=True)
-    return table.source, table
+            bank = load_bank(source.content, source.name, uploaded=True)
+            account = {"name": source.name, "format": "faqbank", "layout": "archive", "rows": len(bank.rows)}
+            return Inspection(bank, (account,), ())
+    return read_table(source, header_is_enough=True)
 
 
 def _settle_scale(declared: tuple[float, float] | Scale | None, banks: Sequence[Bank]) -> Scale:
@@ -247,17 +186,6 @@ def _settle_scale(declared: tuple[float, float] | Scale | None, banks: Sequence[
         ranges = " and ".join(f"[{scale.low:g}, {scale.high:g}]" for scale in dict.fromkeys(scales))
         raise SettingsError(f"one bank cannot have the scales {ranges}")
     return scales[0] if scales else Scale()
-
-
-def _without_empty_rows(name: str, bank: Bank, warnings: list[str]) -> Bank:
-    sizes = bank.cells.row_sizes
-    if sizes.all():
-        return bank
-    if not sizes.any():
-        raise TableError(name, cause="the table holds no score")
-    empty = [bank.rows[position].name for position in np.flatnonzero(sizes == 0)]
-    warnings.append(f"{name}: left out {listing(empty)}, with no score")
-    return bank.with_rows(np.flatnonzero(sizes).tolist())
 
 
 def _compare_ids(source: str, listed: Sequence[Question], scored: Sequence[str]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from inspect import Parameter, Signature, signature
+from inspect import Parameter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args, get_origin
 
@@ -15,89 +15,64 @@ from faqserve.analyses.dependence.options import DependenceOptions
 from faqserve.analyses.error_budget.options import ErrorBudgetOptions
 from faqserve.analyses.factorial.options import FactorialOptions
 from faqserve.analyses.options import Options
+from faqserve.banks.logs.registry import is_log
+from faqserve.banks.logs.runs import LogChoice
 from faqserve.cli.common import (
-    FilterOption,
     JsonOption,
-    MetricOption,
-    TaskOption,
-    log_choice,
     print_json,
     printable,
     progress_bar,
     warn,
     wide_console,
+    with_flags,
 )
+from faqserve.cli.reading import LOG_FLAGS, LogOptions
 from faqserve.errors import InputError, SettingsError
-from faqserve_client.formats.sniffing import is_log
 
 if TYPE_CHECKING:
     from faqserve.analyses.results import AnalysisResult
-    from faqserve.banks.logs.runs import LogChoice
     from faqserve.tables.table import Table as InputTable
 
+File = Annotated[Path, typer.Argument(help="A table of scores: CSV, TSV, JSON Lines, Parquet or xlsx.")]
+Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a report with plots.")]
+
 _ROWS_SHOWN = 70
-_LOG_FLAGS = ("task", "metric", "filter")
+_COMMANDS: dict[str, tuple[type[Options], str]] = {
+    "compare": (CompareOptions, "Is the difference between systems real?"),
+    "factorial": (FactorialOptions, "Which settings move the scores?"),
+    "error-budget": (ErrorBudgetOptions, "Where does the error come from, and how is a budget best spent?"),
+    "dependence": (DependenceOptions, "How many independent prompts does a benchmark have?"),
+}
+_LOG_HELP = {"compare": "a folder of harness logs", "dependence": "one run's harness log"}
 _LOG_COLUMNS = {"compare": (), "dependence": ("text", "successes", "trials")}
 """The analyses that take harness logs, and the options that a log's table settles."""
 _PAIR_FLAGS = {"stage_costs": ("--stage-cost", "A:B=COST"), "max_levels": ("--max-levels", "NAME=COUNT")}
 
 
 def register(app: typer.Typer) -> None:
-    for command in (
-        _command(
-            "compare",
-            CompareOptions,
-            "Is the difference between systems real? FILE may also be a folder of harness logs.",
-        ),
-        _command("factorial", FactorialOptions, "Which settings move the scores?"),
-        factorial_plan,
-        _command(
-            "error-budget",
-            ErrorBudgetOptions,
-            "Where does the measurement error come from, and how is a budget best spent?",
-        ),
-        _command(
-            "dependence",
-            DependenceOptions,
-            "How many independent prompts does a benchmark have? FILE may also be one run's harness log.",
-        ),
-    ):
-        app.command(rich_help_panel="Analyses")(command)
+    for kind, (model, help) in _COMMANDS.items():
+        help += f" FILE may also be {_LOG_HELP[kind]}." if kind in _LOG_HELP else ""
+        app.command(kind, help=help, rich_help_panel="Analyses")(_command(kind, model))
+    app.command(rich_help_panel="Analyses")(factorial_plan)
 
 
-def _command(kind: str, model: type[Options], help: str) -> Callable[..., None]:
+def _command(kind: str, model: type[Options]) -> Callable[..., None]:
     """An analysis's command, with a flag for each field of its options."""
+    settled = _LOG_COLUMNS.get(kind, ())
+    fields = sorted(model.model_fields.items(), key=lambda field: field[0] in Options.model_fields)
+    flags = [_flag(name, field, optional=name in settled) for name, field in fields]
 
-    def command(
-        file: Annotated[
-            Path, typer.Argument(help="A table of scores: CSV, TSV, JSON Lines, Parquet or xlsx.")
-        ],
-        *,
-        task: TaskOption = None,
-        metric: MetricOption = None,
-        filter: FilterOption = None,
-        report: Annotated[
-            Path | None, typer.Option(metavar="FILE.html", help="Also write a report with plots.")
-        ] = None,
-        as_json: JsonOption = False,
-        **given: Any,
-    ) -> None:
-        settled = _LOG_COLUMNS.get(kind, ())
+    @with_flags([*flags, *(LOG_FLAGS if kind in _LOG_COLUMNS else ())])
+    def command(file: File, *, report: Report = None, as_json: JsonOption = False, **given: Any) -> None:
+        choice = LogOptions(**{flag.name: given.pop(flag.name, None) for flag in LOG_FLAGS}).choice()
         needed = [name for name in settled if model.model_fields[name].is_required()]
         if is_log(file):
             given |= {name: name for name in settled}
         elif any(given[name] is None for name in needed):
             raise SettingsError(f"name the table's columns with --{' and --'.join(needed)}")
         options = model.parse({name: _value(name, value) for name, value in given.items()})
-        _run(kind, file, options, log_choice(task, metric, filter), report, as_json)
+        _run(kind, file, options, choice, report, as_json)
 
-    file, *shared, _ = signature(command).parameters.values()
-    fields = sorted(model.model_fields.items(), key=lambda field: field[0] in Options.model_fields)
-    flags = [_flag(name, field, name in _LOG_COLUMNS.get(kind, ())) for name, field in fields]
-    flags += [flag for flag in shared if kind in _LOG_COLUMNS or flag.name not in _LOG_FLAGS]
-    vars(command)["__signature__"] = Signature([file, *flags])
-    command.__annotations__ = {flag.name: flag.annotation for flag in (file, *flags)}
-    command.__name__, command.__doc__ = kind, help
     return command
 
 
@@ -183,7 +158,7 @@ def _check_output(output: Path, source: Path) -> None:
         raise InputError(f"{output} is the input, and would be overwritten")
 
 
-def _read(kind: str, file: Path, choice: "LogChoice") -> "InputTable":
+def _read(kind: str, file: Path, choice: LogChoice) -> "InputTable":
     from faqserve.banks.logs.tables import prompts_table, scores_table
     from faqserve.tables.reading import read_table
 
@@ -197,7 +172,7 @@ def _read(kind: str, file: Path, choice: "LogChoice") -> "InputTable":
 
 
 def _run(
-    kind: str, file: Path, options: Options, choice: "LogChoice", report: Path | None, as_json: bool
+    kind: str, file: Path, options: Options, choice: LogChoice, report: Path | None, as_json: bool
 ) -> None:
     from threadpoolctl import threadpool_limits
 

@@ -1,77 +1,30 @@
 """`faqserve backtest` and `faqserve plan`: what the method saves on your own history, with no server."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from rich.table import Table
 
-from faqserve.banks.scales import parse_scale
-from faqserve.cli.common import (
-    FilterOption,
-    JsonOption,
-    MetricOption,
-    ModelColumnOption,
-    QuestionColumnOption,
-    ScaleOption,
-    ScoreColumnOption,
-    TaskOption,
-    console,
-    log_choice,
-    print_json,
-    progress_bar,
-    warn,
-)
+from faqserve.banks.logs.registry import is_log
+from faqserve.cli.common import JsonOption, console, print_json, progress_bar, warn, with_flags
+from faqserve.cli.reading import READING_FLAGS, LogOptions, ReadingOptions
 from faqserve.errors import InputError
-from faqserve_client.formats.sniffing import is_log
 
 if TYPE_CHECKING:
-    from faqserve.banks.bank import Bank
     from faqserve.reports.page import DataTable
 
 Files = Annotated[list[Path], typer.Argument(help="Tables of history, harness logs or an exported bank.")]
-Questions = Annotated[
-    Path | None, typer.Option(help="A table of the questions, for their groups and weights.")
-]
 Level = Annotated[float, typer.Option(help="The intervals' confidence level.")]
 Workers = Annotated[int | None, typer.Option(help="Processes to use. All cores, if left out.")]
-
-Columns = tuple[str | None, str | None, str | None]
-"""Those of the model, the question and the score."""
-_UNNAMED: Columns = (None, None, None)
 
 
 def _has_table(files: list[Path]) -> bool:
     return any(not is_log(file) and file.suffix != ".faqbank" for file in files)
 
 
-def _read(
-    files: list[Path],
-    questions: Path | None,
-    scale: Any,
-    task: list[str] | None = None,
-    metric: list[str] | None = None,
-    filter: list[str] | None = None,
-    like: "Bank | None" = None,
-    columns: Columns = _UNNAMED,
-) -> "Bank":
-    from faqserve.banks.reading import inspect_bank
-
-    choice = log_choice(task, metric, filter, like.settings if like else {})
-    read = inspect_bank(
-        files,
-        questions=questions,
-        scale=scale,
-        logs=choice,
-        model_column=columns[0],
-        question_column=columns[1],
-        score_column=columns[2],
-    )
-    for warning in read.warnings:
-        warn(warning)
-    return read.bank
-
-
+@with_flags(READING_FLAGS)
 def backtest(
     files: Files,
     test: Annotated[Path | None, typer.Option(help="The models to try. Else a part of the history.")] = None,
@@ -97,18 +50,11 @@ def backtest(
     ] = None,
     seed: int = 0,
     workers: Workers = None,
-    questions: Questions = None,
-    scale: ScaleOption = None,
-    task: TaskOption = None,
-    metric: MetricOption = None,
-    filter: FilterOption = None,
     report: Annotated[
         Path | None, typer.Option(metavar="FILE.html", help="Write a report with plots.")
     ] = None,
     as_json: JsonOption = False,
-    model_column: ModelColumnOption = None,
-    question_column: QuestionColumnOption = None,
-    score_column: ScoreColumnOption = None,
+    **reading: Any,
 ) -> None:
     """Replay held-out models, to see what each method saves and whether its intervals hold."""
     import faqserve
@@ -117,14 +63,15 @@ def backtest(
     if report is not None and (report.is_dir() or not report.parent.is_dir()):
         raise InputError(f"{report}: cannot be written: name a file in a folder that exists")
     # Either side may be logs or an exported bank, which have no columns.
-    named = (model_column, question_column, score_column)
-    of_test = named if test and _has_table([test]) else _UNNAMED
-    of_history = named if _has_table(files) or of_test == _UNNAMED else _UNNAMED
-    bank = _read(files, questions, parse_scale(scale), task, metric, filter, columns=of_history)
+    options = ReadingOptions(**reading)
+    unnamed = replace(options, model_column=None, question_column=None, score_column=None)
+    of_test = options if test and _has_table([test]) else unnamed
+    bank = (options if _has_table(files) or of_test is unnamed else unnamed).read(files).bank
+    like = {"questions": None, "scale": bank.scale, "logs": LogOptions().choice(bank.settings)}
     with progress_bar("Backtest") as progress:
         found = faqserve.backtest(
             bank,
-            test=None if test is None else _read([test], None, bank.scale, like=bank, columns=of_test),
+            test=None if test is None else of_test.read([test], **like).bank,
             budgets=budgets,
             methods=methods,
             width=width,
@@ -158,26 +105,19 @@ def _table(data: "DataTable") -> Table:
     return table
 
 
+@with_flags(READING_FLAGS)
 def plan(
     files: Files,
     width: Annotated[float, typer.Option(help="The interval's width, high less low.")],
     level: Level = 0.95,
     workers: Workers = None,
-    questions: Questions = None,
-    scale: ScaleOption = None,
-    task: TaskOption = None,
-    metric: MetricOption = None,
-    filter: FilterOption = None,
     as_json: JsonOption = False,
-    model_column: ModelColumnOption = None,
-    question_column: QuestionColumnOption = None,
-    score_column: ScoreColumnOption = None,
+    **reading: Any,
 ) -> None:
     """Say how many labels a width will take, before any is spent."""
     import faqserve
 
-    named = (model_column, question_column, score_column)
-    bank = _read(files, questions, parse_scale(scale), task, metric, filter, columns=named)
+    bank = ReadingOptions(**reading).read(files).bank
     with progress_bar("Planning") as progress:
         found = faqserve.plan(bank, width, level, workers=workers, progress=progress)
     if as_json:

@@ -6,60 +6,25 @@ from typing import Annotated, Any
 import typer
 from rich.table import Table
 
-from faqserve.banks.scales import parse_scale
-from faqserve.cli.common import (
-    FilterOption,
-    JsonOption,
-    LayoutOption,
-    MetricOption,
-    ModelColumnOption,
-    QuestionColumnOption,
-    QuestionsOption,
-    ScaleOption,
-    ScoreColumnOption,
-    TaskOption,
-    log_choice,
-    print_json,
-    warn,
-    wide_console,
-)
+from faqserve.cli.common import JsonOption, print_json, wide_console, with_flags
+from faqserve.cli.reading import READING_FLAGS, ReadingOptions
 from faqserve_client.commands import printable
 
 _MODELS_SHOWN = 40
 
 
+@with_flags(READING_FLAGS)
 def inspect(
     files: Annotated[list[Path] | None, typer.Argument(help="Tables of history, or harness logs.")] = None,
-    questions: QuestionsOption = None,
-    scale: ScaleOption = None,
-    layout: LayoutOption = "auto",
-    task: TaskOption = None,
-    metric: MetricOption = None,
-    filter: FilterOption = None,
     as_json: JsonOption = False,
-    model_column: ModelColumnOption = None,
-    question_column: QuestionColumnOption = None,
-    score_column: ScoreColumnOption = None,
+    **reading: Any,
 ) -> None:
     """Show how files are read, without storing anything."""
-    from faqserve.banks.reading import inspect_bank
-
-    inspection = inspect_bank(
-        files or [],
-        questions=questions,
-        scale=parse_scale(scale),
-        layout=layout,
-        logs=log_choice(task, metric, filter),
-        model_column=model_column,
-        question_column=question_column,
-        score_column=score_column,
-    )
-    for warning in inspection.warnings:
-        warn(printable(warning))
+    summary = ReadingOptions(**reading).read(files or []).to_dict()
     if as_json:
-        print_json(inspection.to_dict())
+        print_json(summary)
     else:
-        _show(inspection.to_dict())
+        _show(summary)
 
 
 def _show(summary: dict[str, Any]) -> None:
@@ -69,9 +34,8 @@ def _show(summary: dict[str, Any]) -> None:
         for name, value in file.items():
             if name != "name" and value:
                 shown = ", ".join(value) if isinstance(value, list) else value
-                out.print(
-                    f"  {name.replace('_', ' ')}: {repr(shown) if name == 'separator' else printable(shown)}"
-                )
+                shown = repr(shown) if name == "separator" else printable(shown)
+                out.print(f"  {name.replace('_', ' ')}: {shown}")
     models = summary["models"]
     filled = f" ({summary['observed'] / len(models) / summary['questions']:.1%} of cells)" if models else ""
     counts = f"{len(models):,} models, {summary['questions']:,} questions, {summary['observed']:,} scores"

@@ -6,31 +6,23 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from faqserve.banks.logs.registry import is_log
 from faqserve.banks.scales import parse_scale
 from faqserve.cli.common import (
     DEFAULT_URL,
-    FilterOption,
     JsonOption,
-    LayoutOption,
-    MetricOption,
-    ModelColumnOption,
-    QuestionColumnOption,
-    QuestionsOption,
-    ScaleOption,
-    ScoreColumnOption,
-    TaskOption,
     TokenOption,
     UrlOption,
-    log_choice,
     print_json,
     printable,
     progress_bar,
     warn,
+    with_flags,
 )
+from faqserve.cli.reading import READING_FLAGS, ReadingOptions
 from faqserve.errors import InputError
 from faqserve_client import Client, NotFoundError
 from faqserve_client.client import File
-from faqserve_client.formats.sniffing import is_log
 from faqserve_client.formatting import format_figures, format_score
 from faqserve_client.transport import segment
 
@@ -43,43 +35,31 @@ def _describe(bank: dict[str, Any]) -> str:
     return f"{bank['name']} v{bank['version']}: {size}, {bank['status']}"
 
 
-def _uploads(
-    client: Client, bank: str | None, files: list[Path], scale: str | None, *chosen: list[str] | None
-) -> list[File]:
+def _uploads(client: Client, bank: str | None, files: list[Path], options: ReadingOptions) -> list[File]:
     """Logs can hold API keys, so they are read here, and only the bank that they make is sent."""
-    if not any(chosen) and not any(map(is_log, files)):
+    if not (logs := list(filter(is_log, files))):
+        options.choice().refuse_without_logs()
         return list(files)
     from faqserve.banks.archive import dump_bank
-    from faqserve.banks.reading import inspect_bank
 
     known: dict[str, Any] = {}
     with suppress(NotFoundError):
         known = client.bank(bank) if bank else {}
-    task, metric, filter = chosen
-    choice = log_choice(task, metric, filter, known.get("settings", {}))
-    if not (logs := [file for file in files if is_log(file)]):
-        choice.refuse_without_logs()
-    read = inspect_bank(logs, scale=parse_scale(scale) or known.get("scale"), logs=choice)
-    for warning in read.warnings:
-        warn(printable(warning))
+    scale = parse_scale(options.scale) or known.get("scale")
+    read = ReadingOptions().read(logs, scale=scale, logs=options.choice(known.get("settings")))
     return [*(file for file in files if file not in logs), (logs[0].name + ".faqbank", dump_bank(read.bank))]
 
 
+@with_flags(READING_FLAGS)
 def add(
     name: NameArgument,
     files: Annotated[
         list[Path] | None, typer.Argument(help="Tables of history, harness logs or exported banks.")
     ] = None,
-    questions: QuestionsOption = None,
     replace: Annotated[
         bool,
         typer.Option("--replace", help="Make the new version from these files alone, and say what it lacks."),
     ] = False,
-    scale: ScaleOption = None,
-    layout: LayoutOption = "auto",
-    task: TaskOption = None,
-    metric: MetricOption = None,
-    filter: FilterOption = None,
     borrow_from: Annotated[
         str | None,
         typer.Option(metavar="BANK", help="Predict from another bank's history, by question text."),
@@ -95,26 +75,25 @@ def add(
     url: UrlOption = DEFAULT_URL,
     token: TokenOption = None,
     as_json: JsonOption = False,
-    model_column: ModelColumnOption = None,
-    question_column: QuestionColumnOption = None,
-    score_column: ScoreColumnOption = None,
+    **reading: Any,
 ) -> None:
     """Append history to a bank, which is made if it is missing."""
+    options = ReadingOptions(**reading)
     with Client(url, token) as client:
         bank = client.add_bank(
             name,
-            _uploads(client, None if replace else name, files or [], scale, task, metric, filter),
-            questions=questions,
+            _uploads(client, None if replace else name, files or [], options),
+            questions=options.questions,
             replace=replace,
-            scale=parse_scale(scale),
-            layout=layout,
+            scale=parse_scale(options.scale),
+            layout=options.layout,
             donor=borrow_from,
             embedding=embedding,
             paper=paper,
             wait=False,
-            model_column=model_column,
-            question_column=question_column,
-            score_column=score_column,
+            model_column=options.model_column,
+            question_column=options.question_column,
+            score_column=options.score_column,
         )
         for warning in bank["warnings"]:
             warn(printable(warning))

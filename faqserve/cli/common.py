@@ -1,17 +1,14 @@
 """What every command shares: options, output, the progress bar and exit codes."""
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from inspect import Parameter, Signature, signature
 
-import typer
 from rich.console import Console
 from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as Bar
 
-from faqserve.errors import SettingsError
 from faqserve.progress import Progress, silent
 from faqserve_client.commands import DEFAULT_URL as DEFAULT_URL
 from faqserve_client.commands import EXIT_BAD_INPUT as EXIT_BAD_INPUT
@@ -22,50 +19,18 @@ from faqserve_client.commands import UrlOption as UrlOption
 from faqserve_client.commands import print_json as print_json
 from faqserve_client.commands import printable as printable
 
-if TYPE_CHECKING:
-    from faqserve.banks.logs.runs import LogChoice
 
-QuestionsOption = Annotated[Path | None, typer.Option(help="A table of the questions.")]
-LayoutOption = Annotated[Literal["auto", "wide", "long"], typer.Option(help="Overrides the guess.")]
-ScaleOption = Annotated[
-    str | None, typer.Option(metavar="LOW,HIGH", help="The range of scores, if not 0 to 1.")
-]
+def with_flags(flags: Iterable[Parameter]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Shows Typer these flags in the place of a command's `**keywords`."""
 
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        *own, _ = signature(command).parameters.values()
+        parameters = sorted([*flags, *own], key=lambda parameter: parameter.kind)
+        vars(command)["__signature__"] = Signature(parameters)
+        command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return command
 
-def _column_option(help: str) -> Any:
-    return typer.Option(metavar="COLUMN", help=help, rich_help_panel="For tables with unusual column names")
-
-
-ModelColumnOption = Annotated[str | None, _column_option("Names the model.")]
-QuestionColumnOption = Annotated[str | None, _column_option("Names the question.")]
-ScoreColumnOption = Annotated[str | None, _column_option("Holds the score, in a table with one in each row.")]
-
-
-def _log_option(help: str) -> Any:
-    return typer.Option(help=help, rich_help_panel="For harness logs")
-
-
-# These are lists only so that `log_choice` can refuse a repeated flag, of which Typer would keep the last.
-TaskOption = Annotated[list[str] | None, _log_option("The task or group.")]
-MetricOption = Annotated[list[str] | None, _log_option("The metric, or Inspect's scorer.")]
-FilterOption = Annotated[list[str] | None, _log_option("lm-eval's filter, or HELM's split.")]
-
-
-def log_choice(
-    task: list[str] | None,
-    metric: list[str] | None,
-    filter: list[str] | None,
-    recorded: Mapping[str, Any] | None = None,
-) -> "LogChoice":
-    from faqserve.banks.logs.runs import LogChoice
-
-    chosen: list[str | None] = []
-    for flag, values in (("--task", task), ("--metric", metric), ("--filter", filter)):
-        if values and len(set(values)) > 1:
-            advice = ". Join lm-eval's tasks with commas" if flag == "--task" else ""
-            raise SettingsError(f"{flag} is given {len(values)} times, and a bank holds one score{advice}")
-        chosen.append(values[0] if values else None)
-    return LogChoice(chosen[0], chosen[1], chosen[2], recorded or {})
+    return decorate
 
 
 def console(*, stderr: bool = False) -> Console:

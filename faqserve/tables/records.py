@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from faqserve.errors import LimitError, TableError
+from faqserve.errors import TableError
 from faqserve.tables import limits
 from faqserve.tables.grid import build_table, text_array
 from faqserve.tables.spelling import as_json
+from faqserve.tables.strict_json import check_depth, check_json_size, distinct_keys, json_error
 from faqserve.tables.table import Table
 from faqserve_client.formats.cells import as_text
 
@@ -21,41 +22,9 @@ def looks_like_json(text: bytes) -> bool:
     return bool(re.match(rb'(?:[\s\x1e]+|(?:#|//)[^\n]*\n)*+(\[\s*)?\{\s*["\'}]', text))
 
 
-def check_json_size(source: str, text: bytes, most_bytes: int) -> None:
-    """Before parsing, since `[],` takes 3 bytes in a file and 64 in memory."""
-    limits.check_limit(source, len(text), most_bytes, "bytes of JSON")
-    values = sum(map(text.count, (b",", b"[", b"{", b":")))
-    limits.check_limit(source, values, limits.MAX_OBJECTS, "keys and values in JSON")
-
-
-def check_depth(source: str, value: Any) -> None:
-    level = [value]
-    for _ in range(limits.MAX_JSON_DEPTH + 1):
-        containers = [item for item in level if isinstance(item, dict | list | tuple)]
-        if not containers:
-            return
-        level = [item for held in containers for item in (held.values() if isinstance(held, dict) else held)]
-    raise _too_deep(source)
-
-
-def _too_deep(source: str) -> LimitError:
-    return LimitError(f"{source}: values nest more than {limits.MAX_JSON_DEPTH} deep, which is the limit")
-
-
-def _distinct_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    record = dict(pairs)
-    if len(record) < len(pairs):
-        seen: set[str] = set()
-        for name, _ in pairs:
-            if name in seen:
-                raise ValueError(f"duplicate key {name!r}")
-            seen.add(name)
-    return record
-
-
 def _records(name: str, text: str) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each object with its first line. Objects may span lines, and may stand in one array."""
-    decoder = json.JSONDecoder(object_pairs_hook=_distinct_keys)
+    decoder = json.JSONDecoder(object_pairs_hook=distinct_keys)
 
     def skip(position: int) -> int:
         match = _BETWEEN_RECORDS.match(text, position)
@@ -71,12 +40,8 @@ def _records(name: str, text: str) -> Iterator[tuple[int, dict[str, Any]]]:
         line, counted = line + text.count("\n", counted, position), position
         try:
             record, position = decoder.raw_decode(text, position)
-        except json.JSONDecodeError as error:
-            raise TableError(name, error.lineno, cause=f"this is not valid JSON: {error.msg}") from None
-        except ValueError as error:
-            raise TableError(name, line, cause=str(error)) from None
-        except RecursionError:
-            raise _too_deep(f"{name}, line {line}") from None
+        except (ValueError, RecursionError) as error:
+            raise json_error(name, getattr(error, "lineno", line), error) from None
         if not isinstance(record, dict):
             raise TableError(name, line, cause="each record must be a JSON object")
         yield line, record

@@ -12,8 +12,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-
 from faqserve.errors import InputError, TableError
 from faqserve.tables import limits
 
@@ -31,6 +29,8 @@ Source = str | os.PathLike[str] | Upload
 
 def _open_zstd(stream: io.BytesIO) -> Any:
     """Arrow's reader notices a file that is cut short, unlike that of `zstandard`."""
+    import pyarrow as pa
+
     return pa.CompressedInputStream(stream, "zstd")
 
 
@@ -45,7 +45,7 @@ _UNPACKERS: dict[bytes, Callable[[io.BytesIO], Any]] = {
 
 @contextmanager
 def reading(name: str, kind: str) -> Iterator[None]:
-    """Blame the file for whatever a format's library raises: damaged bytes surface as almost any error."""
+    """Report whatever a format's library raises as a damaged file. Bad bytes can cause almost any error."""
     try:
         yield
     except (InputError, MemoryError):
@@ -58,7 +58,7 @@ def reading(name: str, kind: str) -> Iterator[None]:
 
 
 def load(source: Source) -> Upload:
-    """The source's bytes, unpacked. Content decides the packing, since names often lie."""
+    """The source's bytes, unpacked. Content decides the packing, since a file's name is often wrong."""
     upload = source if isinstance(source, Upload) else _read_path(source)
     limits.check_limit(upload.name, len(upload.content), limits.MAX_FILE_BYTES, "bytes")
     for magic, opener in _UNPACKERS.items():

@@ -53,6 +53,10 @@ class Table:
     def __len__(self) -> int:
         return len(self.lines)
 
+    @property
+    def size(self) -> int:
+        return len(self) * len(self.columns)
+
     @cached_property
     def _positions(self) -> Mapping[str, int]:
         return {name: position for position, name in enumerate(self.columns)}

@@ -5,6 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 from faqserve import InputError, read_bank
+from faqserve.banks.layouts import Columns
 from faqserve.banks.reading import inspect_bank
 from faqserve.cli.main import app
 from tests.banks.test_reading import file, scores
@@ -38,8 +39,7 @@ def test_prompts_are_not_taken_for_models():
     for history in (path, file("ask,by,liked\nFruit,small,1\nTree,small,2\n")):
         with pytest.raises(InputError, match="--model-column, --question-column and --score-column"):
             read_bank(history, scale=(1, 2))
-    named = {"model_column": "generator", "question_column": "instruction", "score_column": "preference"}
-    read = inspect_bank(path, scale=(1, 2), **named)
+    read = inspect_bank(path, scale=(1, 2), named=Columns("generator", "instruction", "preference"))
     assert means(read.to_dict()) == {"small": pytest.approx(5 / 3)}
     long = read.bank.questions[1]
     assert len(long.id) < 100 < 1000 < len(long.text)

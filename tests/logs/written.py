@@ -88,7 +88,7 @@ def inspect_log(values=("C", "I", "P", True), *, mean=0.625, model="p/model", or
 
 
 def write_inspect(path, log, header="header.json"):
-    """A name that ends in .eval gets a zip file packed with zstd, which zipfile cannot write."""
+    """A name that ends in .eval gets a zip file of zstd in two frames, as Inspect packs large members."""
     if path.suffix == ".json":
         path.write_text(json.dumps(log))
         return path
@@ -97,7 +97,7 @@ def write_inspect(path, log, header="header.json"):
     body = index = b""
     for name, value in members.items():
         plain = json.dumps(value).encode()
-        packed = zstandard.compress(plain)
+        packed = zstandard.compress(plain[:9]) + zstandard.compress(plain[9:])
         shared = struct.pack(
             "<5H3I2H", 63, 0, 93, 0, 33, zlib.crc32(plain), len(packed), len(plain), len(name), 0
         )

@@ -23,7 +23,7 @@ MAX_RUNS = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class FactorialPlan:
     factors: dict[str, tuple[str, ...]]
     prompts: tuple[dict[str, str], ...] = field(repr=False)
     """Each has `prompt` (its id), `template`, and the other columns of the prompts' file."""
@@ -85,7 +85,7 @@ def factorial_plan(
     power: float = 0.8,
     level: float = 0.95,
     seed: int = 0,
-) -> Plan:
+) -> FactorialPlan:
     """Cross every setting with every prompt.
 
     Args:
@@ -124,7 +124,7 @@ def factorial_plan(
         reached = float(powers[min(replicates, len(powers)) - 1])
     if (replicates or 1) > most:
         raise LimitError(f"the plan needs more than {MAX_RUNS:,} runs, which is the limit")
-    return Plan(settings, rows, replicates or 1, reached, seed)
+    return FactorialPlan(settings, rows, replicates or 1, reached, seed)
 
 
 def _power(

@@ -4,69 +4,53 @@ import json
 import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from faqserve.banks.bank import ROUNDING, Bank, Cells, HistoryRow, Question, Scale
-from faqserve.banks.logs.helm import read_helm
-from faqserve.banks.logs.helm_files import scores_file
-from faqserve.banks.logs.inspect import read_inspect
-from faqserve.banks.logs.lm_eval import read_lm_eval
-from faqserve.banks.logs.lm_eval_files import results_beside
-from faqserve.banks.logs.naming import name_runs
-from faqserve.banks.logs.runs import LogChoice, Run
+from faqserve.banks.inspection import Inspection
+from faqserve.banks.logs.registry import alternatives, format_at, log_formats
+from faqserve.banks.logs.runs import LogChoice, LogFormat, LoggedRun, distinct_paths, sharing
 from faqserve.banks.merging import append_rows
-from faqserve.errors import InputError, TableError
+from faqserve.banks.naming import name_runs
+from faqserve.errors import InputError, SettingsError, TableError
 from faqserve.tables import limits
 from faqserve.tables.sources import reading
 from faqserve_client.formats.identity import differences, digest, digests, settings_digest, storable
-from faqserve_client.formats.sniffing import log_kind_at
 
 MAX_FILES = 500_000
-_SUFFIXES = (".eval", ".json", ".jsonl")
-_READERS = {"lm-eval": read_lm_eval, "inspect": read_inspect, "helm": read_helm}
-
-
-@dataclass(frozen=True)
-class Logs:
-    bank: Bank
-    reading: dict[str, Any]
-    """What was read, and which score was chosen."""
-    warnings: list[str]
 
 
 def _under(folder: Path) -> list[Path]:
     found: list[Path] = []
+    suffixes = tuple(suffix for each in log_formats() for suffix in each.suffixes)
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        found += [Path(parent, n) for n in sorted(names) if n.lower().endswith(_SUFFIXES) and n[0] != "."]
+        found += [Path(parent, n) for n in sorted(names) if n.lower().endswith(suffixes) and n[0] != "."]
         limits.check_limit(str(folder), len(found), MAX_FILES, "files")
     return found
 
 
-def _find(paths: Sequence[Path]) -> dict[str, list[Path]]:
-    """The logs by harness, each once. Any file of a run stands for the one that its reader starts from."""
-    found: dict[str, dict[Path, Path]] = defaultdict(dict)
-    beside: dict[Path, list[Path]] = {}
+def _find(paths: Sequence[Path]) -> tuple[LogFormat, list[Path]]:
+    """The files of the logs, each once, and the one format that they must all be in."""
+    found: dict[LogFormat, list[Path]] = defaultdict(list)
     for given in paths:
-        kinds = {path: log_kind_at(path) for path in (_under(given) if given.is_dir() else [given])}
-        if not any(kinds.values()):
-            raise TableError(str(given), cause="this folder holds no log of lm-eval, Inspect or HELM")
-        for path, kind in kinds.items():
-            if kind == "samples":
-                if path.parent not in beside:
-                    others = sorted(path.parent.glob("*.json"))
-                    beside[path.parent] = [other for other in others if log_kind_at(other) == "results"]
-                path = results_beside(path, beside[path.parent]) or path
-            elif kind == "helm":
-                path = scores_file(path)
-            if kind:
-                found[kind if kind in _READERS else "lm-eval"].setdefault(path.resolve(), path)
-    return {harness: list(files.values()) for harness, files in found.items()}
+        files = _under(given) if given.is_dir() else [given]
+        if not (logs := [(format, path) for path in files if (format := format_at(path))]):
+            titles = alternatives([each.title for each in log_formats()])
+            raise TableError(str(given), cause=f"this folder holds no log of {titles}")
+        for format, path in logs:
+            found[format].append(path)
+    (format, files), *others = found.items()
+    if others:
+        raise InputError(
+            f"{files[0]} is from {format.name} and {others[0][1][0]} from {others[0][0].name}. "
+            "They put questions differently, so give each harness a bank of its own"
+        )
+    return format, distinct_paths(files)
 
 
-def _row(run: Run) -> HistoryRow:
+def _row(run: LoggedRun) -> HistoryRow:
     model = storable(run.model).strip()
     facts = {name: storable(value)[:100] for name, value in run.facts.items()}
     info = {"harness": run.settings["harness"], "model": model, **facts}
@@ -74,7 +58,7 @@ def _row(run: Run) -> HistoryRow:
         name: str(run.settings[name]) for name in ("num_fewshot", "metric", "filter") if name in run.settings
     }
     info |= {"time": run.time or "", "settings": settings_digest(run.settings)}
-    # From the content, so that a log is known again after it was moved or converted.
+    # The digest comes from the content, so that a log is known again after it was moved or converted.
     info["run"] = digest([info, sorted(run.scores.items())])
     info |= digests(run.settings)
     if run.task_id:
@@ -87,7 +71,7 @@ def _row(run: Run) -> HistoryRow:
     return HistoryRow(model, date, info, "session", **run.adaptive)
 
 
-def _unit_scores(run: Run, scale: Scale) -> dict[str, float]:
+def _unit_scores(run: LoggedRun, scale: Scale) -> dict[str, float]:
     slack = ROUNDING * scale.span
     for score in run.scores.values():
         if not scale.low - slack <= score <= scale.high + slack:
@@ -96,30 +80,27 @@ def _unit_scores(run: Run, scale: Scale) -> dict[str, float]:
     return {id: min(max(scale.to_unit(score), 0.0), 1.0) for id, score in run.scores.items()}
 
 
-def _range_of(runs: Sequence[Run]) -> Scale:
+def _range_of(runs: Sequence[LoggedRun]) -> Scale:
     low, high = (pick(pick(run.scores.values()) for run in runs) for pick in (min, max))
     return Scale(low if low < -ROUNDING else 0.0, high if high > 1 + ROUNDING else 1.0)
 
 
-def read_logs(paths: Sequence[Path], choice: LogChoice, scale: Scale | None) -> Logs:
+def read_logs(paths: Sequence[Path], choice: LogChoice, scale: Scale | None) -> Inspection:
     """With no scale, the bank gets one that holds all the scores."""
     warnings: list[str] = []
-    (harness, files), *others = _find(paths).items()
-    if others:
-        raise InputError(
-            f"{files[0]} is from {harness} and {others[0][1][0]} from {others[0][0]}. "
-            "They put questions differently, so give each harness a bank of its own"
-        )
-    runs = _READERS[harness](files, choice.completed(harness), warnings)
+    format, files = _find(paths)
+    if choice.filter is not None and format.filter is None:
+        raise SettingsError(f"{format.title} has no filters: choose a {format.metric} with --metric")
+    known: dict[str, Any] = {}
+    runs = [sharing(run, known) for run in format.read(files, choice.completed(format.name), warnings)]
     if not runs:
         raise InputError("\n".join(["the logs hold no score", *warnings]))
     scale = scale or _range_of(runs)
 
-    # A run without its results file knows few of its settings.
+    # The bank takes the commonest settings, among the runs whose logs state the most of them.
     fullest = max(len(run.settings) for run in runs)
-    usual = Counter(settings_digest(r.settings) for r in runs if len(r.settings) == fullest).most_common(1)[
-        0
-    ][0]
+    counts = Counter(settings_digest(run.settings) for run in runs if len(run.settings) == fullest)
+    [(usual, _)] = counts.most_common(1)
     settings = next(run.settings for run in runs if settings_digest(run.settings) == usual)
     questions: dict[str, Question] = {}
     rows: dict[str, tuple[HistoryRow, dict[str, float]]] = {}
@@ -144,4 +125,5 @@ def read_logs(paths: Sequence[Path], choice: LogChoice, scale: Scale | None) -> 
         account["average"] = "macro: each subtask weighs the same"
     checked = f"{sum(run.checked for run in runs)} of {len(runs)} runs"
     how = {"format": settings["harness"], "layout": "logs", "rows": len(rows), "means_checked": checked}
-    return Logs(bank, how | account, warnings)
+    name = str(paths[0]) + (f" and {len(paths) - 1:,} more" if paths[1:] else "")
+    return Inspection(bank, ({"name": name, **how, **account},), tuple(warnings))

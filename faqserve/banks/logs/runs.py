@@ -1,15 +1,17 @@
-"""What the readers of all harnesses share: the user's choice, a run as it was read, and JSON files."""
+"""What the readers of all harnesses share: the user's choice, a run as it was read, and the checks."""
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from statistics import fmean
 from typing import Any, TypeGuard
 
 from faqserve.errors import SettingsError, TableError
 from faqserve.tables import limits
 from faqserve.tables.sources import load
+from faqserve.tables.strict_json import json_error
 from faqserve_client.formats.cells import quote
 from faqserve_client.formats.questions import Question
 
@@ -24,7 +26,7 @@ class LogChoice:
     metric: str | None = None
     filter: str | None = None
     recorded: Mapping[str, Any] = field(default_factory=dict)
-    """The settings of the bank that the logs will join. They settle what is left out."""
+    """The settings of the bank that the logs will join. They are the defaults for the three above."""
 
     def refuse_without_logs(self) -> None:
         if self.task or self.metric or self.filter:
@@ -39,7 +41,7 @@ class LogChoice:
 
 
 @dataclass(frozen=True)
-class Run:
+class LoggedRun:
     """One model's run of the chosen task. It holds nothing but what a bank needs."""
 
     source: str
@@ -61,7 +63,32 @@ class Run:
     """What Inspect's attempts at one run have in common."""
 
 
-def sharing(run: Run, known: dict[str, Question]) -> Run:
+@dataclass(frozen=True)
+class LogFormat:
+    """What a module in `formats/` defines as its `FORMAT`."""
+
+    name: str
+    """The `harness` in its runs' settings."""
+    title: str
+    recognises: Callable[[str, bytes], bool]
+    """Whether a file belongs to such a log, given its name and its first bytes."""
+    read: Callable[[Sequence[Path], LogChoice, list[str]], Iterable[LoggedRun]]
+    """The runs in the recognised files. It may append warnings to the list."""
+    suffixes: tuple[str, ...] = (".json",)
+    """The files that are looked at in a folder."""
+    metric: str = "metric"
+    filter: str | None = None
+    """The harness's own words for what --metric and --filter choose."""
+
+
+def distinct_paths(paths: Iterable[Path]) -> list[Path]:
+    found: dict[Path, Path] = {}
+    for path in paths:
+        found.setdefault(path.resolve(), path)
+    return list(found.values())
+
+
+def sharing(run: LoggedRun, known: dict[str, Question]) -> LoggedRun:
     """The run with the question objects of earlier runs, so that a thousand logs hold each text once."""
     questions = [known.setdefault(question.id, question) for question in run.questions]
     return replace(run, questions=questions, scores={known[id].id: score for id, score in run.scores.items()})
@@ -70,11 +97,8 @@ def sharing(run: Run, known: dict[str, Question]) -> Run:
 def parse_json(source: str, text: bytes, line: int | None = None) -> Any:
     try:
         return json.loads(text)
-    except json.JSONDecodeError as error:
-        cause = f"this is not valid JSON, or is cut short: {error.msg}"
-        raise TableError(source, line or error.lineno, cause=cause) from None
-    except (ValueError, RecursionError):
-        raise TableError(source, line, cause="this is not UTF-8 text, or it nests too deep") from None
+    except (ValueError, RecursionError) as error:
+        raise json_error(source, line, error) from None
 
 
 def read_json(path: Path) -> Any:
@@ -86,23 +110,33 @@ def is_number(value: Any) -> TypeGuard[float]:
 
 
 def agrees(scores: Sequence[float], reported: float) -> bool:
-    return math.isclose(math.fsum(scores) / len(scores), reported, rel_tol=1e-6, abs_tol=1e-6)
+    return math.isclose(fmean(scores), reported, rel_tol=1e-6, abs_tol=1e-6)
 
 
 def must_choose(problem: str, choices: Mapping[str, Sequence[float]]) -> SettingsError:
     """`choices` maps the flags that select each to the means that the harness reported."""
     lines = [
-        f"  {flags}" + (f"  (mean {math.fsum(means) / len(means):.4f})" if means else "")
-        for flags, means in choices.items()
+        f"  {flag}" + (f"  (mean {fmean(means):.4f})" if means else "") for flag, means in choices.items()
     ]
     more = [f"  and {len(lines) - _CHOICES_SHOWN:,} more"] if len(lines) > _CHOICES_SHOWN else []
     ending = "Choose one of:" if lines else "They hold no score that is a mean over questions."
     return SettingsError("\n".join([f"{problem}. {ending}", *lines[:_CHOICES_SHOWN], *more]))
 
 
-def not_a_mean(source: str, metric: str, why: str) -> TableError:
+def choose_task(given: str | None, listed: Sequence[str], aliases: Iterable[str] = ()) -> str:
+    if given in (*listed, *aliases) or (not given and len(listed) == 1):
+        return given or listed[0]
+    problem = f"the logs have no task {quote(given)}" if given else "the logs hold several tasks"
+    raise must_choose(problem, {f"--task {task}": [] for task in listed})
+
+
+class NotMeanError(TableError):
+    """Unlike a damaged file, such a metric is passed over when the choices are listed."""
+
+
+def not_a_mean(source: str, metric: str, why: str) -> NotMeanError:
     cause = f"{quote(metric)} is not a mean of scores on single questions ({why}), so it cannot be estimated"
-    return TableError(source, cause=cause)
+    return NotMeanError(source, cause=cause)
 
 
 def check_name(source: str, name: Any) -> str:

@@ -17,10 +17,10 @@ from faqserve.tables.table import Table
 
 def _fair_runs(path: Path, choice: LogChoice) -> tuple[Bank, list[str]]:
     logs = read_logs([path], choice, None)
-    bank, warnings = logs.bank, logs.warnings
+    bank, warnings = logs.bank, list(logs.warnings)
     if chosen := [row.name for row in bank.rows if row.origin == "session"]:
         warnings.append(f"left out {listing(chosen)}: adaptively chosen questions are no fair sample")
-    if "average" in logs.reading:
+    if "average" in logs.files[0]:
         warnings.append("this analysis weighs all questions alike, unlike the task's macro average")
     bank = bank.with_rows([n for n, row in enumerate(bank.rows) if row.origin == "file"])
     if not bank.rows:
@@ -30,9 +30,7 @@ def _fair_runs(path: Path, choice: LogChoice) -> tuple[Bank, list[str]]:
 
 def _table(path: Path, columns: dict[str, Any], warnings: list[str]) -> Table:
     arrays = tuple(columns.values())
-    return Table(
-        str(path), tuple(columns), arrays, np.arange(1, len(arrays[0]) + 1), warnings=tuple(warnings)
-    )
+    return Table(str(path), tuple(columns), arrays, np.arange(len(arrays[0])) + 1, warnings=tuple(warnings))
 
 
 def scores_table(path: Path, choice: LogChoice) -> Table:

@@ -11,7 +11,9 @@ from faqserve.adaptive.donors import check_donor
 from faqserve.adaptive.settings import shares_of
 from faqserve.banks.archive import load_bank
 from faqserve.banks.export import write_history, write_questions
-from faqserve.banks.reading import Inspection, inspect_bank
+from faqserve.banks.inspection import Inspection
+from faqserve.banks.layouts import Columns
+from faqserve.banks.reading import inspect_bank
 from faqserve.progress import Progress
 from faqserve.service.jobs.work import Output
 from faqserve.service.removals import left_out_by
@@ -31,9 +33,7 @@ def _inspect(upload: BankUpload, base: bytes | None) -> Inspection:
         scale=upload.scale,
         layout=upload.layout,
         base=None if base is None else load_bank(base),
-        model_column=upload.columns.get("model_column"),
-        question_column=upload.columns.get("question_column"),
-        score_column=upload.columns.get("score_column"),
+        named=Columns(*(upload.columns.get(f"{role}_column") for role in ("model", "question", "score"))),
     )
     # The settings that a bank has recorded stand: its earlier scores were made with them.
     recorded = inspection.bank.settings

@@ -1,8 +1,8 @@
 """Checking the figures in an Inspect log against its samples, to find which is a mean, and of what."""
 
-import math
 import re
 from collections.abc import Mapping, Sequence
+from statistics import fmean
 from typing import Any
 
 from faqserve.banks.logs.runs import agrees, is_number, not_a_mean
@@ -50,5 +50,5 @@ def find_mean(
                     )
                 return groupings.get(key or "")
     reported = next((f"{figure:.6g}" for figure in figures.values()), "no mean")
-    why = f"Inspect reports {reported}, but the samples average {math.fsum(values) / len(values):.6g}"
+    why = f"Inspect reports {reported}, but the samples average {fmean(values):.6g}"
     raise not_a_mean(source, metric, why)

@@ -6,8 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from faqserve.banks.logs.runs import check_name, is_number, parse_json, read_json
@@ -15,7 +16,7 @@ from faqserve.errors import TableError
 from faqserve.tables import limits
 from faqserve.tables.sources import reading
 from faqserve_client.formats.identity import lm_eval_model_name
-from faqserve_client.formats.sniffing import TIME
+from faqserve_client.formats.sniffing import TIME, log_kind_at
 
 Score = tuple[str, str]
 """A metric and a filter."""
@@ -27,9 +28,16 @@ def _stamp(path: Path) -> str:
     return found[0] if (found := TIME.search(path.name)) else ""
 
 
-def results_beside(samples: Path, candidates: Sequence[Path]) -> Path | None:
-    """The results file of the run that wrote these samples."""
-    return next((path for path in candidates if _stamp(path) == _stamp(samples)), None)
+def results_files(paths: Sequence[Path]) -> Iterator[Path]:
+    """The paths, with each file of samples replaced by the results file of its run, if there is one."""
+
+    @cache
+    def by_stamp(folder: Path) -> dict[str, Path]:
+        files = sorted(folder.glob("*.json"), reverse=True)
+        return {_stamp(path): path for path in files if log_kind_at(path) == "results"}
+
+    for path in paths:
+        yield by_stamp(path.parent).get(_stamp(path), path) if log_kind_at(path) == "samples" else path
 
 
 @dataclass(frozen=True)
@@ -58,15 +66,13 @@ class Results:
 
     @property
     def facts(self) -> dict[str, str]:
-        """Chosen by name, since any other argument may be a key."""
+        """Only known arguments are kept, since any other may hold an API key."""
         facts = {name: self.model_args.get(name) for name in _TELLING_ARGUMENTS}
         config = self.fields["config"]
         facts["dtype"] = str(config.get("model_dtype") or facts["dtype"] or "").removeprefix("torch.")
         facts["revision"] = facts["revision"] or config.get("model_revision")
-        facts |= {
-            "sha": str(config.get("model_sha") or "")[:10],
-            "backend": self.alone is None and config.get("model"),
-        }
+        facts["sha"] = str(config.get("model_sha") or "")[:10]
+        facts["backend"] = self.alone is None and config.get("model")
         return {name: str(value) for name, value in facts.items() if value}
 
     @property
@@ -122,9 +128,7 @@ class Results:
         sizes = [self.count(subtask, "effective") or 1 for subtask in subtasks]
         own = self.reported(tasks[0]) if len(tasks) == 1 else {}
         return {
-            score: own.get(
-                score, math.fsum(m[score] * n for m, n in zip(means, sizes, strict=True)) / sum(sizes)
-            )
+            score: own.get(score, fmean([mean[score] for mean in means], sizes))
             for score in (means[0] if means else ())
             if all(score in mean for mean in means)
         }
@@ -218,4 +222,4 @@ def _row_means(path: Path) -> dict[str, float]:
                 # A row's perplexity is one number, but the task's is no mean of them.
                 if is_number(row.get(metric)) and metric != "perplexity":
                     values[f"{metric},{row.get('filter', 'none')}"].append(row[metric])
-        return {score: math.fsum(numbers) / len(numbers) for score, numbers in values.items()}
+        return {score: fmean(numbers) for score, numbers in values.items()}

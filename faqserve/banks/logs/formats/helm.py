@@ -6,15 +6,26 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 
-from faqserve.banks.logs.helm_files import SCORES_FILE, HelmRun, Part
-from faqserve.banks.logs.runs import LogChoice, Run, agrees, must_choose, not_a_mean
+from faqserve.banks.logs.formats._helm_files import SCORES_FILE, HelmRun, Part, scores_file
+from faqserve.banks.logs.runs import (
+    LogChoice,
+    LogFormat,
+    LoggedRun,
+    agrees,
+    choose_task,
+    distinct_paths,
+    must_choose,
+    not_a_mean,
+)
 from faqserve.errors import TableError
 from faqserve.tables.sources import reading
 from faqserve.tables.spelling import listing
 from faqserve_client.formats.cells import quote
 from faqserve_client.formats.identity import storable
 from faqserve_client.formats.questions import Question
+from faqserve_client.formats.sniffing import log_kind
 
 _KIND = "HELM run"
 # A run does not say which metric leads. These are the ones on HELM's Lite, Classic and Capabilities boards.
@@ -47,25 +58,26 @@ class _Scored:
     checked: bool
 
 
-def read_helm(paths: Sequence[Path], choice: LogChoice, warnings: list[str]) -> list[Run]:
-    """`paths` are the runs' files of scores. A model's runs of one task, as of MMLU, are one row."""
+def _read(paths: Sequence[Path], choice: LogChoice, warnings: list[str]) -> Iterator[LoggedRun]:
+    """A model's runs of one task, such as MMLU's subjects, are one row."""
     runs = []
-    for path in paths:
+    for path in distinct_paths(map(scores_file, paths)):
         if not path.is_file():
             warnings.append(f"{path.parent}: left out, since it has no {SCORES_FILE}")
             continue
         with reading(str(path), _KIND):
             runs.append((run := HelmRun.open(path), run.tasks))
     if not runs:
-        return []
-    task = _choose_task([tasks for _, tasks in runs], choice.task)
+        return
+    usual = list(dict.fromkeys(tasks[0] for _, tasks in runs))
+    task = choose_task(choice.task, usual, (name for _, tasks in runs for name in tasks))
     chosen = [run for run, tasks in runs if task in tasks]
     with reading(chosen[0].source, _KIND):
         metric = _choose_metric(chosen[0], choice.metric)
     scored = []
     for run in chosen:
         with reading(run.source, _KIND):
-            scored.append(_read(run, metric, warnings))
+            scored.append(_score(run, metric, warnings))
     split = _choose_split(scored, metric, choice.filter, warnings)
     for each in scored:
         if not any(part[0] == split for part in each.scores):
@@ -73,20 +85,9 @@ def read_helm(paths: Sequence[Path], choice: LogChoice, warnings: list[str]) -> 
     scored = [each for each in scored if any(part[0] == split for part in each.scores)]
     questions = _questions(scored, split)
     settings = {"harness": "helm", "task": task, "metric": metric, "filter": split}
-    rows = []
     for facts, members in _rows(scored):
         with reading(members[0].run.source, _KIND):
-            rows.append(_run(members, facts, settings, questions))
-    return rows
-
-
-def _choose_task(names: Sequence[Sequence[str]], given: str | None) -> str:
-    usual = list(dict.fromkeys(each[0] for each in names))
-    known = {name for each in names for name in each}
-    if given in known or (not given and len(usual) == 1):
-        return given or usual[0]
-    problem = f"the runs have no task {quote(given)}" if given else "the runs hold several tasks"
-    raise must_choose(problem, {f"--task {task}": [] for task in usual})
+            yield _run(members, facts, settings, questions)
 
 
 def _choose_metric(run: HelmRun, given: str | None) -> str:
@@ -105,7 +106,7 @@ def _choose_metric(run: HelmRun, given: str | None) -> str:
     raise must_choose(problem, {f"--metric {metric}": values[metric] for metric in usable})
 
 
-def _read(run: HelmRun, metric: str, warnings: list[str]) -> _Scored:
+def _score(run: HelmRun, metric: str, warnings: list[str]) -> _Scored:
     scores, reported = run.scores(metric), run.reported()
     if not run.spec:
         warnings.append(f"{run.source}: run_spec.json is not beside it, so its folder names the model")
@@ -118,10 +119,8 @@ def _read(run: HelmRun, metric: str, warnings: list[str]) -> _Scored:
             continue
         if len(by_id) < size:
             raise TableError(run.source, cause=f"it has {len(by_id):,} of the run's {size:,.0f} instances")
-        mean = math.fsum(by_id.values()) / len(by_id)
-        raise not_a_mean(
-            run.source, metric, f"HELM reports {figure:.6g}, but the instances average {mean:.6g}"
-        )
+        why = f"HELM reports {figure:.6g}, but the instances average {fmean(by_id.values()):.6g}"
+        raise not_a_mean(run.source, metric, why)
     return _Scored(run, run.subtask, run.model, scores, checked=True)
 
 
@@ -192,16 +191,16 @@ def _rows(scored: Sequence[_Scored]) -> Iterator[tuple[dict[str, str], list[_Sco
 
 
 def _run(
-    members: Sequence[_Scored],
-    facts: dict[str, str],
-    chosen: dict[str, str],
-    questions: Mapping[str, Question],
-) -> Run:
+    members: Sequence[_Scored], facts: dict[str, str], chosen: dict[str, str], questions: dict[str, Question]
+) -> LoggedRun:
     scores = {questions[id].id: score for each in members for id, _, _, score in _own(each, chosen["filter"])}
     settings: dict[str, object] = dict(chosen)
     if adapters := [each.run.adapter for each in members if each.run.adapter]:
         settings["method"] = ",".join(sorted({str(adapter.get("method")) for adapter in adapters}))
         settings["num_fewshot"] = max(int(adapter.get("max_train_instances") or 0) for adapter in adapters)
-    first, checked = members[0], all(each.checked for each in members)
+    first, checked = members[0].run, all(each.checked for each in members)
     own = [questions[id] for id in scores]
-    return Run(first.run.source, first.model, None, facts, settings, own, scores, len(questions), checked)
+    return LoggedRun(first.source, first.model, None, facts, settings, own, scores, len(questions), checked)
+
+
+FORMAT = LogFormat("helm", "HELM", lambda name, head: log_kind(name, head) == "helm", _read, filter="split")

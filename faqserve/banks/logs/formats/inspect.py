@@ -1,27 +1,29 @@
 """Inspect's logs as runs: which task and score, and the check against the means that it reported."""
 
-import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from difflib import SequenceMatcher
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
-from faqserve.banks.logs.inspect_figures import figures_of, find_mean
-from faqserve.banks.logs.inspect_files import InspectLog
+from faqserve.banks.logs.formats._inspect_figures import figures_of, find_mean
+from faqserve.banks.logs.formats._inspect_files import InspectLog
 from faqserve.banks.logs.runs import (
     LogChoice,
-    Run,
+    LogFormat,
+    LoggedRun,
     agrees,
     check_name,
+    choose_task,
     is_number,
     must_choose,
     not_a_mean,
     sharing,
 )
-from faqserve.errors import SettingsError, TableError
+from faqserve.errors import TableError
 from faqserve.tables.sources import reading
 from faqserve.tables.spelling import listing
 from faqserve_client.formats.aggregates import macro_weights
@@ -29,23 +31,19 @@ from faqserve_client.formats.cells import quote
 from faqserve_client.formats.identity import inspect_questions, inspect_settings, weighted
 from faqserve_client.formats.inspect_scores import OURS, split_metric, to_number
 from faqserve_client.formats.questions import Question
+from faqserve_client.formats.sniffing import log_kind
 
 _KIND = "Inspect log"
 _TELLING_SETTINGS = ("dtype", "revision", "temperature", "reasoning_effort", "reasoning_tokens", "max_tokens")
 
 
-def read_inspect(paths: Sequence[Path], choice: LogChoice, warnings: list[str]) -> list[Run]:
-    if choice.filter is not None:
-        raise SettingsError("Inspect has no filters: choose a scorer with --metric")
+def _read(paths: Sequence[Path], choice: LogChoice, warnings: list[str]) -> list[LoggedRun]:
     by_task = defaultdict(list)
     for path in paths:
         with reading(str(path), _KIND):
             log = InspectLog.open(path)
             by_task[check_name(log.source, log.header["eval"]["task"]).rpartition("/")[2]].append(log)
-    task = choice.task.rpartition("/")[2] if choice.task else next(iter(by_task))
-    if task not in by_task or (not choice.task and len(by_task) > 1):
-        problem = f"the logs have no task {quote(task)}" if choice.task else "the logs hold several tasks"
-        raise must_choose(problem, {f"--task {name}": [] for name in by_task})
+    task = choose_task(choice.task and choice.task.rpartition("/")[2], list(by_task))
     metric = _choose_metric(by_task[task], choice.metric)
     metric = _with_key(by_task[task], metric, choice.metric)
     runs = []
@@ -66,7 +64,8 @@ def read_inspect(paths: Sequence[Path], choice: LogChoice, warnings: list[str]) 
             )
         if not run.checked:
             warnings.append(f"{log.source}: the run did not finish, so Inspect reported no mean to check")
-        # The fullest log shows the groups' sizes, and one whose groups score alike may hide their weights.
+        # All runs take their weights from the fullest log, since only that has the groups' true sizes.
+        # Among equals a weighted log wins, since groups that score alike look like a plain mean.
         if (rank := (len(run.questions), any(q.weight != 1 for q in run.questions))) > best:
             best = rank
             known |= {question.id: question for question in run.questions}
@@ -193,10 +192,10 @@ def _sample_scores(log: InspectLog, contents: tuple[list[Any], list[Any]], metri
             if scorer in (each["scores"] or ()):
                 values[str(each["id"])].append(to_number(each["scores"][scorer]["value"], key))
     numbers = {id: list(filter(is_number, own)) for id, own in values.items()}
-    return {id: math.fsum(own) / len(own) for id, own in numbers.items() if own}
+    return {id: fmean(own) for id, own in numbers.items() if own}
 
 
-def _run(log: InspectLog, metric: str, warnings: list[str]) -> Run:
+def _run(log: InspectLog, metric: str, warnings: list[str]) -> LoggedRun:
     spec, reported, ours = log.header["eval"], _score_entry(log, metric), _ours(log)
     epochs, reductions = log.contents()
     if not epochs and reported:
@@ -227,26 +226,33 @@ def _run(log: InspectLog, metric: str, warnings: list[str]) -> Run:
 
     given = {**(spec.get("model_args") or {}), **(spec.get("model_generate_config") or {})}
     estimated = ours and ours["metric"] == metric and ours.get("result")
-    return Run(
+    bounds = {name: float(estimated[name]) for name in ("estimate", "low", "high") if estimated}
+    settings = inspect_settings(
+        spec["task"],
+        metric,
+        version=spec.get("task_version", 0),
+        task_args=spec.get("task_args") or {},
+        epochs=int(spec["config"].get("epochs") or 1),
+        reducer=_reducer(log, metric),
+        header=log.header,
+    )
+    return LoggedRun(
         log.source,
         check_name(log.source, spec["model"]),
         datetime.fromisoformat(spec["created"]).isoformat(),
         {name: str(given[name]) for name in _TELLING_SETTINGS if given.get(name) is not None},
-        inspect_settings(
-            spec["task"],
-            metric,
-            version=spec.get("task_version", 0),
-            task_args=spec.get("task_args") or {},
-            epochs=int(spec["config"].get("epochs") or 1),
-            reducer=_reducer(log, metric),
-            header=log.header,
-        ),
+        settings,
         questions,
         scores,
         size=max(int(spec["dataset"].get("samples") or 0), len(samples)),
         checked=reported is not None,
-        adaptive=None
-        if ours is None
-        else {n: float(estimated[n]) for n in ("estimate", "low", "high") if estimated},
+        adaptive=None if ours is None else bounds,
         task_id=str(spec["task_id"]) if spec.get("task_id") else None,
     )
+
+
+def _recognises(name: str, head: bytes) -> bool:
+    return log_kind(name, head) == "inspect"
+
+
+FORMAT = LogFormat("inspect", "Inspect", _recognises, _read, (".json", ".eval"), metric="scorer")

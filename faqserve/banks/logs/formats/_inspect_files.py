@@ -1,13 +1,12 @@
 """An Inspect log's header, samples and reductions, from a .json file or an .eval archive."""
 
 import json
-import struct
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import zstandard
 
@@ -16,26 +15,25 @@ from faqserve.errors import TableError
 from faqserve.tables import limits
 
 _ZSTD = 93
-_LOCAL_HEADER = struct.Struct("<26xHH")
 _KEPT = ("id", "epoch", "input", "choices", "target", "metadata", "scores")
 
 
-def _member(source: str, archive: zipfile.ZipFile, file: IO[bytes], name: str) -> Any:
+def _member(source: str, archive: zipfile.ZipFile, name: str) -> Any:
     entry = archive.getinfo(name)
     limits.check_limit(source, entry.file_size, limits.MAX_UNPACKED_BYTES, "bytes in one member")
-    if entry.compress_type == _ZSTD:
-        # Before Python 3.14, zipfile cannot unpack what Inspect writes.
-        file.seek(entry.header_offset)
-        file.seek(sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))), 1)
-        packed = file.read(min(entry.compress_size, limits.MAX_FILE_BYTES))
-        with zstandard.ZstdDecompressor().stream_reader(packed, read_across_frames=True) as stream:
-            content = stream.read(entry.file_size + 1)
-        if zlib.crc32(content) != entry.CRC:
-            raise TableError(source, cause=f"its member {name!r} is damaged")
-    else:
-        with archive.open(entry) as member:
-            content = member.read(entry.file_size + 1)
+    with _open_zstd(archive, entry) if entry.compress_type == _ZSTD else archive.open(entry) as stream:
+        content = stream.read(entry.file_size + 1)
+    if zlib.crc32(content) != entry.CRC:
+        raise TableError(source, cause=f"its member {name!r} is damaged")
     return parse_json(f"{source}, member {name!r}", content)
+
+
+def _open_zstd(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Any:
+    """Inspect splits a large member into several frames, and zipfile's own zstd stops after the first."""
+    packed = zipfile.ZipInfo(entry.orig_filename)
+    packed.header_offset = entry.header_offset
+    packed.file_size = packed.compress_size = entry.compress_size
+    return zstandard.ZstdDecompressor().stream_reader(archive.open(packed), read_across_frames=True)
 
 
 def _slim(sample: Mapping[str, Any]) -> dict[str, Any]:
@@ -59,10 +57,10 @@ class InspectLog:
         if path.suffix.lower() != ".eval":
             fields = read_json(path)
             return cls(path, {name: fields.get(name) for name in ("eval", "plan", "results", "status")})
-        with path.open("rb") as file, zipfile.ZipFile(file) as archive:
+        with zipfile.ZipFile(path) as archive:
             # A run that was killed has only what it wrote at its start.
             name = "header.json" if "header.json" in archive.namelist() else "_journal/start.json"
-            return cls(path, dict(_member(str(path), archive, file, name)))
+            return cls(path, dict(_member(str(path), archive, name)))
 
     @property
     def source(self) -> str:
@@ -73,11 +71,8 @@ class InspectLog:
         if self.path.suffix.lower() != ".eval":
             fields = read_json(self.path)
             return list(map(_slim, fields.get("samples") or ())), fields.get("reductions") or []
-        with self.path.open("rb") as file, zipfile.ZipFile(file) as archive:
-            names = dict.fromkeys(archive.namelist())
-
-            def members(prefix: str) -> Iterator[Any]:
-                wanted = (name for name in names if name.startswith(prefix) and name.endswith(".json"))
-                return (_member(self.source, archive, file, name) for name in wanted)
-
-            return list(map(_slim, members("samples/"))), next(members("reductions"), [])
+        with zipfile.ZipFile(self.path) as archive:
+            names = [name for name in dict.fromkeys(archive.namelist()) if name.endswith(".json")]
+            samples = (_member(self.source, archive, name) for name in names if name.startswith("samples/"))
+            reductions = (_member(self.source, archive, n) for n in names if n.startswith("reductions"))
+            return list(map(_slim, samples)), next(reductions, [])

@@ -2,22 +2,31 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
-from faqserve.banks.logs.lm_eval_files import Results, Score, read_samples, without_results
+from faqserve.banks.logs.formats._lm_eval_files import (
+    Results,
+    Score,
+    read_samples,
+    results_files,
+    without_results,
+)
 from faqserve.banks.logs.runs import (
     LogChoice,
-    Run,
+    LogFormat,
+    LoggedRun,
+    NotMeanError,
     agrees,
     check_name,
+    distinct_paths,
     is_number,
     must_choose,
     not_a_mean,
     read_json,
-    sharing,
 )
 from faqserve.errors import TableError
 from faqserve.tables.sources import reading
@@ -25,13 +34,14 @@ from faqserve.tables.spelling import listing
 from faqserve_client.formats.cells import quote
 from faqserve_client.formats.identity import lm_eval_questions, lm_eval_settings
 from faqserve_client.formats.questions import Question
-from faqserve_client.formats.sniffing import log_kind_at
+from faqserve_client.formats.sniffing import log_kind, log_kind_at
 
 _KIND = "lm-eval log"
 
 
-def read_lm_eval(paths: Sequence[Path], choice: LogChoice, warnings: list[str]) -> list[Run]:
-    """`paths` are results files, and the samples of runs that have none."""
+def _read(paths: Sequence[Path], choice: LogChoice, warnings: list[str]) -> Iterator[LoggedRun]:
+    # A run is read from its results file. Only samples that have none are read alone.
+    paths = distinct_paths(results_files(paths))
     alone = dict.fromkeys(path for path in paths if log_kind_at(path) == "samples")
     logs = [Results(path, read_json(path)) for path in paths if path not in alone]
     tasks = sorted({task.strip() for task in (choice.task or "").split(",")} - {""})
@@ -53,17 +63,13 @@ def read_lm_eval(paths: Sequence[Path], choice: LogChoice, warnings: list[str]) 
     for log in kept:
         with reading(log.source, _KIND):
             macro |= _is_macro(log, tasks, score, warnings)
-    runs = []
-    known: dict[str, Question] = {}
     for log in kept:
         with reading(log.source, _KIND):
-            if score in log.overall(tasks):
-                run = _run(log, tasks, score, macro, warnings)
-                if run.scores:
-                    runs.append(sharing(run, known))
-                    continue
+            run = _run(log, tasks, score, macro, warnings) if score in log.overall(tasks) else None
+        if run and run.scores:
+            yield run
+        else:
             warnings.append(f"{log.source}: left out, since it has no {quote(','.join(score))}")
-    return runs
 
 
 def _choose_tasks(logs: Sequence[Results], tasks: list[str]) -> list[str]:
@@ -105,7 +111,7 @@ def _choose_score(logs: Sequence[Results], tasks: Sequence[str], choice: LogChoi
 
 
 def _is_mean(log: Results, tasks: Sequence[str], score: Score) -> bool:
-    with suppress(_NotMeanError), reading(log.source, _KIND):
+    with suppress(NotMeanError), reading(log.source, _KIND):
         subtask = next(filter(log.samples_file, log.subtasks(tasks)))
         _read_subtask(log, subtask, score)
         return True
@@ -113,35 +119,25 @@ def _is_mean(log: Results, tasks: Sequence[str], score: Score) -> bool:
 
 
 def _is_macro(log: Results, tasks: Sequence[str], score: Score, warnings: list[str]) -> bool:
-    """A log does not say how a group weighs its subtasks, but its figure gives that away."""
+    """Whether a group weighs its subtasks alike. A log does not say, so its figure is tried both ways."""
     subtasks = log.subtasks(tasks)
     if len(tasks) > 1 or len(subtasks) < 2 or score not in log.overall(tasks):
         return False
-    figure = log.overall(tasks)[score]
+    group, figure = quote(tasks[0]), log.overall(tasks)[score]
     means = [log.reported(subtask)[score] for subtask in subtasks]
     sizes = [log.count(subtask, "effective") or 0 for subtask in subtasks]
     if not all(sizes) or not all(map(is_number, (figure, *means))):
         if len(set(sizes)) > 1 or not all(sizes):
-            warnings.append(
-                f"{log.source}: it does not show whether {quote(tasks[0])} weighs its subtasks by size"
-            )
+            warnings.append(f"{log.source}: it does not show whether {group} weighs its subtasks by size")
         return False
-    weighted = math.fsum(mean * size for mean, size in zip(means, sizes, strict=True)) / sum(sizes)
+    weighted = fmean(means, sizes)
     if agrees([weighted], figure) or agrees(means, figure):
         return not agrees([weighted], figure)
     warnings.append(
-        f"{log.source}: lm-eval reports {figure:.4f} for {quote(tasks[0])}, by weights of its own. "
+        f"{log.source}: lm-eval reports {figure:.4f} for {group}, by weights of its own. "
         f"The bank weighs all questions alike, which gives {weighted:.4f}"
     )
     return False
-
-
-class _NotMeanError(TableError):
-    """Lets the list of choices pass over a metric, and still report a damaged file."""
-
-
-def _refuse(source: str, metric: str, why: str) -> _NotMeanError:
-    return _NotMeanError(source, cause=not_a_mean(source, metric, why).cause)
 
 
 def _read_subtask(log: Results, subtask: str, score: Score) -> tuple[list[Any], list[float]]:
@@ -151,7 +147,7 @@ def _read_subtask(log: Results, subtask: str, score: Score) -> tuple[list[Any], 
     for listed in config.get("metric_list") or ():
         how = str(listed.get("aggregation") or "mean")
         if listed.get("metric") == metric and how.isidentifier() and how not in ("mean", "nanmean"):
-            raise _refuse(log.source, metric, f"lm-eval aggregates it by {quote(how)}")
+            raise not_a_mean(log.source, metric, f"lm-eval aggregates it by {quote(how)}")
     filters = [each["name"] for each in config.get("filter_list") or ()] or ["none"]
     rows: dict[int, tuple[Any, float]] = {}
     seen: Counter[int] = Counter()
@@ -165,7 +161,7 @@ def _read_subtask(log: Results, subtask: str, score: Score) -> tuple[list[Any], 
                 continue
             value = math.nan if row.get(metric) is None else row[metric]
             if not isinstance(value, int | float):
-                raise _refuse(str(path), metric, "its rows do not hold one number each")
+                raise not_a_mean(str(path), metric, "its rows do not hold one number each")
             if number in rows:
                 raise TableError(str(path), line, cause=f"question {number} comes twice")
             rows[number] = dict(row["doc"]), float(value)
@@ -180,12 +176,12 @@ def _read_subtask(log: Results, subtask: str, score: Score) -> tuple[list[Any], 
         if len(rows) < expected:
             cause = f"it has {len(rows):,} of the run's {expected:,} questions: is it cut short?"
             raise TableError(str(path), cause=cause)
-        average = f"average {math.fsum(scored) / len(scored):.6g}" if scored else "lack it"
-        raise _refuse(str(path), metric, f"lm-eval reports {reported:.6g}, but the rows {average}")
+        average = f"average {fmean(scored):.6g}" if scored else "lack it"
+        raise not_a_mean(str(path), metric, f"lm-eval reports {reported:.6g}, but the rows {average}")
     return docs, values
 
 
-def _run(log: Results, tasks: Sequence[str], score: Score, macro: bool, warnings: list[str]) -> Run:
+def _run(log: Results, tasks: Sequence[str], score: Score, macro: bool, warnings: list[str]) -> LoggedRun:
     subtasks = log.subtasks(tasks)
     questions: list[Question] = []
     scores: dict[str, float] = {}
@@ -223,4 +219,11 @@ def _run(log: Results, tasks: Sequence[str], score: Score, macro: bool, warnings
             "Questions without a score are holes"
         )
     checked = log.alone is None and not unscored
-    return Run(log.source, log.model, log.time, log.facts, settings, questions, scores, size, checked)
+    return LoggedRun(log.source, log.model, log.time, log.facts, settings, questions, scores, size, checked)
+
+
+def _recognises(name: str, head: bytes) -> bool:
+    return log_kind(name, head) in ("results", "samples")
+
+
+FORMAT = LogFormat("lm-eval", "lm-eval", _recognises, _read, (".json", ".jsonl"), filter="filter")

@@ -1,11 +1,11 @@
 """The folder of one HELM run: one model on one scenario."""
 
-import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from faqserve.banks.logs.runs import check_name, is_number, read_json
@@ -62,7 +62,7 @@ class HelmRun:
 
     @property
     def tasks(self) -> list[str]:
-        """The names that it answers to, the usual one first."""
+        """The names by which --task may choose it, the usual one first."""
         head = self.name.partition(":")[0] if self.spec or self.arguments else "helm"
         return [
             check_name(self.source, name) for name in (*(self.spec.get("groups") or ()), head, self.subtask)
@@ -94,7 +94,7 @@ class HelmRun:
         for name, part, id, value in self.stats():
             if name == metric:
                 trials[part][id].append(value)
-        return {part: {id: math.fsum(v) / len(v) for id, v in each.items()} for part, each in trials.items()}
+        return {part: {id: fmean(v) for id, v in each.items()} for part, each in trials.items()}
 
     def reported(self) -> dict[tuple[str, Part], float] | None:
         """HELM's own figure for each metric and part, or None if stats.json is missing."""

@@ -1,0 +1,43 @@
+"""The log formats that there are, and which of them a file is in."""
+
+import os
+import pkgutil
+from collections.abc import Sequence
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+
+from faqserve.banks.logs import formats
+from faqserve.banks.logs.runs import LogFormat
+from faqserve_client.formats.sniffing import HEAD_BYTES
+
+
+@cache
+def log_formats() -> tuple[LogFormat, ...]:
+    names = (module.name for module in pkgutil.iter_modules(formats.__path__))
+    return tuple(import_module(f"{formats.__name__}.{name}").FORMAT for name in names if name[0] != "_")
+
+
+def format_of(name: str, content: bytes) -> LogFormat | None:
+    return next((each for each in log_formats() if each.recognises(name, content[:HEAD_BYTES])), None)
+
+
+def format_at(path: Path) -> LogFormat | None:
+    """A pipe is left unread, since it can be read only once."""
+    try:
+        if not path.is_file():
+            return None
+        with path.open("rb") as file:
+            return format_of(path.name, file.read(HEAD_BYTES))
+    except OSError:
+        return None
+
+
+def is_log(source: object) -> bool:
+    """Whether this is the path of a log, or of a folder, which can only be one of logs."""
+    return isinstance(source, str | os.PathLike) and (Path(source).is_dir() or bool(format_at(Path(source))))
+
+
+def alternatives(phrases: Sequence[str]) -> str:
+    """Such as "HELM, Inspect or lm-eval"."""
+    return " or ".join(filter(None, (", ".join(phrases[:-1]), phrases[-1])))

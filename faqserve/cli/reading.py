@@ -1,0 +1,74 @@
+"""The flags that say how files are read, for every command that reads history or logs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from inspect import signature
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from faqserve.banks.logs.registry import alternatives, log_formats
+from faqserve.banks.logs.runs import LogChoice
+from faqserve.banks.scales import parse_scale
+from faqserve.cli.common import printable, warn
+from faqserve.errors import SettingsError
+
+if TYPE_CHECKING:
+    from faqserve.banks.inspection import Inspection
+
+_METRICS = ["The metric", *(f"{f.title}'s {f.metric}" for f in log_formats() if f.metric != "metric")]
+_FILTERS = [f"{format.title}'s {format.filter}" for format in log_formats() if format.filter]
+
+
+def _for_logs(*choices: str) -> Any:
+    return typer.Option(help=f"{alternatives(choices)}.", rich_help_panel="For harness logs")
+
+
+def _column(help: str) -> Any:
+    return typer.Option(metavar="COLUMN", help=help, rich_help_panel="For tables with unusual column names")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogOptions:
+    """These are lists only so that a repeated flag can be refused. Typer would keep the last."""
+
+    task: Annotated[list[str] | None, _for_logs("The task", "group")] = None
+    metric: Annotated[list[str] | None, _for_logs(*_METRICS)] = None
+    filter: Annotated[list[str] | None, _for_logs(*_FILTERS)] = None
+
+    def choice(self, recorded: Mapping[str, Any] | None = None) -> LogChoice:
+        chosen = {name: values for name in ("task", "metric", "filter") if (values := getattr(self, name))}
+        for name, values in chosen.items():
+            if len(set(values)) > 1:
+                raise SettingsError(f"--{name} is given {len(values)} times, and a bank holds one score")
+        return LogChoice(recorded=recorded or {}, **{name: values[0] for name, values in chosen.items()})
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadingOptions(LogOptions):
+    questions: Annotated[Path | None, typer.Option(help="A table of the questions.")] = None
+    scale: Annotated[
+        str | None, typer.Option(metavar="LOW,HIGH", help="The range of scores, if not 0 to 1.")
+    ] = None
+    layout: Annotated[Literal["auto", "wide", "long"], typer.Option(help="Overrides the guess.")] = "auto"
+    model_column: Annotated[str | None, _column("Names the model.")] = None
+    question_column: Annotated[str | None, _column("Names the question.")] = None
+    score_column: Annotated[str | None, _column("Holds the score, in a table with one in each row.")] = None
+
+    def read(self, files: Sequence[Path], **instead: Any) -> "Inspection":
+        """Read the files and print the warnings. `instead` replaces arguments of `inspect_bank`."""
+        from faqserve.banks.layouts import Columns
+        from faqserve.banks.reading import inspect_bank
+
+        named = Columns(self.model_column, self.question_column, self.score_column)
+        given: dict[str, Any] = {"questions": self.questions, "layout": self.layout, "named": named}
+        given |= {"scale": parse_scale(self.scale), "logs": self.choice()}
+        inspection = inspect_bank(files, **given | instead)
+        for warning in inspection.warnings:
+            warn(printable(warning))
+        return inspection
+
+
+LOG_FLAGS = tuple(signature(LogOptions).parameters.values())
+READING_FLAGS = tuple(signature(ReadingOptions).parameters.values())
