@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 import faqserve
 from faqserve.adaptive.arrays import sigmoid
-from faqserve.adaptive.splitting import split_bank
+from faqserve.adaptive.holdout.splitting import split_bank
 from faqserve.banks.bank import Bank, Cells, HistoryRow, Question
 
 REAL_BANKS = ("arc-challenge", "legalbench", "ifeval", "math-hard", "gsm8k", "mmlu-pro")

@@ -5,8 +5,8 @@ import numpy as np
 import faqserve
 from benchmarks.adaptive.banks import parser, real_bank, row
 from benchmarks.adaptive.trials import gains
-from faqserve.adaptive import borrowing
-from faqserve.adaptive.splitting import split_bank, with_questions
+from faqserve.adaptive.fit import borrowing
+from faqserve.adaptive.holdout.splitting import split_bank, with_questions
 from faqserve.embedding import minilm
 
 FOLDS = 3

@@ -3,7 +3,7 @@
 import faqserve
 from benchmarks.adaptive.banks import parser, real_bank, row
 from faqserve.adaptive.backtesting.options import parse_budgets
-from faqserve.adaptive.splitting import split_bank
+from faqserve.adaptive.holdout.splitting import split_bank
 
 SHARES = ("2.5%", "10%", "25%")
 COUNTS = (30, 100, 300)

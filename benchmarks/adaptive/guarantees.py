@@ -6,7 +6,7 @@ from joblib import Parallel, delayed
 import faqserve
 from benchmarks.adaptive.banks import parser, real_bank, row
 from benchmarks.adaptive.trials import HOSTILE_KINDS, coverage_trial, hostile_model
-from faqserve.adaptive.splitting import split_bank
+from faqserve.adaptive.holdout.splitting import split_bank
 
 LABELS = (30, 100, 300)
 WIDTH = 0.12

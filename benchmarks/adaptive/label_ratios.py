@@ -9,9 +9,9 @@ from joblib import Parallel, delayed
 import faqserve
 from benchmarks.adaptive.banks import parser, real_bank, row
 from benchmarks.adaptive.trials import covers
-from faqserve.adaptive.replay import Replay
-from faqserve.adaptive.session import recompute
-from faqserve.adaptive.splitting import split_bank
+from faqserve.adaptive.holdout.replay import Replay
+from faqserve.adaptive.holdout.splitting import split_bank
+from faqserve.adaptive.sessions.session import recompute
 
 WIDTHS = (0.1, 0.05)
 RANDOM_RUNS = 400

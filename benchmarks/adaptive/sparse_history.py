@@ -8,10 +8,10 @@ from dataclasses import replace
 import faqserve
 from benchmarks.adaptive.banks import bank_of, paper_size_scores, parser, row
 from benchmarks.adaptive.trials import gains
-from faqserve.adaptive.paper import PaperPolicy
-from faqserve.adaptive.paper_fitting import with_paper_model
-from faqserve.adaptive.replay import Replay
-from faqserve.adaptive.splitting import thinned
+from faqserve.adaptive.holdout.paper_tuning import with_paper_model
+from faqserve.adaptive.holdout.replay import Replay
+from faqserve.adaptive.holdout.splitting import thinned
+from faqserve.adaptive.paper.model import PaperPolicy
 from faqserve.banks.bank import HistoryRow
 from faqserve.banks.merging import append_rows
 

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 import faqserve
 from benchmarks.adaptive.banks import bank_of, paper_size_scores, parser, row
 from faqserve.adaptive.arrays import log_likelihood, sigmoid
-from faqserve.adaptive.splitting import thinned
+from faqserve.adaptive.holdout.splitting import thinned
 
 MODELS, RANK, EPOCHS, TIMED_EPOCHS, LABELS = 2200, 64, 2000, 50, 1200
 # All the recipe's epochs take too long at full size, so the losses are compared on a part of the bank.

@@ -6,8 +6,8 @@ import faqserve
 from benchmarks.adaptive.banks import parser, real_bank, row
 from benchmarks.adaptive.label_ratios import random_sample_stops
 from benchmarks.adaptive.trials import covers, flipped, gains
-from faqserve.adaptive.replay import Replay
-from faqserve.adaptive.splitting import split_bank
+from faqserve.adaptive.holdout.replay import Replay
+from faqserve.adaptive.holdout.splitting import split_bank
 
 RUNS = 120
 

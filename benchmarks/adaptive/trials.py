@@ -5,8 +5,8 @@ import heapq
 import numpy as np
 
 from faqserve import Session
-from faqserve.adaptive.random_sample import random_sample_error, random_sample_width
-from faqserve.adaptive.replay import Replay
+from faqserve.adaptive.holdout.replay import Replay
+from faqserve.adaptive.inference.random_sample import random_sample_error, random_sample_width
 
 _LOSSES = (1, 2, 10)
 HOSTILE_KINDS = (
@@ -70,10 +70,10 @@ def coverage_trial(fitted, scores, random, labels, width, **settings):
         always &= covers(result.anytime_low, result.anytime_high, replay.truth)
     replay = Replay(Session(fitted, seed=int(random.integers(2**48)), **settings), scores)
     replay.tell(replay.session.ask(labels[0]))
-    covered.append(covers(*replay.session.log.tally.fixed_interval(), replay.truth))
+    covered.append(covers(*replay.session.log.estimator.fixed_interval(), replay.truth))
     replay = Replay(Session(fitted, width=width, seed=int(random.integers(2**48)), **settings), scores)
     run_with_slow_wrong_answers(replay, scores, random)
-    return [*covered, covers(*replay.session.log.tally.fixed_interval(), replay.truth), always]
+    return [*covered, covers(*replay.session.log.estimator.fixed_interval(), replay.truth), always]
 
 
 def gains(fitted, models, labels, seed=0, lag=1 / 32):
@@ -84,7 +84,7 @@ def gains(fitted, models, labels, seed=0, lag=1 / 32):
         shares = np.full(len(scores), 1 / len(scores))
         for count in labels:
             replay.run(until=count, lag=lag)
-            low, high = replay.session.log.tally.fixed_interval()
+            low, high = replay.session.log.estimator.fixed_interval()
             ours.append((replay.standard_error(), high - low))
             theirs.append(
                 (random_sample_error(shares, scores, count), random_sample_width(shares, scores, count, 0.95))

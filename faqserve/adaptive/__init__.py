@@ -1,1 +1,1 @@
-"""The adaptive method: arrays in, frozen results out. docs/method.md has the formulas."""
+"""The engine. It has no database, HTTP, clock or global random state."""

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from faqserve.adaptive.arrays import Floats, sigmoid
-from faqserve.adaptive.blend import Blend
-from faqserve.adaptive.factors import Factors
-from faqserve.adaptive.history import History
-from faqserve.adaptive.paper import PaperModel, PaperPolicy
+from faqserve.adaptive.fit.factors import Factors
+from faqserve.adaptive.paper.model import PaperModel, PaperPolicy
+from faqserve.adaptive.predictors.blend import Blend
+from faqserve.adaptive.predictors.history import History
 from faqserve.banks.bank import Bank
 from faqserve.errors import FaqserveError
 
@@ -42,10 +42,13 @@ class FittedBank:
         return self.paper or PaperModel.of_factors(*self.factors.as_product())
 
     @property
-    def difficulty(self) -> Floats:
+    def typical_scores(self) -> Floats:
         """For each question, the score in [0, 1] expected of a typical model of the history."""
         models, questions = self.factors.as_product()
         return sigmoid(questions @ models.sum(axis=0) / max(len(models), 1))
+
+    difficulty = typical_scores
+    """The released name. It misleads, since easy questions have high values."""
 
     @property
     def summary(self) -> dict[str, Any]:

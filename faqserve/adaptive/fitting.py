@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from faqserve.adaptive.blend import Blend, tune_blend
-from faqserve.adaptive.donors import check_donor
-from faqserve.adaptive.factors import Factors
+from faqserve.adaptive.fit.donors import check_donor
+from faqserve.adaptive.fit.factors import Factors
+from faqserve.adaptive.fit.selection import select_factors
 from faqserve.adaptive.fitted import FittedBank as FittedBank
-from faqserve.adaptive.paper_fitting import with_paper_model
-from faqserve.adaptive.selection import select_factors
+from faqserve.adaptive.holdout.paper_tuning import with_paper_model
+from faqserve.adaptive.predictors.blend import Blend, tune_blend
 from faqserve.banks.bank import Bank
 from faqserve.errors import SettingsError
 from faqserve.progress import Progress, portion, silent
@@ -58,7 +58,7 @@ def _fit_history(bank: Bank, progress: Progress) -> FittedBank:
 
 def _borrow(bank: Bank, donor: Bank, embedding: str, progress: Progress) -> FittedBank:
     # scikit-learn is slow to import, and only this path needs it.
-    from faqserve.adaptive.borrowing import borrowed_factors
+    from faqserve.adaptive.fit.borrowing import borrowed_factors
 
     check_donor(bank, donor)
     selection = select_factors(donor.cells, len(donor.questions), progress=portion(progress, 0, 0.3))

@@ -4,6 +4,9 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
+from faqserve.adaptive.sessions.results import GroupResult, Result
+from faqserve.store.records import ShownSettings
+
 T = TypeVar("T")
 
 BankStatus = Literal["fitting", "ready", "failed"]
@@ -14,7 +17,9 @@ JobStatus = Literal["queued", "running", "finished", "failed", "cancelled"]
 class Answer(BaseModel):
     """Later releases may add fields."""
 
-    model_config = ConfigDict(extra="allow", use_attribute_docstrings=True)
+    model_config = ConfigDict(
+        extra="allow", use_attribute_docstrings=True, json_schema_serialization_defaults_required=True
+    )
 
 
 class Page(Answer, Generic[T]):
@@ -128,60 +133,9 @@ class BankQuestion(Question):
     """What a typical model of the history scores. Null until the version is fitted."""
 
 
-class GroupResult(Answer):
-    name: str
-    questions: int
-    labels: int
-    estimate: float | None
-    low: float
-    high: float
-
-
 class Groups(Page[GroupResult]):
     note: str
     """How far the intervals hold, and why the groups' labels may not add up to the session's."""
-
-
-class Quoted(Answer):
-    estimate: float | None
-    low: float
-    high: float
-    interval: Literal["fixed", "anytime", "exact"]
-
-
-class Result(Answer):
-    quoted: Quoted
-    """What may be reported now. While the session runs, that is the anytime interval."""
-    questions: int
-    """How many a full run asks."""
-    share_of_full_run: float
-    """`scored` over `questions`."""
-    label_ratio: float | None
-    """`random_labels` over `scored`. Null under 30 labels, for a full run, and for the paper's method."""
-    method: str
-    estimate: float | None
-    low: float
-    high: float
-    level: float
-    interval: Literal["fixed", "anytime"]
-    """Which interval `low` and `high` are: the anytime one after a verdict or a stop by hand."""
-    anytime_low: float
-    anytime_high: float
-    """These two hold whenever one looks."""
-    labels: int
-    """The scores that the estimate uses."""
-    scored: int
-    """All the scores that were paid for."""
-    stop_reason: Literal["budget", "width", "decided", "exhausted", "stopped"] | None
-    verdict: Literal["above", "below"] | None
-    random_labels: int
-    """About how many labels a plain random sample would need for the fixed interval's width."""
-    labels_saved: int
-    labels_needed: int | None
-    random_low: float
-    random_high: float
-    groups: list[GroupResult]
-    """Filled once the session has finished."""
 
 
 class Trajectory(Page[Result]):
@@ -189,7 +143,7 @@ class Trajectory(Page[Result]):
     """Open the event stream with this as `after` to carry on from the last point."""
 
 
-class Session(Answer):
+class Session(Answer, ShownSettings):
     id: str
     bank: str
     bank_version: int
@@ -200,23 +154,6 @@ class Session(Answer):
     result: Result
     conclusion: str
     """What can be concluded now and which interval to quote, in words that may change between releases."""
-    budget: int | None
-    width: float | None
-    level: float
-    method: str
-    threshold: float | None
-    parent: str | None
-    hinted: int
-    """How many questions have a hint."""
-    baseline: str | None
-    average: str
-    max_pending: int
-    seed: int
-    tags: list[str]
-    add_to_history: bool
-    lease_seconds: float
-    failure_score: float | None
-    scale: list[float]
     engine_version: int
     revision: int
     """Grows with every change. Events carry it as their id."""

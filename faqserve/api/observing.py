@@ -40,7 +40,7 @@ class _StoreCollector(Collector):
             yield gauge
         for name, size in (
             ("sessions", len(self._service.live.cache)),
-            ("banks", len(self._service.shelf.cache)),
+            ("banks", len(self._service.bank_cache.cache)),
         ):
             yield GaugeMetricFamily(f"faqserve_cached_{name}", f"The {name} in memory.", value=size)
 

@@ -10,6 +10,8 @@ from pydantic import BaseModel, Field
 from pydantic_core import to_json
 from starlette.exceptions import HTTPException
 
+from faqserve.adaptive.sessions.settings import Options
+from faqserve.checks import settings_error
 from faqserve.errors import FaqserveError, InputError, LimitError
 from faqserve.service.errors import BusyError, ConflictError, ForbiddenError, NotFoundError
 from faqserve.service.views import describe_errors
@@ -80,6 +82,11 @@ def problem_for(error: Exception) -> Response:
 
 def install(app: FastAPI) -> None:
     async def handle(request: Request, error: Exception) -> Response:
+        if isinstance(error, RequestValidationError) and request.scope["route"].name == "create_session":
+            # A setting out of its range has the same code whether the engine or its declaration refuses it.
+            first = error.errors()[0]
+            if first["type"].startswith(("greater_", "less_")) and first["loc"][-1] in Options.model_fields:
+                error = settings_error(first)
         return problem_for(error)
 
     # FastAPI's own handler for validation echoes the input, and fails on a NaN in it.

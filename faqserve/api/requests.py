@@ -1,32 +1,17 @@
-"""The bodies of requests. The engine judges the settings; these check only their types and sizes."""
+"""The bodies of requests."""
 
 from itertools import islice
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
-from faqserve.service.limits import MAX_BATCH, MAX_NAME_LENGTH, MAX_TAG_LENGTH, MAX_TAGS
+from faqserve.service.limits import MAX_BATCH
+from faqserve.service.sessions import NewSession, Score
 
 _MOST_UNKNOWN_FIELDS = 20
 
 
-def _storable(text: str) -> str:
-    if "\0" in text:
-        raise ValueError("must not contain a NUL character")
-    if not text.strip():
-        raise ValueError("must not be blank")
-    return text
-
-
-def _true_is_one(value: Any) -> Any:
-    return float(value) if isinstance(value, bool) else value
-
-
-Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH), AfterValidator(_storable)]
-Tag = Annotated[str, Field(min_length=1, max_length=MAX_TAG_LENGTH), AfterValidator(_storable)]
-Score = Annotated[float, BeforeValidator(_true_is_one)]
 Scores = Annotated[dict[str, Score], Field(max_length=MAX_BATCH, fail_fast=True)]
-Hints = Annotated[dict[str, Score], Field(fail_fast=True)]
 QuestionIds = Annotated[list[str], Field(max_length=MAX_BATCH)]
 
 
@@ -48,40 +33,8 @@ class Body(BaseModel):
         return {name: given[name] for name in kept}
 
 
-class EngineOptions(Body):
-    budget: int | None = None
-    """The most questions to draw."""
-    width: float | None = None
-    """Stop once high − low is no more than this."""
-    level: float = 0.95
-    method: Literal["adaptive", "paper", "random"] = "adaptive"
-    threshold: float | None = None
-    """Stop once the anytime interval lies above or below this."""
-    hints: Hints | None = None
-    """Cheap guesses at the scores, by question id. They only steer."""
-    baseline: Name | None = None
-    """A second model. The session is then paired, and its results are model minus baseline."""
-    average: Literal["weighted", "macro"] = "weighted"
-    max_pending: int = Field(256, le=MAX_BATCH)
-    """How far draws may run past the first question without a score."""
-    seed: int | None = None
-    """Random if left out."""
-
-
-class SessionRequest(EngineOptions):
-    bank: Name = Field(examples=["starter"])
-    model: Name
-    bank_version: int | None = Field(None, ge=1, lt=2**31)
-    """The latest that is ready, if left out."""
-    parent: Name | None = None
-    """A close relative: a row of the history, or a finished session's id or model. It only steers."""
-    tags: list[Tag] = Field([], max_length=MAX_TAGS)
-    add_to_history: bool = False
-    """Whether the scores join the bank's next version once the session has finished."""
-    lease_seconds: float = Field(600, gt=0, le=366 * 86400)
-    """How long a question stays with one worker before it goes out again."""
-    failure_score: float | None = None
-    """The score of a question that is reported as failed. Without it, such a question goes out again."""
+class SessionRequest(Body, NewSession):
+    pass
 
 
 class AskRequest(Body):

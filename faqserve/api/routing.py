@@ -1,4 +1,4 @@
-"""What every module of routes needs: a router, the service, receipts and uploads."""
+"""What every module of routes needs: a router, the service, idempotency keys and uploads."""
 
 import hashlib
 from collections.abc import Callable, Collection, Coroutine
@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Query, Request, Response, params
 from fastapi.routing import APIRoute
+from pydantic import BaseModel
 from pydantic_core import to_json
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import FormData, UploadFile
@@ -14,8 +15,8 @@ from faqserve.api import strict_json
 from faqserve.api.bodies import Bodies
 from faqserve.api.problems import Refusal
 from faqserve.api.roles import authorise, role_of
+from faqserve.service.idempotency import NO_KEY, IdempotencyKey
 from faqserve.service.limits import MAX_UPLOAD_FILES
-from faqserve.service.receipts import NO_RECEIPT, Receipt
 from faqserve.service.server import Service
 from faqserve.tables.sources import Upload
 
@@ -85,19 +86,25 @@ def service_of(request: Request) -> Service:
     return service
 
 
-def receipt_for(request: Request, *content: object) -> Receipt:
+def idempotency_key(request: Request, *content: object, session: str | None = None) -> IdempotencyKey:
     """`content` is what the request asks for: uploads, pydantic models and JSON values."""
-    key = request.headers.get("idempotency-key")
-    if not key:
-        return NO_RECEIPT
-    if len(key) > MAX_KEY_LENGTH:
+    given = request.headers.get("idempotency-key")
+    if not given:
+        return NO_KEY
+    if len(given) > MAX_KEY_LENGTH:
         raise Refusal(422, "invalid_request", f"an Idempotency-Key has at most {MAX_KEY_LENGTH} characters")
-    parts = [
-        [part.name, hashlib.sha256(part.content).hexdigest()] if isinstance(part, Upload) else part
-        for part in content
-    ]
-    scoped_key = hashlib.blake2b(to_json([request.method, request.scope["path"], key]), digest_size=16)
-    return Receipt(scoped_key.hexdigest(), hashlib.blake2b(to_json(parts), digest_size=16).hexdigest())
+    digest, fingerprint = (
+        hashlib.blake2b(to_json(parts), digest_size=16).hexdigest()
+        for parts in ([request.method, request.scope["path"], given], list(map(_lasting_form, content)))
+    )
+    return IdempotencyKey(digest, fingerprint, session)
+
+
+def _lasting_form(part: object) -> object:
+    """Without fields at their defaults, so that a retry still matches after a release has added one."""
+    if isinstance(part, BaseModel):
+        return sorted(part.model_dump(exclude_defaults=True).items())
+    return [part.name, hashlib.sha256(part.content).hexdigest()] if isinstance(part, Upload) else part
 
 
 def check_fields(form: FormData, known: Collection[str], repeatable: Collection[str] = ()) -> None:

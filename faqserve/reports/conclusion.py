@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from faqserve.adaptive.results import Result
+from faqserve.adaptive.sessions.results import Result
 from faqserve_client.formatting import Figures, format_figures, format_level, format_threshold
 from faqserve_client.progress import threshold_of
 

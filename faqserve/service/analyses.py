@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from faqserve.service.errors import NotFoundError
+from faqserve.service.idempotency import NO_KEY, IdempotencyKey
 from faqserve.service.jobs.queue import Jobs
 from faqserve.service.readers import Readers
-from faqserve.service.receipts import NO_RECEIPT, Receipt
 from faqserve.service.views import View
 from faqserve.tables.sources import Upload
 
@@ -27,14 +27,14 @@ def list_analyses() -> View:
 
 
 def start_analysis(
-    jobs: Jobs, kind: str, data: Upload, options: Mapping[str, Any], receipt: Receipt = NO_RECEIPT
+    jobs: Jobs, kind: str, data: Upload, options: Mapping[str, Any], key: IdempotencyKey = NO_KEY
 ) -> View:
     analyses = _analyses()
     if kind not in analyses:
         raise NotFoundError(f"there is no analysis {kind!r}: choose from {', '.join(analyses)}")
     analyses[kind].options.parse(options)
     job_options = {"analysis": kind, "file": data.name, "options": options}
-    return jobs.submit(kind, data.name, job_options, {"data": data.content}, receipt=receipt)
+    return jobs.submit(kind, data.name, job_options, {"data": data.content}, key=key)
 
 
 def preview_table(readers: Readers, data: Upload) -> bytes:

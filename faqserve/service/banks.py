@@ -9,13 +9,13 @@ from typing import Literal
 from sqlalchemy import Connection
 
 from faqserve.errors import InputError
+from faqserve.service.bank_cache import BankCache
 from faqserve.service.errors import BankNotReadyError, UnknownBankError
+from faqserve.service.idempotency import NO_KEY, IdempotencyKey, once
 from faqserve.service.jobs.queue import Input, Jobs
 from faqserve.service.limits import BANK_NAME, MAX_BANK_NAME_LENGTH
 from faqserve.service.readers import Readers
-from faqserve.service.receipts import NO_RECEIPT, Receipt, once
 from faqserve.service.removals import deletion_sentence, replacement_warnings
-from faqserve.service.shelf import Shelf
 from faqserve.service.uploads import BankUpload as BankUpload
 from faqserve.service.uploads import PackedBank
 from faqserve.service.views import View, page, timestamp
@@ -76,9 +76,9 @@ def _going_with(connection: Connection, latest: VersionRow) -> View:
 
 
 class Banks:
-    def __init__(self, database: Database, shelf: Shelf, jobs: Jobs, readers: Readers) -> None:
+    def __init__(self, database: Database, bank_cache: BankCache, jobs: Jobs, readers: Readers) -> None:
         self._database = database
-        self._shelf = shelf
+        self._bank_cache = bank_cache
         self._jobs = jobs
         self._readers = readers
 
@@ -132,15 +132,15 @@ class Banks:
         function = "faqserve.service.jobs.tables:preview_bank"
         return self._readers.run(function, {"upload": upload}, inputs).files["json"]
 
-    def replace(self, name: str, upload: BankUpload, receipt: Receipt = NO_RECEIPT) -> View:
-        return once(self._database, receipt, lambda: self._change(name, upload, "replace", receipt))
+    def replace(self, name: str, upload: BankUpload, key: IdempotencyKey = NO_KEY) -> View:
+        return once(self._database, key, lambda: self._change(name, upload, "replace", key))
 
     def append(
-        self, name: str, upload: BankUpload, receipt: Receipt = NO_RECEIPT, create: bool = False
+        self, name: str, upload: BankUpload, key: IdempotencyKey = NO_KEY, create: bool = False
     ) -> View:
         if not create:
             self.version(name)
-        return once(self._database, receipt, lambda: self._change(name, upload, "append", receipt))
+        return once(self._database, key, lambda: self._change(name, upload, "append", key))
 
     def deletion(self, name: str) -> View:
         """What `delete` would remove."""
@@ -161,12 +161,10 @@ class Banks:
         return gone
 
     def _archives(self, **versions: VersionRow | None) -> dict[str, bytes]:
-        return {
-            role: self._shelf.file(version.id, "archive") for role, version in versions.items() if version
-        }
+        return {role: self._bank_cache.archive(version.id) for role, version in versions.items() if version}
 
     def _change(
-        self, name: str, upload: BankUpload, change: Literal["replace", "append"], receipt: Receipt
+        self, name: str, upload: BankUpload, change: Literal["replace", "append"], key: IdempotencyKey
     ) -> View:
         if not re.fullmatch(BANK_NAME, name) or len(name) > MAX_BANK_NAME_LENGTH:
             raise InputError(f"{name!r} is no bank name: use up to {MAX_BANK_NAME_LENGTH} of {BANK_NAME}")
@@ -197,7 +195,7 @@ class Banks:
                     name, latest.version, removed, running, borrowers, bank.can_lend
                 )
             answer = version_view(stored) | {"warnings": warnings, "removed": removed}
-            receipt.keep(connection, answer)
+            key.keep(connection, answer)
         self._jobs.submitted.set()
         return answer
 

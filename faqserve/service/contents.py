@@ -6,11 +6,11 @@ from typing import Literal
 import numpy as np
 
 from faqserve.adaptive.arrays import Floats
-from faqserve.adaptive.settings import shares_of
+from faqserve.adaptive.inference.estimands import shares_of
 from faqserve.banks.bank import Bank, Question
+from faqserve.service.bank_cache import BankCache
 from faqserve.service.banks import Banks
 from faqserve.service.readers import Readers
-from faqserve.service.shelf import Shelf
 from faqserve.service.views import View, page_at
 
 
@@ -46,9 +46,9 @@ def _mean(scores: Floats, shares: Floats) -> float:
 
 
 class Contents:
-    def __init__(self, banks: Banks, shelf: Shelf, readers: Readers) -> None:
+    def __init__(self, banks: Banks, bank_cache: BankCache, readers: Readers) -> None:
         self._banks = banks
-        self._shelf = shelf
+        self._bank_cache = bank_cache
         self._readers = readers
 
     def rows(
@@ -60,7 +60,7 @@ class Contents:
         cursor: int = 0,
         limit: int = 1000,
     ) -> View:
-        bank = self._shelf.bank(self._banks.version(name, version).id)
+        bank = self._bank_cache.bank(self._banks.version(name, version).id)
         positions = [position for position, row in enumerate(bank.rows) if model in (None, row.name)]
         shares = {"weighted": shares_of(bank)}
         if (bank.group_numbers >= 0).all():
@@ -83,8 +83,8 @@ class Contents:
             if order == "bank"
             else self._banks.ready_version(name, version)
         )
-        bank = self._shelf.bank(found.id)
-        difficulty = self._shelf.fitted(found.id).difficulty if found.status == "ready" else None
+        bank = self._bank_cache.bank(found.id)
+        typical_scores = self._bank_cache.fitted(found.id).typical_scores if found.status == "ready" else None
         needle = (search or "").casefold()
         positions = [
             position
@@ -92,12 +92,14 @@ class Contents:
             if group in (None, question.group)
             and (not needle or needle in question.id.casefold() or needle in (question.text or "").casefold())
         ]
-        if order != "bank" and difficulty is not None:
-            positions.sort(key=difficulty.tolist().__getitem__, reverse=order == "easiest")
+        if order != "bank" and typical_scores is not None:
+            positions.sort(key=typical_scores.tolist().__getitem__, reverse=order == "easiest")
         observed = np.bincount(bank.cells.columns, minlength=len(bank.questions))
 
         def view(position: int) -> View:
-            typical = None if difficulty is None else bank.scale.from_unit(float(difficulty[position]))
+            typical = (
+                None if typical_scores is None else bank.scale.from_unit(float(typical_scores[position]))
+            )
             facts = {"observed": int(observed[position]), "typical_score": typical}
             return question_view(bank.questions[position]) | facts
 
@@ -115,7 +117,7 @@ class Contents:
         """A file's name and content. Only the archive holds the whole bank."""
         found = self._banks.version(name, version)
         stem = f"{name}-v{found.version}"
-        archive = self._shelf.file(found.id, "archive")
+        archive = self._bank_cache.archive(found.id)
         if format == "faqbank":
             return f"{stem}.faqbank", archive
         options = {"format": format, "part": part, "layout": layout}

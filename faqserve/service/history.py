@@ -7,11 +7,11 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from faqserve.banks.bank import Bank, HistoryRow
 from faqserve.banks.merging import append_rows
+from faqserve.service.bank_cache import BankCache
 from faqserve.service.banks import Banks, Draft
 from faqserve.service.errors import BusyError, NotFoundError
 from faqserve.service.live import LiveSessions
-from faqserve.service.shelf import Shelf
-from faqserve.service.state import State, result_of
+from faqserve.service.state import State
 from faqserve.service.uploads import PackedBank
 from faqserve.service.views import View, timestamp
 from faqserve.store import sessions
@@ -39,20 +39,20 @@ def _still_valid(old: Bank, new: Bank, scores: Mapping[str, float]) -> dict[str,
 
 def _rows(state: State, bank: Bank, taken: set[str]) -> Iterator[tuple[HistoryRow, dict[str, float]]]:
     record, engine = state.record, state.engine
-    baseline = record.settings["baseline"]
+    baseline = record.settings.baseline
     # A paired session's result is a difference, which is neither model's score.
-    quoted = result_of(record, record.result).quoted
+    quoted = record.result.quoted
     result: View = {} if baseline else {"estimate": quoted.estimate, "low": quoted.low, "high": quoted.high}
     info = {
         "session": record.id,
         "bank_version": str(record.bank_version),
-        "average": record.settings["average"],
+        "average": record.settings.average,
     }
     # The harness runners say by tags how the scores were made, so that a gate compares like with like.
-    info |= facts_in(record.settings["tags"])
+    info |= facts_in(record.settings.tags)
     date = (timestamp(record.finished_at) or "")[:10]
-    for name, told in ((record.model, engine.scores), (baseline, engine.baseline_scores)):
-        scores = _still_valid(engine.fitted.bank, bank, told)
+    for name, told in zip(filter(None, (record.model, baseline)), engine.log.scores, strict=True):
+        scores = _still_valid(engine.bank, bank, told)
         if scores:
             while name in taken:
                 name = f"{name} ({record.id[-6:]})"
@@ -61,10 +61,10 @@ def _rows(state: State, bank: Bank, taken: set[str]) -> Iterator[tuple[HistoryRo
 
 
 class HistoryKeeper:
-    def __init__(self, database: Database, banks: Banks, shelf: Shelf, live: LiveSessions) -> None:
+    def __init__(self, database: Database, banks: Banks, bank_cache: BankCache, live: LiveSessions) -> None:
         self._database = database
         self._banks = banks
-        self._shelf = shelf
+        self._bank_cache = bank_cache
         self._live = live
 
     def add_waiting_sessions(self) -> None:
@@ -84,7 +84,7 @@ class HistoryKeeper:
         if latest.status == "fitting":
             # Sessions gather while a fit runs, and then share one version and one refit.
             return
-        bank = self._shelf.bank(latest.id)
+        bank = self._bank_cache.bank(latest.id)
         taken = set(bank.row_positions)
         states = map(self._live.current, session_ids)
         joining = [

@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from functools import cache
 
 import numpy as np
 
 from faqserve.adaptive.arrays import Floats
-from faqserve.adaptive.settings import Average, Settings
+from faqserve.adaptive.inference.estimands import Average
+from faqserve.adaptive.sessions.settings import Settings
 from faqserve.banks.bank import Bank, Scale
 from faqserve.service.server import Service
-from faqserve.service.views import View
-from faqserve.store.sessions import SessionFilter
+from faqserve.service.views import View, timestamp
+from faqserve.store import banks
+from faqserve.store.records import SessionRecord
+from faqserve.store.sessions import SessionFilter, search
 from faqserve.tables.spelling import listing
 from faqserve_client.formats.identity import digests, facts_in
 
@@ -22,33 +24,19 @@ _MOST_MISSING = 0.2
 
 def leaderboard(service: Service, name: str, average: Average) -> View:
     version = service.banks.version(name)
-    bank = service.shelf.bank(version.id)
-    shares = Settings(seed=0, average=average).checked(bank).shares(bank)
-
-    @cache
-    def measures_the_same(number: int) -> bool:
-        older = service.banks.version(name, number)
-        if older.id == version.id:
-            return True
-        if (older.questions, older.scale, older.settings) != (
-            version.questions,
-            version.scale,
-            version.settings,
-        ):
-            return False
-        return _identity(service.shelf.bank(older.id)) == _identity(bank)
-
-    found = service.sessions.search(SessionFilter(bank=name), limit=MOST_SESSIONS)
-    single = [
-        session for session in found["items"] if not session["baseline"] and session["result"]["labels"]
-    ]
+    bank = service.bank_cache.bank(version.id)
+    shares = Settings(seed=0, average=average).checked(bank).estimand(bank).shares
+    with service.database.read() as connection:
+        alike = banks.measuring_the_same(connection, version)
+        found = search(connection, SessionFilter(bank=name), None, MOST_SESSIONS + 1)
+    single = [one for one in found[:MOST_SESSIONS] if not one.settings.baseline and one.result.labels]
     sessions = [
         session
         for session in single
-        if session["average"] == average
-        and session["method"] != "paper"
-        and measures_the_same(session["bank_version"])
-        and "settings" not in _unlike(bank, facts_in(session["tags"]))
+        if session.settings.average == average
+        and session.settings.method != "paper"
+        and session.version_id in alike
+        and "settings" not in _unlike(bank, facts_in(session.settings.tags))
     ]
     other_score = {
         row.name for row in bank.rows if row.origin == "file" and "metric" in _unlike(bank, row.info)
@@ -70,12 +58,12 @@ def leaderboard(service: Service, name: str, average: Average) -> View:
     if other_score:
         notes.append(f"Models left out, for another metric: {len(other_score):,}.")
     facts = [(entry["name"], bank.rows[bank.row_positions[entry["name"]]].info) for entry in rows]
-    facts += [(session["model"], facts_in(session["tags"])) for session in sessions]
+    facts += [(session.model, facts_in(session.settings.tags)) for session in sessions]
     if unlike := [name for name, own in facts if _unlike(bank, own)]:
         notes.append(f"Scored with other settings than the bank's, so compare with care: {listing(unlike)}.")
     if left_out := sum(row.origin == "file" for row in bank.rows) - len(rows) - len(other_score):
         notes.append(f"Models left out, for lacking over {_MOST_MISSING:.0%} of the scores: {left_out:,}.")
-    if found["next"]:
+    if len(found) > MOST_SESSIONS:
         notes.append(f"Only the newest {MOST_SESSIONS:,} sessions are shown.")
     return {
         "items": entries,
@@ -95,10 +83,6 @@ def _unlike(bank: Bank, facts: Mapping[str, str]) -> set[str]:
         facts.get(name, own) != own for name in ("metric", "filter") if (own := bank.settings.get(name))
     )
     return unlike | ({"metric"} if other_metric and "run" in facts else set())
-
-
-def _identity(bank: Bank) -> set[tuple[str, str | None, float]]:
-    return {(question.id, question.group, question.weight) for question in bank.questions}
 
 
 def _rounded(score: float, scale: Scale) -> float:
@@ -127,16 +111,16 @@ def _row_entries(bank: Bank, shares: Floats) -> Iterator[View]:
         }
 
 
-def _session_entry(scale: Scale, session: View) -> View:
-    result = session["result"]
+def _session_entry(scale: Scale, session: SessionRecord) -> View:
+    result = session.result
     return {
-        "name": session["model"],
+        "name": session.model,
         "source": "session",
-        "date": session["created_at"],
-        "tags": session["tags"],
-        **{name: _rounded(result["quoted"][name], scale) for name in ("estimate", "low", "high")},
-        "level": result["level"],
-        "labels": result["labels"],
-        "session": session["id"],
-        "running": session["status"] == "running",
+        "date": timestamp(session.created_at),
+        "tags": session.settings.tags,
+        **{name: _rounded(getattr(result.quoted, name), scale) for name in ("estimate", "low", "high")},
+        "level": result.level,
+        "labels": result.labels,
+        "session": session.id,
+        "running": session.status == "running",
     }

@@ -4,22 +4,23 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from pydantic_core import from_json
 from sqlalchemy import Connection
 
-from faqserve.adaptive.session import Session
-from faqserve.adaptive.settings import Settings
+from faqserve.adaptive.sessions.session import ENGINE_VERSION, Session
+from faqserve.adaptive.sessions.settings import Settings
 from faqserve.errors import InputError
+from faqserve.service.bank_cache import BankCache
 from faqserve.service.cache import Cache, Slot
 from faqserve.service.contents import question_view
-from faqserve.service.errors import UnknownSessionError
-from faqserve.service.receipts import NO_RECEIPT, Receipt, keep_answers
-from faqserve.service.shelf import Shelf
+from faqserve.service.errors import ConflictError, UnknownSessionError
+from faqserve.service.idempotency import NO_KEY, IdempotencyKey, keep_answers
 from faqserve.service.state import Move, State, Turn, advance, replayed
 from faqserve.service.views import View
-from faqserve.store import blobs, sessions
+from faqserve.store import blobs, sessions, steps
 from faqserve.store.database import Database, DuplicateError
 
 _MOST_QUESTIONS_IN_A_BATCHED_TURN = 64
@@ -28,21 +29,21 @@ _MOST_QUESTIONS_IN_A_BATCHED_TURN = 64
 class TurnRequest(NamedTuple):
     session_id: str
     turn: Turn
-    receipt: Receipt = NO_RECEIPT
+    key: IdempotencyKey = NO_KEY
 
 
-def _write(connection: Connection, moves: Sequence[tuple[State, Move, Receipt]]) -> None:
+def _write(connection: Connection, moves: Sequence[tuple[State, Move, IdempotencyKey]]) -> None:
     """Each move comes with the state that it began from. Those of one session follow on from each other."""
     first = {state.record.id: state.record for state, _, _ in reversed(moves)}
     last = {state.record.id: move.state.record for state, move, _ in moves}
     if not sessions.advance(connection, [(first[session_id], record) for session_id, record in last.items()]):
         raise DuplicateError("another request changed the session first; try again")
-    sessions.add_steps(connection, [(state.record.id, move.step) for state, move, _ in moves if move.step])
-    keep_answers(connection, [(receipt, move.answer) for _, move, receipt in moves])
+    steps.add(connection, [(state.record.id, move.step) for state, move, _ in moves if move.step])
+    keep_answers(connection, [(key, move.answer) for _, move, key in moves])
 
 
 def _with_questions(state: State, answer: View) -> View:
-    bank = state.engine.fitted.bank
+    bank = state.engine.bank
     positions = (bank.question_positions[question] for question in answer["questions"])
     return answer | {"questions": [question_view(bank.questions[position]) for position in positions]}
 
@@ -54,13 +55,13 @@ def _caught_up(connection: Connection, state: State, *, lock: bool = False) -> S
         raise UnknownSessionError(session_id)
     if record.revision == known:
         return state
-    return replayed(state, record, sessions.read_steps(connection, session_id, known, record.revision))
+    return replayed(state, record, steps.read(connection, record, known))
 
 
 class LiveSessions:
-    def __init__(self, database: Database, shelf: Shelf, capacity: int) -> None:
+    def __init__(self, database: Database, bank_cache: BankCache, capacity: int) -> None:
         self._database = database
-        self._shelf = shelf
+        self._bank_cache = bank_cache
         self.cache: Cache[State] = Cache(capacity)
 
     def current(self, session_id: str) -> State:
@@ -70,25 +71,25 @@ class LiveSessions:
             state = self._refreshed(slot, session_id)
             return replace(state, engine=state.engine.copy())
 
-    def take_turn(self, session_id: str, turn: Turn, receipt: Receipt = NO_RECEIPT) -> View:
+    def take_turn(self, session_id: str, turn: Turn, key: IdempotencyKey = NO_KEY) -> View:
         """Answers only once all that the turn did is committed."""
         slot = self.cache.slot(session_id)
         with slot.lock:
-            answer = self._commit(slot, session_id, turn, receipt)
+            answer = self._commit(slot, session_id, turn, key)
             assert slot.value is not None
             return _with_questions(slot.value, answer)
 
     def suits_a_batch(self, request: TurnRequest) -> bool:
         """Whether the turn is quick enough for others to wait on it. PostgreSQL groups commits by itself."""
         turn = request.turn
-        size = max(turn.ask, len(turn.scores), len(turn.baseline_scores), len(turn.failed))
+        size = max(turn.ask, len(turn.observations), len(turn.failed))
         return self._database.is_sqlite and size <= _MOST_QUESTIONS_IN_A_BATCHED_TURN
 
     def take_turns(self, requests: Sequence[TurnRequest]) -> list[View | None]:
         """Several turns in one commit. None stands for one that is left undone, for `take_turn`."""
         slots: dict[str, Slot[State]] = {}
         states: dict[str, State] = {}
-        moves: dict[int, tuple[State, Move, Receipt]] = {}
+        moves: dict[int, tuple[State, Move, IdempotencyKey]] = {}
         with ExitStack() as locks:
             for session_id in {request.session_id for request in requests}:
                 slot = slots[session_id] = self.cache.slot(session_id)
@@ -96,12 +97,12 @@ class LiveSessions:
                     locks.callback(slot.lock.release)
                     if slot.value is not None:
                         states[session_id] = slot.value
-            for place, (session_id, turn, receipt) in enumerate(requests):
-                if (state := states.get(session_id)) is not None:
+            for place, (session_id, turn, key) in enumerate(requests):
+                if (state := states.get(session_id)) is not None and state.record.status == "running":
                     # One turn's fault must not fail the others. It comes up again when that turn runs alone.
                     with suppress(Exception):
                         move = advance(state, turn, time.time())
-                        moves[place], states[session_id] = (state, move, receipt), move.state
+                        moves[place], states[session_id] = (state, move, key), move.state
             if moves:
                 try:
                     with self._database.write() as connection:
@@ -113,34 +114,35 @@ class LiveSessions:
         answers = {place: _with_questions(state, move.answer) for place, (state, move, _) in moves.items()}
         return [answers.get(place) for place in range(len(requests))]
 
-    def _commit(self, slot: Slot[State], session_id: str, turn: Turn, receipt: Receipt) -> View:
+    def _commit(self, slot: Slot[State], session_id: str, turn: Turn, key: IdempotencyKey) -> View:
         # The cached state is nearly always current and the request new, so first try with no read at all.
         # A stale state or a used key fails the commit; a stale state can also make valid input look wrong.
-        if slot.value is not None:
+        # A finished session's keys may have been packed, and would then not fail it.
+        if slot.value is not None and slot.value.record.status == "running":
             with suppress(DuplicateError, InputError):
-                return self._commit_if_current(slot, slot.value, turn, receipt)
+                return self._commit_if_current(slot, slot.value, turn, key)
         state = self._refreshed(slot, session_id)
         if self._database.is_sqlite:
             # SQLite's lock stops every session, so the predictor should still work outside it.
             with self._database.read() as connection:
-                if (answer := receipt.earlier_answer(connection)) is not None:
+                if (answer := key.earlier_answer(connection)) is not None:
                     return answer
             with suppress(DuplicateError):
-                return self._commit_if_current(slot, state, turn, receipt)
+                return self._commit_if_current(slot, state, turn, key)
         # Replicas are racing for this session. Under the lock, each one gets its turn.
         with self._database.write() as connection:
             slot.value = state = _caught_up(connection, state, lock=True)
-            if (answer := receipt.earlier_answer(connection)) is not None:
+            if (answer := key.earlier_answer(connection)) is not None:
                 return answer
             move = advance(state, turn, time.time())
-            _write(connection, [(state, move, receipt)])
+            _write(connection, [(state, move, key)])
         slot.value = move.state
         return move.answer
 
-    def _commit_if_current(self, slot: Slot[State], state: State, turn: Turn, receipt: Receipt) -> View:
+    def _commit_if_current(self, slot: Slot[State], state: State, turn: Turn, key: IdempotencyKey) -> View:
         move = advance(state, turn, time.time())
         with self._database.write() as connection:
-            _write(connection, [(state, move, receipt)])
+            _write(connection, [(state, move, key)])
         slot.value = move.state
         return move.answer
 
@@ -156,17 +158,25 @@ class LiveSessions:
             settings = blobs.get(connection, session_id, "settings")
         if record is None or settings is None:
             raise UnknownSessionError(session_id)
-        fitted = self._shelf.fitted(record.version_id)
-        engine = Session.from_settings(fitted, Settings.from_dict(from_json(settings)))
+        if record.engine_version > ENGINE_VERSION:
+            raise ConflictError(
+                f"a newer release of faqserve began session {session_id}: upgrade this server"
+            )
+        # A running session's fit is loaded now, while no transaction is open. A finished one seldom needs it.
+        load_fit = partial(self._bank_cache.fitted, record.version_id)
+        fit = load_fit() if record.status == "running" else load_fit
+        bank = self._bank_cache.bank(record.version_id)
+        engine = Session.on_bank(bank, fit, Settings.from_dict(from_json(settings)))
         return State(replace(record, revision=-1), engine)
 
     def forget(self, idle_since: float) -> None:
-        """Drop idle sessions, and those that would keep a bank in memory after the shelf has let it go."""
+        """Drop idle sessions, and finished ones that would keep a bank in memory that its cache let go."""
 
         def unwanted(slot: Slot[State]) -> bool:
-            state = slot.value
-            return slot.used_at < idle_since or (
-                state is not None and state.record.version_id not in self._shelf.cache
+            record = slot.value and slot.value.record
+            finished = (
+                record and record.status == "finished" and record.version_id not in self._bank_cache.cache
             )
+            return bool(finished) or slot.used_at < idle_since
 
         self.cache.drop(unwanted)

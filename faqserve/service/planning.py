@@ -5,15 +5,15 @@ from typing import Any
 
 from faqserve.adaptive.backtesting.options import parse_budgets, parse_methods, parse_share
 from faqserve.adaptive.backtesting.planner import Outlook
-from faqserve.adaptive.results import FEWEST_LABELS_FOR_A_WIDTH
-from faqserve.adaptive.settings import checked_level, checked_width
-from faqserve.service.receipts import Receipt
+from faqserve.adaptive.sessions.settings import checked_level, checked_width
+from faqserve.adaptive.sessions.stopping import FEWEST_LABELS_FOR_A_WIDTH
+from faqserve.service.idempotency import IdempotencyKey
 from faqserve.service.server import Service
 from faqserve.service.views import View
 
 
 def start_backtest(
-    service: Service, name: str, version: int | None, options: Mapping[str, Any], receipt: Receipt
+    service: Service, name: str, version: int | None, options: Mapping[str, Any], key: IdempotencyKey
 ) -> View:
     """What can be checked without the scores is refused now, so that a typing error wastes no job."""
     bank = service.banks.version(name, version)
@@ -26,9 +26,7 @@ def start_backtest(
         parse_share("observed", options["observed"])
     stored = {"bank_version": bank.version, "options": dict(options)}
     title = f"{name}, version {bank.version}"
-    return service.jobs.submit(
-        "backtest", title, stored, {"bank": (bank.id, "archive")}, bank=name, receipt=receipt
-    )
+    return service.jobs.submit("backtest", title, stored, {"bank": (bank.id, "archive")}, bank=name, key=key)
 
 
 def plan(service: Service, name: str, version: int | None, width: float, level: float, start: bool) -> View:

@@ -8,9 +8,12 @@ from collections.abc import Callable
 from sqlalchemy import select
 
 from faqserve.service.access import Keyring
+from faqserve.service.bank_cache import BankCache
 from faqserve.service.banks import Banks
+from faqserve.service.compaction import compact
 from faqserve.service.contents import Contents
 from faqserve.service.history import HistoryKeeper
+from faqserve.service.idempotency import forget_old_replies
 from faqserve.service.jobs.process import ProcessExecutor
 from faqserve.service.jobs.queue import Jobs
 from faqserve.service.jobs.runner import Runner
@@ -18,9 +21,7 @@ from faqserve.service.jobs.work import Executor
 from faqserve.service.limits import Limits
 from faqserve.service.live import LiveSessions
 from faqserve.service.readers import Readers
-from faqserve.service.receipts import forget_old_replies
 from faqserve.service.sessions import Sessions
-from faqserve.service.shelf import Shelf
 from faqserve.store import jobs, sessions
 from faqserve.store.database import Database, StoreUnavailableError
 
@@ -42,13 +43,13 @@ class Service:
         self.limits = limits = limits or Limits()
         self.keyring = Keyring(database)
         self.jobs = Jobs(database, limits.max_queued_jobs)
-        self.shelf = Shelf(database, limits.cached_banks)
         self.readers = Readers(reader or ProcessExecutor(), limits)
-        self.banks = Banks(database, self.shelf, self.jobs, self.readers)
-        self.contents = Contents(self.banks, self.shelf, self.readers)
-        self.live = LiveSessions(database, self.shelf, limits.cached_sessions)
-        self.sessions = Sessions(database, self.banks, self.shelf, self.live)
-        self.history = HistoryKeeper(database, self.banks, self.shelf, self.live)
+        self.bank_cache = BankCache(database, self.readers, limits.cached_banks)
+        self.banks = Banks(database, self.bank_cache, self.jobs, self.readers)
+        self.contents = Contents(self.banks, self.bank_cache, self.readers)
+        self.live = LiveSessions(database, self.bank_cache, limits.cached_sessions)
+        self.sessions = Sessions(database, self.banks, self.bank_cache, self.live)
+        self.history = HistoryKeeper(database, self.banks, self.bank_cache, self.live)
         self._runner = Runner(database, executor or ProcessExecutor(), limits.job_workers)
         self._closing = threading.Event()
         self._threads: list[threading.Thread] = []
@@ -58,6 +59,7 @@ class Service:
         self._repeat(self.keyring.refresh, Keyring.FRESH_SECONDS / 3)
         self._repeat(self.history.add_waiting_sessions, 0.5)
         self._repeat(lambda: self.live.forget(time.monotonic() - IDLE_SESSION_SECONDS), 5)
+        self._repeat(lambda: compact(self.database, self.bank_cache), 1)
         self._repeat(lambda: forget_old_replies(self.database), 60)
 
     def _repeat(

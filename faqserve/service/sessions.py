@@ -1,52 +1,69 @@
 """Starting, reading and deleting sessions. Asking and telling are in `live`."""
 
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import Annotated, Any
 
+from pydantic import BeforeValidator, Field, TypeAdapter, field_validator
 from pydantic_core import to_json
 
-from faqserve.adaptive.session import ENGINE_VERSION, Session
-from faqserve.adaptive.settings import position_of
+from faqserve.adaptive.sessions.observations import MODEL
+from faqserve.adaptive.sessions.session import ENGINE_VERSION, Session
+from faqserve.adaptive.sessions.settings import Options
 from faqserve.banks.bank import Bank
 from faqserve.errors import SettingsError
+from faqserve.service.bank_cache import BankCache
 from faqserve.service.banks import Banks
 from faqserve.service.errors import UnknownSessionError
+from faqserve.service.idempotency import NO_KEY, IdempotencyKey, once
+from faqserve.service.limits import MAX_BATCH
 from faqserve.service.live import LiveSessions
-from faqserve.service.receipts import NO_RECEIPT, Receipt, once
-from faqserve.service.shelf import Shelf
-from faqserve.service.state import State, result_of, result_view, session_view
+from faqserve.service.state import State, result_view, session_view
 from faqserve.service.views import View, page, page_at
-from faqserve.store import blobs, sessions
+from faqserve.store import blobs, sessions, steps
 from faqserve.store.database import Database
-from faqserve.store.sessions import SessionFilter, SessionRecord, Step
+from faqserve.store.records import Name, ServerOptions, SessionRecord, ShownSettings, Step
+from faqserve.store.sessions import SessionFilter
 from faqserve.store.tables import new_id
 from faqserve_client import models
 from faqserve_client.progress import groups_note
 
 EVENTS_PER_READ = 200
-_PER_QUESTION = ("hints", "parent_scores")
 
 
-@dataclass(frozen=True)
-class NewSession:
-    bank: str
-    model: str
-    bank_version: int | None = None
-    parent: str | None = None
-    tags: Sequence[str] = ()
-    add_to_history: bool = False
-    lease_seconds: float = 600.0
-    failure_score: float | None = None
-    options: Mapping[str, Any] = field(default_factory=dict)
-    """The other arguments of the engine's `Session`."""
+def _true_is_one(value: Any) -> Any:
+    return float(value) if isinstance(value, bool) else value
+
+
+Score = Annotated[float, BeforeValidator(_true_is_one)]
+
+
+class NewSession(ServerOptions, Options):
+    bank: Name = Field(examples=["starter"])
+    model: Name
+    bank_version: int | None = Field(default=None, ge=1, lt=2**31)
+    """The latest that is ready, if left out."""
+    hints: Annotated[dict[str, Score], Field(fail_fast=True)] | None = None
+    """Cheap guesses at the scores, by question id. They only steer."""
+
+    @field_validator("baseline")
+    @classmethod
+    def _is_a_name(cls, baseline: str | None) -> str | None:
+        return baseline and TypeAdapter(Name).validate_python(baseline)
+
+    @field_validator("max_pending")
+    @classmethod
+    def _fits_a_batch(cls, max_pending: int) -> int:
+        if max_pending > MAX_BATCH:
+            raise ValueError(f"must be at most {MAX_BATCH}")
+        return max_pending
 
 
 def _draw_view(state: State, index: int, texts: bool) -> View:
     engine, draw = state.engine, state.engine.draws[index]
-    bank = engine.fitted.bank
-    question = bank.questions[position_of(bank, draw.question)]
+    question = engine.bank.questions[engine.bank.question_positions[draw.question]]
     return {
         **draw.to_dict(),
         "score": engine.scores.get(draw.question),
@@ -58,56 +75,47 @@ def _draw_view(state: State, index: int, texts: bool) -> View:
 
 
 class Sessions:
-    def __init__(self, database: Database, banks: Banks, shelf: Shelf, live: LiveSessions) -> None:
+    def __init__(self, database: Database, banks: Banks, bank_cache: BankCache, live: LiveSessions) -> None:
         self._database = database
         self._banks = banks
-        self._shelf = shelf
+        self._bank_cache = bank_cache
         self._live = live
 
-    def create(self, wanted: NewSession, receipt: Receipt = NO_RECEIPT) -> View:
-        return once(self._database, receipt, lambda: self._create(wanted, receipt))
+    def create(self, wanted: NewSession, key: IdempotencyKey = NO_KEY) -> View:
+        return once(self._database, key, lambda: self._create(wanted, key))
 
-    def _create(self, wanted: NewSession, receipt: Receipt) -> View:
+    def _create(self, wanted: NewSession, key: IdempotencyKey) -> View:
         version = self._banks.ready_version(wanted.bank, wanted.bank_version)
-        fitted = self._shelf.fitted(version.id)
+        fitted = self._bank_cache.fitted(version.id)
         low, high = version.scale
         if wanted.failure_score is not None and not low <= wanted.failure_score <= high:
             raise SettingsError(f"failure_score is {wanted.failure_score}, outside [{low:g}, {high:g}]")
         parent = None if wanted.parent is None else self._parent(wanted.bank, fitted.bank, wanted.parent)
-        engine = Session(fitted, parent=parent, **wanted.options)
-        settings = engine.settings.to_dict()
-        tags = list(dict.fromkeys(wanted.tags))
-        shown = {name: value for name, value in settings.items() if name not in _PER_QUESTION} | {
-            "parent": wanted.parent,
-            "hinted": len(settings["hints"] or ()),
-            "tags": tags,
-            "add_to_history": wanted.add_to_history,
-            "lease_seconds": wanted.lease_seconds,
-            "failure_score": wanted.failure_score,
-            "scale": version.scale,
-        }
+        options = {name: getattr(wanted, name) for name in Options.model_fields}
+        engine = Session(fitted, parent=parent, hints=wanted.hints, **options)
+        tags, hinted = list(dict.fromkeys(wanted.tags)), len(wanted.hints or ())
+        shown = dict(wanted, seed=engine.settings.seed, tags=tags, hinted=hinted, scale=version.scale)
         now = time.time()
         record = SessionRecord(
             id=new_id(),
             version_id=version.id,
             bank=wanted.bank,
             bank_version=version.version,
-            questions=version.questions,
             model=wanted.model,
             engine_version=ENGINE_VERSION,
-            settings=shown,
+            settings=ShownSettings.model_validate(shown),
             status="running",
             revision=0,
-            result=engine.result.to_stored(),
+            result=engine.result,
             leases={},
             created_at=now,
             updated_at=now,
         )
         with self._database.write() as connection:
-            sessions.add(connection, record, tags)
-            sessions.add_steps(connection, [(record.id, Step(0, [], {}, {}, False, record.result))])
-            blobs.put(connection, record.id, "settings", to_json(settings))
-            return receipt.keep(connection, session_view(record))
+            sessions.add(connection, record)
+            steps.add(connection, [(record.id, Step(0, result=record.result))])
+            blobs.put(connection, record.id, "settings", to_json(engine.settings.to_dict()))
+            return key.keep(connection, session_view(record))
 
     def _parent(self, bank_name: str, bank: Bank, name: str) -> str | Session:
         """A row from a file goes first. A session knows more than the sparse row that it left."""
@@ -122,7 +130,7 @@ class Sessions:
             raise SettingsError(f"parent {name!r} must be a finished session on bank {bank_name!r}")
         scale = [bank.scale.low, bank.scale.high]
         for record in [by_id] if by_id else by_model:
-            if record.result["scored"] and record.settings["scale"] == scale:
+            if record.result.scored and record.settings.scale == scale:
                 return self._live.current(record.id).engine
         if position is None:
             raise SettingsError(
@@ -141,9 +149,13 @@ class Sessions:
     def get(self, session_id: str) -> View:
         return session_view(self.record(session_id))
 
-    def search(self, wanted: SessionFilter, cursor: str | None = None, limit: int = 100) -> View:
+    def search(
+        self, wanted: SessionFilter, cursor: str | None = None, limit: int = 100, groups: bool = True
+    ) -> View:
         with self._database.read() as connection:
             records = sessions.search(connection, wanted, cursor, limit + 1)
+        if not groups:
+            records = [replace(record, result=replace(record.result, groups=())) for record in records]
         return page(records, limit, session_view, lambda record: record.id)
 
     def delete(self, session_id: str) -> None:
@@ -166,9 +178,8 @@ class Sessions:
 
     def groups(self, session_id: str) -> View:
         record = self.record(session_id)
-        if record.status == "finished":
-            result = result_of(record, record.result)
-        else:
+        result = record.result
+        if record.status == "running":
             engine = self._live.current(session_id).engine
             result = replace(engine.result, groups=engine.groups())
         view = result.to_dict()
@@ -179,32 +190,28 @@ class Sessions:
         state = self._live.current(session_id)
         results = [result.to_dict() for result in state.engine.trajectory(points)]
         # The last point is the stored result, whichever engine made it.
-        items = [*results[:-1], result_of(state.record, state.record.result).to_dict()] if results else []
+        items = [*results[:-1], state.record.result.to_dict()] if results else []
         return {"items": items, "next": None, "revision": state.record.revision}
 
     def events(self, session_id: str, after: int) -> tuple[list[View], int | None]:
         """The next changes of the result, and the revision that they reach, or None once all are told."""
         record = self.record(session_id)
         with self._database.read() as connection:
-            steps = sessions.read_results(connection, session_id, after, EVENTS_PER_READ)
-        events = [
-            {
-                "session": session_id,
-                "revision": step.revision,
-                "status": "finished" if step.result["stop_reason"] else "running",
-                **result_view(record, step.result),
-                "scores": step.scores,
-            }
-            for step in steps
-            if step.result
-        ]
-        reached = steps[-1].revision if steps else after
-        if len(steps) == EVENTS_PER_READ:
-            return events, reached
-        # The session may have finished between the two reads, and no later change would wake the stream.
-        if record.status == "finished" or (events and events[-1]["status"] == "finished"):
-            return events, None
-        return events, max(reached, record.revision)
+            changes = (step for step in steps.read(connection, record, after) if step.result)
+            events: list[View] = [
+                {
+                    "session": session_id,
+                    "revision": step.revision,
+                    "status": "finished" if step.result.stop_reason else "running",
+                    **result_view(record, step.result),
+                    "scores": {one.question: one.score for one in step.observations if one.model == MODEL},
+                }
+                for step in islice(changes, EVENTS_PER_READ)
+                if step.result
+            ]
+        if len(events) == EVENTS_PER_READ:
+            return events, events[-1]["revision"]
+        return events, None if record.status == "finished" else max(after, record.revision)
 
     def revisions(self, session_ids: Sequence[str]) -> dict[str, int]:
         with self._database.read() as connection:

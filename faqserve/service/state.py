@@ -1,17 +1,14 @@
 """A session as its log has left it, and how one request moves it on. Nothing here touches the store."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
-from faqserve.adaptive.draws import Draw
-from faqserve.adaptive.results import Result
-from faqserve.adaptive.session import Session
-from faqserve.adaptive.settings import position_of
-from faqserve.errors import NotAskedError
+from faqserve.adaptive.sessions.observations import Observation
+from faqserve.adaptive.sessions.results import Result
+from faqserve.adaptive.sessions.session import Session
 from faqserve.reports.conclusion import conclusion
 from faqserve.service.views import View, timestamp
-from faqserve.store.sessions import SessionRecord, Step
+from faqserve.store.records import SessionRecord, Step
 
 RETRY_SECONDS = 0.5
 FREE = 0.0
@@ -22,8 +19,7 @@ FREE = 0.0
 class Turn:
     """All that a request can ask of a session, in the order in which it happens."""
 
-    scores: Mapping[str, float] = field(default_factory=dict)
-    baseline_scores: Mapping[str, float] = field(default_factory=dict)
+    observations: Sequence[Observation] = ()
     failed: Sequence[str] = ()
     release: Sequence[str] = ()
     renew: Sequence[str] = ()
@@ -50,14 +46,8 @@ class Move:
     """With the questions as bare ids."""
 
 
-def result_of(record: SessionRecord, stored: Mapping[str, Any]) -> Result:
-    """One of the session's stored results, whichever release wrote it."""
-    return Result.from_dict({**stored, "questions": record.questions, "method": record.settings["method"]})
-
-
-def result_view(record: SessionRecord, stored: Mapping[str, Any]) -> View:
-    result = result_of(record, stored)
-    return {"result": result.to_dict(), "conclusion": conclusion(record.settings, result)}
+def result_view(record: SessionRecord, result: Result) -> View:
+    return {"result": result.to_dict(), "conclusion": conclusion(vars(record.settings), result)}
 
 
 def session_view(record: SessionRecord) -> View:
@@ -69,7 +59,7 @@ def session_view(record: SessionRecord) -> View:
         "status": record.status,
         "pending": list(record.leases),
         **result_view(record, record.result),
-        **record.settings,
+        **vars(record.settings),
         "engine_version": record.engine_version,
         "revision": record.revision,
         "history_status": record.history_status,
@@ -85,37 +75,24 @@ def replayed(state: State, record: SessionRecord, steps: Iterable[Step]) -> Stat
     engine, late = state.engine.copy(), set(state.late)
     for step in steps:
         if engine.finished:
-            late.update(step.scores, step.baseline_scores)
-        engine.replay(map(Draw.from_dict, step.draws), step.scores, step.baseline_scores)
+            late.update(observation.question for observation in step.observations)
+        engine.log.extend(step.draws, step.observations)
         if step.stopped:
             engine.stop()
     return State(record, engine, frozenset(late))
 
 
-def _check_asked(engine: Session, leases: Mapping[str, float], questions: Iterable[str]) -> None:
-    others = [question for question in questions if question not in leases]
-    drawn = {draw.question for draw in engine.draws} if others else set()
-    for question in others:
-        position_of(engine.fitted.bank, question)
-        if question not in drawn:
-            raise NotAskedError(f"question {question!r} has not been asked in this session")
-
-
-def _score_failures(engine: Session, failed: Sequence[str], score: float) -> None:
-    # A question's first score stands, so this fills only what is missing.
-    failures = dict.fromkeys(failed, score)
-    engine.tell(failures, failures if engine.settings.paired else None)
-
-
-def _added(told: Iterable[str], before: Mapping[str, float], after: Mapping[str, float]) -> dict[str, float]:
-    return {question: after[question] for question in told if question in after and question not in before}
+def _failures(engine: Session, failed: Sequence[str], score: float) -> list[Observation]:
+    """A model's first score for a question stands, so these fill only what is missing."""
+    models = range(engine.log.estimand.models)
+    return [Observation(score, question=question, model=model) for question in failed for model in models]
 
 
 def _hand_out(
     engine: Session, record: SessionRecord, turn: Turn, now: float
 ) -> tuple[list[str], dict[str, float]]:
     """The questions that go out, and all the leases after that."""
-    expiry = round(now + record.settings["lease_seconds"], 3)
+    expiry = round(now + record.settings.lease_seconds, 3)
     leases = {
         question: FREE if turn.reclaim else record.leases.get(question, FREE) for question in engine.pending
     }
@@ -127,27 +104,23 @@ def _hand_out(
     return questions, leases | dict.fromkeys(questions, expiry)
 
 
-def _result(record: SessionRecord, engine: Session) -> Mapping[str, Any]:
-    result = engine.result.to_stored()
+def _result(record: SessionRecord, engine: Session) -> Result:
     if record.status == "running":
-        return result
+        return engine.result
     # A finished result is stored, never recomputed. Late scores only add to what was paid for.
-    extra = result["scored"] - record.result["scored"]
-    return {
-        **record.result,
-        "scored": result["scored"],
-        "labels_saved": record.result["labels_saved"] - extra,
-    }
+    scored = engine.log.scored
+    return replace(record.result, scored=scored, labels_saved=record.result.random_labels - scored)
 
 
 def advance(state: State, turn: Turn, now: float) -> Move:
     """Raises if any part of the turn is invalid."""
-    record, before, engine = state.record, state.engine, state.engine.copy()
+    record, before, engine = state.record, state.engine.log, state.engine.copy()
     running = record.status == "running"
-    _check_asked(engine, record.leases, [*turn.failed, *turn.release, *turn.renew])
-    conflicts = engine.tell(turn.scores, turn.baseline_scores)
-    if turn.failed and record.settings["failure_score"] is not None:
-        _score_failures(engine, turn.failed, record.settings["failure_score"])
+    for question in (*turn.failed, *turn.release, *turn.renew):
+        engine.first_draw(question)
+    conflicts = engine.observe(turn.observations)
+    if record.settings.failure_score is not None:
+        engine.observe(_failures(engine, turn.failed, record.settings.failure_score))
     stopped = turn.stop and running and not engine.finished
     if stopped:
         engine.stop()
@@ -155,22 +128,19 @@ def advance(state: State, turn: Turn, now: float) -> Move:
     if engine.finished:
         questions, leases = [], {}
 
-    draws = [draw.to_dict() for draw in engine.draws[len(before.draws) :]]
-    scores = _added([*turn.scores, *turn.failed], before.scores, engine.scores)
-    baseline_scores = _added(
-        [*turn.baseline_scores, *turn.failed], before.baseline_scores, engine.baseline_scores
-    )
+    draws = engine.log.draws[len(before.draws) :]
+    observations = engine.log.observations[len(before.observations) :]
     finishing = running and engine.finished
     step = None
-    if draws or scores or baseline_scores or finishing:
+    if draws or observations or finishing:
         result = _result(record, engine)
         news = result if finishing or result != record.result else None
-        step = Step(record.revision + 1, draws, scores, baseline_scores, stopped, news)
+        step = Step(record.revision + 1, draws, observations, stopped, news)
         record = replace(record, revision=step.revision, result=result, leases=leases, updated_at=now)
     elif leases != record.leases:
         record = replace(record, revision=record.revision + 1, leases=leases, updated_at=now)
     if finishing:
-        joining = "waiting" if record.settings["add_to_history"] else None
+        joining = "waiting" if record.settings.add_to_history else None
         record = replace(record, status="finished", finished_at=now, history_status=joining)
 
     must_wait = turn.ask > 0 and not questions and record.status == "running"
@@ -180,5 +150,5 @@ def advance(state: State, turn: Turn, now: float) -> Move:
         "conflicts": conflicts,
         "retry_after": RETRY_SECONDS if must_wait else None,
     }
-    late = state.late if running else state.late.union(scores, baseline_scores)
+    late = state.late if running else state.late.union(one.question for one in observations)
     return Move(State(record, engine, late), step, answer)

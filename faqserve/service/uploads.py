@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from faqserve.adaptive.donors import can_lend
+from faqserve.adaptive.fit.donors import can_lend
 from faqserve.banks.archive import dump_bank
 from faqserve.banks.bank import Bank
+from faqserve.store.archives import question_set
 from faqserve.tables.sources import Upload
 
 
@@ -37,6 +38,7 @@ class PackedBank:
         archive = dump_bank(bank)
         facts = {
             "digest": hashlib.sha256(archive).hexdigest(),
+            "question_set": question_set((one.id, one.group, one.weight) for one in bank.questions),
             "models": len(bank.rows),
             "questions": len(bank.questions),
             "observed": len(bank.cells.values),

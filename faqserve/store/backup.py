@@ -11,7 +11,7 @@ from faqserve.errors import FaqserveError, InputError
 from faqserve.store.database import Database, sqlite_url
 from faqserve.store.schema import open_database, revision_of
 from faqserve.store.scratch import scratch_folder
-from faqserve.store.tables import blobs, metadata
+from faqserve.store.tables import blobs, metadata, packed_steps
 
 SQLITE_HEADER = b"SQLite format 3\0"
 
@@ -19,7 +19,9 @@ SQLITE_HEADER = b"SQLite format 3\0"
 def _copy_rows(source: Connection, target: Connection) -> dict[str, int]:
     counts = dict.fromkeys(metadata.tables, 0)
     for table in metadata.sorted_tables:
-        rows = source.execute(select(table).execution_options(yield_per=4 if table is blobs else 1000))
+        rows = source.execute(
+            select(table).execution_options(yield_per=4 if table in (blobs, packed_steps) else 200)
+        )
         for batch in rows.partitions():
             target.execute(insert(table), [row._asdict() for row in batch])
             counts[table.name] += len(batch)

@@ -7,6 +7,7 @@ from sqlalchemy import ColumnElement, Connection, Row, Select, Table, delete, fu
 
 from faqserve.store import blobs, donors
 from faqserve.store.tables import banks, jobs, sessions, versions
+from faqserve.store.tables import blobs as blob_table
 
 VersionRow = Row[*tuple[Any, ...]]
 
@@ -65,10 +66,54 @@ def add_version(connection: Connection, values: Mapping[str, Any]) -> None:
     connection.execute(insert(versions), values)
 
 
-def end_fit(connection: Connection, version_id: str, **values: Any) -> bool:
+def change_version(connection: Connection, version_id: str, **values: Any) -> bool:
     """False if the version has been deleted meanwhile."""
     statement = update(versions).where(versions.c.id == version_id).values(values)
     return connection.execute(statement).rowcount == 1
+
+
+def fit_options(connection: Connection, version_id: str) -> dict[str, Any]:
+    query = select(versions.c.embedding, versions.c.paper).where(versions.c.id == version_id)
+    return dict(connection.execute(query).mappings().first() or {})
+
+
+def measuring_the_same(connection: Connection, version: VersionRow) -> set[str]:
+    """The ids of the bank's versions that have this one's questions, scale and settings."""
+    query = select(versions).filter_by(bank=version.bank, question_set=version.question_set)
+    alike = connection.execute(query.with_only_columns(versions.c.id, versions.c.scale, versions.c.settings))
+    return {id for id, scale, settings in alike if (scale, settings) == (version.scale, version.settings)}
+
+
+def to_compact(connection: Connection) -> Sequence[VersionRow]:
+    """A few versions that have not been compared with their `successor`, the oldest first."""
+    later = versions.alias("later")
+    query = select(versions.c.id, versions.c.bank, later.c.id.label("successor")).where(
+        ~versions.c.compacted,
+        later.c.bank == versions.c.bank,
+        later.c.version == versions.c.version + 1,
+        later.c.status != "fitting",
+    )
+    return connection.execute(query.order_by(versions.c.id).limit(4)).all()
+
+
+def with_unneeded_fits(connection: Connection, bank: str) -> list[str]:
+    """Versions that a new session no longer gets by default, and that no session is running on.
+
+    The newest session's is kept, since it may be the next one's parent. So is a borrowed fit, which cannot be
+    made again once its donor has changed.
+    """
+    on_bank = select(sessions.c.version_id).where(sessions.c.bank == bank)
+    stored = select(blob_table.c.owner).where(
+        blob_table.c.owner == versions.c.id, blob_table.c.name == "arrays"
+    )
+    query = _versions().where(
+        versions.c.bank == bank,
+        stored.exists(),
+        versions.c.id.not_in(on_bank.where(sessions.c.status == "running")),
+        versions.c.id.not_in(on_bank.order_by(sessions.c.id.desc()).limit(1)),
+    )
+    found = connection.execute(query)
+    return [one.id for one in found if one.version < one.ready_version and not one.summary["borrowed"]]
 
 
 def count_dependents(connection: Connection, bank: str) -> dict[str, int]:

@@ -1,27 +1,43 @@
-"""The answers to requests that carried an idempotency key."""
+"""The answers to requests that carried an idempotency key. A finished session's are packed into one row."""
 
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row, bindparam, delete, insert, select
+from sqlalchemy import Connection, bindparam, delete, insert, select
 
 from faqserve.store.tables import replies
 
+# Packing holds up other writers. The answers to a longer session's further turns just expire.
+_MOST_PACKED = 2000
 _FIND = select(replies.c.fingerprint, replies.c.body).where(replies.c.key == bindparam("key"))
 _ADD = insert(replies)
 
 
-def find(connection: Connection, key: str) -> Row[str, Any] | None:
-    return connection.execute(_FIND, {"key": key}).first()
+class Reply(NamedTuple):
+    fingerprint: str
+    body: Any
 
 
-def add(connection: Connection, added: Collection[tuple[str, str, Any]], now: float) -> None:
-    """Each is a key, a fingerprint and a body."""
-    if added:
-        rows = [
-            {"key": key, "fingerprint": mark, "body": body, "created_at": now} for key, mark, body in added
-        ]
-        connection.execute(_ADD, rows)
+def find(connection: Connection, key: str, session_id: str | None) -> Reply | None:
+    found = connection.execute(_FIND, {"key": key}).first()
+    if found is None and session_id is not None:
+        found = (connection.scalar(select(replies.c.packed).where(replies.c.key == session_id)) or {}).get(
+            key
+        )
+    return found and Reply(*found)
+
+
+def add(connection: Connection, rows: Collection[Mapping[str, Any]], now: float) -> None:
+    if rows:
+        connection.execute(_ADD, [{**row, "created_at": now} for row in rows])
+
+
+def pack(connection: Connection, session_id: str, since: float, now: float) -> None:
+    own = select(replies.c.key).where(replies.c.created_at >= since, replies.c.session == session_id)
+    taken = delete(replies).where(replies.c.key.in_(own.limit(_MOST_PACKED)))
+    rows = connection.execute(taken.returning(replies.c.key, replies.c.fingerprint, replies.c.body))
+    if packed := {key: reply for key, *reply in rows}:
+        add(connection, [{"key": session_id, "fingerprint": "", "body": {}, "packed": packed}], now)
 
 
 def remove_older(connection: Connection, than: float, limit: int) -> int:

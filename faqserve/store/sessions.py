@@ -1,49 +1,14 @@
-"""Queries on sessions and their logs."""
+"""Queries on sessions."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, delete, exists, func, insert, select, update
+from sqlalchemy import Connection, Row, bindparam, delete, exists, false, func, insert, select, update
 
 from faqserve.store import blobs
-from faqserve.store.tables import session_tags, sessions, steps, versions
-
-
-@dataclass(frozen=True)
-class SessionRecord:
-    id: str
-    version_id: str
-    bank: str
-    bank_version: int
-    questions: int
-    """Of that version of the bank, in whose row it is stored."""
-    model: str
-    engine_version: int
-    settings: Mapping[str, Any]
-    status: str
-    revision: int
-    """Grows with every change. A writer commits only if it is still the one that the writer read."""
-    result: Mapping[str, Any]
-    leases: Mapping[str, float]
-    """When each question that is out may go out again, in draw order."""
-    created_at: float
-    updated_at: float
-    finished_at: float | None = None
-    history_status: str | None = None
-    history_version: int | None = None
-
-
-@dataclass(frozen=True)
-class Step:
-    """What one request added to a session's log."""
-
-    revision: int
-    draws: Sequence[Mapping[str, Any]]
-    scores: Mapping[str, float]
-    baseline_scores: Mapping[str, float]
-    stopped: bool
-    result: Mapping[str, Any] | None
+from faqserve.store.records import SessionRecord, upgraded_record
+from faqserve.store.tables import session_tags, sessions, versions
 
 
 @dataclass(frozen=True)
@@ -58,7 +23,7 @@ class SessionFilter:
 
 # Built once, because every ask and tell runs them.
 _RECORDS = select(
-    sessions,
+    *(column for column in sessions.c if column.name != "compacted"),
     select(versions.c.questions).where(versions.c.id == sessions.c.version_id).label("questions"),
 )
 _FIND = _RECORDS.where(sessions.c.id == bindparam("session_id"))
@@ -67,17 +32,17 @@ _ADVANCE = update(sessions).where(
 )
 _AT_EVERY_TURN = ("revision", "result", "leases", "updated_at")
 _AT_THE_FINISH = (*_AT_EVERY_TURN, "status", "finished_at", "history_status")
-_ADD_STEP = insert(steps)
-_STEP_COLUMNS = [column for column in steps.c if column.name != "session"]
 
 
 def _record(row: Row[*tuple[Any, ...]]) -> SessionRecord:
-    return SessionRecord(**row._asdict())
+    columns = row._asdict()
+    return upgraded_record(columns, columns.pop("questions"))
 
 
-def add(connection: Connection, record: SessionRecord, tags: Collection[str]) -> None:
-    connection.execute(insert(sessions), {column.name: getattr(record, column.name) for column in sessions.c})
-    if tags:
+def add(connection: Connection, record: SessionRecord) -> None:
+    stored = {"settings": dict(record.settings), "result": record.result.to_stored()}
+    connection.execute(insert(sessions), vars(record) | stored)
+    if tags := record.settings.tags:
         connection.execute(insert(session_tags), [{"session": record.id, "tag": tag} for tag in tags])
 
 
@@ -112,33 +77,11 @@ def advance(connection: Connection, changes: Collection[tuple[SessionRecord, Ses
     for old, new in changes:
         finishes = new.status != old.status
         values = {name: getattr(new, name) for name in (_AT_THE_FINISH if finishes else _AT_EVERY_TURN)}
-        values |= {"session_id": old.id, "read_revision": old.revision}
+        values |= {"result": new.result.to_stored(), "session_id": old.id, "read_revision": old.revision}
         (finishing if finishes else going_on).append(values)
     return all(
         connection.execute(_ADVANCE, rows).rowcount == len(rows) for rows in (going_on, finishing) if rows
     )
-
-
-def add_steps(connection: Connection, added: Collection[tuple[str, Step]]) -> None:
-    if added:
-        connection.execute(_ADD_STEP, [{"session": session_id, **vars(step)} for session_id, step in added])
-
-
-def read_steps(connection: Connection, session_id: str, after: int, through: int) -> list[Step]:
-    query = select(*_STEP_COLUMNS).where(
-        steps.c.session == session_id, steps.c.revision > after, steps.c.revision <= through
-    )
-    return [Step(**row._asdict()) for row in connection.execute(query.order_by(steps.c.revision))]
-
-
-def read_results(connection: Connection, session_id: str, after: int, limit: int) -> list[Step]:
-    """The steps that changed the result."""
-    query = select(*_STEP_COLUMNS).where(
-        steps.c.session == session_id, steps.c.revision > after, steps.c.result.is_not(None)
-    )
-    return [
-        Step(**row._asdict()) for row in connection.execute(query.order_by(steps.c.revision).limit(limit))
-    ]
 
 
 def revisions(connection: Connection, session_ids: Collection[str]) -> dict[str, int]:
@@ -156,6 +99,17 @@ def settle_history(connection: Connection, record: SessionRecord, status: str, v
     values = {"history_status": status, "history_version": version, "revision": record.revision + 1}
     values |= {"session_id": record.id, "read_revision": record.revision}
     return connection.execute(_ADVANCE, values).rowcount == 1
+
+
+def to_compact(connection: Connection, quiet_since: float) -> list[SessionRecord]:
+    query = _RECORDS.where(
+        sessions.c.compacted == false(), sessions.c.status == "finished", sessions.c.updated_at <= quiet_since
+    )
+    return [_record(row) for row in connection.execute(query.limit(50))]
+
+
+def mark_compacted(connection: Connection, session_id: str) -> None:
+    connection.execute(update(sessions).where(sessions.c.id == session_id).values(compacted=True))
 
 
 def count_by_status(connection: Connection) -> dict[str, int]:

@@ -7,6 +7,7 @@ import secrets
 import time
 from typing import Any
 
+import zstandard
 from pydantic_core import from_json, to_json
 from sqlalchemy import (
     Boolean,
@@ -41,6 +42,17 @@ class JsonText(TypeDecorator[Any]):
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
         return None if value is None else from_json(value)
+
+
+class PackedJson(TypeDecorator[Any]):
+    impl = LargeBinary
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> bytes | None:
+        return None if value is None else zstandard.compress(to_json(value, inf_nan_mode="constants"), 7)
+
+    def process_result_value(self, value: bytes | None, dialect: Dialect) -> Any:
+        return None if value is None else from_json(zstandard.decompress(value))
 
 
 metadata = MetaData()
@@ -82,6 +94,8 @@ versions = Table(
     Column("summary", JsonText),
     Column("error", JsonText),
     Column("created_at", Double, nullable=False),
+    Column("compacted", Boolean, nullable=False, server_default=false()),
+    Column("question_set", Text, nullable=False, server_default=""),
     UniqueConstraint("bank", "version", name="versions_by_bank"),
 )
 
@@ -94,7 +108,6 @@ sessions = Table(
     Column("bank_version", Integer, nullable=False),
     Column("model", Text, nullable=False),
     Column("engine_version", Integer, nullable=False),
-    # What answers show. The engine's own settings can hold a number per question, and are a blob.
     Column("settings", JsonText, nullable=False),
     Column("status", Text, nullable=False),
     Column("revision", Integer, nullable=False),
@@ -105,6 +118,8 @@ sessions = Table(
     Column("created_at", Double, nullable=False),
     Column("updated_at", Double, nullable=False),
     Column("finished_at", Double),
+    Column("compacted", Boolean, nullable=False, server_default=false()),
+    Index("sessions_to_compact", "compacted", "status"),
     Index("sessions_by_bank", "bank", "id"),
     Index("sessions_by_version", "version_id"),
     Index("sessions_by_history_status", "history_status"),
@@ -117,18 +132,25 @@ session_tags = Table(
     Column("tag", Text, primary_key=True),
 )
 
-# A session's log: one row for each request that drew, scored or stopped. Rows are never changed.
+# A session's log: one row for each request that drew, scored or stopped. Rows are only ever packed.
 steps = Table(
     "steps",
     metadata,
     Column("session", Text, ForeignKey("sessions.id", ondelete="CASCADE"), primary_key=True),
     Column("revision", Integer, primary_key=True),
     Column("draws", JsonText, nullable=False),
-    Column("scores", JsonText, nullable=False),
+    Column("observations", JsonText, nullable=False),
     Column("baseline_scores", JsonText, nullable=False),
     Column("stopped", Boolean, nullable=False),
-    # Null when the step left the result as it was. The others are the event stream.
     Column("result", JsonText),
+)
+
+packed_steps = Table(
+    "packed_steps",
+    metadata,
+    Column("session", Text, ForeignKey("sessions.id", ondelete="CASCADE"), primary_key=True),
+    Column("last_revision", Integer, primary_key=True),
+    Column("steps", PackedJson, nullable=False),
 )
 
 replies = Table(
@@ -138,6 +160,8 @@ replies = Table(
     Column("fingerprint", Text, nullable=False),
     Column("body", JsonText, nullable=False),
     Column("created_at", Double, nullable=False),
+    Column("session", Text),
+    Column("packed", PackedJson),
     Index("replies_by_age", "created_at"),
 )
 

@@ -17,11 +17,11 @@ export function path(parts, ...values) {
   return String.raw(parts, ...values.map(encodeURIComponent));
 }
 
-export async function request(method, address, body) {
+export async function request(method, address, body, root = "v1/") {
   const isJson = body !== undefined && !(body instanceof FormData);
   let response;
   try {
-    response = await fetch(`v1/${address}`, {
+    response = await fetch(root + address, {
       method,
       body: isJson ? JSON.stringify(body) : body,
       headers: isJson ? { "Content-Type": "application/json" } : {},
@@ -37,6 +37,9 @@ export async function request(method, address, body) {
 
 export const get = (address) => request("GET", address);
 export const post = (address, body = {}) => request("POST", address, body);
+
+/** The JSON Schema of a request's body, by its name in the OpenAPI document. */
+export const schemaOf = async (name) => (await request("GET", "openapi.json", undefined, "")).components.schemas[name];
 
 /** A multipart body from fields, lists of files and blanks, which are left out. */
 export function formData(fields) {

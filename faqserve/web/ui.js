@@ -78,6 +78,9 @@ export function Field({ label, hint, options, ...control }) {
   </div>`;
 }
 
+export const typeOf = (schema) => schema.type ?? schema.anyOf?.[0].type;
+export const isNumber = (schema) => ["number", "integer"].includes(typeOf(schema));
+
 export const Tick = ({ checked, onTick, children }) =>
   html`<label><input type="checkbox" checked=${checked} onChange=${(event) => onTick(event.target.checked)} /> ${children}</label>`;
 

@@ -1,10 +1,11 @@
 """Simulated banks with a known truth, and ways to run sessions on them."""
 
 import numpy as np
+from scipy.stats import binomtest
 
 from faqserve import Session
 from faqserve.adaptive.arrays import sigmoid
-from faqserve.adaptive.replay import Replay
+from faqserve.adaptive.holdout.replay import Replay
 
 
 def simulated_scores(models, questions, seed, level=0.0):
@@ -26,6 +27,12 @@ def answer(session, scores, questions):
     return session.tell({question: scores[positions[question]] for question in questions})
 
 
-def assert_covers(hits, level):
-    """Fails when coverage is more than three simulation errors short of the level."""
-    assert np.mean(hits) >= level - 3 * np.sqrt(level * (1 - level) / len(hits))
+def assert_covers(hits, level=0.95):
+    """Passes only if the runs, which must be independent, show that coverage is not a step under the level.
+
+    That step doubles the misses: at level 95 %, a true 90 % fails 99 times in 100, however few the runs are.
+    Coverage must also be within chance of the guarantee, which allows a fifth more misses: 94 %.
+    """
+    covered, runs, misses = int(np.sum(hits)), len(hits), 1 - level
+    assert binomtest(covered, runs, 1 - 2 * misses, alternative="greater").pvalue < 0.01, covered / runs
+    assert binomtest(covered, runs, 1 - 1.2 * misses, alternative="less").pvalue > 0.01, covered / runs

@@ -8,7 +8,7 @@ import faqserve
 from benchmarks.adaptive.banks import bank_of
 from benchmarks.adaptive.label_ratios import random_sample_stops
 from faqserve.adaptive.backtesting.baselines import COIN_FLIP_METHODS, coin_flips, sequential
-from faqserve.adaptive.splitting import TooLittleHistoryError, split_bank
+from faqserve.adaptive.holdout.splitting import TooLittleHistoryError, split_bank
 from faqserve.banks.export import write_history
 from faqserve.errors import InputError
 from faqserve.reports.backtest import finding

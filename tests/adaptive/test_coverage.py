@@ -4,52 +4,73 @@ from itertools import product
 
 import numpy as np
 import pytest
-from scipy.stats import hypergeom
+from scipy.stats import binomtest, hypergeom
 
 import faqserve
 from benchmarks.adaptive.banks import bank_of
 from benchmarks.adaptive.trials import HOSTILE_KINDS, coverage_trial, covers, flipped, hostile_model
-from faqserve.adaptive.splitting import split_bank
+from faqserve.adaptive.holdout.splitting import split_bank
+from faqserve.adaptive.inference import estimator
+from faqserve.adaptive.inference.fixed import fixed_interval
 from tests.adaptive.simulated import assert_covers, finished, simulated_scores
 
 
 def covered(replay):
-    return covers(*replay.session.log.tally.fixed_interval(), replay.truth)
+    return covers(*replay.session.log.estimator.fixed_interval(), replay.truth)
 
 
-@pytest.mark.parametrize("kind", ["real", *HOSTILE_KINDS])
-def test_coverage_at_a_budget_at_a_width_stop_in_flight_and_at_any_time(fitted, newcomers, kind):
+@pytest.mark.parametrize("kinds", [("real",), HOSTILE_KINDS], ids=["real", "hostile"])
+def test_coverage_at_a_budget_at_a_width_stop_in_flight_and_at_any_time(fitted, newcomers, kinds):
     outcomes = []
-    for run in range(160 if kind == "real" else 50):
-        random = np.random.default_rng([len(kind), run])
-        scores, parent = hostile_model(kind, newcomers[run % len(newcomers)], fitted.bank, random)
+    for run in range(500):
+        random, kind = np.random.default_rng([len(kinds), run]), kinds[run % len(kinds)]
+        scores, parent = hostile_model(kind, newcomers[run // len(kinds) % 40], fitted.bank, random)
         outcomes.append(coverage_trial(fitted, scores, random, (30, 100), 0.2, parent=parent))
-    *fixed, anytime = np.transpose(outcomes)
-    for hits in fixed:
-        assert_covers(hits, 0.94 if kind == "real" else 0.925)
-    assert_covers(anytime, 0.95)
+    for hits in np.transpose(outcomes):
+        assert_covers(hits)
+        # One kind that fails badly could hide among the others.
+        for own in hits.reshape(-1, len(kinds)).T:
+            assert binomtest(own.sum(), len(own), 0.925, alternative="less").pvalue > 0.001
 
 
-@pytest.mark.parametrize("level", [0.8, 0.9, 0.99])
-def test_other_levels_cover_and_are_not_needlessly_wide(fitted, newcomers, level):
-    hits = [
+def at_50_labels(fitted, newcomers, runs, level):
+    return [
         covered(finished(fitted, newcomers[seed % 40], budget=50, level=level, seed=seed))
-        for seed in range(200)
+        for seed in range(runs)
     ]
+
+
+def test_an_interval_that_is_narrowed_to_90_percent_fails_the_check(fitted, newcomers, monkeypatch):
+    def narrowed(moments, level, tails):
+        return tuple(
+            moments.mean + 0.82 * (end - moments.mean) for end in fixed_interval(moments, level, tails)
+        )
+
+    monkeypatch.setattr(estimator, "fixed_interval", narrowed)
+    hits = at_50_labels(fitted, newcomers, 500, 0.95)
+    assert 0.88 < np.mean(hits) < 0.93
+    with pytest.raises(AssertionError):
+        assert_covers(hits)
+
+
+@pytest.mark.parametrize(("level", "runs"), [(0.8, 200), (0.9, 300), (0.99, 1200)])
+def test_other_levels_cover_and_are_not_needlessly_wide(fitted, newcomers, level, runs):
+    hits = at_50_labels(fitted, newcomers, runs, level)
     assert_covers(hits, level)
-    assert np.mean(hits) <= level + 0.11
+    assert not all(hits) and np.mean(hits) <= level + 0.11
 
 
-@pytest.mark.parametrize("surprises", [2, 3, 4])
-def test_surprises_too_rare_to_have_been_drawn_are_allowed_for(fitted, surprises):
-    """The hardest case: a predictor that is sure, and about this many surprises expected in the run."""
+def test_surprises_too_rare_to_have_been_drawn_are_allowed_for(fitted):
+    """The hardest case: a predictor that is sure, and two to four surprises expected in the run."""
     hits = []
-    for seed in range(150):
+    for surprises, seed in product((2, 3, 4), range(200)):
         random, parent = np.random.default_rng([surprises, seed]), fitted.bank.dense_row(seed % 30)
         lost = random.permutation(np.flatnonzero(parent))[: surprises * 600 // 100]
         child = np.where(np.isin(np.arange(600), lost), 0.0, parent)
-        hits.append(covered(finished(fitted, child, budget=100, parent=f"m{seed % 30}", seed=seed)))
-    assert_covers(hits, 0.925)
+        hits.append(
+            covered(finished(fitted, child, budget=100, parent=f"m{seed % 30}", seed=3 * seed + surprises))
+        )
+    assert_covers(hits)
 
 
 @pytest.mark.parametrize(("questions", "labels"), [(40, 20), (600, 30), (600, 64)])
@@ -60,7 +81,7 @@ def test_a_run_that_is_asked_all_at_once_is_covered_at_every_true_score(question
         session = faqserve.Session(fitted, budget=labels, seed=seed)
         scores = np.random.default_rng([right, seed]).permutation(labels) < right
         session.tell(dict(zip(session.ask(labels), scores, strict=True)))
-        ends.append((right, *session.log.tally.fixed_interval()))
+        ends.append((right, *session.log.estimator.fixed_interval()))
     seen, low, high = np.transpose(ends)
     totals = np.arange(questions + 1)[:, None]
     inside = (low - 1e-9 <= totals / questions) & (totals / questions <= high + 1e-9)
@@ -86,7 +107,7 @@ def test_a_model_that_is_always_wrong_or_right_keeps_a_width(fitted, blank, scor
     for bank in (fitted, blank):
         for budget in (1, 2, 30, 300):
             result = finished(bank, np.full(600, score), budget=budget, method=method, seed=0).session.result
-            assert result.low <= score <= result.high or budget < 30
+            assert result.low <= score <= result.high
             assert result.width > min(1 / budget, 0.3)
 
 
@@ -94,25 +115,24 @@ def test_fractional_scores_are_covered_and_cost_fewer_labels():
     random = np.random.default_rng(0)
     grades = (0.5 + 0.15 * random.normal(size=400) + 0.1 * random.normal(size=(50, 400))).clip(0, 1)
     fitted = faqserve.fit(bank_of(grades[:20]))
-    replays = [finished(fitted, grades[20 + seed % 30], budget=100, seed=seed) for seed in range(150)]
-    assert_covers([covered(replay) for replay in replays], 0.95)
+    replays = [finished(fitted, grades[20 + seed % 30], budget=100, seed=seed) for seed in range(200)]
+    assert_covers([covered(replay) for replay in replays])
     assert np.mean([replay.session.result.width for replay in replays]) < 0.1  # Wilson's is 0.17
 
 
-@pytest.mark.parametrize("share", [0.01, 0.03, 0.3])
 @pytest.mark.parametrize("one_sided", [True, False])
-def test_paired_differences_are_covered(fitted, newcomers, share, one_sided):
+def test_paired_differences_are_covered(fitted, newcomers, one_sided):
     hits, always = [], []
-    for seed in range(80):
-        first = newcomers[seed % 40]
+    for seed in range(360):
+        first, share = newcomers[seed % 40], (0.01, 0.03, 0.3)[seed % 3]
         second = flipped(first, share * (1 + one_sided), np.random.default_rng(seed))
         second = np.minimum(first, second) if one_sided else second
         replay = finished(fitted, first, second, baseline="second", budget=100, seed=seed)
         result = replay.session.result
         hits.append(covered(replay))
         always.append(covers(result.anytime_low, result.anytime_high, replay.truth))
-    assert_covers(hits, 0.94)
-    assert_covers(always, 0.95)
+    assert_covers(hits)
+    assert_covers(always)
 
 
 def test_a_verdict_at_the_true_score_is_rare(fitted, newcomers):
@@ -121,36 +141,38 @@ def test_a_verdict_at_the_true_score_is_rare(fitted, newcomers):
         finished(fitted, scores, threshold=scores.mean(), budget=300, seed=seed).session.result
         for seed in range(120)
     ]
-    assert_covers([result.verdict is None for result in results], 0.95)
+    assert_covers([result.verdict is None for result in results])
 
 
 @pytest.mark.parametrize(("average", "truth"), [("macro", 0.6), ("weighted", 0.888)])
 def test_averages_and_groups_are_covered_with_one_small_group(average, truth):
     scores = np.concatenate([np.arange(1000) < 900, np.arange(20) < 6]).astype(float)
     fitted = faqserve.fit(bank_of(np.empty((0, 1020)), ["large"] * 1000 + ["small"] * 20))
-    for budget in (30, 200):
-        replays = [finished(fitted, scores, average=average, budget=budget, seed=seed) for seed in range(150)]
-        assert replays[0].truth == pytest.approx(truth, abs=5e-4)
-        assert_covers([covered(replay) for replay in replays], 0.94)
-        for place, group_truth in enumerate((0.9, 0.3)):
-            groups = [replay.session.result.groups[place] for replay in replays]
-            assert_covers([covers(group.low, group.high, group_truth) for group in groups], 0.94)
+    replays = [
+        finished(fitted, scores, average=average, budget=(30, 200)[seed % 2], seed=seed)
+        for seed in range(400)
+    ]
+    assert replays[0].truth == pytest.approx(truth, abs=5e-4)
+    assert_covers([covered(replay) for replay in replays])
+    for groups, group_truth in zip(
+        zip(*(replay.session.groups() for replay in replays), strict=True), (0.9, 0.3), strict=True
+    ):
+        assert_covers([covers(group.low, group.high, group_truth) for group in groups])
 
 
 def test_groups_are_covered_with_history():
     scores, groups = simulated_scores(50, 600, seed=3), [f"g{min(j // 60, 3)}" for j in range(600)]
     fitted, hits = faqserve.fit(bank_of(scores[:30], groups)), []
-    for seed in range(100):
-        model = scores[30 + seed % 20]
-        for group in finished(fitted, model, budget=150, seed=seed).session.result.groups:
-            hits.append(covers(group.low, group.high, model[np.array(groups) == group.name].mean()))
-    assert_covers(hits, 0.95)
+    for seed in range(400):
+        model = scores[30 + seed // 4 % 20]
+        group = finished(fitted, model, budget=150, seed=seed).session.groups()[seed % 4]
+        hits.append(covers(group.low, group.high, model[np.array(groups) == group.name].mean()))
+    assert_covers(hits)
 
 
 def test_real_models_near_zero_are_covered(real_data):
     split = split_bank(faqserve.read_bank(real_data / "banks" / "math-hard.csv.gz"))
     fitted = faqserve.fit(split.history)
     assert_covers(
-        [covered(finished(fitted, split.scores[seed % 60], budget=30, seed=seed)) for seed in range(240)],
-        0.94,
+        [covered(finished(fitted, split.scores[seed % 60], budget=30, seed=seed)) for seed in range(480)]
     )

@@ -9,8 +9,8 @@ import faqserve
 from benchmarks.adaptive.banks import bank_of
 from benchmarks.adaptive.trials import flipped, gains
 from faqserve.adaptive.arrays import log_likelihood, sigmoid
-from faqserve.adaptive.observations import Observations
-from faqserve.adaptive.splitting import thinned, with_questions
+from faqserve.adaptive.fit.cells import ObservedCells
+from faqserve.adaptive.holdout.splitting import thinned, with_questions
 from faqserve.banks.bank import Cells, HistoryRow, Question
 from faqserve.banks.merging import append_rows
 from faqserve.errors import SettingsError
@@ -80,13 +80,13 @@ def test_every_layout_of_cells_gives_the_plain_loss_and_gradients(density):
     random = np.random.default_rng(0)
     scores, seen = random.random((70, 90)), random.random((70, 90)) < density
     left, right = random.normal(size=(70, 4)), random.normal(size=(90, 4))
-    observations = Observations(Cells.from_dense(np.where(seen, scores, np.nan)), 90)
+    observed = ObservedCells(Cells.from_dense(np.where(seen, scores, np.nan)), 90)
     chances = sigmoid(left @ right.T)
-    loss, by_left, by_right = observations.loss_and_gradients(left, right)
+    loss, by_left, by_right = observed.loss_and_gradients(left, right)
     assert loss == pytest.approx(-log_likelihood(chances, scores)[seen].sum(), rel=1e-3)
     assert by_left == pytest.approx((seen * (chances - scores)) @ right, abs=1e-3)
     assert by_right == pytest.approx((seen * (chances - scores)).T @ left, abs=1e-3)
-    assert observations.curvatures(left, right)[0] == pytest.approx(
+    assert observed.curvatures(left, right)[0] == pytest.approx(
         (seen * chances * (1 - chances)) @ right**2, abs=1e-3
     )
 

@@ -10,12 +10,12 @@ from scipy.stats import binomtest
 import faqserve
 from benchmarks.adaptive.banks import bank_of
 from faqserve import Session
-from faqserve.adaptive.anytime import Wager
-from faqserve.adaptive.draws import Draw
-from faqserve.adaptive.random_sample import labels_for_width, wilson_interval
-from faqserve.adaptive.results import Result
-from faqserve.adaptive.session import recompute
-from faqserve.adaptive.settings import Settings
+from faqserve.adaptive.inference.anytime import BettingTest
+from faqserve.adaptive.inference.random_sample import labels_for_width, wilson_interval
+from faqserve.adaptive.sampling.draws import Draw
+from faqserve.adaptive.sessions.results import Result
+from faqserve.adaptive.sessions.session import recompute
+from faqserve.adaptive.sessions.settings import Settings
 from faqserve.banks.bank import Scale
 from faqserve.errors import NotAskedError, ScoreError, SettingsError, UnknownQuestionError
 from tests.adaptive.simulated import answer, finished, simulated_scores
@@ -218,11 +218,11 @@ def test_the_anytime_bound_is_where_a_single_wager_turns(fitted, newcomers):
     bound = session.trajectory()[-2].anytime_low
 
     def won(value):
-        wager, known, share = Wager(value, 0.95), 0.0, 0.0
+        test, known, share = BettingTest(value, 0.95), 0.0, 0.0
         for draw in session.draws[:249]:
             score = session.scores[draw.question]
             centre = known + draw.expected
-            wager.add(
+            test.add(
                 (
                     centre + draw.share * (score - draw.prediction) / draw.probability,
                     centre - draw.fall,
@@ -230,7 +230,7 @@ def test_the_anytime_bound_is_where_a_single_wager_turns(fitted, newcomers):
                 )
             )
             known, share = known + draw.share * score, share + draw.share
-        return wager.won
+        return test.won
 
     assert won(bound)
     assert not won(bound + 2.5e-4)

@@ -8,8 +8,9 @@ import pytest
 
 import faqserve
 from benchmarks.adaptive.banks import bank_of
-from faqserve.adaptive import drawers, paper
-from faqserve.adaptive.replay import Replay
+from faqserve.adaptive.holdout.replay import Replay
+from faqserve.adaptive.paper import sampler as paper
+from faqserve.adaptive.sampling import samplers
 from tests.adaptive.simulated import simulated_scores
 
 SCORES = np.array([1, 0, 0.25, 1, 0])
@@ -28,7 +29,7 @@ def chance_of(session):
 
 def force_order(monkeypatch, path):
     ranked = np.array([*path, *(position for position in range(5) if position not in path)])
-    monkeypatch.setattr(drawers, "drawing_order", lambda _, is_open, *__: ranked[is_open[ranked]])
+    monkeypatch.setattr(samplers, "drawing_order", lambda _, is_open, *__: ranked[is_open[ranked]])
 
 
 def every_ordered_draw(monkeypatch, fitted, labels, batch, **settings):
@@ -59,14 +60,14 @@ def every_ordered_draw(monkeypatch, fitted, labels, batch, **settings):
 def test_the_estimate_is_unbiased(monkeypatch, weights, settings, truth, batch):
     sessions = list(every_ordered_draw(monkeypatch, tiny(weights), 3, batch, **settings))
     assert sum(map(chance_of, sessions)) == pytest.approx(1, abs=1e-12)
-    assert sum(chance_of(s) * s.log.tally.unclipped for s in sessions) == pytest.approx(truth, abs=1e-12)
+    assert sum(chance_of(s) * s.log.estimator.unclipped for s in sessions) == pytest.approx(truth, abs=1e-12)
 
 
 @pytest.mark.parametrize("batch", [1, 3])
 def test_each_groups_estimate_is_unbiased(monkeypatch, batch):
     sessions = list(every_ordered_draw(monkeypatch, tiny(WEIGHTS), 4, batch))
     for group, members in enumerate((slice(0, 2), slice(2, 5))):
-        mean = sum(chance_of(s) * s.log.group_tally().moments(group).mean for s in sessions)
+        mean = sum(chance_of(s) * s.log.group_estimator().moments(group).mean for s in sessions)
         assert mean == pytest.approx(np.average(SCORES[members], weights=WEIGHTS[members]), abs=1e-12)
 
 
@@ -76,7 +77,7 @@ def test_the_backtests_true_variance_is_that_of_the_enumeration(monkeypatch):
         force_order(monkeypatch, path)
         replay = Replay(faqserve.Session(fitted, budget=3, seed=0), SCORES)
         replay.run()
-        spread += chance_of(replay.session) * (replay.session.log.tally.unclipped - replay.truth) ** 2
+        spread += chance_of(replay.session) * (replay.session.log.estimator.unclipped - replay.truth) ** 2
         claimed += chance_of(replay.session) * replay.standard_error() ** 2
     assert claimed == pytest.approx(spread, abs=1e-12)
 
@@ -90,7 +91,7 @@ def test_the_published_estimate_is_unbiased_with_repeats(monkeypatch):
         result = replay.session.result
         assert (result.labels, result.scored) == (3, len(set(path)))
         total += chance_of(replay.session)
-        mean += chance_of(replay.session) * replay.session.log.tally.unclipped
+        mean += chance_of(replay.session) * replay.session.log.estimator.unclipped
     assert (total, mean) == pytest.approx((1, replay.truth), abs=1e-12)
 
 

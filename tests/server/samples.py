@@ -4,12 +4,14 @@ import zlib
 
 import numpy as np
 
-from faqserve.adaptive.draws import Draw
-from faqserve.adaptive.session import recompute
-from faqserve.adaptive.settings import Settings
+from faqserve.adaptive.sampling.draws import Draw
+from faqserve.adaptive.sessions.observations import observations_of
+from faqserve.adaptive.sessions.session import recompute
+from faqserve.adaptive.sessions.settings import Settings
 from faqserve.banks.reading import read_bank
 from faqserve.service.banks import BankUpload
 from faqserve.service.jobs.child import perform
+from faqserve.service.state import Turn
 from faqserve.tables.sources import Upload
 from tests.servers import wait_until
 
@@ -41,6 +43,10 @@ def add_sample_bank(client, name="sample"):
 def truth(question_id: str) -> float:
     """A model that is right about two times in three."""
     return float(zlib.crc32(question_id.encode()) % 3 > 0)
+
+
+def told(scores, baseline_scores=None, **more) -> Turn:
+    return Turn(observations_of(scores, baseline_scores), **more)
 
 
 def recomputed(session: dict, draws: list[dict], archive: bytes) -> dict:

@@ -8,6 +8,7 @@ import pytest
 from faqserve.api.routes.planning import BacktestRequest
 from faqserve.service.analyses import start_analysis
 from faqserve.service.errors import BusyError, ConflictError, UnknownJobError
+from faqserve.service.idempotency import NO_KEY
 from faqserve.service.jobs import runner
 from faqserve.service.jobs.cluster import ClusterExecutor
 from faqserve.service.jobs.kinds import KINDS, JobKind
@@ -16,7 +17,6 @@ from faqserve.service.jobs.queue import end_job
 from faqserve.service.jobs.work import Output
 from faqserve.service.limits import Limits
 from faqserve.service.planning import start_backtest
-from faqserve.service.receipts import NO_RECEIPT
 from faqserve.store import jobs
 from faqserve.tables.sources import Upload
 from tests.server.samples import fitted, upload
@@ -142,10 +142,10 @@ def outcomes(service, bank):
     service.banks.replace(bank, upload(questions=40))
     backtest = BacktestRequest(budgets=[10], methods=["adaptive"], models=2, repeats=1)
     options = backtest.model_dump(exclude={"bank_version"})
-    started = start_backtest(service, bank, None, options, NO_RECEIPT)["id"], start_factorial(service, 100)
+    started = start_backtest(service, bank, None, options, NO_KEY)["id"], start_factorial(service, 100)
     done = [ended(service, job) for job in started]
     assert [job["error"] for job in done] == [None, None] and fitted(service, bank)["status"] == "ready"
-    return service.shelf.file(service.banks.version(bank).id, "arrays"), [job["result"] for job in done]
+    return service.bank_cache.arrays(service.banks.version(bank).id), [job["result"] for job in done]
 
 
 @on_sqlite

@@ -8,7 +8,7 @@ from faqserve.service.sessions import NewSession
 from faqserve.service.state import Turn
 from faqserve.tables.sources import Upload
 from tests.server.conftest import one_store
-from tests.server.samples import add_sample_bank, fitted, history_csv, questions_csv, truth, upload
+from tests.server.samples import add_sample_bank, fitted, history_csv, questions_csv, told, truth, upload
 from tests.servers import run_command, wait_until
 
 TEXTS = Upload("questions.csv", questions_csv(40))
@@ -82,11 +82,9 @@ def borrowing(service):
 def test_a_borrower_keeps_its_factors_when_its_donor_is_deleted(service):
     summary = borrowing(service)
     service.banks.delete("donor")
-    session = service.sessions.create(NewSession("cold", "m", add_to_history=True, options={"budget": 3}))[
-        "id"
-    ]
+    session = service.sessions.create(NewSession(bank="cold", model="m", add_to_history=True, budget=3))["id"]
     asked = service.live.take_turn(session, Turn(ask=3))["questions"]
-    service.live.take_turn(session, Turn({question["id"]: 1.0 for question in asked}))
+    service.live.take_turn(session, told({question["id"]: 1.0 for question in asked}))
     wait_until(lambda: service.banks.get("cold")["version"] == 2)
     assert fitted(service, "cold")["summary"] == summary
 

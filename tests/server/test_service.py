@@ -5,30 +5,31 @@ from types import SimpleNamespace
 import pytest
 
 from faqserve.errors import InputError
-from faqserve.service import live, receipts
+from faqserve.service import idempotency, live
 from faqserve.service.banks import BankUpload
 from faqserve.service.draws_csv import draws_csv
 from faqserve.service.errors import BankNotReadyError
+from faqserve.service.idempotency import IdempotencyKey
 from faqserve.service.limits import REPLY_SECONDS, Limits
 from faqserve.service.live import TurnRequest
-from faqserve.service.receipts import Receipt
 from faqserve.service.sessions import NewSession
 from faqserve.service.state import Turn
 from faqserve.store import sessions
 from faqserve.tables.sources import Upload
-from tests.server.samples import fitted, questions_csv, truth, upload
+from tests.server.samples import fitted, questions_csv, told, truth, upload
 from tests.servers import wait_until
 
 
 def start(service, model="new", add_to_history=False, **options):
-    return service.sessions.create(NewSession("b", model, add_to_history=add_to_history, options=options))[
-        "id"
-    ]
+    return service.sessions.create(
+        NewSession(bank="b", model=model, add_to_history=add_to_history, **options)
+    )["id"]
 
 
-def ask(service, session, count, **turn):
+def ask(service, session, count, scores=None, **turn):
     return [
-        question["id"] for question in service.live.take_turn(session, Turn(ask=count, **turn))["questions"]
+        question["id"]
+        for question in service.live.take_turn(session, told(scores, ask=count, **turn))["questions"]
     ]
 
 
@@ -75,8 +76,8 @@ def test_any_finished_session_can_be_a_parent_and_join_history(ready, options):
     name = " odd\n=name\t"
     parent = start(ready, name, True, **options)
     scores = dict.fromkeys(ask(ready, parent, 5), 1.0)
-    ready.live.take_turn(parent, Turn(scores, scores if "baseline" in options else {}, stop=True))
-    child = ready.sessions.create(NewSession("b", "child", parent=parent, options={"budget": 5}))
+    ready.live.take_turn(parent, told(scores, scores if "baseline" in options else {}, stop=True))
+    child = ready.sessions.create(NewSession(bank="b", model="child", parent=parent, budget=5))
     assert finish(ready, child["id"])["result"]["labels"] == 5
     wait_until(lambda: ready.sessions.get(parent)["history_status"] == "added")
     rows = ready.contents.rows("b")["items"][8:]
@@ -152,8 +153,10 @@ def test_a_session_draws_the_same_however_often_it_is_rebuilt(ready, make_servic
 def test_turns_in_one_commit_do_what_they_would_alone(ready, make_service):
     alone, together, other, uncached = (start(ready, seed=1, budget=3) for _ in range(4))
     [first], *_ = (ask(ready, session, 1) for session in (alone, together, other))
-    turns = [Turn({first: 1}, ask=1), Turn({first: 7}), Turn(ask=5), Turn(stop=True)]
-    requests = [TurnRequest(together, turn, Receipt(f"key {n}", "body")) for n, turn in enumerate(turns)]
+    turns = [told({first: 1}, ask=1), told({first: 7}), Turn(ask=5), Turn(stop=True)]
+    requests = [
+        TurnRequest(together, turn, IdempotencyKey(f"key {n}", "body")) for n, turn in enumerate(turns)
+    ]
     answers = ready.live.take_turns(
         [*requests, TurnRequest(uncached, turns[2]), TurnRequest(other, turns[2])]
     )
@@ -166,12 +169,12 @@ def test_turns_in_one_commit_do_what_they_would_alone(ready, make_service):
     assert stranger.sessions.get(together)["result"] == stranger.sessions.get(alone)["result"]
 
     # A used key, or a session that another replica has moved on, undoes the whole commit.
-    fresh = TurnRequest(other, Turn({first: 0}))
-    assert ready.live.take_turns([fresh, requests[0]]) == [None, None]
+    fresh = TurnRequest(other, told({first: 0}))
+    assert ready.live.take_turns([fresh, requests[0]._replace(session_id=other, turn=Turn())]) == [None, None]
     ask(ready, uncached, 1)
     ask(stranger, uncached, 1)
     assert ready.live.take_turns([fresh, TurnRequest(uncached, Turn(ask=1))]) == [None, None]
-    assert ready.live.take_turn(other, Turn({first: 1}))["conflicts"] == []
+    assert ready.live.take_turn(other, told({first: 1}))["conflicts"] == []
 
 
 def test_a_renewed_lease_outlasts_the_first(ready, monkeypatch):
@@ -188,24 +191,24 @@ def test_a_renewed_lease_outlasts_the_first(ready, monkeypatch):
 def test_a_finished_result_is_never_recomputed(ready, make_service):
     session = start(ready)
     out = ask(ready, session, 2)
-    ready.live.take_turn(session, Turn(scores={out[0]: 1}, stop=True))
+    ready.live.take_turn(session, told(scores={out[0]: 1}, stop=True))
     record = ready.sessions.record(session)
-    older_engines = {**record.result, "estimate": 0.123}
+    older_engines = replace(record.result, estimate=0.123)
     with ready.database.write() as connection:
         sessions.advance(connection, [(record, replace(record, result=older_engines))])
-    answer = make_service(start=False).live.take_turn(session, Turn(scores={out[1]: 0}))
+    answer = make_service(start=False).live.take_turn(session, told(scores={out[1]: 0}))
     assert (answer["session"]["result"]["estimate"], answer["session"]["result"]["scored"]) == (0.123, 2)
 
 
 def test_old_replies_are_forgotten(ready, monkeypatch):
-    session, receipt = start(ready), Receipt("key", "content")
-    first = ready.live.take_turn(session, Turn(ask=1), receipt)
-    receipts.forget_old_replies(ready.database)
-    assert ready.live.take_turn(session, Turn(ask=1), receipt) == first
+    session, key = start(ready), IdempotencyKey("key", "content")
+    first = ready.live.take_turn(session, Turn(ask=1), key)
+    idempotency.forget_old_replies(ready.database)
+    assert ready.live.take_turn(session, Turn(ask=1), key) == first
     later = live.time.time() + REPLY_SECONDS + 1
-    monkeypatch.setattr(receipts, "time", SimpleNamespace(time=lambda: later))
-    receipts.forget_old_replies(ready.database)
-    assert ready.live.take_turn(session, Turn(ask=1), receipt) != first
+    monkeypatch.setattr(idempotency, "time", SimpleNamespace(time=lambda: later))
+    idempotency.forget_old_replies(ready.database)
+    assert ready.live.take_turn(session, Turn(ask=1), key) != first
 
 
 def test_text_stays_text_in_a_spreadsheet():
@@ -216,6 +219,10 @@ def test_events_end_when_the_session_finishes_between_their_two_reads(ready, mon
     session = start(ready, budget=5)
     while_running = ready.sessions.record(session)
     finish(ready, session)
-    monkeypatch.setattr(ready.sessions, "record", lambda _: while_running)
-    events, reached = ready.sessions.events(session, after=-1)
+    with monkeypatch.context() as patch:
+        patch.setattr(ready.sessions, "record", lambda _: while_running)
+        _, reached = ready.sessions.events(session, after=-1)
+    # A stream waits until the revision passes the one that it has reached.
+    assert reached < ready.sessions.revisions([session])[session]
+    events, reached = ready.sessions.events(session, reached)
     assert (events[-1]["status"], reached) == ("finished", None)

@@ -11,10 +11,10 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from faqserve.service.receipts import Receipt
+from faqserve.service.idempotency import IdempotencyKey
 from faqserve.service.sessions import NewSession
 from faqserve.service.state import Turn
-from tests.server.samples import assert_follows_from_draws, fitted, upload
+from tests.server.samples import assert_follows_from_draws, fitted, told, upload
 
 REPLICAS = st.integers(0, 1)
 
@@ -29,14 +29,14 @@ def test_sessions_as_a_state_machine(make_service):
         @initialize(budget=st.sampled_from([None, 6, 20]), max_pending=st.sampled_from([2, 256]))
         def begin(self, budget, max_pending):
             options = {"budget": budget, "max_pending": max_pending, "seed": 0}
-            self.id = replicas[0].sessions.create(NewSession("b", "m", options=options))["id"]
+            self.id = replicas[0].sessions.create(NewSession(bank="b", model="m", **options))["id"]
             self.asked, self.free, self.scores, self.sent = [], set(), {}, []
             self.final = None
 
         def take(self, replica, turn):
-            receipt = Receipt(f"{self.id}-{len(self.sent)}", "content")
-            answer = replicas[replica].live.take_turn(self.id, turn, receipt)
-            self.sent.append((turn, receipt, answer))
+            key = IdempotencyKey(f"{self.id}-{len(self.sent)}", "content")
+            answer = replicas[replica].live.take_turn(self.id, turn, key)
+            self.sent.append((turn, key, answer))
             for question in (question["id"] for question in answer["questions"]):
                 assert question not in self.scores and self.final is None
                 assert question in self.free or question not in self.asked, "a leased question went out again"
@@ -60,13 +60,13 @@ def test_sessions_as_a_state_machine(make_service):
                 question for question, score in scores.items() if self.scores.get(question, score) != score
             ]
             self.scores, self.free = scores | self.scores, self.free | set(failed)
-            assert self.take(replica, Turn(scores, failed=failed, ask=count))["conflicts"] == conflicts
+            assert self.take(replica, told(scores, failed=failed, ask=count))["conflicts"] == conflicts
 
         @precondition(lambda self: self.sent)
         @rule(replica=REPLICAS, data=st.data())
         def retry(self, replica, data):
-            turn, receipt, answer = self.sent[data.draw(st.integers(0, len(self.sent) - 1))]
-            assert replicas[replica].live.take_turn(self.id, turn, receipt) == answer
+            turn, key, answer = self.sent[data.draw(st.integers(0, len(self.sent) - 1))]
+            assert replicas[replica].live.take_turn(self.id, turn, key) == answer
 
         @precondition(lambda self: len(self.sent) > 5)
         @rule(replica=REPLICAS)
@@ -75,7 +75,7 @@ def test_sessions_as_a_state_machine(make_service):
 
         @rule(replica=REPLICAS)
         def restart(self, replica):
-            for cache in (replicas[replica].live.cache, replicas[replica].shelf.cache):
+            for cache in (replicas[replica].live.cache, replicas[replica].bank_cache.cache):
                 cache.drop(lambda slot: True)
 
         @invariant()

@@ -1,6 +1,9 @@
+import hashlib
 import json
 import shutil
+import sqlite3
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -8,10 +11,14 @@ from pathlib import Path
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
+from fastapi import Request
 from sqlalchemy import func, select, text
 
 from faqserve.api import answers
+from faqserve.api.requests import TellRequest
+from faqserve.api.routing import idempotency_key
 from faqserve.errors import InputError
+from faqserve.service.compaction import compact
 from faqserve.service.server import Service
 from faqserve.service.sessions import NewSession
 from faqserve.service.state import Turn
@@ -21,7 +28,7 @@ from faqserve.store.database import sqlite_url
 from faqserve.store.schema import NewerDatabaseError, open_database
 from faqserve.store.tables import metadata
 from tests.server.releases.make import contents
-from tests.server.samples import assert_follows_from_draws, fitted, history_csv, truth, upload
+from tests.server.samples import assert_follows_from_draws, fitted, told, truth, upload
 from tests.servers import Server
 
 RELEASES = Path(__file__).with_name("releases")
@@ -58,7 +65,9 @@ def test_a_large_file_is_kept_in_parts(service, monkeypatch):
 def test_deleting_a_bank_leaves_nothing_behind(service):
     service.banks.replace("b", upload())
     fitted(service, "b")
-    service.live.take_turn(service.sessions.create(NewSession("b", "m", tags=["t"]))["id"], Turn(ask=2))
+    service.live.take_turn(
+        service.sessions.create(NewSession(bank="b", model="m", tags=["t"]))["id"], Turn(ask=2)
+    )
     service.banks.delete("b")
     with service.database.read() as connection:
         assert not any(connection.scalar(select(func.count()).select_from(t)) for t in metadata.sorted_tables)
@@ -67,12 +76,12 @@ def test_deleting_a_bank_leaves_nothing_behind(service):
 def test_a_backup_under_load_is_one_moment(service, tmp_path):
     service.banks.replace("b", upload(questions=600))
     fitted(service, "b")
-    session, begun = service.sessions.create(NewSession("b", "m"))["id"], threading.Event()
+    session, begun = service.sessions.create(NewSession(bank="b", model="m"))["id"], threading.Event()
 
     def work():
         scores = {}
         while not backed_up and (
-            questions := service.live.take_turn(session, Turn(scores, ask=1))["questions"]
+            questions := service.live.take_turn(session, told(scores, ask=1))["questions"]
         ):
             if scores:
                 begun.set()
@@ -117,6 +126,8 @@ def test_every_releases_database_opens_whole(release, database_url, make_service
             restore(release, database)
     service, recorded = make_service(start=False), json.loads(release.with_suffix(".json").read_text())
     assert_contains(json.loads(json.dumps(contents(service))), recorded["contents"])
+    compact(service.database, service.bank_cache)
+    assert_contains(json.loads(json.dumps(contents(make_service(start=False)))), recorded["contents"])
     assert service.keyring.caller(recorded["token"]).role == "evaluate"
 
     for session in recorded["contents"]["sessions"]:
@@ -136,19 +147,41 @@ def test_every_releases_database_opens_whole(release, database_url, make_service
         turn = Turn(ask=4, reclaim=True)
         while questions := service.live.take_turn(session["id"], turn)["questions"]:
             scores = {question["id"]: session["scale"][1] for question in questions}
-            turn = Turn(scores, scores if session["baseline"] else {}, ask=4)
+            turn = told(scores, scores if session["baseline"] else {}, ask=4)
         assert service.sessions.get(session["id"])["status"] == "finished"
     service.start()
     assert {fitted(service, name)["status"] for name in recorded["contents"]["banks"]} == {"ready"}
 
 
-def test_a_first_answer_from_the_last_release_is_still_repeated(tmp_path):
-    recorded = json.loads((RELEASES / "0.1.0.json").read_text())["contents"]["sessions"][0]
-    body, key = {"bank": "b", "model": "m"}, {"Idempotency-Key": "once"}
-    with Server(tmp_path) as server, server.client() as client:
-        client.add_bank("b", ("history.csv", history_csv(2, 10)))
-        server.http.post("/v1/sessions", json=body, headers=key).raise_for_status()
-        with closing(open_database(server.database)) as database, database.write() as connection:
-            connection.execute(text("UPDATE replies SET body = :body"), {"body": json.dumps(recorded)})
-        repeated = server.http.post("/v1/sessions", json=body, headers=key)
+def test_a_retry_gets_the_last_releases_answer_after_the_upgrade(tmp_path):
+    stored = json.loads((RELEASES / "0.1.0.json").read_text())
+    recorded = stored["contents"]["sessions"][0]
+    shutil.copyfile(RELEASES / "0.1.0.db", tmp_path / "faqserve.db")
+    key = hashlib.blake2b(b'["POST","/v1/sessions","once"]', digest_size=16).hexdigest()
+    with closing(sqlite3.connect(tmp_path / "faqserve.db")) as connection, connection:
+        reply = (key, "a hash of every field", json.dumps(recorded), time.time())
+        connection.execute(
+            "INSERT INTO replies (key, fingerprint, body, created_at) VALUES (?, ?, ?, ?)", reply
+        )
+    with Server(tmp_path) as server:
+        body = {"bank": "sample", "model": "m"}
+        repeated = server.http.post(
+            "/v1/sessions",
+            json=body,
+            headers={"Idempotency-Key": "once", "Authorization": f"Bearer {stored['token']}"},
+        )
     assert (repeated.status_code, repeated.json()) == (201, recorded)
+
+
+def test_a_new_field_leaves_a_requests_fingerprint_as_it_was():
+    class Later(TellRequest):
+        costs: dict[str, float] = {}  # noqa: RUF012
+
+    request = Request(
+        {"type": "http", "method": "POST", "path": "/", "headers": [(b"idempotency-key", b"k")]}
+    )
+    old, new, other = (
+        idempotency_key(request, body)
+        for body in (TellRequest(ask=2), Later(ask=2), Later(ask=2, costs={"q": 1.0}))
+    )
+    assert old == new != other

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from faqserve.adaptive.arrays import Floats, Mask, sigmoid
-from faqserve.adaptive.interval import normal_quantile
-from faqserve.adaptive.paper import PaperModel
+from faqserve.adaptive.inference.fixed import normal_quantile
+from faqserve.adaptive.paper.model import PaperModel
 from faqserve.banks.bank import Bank
 
 COIN_FLIP_METHODS = tuple(

@@ -10,17 +10,17 @@ from scipy.special import bdtr
 from faqserve.adaptive.arrays import Floats, Mask
 from faqserve.adaptive.backtesting.baselines import uniform_coin_error
 from faqserve.adaptive.backtesting.options import Design
-from faqserve.adaptive.backtesting.runs import Run
-from faqserve.adaptive.random_sample import (
+from faqserve.adaptive.backtesting.runs import Trial
+from faqserve.adaptive.backtesting.widths import labels_to_reach, random_width_stop
+from faqserve.adaptive.holdout.splitting import Split
+from faqserve.adaptive.inference.estimands import shares_of
+from faqserve.adaptive.inference.random_sample import (
     dispersion_in,
     random_labels_for_widths,
     random_sample_error,
     random_sample_width,
 )
-from faqserve.adaptive.results import FEWEST_LABELS_FOR_A_WIDTH
-from faqserve.adaptive.settings import shares_of
-from faqserve.adaptive.splitting import Split
-from faqserve.adaptive.widths import labels_to_reach, random_width_stop
+from faqserve.adaptive.sessions.stopping import FEWEST_LABELS_FOR_A_WIDTH
 
 _SLICES = 3
 
@@ -117,7 +117,7 @@ class Backtest:
         }
 
 
-def summarise(split: Split, design: Design, runs: Sequence[Run]) -> Backtest:
+def summarise(split: Split, design: Design, runs: Sequence[Trial]) -> Backtest:
     """`runs` holds all the repeats of the first model, then those of the second, and so on."""
     bank, models = split.history, len(split.models)
     shares = shares_of(bank)
@@ -213,7 +213,7 @@ def _slices(split: Split, truths: Floats) -> Iterator[tuple[Literal["accuracy", 
                 yield by, values[part[0]], values[part[-1]], np.isin(np.arange(len(truths)), part)
 
 
-def _labels_needed(method: str, split: Split, design: Design, runs: Sequence[Run]) -> LabelsNeeded:
+def _labels_needed(method: str, split: Split, design: Design, runs: Sequence[Trial]) -> LabelsNeeded:
     questions = len(split.history.questions)
     needs = [labels_to_reach(run.curves[method], design.width, questions, method == "paper") for run in runs]
     low, median, high = np.ceil(np.quantile(needs, [0.1, 0.5, 0.9])).astype(int).tolist()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from faqserve.adaptive.backtesting.baselines import COIN_FLIP_METHODS
-from faqserve.adaptive.settings import whole_number
+from faqserve.checks import whole_number
 from faqserve.errors import SettingsError
 
 DEFAULT_BUDGETS = ("2.5%", "10%", "25%")

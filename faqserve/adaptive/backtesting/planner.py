@@ -8,12 +8,13 @@ import numpy as np
 
 from faqserve.adaptive.backtesting.options import Design
 from faqserve.adaptive.backtesting.runner import run_all
+from faqserve.adaptive.backtesting.widths import curve_labels, labels_to_reach, random_width_stop
 from faqserve.adaptive.fitting import fit
-from faqserve.adaptive.interval import normal_quantile
-from faqserve.adaptive.random_sample import dispersion_in, random_sample_width
-from faqserve.adaptive.settings import checked_level, checked_width, shares_of
-from faqserve.adaptive.splitting import TooLittleHistoryError, split_bank, with_questions
-from faqserve.adaptive.widths import curve_labels, labels_to_reach, random_width_stop
+from faqserve.adaptive.holdout.splitting import TooLittleHistoryError, split_bank, with_questions
+from faqserve.adaptive.inference.estimands import shares_of
+from faqserve.adaptive.inference.fixed import normal_quantile
+from faqserve.adaptive.inference.random_sample import dispersion_in, random_sample_width
+from faqserve.adaptive.sessions.settings import checked_level, checked_width
 from faqserve.banks.bank import Bank
 from faqserve.progress import Progress, portion, silent
 from faqserve_client.formatting import format_share

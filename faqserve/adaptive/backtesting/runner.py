@@ -17,14 +17,22 @@ from faqserve.adaptive.backtesting.options import (
     parse_methods,
     parse_share,
 )
-from faqserve.adaptive.backtesting.runs import Run, run_models
+from faqserve.adaptive.backtesting.runs import Trial, run_models
+from faqserve.adaptive.backtesting.widths import curve_labels
 from faqserve.adaptive.fitted import FittedBank
 from faqserve.adaptive.fitting import fit
-from faqserve.adaptive.paper_fitting import with_paper_model
-from faqserve.adaptive.settings import checked_level, checked_width, whole_number
-from faqserve.adaptive.splitting import Split, SplitRule, split_bank, split_with_test, thinned, with_questions
-from faqserve.adaptive.widths import curve_labels
+from faqserve.adaptive.holdout.paper_tuning import with_paper_model
+from faqserve.adaptive.holdout.splitting import (
+    Split,
+    SplitRule,
+    split_bank,
+    split_with_test,
+    thinned,
+    with_questions,
+)
+from faqserve.adaptive.sessions.settings import checked_level, checked_width
 from faqserve.banks.bank import Bank
+from faqserve.checks import whole_number
 from faqserve.errors import SettingsError
 from faqserve.progress import Progress, portion, silent
 
@@ -94,13 +102,13 @@ def backtest(
 
 def run_all(
     fitted: FittedBank, split: Split, design: Design, repeats: int, workers: int | None, progress: Progress
-) -> list[Run]:
+) -> list[Trial]:
     tasks = [
         (model, repeat, scores) for model, scores in enumerate(split.scores) for repeat in range(repeats)
     ]
     size = math.ceil(len(tasks) / max(_CHUNKS, 2 * (workers or cpu_count())))
     chunks = [tasks[start : start + size] for start in range(0, len(tasks), size)]
-    runs: list[Run] = []
+    runs: list[Trial] = []
     progress(0, "replaying held-out models")
     parallel = Parallel(min(workers or cpu_count(), cpu_count(), len(chunks)), return_as="generator")
     for finished in parallel(delayed(run_models)(fitted, design, chunk) for chunk in chunks):

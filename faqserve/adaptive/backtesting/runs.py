@@ -12,29 +12,30 @@ from faqserve.adaptive.backtesting import baselines
 from faqserve.adaptive.backtesting.baselines import Outcome
 from faqserve.adaptive.backtesting.options import METHODS, Design
 from faqserve.adaptive.fitted import FittedBank
-from faqserve.adaptive.replay import Replay
-from faqserve.adaptive.session import Session
-from faqserve.adaptive.settings import Method, shares_of
+from faqserve.adaptive.holdout.replay import Replay
+from faqserve.adaptive.inference.estimands import shares_of
+from faqserve.adaptive.sessions.session import Session
+from faqserve.adaptive.sessions.settings import MethodName
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class Trial:
     model: int
     outcomes: dict[tuple[str, int], Outcome]
     curves: dict[str, list[tuple[int, float]]]
     """For each method, the interval's width at rising numbers of labels."""
 
 
-def run_models(fitted: FittedBank, design: Design, tasks: Sequence[tuple[int, int, Floats]]) -> list[Run]:
+def run_models(fitted: FittedBank, design: Design, tasks: Sequence[tuple[int, int, Floats]]) -> list[Trial]:
     """Each task is a model's number, a repeat's number and the model's scores. Those alone fix its seeds."""
     with threadpool_limits(1):
         means = baselines.historical_means(fitted.bank)
         return [_run(fitted, design, means, *task) for task in tasks]
 
 
-def _run(fitted: FittedBank, design: Design, means: Floats, model: int, repeat: int, scores: Floats) -> Run:
+def _run(fitted: FittedBank, design: Design, means: Floats, model: int, repeat: int, scores: Floats) -> Trial:
     shares = shares_of(fitted.bank)
-    run = Run(model, {}, {})
+    run = Trial(model, {}, {})
     for method in design.methods:
         random = np.random.default_rng([design.seed, model, repeat, METHODS.index(method)])
         if method in ("adaptive", "random"):
@@ -66,17 +67,17 @@ def _replay(
 ) -> Replay:
     seed = int(random.integers(2**48))
     return Replay(
-        Session(fitted, method=cast(Method, method), budget=budget, level=design.level, seed=seed), scores
+        Session(fitted, method=cast(MethodName, method), budget=budget, level=design.level, seed=seed), scores
     )
 
 
-def _one_session_for_all_budgets(run: Run, replay: Replay, design: Design) -> None:
+def _one_session_for_all_budgets(run: Trial, replay: Replay, design: Design) -> None:
     """These methods draw the same whatever the budget, so a longer session holds every shorter one."""
     method = replay.session.settings.method
     curve = run.curves[method] = []
     for labels in sorted({*design.budgets, *design.curve_labels}):
         replay.run(until=labels)
-        low, high = replay.session.log.tally.fixed_interval()
+        low, high = replay.session.log.estimator.fixed_interval()
         curve.append((labels, high - low))
         if labels in design.budgets:
             run.outcomes[method, labels] = _outcome(replay)
@@ -85,8 +86,12 @@ def _one_session_for_all_budgets(run: Run, replay: Replay, design: Design) -> No
 
 
 def _outcome(replay: Replay) -> Outcome:
-    tally = replay.session.log.tally
-    low, high = tally.fixed_interval()
+    estimator = replay.session.log.estimator
+    low, high = estimator.fixed_interval()
     return Outcome(
-        min(max(tally.unclipped, low), high), low, high, replay.standard_error(), len(replay.session.scores)
+        min(max(estimator.unclipped, low), high),
+        low,
+        high,
+        replay.standard_error(),
+        len(replay.session.scores),
     )

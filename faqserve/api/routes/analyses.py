@@ -9,7 +9,7 @@ from starlette.concurrency import run_in_threadpool
 from faqserve.api import answers, strict_json
 from faqserve.api.problems import Refusal
 from faqserve.api.roles import needs
-from faqserve.api.routing import check_fields, new_router, read_upload, receipt_for, service_of
+from faqserve.api.routing import check_fields, idempotency_key, new_router, read_upload, service_of
 from faqserve.errors import InputError
 from faqserve.service import analyses
 from faqserve.service.limits import MAX_JSON_BYTES
@@ -85,8 +85,8 @@ async def start_analysis(request: Request, kind: Annotated[str, Path(examples=["
     """Queue an analysis. The options are checked now; a fault in the table becomes the job's `error`."""
 
     def start(data: Upload, options: dict[str, Any]) -> View:
-        receipt = receipt_for(request, data, options)
-        return analyses.start_analysis(service_of(request).jobs, kind, data, options, receipt)
+        key = idempotency_key(request, data, options)
+        return analyses.start_analysis(service_of(request).jobs, kind, data, options, key)
 
     if request.headers.get("content-type", "").lower().startswith("multipart/"):
         async with request.form() as form:

@@ -7,7 +7,6 @@ from typing import Annotated, Any, Literal
 from fastapi import Depends, File, Form, Query, Request, Response, UploadFile
 
 from faqserve.api import answers, strict_json
-from faqserve.api.requests import Name
 from faqserve.api.roles import needs
 from faqserve.api.routing import (
     MAX_INTEGER,
@@ -19,14 +18,15 @@ from faqserve.api.routing import (
     Version,
     check_fields,
     download,
+    idempotency_key,
     new_router,
     read_upload,
-    receipt_for,
     service_of,
 )
 from faqserve.banks.scales import parse_scale
-from faqserve.service.receipts import Receipt
+from faqserve.service.idempotency import IdempotencyKey
 from faqserve.service.uploads import BankUpload
+from faqserve.store.records import Name
 
 router = new_router("banks")
 
@@ -78,9 +78,10 @@ async def _checked_upload(
 Uploaded = Annotated[BankUpload, Depends(_checked_upload)]
 
 
-def _receipt(request: Request, upload: BankUpload) -> Receipt:
-    options = [upload.scale, upload.layout, upload.settings, upload.donor, upload.embedding, upload.paper]
-    return receipt_for(request, *upload.history, upload.questions, options, *upload.columns.items())
+def _upload_key(request: Request, upload: BankUpload) -> IdempotencyKey:
+    unset = vars(BankUpload(upload.history, upload.questions))
+    options = {name: value for name, value in sorted(vars(upload).items()) if value != unset[name]}
+    return idempotency_key(request, *upload.history, upload.questions, options)
 
 
 @router.get("/banks", response_model=answers.Page[answers.Bank])
@@ -100,7 +101,7 @@ def list_banks(
 @needs("admin")
 def replace_bank(request: Request, name: BankName, upload: Uploaded) -> Any:
     """Make a bank, or a new version from these files alone. `warnings` and `removed` say what it lacks."""
-    return service_of(request).banks.replace(name, upload, _receipt(request, upload))
+    return service_of(request).banks.replace(name, upload, _upload_key(request, upload))
 
 
 @router.post("/banks/{name}/history", status_code=202, response_model=answers.UploadedBank)
@@ -112,7 +113,7 @@ def append_history(
     create: Annotated[bool, Query(description="Make the bank if there is none.")] = False,
 ) -> Any:
     """Make a new version with more models or questions. The fit runs as a job."""
-    return service_of(request).banks.append(name, upload, _receipt(request, upload), create)
+    return service_of(request).banks.append(name, upload, _upload_key(request, upload), create)
 
 
 @router.post("/previews/bank", response_model=answers.BankPreview)

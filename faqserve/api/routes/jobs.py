@@ -7,7 +7,7 @@ from fastapi.responses import HTMLResponse
 
 from faqserve.api import answers
 from faqserve.api.roles import needs
-from faqserve.api.routing import Cursor, Limit, new_router, receipt_for, service_of
+from faqserve.api.routing import Cursor, Limit, idempotency_key, new_router, service_of
 
 router = new_router("jobs")
 
@@ -50,7 +50,7 @@ def get_report(request: Request, id: str) -> HTMLResponse:
 @needs("evaluate")
 def cancel_job(request: Request, id: str) -> Any:
     """A job that has ended stays as it is. Cancelling a fit needs the admin role, as starting one does."""
-    return service_of(request).jobs.cancel(id, receipt_for(request), request.state.caller)
+    return service_of(request).jobs.cancel(id, idempotency_key(request), request.state.caller)
 
 
 @router.delete("/jobs/{id}", status_code=204)

@@ -9,7 +9,7 @@ from faqserve.adaptive.backtesting.options import DEFAULT_BUDGETS, DEFAULT_METHO
 from faqserve.api import answers
 from faqserve.api.requests import Body
 from faqserve.api.roles import needs
-from faqserve.api.routing import MAX_INTEGER, BankName, Version, new_router, receipt_for, service_of
+from faqserve.api.routing import MAX_INTEGER, BankName, Version, idempotency_key, new_router, service_of
 from faqserve.service import planning
 
 router = new_router("planning")
@@ -72,7 +72,7 @@ def start_backtest(request: Request, name: BankName, body: BacktestRequest | Non
     body = body or BacktestRequest.model_validate({})
     options = body.model_dump(exclude={"bank_version"})
     return planning.start_backtest(
-        service_of(request), name, body.bank_version, options, receipt_for(request, body)
+        service_of(request), name, body.bank_version, options, idempotency_key(request, body)
     )
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from fastapi import Header, Query, Request, Response
 
 from faqserve.api import answers
-from faqserve.api.requests import EngineOptions, SessionRequest
+from faqserve.api.requests import SessionRequest
 from faqserve.api.roles import needs
 from faqserve.api.routing import (
     MAX_INTEGER,
@@ -14,15 +14,14 @@ from faqserve.api.routing import (
     Position,
     Version,
     download,
+    idempotency_key,
     json_response,
     new_router,
-    receipt_for,
     service_of,
 )
 from faqserve.api.streams import Streams
 from faqserve.service.draws_csv import draws_csv
-from faqserve.service.limits import MAX_NAME_LENGTH, MAX_TAGS
-from faqserve.service.sessions import NewSession
+from faqserve.store.records import MAX_NAME_LENGTH, MAX_TAGS
 from faqserve.store.sessions import SessionFilter
 
 router = new_router("sessions")
@@ -32,11 +31,7 @@ router = new_router("sessions")
 @needs("evaluate")
 def create_session(request: Request, body: SessionRequest) -> Response:
     """Start to evaluate a model. Answers 409 while no version of the bank is ready."""
-    fields = dict(body)
-    options = {name: fields.pop(name) for name in EngineOptions.model_fields}
-    session = service_of(request).sessions.create(
-        NewSession(**fields, options=options), receipt_for(request, body)
-    )
+    session = service_of(request).sessions.create(body, idempotency_key(request, body))
     # A repeated request gets the first answer as it was, which an earlier release may have written.
     response = json_response(session, 201)
     response.headers["Location"] = f"/v1/sessions/{session['id']}"
@@ -55,12 +50,13 @@ def list_sessions(
     search: Annotated[
         str | None, Query(max_length=MAX_NAME_LENGTH, description="A part of the model.")
     ] = None,
+    groups: Annotated[bool, Query(description="Whether results come with their groups.")] = True,
     cursor: Cursor = None,
     limit: Limit = 100,
 ) -> Any:
     """The newest first."""
     wanted = SessionFilter(bank, bank_version, model, status, tag, search)
-    return service_of(request).sessions.search(wanted, cursor, limit)
+    return service_of(request).sessions.search(wanted, cursor, limit, groups)
 
 
 @router.get("/sessions/{id}", response_model=answers.Session)

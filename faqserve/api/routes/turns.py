@@ -2,11 +2,12 @@
 
 from fastapi import Request, Response
 
+from faqserve.adaptive.sessions.observations import observations_of
 from faqserve.api import answers
 from faqserve.api.batching import Batcher
-from faqserve.api.requests import AskRequest, RenewRequest, TellRequest
+from faqserve.api.requests import AskRequest, Body, RenewRequest, TellRequest
 from faqserve.api.roles import needs
-from faqserve.api.routing import json_response, new_router, receipt_for
+from faqserve.api.routing import idempotency_key, json_response, new_router
 from faqserve.service.live import TurnRequest
 from faqserve.service.state import Turn
 from faqserve.service.views import View
@@ -14,17 +15,19 @@ from faqserve.service.views import View
 router = new_router("sessions")
 
 
-async def _take(request: Request, session_id: str, turn: Turn) -> View:
+async def _take(request: Request, session_id: str, turn: Turn, body: Body | None = None) -> View:
     batcher: Batcher = request.app.state.batcher
-    return await batcher.take_turn(TurnRequest(session_id, turn, receipt_for(request, vars(turn))))
+    return await batcher.take_turn(
+        TurnRequest(session_id, turn, idempotency_key(request, body, session=session_id))
+    )
 
 
 @router.post("/sessions/{id}/tell", response_model=answers.Exchange)
 @needs("evaluate")
 async def tell(request: Request, id: str, body: TellRequest) -> Response:
     """Give scores, and optionally ask for more questions. Any invalid entry refuses the whole request."""
-    turn = Turn(body.scores, body.baseline_scores, body.failed, body.release, ask=body.ask)
-    return json_response(await _take(request, id, turn))
+    turn = Turn(observations_of(body.scores, body.baseline_scores), body.failed, body.release, ask=body.ask)
+    return json_response(await _take(request, id, turn, body))
 
 
 @router.post("/sessions/{id}/ask", response_model=answers.Exchange)
@@ -32,14 +35,14 @@ async def tell(request: Request, id: str, body: TellRequest) -> Response:
 async def ask(request: Request, id: str, body: AskRequest | None = None) -> Response:
     """Lease questions. None while the session is running means: wait `retry_after` seconds."""
     body = body or AskRequest()
-    return json_response(await _take(request, id, Turn(reclaim=body.reclaim, ask=body.count)))
+    return json_response(await _take(request, id, Turn(reclaim=body.reclaim, ask=body.count), body))
 
 
 @router.post("/sessions/{id}/renew", response_model=answers.Session)
 @needs("evaluate")
 async def renew(request: Request, id: str, body: RenewRequest) -> Response:
     """Start these questions' leases afresh."""
-    return json_response((await _take(request, id, Turn(renew=body.questions)))["session"])
+    return json_response((await _take(request, id, Turn(renew=body.questions), body))["session"])
 
 
 @router.post("/sessions/{id}/stop", response_model=answers.Session)

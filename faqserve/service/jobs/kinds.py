@@ -25,8 +25,8 @@ def _store_fit(connection: Connection, job: JobRow, outcome: Output | Failure) -
     version_id, _ = job.inputs["bank"]
     if isinstance(outcome, Failure):
         error = {"code": outcome.code, "detail": outcome.detail}
-        banks.end_fit(connection, version_id, status="failed", error=error)
-    elif banks.end_fit(connection, version_id, status="ready", summary=outcome.result):
+        banks.change_version(connection, version_id, status="failed", error=error)
+    elif banks.change_version(connection, version_id, status="ready", summary=outcome.result):
         blobs.put(connection, version_id, "arrays", outcome.files["arrays"])
 
 

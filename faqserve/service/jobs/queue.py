@@ -10,9 +10,9 @@ from sqlalchemy import Connection
 
 from faqserve.service.access import ANYONE, Caller
 from faqserve.service.errors import BusyError, ConflictError, UnknownJobError
+from faqserve.service.idempotency import NO_KEY, IdempotencyKey, once
 from faqserve.service.jobs.kinds import KINDS
 from faqserve.service.jobs.work import CANCELLED, Failure, Output
-from faqserve.service.receipts import NO_RECEIPT, Receipt, once
 from faqserve.service.views import View, page, timestamp
 from faqserve.store import blobs, jobs
 from faqserve.store.database import Database
@@ -103,14 +103,14 @@ class Jobs:
         inputs: Mapping[str, Input],
         *,
         bank: str | None = None,
-        receipt: Receipt = NO_RECEIPT,
+        key: IdempotencyKey = NO_KEY,
     ) -> View:
         def add() -> View:
             with self._database.write() as connection:
                 job_id = self.enqueue(connection, kind, title, options, inputs, bank)
-                return receipt.keep(connection, _view(_existing(connection, job_id)))
+                return key.keep(connection, _view(_existing(connection, job_id)))
 
-        answer = once(self._database, receipt, add)
+        answer = once(self._database, key, add)
         self.submitted.set()
         return answer
 
@@ -142,7 +142,7 @@ class Jobs:
             rows = jobs.search(connection, {"kind": kind, "status": status, "bank": bank}, cursor, limit + 1)
         return page(rows, limit, _view, lambda job: job.id)
 
-    def cancel(self, job_id: str, receipt: Receipt = NO_RECEIPT, caller: Caller = ANYONE) -> View:
+    def cancel(self, job_id: str, key: IdempotencyKey = NO_KEY, caller: Caller = ANYONE) -> View:
         """A job that has ended stays as it is."""
 
         def end() -> View:
@@ -150,9 +150,9 @@ class Jobs:
                 kind = _existing(connection, job_id).kind
                 caller.require(KINDS[kind].role if kind in KINDS else "admin", f"cancelling a {kind} job")
                 self._cancel(connection, job_id)
-                return receipt.keep(connection, _view(_existing(connection, job_id)))
+                return key.keep(connection, _view(_existing(connection, job_id)))
 
-        return once(self._database, receipt, end)
+        return once(self._database, key, end)
 
     def delete(self, job_id: str) -> None:
         with self._database.write() as connection:

@@ -8,7 +8,7 @@ import time
 from faqserve.service.jobs.kinds import KINDS
 from faqserve.service.jobs.queue import end_job
 from faqserve.service.jobs.work import Executor, Failure, Output, Task
-from faqserve.store import blobs, jobs
+from faqserve.store import archives, jobs
 from faqserve.store.database import Database, StoreUnavailableError
 from faqserve.store.jobs import JobRow
 from faqserve.store.tables import new_id
@@ -50,7 +50,7 @@ class _Attempt:
         inputs = {}
         with self._database.read() as connection:
             for name, place in self._job.inputs.items():
-                content = blobs.get(connection, *place)
+                content = archives.read_file(connection, *place)
                 if content is None:
                     return Failure("input_deleted", f"the job's {name} was deleted before it ran")
                 inputs[name] = content

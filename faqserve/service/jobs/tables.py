@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from pydantic_core import to_json
 
-from faqserve.adaptive.donors import check_donor
-from faqserve.adaptive.settings import shares_of
+from faqserve.adaptive.fit.donors import check_donor
+from faqserve.adaptive.inference.estimands import shares_of
 from faqserve.banks.archive import load_bank
 from faqserve.banks.export import write_history, write_questions
 from faqserve.banks.inspection import Inspection

@@ -4,10 +4,7 @@ import { html, useState } from "../vendor/htm-preact.js";
 import { formData, path, post } from "../api.js";
 import { count, words } from "../format.js";
 import { useAction, useFields, useLoader, useResource } from "../hooks.js";
-import { Card, DropZone, Empty, Field, Heading, Loaded, Notes, Problem, Table, Tick } from "../ui.js";
-
-const typeOf = (schema) => schema.type ?? schema.anyOf?.[0].type;
-const isNumber = (schema) => ["number", "integer"].includes(typeOf(schema));
+import { Card, DropZone, Empty, Field, Heading, Loaded, Notes, Problem, Table, Tick, isNumber, typeOf } from "../ui.js";
 
 function parsed(name, schema, value) {
   if (isNumber(schema)) return Number(value);

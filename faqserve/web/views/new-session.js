@@ -1,26 +1,37 @@
 import { html } from "../vendor/htm-preact.js";
-import { path, post } from "../api.js";
-import { useAction, useFields, useResource, useSettled } from "../hooks.js";
-import { Card, Empty, Field, Heading, Loaded, Problem, Tick } from "../ui.js";
+import { path, post, schemaOf } from "../api.js";
+import { useAction, useFields, useLoader, useResource, useSettled } from "../hooks.js";
+import { Card, Empty, Field, Heading, Loaded, Problem, Tick, isNumber, typeOf } from "../ui.js";
 import { PlanEstimate, usePlan } from "./planner.js";
 
-const NUMBERS = ["width", "budget", "threshold", "level"];
-
-function requestBody({ tags = "", ...values }) {
+function requestBody({ tags = "", ...values }, settings) {
   const given = Object.entries(values).filter(([, value]) => value !== "");
-  const body = Object.fromEntries(given.map(([name, value]) => [name, NUMBERS.includes(name) ? Number(value) : value]));
+  const body = Object.fromEntries(given.map(([name, value]) => [name, isNumber(settings[name]) ? Number(value) : value]));
   return { ...body, tags: tags.split(",").map((tag) => tag.trim()).filter(Boolean) };
 }
 
-function Form({ banks, chosen }) {
+/** The settings whose declaration puts them in this section of the form. */
+function Settings({ section, settings, fields: [values, bind, set] }) {
+  return Object.entries(settings).map(([name, schema]) => {
+    if (schema["x-section"] !== section) return null;
+    if (typeOf(schema) === "boolean") return html`<${Tick} checked=${values[name]} onTick=${(ticked) => set(name, ticked)}>${schema.description}<//>`;
+    const options = Object.entries(schema["x-choices"]);
+    const typed = options.length ? { options } : isNumber(schema) ? { type: "number", step: typeOf(schema) === "integer" ? 1 : "any" } : {};
+    return html`<${Field} label=${schema.title} hint=${schema.description} ...${typed} ...${bind(name)} />`;
+  });
+}
+
+function Form({ banks, chosen, settings }) {
   const first = banks.find((bank) => bank.name === chosen) ?? banks[0];
   const width = String((first.scale[1] - first.scale[0]) / 20);
-  const [values, bind, set] = useFields({ bank: first.name, width, level: "0.95", average: "weighted" });
+  const chosenFromLists = Object.entries(settings).filter(([, schema]) => Object.keys(schema["x-choices"] ?? {}).length);
+  const fields = useFields({ ...Object.fromEntries(chosenFromLists.map(([name, schema]) => [name, String(schema.default)])), bank: first.name, width });
+  const [values, bind, set] = fields;
   const bank = banks.find(({ name }) => name === values.bank);
   const plan = usePlan({ ...bank, version: bank.ready_version }, useSettled(Number(values.width)), Number(values.level));
   const rows = useResource(path`banks/${bank.name}/rows?version=${bank.ready_version}`);
   const start = useAction(async () => {
-    const session = await post("sessions", requestBody(values));
+    const session = await post("sessions", requestBody(values, settings));
     location.hash = path`#/sessions/${session.id}`;
   });
   return html`<form class="stack" onSubmit=${start.run}>
@@ -35,18 +46,14 @@ function Form({ banks, chosen }) {
     <//>
     <${Card} title="When to stop">
       <div class="fields">
-        <${Field} label="Width" type="number" min="0" hint="High less low: 0.05 is about ±0.025." ...${bind("width")} />
-        <${Field} label="Budget" type="number" min="1" step="1" hint="The most labels to spend." ...${bind("budget")} />
-        <${Field} label="Threshold" type="number" hint="Stop once the score is clearly above or below." ...${bind("threshold")} />
-        <${Field} label="Confidence" options=${[["0.9", "90%"], ["0.95", "95%"], ["0.99", "99%"]]} ...${bind("level")} />
+        <${Settings} section="stop" settings=${settings} fields=${fields} />
       </div>
       <${PlanEstimate} from=${plan} />
     <//>
     <details class="card">
       <summary>More settings</summary>
       <div class="fields">
-        <${Field} label="Baseline" hint="A second model that answers the same questions. The result is the difference." ...${bind("baseline")} />
-        <${Field} label="Average" options=${[["weighted", "Over questions"], ["macro", "Over groups (macro)"]]} ...${bind("average")} />
+        <${Settings} section="more" settings=${settings} fields=${fields} />
         <${Tick} checked=${values.add_to_history} onTick=${(ticked) => set("add_to_history", ticked)}>Add the scores to the bank's history<//>
       </div>
     </details>
@@ -60,9 +67,10 @@ function Form({ banks, chosen }) {
 
 export function NewSession({ query }) {
   const banks = useResource("banks?limit=1000");
+  const schema = useLoader("settings", () => schemaOf("SessionRequest"));
   function view({ items }) {
     const ready = items.filter((bank) => bank.ready_version);
-    if (ready.length) return html`<${Form} banks=${ready} chosen=${query.bank} />`;
+    if (ready.length) return html`<${Loaded} from=${schema} view=${({ properties }) => html`<${Form} banks=${ready} chosen=${query.bank} settings=${properties} />`} />`;
     return html`<${Empty} title="No bank is ready"><a href="#/upload">Add a bank</a><//>`;
   }
   return html`<${Heading} title="New session" /><${Loaded} from=${banks} view=${view} />`;

@@ -36,7 +36,7 @@ export function Sessions({ query }) {
   const wanted = useSettled(filter);
   const [older, setOlder] = useState({ cursors: [] });
   const cursors = older.wanted === wanted ? older.cursors : [];
-  const sessions = useResource(withQuery("sessions", { ...wanted, limit: PAGE, cursor: cursors.at(-1) }), () => 2000);
+  const sessions = useResource(withQuery("sessions", { ...wanted, groups: false, limit: PAGE, cursor: cursors.at(-1) }), () => 2000);
   const banks = useBankNames();
   function view({ items, next }) {
     if (!items.length && Object.values(wanted).some(Boolean)) return html`<${Empty} title="No session matches these filters" />`;

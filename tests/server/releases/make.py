@@ -21,7 +21,7 @@ from faqserve.store.database import sqlite_url
 from faqserve.store.schema import open_database
 from faqserve.store.sessions import SessionFilter
 from faqserve.tables.sources import Upload
-from tests.server.samples import InlineExecutor, fitted, questions_csv, truth, upload, welch_table
+from tests.server.samples import InlineExecutor, fitted, questions_csv, told, truth, upload, welch_table
 from tests.servers import wait_until
 
 
@@ -68,10 +68,10 @@ def _run(service, wanted: NewSession, answered: int, stop: bool = False) -> str:
     session = service.sessions.create(wanted)["id"]
     asked = [question["id"] for question in service.live.take_turn(session, Turn(ask=8))["questions"]]
     scores = {question: truth(question) for question in asked[:answered]}
-    baseline = dict.fromkeys(scores, 0.0) if "baseline" in wanted.options else {}
-    service.live.take_turn(session, Turn(scores, baseline, stop=stop))
+    baseline = dict.fromkeys(scores, 0.0) if wanted.baseline else {}
+    service.live.take_turn(session, told(scores, baseline, stop=stop))
     if stop:
-        service.live.take_turn(session, Turn(dict.fromkeys(asked[answered:], 1.0)))
+        service.live.take_turn(session, told(dict.fromkeys(asked[answered:], 1.0)))
     return session
 
 
@@ -82,15 +82,15 @@ def _fill(service: Service) -> str:
     )
     fitted(service, "sample")
     first = _run(
-        service, NewSession("sample", "né <b>", tags=["t"], add_to_history=True, options={"budget": 8}), 8
+        service, NewSession(bank="sample", model="né <b>", tags=["t"], add_to_history=True, budget=8), 8
     )
     wait_until(lambda: service.sessions.get(first)["history_status"] == "added")
     fitted(service, "sample")
-    _run(service, NewSession("sample", "stopped", parent="m0", options={"average": "macro"}), 5, stop=True)
-    _run(service, NewSession("sample", "child", parent=first, options={"hints": {"q1": 1}, "width": 0.1}), 5)
-    _run(service, NewSession("sample", "paired", failure_score=0, options={"baseline": "old"}), 5)
+    _run(service, NewSession(bank="sample", model="stopped", parent="m0", average="macro"), 5, stop=True)
+    _run(service, NewSession(bank="sample", model="child", parent=first, hints={"q1": 1}, width=0.1), 5)
+    _run(service, NewSession(bank="sample", model="paired", failure_score=0, baseline="old"), 5)
     for method in ("paper", "random"):
-        _run(service, NewSession("sample", method, options={"method": method, "budget": 16}), 5)
+        _run(service, NewSession(bank="sample", model=method, method=method, budget=16), 5)
     job = start_analysis(service.jobs, "compare", Upload("scores.csv", welch_table()), {})["id"]
     wait_until(lambda: service.jobs.get(job)["status"] == "finished", what="the analysis")
     create_token(service.database, "former", "admin")

@@ -1,0 +1,17 @@
+from .adaptive.backtesting.findings import Backtest as Backtest
+from .adaptive.backtesting.planner import plan as plan
+from .adaptive.backtesting.runner import backtest as backtest
+from .adaptive.fitting import FittedBank as FittedBank
+from .adaptive.fitting import fit as fit
+from .adaptive.sessions.results import Result as Result
+from .adaptive.sessions.session import Session as Session
+from .analyses.compare.analysis import compare as compare
+from .analyses.compare.running import compare_llms as compare_llms
+from .analyses.dependence.analysis import dependence as dependence
+from .analyses.error_budget.analysis import error_budget as error_budget
+from .analyses.factorial.analysis import factorial as factorial
+from .analyses.factorial.plan import factorial_plan as factorial_plan
+from .banks.bank import Bank as Bank
+from .banks.reading import read_bank as read_bank
+from .errors import FaqserveError as FaqserveError
+from .errors import InputError as InputError

@@ -1,0 +1,79 @@
+"""A list and a mapping that only grow, and are copied in constant time.
+
+The server copies a session on every turn. Copies share their storage, and each knows how much of it is its
+own. One that finds that another has already added to the storage moves to storage of its own.
+"""
+
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any, Self, TypeVar
+
+K = TypeVar("K")
+T = TypeVar("T")
+
+# Copies may be used on different threads.
+_GROWING = threading.Lock()
+
+
+class AppendOnlyList(Sequence[T]):
+    def __init__(self, items: list[T] | None = None, length: int = 0) -> None:
+        self._items, self._length = items or [], length
+
+    def copy(self) -> Self:
+        return type(self)(self._items, self._length)
+
+    def append(self, item: T) -> None:
+        with _GROWING:
+            if len(self._items) > self._length:
+                self._items = self._items[: self._length]
+            self._items.append(item)
+        self._length += 1
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, place: Any) -> Any:
+        own = range(self._length)[place]
+        return self._items[own] if isinstance(own, int) else [self._items[index] for index in own]
+
+    def __iter__(self) -> Iterator[T]:
+        return islice(self._items, self._length)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+    def __repr__(self) -> str:
+        return repr(list(self))
+
+
+class AppendOnlyMap(Mapping[K, T]):
+    def __init__(self, entries: dict[K, tuple[int, T]] | None = None, length: int = 0) -> None:
+        self._entries, self._length = entries or {}, length
+
+    def copy(self) -> Self:
+        return type(self)(self._entries, self._length)
+
+    def add(self, key: K, value: T) -> None:
+        """The key must be new."""
+        with _GROWING:
+            if len(self._entries) > self._length:
+                self._entries = dict(islice(self._entries.items(), self._length))
+            self._entries[key] = (self._length, value)
+        self._length += 1
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __contains__(self, key: Any) -> bool:
+        entry = self._entries.get(key)
+        return entry is not None and entry[0] < self._length
+
+    def __getitem__(self, key: K) -> T:
+        place, value = self._entries[key]
+        if place >= self._length:
+            raise KeyError(key)
+        return value
+
+    def __iter__(self) -> Iterator[K]:
+        return islice(list(self._entries), self._length)

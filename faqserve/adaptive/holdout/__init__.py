@@ -1,0 +1,1 @@
+"""Real sessions on models that are held out of the history."""

@@ -1,0 +1,69 @@
+"""Runs a real session on a model whose every score is known, and measures it against that truth."""
+
+import numpy as np
+
+from faqserve.adaptive.arrays import Floats, suffix_sums
+from faqserve.adaptive.inference.estimator import SampleMean
+from faqserve.adaptive.inference.random_sample import random_sample_error
+from faqserve.adaptive.sampling.candidates import Candidates
+from faqserve.adaptive.sessions.session import Session
+
+
+class Replay:
+    """Plays the harness. Scores are in [0, 1], by question position."""
+
+    def __init__(self, session: Session, scores: Floats, baseline_scores: Floats | None = None):
+        self.session = session
+        self._bank = bank = session.bank
+        self._shares = session.log.estimand.shares
+        self._outcomes = scores if baseline_scores is None else scores - baseline_scores
+        self._told = [
+            (bank.scale.low + bank.scale.span * column).clip(bank.scale.low, bank.scale.high).tolist()
+            for column in (scores, baseline_scores)
+            if column is not None
+        ]
+        self._step_variances: list[float] = []
+        self._candidate_variances: tuple[Candidates, Floats] | None = None
+
+    @property
+    def truth(self) -> float:
+        """The score of a full run, on the bank's scale."""
+        return self.session.log.estimand.scale.from_unit(float(self._shares @ self._outcomes))
+
+    def tell(self, questions: list[str]) -> None:
+        positions = self._bank.question_positions
+        self.session.tell(
+            *({question: told[positions[question]] for question in questions} for told in self._told)
+        )
+
+    def run(self, until: int | None = None, lag: float = 1 / 32) -> None:
+        """Asks in batches of `lag` times the labels so far: nearly as good as one by one, and faster."""
+        session = self.session
+        while not session.finished and (until is None or len(session.draws) < until):
+            start = len(session.draws)
+            count = 1 + int(start * lag)
+            questions = session.ask(count if until is None else min(count, until - start))
+            self._note_variances(start)
+            self.tell(questions)
+
+    def _note_variances(self, start: int) -> None:
+        candidates, first_index = self.session.sampler.candidates, self.session.sampler.first_index
+        assert candidates is not None
+        if self._candidate_variances is None or self._candidate_variances[0] is not candidates:
+            errors = candidates.shares * (self._outcomes[candidates.positions] - candidates.predictions)
+            squares = suffix_sums(candidates.propensities) * suffix_sums(errors**2 / candidates.propensities)
+            self._candidate_variances = (candidates, squares - suffix_sums(errors) ** 2)
+        for index in range(start, len(self.session.draws)):
+            place = 0 if first_index is None else index - first_index
+            self._step_variances.append(float(self._candidate_variances[1][place]))
+
+    def standard_error(self) -> float:
+        """The estimate's true standard error on the path that `run` took, in the engine's units."""
+        estimator = self.session.log.estimator
+        if estimator.exhausted:
+            return 0.0
+        if isinstance(estimator, SampleMean):
+            counted = self._shares > 0
+            return random_sample_error(self._shares[counted], self._outcomes[counted], estimator.labels)
+        weights = np.array([draw.weight for draw in self.session.draws[: estimator.labels]])
+        return float(np.sqrt(max(weights**2 @ self._step_variances[: estimator.labels], 0)) / weights.sum())

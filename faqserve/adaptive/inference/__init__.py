@@ -1,0 +1,1 @@
+"""From draws and their scores to estimates and intervals."""

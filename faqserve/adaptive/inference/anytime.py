@@ -1,0 +1,117 @@
+"""The anytime interval: a betting confidence sequence (Waudby-Smith and Ramdas) on the draws' terms.
+
+A gambler who bets that the mean exceeds m gains nothing on average if it does not, so by Ville's
+inequality the capital reaches 2/α, at any time at all, in at most α/2 of runs.
+"""
+
+import math
+from collections.abc import Sequence
+from copy import copy
+
+import numpy as np
+
+from faqserve.adaptive.arrays import Floats, Integers, Mask
+
+_BETS = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
+_BET_COLUMN = np.array(_BETS)[:, None]
+_MOST_STAKED = 0.9
+_GRID = 4096
+_STRIDE = 32
+# Two rounds of this many probes span the grid.
+_PROBES = 11
+# The log is kept and replayed in blocks of this many steps, which bounds the memory of a replay.
+_BLOCK = 512
+
+Step = tuple[float, float, float]
+"""A draw's term, the least that the term could have been, and the share of the bank that was still open."""
+
+
+def _capital_to_reject(level: float) -> float:
+    """The bets' capitals are summed, not averaged, so the bar is that many times higher."""
+    return len(_BETS) * 2 / (1 - level)
+
+
+class BettingTest:
+    """Tests whether the mean exceeds one value. It runs on every label, in plain floats for speed."""
+
+    def __init__(self, value: float, level: float):
+        self.value = value
+        self.won = False
+        self._bar = _capital_to_reject(level)
+        self._capitals: tuple[float, ...] = (1.0,) * len(_BETS)
+
+    def add(self, step: Step) -> None:
+        if self.won:
+            return
+        term, least, open_share = step
+        largest = _MOST_STAKED / max(self.value - least, 1e-12)
+        self._capitals = tuple(
+            capital * (1 + min(bet / open_share**2, largest) * (term - self.value))
+            for bet, capital in zip(_BETS, self._capitals, strict=True)
+        )
+        self.won = sum(self._capitals) >= self._bar
+
+
+class LowerBound:
+    """The highest value on a fine grid that the mean has been shown to exceed.
+
+    Capital falls as the tested value rises, so only a window of values just above the bound is kept
+    up to date. When the bound passes the window, the next one is found from the whole log.
+    """
+
+    def __init__(self, lowest: float, highest: float, level: float):
+        self._lowest, self._spacing = lowest, (highest - lowest) / _GRID
+        self._log_bar = math.log(_capital_to_reject(level))
+        self._blocks: tuple[Floats, ...] = ()
+        self._beaten = 0
+        self._window: Integers = np.array([1])
+        self._log_capitals: Floats = np.zeros((1, len(_BETS)))
+
+    @property
+    def value(self) -> float:
+        return self._lowest + self._beaten * self._spacing
+
+    def extended(self, steps: list[Step]) -> "LowerBound":
+        """The bound after these further steps. This one is left as it is, so copies can share it."""
+        bound, new = copy(self), np.array(steps)
+        bound._blocks = (*self._blocks[:-1], *_in_blocks(np.concatenate([*self._blocks[-1:], new])))
+        bound._advance(_in_blocks(new))
+        if bound._window[-1] == bound._beaten < _GRID:
+            bound._move_window()
+        return bound
+
+    def _advance(self, blocks: Sequence[Floats]) -> None:
+        for block in blocks:
+            self._log_capitals, won = self._play(self._window, block, self._log_capitals)
+            if won.any():
+                self._beaten = max(self._beaten, int(self._window[won][-1]))
+                # The values under the bound need no more bets. The last one marks the window's end.
+                kept = self._window >= self._beaten
+                self._window, self._log_capitals = self._window[kept], self._log_capitals[kept]
+
+    def _move_window(self) -> None:
+        """Finds the bound to within a stride by a few probes, and lays the new window over what is left."""
+        for stride in (_STRIDE * (_PROBES + 1), _STRIDE):
+            self._replay_at(self._beaten + stride * np.arange(1, _PROBES + 1))
+        self._replay_at(self._beaten + np.arange(1, 2 * _STRIDE))
+
+    def _replay_at(self, window: Integers) -> None:
+        self._window, self._log_capitals = window, np.zeros((len(window), len(_BETS)))
+        self._advance(self._blocks)
+
+    def _play(self, points: Integers, steps: Floats, start: Floats) -> tuple[Floats, Mask]:
+        """Each point's log capitals after the steps, and whether they reached the bar on the way."""
+        values = (self._lowest + points * self._spacing)[:, None, None]
+        terms, least, open_share = steps.T
+        largest = _MOST_STAKED / np.maximum(values - least, 1e-12)
+        stakes = np.minimum(_BET_COLUMN / open_share**2, largest)
+        # The floor only matters where rounding puts a term a hair under its least.
+        gains = np.log(np.maximum(1 + stakes * (terms - values), 1 - _MOST_STAKED))
+        gains[:, :, 0] += start
+        paths = np.cumsum(gains, axis=2)
+        relative = np.exp(np.minimum(paths - self._log_bar, 1.0)).sum(axis=1)
+        return paths[:, :, -1].copy(), np.any(relative >= 1, axis=1)
+
+
+def _in_blocks(steps: Floats) -> list[Floats]:
+    return [steps[start : start + _BLOCK] for start in range(0, len(steps), _BLOCK)]

@@ -1,0 +1,102 @@
+"""Results by group: the session's estimator on the scores of one group, with all others counted as zero."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from faqserve.adaptive.arrays import Floats, Mask
+from faqserve.adaptive.inference.estimator import Estimator, possible_interval
+from faqserve.adaptive.inference.fixed import Moments, fixed_interval, summands
+from faqserve.adaptive.sampling.draws import Draw
+
+
+@dataclass(frozen=True)
+class GroupResult:
+    """The score on one group of questions. Each interval holds by itself, not for all groups at once."""
+
+    name: str
+    questions: int
+    labels: int
+    """How many of the group's questions the estimate uses."""
+    estimate: float | None
+    """None until one of the group's questions has a score."""
+    low: float
+    high: float
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+
+class GroupEstimator:
+    """The labelled draws of a session as arrays, from which any group's result follows."""
+
+    def __init__(self, overall: Estimator, draws: Sequence[Draw], scores: Sequence[float]):
+        self._overall, self._estimand = overall, overall.estimand
+        bank = self._bank = overall.estimand.bank
+        self._shares = overall.estimand.shares
+        positions = np.array([bank.question_positions[draw.question] for draw in draws], dtype=int)
+        self._group_of_draw = bank.group_numbers[positions]
+        self._first_time = np.zeros(len(draws), bool)
+        self._first_time[np.unique(positions, return_index=True)[1]] = True
+        self._scores = np.array(scores, dtype=float)
+        columns = [(draw.share, draw.probability, draw.prediction, draw.weight) for draw in draws]
+        self._share, self._chance, self._prediction, self._weight = np.array(columns).reshape(-1, 4).T
+        self._summaries = [draw.groups for draw in draws if draw.groups]
+        has_summary = np.array([bool(draw.groups) for draw in draws], dtype=bool)
+        self._summary_of_draw = np.cumsum(has_summary) - 1
+        self._summarised_at = np.flatnonzero(has_summary)[self._summary_of_draw]
+
+    def results(self) -> tuple[GroupResult, ...]:
+        counted = (self._shares > 0) & (self._bank.group_numbers >= 0)
+        return tuple(self._result(int(group)) for group in np.unique(self._bank.group_numbers[counted]))
+
+    def moments(self, group: int) -> Moments:
+        """Their mean is the group's unbiased estimate."""
+        name, inside = self._bank.group_names[group], self._group_of_draw == group
+        summaries = np.array([summary[name] for summary in self._summaries])
+        expected, fall, rise, variance, skew = summaries[self._summary_of_draw].T
+        if not self._overall.with_replacement:
+            predicted = _sums_before(inside, self._share * self._prediction)
+            expected -= predicted - predicted[self._summarised_at]
+            expected += _sums_before(inside, self._share * self._scores)
+        size = self._shares[self._bank.group_numbers == group].sum()
+        terms = (expected + inside * self._share / self._chance * (self._scores - self._prediction)) / size
+        # Most draws miss the group, so the size of a surprise comes from what could have been drawn.
+        fall, rise = fall / size, rise / size
+        added = summands(
+            self._weight,
+            terms,
+            expected / size,
+            np.maximum(fall, rise),
+            fall,
+            rise,
+            variance / size**2,
+            skew / size**3,
+        )
+        return Moments._make(float(column.sum()) for column in added)
+
+    def _result(self, group: int) -> GroupResult:
+        members = (self._bank.group_numbers == group) & (self._shares > 0)
+        asked = (self._group_of_draw == group) & self._first_time
+        questions, labels, size = int(members.sum()), int(asked.sum()), self._shares[members].sum()
+        worst = self._estimand.lowest
+        known = float(self._share[asked] @ self._scores[asked] / size)
+        open_share = 0.0 if labels == questions else 1 - float(self._share[asked].sum() / size)
+        low, high = (float(np.clip(known + end * open_share, worst, 1.0)) for end in (worst, 1.0))
+        to_scale = self._estimand.scale.from_unit
+        estimate = None
+        if labels:
+            moments = self.moments(group)
+            ends = fixed_interval(moments, self._overall.level, self._estimand.tails)
+            low, high = possible_interval(moments.mean, *ends, low, high)
+            estimate = to_scale(min(max(moments.mean, low), high))
+        return GroupResult(
+            self._bank.group_names[group], questions, labels, estimate, to_scale(low), to_scale(high)
+        )
+
+
+def _sums_before(included: Mask, values: Floats) -> Floats:
+    kept = included * values
+    return np.cumsum(kept) - kept

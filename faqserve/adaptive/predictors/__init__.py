@@ -1,0 +1,1 @@
+"""From the labels so far to a forecast of every question's score."""

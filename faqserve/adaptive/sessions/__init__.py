@@ -1,0 +1,1 @@
+"""A session: its settings, its log, its stop rules and its result."""

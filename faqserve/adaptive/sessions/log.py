@@ -1,0 +1,143 @@
+"""A session's log of draws, observations and rules, and the result that follows without any predictor."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
+from dataclasses import replace
+
+import numpy as np
+
+from faqserve.adaptive.append_only import AppendOnlyList, AppendOnlyMap
+from faqserve.adaptive.inference.groups import GroupEstimator, GroupResult
+from faqserve.adaptive.sampling.draws import Draw, Label
+from faqserve.adaptive.sessions.methods import METHODS
+from faqserve.adaptive.sessions.observations import Observation, observations_of
+from faqserve.adaptive.sessions.results import Result
+from faqserve.adaptive.sessions.settings import Settings
+from faqserve.adaptive.sessions.stopping import ByHand, StopReason, StopRule, reason_to_stop, rules_for
+from faqserve.adaptive.sessions.summary import summarise
+from faqserve.banks.bank import Bank
+
+
+class Log:
+    """The estimate stops at the first missing score, because fast answers are often the right ones."""
+
+    def __init__(self, bank: Bank, settings: Settings):
+        self._settings, self.estimand = settings, settings.estimand(bank)
+        self.draws: AppendOnlyList[Draw] = AppendOnlyList()
+        self.first_draws: AppendOnlyMap[str, int] = AppendOnlyMap()
+        """By question. Only the published method draws a question again, and it reuses the score."""
+        self.observations: AppendOnlyList[Observation] = AppendOnlyList()
+        """In the order in which they came."""
+        self.scores = [AppendOnlyMap[str, float]() for _ in range(self.estimand.models)]
+        """Each model's by question, on the bank's scale."""
+        self.labels: AppendOnlyList[Label] = AppendOnlyList()
+        self.scored = 0
+        self.rules = rules_for(settings)
+        self.stop_reason: StopReason | None = None
+        self.estimator = METHODS[settings.method].estimator(self.estimand, settings)
+        self._former_rules: tuple[tuple[int, tuple[StopRule, ...]], ...] = ()
+        self._final_groups: tuple[GroupResult, ...] | None = None
+
+    def copy(self) -> "Log":
+        """Takes the same time however long the log is."""
+        twin = copy(self)
+        for name in ("draws", "first_draws", "observations", "labels", "estimator"):
+            setattr(twin, name, getattr(self, name).copy())
+        twin.scores = [scores.copy() for scores in self.scores]
+        return twin
+
+    @property
+    def finished(self) -> bool:
+        return self.stop_reason is not None
+
+    @property
+    def pending(self) -> list[str]:
+        later = dict.fromkeys(draw.question for draw in self.draws[len(self.labels) :])
+        return [question for question in later if any(question not in scores for scores in self.scores)]
+
+    def extend(self, draws: Iterable[Draw] = (), observations: Iterable[Observation] = ()) -> None:
+        """Appends the draws that are new, and each observation unless its model has answered already."""
+        for draw in draws:
+            if draw.index > len(self.draws):
+                raise ValueError(f"the log has {len(self.draws)} draws, so draw {draw.index} cannot be next")
+            if draw.index == len(self.draws):
+                self.draws.append(draw)
+                if draw.question not in self.first_draws:
+                    self.first_draws.add(draw.question, draw.index)
+        for observation in observations:
+            question, own = observation.question, self.scores[observation.model]
+            if question not in own:
+                self.scored += not any(question in scores for scores in self.scores)
+                own.add(question, observation.score)
+                self.observations.append(observation)
+        self._count_labels()
+
+    def change_rules(self, rules: Iterable[StopRule]) -> None:
+        """The session ends at once if a new rule holds, and a finished one goes on if none does."""
+        self._former_rules += ((len(self.labels), self.rules),)
+        self.rules, self._final_groups = tuple(rules), None
+        self.stop_reason = reason_to_stop(self.rules, self.estimator)
+        self._count_labels()
+
+    def stop(self) -> None:
+        self.change_rules([*self.rules, ByHand()])
+
+    def _count_labels(self) -> None:
+        estimator, to_unit = self.estimator, self.estimand.bank.scale.to_unit
+        while self.stop_reason is None and estimator.labels < len(self.draws):
+            draw = self.draws[estimator.labels]
+            label = tuple([to_unit(own[draw.question]) for own in self.scores if draw.question in own])
+            if len(label) < len(self.scores):
+                break
+            self.labels.append(label)
+            estimator.add(draw, self.estimand.outcome(label), self._is_repeat(draw))
+            self.stop_reason = reason_to_stop(self.rules, estimator)
+
+    def _is_repeat(self, draw: Draw) -> bool:
+        return self.first_draws[draw.question] < draw.index
+
+    @property
+    def result(self) -> Result:
+        result = summarise(self.estimator, self.rules, self.scored, self._settings.method)
+        if not self.finished:
+            return result
+        if self._final_groups is None:
+            self._final_groups = self.groups()
+        return replace(result, groups=self._final_groups)
+
+    def groups(self) -> tuple[GroupResult, ...]:
+        return self.group_estimator().results() if self.estimand.bank.group_names else ()
+
+    def group_estimator(self) -> GroupEstimator:
+        outcomes = list(map(self.estimand.outcome, self.labels))
+        return GroupEstimator(self.estimator, self.draws[: len(outcomes)], outcomes)
+
+    def trajectory(self, points: int) -> Iterator[Result]:
+        count, method = len(self.labels), self._settings.method
+        # The interval changes fastest at the start, so the points lie closest there.
+        spaced = np.ceil(count * np.linspace(1, 0, max(points, 1), endpoint=False) ** 1.5)
+        wanted = range(count + 1) if count <= points else set(spaced.astype(int).tolist())
+        estimator = METHODS[method].estimator(self.estimand, self._settings)
+        for labels, draw, label in zip(range(1, count), self.draws, self.labels, strict=False):
+            estimator.add(draw, self.estimand.outcome(label), self._is_repeat(draw))
+            if labels in wanted:
+                rules = next((rules for until, rules in self._former_rules if labels <= until), self.rules)
+                yield summarise(estimator, rules, labels, method)
+        if count:
+            yield self.result
+
+
+def recompute(
+    bank: Bank,
+    settings: Settings,
+    draws: Sequence[Draw],
+    scores: Mapping[str, float],
+    baseline_scores: Mapping[str, float] | None = None,
+    stopped: bool = False,
+) -> Result:
+    """A session's result from its log alone. For a stop by hand, pass only the scores told before it."""
+    log = Log(bank, settings)
+    log.extend(draws, observations_of(scores, baseline_scores))
+    if stopped:
+        log.stop()
+    return log.result

@@ -1,0 +1,107 @@
+"""What a session reports. Scores are on the bank's scale; in a paired session they are differences."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import ConfigDict, TypeAdapter, computed_field, with_config
+
+from faqserve.adaptive.inference.estimator import Verdict
+from faqserve.adaptive.inference.groups import GroupResult as GroupResult
+from faqserve.adaptive.sessions.settings import MethodName
+from faqserve.adaptive.sessions.stopping import FEWEST_LABELS_FOR_A_WIDTH, StopReason
+
+
+@dataclass(frozen=True)
+class Quoted:
+    """What may be reported of a result as it stands."""
+
+    estimate: float | None
+    low: float
+    high: float
+    interval: Literal["fixed", "anytime", "exact"]
+
+
+@with_config(ConfigDict(use_attribute_docstrings=True, json_schema_serialization_defaults_required=True))
+@dataclass(frozen=True)
+class Result:
+    """The HTTP API serves and documents these same fields."""
+
+    estimate: float | None
+    """Of the score that a full run on the bank would report. None before the first label."""
+    low: float
+    high: float
+    level: float
+    interval: Literal["fixed", "anytime"]
+    """Which interval `low` and `high` are: the anytime one after a verdict or a stop by hand."""
+    anytime_low: float
+    anytime_high: float
+    """These two hold however often one looks, and whatever the reason for stopping."""
+    labels: int
+    """The draws that the estimate uses: the longest run from the start in which all have a score."""
+    scored: int
+    """All the questions that were paid for."""
+    stop_reason: StopReason | None
+    verdict: Verdict | None
+    """Where the score lies against the threshold, once the anytime interval excludes it."""
+    random_labels: int
+    """About how many labels a plain random sample would need for the fixed interval's width."""
+    labels_saved: int
+    """`random_labels` less `scored`. It can be negative."""
+    labels_needed: int | None
+    """About how many more labels the budget or the width will take. None where neither is set."""
+    random_low: float
+    random_high: float
+    """The interval of a plain random sample of `labels` questions that gave the same estimate."""
+    groups: tuple[GroupResult, ...] = ()
+    """Filled once the session has finished. `Session.groups` gives them earlier."""
+    questions: int | None = None
+    """How many a full run asks."""
+    method: MethodName = "adaptive"
+
+    @property
+    def width(self) -> float:
+        return self.high - self.low
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def quoted(self) -> Quoted:
+        """What to report now. The fixed interval holds only once a budget or a width has ended the run."""
+        if self.stop_reason == "exhausted":
+            return Quoted(self.estimate, self.low, self.high, "exact")
+        if self.stop_reason is not None and (self.method != "paper" or self.interval == "anytime"):
+            return Quoted(self.estimate, self.low, self.high, self.interval)
+        low, high = self.anytime_low, self.anytime_high
+        estimate = None if self.estimate is None else min(max(self.estimate, low), high)
+        return Quoted(estimate, low, high, "anytime")
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def share_of_full_run(self) -> float | None:
+        """`scored` over `questions`."""
+        return self.scored / self.questions if self.questions else None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def label_ratio(self) -> float | None:
+        """`random_labels` over `scored`. None for a full run, and where the fixed interval is no guide."""
+        too_few = min(self.labels, self.scored) < FEWEST_LABELS_FOR_A_WIDTH
+        if too_few or self.method == "paper" or self.stop_reason == "exhausted":
+            return None
+        return self.random_labels / self.scored
+
+    def to_dict(self) -> dict[str, Any]:
+        view: dict[str, Any] = _FORMAT.dump_python(self)
+        return view | {"groups": list(view["groups"])}
+
+    def to_stored(self) -> dict[str, Any]:
+        """Without the fields that are worked out from the others."""
+        return {**vars(self), "groups": [group.to_dict() for group in self.groups]}
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "Result":
+        """A field that is younger than the stored result takes its default, and an unknown one is ignored."""
+        return _FORMAT.validate_python(stored)
+
+
+_FORMAT = TypeAdapter(Result)

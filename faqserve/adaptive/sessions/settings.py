@@ -1,0 +1,123 @@
+"""A session's settings, declared once. `Session`, the HTTP API and the dashboard's form follow from these."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, SkipValidation, model_validator
+
+from faqserve.adaptive.inference.estimands import Average, Difference, Estimand, Mean
+from faqserve.adaptive.sessions.observations import checked_score, position_of
+from faqserve.banks.bank import Bank
+from faqserve.checks import checked, plain_number
+from faqserve.errors import SettingsError
+
+MethodName = Literal["adaptive", "paper", "random"]
+Guesses = SkipValidation[Mapping[str, float] | None]
+
+
+def _in_form(section: Literal["stop", "more"], **choices: str) -> dict[str, Any]:
+    """Puts a setting in a section of the dashboard's form, with a caption for each choice if it has some."""
+    return {"x-section": section, "x-choices": choices}
+
+
+class Options(BaseModel):
+    """The settings that are one value each. Scores, width and threshold are on the bank's scale."""
+
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+    width: float | None = Field(default=None, gt=0, json_schema_extra=_in_form("stop"))
+    """Stop once high − low is no more than this: 0.05 is about ±0.025."""
+    budget: int | None = Field(default=None, ge=1, lt=2**63, json_schema_extra=_in_form("stop"))
+    """The most questions to draw."""
+    threshold: float | None = Field(default=None, json_schema_extra=_in_form("stop"))
+    """Stop once the score is shown to lie above or below this."""
+    level: float = Field(
+        default=0.95,
+        ge=0.5,
+        lt=1,
+        title="Confidence",
+        json_schema_extra=_in_form("stop", **{"0.9": "90%", "0.95": "95%", "0.99": "99%"}),
+    )
+    """How often the interval holds: 0.95 means 95 %."""
+    baseline: str | None = Field(default=None, min_length=1, json_schema_extra=_in_form("more"))
+    """A second model that answers the same questions. The result is then the difference."""
+    average: Average = Field(
+        default="weighted",
+        json_schema_extra=_in_form("more", weighted="Over questions", macro="Over groups (macro)"),
+    )
+    """With macro, each group of questions has the same say."""
+    method: MethodName = "adaptive"
+    """The other methods are for comparison."""
+    max_pending: int = Field(default=256, ge=1, lt=2**63)
+    """How far draws may run past the first question without a score."""
+    seed: int | None = Field(default=None, ge=0, lt=2**63)
+    """Random if left out."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_plain_numbers(cls, given: Any) -> Any:
+        return {name: plain_number(value) for name, value in given.items()} if type(given) is dict else given
+
+
+class Settings(Options):
+    """All that a session is rebuilt from, beside its bank and its log."""
+
+    seed: int = Field(ge=0, lt=2**63)
+    parent: str | None = None
+    """A row of the history."""
+    parent_scores: Guesses = None
+    """The parent's known and expected scores, where the parent is no row of the history."""
+    hints: Guesses = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(self)
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> Self:
+        """A setting that is younger than the stored session takes its default."""
+        return cls.model_validate(stored)
+
+    @property
+    def paired(self) -> bool:
+        return self.baseline is not None
+
+    def estimand(self, bank: Bank) -> Estimand:
+        return (Difference if self.paired else Mean)(bank, self.average)
+
+    def checked(self, bank: Bank) -> Self:
+        """Makes the checks that need the bank. Returns the settings with their guesses as plain numbers."""
+        if self.parent is not None and self.parent not in bank.row_positions:
+            raise SettingsError(f"parent {self.parent!r} is not a model in the bank's history")
+        if self.average == "macro" and (bank.group_numbers < 0).any():
+            raise SettingsError("a macro average needs a group for every question of the bank")
+        if not (bank.weights > 0).any():
+            raise SettingsError("the bank has no question with a weight above zero")
+        scale = bank.scale
+        if self.width is not None:
+            checked_width(self.width, scale.span)
+        if self.threshold is not None:
+            low, high = (-scale.span, scale.span) if self.paired else (scale.low, scale.high)
+            checked(float, self.threshold, "threshold", gt=low, lt=high)
+        guesses = {
+            "parent_scores": _guesses(bank, self.parent_scores, "the parent's score"),
+            "hints": _guesses(bank, self.hints, "the hint"),
+        }
+        return self.model_copy(update=guesses)
+
+
+def checked_level(level: object) -> float:
+    return checked(Options, {"level": level}).level
+
+
+def checked_width(width: object, span: float) -> float:
+    return checked(float, width, "width", gt=0, lt=span)
+
+
+def _guesses(bank: Bank, guesses: Mapping[str, float] | None, what: str) -> dict[str, float] | None:
+    if guesses is None:
+        return None
+    if not hasattr(guesses, "items"):
+        raise SettingsError(f"{what}s must map question ids to numbers, not be a {type(guesses).__name__}")
+    for question, _ in guesses.items():
+        position_of(bank, question)
+    return {question: checked_score(bank.scale, question, guess, what) for question, guess in guesses.items()}

@@ -1,0 +1,118 @@
+"""A stored session and the steps of its log, as types. Older stored forms are upgraded here, on read."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from faqserve.adaptive.sampling.draws import Draw
+from faqserve.adaptive.sessions.observations import Observation, observations_of
+from faqserve.adaptive.sessions.results import Result
+from faqserve.adaptive.sessions.settings import Options
+
+MAX_NAME_LENGTH = 500
+MAX_TAGS = 32
+MAX_TAG_LENGTH = 200
+
+
+def _storable(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("must not contain a NUL character")
+    if not text.strip():
+        raise ValueError("must not be blank")
+    return text
+
+
+Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH), AfterValidator(_storable)]
+Tag = Annotated[str, Field(min_length=1, max_length=MAX_TAG_LENGTH), AfterValidator(_storable)]
+
+
+class ServerOptions(BaseModel):
+    """The settings that only a session on a server has."""
+
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+    parent: Name | None = None
+    """A close relative: a row of the history, or a finished session's id or model. It only steers."""
+    tags: list[Tag] = Field(default=[], max_length=MAX_TAGS)
+    add_to_history: bool = False
+    """Whether the scores join the bank's next version once the session has finished."""
+    lease_seconds: float = Field(default=600, gt=0, le=366 * 86400)
+    """How long a question stays with one worker before it goes out again."""
+    failure_score: float | None = None
+    """The score of a question that is reported as failed. Without it, such a question goes out again."""
+
+
+class ShownSettings(ServerOptions, Options):
+    """What answers show. The engine's own settings can hold a number for each question, and are a blob."""
+
+    seed: int
+    hinted: int
+    """How many questions have a hint."""
+    scale: list[float]
+
+
+@dataclass(frozen=True)
+class SessionRecord:
+    id: str
+    version_id: str
+    bank: str
+    bank_version: int
+    model: str
+    engine_version: int
+    settings: ShownSettings
+    status: str
+    revision: int
+    """Grows with every change. A writer commits only if it is still the one that the writer read."""
+    result: Result
+    leases: Mapping[str, float]
+    """When each question that is out may go out again, in draw order."""
+    created_at: float
+    updated_at: float
+    finished_at: float | None = None
+    history_status: str | None = None
+    history_version: int | None = None
+
+
+@dataclass(frozen=True)
+class Step:
+    """What one request added to a session's log."""
+
+    revision: int
+    draws: Sequence[Draw] = ()
+    observations: Sequence[Observation] = ()
+    stopped: bool = False
+    result: Result | None = None
+    """None where the step left the result as it was. The others are the event stream."""
+
+    def to_row(self) -> dict[str, Any]:
+        return vars(self) | {
+            "draws": [draw.to_dict() for draw in self.draws],
+            "observations": [observation.to_dict() for observation in self.observations],
+            "baseline_scores": {},
+            "result": self.result and self.result.to_stored(),
+        }
+
+
+def upgraded_record(row: Mapping[str, Any], questions: int) -> SessionRecord:
+    """A setting or a figure that is younger than the row takes its default."""
+    settings = ShownSettings.model_validate(row["settings"])
+    result = Result.from_dict({"questions": questions, "method": settings.method} | row["result"])
+    return SessionRecord(**{**row, "settings": settings, "result": result})
+
+
+def upgraded_step(row: Mapping[str, Any], record: SessionRecord) -> Step:
+    told, result = row["observations"], row["result"]
+    if isinstance(told, dict):
+        # Release 0.1.0 stored each model's scores by question id.
+        observations = observations_of(told, row["baseline_scores"])
+    else:
+        observations = [Observation(**observation) for observation in told]
+    if result is not None:
+        result = Result.from_dict(
+            {"questions": record.result.questions, "method": record.result.method} | result
+        )
+    return Step(
+        row["revision"], list(map(Draw.from_dict, row["draws"])), observations, row["stopped"], result
+    )
