@@ -90,7 +90,7 @@ class Result(Record):
     share_of_full_run: float | None = None
     label_ratio: float | None = None
     """`random_labels` over `scored`. None under 30 labels, for a full run, and for the paper's method."""
-    method: str | None = None
+    method: Literal["adaptive", "paper", "random"] | None = None
 
     def __post_init__(self) -> None:
         if self.quoted is not _NOT_SENT:
