@@ -60,7 +60,7 @@ def complete_rows(table: Table, labels: Sequence[str], numbers: Sequence[str]) -
 def read_factor(table: Table, name: str, notes: list[str], *, setting: bool = False) -> Factor:
     """A column of labels, in natural order, so that the order of rows changes nothing.
 
-    A `setting` has few levels, each on many rows. So its slips are mended, and 1 and 1.0 are one level.
+    A `setting` has few levels, each on many rows. So rare misspellings join their level, and 1 equals 1.0.
     """
     codes, spellings = read_labels(table, name, notes) if setting else table.names(name)
     order: list[Any] = [_natural(text) for text in spellings]
@@ -68,9 +68,8 @@ def read_factor(table: Table, name: str, notes: list[str], *, setting: bool = Fa
         order, spellings = list(numbers), [as_text(number) for number in numbers]
     levels = list(dict.fromkeys(text for _, text in sorted(zip(order, spellings, strict=True))))
     positions = {text: position for position, text in enumerate(levels)}
-    return Factor(
-        name, np.array([positions[text] for text in spellings], dtype=np.int64)[codes], tuple(levels)
-    )
+    recoded = np.array([positions[text] for text in spellings], dtype=np.int64)
+    return Factor(name, recoded[codes], tuple(levels))
 
 
 def _as_numbers(texts: Sequence[str]) -> list[float]:

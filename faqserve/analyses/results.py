@@ -72,12 +72,5 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return [min(1.0, float(p)) for p in adjusted]
 
 
-def in_words(names: Sequence[str], most: int = 6) -> str:
-    """A list as a sentence has it."""
-    if len(names) > most:
-        names = [*names[: most - 1], f"{len(names) - most + 1} more"]
-    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
-
-
 def level_words(level: float) -> str:
     return f"{100 * level:g}%"

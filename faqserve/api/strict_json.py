@@ -33,19 +33,13 @@ def _check(value: Any, path: tuple[object, ...]) -> None:
             _check(item, (*path, key))
 
 
-def _check_size(content: bytes, source: str, most_values: int | None) -> None:
-    if len(content) > MAX_JSON_BYTES:
-        raise Refusal(413, "limit_exceeded", f"{source}: larger than the limit of {MAX_JSON_BYTES >> 20} MiB")
-    if most_values is not None and count_values(content) > most_values:
-        raise Refusal(
-            413, "limit_exceeded", f"{source}: more than {most_values:,} values, which is the limit"
-        )
-
-
 def parse(content: bytes | str, source: str = "body", most_values: int | None = MAX_JSON_VALUES) -> Any:
     # Only a form's field comes as text, and that has at most 1 MiB.
-    if isinstance(content, bytes):
-        _check_size(content, source, most_values)
+    if len(content) > MAX_JSON_BYTES:
+        raise Refusal(413, "limit_exceeded", f"{source}: larger than the limit of {MAX_JSON_BYTES >> 20} MiB")
+    if isinstance(content, bytes) and most_values is not None and count_values(content) > most_values:
+        cause = f"more than {most_values:,} values, which is the limit"
+        raise Refusal(413, "limit_exceeded", f"{source}: {cause}")
     try:
         value = json.loads(content, object_pairs_hook=distinct_keys)
     except RecursionError:

@@ -44,20 +44,19 @@ def align(part: Bank, known: Sequence[Bank]) -> Bank:
     if len(own) < len(part.rows):
         return part
     exact = {row.name for bank in known for row in bank.rows}
-    rows = (
-        row if row.name in exact else replace(row, name=names.get(look(row.name), row.name))
-        for row in part.rows
-    )
+    rows = (r if r.name in exact else replace(r, name=names.get(look(r.name), r.name)) for r in part.rows)
     return replace(part, rows=tuple(rows))
+
+
+def _shared_questions(base: Bank, part: Bank) -> list[tuple[int, int]]:
+    """The positions, in each bank, of the questions that both have."""
+    known = base.question_positions
+    return [(known[question.id], n) for n, question in enumerate(part.questions) if question.id in known]
 
 
 def cautions(name: str, base: Bank, part: Bank) -> list[str]:
     """Warnings about a part that joins a bank."""
-    shared = [
-        (base.questions[base.question_positions[q.id]], q)
-        for q in part.questions
-        if q.id in base.question_positions
-    ]
+    shared = [(base.questions[old], part.questions[new]) for old, new in _shared_questions(base, part)]
     warnings = _compare_runs(name, base, part, len(part.questions) - len(shared))
     if base.questions and not shared:
         warnings.append(f"{name}: none of its questions was in the bank before")
@@ -81,20 +80,19 @@ def unrelated(name: str, base: Bank, part: Bank) -> list[str]:
 
 
 def keeps_weights(bank: Bank) -> bool:
-    """Whether someone chose the bank's weights. A table that gives none has not."""
+    """Whether the weights were chosen, by a harness or in a file, and are not just the default of 1."""
     return bool(bank.settings) or bool((bank.weights != 1).any())
 
 
 def _compare_runs(name: str, base: Bank, part: Bank, fresh: int) -> list[str]:
-    """A runner needs a bank with its task's questions and no others."""
+    """Warn of other settings. Refuse another task, since a runner could not ask its questions."""
     changed = "; ".join(differences(base.settings, part.settings))
     warnings = [f"{name}: its settings differ from the bank's: {changed}"] if changed else []
     if "task" in base.settings and "task" in part.settings:
         other_task = any(base.settings.get(key) != part.settings.get(key) for key in ("harness", "task"))
         if other_task and fresh == len(part.questions):
-            raise TableError(
-                name, cause=f"it has none of the bank's questions ({changed}): name another bank"
-            )
+            cause = f"it has none of the bank's questions ({changed}): name another bank"
+            raise TableError(name, cause=cause)
         if 0 < fresh < len(part.questions):
             warnings.append(f"{name}: {fresh:,} of its questions are new to the bank")
     return warnings
@@ -103,19 +101,13 @@ def _compare_runs(name: str, base: Bank, part: Bank, fresh: int) -> list[str]:
 def unrelatedness(base: Bank, part: Bank) -> tuple[float, float] | None:
     """If the part's new rows do not find the same questions hard: their correlation, and the usual one."""
     old = [n for n, row in enumerate(base.rows) if row.origin == "file"]
-    new = [
-        n for n, row in enumerate(part.rows) if row.origin == "file" and row.name not in base.row_positions
-    ]
-    pairs = [
-        (base.question_positions[q.id], n)
-        for n, q in enumerate(part.questions)
-        if q.id in base.question_positions
-    ]
+    new = [n for n, r in enumerate(part.rows) if r.origin == "file" and r.name not in base.row_positions]
+    pairs = _shared_questions(base, part)
     if len(old) < 2 or not new or len(pairs) < _FEWEST_SHARED:
         return None
     columns = np.array(pairs[:: -(-len(pairs) // 20_000)])
     history, added = _residuals(base, old, columns[:, 0]), _residuals(part, new, columns[:, 1])
-    # A model that is nearly always wrong shows too little of what it finds hard.
+    # A model that is nearly always right or wrong says too little about which questions are hard.
     if (added > 0).sum() < _FEWEST_SHARED or (added < 0).sum() < _FEWEST_SHARED:
         return None
     sums, counts = np.nansum(history, axis=0), np.isfinite(history).sum(axis=0)
@@ -126,7 +118,7 @@ def unrelatedness(base: Bank, part: Bank) -> tuple[float, float] | None:
     if math.isnan(found) or np.isnan(own).all():
         return None
     usual, error = float(np.nanmedian(own)), 1 / math.sqrt(size)
-    # Not clearly above none, and clearly below what is usual.
+    # Unrelated means a correlation that is not clearly above 0, and is clearly below the usual one.
     return (found, usual) if found < min(3 * error, usual / 2, usual - 3 * error) else None
 
 

@@ -34,9 +34,8 @@ def write_history(bank: Bank, format: Format = "csv", layout: Literal["wide", "l
     dated = dates.null_count < len(dates)
     if layout == "long":
         columns = {"model": names.take(rows), "question": pa.array(ids, pa.string()).take(bank.cells.columns)}
-        return _write(
-            columns | {"score": pa.array(scores)} | ({"date": dates.take(rows)} if dated else {}), format
-        )
+        columns["score"] = pa.array(scores)
+        return _write(columns | ({"date": dates.take(rows)} if dated else {}), format)
     limits.check_shape("the wide table", len(bank.rows), len(ids))
     matrix = np.full((len(ids), len(bank.rows)), np.nan)
     matrix[bank.cells.columns, rows] = scores

@@ -14,7 +14,7 @@ from faqserve.banks.inspection import Inspection
 from faqserve.banks.questions import describe_questions, distinct_questions, question_codes
 from faqserve.errors import TableError
 from faqserve.tables import headers, limits
-from faqserve.tables.bookkeeping.columns import find_repeat, split_columns
+from faqserve.tables.bookkeeping.columns import find_repeat, score_columns
 from faqserve.tables.spelling import fold, key, listing
 from faqserve.tables.table import NO_ROWS, Table, is_unnamed
 from faqserve_client.formats.cells import quote
@@ -77,7 +77,8 @@ def _read(table: Table, scale: Scale, layout: Layout, named: Columns, warnings: 
     if layout == "auto" and question:
         # In a leaderboard each model has one row, and `id` and `score` describe the model, not a question.
         bare_id = key(question) == "id" and not named.question
-        if (score or model) and not (bare_id and _is_distinct(table, model)):
+        leaderboard = bare_id and model and len(table.levels(model)[1]) == len(table)
+        if (score or model) and not leaderboard:
             return _read_long(table, scale, model, question, score, warnings)
         if not model and not bare_id:
             return _read_by_question(table, scale, question, warnings)
@@ -85,13 +86,8 @@ def _read(table: Table, scale: Scale, layout: Layout, named: Columns, warnings: 
 
 
 def _ask_for(table: Table, role: str) -> TableError:
-    return table.error(
-        f"there is no column {role!r}: say which of {listing(table.columns, 12)} it is, with --{role}-column"
-    )
-
-
-def _is_distinct(table: Table, column: str | None) -> bool:
-    return column is not None and len(table.levels(column)[1]) == len(table)
+    columns = listing(table.columns, 12)
+    return table.error(f"there is no column {role!r}: say which of {columns} it is, with --{role}-column")
 
 
 def _unit_scores(
@@ -119,9 +115,10 @@ def _read_wide(table: Table, scale: Scale, model: str | None, declared: bool, wa
     leftmost = table.columns[0]
     if model is None and leftmost != date and (is_unnamed(leftmost) or table.holds_words(leftmost)):
         model = leftmost
-    split = split_columns(table, [model, date])
-    questions, facts = split.scores, split.others
-    warnings += split.warnings if len(table) else [f"{table.source}: it names questions, but no model"]
+    questions = score_columns(table, [model, date], warnings if len(table) else [])
+    facts = table.columns_besides(model, date, *questions)
+    if not len(table):
+        warnings.append(f"{table.source}: it names questions, but no model")
     if not declared and not known_model and _may_be_long(table, model, questions):
         cause = f"no column is named for the model or the question. {_IF_LONG}. If it is one model, add"
         raise table.error(cause + " --layout wide")
@@ -171,14 +168,11 @@ def _read_by_question(table: Table, scale: Scale, question: str, warnings: list[
     questions = distinct_questions(table, question)
     usual = filter(None, (table.find(*names, besides=[question]) for names in (headers.TEXT, headers.GROUP)))
     labels = [name for name in usual if key(name) == "group" or table.loose_numbers(name)[1].any()]
-    split = split_columns(table, [question, table.find(*headers.WEIGHT), *labels])
-    warnings += split.warnings
-    cells = Cells.consume_dense(_unit_scores(table, split.scores, scale).T)
-    others = [
-        name for name in table.columns if name in (*split.others, *labels) or key(name) in headers.WEIGHT
-    ]
+    models = score_columns(table, [question, table.find(*headers.WEIGHT), *labels], warnings)
+    cells = Cells.consume_dense(_unit_scores(table, models, scale).T)
+    others = table.columns_besides(question, *models)
     questions, described = describe_questions(table, np.arange(len(table)), questions, others, warnings)
-    bank = Bank(tuple(questions), tuple(map(HistoryRow, split.scores)), cells, scale)
+    bank = Bank(tuple(questions), tuple(map(HistoryRow, models)), cells, scale)
     return bank, {"layout": "wide by question", "question_column": question, **described}
 
 
@@ -199,11 +193,11 @@ def _read_long(
         raise _ask_for(table, "question")
     repeat = find_repeat(table, besides=(model, question, score))
     date = table.find(*headers.DATE, besides=(model, question, score))
-    others = [name for name in table.columns if name not in (model, question, score, repeat, date)]
+    others = table.columns_besides(model, question, score, repeat, date)
     if score is None:
         taken = [model, question, repeat, date, table.find(*headers.WEIGHT)]
         try:
-            [score] = split_columns(table, taken).scores
+            [score] = score_columns(table, taken, [])
         except (TableError, ValueError):
             raise _ask_for(table, "score") from None
         others.remove(score)

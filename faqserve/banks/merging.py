@@ -95,11 +95,8 @@ def join(bank: Bank, parts: Sequence[tuple[str, Bank]]) -> Bank:
             continue
         place = bank.row_positions[name]
         old, (known_columns, known_values) = rows[place], scores[place]
-        if (
-            attempt_at(row)
-            and attempt_at(row) == attempt_at(old)
-            and row.info.get("time") != old.info.get("time")
-        ):
+        retried = attempt_at(row) and attempt_at(row) == attempt_at(old)
+        if retried and row.info.get("time") != old.info.get("time"):
             if (len(values), row.info.get("time", "")) > (len(known_values), old.info.get("time", "")):
                 rows[place], scores[place] = row, (columns, values)
             continue

@@ -48,10 +48,7 @@ def _known_name(part: Bank, position: int, namesakes: Sequence[tuple[Bank, int]]
         if other.info["run"] == row.info["run"] or (attempt_at(row) and attempt_at(row) == attempt_at(other)):
             return other.name
         # Release 0.1.0 read some settings and ids otherwise, and so has another digest for the same log.
-        facts = [
-            {name: value for name, value in each.info.items() if name not in _DERIVED}
-            for each in (row, other)
-        ]
+        facts = [{n: value for n, value in each.info.items() if n not in _DERIVED} for each in (row, other)]
         earlier = "conditions" in row.info and "conditions" not in other.info
         if earlier and facts[0] == facts[1] and _scores(part, position) == _scores(bank, other_position):
             return other.name

@@ -25,7 +25,7 @@ def read_questions(
     id_column = id_column or table.find(*ids, *headers.QUESTION) or table.column("question_id")
     text = table.find(*headers.TEXT, besides=[id_column])
     group, weight = table.find(*headers.GROUP), table.find(*headers.WEIGHT)
-    others = [n for n in table.columns if n not in (id_column, text, group, weight) and not is_unnamed(n)]
+    others = [name for name in table.columns_besides(id_column, text, group, weight) if not is_unnamed(name)]
 
     limits.check_limit(table.source, len(table), limits.MAX_NAMES, "questions")
     limits.check_limit(table.source, table.size, limits.MAX_OBJECTS, "cells of questions")
@@ -116,7 +116,5 @@ def describe_questions(
         else:
             used[f"{field}_column"] = column
             pairs = zip(questions, own, strict=True)
-            questions = [
-                replace(each, **{field: values[code]}) if code >= 0 else each for each, code in pairs
-            ]
+            questions = [replace(q, **{field: values[code]}) if code >= 0 else q for q, code in pairs]
     return questions, {**used, "other_columns": [name for name in others if name not in used.values()]}

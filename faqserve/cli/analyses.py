@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args, get_origin
 
 import typer
 from pydantic.fields import FieldInfo
-from rich.table import Table
 
 from faqserve.analyses.compare.options import CompareOptions
 from faqserve.analyses.dependence.options import DependenceOptions
@@ -20,6 +19,7 @@ from faqserve.banks.logs.runs import LogChoice
 from faqserve.cli.common import (
     JsonOption,
     print_json,
+    print_table,
     printable,
     progress_bar,
     warn,
@@ -31,7 +31,7 @@ from faqserve.errors import InputError, SettingsError
 
 if TYPE_CHECKING:
     from faqserve.analyses.results import AnalysisResult
-    from faqserve.tables.table import Table as InputTable
+    from faqserve.tables.table import Table
 
 File = Annotated[Path, typer.Argument(help="A table of scores: CSV, TSV, JSON Lines, Parquet or xlsx.")]
 Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a report with plots.")]
@@ -121,10 +121,7 @@ def factorial_plan(
     """Write the plan of a factorial experiment, for `faqserve-client run-plan`."""
     from faqserve.analyses.factorial.plan import factorial_plan as make_plan
 
-    factors = {
-        name: [each.strip() for each in levels.split(",")]
-        for name, levels in _pairs("--factor", factor).items()
-    }
+    factors = {name: list(map(str.strip, own.split(","))) for name, own in _pairs("--factor", factor).items()}
     _check_output(out, prompts)
     plan = make_plan(
         factors, prompts, replicates=replicates, effect=effect, sd=sd, power=power, level=level, seed=seed
@@ -151,14 +148,14 @@ def _pairs(flag: str, texts: list[str] | None) -> dict[str, str]:
 
 
 def _check_output(output: Path, source: Path) -> None:
-    """Before the work, so that a slip in a path costs neither the wait nor the input."""
+    """Checked before the work, so that a mistyped path wastes no time and overwrites no input."""
     if output.is_dir() or not output.resolve().parent.is_dir():
         raise InputError(f"{output} cannot be written: it is a folder, or its folder does not exist")
     if output.resolve() == source.resolve():
         raise InputError(f"{output} is the input, and would be overwritten")
 
 
-def _read(kind: str, file: Path, choice: LogChoice) -> "InputTable":
+def _read(kind: str, file: Path, choice: LogChoice) -> "Table":
     from faqserve.banks.logs.tables import prompts_table, scores_table
     from faqserve.tables.reading import read_table
 
@@ -188,7 +185,7 @@ def _run(
     else:
         _show(result)
     for note in result.notes:
-        warn(printable(note))
+        warn(note)
     if report:
         from faqserve.reports.analyses import render_report
 
@@ -206,11 +203,5 @@ def _show(result: "AnalysisResult") -> None:
     out.print(printable(result.finding), soft_wrap=not out.is_terminal)
     for table in main_tables(result):
         out.print(f"\n{printable(table.caption)}", style="bold")
-        grid = Table(box=None)
-        for heading, words in zip(table.header, text_columns(table), strict=True):
-            grid.add_column(printable(heading), justify="left" if words else "right", overflow="fold")
-        for row in table.rows[:_ROWS_SHOWN]:
-            grid.add_row(*(printable(number(cell)) for cell in row))
-        out.print(grid)
-        if len(table.rows) > _ROWS_SHOWN:
-            out.print(f"and {len(table.rows) - _ROWS_SHOWN:,} more, which --json lists")
+        rows = [list(map(number, row)) for row in table.rows]
+        print_table(table.header, rows, text_columns(table), _ROWS_SHOWN)

@@ -4,9 +4,8 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from rich.table import Table
 
-from faqserve.cli.common import JsonOption, print_json, wide_console, with_flags
+from faqserve.cli.common import JsonOption, print_json, print_table, wide_console, with_flags
 from faqserve.cli.reading import READING_FLAGS, ReadingOptions
 from faqserve_client.commands import printable
 
@@ -42,14 +41,10 @@ def _show(summary: dict[str, Any]) -> None:
     out.print(f"\n{counts}{filled}")
     if not models:
         return
-    table = Table("model", box=None)
-    for heading in ("scores", "mean", "date"):
-        table.add_column(heading, justify="right")
-    for model in models[:_MODELS_SHOWN]:
-        mean = "" if model["mean"] is None else f"{model['mean']:.4f}"
-        if mean and (model["origin"] == "session" or not model["complete"]):
-            mean = f"{'estimate' if model['origin'] == 'session' else 'partial'} {mean}"
-        table.add_row(printable(model["name"]), f"{model['observed']:,}", mean, model["date"] or "")
-    out.print(table)
-    if len(models) > _MODELS_SHOWN:
-        out.print(f"and {len(models) - _MODELS_SHOWN:,} more, which --json lists")
+    rows = [[each["name"], f"{each['observed']:,}", _mean(each), each["date"] or ""] for each in models]
+    print_table(["model", "scores", "mean", "date"], rows, [True, False, False, False], _MODELS_SHOWN)
+
+
+def _mean(model: dict[str, Any]) -> str:
+    kind = "estimate " if model["origin"] == "session" else "" if model["complete"] else "partial "
+    return "" if model["mean"] is None else f"{kind}{model['mean']:.4f}"

@@ -96,7 +96,7 @@ def add(
             score_column=options.score_column,
         )
         for warning in bank["warnings"]:
-            warn(printable(warning))
+            warn(warning)
         if wait:
             with progress_bar(f"Fitting {name}") as progress:
                 bank |= client.wait_for_bank(name, bank["version"], progress)

@@ -1,13 +1,14 @@
 """What every command shares: options, output, the progress bar and exit codes."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from inspect import Parameter, Signature, signature
 
 from rich.console import Console
 from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as Bar
+from rich.table import Table
 
 from faqserve.progress import Progress, silent
 from faqserve_client.commands import DEFAULT_URL as DEFAULT_URL
@@ -46,8 +47,20 @@ def wide_console() -> Console:
     return out
 
 
+def print_table(header: Sequence[str], rows: list[list[str]], left: Sequence[bool], most: int) -> None:
+    """The first `most` rows. `left` says which columns are aligned as text."""
+    out, table = wide_console(), Table(box=None)
+    for heading, words in zip(header, left, strict=True):
+        table.add_column(printable(heading), justify="left" if words else "right", overflow="fold")
+    for row in rows[:most]:
+        table.add_row(*map(printable, row))
+    out.print(table)
+    if len(rows) > most:
+        out.print(f"and {len(rows) - most:,} more, which --json lists")
+
+
 def warn(message: str) -> None:
-    print(f"warning: {message}", file=sys.stderr)
+    print(f"warning: {printable(message)}", file=sys.stderr)
 
 
 @contextmanager

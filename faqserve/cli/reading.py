@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from faqserve.banks.logs.registry import alternatives, log_formats
+from faqserve.banks.logs.registry import log_formats
 from faqserve.banks.logs.runs import LogChoice
 from faqserve.banks.scales import parse_scale
-from faqserve.cli.common import printable, warn
+from faqserve.cli.common import warn
 from faqserve.errors import SettingsError
+from faqserve.tables.spelling import in_words
 
 if TYPE_CHECKING:
     from faqserve.banks.inspection import Inspection
@@ -22,7 +23,7 @@ _FILTERS = [f"{format.title}'s {format.filter}" for format in log_formats() if f
 
 
 def _for_logs(*choices: str) -> Any:
-    return typer.Option(help=f"{alternatives(choices)}.", rich_help_panel="For harness logs")
+    return typer.Option(help=in_words(choices, 20, "or") + ".", rich_help_panel="For harness logs")
 
 
 def _column(help: str) -> Any:
@@ -66,7 +67,7 @@ class ReadingOptions(LogOptions):
         given |= {"scale": parse_scale(self.scale), "logs": self.choice()}
         inspection = inspect_bank(files, **given | instead)
         for warning in inspection.warnings:
-            warn(printable(warning))
+            warn(warning)
         return inspection
 
 

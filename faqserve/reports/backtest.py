@@ -7,9 +7,10 @@ from matplotlib.axes import Axes
 
 from faqserve.adaptive.backtesting.findings import Backtest, MethodResult
 from faqserve.reports import charts
-from faqserve.reports.page import Cell, DataTable, Section, number, percent, render_page
+from faqserve.reports.page import DataTable, Rows, Section, number, percent, render_page
 from faqserve_client.formatting import format_level, format_share
 
+_Figure = Callable[[MethodResult], float | None]
 _MARKERS = "osD^vP*X<>"
 _SPLITS = {
     "date": "the newest quarter of the models, by release date",
@@ -74,13 +75,7 @@ def _of(backtest: Backtest, method: str) -> list[MethodResult]:
     return [result for result in backtest.results if result.method == method]
 
 
-def _paint(
-    backtest: Backtest,
-    title: str,
-    value: Callable[[MethodResult], float | None],
-    mark: float | None,
-    axes: Axes,
-) -> None:
+def _paint(backtest: Backtest, title: str, value: _Figure, mark: float | None, axes: Axes) -> None:
     for method, marker in zip(_methods(backtest), _MARKERS, strict=False):
         results = [result for result in _of(backtest, method) if value(result) is not None]
         heights = [value(result) or 0.0 for result in results]
@@ -93,24 +88,19 @@ def _paint(
 
 
 def results_table(backtest: Backtest) -> DataTable:
-    def bias(result: MethodResult) -> str:
-        return f"{result.bias:z.4f}" + ("" if result.bias_error is None else f"±{result.bias_error:.4f}")
-
-    return DataTable(
-        ["method", "labels", "of a full run", "label ratio", "width", "coverage", "bias"],
+    rows: Rows = [
         [
-            [
-                result.method,
-                f"{result.budget:,}",
-                _share(result.share_of_full_run),
-                _ratio(result.label_ratio),
-                f"{result.width:.4f}",
-                f"{100 * result.coverage:.1f}±{100 * result.coverage_error:.1f}%",
-                bias(result),
-            ]
-            for result in backtest.results
-        ],
-    )
+            result.method,
+            f"{result.budget:,}",
+            _share(result.share_of_full_run),
+            _ratio(result.label_ratio),
+            f"{result.width:.4f}",
+            f"{100 * result.coverage:.1f}±{100 * result.coverage_error:.1f}%",
+            f"{result.bias:z.4f}" + ("" if result.bias_error is None else f"±{result.bias_error:.4f}"),
+        ]
+        for result in backtest.results
+    ]
+    return DataTable(["method", "labels", "of a full run", "label ratio", "width", "coverage", "bias"], rows)
 
 
 def _width_gain(result: MethodResult) -> float | None:
@@ -119,13 +109,9 @@ def _width_gain(result: MethodResult) -> float | None:
 
 
 def _gains_table(backtest: Backtest) -> DataTable:
-    rows: list[list[Cell]] = [
-        [
-            result.method,
-            f"{result.budget:,}",
-            *map(_ratio, (_width_gain(result), result.gain, result.gain_over_uniform)),
-        ]
-        for result in backtest.results
+    rows: Rows = [
+        [r.method, f"{r.budget:,}", *map(_ratio, (_width_gain(r), r.gain, r.gain_over_uniform))]
+        for r in backtest.results
     ]
     return DataTable(["method", "labels", "width gain", "gain", "over uniform"], rows)
 
@@ -158,7 +144,7 @@ def setting(backtest: Backtest) -> str:
 
 
 def _audit_table(backtest: Backtest, method: str) -> DataTable:
-    rows: list[list[Cell]] = [
+    rows: Rows = [
         [
             audit.by,
             f"{number(audit.first, 3)} to {number(audit.last, 3)}",
@@ -193,14 +179,12 @@ def render_backtest(backtest: Backtest) -> str:
     )
     chart = charts.draw_panels("Dashed lines mark the stated level, and a plain random sample.", panels)
     audit = "Thirds of the tried models, so that a failure on the newest or the best ones would show."
+    audits = [_audit_table(backtest, method) for method in _methods(backtest)]
     sections = [
         Section("Savings and coverage", [chart, meaning, results_table(backtest)]),
         Section("Labels for a width", [needs_table(backtest)]),
         Section("Widths at equal labels", [gains, _gains_table(backtest)]),
-        Section(
-            "Coverage by accuracy and date",
-            [audit, *(_audit_table(backtest, method) for method in _methods(backtest))],
-        ),
+        Section("Coverage by accuracy and date", [audit, *audits]),
         Section("What was run", [f"{setting(backtest)} The seed was {backtest.seed}."]),
     ]
     return render_page("Backtest", finding(backtest), sections, cautions(backtest))

@@ -124,6 +124,10 @@ def paint_shares(axes: Axes, shares: Sequence[tuple[str, float]]) -> None:
     axes.invert_yaxis()
 
 
+def draw_shares(caption: str, shares: Sequence[tuple[str, float]]) -> Chart:
+    return draw(caption, lambda axes: paint_shares(axes, shares), rows_height(len(shares)))
+
+
 def rows_height(count: int) -> float:
     """The height for a chart with this many named rows."""
     return 0.9 + 0.3 * count

@@ -45,9 +45,8 @@ def _paint_systems(systems: list[SystemScore], seeded: bool, axes: Axes) -> None
         intervals = {"interval over seeds": system.over_seeds, "interval over items": system.over_items}
         for (name, interval), shift, colour in zip(intervals.items(), (0, 0.2), COLOURS, strict=False):
             if interval:
-                (legend[name],) = axes.plot(
-                    [interval.low, interval.high], [row + shift] * 2, color=colour, linewidth=2
-                )
+                ends = [interval.low, interval.high]
+                (legend[name],) = axes.plot(ends, [row + shift] * 2, color=colour, linewidth=2)
         if seeded:
             seeds = list(system.by_seed.values())[:200]
             heights = row + np.linspace(-0.3, -0.12, len(seeds))
@@ -63,8 +62,5 @@ def _paint_differences(pairs: list[Comparison], axes: Axes) -> None:
     axes.axvline(0, color=GREY, linewidth=1)
     systems = list(dict.fromkeys(name for each in pairs for name in (each.a, each.b)))
     short = dict(zip(systems, labels(systems, 22), strict=True))
-    names = [f"{short[each.a]} − {short[each.b]}" for each in pairs]
-    gaps = [each.difference for each in pairs]
-    paint_intervals(
-        axes, [(name, gap.estimate, gap.low, gap.high) for name, gap in zip(names, gaps, strict=True)]
-    )
+    gaps = {f"{short[each.a]} − {short[each.b]}": each.difference for each in pairs}
+    paint_intervals(axes, [(name, gap.estimate, gap.low, gap.high) for name, gap in gaps.items()])

@@ -1,15 +1,16 @@
 """The report of `factorial`."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from scipy import stats
 
 from faqserve.analyses.factorial.results import FactorialResult, MetricResult
-from faqserve.reports import summaries
-from faqserve.reports.charts import COLOURS, GREY, draw, draw_panels, label, labels, paint_shares, rows_height
-from faqserve.reports.page import Cell, Chart, DataTable, Section, p_value
+from faqserve.reports.charts import COLOURS, GREY, draw_panels, draw_shares, label, labels
+from faqserve.reports.page import Block, DataTable, Rows, Section, p_value
+from faqserve.reports.summaries import cells, share_table, term_table
 
 _MOST_LEVELS = 20
 _MOST_INTERACTIONS = 6
@@ -18,60 +19,39 @@ _MOST_INTERACTIONS = 6
 def sections(result: FactorialResult) -> list[Section]:
     found = [section for metric in result.metrics for section in _metric_sections(metric)]
     if len(result.metrics) > 1:
-        rows: list[list[Cell]] = [[name, *row.values()] for name, row in result.correlations.items()]
-        found.append(
-            Section("Correlations between metrics", [DataTable(["metric", *result.correlations], rows)])
-        )
+        rows: Rows = [[name, *row.values()] for name, row in result.correlations.items()]
+        table = DataTable(["metric", *result.correlations], rows)
+        found.append(Section("Correlations between metrics", [table]))
     return found
 
 
 def _metric_sections(metric: MetricResult) -> list[Section]:
     name = metric.metric + (" (lower is better)" if metric.lower_is_better else "")
-    shares = [
-        ("settings" if source == "fixed" else source, share.estimate)
-        for source, share in metric.shares.items()
-    ]
+    shares = [("settings" if of == "fixed" else of, share.estimate) for of, share in metric.shares.items()]
     drawn = (
         "draws from the fitted model" if metric.bootstrap == "model" else f"resamples of {metric.bootstrap}"
     )
-    variance: list[str | DataTable | Chart] = [
-        draw("Shares of the variance.", partial(paint_shares, shares=shares), rows_height(len(shares))),
-        summaries.share_table(metric),
+    variance: list[Block] = [
+        draw_shares("Shares of the variance.", shares),
+        share_table(metric),
         f"Intervals come from {metric.resamples:,} {drawn}. A term is real if the larger of its two p-values "
         "survives Holm's correction. The bootstrap's p stays valid when an effect differs from prompt to "
         "prompt.",
-        summaries.term_table(metric),
+        term_table(metric),
     ]
-    means: list[list[Cell]] = [
-        [factor, level, mean.estimate, summaries.bounds(mean)]
-        for factor, levels in metric.means.items()
-        for level, mean in levels.items()
+    means: Rows = [[f, level, *cells(mean)] for f, own in metric.means.items() for level, mean in own.items()]
+    contrasts: Rows = [
+        [c.factor, f"{c.a} − {c.b}", *cells(c.difference), p_value(c.p_adjusted)] for c in metric.contrasts
     ]
-    contrasts: list[list[Cell]] = [
-        [
-            c.factor,
-            f"{c.a} − {c.b}",
-            c.difference.estimate,
-            summaries.bounds(c.difference),
-            p_value(c.p_adjusted),
-        ]
-        for c in metric.contrasts
-    ]
-    coefficients: list[list[Cell]] = [
-        [n, c.estimate, summaries.bounds(c)] for n, c in metric.coefficients.items()
-    ]
-    effects: list[str | DataTable | Chart] = [
+    coefficients: Rows = [[term, *cells(value)] for term, value in metric.coefficients.items()]
+    contrast_header = ["setting", "levels", "difference", "interval", "Holm p"]
+    effects: list[Block] = [
         draw_panels(
             "Boxes hold the middle half of the scores. Diamonds are marginal means, with their intervals.",
             [partial(_paint_boxes, metric, factor) for factor in metric.means],
         ),
         DataTable(["setting", "level", "mean", "interval"], means, "Marginal means, over the other settings"),
-        DataTable(
-            ["setting", "levels", "difference", "interval", "Holm p"],
-            contrasts,
-            "Contrasts",
-            len(contrasts) > 12,
-        ),
+        DataTable(contrast_header, contrasts, "Contrasts", folded=len(contrasts) > 12),
         DataTable(["coefficient", "estimate", "interval"], coefficients, "Coefficients", folded=True),
     ]
     p_values = {test.term: test.p for test in metric.tests}
@@ -79,7 +59,7 @@ def _metric_sections(metric: MetricResult) -> list[Section]:
         caption = "The strongest interactions first. Parallel lines mean that two settings act independently."
         effects.append(draw_panels(caption, [partial(_paint_interaction, metric, pair) for pair in pairs]))
     checks = metric.residual_checks
-    residuals: list[str | DataTable | Chart] = [
+    residuals: list[Block] = [
         f"Skewness is {checks.skewness:.2f} and excess kurtosis {checks.excess_kurtosis:.2f}, where normal "
         f"errors give 0. The spread differs by a factor of up to {checks.spread_ratio:.2f} between levels "
         "of a setting.",
@@ -104,16 +84,8 @@ def _name_levels(axes: Axes, factor: str, levels: list[str]) -> None:
 
 def _paint_boxes(metric: MetricResult, factor: str, axes: Axes) -> None:
     scores = metric.scores_by_level[factor][:_MOST_LEVELS]
-    grey = {"color": GREY}
-    axes.boxplot(
-        scores,
-        positions=range(len(scores)),
-        showfliers=False,
-        boxprops=grey,
-        whiskerprops=grey,
-        capprops=grey,
-        medianprops=grey,
-    )
+    grey: Any = {f"{part}props": {"color": GREY} for part in ("box", "whisker", "cap", "median")}
+    axes.boxplot(scores, positions=range(len(scores)), showfliers=False, **grey)
     for position, mean in enumerate(list(metric.means[factor].values())[:_MOST_LEVELS]):
         axes.plot([position] * 2, [mean.low, mean.high], color=COLOURS[0], linewidth=2)
         axes.plot(position, mean.estimate, "D", color=COLOURS[0], markersize=4)
@@ -133,8 +105,8 @@ def _paint_interaction(metric: MetricResult, pair: tuple[str, str], axes: Axes) 
 
 
 def _paint_quantiles(metric: MetricResult, axes: Axes) -> None:
-    reach = stats.norm.isf(0.5 / len(metric.residuals))
-    normal = np.linspace(-reach, reach, 60)
+    extreme = stats.norm.isf(0.5 / len(metric.residuals))
+    normal = np.linspace(-extreme, extreme, 60)
     axes.plot(normal, normal * metric.residuals.std(), color=GREY)
     axes.plot(normal, np.quantile(metric.residuals, stats.norm.cdf(normal)), ".")
     axes.set(xlabel="normal quantile", ylabel="residual")

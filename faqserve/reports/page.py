@@ -9,10 +9,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 CONTENT_SECURITY_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 """All that a report needs. Serve reports with this header."""
 
-# What sums of scores leave behind where they should cancel.
+# Anything smaller is rounding error, and is shown as 0.
 _ROUNDING_ERROR = 1e-12
 
 Cell = str | int | float | bool | None
+Rows = Sequence[Sequence[Cell]]
 
 
 @dataclass(frozen=True)
@@ -26,17 +27,20 @@ class Chart:
 @dataclass(frozen=True)
 class DataTable:
     header: Sequence[str]
-    rows: Sequence[Sequence[Cell]]
+    rows: Rows
     caption: str = ""
     folded: bool = False
     """Whether the reader opens the table by clicking its caption."""
 
 
+Block = str | DataTable | Chart
+"""A string is a paragraph."""
+
+
 @dataclass(frozen=True)
 class Section:
     title: str
-    blocks: Sequence[str | DataTable | Chart]
-    """A string is a paragraph."""
+    blocks: Sequence[Block]
 
 
 def number(value: Cell, digits: int = 4) -> str:

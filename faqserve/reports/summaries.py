@@ -1,62 +1,51 @@
 """The main tables of each analysis, which the terminal and the report share."""
 
 from faqserve.analyses.compare.results import CompareResult
-from faqserve.analyses.compare.significance import Test
 from faqserve.analyses.dependence.analysis import DependenceResult
 from faqserve.analyses.error_budget.analysis import ErrorBudgetResult
 from faqserve.analyses.factorial.results import FactorialResult, MetricResult
 from faqserve.analyses.results import AnalysisResult, Interval
-from faqserve.reports.page import Cell, DataTable, p_value, percent, span
+from faqserve.reports.page import DataTable, Rows, p_value, percent, span
 
 
 def bounds(interval: Interval | None) -> str:
     return span(interval.low, interval.high) if interval else "–"
 
 
+def cells(interval: Interval) -> tuple[float, str]:
+    """An estimate and its interval, for two columns of a table."""
+    return interval.estimate, bounds(interval)
+
+
 def system_table(result: CompareResult) -> DataTable:
-    rows: list[list[Cell]] = [
+    rows: Rows = [
         [s.method, s.metric, s.mean, bounds(s.over_seeds), bounds(s.over_items)] for s in result.systems
     ]
-    return DataTable(
-        ["system", "metric", "mean", "over seeds", "over items"], rows, "Scores and their intervals"
-    )
+    header = ["system", "metric", "mean", "over seeds", "over items"]
+    return DataTable(header, rows, "Scores and their intervals")
 
 
 def comparison_table(result: CompareResult) -> DataTable:
-    rows: list[list[Cell]] = [
-        [
-            f"{c.a} − {c.b}",
-            c.metric,
-            c.difference.estimate,
-            bounds(c.difference),
-            p_value(c.p_adjusted),
-            c.significant,
-        ]
+    rows: Rows = [
+        [f"{c.a} − {c.b}", c.metric, *cells(c.difference), p_value(c.p_adjusted), c.significant]
         for c in result.comparisons
     ]
     return DataTable(["pair", "metric", "difference", "interval", "Holm p", "real"], rows, "Differences")
 
 
 def noise_table(result: CompareResult) -> DataTable:
-    rows: list[list[Cell]] = []
-    for each in result.comparisons:
-        tests: dict[str, Test | None] = {
-            "seeds": each.over_seeds,
-            "items": each.over_items,
-            "both": each.over_both,
-        }
-        for noise, test in tests.items():
-            if test:
-                name = "t" if noise == "both" else test.name
-                rows.append(
-                    [f"{each.a} − {each.b}", each.metric, noise, name, p_value(test.p), test.effect_size]
-                )
+    rows: Rows = [
+        [f"{c.a} − {c.b}", c.metric, noise, "t" if noise == "both" else t.name, p_value(t.p), t.effect_size]
+        for c in result.comparisons
+        for noise, t in (("seeds", c.over_seeds), ("items", c.over_items), ("both", c.over_both))
+        if t
+    ]
     header = ["pair", "metric", "noise", "test", "p", "effect size"]
     return DataTable(header, rows, "Each kind of noise, before Holm's correction")
 
 
 def share_table(metric: MetricResult) -> DataTable:
-    rows: list[list[Cell]] = [
+    rows: Rows = [
         [
             "settings" if name == "fixed" else name,
             percent(share.estimate),
@@ -66,13 +55,12 @@ def share_table(metric: MetricResult) -> DataTable:
         ]
         for name, share in metric.shares.items()
     ]
-    return DataTable(
-        ["source", "share", "interval", "variance", "interval"], rows, f"Variance of {metric.metric}"
-    )
+    header = ["source", "share", "interval", "variance", "interval"]
+    return DataTable(header, rows, f"Variance of {metric.metric}")
 
 
 def term_table(metric: MetricResult) -> DataTable:
-    rows: list[list[Cell]] = [
+    rows: Rows = [
         [t.term, t.df, t.f, p_value(t.p), p_value(t.p_bootstrap), p_value(t.p_adjusted), t.significant]
         for t in metric.tests
     ]
@@ -81,7 +69,7 @@ def term_table(metric: MetricResult) -> DataTable:
 
 
 def component_table(result: ErrorBudgetResult) -> DataTable:
-    rows: list[list[Cell]] = [
+    rows: Rows = [
         [c.term, c.levels, c.variance, percent(c.variance_share), percent(c.error_share)]
         for c in result.components
     ]
@@ -100,22 +88,20 @@ def score_intervals(result: ErrorBudgetResult) -> dict[str, Interval]:
 
 
 def interval_table(result: ErrorBudgetResult) -> DataTable:
-    rows: list[list[Cell]] = [
-        [name, i.estimate, bounds(i), i.high - i.low] for name, i in score_intervals(result).items()
-    ]
+    rows: Rows = [[name, *cells(i), i.high - i.low] for name, i in score_intervals(result).items()]
     return DataTable(["holds for", "score", "interval", "width"], rows, "Intervals")
 
 
 def design_table(result: ErrorBudgetResult) -> DataTable:
     designs = result.designs
     named = {"the pilot": designs.pilot, "least error": designs.best, "least cost": designs.cheapest}
-    rows: list[list[Cell]] = [[name, *d.counts.values(), d.cost, d.error] for name, d in named.items() if d]
+    rows: Rows = [[name, *d.counts.values(), d.cost, d.error] for name, d in named.items() if d]
     caption = f"Designs for a budget of {designs.budget:,.6g}, and for an error of {designs.target_error:.3g}"
     return DataTable(["design", *designs.pilot.counts, "cost", "standard error"], rows, caption)
 
 
 def held_out_table(result: DependenceResult) -> DataTable:
-    rows: list[list[Cell]] = [
+    rows: Rows = [
         [r.model, r.held_out, r.mae, r.elpd, f"{r.elpd_difference:+,.1f} ± {r.elpd_difference_error:,.1f}"]
         for r in result.held_out
     ]
@@ -124,7 +110,7 @@ def held_out_table(result: DependenceResult) -> DataTable:
 
 
 def prior_table(result: DependenceResult) -> DataTable:
-    rows: list[list[Cell]] = [[row.prior, row.clusters, row.score] for row in result.sensitivity]
+    rows: Rows = [[row.prior, row.clusters, row.score] for row in result.sensitivity]
     return DataTable(["prior", "clusters", "score"], rows, "The score under other priors")
 
 

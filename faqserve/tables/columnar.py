@@ -32,21 +32,16 @@ def read_parquet(upload: Upload) -> Table:
                 size += chunk.total_uncompressed_size
         limits.check_limit(name, values, limits.MAX_CELLS, "cells")
         limits.check_limit(name, size, limits.MAX_UNPACKED_BYTES, "bytes when unpacked")
-        # One long text can stand for millions of rows, so texts stay encoded until they are measured.
+        # Parquet stores a repeated text once, so texts stay encoded until their decoded size is known.
         leaves = map(metadata.schema.column, range(metadata.num_columns))
         texts = [leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY"]
-        content = pq.ParquetFile(pa.BufferReader(upload.content), read_dictionary=texts).read(
-            use_threads=False
-        )
+        file = pq.ParquetFile(pa.BufferReader(upload.content), read_dictionary=texts)
+        content = file.read(use_threads=False)
         content.validate(full=True)
-        size = sum(_decoded_size(chunk) for column in content.columns for chunk in column.chunks)
+        chunks = [chunk for column in content.columns for chunk in column.chunks]
+        size = sum(map(_decoded_size, chunks))
         limits.check_limit(name, size, limits.MAX_UNPACKED_BYTES, "bytes when unpacked")
-        objects = sum(
-            _objects(chunk)
-            for column in content.columns
-            if not _is_plain(column.type)
-            for chunk in column.chunks
-        )
+        objects = sum(_objects(chunk) for chunk in chunks if not _is_plain(chunk.type))
         limits.check_limit(name, objects, limits.MAX_OBJECTS, "values in lists, records and dates")
         return _typed_table(name, content.column_names, content.columns, {"format": "parquet"})
 
@@ -59,7 +54,7 @@ def _is_plain(kind: Any) -> bool:
 
 
 def _objects(array: Any) -> int:
-    """A record or a list takes the memory of several numbers."""
+    """Roughly the Python objects that it becomes. A record counts as three, and a list as two."""
     if pa.types.is_struct(array.type):
         return 3 * len(array) + sum(map(_objects, array.flatten()))
     return 2 * len(array) + _objects(array.values) if pa.types.is_nested(array.type) else len(array)
@@ -80,12 +75,9 @@ def read_frame(frame: "pd.DataFrame") -> Table:
     names = [as_text(name) for name in frame.columns]
     series = [column for _, column in frame.items()]
     if any(name is not None for name in frame.index.names) or frame.index.dtype.kind not in "iu":
-        kept = [
-            (name, frame.index.get_level_values(i).to_series()) for i, name in enumerate(frame.index.names)
-        ]
-        kept = [(name, column) for name, column in kept if as_text(name) not in names]
-        names = [as_text(name) for name, _ in kept] + names
-        series = [column for _, column in kept] + series
+        index = {n: as_text(name) for n, name in enumerate(frame.index.names) if as_text(name) not in names}
+        names = [*index.values(), *names]
+        series = [frame.index.get_level_values(level).to_series() for level in index] + series
     columns = []
     for column in series:
         try:

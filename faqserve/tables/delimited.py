@@ -5,7 +5,6 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -13,18 +12,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from faqserve.errors import LimitError, TableError
-from faqserve.tables import limits
-from faqserve.tables.grid import (
-    HEAD_ROWS,
-    Row,
-    build_table,
-    find_header,
-    first_rows,
-    is_blank,
-    table_from_rows,
-    warnings_above,
-    without_repeated_headers,
-)
+from faqserve.tables import grid, limits
 from faqserve.tables.table import Table
 from faqserve_client.formats.spreadsheets import unguard
 
@@ -51,12 +39,12 @@ def read_delimited(name: str, text: bytes, encoding: str) -> Table:
     if len(text) > _LARGE and (table := _read_regular(name, text, format)) is not None:
         return table
     try:
-        return table_from_rows(name, _rows(name, text, separator), format)
+        return grid.table_from_rows(name, _rows(name, text, separator), format)
     except TableError:
         # Tab-separated files are often written with no quoting, so that a quote is just a character.
         if separator != "\t" or b'"' not in text:
             raise
-    return table_from_rows(name, _rows(name, text, separator, quoted=False), format)
+    return grid.table_from_rows(name, _rows(name, text, separator, quoted=False), format)
 
 
 def _lines(name: str, text: bytes) -> Iterator[str]:
@@ -73,7 +61,7 @@ def _lines(name: str, text: bytes) -> Iterator[str]:
 def _guess_separator(name: str, text: bytes) -> str:
     """The separator that splits most of the first lines into the same number of cells."""
     sample, size = [], 0
-    for line in islice(filter(str.strip, _lines(name, text)), HEAD_ROWS):
+    for line in islice(filter(str.strip, _lines(name, text)), grid.HEAD_ROWS):
         sample.append(line[:_SAMPLE_CHARACTERS])
         if (size := size + len(line)) > _SAMPLE_CHARACTERS:
             break
@@ -107,16 +95,15 @@ def _plain(cell: str) -> str:
     return forced[1] if forced else unguard(cell)
 
 
-def _rows(name: str, text: bytes, separator: str, quoted: bool = True) -> Iterator[Row]:
+def _rows(name: str, text: bytes, separator: str, quoted: bool = True) -> Iterator[grid.Row]:
     ended = False
 
     def lines() -> Iterator[str]:
         nonlocal ended
         for line in _lines(name, text):
             if len(line) > limits.MAX_COLUMNS:
-                limits.check_limit(
-                    name, line.count(separator), 4 * limits.MAX_COLUMNS, "separators in a line"
-                )
+                separators = line.count(separator)
+                limits.check_limit(name, separators, 4 * limits.MAX_COLUMNS, "separators in a line")
             yield line
         ended = True
 
@@ -144,10 +131,10 @@ def _read_regular(name: str, text: bytes, format: Mapping[str, str]) -> Table | 
     separator = format["separator"]
     if b"\r" in text or _has_guards(text) or _is_padded(text, separator) or text.count(b'"') % 2:
         return None
-    head = first_rows(row for row in _rows(name, text, separator) if not is_blank(row[1]))
+    head = grid.first_rows(row for row in _rows(name, text, separator) if not grid.is_blank(row[1]))
     if not head:
         return None
-    header_line, header = head[find_header(head)]
+    header_line, header = head[grid.find_header(head)]
     count = text.count(b"\n") + (not text.endswith(b"\n")) - header_line
     if len(header) * _ARROW_BYTES_PER_COLUMN > 10 * max(len(text), 2**20):
         return None
@@ -168,5 +155,4 @@ def _read_regular(name: str, text: bytes, format: Mapping[str, str]) -> Table | 
         return None
     arrays = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in parsed]
     lines = np.arange(count, dtype=np.int64) + header_line + 1
-    table = build_table(name, header, arrays, lines, format)
-    return without_repeated_headers(replace(table, warnings=warnings_above(name, head)))
+    return grid.without_headings(grid.build_table(name, header, arrays, lines, format), head)

@@ -52,20 +52,11 @@ def _summaries_above(head: Sequence[Row]) -> list[int]:
     return []
 
 
-def warnings_above(source: str, head: Sequence[Row]) -> tuple[str, ...]:
-    rows = (head[position] for position in _summaries_above(head))
-    return tuple(
-        f"{source}, line {line}: {advice('summary', next(filter(str.strip, cells)), 'row')}"
-        for line, cells in rows
-    )
-
-
 def find_header(head: Sequence[Row]) -> int:
     """The position of the header among the first rows that are not blank. Titles are narrower than data."""
     filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in head]
-    candidates = [position for position, (_, cells) in enumerate(head) if not _is_comment(cells)]
     summaries = _summaries_above(head)
-    candidates = [position for position in candidates if position not in summaries]
+    candidates = [n for n, (_, cells) in enumerate(head) if not _is_comment(cells) and n not in summaries]
     if not candidates:
         return 0
     wide = [filled[position] for position in candidates if filled[position] > 1]
@@ -124,8 +115,9 @@ def table_from_rows(source: str, rows: Iterable[Row], format: Mapping[str, str])
     pa.default_memory_pool().release_unused()
     arrays = _columns_of(flat, width)
     del flat
-    table = build_table(source, header, arrays, np.array(lines, dtype=np.int64), format)
-    return without_repeated_headers(replace(table, warnings=warnings_above(source, head)))
+    return without_headings(
+        build_table(source, header, arrays, np.array(lines, dtype=np.int64), format), head
+    )
 
 
 def _columns_of(flat: Any, width: int) -> list[Any]:
@@ -182,8 +174,11 @@ def build_table(
     return table.take(np.delete(np.arange(len(table)), blank))
 
 
-def without_repeated_headers(table: Table) -> Table:
-    """Joining files repeats their header."""
+def without_headings(table: Table, head: Sequence[Row]) -> Table:
+    """Warn of the summaries above the header, and leave out its repeats, which joined files have."""
+    above = ((head[n][0], next(filter(str.strip, head[n][1]))) for n in _summaries_above(head))
+    warnings = (f"{table.source}, line {line}: {advice('summary', label, 'row')}" for line, label in above)
+    table = replace(table, warnings=tuple(warnings))
     repeats = np.arange(len(table) if len(table.columns) > 1 else 0)
     for name, array in zip(table.columns, table.arrays, strict=True):
         if len(repeats) and not is_unnamed(name):
@@ -198,13 +193,9 @@ def without_notes(table: Table) -> Table:
     lone: dict[int, str] = {}
     last = len(table) - 1 if len(table.columns) > 1 else 0
     for row in range(last, max(0, last - _LONGEST_FOOTER), -1):
-        first, cells = (
-            table.cell(table.columns[0], row),
-            (table.cell(name, row) for name in table.columns[1:]),
-        )
-        if any(cells):
+        if any(table.cell(name, row) for name in table.columns[1:]):
             break
-        lone[row] = first
+        first = lone[row] = table.cell(table.columns[0], row)
         # A lone cell is a note if a gap sets it apart, or if it reads as a sentence.
         if table.lines[row] - table.lines[row - 1] > 1 or first.count(" ") >= 2:
             notes |= lone

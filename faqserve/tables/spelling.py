@@ -44,6 +44,13 @@ def listing(names: Sequence[str], most: int = 5) -> str:
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
+def in_words(names: Sequence[str], most: int = 6, last: str = "and") -> str:
+    """A list as a sentence has it."""
+    if len(names) > most:
+        names = [*names[: most - 1], f"{len(names) - most + 1} more"]
+    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} {last} {names[-1]}"
+
+
 def valid_text(text: str) -> str:
     """JSON can spell half of a surrogate pair, which no file or database can hold."""
     return text if text.isascii() else text.encode(errors="replace").decode()

@@ -2,10 +2,12 @@
 
 import json
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
 from faqserve.errors import InputError, LimitError, TableError
 from faqserve.tables import limits
+from faqserve.tables.sources import load
 
 
 def distinct_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -51,3 +53,14 @@ def json_error(source: str, line: int | None, error: ValueError | RecursionError
         return TableError(source, line or error.lineno, cause=cause)
     cause = "this is not UTF-8 text" if isinstance(error, UnicodeError) else str(error)
     return TableError(source, line, cause=cause)
+
+
+def parse_json(source: str, text: bytes, line: int | None = None) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise json_error(source, line, error) from None
+
+
+def read_json(path: Path) -> Any:
+    return parse_json(str(path), load(path).content)

@@ -73,6 +73,10 @@ class Table:
                 return found
         return None
 
+    def columns_besides(self, *used: str | None) -> list[str]:
+        taken = set(used)
+        return [name for name in self.columns if name not in taken]
+
     def column(self, name: str) -> str:
         """The column's name as the file spells it. The error for a missing one offers the nearest."""
         found = self.find(name)
@@ -104,9 +108,8 @@ class Table:
         codes, spellings = _encode(self.array(name), f"{self.source}, column {name!r}")
         trimmed = [as_text(spelling).strip() for spelling in spellings]
         if not exact and not all(map(str.isascii, trimmed)):
-            plainest = {
-                look(text): text for text in sorted(trimmed, key=lambda text: (text == look(text), text))
-            }
+            plain_last = sorted(trimmed, key=lambda text: (text == look(text), text))
+            plainest = {look(text): text for text in plain_last}
             trimmed = [plainest[look(text)] for text in trimmed]
         known: dict[str, int] = {}
         recode = [known.setdefault(text, len(known)) if text else -1 for text in trimmed]
@@ -145,7 +148,7 @@ class Table:
         for code in np.argsort(-counts, kind="stable"):
             common = usual.setdefault(fold(spellings[code]), code)
             pair = f"In {name!r}, {quote(spellings[code])} and {quote(spellings[common])}"
-            # Two spellings that are both frequent may be the very thing under study.
+            # If both spellings are frequent, they may be two levels of an experiment, so they stay apart.
             if 4 * counts[code] <= counts[common]:
                 notes.append(f"{pair} were taken to be the same.")
                 spellings[code] = spellings[common]
@@ -160,9 +163,6 @@ class Table:
 
     def cell(self, name: str, row: int) -> str:
         return as_text(self.array(name)[row].as_py()).strip()
-
-    def empty_cells(self, name: str) -> NDArray[np.bool_]:
-        return empty_cells(self.array(name))
 
     def holds_words(self, name: str) -> bool:
         """Whether a column holds text and no number at all. One typo among numbers must stay an error."""
@@ -237,11 +237,9 @@ class Table:
                 pass
         codes, spellings = _encode(cells, self.source)
         # Spreadsheets separate with semicolons where the comma is the decimal mark.
-        mark = (
-            "," if self.format.get("separator") == ";" and any("," in (s or "") for s in spellings) else None
-        )
+        comma = self.format.get("separator") == ";" and any("," in (text or "") for text in spellings)
         try:
-            parsed = parse_numbers([spelling or "" for spelling in spellings], mark)
+            parsed = parse_numbers([spelling or "" for spelling in spellings], "," if comma else None)
         except Misspelt as error:
             position, row = divmod(int(np.argmax(codes == error.position)), len(self))
             raise self.error(error.cause, row, names[position]) from None

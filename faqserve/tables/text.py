@@ -15,7 +15,7 @@ _ENCODINGS = [
 
 
 def _preference(match: CharsetMatch) -> tuple[bool, bool]:
-    """The library ranks by how much a text reads like prose, which a table of scores does not."""
+    """UTF-8 first, then Windows' own. The library's ranking expects prose, and misreads short tables."""
     possible = match.could_be_from_charset
     return "utf_8" in possible and 0 not in match.raw[:2], "cp1252" in possible and match.chaos < 0.3
 

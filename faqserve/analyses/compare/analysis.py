@@ -10,16 +10,17 @@ from faqserve.analyses.compare.options import CompareOptions
 from faqserve.analyses.compare.results import CompareResult, Comparison, SystemScore
 from faqserve.analyses.compare.scores import Scores, read_comparison
 from faqserve.analyses.compare.significance import compare_pair
-from faqserve.analyses.results import holm, in_words, level_words
+from faqserve.analyses.results import holm, level_words
 from faqserve.errors import InputError, LimitError, SettingsError
 from faqserve.progress import Progress, silent
 from faqserve.tables.reading import TableSource, read_table
-from faqserve.tables.spelling import suggestion
+from faqserve.tables.spelling import in_words, suggestion
 from faqserve.tables.table import Table
 
 MAX_COMPARISONS = 20_000
 _MOST_SYSTEMS_PAIRED = 12
 _MOST_IN_FINDING = 4
+_RANK_TESTS = {"wilcoxon", "mann-whitney", "permutation"}
 
 
 def compare(data: TableSource, **options: Any) -> CompareResult:
@@ -137,11 +138,8 @@ def _cautions(
             f"There is only one seed for {in_words(single)}, so the noise between runs is unknown, and the "
             "interval and the test are over items."
         )
-    steady = {
-        name: None
-        for (name, _), each in runs.items()
-        if len(each.seed_means) > 1 and not varies(each.seed_means)
-    }
+    repeated = [(name, each.seed_means) for (name, _), each in runs.items() if len(each.seed_means) > 1]
+    steady = dict.fromkeys(name for name, means in repeated if not varies(means))
     by_item = any(each.over_items for each in comparisons)
     if steady:
         notes.append(
@@ -161,11 +159,7 @@ def _cautions(
         named = in_words([f"{each.a} against {each.b}" for each in fragile], 3)
         notes.append(f"Over seeds alone, {named} would look real, but other items could reverse it.")
     counts = [len(each.seed_means) for each in runs.values()]
-    ranked = {c.over_seeds.name for c in comparisons if c.over_seeds} & {
-        "wilcoxon",
-        "mann-whitney",
-        "permutation",
-    }
+    ranked = {c.over_seeds.name for c in comparisons if c.over_seeds} & _RANK_TESTS
     if ranked and min(counts) < (6 if "wilcoxon" in ranked else 4):
         notes.append(
             f"With {min(counts)} seeds, the {min(ranked)} test can hardly reach significance: run more."

@@ -1,5 +1,6 @@
 """A table as scores by metric, system, seed and item."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +17,7 @@ from faqserve.analyses.columns import (
 )
 from faqserve.analyses.compare.options import CompareOptions
 from faqserve.tables import headers
-from faqserve.tables.bookkeeping.columns import find_repeat, split_columns
+from faqserve.tables.bookkeeping.columns import find_repeat, score_columns
 from faqserve.tables.limits import check_limit
 from faqserve.tables.spelling import listing
 from faqserve.tables.table import Table
@@ -40,27 +41,21 @@ class Scores:
 def read_comparison(table: Table, options: CompareOptions) -> Scores:
     given = resolve(table, [*options.score, *filter(None, (options.system, options.seed, options.item))])
 
-    def role(chosen: str | None, names: tuple[str, ...]) -> str | None:
-        if chosen:
-            return table.column(chosen)
-        return next((found for name in names if (found := table.find(name)) and found not in given), None)
+    def role(chosen: str | None, *usual: str) -> str | None:
+        return table.column(chosen) if chosen else table.find(*usual, besides=given)
 
-    system = role(options.system, ("system", *headers.MODEL, "variant"))
-    seed = role(options.seed, ()) or find_repeat(table, besides=given)
-    item = role(options.item, headers.QUESTION)
-    measure = role(None, ("metric",))
+    system = role(options.system, "system", *headers.MODEL, "variant")
+    seed = role(options.seed) or find_repeat(table, besides=given)
+    item, measure = role(options.item, *headers.QUESTION), role(None, "metric")
     labels = [name for name in (system, seed, item, measure) if name]
     columns = given[: len(options.score)]
-    if not columns and system and (usual := role(None, headers.SCORE)):
+    if not columns and system and (usual := role(None, *headers.SCORE)):
         columns = [usual]
     left_out: list[str] = []
-    if not columns:
-        split = split_columns(table, labels)
-        columns, left_out = split.scores, split.warnings
+    columns = columns or score_columns(table, labels, left_out)
     if system is None and (len(columns) < 2 or table.find(*headers.SCORE) in columns):
-        raise table.error(
-            f"no column names the system: choose one of {listing(table.columns, 12)} as `system`"
-        )
+        choices = listing(table.columns, 12)
+        raise table.error(f"no column names the system: choose one of {choices} as `system`")
 
     kept, notes = complete_rows(table, labels, columns)
     notes += left_out
@@ -86,15 +81,11 @@ def read_comparison(table: Table, options: CompareOptions) -> Scores:
 
     header = (across, tuple(columns))
     metrics, systems, seeds, items = down(measure, True), down(system, True), down(seed), down(item)
+    # Beside a seed, a few columns of numbers are metrics. Otherwise several columns are items.
+    most_metrics = 1 if seed is None else _MOST_METRICS
     if system is None:
         systems = header
-    elif (
-        item is None
-        and not options.score
-        and len(columns) > 1
-        and (seed is None or len(columns) > _MOST_METRICS)
-        and _once(kept, labels)
-    ):
+    elif item is None and not options.score and len(columns) > most_metrics and _once(kept, labels):
         items = header
         notes.append(f"Each of the {len(columns):,} columns of numbers was taken to be an item.")
     elif measure is None:
@@ -107,16 +98,14 @@ def read_comparison(table: Table, options: CompareOptions) -> Scores:
     elif seed is None and items is nothing:
         seeds = _number_runs(combine(metrics[0], systems[0]))
         notes.append("No column names a seed or an item, so each row counts as an independent run.")
-    elif system and (ignored := [name for name in kept.columns if name not in (*labels, *columns)]):
+    elif system and (ignored := kept.columns_besides(*labels, *columns)):
         notes.append(f"These columns were not used: {listing(ignored)}.")
 
     axes = (metrics, systems, seeds, items)
     shape = tuple(len(levels) for _, levels in axes)
     check_limit(table.source, shape[0], _MOST_METRICS, "metrics")
     check_limit(table.source, shape[1], MAX_SYSTEMS, "systems")
-    check_limit(
-        table.source, int(np.prod(shape, dtype=float)), MAX_SCORES, "metrics × systems × seeds × items"
-    )
+    check_limit(table.source, math.prod(shape), MAX_SCORES, "metrics × systems × seeds × items")
     places = np.ravel_multi_index([codes for codes, _ in axes], shape)
     order = np.argsort(places, kind="stable")
     if (twice := np.flatnonzero(np.diff(places[order]) == 0)).size:

@@ -55,9 +55,8 @@ def unpaired_test(a: Floats, b: Floats, name: str, level: float) -> Test | None:
     difference, df = float(a.mean() - b.mean()), len(a) + len(b) - 2
     deviation = math.sqrt((len(a) * a.var() + len(b) * b.var()) / df)
     effect = difference / deviation * (1 - 3 / (4 * df - 1))
-    welch = _t_test(
-        "welch", difference, *pooled_error([error_variance(a), error_variance(b)], []), level, effect
-    )
+    error = pooled_error([error_variance(a), error_variance(b)], [])
+    welch = _t_test("welch", difference, *error, level, effect)
     if name in ("mann-whitney", "wilcoxon"):
         return replace(welch, name="mann-whitney", p=float(stats.mannwhitneyu(a, b).pvalue))
     return replace(welch, name=name, p=_permutation_p((a, b))) if name == "permutation" else welch
@@ -68,7 +67,7 @@ def paired_test(differences: Floats, name: str, level: float) -> Test | None:
         return None
     interval = mean_interval(differences, level)
     if not varies(differences):
-        # With no spread, all that can be said is how rarely so many signs would agree.
+        # With no spread there is no t statistic, so this is the sign test.
         return Test("sign", 0.5 ** (len(differences) - 1) if differences[0] else 1.0, interval, None)
     variance, df = error_variance(differences)
     effect = float(differences.mean() / differences.std(ddof=1))
@@ -129,13 +128,10 @@ def compare_pair(
     if over_seeds and name in ("paired-t", "wilcoxon") and paired:
         gaps = Runs(a.scores - b.scores)
         seed_noise, shared_noise = [error_variance(gaps.seed_means)], [gaps.shared_noise]
-    # Both spreads contain the seed-by-item noise, so it comes off once. Neither alone may exceed the whole.
-    errors = [
-        pooled_error(seed_noise + item_noise, shared_noise),
-        pooled_error(seed_noise, []),
-        pooled_error(item_noise, []),
-    ]
-    error, df = max(errors)
+    # Both variances contain the seed-by-item noise, so it is subtracted once. The combined error is never
+    # taken to be less than either one alone.
+    combined = pooled_error(seed_noise + item_noise, shared_noise)
+    error, df = max(combined, pooled_error(seed_noise, []), pooled_error(item_noise, []))
     if error == 0:
         return over_seeds, over_items, None
     difference = over_items.difference.estimate

@@ -19,7 +19,7 @@ MAX_TRIALS = 10**8
 
 @dataclass(frozen=True, eq=False)
 class Prompts:
-    """In the order of their texts, so that ties in the clustering owe nothing to the order of the rows."""
+    """Sorted by text, so that the order of the rows cannot decide ties in the clustering."""
 
     texts: list[str]
     successes: Floats

@@ -1,4 +1,4 @@
-"""Where the error of a mean score comes from, the interval that owns up to it, and how to shrink it."""
+"""Where the error of a mean score comes from, an interval that allows for all of it, and how to shrink it."""
 
 import math
 from dataclasses import dataclass, replace
@@ -22,10 +22,11 @@ from faqserve.analyses.error_budget.pilot import REPEATS, Pilot, lay_out
 from faqserve.analyses.error_budget.planning import Designs, plan_designs
 from faqserve.analyses.mixed.design import Design
 from faqserve.analyses.mixed.reml import fit_reml
-from faqserve.analyses.results import AnalysisResult, Interval, in_words, level_words, mean_interval
+from faqserve.analyses.results import AnalysisResult, Interval, level_words, mean_interval
 from faqserve.errors import SettingsError
 from faqserve.progress import Progress, silent
 from faqserve.tables.reading import TableSource, read_table
+from faqserve.tables.spelling import in_words
 from faqserve.tables.table import Table
 
 _FEW_LEVELS = 5
@@ -107,7 +108,8 @@ def run_error_budget(
 
     progress(0.7, "forming the intervals")
     strata = observed_strata(pilot, variances, scores)
-    bounds = (0.0, 1.0) if np.isin(scores, (0, 1)).all() else (-math.inf, math.inf)
+    binary = np.isin(scores, (0, 1)).all()
+    lowest, highest = (min(0.0, estimate), max(1.0, estimate)) if binary else (-math.inf, math.inf)
 
     def half_width(given: set[str]) -> float:
         drawn = [not term.factors <= given | set(fixed) for term in terms]
@@ -118,11 +120,7 @@ def run_error_budget(
 
     def interval(given: set[str]) -> Interval:
         half = max(half_width(given), narrowest)
-        return Interval(
-            estimate,
-            max(min(bounds[0], estimate), estimate - half),
-            min(max(bounds[1], estimate), estimate + half),
-        )
+        return Interval(estimate, max(lowest, estimate - half), min(highest, estimate + half))
 
     facets = []
     for factor in factors[1:]:
@@ -130,15 +128,14 @@ def run_error_budget(
         held = factor.name in fixed
         spread = float(means.std(ddof=1)) if held else _spread(pilot, variances, factor.name, len(means))
         gain = spread * expected_maximum(options.best_of)
+        one_more = None if held else _with_one_more(pilot, variances, factor.name, options.level)
         facets.append(
             Facet(
                 name=factor.name,
                 fixed=held,
                 means=dict(zip(factor.levels, means.tolist(), strict=True)),
                 score_given_levels=interval({factor.name}),
-                width_with_one_more=None
-                if held
-                else _with_one_more(pilot, variances, factor.name, options.level),
+                width_with_one_more=one_more,
                 best_of_gain=gain,
                 best_of_gain_averaged=gain / math.sqrt(len(means)),
             )
@@ -178,17 +175,13 @@ def expected_maximum(count: int) -> float:
 def _spread(pilot: Pilot, variances: Floats, facet: str, levels: int) -> float:
     """The standard deviation of the pilot's mean from one level of a facet to another."""
     pairs = zip(pilot.random_terms, variances, strict=True)
-    return math.sqrt(
-        sum(variance * levels / term.levels for term, variance in pairs if facet in term.factors)
-    )
+    return math.sqrt(sum(v * levels / term.levels for term, v in pairs if facet in term.factors))
 
 
 def _with_one_more(pilot: Pilot, variances: Floats, facet: str, level: float) -> float:
     def half_width(growth: float) -> float:
         levels = [term.levels * (growth if facet in term.factors else 1.0) for term in pilot.terms]
-        weights = np.array(
-            [1 / count for count, term in zip(levels, pilot.terms, strict=True) if term.random]
-        )
+        weights = np.array([1 / n for n, term in zip(levels, pilot.terms, strict=True) if term.random])
         return implied_strata(pilot, variances, levels).half_width(weights, level)
 
     return half_width(1 + 1 / pilot.counts[facet]) / half_width(1.0)

@@ -5,7 +5,7 @@ and the half-width is the level's quantile of |Z|√V over those draws.
 """
 
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 
 import numpy as np
 from scipy import optimize, special, stats
@@ -28,10 +28,7 @@ class Strata:
     def half_width(self, weights: Floats, level: float) -> float:
         """For an estimate whose variance is `weights` times the variances."""
         parts = np.linalg.solve(self.expectations.T, weights) * self.mean_squares
-        draws = [
-            part * _inflation(position, float(df))
-            for position, (part, df) in enumerate(zip(parts, self.df, strict=True))
-        ]
+        draws = [part * _inflation(n, float(self.df[n])) for n, part in enumerate(parts)]
         deviations = np.sqrt(np.maximum(np.sum(draws, axis=0), 0))
         scale = float(np.quantile(deviations, 0.999))
 
@@ -41,15 +38,11 @@ class Strata:
         return scale * float(optimize.brentq(excess, 0, 100, xtol=1e-9)) if scale > 0 else 0.0
 
 
-@cache
-def _shuffle(position: int) -> Floats:
-    return (np.random.default_rng(position).permutation(_DRAWS) + 0.5) / _DRAWS
-
-
 @lru_cache(maxsize=256)
 def _inflation(position: int, df: float) -> Floats:
     """df/χ² at evenly spaced quantiles: a Latin hypercube, so the interval needs no seed."""
-    return np.asarray(df / stats.chi2.ppf(_shuffle(position), df))
+    quantiles = (np.random.default_rng(position).permutation(_DRAWS) + 0.5) / _DRAWS
+    return np.asarray(df / stats.chi2.ppf(quantiles, df))
 
 
 def implied_strata(pilot: Pilot, variances: Floats, levels: list[float]) -> Strata:

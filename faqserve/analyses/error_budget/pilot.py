@@ -8,7 +8,7 @@ import numpy as np
 
 from faqserve.analyses.columns import Codes, Factor, combine, count_levels, refines
 from faqserve.analyses.mixed.fixed import FixedEffects
-from faqserve.analyses.results import in_words
+from faqserve.tables.spelling import in_words
 from faqserve.tables.table import Table
 
 REPEATS = "repeats"
@@ -44,11 +44,9 @@ class Pilot:
     def random_terms(self) -> list[Term]:
         return [term for term in self.terms if term.random]
 
-    def closure(self, codes: Codes) -> frozenset[str]:
-        return _closure(self.factors, codes)
 
-
-def _closure(factors: tuple[Factor, ...], codes: Codes) -> frozenset[str]:
+def closure(factors: tuple[Factor, ...], codes: Codes) -> frozenset[str]:
+    """The factors that are constant within each of these levels."""
     return frozenset(factor.name for factor in factors if refines(codes, factor.codes))
 
 
@@ -56,11 +54,8 @@ def degrees_of_freedom(terms: tuple[Term, ...], levels: list[float]) -> list[flo
     """What each term's levels add to those of the coarser terms that it contains."""
     df: list[float] = []
     for term, count in zip(terms, levels, strict=True):
-        df.append(
-            count
-            - 1
-            - sum(each for each, other in zip(df, terms, strict=False) if other.factors < term.factors)
-        )
+        coarser = (each for each, other in zip(df, terms, strict=False) if other.factors < term.factors)
+        df.append(count - 1 - sum(coarser))
     return df
 
 
@@ -92,13 +87,13 @@ def lay_out(table: Table, factors: tuple[Factor, ...], fixed_names: list[str], n
             f"{rows - count_levels(cells):,} rows repeat another's item and facets. Are they duplicates?"
         )
     groups = [group for size in (1, 2) for group in combinations(factors, size)]
-    # With repeats, what is peculiar to a whole cell can be told from noise, and repeats do not shrink it.
+    # With repeats, the interaction of all factors can be told from noise, so it gets a term of its own.
     groups += [factors] if repeated else []
     terms: dict[frozenset[str], Term] = {}
     for group in groups:
         codes = combine(*(factor.codes for factor in group))
         if count_levels(codes) < rows:
-            name, within = ":".join(factor.name for factor in group), _closure(factors, codes)
+            name, within = ":".join(factor.name for factor in group), closure(factors, codes)
             terms.setdefault(within, Term(name, codes, within, not set(group) <= set(held)))
     names = frozenset(factor.name for factor in factors)
     residual = Term("residual", np.arange(rows), names | {REPEATS}, True)
@@ -106,9 +101,7 @@ def lay_out(table: Table, factors: tuple[Factor, ...], fixed_names: list[str], n
 
     counts = {}
     for factor in factors:
-        parents = [
-            other.codes for other in factors if other is not factor and refines(factor.codes, other.codes)
-        ]
+        parents = [f.codes for f in factors if f is not factor and refines(factor.codes, f.codes)]
         counts[factor.name] = round(len(factor.levels) / (count_levels(combine(*parents)) if parents else 1))
     counts[REPEATS] = round(rows / count_levels(cells))
     even = all(np.ptp(np.bincount(codes)) == 0 for codes in (cells, *(term.codes for term in ordered)))
@@ -116,13 +109,17 @@ def lay_out(table: Table, factors: tuple[Factor, ...], fixed_names: list[str], n
 
 
 def _identifiable(terms: tuple[Term, ...], notes: list[str]) -> tuple[Term, ...]:
-    """Without the finest interactions, as long as the rows are too few to tell them from the rest."""
+    """Drop the finest interactions until every term has a degree of freedom."""
     while True:
         df = degrees_of_freedom(terms, [term.levels for term in terms])
-        starved = [term for term, each in zip(terms, df, strict=True) if each < 1]
-        spare = [term for term in terms[:-1] if term.random and ":" in term.name and len(term.factors) > 1]
-        if not starved or not spare:
+        without_df = [term for term, each in zip(terms, df, strict=True) if each < 1]
+        droppable = [
+            term for term in terms[:-1] if term.random and ":" in term.name and len(term.factors) > 1
+        ]
+        if not without_df or not droppable:
             return terms
-        dropped = starved[0] if starved[0] in spare else max(spare, key=lambda term: term.levels)
+        dropped = (
+            without_df[0] if without_df[0] in droppable else max(droppable, key=lambda term: term.levels)
+        )
         notes.append(f"Too few cells are filled to estimate {dropped.name}, so it was left out.")
         terms = tuple(term for term in terms if term is not dropped)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from faqserve.analyses.columns import Floats, combine, count_levels
 from faqserve.analyses.error_budget.allocation import MAX_DESIGNS, Allocation, Allocator
 from faqserve.analyses.error_budget.options import ErrorBudgetOptions
-from faqserve.analyses.error_budget.pilot import REPEATS, Pilot
+from faqserve.analyses.error_budget.pilot import REPEATS, Pilot, closure
 from faqserve.errors import SettingsError
 from faqserve.tables.spelling import key, suggestion
 
@@ -34,10 +34,9 @@ def plan_designs(
     for stage, cost in options.stage_costs.items():
         names = [_known(name, pilot) for name in stage.split(":")]
         paid = combine(*(codes[name] for name in names if name != REPEATS or len(names) == 1))
-        costs.append((pilot.closure(paid) | set(names), cost))
-        spent += (
-            cost * count_levels(paid) * (pilot.counts[REPEATS] if REPEATS in names and len(names) > 1 else 1)
-        )
+        costs.append((closure(pilot.factors, paid) | set(names), cost))
+        repeats = pilot.counts[REPEATS] if REPEATS in names and len(names) > 1 else 1
+        spent += cost * count_levels(paid) * repeats
 
     caps = {_known(name, pilot): most for name, most in options.max_levels.items()}
     held = [factor.name for factor in pilot.fixed.factors]

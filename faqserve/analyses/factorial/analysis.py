@@ -9,10 +9,10 @@ from faqserve.analyses.factorial.metric import FEW_LEVELS, MetricFit
 from faqserve.analyses.factorial.model import Model, build_model, random_columns
 from faqserve.analyses.factorial.options import FactorialOptions
 from faqserve.analyses.factorial.results import FactorialResult, MetricResult
-from faqserve.analyses.results import in_words
 from faqserve.errors import SettingsError
 from faqserve.progress import Progress, portion, silent
 from faqserve.tables.reading import TableSource, read_table
+from faqserve.tables.spelling import in_words
 from faqserve.tables.table import Table
 
 

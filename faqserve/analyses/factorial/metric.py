@@ -17,7 +17,7 @@ from faqserve.errors import InputError
 from faqserve.progress import Progress
 
 FEW_LEVELS = 30
-"""Below this many prompts a bootstrap runs narrow, so the model's own interval is its floor."""
+"""With fewer prompts a bootstrap interval is too narrow, so it is widened to at least the model's own."""
 _MOST_LEVELS_PAIRED = 12
 
 
@@ -46,7 +46,7 @@ class MetricFit:
                 "ask for fewer interactions, or run more prompts"
             )
         self._coefficient_draws, self._variance_draws = np.array(coefficients), np.array(variances)
-        # Resamples centre on the fit, noise included, so that noise comes off once more.
+        # Resamples centre on the fitted means, which have errors of their own, so those are subtracted too.
         self._variance_draws[:, 0] = np.maximum(self._variance_draws[:, 0] - self._noise(self.fit), 0)
 
     def _noise(self, fit: Fit) -> float:
@@ -121,11 +121,6 @@ class MetricFit:
         shares = self._skewed(parts / parts.sum(), draws / draws.sum(axis=1, keepdims=True))
         fitted = self.fixed_part + fit.at.random_part()
         names = fixed.column_names()
-        blocks = next(
-            t
-            for t, codes in zip(self.design.terms, self.design.codes, strict=True)
-            if codes is self.design.blocks
-        )
         return MetricResult(
             metric=metric,
             lower_is_better=lower_is_better,
@@ -143,7 +138,7 @@ class MetricFit:
             contrasts=tuple(each for f in range(len(fixed.factors)) for each in self.contrasts(f)),
             coefficients=dict(zip(names, self.intervals(np.eye(len(names))), strict=True)),
             residual_checks=self._check(self.scores - fitted),
-            bootstrap=blocks if self.by_block else "model",
+            bootstrap=self.design.block_term if self.by_block else "model",
             resamples=len(draws),
             pair_means={
                 (fixed.factors[term[0]].name, fixed.factors[term[1]].name): (

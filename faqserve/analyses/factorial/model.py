@@ -14,7 +14,7 @@ from faqserve.analyses.columns import (
 from faqserve.analyses.factorial.options import FactorialOptions
 from faqserve.analyses.mixed.design import Design
 from faqserve.analyses.mixed.fixed import FixedEffects, count_columns
-from faqserve.analyses.results import in_words
+from faqserve.tables.spelling import in_words
 from faqserve.tables.table import Table
 
 MAX_COEFFICIENTS = 1_000

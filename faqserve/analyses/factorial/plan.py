@@ -44,9 +44,8 @@ class FactorialPlan:
         """In random order, so that a provider's drift over the day is not mistaken for a setting."""
         shape = [*map(len, self.factors.values()), self.replicates, len(self.prompts)]
         order = np.random.default_rng(self.seed).permutation(self.runs)
-        for run, (*picks, replicate, prompt) in enumerate(
-            zip(*np.unravel_index(order, shape), strict=True), 1
-        ):
+        cells = zip(*np.unravel_index(order, shape), strict=True)
+        for run, (*picks, replicate, prompt) in enumerate(cells, 1):
             settings = (levels[pick] for levels, pick in zip(self.factors.values(), picks, strict=True))
             yield [str(run), *settings, str(replicate + 1), *self.prompts[prompt].values()]
 
@@ -54,11 +53,8 @@ class FactorialPlan:
         """As xlsx if the name ends so, and otherwise as CSV."""
         path = Path(path)
         workbook = path.suffix.lower() == ".xlsx"
-        if workbook and any(
-            len(text) > LONGEST_CELL
-            for texts in (*map(dict.values, self.prompts), *self.factors.values())
-            for text in texts
-        ):
+        texts = chain(*map(dict.values, self.prompts), *self.factors.values())
+        if workbook and max(map(len, texts)) > LONGEST_CELL:
             raise LimitError(f"a workbook's cell holds {LONGEST_CELL:,} characters: write CSV instead")
         try:
             if workbook:
@@ -148,16 +144,11 @@ def _power(
 def _read_prompts(source: TableSource) -> tuple[dict[str, str], ...]:
     table = read_table(source)
     template = table.find("template", *headers.TEXT) or table.column("template")
-    id_column = next(
-        (n for name in ("prompt_id", "id", "prompt") if (n := table.find(name)) not in (None, template)), None
-    )
+    id_column = table.find("prompt_id", "id", "prompt", besides=[template])
     ids = table.distinct_names(id_column, "prompt") if id_column else [f"p{n + 1}" for n in range(len(table))]
     columns = {"prompt": ids, "template": table.texts(template)}
-    columns |= {
-        n: table.texts(n)
-        for n in table.columns
-        if n not in (template, id_column, *columns) and not is_unnamed(n)
-    }
+    others = table.columns_besides(template, id_column, *columns)
+    columns |= {name: table.texts(name) for name in others if not is_unnamed(name)}
     for row, text in enumerate(columns["template"]):
         if not text.strip():
             raise table.error("the prompt is empty", row, template)

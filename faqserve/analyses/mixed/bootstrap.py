@@ -57,8 +57,8 @@ def skewed_bounds(estimate: float, draws: Floats, level: float, blocks: int) -> 
     """Accelerated (BCa) bounds, for variances and shares whose estimates are already unbiased."""
     if np.ptp(draws) <= 1e-12 * abs(estimate):
         return estimate, estimate
-    # Copies of a block make resamples less varied than the data. That bias is theirs, not the estimate's, so
-    # it is taken out rather than corrected for. Where zero cuts the draws off, their mean says nothing of it.
+    # Resamples repeat blocks, so their variances are biased low while the estimate's is not. The draws are
+    # shifted onto the estimate, unless some are cut off at zero, when their mean does not measure that bias.
     if draws.min() > 0:
         draws = draws + estimate - draws.mean()
     # To first order, the acceleration and the median bias are each a sixth of the skewness.

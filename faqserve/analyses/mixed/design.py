@@ -39,7 +39,8 @@ class Design:
         """`random` has each row's level of each term. `fixed[fixed_codes]` is the fixed effects' matrix."""
         self.terms = tuple(random)
         self.codes = tuple(random.values())
-        self.blocks = min(self.codes, key=self._work)
+        self.block_term = min(random, key=lambda term: self._work(random[term]))
+        self.blocks = random[self.block_term]
         self.block_count = count_levels(self.blocks)
         self.fixed_count = fixed.shape[1]
         local = [term for term, codes in enumerate(self.codes) if refines(codes, self.blocks)]

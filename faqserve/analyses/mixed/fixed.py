@@ -77,12 +77,10 @@ class FixedEffects:
             for f, factor in enumerate(self.factors)
         ]
         blocks = []
+        one: Floats = np.ones((1, 1))
         for term in self.terms:
             parts = (w[:, 1:] if f in term else w.sum(axis=1, keepdims=True) for f, w in enumerate(each))
-            block: Floats = np.ones((1, 1))
-            for part in parts:
-                block = np.kron(block, part)
-            blocks.append(block)
+            blocks.append(reduce(np.kron, parts, one))
         return np.hstack(blocks)
 
 

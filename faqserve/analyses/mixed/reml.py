@@ -11,7 +11,7 @@ from faqserve.analyses.columns import Floats
 from faqserve.analyses.mixed.criterion import Criterion
 from faqserve.analyses.mixed.design import Design, Sums
 
-# Past this the sums would lose their digits.
+# Above this ratio of variances, the sums of squares lose their precision.
 _LARGEST_RATIO = 1e6
 _TRACE_OF_NOISE = 5e-5
 _NEWTON_STEPS = 200

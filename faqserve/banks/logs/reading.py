@@ -9,13 +9,14 @@ from typing import Any
 
 from faqserve.banks.bank import ROUNDING, Bank, Cells, HistoryRow, Question, Scale
 from faqserve.banks.inspection import Inspection
-from faqserve.banks.logs.registry import alternatives, format_at, log_formats
+from faqserve.banks.logs.registry import format_at, log_formats
 from faqserve.banks.logs.runs import LogChoice, LogFormat, LoggedRun, distinct_paths, sharing
 from faqserve.banks.merging import append_rows
 from faqserve.banks.naming import name_runs
 from faqserve.errors import InputError, SettingsError, TableError
 from faqserve.tables import limits
 from faqserve.tables.sources import reading
+from faqserve.tables.spelling import in_words
 from faqserve_client.formats.identity import differences, digest, digests, settings_digest, storable
 
 MAX_FILES = 500_000
@@ -37,7 +38,7 @@ def _find(paths: Sequence[Path]) -> tuple[LogFormat, list[Path]]:
     for given in paths:
         files = _under(given) if given.is_dir() else [given]
         if not (logs := [(format, path) for path in files if (format := format_at(path))]):
-            titles = alternatives([each.title for each in log_formats()])
+            titles = in_words([each.title for each in log_formats()], 20, "or")
             raise TableError(str(given), cause=f"this folder holds no log of {titles}")
         for format, path in logs:
             found[format].append(path)
@@ -54,9 +55,7 @@ def _row(run: LoggedRun) -> HistoryRow:
     model = storable(run.model).strip()
     facts = {name: storable(value)[:100] for name, value in run.facts.items()}
     info = {"harness": run.settings["harness"], "model": model, **facts}
-    info |= {
-        name: str(run.settings[name]) for name in ("num_fewshot", "metric", "filter") if name in run.settings
-    }
+    info |= {n: str(run.settings[n]) for n in ("num_fewshot", "metric", "filter") if n in run.settings}
     info |= {"time": run.time or "", "settings": settings_digest(run.settings)}
     # The digest comes from the content, so that a log is known again after it was moved or converted.
     info["run"] = digest([info, sorted(run.scores.items())])

@@ -2,7 +2,6 @@
 
 import os
 import pkgutil
-from collections.abc import Sequence
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -36,8 +35,3 @@ def format_at(path: Path) -> LogFormat | None:
 def is_log(source: object) -> bool:
     """Whether this is the path of a log, or of a folder, which can only be one of logs."""
     return isinstance(source, str | os.PathLike) and (Path(source).is_dir() or bool(format_at(Path(source))))
-
-
-def alternatives(phrases: Sequence[str]) -> str:
-    """Such as "HELM, Inspect or lm-eval"."""
-    return " or ".join(filter(None, (", ".join(phrases[:-1]), phrases[-1])))

@@ -1,7 +1,6 @@
 """Which of a table's columns hold scores, and which hold summaries, counters and facts."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from itertools import permutations
 
 import numpy as np
@@ -9,32 +8,21 @@ import numpy as np
 from faqserve.tables import headers
 from faqserve.tables.bookkeeping import names
 from faqserve.tables.bookkeeping.evidence import Floats
-from faqserve.tables.bookkeeping.judging import (
-    MOST_SUSPECTS,
-    Naming,
-    Suspect,
-    Verdict,
-    advice,
-    breaks_pattern,
-    judge,
-    judge_ends,
-    pattern,
-)
+from faqserve.tables.bookkeeping.judging import Suspect, Verdict, advice, judge, judge_ends
+from faqserve.tables.bookkeeping.names import MOST_SUSPECTS, Naming, breaks_pattern
 from faqserve.tables.spelling import key, listing
 from faqserve.tables.table import Table, is_unnamed
 from faqserve_client.formats.cells import quote
 
 _ROWS_CHECKED = 40
 _MOST_COLUMNS_UNLABELLED = 5_000
-_OUTER_COLUMNS = 8
+OUTER_COLUMNS = 8
+"""Labels and counters stand among this many columns at either end."""
 _LONG_COUNT = 8
 
 
-@dataclass(frozen=True)
-class Split:
-    scores: list[str]
-    others: list[str]
-    warnings: list[str]
+def outer_columns(columns: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys([*columns[:OUTER_COLUMNS], *columns[-OUTER_COLUMNS:]]))
 
 
 def find_repeat(table: Table, besides: Collection[str | None] = ()) -> str | None:
@@ -59,10 +47,10 @@ def counts_lines(numbers: Floats) -> bool:
     )
 
 
-def split_columns(table: Table, taken: Collection[str | None]) -> Split:
-    """`taken` are the columns that have a role already."""
+def score_columns(table: Table, taken: Collection[str | None], warnings: list[str]) -> list[str]:
+    """The columns that hold scores, besides those that are `taken` for another role."""
     facts = {key(name) for name in (*headers.MODEL, *headers.MODEL_FACTS, *headers.DATE)}
-    scores, warnings = [], []
+    scores = []
     for name in table.columns:
         if name in taken:
             continue
@@ -82,8 +70,7 @@ def split_columns(table: Table, taken: Collection[str | None]) -> Split:
         scores = [name for name in scores if name not in dropped]
     if not scores:
         raise table.error(f"no column holds scores; the columns are {listing(table.columns)}")
-    used = {*scores, *taken}
-    return Split(scores, [name for name in table.columns if name not in used], warnings)
+    return scores
 
 
 def _all_within_unit(numbers: Floats) -> bool:
@@ -109,7 +96,7 @@ def _apart(whole: Floats, others: Floats) -> bool:
 
 
 def _counters(table: Table, columns: Sequence[str], warnings: list[str]) -> set[str]:
-    outer = list(dict.fromkeys([*columns[:_OUTER_COLUMNS], *columns[-_OUTER_COLUMNS:]]))
+    outer = outer_columns(columns)
     rows = np.arange(min(len(table), 10**6))
     numbers = {name: table.loose_numbers(name, rows)[0] for name in outer}
     numbers = {name: column[np.isfinite(column)] for name, column in numbers.items()}
@@ -123,7 +110,7 @@ def _counters(table: Table, columns: Sequence[str], warnings: list[str]) -> set[
         if names.names_a_repeat(name):
             counter = True
         elif names.names_a_counter(name):
-            # As marks, these would not each come equally often.
+            # A counter has each value equally often, which marks seldom do.
             evenly = np.ptp(np.unique(own, return_counts=True)[1]) == 0
             counter = name in counting or (
                 own.max() > 1 and (evenly or key(name) == "rank" or _all_within_unit(others))
@@ -144,26 +131,20 @@ def _counters(table: Table, columns: Sequence[str], warnings: list[str]) -> set[
 
 
 def _differences(table: Table, columns: Sequence[str], warnings: list[str]) -> set[str]:
-    named = [name for name in columns[-_OUTER_COLUMNS:] if names.names_a_difference(name)]
-    if not named or len(columns) > 3 * _OUTER_COLUMNS:
+    named = [name for name in columns[-OUTER_COLUMNS:] if names.names_a_difference(name)]
+    if not named or len(columns) > 3 * OUTER_COLUMNS:
         return set()
-    numbers = dict(
-        zip(columns, table.loose_matrix(columns, np.arange(min(len(table), _ROWS_CHECKED))), strict=True)
-    )
+    rows = np.arange(min(len(table), _ROWS_CHECKED))
+    numbers = dict(zip(columns, table.loose_matrix(columns, rows), strict=True))
     dropped = set()
     for name in named:
         own = numbers[name]
         for a, b in permutations((other for other in columns if other not in named), 2):
             gap = numbers[a] - numbers[b]
-            if (
-                len(own) > 2
-                and np.abs(own).max() > 0
-                and np.allclose(own, gap, rtol=0, atol=np.abs(gap).max() / 10)
-            ):
+            if len(own) > 2 and own.any() and np.allclose(own, gap, rtol=0, atol=np.abs(gap).max() / 10):
                 dropped.add(name)
-                warnings.append(
-                    f"{table.source}: left out {quote(name)} as the difference of {listing([a, b])}"
-                )
+                pair = listing([a, b])
+                warnings.append(f"{table.source}: left out {quote(name)} as the difference of {pair}")
                 break
     return dropped
 
@@ -194,18 +175,14 @@ def _summaries(table: Table, columns: Sequence[str], warnings: list[str]) -> set
             own = numbers[columns.index(name)]
             verdicts[name] = "summary" if (own % 1 > 0).any() else verdicts[name]
     rest = [position for position, name in enumerate(columns) if verdicts.get(name, "data") == "data"]
-
-    def naming(block: range, others: range) -> Naming:
-        labels = [columns[rest[position]] for position in others]
-        own = [columns[rest[position]] for position in block]
-        if all(breaks_pattern(label, labels) for label in own):
-            return "odd"
-        return "usual" if {*map(pattern, own)} & {*map(pattern, labels)} else "free"
-
     if len(rest) <= _MOST_COLUMNS_UNLABELLED:
-        verdicts |= {
-            columns[rest[end]]: verdict for end, verdict in judge_ends(numbers[rest], naming).items()
-        }
+        labels = [columns[position] for position in rest]
+
+        def naming(block: range, others: range) -> Naming:
+            return names.naming([labels[n] for n in block], [labels[n] for n in others])
+
+        ends = judge_ends(numbers[rest], naming)
+        verdicts |= {labels[end]: verdict for end, verdict in ends.items()}
     for name, verdict in verdicts.items():
         if verdict == "unclear" and name in overall:
             verdicts[name] = verdict = "summary"

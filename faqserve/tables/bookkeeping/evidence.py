@@ -60,7 +60,7 @@ def _step(line: Floats) -> float:
 
 
 def _coarsest_place(numbers: Floats) -> Floats:
-    """Nobody rounds a mean of 0.7 to 1."""
+    """The most that people round a statistic: to two decimals up to 1, and to one decimal up to 10."""
     return np.where(np.abs(numbers) <= 1, 0.01, np.where(np.abs(numbers) < 10, 0.1, 1))
 
 
@@ -88,13 +88,11 @@ def match(statistic: Statistic, line: Floats, data: Floats) -> Match:
         mean, sd = np.nanmean(data, axis=0), np.nanstd(data, axis=0)
         # A column that is the same all through, such as a setting of the group, proves nothing either way.
         telling = ~((sd < 1e-12) & (np.abs(line - mean) < 1e-9))
-        equal = max(
-            (np.abs(line - values) <= slack for values in _values(statistic, data)),
-            key=lambda e: e[telling].sum(),
-        )
+        candidates = (np.abs(line - values) <= slack for values in _values(statistic, data))
+        equal = max(candidates, key=lambda each: each[telling].sum())
         if not telling.any():
             return Match(float(equal.all()), 1)
-        # The density of a bell with heavy tails, or for scores with few values, their frequency.
+        # The chance that a real score lands here: from a heavy-tailed density, or else the value's frequency.
         density = step * sd / (2.5 * (sd**2 + (line - mean) ** 2))
         frequency = ((data == line).sum(axis=0) - 1) / len(data)
         chances = np.where(sd > 0, np.fmin(1, np.maximum(density, frequency)), 1)

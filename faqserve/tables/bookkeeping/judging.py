@@ -5,7 +5,6 @@ label out, or cannot be scores. Where it could be either, the user is told.
 """
 
 import math
-import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -13,21 +12,18 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from faqserve.tables.bookkeeping.evidence import ANY_STATISTIC, Floats, Match, match, near_total
-from faqserve.tables.bookkeeping.names import Statistic
+from faqserve.tables.bookkeeping.evidence import ANY_STATISTIC, Floats, match, near_total
+from faqserve.tables.bookkeeping.names import Naming, Statistic
 from faqserve_client.formats.cells import quote
 
 Verdict = Literal["summary", "data", "doubt", "unclear"]
-"""A line in doubt is kept with a warning. An unclear one has the file refused."""
-Naming = Literal["blank", "odd", "none", "free", "usual"]
-"""A line's label is missing, or breaks the others' pattern; no line has a label; or it is one name among
-others, or follows their pattern."""
+"""A line in doubt is kept with a warning. A file with an unclear line is refused."""
 
 LONGEST_BLOCK = 10
-MOST_SUSPECTS = 40
 _SAMPLES = 12
 _UNLIKELY = 0.02
-# The less a line's label sets it apart, the more unlikely its numbers must be as real scores.
+# A line that matches a statistic is left out, or doubted, if real scores would match with less than this
+# chance. The more ordinary its label, the lower the bar.
 _LEFT_OUT_BELOW: dict[Naming, float] = {"blank": 0.05, "odd": 1e-3, "none": 5e-4, "free": 0, "usual": 0}
 _DOUBTED_BELOW: dict[Naming, float] = {"blank": 0.3, "odd": 0.02, "none": 5e-3, "free": 5e-4, "usual": 0}
 
@@ -62,15 +58,6 @@ def advice(verdict: Verdict, label: str, line: str) -> str:
     return f"{name} is named like a summary of the other {line}s, but its numbers differ a little. {either}"
 
 
-def pattern(label: str) -> str:
-    return re.sub(r"[0-9]+([.,][0-9]+)?", "#", label)
-
-
-def breaks_pattern(label: str, others: Sequence[str]) -> bool:
-    patterns = {pattern(other) for other in others[:1000]}
-    return len(others) > 1 and len(patterns) == 1 and pattern(label) not in patterns
-
-
 def judge(numbers: Floats, suspects: Sequence[Suspect]) -> dict[Suspect, Verdict]:
     """`numbers` has a row for each line, with NaN for what is no number."""
 
@@ -81,15 +68,13 @@ def judge(numbers: Floats, suspects: Sequence[Suspect]) -> dict[Suspect, Verdict
         chances = {s: _borne_out(numbers, is_data, s) for s in suspects if s not in kept}
         return is_data, {suspect: chance for suspect, chance in chances.items() if chance is not None}
 
-    # The statistics tell which lines they were taken over: a mean may include a model named Max.
+    # A suspect may be data, such as a model named Max. Keep the suspects that make the most statistics match.
     kept: Sequence[Suspect] = []
     is_data, confirmed = check(kept)
-    failed = [suspect for suspect in suspects if suspect not in confirmed]
     ordinary = [suspect for suspect in suspects if not suspect.statistic.sure]
     phrases = [suspect for suspect in ordinary if not suspect.statistic.whole]
-    for guess in (
-        (ordinary, phrases, *([one] for one in suspects[:LONGEST_BLOCK])) if failed and suspects[1:] else ()
-    ):
+    guesses = (ordinary, phrases, *([one] for one in suspects[:LONGEST_BLOCK]))
+    for guess in guesses if len(confirmed) < len(suspects) > 1 else ():
         if guess and len((found := check(guess))[1]) > len(confirmed):
             kept, (is_data, confirmed) = guess, found
     for suspect in phrases:
@@ -98,18 +83,18 @@ def judge(numbers: Floats, suspects: Sequence[Suspect]) -> dict[Suspect, Verdict
     scored = np.flatnonzero(is_data & np.isfinite(numbers).any(axis=1))
     verdicts: dict[Suspect, Verdict] = {}
     for suspect in suspects:
-        company = any(other is not suspect and other.statistic.whole for other in confirmed)
+        own = numbers[suspect.lines]
+        # Whether another line is a proven summary, which makes this one likelier to be one too.
+        in_block = any(other is not suspect and other.statistic.whole for other in confirmed)
         outside = not len(scored) or not scored[0] < suspect.lines[0] < scored[-1]
         if suspect in kept:
             verdicts[suspect] = "data"
-        elif suspect.misplaced and (suspect.statistic.whole or company):
+        elif suspect.misplaced and (suspect.statistic.whole or in_block):
             verdicts[suspect] = "summary"
         elif suspect in confirmed:
-            verdicts[suspect] = _if_confirmed(
-                suspect, numbers[suspect.lines], data, confirmed[suspect], company
-            )
+            verdicts[suspect] = _if_confirmed(suspect, own, data, confirmed[suspect], in_block)
         else:
-            verdicts[suspect] = _if_unconfirmed(suspect, numbers[suspect.lines], data, company, outside)
+            verdicts[suspect] = _if_unconfirmed(suspect, own, data, in_block, outside)
     return verdicts
 
 
@@ -145,34 +130,34 @@ def _blends_in(own: Floats, data: Floats) -> bool:
     return bool((fits | np.isnan(own)).all())
 
 
-def _if_confirmed(suspect: Suspect, own: Floats, data: Floats, chance: float, company: bool) -> Verdict:
+def _if_confirmed(suspect: Suspect, own: Floats, data: Floats, chance: float, in_block: bool) -> Verdict:
     blends, sure = _blends_in(own, data), suspect.statistic.sure
     if suspect.identified:
         return "summary" if sure and chance < _UNLIKELY and not blends else "data"
-    if company or suspect.bare or sure or (chance < _UNLIKELY and not blends):
+    if in_block or suspect.bare or sure or (chance < _UNLIKELY and not blends):
         return "summary"
     return "doubt"
 
 
-def _if_unconfirmed(suspect: Suspect, own: Floats, data: Floats, company: bool, outside: bool) -> Verdict:
-    """The numbers may be stale or weighted, or of a statistic that is not worked out here."""
+def _if_unconfirmed(suspect: Suspect, own: Floats, data: Floats, in_block: bool, outside: bool) -> Verdict:
+    """For a line that differs from its statistic. It may be a stale or weighted summary all the same."""
     statistic, once = suspect.statistic, len(suspect.lines) == 1
     if suspect.identified or not (once or suspect.odd):
         return "data"
     filled = np.isfinite(own[0]) & np.isfinite(data).any(axis=0)
     if not filled.any():
-        named = statistic.sure or company or np.isfinite(data).any()
-        return "summary" if named and suspect.bare and (outside or company) else "data"
+        named = statistic.sure or in_block or np.isfinite(data).any()
+        return "summary" if named and suspect.bare and (outside or in_block) else "data"
     if _blends_in(own, data):
-        return "doubt" if statistic.sure and (once or company) else "data"
+        return "doubt" if statistic.sure and (once or in_block) else "data"
     line, data = own[0, filled], data[:, filled]
     low, high = np.nanmin(data, axis=0), np.nanmax(data, axis=0)
     too_large = (line > np.maximum(2 * high, 1)).all()
     if statistic.kind in ("spread", "interval"):
-        unlike = company or (line < low / 2).all()
+        unlike = in_block or (line < low / 2).all()
     else:
         unlike = too_large and statistic.kind in ("count", "total", "mean")
-    if unlike or (statistic.sure and (company or suspect.bare or _is_binary(data))):
+    if unlike or (statistic.sure and (in_block or suspect.bare or _is_binary(data))):
         return "summary"
     with np.errstate(all="ignore"):
         near = (np.abs(line - np.nanmean(data, axis=0)) <= np.nanstd(data, axis=0)).all()
@@ -180,7 +165,7 @@ def _if_unconfirmed(suspect: Suspect, own: Floats, data: Floats, company: bool, 
         return "summary"
     if statistic.sure and near and outside:
         return "unclear"
-    return "doubt" if statistic.sure or (company and statistic.whole) else "data"
+    return "doubt" if statistic.sure or (in_block and statistic.whole) else "data"
 
 
 def judge_ends(numbers: Floats, naming: Callable[[range, range], Naming]) -> dict[int, Verdict]:
@@ -207,10 +192,8 @@ def _block_chance(block: Floats, data: Floats) -> float | None:
     total = Statistic("total", False, False)
     if not any(match(total, line, data).share == 1 for line in near_total(block, data)):
         return None
-    best: list[Match] = [
-        max((match(each, line, data) for each in ANY_STATISTIC), key=lambda found: found.share)
-        for line in block
-    ]
+    matches = ([match(each, line, data) for each in ANY_STATISTIC] for line in block)
+    best = [max(own, key=lambda found: found.share) for own in matches]
     # Each line past the first was free to match any of the statistics.
     allowance = len(ANY_STATISTIC) ** (len(block) - 1)
     return allowance * math.prod(found.chance for found in best) if all(f.share == 1 for f in best) else None

@@ -1,12 +1,18 @@
 """The labels that people give to statistics and to counters."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 Kind = Literal["mean", "total", "count", "min", "max", "quantile", "spread", "interval"]
 
+Naming = Literal["blank", "odd", "none", "free", "usual"]
+"""How some lines are labelled: `blank` unlike the others, `odd` against the others' pattern, `none` like all
+the others, `free` where the others have no one pattern, or `usual` in the others' pattern."""
+
 LONGEST_LABEL = 48
+MOST_SUSPECTS = 40
 
 # For each kind: the words that hardly mean anything else, and those that may as well name a model.
 # A space stands for any punctuation, or none.
@@ -77,28 +83,44 @@ def statistic(label: str) -> Statistic | None:
         for kind, words in patterns.items():
             if re.fullmatch(rf"[\W_]*(?:{words})[\W_]*", core):
                 return Statistic(kind, True, sure)
-    number = re.search(r"[0-9]{1,2}", text) if "tile" in text else None
     kinds = (kind for kind, words in _SURE.items() if re.search(rf"(?:^|[\W_])(?:{words})(?:[\W_]|$)", text))
     found = next(kinds, None)
-    return None if found is None else Statistic(found, False, False, _percent(text, number))
+    return None if found is None else Statistic(found, False, False, _percent(text))
 
 
-def _percent(text: str, number: re.Match[str] | None) -> float:
+def _percent(text: str) -> float:
     if "quartile" in text:
         return 75 if re.search("3|third|upper", text) else 25
-    return float(number[0]) if number else 50
+    return float(number[0]) if "tile" in text and (number := re.search(r"[0-9]{1,2}", text)) else 50
 
 
 def quantile(label: str) -> Statistic | None:
     """25%, p95 or Q1. These name questions too, so they count only beside other statistics."""
     if not (match := re.fullmatch(_QUANTILE, label.casefold().strip())):
         return None
-    return Statistic(
-        "quantile", False, False, 25 * int(match[3]) if match[3] else float(match[1] or match[2])
-    )
+    percent = 25 * int(match[3]) if match[3] else float(match[1] or match[2])
+    return Statistic("quantile", False, False, percent)
+
+
+def pattern(label: str) -> str:
+    return re.sub(r"[0-9]+([.,][0-9]+)?", "#", label)
+
+
+def breaks_pattern(label: str, others: Sequence[str]) -> bool:
+    patterns = {pattern(other) for other in others[:1000]}
+    return len(others) > 1 and len(patterns) == 1 and pattern(label) not in patterns
+
+
+def naming(own: Sequence[str], others: Sequence[str]) -> Naming:
+    if not any(own):
+        return "blank"
+    if all(not label or breaks_pattern(label, others) for label in own):
+        return "odd"
+    return "usual" if {*map(pattern, own)} & {*map(pattern, others)} else "free"
 
 
 _REPEATS = "seed|epoch|run|repeat|repetition|rep|replicate|replication|trial|attempt|iteration|iter|fold|lauf"
+_DIFFERENCES = "diff|difference|differenz|delta|δ|gap|gain|change|improvement"
 _NUMBERS = "#|no|nr|num|number|nummer|numéro|número|n°|nº|№|id|idx|index|counter"
 
 
@@ -112,9 +134,7 @@ def names_a_repeat(name: str) -> bool:
 
 
 def names_a_difference(name: str) -> bool:
-    return bool(
-        re.search(r"\b(diff|difference|differenz|delta|δ|gap|gain|change|improvement)\b", _words(name))
-    )
+    return bool(re.search(rf"\b({_DIFFERENCES})\b", _words(name)))
 
 
 def names_a_counter(name: str) -> bool:

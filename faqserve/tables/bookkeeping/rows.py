@@ -12,22 +12,11 @@ from numpy.typing import NDArray
 
 from faqserve.tables import headers
 from faqserve.tables.bookkeeping import names
-from faqserve.tables.bookkeeping.columns import counts_lines
-from faqserve.tables.bookkeeping.judging import (
-    MOST_SUSPECTS,
-    Naming,
-    Suspect,
-    Verdict,
-    advice,
-    breaks_pattern,
-    judge,
-    judge_ends,
-    pattern,
-)
-from faqserve.tables.table import Table, is_text, is_unnamed
+from faqserve.tables.bookkeeping.columns import OUTER_COLUMNS, counts_lines, outer_columns
+from faqserve.tables.bookkeeping.judging import Suspect, Verdict, advice, judge, judge_ends
+from faqserve.tables.bookkeeping.names import MOST_SUSPECTS, Naming, breaks_pattern, pattern
+from faqserve.tables.table import Table, empty_cells, is_text, is_unnamed
 
-_OUTER_COLUMNS = 8
-"""Labels stand in the first or the last columns."""
 _COLUMNS_CHECKED = 100
 _CELLS_CHECKED = 2_000_000
 _MOST_ROWS_UNLABELLED = 100_000
@@ -52,9 +41,8 @@ def without_summary_rows(table: Table) -> Table:
             raise table.error(advice(verdict, label, "row"), rows[0])
         if verdict != "data":
             more = f" and {len(rows) - 1:,} more" if len(rows) > 1 else ""
-            warnings.append(
-                f"{table.source}, line {table.lines[rows[0]]}{more}: {advice(verdict, label, 'row')}"
-            )
+            place = f"{table.source}, line {table.lines[rows[0]]}{more}"
+            warnings.append(f"{place}: {advice(verdict, label, 'row')}")
         dropped[rows] = verdict == "summary"
     if dropped.all():
         return table
@@ -68,15 +56,9 @@ class _View:
         self.table = table
         self.levels = cache(table.levels)
         self.numbers = cache(self._numbers)
-        self.roles = {
-            found
-            for role in (*headers.MODEL, *headers.QUESTION, *headers.REPEAT)
-            if (found := table.find(role))
-        }
+        self.roles = set(filter(None, map(table.find, (*headers.MODEL, *headers.QUESTION, *headers.REPEAT))))
         columns = table.columns
-        self.outer = list(
-            dict.fromkeys([*columns[:_OUTER_COLUMNS], *columns[-_OUTER_COLUMNS:], *sorted(self.roles)])
-        )
+        self.outer = list(dict.fromkeys([*outer_columns(columns), *sorted(self.roles)]))
         self.roles |= {name for name in self.outer if names.names_a_repeat(name)}
         sample = np.unique(np.linspace(0, len(table) - 1, 200).astype(np.int64))
         self.labels, self.measures = [], []
@@ -91,10 +73,8 @@ class _View:
         self.measures = self.measures[: max(1, _CELLS_CHECKED // len(table))]
 
     def _numbers(self) -> NDArray[np.float64]:
-        return np.column_stack(
-            [self.table.loose_numbers(name)[0] for name in self.measures]
-            or [np.full(len(self.table), np.nan)]
-        )
+        columns = [self.table.loose_numbers(name)[0] for name in self.measures]
+        return np.column_stack(columns or [np.full(len(self.table), np.nan)])
 
     def label(self, row: int) -> str:
         return next(filter(None, (self.table.cell(name, row) for name in self.labels)), "")
@@ -110,12 +90,9 @@ class _View:
                 continue
             others = [labels[code] for code in np.unique(codes[rows[rest]])]
             own = [labels[code] if code >= 0 else "" for code in codes[rows[block]]]
-            if not any(own):
-                return "blank"
-            if all(not label or breaks_pattern(label, others) for label in own):
-                return "odd"
-            patterns = set(map(pattern, others))
-            namings.add("usual" if any(pattern(label) in patterns for label in own) else "free")
+            if (found := names.naming(own, others)) in ("blank", "odd"):
+                return found
+            namings.add(found)
         return "free" if "free" in namings else "usual" if namings else "blank" if set_apart else "none"
 
     def suspects(self) -> list[Suspect]:
@@ -149,7 +126,7 @@ class _View:
         found = {label: statistic for label in labels if (statistic := names.statistic(label))}
         if len(found) > MOST_SUSPECTS:
             found = {label: statistic for label, statistic in found.items() if statistic.whole}
-        unlabelled = name in self.roles and self.table.empty_cells(name).any()
+        unlabelled = name in self.roles and empty_cells(array).any()
         of_runs = names.names_a_repeat(name)
         if not (found or unlabelled or of_runs):
             return []
@@ -167,16 +144,13 @@ class _View:
             words = below + (above if found.keys() & above else [])
             found = dict.fromkeys(words, names.Statistic("spread", False, False)) | found
         others = [label for label in levels if label not in found]
-        suspects = [
-            Suspect(label, found[label], np.flatnonzero(codes == code), breaks_pattern(label, others))
-            for code, label in enumerate(levels)
-            if label in found
-        ]
-        for suspect in suspects:
-            suspect.misplaced = suspect.odd and of_runs
+        suspects = []
+        for code, label in enumerate(levels):
+            if label in found:
+                lines, odd = np.flatnonzero(codes == code), breaks_pattern(label, others)
+                suspects.append(Suspect(label, found[label], lines, odd, misplaced=odd and of_runs))
         if unlabelled:
-            blank = names.Statistic("total", False, False)
-            suspects.append(Suspect("", blank, np.flatnonzero(codes < 0)))
+            suspects.append(Suspect("", names.Statistic("total", False, False), np.flatnonzero(codes < 0)))
         return suspects
 
     def _describe(self, column: str, suspect: Suspect, taken: NDArray[np.bool_]) -> None:
@@ -195,7 +169,7 @@ class _View:
         suspect.bare |= bool(self.measures) and not np.isfinite(self.numbers()[row]).any()
         suspect.bare |= not suspect.label
         position = self.table.columns.index
-        settings = [name for name in self.measures if position(name) < position(column) < _OUTER_COLUMNS]
+        settings = [name for name in self.measures if position(name) < position(column) < OUTER_COLUMNS]
         if suspect.label and not suspect.statistic.whole:
             # A subtotal may be named after its group, as in "small Total".
             suspect.groupings = cache(lambda: [_stretches(taken)])
@@ -206,7 +180,7 @@ class _View:
         groups = np.zeros(len(self.table), dtype=np.int64)
         for more in filter(None, (keys, settings)):
             for name in more:
-                # Any mixing will do, since groups are only compared for equality.
+                # Groups are only compared for equality, so a simple hash of the codes is enough.
                 groups = groups * 1_000_003 + self.levels(name)[0]
             yield groups
         yield _stretches(taken)

@@ -8,7 +8,9 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from faqserve.banks.logs.runs import check_name, is_number, read_json
+from faqserve.banks.logs.checks import check_name, is_number
+from faqserve.banks.logs.runs import LogFile
+from faqserve.tables.strict_json import read_json
 from faqserve_client.formats.identity import storable
 
 SCORES_FILE = "per_instance_stats.json"
@@ -28,8 +30,7 @@ def _part(name: Mapping[str, Any]) -> Part:
 
 
 @dataclass(frozen=True)
-class HelmRun:
-    path: Path
+class HelmRun(LogFile):
     name: str
     """Such as mmlu:subject=law,method=multiple_choice_joint,model=openai_gpt2."""
     spec: Mapping[str, Any]
@@ -42,10 +43,6 @@ class HelmRun:
         # Copies made for Windows have another sign in the place of the colon.
         folder = re.sub(r"^(\w+)-(?=\w+=)", r"\1:", path.resolve().parent.name)
         return cls(path, str(spec.get("name") or folder), spec)
-
-    @property
-    def source(self) -> str:
-        return str(self.path)
 
     @property
     def arguments(self) -> dict[str, str]:

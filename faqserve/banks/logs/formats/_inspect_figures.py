@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
-from faqserve.banks.logs.runs import agrees, is_number, not_a_mean
+from faqserve.banks.logs.checks import agrees, is_number, not_a_mean
 from faqserve_client.formats.aggregates import groupings_of, macro_weights, weighted_mean
 from faqserve_client.formats.cells import quote
 

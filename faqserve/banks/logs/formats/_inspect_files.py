@@ -10,9 +10,10 @@ from typing import Any
 
 import zstandard
 
-from faqserve.banks.logs.runs import parse_json, read_json
+from faqserve.banks.logs.runs import LogFile
 from faqserve.errors import TableError
 from faqserve.tables import limits
+from faqserve.tables.strict_json import parse_json, read_json
 
 _ZSTD = 93
 _KEPT = ("id", "epoch", "input", "choices", "target", "metadata", "scores")
@@ -48,8 +49,7 @@ def _slim(sample: Mapping[str, Any]) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class InspectLog:
-    path: Path
+class InspectLog(LogFile):
     header: Mapping[str, Any]
 
     @classmethod
@@ -61,10 +61,6 @@ class InspectLog:
             # A run that was killed has only what it wrote at its start.
             name = "header.json" if "header.json" in archive.namelist() else "_journal/start.json"
             return cls(path, dict(_member(str(path), archive, name)))
-
-    @property
-    def source(self) -> str:
-        return str(self.path)
 
     def contents(self) -> tuple[list[dict[str, Any]], list[Any]]:
         """The samples, one for each epoch, and the reductions over epochs."""

@@ -11,16 +11,19 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from faqserve.banks.logs.runs import check_name, is_number, parse_json, read_json
+from faqserve.banks.logs.checks import check_name, is_number
+from faqserve.banks.logs.runs import LogFile, distinct_paths
 from faqserve.errors import TableError
 from faqserve.tables import limits
 from faqserve.tables.sources import reading
+from faqserve.tables.strict_json import parse_json, read_json
 from faqserve_client.formats.identity import lm_eval_model_name
 from faqserve_client.formats.sniffing import TIME, log_kind_at
 
 Score = tuple[str, str]
 """A metric and a filter."""
 
+_CHAT_ROLE = re.compile(r"""role['"]: ['"](system|user)""")
 _TELLING_ARGUMENTS = ("dtype", "revision", "quantization", "load_in_4bit", "load_in_8bit", "gguf_file")
 
 
@@ -28,28 +31,11 @@ def _stamp(path: Path) -> str:
     return found[0] if (found := TIME.search(path.name)) else ""
 
 
-def results_files(paths: Sequence[Path]) -> Iterator[Path]:
-    """The paths, with each file of samples replaced by the results file of its run, if there is one."""
-
-    @cache
-    def by_stamp(folder: Path) -> dict[str, Path]:
-        files = sorted(folder.glob("*.json"), reverse=True)
-        return {_stamp(path): path for path in files if log_kind_at(path) == "results"}
-
-    for path in paths:
-        yield by_stamp(path.parent).get(_stamp(path), path) if log_kind_at(path) == "samples" else path
-
-
 @dataclass(frozen=True)
-class Results:
-    path: Path
+class Results(LogFile):
     fields: Mapping[str, Any]
     alone: Mapping[str, Path] | None = None
     """For a run whose results file is missing: each task's samples, from which `fields` were made up."""
-
-    @property
-    def source(self) -> str:
-        return str(self.path)
 
     @cached_property
     def model_args(self) -> Mapping[str, Any]:
@@ -98,9 +84,8 @@ class Results:
     @property
     def top_tasks(self) -> list[str]:
         inner = {task for tasks in self.children.values() for task in tasks}
-        return [
-            task for task in dict.fromkeys([*self.fields["results"], *self.children]) if task not in inner
-        ]
+        listed = dict.fromkeys([*self.fields["results"], *self.children])
+        return [task for task in listed if task not in inner]
 
     def subtasks(self, tasks: Sequence[str]) -> list[str]:
         """The tasks with questions of their own, at or under these."""
@@ -148,9 +133,8 @@ class Results:
         if not stamp:
             # Up to 0.4.2 the name is MODELARGS_TASK.jsonl, so a longer task's name can end the same way.
             longer = tuple(f"_{t}.jsonl" for t in self.fields["results"] if t.endswith(f"_{subtask}"))
-            names = [
-                n for n in self._neighbours if n.endswith(f"_{subtask}.jsonl") and not n.endswith(longer)
-            ]
+            names = [n for n in self._neighbours if n.endswith(f"_{subtask}.jsonl")]
+            names = [name for name in names if not name.endswith(longer)]
             if len(names) > 1:
                 cause = f"{len(names)} files could hold its samples of {subtask!r}: give each run a folder"
                 raise TableError(self.source, cause=cause)
@@ -163,9 +147,7 @@ class Results:
             return template is not None
         # 0.4.4 and 0.4.5, whose rows name no filter, log "" either way. There the prompt tells.
         row = next(iter(read_samples(path)))[1]
-        return "filter" in row or bool(
-            re.search(r"""role['"]: ['"](system|user)""", str(row.get("arguments")))
-        )
+        return "filter" in row or bool(_CHAT_ROLE.search(str(row.get("arguments"))))
 
     @cached_property
     def _neighbours(self) -> frozenset[str]:
@@ -184,7 +166,21 @@ def read_samples(path: Path) -> Iterator[tuple[int | None, Any]]:
                 yield number, parse_json(str(path), line, number)
 
 
-def without_results(paths: Sequence[Path], others: Sequence[Results], tasks: Sequence[str]) -> list[Results]:
+def open_runs(paths: Sequence[Path], tasks: Sequence[str]) -> list[Results]:
+    """The runs that these files belong to. Samples stand for the results file beside them, if it is there."""
+
+    @cache
+    def results_in(folder: Path) -> dict[str, Path]:
+        files = sorted(folder.glob("*.json"), reverse=True)
+        return {_stamp(path): path for path in files if log_kind_at(path) == "results"}
+
+    samples = {path for path in paths if log_kind_at(path) == "samples"}
+    paths = distinct_paths(results_in(p.parent).get(_stamp(p), p) if p in samples else p for p in paths)
+    logs = [Results(path, read_json(path)) for path in paths if path not in samples]
+    return logs + _without_results([path for path in paths if path in samples], logs, tasks)
+
+
+def _without_results(paths: Sequence[Path], others: Sequence[Results], tasks: Sequence[str]) -> list[Results]:
     """The runs of which only samples are left. Their folder names the model, and each file its task."""
     runs: dict[tuple[Path, str], dict[str, Path]] = defaultdict(dict)
     for path in paths:

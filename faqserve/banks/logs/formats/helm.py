@@ -8,17 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
+from faqserve.banks.logs.checks import agrees, choose_task, must_choose, not_a_mean
 from faqserve.banks.logs.formats._helm_files import SCORES_FILE, HelmRun, Part, scores_file
-from faqserve.banks.logs.runs import (
-    LogChoice,
-    LogFormat,
-    LoggedRun,
-    agrees,
-    choose_task,
-    distinct_paths,
-    must_choose,
-    not_a_mean,
-)
+from faqserve.banks.logs.runs import LogChoice, LogFormat, LoggedRun, distinct_paths
 from faqserve.errors import TableError
 from faqserve.tables.sources import reading
 from faqserve.tables.spelling import listing

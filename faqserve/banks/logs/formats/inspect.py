@@ -9,20 +9,10 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from faqserve.banks.logs.checks import agrees, check_name, choose_task, is_number, must_choose, not_a_mean
 from faqserve.banks.logs.formats._inspect_figures import figures_of, find_mean
 from faqserve.banks.logs.formats._inspect_files import InspectLog
-from faqserve.banks.logs.runs import (
-    LogChoice,
-    LogFormat,
-    LoggedRun,
-    agrees,
-    check_name,
-    choose_task,
-    is_number,
-    must_choose,
-    not_a_mean,
-    sharing,
-)
+from faqserve.banks.logs.runs import LogChoice, LogFormat, LoggedRun, sharing
 from faqserve.errors import TableError
 from faqserve.tables.sources import reading
 from faqserve.tables.spelling import listing
@@ -75,16 +65,14 @@ def _read(paths: Sequence[Path], choice: LogChoice, warnings: list[str]) -> list
 
 def _attempts(logs: Sequence[InspectLog]) -> list[list[InspectLog]]:
     """The logs of each run, the one that counts first. A retry keeps the task's id and its samples."""
-    runs = defaultdict(list)
+    runs, ranks = defaultdict(list), {}
     for log in logs:
         with reading(log.source, _KIND):
             spec = log.header["eval"]
             created = datetime.fromisoformat(spec["created"]).timestamp()
-            rank = (log.header.get("status") == "success", created, log.path.stat().st_mtime)
-            runs[spec.get("task_id") or log.source, spec["model"]].append((rank, log))
-    return [
-        [log for _, log in sorted(each, key=lambda pair: pair[0], reverse=True)] for each in runs.values()
-    ]
+            ranks[log.path] = (log.header.get("status") == "success", created, log.path.stat().st_mtime)
+            runs[spec.get("task_id") or log.source, spec["model"]].append(log)
+    return [sorted(each, key=lambda log: ranks[log.path], reverse=True) for each in runs.values()]
 
 
 def _ours(log: InspectLog) -> Mapping[str, Any] | None:
@@ -155,15 +143,12 @@ def _with_key(logs: Sequence[InspectLog], metric: str, given: str | None) -> str
         for name in keys:
             with suppress(ValueError):
                 means[name] = list(_sample_scores(log, contents, f"{scorer}.{name}").values())
-        named = key or next(iter(figures), "")
-        fitting = [
-            name for name, own in means.items() if own and named in figures and agrees(own, figures[named])
-        ]
-    if fitting:
+        # For each key, the log's figures that equal its mean.
+        equal = {k: [f for f in figures if own and agrees(own, figures[f])] for k, own in means.items()}
+    named = key or next(iter(figures), "")
+    if fitting := [name for name in means if named in equal[name]]:
         return f"{scorer}.{max(fitting, key=lambda name: SequenceMatcher(None, name, named).ratio())}"
-    usable = {
-        name: own for name, own in means.items() if own and any(agrees(own, f) for f in figures.values())
-    }
+    usable = {name: own for name, own in means.items() if equal[name]}
     problem = f"the logs have no {quote(given)}" if given and key else f"{quote(scorer)} gives several scores"
     raise must_choose(problem, {f"--metric {scorer}.{name}": own for name, own in (usable or means).items()})
 

@@ -8,44 +8,23 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from faqserve.banks.logs.formats._lm_eval_files import (
-    Results,
-    Score,
-    read_samples,
-    results_files,
-    without_results,
-)
-from faqserve.banks.logs.runs import (
-    LogChoice,
-    LogFormat,
-    LoggedRun,
-    NotMeanError,
-    agrees,
-    check_name,
-    distinct_paths,
-    is_number,
-    must_choose,
-    not_a_mean,
-    read_json,
-)
+from faqserve.banks.logs.checks import NotMeanError, agrees, check_name, is_number, must_choose, not_a_mean
+from faqserve.banks.logs.formats._lm_eval_files import Results, Score, open_runs, read_samples
+from faqserve.banks.logs.runs import LogChoice, LogFormat, LoggedRun
 from faqserve.errors import TableError
 from faqserve.tables.sources import reading
 from faqserve.tables.spelling import listing
 from faqserve_client.formats.cells import quote
 from faqserve_client.formats.identity import lm_eval_questions, lm_eval_settings
 from faqserve_client.formats.questions import Question
-from faqserve_client.formats.sniffing import log_kind, log_kind_at
+from faqserve_client.formats.sniffing import log_kind
 
 _KIND = "lm-eval log"
 
 
 def _read(paths: Sequence[Path], choice: LogChoice, warnings: list[str]) -> Iterator[LoggedRun]:
-    # A run is read from its results file. Only samples that have none are read alone.
-    paths = distinct_paths(results_files(paths))
-    alone = dict.fromkeys(path for path in paths if log_kind_at(path) == "samples")
-    logs = [Results(path, read_json(path)) for path in paths if path not in alone]
     tasks = sorted({task.strip() for task in (choice.task or "").split(",")} - {""})
-    logs += without_results(list(alone), logs, tasks)
+    logs = open_runs(paths, tasks)
     tasks = _choose_tasks(logs, tasks)
     kept = []
     for log in logs:
