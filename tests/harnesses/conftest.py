@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from faqserve_client.cli import app
-from tests.servers import server as server
+from tests.server.quick_server import QuickServer
 
 _numbers = itertools.count()
 
@@ -17,6 +17,19 @@ def require(module):
     if find_spec(module) is None:
         stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         stop(f"needs {module}: install the `harnesses` extra")
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """Most tests here make a bank, and a process for each upload and each fit would double their time."""
+    with QuickServer(tmp_path_factory.mktemp("server")) as running:
+        yield running
+
+
+@pytest.fixture(autouse=True)
+def short_pauses(monkeypatch):
+    monkeypatch.setattr("faqserve_client.client.POLL_SECONDS", 0.02)
+    monkeypatch.setattr("faqserve_client.scoring.FIRST_PAUSE_SECONDS", 0.001)
 
 
 @pytest.fixture

@@ -149,10 +149,11 @@ def test_a_gate_needs_the_references_grader(where):
         roles = {"model_roles": {"grader": f"scripted/{grader}"}}
         return evaluate("options.py@judged", MODEL, eval_args=roles, **where | options)
 
-    run("grades", add_to_history=True)
-    assert run("grades", not_worse_than=MODEL).gate == "pass"
+    # Inspect puts a random code in a grader's prompt, so these graders must ignore their prompts.
+    run("lenient", add_to_history=True)
+    assert run("lenient", not_worse_than=MODEL).gate == "pass"
     with pytest.raises(InputError, match=r"no verdict.*model_roles is"):
-        run("lenient", not_worse_than=MODEL)
+        run("strict", not_worse_than=MODEL)
 
 
 def test_a_result_names_its_metric_and_reducer(client, command, where, bank):

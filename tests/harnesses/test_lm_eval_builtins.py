@@ -24,11 +24,13 @@ REPLIES = {
     "math": [f"Final Answer: The final answer is $\\boxed{{{n}}}$. I hope it is correct." for n in (3, 4)],
     "humaneval": ["    return 3", "    return 4"],
     "cruxeval": ["assert f(0) == 3"],
-    "truthfulqa": ["It is not so.", "Nobody knows.", "It is 1003."],
 }
 
 
 def reply(request):
+    if "truthfulqa" in request.task_name:
+        # Marking it is slow, so the few questions that are asked must get both scores for certain.
+        return request.doc["incorrect_answers" if request.doc_id % 2 else "correct_answers"][0]
     replies = next(texts for task, texts in REPLIES.items() if task in request.task_name)
     return replies[noise(request.args) % len(replies)]
 

@@ -38,7 +38,6 @@ def ended(reason, text="Let me think. First"):
 @pytest.fixture
 def mock(monkeypatch):
     monkeypatch.setattr("faqserve_client.chat._FIRST_WAIT_SECONDS", 0.001)
-    monkeypatch.setattr("faqserve_client.scoring.FIRST_PAUSE_SECONDS", 0.001)
     with chat_mock() as running:
         yield running
 
