@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import astuple, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -129,12 +129,8 @@ def inspect_bank(
     # The file sets the order of new questions, and each field that it gives replaces the bank's.
     order = Bank(tuple(map(Question, listed)), (), Cells.from_rows([]), scale)
     bank = join(bank, [(table.source, order), *parts])
-    described = (
-        overlay(old, new, new.weight if reading["weight_column"] else old.weight)
-        if (new := listed.get(old.id))
-        else old
-        for old in bank.questions
-    )
+    pairs = ((old, listed.get(old.id, old)) for old in bank.questions)
+    described = (overlay(old, new, (new if reading["weight_column"] else old).weight) for old, new in pairs)
     return Inspection(replace(bank, questions=tuple(described)), tuple(files), tuple(warnings))
 
 
@@ -175,13 +171,12 @@ def _settle_scale(declared: tuple[float, float] | Scale | None, banks: Sequence[
     scales = [bank.scale for bank in banks]
     if declared is not None:
         try:
-            scale = declared if isinstance(declared, Scale) else Scale(*map(float, declared))
-            valid = math.isfinite(scale.span) and scale.span > 0
+            low, high = astuple(declared) if isinstance(declared, Scale) else map(float, declared)
         except (TypeError, ValueError):
-            valid = False
-        if not valid or not (isinstance(declared, Scale) or len(declared) == 2):
+            low = high = math.nan
+        if not 0 < high - low < math.inf:
             raise SettingsError(f"a scale is its lowest score and then its highest, not {declared!r}")
-        scales.append(scale)
+        scales.append(Scale(low, high))
     if len(set(scales)) > 1:
         ranges = " and ".join(f"[{scale.low:g}, {scale.high:g}]" for scale in dict.fromkeys(scales))
         raise SettingsError(f"one bank cannot have the scales {ranges}")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from inspect import Parameter
+from dataclasses import MISSING, make_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args, get_origin
 
@@ -16,18 +16,10 @@ from faqserve.analyses.factorial.options import FactorialOptions
 from faqserve.analyses.options import Options
 from faqserve.banks.logs.registry import is_log
 from faqserve.banks.logs.runs import LogChoice
-from faqserve.cli.common import (
-    JsonOption,
-    print_json,
-    print_table,
-    printable,
-    progress_bar,
-    warn,
-    wide_console,
-    with_flags,
-)
-from faqserve.cli.reading import LOG_FLAGS, LogOptions
+from faqserve.cli.common import print_table, progress_bar, wide_console
+from faqserve.cli.reading import LogOptions
 from faqserve.errors import InputError, SettingsError
+from faqserve_client.commands import JsonOption, flags_of, print_json, printable, warn
 
 if TYPE_CHECKING:
     from faqserve.analyses.results import AnalysisResult
@@ -61,22 +53,22 @@ def _command(kind: str, model: type[Options]) -> Callable[..., None]:
     settled = _LOG_COLUMNS.get(kind, ())
     fields = sorted(model.model_fields.items(), key=lambda field: field[0] in Options.model_fields)
     flags = [_flag(name, field, optional=name in settled) for name, field in fields]
+    with_log_flags = make_dataclass("Flags", flags, bases=(LogOptions,), frozen=True, kw_only=True)
 
-    @with_flags([*flags, *(LOG_FLAGS if kind in _LOG_COLUMNS else ())])
-    def command(file: File, *, report: Report = None, as_json: JsonOption = False, **given: Any) -> None:
-        choice = LogOptions(**{flag.name: given.pop(flag.name, None) for flag in LOG_FLAGS}).choice()
+    @flags_of(with_log_flags, *(() if kind in _LOG_COLUMNS else vars(LogOptions())))
+    def command(chosen: LogOptions, file: File, report: Report = None, as_json: JsonOption = False) -> None:
+        given = {name: _value(name, getattr(chosen, name)) for name in model.model_fields}
         needed = [name for name in settled if model.model_fields[name].is_required()]
         if is_log(file):
             given |= {name: name for name in settled}
         elif any(given[name] is None for name in needed):
             raise SettingsError(f"name the table's columns with --{' and --'.join(needed)}")
-        options = model.parse({name: _value(name, value) for name, value in given.items()})
-        _run(kind, file, options, choice, report, as_json)
+        _run(kind, file, model.parse(given), chosen.choice(), report, as_json)
 
     return command
 
 
-def _flag(name: str, field: FieldInfo, optional: bool) -> Parameter:
+def _flag(name: str, field: FieldInfo, optional: bool) -> tuple[str, Any, Any]:
     """Only the type is checked here. The model checks the rest, as it does for Python and the server."""
     kind: Any = field.annotation
     names: list[str] = []
@@ -88,11 +80,10 @@ def _flag(name: str, field: FieldInfo, optional: bool) -> Parameter:
         metavar = "A,B"
     elif get_origin(kind) is Literal:
         kind, help = str, f"{help} One of: {', '.join(get_args(kind))}."
-    default: Any = Parameter.empty if field.is_required() and not optional else None
+    default: Any = MISSING if field.is_required() and not optional else None
     if isinstance(field.default, str | int | float):
         default = field.default
-    annotation = Annotated[kind, typer.Option(*names, metavar=metavar, help=help)]
-    return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+    return name, Annotated[kind, typer.Option(*names, metavar=metavar, help=help)], default
 
 
 def _value(name: str, given: Any) -> Any:

@@ -2,15 +2,16 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from rich.table import Table
 
 from faqserve.banks.logs.registry import is_log
-from faqserve.cli.common import JsonOption, console, print_json, progress_bar, warn, with_flags
-from faqserve.cli.reading import READING_FLAGS, LogOptions, ReadingOptions
+from faqserve.cli.common import JsonOption, console, print_json, progress_bar
+from faqserve.cli.reading import LogOptions, ReadingOptions
 from faqserve.errors import InputError
+from faqserve_client.commands import flags_of, warn
 
 if TYPE_CHECKING:
     from faqserve.reports.page import DataTable
@@ -24,8 +25,9 @@ def _has_table(files: list[Path]) -> bool:
     return any(not is_log(file) and file.suffix != ".faqbank" for file in files)
 
 
-@with_flags(READING_FLAGS)
+@flags_of(ReadingOptions)
 def backtest(
+    options: ReadingOptions,
     files: Files,
     test: Annotated[Path | None, typer.Option(help="The models to try. Else a part of the history.")] = None,
     budgets: Annotated[
@@ -54,7 +56,6 @@ def backtest(
         Path | None, typer.Option(metavar="FILE.html", help="Write a report with plots.")
     ] = None,
     as_json: JsonOption = False,
-    **reading: Any,
 ) -> None:
     """Replay held-out models, to see what each method saves and whether its intervals hold."""
     import faqserve
@@ -63,7 +64,6 @@ def backtest(
     if report is not None and (report.is_dir() or not report.parent.is_dir()):
         raise InputError(f"{report}: cannot be written: name a file in a folder that exists")
     # Either side may be logs or an exported bank, which have no columns.
-    options = ReadingOptions(**reading)
     unnamed = replace(options, model_column=None, question_column=None, score_column=None)
     of_test = options if test and _has_table([test]) else unnamed
     bank = (options if _has_table(files) or of_test is unnamed else unnamed).read(files).bank
@@ -105,19 +105,19 @@ def _table(data: "DataTable") -> Table:
     return table
 
 
-@with_flags(READING_FLAGS)
+@flags_of(ReadingOptions)
 def plan(
+    options: ReadingOptions,
     files: Files,
     width: Annotated[float, typer.Option(help="The interval's width, high less low.")],
     level: Level = 0.95,
     workers: Workers = None,
     as_json: JsonOption = False,
-    **reading: Any,
 ) -> None:
     """Say how many labels a width will take, before any is spent."""
     import faqserve
 
-    bank = ReadingOptions(**reading).read(files).bank
+    bank = options.read(files).bank
     with progress_bar("Planning") as progress:
         found = faqserve.plan(bank, width, level, workers=workers, progress=progress)
     if as_json:

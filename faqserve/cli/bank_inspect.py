@@ -5,21 +5,21 @@ from typing import Annotated, Any
 
 import typer
 
-from faqserve.cli.common import JsonOption, print_json, print_table, wide_console, with_flags
-from faqserve.cli.reading import READING_FLAGS, ReadingOptions
-from faqserve_client.commands import printable
+from faqserve.cli.common import print_table, wide_console
+from faqserve.cli.reading import ReadingOptions
+from faqserve_client.commands import JsonOption, flags_of, print_json, printable
 
 _MODELS_SHOWN = 40
 
 
-@with_flags(READING_FLAGS)
+@flags_of(ReadingOptions)
 def inspect(
+    options: ReadingOptions,
     files: Annotated[list[Path] | None, typer.Argument(help="Tables of history, or harness logs.")] = None,
     as_json: JsonOption = False,
-    **reading: Any,
 ) -> None:
     """Show how files are read, without storing anything."""
-    summary = ReadingOptions(**reading).read(files or []).to_dict()
+    summary = options.read(files or []).to_dict()
     if as_json:
         print_json(summary)
     else:

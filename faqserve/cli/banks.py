@@ -8,21 +8,22 @@ import typer
 
 from faqserve.banks.logs.registry import is_log
 from faqserve.banks.scales import parse_scale
-from faqserve.cli.common import (
+from faqserve.cli.common import progress_bar
+from faqserve.cli.reading import ReadingOptions
+from faqserve.errors import InputError
+from faqserve_client import Client, NotFoundError
+from faqserve_client.client import File
+from faqserve_client.commands import (
     DEFAULT_URL,
     JsonOption,
     TokenOption,
     UrlOption,
+    connect,
+    flags_of,
     print_json,
     printable,
-    progress_bar,
     warn,
-    with_flags,
 )
-from faqserve.cli.reading import READING_FLAGS, ReadingOptions
-from faqserve.errors import InputError
-from faqserve_client import Client, NotFoundError
-from faqserve_client.client import File
 from faqserve_client.formatting import format_figures, format_score
 from faqserve_client.transport import segment
 
@@ -50,8 +51,9 @@ def _uploads(client: Client, bank: str | None, files: list[Path], options: Readi
     return [*(file for file in files if file not in logs), (logs[0].name + ".faqbank", dump_bank(read.bank))]
 
 
-@with_flags(READING_FLAGS)
+@flags_of(ReadingOptions)
 def add(
+    options: ReadingOptions,
     name: NameArgument,
     files: Annotated[
         list[Path] | None, typer.Argument(help="Tables of history, harness logs or exported banks.")
@@ -75,10 +77,8 @@ def add(
     url: UrlOption = DEFAULT_URL,
     token: TokenOption = None,
     as_json: JsonOption = False,
-    **reading: Any,
 ) -> None:
     """Append history to a bank, which is made if it is missing."""
-    options = ReadingOptions(**reading)
     with Client(url, token) as client:
         bank = client.add_bank(
             name,
@@ -106,10 +106,10 @@ def add(
         print(_describe(bank))
 
 
-def list_banks(url: UrlOption = DEFAULT_URL, token: TokenOption = None, as_json: JsonOption = False) -> None:
+@flags_of(connect)
+def list_banks(client: Client, as_json: JsonOption = False) -> None:
     """List the banks."""
-    with Client(url, token) as client:
-        banks = list(client.items("/v1/banks"))
+    banks = list(client.items("/v1/banks"))
     if as_json:
         print_json({"items": banks})
         return
@@ -117,17 +117,13 @@ def list_banks(url: UrlOption = DEFAULT_URL, token: TokenOption = None, as_json:
         print(_describe(bank))
 
 
+@flags_of(connect)
 def show(
-    name: NameArgument,
-    version: VersionOption = None,
-    url: UrlOption = DEFAULT_URL,
-    token: TokenOption = None,
-    as_json: JsonOption = False,
+    client: Client, name: NameArgument, version: VersionOption = None, as_json: JsonOption = False
 ) -> None:
     """Show a bank and the models of its history."""
-    with Client(url, token) as client:
-        bank = client.bank(name, version)
-        rows = list(client.items(f"/v1/banks/{segment(name)}/rows", version=bank["version"]))
+    bank = client.bank(name, version)
+    rows = list(client.items(f"/v1/banks/{segment(name)}/rows", version=bank["version"]))
     if as_json:
         print_json(bank | {"rows": rows})
         return
@@ -140,15 +136,16 @@ def show(
             score = estimate + ("" if low == high else f" [{low}, {high}]") + " from a session"
         elif row["mean"] is not None:
             whole = row["complete"] and "partial" not in row["info"]
-            score = format_score(row["mean"], bank["scale"]) + (
-                "" if whole else " on a part of the questions"
-            )
+            part = "" if whole else " on a part of the questions"
+            score = format_score(row["mean"], bank["scale"]) + part
         else:
             score = "no score of its own"
         print(f"  {printable(row['name'])}: {score}, {row['observed']:,} scores")
 
 
+@flags_of(connect)
 def export(
+    client: Client,
     name: NameArgument,
     file: Annotated[
         Path, typer.Argument(help="FILE.faqbank holds the whole bank; .csv and .parquet a table.")
@@ -156,38 +153,34 @@ def export(
     version: VersionOption = None,
     part: Annotated[Literal["history", "questions"], typer.Option(help="Which table.")] = "history",
     layout: Annotated[Literal["long", "wide"], typer.Option(help="The history table's layout.")] = "long",
-    url: UrlOption = DEFAULT_URL,
-    token: TokenOption = None,
 ) -> None:
     """Write a bank to a file that `bank add` reads."""
     format = file.suffix.lower().lstrip(".")
     if format not in ("faqbank", "csv", "parquet"):
         raise InputError(f"{file}: the name must end in .faqbank, .csv or .parquet")
-    with Client(url, token) as client:
-        path = f"/v1/banks/{segment(name)}/export"
-        content = client.download(path, version=version, format=format, part=part, layout=layout)
+    path = f"/v1/banks/{segment(name)}/export"
+    content = client.download(path, version=version, format=format, part=part, layout=layout)
     try:
         file.write_bytes(content)
     except OSError as error:
         raise InputError(f"{file}: cannot be written: {error.strerror}") from None
 
 
+@flags_of(connect)
 def delete(
+    client: Client,
     name: NameArgument,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
-    url: UrlOption = DEFAULT_URL,
-    token: TokenOption = None,
 ) -> None:
     """Delete a bank with all its versions and sessions, for good."""
-    with Client(url, token) as client:
-        going = f"Deleting {_describe(client.bank(name))} removes all its versions, sessions and jobs."
-        # A server of release 0.1.0 does not count them.
-        with suppress(NotFoundError):
-            going = client.request("GET", f"/v1/banks/{segment(name)}/deletion")["sentence"]
-        typer.echo(going, err=True)
-        if not yes:
-            typer.confirm("Delete it for good?", abort=True, err=True)
-        client.request("DELETE", f"/v1/banks/{segment(name)}")
+    going = f"Deleting {_describe(client.bank(name))} removes all its versions, sessions and jobs."
+    # A server of release 0.1.0 does not count them.
+    with suppress(NotFoundError):
+        going = client.request("GET", f"/v1/banks/{segment(name)}/deletion")["sentence"]
+    typer.echo(going, err=True)
+    if not yes:
+        typer.confirm("Delete it for good?", abort=True, err=True)
+    client.request("DELETE", f"/v1/banks/{segment(name)}")
 
 
 def register(bank_app: typer.Typer) -> None:

@@ -1,9 +1,8 @@
 """What every command shares: options, output, the progress bar and exit codes."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from inspect import Parameter, Signature, signature
 
 from rich.console import Console
 from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeElapsedColumn
@@ -12,26 +11,11 @@ from rich.table import Table
 
 from faqserve.progress import Progress, silent
 from faqserve_client.commands import DEFAULT_URL as DEFAULT_URL
-from faqserve_client.commands import EXIT_BAD_INPUT as EXIT_BAD_INPUT
-from faqserve_client.commands import EXIT_FAILURE as EXIT_FAILURE
 from faqserve_client.commands import JsonOption as JsonOption
 from faqserve_client.commands import TokenOption as TokenOption
 from faqserve_client.commands import UrlOption as UrlOption
 from faqserve_client.commands import print_json as print_json
 from faqserve_client.commands import printable as printable
-
-
-def with_flags(flags: Iterable[Parameter]) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Shows Typer these flags in the place of a command's `**keywords`."""
-
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        *own, _ = signature(command).parameters.values()
-        parameters = sorted([*flags, *own], key=lambda parameter: parameter.kind)
-        vars(command)["__signature__"] = Signature(parameters)
-        command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        return command
-
-    return decorate
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -57,10 +41,6 @@ def print_table(header: Sequence[str], rows: list[list[str]], left: Sequence[boo
     out.print(table)
     if len(rows) > most:
         out.print(f"and {len(rows) - most:,} more, which --json lists")
-
-
-def warn(message: str) -> None:
-    print(f"warning: {printable(message)}", file=sys.stderr)
 
 
 @contextmanager

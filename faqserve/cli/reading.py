@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from inspect import signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -11,9 +10,9 @@ import typer
 from faqserve.banks.logs.registry import log_formats
 from faqserve.banks.logs.runs import LogChoice
 from faqserve.banks.scales import parse_scale
-from faqserve.cli.common import warn
 from faqserve.errors import SettingsError
 from faqserve.tables.spelling import in_words
+from faqserve_client.commands import warn
 
 if TYPE_CHECKING:
     from faqserve.banks.inspection import Inspection
@@ -23,7 +22,8 @@ _FILTERS = [f"{format.title}'s {format.filter}" for format in log_formats() if f
 
 
 def _for_logs(*choices: str) -> Any:
-    return typer.Option(help=in_words(choices, 20, "or") + ".", rich_help_panel="For harness logs")
+    help = in_words(choices, 20, "or")
+    return typer.Option(metavar="NAME", help=f"{help}.", rich_help_panel="For harness logs")
 
 
 def _column(help: str) -> Any:
@@ -69,7 +69,3 @@ class ReadingOptions(LogOptions):
         for warning in inspection.warnings:
             warn(warning)
         return inspection
-
-
-LOG_FLAGS = tuple(signature(LogOptions).parameters.values())
-READING_FLAGS = tuple(signature(ReadingOptions).parameters.values())
