@@ -39,7 +39,7 @@ _LONGEST = 1_000
 
 
 def without_reasoning(reply: str) -> str:
-    """A template may have opened the reasoning in the prompt, and a token limit may leave it unclosed."""
+    """The reply without its reasoning, even if the prompt opened that or a token limit left it unclosed."""
     *closed, last = _CLOSES.split(reply)
     before = [opening[0] for part in closed if len(opening := _OPENS.split(part, maxsplit=1)) > 1]
     return "".join([*before, _OPENS.split(last, maxsplit=1)[0]]).strip()

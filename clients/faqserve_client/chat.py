@@ -236,7 +236,7 @@ class ChatClient:
         return usage
 
     def _excerpt(self, text: str) -> str:
-        """Some endpoints echo a key that they refuse."""
+        """The start of an error's text, without the key, which some endpoints repeat in it."""
         return " ".join((text.replace(self._key, "[key]") if self._key else text).split())[:300]
 
 

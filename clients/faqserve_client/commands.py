@@ -26,11 +26,16 @@ EXIT_FAILURE = 4
 
 _PLAIN_SIGNS = str.maketrans({"−": "-", "±": "+/-", "×": "x", "≥": ">=", "≤": "<=", "…": "...", "→": "->"})
 
-UrlOption = Annotated[str, typer.Option(envvar="FAQSERVE_URL", help="The server.")]
+
+def option(help: str, *flags: str, **more: Any) -> Any:
+    return typer.Option(*flags, help=help, **more)
+
+
+UrlOption = Annotated[str, option("The server.", envvar="FAQSERVE_URL")]
 TokenOption = Annotated[
-    str | None, typer.Option(envvar="FAQSERVE_TOKEN", help="An access token, if the server needs one.")
+    str | None, option("An access token, if the server needs one.", envvar="FAQSERVE_TOKEN")
 ]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+JsonOption = Annotated[bool, option("Print the result as JSON.", "--json")]
 Command = Callable[..., None]
 
 

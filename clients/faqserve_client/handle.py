@@ -58,7 +58,7 @@ class Handle:
 
     def _update(self, info: Json) -> None:
         with self._lock:
-            # A renewal's answer can overtake a tell's.
+            # Answers can arrive out of order, so an older revision is ignored.
             if info["revision"] >= self.info["revision"]:
                 self.info = info
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from faqserve_client.client import Client
-from faqserve_client.commands import JsonOption, connect, flags_of, print_json, printable
+from faqserve_client.commands import JsonOption, connect, flags_of, option, print_json, printable
 from faqserve_client.formats.identity import facts_in
 from faqserve_client.formatting import format_figures
 from faqserve_client.models import Json, Result
@@ -43,11 +43,11 @@ def print_info(info: Json, metric: str | None = None, as_json: bool = False) -> 
 @flags_of(connect)
 def list_sessions(
     client: Client,
-    bank: Annotated[str | None, typer.Option(help="Only sessions on this bank.")] = None,
-    model: Annotated[str | None, typer.Option(help="Only sessions of this model.")] = None,
-    status: Annotated[str | None, typer.Option(help="running or finished.")] = None,
-    tag: Annotated[list[str] | None, typer.Option(help="Only sessions with this tag.")] = None,
-    limit: Annotated[int, typer.Option(min=1, help="The most to list.")] = 50,
+    bank: Annotated[str | None, option("Only sessions on this bank.")] = None,
+    model: Annotated[str | None, option("Only sessions of this model.")] = None,
+    status: Annotated[str | None, option("running or finished.")] = None,
+    tag: Annotated[list[str] | None, option("Only sessions with this tag.")] = None,
+    limit: Annotated[int, option("The most to list.", min=1)] = 50,
     as_json: JsonOption = False,
 ) -> None:
     """List sessions, the newest first."""

@@ -1,6 +1,6 @@
 """Showing that a harness's aggregate is a weighted mean over questions, by what it does to trial scores.
 
-A name proves nothing: `grouped` may be a mean of groups, and a custom `accuracy` anything at all.
+Its name is not enough: `grouped` may be a mean of groups, and a custom `accuracy` may be no mean at all.
 """
 
 import math

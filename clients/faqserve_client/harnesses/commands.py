@@ -8,16 +8,17 @@ from typing import Annotated, Any
 
 import typer
 
-from faqserve_client.commands import print_json, printable
+from faqserve_client.commands import option, print_json, printable
 from faqserve_client.errors import InputError
 from faqserve_client.formatting import format_threshold
 from faqserve_client.harnesses.gate import EXIT_CODES
 from faqserve_client.harnesses.run import ModelError, Report
 from faqserve_client.harnesses.summary import usage_line
 from faqserve_client.session_commands import print_info
+from faqserve_client.steps import P
 
-BaselineModel = Annotated[str | None, typer.Option(help="A second model, which makes the run paired.")]
-Metric = Annotated[list[str] | None, typer.Option(help="The score to estimate. The bank's, if left out.")]
+BaselineModel = Annotated[str | None, option("A second model, which makes the run paired.")]
+Metric = Annotated[list[str] | None, option("The score to estimate. The bank's, if left out.")]
 
 
 def show_report(report: Report, as_json: bool) -> None:
@@ -40,7 +41,8 @@ def show_report(report: Report, as_json: bool) -> None:
         raise typer.Exit(code)
 
 
-def finish(as_json: bool, evaluate: Callable[..., Report], *given: Any, **named: Any) -> None:
+def finish(as_json: bool, evaluate: Callable[P, Report], *given: P.args, **named: P.kwargs) -> None:
+    """Runs the evaluation, prints its report, and exits with the verdict."""
     try:
         # Harnesses and tasks print, and standard output is for the result alone.
         with redirect_stdout(sys.stderr):
@@ -65,7 +67,7 @@ def pairs(flag: str, texts: list[str] | None) -> dict[str, Any]:
 
 
 def repeated(flag: str, help: str) -> Any:
-    return typer.Option(flag, metavar="NAME=VALUE", help=f"{help} Repeat it.")
+    return option(f"{help} Repeat it.", flag, metavar="NAME=VALUE")
 
 
 def only_one(flag: str, values: list[str] | None) -> str | None:

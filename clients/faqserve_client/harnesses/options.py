@@ -5,15 +5,9 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import typer
-
-from faqserve_client.commands import check_writable
+from faqserve_client.commands import check_writable, option
 from faqserve_client.errors import InputError
 from faqserve_client.models import Json, SessionSettings
-
-
-def _option(help: str, *flags: str, **more: Any) -> Any:
-    return typer.Option(*flags, help=help, **more)
 
 
 @dataclass(frozen=True)
@@ -23,56 +17,54 @@ class RunOptions:
     A field with the name of one of the `SessionSettings` goes to the session. Add new fields at the end.
     """
 
-    bank: Annotated[str | None, _option("The bank. Named after the task, if left out.")] = None
-    name: Annotated[str | None, _option("The model's name on the server.")] = None
-    baseline_name: Annotated[str | None, _option("The baseline's name, in a paired run.")] = None
+    bank: Annotated[str | None, option("The bank. Named after the task, if left out.")] = None
+    name: Annotated[str | None, option("The model's name on the server.")] = None
+    baseline_name: Annotated[str | None, option("The baseline's name, in a paired run.")] = None
     session: Annotated[
-        str | None, _option("Run or resume this session, with its bank and settings.", metavar="ID")
+        str | None, option("Run or resume this session, with its bank and settings.", metavar="ID")
     ] = None
-    width: Annotated[float | None, _option("Stop once the interval is this narrow.")] = None
-    budget: Annotated[int | None, _option("The most questions to ask.")] = None
-    level: Annotated[float | None, _option("The confidence level, if not 0.95.")] = None
-    average: Annotated[Literal["weighted", "macro"] | None, _option("macro weighs all groups alike.")] = None
-    method: Annotated[Literal["adaptive", "paper", "random"] | None, _option("How questions are chosen.")] = (
+    width: Annotated[float | None, option("Stop once the interval is this narrow.")] = None
+    budget: Annotated[int | None, option("The most questions to ask.")] = None
+    level: Annotated[float | None, option("The confidence level, if not 0.95.")] = None
+    average: Annotated[Literal["weighted", "macro"] | None, option("macro weighs all groups alike.")] = None
+    method: Annotated[Literal["adaptive", "paper", "random"] | None, option("How questions are chosen.")] = (
         None
     )
     parent: Annotated[
-        str | None,
-        _option("A close relative: a model of the history, or a session. It only steers."),
+        str | None, option("A close relative: a model of the history, or a session. It only steers.")
     ] = None
-    draw_seed: Annotated[int | None, _option("Seeds the choice of questions.")] = None
-    tag: Annotated[list[str] | None, _option("A tag for the session. Repeat it.")] = None
-    add_to_history: Annotated[bool, _option("Let the scores improve the bank.", "--add-to-history")] = False
+    draw_seed: Annotated[int | None, option("Seeds the choice of questions.")] = None
+    tag: Annotated[list[str] | None, option("A tag for the session. Repeat it.")] = None
+    add_to_history: Annotated[bool, option("Let the scores improve the bank.", "--add-to-history")] = False
     add_questions: Annotated[
-        bool, _option("Give the bank the task's questions and weights.", "--add-questions")
+        bool, option("Give the bank the task's questions and weights.", "--add-questions")
     ] = False
     scale: Annotated[
-        tuple[float, float] | None, _option("A new bank's range of scores.", metavar="LOW HIGH")
+        tuple[float, float] | None, option("A new bank's range of scores.", metavar="LOW HIGH")
     ] = None
     failure_score: Annotated[
-        float | None,
-        _option("The score of a question whose calls fail. Without it, the run stops."),
+        float | None, option("The score of a question whose calls fail. Without it, the run stops.")
     ] = None
-    attempts: Annotated[int | None, _option("Calls for one question before it fails.", min=1)] = None
-    threshold: Annotated[float | None, _option("Pass if the score is at least this.")] = None
+    attempts: Annotated[int | None, option("Calls for one question before it fails.", min=1)] = None
+    threshold: Annotated[float | None, option("Pass if the score is at least this.")] = None
     not_worse_than: Annotated[
-        str | None, _option("Pass if no worse than this complete row of the history.", metavar="MODEL")
+        str | None, option("Pass if no worse than this complete row of the history.", metavar="MODEL")
     ] = None
-    margin: Annotated[
-        float | None, _option("How much worse than that row, or a paired baseline, passes.")
-    ] = None
+    margin: Annotated[float | None, option("How much worse than that row, or a paired baseline, passes.")] = (
+        None
+    )
     summary: Annotated[
-        Path | None, _option("Write a Markdown summary for a pull request.", metavar="FILE.md")
+        Path | None, option("Write a Markdown summary for a pull request.", metavar="FILE.md")
     ] = None
-    url: Annotated[str | None, _option("The server.", envvar="FAQSERVE_URL")] = None
-    token: Annotated[str | None, _option("An access token.", envvar="FAQSERVE_TOKEN")] = None
-    progress: Annotated[bool, _option("Show a line on standard error.")] = True
-    at_most: Annotated[float | None, _option("Pass if the score is at most this: lower is better.")] = None
+    url: Annotated[str | None, option("The server.", envvar="FAQSERVE_URL")] = None
+    token: Annotated[str | None, option("An access token.", envvar="FAQSERVE_TOKEN")] = None
+    progress: Annotated[bool, option("Show a line on standard error.")] = True
+    at_most: Annotated[float | None, option("Pass if the score is at most this: lower is better.")] = None
 
     @property
     def session_settings(self) -> Json:
         own = {name: value for name, value in vars(self).items() if name in SessionSettings.__annotations__}
-        # A switch that is off says nothing, so that a resumed session may have it on.
+        # A switch that is off is not sent, so that it need not be repeated to resume a session.
         switches = {field.name for field in fields(self) if field.default is False}
         return own | {name: own[name] or None for name in switches & own.keys()} | {"seed": self.draw_seed}
 

@@ -8,10 +8,17 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from faqserve_client.client import Client, Session
-from faqserve_client.commands import JsonOption, check_writable, connect, flags_of, note, print_json, warn
+from faqserve_client.commands import (
+    JsonOption,
+    check_writable,
+    connect,
+    flags_of,
+    note,
+    option,
+    print_json,
+    warn,
+)
 from faqserve_client.errors import ClientError, InputError, ScoringError
 from faqserve_client.handle import Observations
 from faqserve_client.harnesses.banking import Benchmark
@@ -32,12 +39,10 @@ _ONLY_FOR_RUNNERS = ("session", "add_questions", "scale", "attempts", "summary",
 @flags_of(RunOptions, "name", "baseline_name", *_ONLY_FOR_RUNNERS)
 def start(
     options: RunOptions,
-    model: Annotated[str, typer.Option(help="The model's name.")],
-    baseline: Annotated[
-        str | None, typer.Option(help="A second model, which makes the session paired.")
-    ] = None,
+    model: Annotated[str, option("The model's name.")],
+    baseline: Annotated[str | None, option("A second model, which makes the session paired.")] = None,
     lease_seconds: Annotated[
-        float | None, typer.Option(help="How long a question stays out before it is asked again, if not 600.")
+        float | None, option("How long a question stays out before it is asked again, if not 600.")
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -68,14 +73,12 @@ def _next_questions(session: Session, count: int, reclaim: bool, wait: float) ->
 def ask(
     client: Client,
     session_id: SessionId,
-    count: Annotated[int, typer.Option(min=1, max=MAX_BATCH, help="The most questions to ask for.")] = 1,
+    count: Annotated[int, option("The most questions to ask for.", min=1, max=MAX_BATCH)] = 1,
     sheet: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write a .xlsx or .csv to fill in, not JSON Lines.")
+        Path | None, option("Write a .xlsx or .csv to fill in, not JSON Lines.", metavar="FILE")
     ] = None,
-    reclaim: Annotated[bool, typer.Option("--reclaim", help="Take back the questions that are out.")] = False,
-    wait: Annotated[
-        float, typer.Option(min=0, help="Seconds to wait while others hold every question.")
-    ] = 30,
+    reclaim: Annotated[bool, option("Take back the questions that are out.", "--reclaim")] = False,
+    wait: Annotated[float, option("Seconds to wait while others hold every question.", min=0)] = 30,
 ) -> None:
     """Print the next questions as JSON Lines. Nothing is printed once the session has finished."""
     if sheet is not None:
@@ -140,7 +143,7 @@ def tell(
     client: Client,
     session_id: SessionId,
     sheet: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Read a filled-in sheet, not standard input.")
+        Path | None, option("Read a filled-in sheet, not standard input.", metavar="FILE")
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -163,7 +166,7 @@ def tell(
 def gate(
     client: Client,
     session_id: SessionId,
-    summary: Annotated[Path | None, typer.Option(metavar="FILE.md", help="Write a Markdown summary.")] = None,
+    summary: Annotated[Path | None, option("Write a Markdown summary.", metavar="FILE.md")] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Exit with a session's verdict: 0 for pass, 1 for fail and 3 for undecided."""

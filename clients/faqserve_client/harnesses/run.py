@@ -159,7 +159,7 @@ class Evaluation:
         own = bar_of(given.info)
         if own is None:
             return
-        # Only a runner records which way its bar points. For another session, the command says it.
+        # A session that a runner began records its bar's direction. For others, the flags give it.
         stated = own.at_most or "settings" in began
         if self._bar is not None and stated and self._bar.at_most != own.at_most:
             raise InputError(f"the bar of session {given.id} points the other way")

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from faqserve_client.chat import Endpoint
-from faqserve_client.commands import EXIT_FAILURE, JsonOption, flags_of, print_json
+from faqserve_client.commands import EXIT_FAILURE, JsonOption, flags_of, option, print_json
 from faqserve_client.errors import InputError
 from faqserve_client.plans import runner
 from faqserve_client.plans.grading import load_scorer
@@ -18,24 +18,17 @@ from faqserve_client.plans.grading import load_scorer
 def run_plan(
     settings: runner.RunSettings,
     plan: Annotated[Path, typer.Argument(help="A plan from `faqserve factorial-plan`, as CSV or xlsx.")],
-    out: Annotated[Path, typer.Option(help="The CSV of replies. Run again with the same name to resume.")],
-    base_url: Annotated[
-        str | None, typer.Option(help="The endpoint for models that name no provider.")
-    ] = None,
-    key_env: Annotated[
-        str | None, typer.Option(metavar="VARIABLE", help="Holds that endpoint's key.")
-    ] = None,
+    out: Annotated[Path, option("The CSV of replies. Run again with the same name to resume.")],
+    base_url: Annotated[str | None, option("The endpoint for models that name no provider.")] = None,
+    key_env: Annotated[str | None, option("Holds that endpoint's key.", metavar="VARIABLE")] = None,
     provider: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME=URL[,VARIABLE]", help="An endpoint for models named NAME:MODEL."),
+        list[str] | None, option("An endpoint for models named NAME:MODEL.", metavar="NAME=URL[,VARIABLE]")
     ] = None,
     scorer: Annotated[
-        str | None,
-        typer.Option(help="exact, contains, numeric, choice, FILE.py:FUNCTION or MODULE:FUNCTION."),
+        str | None, option("exact, contains, numeric, choice, FILE.py:FUNCTION or MODULE:FUNCTION.")
     ] = None,
     metric: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME[=MEANING]", help="A column for the judge, or else for people."),
+        list[str] | None, option("A column for the judge, or else for people.", metavar="NAME[=MEANING]")
     ] = None,
     as_json: JsonOption = False,
 ) -> None:

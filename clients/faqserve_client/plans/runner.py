@@ -10,9 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from faqserve_client.chat import ChatRefusedError, Endpoint, Usage
+from faqserve_client.commands import option
 from faqserve_client.errors import InputError
 from faqserve_client.plans import grading, prompts, retrieval
 from faqserve_client.plans.journal import Journal
@@ -28,16 +27,16 @@ _REFUSALS_BEFORE_STOP = 20
 class RunSettings:
     endpoints: Mapping[str, Endpoint] = field(default_factory=dict)
     """Providers of your own, by name. `default` serves the models that name none."""
-    model: Annotated[str | None, typer.Option(help="The model, if the plan has no such factor.")] = None
-    corpus: Annotated[Path | None, typer.Option(help="A text file or a folder to retrieve from.")] = None
-    embedding_model: Annotated[str | None, typer.Option(help="The model for retrieval by embedding.")] = None
-    passages: Annotated[int, typer.Option(help="How many passages to retrieve.")] = 3
+    model: Annotated[str | None, option("The model, if the plan has no such factor.")] = None
+    corpus: Annotated[Path | None, option("A text file or a folder to retrieve from.")] = None
+    embedding_model: Annotated[str | None, option("The model for retrieval by embedding.")] = None
+    passages: Annotated[int, option("How many passages to retrieve.")] = 3
     scorer: grading.Scorer | None = None
-    judge: Annotated[str | None, typer.Option(help="A model that marks each metric from 0 to 10.")] = None
+    judge: Annotated[str | None, option("A model that marks each metric from 0 to 10.")] = None
     metrics: Mapping[str, str] = field(default_factory=dict)
     """What each metric means. The judge marks them, and without one they are left empty for people."""
-    concurrency: Annotated[int, typer.Option(help="Requests in flight.")] = 8
-    timeout: Annotated[float, typer.Option(help="Seconds to wait for one answer.")] = 120.0
+    concurrency: Annotated[int, option("Requests in flight.")] = 8
+    timeout: Annotated[float, option("Seconds to wait for one answer.")] = 120.0
 
 
 @dataclass(frozen=True)
@@ -168,7 +167,7 @@ def _judge(row: Row, judge: str, metrics: Mapping[str, str], models: Models) -> 
 
 
 def _same_reply(old: Row, new: Row) -> bool:
-    """A run that now fails keeps no score that an earlier release gave to its empty reply."""
+    """Whether the old row's scores still apply. Those that release 0.1.0 gave to empty replies do not."""
     scored_without_reply = "reply" not in new and old.get("finish_reason")
     same = all(old.get(name, "").split() == new.get(name, "").split() for name in ("input", "reply"))
     return same and not scored_without_reply
@@ -194,7 +193,7 @@ def _write(
             displaced = displaced or bool(old.get("reply"))
             table.append(row | new)
     if displaced:
-        # Marks belong to the reply that was marked, but they are people's work, so a copy stays.
+        # A new reply drops the marks that people gave the old one, so the old table is kept as a copy.
         copies = (out.with_name(f"{out.stem}.before-{number}.csv") for number in itertools.count(1))
         shutil.copyfile(out, next(copy for copy in copies if not copy.exists()))
     others = (name for row in (*table, *list(earlier.values())[:1]) for name in row)

@@ -98,7 +98,7 @@ class _EndpointHarness(Harness):
         try:
             reply = client.complete(model.model, self._messages[question.id], **model.parameters)
         except ChatError as error:
-            # A wrong key or address says nothing of the model, whatever the failure rule.
+            # Only a fault of this one request may be scored by the failure rule. Others end the run.
             passing = isinstance(error, ChatFailedError) and client.usage.requests > 0
             if passing or isinstance(error, chat.ChatRefusedError):
                 raise

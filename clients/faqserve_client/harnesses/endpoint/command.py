@@ -3,43 +3,35 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
-from faqserve_client.commands import JsonOption, flags_of
+from faqserve_client.commands import JsonOption, flags_of, option
 from faqserve_client.errors import InputError
 from faqserve_client.harnesses.commands import BaselineModel, finish, pairs, repeated
 from faqserve_client.harnesses.endpoint.adapter import EndpointModel, evaluate
 from faqserve_client.harnesses.options import RunOptions
 from faqserve_client.models import without_none
 
-Price = Annotated[
-    tuple[float, float] | None, typer.Option(metavar="IN OUT", help="The price of a million tokens.")
-]
-KeyVariable = Annotated[str | None, typer.Option(metavar="VARIABLE", help="Holds the endpoint's key.")]
+Price = Annotated[tuple[float, float] | None, option("The price of a million tokens.", metavar="IN OUT")]
+KeyVariable = Annotated[str | None, option("Holds the endpoint's key.", metavar="VARIABLE")]
 
 
 @flags_of(RunOptions, "add_questions", "scale")
 def endpoint(
     options: RunOptions,
-    base_url: Annotated[str, typer.Option(help="An address, or openai, deepseek, gemini or huggingface.")],
-    model: Annotated[str, typer.Option(help="The model, as the endpoint names it.")],
+    base_url: Annotated[str, option("An address, or openai, deepseek, gemini or huggingface.")],
+    model: Annotated[str, option("The model, as the endpoint names it.")],
     key_env: KeyVariable = None,
-    grader: Annotated[
-        str | None, typer.Option(help="exact, contains, choice, numeric or FILE.py:FUNCTION.")
-    ] = None,
-    system: Annotated[str | None, typer.Option(help="A system prompt.")] = None,
-    instruction: Annotated[
-        str | None, typer.Option(help="Ends each prompt, instead of the grader's.")
-    ] = None,
+    grader: Annotated[str | None, option("exact, contains, choice, numeric or FILE.py:FUNCTION.")] = None,
+    system: Annotated[str | None, option("A system prompt.")] = None,
+    instruction: Annotated[str | None, option("Ends each prompt, instead of the grader's.")] = None,
     temperature: float | None = None,
     max_tokens: int | None = None,
     parameter: Annotated[list[str] | None, repeated("--parameter", "Any other field of a request.")] = None,
-    concurrency: Annotated[int, typer.Option(min=1, help="Requests in flight.")] = 8,
-    timeout: Annotated[float, typer.Option(help="Seconds to wait for one answer.")] = 120.0,
+    concurrency: Annotated[int, option("Requests in flight.", min=1)] = 8,
+    timeout: Annotated[float, option("Seconds to wait for one answer.")] = 120.0,
     price: Price = None,
-    replies: Annotated[Path | None, typer.Option(metavar="FILE.jsonl", help="Add each reply to it.")] = None,
+    replies: Annotated[Path | None, option("Add each reply to it.", metavar="FILE.jsonl")] = None,
     baseline_model: BaselineModel = None,
-    baseline_base_url: Annotated[str | None, typer.Option(help="Its address, if another.")] = None,
+    baseline_base_url: Annotated[str | None, option("Its address, if another.")] = None,
     baseline_key_env: KeyVariable = None,
     baseline_price: Price = None,
     as_json: JsonOption = False,
@@ -54,6 +46,16 @@ def endpoint(
         key = baseline_key_env or (None if baseline_base_url else key_env)
         address = baseline_base_url or base_url
         baseline = EndpointModel(baseline_model or model, address, key, wanted.parameters, baseline_price)
-    prompting = {"grader": grader, "system": system, "instruction": instruction}
-    calling = {"concurrency": concurrency, "timeout": timeout, "replies": replies}
-    finish(as_json, evaluate, wanted, baseline=baseline, options=options, **prompting, **calling)
+    finish(
+        as_json,
+        evaluate,
+        wanted,
+        baseline=baseline,
+        grader=grader,
+        system=system,
+        instruction=instruction,
+        concurrency=concurrency,
+        timeout=timeout,
+        replies=replies,
+        options=options,
+    )

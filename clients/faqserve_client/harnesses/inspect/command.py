@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from faqserve_client.commands import JsonOption, flags_of
+from faqserve_client.commands import JsonOption, flags_of, option
 from faqserve_client.harnesses.commands import BaselineModel, Metric, finish, only_one, pairs, repeated
 from faqserve_client.harnesses.inspect import evaluate, require_inspect
 from faqserve_client.harnesses.options import RunOptions
@@ -15,23 +15,21 @@ from faqserve_client.models import without_none
 def inspect(
     options: RunOptions,
     task: Annotated[str, typer.Argument(help="FILE.py, FILE.py@NAME or a package's task.")],
-    model: Annotated[str, typer.Option(envvar="INSPECT_EVAL_MODEL", help="Such as openai/gpt-4o.")],
+    model: Annotated[str, option("Such as openai/gpt-4o.", envvar="INSPECT_EVAL_MODEL")],
     baseline_model: BaselineModel = None,
     metric: Metric = None,
     task_args: Annotated[list[str] | None, repeated("-T", "An argument of the task.")] = None,
     model_args: Annotated[list[str] | None, repeated("-M", "An argument of the models.")] = None,
     eval_args: Annotated[list[str] | None, repeated("-E", "Any other argument of inspect_ai.eval.")] = None,
-    model_base_url: Annotated[str | None, typer.Option(help="The models' address.")] = None,
-    epochs: Annotated[int | None, typer.Option(min=1, help="Runs of each sample.")] = None,
+    model_base_url: Annotated[str | None, option("The models' address.")] = None,
+    epochs: Annotated[int | None, option("Runs of each sample.", min=1)] = None,
     temperature: float | None = None,
     max_tokens: int | None = None,
-    max_connections: Annotated[int | None, typer.Option(min=1, help="Calls to a model at once.")] = None,
+    max_connections: Annotated[int | None, option("Calls to a model at once.", min=1)] = None,
     concurrency: Annotated[
-        int | None, typer.Option(min=1, help="Questions in flight: --max-connections, or 10.")
+        int | None, option("Questions in flight: --max-connections, or 10.", min=1)
     ] = None,
-    log_dir: Annotated[
-        str | None, typer.Option(envvar="INSPECT_LOG_DIR", help="./logs, if left out.")
-    ] = None,
+    log_dir: Annotated[str | None, option("./logs, if left out.", envvar="INSPECT_LOG_DIR")] = None,
     log_format: Literal["eval", "json"] | None = None,
     as_json: JsonOption = False,
 ) -> None:

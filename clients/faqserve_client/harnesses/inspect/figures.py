@@ -84,7 +84,7 @@ class Figure:
             # Inspect counts a value that it does not know as 0.
             for score in own:
                 to_number(score.value, self.form.key)
-        # A real score may hold something that no trial did, by which the metric drops it or weighs it anew.
+        # The metric may drop or reweigh a real score because of its metadata, which trial scores lack.
         share = self._figure(self._trial([1.0] + [0.0] * (count - 1)))
         for others in (0.0, 1.0):
             mixed = self._figure([own, *self._trial([others] * (count - 1))])

@@ -85,7 +85,7 @@ class Metric:
         return {}
 
     def forms(self, wanted_key: str | None, dicts: bool) -> Iterator[Form]:
-        """A metric that walks through whatever keys there are asks for none, so it gets `wanted_key`."""
+        """The kinds of score to try. A metric that asks a dict for no key is tried with `wanted_key`."""
         recorder = _KeyRecorder()
         if dicts:
             with suppress(Exception):
@@ -109,7 +109,7 @@ class Metric:
         weights = weights_of(
             lambda numbers: self._trial(form, numbers)[figure], size, self.groupings.values()
         )
-        # A metric that raises on fractions never meets one.
+        # If the metric raises on fractional scores, its scorer gives none, so this check is skipped.
         with suppress(Exception):
             alone = {number: self.uniform(form, number)[figure] for number in (0.25, 0.625)}
             for numbers in trials(size, (0.25, 0.625)) if weights else ():

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from faqserve_client.commands import JsonOption, flags_of
+from faqserve_client.commands import JsonOption, flags_of, option
 from faqserve_client.errors import InputError
 from faqserve_client.harnesses.commands import Metric, finish, only_one
 from faqserve_client.harnesses.lm_eval.models import LmEvalModel, require_lm_eval
@@ -54,29 +54,29 @@ def lm_eval(
         str | None, _both("baseline_model_args", "A second model, which makes the run paired.")
     ] = None,
     metric: Metric = None,
-    filter: Annotated[list[str] | None, typer.Option(help="The metric's filter.")] = None,
+    filter: Annotated[list[str] | None, option("The metric's filter.")] = None,
     num_fewshot: Annotated[int | None, _both("num_fewshot", "Examples in each prompt.", "-f")] = None,
     batch_size: Annotated[
         str | None, _both("batch_size", "The model's batch: a number or auto.", "-b")
     ] = None,
     max_batch_size: Annotated[int | None, _both("max_batch_size", "The limit for auto.")] = None,
-    device: Annotated[str | None, typer.Option(help="Such as cpu or cuda:0.")] = None,
+    device: Annotated[str | None, option("Such as cpu or cuda:0.")] = None,
     include_path: Annotated[Path | None, _both("include_path", "A folder of your own tasks.")] = None,
     gen_kwargs: Annotated[str | None, _both("gen_kwargs", "Such as temperature=0,max_gen_toks=64.")] = None,
     apply_chat_template: Annotated[
         bool, _both("apply_chat_template", "Use the model's chat template.")
     ] = False,
     fewshot_as_multiturn: Annotated[
-        bool, typer.Option("--fewshot_as_multiturn/--no-fewshot-as-multiturn", help="With a chat template.")
+        bool, option("With a chat template.", "--fewshot_as_multiturn/--no-fewshot-as-multiturn")
     ] = True,
     system_instruction: Annotated[str | None, _both("system_instruction", "A system prompt.")] = None,
-    limit: Annotated[int | None, typer.Option(min=1, help="Only each subtask's first questions.")] = None,
-    seed: Annotated[str, typer.Option(help="For Python, NumPy, PyTorch and few-shot.")] = "0,1234,1234,1234",
-    metadata: Annotated[str | None, typer.Option(help="JSON for tasks that need it.")] = None,
+    limit: Annotated[int | None, option("Only each subtask's first questions.", min=1)] = None,
+    seed: Annotated[str, option("For Python, NumPy, PyTorch and few-shot.")] = "0,1234,1234,1234",
+    metadata: Annotated[str | None, option("JSON for tasks that need it.")] = None,
     confirm_run_unsafe_code: Annotated[bool, _both("confirm_run_unsafe_code", "For code tasks.")] = False,
     trust_remote_code: Annotated[bool, _both("trust_remote_code", "Run code from the models' hub.")] = False,
     questions_per_batch: Annotated[
-        int | None, typer.Option(min=1, help="Questions asked at once: 16, or the batch size if larger.")
+        int | None, option("Questions asked at once: 16, or the batch size if larger.", min=1)
     ] = None,
     as_json: JsonOption = False,
 ) -> None:

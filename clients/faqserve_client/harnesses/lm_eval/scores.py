@@ -116,7 +116,7 @@ def group_average(group: Any, score: Score, sizes: Mapping[str, int]) -> str | N
         return None
     by_size, alike = list(map(float, sizes.values())), macro_weights(list(sizes))
     stated = any(each.metric == score[0] and each.weight_by_size for each in listed)
-    # Subtasks of one size fit both, and under a limit only the stated one stays true.
+    # Both averages fit if a limit makes the subtasks equal in size, so the declared one is tried first.
     for average, weights in sorted({"weighted": by_size, "macro": alike}.items(), reverse=stated):
         if all(
             close(figure(means), weighted_mean(means, weights)) for means in trials(len(sizes), (0.125, 0.75))

@@ -41,7 +41,7 @@ def _is_complete(index: Mapping[str, Any], name: Any) -> bool:
     if not isinstance(name, str) or name not in index:
         return False
     members = (index[name].cfg or {}).get("task") if index[name].kind.name == "GROUP" else []
-    # A tag can also name built-in tasks.
+    # A tag never counts as complete, because built-in tasks may carry it too.
     listed = isinstance(members, list) and index[name].kind.name != "TAG"
     return listed and all(_is_complete(index, member) for member in members or ())
 
