@@ -74,6 +74,9 @@ def store(folder: Path, options: argparse.Namespace) -> None:
                     f"  {run} runs of {options.labels} labels: {grown}; leaderboard {seconds:.2f} s",
                     flush=True,
                 )
+    with closing(sqlite3.connect(folder / "faqserve.db")) as connection:
+        largest = connection.execute("SELECT name, sum(pgsize) FROM dbstat GROUP BY 1 ORDER BY 2 DESC LIMIT 5")
+        print("  of that, in MiB:", ", ".join(f"{name} {size / MIB:.1f}" for name, size in largest))
 
 
 def _blank_bank(client: Client, questions: int, groups: int = 1) -> None:
@@ -119,7 +122,7 @@ def lists(folder: Path, options: argparse.Namespace) -> None:
             session = client.create_session("blank", f"m{number}", budget=100).id
             _turn(client, session, _turn(client, session, [], 100)[1], 0)
         sizes = [
-            len(str(timed(client, "GET", f"sessions?groups={one}")[1])) / 1e6 for one in ("true", "false")
+            len(str(timed(client, "GET", "sessions", params={"groups": one})[1])) / 1e6 for one in ("true", "false")
         ]
         print("  22 sessions with 1,000 groups: {:.2f} MB, and {:.2f} MB without the groups".format(*sizes))
 

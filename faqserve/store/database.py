@@ -52,6 +52,9 @@ def _prepare_sqlite(connection: sqlite3.Connection, _: Any) -> None:
     deadline = time.monotonic() + BUSY_SECONDS
     while True:
         try:
+            # A new file then shrinks when an archive or a fit is dropped. An older one reuses the space.
+            if not connection.execute("PRAGMA page_count").fetchone()[0]:
+                connection.execute("PRAGMA auto_vacuum = FULL")
             connection.execute("PRAGMA journal_mode = WAL")
             break
         except sqlite3.OperationalError as error:
