@@ -75,7 +75,9 @@ def store(folder: Path, options: argparse.Namespace) -> None:
                     flush=True,
                 )
     with closing(sqlite3.connect(folder / "faqserve.db")) as connection:
-        largest = connection.execute("SELECT name, sum(pgsize) FROM dbstat GROUP BY 1 ORDER BY 2 DESC LIMIT 5")
+        largest = connection.execute(
+            "SELECT name, sum(pgsize) FROM dbstat GROUP BY 1 ORDER BY 2 DESC LIMIT 5"
+        )
         print("  of that, in MiB:", ", ".join(f"{name} {size / MIB:.1f}" for name, size in largest))
 
 
@@ -122,7 +124,8 @@ def lists(folder: Path, options: argparse.Namespace) -> None:
             session = client.create_session("blank", f"m{number}", budget=100).id
             _turn(client, session, _turn(client, session, [], 100)[1], 0)
         sizes = [
-            len(str(timed(client, "GET", "sessions", params={"groups": one})[1])) / 1e6 for one in ("true", "false")
+            len(str(timed(client, "GET", "sessions", params={"groups": one})[1])) / 1e6
+            for one in ("true", "false")
         ]
         print("  22 sessions with 1,000 groups: {:.2f} MB, and {:.2f} MB without the groups".format(*sizes))
 

@@ -30,18 +30,7 @@ from faqserve.api.streams import Streams
 from faqserve.service.server import Service
 
 # Routes are tried in this order, so the busiest come first.
-ROUTERS = [
-    turns.router,
-    sessions.router,
-    banks.router,
-    planning.router,
-    jobs.router,
-    analyses.router,
-    access.router,
-    operations.router,
-    dashboard.router,
-    dashboard.page_router,
-]
+_MODULES = (turns, sessions, banks, planning, jobs, analyses, access, operations, dashboard)
 
 _IDEMPOTENCY_KEY = {
     "name": "Idempotency-Key",
@@ -99,8 +88,8 @@ def create_app(service: Service, policy: AccessPolicy) -> FastAPI:
     app.state.service, app.state.metrics, app.state.streams = service, metrics, streams
     app.state.batcher, app.state.bodies = Batcher(service.live), Bodies(service.limits)
     problems.install(app)
-    for router in ROUTERS:
-        app.include_router(router)
+    for routes in (*(module.router for module in _MODULES), dashboard.page_router):
+        app.include_router(routes.router)
     app.mount("/docs", StaticFiles(directory=operations.STATIC))
     app.mount("/web", dashboard.WebFiles(directory=dashboard.WEB))
     app.add_middleware(Guard, service=service, policy=policy)

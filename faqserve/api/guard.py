@@ -10,8 +10,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import cookie_parser
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from faqserve.api.problems import Refusal, problem_for
-from faqserve.api.roles import unauthorized
+from faqserve.api.problems import Refusal, problem_for, unauthorized
 from faqserve.service.access import ANYONE, Caller
 from faqserve.service.server import Service
 from faqserve.store.database import StoreUnavailableError

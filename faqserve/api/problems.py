@@ -50,6 +50,10 @@ class Refusal(HTTPException):
         self.code = code
 
 
+def unauthorized(cause: str) -> Refusal:
+    return Refusal(401, "unauthorized", cause, {"WWW-Authenticate": "Bearer"})
+
+
 def problem(status: int, code: str, detail: str, headers: Mapping[str, str] | None = None) -> Response:
     document = {
         "type": "about:blank",

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Collection, Coroutine
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Path, Query, Request, Response, params
 from fastapi.routing import APIRoute
@@ -13,8 +13,8 @@ from starlette.datastructures import FormData, UploadFile
 
 from faqserve.api import strict_json
 from faqserve.api.bodies import Bodies
-from faqserve.api.problems import Refusal
-from faqserve.api.roles import authorise, role_of
+from faqserve.api.problems import Refusal, unauthorized
+from faqserve.service.access import Role
 from faqserve.service.idempotency import NO_KEY, IdempotencyKey
 from faqserve.service.limits import MAX_UPLOAD_FILES
 from faqserve.service.server import Service
@@ -43,12 +43,8 @@ class _StrictRequest(Request):
 class Route(APIRoute):
     """Checks the caller's role and the body's size before the body is parsed."""
 
-    def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
-        options["openapi_extra"] = {**(options.get("openapi_extra") or {}), "x-role": role_of(endpoint)}
-        super().__init__(path, endpoint, **options)
-
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handler, role = super().get_route_handler(), role_of(self.endpoint)
+        handler, role = super().get_route_handler(), (self.openapi_extra or {})["x-role"]
         takes_json = self.body_field is not None and not isinstance(self.body_field.field_info, params.Form)
         # A route that describes its own body takes a table, as a file or as JSON.
         takes_files = "requestBody" in (self.openapi_extra or {}) or not (
@@ -56,7 +52,10 @@ class Route(APIRoute):
         )
 
         async def handle(request: Request) -> Response:
-            authorise(request.state.caller, role)
+            if role != "anyone":
+                if request.state.caller is None:
+                    raise unauthorized("this server needs a token")
+                request.state.caller.require(role)
             if not (takes_json or takes_files):
                 return await handler(request)
             bodies: Bodies = request.app.state.bodies
@@ -71,14 +70,22 @@ class Route(APIRoute):
         return handle
 
 
-def new_router(tag: str, prefix: str = "/v1") -> APIRouter:
-    return APIRouter(
-        prefix=prefix,
-        tags=[tag],
-        route_class=Route,
-        form_limits={"max_files": MAX_UPLOAD_FILES},
-        strict_content_type=False,
-    )
+class Routes:
+    """Each route states the role that it needs, so that none is open by oversight."""
+
+    def __init__(self, tag: str, prefix: str = "/v1") -> None:
+        limits: Any = {"max_files": MAX_UPLOAD_FILES}
+        self.router = APIRouter(
+            prefix=prefix, tags=[tag], route_class=Route, form_limits=limits, strict_content_type=False
+        )
+        self.get, self.post, self.put, self.delete = map(self._declarer, ("GET", "POST", "PUT", "DELETE"))
+
+    def _declarer(self, method: str) -> Callable[..., Callable[[Callable[..., Any]], Callable[..., Any]]]:
+        def declare(path: str, role: Role | Literal["anyone"], answer: Any = None, **options: Any) -> Any:
+            options["openapi_extra"] = options.get("openapi_extra", {}) | {"x-role": role}
+            return self.router.api_route(path, methods=[method], response_model=answer, **options)
+
+        return declare
 
 
 def service_of(request: Request) -> Service:

@@ -8,10 +8,10 @@ import typer
 from rich.table import Table
 
 from faqserve.banks.logs.registry import is_log
-from faqserve.cli.common import JsonOption, console, print_json, progress_bar
+from faqserve.cli.common import console, progress_bar
 from faqserve.cli.reading import LogOptions, ReadingOptions
 from faqserve.errors import InputError
-from faqserve_client.commands import flags_of, warn
+from faqserve_client.commands import JsonOption, flags_of, print_json, warn
 
 if TYPE_CHECKING:
     from faqserve.reports.page import DataTable

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from faqserve.cli.common import JsonOption, print_json
 from faqserve.cli.database import DEFAULT_DATA, DatabaseOption, DataOption, connect
+from faqserve_client.commands import JsonOption, print_json
 
 FileArgument = Annotated[Path, typer.Argument(help="The backup.")]
 

@@ -10,12 +10,7 @@ from rich.progress import Progress as Bar
 from rich.table import Table
 
 from faqserve.progress import Progress, silent
-from faqserve_client.commands import DEFAULT_URL as DEFAULT_URL
-from faqserve_client.commands import JsonOption as JsonOption
-from faqserve_client.commands import TokenOption as TokenOption
-from faqserve_client.commands import UrlOption as UrlOption
-from faqserve_client.commands import print_json as print_json
-from faqserve_client.commands import printable as printable
+from faqserve_client.commands import printable
 
 
 def console(*, stderr: bool = False) -> Console:

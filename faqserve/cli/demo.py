@@ -12,10 +12,11 @@ from typing import Annotated
 
 import typer
 
-from faqserve.cli.common import JsonOption, print_json, progress_bar
+from faqserve.cli.common import progress_bar
 from faqserve.cli.database import connect
 from faqserve.errors import FaqserveError
 from faqserve_client import Client, Question, Result
+from faqserve_client.commands import JsonOption, print_json
 from faqserve_client.progress import against_random, interval_name, labels_spent, quoted_figures
 
 BANK = "starter"

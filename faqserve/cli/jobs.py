@@ -5,8 +5,14 @@ from typing import Annotated, Any
 
 import typer
 
-from faqserve.cli.common import DEFAULT_URL, JsonOption, TokenOption, UrlOption, print_json, printable
 from faqserve_client import Client
+from faqserve_client.commands import (
+    JsonOption,
+    connect,
+    flags_of,
+    print_json,
+    printable,
+)
 from faqserve_client.transport import segment
 
 app = typer.Typer(no_args_is_help=True, help="List and cancel a server's jobs.")
@@ -18,15 +24,14 @@ def _describe(job: dict[str, Any]) -> str:
 
 
 @app.command("list")
+@flags_of(connect)
 def list_jobs(
+    client: Client,
     limit: Annotated[int, typer.Option(min=1, help="The most to list.")] = 50,
-    url: UrlOption = DEFAULT_URL,
-    token: TokenOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """List jobs, the newest first."""
-    with Client(url, token) as client:
-        jobs = list(islice(client.items("/v1/jobs"), limit))
+    jobs = list(islice(client.items("/v1/jobs"), limit))
     if as_json:
         print_json({"items": jobs})
         return
@@ -35,15 +40,14 @@ def list_jobs(
 
 
 @app.command()
+@flags_of(connect)
 def cancel(
+    client: Client,
     job_id: Annotated[str, typer.Argument(metavar="ID", help="The job's id.")],
-    url: UrlOption = DEFAULT_URL,
-    token: TokenOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Cancel a job that is queued or running."""
-    with Client(url, token) as client:
-        job = client.request("POST", f"/v1/jobs/{segment(job_id)}/cancel")
+    job = client.request("POST", f"/v1/jobs/{segment(job_id)}/cancel")
     if as_json:
         print_json(job)
     else:

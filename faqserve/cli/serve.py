@@ -2,12 +2,14 @@
 
 import logging
 import sys
+from dataclasses import Field, fields, make_dataclass
 from typing import Annotated, Any, Literal
 
 import typer
 
 from faqserve.cli.database import DEFAULT_DATA, DatabaseOption, DataOption, connect
 from faqserve.service.limits import Limits
+from faqserve_client.commands import flags_of
 
 
 def _option(name: str, help: str, **details: Any) -> Any:
@@ -16,11 +18,14 @@ def _option(name: str, help: str, **details: Any) -> Any:
     )
 
 
-def _limit(name: str, help: str, least: int = 1) -> Any:
-    return _option(name, help, min=least, metavar="N", rich_help_panel="Limits")
+def _flag(limit: Field[int]) -> tuple[str, Any, Any]:
+    option = _option(limit.name.replace("_", "-"), metavar="N", rich_help_panel="Limits", **limit.metadata)
+    return limit.name, Annotated[int, option], limit.default
 
 
+@flags_of(make_dataclass("LimitFlags", map(_flag, fields(Limits)), bases=(Limits,), frozen=True))
 def serve(
+    limits: Limits,
     host: Annotated[str, _option("host", "The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, _option("port", "0 picks a free one.", min=0, max=65535, metavar="PORT")] = 8000,
     database: DatabaseOption = None,
@@ -38,27 +43,6 @@ def serve(
     log_format: Annotated[
         Literal["auto", "json", "text"], _option("log-format", "auto is text on a terminal, else JSON.")
     ] = "auto",
-    job_workers: Annotated[int, _limit("job-workers", "Jobs that this replica runs at once.", 0)] = (
-        Limits.job_workers
-    ),
-    max_queued_jobs: Annotated[
-        int, _limit("max-queued-jobs", "Jobs that may wait.")
-    ] = Limits.max_queued_jobs,
-    max_upload_mb: Annotated[int, _limit("max-upload-mb", "MiB in one request.")] = Limits.max_upload_mb,
-    max_streams: Annotated[int, _limit("max-streams", "Open event streams.")] = Limits.max_streams,
-    rate_limit: Annotated[
-        int, _limit("rate-limit", "Requests a second for each caller.")
-    ] = Limits.rate_limit,
-    cached_sessions: Annotated[
-        int, _limit("cached-sessions", "Sessions in memory.")
-    ] = Limits.cached_sessions,
-    cached_banks: Annotated[
-        int, _limit("cached-banks", "Versions of banks in memory.")
-    ] = Limits.cached_banks,
-    readers: Annotated[int, _limit("readers", "Uploads that are read at once.")] = Limits.readers,
-    reader_memory_mb: Annotated[
-        int, _limit("reader-memory-mb", "MiB for reading one upload.", 512)
-    ] = Limits.reader_memory_mb,
 ) -> None:
     """Run the server."""
     from faqserve.api import serving
@@ -69,17 +53,6 @@ def serve(
 
     configure_logging(
         log_level, as_json=log_format == "json" or (log_format == "auto" and not sys.stderr.isatty())
-    )
-    limits = Limits(
-        max_upload_mb=max_upload_mb,
-        max_streams=max_streams,
-        max_queued_jobs=max_queued_jobs,
-        rate_limit=rate_limit,
-        job_workers=job_workers,
-        cached_sessions=cached_sessions,
-        cached_banks=cached_banks,
-        readers=readers,
-        reader_memory_mb=reader_memory_mb,
     )
     policy = AccessPolicy(is_loopback(host), no_auth, tuple(allowed_host or ()))
     service = Service(connect(database, data), limits, ClusterExecutor(scheduler) if scheduler else None)

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from faqserve.cli.common import JsonOption, print_json
 from faqserve.cli.database import DEFAULT_DATA, DatabaseOption, DataOption, connect
+from faqserve_client.commands import JsonOption, print_json
 
 app = typer.Typer(no_args_is_help=True, help="Make, list and revoke access tokens.")
 

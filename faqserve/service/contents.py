@@ -7,21 +7,11 @@ import numpy as np
 
 from faqserve.adaptive.arrays import Floats
 from faqserve.adaptive.inference.estimands import shares_of
-from faqserve.banks.bank import Bank, Question
+from faqserve.banks.bank import Bank
 from faqserve.service.bank_cache import BankCache
 from faqserve.service.banks import Banks
 from faqserve.service.readers import Readers
 from faqserve.service.views import View, page_at
-
-
-def question_view(question: Question) -> View:
-    return {
-        "id": question.id,
-        "text": question.text,
-        "group": question.group,
-        "weight": question.weight,
-        "data": question.data,
-    }
 
 
 def _row_view(bank: Bank, shares: Mapping[str, Floats], position: int) -> View:
@@ -101,7 +91,7 @@ class Contents:
                 None if typical_scores is None else bank.scale.from_unit(float(typical_scores[position]))
             )
             facts = {"observed": int(observed[position]), "typical_score": typical}
-            return question_view(bank.questions[position]) | facts
+            return vars(bank.questions[position]) | facts
 
         return page_at(positions, cursor, limit, view)
 

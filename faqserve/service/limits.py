@@ -1,6 +1,6 @@
 """What the server accepts. Limits on the files themselves are in `faqserve.tables.limits`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 MAX_BATCH = 10_000
 """Questions in one ask or tell, and the largest `max_pending`."""
@@ -16,18 +16,20 @@ REPLY_SECONDS = 24 * 3600
 """How long an idempotency key is remembered."""
 
 
+def _limit(default: int, help: str, least: int = 1) -> int:
+    return field(default=default, metadata={"help": help, "min": least})
+
+
 @dataclass(frozen=True)
 class Limits:
     """The limits that an operator can set. Those on streams, rate and caches hold for each replica."""
 
-    max_upload_mb: int = 1024
-    max_streams: int = 1000
-    max_queued_jobs: int = 100
-    rate_limit: int = 5000
-    """Requests a second, for each token or, without one, each address."""
-    job_workers: int = 2
-    cached_sessions: int = 256
-    cached_banks: int = 8
-    readers: int = 2
-    """Uploads that are read, and exports that are written, at once."""
-    reader_memory_mb: int = 16384
+    job_workers: int = _limit(2, "Jobs that this replica runs at once.", least=0)
+    max_queued_jobs: int = _limit(100, "Jobs that may wait.")
+    max_upload_mb: int = _limit(1024, "MiB in one request.")
+    max_streams: int = _limit(1000, "Open event streams.")
+    rate_limit: int = _limit(5000, "Requests a second for each token or, without one, each address.")
+    cached_sessions: int = _limit(256, "Sessions in memory.")
+    cached_banks: int = _limit(8, "Versions of banks in memory, beside those of running sessions.")
+    readers: int = _limit(2, "Uploads that are read, and exports that are written, at once.")
+    reader_memory_mb: int = _limit(16384, "MiB for reading one upload.", least=512)

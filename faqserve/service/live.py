@@ -15,7 +15,6 @@ from faqserve.adaptive.sessions.settings import Settings
 from faqserve.errors import InputError
 from faqserve.service.bank_cache import BankCache
 from faqserve.service.cache import Cache, Slot
-from faqserve.service.contents import question_view
 from faqserve.service.errors import ConflictError, UnknownSessionError
 from faqserve.service.idempotency import NO_KEY, IdempotencyKey, keep_answers
 from faqserve.service.state import Move, State, Turn, advance, replayed
@@ -45,7 +44,7 @@ def _write(connection: Connection, moves: Sequence[tuple[State, Move, Idempotenc
 def _with_questions(state: State, answer: View) -> View:
     bank = state.engine.bank
     positions = (bank.question_positions[question] for question in answer["questions"])
-    return answer | {"questions": [question_view(bank.questions[position]) for position in positions]}
+    return answer | {"questions": [dict(vars(bank.questions[position])) for position in positions]}
 
 
 def _caught_up(connection: Connection, state: State, *, lock: bool = False) -> State:

@@ -52,7 +52,7 @@ def plan(service: Service, name: str, version: int | None, width: float, level: 
     }
     if job is None or job["result"] is None:
         return answer
-    outlook = Outlook.from_dict(job["result"])
+    outlook = Outlook(**job["result"])
     if outlook.gain_labels >= FEWEST_LABELS_FOR_A_WIDTH:
         answer |= {"width_gain": outlook.width_gain, "gain_labels": outlook.gain_labels}
     return answer | {"plan": outlook.plan(width, level).to_dict()}

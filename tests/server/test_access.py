@@ -10,7 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from faqserve.api.guard import RateLimiter
 from faqserve.api.problems import Refusal
-from faqserve.api.routing import new_router
+from faqserve.api.routing import Routes
 from faqserve.service.access import create_token
 from faqserve.store.schema import open_database
 from faqserve_client import InvalidRequestError
@@ -66,8 +66,8 @@ def test_every_route_declares_its_role(api):
         "delete_session",
         "delete_job",
     }
-    with pytest.raises(TypeError, match="declares no role"):
-        new_router("new").post("/forgotten")(lambda: None)
+    with pytest.raises(TypeError, match="role"):
+        Routes("new").post("/forgotten")
 
 
 def test_each_role_reaches_its_routes_and_only_an_admin_cancels_a_fit(tmp_path):

@@ -1,10 +1,10 @@
 """How many labels a width will take on a bank, judged from sessions on its own held-out models."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+from pydantic import TypeAdapter, computed_field
 
 from faqserve.adaptive.backtesting.options import Design
 from faqserve.adaptive.backtesting.runner import run_all
@@ -41,15 +41,18 @@ class Plan:
     source: Literal["backtest", "random sample"]
     """Where the history has no complete row to replay, the figures are a random sample's."""
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def share_of_full_run(self) -> float:
         return self.median / self.questions
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def label_ratio(self) -> float | None:
         """`random_labels` over `median`. None without a backtest."""
         return self.random_labels / self.median if self.source == "backtest" else None
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def sentence(self) -> str:
         start = f"A width of {self.width:g} should take"
@@ -70,8 +73,7 @@ class Plan:
         )
 
     def to_dict(self) -> dict[str, Any]:
-        worked_out = ("share_of_full_run", "label_ratio", "sentence")
-        return asdict(self) | {name: getattr(self, name) for name in worked_out}
+        return dict(TypeAdapter(Plan).dump_python(self))
 
 
 @dataclass(frozen=True)
@@ -101,13 +103,6 @@ class Outlook:
         )
         source: Literal["backtest", "random sample"] = "backtest" if needs else "random sample"
         return Plan(width, level, low, median, high, int(np.median(at_random)), self.questions, source)
-
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> "Outlook":
-        return cls(**stored)
 
 
 def outlook(bank: Bank, *, workers: int | None = None, progress: Progress = silent) -> Outlook:

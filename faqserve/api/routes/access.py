@@ -6,13 +6,13 @@ from fastapi import Request, Response
 
 from faqserve.api import answers
 from faqserve.api.guard import COOKIE
+from faqserve.api.problems import unauthorized
 from faqserve.api.requests import SignInRequest
-from faqserve.api.roles import needs, unauthorized
-from faqserve.api.routing import new_router, service_of
+from faqserve.api.routing import Routes, service_of
 from faqserve.service.access import Caller
 from faqserve.service.views import View
 
-router = new_router("access")
+router = Routes("access")
 
 COOKIE_SECONDS = 30 * 86400
 
@@ -22,15 +22,13 @@ def _view(request: Request, caller: Caller | None) -> View:
     return {"required": request.state.token_required, "name": name, "role": role}
 
 
-@router.get("/access", response_model=answers.Access)
-@needs("anyone")
+@router.get("/access", "anyone", answers.Access)
 def get_access(request: Request) -> Any:
     """Whether this server needs a token, and what this request's token may do."""
     return _view(request, request.state.caller)
 
 
-@router.post("/access", response_model=answers.Access)
-@needs("anyone")
+@router.post("/access", "anyone", answers.Access)
 def sign_in(request: Request, response: Response, body: SignInRequest) -> Any:
     """Keep a token in a cookie that scripts cannot read and other sites cannot use."""
     if not request.state.token_required:
@@ -47,7 +45,6 @@ def sign_in(request: Request, response: Response, body: SignInRequest) -> Any:
     return _view(request, caller)
 
 
-@router.delete("/access", status_code=204)
-@needs("anyone")
+@router.delete("/access", "anyone", status_code=204)
 def sign_out(response: Response) -> None:
     response.delete_cookie(COOKIE, httponly=True, samesite="strict")

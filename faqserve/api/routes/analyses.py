@@ -8,8 +8,7 @@ from starlette.concurrency import run_in_threadpool
 
 from faqserve.api import answers, strict_json
 from faqserve.api.problems import Refusal
-from faqserve.api.roles import needs
-from faqserve.api.routing import check_fields, idempotency_key, new_router, read_upload, service_of
+from faqserve.api.routing import Routes, check_fields, idempotency_key, read_upload, service_of
 from faqserve.errors import InputError
 from faqserve.service import analyses
 from faqserve.service.limits import MAX_JSON_BYTES
@@ -17,7 +16,7 @@ from faqserve.service.readers import Readers
 from faqserve.service.views import View
 from faqserve.tables.sources import Upload
 
-router = new_router("analyses")
+router = Routes("analyses")
 
 # FastAPI cannot declare a body with two media types, so the route reads its own.
 _EITHER_BODY = {
@@ -67,8 +66,7 @@ def _from_form(form: datastructures.FormData) -> tuple[Upload, dict[str, Any]]:
     return read_upload(data), strict_json.parse_object(text, "options")
 
 
-@router.get("/analyses", response_model=answers.Page[answers.AnalysisKind])
-@needs("read")
+@router.get("/analyses", "read", answers.Page[answers.AnalysisKind])
 def list_analyses() -> Any:
     """The kinds of analysis, each with the schema of its options."""
     return analyses.list_analyses()
@@ -76,11 +74,11 @@ def list_analyses() -> Any:
 
 @router.post(
     "/analyses/{kind}",
+    "evaluate",
+    answers.Job,
     status_code=202,
-    response_model=answers.Job,
     openapi_extra={"requestBody": {"required": True, "content": _EITHER_BODY}},
 )
-@needs("evaluate")
 async def start_analysis(request: Request, kind: Annotated[str, Path(examples=["compare"])]) -> Any:
     """Queue an analysis. The options are checked now; a fault in the table becomes the job's `error`."""
 
@@ -95,8 +93,7 @@ async def start_analysis(request: Request, kind: Annotated[str, Path(examples=["
     return await run_in_threadpool(lambda: start(*_from_json(service_of(request).readers, content)))
 
 
-@router.post("/previews/table", response_model=answers.TablePreview)
-@needs("evaluate")
+@router.post("/previews/table", "evaluate", answers.TablePreview)
 def preview_table(request: Request, data: UploadFile) -> Response:
     """A table's columns and first rows, as the analyses would read them. Nothing is stored."""
     preview = analyses.preview_table(service_of(request).readers, read_upload(data))

@@ -7,7 +7,6 @@ from typing import Annotated, Any, Literal
 from fastapi import Depends, File, Form, Query, Request, Response, UploadFile
 
 from faqserve.api import answers, strict_json
-from faqserve.api.roles import needs
 from faqserve.api.routing import (
     MAX_INTEGER,
     BankName,
@@ -15,11 +14,11 @@ from faqserve.api.routing import (
     Limit,
     LongLimit,
     Position,
+    Routes,
     Version,
     check_fields,
     download,
     idempotency_key,
-    new_router,
     read_upload,
     service_of,
 )
@@ -28,7 +27,7 @@ from faqserve.service.idempotency import IdempotencyKey
 from faqserve.service.uploads import BankUpload
 from faqserve.store.records import Name
 
-router = new_router("banks")
+router = Routes("banks")
 
 _REMOVED = "Faqserve-Removed"
 
@@ -84,8 +83,7 @@ def _upload_key(request: Request, upload: BankUpload) -> IdempotencyKey:
     return idempotency_key(request, *upload.history, upload.questions, options)
 
 
-@router.get("/banks", response_model=answers.Page[answers.Bank])
-@needs("read")
+@router.get("/banks", "read", answers.Page[answers.Bank])
 def list_banks(
     request: Request,
     status: answers.BankStatus | None = None,
@@ -97,15 +95,13 @@ def list_banks(
     return service_of(request).banks.search(status=status, search=search, cursor=cursor, limit=limit)
 
 
-@router.put("/banks/{name}", status_code=202, response_model=answers.UploadedBank)
-@needs("admin")
+@router.put("/banks/{name}", "admin", answers.UploadedBank, status_code=202)
 def replace_bank(request: Request, name: BankName, upload: Uploaded) -> Any:
     """Make a bank, or a new version from these files alone. `warnings` and `removed` say what it lacks."""
     return service_of(request).banks.replace(name, upload, _upload_key(request, upload))
 
 
-@router.post("/banks/{name}/history", status_code=202, response_model=answers.UploadedBank)
-@needs("admin")
+@router.post("/banks/{name}/history", "admin", answers.UploadedBank, status_code=202)
 def append_history(
     request: Request,
     name: BankName,
@@ -116,8 +112,7 @@ def append_history(
     return service_of(request).banks.append(name, upload, _upload_key(request, upload), create)
 
 
-@router.post("/previews/bank", response_model=answers.BankPreview)
-@needs("evaluate")
+@router.post("/previews/bank", "evaluate", answers.BankPreview)
 def preview_bank(
     request: Request,
     upload: Uploaded,
@@ -127,14 +122,12 @@ def preview_bank(
     return Response(service_of(request).banks.preview(upload, append_to), media_type="application/json")
 
 
-@router.get("/banks/{name}", response_model=answers.Bank)
-@needs("read")
+@router.get("/banks/{name}", "read", answers.Bank)
 def get_bank(request: Request, name: BankName, version: Version = None) -> Any:
     return service_of(request).banks.get(name, version)
 
 
-@router.get("/banks/{name}/deletion", response_model=answers.Deletion)
-@needs("read")
+@router.get("/banks/{name}/deletion", "read", answers.Deletion)
 def get_deletion(request: Request, name: BankName) -> Any:
     """What deleting the bank would remove. Nothing is changed."""
     return service_of(request).banks.deletion(name)
@@ -142,6 +135,7 @@ def get_deletion(request: Request, name: BankName) -> Any:
 
 @router.delete(
     "/banks/{name}",
+    "admin",
     status_code=204,
     responses={
         204: {
@@ -149,7 +143,6 @@ def get_deletion(request: Request, name: BankName) -> Any:
         }
     },
 )
-@needs("admin")
 def delete_bank(request: Request, response: Response, name: BankName) -> None:
     """Delete a bank with all its versions, sessions and jobs. A header has the counts of `/deletion`."""
     gone = service_of(request).banks.delete(name)
@@ -159,8 +152,7 @@ def delete_bank(request: Request, response: Response, name: BankName) -> None:
     response.headers[_REMOVED] = json.dumps(gone)
 
 
-@router.get("/banks/{name}/versions", response_model=answers.Page[answers.Bank])
-@needs("read")
+@router.get("/banks/{name}/versions", "read", answers.Page[answers.Bank])
 def list_versions(
     request: Request, name: BankName, cursor: Position = MAX_INTEGER, limit: Limit = 100
 ) -> Any:
@@ -168,8 +160,7 @@ def list_versions(
     return service_of(request).banks.versions(name, cursor, limit)
 
 
-@router.get("/banks/{name}/rows", response_model=answers.CountedPage[answers.HistoryRow])
-@needs("read")
+@router.get("/banks/{name}/rows", "read", answers.CountedPage[answers.HistoryRow])
 def list_rows(
     request: Request,
     name: BankName,
@@ -182,8 +173,7 @@ def list_rows(
     return service_of(request).contents.rows(name, version, model=model, cursor=cursor, limit=limit)
 
 
-@router.get("/banks/{name}/questions", response_model=answers.CountedPage[answers.BankQuestion])
-@needs("read")
+@router.get("/banks/{name}/questions", "read", answers.CountedPage[answers.BankQuestion])
 def list_questions(
     request: Request,
     name: BankName,
@@ -202,10 +192,10 @@ def list_questions(
 
 @router.get(
     "/banks/{name}/export",
+    "read",
     response_class=Response,
     responses={200: {"content": {"application/octet-stream": {}}}},
 )
-@needs("read")
 def export_bank(
     request: Request,
     name: BankName,

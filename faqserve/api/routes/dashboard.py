@@ -3,14 +3,13 @@
 from pathlib import Path
 from typing import Any, Literal
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 from fastapi.responses import FileResponse, HTMLResponse
 from fastapi.staticfiles import StaticFiles
 
 from faqserve.api import answers
-from faqserve.api.roles import needs
 from faqserve.api.routes.jobs import report_response
-from faqserve.api.routing import BankName, Route, new_router, service_of
+from faqserve.api.routing import BankName, Routes, service_of
 from faqserve.service.leaderboard import leaderboard
 
 WEB = Path(__file__).parents[2] / "web"
@@ -21,8 +20,8 @@ POLICY = (
 # Browsers ask whether a file has changed, so that no page mixes the scripts of two releases.
 _HEADERS = {"Content-Security-Policy": POLICY, "Cache-Control": "no-cache"}
 
-page_router = APIRouter(include_in_schema=False, route_class=Route)
-router = new_router("dashboard")
+page_router = Routes("dashboard", prefix="")
+router = Routes("dashboard")
 
 
 class WebFiles(StaticFiles):
@@ -32,8 +31,7 @@ class WebFiles(StaticFiles):
         return response
 
 
-@page_router.get("/")
-@needs("anyone")
+@page_router.get("/", "anyone", include_in_schema=False)
 def get_dashboard() -> FileResponse:
     return FileResponse(WEB / "index.html", headers=_HEADERS)
 
@@ -63,8 +61,7 @@ class Leaderboard(answers.Page[Entry]):
     """What was left out, and why."""
 
 
-@router.get("/banks/{name}/leaderboard", response_model=Leaderboard)
-@needs("read")
+@router.get("/banks/{name}/leaderboard", "read", Leaderboard)
 def get_leaderboard(
     request: Request, name: BankName, average: Literal["weighted", "macro"] = "weighted"
 ) -> Any:
@@ -72,8 +69,7 @@ def get_leaderboard(
     return leaderboard(service_of(request), name, average)
 
 
-@router.get("/sessions/{id}/report", response_class=HTMLResponse)
-@needs("read")
+@router.get("/sessions/{id}/report", "read", response_class=HTMLResponse)
 def get_session_report(request: Request, id: str) -> Response:
     """The session as it stands, as one self-contained page."""
     # matplotlib is slow to import, and most servers never draw.

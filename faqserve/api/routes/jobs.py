@@ -6,10 +6,9 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 
 from faqserve.api import answers
-from faqserve.api.roles import needs
-from faqserve.api.routing import Cursor, Limit, idempotency_key, new_router, service_of
+from faqserve.api.routing import Cursor, Limit, Routes, idempotency_key, service_of
 
-router = new_router("jobs")
+router = Routes("jobs")
 
 # A report holds users' text, so it may run no script and load nothing.
 REPORT_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'self'"
@@ -19,8 +18,7 @@ def report_response(html: bytes | str) -> HTMLResponse:
     return HTMLResponse(html, headers={"Content-Security-Policy": REPORT_POLICY})
 
 
-@router.get("/jobs", response_model=answers.Page[answers.Job])
-@needs("read")
+@router.get("/jobs", "read", answers.Page[answers.Job])
 def list_jobs(
     request: Request,
     kind: str | None = None,
@@ -33,28 +31,24 @@ def list_jobs(
     return service_of(request).jobs.search(kind=kind, status=status, bank=bank, cursor=cursor, limit=limit)
 
 
-@router.get("/jobs/{id}", response_model=answers.Job)
-@needs("read")
+@router.get("/jobs/{id}", "read", answers.Job)
 def get_job(request: Request, id: str) -> Any:
     return service_of(request).jobs.get(id)
 
 
-@router.get("/jobs/{id}/report", response_class=HTMLResponse)
-@needs("read")
+@router.get("/jobs/{id}/report", "read", response_class=HTMLResponse)
 def get_report(request: Request, id: str) -> HTMLResponse:
     """A self-contained page. Answers 409 if the job has none."""
     return report_response(service_of(request).jobs.report(id))
 
 
-@router.post("/jobs/{id}/cancel", response_model=answers.Job)
-@needs("evaluate")
+@router.post("/jobs/{id}/cancel", "evaluate", answers.Job)
 def cancel_job(request: Request, id: str) -> Any:
     """A job that has ended stays as it is. Cancelling a fit needs the admin role, as starting one does."""
     return service_of(request).jobs.cancel(id, idempotency_key(request), request.state.caller)
 
 
-@router.delete("/jobs/{id}", status_code=204)
-@needs("admin")
+@router.delete("/jobs/{id}", "admin", status_code=204)
 def delete_job(request: Request, id: str) -> None:
     """Cancel the job, and delete it with its result and report."""
     service_of(request).jobs.delete(id)

@@ -6,10 +6,9 @@ from fastapi import Request, Response
 from fastapi.responses import FileResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from faqserve.api.roles import needs
-from faqserve.api.routing import new_router, service_of
+from faqserve.api.routing import Routes, service_of
 
-router = new_router("operations", prefix="")
+router = Routes("operations", prefix="")
 
 STATIC = Path(__file__).parents[1] / "static"
 DOCS_POLICY = (
@@ -17,29 +16,25 @@ DOCS_POLICY = (
 )
 
 
-@router.get("/healthz")
-@needs("anyone")
+@router.get("/healthz", "anyone", dict[str, str])
 async def check_health() -> dict[str, str]:
     """Whether the process answers."""
     return {"status": "ok"}
 
 
-@router.get("/readyz")
-@needs("anyone")
+@router.get("/readyz", "anyone", dict[str, str])
 def check_readiness(request: Request) -> dict[str, str]:
     """Whether the database answers too."""
     service_of(request).check_ready()
     return {"status": "ready"}
 
 
-@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
-@needs("read")
+@router.get("/metrics", "read", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 def get_metrics(request: Request) -> Response:
     """Prometheus metrics."""
     return Response(generate_latest(request.app.state.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
 
-@router.get("/docs", include_in_schema=False)
-@needs("anyone")
+@router.get("/docs", "anyone", include_in_schema=False)
 def get_docs() -> FileResponse:
     return FileResponse(STATIC / "docs.html", headers={"Content-Security-Policy": DOCS_POLICY})

@@ -6,13 +6,13 @@ from fastapi import Query, Request
 from pydantic import Field
 
 from faqserve.adaptive.backtesting.options import DEFAULT_BUDGETS, DEFAULT_METHODS, MOST_BUDGETS
+from faqserve.adaptive.backtesting.planner import Plan
 from faqserve.api import answers
 from faqserve.api.requests import Body
-from faqserve.api.roles import needs
-from faqserve.api.routing import MAX_INTEGER, BankName, Version, idempotency_key, new_router, service_of
+from faqserve.api.routing import MAX_INTEGER, BankName, Routes, Version, idempotency_key, service_of
 from faqserve.service import planning
 
-router = new_router("planning")
+router = Routes("planning")
 
 
 class BacktestRequest(Body):
@@ -38,23 +38,6 @@ class PlanRequest(Body):
     bank_version: int | None = Field(None, ge=1, le=MAX_INTEGER)
 
 
-class Plan(answers.Answer):
-    width: float
-    level: float
-    low: int
-    median: int
-    high: int
-    """About 8 in 10 models need from `low` to `high` labels."""
-    random_labels: int
-    questions: int
-    share_of_full_run: float
-    """`median` over `questions`."""
-    label_ratio: float | None
-    """`random_labels` over `median`. Null where the history has no row to replay."""
-    source: Literal["backtest", "random sample"]
-    sentence: str
-
-
 class Planning(answers.Answer):
     bank_version: int
     plan: Plan | None
@@ -65,8 +48,7 @@ class Planning(answers.Answer):
     job: answers.Job | None
 
 
-@router.post("/banks/{name}/backtest", status_code=202, response_model=answers.Job)
-@needs("evaluate")
+@router.post("/banks/{name}/backtest", "evaluate", answers.Job, status_code=202)
 def start_backtest(request: Request, name: BankName, body: BacktestRequest | None = None) -> Any:
     """Queue a backtest on the bank's own history. The job ends with a result and a report."""
     body = body or BacktestRequest.model_validate({})
@@ -76,15 +58,13 @@ def start_backtest(request: Request, name: BankName, body: BacktestRequest | Non
     )
 
 
-@router.post("/banks/{name}/plan", response_model=Planning)
-@needs("evaluate")
+@router.post("/banks/{name}/plan", "evaluate", Planning)
 def start_plan(request: Request, name: BankName, body: PlanRequest) -> Any:
     """How many labels a width will take. The first call for a version queues the job that finds out."""
     return planning.plan(service_of(request), name, body.bank_version, body.width, body.level, start=True)
 
 
-@router.get("/banks/{name}/plan", response_model=Planning)
-@needs("read")
+@router.get("/banks/{name}/plan", "read", Planning)
 def get_plan(
     request: Request,
     name: BankName,

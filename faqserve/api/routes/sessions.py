@@ -6,17 +6,16 @@ from fastapi import Header, Query, Request, Response
 
 from faqserve.api import answers
 from faqserve.api.requests import SessionRequest
-from faqserve.api.roles import needs
 from faqserve.api.routing import (
     MAX_INTEGER,
     Cursor,
     Limit,
     Position,
+    Routes,
     Version,
     download,
     idempotency_key,
     json_response,
-    new_router,
     service_of,
 )
 from faqserve.api.streams import Streams
@@ -24,11 +23,10 @@ from faqserve.service.draws_csv import draws_csv
 from faqserve.store.records import MAX_NAME_LENGTH, MAX_TAGS
 from faqserve.store.sessions import SessionFilter
 
-router = new_router("sessions")
+router = Routes("sessions")
 
 
-@router.post("/sessions", status_code=201, response_model=answers.Session)
-@needs("evaluate")
+@router.post("/sessions", "evaluate", answers.Session, status_code=201)
 def create_session(request: Request, body: SessionRequest) -> Response:
     """Start to evaluate a model. Answers 409 while no version of the bank is ready."""
     session = service_of(request).sessions.create(body, idempotency_key(request, body))
@@ -38,8 +36,7 @@ def create_session(request: Request, body: SessionRequest) -> Response:
     return response
 
 
-@router.get("/sessions", response_model=answers.Page[answers.Session])
-@needs("read")
+@router.get("/sessions", "read", answers.Page[answers.Session])
 def list_sessions(
     request: Request,
     bank: str | None = None,
@@ -59,14 +56,12 @@ def list_sessions(
     return service_of(request).sessions.search(wanted, cursor, limit, groups)
 
 
-@router.get("/sessions/{id}", response_model=answers.Session)
-@needs("read")
+@router.get("/sessions/{id}", "read", answers.Session)
 def get_session(request: Request, id: str) -> Any:
     return service_of(request).sessions.get(id)
 
 
-@router.delete("/sessions/{id}", status_code=204)
-@needs("admin")
+@router.delete("/sessions/{id}", "admin", status_code=204)
 def delete_session(request: Request, id: str) -> None:
     """Delete a session and its log. A row that it added to the history stays."""
     service_of(request).sessions.delete(id)
@@ -74,13 +69,13 @@ def delete_session(request: Request, id: str) -> None:
 
 @router.get(
     "/sessions/{id}/events",
+    "read",
     response_class=Response,
     responses={
         200: {"content": {"text/event-stream": {}}},
         204: {"description": "The session has finished, and has no later event."},
     },
 )
-@needs("read")
 async def stream_events(
     request: Request,
     id: str,
@@ -97,10 +92,10 @@ async def stream_events(
 
 @router.get(
     "/sessions/{id}/draws",
-    response_model=answers.CountedPage[answers.Draw],
+    "read",
+    answers.CountedPage[answers.Draw],
     responses={200: {"content": {"text/csv": {}}}},
 )
-@needs("read")
 def list_draws(
     request: Request,
     id: str,
@@ -118,15 +113,13 @@ def list_draws(
     return json_response(draws)
 
 
-@router.get("/sessions/{id}/groups", response_model=answers.Groups)
-@needs("read")
+@router.get("/sessions/{id}/groups", "read", answers.Groups)
 def list_groups(request: Request, id: str) -> Any:
     """The result so far in each group of questions."""
     return service_of(request).sessions.groups(id)
 
 
-@router.get("/sessions/{id}/trajectory", response_model=answers.Trajectory)
-@needs("read")
+@router.get("/sessions/{id}/trajectory", "read", answers.Trajectory)
 def get_trajectory(request: Request, id: str, points: Annotated[int, Query(ge=1, le=5000)] = 400) -> Any:
     """The result as it stood at up to `points` numbers of labels."""
     return service_of(request).sessions.trajectory(id, points)

@@ -6,13 +6,12 @@ from faqserve.adaptive.sessions.observations import observations_of
 from faqserve.api import answers
 from faqserve.api.batching import Batcher
 from faqserve.api.requests import AskRequest, Body, RenewRequest, TellRequest
-from faqserve.api.roles import needs
-from faqserve.api.routing import idempotency_key, json_response, new_router
+from faqserve.api.routing import Routes, idempotency_key, json_response
 from faqserve.service.live import TurnRequest
 from faqserve.service.state import Turn
 from faqserve.service.views import View
 
-router = new_router("sessions")
+router = Routes("sessions")
 
 
 async def _take(request: Request, session_id: str, turn: Turn, body: Body | None = None) -> View:
@@ -22,31 +21,27 @@ async def _take(request: Request, session_id: str, turn: Turn, body: Body | None
     )
 
 
-@router.post("/sessions/{id}/tell", response_model=answers.Exchange)
-@needs("evaluate")
+@router.post("/sessions/{id}/tell", "evaluate", answers.Exchange)
 async def tell(request: Request, id: str, body: TellRequest) -> Response:
     """Give scores, and optionally ask for more questions. Any invalid entry refuses the whole request."""
     turn = Turn(observations_of(body.scores, body.baseline_scores), body.failed, body.release, ask=body.ask)
     return json_response(await _take(request, id, turn, body))
 
 
-@router.post("/sessions/{id}/ask", response_model=answers.Exchange)
-@needs("evaluate")
+@router.post("/sessions/{id}/ask", "evaluate", answers.Exchange)
 async def ask(request: Request, id: str, body: AskRequest | None = None) -> Response:
     """Lease questions. None while the session is running means: wait `retry_after` seconds."""
     body = body or AskRequest()
     return json_response(await _take(request, id, Turn(reclaim=body.reclaim, ask=body.count), body))
 
 
-@router.post("/sessions/{id}/renew", response_model=answers.Session)
-@needs("evaluate")
+@router.post("/sessions/{id}/renew", "evaluate", answers.Session)
 async def renew(request: Request, id: str, body: RenewRequest) -> Response:
     """Start these questions' leases afresh."""
     return json_response((await _take(request, id, Turn(renew=body.questions), body))["session"])
 
 
-@router.post("/sessions/{id}/stop", response_model=answers.Session)
-@needs("evaluate")
+@router.post("/sessions/{id}/stop", "evaluate", answers.Session)
 async def stop(request: Request, id: str) -> Response:
     """Finish by hand. The result then quotes the anytime interval. A finished session stays as it is."""
     return json_response((await _take(request, id, Turn(stop=True)))["session"])
