@@ -17,7 +17,7 @@ from faqserve.service.bank_cache import BankCache
 from faqserve.service.cache import Cache, Slot
 from faqserve.service.errors import ConflictError, UnknownSessionError
 from faqserve.service.idempotency import NO_KEY, IdempotencyKey, keep_answers
-from faqserve.service.state import Move, State, Turn, advance, replayed
+from faqserve.service.state import Move, State, Turn, advance, replayed, result_view
 from faqserve.service.views import View
 from faqserve.store import blobs, sessions, steps
 from faqserve.store.database import Database, DuplicateError
@@ -55,6 +55,14 @@ def _caught_up(connection: Connection, state: State, *, lock: bool = False) -> S
     if record.revision == known:
         return state
     return replayed(state, record, steps.read(connection, record, known))
+
+
+def _earlier_answer(connection: Connection, state: State, key: IdempotencyKey) -> View | None:
+    answer = key.earlier_answer(connection)
+    if answer is not None and (session := answer["session"])["result"] is None:
+        until_then = steps.read(connection, replace(state.record, revision=session["revision"]), -1)
+        session |= result_view(state.record, [step.result for step in until_then if step.result][-1])
+    return answer
 
 
 class LiveSessions:
@@ -124,14 +132,14 @@ class LiveSessions:
         if self._database.is_sqlite:
             # SQLite's lock stops every session, so the predictor should still work outside it.
             with self._database.read() as connection:
-                if (answer := key.earlier_answer(connection)) is not None:
+                if (answer := _earlier_answer(connection, state, key)) is not None:
                     return answer
             with suppress(DuplicateError):
                 return self._commit_if_current(slot, state, turn, key)
         # Replicas are racing for this session. Under the lock, each one gets its turn.
         with self._database.write() as connection:
             slot.value = state = _caught_up(connection, state, lock=True)
-            if (answer := key.earlier_answer(connection)) is not None:
+            if (answer := _earlier_answer(connection, state, key)) is not None:
                 return answer
             move = advance(state, turn, time.time())
             _write(connection, [(state, move, key)])

@@ -37,6 +37,9 @@ def pack(connection: Connection, session_id: str, since: float, now: float) -> N
     taken = delete(replies).where(replies.c.key.in_(own.limit(_MOST_PACKED)))
     rows = connection.execute(taken.returning(replies.c.key, replies.c.fingerprint, replies.c.body))
     if packed := {key: reply for key, *reply in rows}:
+        for _, body in packed.values():
+            # Most of an answer's size, and the session's log has them too.
+            body["session"] |= {"result": None, "conclusion": None}
         add(connection, [{"key": session_id, "fingerprint": "", "body": {}, "packed": packed}], now)
 
 

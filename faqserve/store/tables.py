@@ -49,7 +49,7 @@ class PackedJson(TypeDecorator[Any]):
     cache_ok = True
 
     def process_bind_param(self, value: Any, dialect: Dialect) -> bytes | None:
-        return None if value is None else zstandard.compress(to_json(value, inf_nan_mode="constants"), 7)
+        return None if value is None else zstandard.compress(to_json(value, inf_nan_mode="constants"), 15)
 
     def process_result_value(self, value: bytes | None, dialect: Dialect) -> Any:
         return None if value is None else from_json(zstandard.decompress(value))

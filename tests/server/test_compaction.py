@@ -130,10 +130,12 @@ def test_a_packed_session_repeats_its_answers_and_takes_late_scores(service, mak
     key = IdempotencyKey("first", "content", session)
     answer = service.live.take_turn(session, Turn(ask=2), key)
     first, late = (question["id"] for question in answer["questions"])
-    service.live.take_turn(session, told({first: 1}, stop=True), replace(key, digest="second"))
+    second = (session, told({first: 1}, stop=True), replace(key, digest="second"))
+    last_answer = service.live.take_turn(*second)
     compact(service)
     assert rows_in(service, tables.replies) == 1
     assert service.live.take_turn(session, Turn(ask=2), key) == answer
+    assert service.live.take_turn(*second) == last_answer
     with pytest.raises(KeyReusedError):
         service.live.take_turn(session, Turn(ask=3), replace(key, fingerprint="other"))
     service.live.take_turn(session, told({late: 0}))
