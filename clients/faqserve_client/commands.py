@@ -45,10 +45,11 @@ def flags_of(make: Callable[..., Any], *left_out: str) -> Callable[[Command], Co
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
-        def wrapper(**given: Any) -> None:
+        def wrapper(*outer: Any, **given: Any) -> None:
             made = make(**{parameter.name: given.pop(parameter.name) for parameter in shared})
-            with made if isinstance(made, AbstractContextManager) else nullcontext():
-                command(made, **given)
+            with made if isinstance(made, AbstractContextManager) else nullcontext(made) as entered:
+                # Where these decorators are stacked, the one nearest the command fills the first parameter.
+                command(entered, *outer, **given)
 
         flags = [*list(inspect.signature(command).parameters.values())[1:], *shared]
         wrapper.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in flags])  # type: ignore[attr-defined]
@@ -64,6 +65,14 @@ def connect(url: UrlOption = DEFAULT_URL, token: TokenOption = None) -> Client:
 
 def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2, allow_nan=False))
+
+
+def print_result(as_json: bool, value: Any, *lines: str) -> None:
+    """The value for programs, or else the lines for people."""
+    if as_json:
+        print_json(value)
+    elif lines:
+        print(*lines, sep="\n")
 
 
 def printable(text: object) -> str:

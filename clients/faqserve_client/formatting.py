@@ -68,6 +68,10 @@ def format_figures(
     return Figures(middle, _fixed(low, decimals), _fixed(high, decimals))
 
 
+def counted(count: int, one: str, several: str | None = None) -> str:
+    return f"{count:,} {one if count == 1 else several or f'{one}s'}"
+
+
 def format_level(level: float) -> str:
     """Never rounded, since 99.99999% must not become 100%."""
     return f"{(Decimal(repr(level)) * 100).normalize():f}%"

@@ -9,6 +9,7 @@ from typing import Any
 from faqserve_client.formatting import (
     UNIT_SCALE,
     Figures,
+    counted,
     format_figures,
     format_level,
     format_share,
@@ -44,7 +45,7 @@ def interval_name(result: Result) -> str:
 
 
 def labels_spent(result: Result) -> str:
-    labels = f"{result.scored:,} label{'s' * (result.scored != 1)}"
+    labels = counted(result.scored, "label")
     share = result.share_of_full_run
     return labels if share is None else f"{format_share(share)} of a full run, {labels}"
 

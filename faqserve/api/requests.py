@@ -3,7 +3,7 @@
 from itertools import islice
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from faqserve.service.limits import MAX_BATCH
 from faqserve.service.sessions import NewSession, Score
@@ -59,9 +59,9 @@ class RenewRequest(Body):
 
 
 class AnalysisRequest(Body):
-    data: list[dict[str, JsonValue]] | dict[str, list[JsonValue]]
+    data: list[dict[str, Any]] | dict[str, list[Any]]
     """The table, as a list of rows or as a list for each column."""
-    options: dict[str, JsonValue] = {}
+    options: dict[str, Any] = {}
 
 
 class SignInRequest(Body):

@@ -16,16 +16,14 @@ from faqserve.api.bodies import Bodies
 from faqserve.api.problems import Refusal, unauthorized
 from faqserve.service.access import Role
 from faqserve.service.idempotency import NO_KEY, IdempotencyKey
-from faqserve.service.limits import MAX_UPLOAD_FILES
+from faqserve.service.limits import MAX_INTEGER, MAX_UPLOAD_FILES
 from faqserve.service.server import Service
 from faqserve.tables.sources import Upload
 
-MAX_INTEGER = 2**31 - 1
 MAX_KEY_LENGTH = 255
 _INLINE_JSON_BYTES = 100_000
 
 Limit = Annotated[int, Query(ge=1, le=1000, description="The most items on a page.")]
-LongLimit = Annotated[int, Query(ge=1, le=100_000, description="The most items on a page.")]
 Cursor = Annotated[str | None, Query(description="The `next` of the page before.")]
 Position = Annotated[int, Query(ge=0, le=MAX_INTEGER, description="The `next` of the page before.")]
 BankName = Annotated[str, Path(description="Matches `[a-z0-9][a-z0-9._-]*`.", examples=["starter"])]

@@ -19,14 +19,14 @@ from faqserve.banks.logs.runs import LogChoice
 from faqserve.cli.common import print_table, progress_bar, wide_console
 from faqserve.cli.reading import LogOptions
 from faqserve.errors import InputError, SettingsError
-from faqserve_client.commands import JsonOption, flags_of, print_json, printable, warn
+from faqserve_client.commands import JsonOption, flags_of, option, print_json, printable, warn
 
 if TYPE_CHECKING:
     from faqserve.analyses.results import AnalysisResult
     from faqserve.tables.table import Table
 
 File = Annotated[Path, typer.Argument(help="A table of scores: CSV, TSV, JSON Lines, Parquet or xlsx.")]
-Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a report with plots.")]
+Report = Annotated[Path | None, option("Also write a report with plots.", metavar="FILE.html")]
 
 _ROWS_SHOWN = 70
 _COMMANDS: dict[str, tuple[type[Options], str]] = {
@@ -95,18 +95,14 @@ def _value(name: str, given: Any) -> Any:
 
 def factorial_plan(
     prompts: Annotated[Path, typer.Argument(help="A table of prompts, with a column `template` or `text`.")],
-    factor: Annotated[
-        list[str], typer.Option(metavar="NAME=A,B", help="A setting and its levels. Repeat it.")
-    ],
-    out: Annotated[Path, typer.Option(help="The plan to write, as .csv or .xlsx.")],
-    replicates: Annotated[int | None, typer.Option(help="Runs of each combination, if not 1.")] = None,
-    effect: Annotated[
-        float | None, typer.Option(help="Choose the replicates to detect this difference.")
-    ] = None,
-    sd: Annotated[float, typer.Option(help="The standard deviation of a score between runs.")] = 1.0,
-    power: Annotated[float, typer.Option(help="The wanted chance to detect the effect.")] = 0.8,
-    seed: Annotated[int, typer.Option(help="Seeds the order of the runs.")] = 0,
-    level: Annotated[float, typer.Option(help="The level of the intervals.")] = 0.95,
+    factor: Annotated[list[str], option("A setting and its levels. Repeat it.", metavar="NAME=A,B")],
+    out: Annotated[Path, option("The plan to write, as .csv or .xlsx.")],
+    replicates: Annotated[int | None, option("Runs of each combination, if not 1.")] = None,
+    effect: Annotated[float | None, option("Choose the replicates to detect this difference.")] = None,
+    sd: Annotated[float, option("The standard deviation of a score between runs.")] = 1.0,
+    power: Annotated[float, option("The wanted chance to detect the effect.")] = 0.8,
+    seed: Annotated[int, option("Seeds the order of the runs.")] = 0,
+    level: Annotated[float, option("The level of the intervals.")] = 0.95,
     as_json: JsonOption = False,
 ) -> None:
     """Write the plan of a factorial experiment, for `faqserve-client run-plan`."""

@@ -8,6 +8,7 @@ import typer
 from faqserve.cli.common import print_table, wide_console
 from faqserve.cli.reading import ReadingOptions
 from faqserve_client.commands import JsonOption, flags_of, print_json, printable
+from faqserve_client.formatting import counted
 
 _MODELS_SHOWN = 40
 
@@ -37,8 +38,8 @@ def _show(summary: dict[str, Any]) -> None:
                 out.print(f"  {name.replace('_', ' ')}: {shown}")
     models = summary["models"]
     filled = f" ({summary['observed'] / len(models) / summary['questions']:.1%} of cells)" if models else ""
-    counts = f"{len(models):,} models, {summary['questions']:,} questions, {summary['observed']:,} scores"
-    out.print(f"\n{counts}{filled}")
+    counts = {"model": len(models), "question": summary["questions"], "score": summary["observed"]}
+    out.print(f"\n{', '.join(counted(count, noun) for noun, count in counts.items())}{filled}")
     if not models:
         return
     rows = [[each["name"], f"{each['observed']:,}", _mean(each), each["date"] or ""] for each in models]

@@ -14,25 +14,24 @@ from faqserve.errors import InputError
 from faqserve_client import Client, NotFoundError
 from faqserve_client.client import File
 from faqserve_client.commands import (
-    DEFAULT_URL,
     JsonOption,
-    TokenOption,
-    UrlOption,
     connect,
     flags_of,
+    option,
     print_json,
+    print_result,
     printable,
     warn,
 )
-from faqserve_client.formatting import format_figures, format_score
+from faqserve_client.formatting import counted, format_figures, format_score
 from faqserve_client.transport import segment
 
 NameArgument = Annotated[str, typer.Argument(help="The bank's name.")]
-VersionOption = Annotated[int | None, typer.Option(help="The latest, if left out.")]
+VersionOption = Annotated[int | None, option("The latest, if left out.")]
 
 
 def _describe(bank: dict[str, Any]) -> str:
-    size = f"{bank['models']:,} models, {bank['questions']:,} questions"
+    size = f"{counted(bank['models'], 'model')}, {counted(bank['questions'], 'question')}"
     return f"{bank['name']} v{bank['version']}: {size}, {bank['status']}"
 
 
@@ -51,70 +50,62 @@ def _uploads(client: Client, bank: str | None, files: list[Path], options: Readi
     return [*(file for file in files if file not in logs), (logs[0].name + ".faqbank", dump_bank(read.bank))]
 
 
+@flags_of(connect)
 @flags_of(ReadingOptions)
 def add(
     options: ReadingOptions,
+    client: Client,
     name: NameArgument,
     files: Annotated[
         list[Path] | None, typer.Argument(help="Tables of history, harness logs or exported banks.")
     ] = None,
     replace: Annotated[
         bool,
-        typer.Option("--replace", help="Make the new version from these files alone, and say what it lacks."),
+        option("Make the new version from these files alone, and say what it lacks.", "--replace"),
     ] = False,
     borrow_from: Annotated[
         str | None,
-        typer.Option(metavar="BANK", help="Predict from another bank's history, by question text."),
+        option("Predict from another bank's history, by question text.", metavar="BANK"),
     ] = None,
     embedding: Annotated[
-        Literal["tfidf", "minilm"] | None, typer.Option(help="How --borrow-from compares texts.")
+        Literal["tfidf", "minilm"] | None, option("How --borrow-from compares texts.")
     ] = None,
     paper: Annotated[
         bool | None,
-        typer.Option(help="Also fit and tune the published method, here and in later versions. Slower."),
+        option("Also fit and tune the published method, here and in later versions. Slower."),
     ] = None,
-    wait: Annotated[bool, typer.Option(help="Wait until the new version is fitted.")] = True,
-    url: UrlOption = DEFAULT_URL,
-    token: TokenOption = None,
+    wait: Annotated[bool, option("Wait until the new version is fitted.")] = True,
     as_json: JsonOption = False,
 ) -> None:
     """Append history to a bank, which is made if it is missing."""
-    with Client(url, token) as client:
-        bank = client.add_bank(
-            name,
-            _uploads(client, None if replace else name, files or [], options),
-            questions=options.questions,
-            replace=replace,
-            scale=parse_scale(options.scale),
-            layout=options.layout,
-            donor=borrow_from,
-            embedding=embedding,
-            paper=paper,
-            wait=False,
-            model_column=options.model_column,
-            question_column=options.question_column,
-            score_column=options.score_column,
-        )
-        for warning in bank["warnings"]:
-            warn(warning)
-        if wait:
-            with progress_bar(f"Fitting {name}") as progress:
-                bank |= client.wait_for_bank(name, bank["version"], progress)
-    if as_json:
-        print_json(bank)
-    else:
-        print(_describe(bank))
+    bank = client.add_bank(
+        name,
+        _uploads(client, None if replace else name, files or [], options),
+        questions=options.questions,
+        replace=replace,
+        scale=parse_scale(options.scale),
+        layout=options.layout,
+        donor=borrow_from,
+        embedding=embedding,
+        paper=paper,
+        wait=False,
+        model_column=options.model_column,
+        question_column=options.question_column,
+        score_column=options.score_column,
+    )
+    for warning in bank["warnings"]:
+        warn(warning)
+    if wait:
+        with progress_bar(f"Fitting {name}") as progress:
+            bank |= client.wait_for_bank(name, bank["version"], progress)
+    print_result(as_json, bank, _describe(bank))
 
 
 @flags_of(connect)
 def list_banks(client: Client, as_json: JsonOption = False) -> None:
     """List the banks."""
     banks = list(client.items("/v1/banks"))
-    if as_json:
-        print_json({"items": banks})
-        return
-    for bank in banks:
-        print(_describe(bank))
+    print_result(as_json, {"items": banks}, *map(_describe, banks))
 
 
 @flags_of(connect)
@@ -140,7 +131,7 @@ def show(
             score = format_score(row["mean"], bank["scale"]) + part
         else:
             score = "no score of its own"
-        print(f"  {printable(row['name'])}: {score}, {row['observed']:,} scores")
+        print(f"  {printable(row['name'])}: {score}, {counted(row['observed'], 'score')}")
 
 
 @flags_of(connect)
@@ -151,8 +142,8 @@ def export(
         Path, typer.Argument(help="FILE.faqbank holds the whole bank; .csv and .parquet a table.")
     ],
     version: VersionOption = None,
-    part: Annotated[Literal["history", "questions"], typer.Option(help="Which table.")] = "history",
-    layout: Annotated[Literal["long", "wide"], typer.Option(help="The history table's layout.")] = "long",
+    part: Annotated[Literal["history", "questions"], option("Which table.")] = "history",
+    layout: Annotated[Literal["long", "wide"], option("The history table's layout.")] = "long",
 ) -> None:
     """Write a bank to a file that `bank add` reads."""
     format = file.suffix.lower().lstrip(".")
@@ -170,7 +161,7 @@ def export(
 def delete(
     client: Client,
     name: NameArgument,
-    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
+    yes: Annotated[bool, option("Do not ask first.", "--yes")] = False,
 ) -> None:
     """Delete a bank with all its versions and sessions, for good."""
     going = f"Deleting {_describe(client.bank(name))} removes all its versions, sessions and jobs."
@@ -181,9 +172,3 @@ def delete(
     if not yes:
         typer.confirm("Delete it for good?", abort=True, err=True)
     client.request("DELETE", f"/v1/banks/{segment(name)}")
-
-
-def register(bank_app: typer.Typer) -> None:
-    for command in (add, show, export, delete):
-        bank_app.command()(command)
-    bank_app.command("list")(list_banks)

@@ -1,11 +1,11 @@
 """How commands find the database."""
 
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from faqserve.errors import InputError
+from faqserve_client.commands import option
 
 if TYPE_CHECKING:
     from faqserve.store.database import Database
@@ -14,15 +14,11 @@ DEFAULT_DATA = Path("faqserve-data")
 
 DatabaseOption = Annotated[
     str | None,
-    typer.Option(
-        envvar="FAQSERVE_DATABASE", metavar="URL", help="postgresql://USER@HOST/NAME or sqlite:///FILE."
-    ),
+    option("postgresql://USER@HOST/NAME or sqlite:///FILE.", envvar="FAQSERVE_DATABASE", metavar="URL"),
 ]
 DataOption = Annotated[
     Path,
-    typer.Option(
-        envvar="FAQSERVE_DATA", metavar="DIR", help="The folder of the SQLite database, without --database."
-    ),
+    option("The folder of the SQLite database, without --database.", envvar="FAQSERVE_DATA", metavar="DIR"),
 ]
 
 
@@ -40,3 +36,11 @@ def connect(url: str | None, data: Path, *, create: bool = True) -> "Database":
         except OSError as error:
             raise InputError(f"{file.parent}: cannot be made: {error.strerror}") from None
     return open_database(target)
+
+
+def existing(database: DatabaseOption = None, data: DataOption = DEFAULT_DATA) -> "closing[Database]":
+    return closing(connect(database, data, create=False))
+
+
+def new_or_existing(database: DatabaseOption = None, data: DataOption = DEFAULT_DATA) -> "closing[Database]":
+    return closing(connect(database, data))

@@ -10,13 +10,11 @@ from importlib import resources
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from faqserve.cli.common import progress_bar
 from faqserve.cli.database import connect
 from faqserve.errors import FaqserveError
 from faqserve_client import Client, Question, Result
-from faqserve_client.commands import JsonOption, print_json
+from faqserve_client.commands import JsonOption, note, option, print_json
 from faqserve_client.progress import against_random, interval_name, labels_spent, quoted_figures
 
 BANK = "starter"
@@ -33,22 +31,18 @@ def starter_file(part: str) -> tuple[str, bytes]:
     return name, file.read_bytes()
 
 
-def _say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
-
-
 def _evaluate(client: Client, watched: bool, seed: int | None, as_json: bool) -> None:
     [row] = csv.DictReader(starter_file("newcomer")[1].decode().splitlines())
     model = row.pop("model")
     answers = {question: float(score) for question, score in row.items() if question != "date"}
     bank = client.add_bank(BANK, starter_file("history"), questions=starter_file("questions"), wait=False)
-    _say(f"Fitting the starter bank: {bank['questions']:,} questions, {bank['models']} simulated models.")
+    note(f"Fitting the starter bank: {bank['questions']:,} questions, {bank['models']} simulated models.")
     with progress_bar("Fitting") as progress:
         client.wait_for_bank(BANK, progress=progress)
 
     session = client.create_session(BANK, model, width=WIDTH, seed=seed, tags=["demo"])
     page = f"{client.url}/#/sessions/{session.id}"
-    _say(f"Evaluating a new simulated model until its interval is {WIDTH} wide: {page}")
+    note(f"Evaluating a new simulated model until its interval is {WIDTH} wide: {page}")
     if watched and sys.stdout.isatty():
         # A text browser would take over the terminal, and block until it is closed.
         threading.Thread(target=webbrowser.open, args=(page,), daemon=True).start()
@@ -77,15 +71,13 @@ def _print_outcome(result: Result, truth: float, questions: int) -> None:
 
 
 def demo(
-    exit: Annotated[
-        bool, typer.Option("--exit", help="Run at full speed, and stop the server at the end.")
-    ] = False,
-    port: Annotated[int | None, typer.Option(min=0, max=65535, help="8000 if it is free, else any.")] = None,
-    seed: Annotated[int | None, typer.Option(min=0, help="The session's seed. Random if left out.")] = None,
+    exit: Annotated[bool, option("Run at full speed, and stop the server at the end.", "--exit")] = False,
+    port: Annotated[int | None, option("8000 if it is free, else any.", min=0, max=65535)] = None,
+    seed: Annotated[int | None, option("The session's seed. Random if left out.", min=0)] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Start a server and evaluate a simulated model live. Nothing is kept."""
-    _say("Starting a server on a temporary database.")
+    note("Starting a server on a temporary database.")
     from faqserve.api import serving
     from faqserve.api.guard import AccessPolicy
     from faqserve.api.observing import configure_logging
@@ -114,7 +106,7 @@ def demo(
             if exit or outcome.exception():
                 server.should_exit = True
             else:
-                _say(f"Still serving at {url}. Press Ctrl-C to stop.")
+                note(f"Still serving at {url}. Press Ctrl-C to stop.")
 
         # The server takes the main thread, where signals arrive.
         threading.Thread(target=drive, daemon=True).start()

@@ -6,13 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from faqserve_client import Client
-from faqserve_client.commands import (
-    JsonOption,
-    connect,
-    flags_of,
-    print_json,
-    printable,
-)
+from faqserve_client.commands import JsonOption, connect, flags_of, option, print_result, printable
 from faqserve_client.transport import segment
 
 app = typer.Typer(no_args_is_help=True, help="List and cancel a server's jobs.")
@@ -27,16 +21,12 @@ def _describe(job: dict[str, Any]) -> str:
 @flags_of(connect)
 def list_jobs(
     client: Client,
-    limit: Annotated[int, typer.Option(min=1, help="The most to list.")] = 50,
+    limit: Annotated[int, option("The most to list.", min=1)] = 50,
     as_json: JsonOption = False,
 ) -> None:
     """List jobs, the newest first."""
     jobs = list(islice(client.items("/v1/jobs"), limit))
-    if as_json:
-        print_json({"items": jobs})
-        return
-    for job in jobs:
-        print(_describe(job))
+    print_result(as_json, {"items": jobs}, *map(_describe, jobs))
 
 
 @app.command()
@@ -48,7 +38,4 @@ def cancel(
 ) -> None:
     """Cancel a job that is queued or running."""
     job = client.request("POST", f"/v1/jobs/{segment(job_id)}/cancel")
-    if as_json:
-        print_json(job)
-    else:
-        print(_describe(job))
+    print_result(as_json, job, _describe(job))

@@ -17,11 +17,13 @@ app = typer.Typer(
 bank_app = typer.Typer(no_args_is_help=True, help="Add, inspect, list, export and delete banks.")
 app.add_typer(bank_app, name="bank")
 
-# Commands are registered here, one line each.
+# Commands are registered here.
 app.command()(demo.demo)
 app.command()(serve.serve)
 bank_app.command("inspect")(bank_inspect.inspect)
-banks.register(bank_app)
+for command in (banks.add, banks.show, banks.export, banks.delete):
+    bank_app.command()(command)
+bank_app.command("list")(banks.list_banks)
 analyses.register(app)
 app.command()(backtest.backtest)
 app.command()(backtest.plan)

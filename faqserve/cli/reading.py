@@ -12,7 +12,7 @@ from faqserve.banks.logs.runs import LogChoice
 from faqserve.banks.scales import parse_scale
 from faqserve.errors import SettingsError
 from faqserve.tables.spelling import in_words
-from faqserve_client.commands import warn
+from faqserve_client.commands import option, warn
 
 if TYPE_CHECKING:
     from faqserve.banks.inspection import Inspection
@@ -48,11 +48,9 @@ class LogOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class ReadingOptions(LogOptions):
-    questions: Annotated[Path | None, typer.Option(help="A table of the questions.")] = None
-    scale: Annotated[
-        str | None, typer.Option(metavar="LOW,HIGH", help="The range of scores, if not 0 to 1.")
-    ] = None
-    layout: Annotated[Literal["auto", "wide", "long"], typer.Option(help="Overrides the guess.")] = "auto"
+    questions: Annotated[Path | None, option("A table of the questions.")] = None
+    scale: Annotated[str | None, option("The range of scores, if not 0 to 1.", metavar="LOW,HIGH")] = None
+    layout: Annotated[Literal["auto", "wide", "long"], option("Overrides the guess.")] = "auto"
     model_column: Annotated[str | None, _column("Names the model.")] = None
     question_column: Annotated[str | None, _column("Names the question.")] = None
     score_column: Annotated[str | None, _column("Holds the score, in a table with one in each row.")] = None

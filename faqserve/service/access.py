@@ -11,7 +11,6 @@ from faqserve.service.errors import ForbiddenError, NotFoundError
 from faqserve.service.views import View, timestamp
 from faqserve.store import tokens
 from faqserve.store.database import Database
-from faqserve.store.tokens import TokenRecord
 
 Role = Literal["read", "evaluate", "admin"]
 ROLES = get_args(Role)
@@ -45,7 +44,7 @@ def create_token(database: Database, name: str, role: str) -> str:
     with database.exclusive() as connection:
         if any(record.name == name and record.revoked_at is None for record in tokens.every(connection)):
             raise InputError(f"a token named {name!r} exists: revoke it, or choose another name")
-        tokens.add(connection, TokenRecord(_digest(token), name, role, time.time()))
+        tokens.add(connection, _digest(token), name, role, time.time())
     return token
 
 

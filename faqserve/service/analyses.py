@@ -1,4 +1,4 @@
-"""Starting the batch analyses, and previewing their tables."""
+"""Starting the batch analyses."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,22 +6,17 @@ from typing import Any
 from faqserve.service.errors import NotFoundError
 from faqserve.service.idempotency import NO_KEY, IdempotencyKey
 from faqserve.service.jobs.queue import Jobs
-from faqserve.service.readers import Readers
 from faqserve.service.views import View
 from faqserve.tables.sources import Upload
 
 
-def _analyses() -> Mapping[str, Any]:
+def list_analyses() -> View:
     # Late, because the analyses bring in libraries that a server for sessions alone never needs.
     from faqserve.analyses.kinds import ANALYSES
 
-    return ANALYSES
-
-
-def list_analyses() -> View:
     items = [
         {"kind": kind, "title": one.question, "options": one.options.model_json_schema()}
-        for kind, one in _analyses().items()
+        for kind, one in ANALYSES.items()
     ]
     return {"items": items, "next": None}
 
@@ -29,15 +24,10 @@ def list_analyses() -> View:
 def start_analysis(
     jobs: Jobs, kind: str, data: Upload, options: Mapping[str, Any], key: IdempotencyKey = NO_KEY
 ) -> View:
-    analyses = _analyses()
-    if kind not in analyses:
-        raise NotFoundError(f"there is no analysis {kind!r}: choose from {', '.join(analyses)}")
-    analyses[kind].options.parse(options)
+    from faqserve.analyses.kinds import ANALYSES
+
+    if kind not in ANALYSES:
+        raise NotFoundError(f"there is no analysis {kind!r}: choose from {', '.join(ANALYSES)}")
+    ANALYSES[kind].options.parse(options)
     job_options = {"analysis": kind, "file": data.name, "options": options}
     return jobs.submit(kind, data.name, job_options, {"data": data.content}, key=key)
-
-
-def preview_table(readers: Readers, data: Upload) -> bytes:
-    """As JSON."""
-    function = "faqserve.service.jobs.tables:preview_table"
-    return readers.run(function, {"name": data.name}, {"data": data.content}).files["json"]

@@ -16,8 +16,7 @@ from faqserve.service.jobs.queue import Input, Jobs
 from faqserve.service.limits import BANK_NAME, MAX_BANK_NAME_LENGTH
 from faqserve.service.readers import Readers
 from faqserve.service.removals import deletion_sentence, replacement_warnings
-from faqserve.service.uploads import BankUpload as BankUpload
-from faqserve.service.uploads import PackedBank
+from faqserve.service.uploads import BankUpload, PackedBank
 from faqserve.service.views import View, page, timestamp
 from faqserve.store import banks, blobs, donors
 from faqserve.store.banks import VersionRow
@@ -108,16 +107,9 @@ class Banks:
     def get(self, name: str, version: int | None = None) -> View:
         return version_view(self.version(name, version))
 
-    def search(
-        self,
-        *,
-        status: str | None = None,
-        search: str | None = None,
-        cursor: str | None = None,
-        limit: int = 100,
-    ) -> View:
+    def search(self, *, cursor: str | None = None, limit: int = 100, **wanted: str | None) -> View:
         with self._database.read() as connection:
-            rows = banks.list_latest(connection, status=status, search=search, after=cursor, limit=limit + 1)
+            rows = banks.list_latest(connection, wanted, cursor, limit + 1)
         return page(rows, limit, version_view, lambda version: version.bank)
 
     def versions(self, name: str, cursor: int | None = None, limit: int = 100) -> View:

@@ -4,14 +4,41 @@ from collections.abc import Mapping
 from typing import Literal
 
 import numpy as np
+from pydantic import BaseModel, Field
 
 from faqserve.adaptive.arrays import Floats
 from faqserve.adaptive.inference.estimands import shares_of
 from faqserve.banks.bank import Bank
 from faqserve.service.bank_cache import BankCache
 from faqserve.service.banks import Banks
+from faqserve.service.limits import MAX_INTEGER
 from faqserve.service.readers import Readers
 from faqserve.service.views import View, page_at
+
+
+class _Query(BaseModel):
+    version: int | None = Field(None, ge=1, le=MAX_INTEGER, description="The latest, if left out.")
+
+
+class _PageQuery(_Query):
+    cursor: int = Field(0, ge=0, le=MAX_INTEGER, description="The `next` of the page before.")
+    limit: int = Field(1000, ge=1, le=100_000, description="The most items on a page.")
+
+
+class RowQuery(_PageQuery):
+    model: str | None = Field(None, description="Only the row with this name.")
+
+
+class QuestionQuery(_PageQuery):
+    group: str | None = None
+    search: str | None = Field(None, description="A part of the id or the text.")
+    order: Literal["bank", "hardest", "easiest"] = "bank"
+
+
+class ExportQuery(_Query):
+    format: Literal["faqbank", "csv", "parquet"] = "faqbank"
+    part: Literal["history", "questions"] = Field("history", description="For CSV and Parquet.")
+    layout: Literal["wide", "long"] = "long"
 
 
 def _row_view(bank: Bank, shares: Mapping[str, Floats], position: int) -> View:
@@ -41,45 +68,26 @@ class Contents:
         self._bank_cache = bank_cache
         self._readers = readers
 
-    def rows(
-        self,
-        name: str,
-        version: int | None = None,
-        *,
-        model: str | None = None,
-        cursor: int = 0,
-        limit: int = 1000,
-    ) -> View:
-        bank = self._bank_cache.bank(self._banks.version(name, version).id)
-        positions = [position for position, row in enumerate(bank.rows) if model in (None, row.name)]
+    def rows(self, name: str, query: RowQuery) -> View:
+        bank = self._bank_cache.bank(self._banks.version(name, query.version).id)
+        positions = [position for position, row in enumerate(bank.rows) if query.model in (None, row.name)]
         shares = {"weighted": shares_of(bank)}
         if (bank.group_numbers >= 0).all():
             shares["macro"] = shares_of(bank, "macro")
-        return page_at(positions, cursor, limit, lambda position: _row_view(bank, shares, position))
-
-    def questions(
-        self,
-        name: str,
-        version: int | None = None,
-        *,
-        group: str | None = None,
-        search: str | None = None,
-        order: Literal["bank", "hardest", "easiest"] = "bank",
-        cursor: int = 0,
-        limit: int = 1000,
-    ) -> View:
-        found = (
-            self._banks.version(name, version)
-            if order == "bank"
-            else self._banks.ready_version(name, version)
+        return page_at(
+            positions, query.cursor, query.limit, lambda position: _row_view(bank, shares, position)
         )
+
+    def questions(self, name: str, query: QuestionQuery) -> View:
+        order = query.order
+        found = (self._banks.version if order == "bank" else self._banks.ready_version)(name, query.version)
         bank = self._bank_cache.bank(found.id)
         typical_scores = self._bank_cache.fitted(found.id).typical_scores if found.status == "ready" else None
-        needle = (search or "").casefold()
+        needle = (query.search or "").casefold()
         positions = [
             position
             for position, question in enumerate(bank.questions)
-            if group in (None, question.group)
+            if query.group in (None, question.group)
             and (not needle or needle in question.id.casefold() or needle in (question.text or "").casefold())
         ]
         if order != "bank" and typical_scores is not None:
@@ -93,23 +101,14 @@ class Contents:
             facts = {"observed": int(observed[position]), "typical_score": typical}
             return vars(bank.questions[position]) | facts
 
-        return page_at(positions, cursor, limit, view)
+        return page_at(positions, query.cursor, query.limit, view)
 
-    def export(
-        self,
-        name: str,
-        version: int | None = None,
-        *,
-        format: Literal["faqbank", "csv", "parquet"] = "faqbank",
-        part: Literal["history", "questions"] = "history",
-        layout: Literal["wide", "long"] = "long",
-    ) -> tuple[str, bytes]:
+    def export(self, name: str, query: ExportQuery) -> tuple[str, bytes]:
         """A file's name and content. Only the archive holds the whole bank."""
-        found = self._banks.version(name, version)
+        found = self._banks.version(name, query.version)
         stem = f"{name}-v{found.version}"
         archive = self._bank_cache.archive(found.id)
-        if format == "faqbank":
+        if query.format == "faqbank":
             return f"{stem}.faqbank", archive
-        options = {"format": format, "part": part, "layout": layout}
-        written = self._readers.run("faqserve.service.jobs.tables:export", options, {"bank": archive})
-        return f"{stem}-{part}.{format}", written.files["table"]
+        written = self._readers.run("faqserve.service.jobs.tables:export", dict(query), {"bank": archive})
+        return f"{stem}-{query.part}.{query.format}", written.files["table"]

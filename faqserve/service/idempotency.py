@@ -26,11 +26,11 @@ class IdempotencyKey:
         reply = None if self.digest is None else replies.find(connection, self.digest, self.session)
         if reply is None:
             return None
+        fingerprint, answer = reply
         # A migration blanks the fingerprints that an earlier release worked out in another way.
-        if reply.fingerprint not in (self.fingerprint, ""):
+        if fingerprint not in (self.fingerprint, ""):
             raise KeyReusedError("this Idempotency-Key came with a different request before: use a new key")
-        answer: View = reply.body
-        return answer
+        return dict(answer)
 
     def keep(self, connection: Connection, answer: View) -> View:
         """Store the answer, in the transaction that holds the request's effect."""

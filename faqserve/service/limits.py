@@ -6,6 +6,7 @@ MAX_BATCH = 10_000
 """Questions in one ask or tell, and the largest `max_pending`."""
 BANK_NAME = "[a-z0-9][a-z0-9._-]*"
 MAX_BANK_NAME_LENGTH = 100
+MAX_INTEGER = 2**31 - 1
 MAX_JSON_BYTES = 64 << 20
 MAX_JSON_DEPTH = 32
 MAX_JSON_VALUES = 2_000_000

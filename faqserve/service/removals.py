@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from faqserve.banks.bank import Bank, Question
+from faqserve.tables.spelling import in_words
+from faqserve_client.formatting import counted
 
 # The fields of a question that a file may leave out, under the name of their count.
 _DETAILS = {"texts": "text", "groups": "group", "weights": "weight", "payloads": "data"}
@@ -49,17 +51,9 @@ def left_out_by(new: Bank, old: Bank) -> dict[str, int]:
     }
 
 
-def _counted(count: int, one: str, several: str | None = None) -> str:
-    return f"{count:,} {one if count == 1 else several or f'{one}s'}"
-
-
-def _listed(parts: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
-
-
 def _borrow(borrowers: Sequence[str]) -> str:
-    names = [*map(repr, borrowers[:10]), *([f"{len(borrowers) - 10:,} more"] if borrowers[10:] else [])]
-    return f"{_listed(names)} {'borrows' if len(borrowers) == 1 else 'borrow'} from this bank"
+    names = in_words(list(map(repr, borrowers)), 11)
+    return f"{names} {'borrows' if len(borrowers) == 1 else 'borrow'} from this bank"
 
 
 def replacement_warnings(
@@ -71,14 +65,14 @@ def replacement_warnings(
     can_lend: bool,
 ) -> list[str]:
     warnings = []
-    if lost := [_counted(removed[kind], *nouns) for kind, nouns in _NOUNS.items() if removed[kind]]:
+    if lost := [counted(removed[kind], *nouns) for kind, nouns in _NOUNS.items() if removed[kind]]:
         warnings.append(
-            f"the new version lacks {_listed(lost)}. Version {earlier} keeps all of that: "
+            f"the new version lacks {in_words(lost, len(lost))}. Version {earlier} keeps all of that: "
             f"`faqserve bank export {name} FILE.faqbank --version {earlier}` gets it back"
         )
     if running:
         warnings.append(
-            f"{_counted(running, 'running session stays', 'running sessions stay')} on an earlier version. "
+            f"{counted(running, 'running session stays', 'running sessions stay')} on an earlier version. "
             "Scores from there join the history only if the question, scale and settings are unchanged"
         )
     if borrowers:
@@ -93,18 +87,18 @@ def replacement_warnings(
 
 def deletion_sentence(name: str, going: Mapping[str, Any]) -> str:
     def with_part(count: int, noun: str, part: int, state: str) -> str:
-        return _counted(count, noun) + (f" ({part:,} {state})" if part else "")
+        return counted(count, noun) + (f" ({part:,} {state})" if part else "")
 
     sentence = (
-        f"Deleting bank {name!r} removes {_counted(going['versions'], 'version')}, "
+        f"Deleting bank {name!r} removes {counted(going['versions'], 'version')}, "
         f"{with_part(going['sessions'], 'session', going['running_sessions'], 'running')} and "
         f"{with_part(going['jobs'], 'job', going['open_jobs'], 'queued or running')}. The latest version has "
-        f"{_counted(going['models'], 'model')} and {_counted(going['questions'], 'question')}, "
+        f"{counted(going['models'], 'model')} and {counted(going['questions'], 'question')}, "
         "which go with all their scores and texts."
     )
     if going["joined_sessions"]:
         sentence += (
-            f" So do the rows that {_counted(going['joined_sessions'], 'session')} added to the history."
+            f" So do the rows that {counted(going['joined_sessions'], 'session')} added to the history."
         )
     if going["borrowers"]:
         sentence += (

@@ -22,8 +22,9 @@ from faqserve.service.limits import Limits
 from faqserve.service.live import LiveSessions
 from faqserve.service.readers import Readers
 from faqserve.service.sessions import Sessions
-from faqserve.store import jobs, sessions
 from faqserve.store.database import Database, StoreUnavailableError
+from faqserve.store.jobs import count_by_status
+from faqserve.store.tables import jobs, sessions
 
 log = logging.getLogger("faqserve.service")
 
@@ -88,10 +89,7 @@ class Service:
     def counts(self) -> dict[str, dict[str, int]]:
         """Sessions and jobs by status, over all replicas."""
         with self.database.read() as connection:
-            return {
-                "sessions": sessions.count_by_status(connection),
-                "jobs": jobs.count_by_status(connection),
-            }
+            return {table.name: count_by_status(connection, table) for table in (sessions, jobs)}
 
     def close(self) -> None:
         self._closing.set()

@@ -1,11 +1,14 @@
-"""What the JSON answers of all use cases share."""
+"""What the answers of all use cases share."""
 
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
+from faqserve_client.formats.spreadsheets import csv_lines
+
 T = TypeVar("T")
 View = dict[str, Any]
+_FIRST_COLUMNS = ("index", "question", "group", "score", "baseline_score", "late")
 
 
 def timestamp(seconds: float | None) -> str | None:
@@ -25,6 +28,15 @@ def page_at(rows: Sequence[T], start: int, limit: int, view: Callable[[T], View]
     end = start + limit
     following = str(end) if end < len(rows) else None
     return {"items": [view(row) for row in rows[start:end]], "next": following, "total": len(rows)}
+
+
+def draws_csv(draws: Sequence[View]) -> bytes:
+    """A session's draws without the sums by group, which only the JSON form has room for."""
+    columns = [
+        name for name in dict.fromkeys([*_FIRST_COLUMNS, *(draws[0] if draws else ())]) if name != "groups"
+    ]
+    rows = ([draw.get(name) for name in columns] for draw in draws)
+    return "".join(csv_lines([columns, *rows])).encode()
 
 
 def describe_errors(errors: Sequence[Mapping[str, Any]], *prefix: str) -> str:

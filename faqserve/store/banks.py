@@ -38,13 +38,13 @@ def list_versions(connection: Connection, bank: str, before: int | None, limit: 
 
 
 def list_latest(
-    connection: Connection, *, status: str | None, search: str | None, after: str | None, limit: int
+    connection: Connection, wanted: Mapping[str, str | None], after: str | None, limit: int
 ) -> Sequence[VersionRow]:
     latest = (banks.c.name == versions.c.bank) & (banks.c.latest_version == versions.c.version)
     query = _versions().join(banks, latest).order_by(versions.c.bank).limit(limit)
-    if status is not None:
+    if status := wanted.get("status"):
         query = query.where(versions.c.status == status)
-    if search:
+    if search := wanted.get("search"):
         query = query.where(versions.c.bank.icontains(search, autoescape=True))
     if after is not None:
         query = query.where(versions.c.bank > after)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Row, delete, func, insert, select, update
+from sqlalchemy import Connection, Row, Table, delete, func, insert, select, update
 
 from faqserve.store import blobs
 from faqserve.store.tables import jobs
@@ -44,8 +44,8 @@ def change(connection: Connection, job_id: str, expected: Mapping[str, Any], **v
     return connection.execute(statement).rowcount == 1
 
 
-def count_by_status(connection: Connection) -> dict[str, int]:
-    query = select(jobs.c.status, func.count()).group_by(jobs.c.status)
+def count_by_status(connection: Connection, table: Table = jobs) -> dict[str, int]:
+    query = select(table.c.status, func.count()).group_by(table.c.status)
     return {row[0]: row[1] for row in connection.execute(query)}
 
 

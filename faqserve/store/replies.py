@@ -1,7 +1,7 @@
 """The answers to requests that carried an idempotency key. A finished session's are packed into one row."""
 
-from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 from sqlalchemy import Connection, bindparam, delete, insert, select
 
@@ -13,18 +13,13 @@ _FIND = select(replies.c.fingerprint, replies.c.body).where(replies.c.key == bin
 _ADD = insert(replies)
 
 
-class Reply(NamedTuple):
-    fingerprint: str
-    body: Any
-
-
-def find(connection: Connection, key: str, session_id: str | None) -> Reply | None:
+def find(connection: Connection, key: str, session_id: str | None) -> Sequence[Any] | None:
+    """The request's fingerprint, and its answer."""
     found = connection.execute(_FIND, {"key": key}).first()
-    if found is None and session_id is not None:
-        found = (connection.scalar(select(replies.c.packed).where(replies.c.key == session_id)) or {}).get(
-            key
-        )
-    return found and Reply(*found)
+    if found is not None or session_id is None:
+        return found
+    packed = connection.scalar(select(replies.c.packed).where(replies.c.key == session_id))
+    return packed.get(key) if packed else None
 
 
 def add(connection: Connection, rows: Collection[Mapping[str, Any]], now: float) -> None:

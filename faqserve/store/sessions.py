@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, delete, exists, false, func, insert, select, update
+from sqlalchemy import Connection, Row, bindparam, delete, exists, false, insert, select, update
 
 from faqserve.store import blobs
 from faqserve.store.records import SessionRecord, upgraded_record
@@ -110,11 +110,6 @@ def to_compact(connection: Connection, quiet_since: float) -> list[SessionRecord
 
 def mark_compacted(connection: Connection, session_id: str) -> None:
     connection.execute(update(sessions).where(sessions.c.id == session_id).values(compacted=True))
-
-
-def count_by_status(connection: Connection) -> dict[str, int]:
-    query = select(sessions.c.status, func.count()).group_by(sessions.c.status)
-    return {row[0]: row[1] for row in connection.execute(query)}
 
 
 def remove(connection: Connection, session_id: str) -> bool:

@@ -1,28 +1,19 @@
 """Queries on access tokens. Only a token's hash is stored."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import Any
 
-from sqlalchemy import Connection, insert, select, update
+from sqlalchemy import Connection, Row, insert, select, update
 
 from faqserve.store.tables import tokens
 
 
-@dataclass(frozen=True)
-class TokenRecord:
-    digest: str
-    name: str
-    role: str
-    created_at: float
-    revoked_at: float | None = None
+def add(connection: Connection, digest: str, name: str, role: str, now: float) -> None:
+    connection.execute(insert(tokens).values(digest=digest, name=name, role=role, created_at=now))
 
 
-def add(connection: Connection, record: TokenRecord) -> None:
-    connection.execute(insert(tokens), vars(record))
-
-
-def every(connection: Connection) -> list[TokenRecord]:
-    rows = connection.execute(select(tokens).order_by(tokens.c.created_at))
-    return [TokenRecord(**row._asdict()) for row in rows]
+def every(connection: Connection) -> Sequence[Row[*tuple[Any, ...]]]:
+    return connection.execute(select(tokens).order_by(tokens.c.created_at)).all()
 
 
 def revoke(connection: Connection, name: str, now: float) -> bool:

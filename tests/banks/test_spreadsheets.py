@@ -9,7 +9,7 @@ import pytest
 import faqserve
 from faqserve.banks.bank import Question
 from faqserve.banks.export import write_history, write_questions
-from faqserve.service.draws_csv import draws_csv
+from faqserve.service.views import draws_csv
 from faqserve.tables.sources import Upload
 from faqserve_client import models
 from faqserve_client.sheets import read_rows, write_rows, write_sheet

@@ -33,11 +33,3 @@ def test_a_new_harness_gets_banks_gates_and_reports(server, bank):
     with pytest.raises(InputError, match="no model 'odds'"):
         run_harness(second, RunOptions(url=server.url, not_worse_than="odds"))
     assert second.found[0]["metric"] == "even" and len(second.found[1]) == 5 and not second.loaded
-
-
-def test_modules_that_moved_keep_their_released_names():
-    from faqserve_client.harnesses.graders import numeric
-    from faqserve_client.harnesses.identity import digest
-    from faqserve_client.plans.tables import cell
-
-    assert numeric(Question("q", data={"answer": 2}), "2") and digest([]) and cell({"A": "1"}, "a") == "1"

@@ -7,6 +7,7 @@ import pytest
 from sqlalchemy import func, select, text
 
 from faqserve.service import compaction
+from faqserve.service.contents import ExportQuery, QuestionQuery
 from faqserve.service.errors import ConflictError, KeyReusedError
 from faqserve.service.idempotency import IdempotencyKey
 from faqserve.service.leaderboard import leaderboard
@@ -79,8 +80,12 @@ def test_old_versions_share_an_archive_and_read_as_before(service, make_service)
     fitted(service, "b")
 
     def readable(service):
-        exports = [service.contents.export("b", version) for version in range(1, 7)]
-        return contents(service), exports, service.contents.questions("b", 2, order="hardest")
+        exports = [service.contents.export("b", ExportQuery(version=version)) for version in range(1, 7)]
+        return (
+            contents(service),
+            exports,
+            service.contents.questions("b", QuestionQuery(version=2, order="hardest")),
+        )
 
     before = readable(service)
     compact(service)

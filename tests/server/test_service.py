@@ -7,13 +7,14 @@ import pytest
 from faqserve.errors import InputError
 from faqserve.service import idempotency, live
 from faqserve.service.banks import BankUpload
-from faqserve.service.draws_csv import draws_csv
+from faqserve.service.contents import RowQuery
 from faqserve.service.errors import BankNotReadyError
 from faqserve.service.idempotency import IdempotencyKey
 from faqserve.service.limits import REPLY_SECONDS, Limits
 from faqserve.service.live import TurnRequest
 from faqserve.service.sessions import NewSession
 from faqserve.service.state import Turn
+from faqserve.service.views import draws_csv
 from faqserve.store import sessions
 from faqserve.tables.sources import Upload
 from tests.server.samples import fitted, questions_csv, told, truth, upload
@@ -80,7 +81,7 @@ def test_any_finished_session_can_be_a_parent_and_join_history(ready, options):
     child = ready.sessions.create(NewSession(bank="b", model="child", parent=parent, budget=5))
     assert finish(ready, child["id"])["result"]["labels"] == 5
     wait_until(lambda: ready.sessions.get(parent)["history_status"] == "added")
-    rows = ready.contents.rows("b")["items"][8:]
+    rows = ready.contents.rows("b", RowQuery())["items"][8:]
     assert [row["name"] for row in rows] == [name, *(["old"] if "baseline" in options else [])]
     assert (rows[0]["estimate"] is None) == ("baseline" in options)
 
@@ -94,7 +95,12 @@ def test_appends_at_once_all_arrive_and_a_repeat_adds_nothing(make_service):
     with ThreadPoolExecutor(4) as pool:
         assert sorted(pool.map(append, range(4))) == [1, 2, 3, 4]
     assert append(0) == 4
-    assert sorted(row["name"] for row in replicas[0].contents.rows("b")["items"]) == ["m0", "m1", "m2", "m3"]
+    assert sorted(row["name"] for row in replicas[0].contents.rows("b", RowQuery())["items"]) == [
+        "m0",
+        "m1",
+        "m2",
+        "m3",
+    ]
     assert [version["models"] for version in replicas[1].banks.versions("b")["items"]] == [4, 3, 2, 1]
 
 
@@ -110,7 +116,7 @@ def test_finished_sessions_join_one_new_version_and_running_ones_keep_theirs(mak
     service.start()
     wait_until(lambda: service.banks.get("b")["version"] == 2)
     assert (fitted(service, "b")["models"], service.banks.get("b")["change"]) == (10, "sessions")
-    for row, session in zip(service.contents.rows("b")["items"][8:], done, strict=True):
+    for row, session in zip(service.contents.rows("b", RowQuery())["items"][8:], done, strict=True):
         assert row["name"].startswith(session["model"]) and row["name"] != "m0"
         assert (row["origin"], row["mean"], row["observed"]) == ("session", None, 20)
         assert (row["estimate"], row["low"]) == (session["result"]["estimate"], session["result"]["low"])

@@ -11,6 +11,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
+from faqserve.service.contents import ExportQuery
 from faqserve.service.idempotency import IdempotencyKey
 from faqserve.service.sessions import NewSession
 from faqserve.service.state import Turn
@@ -23,7 +24,7 @@ def test_sessions_as_a_state_machine(make_service):
     replicas = [make_service(), make_service(start=False)]
     replicas[0].banks.replace("b", upload(questions=30))
     fitted(replicas[0], "b")
-    _, archive = replicas[0].contents.export("b")
+    _, archive = replicas[0].contents.export("b", ExportQuery())
 
     class Machine(RuleBasedStateMachine):
         @initialize(budget=st.sampled_from([None, 6, 20]), max_pending=st.sampled_from([2, 256]))

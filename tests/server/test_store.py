@@ -19,6 +19,7 @@ from faqserve.api.requests import TellRequest
 from faqserve.api.routing import idempotency_key
 from faqserve.errors import InputError
 from faqserve.service.compaction import compact
+from faqserve.service.contents import ExportQuery
 from faqserve.service.server import Service
 from faqserve.service.sessions import NewSession
 from faqserve.service.state import Turn
@@ -97,7 +98,7 @@ def test_a_backup_under_load_is_one_moment(service, tmp_path):
         assert restore(tmp_path / "backup.db", copy.database) == backed_up
         info, draws = copy.sessions.get(session), copy.sessions.draws(session)["items"]
         assert info["result"]["labels"] > 0
-        assert_follows_from_draws(info, draws, copy.contents.export("b")[1])
+        assert_follows_from_draws(info, draws, copy.contents.export("b", ExportQuery())[1])
     with pytest.raises(InputError, match="holds data"):
         restore(tmp_path / "backup.db", service.database)
     with pytest.raises(InputError, match="exists"):

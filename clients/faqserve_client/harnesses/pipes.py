@@ -16,7 +16,7 @@ from faqserve_client.commands import (
     flags_of,
     note,
     option,
-    print_json,
+    print_result,
     warn,
 )
 from faqserve_client.errors import ClientError, InputError, ScoringError
@@ -51,10 +51,7 @@ def start(
         evaluation = Evaluation(client, options, None, [model] if baseline is None else [model, baseline])
         evaluation.prepare(Benchmark({}))
         session = evaluation.start(lease_seconds=lease_seconds)
-    if as_json:
-        print_json(session.info)
-    else:
-        print(session.id)
+    print_result(as_json, session.info, session.id)
 
 
 def _next_questions(session: Session, count: int, reclaim: bool, wait: float) -> list[Question]:
@@ -156,10 +153,7 @@ def tell(
             drive(session._report(observations, failed), client._perform)
     if session.conflicts:
         warn(f"earlier, different scores stand for {', '.join(map(repr, session.conflicts))}")
-    if as_json:
-        print_json(session.info)
-    else:
-        print(describe(session.result))
+    print_result(as_json, session.info, describe(session.result))
 
 
 @flags_of(connect)

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from faqserve_client.chat import Endpoint
-from faqserve_client.commands import EXIT_FAILURE, JsonOption, flags_of, option, print_json
+from faqserve_client.commands import EXIT_FAILURE, JsonOption, flags_of, option, print_result
 from faqserve_client.errors import InputError
 from faqserve_client.plans import runner
 from faqserve_client.plans.grading import load_scorer
@@ -46,14 +46,12 @@ def run_plan(
     grade = load_scorer(scorer) if scorer else None
     settings = replace(settings, endpoints=endpoints, scorer=grade, metrics=metrics)
     summary = runner.run_plan(plan, out, settings, _show_progress)
-    if as_json:
-        print_json(asdict(summary))
-    else:
-        usage = summary.usage
-        print(
-            f"Wrote {summary.runs:,} runs to {out}. This took {usage.requests:,} requests, with "
-            f"{usage.input_tokens:,} tokens in and {usage.output_tokens:,} out."
-        )
+    usage = summary.usage
+    sentence = (
+        f"Wrote {summary.runs:,} runs to {out}. This took {usage.requests:,} requests, with "
+        f"{usage.input_tokens:,} tokens in and {usage.output_tokens:,} out."
+    )
+    print_result(as_json, asdict(summary), sentence)
     if summary.failed:
         print(f"error: {summary.failed:,} runs failed. The column `error` says why", file=sys.stderr)
         raise typer.Exit(EXIT_FAILURE)

@@ -8,6 +8,7 @@ from starlette.concurrency import run_in_threadpool
 
 from faqserve.api import answers, strict_json
 from faqserve.api.problems import Refusal
+from faqserve.api.requests import AnalysisRequest
 from faqserve.api.routing import Routes, check_fields, idempotency_key, read_upload, service_of
 from faqserve.errors import InputError
 from faqserve.service import analyses
@@ -30,23 +31,7 @@ _EITHER_BODY = {
             },
         }
     },
-    "application/json": {
-        "schema": {
-            "type": "object",
-            "required": ["data"],
-            "additionalProperties": False,
-            "properties": {
-                "data": {
-                    "description": "The table, as a list of rows or as a list for each column.",
-                    "anyOf": [
-                        {"type": "array", "items": {"type": "object"}},
-                        {"type": "object", "additionalProperties": {"type": "array"}},
-                    ],
-                },
-                "options": {"type": "object"},
-            },
-        }
-    },
+    "application/json": {"schema": AnalysisRequest.model_json_schema()},
 }
 
 
@@ -96,5 +81,7 @@ async def start_analysis(request: Request, kind: Annotated[str, Path(examples=["
 @router.post("/previews/table", "evaluate", answers.TablePreview)
 def preview_table(request: Request, data: UploadFile) -> Response:
     """A table's columns and first rows, as the analyses would read them. Nothing is stored."""
-    preview = analyses.preview_table(service_of(request).readers, read_upload(data))
-    return Response(preview, media_type="application/json")
+    table = read_upload(data)
+    function = "faqserve.service.jobs.tables:preview_table"
+    preview = service_of(request).readers.run(function, {"name": table.name}, {"data": table.content})
+    return Response(preview.files["json"], media_type="application/json")

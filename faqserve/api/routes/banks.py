@@ -8,11 +8,9 @@ from fastapi import Depends, File, Form, Query, Request, Response, UploadFile
 
 from faqserve.api import answers, strict_json
 from faqserve.api.routing import (
-    MAX_INTEGER,
     BankName,
     Cursor,
     Limit,
-    LongLimit,
     Position,
     Routes,
     Version,
@@ -23,7 +21,9 @@ from faqserve.api.routing import (
     service_of,
 )
 from faqserve.banks.scales import parse_scale
+from faqserve.service.contents import ExportQuery, QuestionQuery, RowQuery
 from faqserve.service.idempotency import IdempotencyKey
+from faqserve.service.limits import MAX_INTEGER
 from faqserve.service.uploads import BankUpload
 from faqserve.store.records import Name
 
@@ -161,33 +161,14 @@ def list_versions(
 
 
 @router.get("/banks/{name}/rows", "read", answers.CountedPage[answers.HistoryRow])
-def list_rows(
-    request: Request,
-    name: BankName,
-    version: Version = None,
-    model: Annotated[str | None, Query(description="Only the row with this name.")] = None,
-    cursor: Position = 0,
-    limit: LongLimit = 1000,
-) -> Any:
+def list_rows(request: Request, name: BankName, query: Annotated[RowQuery, Query()]) -> Any:
     """The models of the history."""
-    return service_of(request).contents.rows(name, version, model=model, cursor=cursor, limit=limit)
+    return service_of(request).contents.rows(name, query)
 
 
 @router.get("/banks/{name}/questions", "read", answers.CountedPage[answers.BankQuestion])
-def list_questions(
-    request: Request,
-    name: BankName,
-    version: Version = None,
-    group: str | None = None,
-    search: Annotated[str | None, Query(description="A part of the id or the text.")] = None,
-    order: Literal["bank", "hardest", "easiest"] = "bank",
-    cursor: Position = 0,
-    limit: LongLimit = 1000,
-) -> Any:
-    contents = service_of(request).contents
-    return contents.questions(
-        name, version, group=group, search=search, order=order, cursor=cursor, limit=limit
-    )
+def list_questions(request: Request, name: BankName, query: Annotated[QuestionQuery, Query()]) -> Any:
+    return service_of(request).contents.questions(name, query)
 
 
 @router.get(
@@ -196,15 +177,6 @@ def list_questions(
     response_class=Response,
     responses={200: {"content": {"application/octet-stream": {}}}},
 )
-def export_bank(
-    request: Request,
-    name: BankName,
-    version: Version = None,
-    format: Literal["faqbank", "csv", "parquet"] = "faqbank",
-    part: Annotated[Literal["history", "questions"], Query(description="For CSV and Parquet.")] = "history",
-    layout: Literal["wide", "long"] = "long",
-) -> Response:
+def export_bank(request: Request, name: BankName, query: Annotated[ExportQuery, Query()]) -> Response:
     """The whole bank as an archive that can be uploaded again, or a part of it as a table."""
-    return download(
-        *service_of(request).contents.export(name, version, format=format, part=part, layout=layout)
-    )
+    return download(*service_of(request).contents.export(name, query))

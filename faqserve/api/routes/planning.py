@@ -9,8 +9,9 @@ from faqserve.adaptive.backtesting.options import DEFAULT_BUDGETS, DEFAULT_METHO
 from faqserve.adaptive.backtesting.planner import Plan
 from faqserve.api import answers
 from faqserve.api.requests import Body
-from faqserve.api.routing import MAX_INTEGER, BankName, Routes, Version, idempotency_key, service_of
+from faqserve.api.routing import BankName, Routes, Version, idempotency_key, service_of
 from faqserve.service import planning
+from faqserve.service.limits import MAX_INTEGER
 
 router = Routes("planning")
 

@@ -7,7 +7,6 @@ from fastapi import Header, Query, Request, Response
 from faqserve.api import answers
 from faqserve.api.requests import SessionRequest
 from faqserve.api.routing import (
-    MAX_INTEGER,
     Cursor,
     Limit,
     Position,
@@ -19,7 +18,8 @@ from faqserve.api.routing import (
     service_of,
 )
 from faqserve.api.streams import Streams
-from faqserve.service.draws_csv import draws_csv
+from faqserve.service.limits import MAX_INTEGER
+from faqserve.service.views import draws_csv
 from faqserve.store.records import MAX_NAME_LENGTH, MAX_TAGS
 from faqserve.store.sessions import SessionFilter
 

@@ -30,14 +30,11 @@ def _store_fit(connection: Connection, job: JobRow, outcome: Output | Failure) -
         blobs.put(connection, version_id, "arrays", outcome.files["arrays"])
 
 
-_ANALYSIS = JobKind("faqserve.service.jobs.analysis:run")
+_ANALYSES = ("compare", "factorial", "error-budget", "dependence")
 
 KINDS = {
     "fit": JobKind("faqserve.service.jobs.fit:run", _store_fit, "admin"),
     "backtest": JobKind("faqserve.service.jobs.backtest:run"),
     "outlook": JobKind("faqserve.service.jobs.backtest:run_outlook"),
-    "compare": _ANALYSIS,
-    "factorial": _ANALYSIS,
-    "error-budget": _ANALYSIS,
-    "dependence": _ANALYSIS,
+    **dict.fromkeys(_ANALYSES, JobKind("faqserve.service.jobs.analysis:run")),
 }

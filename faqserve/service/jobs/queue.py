@@ -66,10 +66,6 @@ class Jobs:
         self.submitted = threading.Event()
         """Wakes this replica's runner. The others find the job when they next look."""
 
-    def check_room(self, connection: Connection) -> None:
-        if jobs.count_by_status(connection).get("queued", 0) >= self._max_queued:
-            raise BusyError(f"{self._max_queued} jobs are queued already: wait for some, or cancel some")
-
     def enqueue(
         self,
         connection: Connection,
@@ -82,7 +78,8 @@ class Jobs:
         """Add a job within the caller's transaction. A job that names a bank is deleted with it."""
         if kind not in KINDS:
             raise KeyError(f"{kind!r} is missing from the table of job kinds")
-        self.check_room(connection)
+        if jobs.count_by_status(connection).get("queued", 0) >= self._max_queued:
+            raise BusyError(f"{self._max_queued} jobs are queued already: wait for some, or cancel some")
         job_id, now = new_id(), time.time()
         places = {}
         for name, source in inputs.items():
@@ -128,18 +125,10 @@ class Jobs:
             raise ConflictError(f"the job has no report: it is a {job.kind} job with status {job.status}")
         return report
 
-    def search(
-        self,
-        *,
-        kind: str | None = None,
-        status: str | None = None,
-        bank: str | None = None,
-        cursor: str | None = None,
-        limit: int = 100,
-    ) -> View:
-        """The newest first, without their results."""
+    def search(self, *, cursor: str | None = None, limit: int = 100, **wanted: str | None) -> View:
+        """The newest first, without their results. `wanted` has values of columns, and None matches any."""
         with self._database.read() as connection:
-            rows = jobs.search(connection, {"kind": kind, "status": status, "bank": bank}, cursor, limit + 1)
+            rows = jobs.search(connection, wanted, cursor, limit + 1)
         return page(rows, limit, _view, lambda job: job.id)
 
     def cancel(self, job_id: str, key: IdempotencyKey = NO_KEY, caller: Caller = ANYONE) -> View:

@@ -13,6 +13,7 @@ from pathlib import Path
 from faqserve.service.access import create_token, list_tokens, revoke_token
 from faqserve.service.analyses import start_analysis
 from faqserve.service.banks import BankUpload
+from faqserve.service.contents import QuestionQuery, RowQuery
 from faqserve.service.server import Service
 from faqserve.service.sessions import NewSession
 from faqserve.service.state import Turn
@@ -31,14 +32,14 @@ def contents(service: Service) -> dict:
     def bank(name):
         return [
             one
-            | {"rows": service.contents.rows(name, one["version"])["items"]}
+            | {"rows": service.contents.rows(name, RowQuery(version=one["version"]))["items"]}
             # A question's typical score is a prediction, which a better release may change.
             | {"questions": [_without(q, "typical_score") for q in questions(name, one["version"])]}
             for one in service.banks.versions(name)["items"]
         ]
 
     def questions(name, number):
-        return service.contents.questions(name, number)["items"]
+        return service.contents.questions(name, QuestionQuery(version=number))["items"]
 
     def job(listed):
         report = service.jobs.report(listed["id"]) if listed["has_report"] else b""
