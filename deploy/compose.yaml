@@ -1,4 +1,4 @@
-# Two replicas on PostgreSQL, behind a proxy. docs/deploy.md has the commands.
+# Two replicas on PostgreSQL, behind a proxy. docs/guides/deploy.md has the commands.
 name: faqserve
 
 x-image: &image

@@ -1,0 +1,141 @@
+"""Runs each page's `sh` and `python` blocks in order, in a folder that stands for a checkout.
+
+Only the two addresses in a block are changed: the server's, and the endpoint's, which is a mock.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sysconfig
+import threading
+from contextlib import ExitStack, redirect_stdout
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from io import StringIO
+
+import httpx
+import pytest
+
+from tests.docs.pages import PAGES, ROOT, blocks_of, examples_of
+from tests.harnesses.chat_mock import completion
+from tests.harnesses.conftest import require
+from tests.server.quick_server import QuickServer
+from tests.servers import free_port, wait_until
+
+TUTORIAL = "docs/tutorial.md"
+HUB_MODEL = "distilbert/distilgpt2"
+
+
+class SaysParis(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.rfile.read(int(self.headers["content-length"]))
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps(completion("Answer: Paris")).encode())
+
+
+@pytest.fixture(scope="module")
+def endpoint():
+    with ThreadingHTTPServer(("127.0.0.1", 0), SaysParis) as mock:
+        threading.Thread(target=mock.serve_forever, args=(0.02,), daemon=True).start()
+        yield f"http://127.0.0.1:{mock.server_port}"
+        mock.shutdown()
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    """With the bank that the tutorial leaves, from which the other pages start."""
+    with QuickServer(tmp_path_factory.mktemp("server")) as running, running.client() as client:
+        history = ROOT / "history"
+        client.add_bank(
+            "starter", history / "starter-history.csv", questions=history / "starter-questions.csv"
+        )
+        yield running
+
+
+@pytest.fixture(autouse=True)
+def checkout(tmp_path, monkeypatch):
+    for folder in ("examples", "history"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    monkeypatch.chdir(tmp_path)
+    for name in [name for name in os.environ if name.startswith(("FAQSERVE_", "OPENAI_"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "cache"))
+
+
+def save_tiny_model(folder):
+    """transformers takes a folder of that name before it asks the hub."""
+    import transformers
+
+    transformers.set_seed(0)
+    config = transformers.GPT2Config(
+        vocab_size=384, n_embd=8, n_layer=1, n_head=1, bos_token_id=1, eos_token_id=1
+    )
+    transformers.GPT2LMHeadModel(config).save_pretrained(folder)
+    transformers.ByT5Tokenizer().save_pretrained(folder)
+
+
+def prepare_for(code):
+    if "lm-eval" in code:
+        require("lm_eval")
+    if "faqserve-client inspect" in code:
+        require("inspect_ai")
+    if HUB_MODEL in code:
+        save_tiny_model(HUB_MODEL)
+    for program in ("curl", "jq"):
+        if f"{program} " in code and not shutil.which(program):
+            (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"needs {program}")
+
+
+def is_ready(url):
+    try:
+        return httpx.get(f"{url}/readyz", trust_env=False).is_success
+    except httpx.TransportError:
+        return False
+
+
+def in_shell(code, place):
+    done = subprocess.run(["bash", "-euo", "pipefail", "-c", code], capture_output=True, text=True)
+    assert done.returncode == 0, f"{place} exited with {done.returncode}:\n{done.stdout}{done.stderr}"
+    return done.stdout
+
+
+def in_python(code, place, names):
+    with redirect_stdout(StringIO()) as printed:
+        exec(compile(code, place, "exec"), names)
+    return printed.getvalue()
+
+
+def run_page(page, url, endpoint):
+    blocks, names = examples_of(page), {"__name__": "__main__"}
+    prepare_for("".join(block.text for block in blocks))
+    with ExitStack() as terminals:
+        for block in blocks:
+            code = block.text.replace("http://127.0.0.1:8000", url).replace("http://127.0.0.1:8080", endpoint)
+            if code == "faqserve serve\n":
+                terminals.callback(terminals.enter_context(subprocess.Popen(code.split())).terminate)
+                wait_until(lambda: is_ready(url), what="the server to start")
+                continue
+            shell = block.language == "sh"
+            printed = in_shell(code, block.place) if shell else in_python(code, block.place, names)
+            for shown in (block.output or "").split("..."):
+                assert " ".join(shown.split()) in " ".join(printed.split()), f"{block.place}:\n{printed}"
+
+
+def test_the_tutorial_runs_from_top_to_bottom(endpoint, monkeypatch):
+    port = free_port()
+    url = f"http://127.0.0.1:{port}"
+    monkeypatch.setenv("FAQSERVE_PORT", str(port))
+    monkeypatch.setenv("FAQSERVE_URL", url)
+    assert not any(block.excuse for block in blocks_of(TUTORIAL))
+    run_page(TUTORIAL, url, endpoint)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if page != TUTORIAL and examples_of(page)])
+def test_a_pages_examples_run(page, server, endpoint, monkeypatch):
+    monkeypatch.setenv("FAQSERVE_URL", server.url)
+    run_page(page, server.url, endpoint)
