@@ -62,8 +62,8 @@ def checkout(tmp_path, monkeypatch):
     for name in [name for name in os.environ if name.startswith(("FAQSERVE_", "OPENAI_"))]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    monkeypatch.setenv("HF_HOME", str(tmp_path / "cache"))
+    # Each worker of a backtest would spend longer on its imports than on the example.
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "cache"))
 
 
@@ -99,7 +99,11 @@ def is_ready(url):
 
 
 def in_shell(code, place):
-    done = subprocess.run(["bash", "-euo", "pipefail", "-c", code], capture_output=True, text=True)
+    # Not set in this process, where the hub's library would keep it for the tests that follow.
+    offline = os.environ | {"HF_HUB_OFFLINE": "1"}
+    done = subprocess.run(
+        ["bash", "-euo", "pipefail", "-c", code], env=offline, capture_output=True, text=True
+    )
     assert done.returncode == 0, f"{place} exited with {done.returncode}:\n{done.stdout}{done.stderr}"
     return done.stdout
 
