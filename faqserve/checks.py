@@ -35,7 +35,9 @@ def checked(kind: type[T], value: object, name: str = "", **bounds: float) -> T:
 
 def settings_error(finding: Mapping[str, Any], name: str = "") -> SettingsError:
     rule = finding["msg"].partition(" should ")[2]
-    return SettingsError(f"{name or finding['loc'][-1]} must {rule}, not {finding['input']!r}")
+    name = name or finding["loc"][-1]
+    hint = " (0.95 means 95 %)" if name == "level" else ""
+    return SettingsError(f"{name} must {rule}{hint}, not {finding['input']!r}")
 
 
 def whole_number(name: str, value: object, least: int) -> int:

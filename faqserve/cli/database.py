@@ -1,11 +1,14 @@
-"""How commands find the database."""
+"""How commands find the database, and the two that copy it: `faqserve backup` and `faqserve restore`."""
 
+import signal
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+import typer
+
 from faqserve.errors import InputError
-from faqserve_client.commands import option
+from faqserve_client.commands import JsonOption, flags_of, option, print_result
 
 if TYPE_CHECKING:
     from faqserve.store.database import Database
@@ -20,6 +23,7 @@ DataOption = Annotated[
     Path,
     option("The folder of the SQLite database, without --database.", envvar="FAQSERVE_DATA", metavar="DIR"),
 ]
+FileArgument = Annotated[Path, typer.Argument(help="The backup.")]
 
 
 def connect(url: str | None, data: Path, *, create: bool = True) -> "Database":
@@ -44,3 +48,31 @@ def existing(database: DatabaseOption = None, data: DataOption = DEFAULT_DATA) -
 
 def new_or_existing(database: DatabaseOption = None, data: DataOption = DEFAULT_DATA) -> "closing[Database]":
     return closing(connect(database, data))
+
+
+def _report(counts: dict[str, int], as_json: bool) -> None:
+    shown = {name: counts[name] for name in ("banks", "versions", "sessions", "jobs", "tokens")}
+    print_result(as_json, shown, ", ".join(f"{name}: {count:,}" for name, count in shown.items()))
+
+
+def _clean_up_on_sigterm() -> None:
+    """As on Ctrl-C. Otherwise the process ends at once, and its temporary folder stays."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+
+@flags_of(existing)
+def backup(store: "Database", file: FileArgument, as_json: JsonOption = False) -> None:
+    """Copy the whole database to one file, while servers go on using it."""
+    from faqserve.store.backup import back_up
+
+    _clean_up_on_sigterm()
+    _report(back_up(store, file), as_json)
+
+
+@flags_of(new_or_existing)
+def restore(store: "Database", file: FileArgument, as_json: JsonOption = False) -> None:
+    """Fill a new database, SQLite or PostgreSQL, from a backup of either."""
+    from faqserve.store.backup import restore
+
+    _clean_up_on_sigterm()
+    _report(restore(file, store), as_json)

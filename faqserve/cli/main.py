@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from faqserve.cli import analyses, backtest, backups, bank_inspect, banks, demo, jobs, serve, tokens
+from faqserve.cli import analyses, backtest, bank_inspect, banks, database, demo, jobs, serve, tokens
 from faqserve.errors import FaqserveError, InputError
 from faqserve_client import session_commands
 from faqserve_client.commands import SafeExitGroup, run_app
@@ -27,8 +27,8 @@ bank_app.command("list")(banks.list_banks)
 analyses.register(app)
 app.command()(backtest.backtest)
 app.command()(backtest.plan)
-app.command()(backups.backup)
-app.command()(backups.restore)
+app.command()(database.backup)
+app.command()(database.restore)
 app.add_typer(session_commands.app, name="session")
 app.add_typer(jobs.app, name="job")
 app.add_typer(tokens.app, name="token")

@@ -59,9 +59,8 @@ class BankCache:
             if (arrays := blobs.get(connection, version_id, "arrays")) is not None:
                 return arrays
             options = banks.fit_options(connection, version_id)
-        arrays = self._readers.run(KINDS["fit"].function, options, {"bank": self.archive(version_id)}).files[
-            "arrays"
-        ]
+        inputs = {"bank": self.archive(version_id)}
+        arrays = self._readers.run(KINDS["fit"].function, options, inputs).files["arrays"]
         with suppress(DuplicateError), self._database.write() as connection:
             if banks.change_version(connection, version_id, status="ready"):
                 blobs.put(connection, version_id, "arrays", arrays)

@@ -182,6 +182,11 @@ def test_settings_that_make_no_sense_are_named(fitted, options):
         Session(fitted, **options)
 
 
+def test_a_level_in_percent_is_told_how_to_be_written(fitted):
+    with pytest.raises(SettingsError, match=r"0\.95 means 95 %\), not 95"):
+        Session(fitted, level=95)
+
+
 def test_a_declared_scale_only_changes_the_units(fitted, newcomers):
     graded = faqserve.FittedBank.from_arrays(replace(fitted.bank, scale=Scale(1, 10)), fitted.to_arrays())
     plain = finished(fitted, newcomers[0], width=0.125, threshold=0.5, seed=0).session.result

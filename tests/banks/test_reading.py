@@ -178,3 +178,9 @@ def test_the_command_prints_json_and_exits_with_2_on_bad_input(tmp_path):
 def test_a_column_of_words_among_the_questions_is_pointed_out():
     [warning] = inspect_bank(file("model,team,add,divide,sort\nx,blue,1,timeout,0\n")).warnings
     assert "divide" in warning and "team" not in warning
+
+
+def test_the_command_counts_one_in_the_singular(tmp_path):
+    (tmp_path / "h.csv").write_text("model,q1\na,1\n")
+    command = [sys.executable, "-m", "faqserve", "bank", "inspect", tmp_path / "h.csv"]
+    assert "1 model, 1 question, 1 score (" in subprocess.run(command, capture_output=True, text=True).stdout

@@ -50,6 +50,9 @@ def test_banks_from_the_command_line(api, tmp_path):
         json.loads(bank("add", "by-command", "whole.faqbank", "--replace", "--json").stdout)["version"] == 1
     )
     assert "m7: 0." in bank("show", "by-command").stdout
+    (tmp_path / "one.csv").write_text("model,q1\na,1\n")
+    assert bank("add", "single", "one.csv", "--no-wait").stdout.startswith("single v1: 1 model, 1 question,")
+    assert bank("show", "single").stdout.endswith(", 1 score\n")
     assert bank("delete", "by-command", input="").returncode == 4
     deleted = bank("delete", "by-command", "--yes")
     assert (deleted.returncode, deleted.stdout) == (0, "")
