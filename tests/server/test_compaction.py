@@ -106,6 +106,18 @@ def test_a_pruned_fit_is_made_again_and_draws_the_same(service, make_service):
     assert versions_with(service, "arrays") == [1, 2]
 
 
+def test_a_late_score_needs_no_pruned_fit(service, make_service):
+    stopped = start(service)
+    first, late = ask(service, stopped, count=2)
+    service.live.take_turn(stopped, told({first: 1}, stop=True))
+    run(service, add_to_history=True)
+    run(service)
+    compact(service)
+    other = make_service(start=False)
+    assert other.live.take_turn(stopped, told({late: 0}, ask=1))["session"]["result"]["scored"] == 2
+    assert versions_with(service, "arrays") == [2]
+
+
 def test_a_running_session_keeps_its_fit_and_its_place_in_memory(service, monkeypatch):
     running = start(service)
     ask(service, running)
