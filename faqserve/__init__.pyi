@@ -3,6 +3,8 @@ from .adaptive.backtesting.planner import plan as plan
 from .adaptive.backtesting.runner import backtest as backtest
 from .adaptive.fitting import FittedBank as FittedBank
 from .adaptive.fitting import fit as fit
+from .adaptive.sessions.evaluation import evaluate as evaluate
+from .adaptive.sessions.observations import Observation as Observation
 from .adaptive.sessions.results import Result as Result
 from .adaptive.sessions.session import Session as Session
 from .analyses.compare.analysis import compare as compare

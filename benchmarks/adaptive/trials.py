@@ -4,7 +4,7 @@ import heapq
 
 import numpy as np
 
-from faqserve import Session
+from faqserve import Observation, Session
 from faqserve.adaptive.holdout.replay import Replay
 from faqserve.adaptive.inference.random_sample import random_sample_error, random_sample_width
 
@@ -42,6 +42,11 @@ def flipped(scores, share, random):
     return child
 
 
+def collapsed(scores, share, random):
+    """Graded scores of which this share has fallen to the bottom of the scale."""
+    return np.where(random.permutation(len(scores)) < share * len(scores), 0.0, scores)
+
+
 def covers(low, high, truth):
     return low - 1e-9 <= truth <= high + 1e-9
 
@@ -56,6 +61,18 @@ def run_with_slow_wrong_answers(replay, scores, random, in_flight=64):
         if due:
             now, question = heapq.heappop(due)
             replay.tell([question])
+
+
+def run_with_costs(fitted, scores, costs, max_cost, random, in_flight=64):
+    """The result at a cost stop. A dear answer takes longer to come back."""
+    session = Session(fitted, max_cost=max_cost, seed=int(random.integers(2**48)))
+    positions, now, due = fitted.bank.question_positions, 0.0, []
+    while not session.finished:
+        for question in session.ask(in_flight - len(due)):
+            heapq.heappush(due, (now + costs[positions[question]], question))
+        now, question = heapq.heappop(due)
+        session.tell({question: Observation(scores[positions[question]], costs[positions[question]])})
+    return session.result
 
 
 def coverage_trial(fitted, scores, random, labels, width, **settings):

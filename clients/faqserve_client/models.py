@@ -70,7 +70,7 @@ class Result(Record):
     """The scores that the estimate uses."""
     scored: int
     """All the scores that were paid for."""
-    stop_reason: Literal["budget", "width", "decided", "exhausted", "stopped"] | None
+    stop_reason: Literal["budget", "width", "decided", "exhausted", "stopped", "cost", "tokens"] | None
     verdict: Literal["above", "below"] | None
     random_labels: int
     """About how many labels a plain random sample would need for the fixed interval's width."""
@@ -91,6 +91,14 @@ class Result(Record):
     label_ratio: float | None = None
     """`random_labels` over `scored`. None under 30 labels, for a full run, and for the paper's method."""
     method: Literal["adaptive", "paper", "random"] | None = None
+    target: Literal["run", "expected"] = "run"
+    """Whether the figures are about one full run's score, or a sampling model's mean over all such runs."""
+    cost: float | None = None
+    tokens: int | None = None
+    full_run_cost: float | None = None
+    guarded: bool = False
+    """Whether the allowance for unseen surprises, and not the spread, sets the fixed interval's width."""
+    labels_for_a_verdict: int | None = None
 
     def __post_init__(self) -> None:
         if self.quoted is not _NOT_SENT:
@@ -135,3 +143,7 @@ class SessionSettings(TypedDict, total=False):
     add_to_history: bool | None
     lease_seconds: float | None
     failure_score: float | None
+    sampled: bool | None
+    max_cost: float | None
+    max_tokens_total: int | None
+    threshold_error: float | None

@@ -7,7 +7,7 @@ own. One that finds that another has already added to the storage moves to stora
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, overload
 
 K = TypeVar("K")
 T = TypeVar("T")
@@ -33,7 +33,11 @@ class AppendOnlyList(Sequence[T]):
     def __len__(self) -> int:
         return self._length
 
-    def __getitem__(self, place: Any) -> Any:
+    @overload
+    def __getitem__(self, place: int) -> T: ...
+    @overload
+    def __getitem__(self, place: slice) -> list[T]: ...
+    def __getitem__(self, place: int | slice) -> T | list[T]:
         own = range(self._length)[place]
         return self._items[own] if isinstance(own, int) else [self._items[index] for index in own]
 

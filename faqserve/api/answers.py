@@ -126,6 +126,11 @@ class Question(Answer):
     data: dict[str, Any]
 
 
+class AskedQuestion(Question):
+    draw: int
+    """Name it with the score."""
+
+
 class BankQuestion(Question):
     observed: int
     """How many rows of the history have a score for it."""
@@ -151,6 +156,8 @@ class Session(Answer, ShownSettings):
     status: SessionStatus
     pending: list[str]
     """The questions that are out, in draw order."""
+    pending_draws: list[int] | None
+    """Their draws, in a session that asks questions again."""
     result: Result
     conclusion: str
     """What can be concluded now and which interval to quote, in words that may change between releases."""
@@ -166,10 +173,12 @@ class Session(Answer, ShownSettings):
 
 
 class Exchange(Answer):
-    questions: list[Question]
+    questions: list[AskedQuestion]
     session: Session
     conflicts: list[str]
     """Questions that already had a different score, which stands."""
+    repeated: list[int]
+    """Draws of `observations` that had a score, equal or not. A repeat is never a fresh sample."""
     retry_after: float | None
     """Seconds to wait, when the session is running but has no question to give."""
 
@@ -184,6 +193,8 @@ class Draw(Answer):
     """In [0, 1], whatever the bank's scale."""
     score: float | None
     baseline_score: float | None
+    cost: float | None
+    tokens: int | None
     late: bool
     """Whether a score came after the finish."""
     group: str | None

@@ -1,10 +1,11 @@
 """The bodies of requests."""
 
 from itertools import islice
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from faqserve.adaptive.sessions.observations import BASELINE, MODEL, Observation
 from faqserve.service.limits import MAX_BATCH
 from faqserve.service.sessions import NewSession, Score
 
@@ -12,7 +13,7 @@ _MOST_UNKNOWN_FIELDS = 20
 
 
 Scores = Annotated[dict[str, Score], Field(max_length=MAX_BATCH, fail_fast=True)]
-QuestionIds = Annotated[list[str], Field(max_length=MAX_BATCH)]
+QuestionIds = Annotated[list[str | int], Field(max_length=MAX_BATCH)]
 
 
 class Body(BaseModel):
@@ -43,11 +44,27 @@ class AskRequest(Body):
     """End every lease first. For a client that resumes after its workers died."""
 
 
+class Told(Body):
+    """One model's answer to one draw."""
+
+    draw: int
+    model: Literal["model", "baseline"] = "model"
+    score: Score
+    cost: float | None = None
+    tokens: int | None = None
+
+    def observation(self) -> Observation:
+        model = MODEL if self.model == "model" else BASELINE
+        return Observation(self.score, self.cost, self.tokens, draw=self.draw, model=model)
+
+
 class TellRequest(Body):
+    observations: list[Told] = Field([], max_length=2 * MAX_BATCH, fail_fast=True)
     scores: Scores = {}
+    """By question id. A session that asks questions again takes only `observations`."""
     baseline_scores: Scores = {}
     failed: QuestionIds = []
-    """These go out again, or get the session's `failure_score`."""
+    """Draws or question ids. These go out again, or get the session's `failure_score`."""
     release: QuestionIds = []
     """These go out again, whatever `failure_score` says. For a worker that leaves."""
     ask: int = Field(0, ge=0, le=MAX_BATCH)

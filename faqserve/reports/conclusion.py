@@ -1,11 +1,42 @@
 """What a session's result allows one to say, in words."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
+from faqserve.adaptive.inference.estimator import bar_allowance
 from faqserve.adaptive.sessions.results import Result
 from faqserve_client.formatting import Figures, format_figures, format_level, format_threshold
 from faqserve_client.progress import threshold_of
+
+_GUARDED = " The scores vary so little that the width is set by rare surprises that may not have come up yet."
+
+
+def _what_would_decide(settings: Mapping[str, Any], result: Result) -> str:
+    """For a finished gate without a verdict, where the model or its reference samples."""
+    error, threshold, scale = settings["threshold_error"], settings["threshold"], settings["scale"]
+    if threshold is None or result.verdict or not result.stop_reason or result.estimate is None:
+        return ""
+    words = ""
+    if error:
+        words = (
+            f" There is no verdict against {format_threshold(threshold, scale)}, which comes from a sampled "
+            f"reference and has a standard error of {error:.2g}."
+        )
+    elif result.target == "run":
+        return ""
+    if (labels := result.labels_for_a_verdict) is not None:
+        runs = f", or {labels / result.questions:,.1f} full runs," if result.questions else ""
+        return f"{words} If the estimate stays, about {labels:,} labels in all{runs} would decide."
+    gap = abs(result.estimate - threshold)
+    if not error or gap < error / 10:
+        return f"{words} The estimate is too near the bar for any run to decide: allow a margin."
+    # The reference then takes half of the squared gap, and leaves the other half to the model.
+    times = math.ceil(2 * (bar_allowance(error, result.level) / gap) ** 2)
+    return (
+        f"{words} More labels alone would not decide. If the estimate stays, it takes about {times:,} times "
+        "the reference's samples and a longer run, or else a wider margin."
+    )
 
 
 def conclusion(settings: Mapping[str, Any], result: Result) -> str:
@@ -14,19 +45,23 @@ def conclusion(settings: Mapping[str, Any], result: Result) -> str:
     if quoted.estimate is None:
         return f"No score has counted{'' if result.stop_reason else ' yet'}, so nothing can be concluded."
     scale, threshold = settings["scale"], threshold_of(settings)
-    subject = "the difference" if settings["baseline"] else "the score"
+    subject = "the expected " if result.target == "expected" else "the "
+    subject += "difference" if settings["baseline"] else "score"
     bar = None if threshold is None else format_threshold(threshold, scale)
 
     def figures(low: float, high: float) -> Figures:
         return format_figures(quoted.estimate, low, high, scale, threshold=threshold, digits=3)
 
     estimate, low, high = figures(quoted.low, quoted.high)
+    advice = _what_would_decide(settings, result)
+    if quoted.interval == "exact" and advice:
+        return f"Every question was asked: {subject} is exactly {estimate}.{advice}"
     if quoted.interval == "exact":
         judged = "" if bar is None else f", which is {verdict or 'equal to'} {bar}"
         return f"Every question was asked: {subject} is exactly {estimate}{judged}."
 
     judged = remark = ""
-    if threshold is not None:
+    if threshold is not None and not (verdict is None and settings["threshold_error"]):
         side = "above" if quoted.low > threshold else "below" if quoted.high < threshold else None
         if quoted.interval == "fixed" and side not in (None, verdict):
             # Only the anytime interval gives verdicts, and the fixed one can lie elsewhere.
@@ -47,10 +82,11 @@ def conclusion(settings: Mapping[str, Any], result: Result) -> str:
         return (
             f"So far {claim}, with {confidence}: quote this anytime interval until the run stops by itself."
         )
+    guarded = result.guarded and quoted.interval == "fixed"
     if quoted.interval == "fixed":
         kind = "this interval"
     elif result.interval == "fixed":
         kind = "this anytime interval, because the published method's own misses too often"
     else:
         kind = "this anytime interval, which allows for when the run stopped"
-    return f"With {confidence}, {claim}: quote {kind}.{remark}"
+    return f"With {confidence}, {claim}: quote {kind}.{remark}{advice}{_GUARDED * guarded}"

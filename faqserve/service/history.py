@@ -51,7 +51,7 @@ def _rows(state: State, bank: Bank, taken: set[str]) -> Iterator[tuple[HistoryRo
     # The harness runners say by tags how the scores were made, so that a gate compares like with like.
     info |= facts_in(record.settings.tags)
     date = (timestamp(record.finished_at) or "")[:10]
-    for name, told in zip(filter(None, (record.model, baseline)), engine.log.scores, strict=True):
+    for name, told in ((record.model, engine.scores), (baseline or "", engine.baseline_scores)):
         scores = _still_valid(engine.bank, bank, told)
         if scores:
             while name in taken:

@@ -42,9 +42,12 @@ def _write(connection: Connection, moves: Sequence[tuple[State, Move, Idempotenc
 
 
 def _with_questions(state: State, answer: View) -> View:
-    bank = state.engine.bank
-    positions = (bank.question_positions[question] for question in answer["questions"])
-    return answer | {"questions": [dict(vars(bank.questions[position])) for position in positions]}
+    bank, ids = state.engine.bank, answer["questions"]
+    # An answer that release 0.1.0 stored names no draws.
+    draws = answer.get("draws") or [state.engine.log.first_draws[id] for id in ids]
+    questions = (vars(bank.questions[bank.question_positions[id]]) for id in ids)
+    shown = {name: value for name, value in answer.items() if name != "draws"}
+    return shown | {"questions": [one | {"draw": draw} for one, draw in zip(questions, draws, strict=True)]}
 
 
 def _caught_up(connection: Connection, state: State, *, lock: bool = False) -> State:

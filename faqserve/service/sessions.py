@@ -1,7 +1,8 @@
 """Starting, reading and deleting sessions. Asking and telling are in `live`."""
 
 import time
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Annotated, Any
@@ -9,7 +10,8 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, TypeAdapter, field_validator
 from pydantic_core import to_json
 
-from faqserve.adaptive.sessions.observations import MODEL
+from faqserve.adaptive.sessions.log import Key
+from faqserve.adaptive.sessions.observations import BASELINE, MODEL, Observation
 from faqserve.adaptive.sessions.session import ENGINE_VERSION, Session
 from faqserve.adaptive.sessions.settings import Options
 from faqserve.banks.bank import Bank
@@ -61,14 +63,22 @@ class NewSession(ServerOptions, Options):
         return max_pending
 
 
-def _draw_view(state: State, index: int, texts: bool) -> View:
+def _draw_view(state: State, index: int, texts: bool, paid: Mapping[Key, Sequence[Observation]]) -> View:
     engine, draw = state.engine, state.engine.draws[index]
-    question = engine.bank.questions[engine.bank.question_positions[draw.question]]
+    question, key = engine.bank.questions[engine.bank.question_positions[draw.question]], engine.log.key(draw)
+    scores = {one.model: one.score for one in paid.get(key, ())}
+    # A score that the published method reuses was paid for once.
+    own = () if engine.log.reuses_a_score(draw) else paid.get(key, ())
+    amounts = {
+        name: [getattr(one, name) for one in own if getattr(one, name) is not None]
+        for name in ("cost", "tokens")
+    }
     return {
         **draw.to_dict(),
-        "score": engine.scores.get(draw.question),
-        "baseline_score": engine.baseline_scores.get(draw.question),
-        "late": draw.question in state.late,
+        "score": scores.get(MODEL),
+        "baseline_score": scores.get(BASELINE),
+        **{name: sum(stated) if stated else None for name, stated in amounts.items()},
+        "late": key in state.late,
         "group": question.group,
         "text": question.text if texts else None,
     }
@@ -173,8 +183,13 @@ class Sessions:
         texts: bool = False,
     ) -> View:
         state = self._live.current(session_id)
+        paid = defaultdict(list)
+        for observation in state.engine.log.observations:
+            paid[state.engine.log.key(observation)].append(observation)
         indices = range(len(state.engine.draws))[:: -1 if newest_first else 1]
-        return page_at(indices, cursor, limit or len(indices), lambda index: _draw_view(state, index, texts))
+        return page_at(
+            indices, cursor, limit or len(indices), lambda index: _draw_view(state, index, texts, paid)
+        )
 
     def groups(self, session_id: str) -> View:
         record = self.record(session_id)

@@ -3,9 +3,12 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from faqserve.adaptive.sampling.draws import Draw
+from faqserve.adaptive.sessions.log import Key
 from faqserve.adaptive.sessions.observations import Observation
 from faqserve.adaptive.sessions.results import Result
 from faqserve.adaptive.sessions.session import Session
+from faqserve.errors import ScoreError
 from faqserve.reports.conclusion import conclusion
 from faqserve.service.views import View, timestamp
 from faqserve.store.records import SessionRecord, Step
@@ -20,9 +23,10 @@ class Turn:
     """All that a request can ask of a session, in the order in which it happens."""
 
     observations: Sequence[Observation] = ()
-    failed: Sequence[str] = ()
-    release: Sequence[str] = ()
-    renew: Sequence[str] = ()
+    failed: Sequence[str | int] = ()
+    """This and the next two hold question ids, or the indices of draws."""
+    release: Sequence[str | int] = ()
+    renew: Sequence[str | int] = ()
     reclaim: bool = False
     stop: bool = False
     ask: int = 0
@@ -34,8 +38,8 @@ class State:
 
     record: SessionRecord
     engine: Session
-    late: frozenset[str] = frozenset()
-    """Questions scored after the finish, which the result leaves out."""
+    late: frozenset[Key] = frozenset()
+    """What was scored after the finish, which the result leaves out."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,7 @@ class Move:
     state: State
     step: Step | None
     answer: View
-    """With the questions as bare ids."""
+    """With the questions as bare ids, and their `draws` beside them."""
 
 
 def result_view(record: SessionRecord, result: Result) -> View:
@@ -51,13 +55,18 @@ def result_view(record: SessionRecord, result: Result) -> View:
 
 
 def session_view(record: SessionRecord) -> View:
+    pending, draws = list(record.leases), None
+    if record.settings.repeats:
+        names = [name.split(" ", 1) for name in pending]
+        pending, draws = [question for _, question in names], [int(index) for index, _ in names]
     return {
         "id": record.id,
         "bank": record.bank,
         "bank_version": record.bank_version,
         "model": record.model,
         "status": record.status,
-        "pending": list(record.leases),
+        "pending": pending,
+        "pending_draws": draws,
         **result_view(record, record.result),
         **vars(record.settings),
         "engine_version": record.engine_version,
@@ -75,52 +84,73 @@ def replayed(state: State, record: SessionRecord, steps: Iterable[Step]) -> Stat
     engine, late = state.engine.copy(), set(state.late)
     for step in steps:
         if engine.finished:
-            late.update(observation.question for observation in step.observations)
+            late.update(map(engine.log.key, step.observations))
         engine.log.extend(step.draws, step.observations)
         if step.stopped:
             engine.stop()
     return State(record, engine, frozenset(late))
 
 
-def _failures(engine: Session, failed: Sequence[str], score: float) -> list[Observation]:
-    """A model's first score for a question stands, so these fill only what is missing."""
-    models = range(engine.log.estimand.models)
-    return [Observation(score, question=question, model=model) for question in failed for model in models]
+def _failures(engine: Session, failed: Sequence[Draw], score: float) -> list[Observation]:
+    """A model's first score for a draw stands, so these fill only what is missing. They cost nothing."""
+    cost = None if engine.settings.max_cost is None else 0.0
+    tokens = None if engine.settings.max_tokens_total is None else 0
+    indices, models = dict.fromkeys(draw.index for draw in failed), range(engine.log.estimand.models)
+    return [
+        Observation(score, cost, tokens, draw=index, model=model) for index in indices for model in models
+    ]
+
+
+def _draws_named(engine: Session, names: Iterable[str | int]) -> list[Draw]:
+    draws = []
+    for name in names:
+        if isinstance(name, str) and engine.settings.repeats:
+            raise ScoreError(
+                f"this session asks questions again, so name the draw and not question {name!r}: "
+                "send scores as `observations`. A retry could otherwise pass for a fresh sample"
+            )
+        draws.append(engine.draw_of(name))
+    return draws
+
+
+def _lease_name(engine: Session, draw: Draw) -> str:
+    return f"{draw.index} {draw.question}" if engine.settings.repeats else draw.question
 
 
 def _hand_out(
     engine: Session, record: SessionRecord, turn: Turn, now: float
-) -> tuple[list[str], dict[str, float]]:
-    """The questions that go out, and all the leases after that."""
+) -> tuple[list[Draw], dict[str, float]]:
+    """The draws that go out, and all the leases after that."""
     expiry = round(now + record.settings.lease_seconds, 3)
-    leases = {
-        question: FREE if turn.reclaim else record.leases.get(question, FREE) for question in engine.pending
-    }
-    for questions, until in ((turn.renew, expiry), (turn.failed, FREE), (turn.release, FREE)):
-        leases |= {question: until for question in questions if question in leases}
-    questions = [question for question, until in leases.items() if until <= now][: turn.ask]
-    if len(questions) < turn.ask:
-        questions += engine.ask(turn.ask - len(questions))
-    return questions, leases | dict.fromkeys(questions, expiry)
+    pending = {_lease_name(engine, draw): draw for draw in engine.log.pending}
+    leases = {name: FREE if turn.reclaim else record.leases.get(name, FREE) for name in pending}
+    for named, until in ((turn.renew, expiry), (turn.failed, FREE), (turn.release, FREE)):
+        names = (_lease_name(engine, draw) for draw in _draws_named(engine, named))
+        leases |= {name: until for name in names if name in leases}
+    draws = [pending[name] for name, until in leases.items() if until <= now][: turn.ask]
+    draws += engine.draw(turn.ask - len(draws))
+    return draws, leases | {_lease_name(engine, draw): expiry for draw in draws}
 
 
 def _result(record: SessionRecord, engine: Session) -> Result:
     if record.status == "running":
         return engine.result
     # A finished result is stored, never recomputed. Late scores only add to what was paid for.
-    scored = engine.log.scored
-    return replace(record.result, scored=scored, labels_saved=record.result.random_labels - scored)
+    paid = {name: getattr(engine.result, name) for name in ("scored", "cost", "tokens")}
+    return replace(record.result, **paid, labels_saved=record.result.random_labels - paid["scored"])
 
 
 def advance(state: State, turn: Turn, now: float) -> Move:
     """Raises if any part of the turn is invalid."""
     record, before, engine = state.record, state.engine.log, state.engine.copy()
     running = record.status == "running"
-    for question in (*turn.failed, *turn.release, *turn.renew):
-        engine.first_draw(question)
+    failed, *_ = (_draws_named(engine, named) for named in (turn.failed, turn.release, turn.renew))
+    _draws_named(engine, (one.question for one in turn.observations if one.draw is None))
     conflicts = engine.observe(turn.observations)
+    named = ((before.draws[one.draw], one.model) for one in turn.observations if one.draw is not None)
+    repeated = dict.fromkeys(draw.index for draw, model in named if before.key(draw) in before.scores[model])
     if record.settings.failure_score is not None:
-        engine.observe(_failures(engine, turn.failed, record.settings.failure_score))
+        engine.observe(_failures(engine, failed, record.settings.failure_score))
     stopped = turn.stop and running and not engine.finished
     if stopped:
         engine.stop()
@@ -145,10 +175,12 @@ def advance(state: State, turn: Turn, now: float) -> Move:
 
     must_wait = turn.ask > 0 and not questions and record.status == "running"
     answer = {
-        "questions": questions,
+        "questions": [draw.question for draw in questions],
+        "draws": [draw.index for draw in questions],
+        "repeated": list(repeated),
         "session": session_view(record),
         "conflicts": conflicts,
         "retry_after": RETRY_SECONDS if must_wait else None,
     }
-    late = state.late if running else state.late.union(one.question for one in observations)
+    late = state.late if running else state.late.union(map(before.key, observations))
     return Move(State(record, engine, late), step, answer)

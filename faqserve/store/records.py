@@ -67,7 +67,7 @@ class SessionRecord:
     """Grows with every change. A writer commits only if it is still the one that the writer read."""
     result: Result
     leases: Mapping[str, float]
-    """When each question that is out may go out again, in draw order."""
+    """When each question that is out may go again, in draw order. Where they repeat, the draw leads."""
     created_at: float
     updated_at: float
     finished_at: float | None = None

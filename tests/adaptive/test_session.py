@@ -10,7 +10,7 @@ from scipy.stats import binomtest
 import faqserve
 from benchmarks.adaptive.banks import bank_of
 from faqserve import Session
-from faqserve.adaptive.inference.anytime import BettingTest
+from faqserve.adaptive.inference.anytime import USUAL_GAMBLERS, BettingTest
 from faqserve.adaptive.inference.random_sample import labels_for_width, wilson_interval
 from faqserve.adaptive.sampling.draws import Draw
 from faqserve.adaptive.sessions.results import Result
@@ -223,7 +223,7 @@ def test_the_anytime_bound_is_where_a_single_wager_turns(fitted, newcomers):
     bound = session.trajectory()[-2].anytime_low
 
     def won(value):
-        test, known, share = BettingTest(value, 0.95), 0.0, 0.0
+        test, known = BettingTest(value, 0.95, USUAL_GAMBLERS), 0.0
         for draw in session.draws[:249]:
             score = session.scores[draw.question]
             centre = known + draw.expected
@@ -231,10 +231,12 @@ def test_the_anytime_bound_is_where_a_single_wager_turns(fitted, newcomers):
                 (
                     centre + draw.share * (score - draw.prediction) / draw.probability,
                     centre - draw.fall,
-                    1 - share,
+                    draw.variance,
+                    max(-draw.skew / draw.variance, 0),
+                    True,
                 )
             )
-            known, share = known + draw.share * score, share + draw.share
+            known += draw.share * score
         return test.won
 
     assert won(bound)

@@ -7,13 +7,12 @@ inequality the capital reaches 2/α, at any time at all, in at most α/2 of runs
 import math
 from collections.abc import Sequence
 from copy import copy
+from typing import NamedTuple
 
 import numpy as np
 
 from faqserve.adaptive.arrays import Floats, Integers, Mask
 
-_BETS = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
-_BET_COLUMN = np.array(_BETS)[:, None]
 _MOST_STAKED = 0.9
 _GRID = 4096
 _STRIDE = 32
@@ -22,34 +21,47 @@ _PROBES = 11
 # The log is kept and replayed in blocks of this many steps, which bounds the memory of a replay.
 _BLOCK = 512
 
-Step = tuple[float, float, float]
-"""A draw's term, the least that the term could have been, and the share of the bank that was still open."""
+Step = tuple[float, float, float, float, bool]
+"""A draw's term, the least that it could have been, its variance, the typical size of its falls, and whether
+the capital may be counted after it. Within a sweep it may not."""
 
 
-def _capital_to_reject(level: float) -> float:
-    """The bets' capitals are summed, not averaged, so the bar is that many times higher."""
-    return len(_BETS) * 2 / (1 - level)
+class Gamblers(NamedTuple):
+    """Each stakes what would be best if the mean lay its gap above the tested value."""
+
+    gaps: tuple[float, ...]
+    capitals: tuple[float, ...]
+    """At the start. They sum to one."""
+
+    def within(self, room: float) -> "Gamblers":
+        """For a gate: the mean cannot lie further above the bar than the end of the scale does."""
+        return self._replace(gaps=tuple(gap / math.hypot(1, gap / room) for gap in self.gaps))
+
+
+# Most of the capital is on the gaps at which people stop or decide. The others keep every gap within reach.
+USUAL_GAMBLERS = Gamblers((0.004, 0.01, 0.022, 0.044, 0.09, 0.2), (0.04, 0.08, 0.2, 0.45, 0.16, 0.07))
+ENGINE_1_GAMBLERS = Gamblers((0.05, 0.1, 0.2, 0.4, 0.8, 1.6), (1 / 6,) * 6)
 
 
 class BettingTest:
     """Tests whether the mean exceeds one value. It runs on every label, in plain floats for speed."""
 
-    def __init__(self, value: float, level: float):
+    def __init__(self, value: float, level: float, gamblers: Gamblers):
         self.value = value
         self.won = False
-        self._bar = _capital_to_reject(level)
-        self._capitals: tuple[float, ...] = (1.0,) * len(_BETS)
+        self._bar = 2 / (1 - level)
+        self._gaps, self._capitals = gamblers
 
     def add(self, step: Step) -> None:
         if self.won:
             return
-        term, least, open_share = step
+        term, least, variance, typical_fall, counts = step
         largest = _MOST_STAKED / max(self.value - least, 1e-12)
         self._capitals = tuple(
-            capital * (1 + min(bet / open_share**2, largest) * (term - self.value))
-            for bet, capital in zip(_BETS, self._capitals, strict=True)
+            capital * (1 + min(gap / (variance + gap * typical_fall), largest) * (term - self.value))
+            for gap, capital in zip(self._gaps, self._capitals, strict=True)
         )
-        self.won = sum(self._capitals) >= self._bar
+        self.won = counts and sum(self._capitals) >= self._bar
 
 
 class LowerBound:
@@ -59,13 +71,14 @@ class LowerBound:
     up to date. When the bound passes the window, the next one is found from the whole log.
     """
 
-    def __init__(self, lowest: float, highest: float, level: float):
+    def __init__(self, lowest: float, highest: float, level: float, gamblers: Gamblers):
         self._lowest, self._spacing = lowest, (highest - lowest) / _GRID
-        self._log_bar = math.log(_capital_to_reject(level))
+        self._log_bar = math.log(2 / (1 - level))
+        self._gaps, self._start = np.array(gamblers.gaps)[:, None], np.log(gamblers.capitals)
         self._blocks: tuple[Floats, ...] = ()
         self._beaten = 0
         self._window: Integers = np.array([1])
-        self._log_capitals: Floats = np.zeros((1, len(_BETS)))
+        self._log_capitals: Floats = self._start[None]
 
     @property
     def value(self) -> float:
@@ -96,21 +109,21 @@ class LowerBound:
         self._replay_at(self._beaten + np.arange(1, 2 * _STRIDE))
 
     def _replay_at(self, window: Integers) -> None:
-        self._window, self._log_capitals = window, np.zeros((len(window), len(_BETS)))
+        self._window, self._log_capitals = window, np.tile(self._start, (len(window), 1))
         self._advance(self._blocks)
 
     def _play(self, points: Integers, steps: Floats, start: Floats) -> tuple[Floats, Mask]:
         """Each point's log capitals after the steps, and whether they reached the bar on the way."""
         values = (self._lowest + points * self._spacing)[:, None, None]
-        terms, least, open_share = steps.T
+        terms, least, variances, typical_falls, counts = steps.T
         largest = _MOST_STAKED / np.maximum(values - least, 1e-12)
-        stakes = np.minimum(_BET_COLUMN / open_share**2, largest)
+        stakes = np.minimum(self._gaps / (variances + self._gaps * typical_falls), largest)
         # The floor only matters where rounding puts a term a hair under its least.
         gains = np.log(np.maximum(1 + stakes * (terms - values), 1 - _MOST_STAKED))
         gains[:, :, 0] += start
         paths = np.cumsum(gains, axis=2)
         relative = np.exp(np.minimum(paths - self._log_bar, 1.0)).sum(axis=1)
-        return paths[:, :, -1].copy(), np.any(relative >= 1, axis=1)
+        return paths[:, :, -1].copy(), np.any(relative * counts >= 1, axis=1)
 
 
 def _in_blocks(steps: Floats) -> list[Floats]:

@@ -1,15 +1,22 @@
 """From labelled draws to the estimate, both intervals and the verdict, in the engine's units."""
 
 import math
+from bisect import bisect_left
 from copy import copy
 from operator import add
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 from faqserve.adaptive.append_only import AppendOnlyList
-from faqserve.adaptive.inference.anytime import BettingTest, LowerBound, Step
+from faqserve.adaptive.inference.anytime import (
+    ENGINE_1_GAMBLERS,
+    USUAL_GAMBLERS,
+    BettingTest,
+    LowerBound,
+    Step,
+)
 from faqserve.adaptive.inference.estimands import Estimand
-from faqserve.adaptive.inference.fixed import Moments, fixed_interval, summands
-from faqserve.adaptive.inference.random_sample import wilson_interval
+from faqserve.adaptive.inference.fixed import Moments, Tails, fixed_interval, normal_quantile, summands
+from faqserve.adaptive.inference.random_sample import guarded_interval, labels_for_width, wilson_interval
 from faqserve.adaptive.sampling.draws import Draw
 
 Verdict = Literal["above", "below"]
@@ -17,15 +24,31 @@ Verdict = Literal["above", "below"]
 ROUNDING = 1e-12
 
 
+# The bar's own error counts for more than its usual interval, since every label is a look.
+_BAR_ALLOWANCE = 1.17
+
+
+class Aim(NamedTuple):
+    """What is asked of an estimator, on the user's scale."""
+
+    level: float
+    threshold: float | None = None
+    threshold_error: float = 0.0
+    engine: int = 2
+
+
 class Estimator:
     """Takes the labels one at a time in draw order, so that no outcome depends on how they were batched."""
 
     with_replacement = False
+    most_labels: int | None = None
+    """What a random sample could take at most, if not the bank's questions."""
 
-    def __init__(self, estimand: Estimand, level: float, threshold: float | None):
-        """The threshold is on the user's scale."""
-        self.estimand, self.level = estimand, level
-        self.threshold = estimand.usual_threshold if threshold is None else estimand.scale.to_unit(threshold)
+    def __init__(self, estimand: Estimand, aim: Aim):
+        self.estimand, self.level, self._engine = estimand, aim.level, aim.engine
+        level, scale = aim.level, estimand.scale
+        self.threshold = estimand.usual_threshold if aim.threshold is None else scale.to_unit(aim.threshold)
+        self.bar_allowance = bar_allowance(aim.threshold_error, level) / scale.span
         self.labels = 0
         self.repeats = 0
         """How many of the latest draws in a row took a question that already had a score."""
@@ -37,11 +60,17 @@ class Estimator:
         self._squares = (0.0, 0.0, 0.0)
 
         # An upper bound on the score is a lower bound on its negative, so one kind of bet serves both.
-        self._bounds = (LowerBound(estimand.lowest, 1.0, level), LowerBound(-1.0, -estimand.lowest, level))
-        self._unplayed: tuple[list[Step], list[Step]] = ([], [])
+        up = down = ENGINE_1_GAMBLERS if aim.engine == 1 else USUAL_GAMBLERS
         self._tests: tuple[BettingTest, ...] = ()
         if self.threshold is not None:
-            self._tests = (BettingTest(self.threshold, level), BettingTest(-self.threshold, level))
+            if aim.engine > 1:
+                up, down = up.within(1 - self.threshold), down.within(self.threshold - estimand.lowest)
+            self._tests = (BettingTest(self.threshold, level, up), BettingTest(-self.threshold, level, down))
+        self._bounds = (
+            LowerBound(estimand.lowest, 1.0, level, up),
+            LowerBound(-1.0, -estimand.lowest, level, down),
+        )
+        self._unplayed: tuple[list[Step], list[Step]] = ([], [])
 
     def copy(self) -> Self:
         self._play()
@@ -60,7 +89,12 @@ class Estimator:
         )
         self.moments = Moments._make(map(add, self.moments, added))
 
-        steps = ((term, centre - draw.fall, open_share), (-term, -centre - draw.rise, open_share))
+        variance, skew = (open_share**2, 0.0) if self._engine == 1 else (draw.variance + 1e-300, draw.skew)
+        counts = draw.sweep is None or draw.sweep.done == 1
+        steps = (
+            (term, centre - draw.fall, variance, max(-skew / variance, 0.0), counts),
+            (-term, -centre - draw.rise, variance, max(skew / variance, 0.0), counts),
+        )
         for unplayed, step in zip(self._unplayed, steps, strict=True):
             unplayed.append(step)
         for test, step in zip(self._tests, steps, strict=False):
@@ -91,6 +125,23 @@ class Estimator:
         return low, within(self._known_sum + open_share, low, 1.0)
 
     def verdict(self) -> Verdict | None:
+        """Where the bar has an error of its own, that and the anytime interval's add up in squares."""
+        side = self._side()
+        if side is None or not self.bar_allowance:
+            return side
+        gap, half_width = self.gap_to_bar()
+        return side if gap > math.hypot(half_width, self.bar_allowance) else None
+
+    def gap_to_bar(self) -> tuple[float, float]:
+        """The estimate's distance from the threshold, and from the anytime interval's end on that side."""
+        assert self.threshold is not None
+        low, high = self.anytime_interval()
+        estimate = within(self.unclipped, low, high)
+        return abs(
+            estimate - self.threshold
+        ), estimate - low if estimate > self.threshold else high - estimate
+
+    def _side(self) -> Verdict | None:
         if self.threshold is None:
             return None
         low, high = self._possible()
@@ -115,7 +166,26 @@ class Estimator:
         return possible_interval(self.unclipped, *self._uncut_interval(), least, most)
 
     def _uncut_interval(self) -> tuple[float, float]:
-        return fixed_interval(self.moments, self.level, self.estimand.tails)
+        return fixed_interval(self.moments, self.level, self._tails())
+
+    def _tails(self) -> Tails:
+        """The variance of graded scores is known better from few labels than that of right-or-wrong ones."""
+        tails = self.estimand.tails
+        if self._engine == 1 or not tails.predictable_skew:
+            return tails
+        return tails._replace(pseudo_count=tails.pseudo_count * self.dispersion())
+
+    def guard_sets_the_width(self) -> bool:
+        """Whether the allowance for unseen surprises, on both sides, is more than the spread would need."""
+        moments = self.moments
+        if self.labels < 2 or self.exhausted:
+            return False
+        guard = moments.unseen_rate(self.level) * (moments.w2_fall + moments.w2_rise) / moments.w2
+        return guard > 2 * normal_quantile(self.level) * math.sqrt(moments.variance)
+
+    def widened(self, mean: float, low: float, high: float, squared_shares: float) -> tuple[float, float]:
+        """A group's interval, with whatever noise its terms do not show."""
+        return low, high
 
     def width_to_stop_on(self) -> float:
         low, high = self.fixed_interval()
@@ -145,21 +215,52 @@ class Estimator:
         mean, square = first / total, second / total
         # A pseudo-count at the ends of the range keeps a few equal scores from suggesting no spread.
         extra = 0.25 * (1 - lowest) ** 2 / self.labels
-        return within((square - mean**2 + extra) / ((mean - lowest) * (1 - mean) + extra), 1e-6, 1.0)
+        dispersion = (square - mean**2 + extra) / ((mean - lowest) * (1 - mean) + extra)
+        return 1.0 if dispersion > 1 - 1e-9 else max(dispersion, 1e-6)
+
+    def random_interval(self, position: float, labels: int) -> tuple[float, float]:
+        """A plain random sample's, with scores and ends as positions in [0, 1]."""
+        interval = wilson_interval if self._engine == 1 else guarded_interval
+        return interval(position, labels, self.estimand.questions, self.level, self.dispersion())
+
+    def _fewest_at_random(self, position: float, width: float) -> int:
+        return labels_for_width(position, width, self.estimand.questions, self.level, self.dispersion())
+
+    def random_sample(self, estimate: float, width: float) -> tuple[int, float, float]:
+        """The labels that a plain random sample would need for `width`, and its interval at ours."""
+        lowest, questions = self.estimand.lowest, self.estimand.questions
+        position, width = (estimate - lowest) / (1 - lowest), width / (1 - lowest)
+
+        def suffices(labels: int) -> bool:
+            low, high = self.random_interval(position, labels)
+            return high - low <= width + ROUNDING
+
+        needed = self._fewest_at_random(position, width)
+        if self._engine > 1 and needed and not suffices(needed):
+            most = self.most_labels or math.ceil(questions * (1 - width))
+            while 4 * needed < most and not suffices(4 * needed):
+                needed *= 4
+            needed = bisect_left(range(min(4 * needed, most)), True, lo=needed, key=suffices)
+        low, high = self.random_interval(position, self.labels)
+        return needed, lowest + (1 - lowest) * low, lowest + (1 - lowest) * high
 
 
 class SampleMean(Estimator):
-    """The plain mean with Wilson's interval, for a random sample of questions that all weigh the same."""
+    """The plain mean of a random sample of questions that weigh the same, with the yardstick's interval."""
 
     @property
     def unclipped(self) -> float:
         return self._known_sum / self._known_share
 
     def _uncut_interval(self) -> tuple[float, float]:
-        return wilson_interval(within(self.unclipped, 0, 1), self.labels, self.estimand.questions, self.level)
+        return self.random_interval(within(self.unclipped, 0, 1), self.labels)
 
     def dispersion(self) -> float:
-        return 1.0
+        return 1.0 if self._engine == 1 else super().dispersion()
+
+
+def bar_allowance(error: float, level: float) -> float:
+    return _BAR_ALLOWANCE * normal_quantile(level) * error
 
 
 def possible_interval(mean: float, low: float, high: float, least: float, most: float) -> tuple[float, float]:

@@ -64,6 +64,10 @@ class Moments(NamedTuple):
         freedom = self.w**2 - self.w2
         return max(squares, 0.0) / freedom if freedom > 1e-9 * self.w**2 else math.inf
 
+    def unseen_rate(self, level: float) -> float:
+        """The rule of three: surprises up to this rate could all have been missed."""
+        return 1 - math.pow(1 - level, self.w2 / self.w**2)
+
     @property
     def third_moment(self) -> float:
         mean = self.mean
@@ -94,11 +98,18 @@ def summands(
     )
 
 
-def fixed_interval(moments: Moments, level: float, tails: Tails) -> tuple[float, float]:
-    """As in Wilson's interval, each end uses the variance that the mean would have at that end."""
+def fixed_interval(
+    moments: Moments, level: float, tails: Tails, taken_out: float = 0.0, uneven: float = 1.0
+) -> tuple[float, float]:
+    """As in Wilson's interval, each end uses the variance that the mean would have at that end.
+
+    `taken_out` is the part of the terms' variance that cancels within sweeps, and `uneven` is how far
+    their own third moment still describes the estimate's.
+    """
     z, variance, total = normal_quantile(level), moments.variance, moments.w
     if math.isinf(variance):
         return -math.inf, math.inf
+    variance = max(variance - taken_out, 0.0)
     # With many questions in flight, a short run is drawn before the predictor has learned the model's level.
     # Its moments then mislead, and a surprise lies further from the estimate than from the prediction.
     drift = moments.mean - moments.w2_centre / moments.w2
@@ -107,14 +118,13 @@ def fixed_interval(moments: Moments, level: float, tails: Tails) -> tuple[float,
     rise = moments.w2_rise / moments.w2 + max(-drift, 0.0)
     slope = (
         _SKEW_WEIGHT
-        * (moments.third_moment + predicted * moments.w3_skew / total**3)
-        / (variance + predicted * moments.w2_variance / total**2 + 1e-18)
+        * (uneven * moments.third_moment + predicted * moments.w3_skew / total**3)
+        / (uneven * variance + predicted * moments.w2_variance / total**2 + 1e-18)
     )
     # Heavy tails matter more the further out the level lies, as in Student's quantile.
     pseudo_count = tails.pseudo_count * max(z * z / 3.84, 1.0)
     variance += pseudo_count * (moments.w2_importance / total**2) ** 2
-    # The rule of three: surprises up to this rate could all have been missed, however sure the predictor is.
-    unseen_rate = 1 - (1 - level) ** (moments.w2 / total**2)
+    unseen_rate = moments.unseen_rate(level)
 
     def half_width(slope: float, largest_surprise: float) -> float:
         if not tails.predictable_skew:

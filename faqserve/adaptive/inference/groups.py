@@ -19,7 +19,7 @@ class GroupResult:
     name: str
     questions: int
     labels: int
-    """How many of the group's questions the estimate uses."""
+    """How many scores from the group the estimate uses."""
     estimate: float | None
     """None until one of the group's questions has a score."""
     low: float
@@ -38,7 +38,8 @@ class GroupEstimator:
         self._shares = overall.estimand.shares
         positions = np.array([bank.question_positions[draw.question] for draw in draws], dtype=int)
         self._group_of_draw = bank.group_numbers[positions]
-        self._first_time = np.zeros(len(draws), bool)
+        self._fresh_samples = any(draw.sweep for draw in draws[:1])
+        self._first_time = np.full(len(draws), self._fresh_samples)
         self._first_time[np.unique(positions, return_index=True)[1]] = True
         self._scores = np.array(scores, dtype=float)
         columns = [(draw.share, draw.probability, draw.prediction, draw.weight) for draw in draws]
@@ -82,16 +83,20 @@ class GroupEstimator:
         asked = (self._group_of_draw == group) & self._first_time
         questions, labels, size = int(members.sum()), int(asked.sum()), self._shares[members].sum()
         worst = self._estimand.lowest
-        known = float(self._share[asked] @ self._scores[asked] / size)
-        open_share = 0.0 if labels == questions else 1 - float(self._share[asked].sum() / size)
-        low, high = (float(np.clip(known + end * open_share, worst, 1.0)) for end in (worst, 1.0))
+        low, high = worst, 1.0
+        if not self._fresh_samples:
+            known = float(self._share[asked] @ self._scores[asked] / size)
+            open_share = 0.0 if labels == questions else 1 - float(self._share[asked].sum() / size)
+            low, high = (float(np.clip(known + end * open_share, worst, 1.0)) for end in (worst, 1.0))
         to_scale = self._estimand.scale.from_unit
         estimate = None
         if labels:
             moments = self.moments(group)
             ends = fixed_interval(moments, self._overall.level, self._estimand.tails)
             low, high = possible_interval(moments.mean, *ends, low, high)
-            estimate = to_scale(min(max(moments.mean, low), high))
+            mean, shares = min(max(moments.mean, low), high), self._shares[members] / size
+            low, high = self._overall.widened(mean, low, high, float(shares @ shares))
+            estimate = to_scale(mean)
         return GroupResult(
             self._bank.group_names[group], questions, labels, estimate, to_scale(low), to_scale(high)
         )

@@ -14,7 +14,7 @@ from faqserve.adaptive.inference.fixed import normal_quantile
 
 
 def wilson_interval(
-    mean: float, labels: int, questions: int, level: float, dispersion: float = 1.0
+    mean: float, labels: float, questions: int, level: float, dispersion: float = 1.0
 ) -> tuple[float, float]:
     if labels == 0:
         return 0.0, 1.0
@@ -24,6 +24,15 @@ def wilson_interval(
     centre = (mean + spread / 2) / (1 + spread)
     half_width = math.sqrt(spread * mean * (1 - mean) + spread**2 / 4) / (1 + spread)
     return max(centre - half_width, 0.0), min(centre + half_width, 1.0)
+
+
+def guarded_interval(
+    mean: float, labels: float, questions: int, level: float, dispersion: float
+) -> tuple[float, float]:
+    """Wilson's interval, and wide enough for scores at the scale's ends that are too rare to have come up."""
+    low, high = wilson_interval(mean, labels, questions, level, dispersion)
+    unseen_rate = (1 - math.pow(1 - level, 1 / labels)) * max(1 - labels / questions, 0.0) * (dispersion < 1)
+    return min(low, mean * (1 - unseen_rate)), max(high, mean + (1 - mean) * unseen_rate)
 
 
 def labels_for_width(mean: float, width: float, questions: int, level: float, dispersion: float = 1.0) -> int:

@@ -54,13 +54,7 @@ class PaperSampler:
                 np.flatnonzero(self._shares), self._shares, forecast, chances, lowest=0.0
             )
             self._cumulative = np.cumsum(candidates.propensities)
-            self._totals = (
-                candidates.expected.sum(),
-                candidates.fall.max(),
-                candidates.rise.max(),
-                candidates.variance.sum(),
-                candidates.skew.sum(),
-            )
+            self._totals = candidates.totals()
         candidates, index = self.candidates, len(draws)
         place = pick(self._cumulative, self._seed, index)
         figures = (

@@ -17,7 +17,7 @@ class Forecast:
     """The predicted scores of the session's first model: `mean` itself, unless that is a difference."""
 
     @classmethod
-    def of_chances(cls, chances: Floats, dispersion: float = 1.0) -> "Forecast":
+    def of_chances(cls, chances: Floats, dispersion: float | Floats = 1.0) -> "Forecast":
         variance = dispersion * chances * (1 - chances)
         return cls(chances, variance, dispersion * variance * (1 - 2 * chances), chances)
 

@@ -45,6 +45,11 @@ class Candidates:
         self.variance = self.shares * importance * forecast.variance[positions]
         self.skew = self.shares * importance**2 * forecast.skew[positions]
 
+    def totals(self) -> list[float]:
+        """For a draw with replacement, from propensities that sum to one: `Draw`'s `expected` to `skew`."""
+        totals = (self.expected.sum(), self.fall.max(), self.rise.max(), self.variance.sum(), self.skew.sum())
+        return list(map(float, totals))
+
     def group_summaries(self, bank: Bank, first: int = 0) -> dict[str, GroupSummary] | None:
         """Of the questions from place `first` on."""
         if not bank.group_names:

@@ -18,6 +18,17 @@ class GroupSummary(NamedTuple):
     skew: float
 
 
+class SweepPlace(NamedTuple):
+    done: float
+    """The part of its sweep that is complete with this draw. An independent draw is a sweep of its own."""
+    evenness: float
+    """How much less the question's count in the sweep varies than with independent draws, from 0 to 1."""
+    variance: float
+    """Predicted for this sample."""
+    samples: float
+    """How many samples of the question the prediction is worth."""
+
+
 @dataclass(frozen=True, slots=True)
 class Draw:
     """A question as it was drawn. Everything here was fixed before its score was known.
@@ -50,10 +61,13 @@ class Draw:
     """Its third moment, likewise."""
     groups: Mapping[str, GroupSummary] | None = None
     """Only the first draw on each basis has these. They stand for the later ones too."""
+    sweep: SweepPlace | None = None
+    """Only for a model that samples."""
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            **{name: getattr(self, name) for name in self.__slots__},
+            **{name: getattr(self, name) for name in self.__slots__ if name != "sweep"},
+            **({"sweep": list(self.sweep)} if self.sweep else {}),
             "groups": self.groups and {name: list(row) for name, row in self.groups.items()},
         }
 
@@ -61,4 +75,6 @@ class Draw:
     def from_dict(cls, stored: Mapping[str, Any]) -> "Draw":
         groups = stored.get("groups")
         summaries = groups and {name: GroupSummary(*row) for name, row in groups.items()}
-        return cls(**{**stored, "groups": summaries})
+        return cls(
+            **{**stored, "groups": summaries, "sweep": (sweep := stored.get("sweep")) and SweepPlace(*sweep)}
+        )

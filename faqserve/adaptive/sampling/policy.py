@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 
@@ -9,24 +11,87 @@ from faqserve.adaptive.arrays import Floats, Mask
 from faqserve.adaptive.predictors.forecast import Forecast
 
 Policy = Callable[[Forecast, Floats, Mask, int], Floats]
-"""From the forecast, the shares, the questions without a label and the number of labels, to propensities."""
+"""From the forecast, the shares, the available questions and the number of labels, to propensities."""
 
-# No question's chance falls under this part of the uniform one. The interval must allow for a surprise
-# at the least likely question, which weighs heavily in a short session and little in a long one.
-_LABELS = (25, 50, 300, 1000)
-_FLOORS = (0.85, 0.55, 0.35, 0.25)
-_LOG_LABELS = tuple(map(math.log, _LABELS))
+# These were set on simulated models and on rows inside the histories, never on held-out rows.
+# The interval is taken to be read once there are this many times the labels, and no sooner than at 45.
+_HORIZON, _EARLIEST = 2.3, 45
+# Which of the spread and the guard sets the width is uncertain, so their maximum is rounded off.
+_SHARPNESS = 5.0
+_ANYTIME_PART = 0.25
+# The least floor keeps a forecast that is sure and wrong from costing much.
+_FLOORS = np.geomspace(0.18, 5.0, 13)
+_MOST_QUESTIONS_TRIED = 200
 
 
-def by_share(forecast: Forecast, shares: Floats, unlabelled: Mask, labels: int) -> Floats:
+def by_share(forecast: Forecast, shares: Floats, available: Mask, labels: int) -> Floats:
     return shares
 
 
-def by_predicted_error(forecast: Forecast, shares: Floats, unlabelled: Mask, labels: int) -> Floats:
-    """In proportion to share × predicted error (Neyman's allocation), but for a floor."""
-    floor = float(np.interp(math.log(max(labels, 1)), _LOG_LABELS, _FLOORS))
+@dataclass(frozen=True)
+class NarrowestInterval:
+    """Neyman's allocation, with the two floors that make the forecast's interval narrowest.
+
+    The interval allows for the furthest that one surprise could move a term, down and up. A question can move
+    it down in proportion to its prediction, and up in proportion to the rest, so each side has its own floor.
+    """
+
+    lowest: float
+    level: float
+    bar: float | None = None
+    """A gate's threshold. The aim is then the anytime interval's end that faces it."""
+    planned_labels: int = 0
+
+    def __call__(self, forecast: Forecast, shares: Floats, available: Mask, labels: int) -> Floats:
+        spread, down, up = np.sqrt(forecast.variance) + 1e-9, forecast.mean - self.lowest, 1 - forecast.mean
+        weights = shares * available / (shares @ available)
+        spread = spread / (weights @ spread)
+        # The floors are tried on questions at even steps of the spread, weighted by their shares.
+        by_spread = np.flatnonzero(weights)[np.argsort(spread[weights > 0], kind="stable")]
+        steps = (np.arange(_MOST_QUESTIONS_TRIED) + 0.5) / _MOST_QUESTIONS_TRIED
+        tried = by_spread[np.searchsorted(np.cumsum(weights[by_spread]), steps)]
+        floors = _FLOORS / (1 - self.lowest)
+        chances = np.maximum(floors[:, None, None] * down[tried], floors[:, None] * up[tried])
+        chances = np.maximum(chances, spread[tried])
+        mass = chances.mean(axis=2)
+        variance = mass * (forecast.variance[tried] / chances).mean(axis=2)
+        fall = mass * np.minimum(1 / floors, (down / spread)[available].max())[:, None]
+        rise = mass * np.minimum(1 / floors, (up / spread)[available].max())
+        width = self._width(variance, fall, rise, labels, float(shares @ forecast.mean))
+        best_down, best_up = floors[list(np.unravel_index(width.argmin(), width.shape))]
+        propensities: Floats = shares * np.maximum(spread, np.maximum(best_down * down, best_up * up))
+        return propensities
+
+    def _width(self, variance: Floats, fall: Floats, rise: Floats, labels: int, score: float) -> Floats:
+        horizon, miss = max(_HORIZON * labels, _EARLIEST, self.planned_labels), 1 - self.level
+        evidence = math.log(4 / miss)
+
+        def anytime(surprise: Floats, labels: float) -> Floats:
+            stake = np.minimum(np.sqrt(2 * evidence / (labels * variance)), 0.9 / surprise)
+            half_width: Floats = evidence / (labels * stake) + stake * variance / 2
+            return half_width
+
+        if self.bar is not None:
+            least = float(variance.min())
+            gap, error = score - self.bar, math.sqrt(least / (labels + 1))
+            above, horizon = (
+                NormalDist().cdf(gap / error),
+                max(horizon, evidence * least / (gap**2 + error**2)),
+            )
+            return above * anytime(fall, horizon) + (1 - above) * anytime(rise, horizon)
+        usual = -NormalDist().inv_cdf(miss / 2) * np.sqrt(variance / horizon)
+        guards = (-math.log(miss) * surprise / horizon for surprise in (fall, rise))
+        fixed = sum((usual**_SHARPNESS + guard**_SHARPNESS) ** (1 / _SHARPNESS) for guard in guards)
+        # The user watches the anytime interval meanwhile, and may stop on it.
+        watched: Floats = anytime(fall, 2 * horizon) + anytime(rise, 2 * horizon)
+        return (1 - _ANYTIME_PART) * fixed + _ANYTIME_PART * watched
+
+
+def with_scheduled_floor(forecast: Forecast, shares: Floats, available: Mask, labels: int) -> Floats:
+    """The policy of engine 1: Neyman's allocation, with one floor that falls as the labels grow."""
+    floor = float(np.interp(math.log(max(labels, 1)), np.log([25, 50, 300, 1000]), (0.85, 0.55, 0.35, 0.25)))
     spread = np.sqrt(forecast.variance) + 1e-9
-    weights = shares * unlabelled / (shares @ unlabelled)
+    weights = shares * available / (shares @ available)
     # Scales the spreads so that they average one once floored, by Newton's method.
     scale = 1 / (weights @ spread)
     for _ in range(4):

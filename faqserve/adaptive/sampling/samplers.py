@@ -37,6 +37,10 @@ def positions_of(bank: Bank, draws: Sequence[Draw]) -> Integers:
     return np.array([bank.question_positions[draw.question] for draw in draws], dtype=int)
 
 
+def next_refit(basis: int) -> int:
+    return max(basis + 1, int(basis * _GROWTH_BETWEEN_REFITS))
+
+
 def is_new_basis(draws: Sequence[Draw], basis: int) -> bool:
     return not draws or draws[-1].basis != basis
 
@@ -79,7 +83,7 @@ class OrderedSampler:
         return self._predictor.after(self._positions(draws)[: len(labels)], np.array(labels)).forecast
 
     def _catch_up(self, draws: Sequence[Draw], labels: Sequence[Label]) -> None:
-        while (due := max(self._basis + 1, int(self._basis * _GROWTH_BETWEEN_REFITS))) <= len(labels):
+        while (due := next_refit(self._basis)) <= len(labels):
             self._predictor = self._predictor.after(self._positions(draws)[:due], np.array(labels[:due]))
             self._basis, self.candidates = due, None
 

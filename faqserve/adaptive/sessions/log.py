@@ -13,9 +13,12 @@ from faqserve.adaptive.sessions.methods import METHODS
 from faqserve.adaptive.sessions.observations import Observation, observations_of
 from faqserve.adaptive.sessions.results import Result
 from faqserve.adaptive.sessions.settings import Settings
+from faqserve.adaptive.sessions.spending import Spent
 from faqserve.adaptive.sessions.stopping import ByHand, StopReason, StopRule, reason_to_stop, rules_for
 from faqserve.adaptive.sessions.summary import summarise
 from faqserve.banks.bank import Bank
+
+Key = str | int
 
 
 class Log:
@@ -23,16 +26,17 @@ class Log:
 
     def __init__(self, bank: Bank, settings: Settings):
         self._settings, self.estimand = settings, settings.estimand(bank)
+        self._repeats = settings.repeats
         self.draws: AppendOnlyList[Draw] = AppendOnlyList()
         self.first_draws: AppendOnlyMap[str, int] = AppendOnlyMap()
-        """By question. Only the published method draws a question again, and it reuses the score."""
+        """By question."""
         self.observations: AppendOnlyList[Observation] = AppendOnlyList()
         """In the order in which they came."""
-        self.scores = [AppendOnlyMap[str, float]() for _ in range(self.estimand.models)]
-        """Each model's by question, on the bank's scale."""
+        self.scores = [AppendOnlyMap[Key, float]() for _ in range(self.estimand.models)]
+        """Each model's by `key`, on the bank's scale."""
         self.labels: AppendOnlyList[Label] = AppendOnlyList()
-        self.scored = 0
-        self.rules = rules_for(settings)
+        self.spent = Spent()
+        self.rules = rules_for(settings, self.estimand.questions)
         self.stop_reason: StopReason | None = None
         self.estimator = METHODS[settings.method].estimator(self.estimand, settings)
         self._former_rules: tuple[tuple[int, tuple[StopRule, ...]], ...] = ()
@@ -50,13 +54,28 @@ class Log:
     def finished(self) -> bool:
         return self.stop_reason is not None
 
+    def key(self, entry: Draw | Observation) -> Key:
+        """What a score belongs to: its draw where questions get fresh samples, and else its question."""
+        index = entry.index if isinstance(entry, Draw) else entry.draw
+        return index if self._repeats and index is not None else entry.question
+
     @property
-    def pending(self) -> list[str]:
-        later = dict.fromkeys(draw.question for draw in self.draws[len(self.labels) :])
-        return [question for question in later if any(question not in scores for scores in self.scores)]
+    def pending(self) -> list[Draw]:
+        later = (draw for draw in self.draws[len(self.labels) :] if not self.reuses_a_score(draw))
+        return [draw for draw in later if any(self.key(draw) not in scores for scores in self.scores)]
+
+    def allows_a_draw(self) -> bool:
+        draws = len(self.draws)
+        return (
+            not self.finished
+            and (self._repeats or len(self.first_draws) < self.estimand.questions)
+            and draws < len(self.labels) + self._settings.max_pending
+            and all(rule.allows_a_draw(draws, len(self.scores), self.spent) for rule in self.rules)
+        )
 
     def extend(self, draws: Iterable[Draw] = (), observations: Iterable[Observation] = ()) -> None:
         """Appends the draws that are new, and each observation unless its model has answered already."""
+        scored, in_flight, cost, tokens, (weights, weighted_costs) = self.spent
         for draw in draws:
             if draw.index > len(self.draws):
                 raise ValueError(f"the log has {len(self.draws)} draws, so draw {draw.index} cannot be next")
@@ -64,19 +83,28 @@ class Log:
                 self.draws.append(draw)
                 if draw.question not in self.first_draws:
                     self.first_draws.add(draw.question, draw.index)
+                in_flight += len(self.scores) * (not self.reuses_a_score(draw))
         for observation in observations:
-            question, own = observation.question, self.scores[observation.model]
-            if question not in own:
-                self.scored += not any(question in scores for scores in self.scores)
-                own.add(question, observation.score)
-                self.observations.append(observation)
+            key, own = self.key(observation), self.scores[observation.model]
+            if key in own:
+                continue
+            scored, in_flight = scored + (not any(key in scores for scores in self.scores)), in_flight - 1
+            own.add(key, observation.score)
+            self.observations.append(observation)
+            cost, tokens = cost.plus(observation.cost), tokens.plus(observation.tokens)
+            if observation.cost is not None and observation.draw is not None:
+                draw = self.draws[observation.draw]
+                candidates = self.estimand.questions - draw.index * (not self.estimator.with_replacement)
+                weight = 1 / (draw.probability * candidates)
+                weights, weighted_costs = weights + weight, weighted_costs + weight * observation.cost
+        self.spent = Spent(scored, in_flight, cost, tokens, (weights, weighted_costs))
         self._count_labels()
 
     def change_rules(self, rules: Iterable[StopRule]) -> None:
         """The session ends at once if a new rule holds, and a finished one goes on if none does."""
         self._former_rules += ((len(self.labels), self.rules),)
         self.rules, self._final_groups = tuple(rules), None
-        self.stop_reason = reason_to_stop(self.rules, self.estimator)
+        self.stop_reason = reason_to_stop(self.rules, self.estimator, self._spent_for_rules())
         self._count_labels()
 
     def stop(self) -> None:
@@ -86,19 +114,25 @@ class Log:
         estimator, to_unit = self.estimator, self.estimand.bank.scale.to_unit
         while self.stop_reason is None and estimator.labels < len(self.draws):
             draw = self.draws[estimator.labels]
-            label = tuple([to_unit(own[draw.question]) for own in self.scores if draw.question in own])
+            key = self.key(draw)
+            label = tuple([to_unit(own[key]) for own in self.scores if key in own])
             if len(label) < len(self.scores):
                 break
             self.labels.append(label)
-            estimator.add(draw, self.estimand.outcome(label), self._is_repeat(draw))
-            self.stop_reason = reason_to_stop(self.rules, estimator)
+            estimator.add(draw, self.estimand.outcome(label), self.reuses_a_score(draw))
+            self.stop_reason = reason_to_stop(self.rules, estimator, self._spent_for_rules())
 
-    def _is_repeat(self, draw: Draw) -> bool:
-        return self.first_draws[draw.question] < draw.index
+    def _spent_for_rules(self) -> Spent:
+        """Scores that are not yet counted are as good as in flight, so that a cap leaves none of them out."""
+        waiting = len(self.draws) - len(self.labels)
+        return self.spent._replace(in_flight=waiting) if waiting and not self.spent.in_flight else self.spent
+
+    def reuses_a_score(self, draw: Draw) -> bool:
+        return not self._repeats and self.first_draws[draw.question] < draw.index
 
     @property
     def result(self) -> Result:
-        result = summarise(self.estimator, self.rules, self.scored, self._settings.method)
+        result = summarise(self.estimator, self.rules, self._spent_for_rules(), self._settings)
         if not self.finished:
             return result
         if self._final_groups is None:
@@ -119,10 +153,10 @@ class Log:
         wanted = range(count + 1) if count <= points else set(spaced.astype(int).tolist())
         estimator = METHODS[method].estimator(self.estimand, self._settings)
         for labels, draw, label in zip(range(1, count), self.draws, self.labels, strict=False):
-            estimator.add(draw, self.estimand.outcome(label), self._is_repeat(draw))
+            estimator.add(draw, self.estimand.outcome(label), self.reuses_a_score(draw))
             if labels in wanted:
                 rules = next((rules for until, rules in self._former_rules if labels <= until), self.rules)
-                yield summarise(estimator, rules, labels, method)
+                yield summarise(estimator, rules, Spent(labels, in_flight=1), self._settings)
         if count:
             yield self.result
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -10,22 +11,35 @@ from faqserve.adaptive.arrays import Floats
 from faqserve.adaptive.fitted import FittedBank
 from faqserve.adaptive.inference.estimands import Estimand
 from faqserve.adaptive.inference.estimator import Estimator, SampleMean
+from faqserve.adaptive.inference.fixed import normal_quantile
+from faqserve.adaptive.inference.sampled import OneRunEstimator, SweepEstimator
 from faqserve.adaptive.paper.estimator import WaldEstimator
 from faqserve.adaptive.paper.sampler import PaperSampler
+from faqserve.adaptive.predictors.calibration import Calibrated
 from faqserve.adaptive.predictors.ensemble import Constant, Ensemble
 from faqserve.adaptive.predictors.forecast import Predictor
 from faqserve.adaptive.predictors.guides import guides_for
 from faqserve.adaptive.predictors.pairs import Pair
-from faqserve.adaptive.sampling.policy import Policy, by_predicted_error, by_share
+from faqserve.adaptive.predictors.rates import Rates
+from faqserve.adaptive.sampling.policy import NarrowestInterval, Policy, by_share, with_scheduled_floor
 from faqserve.adaptive.sampling.samplers import OrderedSampler, Sampler
+from faqserve.adaptive.sampling.sweeps import SweepSampler
 from faqserve.adaptive.sessions.settings import MethodName, Settings
 from faqserve.banks.bank import Bank
 from faqserve.errors import SettingsError
+
+# A run that is planned to be shorter than this many full runs gains too little from sweeps.
+_EPOCHS_FOR_SWEEPS = 1.2
+# Independent draws before the first sweep show the model's level: none on 50 questions, and 60 from 600.
+_WARM_UP = ((50, 600), (0, 60))
+# A typical variance of one sample, from which a width's labels are guessed before any is known.
+_TYPICAL_NOISE = 0.1
 
 
 class Method:
     takes_guesses = False
     takes_a_baseline = True
+    takes_samples = True
 
     def check(self, settings: Settings) -> None:
         name = settings.method
@@ -33,9 +47,12 @@ class Method:
             raise SettingsError(f"method {name!r} evaluates one model: a paired session needs another method")
         if (settings.parent or settings.parent_scores or settings.hints) and not self.takes_guesses:
             raise SettingsError(f"method {name!r} cannot use a parent or hints: choose 'adaptive'")
+        if settings.sampled and not self.takes_samples:
+            raise SettingsError(f"method {name!r} is about one run: a sampled session needs another method")
 
     def estimator(self, estimand: Estimand, settings: Settings) -> Estimator:
-        return Estimator(estimand, settings.level, settings.threshold)
+        kind = SweepEstimator if settings.repeats else OneRunEstimator if settings.sampled else Estimator
+        return kind(estimand, settings.aim)
 
     def sampler(self, fitted: FittedBank, estimand: Estimand, settings: Settings) -> Sampler:
         raise NotImplementedError
@@ -50,25 +67,32 @@ class Adaptive(Method):
         if settings.parent is not None:
             parent = bank.dense_row(bank.row_positions[settings.parent])
         predictor = Ensemble.before_labels(fitted.history, fitted.blend, guides_for(parent, hints))
-        seed = _stream_seed(settings.seed, bank, parent, hints)
-        return _without_replacement(estimand, predictor, by_predicted_error, seed)
+        policy: Policy = with_scheduled_floor
+        if settings.engine > 1:
+            bar = None if settings.threshold is None else estimand.scale.to_unit(settings.threshold)
+            planned = _planned_labels(estimand, settings) if settings.repeats else None
+            policy = NarrowestInterval(estimand.lowest, settings.level, bar, planned or 0)
+        return _sampler(
+            estimand, settings, predictor, policy, _stream_seed(settings.seed, bank, parent, hints)
+        )
 
 
 class Random(Method):
     def estimator(self, estimand: Estimand, settings: Settings) -> Estimator:
-        plain = estimand.models == 1 and np.ptp(estimand.shares[estimand.shares > 0]) == 0
-        return (SampleMean if plain else Estimator)(estimand, settings.level, settings.threshold)
+        if estimand.models > 1 or settings.sampled or np.ptp(estimand.shares[estimand.shares > 0]):
+            return super().estimator(estimand, settings)
+        return SampleMean(estimand, settings.aim)
 
     def sampler(self, fitted: FittedBank, estimand: Estimand, settings: Settings) -> Sampler:
         seed = _stream_seed(settings.seed, fitted.bank)
-        return _without_replacement(estimand, Constant(len(estimand.shares)), by_share, seed)
+        return _sampler(estimand, settings, Constant(len(estimand.shares)), by_share, seed)
 
 
 class Paper(Method):
-    takes_a_baseline = False
+    takes_a_baseline = takes_samples = False
 
     def estimator(self, estimand: Estimand, settings: Settings) -> Estimator:
-        return WaldEstimator(estimand, settings.level, settings.threshold)
+        return WaldEstimator(estimand, settings.aim)
 
     def sampler(self, fitted: FittedBank, estimand: Estimand, settings: Settings) -> Sampler:
         seed = _stream_seed(settings.seed, fitted.bank)
@@ -78,10 +102,43 @@ class Paper(Method):
 METHODS: Mapping[MethodName, Method] = {"adaptive": Adaptive(), "paper": Paper(), "random": Random()}
 
 
-def _without_replacement(estimand: Estimand, predictor: Predictor, policy: Policy, seed: int) -> Sampler:
+def _sampler(
+    estimand: Estimand, settings: Settings, predictor: Predictor, policy: Policy, seed: int
+) -> Sampler:
+    if settings.engine > 1:
+        predictor = Calibrated(predictor)
     if estimand.models == 2:
         predictor = Pair.before_labels(predictor)
-    return OrderedSampler(estimand.bank, estimand.shares, estimand.lowest, predictor, policy, seed)
+    bank, shares, lowest, questions = estimand.bank, estimand.shares, estimand.lowest, estimand.questions
+    if not settings.repeats:
+        return OrderedSampler(bank, shares, lowest, predictor, policy, seed)
+    planned, independent = _planned_labels(estimand, settings), int(np.interp(questions, *_WARM_UP))
+    if planned is None:
+        # The anytime interval moves only at the end of a sweep, and these runs may end early.
+        independent = questions
+    elif policy is by_share:
+        independent = 0
+    elif planned < _EPOCHS_FOR_SWEEPS * questions:
+        independent = int(_EPOCHS_FOR_SWEEPS * questions)
+    return SweepSampler(
+        bank,
+        shares,
+        lowest,
+        Rates.before_labels(predictor),
+        policy,
+        seed,
+        independent,
+        settings.budget or math.inf,
+    )
+
+
+def _planned_labels(estimand: Estimand, settings: Settings) -> int | None:
+    """From the settings alone. A wrong guess costs some width, and never coverage."""
+    guesses = [settings.budget]
+    if settings.width is not None:
+        error = max(settings.width / estimand.scale.span, 1e-9) / (2 * normal_quantile(settings.level))
+        guesses.append(math.ceil(estimand.models * _TYPICAL_NOISE / error**2))
+    return None if settings.threshold is not None else min(filter(None, guesses), default=None)
 
 
 def _stream_seed(seed: int, bank: Bank, parent: Floats | None = None, hints: Floats | None = None) -> int:

@@ -28,7 +28,7 @@ class Result:
     """The HTTP API serves and documents these same fields."""
 
     estimate: float | None
-    """Of the score that a full run on the bank would report. None before the first label."""
+    """Of the score that `target` names. None before the first label."""
     low: float
     high: float
     level: float
@@ -40,7 +40,7 @@ class Result:
     labels: int
     """The draws that the estimate uses: the longest run from the start in which all have a score."""
     scored: int
-    """All the questions that were paid for."""
+    """All the answers that were paid for. A pair of answers counts once."""
     stop_reason: StopReason | None
     verdict: Verdict | None
     """Where the score lies against the threshold, once the anytime interval excludes it."""
@@ -58,6 +58,17 @@ class Result:
     questions: int | None = None
     """How many a full run asks."""
     method: MethodName = "adaptive"
+    target: Literal["run", "expected"] = "run"
+    """Whether the figures are about one full run's score, or a sampling model's mean over all such runs."""
+    cost: float | None = None
+    tokens: int | None = None
+    """These two are totals over the scores that came with them, and None if none did."""
+    full_run_cost: float | None = None
+    """About what one full run would cost."""
+    guarded: bool = False
+    """Whether the allowance for unseen surprises, and not the spread, sets the fixed interval's width."""
+    labels_for_a_verdict: int | None = None
+    """About how many labels in all would decide, if the estimate stayed. None if no number would."""
 
     @property
     def width(self) -> float:

@@ -2,9 +2,11 @@
 
 import inspect
 import secrets
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from statistics import fmean
 from types import MappingProxyType
 from typing import Any
 
@@ -18,6 +20,8 @@ from faqserve.adaptive.sessions.observations import (
     BASELINE,
     MODEL,
     Observation,
+    Scores,
+    checked_amount,
     checked_score,
     observations_of,
     position_of,
@@ -28,7 +32,7 @@ from faqserve.banks.bank import Bank
 from faqserve.checks import checked, whole_number
 from faqserve.errors import NotAskedError, ScoreError, SettingsError
 
-ENGINE_VERSION = 1
+ENGINE_VERSION = 2
 """Raise it when an earlier release could no longer finish a session that this one began."""
 
 
@@ -36,13 +40,16 @@ class Session:
     """Evaluates one model on a fitted bank: `ask` for questions, `tell` their scores, read `result`.
 
     It finishes at the first of `budget` draws, an interval no wider than `width`, a verdict against
-    `threshold`, the bank's last question, or `stop`. The same seed and calls give the same questions.
+    `threshold`, `max_cost`, `max_tokens_total`, the bank's last question, or `stop`.
+    The same seed and calls give the same questions.
 
     `parent` is a close relative of the model: the name of a history row, an earlier session, or expected
     scores by question id. `hints` are cheap guesses at the scores, such as a judge model's. Both only
     steer: wrong ones cost width, never coverage. `baseline` names a second model that answers the same
     questions; results are then the first model's score less the baseline's. `average="macro"` gives each
     group of questions the same say. Draws run at most `max_pending` past the first one without a score.
+
+    With `sampled`, the result is about the model's expected score. Every asking then needs a fresh sample.
 
     A session is not safe to share between threads.
 
@@ -75,7 +82,11 @@ class Session:
         if options.get("seed") is None:
             # Small enough to pass through JavaScript's numbers unchanged.
             options["seed"] = secrets.randbits(48)
-        options |= {"hints": hints, "parent" if isinstance(parent, str) else "parent_scores": parent}
+        options |= {
+            "engine": ENGINE_VERSION,
+            "hints": hints,
+            "parent" if isinstance(parent, str) else "parent_scores": parent,
+        }
         settings = checked(Settings, options).checked(fitted.bank)
         METHODS[settings.method].check(settings)
         self._begin(fitted.bank, fitted, settings)
@@ -96,6 +107,7 @@ class Session:
         self.bank, self._fit, self.settings = bank, fit, settings
         self.log = Log(bank, settings)
         self._sampler: Sampler | None = None
+        self._held_back: tuple[Draw, ...] = ()
 
     def copy(self) -> "Session":
         """A cheap clone. Nothing done to one affects the other."""
@@ -122,26 +134,35 @@ class Session:
     drawer = sampler
 
     def ask(self, count: int = 1) -> list[str]:
-        """Up to `count` new questions. There are fewer, or none, while earlier ones wait for their scores."""
-        count, log = whole_number("count", count, 0), self.log
-        most_draws = min(rule.most_draws for rule in log.rules)
-        asked: list[str] = []
-        while (
-            len(asked) < count
-            and not log.finished
-            and len(log.first_draws) < log.estimand.questions
-            and len(log.draws) < min(len(log.labels) + self.settings.max_pending, most_draws)
-        ):
-            draw = self.sampler.draw(log.draws, log.labels)
-            # A question that is drawn again is not asked again. Its score is reused, and may end the session.
-            if draw.question not in log.first_draws:
+        """Up to `count` questions. There are fewer, or none, while earlier ones wait for their scores.
+
+        A sampled session asks questions again, but never one that is out, so a score needs only its id.
+        """
+        count = whole_number("count", count, 0)
+        if not self.settings.repeats:
+            return [draw.question for draw in self.draw(count)]
+        out, asked, held = set(self.pending), list[str](), list[Draw]()
+        for draw in (*self._held_back, *self.draw(count - len(self._held_back))):
+            if draw.question in out or len(asked) == count or self.finished:
+                held.append(draw)
+            else:
+                out.add(draw.question)
                 asked.append(draw.question)
-            log.extend([draw])
+        self._held_back = tuple(held)
         return asked
 
-    def tell(
-        self, scores: Mapping[str, float], baseline_scores: Mapping[str, float] | None = None
-    ) -> list[str]:
+    def draw(self, count: int = 1) -> list[Draw]:
+        """`ask`, for a caller that names each score's draw to `observe`. A question may be out twice."""
+        log, drawn = self.log, list[Draw]()
+        while len(drawn) < count and log.allows_a_draw():
+            draw = self.sampler.draw(log.draws, log.labels)
+            log.extend([draw])
+            # The published method reuses a repeated question's score, which may end the session.
+            if not log.reuses_a_score(draw):
+                drawn.append(draw)
+        return drawn
+
+    def tell(self, scores: Scores, baseline_scores: Scores | None = None) -> list[str]:
         """Records scores, and returns the ids whose earlier, different score stands.
 
         Any invalid entry refuses the whole call. Scores told after the finish never change the estimate.
@@ -149,25 +170,50 @@ class Session:
         return self.observe(observations_of(scores, baseline_scores))
 
     def observe(self, observations: Iterable[Observation]) -> list[str]:
-        """`tell`, for observations that name their question and model."""
-        told = list(map(self._checked, observations))
-        self.log.extend((), told)
-        conflicts = (one.question for one in told if self.log.scores[one.model][one.question] != one.score)
+        """`tell`, for observations that name their model, and their draw or their question."""
+        log, told = self.log, list(map(self._checked, observations))
+        if len({(one.draw, one.model) for one in told}) < len(told):
+            [((draw, _), _)] = Counter((one.draw, one.model) for one in told).most_common(1)
+            raise ScoreError(f"draw {draw} has two scores of one model here: each sample needs its own draw")
+        log.extend((), told)
+        conflicts = (one.question for one in told if log.scores[one.model][log.key(one)] != one.score)
         return list(dict.fromkeys(conflicts))
 
-    def first_draw(self, question: str) -> int:
-        position_of(self.bank, question)
-        if question not in self.log.first_draws:
-            raise NotAskedError(f"question {question!r} has not been asked in this session")
-        return self.log.first_draws[question]
+    def draw_of(self, named: str | int, model: int = MODEL) -> Draw:
+        """By its index, or the one that a score for this question would answer."""
+        log = self.log
+        if isinstance(named, int):
+            if not 0 <= named < len(log.draws):
+                raise NotAskedError(f"this session has no draw {named}")
+            return log.draws[named]
+        position_of(self.bank, named)
+        if named not in log.first_draws:
+            raise NotAskedError(f"question {named!r} has not been asked in this session")
+        if not self.settings.repeats:
+            return log.draws[log.first_draws[named]]
+        for draw in log.pending:
+            if draw.question == named and draw.index not in log.scores[model] and draw not in self._held_back:
+                return draw
+        raise NotAskedError(f"question {named!r} has a score for each time that it was asked: `ask` again")
 
     def _checked(self, observation: Observation) -> Observation:
         if observation.model >= self.log.estimand.models:
             raise ScoreError("baseline_scores need a paired session: name a baseline when starting it")
-        draw = self.first_draw(observation.question)
+        named, settings = observation.draw, self.settings
+        if named is None and not isinstance(observation.question, str):
+            position_of(self.bank, observation.question)
+        draw = self.draw_of(observation.question if named is None else named, observation.model)
         what = "the score" if observation.model == MODEL else "the baseline's score"
-        score = checked_score(self.bank.scale, observation.question, observation.score, what)
-        return replace(observation, draw=draw, score=score)
+        return replace(
+            observation,
+            question=draw.question,
+            draw=draw.index,
+            score=checked_score(self.bank.scale, draw.question, observation.score, what),
+            cost=checked_amount(float, draw.question, "cost", observation.cost, settings.max_cost),
+            tokens=checked_amount(
+                int, draw.question, "tokens", observation.tokens, settings.max_tokens_total
+            ),
+        )
 
     def stop(self) -> None:
         """Finishes by hand. The result then quotes the anytime interval, which allows for having looked."""
@@ -180,6 +226,10 @@ class Session:
         baseline_scores: Mapping[str, float] | None = None,
     ) -> None:
         """Catches up with a stored log. The session then draws what the one that wrote the log would."""
+        if self.settings.repeats:
+            raise ScoreError(
+                "a sampled session's scores belong to draws: give its observations to `log.extend`"
+            )
         self.log.extend(draws, observations_of(scores, baseline_scores))
 
     @property
@@ -193,7 +243,8 @@ class Session:
     @property
     def pending(self) -> list[str]:
         """The questions that are out, in draw order."""
-        return self.log.pending
+        held = {draw.index for draw in self._held_back}
+        return [draw.question for draw in self.log.pending if draw.index not in held]
 
     @property
     def draws(self) -> Sequence[Draw]:
@@ -201,11 +252,21 @@ class Session:
 
     @property
     def scores(self) -> Mapping[str, float]:
-        return MappingProxyType(self.log.scores[MODEL])
+        """By question. Where one was asked several times, the mean of its samples."""
+        return self.scores_of(MODEL)
 
     @property
     def baseline_scores(self) -> Mapping[str, float]:
-        return MappingProxyType(self.log.scores[BASELINE] if self.settings.paired else {})
+        return self.scores_of(BASELINE) if self.settings.paired else MappingProxyType({})
+
+    def scores_of(self, model: int) -> Mapping[str, float]:
+        scores: Mapping[Any, float] = self.log.scores[model]
+        if not self.settings.repeats:
+            return MappingProxyType(scores)
+        samples = defaultdict(list)
+        for index, score in scores.items():
+            samples[self.log.draws[index].question].append(score)
+        return {question: fmean(own) for question, own in samples.items()}
 
     def groups(self) -> tuple[GroupResult, ...]:
         """The result so far in each group of questions."""
@@ -220,7 +281,8 @@ class Session:
         bank = self.bank
         chances = self.sampler.forecast(self.log.draws, self.log.labels).chances
         predicted = (bank.scale.low + bank.scale.span * chances).clip(bank.scale.low, bank.scale.high)
-        return dict(zip(bank.question_positions, predicted.tolist(), strict=True)) | dict(self.scores)
+        known = {} if self.settings.repeats else dict(self.scores)
+        return dict(zip(bank.question_positions, predicted.tolist(), strict=True)) | known
 
 
 def _with_options(function: Callable[..., None]) -> None:

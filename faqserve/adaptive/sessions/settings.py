@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation, model_validator
 
 from faqserve.adaptive.inference.estimands import Average, Difference, Estimand, Mean
+from faqserve.adaptive.inference.estimator import Aim
 from faqserve.adaptive.sessions.observations import checked_score, position_of
 from faqserve.banks.bank import Bank
 from faqserve.checks import checked, plain_number
@@ -52,11 +53,29 @@ class Options(BaseModel):
     """How far draws may run past the first question without a score."""
     seed: int | None = Field(default=None, ge=0, lt=2**63)
     """Random if left out."""
+    sampled: bool = Field(default=False, json_schema_extra=_in_form("more"))
+    """The model samples: estimate its expected score, and ask unsettled questions again."""
+    max_cost: float | None = Field(default=None, gt=0, lt=1e100, json_schema_extra=_in_form("more"))
+    """The most money to spend. Every score must then come with its cost."""
+    max_tokens_total: int | None = Field(default=None, ge=1, lt=2**63, json_schema_extra=_in_form("more"))
+    """The most tokens to spend. Every score must then come with its tokens."""
+    threshold_error: float = Field(default=0.0, ge=0, lt=1e300)
+    """The threshold's own standard error, where it comes from a reference that was sampled."""
 
     @model_validator(mode="before")
     @classmethod
     def _with_plain_numbers(cls, given: Any) -> Any:
         return {name: plain_number(value) for name, value in given.items()} if type(given) is dict else given
+
+    @property
+    def open_ended(self) -> bool:
+        """Whether nothing says how much may be spent. A sampled session then stays within one full run."""
+        return (self.budget, self.width, self.max_cost, self.max_tokens_total) == (None,) * 4
+
+    @property
+    def repeats(self) -> bool:
+        """Whether a question may be asked again. With no stop rule, a sampled session asks each one once."""
+        return self.sampled and not (self.open_ended and self.threshold is None)
 
 
 class Settings(Options):
@@ -68,6 +87,8 @@ class Settings(Options):
     parent_scores: Guesses = None
     """The parent's known and expected scores, where the parent is no row of the history."""
     hints: Guesses = None
+    engine: int = 1
+    """The engine version that the session began on. It keeps that one's draws and bets to its end."""
 
     def to_dict(self) -> dict[str, Any]:
         return dict(self)
@@ -80,6 +101,10 @@ class Settings(Options):
     @property
     def paired(self) -> bool:
         return self.baseline is not None
+
+    @property
+    def aim(self) -> Aim:
+        return Aim(self.level, self.threshold, self.threshold_error, self.engine)
 
     def estimand(self, bank: Bank) -> Estimand:
         return (Difference if self.paired else Mean)(bank, self.average)
@@ -98,6 +123,8 @@ class Settings(Options):
         if self.threshold is not None:
             low, high = (-scale.span, scale.span) if self.paired else (scale.low, scale.high)
             checked(float, self.threshold, "threshold", gt=low, lt=high)
+        elif self.threshold_error:
+            raise SettingsError("threshold_error is the error of a threshold: give one")
         guesses = {
             "parent_scores": _guesses(bank, self.parent_scores, "the parent's score"),
             "hints": _guesses(bank, self.hints, "the hint"),

@@ -7,9 +7,10 @@ from typing import Literal
 
 from faqserve.adaptive.inference.estimator import ROUNDING, Estimator
 from faqserve.adaptive.inference.random_sample import labels_for_width
-from faqserve.adaptive.sessions.settings import Options
+from faqserve.adaptive.sessions.settings import Settings
+from faqserve.adaptive.sessions.spending import Amount, Spent
 
-StopReason = Literal["budget", "width", "decided", "exhausted", "stopped"]
+StopReason = Literal["budget", "width", "decided", "exhausted", "stopped", "cost", "tokens"]
 
 FEWEST_LABELS_FOR_A_WIDTH = 30
 """With fewer, the fixed interval's width is too rough to stop on or to compare with a random sample's."""
@@ -18,13 +19,15 @@ _MOST_REPEATS_PER_QUESTION = 100
 
 class StopRule:
     reason: StopReason
-    most_draws: float = math.inf
-    """No draw is made past this many, so that none is paid for in vain."""
 
-    def holds(self, estimator: Estimator) -> bool:
+    def holds(self, estimator: Estimator, spent: Spent) -> bool:
         raise NotImplementedError
 
-    def labels_in_all(self, estimator: Estimator) -> int | None:
+    def allows_a_draw(self, draws: int, calls: int, spent: Spent) -> bool:
+        """Whether there is room, after so many draws, for one that takes so many calls."""
+        return True
+
+    def labels_in_all(self, estimator: Estimator, spent: Spent) -> int | None:
         """About how many labels the session will have when the rule holds, if that can be foreseen."""
         return None
 
@@ -32,14 +35,14 @@ class StopRule:
 class Exhausted(StopRule):
     reason = "exhausted"
 
-    def holds(self, estimator: Estimator) -> bool:
+    def holds(self, estimator: Estimator, spent: Spent) -> bool:
         return estimator.exhausted
 
 
 class Decided(StopRule):
     reason = "decided"
 
-    def holds(self, estimator: Estimator) -> bool:
+    def holds(self, estimator: Estimator, spent: Spent) -> bool:
         return estimator.verdict() is not None
 
 
@@ -49,15 +52,15 @@ class Width(StopRule):
     """On the bank's scale."""
     reason = "width"
 
-    def holds(self, estimator: Estimator) -> bool:
+    def holds(self, estimator: Estimator, spent: Spent) -> bool:
         if estimator.labels < FEWEST_LABELS_FOR_A_WIDTH:
             return False
         span = estimator.estimand.scale.span
         return estimator.width_to_stop_on() * span <= self.width - ROUNDING * min(span, 1.0)
 
-    def labels_in_all(self, estimator: Estimator) -> int:
+    def labels_in_all(self, estimator: Estimator, spent: Spent) -> int:
         estimand, labels = estimator.estimand, estimator.labels
-        wanted, questions = self.width / estimand.scale.span, estimand.questions
+        wanted, questions = self.width / estimand.scale.span, estimator.most_labels or estimand.questions
         if labels < 2:
             # With nothing to go by, assume the hardest case.
             total = labels_for_width(0.5, wanted / (1 - estimand.lowest), questions, estimator.level)
@@ -69,17 +72,43 @@ class Width(StopRule):
         return max(total, FEWEST_LABELS_FOR_A_WIDTH)
 
 
+@dataclass
 class Budget(StopRule):
+    labels: int
     reason = "budget"
 
-    def __init__(self, labels: int) -> None:
-        self.most_draws = self._labels = labels
+    def holds(self, estimator: Estimator, spent: Spent) -> bool:
+        return estimator.labels >= self.labels
 
-    def holds(self, estimator: Estimator) -> bool:
-        return estimator.labels >= self._labels
+    def allows_a_draw(self, draws: int, calls: int, spent: Spent) -> bool:
+        return draws < self.labels
 
-    def labels_in_all(self, estimator: Estimator) -> int:
-        return self._labels
+    def labels_in_all(self, estimator: Estimator, spent: Spent) -> int:
+        return self.labels
+
+
+@dataclass
+class Cap(StopRule):
+    """On money or on tokens. It holds once nothing is in flight and one more draw might not fit."""
+
+    reason: Literal["cost", "tokens"]
+    most: float
+
+    def holds(self, estimator: Estimator, spent: Spent) -> bool:
+        return not spent.in_flight and not self.allows_a_draw(0, estimator.estimand.models, spent)
+
+    def allows_a_draw(self, draws: int, calls: int, spent: Spent) -> bool:
+        amount: Amount = getattr(spent, self.reason)
+        # While few prices are known, few calls are out: never more than have come back.
+        if spent.in_flight >= max(amount.calls, 1):
+            return False
+        return not amount.calls or amount.total + amount.allowance(spent.in_flight + calls) <= self.most * (
+            1 + 1e-9
+        )
+
+    def labels_in_all(self, estimator: Estimator, spent: Spent) -> int | None:
+        amount: Amount = getattr(spent, self.reason)
+        return int(min(spent.questions * self.most / amount.total, 2**53)) if amount.total else None
 
 
 class OnlyRepeats(StopRule):
@@ -87,30 +116,33 @@ class OnlyRepeats(StopRule):
 
     reason = "budget"
 
-    def holds(self, estimator: Estimator) -> bool:
+    def holds(self, estimator: Estimator, spent: Spent) -> bool:
         return estimator.repeats >= _MOST_REPEATS_PER_QUESTION * estimator.estimand.questions
 
 
 class ByHand(StopRule):
     reason = "stopped"
 
-    def holds(self, estimator: Estimator) -> bool:
+    def holds(self, estimator: Estimator, spent: Spent) -> bool:
         return True
 
 
-def rules_for(options: Options) -> tuple[StopRule, ...]:
+def rules_for(settings: Settings, questions: int) -> tuple[StopRule, ...]:
+    budget = questions if settings.sampled and settings.open_ended else settings.budget
     rules = (
-        Exhausted(),
-        None if options.threshold is None else Decided(),
-        None if options.width is None else Width(options.width),
-        None if options.budget is None else Budget(options.budget),
+        None if settings.sampled else Exhausted(),
+        None if settings.threshold is None else Decided(),
+        None if settings.width is None else Width(settings.width),
+        None if budget is None else Budget(budget),
+        None if settings.max_cost is None else Cap("cost", settings.max_cost),
+        None if settings.max_tokens_total is None else Cap("tokens", settings.max_tokens_total),
         OnlyRepeats(),
     )
     return tuple(filter(None, rules))
 
 
-def reason_to_stop(rules: Sequence[StopRule], estimator: Estimator) -> StopReason | None:
+def reason_to_stop(rules: Sequence[StopRule], estimator: Estimator, spent: Spent) -> StopReason | None:
     for rule in rules:
-        if rule.holds(estimator):
+        if rule.holds(estimator, spent):
             return rule.reason
     return None

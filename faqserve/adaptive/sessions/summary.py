@@ -1,16 +1,17 @@
 """Puts an estimator's figures together as a result, on the user's scale."""
 
+import math
 from collections.abc import Sequence
 
-from faqserve.adaptive.inference.estimator import Estimator, within
-from faqserve.adaptive.inference.random_sample import labels_for_width, wilson_interval
+from faqserve.adaptive.inference.estimator import ROUNDING, Estimator, within
 from faqserve.adaptive.sessions.results import Result
-from faqserve.adaptive.sessions.settings import MethodName
+from faqserve.adaptive.sessions.settings import Settings
+from faqserve.adaptive.sessions.spending import Spent
 from faqserve.adaptive.sessions.stopping import StopRule, reason_to_stop
 
 
-def summarise(estimator: Estimator, rules: Sequence[StopRule], scored: int, method: MethodName) -> Result:
-    stop_reason = reason_to_stop(rules, estimator)
+def summarise(estimator: Estimator, rules: Sequence[StopRule], spent: Spent, settings: Settings) -> Result:
+    stop_reason = reason_to_stop(rules, estimator, spent)
     fixed, anytime = estimator.fixed_interval(), estimator.anytime_interval()
     quotes_anytime = stop_reason in ("decided", "stopped")
     low, high = anytime if quotes_anytime else fixed
@@ -19,7 +20,10 @@ def summarise(estimator: Estimator, rules: Sequence[StopRule], scored: int, meth
     if verdict is not None and threshold is not None and low < threshold < high:
         low, high = (threshold, high) if verdict == "above" else (low, threshold)
     estimate = within(estimator.unclipped, low, high) if estimator.labels else None
-    random_labels, random_low, random_high = _random_sample(estimator, estimate, fixed[1] - fixed[0])
+    random_labels, random_low, random_high = 0, estimator.estimand.lowest, 1.0
+    if estimate is not None:
+        random_labels, random_low, random_high = estimator.random_sample(estimate, fixed[1] - fixed[0])
+    undecided = settings.threshold is not None and verdict is None and estimator.labels > 0
     to_scale = estimator.estimand.scale.from_unit
     return Result(
         estimate=None if estimate is None else to_scale(estimate),
@@ -30,31 +34,46 @@ def summarise(estimator: Estimator, rules: Sequence[StopRule], scored: int, meth
         anytime_low=to_scale(anytime[0]),
         anytime_high=to_scale(anytime[1]),
         labels=estimator.labels,
-        scored=scored,
+        scored=spent.questions,
         stop_reason=stop_reason,
         verdict=verdict,
         random_labels=random_labels,
-        labels_saved=random_labels - scored,
-        labels_needed=0 if stop_reason else _labels_needed(estimator, rules),
+        labels_saved=random_labels - spent.questions,
+        labels_needed=0 if stop_reason else _labels_needed(estimator, rules, spent),
         random_low=to_scale(random_low),
         random_high=to_scale(random_high),
         questions=estimator.estimand.questions,
-        method=method,
+        method=settings.method,
+        target="expected" if settings.sampled else "run",
+        cost=spent.cost.total if spent.cost.calls else None,
+        tokens=round(spent.tokens.total) if spent.tokens.calls else None,
+        full_run_cost=_full_run_cost(estimator, spent, settings.repeats),
+        guarded=settings.method != "paper" and estimator.guard_sets_the_width(),
+        labels_for_a_verdict=_labels_for_a_verdict(estimator) if undecided else None,
     )
 
 
-def _random_sample(estimator: Estimator, estimate: float | None, width: float) -> tuple[int, float, float]:
-    """The labels that a plain random sample would need for `width`, and its interval at ours."""
-    lowest, questions = estimator.estimand.lowest, estimator.estimand.questions
-    if estimate is None:
-        return 0, lowest, 1.0
-    span, level, dispersion = 1 - lowest, estimator.level, estimator.dispersion()
-    position = (estimate - lowest) / span
-    low, high = wilson_interval(position, estimator.labels, questions, level, dispersion)
-    needed = labels_for_width(position, width / span, questions, level, dispersion)
-    return needed, lowest + span * low, lowest + span * high
+def _labels_needed(estimator: Estimator, rules: Sequence[StopRule], spent: Spent) -> int | None:
+    totals = [total for rule in rules if (total := rule.labels_in_all(estimator, spent)) is not None]
+    most = estimator.most_labels or estimator.estimand.questions
+    return max(min(*totals, most) - estimator.labels, 1) if totals else None
 
 
-def _labels_needed(estimator: Estimator, rules: Sequence[StopRule]) -> int | None:
-    totals = [total for rule in rules if (total := rule.labels_in_all(estimator)) is not None]
-    return max(min(*totals, estimator.estimand.questions) - estimator.labels, 1) if totals else None
+def _labels_for_a_verdict(estimator: Estimator) -> int | None:
+    """If the estimate stayed where it is. The squared half-width falls as 1/labels − 1/questions."""
+    (gap, half_width), most = estimator.gap_to_bar(), estimator.most_labels or estimator.estimand.questions
+    room = gap**2 - estimator.bar_allowance**2
+    if room <= ROUNDING or half_width <= ROUNDING:
+        return None
+    total = 1 / (room / half_width**2 * (1 / estimator.labels - 1 / most) + 1 / most)
+    return max(math.ceil(total), estimator.labels + 1)
+
+
+def _full_run_cost(estimator: Estimator, spent: Spent, repeats: bool) -> float | None:
+    weights, weighted_costs = spent.typical_cost
+    if not weights:
+        return None
+    estimand, typical = estimator.estimand, weighted_costs / weights
+    if repeats:
+        return estimand.questions * estimand.models * typical
+    return spent.cost.total + (estimand.questions * estimand.models - spent.cost.calls) * typical

@@ -24,7 +24,10 @@ async def _take(request: Request, session_id: str, turn: Turn, body: Body | None
 @router.post("/sessions/{id}/tell", "evaluate", answers.Exchange)
 async def tell(request: Request, id: str, body: TellRequest) -> Response:
     """Give scores, and optionally ask for more questions. Any invalid entry refuses the whole request."""
-    turn = Turn(observations_of(body.scores, body.baseline_scores), body.failed, body.release, ask=body.ask)
+    told = [one.observation() for one in body.observations] + observations_of(
+        body.scores, body.baseline_scores
+    )
+    turn = Turn(told, body.failed, body.release, ask=body.ask)
     return json_response(await _take(request, id, turn, body))
 
 

@@ -1,0 +1,41 @@
+"""The short way to run a session in Python."""
+
+from collections.abc import Callable
+from typing import Any
+
+from faqserve.adaptive.fitted import FittedBank
+from faqserve.adaptive.sessions.observations import Observation, observation_of
+from faqserve.adaptive.sessions.results import Result
+from faqserve.adaptive.sessions.session import Session
+from faqserve.checks import whole_number
+from faqserve.errors import SettingsError
+
+Score = Callable[[str], float | Observation]
+
+
+def evaluate(
+    fitted: FittedBank, score: Score, *, batch: int = 1, baseline_score: Score | None = None, **settings: Any
+) -> Result:
+    """Runs a session to its end. `score` takes a question's id, and gives a number or an `Observation`.
+
+    `settings` are those of `Session`. Questions are drawn `batch` at a time, and none is scored after the
+    finish. With `sampled`, each call must give a fresh sample. `baseline_score` makes the run paired.
+
+    >>> import faqserve, pandas
+    >>> bank = faqserve.read_bank(pandas.DataFrame({"model": ["old"], "q1": [1], "q2": [0]}))
+    >>> result = faqserve.evaluate(faqserve.fit(bank), lambda id: faqserve.Observation(id == "q1", cost=0.25))
+    >>> result.estimate, result.cost
+    (0.5, 0.5)
+    """
+    if baseline_score is not None:
+        settings = {"baseline": "baseline"} | settings
+    session, batch = Session(fitted, **settings), whole_number("batch", batch, 1)
+    functions = [score] if baseline_score is None else [score, baseline_score]
+    if len(functions) != session.log.estimand.models or not all(map(callable, functions)):
+        raise SettingsError("give a function as `score`, and with a baseline another as `baseline_score`")
+    while not session.finished:
+        for draw in session.draw(batch):
+            if not session.finished:
+                answers = enumerate(function(draw.question) for function in functions)
+                session.observe(observation_of(told, draw=draw.index, model=model) for model, told in answers)
+    return session.result
