@@ -111,7 +111,15 @@ class HistoryRow(Answer):
     mean: float | None
     """The weighted mean of the observed scores. Null for a session's row, where it would be biased."""
     exact: dict[str, float | None] | None
-    """For a complete row, its `weighted` score, and its `macro` one if all questions have a group."""
+    """For a complete row, its `weighted` score, and its `macro` one if all questions have a group.
+    Null where a session asked questions again: `estimate` stands for such a row."""
+    sampled: bool | None
+    """Whether the model answered at random. Null if nothing says."""
+    epochs: int | float | None
+    """The samples of each question. Where their number varies, its harmonic mean."""
+    noise: dict[str, float | None] | None
+    """If it was sampled, the standard error of its `weighted` and its `macro` score as estimates of the
+    expected score. Where `estimate` stands for the row, only the session's average has one."""
     estimate: float | None
     """With `low` and `high`, the result of the session that made the row."""
     low: float | None

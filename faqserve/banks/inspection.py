@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from faqserve.banks.bank import Bank
+from faqserve.banks.sampling import sampling_of
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Inspection:
 def _describe_row(bank: Bank, position: int) -> dict[str, Any]:
     row = bank.rows[position]
     columns, values = bank.cells.row(position)
-    mean = row.estimate
+    mean, sampling = row.estimate, sampling_of(bank, position)
     if row.origin == "file" and len(values):
         weights = bank.weights[columns]
         mean = bank.scale.from_unit(math.fsum(values * weights) / math.fsum(weights))
@@ -45,4 +46,6 @@ def _describe_row(bank: Bank, position: int) -> dict[str, Any]:
         "mean": mean,
         "date": row.date,
         "origin": row.origin,
+        "sampled": sampling.sampled,
+        "epochs": sampling.epochs,
     }

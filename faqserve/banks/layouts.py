@@ -1,7 +1,7 @@
 """A table of history as a bank: wide (a row for each model) or long (a row for each score)."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import astuple, dataclass
 from pathlib import PurePath
 from typing import Any, Literal
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from faqserve.banks.bank import ROUNDING, Bank, Cells, HistoryRow, Question, Scale
 from faqserve.banks.inspection import Inspection
 from faqserve.banks.questions import describe_questions, distinct_questions, question_codes
+from faqserve.banks.sampled_tables import long_sampling, sampling_columns
 from faqserve.errors import TableError
 from faqserve.tables import headers, limits
 from faqserve.tables.bookkeeping.columns import find_repeat, score_columns
@@ -52,9 +53,12 @@ def _roles(table: Table, named: Columns) -> list[str | None]:
     return [name or table.find(*names, besides=given) for name, names in zip(given, usual, strict=True)]
 
 
-def read_history(table: Table, scale: Scale, layout: Layout, named: Columns) -> Inspection:
+def read_history(
+    table: Table, scale: Scale, layout: Layout, named: Columns, asked: Container[str] = ()
+) -> Inspection:
+    """`asked` has the questions of the bank that the table joins."""
     warnings = list(table.warnings)
-    bank, reading = _read(table, scale, layout, named, warnings)
+    bank, reading = _read(table, scale, layout, named, asked, warnings)
     if not (sizes := bank.cells.row_sizes).all():
         if not sizes.any():
             raise table.error("the table holds no score")
@@ -65,7 +69,9 @@ def read_history(table: Table, scale: Scale, layout: Layout, named: Columns) -> 
     return Inspection(bank, (account,), tuple(warnings))
 
 
-def _read(table: Table, scale: Scale, layout: Layout, named: Columns, warnings: list[str]) -> _Read:
+def _read(
+    table: Table, scale: Scale, layout: Layout, named: Columns, asked: Container[str], warnings: list[str]
+) -> _Read:
     model, question, score = _roles(table, named)
     # Only a wide table may have no rows, since its header alone names the questions.
     if not len(table) and (question or score or not model or layout == "long"):
@@ -82,7 +88,7 @@ def _read(table: Table, scale: Scale, layout: Layout, named: Columns, warnings: 
             return _read_long(table, scale, model, question, score, warnings)
         if not model and not bare_id:
             return _read_by_question(table, scale, question, warnings)
-    return _read_wide(table, scale, model, layout == "wide", warnings)
+    return _read_wide(table, scale, model, layout == "wide", asked, warnings)
 
 
 def _ask_for(table: Table, role: str) -> TableError:
@@ -108,14 +114,18 @@ def _unit_scores(
     return np.clip(scores, 0, 1, out=scores)
 
 
-def _read_wide(table: Table, scale: Scale, model: str | None, declared: bool, warnings: list[str]) -> _Read:
+def _read_wide(
+    table: Table, scale: Scale, model: str | None, declared: bool, asked: Container[str], warnings: list[str]
+) -> _Read:
     known_model = model is not None
     model = model or table.find("name", "id")
     date = table.find(*headers.DATE)
     leftmost = table.columns[0]
     if model is None and leftmost != date and (is_unnamed(leftmost) or table.holds_words(leftmost)):
         model = leftmost
-    questions = score_columns(table, [model, date], warnings if len(table) else [])
+    questions = score_columns(
+        table, [model, date, *sampling_columns(table, asked)], warnings if len(table) else []
+    )
     facts = table.columns_besides(model, date, *questions)
     if not len(table):
         warnings.append(f"{table.source}: it names questions, but no model")
@@ -195,7 +205,7 @@ def _read_long(
     date = table.find(*headers.DATE, besides=(model, question, score))
     others = table.columns_besides(model, question, score, repeat, date)
     if score is None:
-        taken = [model, question, repeat, date, table.find(*headers.WEIGHT)]
+        taken = [model, question, repeat, date, table.find(*headers.WEIGHT), *sampling_columns(table)]
         try:
             [score] = score_columns(table, taken, [])
         except (TableError, ValueError):
@@ -226,6 +236,9 @@ def _read_long(
     order = order[~np.isnan(scores[order])]
     places, scores = places[order], scores[order]
     firsts = np.flatnonzero(np.diff(places, prepend=-1))
+    samplings = long_sampling(
+        table, others, model_codes, len(models), places[firsts] // len(ids), firsts, scores
+    )
     if len(firsts) < len(places):
         scores = np.add.reduceat(scores, firsts) / np.diff(firsts, append=len(places))
         places = places[firsts]
@@ -245,6 +258,11 @@ def _read_long(
         twin = next(name for name in models if spellings[fold(name)] != name)
         other = spellings[fold(twin)]
         warnings.append(f"{table.source}: {quote(twin)} and {quote(other)} count as two models")
-    bank = Bank(tuple(questions), tuple(map(HistoryRow, models, dates)), cells, scale)
+    bank = Bank(
+        tuple(questions),
+        tuple(map(HistoryRow, models, dates, (each.to_info() for each in samplings))),
+        cells,
+        scale,
+    )
     columns = {"model_column": model, "question_column": question, "score_column": score, "date_column": date}
     return bank, {"layout": "long", **columns, **described}

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from faqserve.banks.appending import keeps_weights
 from faqserve.banks.bank import Bank, Cells, HistoryRow, Question
 from faqserve.banks.naming import attempt_at
+from faqserve.banks.sampling import PREFIX, joined_info
 from faqserve.errors import InputError, ScoreError, TableError, UnknownQuestionError
 from faqserve_client.formats.cells import quote
 
@@ -82,7 +83,7 @@ def join(bank: Bank, parts: Sequence[tuple[str, Bank]]) -> Bank:
                 if np.isin(columns, first_columns).any():
                     cause = f"duplicate model {quote(row.name)}: {earlier} scores it on the same questions"
                     raise TableError(source, cause=cause)
-                row = replace(first, date=first.date or row.date, info={**row.info, **first.info})
+                row = replace(first, date=first.date or row.date, info=joined_info(first.info, row.info))
                 columns, values = np.append(first_columns, columns), np.append(first_values, values)
             added[row.name] = source, row, _ascending(columns, values)
 
@@ -100,8 +101,9 @@ def join(bank: Bank, parts: Sequence[tuple[str, Bank]]) -> Bank:
             if (len(values), row.info.get("time", "")) > (len(known_values), old.info.get("time", "")):
                 rows[place], scores[place] = row, (columns, values)
             continue
-        if "run" not in old.info and (row.info.keys() - old.info.keys() or not old.date):
-            rows[place] = replace(old, date=old.date or row.date, info={**row.info, **old.info})
+        facts = {fact: text for fact, text in row.info.items() if not fact.startswith(PREFIX)}
+        if "run" not in old.info and (facts.keys() - old.info.keys() or not old.date):
+            rows[place] = replace(old, date=old.date or row.date, info={**facts, **old.info})
         if not (np.array_equal(columns, known_columns) and np.allclose(values, known_values, 0, 1e-12)):
             cause = f"duplicate model {quote(name)}: the bank has it with other scores. Rename it, or replace"
             raise TableError(source, cause=cause + " the bank")

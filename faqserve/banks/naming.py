@@ -4,18 +4,24 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from faqserve.banks.bank import Bank, HistoryRow
+from faqserve.banks.sampling import PREFIX
 
 _DERIVED = ("run", "partial", "settings", "conditions", "task_id")
 _NOT_TELLING = (*_DERIVED, "model", "time", "harness")
 
 
+def _facts(row: HistoryRow, besides: Sequence[str]) -> dict[str, str]:
+    return {
+        name: text for name, text in row.info.items() if name not in besides and not name.startswith(PREFIX)
+    }
+
+
 def _distinct_name(row: HistoryRow, namesakes: Sequence[HistoryRow], taken: set[str]) -> str:
     """The model's name, with the least that tells this run from the others under it."""
     model, time = row.info.get("model", row.name), row.info.get("time", "")
-    facts = [(name, value) for name, value in row.info.items() if name not in _NOT_TELLING]
     marks = [
         value if name == "dtype" else f"{name} {value}"
-        for name, value in facts
+        for name, value in _facts(row, _NOT_TELLING).items()
         if all(other.info.get(name) != value for other in namesakes)
     ]
     for length in (10, 19):
@@ -48,7 +54,7 @@ def _known_name(part: Bank, position: int, namesakes: Sequence[tuple[Bank, int]]
         if other.info["run"] == row.info["run"] or (attempt_at(row) and attempt_at(row) == attempt_at(other)):
             return other.name
         # Release 0.1.0 read some settings and ids otherwise, and so has another digest for the same log.
-        facts = [{n: value for n, value in each.info.items() if n not in _DERIVED} for each in (row, other)]
+        facts = [_facts(each, _DERIVED) for each in (row, other)]
         earlier = "conditions" in row.info and "conditions" not in other.info
         if earlier and facts[0] == facts[1] and _scores(part, position) == _scores(bank, other_position):
             return other.name

@@ -99,10 +99,11 @@ def inspect_bank(
     files: list[dict[str, Any]] = []
     warnings: list[str] = []
     parts: list[tuple[str, Bank]] = []
+    asked = base.question_positions if base else {}
     while opened:
         # A table is as large as its bank, so each is let go once it has been read.
         read = opened.pop(0)
-        read = read if isinstance(read, Inspection) else read_history(read, scale, layout, named)
+        read = read if isinstance(read, Inspection) else read_history(read, scale, layout, named, asked)
         files += read.files
         warnings += read.warnings
         name = files[-1]["name"]

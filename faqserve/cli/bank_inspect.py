@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from faqserve.banks.sampling import in_words
 from faqserve.cli.common import print_table, wide_console
 from faqserve.cli.reading import ReadingOptions
 from faqserve_client.commands import JsonOption, flags_of, print_json, printable
@@ -43,7 +44,11 @@ def _show(summary: dict[str, Any]) -> None:
     if not models:
         return
     rows = [[each["name"], f"{each['observed']:,}", _mean(each), each["date"] or ""] for each in models]
-    print_table(["model", "scores", "mean", "date"], rows, [True, False, False, False], _MODELS_SHOWN)
+    titles, to_the_left = ["model", "scores", "mean", "date"], [True, False, False, False]
+    if any(samplings := [in_words(each["sampled"], each["epochs"]) for each in models]):
+        rows = [[*row, words] for row, words in zip(rows, samplings, strict=True)]
+        titles, to_the_left = [*titles, "answers"], [*to_the_left, True]
+    print_table(titles, rows, to_the_left, _MODELS_SHOWN)
 
 
 def _mean(model: dict[str, Any]) -> str:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from faqserve.banks.logs.registry import is_log
+from faqserve.banks.sampling import in_words
 from faqserve.banks.scales import parse_scale
 from faqserve.cli.common import progress_bar
 from faqserve.cli.reading import ReadingOptions
@@ -131,7 +132,8 @@ def show(
             score = format_score(row["mean"], bank["scale"]) + part
         else:
             score = "no score of its own"
-        print(f"  {printable(row['name'])}: {score}, {counted(row['observed'], 'score')}")
+        facts = [score, counted(row["observed"], "score"), in_words(row.get("sampled"), row.get("epochs"))]
+        print(f"  {printable(row['name'])}: {', '.join(filter(None, facts))}")
 
 
 @flags_of(connect)

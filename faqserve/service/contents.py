@@ -1,17 +1,17 @@
 """What is in a bank: its rows, its questions, and files of both."""
 
-from collections.abc import Mapping
 from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel, Field
 
 from faqserve.adaptive.arrays import Floats
-from faqserve.adaptive.inference.estimands import shares_of
 from faqserve.banks.bank import Bank
+from faqserve.banks.sampling import sampling_of
 from faqserve.service.bank_cache import BankCache
 from faqserve.service.banks import Banks
 from faqserve.service.limits import MAX_INTEGER
+from faqserve.service.noise import RowNoise
 from faqserve.service.readers import Readers
 from faqserve.service.views import View, page_at
 
@@ -41,8 +41,8 @@ class ExportQuery(_Query):
     layout: Literal["wide", "long"] = "long"
 
 
-def _row_view(bank: Bank, shares: Mapping[str, Floats], position: int) -> View:
-    row = bank.rows[position]
+def _row_view(bank: Bank, noise: RowNoise, position: int) -> View:
+    row, sampling, shares = bank.rows[position], sampling_of(bank, position), noise.shares
     columns, values = bank.cells.row(position)
     own = shares["weighted"][columns]
     mean = None
@@ -51,11 +51,15 @@ def _row_view(bank: Bank, shares: Mapping[str, Floats], position: int) -> View:
     if row.origin == "file" and len(values):
         mean = bank.scale.from_unit(_mean(values, own))
     complete = len(values) == len(bank.questions)
-    if complete and len(values):
-        # A complete row's score is exact however its questions were chosen.
+    if complete and len(values) and not sampling.repeated:
+        # A complete row's score is exact in whatever order its questions were asked.
         exact = {average: bank.scale.from_unit(_mean(values, each)) for average, each in shares.items()}
         exact.setdefault("macro", None)
-    return {**vars(row), "observed": len(values), "complete": complete, "mean": mean, "exact": exact}
+    return {
+        **vars(row),
+        **{"observed": len(values), "complete": complete, "mean": mean, "exact": exact},
+        **{"sampled": sampling.sampled, "epochs": sampling.epochs, "noise": noise.errors(position, sampling)},
+    }
 
 
 def _mean(scores: Floats, shares: Floats) -> float:
@@ -71,11 +75,9 @@ class Contents:
     def rows(self, name: str, query: RowQuery) -> View:
         bank = self._bank_cache.bank(self._banks.version(name, query.version).id)
         positions = [position for position, row in enumerate(bank.rows) if query.model in (None, row.name)]
-        shares = {"weighted": shares_of(bank)}
-        if (bank.group_numbers >= 0).all():
-            shares["macro"] = shares_of(bank, "macro")
+        noise = RowNoise(bank)
         return page_at(
-            positions, query.cursor, query.limit, lambda position: _row_view(bank, shares, position)
+            positions, query.cursor, query.limit, lambda position: _row_view(bank, noise, position)
         )
 
     def questions(self, name: str, query: QuestionQuery) -> View:

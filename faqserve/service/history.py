@@ -5,8 +5,10 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
+from faqserve.adaptive.inference.fixed import normal_quantile
 from faqserve.banks.bank import Bank, HistoryRow
 from faqserve.banks.merging import append_rows
+from faqserve.banks.sampling import UNKNOWN, Sampling
 from faqserve.service.bank_cache import BankCache
 from faqserve.service.banks import Banks, Draft
 from faqserve.service.errors import BusyError, NotFoundError
@@ -16,7 +18,7 @@ from faqserve.service.uploads import PackedBank
 from faqserve.service.views import View, timestamp
 from faqserve.store import sessions
 from faqserve.store.database import Database, DuplicateError
-from faqserve_client.formats.identity import facts_in
+from faqserve_client.formats.identity import CONDITIONS, facts_in
 
 log = logging.getLogger("faqserve.history")
 
@@ -37,6 +39,21 @@ def _still_valid(old: Bank, new: Bank, scores: Mapping[str, float]) -> dict[str,
     return kept
 
 
+def _sampling(state: State) -> Sampling:
+    settings, log = state.record.settings, state.engine.log
+    if not settings.sampled:
+        # Only a runner has seen the generation settings. Anyone else may have left the setting out.
+        return (
+            Sampling(False, 1) if state.engine.settings.engine > 1 and CONDITIONS in facts_in(settings.tags) else UNKNOWN
+        )
+    repeated = any(len(own) > len(state.engine.scores_of(model)) for model, own in enumerate(log.scores))
+    # A gate widens this error for its own looks, so the anytime interval would pay for them twice.
+    low, high = log.estimator.fixed_interval()
+    error = (high - low) * log.estimand.scale.span / (2 * normal_quantile(settings.level))
+    known = log.labels and not settings.baseline
+    return Sampling(True, None if repeated else 1, repeated=repeated, error=error if known else None)
+
+
 def _rows(state: State, bank: Bank, taken: set[str]) -> Iterator[tuple[HistoryRow, dict[str, float]]]:
     record, engine = state.record, state.engine
     baseline = record.settings.baseline
@@ -49,7 +66,7 @@ def _rows(state: State, bank: Bank, taken: set[str]) -> Iterator[tuple[HistoryRo
         "average": record.settings.average,
     }
     # The harness runners say by tags how the scores were made, so that a gate compares like with like.
-    info |= facts_in(record.settings.tags)
+    info |= facts_in(record.settings.tags) | _sampling(state).to_info()
     date = (timestamp(record.finished_at) or "")[:10]
     for name, told in ((record.model, engine.scores), (baseline or "", engine.baseline_scores)):
         scores = _still_valid(engine.bank, bank, told)

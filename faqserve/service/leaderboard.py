@@ -7,8 +7,11 @@ import numpy as np
 
 from faqserve.adaptive.arrays import Floats
 from faqserve.adaptive.inference.estimands import Average
+from faqserve.adaptive.inference.fixed import normal_quantile
 from faqserve.adaptive.sessions.settings import Settings
 from faqserve.banks.bank import Bank, Scale
+from faqserve.banks.sampling import sampling_of
+from faqserve.service.noise import RowNoise
 from faqserve.service.server import Service
 from faqserve.service.views import View, timestamp
 from faqserve.store import banks
@@ -20,6 +23,7 @@ from faqserve_client.formats.identity import digests, facts_in
 MOST_SESSIONS = 2000
 # A row with more holes than this has bounds too wide to say anything.
 _MOST_MISSING = 0.2
+_LEVEL = 0.95
 
 
 def leaderboard(service: Service, name: str, average: Average) -> View:
@@ -41,7 +45,7 @@ def leaderboard(service: Service, name: str, average: Average) -> View:
     other_score = {
         row.name for row in bank.rows if row.origin == "file" and "metric" in _unlike(bank, row.info)
     }
-    rows = [entry for entry in _row_entries(bank, shares) if entry["name"] not in other_score]
+    rows = [entry for entry in _row_entries(bank, shares, average) if entry["name"] not in other_score]
     entries = [*rows, *(_session_entry(bank.scale, session) for session in sessions)]
     entries.sort(key=lambda entry: -entry["estimate"])
     lows, highs = (np.sort([entry[end] for entry in entries]) for end in ("low", "high"))
@@ -90,25 +94,35 @@ def _rounded(score: float, scale: Scale) -> float:
     return round(score, 12 - round(math.log10(scale.span)))
 
 
-def _row_entries(bank: Bank, shares: Floats) -> Iterator[View]:
+def _row_entries(bank: Bank, shares: Floats, average: Average) -> Iterator[View]:
     """A row with holes gets bounds that hold whatever they hide. A session's row is left to its session."""
-    counted = np.count_nonzero(shares)
+    counted, noise = np.count_nonzero(shares), RowNoise(bank)
     for position, row in enumerate(bank.rows):
         columns, scores = bank.cells.row(position)
         own = shares[columns]
         missing = 0.0 if np.count_nonzero(own) == counted else 1 - float(own.sum())
         if row.origin == "session" or missing > _MOST_MISSING:
             continue
-        known = float(own @ scores)
+        known, sampling = float(own @ scores), sampling_of(bank, position)
+        errors = noise.errors(position, sampling) if sampling.sampled else None
+        error = (errors or {}).get(average) or 0.0
+        reach = normal_quantile(_LEVEL) * error / bank.scale.span * (1 - missing)
+        low, high = _around(known, reach, 1 - missing)
         estimate, low, high = (
             _rounded(bank.scale.from_unit(value), bank.scale)
-            for value in (known / (1 - missing), known, known + missing)
+            for value in (known / (1 - missing), low, high + missing)
         )
         yield {
             **{"name": row.name, "source": "partial" if missing else "full", "date": row.date, "tags": []},
-            **{"estimate": estimate, "low": low, "high": high, "level": None, "labels": len(scores)},
-            **{"session": None, "running": False},
+            **{"estimate": estimate, "low": low, "high": high, "level": _LEVEL if error else None},
+            **{"labels": len(scores), "session": None, "running": False},
+            **{"sampled": bool(sampling.sampled), "epochs": sampling.epochs},
         }
+
+
+def _around(score: float, reach: float, most: float) -> tuple[float, float]:
+    """What does not fit under one end of the scale goes to the other side, where the errors are longer."""
+    return max(min(score, most - reach) - reach, 0.0), min(max(score, reach) + reach, most)
 
 
 def _session_entry(scale: Scale, session: SessionRecord) -> View:
@@ -123,4 +137,6 @@ def _session_entry(scale: Scale, session: SessionRecord) -> View:
         "labels": result.labels,
         "session": session.id,
         "running": session.status == "running",
+        "sampled": session.settings.sampled,
+        "epochs": None,
     }

@@ -14,6 +14,9 @@ DATE = ("date", "created_date", "release_date", "released", "created", "created_
 TEXT = ("text", "question_text", "prompt", "question", "input", "problem")
 GROUP = ("group", "category", "subject", "subtask", "topic", "task")
 WEIGHT = ("weight",)
+SAMPLED = ("sampled", "do_sample")
+TEMPERATURE = ("temperature",)
+EPOCHS = ("epochs", "n_epochs", "num_epochs", "samples", "n_samples", "num_samples", "repeats", "n_repeats")
 OVERALL = ("accuracy", "acc", "score")
 SCORE_OR_FACT = ("precision", "size", "type", "hash", "url", "index", "commit", "comment", "description")
 """Facts about a model, unless they hold numbers from 0 to 1: then they are metrics or questions."""

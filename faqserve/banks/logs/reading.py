@@ -59,13 +59,13 @@ def _row(run: LoggedRun) -> HistoryRow:
     info |= {"time": run.time or "", "settings": settings_digest(run.settings)}
     # The digest comes from the content, so that a log is known again after it was moved or converted.
     info["run"] = digest([info, sorted(run.scores.items())])
-    info |= digests(run.settings)
+    info |= digests(run.settings) | run.sampling.to_info()
     if run.task_id:
         info["task_id"] = storable(run.task_id)[:100]
     if len(run.scores) < run.size:
         info["partial"] = f"{len(run.scores)} of {run.size} questions"
     date = run.time[:10] if run.time else None
-    if run.adaptive is None or len(run.scores) >= run.size:
+    if run.adaptive is None or (len(run.scores) >= run.size and not run.sampling.repeated):
         return HistoryRow(model, date, info)
     return HistoryRow(model, date, info, "session", **run.adaptive)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from faqserve.banks.sampling import UNKNOWN, Sampling
 from faqserve.errors import SettingsError
 from faqserve_client.formats.questions import Question
 
@@ -52,6 +53,7 @@ class LoggedRun:
     """For questions that a session chose: its estimate, low and high, if it has them."""
     task_id: str | None = None
     """What Inspect's attempts at one run have in common."""
+    sampling: Sampling = UNKNOWN
 
 
 @dataclass(frozen=True)

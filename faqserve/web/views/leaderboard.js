@@ -11,7 +11,8 @@ const PAGE = 100;
 const overlap = (one, other) => one.low <= other.high && other.low <= one.high;
 
 function source(entry) {
-  if (entry.source === "full") return "full run";
+  const epochs = entry.epochs > 1 ? `, ${entry.epochs} epochs` : "";
+  if (entry.source === "full") return entry.sampled ? `sampled${epochs || ", one run"}` : "full run";
   if (entry.source === "partial") return `${count(entry.labels)} scores, with holes`;
   const words = `${count(entry.labels)} labels${entry.running ? ", running" : ""}${entry.level === 0.95 ? "" : `, ${confidence(entry.level)} interval`}`;
   return entry.session ? html`<a href=${path`#/sessions/${entry.session}`}>${words}</a>` : words;
@@ -54,7 +55,7 @@ function Board({ board, filter, choose }) {
       </p>
       <p class="muted small">
         Choose a model to compare the others with. Two models count as apart when their intervals do not overlap. A filled dot is a
-        full run, which is exact for these questions; a ring is an estimate.
+        full run, which is exact for these questions; a ring is an estimate, such as a sampled model's expected score.
       </p>
       ${filter.view === "time" && html`<${Timeline} entries=${entries} chosen=${chosen} scale=${scale} />`}
       <${Table} name="Leaderboard" columns=${columns} rows=${entries.slice(0, shown)} marked=${isTied} />

@@ -7,10 +7,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
-from faqserve.banks.logs.checks import agrees, choose_task, must_choose, not_a_mean
+from faqserve.banks.logs.checks import agrees, choose_task, is_number, must_choose, not_a_mean
 from faqserve.banks.logs.formats._helm_files import SCORES_FILE, HelmRun, Part, scores_file
 from faqserve.banks.logs.runs import LogChoice, LogFormat, LoggedRun, distinct_paths
+from faqserve.banks.sampling import UNKNOWN, Sampling
 from faqserve.errors import TableError
 from faqserve.tables.sources import reading
 from faqserve.tables.spelling import listing
@@ -36,6 +38,7 @@ _MAIN_METRICS = {
     "wildbench_score_rescaled": "wildbench",
     "omni_math_accuracy": "omni_math",
 }
+_BY_LIKELIHOOD = ("multiple_choice_separate", "language_modeling")
 _NO_SCORE = re.compile(
     r"(num|finish_reason|training|inference)_.*|batch_size|prompt_truncated|logprob|max_prob"
 )
@@ -192,7 +195,27 @@ def _run(
         settings["num_fewshot"] = max(int(adapter.get("max_train_instances") or 0) for adapter in adapters)
     first, checked = members[0].run, all(each.checked for each in members)
     own = [questions[id] for id in scores]
-    return LoggedRun(first.source, first.model, None, facts, settings, own, scores, len(questions), checked)
+    return LoggedRun(
+        first.source,
+        first.model,
+        None,
+        facts,
+        settings,
+        own,
+        scores,
+        len(questions),
+        checked,
+        sampling=_sampling([each.run.adapter for each in members]),
+    )
+
+
+def _sampling(adapters: Sequence[Mapping[str, Any]]) -> Sampling:
+    """Trials count as epochs: a score is their mean. Further outputs of one request do not."""
+    if not all(is_number(adapter.get("temperature")) for adapter in adapters):
+        return UNKNOWN
+    generating = [one for one in adapters if not str(one.get("method")).startswith(_BY_LIKELIHOOD)]
+    trials = min(int(adapter.get("num_train_trials") or 1) for adapter in adapters)
+    return Sampling(any(adapter["temperature"] > 0 for adapter in generating), trials)
 
 
 FORMAT = LogFormat("helm", "HELM", lambda name, head: log_kind(name, head) == "helm", _read, filter="split")

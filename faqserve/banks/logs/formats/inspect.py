@@ -13,6 +13,7 @@ from faqserve.banks.logs.checks import agrees, check_name, choose_task, is_numbe
 from faqserve.banks.logs.formats._inspect_figures import figures_of, find_mean
 from faqserve.banks.logs.formats._inspect_files import InspectLog
 from faqserve.banks.logs.runs import LogChoice, LogFormat, LoggedRun, sharing
+from faqserve.banks.sampling import Sampling, typical_epochs
 from faqserve.errors import TableError
 from faqserve.tables.sources import reading
 from faqserve.tables.spelling import listing
@@ -233,7 +234,27 @@ def _run(log: InspectLog, metric: str, warnings: list[str]) -> LoggedRun:
         checked=reported is not None,
         adaptive=None if ours is None else bounds,
         task_id=str(spec["task_id"]) if spec.get("task_id") else None,
+        sampling=_sampling(log, epochs, metric),
     )
+
+
+def _sampling(log: InspectLog, epochs: Sequence[Mapping[str, Any]], metric: str) -> Sampling:
+    """Every provider samples unless it is given a temperature of 0, and some do even then."""
+    spec, plan = log.header["eval"], log.header.get("plan") or {}
+    configs = (plan.get("config") or {}, spec.get("model_generate_config") or {})
+    temperature = next((one["temperature"] for one in configs if one.get("temperature") is not None), None)
+    # A solver's own temperature holds for its calls alone.
+    steps = [step.get("params_passed") or {} for step in plan.get("steps") or ()] or [{}]
+    cold = all(given.get("temperature", temperature) == 0 for given in steps)
+    scorer, _ = split_metric(metric, list({name for each in epochs for name in each["scores"] or ()}))
+    values = defaultdict(list)
+    for each in epochs:
+        if scorer in (each["scores"] or ()):
+            values[str(each["id"])].append(each["scores"][scorer]["value"])
+    differ = any(value != own[0] for own in values.values() for value in own)
+    greedy = cold or (spec.get("model_args") or {}).get("do_sample") is False
+    count = typical_epochs([len(own) for own in values.values()])
+    return Sampling(differ or not greedy, count, count == 1 or _reducer(log, metric) == "mean")
 
 
 def _recognises(name: str, head: bytes) -> bool:

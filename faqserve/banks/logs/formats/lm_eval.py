@@ -1,8 +1,9 @@
 """lm-eval's logs as runs: which task and score, and the check against the means that it reported."""
 
 import math
+import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
@@ -11,6 +12,7 @@ from typing import Any
 from faqserve.banks.logs.checks import NotMeanError, agrees, check_name, is_number, must_choose, not_a_mean
 from faqserve.banks.logs.formats._lm_eval_files import Results, Score, open_runs, read_samples
 from faqserve.banks.logs.runs import LogChoice, LogFormat, LoggedRun
+from faqserve.banks.sampling import UNKNOWN, Sampling
 from faqserve.errors import TableError
 from faqserve.tables.sources import reading
 from faqserve.tables.spelling import listing
@@ -198,7 +200,40 @@ def _run(log: Results, tasks: Sequence[str], score: Score, macro: bool, warnings
             "Questions without a score are holes"
         )
     checked = log.alone is None and not unscored
-    return LoggedRun(log.source, log.model, log.time, log.facts, settings, questions, scores, size, checked)
+    return LoggedRun(
+        log.source,
+        log.model,
+        log.time,
+        log.facts,
+        settings,
+        questions,
+        scores,
+        size,
+        checked,
+        sampling=_sampling(log, subtasks),
+    )
+
+
+def _sampling(log: Results, subtasks: Sequence[str]) -> Sampling:
+    configs = [log.config(subtask) for subtask in subtasks]
+    if not all(config.get("output_type") for config in configs):
+        return UNKNOWN
+    backend = str(log.fields["config"].get("model"))
+    repeats = min(int(config.get("repeats") or 1) for config in configs)
+    # A filter turns the repeats into one answer, such as the first or the commonest, before it is scored.
+    return Sampling(any(_samples(config, backend, log.model) for config in configs), repeats, repeats == 1)
+
+
+def _samples(config: Mapping[str, Any], backend: str, model: str) -> bool:
+    """lm-eval sends an API a temperature of 0 where the task sets none, and never sends `do_sample`."""
+    if config["output_type"] != "generate_until":
+        return False
+    generation = config.get("generation_kwargs") or {}
+    # It takes these for OpenAI's reasoning models, and sends them a temperature of 1.
+    if generation.get("do_sample") or (backend.endswith("openai-chat-completions") and re.search("o[134]|5", model)):
+        return True
+    greedy = generation.get("do_sample") is False and backend.startswith(("hf", "huggingface", "vllm", "sglang"))
+    return float(generation.get("temperature") or 0) > 0 and not greedy
 
 
 def _recognises(name: str, head: bytes) -> bool:

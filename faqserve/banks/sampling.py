@@ -1,0 +1,107 @@
+"""Whether a row of history was sampled, and how often. It is kept among the row's `info`."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import harmonic_mean
+
+import numpy as np
+from numpy.typing import NDArray
+
+from faqserve.banks.bank import Bank
+from faqserve.tables import headers
+from faqserve.tables.spelling import key
+from faqserve_client.formats.cells import loose_number
+from faqserve_client.formats.identity import settings_digest
+
+PREFIX = "sampling."
+"""Starts the facts that a reader worked out. They never make a known row a new one."""
+
+
+@dataclass(frozen=True)
+class Sampling:
+    sampled: bool | None = None
+    """None is unknown."""
+    epochs: float | None = None
+    """The samples of each question. Where their number varies, its harmonic mean."""
+    averaged: bool = True
+    """Whether each score is the mean of its samples, and not their vote or their best."""
+    repeated: bool = False
+    """Whether a session chose which questions to ask again, so that no mean of the row is fair."""
+    error: float | None = None
+    """The standard error of a session's estimate, on the bank's scale."""
+
+    @property
+    def averaged_epochs(self) -> float:
+        """How many samples each score can be counted as."""
+        return self.epochs if self.averaged and self.epochs and self.epochs >= 2 else 1
+
+    def to_info(self) -> dict[str, str]:
+        told = {name: value for name, value in vars(self).items() if value != vars(UNKNOWN)[name]}
+        return {PREFIX + name: str(value).lower() for name, value in told.items()}
+
+    @classmethod
+    def from_info(cls, info: Mapping[str, str]) -> "Sampling":
+        own = {name: _number(info.get(PREFIX + name)) for name in vars(UNKNOWN)}
+        sampled = None if own["sampled"] is None else bool(own["sampled"])
+        return cls(sampled, _count(own["epochs"]), own["averaged"] != 0, bool(own["repeated"]), own["error"])
+
+
+UNKNOWN = Sampling()
+
+
+def _number(text: str | None) -> float | None:
+    number = None if text is None else loose_number(text)
+    return number if number is not None and 0 <= number < math.inf else None
+
+
+def _count(number: float | None) -> float | None:
+    return None if number is None or number < 1 else int(number) if number.is_integer() else number
+
+
+def typical_epochs(counts: Sequence[int]) -> float | None:
+    """With the harmonic mean, the usual formula for the noise stays unbiased where a few samples are lost."""
+    return _count(round(float(harmonic_mean(counts)), 2)) if counts else None
+
+
+def joined_info(first: Mapping[str, str], second: Mapping[str, str]) -> dict[str, str]:
+    """The facts of a model that is spread over two files. Of its sampling, the noisier account stands."""
+    one, other = Sampling.from_info(first), Sampling.from_info(second)
+    sampled = one.sampled if one.sampled == other.sampled else one.sampled or other.sampled or None
+    epochs = min(one.epochs or 1, other.epochs or 1) if one.epochs or other.epochs else None
+    both = replace(one, sampled=sampled, epochs=epochs, averaged=one.averaged and other.averaged)
+    facts = {name: text for name, text in {**second, **first}.items() if not name.startswith(PREFIX)}
+    return facts | both.to_info()
+
+
+def stated(facts: Mapping[str, str], scores: NDArray[np.float64]) -> Sampling:
+    """What a table's columns say of a row with these scores in [0, 1]."""
+    by_key = {key(name): _number(text) for name, text in facts.items()}
+    flag, temperature, epochs = (
+        next((number for name in names if (number := by_key.get(key(name))) is not None), None)
+        for names in (headers.SAMPLED, headers.TEMPERATURE, headers.EPOCHS)
+    )
+    epochs = _count(epochs)
+    several = epochs is not None and epochs > 1
+    # The column could count training epochs, votes or questions. Then the scores are no means of so many.
+    averaged = not several or (epochs != len(scores) and bool((scores % 1).any()))
+    told = temperature if flag is None else flag
+    return Sampling((several and averaged) or None if told is None else told > 0, epochs, averaged)
+
+
+def sampling_of(bank: Bank, position: int) -> Sampling:
+    info = bank.rows[position].info
+    if (found := Sampling.from_info(info)) != UNKNOWN:
+        return found
+    found = stated(info, bank.cells.row(position)[1])
+    # Release 0.1.0 kept an Inspect log's epochs only among the bank's settings.
+    if "epochs" in bank.settings and info.get("settings") == settings_digest(bank.settings):
+        epochs = _count(_number(str(bank.settings["epochs"])))
+        return Sampling(found.sampled, epochs, bank.settings.get("reducer") == "mean")
+    return found
+
+
+def in_words(sampled: bool | None, epochs: float | None) -> str:
+    """Such as "sampled, 4 epochs". Empty for a single run that is not known to be sampled."""
+    several = [f"{epochs:g} epochs"] if epochs and epochs > 1 else []
+    return ", ".join((["sampled"] if sampled else []) + several)
