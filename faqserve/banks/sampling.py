@@ -16,6 +16,7 @@ from faqserve_client.formats.identity import settings_digest
 
 PREFIX = "sampling."
 """Starts the facts that a reader worked out. They never make a known row a new one."""
+_MOST_USUAL_EPOCHS = 64
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,8 @@ def stated(facts: Mapping[str, str], scores: NDArray[np.float64]) -> Sampling:
     epochs = _count(epochs)
     several = epochs is not None and epochs > 1
     # The column could count training epochs, votes or questions. Then the scores are no means of so many.
-    averaged = not several or (epochs != len(scores) and bool((scores % 1).any()))
+    counts_questions = epochs == len(scores) > _MOST_USUAL_EPOCHS
+    averaged = not several or (not counts_questions and bool((scores % 1).any()))
     told = temperature if flag is None else flag
     return Sampling((several and averaged) or None if told is None else told > 0, epochs, averaged)
 

@@ -44,7 +44,9 @@ def _sampling(state: State) -> Sampling:
     if not settings.sampled:
         # Only a runner has seen the generation settings. Anyone else may have left the setting out.
         return (
-            Sampling(False, 1) if state.engine.settings.engine > 1 and CONDITIONS in facts_in(settings.tags) else UNKNOWN
+            Sampling(False, 1)
+            if state.engine.settings.engine > 1 and CONDITIONS in facts_in(settings.tags)
+            else UNKNOWN
         )
     repeated = any(len(own) > len(state.engine.scores_of(model)) for model, own in enumerate(log.scores))
     # A gate widens this error for its own looks, so the anytime interval would pay for them twice.

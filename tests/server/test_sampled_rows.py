@@ -5,11 +5,7 @@ import random
 
 import pytest
 
-from faqserve.service.banks import BankUpload
-from faqserve.service.contents import RowQuery
-from faqserve.tables.sources import Upload
 from tests.server.conftest import one_store
-from tests.server.samples import fitted
 from tests.servers import run_command, wait_until
 
 HISTORY = b"model,sampled,epochs,q1,q2,q3,q4\nwarm,true,4,2.5,5,10,10\ncold,false,,0,10,10,0\n"
@@ -27,7 +23,10 @@ def test_a_sampled_row_has_its_noise_and_an_interval(api, tmp_path):
     assert warm["noise"] == {"weighted": pytest.approx(error), "macro": None}
     assert board["warm"]["high"] - board["warm"]["low"] == pytest.approx(2 * 1.96 * error, rel=1e-4)
     assert board["cold"]["low"] == board["cold"]["high"] == 5
-    for command in (["show", "warm", "--url", api.url], ["inspect", tmp_path / "history.csv", "--scale", "0,10"]):
+    for command in (
+        ["show", "warm", "--url", api.url],
+        ["inspect", tmp_path / "history.csv", "--scale", "0,10"],
+    ):
         assert run_command("bank", *map(str, command)).stdout.count("sampled, 4 epochs") == 1
 
 
@@ -39,13 +38,18 @@ def test_a_session_that_repeated_questions_has_its_estimate_and_no_exact_score(a
         options = {"sampled": True, "add_to_history": True, "seed": 0}
         ended = {}
         for model, budget in (("often", 60), ("once", None)):
-            path = "/v1/sessions/" + client.request(
-                "POST", "/v1/sessions", json={"bank": "repeats", "model": model, "budget": budget, **options}
-            )["id"]
-            turn = client.request("POST", f"{path}/next", json={"count": 4})
+            path = (
+                "/v1/sessions/"
+                + client.request(
+                    "POST",
+                    "/v1/sessions",
+                    json={"bank": "repeats", "model": model, "budget": budget, **options},
+                )["id"]
+            )
+            turn = client.request("POST", f"{path}/ask", json={"count": 4})
             while turn["session"]["status"] == "running":
                 scores = [{"draw": one["draw"], "score": coin.choice((0, 10))} for one in turn["questions"]]
-                turn = client.request("POST", f"{path}/next", json={"count": 4, "observations": scores})
+                turn = client.request("POST", f"{path}/tell", json={"ask": 4, "observations": scores})
             ended[model] = turn["session"]["result"]
         wait_until(lambda: client.bank("repeats")["models"] == 4)
         rows = {row["name"]: row for row in client.items("/v1/banks/repeats/rows")}
@@ -53,4 +57,7 @@ def test_a_session_that_repeated_questions_has_its_estimate_and_no_exact_score(a
     assert (often["sampled"], often["exact"], often["estimate"]) == (True, None, result["estimate"])
     assert often["noise"]["weighted"] == pytest.approx((result["high"] - result["low"]) / 3.92, rel=1e-4)
     assert (once["sampled"], once["epochs"]) == (True, 1)
-    assert once["exact"]["weighted"] == pytest.approx(ended["once"]["estimate"]) and once["noise"]["weighted"] > 0
+    assert (
+        once["exact"]["weighted"] == pytest.approx(ended["once"]["estimate"])
+        and once["noise"]["weighted"] > 0
+    )

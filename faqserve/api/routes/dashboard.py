@@ -42,7 +42,8 @@ class Entry(answers.Answer):
     estimate: float
     low: float
     high: float
-    """Equal for a full run. For a row with holes, whatever they hide. Anytime bounds while a session runs."""
+    """Equal for a full run that was not sampled. For a row with holes, whatever they hide. Anytime bounds
+    while a session runs."""
     level: float | None
     best_rank: int
     worst_rank: int
@@ -52,6 +53,9 @@ class Entry(answers.Answer):
     tags: list[str]
     session: str | None
     running: bool
+    sampled: bool
+    """Whether the figures are about a sampling model's expected score."""
+    epochs: int | float | None
 
 
 class Leaderboard(answers.Page[Entry]):

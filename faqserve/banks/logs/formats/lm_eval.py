@@ -230,9 +230,13 @@ def _samples(config: Mapping[str, Any], backend: str, model: str) -> bool:
         return False
     generation = config.get("generation_kwargs") or {}
     # It takes these for OpenAI's reasoning models, and sends them a temperature of 1.
-    if generation.get("do_sample") or (backend.endswith("openai-chat-completions") and re.search("o[134]|5", model)):
+    if generation.get("do_sample") or (
+        backend.endswith("openai-chat-completions") and re.search("o[134]|5", model)
+    ):
         return True
-    greedy = generation.get("do_sample") is False and backend.startswith(("hf", "huggingface", "vllm", "sglang"))
+    greedy = generation.get("do_sample") is False and backend.startswith(
+        ("hf", "huggingface", "vllm", "sglang")
+    )
     return float(generation.get("temperature") or 0) > 0 and not greedy
 
 
