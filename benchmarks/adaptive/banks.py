@@ -32,6 +32,13 @@ def real_bank(arguments, name, **reading):
     return split_bank(bank).history if arguments.tuning else bank
 
 
+def held_out(arguments, path, **reading):
+    """The fitted history and the held-out rows of a file such as `rates/math500`."""
+    split = split_bank(faqserve.read_bank(arguments.data / f"{path}.csv.gz", **reading))
+    split = split_bank(split.history) if arguments.tuning else split
+    return faqserve.fit(split.history), split.scores
+
+
 def bank_of(scores, groups=None, weights=None):
     """A bank from a model-by-question matrix, with NaN for holes."""
     questions = tuple(

@@ -1,6 +1,5 @@
 """The labels that real sessions take to reach a width, beside those that a plain random sample takes."""
 
-from dataclasses import replace
 from statistics import NormalDist
 
 import numpy as np
@@ -42,7 +41,12 @@ def one_model(fitted, scores, number, repeats):
         session = replay.session
         # The draws do not depend on the width, so the longest session holds the shorter ones.
         results = [
-            recompute(fitted.bank, replace(session.settings, width=width), session.draws, session.scores)
+            recompute(
+                fitted.bank,
+                session.settings.model_copy(update={"width": width}),
+                session.draws,
+                session.scores,
+            )
             for width in WIDTHS
         ]
         ours.append([(result.labels, covers(result.low, result.high, replay.truth)) for result in results])

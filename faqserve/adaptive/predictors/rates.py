@@ -7,7 +7,7 @@ import numpy as np
 from faqserve.adaptive.arrays import Floats, Integers
 from faqserve.adaptive.predictors.forecast import Forecast, Predictor
 
-_PSEUDO_COUNTS = np.array([0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 64.0])
+_PSEUDO_COUNTS = np.array([0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 64.0])
 _USUAL_PSEUDO_COUNT = 3.0
 # How little each is believed before any repeat, in squared errors.
 _DOUBTS = 0.3 * np.log(_PSEUDO_COUNTS / _USUAL_PSEUDO_COUNT) ** 2

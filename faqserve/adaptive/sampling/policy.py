@@ -18,7 +18,7 @@ Policy = Callable[[Forecast, Floats, Mask, int], Floats]
 _HORIZON, _EARLIEST = 2.3, 45
 # Which of the spread and the guard sets the width is uncertain, so their maximum is rounded off.
 _SHARPNESS = 5.0
-_ANYTIME_PART = 0.25
+_ANYTIME_PART = 0.45
 # The least floor keeps a forecast that is sure and wrong from costing much.
 _FLOORS = np.geomspace(0.18, 5.0, 13)
 _MOST_QUESTIONS_TRIED = 200
@@ -41,6 +41,7 @@ class NarrowestInterval:
     bar: float | None = None
     """A gate's threshold. The aim is then the anytime interval's end that faces it."""
     planned_labels: int = 0
+    """For a sampled session whose length is foreseen. The aim is then its fixed interval at the end."""
 
     def __call__(self, forecast: Forecast, shares: Floats, available: Mask, labels: int) -> Floats:
         spread, down, up = np.sqrt(forecast.variance) + 1e-9, forecast.mean - self.lowest, 1 - forecast.mean
@@ -84,7 +85,8 @@ class NarrowestInterval:
         fixed = sum((usual**_SHARPNESS + guard**_SHARPNESS) ** (1 / _SHARPNESS) for guard in guards)
         # The user watches the anytime interval meanwhile, and may stop on it.
         watched: Floats = anytime(fall, 2 * horizon) + anytime(rise, 2 * horizon)
-        return (1 - _ANYTIME_PART) * fixed + _ANYTIME_PART * watched
+        part = 0.0 if self.planned_labels else _ANYTIME_PART
+        return (1 - part) * fixed + part * watched
 
 
 def with_scheduled_floor(forecast: Forecast, shares: Floats, available: Mask, labels: int) -> Floats:

@@ -120,7 +120,8 @@ class SweepSampler:
         self._is_first = start == self._independent_draws
         if start >= self._independent_draws:
             self.candidates = None
-        size = 1 if start < self._independent_draws else max(self._questions, int(_SWEEP_GROWTH * start))
+        epochs = max(int(_SWEEP_GROWTH * start / self._questions), 1)
+        size = 1 if start < self._independent_draws else self._questions * epochs
         self._sweep = range(start, start + int(max(min(size, self._budget - start), 1)))
         self._places = None
         if basis > self._basis:

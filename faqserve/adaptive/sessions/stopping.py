@@ -102,9 +102,8 @@ class Cap(StopRule):
         # While few prices are known, few calls are out: never more than have come back.
         if spent.in_flight >= max(amount.calls, 1):
             return False
-        return not amount.calls or amount.total + amount.allowance(spent.in_flight + calls) <= self.most * (
-            1 + 1e-9
-        )
+        # Dear calls come back last, so each one that is out is taken to be as dear as the dearest so far.
+        return amount.total + (spent.in_flight + calls) * amount.largest <= self.most * (1 + 1e-9)
 
     def labels_in_all(self, estimator: Estimator, spent: Spent) -> int | None:
         amount: Amount = getattr(spent, self.reason)
