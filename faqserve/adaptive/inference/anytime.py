@@ -73,12 +73,12 @@ class LowerBound:
 
     def __init__(self, lowest: float, highest: float, level: float, gamblers: Gamblers):
         self._lowest, self._spacing = lowest, (highest - lowest) / _GRID
-        self._log_bar = math.log(2 / (1 - level))
-        self._gaps, self._start = np.array(gamblers.gaps)[:, None], np.log(gamblers.capitals)
+        self._bar = 2 / (1 - level)
+        self._gaps, self._start = np.array(gamblers.gaps)[:, None], np.array(gamblers.capitals)
         self._blocks: tuple[Floats, ...] = ()
         self._beaten = 0
         self._window: Integers = np.array([1])
-        self._log_capitals: Floats = self._start[None]
+        self._capitals: Floats = self._start[None]
 
     @property
     def value(self) -> float:
@@ -95,12 +95,12 @@ class LowerBound:
 
     def _advance(self, blocks: Sequence[Floats]) -> None:
         for block in blocks:
-            self._log_capitals, won = self._play(self._window, block, self._log_capitals)
+            self._capitals, won = self._play(self._window, block, self._capitals)
             if won.any():
                 self._beaten = max(self._beaten, int(self._window[won][-1]))
                 # The values under the bound need no more bets. The last one marks the window's end.
                 kept = self._window >= self._beaten
-                self._window, self._log_capitals = self._window[kept], self._log_capitals[kept]
+                self._window, self._capitals = self._window[kept], self._capitals[kept]
 
     def _move_window(self) -> None:
         """Finds the bound to within a stride by a few probes, and lays the new window over what is left."""
@@ -109,21 +109,23 @@ class LowerBound:
         self._replay_at(self._beaten + np.arange(1, 2 * _STRIDE))
 
     def _replay_at(self, window: Integers) -> None:
-        self._window, self._log_capitals = window, np.tile(self._start, (len(window), 1))
+        self._window, self._capitals = window, self._start[None].repeat(len(window), axis=0)
         self._advance(self._blocks)
 
     def _play(self, points: Integers, steps: Floats, start: Floats) -> tuple[Floats, Mask]:
-        """Each point's log capitals after the steps, and whether they reached the bar on the way."""
+        """Each point's capitals after the steps, and whether they reached the bar on the way."""
         values = (self._lowest + points * self._spacing)[:, None, None]
         terms, least, variances, typical_falls, counts = steps.T
         largest = _MOST_STAKED / np.maximum(values - least, 1e-12)
         stakes = np.minimum(self._gaps / (variances + self._gaps * typical_falls), largest)
         # The floor only matters where rounding puts a term a hair under its least.
-        gains = np.log(np.maximum(1 + stakes * (terms - values), 1 - _MOST_STAKED))
-        gains[:, :, 0] += start
-        paths = np.cumsum(gains, axis=2)
-        relative = np.exp(np.minimum(paths - self._log_bar, 1.0)).sum(axis=1)
-        return paths[:, :, -1].copy(), np.any(relative * counts >= 1, axis=1)
+        growth = np.maximum(1 + stakes * (terms - values), 1 - _MOST_STAKED)
+        # A capital that overflows has won long before.
+        with np.errstate(over="ignore"):
+            growth[:, :, 0] *= start
+            paths = growth.cumprod(axis=2)
+            totals = paths.sum(axis=1)
+        return paths[:, :, -1].copy(), (totals >= np.where(counts, self._bar, np.nan)).any(axis=1)
 
 
 def _in_blocks(steps: Floats) -> list[Floats]:

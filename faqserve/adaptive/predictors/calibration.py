@@ -7,6 +7,7 @@ import numpy as np
 
 from faqserve.adaptive.arrays import Floats, Integers
 from faqserve.adaptive.predictors.forecast import Forecast, Predictor
+from faqserve.adaptive.predictors.history import History
 
 # The errors of earlier forecasts count this much less at each refit, since the forecasts improve.
 _FADING = 0.85
@@ -24,6 +25,7 @@ class Calibrated:
     """For right-or-wrong scores it changes nothing: their variance follows from their mean."""
 
     inner: Predictor
+    history: History | None = None
     seen: int = 0
     graded: bool = False
     squared_errors: float = 0.0
@@ -34,8 +36,8 @@ class Calibrated:
         if not self.graded:
             return self.inner.forecast
         dispersion = (self.squared_errors + _PSEUDO_ERRORS) / (self.coin_variances + 2 * _PSEUDO_ERRORS)
-        chances = self.inner.forecast.mean
-        return Forecast.of_chances(chances, np.minimum(dispersion * _shape(chances), 1.0))
+        chances, noise = self.inner.forecast.mean, self.history.relative_noise if self.history else 1.0
+        return Forecast.of_chances(chances, np.minimum(dispersion * _shape(chances) * noise, 1.0))
 
     def after(self, asked: Integers, scores: Floats) -> "Calibrated":
         new, foreseen = scores[self.seen :, 0], self.inner.forecast.mean[asked[self.seen :]]

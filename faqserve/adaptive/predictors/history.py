@@ -1,6 +1,7 @@
 """Two predictions of a new model: as a point in factor space, and as a mix of earlier models."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -20,6 +21,7 @@ _MODERATION = 0.15
 _STRENGTH_KEPT = 0.985
 _MOST_GROUP_OFFSETS = 64
 _MOST_RELATIVES = 96
+_PSEUDO_ROWS = 4
 _MIXTURE_STEPS = 12
 _OWN_SCORE_SHARE = 0.93
 _ALWAYS_AFFORDABLE_CELLS = 2_000_000
@@ -49,6 +51,18 @@ class History:
         )
         rows, self.answers = _filled_rows(bank if own_rows else bank.with_rows([]), models, questions)
         self.relatives = padded[rows].astype(np.float32)
+
+    @cached_property
+    def relative_noise(self) -> Floats:
+        """How much each question's graded scores stray from the fit, against the others of its level."""
+        if not len(self.relatives):
+            return np.ones(len(self.features))
+        chances = sigmoid(self.relatives @ self.features.T)
+        seen, usual = np.square(self.answers - chances).sum(axis=0), (chances * (1 - chances)).sum(axis=0)
+        usual *= seen.sum() / usual.sum()
+        prior = _PSEUDO_ROWS * usual.mean() / len(chances) + 1e-9
+        noise: Floats = ((seen + prior) / (usual + prior)).astype(np.float64)
+        return noise
 
 
 def _group_indicators(bank: Bank) -> Floats:

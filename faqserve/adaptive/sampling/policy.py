@@ -21,7 +21,7 @@ _SHARPNESS = 5.0
 _ANYTIME_PART = 0.45
 # The least floor keeps a forecast that is sure and wrong from costing much.
 _FLOORS = np.geomspace(0.18, 5.0, 13)
-_MOST_QUESTIONS_TRIED = 200
+_MOST_QUESTIONS_TRIED = 64
 
 
 def by_share(forecast: Forecast, shares: Floats, available: Mask, labels: int) -> Floats:

@@ -66,9 +66,10 @@ class Adaptive(Method):
         parent, hints = _by_position(bank, settings.parent_scores), _by_position(bank, settings.hints)
         if settings.parent is not None:
             parent = bank.dense_row(bank.row_positions[settings.parent])
-        predictor = Ensemble.before_labels(fitted.history, fitted.blend, guides_for(parent, hints))
+        predictor: Predictor = Ensemble.before_labels(fitted.history, fitted.blend, guides_for(parent, hints))
         policy: Policy = with_scheduled_floor
         if settings.engine > 1:
+            predictor = Calibrated(predictor, fitted.history)
             bar = None if settings.threshold is None else estimand.scale.to_unit(settings.threshold)
             planned = _planned_labels(estimand, settings) if settings.repeats else None
             policy = NarrowestInterval(estimand.lowest, settings.level, bar, planned or 0)
@@ -85,7 +86,10 @@ class Random(Method):
 
     def sampler(self, fitted: FittedBank, estimand: Estimand, settings: Settings) -> Sampler:
         seed = _stream_seed(settings.seed, fitted.bank)
-        return _sampler(estimand, settings, Constant(len(estimand.shares)), by_share, seed)
+        predictor: Predictor = Constant(len(estimand.shares))
+        return _sampler(
+            estimand, settings, Calibrated(predictor) if settings.engine > 1 else predictor, by_share, seed
+        )
 
 
 class Paper(Method):
@@ -105,8 +109,6 @@ METHODS: Mapping[MethodName, Method] = {"adaptive": Adaptive(), "paper": Paper()
 def _sampler(
     estimand: Estimand, settings: Settings, predictor: Predictor, policy: Policy, seed: int
 ) -> Sampler:
-    if settings.engine > 1:
-        predictor = Calibrated(predictor)
     if estimand.models == 2:
         predictor = Pair.before_labels(predictor)
     bank, shares, lowest, questions = estimand.bank, estimand.shares, estimand.lowest, estimand.questions

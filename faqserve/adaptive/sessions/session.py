@@ -5,7 +5,6 @@ import secrets
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
-from dataclasses import replace
 from statistics import fmean
 from types import MappingProxyType
 from typing import Any
@@ -204,15 +203,16 @@ class Session:
             position_of(self.bank, observation.question)
         draw = self.draw_of(observation.question if named is None else named, observation.model)
         what = "the score" if observation.model == MODEL else "the baseline's score"
-        return replace(
-            observation,
+        return Observation(
+            checked_score(self.bank.scale, draw.question, observation.score, what),
+            checked_amount(float, draw.question, "cost", observation.cost, settings.max_cost),
+            checked_amount(int, draw.question, "tokens", observation.tokens, settings.max_tokens_total),
+            observation.metrics,
             question=draw.question,
             draw=draw.index,
-            score=checked_score(self.bank.scale, draw.question, observation.score, what),
-            cost=checked_amount(float, draw.question, "cost", observation.cost, settings.max_cost),
-            tokens=checked_amount(
-                int, draw.question, "tokens", observation.tokens, settings.max_tokens_total
-            ),
+            model=observation.model,
+            margin=observation.margin,
+            output=observation.output,
         )
 
     def stop(self) -> None:
