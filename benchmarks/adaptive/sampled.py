@@ -5,9 +5,13 @@ import numpy as np
 from benchmarks.adaptive.banks import held_out, parser, row
 from benchmarks.adaptive.sampling_models import SAMPLED_KINDS, hostile_rates, run_sampled
 from benchmarks.adaptive.trials import covers
+from faqserve.banks.bank import HistoryRow
+from faqserve.banks.merging import append_rows
+from faqserve.banks.noise import Noise, standard_error
 
 WIDTHS = {"aime2024": 0.1, "math500": 0.04}
 EPOCHS = (4, 16)
+LOSS = 0.12
 
 
 def results(fitted, models, runs, kinds=("real",), **settings):
@@ -55,6 +59,30 @@ def hostile(name, fitted, models, runs):
         row(name, f"3 epochs, {kind}", coverage(found[place :: len(SAMPLED_KINDS)]))
 
 
+def gates(name, fitted, models, runs):
+    """As `--not-worse-than` one sampled run, with a margin of 0.01. A worse model's rates are scaled."""
+    models, bank = models[models.mean(axis=1) > LOSS], fitted.bank
+    shares = np.full(models.shape[1], 1 / models.shape[1])
+    for loss in (0, LOSS):
+        verdicts, calls = [], []
+        for run in range(runs):
+            random, rates = np.random.default_rng(run), models[run % len(models)]
+            earlier = 1.0 * (random.random(len(rates)) < rates)
+            scores = dict(zip(bank.question_positions, earlier, strict=True))
+            variances = Noise(append_rows(bank, [(HistoryRow("reference"), scores)])).variances(
+                len(bank.rows), 1
+            )
+            bar = {
+                "threshold": max(earlier.mean() - 0.01, 1e-9),
+                "threshold_error": standard_error(variances, shares, 1),
+            }
+            result = run_sampled(fitted, rates * (1 - loss / rates.mean()), random, **bar).result
+            verdicts.append(result.verdict)
+            calls.append(result.scored)
+        shown = [f"{100 * verdicts.count(one) / runs:.1f}" for one in ("below", None, "above")]
+        row(name, f"gate, {loss:g} worse: fails / undecided / passes", shown, f"{np.mean(calls):.0f} calls")
+
+
 def main():
     options = parser(__doc__)
     options.add_argument("--runs", type=int, default=1000)
@@ -63,7 +91,7 @@ def main():
     arguments = options.parse_args()
     row("Bank", "Run", "Coverage: fixed / anytime", "Width gain over equal epochs: true error / own interval")
     for name in arguments.banks:
-        for part in (real, hostile):
+        for part in (real, hostile, gates):
             if part.__name__ in arguments.parts.split(","):
                 part(name, *held_out(arguments, f"rates/{name}"), arguments.runs)
 
