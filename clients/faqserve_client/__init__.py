@@ -15,7 +15,7 @@ from faqserve_client.errors import (
     ServerError,
     UnreachableError,
 )
-from faqserve_client.models import GroupResult, Question, Result
+from faqserve_client.models import GroupResult, Observation, Question, Result
 
 __all__ = [
     "AccessError",
@@ -30,6 +30,7 @@ __all__ = [
     "InvalidRequestError",
     "JobError",
     "NotFoundError",
+    "Observation",
     "Question",
     "Result",
     "ScoringError",

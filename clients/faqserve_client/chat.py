@@ -2,12 +2,11 @@
 
 import email.utils
 import math
-import operator
 import os
 import threading
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import Any, NoReturn, Self
 
 import httpx
@@ -15,6 +14,8 @@ import tenacity
 
 from faqserve_client.errors import ClientError, InputError
 from faqserve_client.failures import blames_account, ending, fault_in, is_answer, is_out_of_credit
+from faqserve_client.spending import Usage as Usage
+from faqserve_client.spending import usage_in
 
 LONGEST_WAIT_SECONDS = 300.0
 _FIRST_WAIT_SECONDS = 0.5
@@ -42,6 +43,9 @@ PROVIDERS: Mapping[str, Endpoint] = {
 class ChatError(ClientError):
     """The endpoint gave no usable answer, after any retries."""
 
+    usage = Usage()
+    """What the attempts were billed all the same."""
+
 
 class ChatRefusedError(ChatError):
     """The endpoint refused this one request, such as a prompt that is too long. Others may succeed."""
@@ -67,20 +71,11 @@ _GIVING_UP: Mapping[type, type[ChatError]] = {_RateLimitError: ChatError, _CutOf
 
 
 @dataclass(frozen=True)
-class Usage:
-    requests: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
-
-    def __add__(self, other: "Usage") -> "Usage":
-        return Usage(*map(operator.add, astuple(self), astuple(other)))
-
-
-@dataclass(frozen=True)
 class Reply:
     text: str
     finish_reason: str
     usage: Usage
+    """With that of the attempts before it."""
 
 
 class ChatClient:
@@ -131,21 +126,28 @@ class ChatClient:
 
     def complete(self, model: str, messages: Sequence[Mapping[str, Any]], **parameters: Any) -> Reply:
         """The model's own reply. One that is empty, filtered or cut off by the provider is an error."""
-        body = {**parameters, "model": model, "messages": list(messages)}
-        if "max_tokens" in body and model not in self._newer_limit:
+        billed: list[Usage] = []
+        try:
+            return self._with_a_limit({**parameters, "model": model, "messages": list(messages)}, billed)
+        except ChatError as error:
+            error.usage = sum(billed, Usage())
+            raise
+
+    def _with_a_limit(self, body: dict[str, Any], billed: list[Usage]) -> Reply:
+        if "max_tokens" in body and body["model"] not in self._newer_limit:
             try:
-                return self._retrying()(self._complete, body)
+                return self._retrying()(self._complete, body, billed)
             except ChatRefusedError as error:
                 # OpenAI's reasoning models refuse the older name, and many other servers know no other.
                 if "max_completion_tokens" not in str(error):
                     raise
-                self._newer_limit.add(model)
+                self._newer_limit.add(body["model"])
         if "max_tokens" in body:
             body.setdefault("max_completion_tokens", body.pop("max_tokens"))
-        return self._retrying()(self._complete, body)
+        return self._retrying()(self._complete, body, billed)
 
-    def _complete(self, body: Mapping[str, Any]) -> Reply:
-        answer, usage = self._post("chat/completions", body)
+    def _complete(self, body: Mapping[str, Any], billed: list[Usage]) -> Reply:
+        answer = self._post("chat/completions", body, billed)
         try:
             choice = (answer["choices"] or [{}])[0]
             message = choice.get("message") or {}
@@ -159,10 +161,10 @@ class ChatClient:
         if not is_answer(text, reason):
             fault = "filtered" if text.strip() else "empty"
             raise ChatRefusedError(f"the reply is {fault}, with finish_reason {reason!r}")
-        return Reply(text.encode(errors="replace").decode(), reason, usage)
+        return Reply(text.encode(errors="replace").decode(), reason, sum(billed, Usage()))
 
     def embed(self, model: str, texts: Sequence[str]) -> list[list[float]]:
-        answer, _ = self._retrying()(self._post, "embeddings", {"model": model, "input": list(texts)})
+        answer = self._retrying()(self._post, "embeddings", {"model": model, "input": list(texts)}, [])
         try:
             items = sorted(answer["data"], key=lambda item: item.get("index") or 0)
             return [list(map(float, item["embedding"])) for item, _ in zip(items, texts, strict=True)]
@@ -188,7 +190,7 @@ class ChatClient:
             retry_error_callback=give_up,
         )
 
-    def _post(self, path: str, body: Mapping[str, Any]) -> tuple[Any, Usage]:
+    def _post(self, path: str, body: Mapping[str, Any], billed: list[Usage]) -> Any:
         self._wait(0)
         try:
             response = self._http.post(path, json=body)
@@ -197,11 +199,13 @@ class ChatClient:
             raise _PassingError(f"{type(error).__name__}: {self._excerpt(str(error))}") from None
         if not response.is_success:
             self._refuse(response.status_code, response.text, response.headers)
-        usage = self._count(answer)
+        billed.append(usage_in(answer))
+        with self._lock:
+            self.usage += billed[-1]
         # A router has sent its 200 before its provider fails, so it reports the fault in the body.
         if fault := fault_in(answer):
             self._refuse(*fault, response.headers)
-        return answer, usage
+        return answer
 
     def _refuse(self, status: int, text: str, headers: httpx.Headers) -> NoReturn:
         cause = f"{status} {self._excerpt(text)}"
@@ -222,18 +226,6 @@ class ChatClient:
             if time.monotonic() >= self._quiet_until:
                 return
         raise ChatError("the client was stopped")
-
-    def _count(self, answer: Any) -> Usage:
-        counts = answer.get("usage") if isinstance(answer, dict) else None
-        given = {name: n for name, n in counts.items() if type(n) is int} if isinstance(counts, dict) else {}
-        prompt = given.get("prompt_tokens", 0)
-        # Gemini bills thinking as output, but counts it only in the total.
-        usage = Usage(
-            1, prompt, max(given.get("completion_tokens", 0), given.get("total_tokens", 0) - prompt)
-        )
-        with self._lock:
-            self.usage += usage
-        return usage
 
     def _excerpt(self, text: str) -> str:
         """The start of an error's text, without the key, which some endpoints repeat in it."""

@@ -37,7 +37,8 @@ def evaluate(
     """Evaluate a model until its session finishes. With `AsyncClient`, the functions may be async.
 
     Args:
-        score: Gives one question's score on the bank's scale.
+        score: Gives one question's score on the bank's scale, or an `Observation` with its cost too.
+            With `sampled`, it may get a question again, and must then take a fresh sample.
         score_batch: Instead of `score`: gives up to `batch_size` scores, in order or by question id.
             An exception in the place of a score fails that question alone.
         baseline_score: With `baseline`, a second model's name, makes the run paired.
@@ -64,6 +65,6 @@ def evaluate(
         session._check_same({"bank": bank, "model": model, **settings})
     loop = RunLoop(session, scoring.on(session.info, settings.get("failure_score")), progress, reclaim)
     yield loop
-    if words := loop.failures_in_words():
+    for words in filter(None, (loop.failures_in_words(), loop.copies_in_words())):
         warnings.warn(words, stacklevel=4)
     return session.result

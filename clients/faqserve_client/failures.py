@@ -134,26 +134,26 @@ class Failures:
     """One model's failed calls, held back until it is known that the model was not down."""
 
     def __init__(self) -> None:
-        self.held: dict[str, Failure] = {}
+        self.held: dict[Question, Failure] = {}
         self.counted: list[Failure] = []
         self.probes: deque[Question] = deque(maxlen=PROBES)
         """Questions that the model should be able to answer."""
         self.failed_probes = 0
-        self._retried: set[str] = set()
+        self._retried: set[Question] = set()
         self._in_a_row = 0
 
     def hold(self, failure: Failure) -> None:
-        self.held[failure.question.id] = failure
-        self._in_a_row += failure.question.id not in self._retried
+        self.held[failure.question] = failure
+        self._in_a_row += failure.question not in self._retried
 
     def answered(self, questions: Sequence[Question], asked_at: int) -> tuple[list[Question], list[Failure]]:
         """Notes a call that succeeded. Gives the questions to try again, and the failures that now count."""
         self._in_a_row = self.failed_probes = 0
         self.probes.extend(question for question in questions if question not in self.probes)
-        earlier = [self.held.pop(id) for id, failure in list(self.held.items()) if failure.time < asked_at]
-        counted = [failure for failure in earlier if failure.question.id in self._retried]
-        again = [failure.question for failure in earlier if failure.question.id not in self._retried]
-        self._retried.update(question.id for question in again)
+        earlier = [self.held.pop(f.question) for f in list(self.held.values()) if f.time < asked_at]
+        counted = [failure for failure in earlier if failure.question in self._retried]
+        again = [failure.question for failure in earlier if failure.question not in self._retried]
+        self._retried.update(again)
         self.counted += counted
         return again, counted
 

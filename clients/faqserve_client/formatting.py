@@ -82,3 +82,15 @@ def format_share(share: float) -> str:
     if share in (0, 1) or 0.1 <= share <= 0.99:
         return f"{share:.0%}"
     return "under 0.1%" if share < 0.001 else f"{min(share, 0.999):.1%}"
+
+
+def format_runs(share: float) -> str:
+    """How much of a full run, or how many of them."""
+    if share <= 1:
+        return f"{format_share(share)} of a full run"
+    return f"{share:,.1f} full runs" if share >= 1.05 else "just over a full run"
+
+
+def format_cost(cost: float) -> str:
+    """In the currency of the user's prices, with two decimals or three significant digits."""
+    return f"{cost:,.{min(max(2, 2 - math.floor(math.log10(cost or 1))), 9)}f}"

@@ -7,11 +7,16 @@ from typing import Any
 
 from faqserve_client.errors import InputError
 from faqserve_client.models import GroupResult, Json, Observation, Question, Result, without_none
+from faqserve_client.spending import CAPS
 from faqserve_client.steps import Steps
 from faqserve_client.transport import BaseClient, segment
 
-Observations = Sequence[Mapping[str, Observation]]
-"""By question id: the model's, and then in a paired session the baseline's."""
+Asked = Question | str
+"""A question as it was handed out, or its id in a session that asks none again."""
+Scores = Mapping[Any, float | Observation]
+"""By `Asked`."""
+Observations = Sequence[Mapping[Any, Observation]]
+"""By `Asked`: the model's, and then in a paired session the baseline's."""
 
 
 def new_session(bank: str | None, model: str | None, settings: Mapping[str, Any]) -> Json:
@@ -29,7 +34,9 @@ class Handle:
         """How long to wait after an ask that gave no question."""
         self.conflicts: list[str] = []
         """Questions for which this handle told a score that differed from an earlier one, which stands."""
-        self._held: set[str] = set()
+        self.repeated: list[int] = []
+        """Where questions repeat, the draws that it told a second time. That is no further sample."""
+        self._held: set[str | int] = set()
         self._lock = threading.Lock()
 
     @property
@@ -45,10 +52,29 @@ class Handle:
         return Result.from_dict(self.info["result"], self.id)
 
     @property
+    def repeats(self) -> bool:
+        """Whether questions are asked again, each time for a fresh sample."""
+        return self.info.get("pending_draws") is not None
+
+    @property
     def held(self) -> list[str]:
         """The questions that this handle was given and has not yet answered for."""
         with self._lock:
-            return [question for question in self.info["pending"] if question in self._held]
+            return [id for name, id in self._pending().items() if name in self._held]
+
+    def _pending(self) -> dict[str | int, str]:
+        info = self.info
+        return dict(zip(info.get("pending_draws") or info["pending"], info["pending"], strict=True))
+
+    def _holding(self) -> list[str | int]:
+        with self._lock:
+            return [name for name in self._pending() if name in self._held]
+
+    def _name(self, asked: Asked | int) -> str | int:
+        """As the server knows what is out: by its draw where questions repeat, and else by its id."""
+        if not isinstance(asked, Question):
+            return asked
+        return asked.draw if self.repeats and asked.draw is not None else asked.id
 
     def _path(self, action: str = "") -> str:
         return f"/v1/sessions/{segment(self.id)}{action and '/'}{action}"
@@ -68,31 +94,53 @@ class Handle:
 
     def _tell(
         self,
-        scores: Mapping[str, float] | None = None,
-        baseline_scores: Mapping[str, float] | None = None,
+        scores: Scores | None = None,
+        baseline_scores: Scores | None = None,
         *,
-        failed: Iterable[str] = (),
-        release: Iterable[str] = (),
+        failed: Iterable[Asked] = (),
+        release: Iterable[Asked] = (),
         ask: int = 0,
     ) -> Steps[list[Question]]:
-        """Give scores by question id, and get up to `ask` more questions."""
-        given = [{id: Observation(s) for id, s in (own or {}).items()} for own in (scores, baseline_scores)]
+        """Give scores or observations by question, and get up to `ask` more questions.
+
+        An id may stand for its question, unless the session `repeats`.
+        """
+        given = [
+            {asked: s if isinstance(s, Observation) else Observation(s) for asked, s in (own or {}).items()}
+            for own in (scores, baseline_scores)
+        ]
         return self._report(given, failed=failed, release=release, ask=ask)
 
     def _report(
         self,
         observations: Observations,
-        failed: Iterable[str] = (),
-        release: Iterable[str] = (),
+        failed: Iterable[Asked] = (),
+        release: Iterable[Asked | int] = (),
         ask: int = 0,
         **options: Any,
     ) -> Steps[list[Question]]:
-        body: Json = {"failed": list(failed), "release": list(release)}
-        for name, own in zip(("scores", "baseline_scores"), observations, strict=False):
-            body[name] = {id: observation.score for id, observation in own.items()}
-        return self._turn(
-            "tell", {name: part for name, part in body.items() if part} | {"ask": ask}, **options
-        )
+        body: Json = {"failed": list(map(self._name, failed)), "release": list(map(self._name, release))}
+        body |= {"observations": [], "scores": {}, "baseline_scores": {}}
+        first_draws: dict[str, int] = {}
+        sides = (("model", "scores"), ("baseline", "baseline_scores"))
+        for (model, by_id), own in zip(sides, observations, strict=False):
+            for asked, observation in own.items():
+                id, draw = (asked.id, asked.draw) if isinstance(asked, Question) else (asked, None)
+                # A server of release 0.1.0 knows no draws, and takes scores alone.
+                names = CAPS if "pending_draws" in self.info else ()
+                amounts = without_none({name: getattr(observation, name) for name in names})
+                if amounts and draw is None and not self.repeats:
+                    if not first_draws:
+                        draws = yield from self._draws()
+                        first_draws = {each["question"]: each["index"] for each in reversed(draws)}
+                    draw = first_draws.get(str(id))
+                if draw is not None and (amounts or self.repeats):
+                    told = {"draw": draw, "model": model, "score": observation.score}
+                    body["observations"].append(told | amounts)
+                else:
+                    body[by_id][id] = observation.score
+        body = {name: part for name, part in body.items() if part} | {"ask": ask}
+        return (yield from self._turn("tell", body, **options))
 
     def _turn(self, action: str, body: Json, **options: Any) -> Steps[list[Question]]:
         answer = yield from self._request("POST", action, json=body, **options)
@@ -100,17 +148,20 @@ class Handle:
         self.retry_after = answer["retry_after"] or self.retry_after
         questions = [Question.from_dict(question) for question in answer["questions"]]
         with self._lock:
-            self._held.intersection_update(self.info["pending"])
+            self._held.intersection_update(self._pending())
             self._held.difference_update(body.get("failed", ()), body.get("release", ()))
-            self._held.update(question.id for question in questions)
+            self._held.update(map(self._name, questions))
         if answer["conflicts"]:
             self.conflicts += answer["conflicts"]
-            warnings.warn(f"earlier, different scores stand for {answer['conflicts']}", stacklevel=4)
+            warnings.warn(f"earlier, different scores stand for {answer['conflicts']}", stacklevel=5)
+        if self.repeats and answer["repeated"]:
+            self.repeated += answer["repeated"]
+            warnings.warn(f"the draws {answer['repeated']} had a score already, which stands", stacklevel=5)
         return questions
 
     def _renew(self) -> Steps[None]:
         """Start afresh the leases of the questions that this handle holds."""
-        if held := self.held:
+        if held := self._holding():
             self._update((yield from self._request("POST", "renew", json={"questions": held})))
 
     def _stop(self) -> Steps[Result]:
@@ -131,5 +182,6 @@ class Handle:
         """A resumed session keeps its settings, so a call that asks for others must not seem to work."""
         for name, value in asked.items():
             free = name in ("hints", "tags") or (name == "failure_score" and self.info[name] is None)
-            if value is not None and not free and self.info.get(name) != value:
-                raise InputError(f"session {self.id} has {name}={self.info.get(name)!r}, not {value!r}")
+            own = self.info.get(name, False if name == "sampled" else None)
+            if value is not None and not free and own != value:
+                raise InputError(f"session {self.id} has {name}={own!r}, not {value!r}")

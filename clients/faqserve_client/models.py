@@ -16,7 +16,7 @@ def without_none(given: Mapping[str, Any]) -> Json:
 
 @dataclass(frozen=True)
 class Observation:
-    """What one model did on one question. Only the score is sent to the server."""
+    """What one model did on one question. The server gets the score, the cost and the tokens."""
 
     score: float
     cost: float | None = None

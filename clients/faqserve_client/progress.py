@@ -10,12 +10,13 @@ from faqserve_client.formatting import (
     UNIT_SCALE,
     Figures,
     counted,
+    format_cost,
     format_figures,
     format_level,
-    format_share,
+    format_runs,
     format_threshold,
 )
-from faqserve_client.models import Json, Result
+from faqserve_client.models import GroupResult, Json, Result
 
 Progress = bool | Callable[[Result], None]
 """Whether to show the line on standard error, or a function that is given each result instead."""
@@ -25,6 +26,8 @@ _ENDINGS = {
     "width": "width reached",
     "exhausted": "every question asked",
     "stopped": "stopped by hand",
+    "cost": "cost cap reached",
+    "tokens": "token cap reached",
 }
 
 
@@ -47,7 +50,25 @@ def interval_name(result: Result) -> str:
 def labels_spent(result: Result) -> str:
     labels = counted(result.scored, "label")
     share = result.share_of_full_run
-    return labels if share is None else f"{format_share(share)} of a full run, {labels}"
+    return labels if share is None else f"{format_runs(share)}, {labels}"
+
+
+def money_spent(result: Result) -> str | None:
+    parts = [] if result.cost is None else [f"cost {format_cost(result.cost)}"]
+    if parts and result.full_run_cost is not None and result.stop_reason != "exhausted":
+        parts[0] += f" (a full run: about {format_cost(result.full_run_cost)})"
+    return ", ".join([*parts, *([counted(result.tokens, "token")] if result.tokens else [])]) or None
+
+
+def is_exact(group: GroupResult, result: Result) -> bool:
+    """No number of samples makes an expected score exact."""
+    return result.target == "run" and group.labels == group.questions
+
+
+def group_labels(group: GroupResult, result: Result) -> str:
+    if result.target == "run":
+        return f"{group.labels:,} of {group.questions:,}"
+    return f"{group.labels:,} on {counted(group.questions, 'question')}"
 
 
 def against_random(result: Result) -> str | None:
@@ -66,6 +87,7 @@ def describe(result: Result, session: Json | None = None) -> str:
     if result.estimate is not None:
         estimate, low, high = quoted_figures(result, session)
         exact = result.quoted.interval == "exact"
+        estimate = f"expected {estimate}" if result.target == "expected" else estimate
         parts.append(
             f"{estimate}, exact" if exact else f"{estimate}, {interval_name(result)} [{low}, {high}]"
         )
@@ -73,7 +95,8 @@ def describe(result: Result, session: Json | None = None) -> str:
         parts.append(f"about {result.labels_needed:,} to go")
     elif result.stop_reason not in (None, "decided"):
         parts.append(_ENDINGS.get(str(result.stop_reason), str(result.stop_reason)))
-    return " | ".join(filter(None, [*parts, _verdict(result, session), against_random(result)]))
+    further = [_verdict(result, session), money_spent(result), against_random(result)]
+    return " | ".join([*parts, *filter(None, further)])
 
 
 def _verdict(result: Result, session: Json | None) -> str | None:
@@ -83,7 +106,7 @@ def _verdict(result: Result, session: Json | None) -> str | None:
     bar = format_threshold(threshold, session["scale"])
     if result.verdict is not None:
         return f"{result.verdict} the threshold of {bar}"
-    if result.stop_reason == "exhausted":
+    if result.stop_reason == "exhausted" and not session.get("threshold_error"):
         return f"equal to the threshold of {bar}"
     return result.stop_reason and f"no verdict against {bar}"
 

@@ -1,7 +1,7 @@
 """The loop that keeps a session's questions in flight. It does no I/O, so that both clients can drive it."""
 
 import itertools
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,14 +9,17 @@ from dataclasses import dataclass
 from faqserve_client.errors import ClientError, UnreachableError
 from faqserve_client.failures import PROBES, Failure, Failures
 from faqserve_client.handle import Handle
-from faqserve_client.models import Observation, Question
+from faqserve_client.models import Json, Observation, Question
 from faqserve_client.progress import Progress, ProgressLine
 from faqserve_client.scoring import MAX_BATCH, Batch, Scoring
+from faqserve_client.spending import Meter
 from faqserve_client.steps import Steps
 from faqserve_client.transport import segment
 
 _LEAVING_SECONDS = 5.0
 """How long an interrupted run waits for its last tell."""
+_ENOUGH_REPEATS = 20
+"""If this many repeats all equal their first sample, the user is told."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,10 @@ class RunLoop:
         self._clock = itertools.count()
         self._queued: deque[Batch] = deque()
         self._open: list[Batch] = []
-        self._untold: list[dict[str, Observation]] = [{} for _ in scoring.functions]
+        self._untold: list[dict[Question, Observation]] = [{} for _ in scoring.functions]
+        self._meters = scoring.meters or [Meter() for _ in scoring.functions]
+        self._first_samples: dict[tuple[int, str], int] = {}
+        self._repeats_differed: Counter[bool] = Counter()
         self._error: ClientError | None = None
 
     @property
@@ -44,9 +50,18 @@ class RunLoop:
 
     def failures_in_words(self) -> str | None:
         scores = " or ".join(f"{score:g}" for score in sorted({failure.score for failure in self.failed}))
-        count = len({failure.question.id for failure in self.failed})
+        count = len({failure.question for failure in self.failed})
         words = "1 question failed, and was" if count == 1 else f"{count:,} questions failed, and were"
         return f"{words} scored {scores}" if count else None
+
+    def copies_in_words(self) -> str | None:
+        copies = self._repeats_differed[False]
+        if self._repeats_differed[True] or copies < _ENOUGH_REPEATS:
+            return None
+        return (
+            f"all {copies:,} repeats equalled their question's first sample. If the model does sample, "
+            "a cache or a fixed seed is in the way, and the interval is too narrow"
+        )
 
     def steps(self) -> Steps[None]:
         """The driver throws in whatever interrupts it, so that the scores so far are handed in."""
@@ -100,11 +115,18 @@ class RunLoop:
     def _queue(self, questions: Sequence[Question]) -> None:
         size = self.scoring.questions_per_call
         # A question comes again if its lease ran out while we were at it.
-        busy = {question.id for batch in (*self._open, *self._queued) for question in batch.questions}
+        batches = [batch for batch in (*self._open, *self._queued) if not batch.probe]
+        busy = {question for batch in batches for question in batch.questions}
         busy.update(*(failures.held for failures in self._failures))
-        fresh, sides = [question for question in questions if question.id not in busy], len(self._failures)
-        for start in range(0, len(fresh), size):
-            self._queued.append(Batch(fresh[start : start + size], range(sides), self.scoring.attempts))
+        # No batch holds a question twice, since scores by id, or a harness, would merge the two samples.
+        parts: list[dict[str, Question]] = []
+        for question in questions:
+            if question not in busy:
+                if not parts or len(parts[-1]) == size or question.id in parts[-1]:
+                    parts.append({})
+                parts[-1][question.id] = question
+        sides = range(len(self._failures))
+        self._queued += [Batch(list(part.values()), sides, self.scoring.attempts) for part in parts]
 
     def _start(self) -> list[Batch]:
         starting = []
@@ -117,24 +139,34 @@ class RunLoop:
     def _close(self, batch: Batch) -> None:
         self._open.remove(batch)
         self._error = self._error or batch.error
+        self._keep(batch)
         if not batch.probe:
-            self._keep(batch)
             self._queued += [Batch([question], [side], batch.attempts) for side, question in batch.split]
             for side, question, error, score in batch.failures:
                 self._failures[side].hold(Failure(question, error, score, next(self._clock)))
         for side in batch.sides:
-            if answered := [q for q in batch.questions if q.id in batch.observations[side]]:
+            if answered := [q for q in batch.questions if q in batch.observations[side]]:
                 again, counted = self._failures[side].answered(answered, batch.opened_at)
                 self._queued += [Batch([question], [side], 1) for question in again]
-                self._untold[side].update({f.question.id: Observation(f.score) for f in counted})
+                # What a failed call cost has gone with other scores.
+                free: Json = dict.fromkeys(self.scoring.capped, 0)
+                self._untold[side].update({f.question: Observation(f.score, **free) for f in counted})
             elif batch.probe:
                 self._failures[side].failed_probes += 1
             if self._failures[side].too_many and not self._open:
                 self._error = self._error or self._failures[side].outage()
 
     def _keep(self, batch: Batch) -> None:
-        for side, untold in enumerate(self._untold):
-            untold.update(dict(batch.observations[side]))
+        for side, meter in enumerate(self._meters):
+            for question, observation in dict(batch.observations[side]).items():
+                if batch.probe:
+                    meter.carry(observation)
+                    continue
+                self._untold[side][question] = meter.settle(observation)
+                sample, key = hash((observation.score, observation.output)), (side, question.id)
+                if key in self._first_samples:
+                    self._repeats_differed[self._first_samples[key] != sample] += 1
+                self._first_samples.setdefault(key, sample)
 
     def _probe(self) -> Steps[None]:
         """With nothing left to ask, held failures need some other call to show whether the model is up."""
@@ -146,7 +178,8 @@ class RunLoop:
                 params = {"version": info["bank_version"], "limit": len(failures.held) + PROBES}
                 path = f"/v1/banks/{segment(info['bank'])}/questions"
                 page = yield from self.session._client._request("GET", path, params=params)
-                others = (item for item in page["items"] if item["id"] not in failures.held)
+                failing = {question.id for question in failures.held}
+                others = (item for item in page["items"] if item["id"] not in failing)
                 failures.probes += map(Question.from_dict, others)
             if failures.too_many or failures.failed_probes >= len(failures.probes):
                 self._error = failures.outage()
@@ -157,9 +190,8 @@ class RunLoop:
         """Hands in what there is, and frees the rest for other workers."""
         session = self.session
         for batch in self._open:
-            if not batch.probe:
-                self._keep(batch)
+            self._keep(batch)
         with suppress(ClientError):
             yield from session._report(
-                self._untold, release=session.held, once=True, timeout=_LEAVING_SECONDS
+                self._untold, release=session._holding(), once=True, timeout=_LEAVING_SECONDS
             )

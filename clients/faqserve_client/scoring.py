@@ -9,10 +9,12 @@ from typing import Any
 from faqserve_client.errors import ClientError, InputError, ScoringError
 from faqserve_client.failures import Halt, ScoredFailureError, is_account_fault
 from faqserve_client.models import Json, Observation, Question
+from faqserve_client.spending import CAPS, Meter
 
 FIRST_PAUSE_SECONDS = 0.5
 MAX_BATCH = 10_000
 _ROUNDING = 1e-6
+_LARGEST_AMOUNT = 2**52
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,10 @@ class Scoring:
     """Whether a function takes a list of questions, or just one."""
     failure_score: float | None = None
     scale: Sequence[float] = (0.0, 1.0)
+    meters: Sequence[Meter] = ()
+    """One for each function, where a runner counts what is spent."""
+    capped: Sequence[str] = ()
+    """The amounts that every observation must state."""
 
     def __post_init__(self) -> None:
         for name in ("batch_size", "concurrency", "attempts"):
@@ -48,7 +54,8 @@ class Scoring:
         rule = failure_score if session["failure_score"] is None else session["failure_score"]
         if rule is not None and on_scale(rule, session["scale"]) is None:
             raise InputError(f"failure_score must lie on the bank's scale {session['scale']}, not {rule!r}")
-        return replace(self, failure_score=rule, scale=session["scale"])
+        capped = [amount for amount, cap in CAPS.items() if session.get(cap) is not None]
+        return replace(self, failure_score=rule, scale=session["scale"], capped=capped)
 
     def rule_for(self, error: Exception) -> float | None:
         """The score of a question that fails with this error, or None if the run must stop."""
@@ -73,8 +80,8 @@ class Batch:
     probe: bool = False
     """Whether it is asked only to see that the model is up, so that its scores go nowhere."""
     opened_at: int = 0
-    observations: dict[int, dict[str, Observation]] = field(default_factory=lambda: defaultdict(dict))
-    """By side and question id."""
+    observations: dict[int, dict[Question, Observation]] = field(default_factory=lambda: defaultdict(dict))
+    """By side."""
     failures: list[tuple[int, Question, Exception, float]] = field(default_factory=list)
     """Each with its side, and the score that the rule would give it."""
     split: list[tuple[int, Question]] = field(default_factory=list)
@@ -101,6 +108,23 @@ def on_scale(value: Any, scale: Sequence[float]) -> float | None:
 
 def off_scale(value: Any, scale: Sequence[float]) -> str:
     return f"the score {value!r} is no number in [{scale[0]:g}, {scale[1]:g}]"
+
+
+def checked_observation(seen: Observation, scale: Sequence[float], capped: Sequence[str]) -> Observation:
+    """With plain numbers. Raises a ValueError that says what the server would refuse."""
+    if (score := on_scale(seen.score, scale)) is None:
+        raise ValueError(off_scale(seen.score, scale))
+    amounts: Json = {}
+    for name, cap in CAPS.items():
+        if (given := getattr(seen, name)) is not None:
+            whole = name == "tokens"
+            number = on_scale(given, (0, _LARGEST_AMOUNT))
+            if number is None or number != float(given) or (whole and not number.is_integer()):
+                raise ValueError(f"{name} must be a {'whole ' * whole}number of 0 or more, not {given!r}")
+            amounts[name] = int(number) if whole else number
+        elif name in capped:
+            raise ValueError(f"the session has a {cap}, but the score came without its {name}")
+    return replace(seen, score=score, **amounts)
 
 
 def _scoring_error(question: Question, message: str, cause: BaseException | None = None) -> ScoringError:
@@ -167,8 +191,8 @@ def _keep_scores(
             raised.append((question, value))
         else:
             seen = value if isinstance(value, Observation) else Observation(value)
-            if (score := on_scale(seen.score, scoring.scale)) is not None:
-                batch.observations[side][question.id] = replace(seen, score=score)
-            elif not batch.error:
-                batch.error = _scoring_error(question, off_scale(seen.score, scoring.scale))
+            try:
+                batch.observations[side][question] = checked_observation(seen, scoring.scale, scoring.capped)
+            except ValueError as fault:
+                batch.error = batch.error or _scoring_error(question, str(fault))
     return raised

@@ -10,7 +10,7 @@ from faqserve_client.commands import JsonOption, connect, flags_of, option, prin
 from faqserve_client.formats.identity import facts_in
 from faqserve_client.formatting import format_figures
 from faqserve_client.models import Json, Result
-from faqserve_client.progress import ProgressLine, describe, groups_note
+from faqserve_client.progress import ProgressLine, describe, group_labels, groups_note, is_exact
 from faqserve_client.transport import segment
 
 app = typer.Typer(no_args_is_help=True, help="List, show, watch, stop and delete sessions.")
@@ -33,8 +33,10 @@ def print_info(info: Json, metric: str | None = None, as_json: bool = False) -> 
         for group in result.groups:
             estimate, low, high = format_figures(group.estimate, group.low, group.high, info["scale"])
             score = "no labels" if group.estimate is None else estimate
-            score += ", exact" if group.labels == group.questions else f" [{low}, {high}]"
-            print(f"  {printable(group.name)}: {score}, {group.labels:,} of {group.questions:,} asked")
+            score += ", exact" if is_exact(group, result) else f" [{low}, {high}]"
+            asked = group_labels(group, result)
+            asked = f"{asked} asked" if result.target == "run" else f"labels: {asked}"
+            print(f"  {printable(group.name)}: {score}, {asked}")
         if note := groups_note(result):
             print(f"  {note}")
 

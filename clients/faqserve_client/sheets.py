@@ -100,11 +100,12 @@ def check_new_sheet(path: Path) -> None:
         raise InputError("writing xlsx needs the client's `sheets` extra. A .csv needs nothing")
 
 
-def _row(question: Question) -> Row:
+def _row(question: Question, further: Sequence[str]) -> Row:
     id = question.id if _SURVIVES.fullmatch(question.id) else _PREFIX + question.id
-    own = {"id": id, "group": question.group or "", "text": question.text or ""}
+    own = {"id": id} | ({"draw": str(question.draw)} if "draw" in further else {})
+    own |= {"group": question.group or "", "text": question.text or ""}
     return own | {
-        f"data.{name}" if name.strip().casefold().replace("-", "_") in (*own, *_SCORES) else name: (
+        f"data.{name}" if name.strip().casefold().replace("-", "_") in (*own, *_SCORES, *further) else name: (
             value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         )
         for name, value in question.data.items()
@@ -126,8 +127,9 @@ def _continued(row: Row) -> Row:
     return spread
 
 
-def write_sheet(path: Path, questions: Sequence[Question], paired: bool) -> None:
-    rows = list(map(_row, questions))
+def write_sheet(path: Path, questions: Sequence[Question], paired: bool, further: Sequence[str] = ()) -> None:
+    """`further` are the columns that the session needs beside the scores: `draw`, or amounts to fill in."""
+    rows = [_row(question, further) for question in questions]
     if long := [row["id"] for row in rows if not all(map(_fits, row.values()))]:
         advice = "A spreadsheet may cut them: write .xlsx instead"
         if path.suffix.lower() != ".csv":
@@ -137,6 +139,7 @@ def write_sheet(path: Path, questions: Sequence[Question], paired: bool) -> None
     columns = [
         *dict.fromkeys(name for row in rows for name, text in row.items() if text),
         *_SCORES[: 1 + paired],
+        *(name for name in further if name != "draw"),
     ]
     if path.suffix.lower() == ".csv":
         write_rows(path, columns, rows)
@@ -154,19 +157,20 @@ def write_sheet(path: Path, questions: Sequence[Question], paired: bool) -> None
                     write_text(sheet, down, across, row[name], wrapped)
 
 
-def read_sheet(path: Path) -> Iterator[tuple[str, Json]]:
+def read_sheet(path: Path, further: Sequence[str] = ()) -> Iterator[tuple[str, Json]]:
     """The rows that have a score. The others stay out, and are asked again when their lease ends."""
     rows = read_rows(path, "id", "Write sheets with `faqserve-client ask --sheet`")
     ids = [cell(row, "id").removeprefix(_PREFIX) for row in rows]
     places = [f"{path}, the row of {id!r}" for id in ids]
     try:
-        columns = {name: parse_numbers([cell(row, name) for row in rows]) for name in _SCORES}
+        columns = {name: parse_numbers([cell(row, name) for row in rows]) for name in (*_SCORES, *further)}
     except Misspelt as error:
         raise InputError(f"{places[error.position]}: {error.cause}") from None
     empty = 0
     for n, id in enumerate(ids):
-        if scores := {name: column[n] for name, column in columns.items() if not math.isnan(column[n])}:
-            yield places[n], {"id": id, **scores}
+        filled = {name: column[n] for name, column in columns.items() if not math.isnan(column[n])}
+        if filled.keys() & _SCORES:
+            yield places[n], {"id": id, **filled}
         else:
             empty += 1
     if empty == len(rows):

@@ -25,5 +25,7 @@ class Question(Record):
     weight: float = 1.0
     data: Mapping[str, Any] = field(default_factory=dict, hash=False)
     """The other columns of the bank's questions file."""
+    draw: int | None = None
+    """Which of a session's draws asks it. A sampled session can ask one question in several."""
     draw: int | None = field(default=None, compare=False)
     """Which draw of its session asked it."""

@@ -14,6 +14,7 @@ from faqserve_client.commands import note, warn
 from faqserve_client.errors import InputError, JobError, NotFoundError
 from faqserve_client.formats.identity import differences, former_ids
 from faqserve_client.harnesses.options import RunOptions
+from faqserve_client.harnesses.sampling import Sampling
 from faqserve_client.models import Json, Question
 from faqserve_client.scoring import on_scale
 from faqserve_client.transport import segment
@@ -32,6 +33,8 @@ class Benchmark:
     higher_is_better: bool = True
     example_score: float | None = None
     """One that the task can give, found without the model."""
+    sampling: Sampling | None = None
+    """None if the runner cannot see the generation settings."""
 
 
 def bank_name_for(task: str) -> str:

@@ -10,7 +10,7 @@ import typer
 
 from faqserve_client.commands import option, print_json, printable
 from faqserve_client.errors import InputError
-from faqserve_client.formatting import format_threshold
+from faqserve_client.formatting import format_score, format_threshold
 from faqserve_client.harnesses.gate import EXIT_CODES
 from faqserve_client.harnesses.run import ModelError, Report
 from faqserve_client.harnesses.summary import usage_line
@@ -35,6 +35,8 @@ def show_report(report: Report, as_json: bool) -> None:
             subject = "difference" if report.session["baseline"] else "score"
             bar = format_threshold(report.session["threshold"], report.session["scale"])
             passes = f"a {subject} of {report.details['passes']} that passes"
+            if error := report.session.get("threshold_error"):
+                bar += f" with a standard error of {format_score(error, report.session['scale'])}"
             print(f"{report.gate.upper()}: the threshold is {bar}, and {passes}")
     sys.stdout.flush()
     if code := EXIT_CODES[report.gate]:

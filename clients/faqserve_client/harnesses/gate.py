@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from faqserve_client.client import Client
-from faqserve_client.commands import warn
+from faqserve_client.commands import note, warn
 from faqserve_client.errors import InputError
 from faqserve_client.formats.identity import CONDITIONS, differences, digests
 from faqserve_client.harnesses.banking import Benchmark
@@ -26,6 +26,8 @@ class Bar:
     threshold: float
     at_most: bool
     """Whether lower is better, so that scores under the bar pass."""
+    error: float = 0.0
+    """Its standard error, where it comes from a reference that was sampled."""
 
 
 def bar_of(session: Json) -> Bar | None:
@@ -39,20 +41,28 @@ def gate_of(session: Json, bar: Bar | None = None) -> Gate | None:
         return None
     if result["verdict"] is not None:
         return "pass" if result["verdict"] == ("below" if bar.at_most else "above") else "fail"
-    # With every question asked, no verdict means that the score equals the threshold.
-    return "pass" if result["stop_reason"] == "exhausted" else "undecided"
+    # With every question asked, no verdict means that the score equals the threshold, unless that has noise.
+    tie = result["stop_reason"] == "exhausted" and not session.get("threshold_error")
+    return "pass" if tie else "undecided"
 
 
 def bar_for(
-    client: Client, bank: Json, benchmark: Benchmark, options: RunOptions, average: str, paired: bool
+    client: Client,
+    bank: Json,
+    benchmark: Benchmark,
+    options: RunOptions,
+    average: str,
+    paired: bool,
+    sampled: bool,
 ) -> Bar | None:
     low, high = bank["scale"]
     if paired:
         low, high = low - high, high - low
-    at_most = not benchmark.higher_is_better
+    at_most, error = not benchmark.higher_is_better, 0.0
     if options.not_worse_than is not None or options.margin is not None:
-        model = options.not_worse_than
-        reference = 0.0 if model is None else _reference(client, bank, benchmark, model, average)
+        reference = 0.0
+        if (model := options.not_worse_than) is not None:
+            reference, error = _reference(client, bank, benchmark, model, average, sampled)
         margin = options.margin or 0.0
         threshold = min(reference + margin, high) if at_most else max(reference - margin, low)
     elif options.at_most is not None:
@@ -69,10 +79,13 @@ def bar_for(
         flag = "--at-most" if at_most else "--threshold"
         raise InputError(f"{flag} must lie between {low:g} and {high:g}, not {threshold:g}")
     step = _INSIDE * max(abs(low), abs(high))
-    return Bar(float(min(max(threshold, low + step), high - step)), at_most)
+    return Bar(float(min(max(threshold, low + step), high - step)), at_most, error)
 
 
-def _reference(client: Client, bank: Json, benchmark: Benchmark, model: str, average: str) -> float:
+def _reference(
+    client: Client, bank: Json, benchmark: Benchmark, model: str, average: str, sampled: bool
+) -> tuple[float, float]:
+    """The row's score and its standard error."""
     rows = list(client.items(f"/v1/banks/{segment(bank['name'])}/rows", version=bank["version"]))
     row = next((row for row in rows if row["name"] == model), None)
     if row is None:
@@ -80,6 +93,14 @@ def _reference(client: Client, bank: Json, benchmark: Benchmark, model: str, ave
         others = f"Complete rows: {', '.join(map(repr, complete[:10]))}" if complete else "No row is complete"
         raise InputError(f"bank {bank['name']!r} has no model {model!r}. {others}")
     refusal = f"no verdict against {model!r} is possible"
+    noise = (row.get("noise") or {}).get(average)
+    if not row["exact"] and row.get("sampled") and row["estimate"] is not None and row.get("noise"):
+        if noise is None or row["info"].get("average", "weighted") != average:
+            raise InputError(
+                f"{refusal}: its estimate is not of the {average} average. Choose with --average"
+            )
+        _check_alike(bank, row, benchmark.settings, refusal)
+        return float(row["estimate"]), float(noise)
     if not row["exact"]:
         raise InputError(
             f"{refusal}: it has scores for {row['observed']:,} of {bank['questions']:,} questions. "
@@ -88,7 +109,11 @@ def _reference(client: Client, bank: Json, benchmark: Benchmark, model: str, ave
     if row["exact"][average] is None:
         raise InputError("a macro average needs a group for every question of the bank")
     _check_alike(bank, row, benchmark.settings, refusal)
-    return float(row["exact"][average])
+    # A row that does not say was most likely made as this run is.
+    noisy = sampled if row.get("sampled") is None else row["sampled"]
+    if noisy and row.get("sampled") is None and noise:
+        note(f"nothing records whether {model!r} was sampled, so it is taken to be one sampled run")
+    return float(row["exact"][average]), float(noise or 0.0) if noisy else 0.0
 
 
 def _check_alike(bank: Json, row: Json, settings: Json, refusal: str) -> None:

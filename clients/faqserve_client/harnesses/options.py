@@ -1,6 +1,6 @@
 """The options that every runner takes, declared once for the command line and for Python."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -8,11 +8,12 @@ from typing import Annotated, Any, Literal
 from faqserve_client.commands import check_writable, option
 from faqserve_client.errors import InputError
 from faqserve_client.models import Json, SessionSettings
+from faqserve_client.spending import Price
 
 
 @dataclass(frozen=True)
 class RunOptions:
-    """With no width, budget or gate, a run asks every question.
+    """With no width, budget, cap or gate, a run asks every question once.
 
     A field with the name of one of the `SessionSettings` goes to the session. Add new fields at the end.
     """
@@ -48,7 +49,7 @@ class RunOptions:
     attempts: Annotated[int | None, option("Calls for one question before it fails.", min=1)] = None
     threshold: Annotated[float | None, option("Pass if the score is at least this.")] = None
     not_worse_than: Annotated[
-        str | None, option("Pass if no worse than this complete row of the history.", metavar="MODEL")
+        str | None, option("Pass if no worse than this row of the history.", metavar="MODEL")
     ] = None
     margin: Annotated[float | None, option("How much worse than that row, or a paired baseline, passes.")] = (
         None
@@ -60,6 +61,23 @@ class RunOptions:
     token: Annotated[str | None, option("An access token.", envvar="FAQSERVE_TOKEN")] = None
     progress: Annotated[bool, option("Show a line on standard error.")] = True
     at_most: Annotated[float | None, option("Pass if the score is at most this: lower is better.")] = None
+    sampled: Annotated[
+        bool | None,
+        option(
+            "Estimate a sampling model's expected score, and ask unsettled questions again. "
+            "Left out, it follows the generation settings.",
+            "--sampled/--no-sampled",
+            show_default=False,
+        ),
+    ] = None
+    max_cost: Annotated[float | None, option("The most money to spend.")] = None
+    max_tokens_total: Annotated[int | None, option("The most tokens to spend, in and out.")] = None
+    price: Annotated[Price | None, option("The price of a million tokens.", metavar="IN OUT")] = None
+    baseline_price: Annotated[Price | None, option("The baseline's price.", metavar="IN OUT")] = None
+
+    @property
+    def prices(self) -> tuple[Price | None, Price | None]:
+        return self.price, self.baseline_price
 
     @property
     def session_settings(self) -> Json:
@@ -81,10 +99,16 @@ class RunOptions:
             raise InputError(f"--margin must be 0 or more, not {self.margin}")
         if self.baseline_name is not None and not paired:
             raise InputError("--baseline-name names a baseline model, and none is given")
+        check_prices(self.prices)
         if isinstance(self.tag, str):
             raise InputError("`tag` takes a list of tags")
         if self.summary is not None:
             check_writable(self.summary)
+
+
+def check_prices(prices: Iterable[Price | None]) -> None:
+    if any(not 0 <= part < float("inf") for price in prices for part in price or ()):
+        raise InputError("a price must be 0 or more")
 
 
 def run_options(options: RunOptions | None, given: Mapping[str, Any]) -> RunOptions:

@@ -4,7 +4,7 @@ import json
 import sys
 import time
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -20,23 +20,25 @@ from faqserve_client.commands import (
     warn,
 )
 from faqserve_client.errors import ClientError, InputError, ScoringError
-from faqserve_client.handle import Observations
+from faqserve_client.handle import Asked, Observations
 from faqserve_client.harnesses.banking import Benchmark
 from faqserve_client.harnesses.commands import show_report
 from faqserve_client.harnesses.options import RunOptions
 from faqserve_client.harnesses.run import Evaluation, Report, write_summary
 from faqserve_client.models import Json, Observation, Question
 from faqserve_client.progress import describe
-from faqserve_client.scoring import MAX_BATCH, off_scale, on_scale
+from faqserve_client.scoring import MAX_BATCH, checked_observation
 from faqserve_client.session_commands import SessionId
 from faqserve_client.sheets import check_new_sheet, read_sheet, write_sheet
+from faqserve_client.spending import CAPS
 from faqserve_client.steps import drive
 
-_SCORE_FIELDS = ("score", "baseline_score")
+_PREFIXES = ("", "baseline_")
 _ONLY_FOR_RUNNERS = ("session", "add_questions", "scale", "attempts", "summary", "progress")
+_PRICES = ("price", "baseline_price")
 
 
-@flags_of(RunOptions, "name", "baseline_name", *_ONLY_FOR_RUNNERS)
+@flags_of(RunOptions, "name", "baseline_name", *_ONLY_FOR_RUNNERS, *_PRICES)
 def start(
     options: RunOptions,
     model: Annotated[str, option("The model's name.")],
@@ -85,7 +87,7 @@ def ask(
     if not questions:
         note(f"the session has finished: {describe(session.result)}")
     elif sheet is not None:
-        write_sheet(sheet, questions, paired=session.info["baseline"] is not None)
+        write_sheet(sheet, questions, session.info["baseline"] is not None, _sheet_columns(session))
         note(f"wrote {len(questions):,} questions to {sheet}")
     else:
         for question in questions:
@@ -105,26 +107,57 @@ def _lines() -> Iterator[tuple[str, Json]]:
             yield place, record
 
 
-def _observed(records: Iterable[tuple[str, Json]], scale: list[float]) -> tuple[Observations, list[str]]:
+def _capped(session: Session) -> list[str]:
+    return [amount for amount, cap in CAPS.items() if session.info.get(cap) is not None]
+
+
+def _sheet_columns(session: Session) -> list[str]:
+    prefixes = _PREFIXES[: 1 + bool(session.info["baseline"])]
+    return ["draw"] * session.repeats + [
+        prefix + amount for prefix in prefixes for amount in _capped(session)
+    ]
+
+
+def _asked(place: str, record: Json, drawn: Mapping[int, str] | None) -> Asked:
+    """`drawn` has each draw's question, in a session that repeats them."""
+    id, draw = str(record["id"]), record.get("draw")
+    if drawn is None:
+        return id
+    if not isinstance(draw, int | float) or isinstance(draw, bool):
+        raise InputError(f'{place}: this session asks questions again, so give the "draw" that `ask` printed')
+    if draw not in drawn or drawn[int(draw)] != id:
+        raise InputError(f"{place}: draw {draw:g} did not ask question {id!r}")
+    return Question(id, draw=int(draw))
+
+
+def _observed(records: Iterable[tuple[str, Json]], session: Session) -> tuple[Observations, list[Asked]]:
     """Each model's observations, and the questions that failed. Any fault refuses them all."""
-    observations: list[dict[str, Observation]] = [{} for _ in _SCORE_FIELDS]
+    observations: list[dict[Asked, Observation]] = [{} for _ in _PREFIXES]
+    # In a pipe from `ask`, the draws exist only once their lines have come.
+    records = list(records)
+    drawn = {draw["index"]: draw["question"] for draw in session.draws()} if session.repeats else None
     failed = []
     for place, record in records:
-        id, scores = str(record["id"]), [record.get(field) for field in _SCORE_FIELDS]
-        given = [(own, score) for own, score in zip(observations, scores, strict=True) if score is not None]
+        asked = _asked(place, record, drawn)
+        sides = zip(observations, _PREFIXES, strict=True)
+        given = [(own, prefix) for own, prefix in sides if record.get(f"{prefix}score") is not None]
         if record.get("failed") is True:
-            failed.append(id)
+            failed.append(asked)
         elif not given:
             raise InputError(f'{place}: there is no "score". For a call that failed, send "failed": true')
-        for own, score in given:
-            if (checked := on_scale(score, scale)) is None:
-                raise InputError(f"{place}: {off_scale(score, scale)}")
-            if own.setdefault(id, Observation(checked)).score != checked:
-                raise InputError(f"{place}: question {id!r} already has another score")
+        for own, prefix in given:
+            told: Json = {name: record.get(prefix + name) for name in ("score", *CAPS)}
+            try:
+                checked = checked_observation(Observation(**told), session.info["scale"], _capped(session))
+            except ValueError as fault:
+                raise InputError(f"{place}: {fault}") from None
+            if own.setdefault(asked, checked).score != checked.score:
+                what = f"question {asked!r}" if isinstance(asked, str) else f"draw {asked.draw}"
+                raise InputError(f"{place}: {what} already has another score")
     return observations, failed
 
 
-def _refuse_outage(session: Session, observations: Observations, failed: list[str]) -> None:
+def _refuse_outage(session: Session, observations: Observations, failed: list[Asked]) -> None:
     """A pipe cannot try a question again, so this is as much of the failure rule as one `tell` can see."""
     answered = all(observations[: 1 + bool(session.info["baseline"])])
     stray = len(failed) == 1 and session.result.scored > 0
@@ -146,13 +179,16 @@ def tell(
 ) -> None:
     """Read lines like {"id": "q1", "score": 1} from standard input, and send them."""
     session = client.session(session_id)
-    observations, failed = _observed(_lines() if sheet is None else read_sheet(sheet), session.info["scale"])
+    records = _lines() if sheet is None else read_sheet(sheet, _sheet_columns(session))
+    observations, failed = _observed(records, session)
     _refuse_outage(session, observations, failed)
     if any(observations) or failed:
         with warnings.catch_warnings(action="ignore"):
             drive(session._report(observations, failed), client._perform)
     if session.conflicts:
         warn(f"earlier, different scores stand for {', '.join(map(repr, session.conflicts))}")
+    if session.repeated:
+        warn(f"these draws had a score already, which stands: {', '.join(map(str, session.repeated))}")
     print_result(as_json, session.info, describe(session.result))
 
 

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, Self
@@ -10,15 +10,17 @@ from typing import Any, Protocol, Self
 from faqserve_client import running
 from faqserve_client.client import Client, Session
 from faqserve_client.commands import note, warn
-from faqserve_client.errors import ClientError, InputError
+from faqserve_client.errors import ClientError, InputError, InvalidRequestError
 from faqserve_client.formats.identity import differences, facts_in, metric_name, tags_of
 from faqserve_client.harnesses.banking import Benchmark, bank_name_for, bank_questions, find_bank, settle_bank
 from faqserve_client.harnesses.gate import AT_MOST_TAG, Bar, Gate, bar_for, bar_of, gate_of
 from faqserve_client.harnesses.options import RunOptions
-from faqserve_client.harnesses.summary import markdown
+from faqserve_client.harnesses.sampling import ONE_RUN_ONLY, is_sampled
+from faqserve_client.harnesses.summary import markdown, usage_line
 from faqserve_client.models import Json, Question, Result
 from faqserve_client.run_loop import RunLoop
 from faqserve_client.scoring import Scoring
+from faqserve_client.spending import CAPS, Meter, Usage
 
 _HISTORY_WAIT_SECONDS = 30
 
@@ -38,7 +40,7 @@ class Report:
     """None without a threshold."""
     details: Mapping[str, Any] = field(default_factory=dict)
     """`metric`; for a gate `passes`, `reference` and `margin`; under a failure rule `failed` and
-    `failed_as`; Inspect's `logs`; an endpoint's `usage`."""
+    `failed_as`; Inspect's `logs`; where calls are counted, this process's `usage`."""
 
     @classmethod
     def of(cls, session: Session, bar: Bar | None = None, **details: Any) -> Self:
@@ -79,7 +81,11 @@ class Harness(Protocol):
         """Loads the models. Each gets a function that gives an `Observation` for a question, or raises."""
 
     def supervise(self, session: Session, score: Callable[[], None]) -> Json:
-        """Calls `score`, which runs the session to its end, and gives the report's further details."""
+        """Calls `score`, which runs the session to its end, and gives the report's further details.
+
+        Where the session `repeats`, no seed or cache may make a sample a copy of another, even of one that
+        an earlier process took.
+        """
         score()
         return {}
 
@@ -91,12 +97,27 @@ def run_harness(harness: Harness, options: RunOptions) -> Report:
         recorded = bank["settings"] if bank and bank["settings"].get("harness") == harness.name else {}
         evaluation.prepare(harness.benchmark(recorded, lambda: bank_questions(client, bank) if bank else []))
         scoring = harness.load()
+        evaluation.check_caps(scoring.meters)
         session = evaluation.start(max_pending=scoring.max_pending)
-        return evaluation.report(harness.supervise(session, partial(evaluation.score, scoring)))
+        try:
+            details = harness.supervise(session, partial(evaluation.score, scoring))
+        except BaseException as error:
+            if usage := _usage(scoring.meters):
+                error.add_note(f"Spent: {usage_line(usage)}")
+            raise
+        return evaluation.report({"usage": _usage(scoring.meters), **details})
+
+
+def _usage(meters: Sequence[Meter]) -> Json | None:
+    if not meters or not all(meter.counts_tokens for meter in meters):
+        return None
+    costs = [0.0 if m.priced and not m.usage.requests else m.total.cost for m in meters]
+    cost = None if None in costs else sum(filter(None, costs), 0.0)
+    return asdict(sum((meter.usage for meter in meters), Usage())) | {"cost": cost}
 
 
 class Evaluation:
-    """The server's side of a run. Use in order: `prepare`, `start`, `score` and `report`."""
+    """The server's side of a run. Use in order: `prepare`, `check_caps`, `start`, `score` and `report`."""
 
     def __init__(self, client: Client, options: RunOptions, task: str | None, models: Sequence[str]) -> None:
         self.client, self.options, self._models, self._paired = client, options, models, len(models) > 1
@@ -125,7 +146,8 @@ class Evaluation:
             self.client, self.bank_name, self.bank, benchmark, options, fixed
         )
         self._metric = metric_name(benchmark.settings)
-        self._bar = bar = bar_for(self.client, bank, benchmark, options, average, self._paired)
+        sampled = bool(given.info.get("sampled")) if given else is_sampled(options, benchmark.sampling)
+        self._bar = bar = bar_for(self.client, bank, benchmark, options, average, self._paired, sampled)
         own_tags = [*tags_of(benchmark.settings), *([AT_MOST_TAG] if bar and bar.at_most else [])]
         self._settings: Json = options.session_settings | {
             "average": average,
@@ -135,8 +157,37 @@ class Evaluation:
         }
         if given is not None:
             self._check_given(given, bank["settings"], benchmark)
-        elif all(self._settings[name] is None for name in ("width", "budget", "threshold")):
-            note(f"no --width, --budget or gate is given, so all {bank['questions']:,} questions are asked")
+            if options.sampled is None and not sampled and benchmark.sampling and benchmark.sampling.sampled:
+                note(f"the session did not begin as sampled, {ONE_RUN_ONLY}")
+            return
+        # What is off is not sent, since a server of release 0.1.0 would refuse its name.
+        self._settings |= {"sampled": sampled or None, "threshold_error": (bar and bar.error) or None}
+        self._detected = sampled and options.sampled is None
+        if sampled and all(self._settings[name] is None for name in ("budget", *CAPS.values())):
+            self._keep_to_one_run(bank)
+
+    def _keep_to_one_run(self, bank: Json) -> None:
+        """Nobody pays for repeats without asking for them. Without a width, the server sees to that."""
+        if self.options.width is None:
+            if self._bar is not None:
+                note("the gate stops at one full run's calls. Allow more with --budget or --max-cost")
+        elif self._detected:
+            budget = sum(question.weight > 0 for question in bank_questions(self.client, bank))
+            self._settings["budget"] = budget
+            note(
+                f"the run stops at one full run's {budget:,} calls, even short of the width. "
+                "Allow more with --budget or --max-cost, or as many as it takes with --sampled"
+            )
+
+    def check_caps(self, meters: Sequence[Meter]) -> None:
+        settings = self._given.info if self._given else self._settings
+        for cap in (cap for cap in CAPS.values() if settings.get(cap) is not None):
+            flag = f"--{cap.replace('_', '-')}"
+            for meter, price in zip(meters, ("--price", "--baseline-price"), strict=False):
+                if not meter.counts_tokens:
+                    raise InputError(f"{flag} cannot be kept: this kind of model reports no tokens")
+                if cap == "max_cost" and not meter.priced:
+                    raise InputError(f"{flag} needs the price of a million tokens: give {price} IN OUT")
 
     def _check_given(self, given: Session, recorded: Json, benchmark: Benchmark) -> None:
         given._check_same(self._settings)
@@ -179,7 +230,22 @@ class Evaluation:
         if baseline == name:
             baseline = f"{name} (baseline)"
         settings: Json = self._settings | {"baseline": baseline} | more
-        self.session = self.client.create_session(self.bank_name, name, **settings)
+        try:
+            self.session = self.client.create_session(self.bank_name, name, **settings)
+        except InvalidRequestError as error:
+            if not (self._detected and "sampled" in error.detail):
+                raise
+            settings |= {"sampled": None, "budget": self.options.budget}
+            self.session = self.client.create_session(self.bank_name, name, **settings)
+            warn(f"this server is too old for sampled models, {ONE_RUN_ONLY}")
+        info, result = self.session.info, self.session.result
+        # A sampled session with no stop rule foresees its one full run.
+        whole = not self.session.repeats if info.get("sampled") else result.labels_needed is None
+        if whole and all(info.get(name) is None for name in ("threshold", *CAPS.values())):
+            every = (
+                "every question is" if result.questions is None else f"all {result.questions:,} questions are"
+            )
+            note(f"no --width, --budget, cap or gate is given, so {every} asked")
         return self.session
 
     def score(self, scoring: Scoring) -> None:
@@ -193,9 +259,11 @@ class Evaluation:
             error.__notes__ = [f"The scores so far are kept. To go on, add --session {session.id}"]
             raise
         session.refresh()
+        if words := loop.copies_in_words():
+            warn(words)
         if words := loop.failures_in_words():
             warn(words)
-            self._failures["failed"] = len({failure.question.id for failure in loop.failed})
+            self._failures["failed"] = len({failure.question for failure in loop.failed})
             self._failures["failed_as"] = sorted({failure.score for failure in loop.failed})
 
     def _by_task_ids(self, function: Callable[[Any], Any], asked: Question | list[Question]) -> Any:

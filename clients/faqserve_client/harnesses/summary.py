@@ -5,9 +5,23 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from faqserve_client.commands import printable
-from faqserve_client.formatting import format_figures, format_share, format_threshold
+from faqserve_client.formatting import (
+    format_cost,
+    format_figures,
+    format_runs,
+    format_score,
+    format_threshold,
+)
 from faqserve_client.models import GroupResult, Json, Result
-from faqserve_client.progress import against_random, groups_note, interval_name, quoted_figures
+from faqserve_client.progress import (
+    against_random,
+    group_labels,
+    groups_note,
+    interval_name,
+    is_exact,
+    money_spent,
+    quoted_figures,
+)
 
 _TITLES = {None: "Evaluation", "pass": "✅ Pass", "fail": "❌ Fail", "undecided": "⚠️ Undecided"}
 _MOST_GROUPS = 200
@@ -20,14 +34,14 @@ def _code(text: object) -> str:
     return f"{fence} {shown} {fence}" if len(fence) > 1 else f"`{shown}`"
 
 
-def _group_row(group: GroupResult, scale: Sequence[float]) -> str:
+def _group_row(group: GroupResult, result: Result, scale: Sequence[float]) -> str:
     estimate, low, high = format_figures(group.estimate, group.low, group.high, scale)
-    interval = "exact" if group.labels == group.questions else f"{low} to {high}"
-    return f"| {_code(group.name)} | {estimate} | {interval} | {group.labels:,} of {group.questions:,} |"
+    interval = "exact" if is_exact(group, result) else f"{low} to {high}"
+    return f"| {_code(group.name)} | {estimate} | {interval} | {group_labels(group, result)} |"
 
 
 def usage_line(usage: Mapping[str, Any]) -> str:
-    cost = "" if usage["cost"] is None else f", costing {usage['cost']:.4f}"
+    cost = "" if usage["cost"] is None else f", costing {format_cost(usage['cost'])}"
     tokens = f"{usage['input_tokens']:,} tokens in and {usage['output_tokens']:,} out"
     return f"{usage['requests']:,} requests, {tokens}{cost}"
 
@@ -35,15 +49,18 @@ def usage_line(usage: Mapping[str, Any]) -> str:
 def markdown(session: Json, result: Result, gate: str | None, details: Mapping[str, Any]) -> str:
     versus = f" minus {_code(session['baseline'])}" if session["baseline"] else ""
     estimate, low, high = quoted_figures(result, session)
-    facts = {"Difference" if versus else "Score": estimate}
+    subject, expected = "Difference" if versus else "Score", result.target == "expected"
+    facts = {f"Expected {subject.lower()}" if expected else subject: estimate}
     if "metric" in details:
         facts["Metric"] = _code(details["metric"])
     if result.quoted.interval != "exact":
         facts[interval_name(result)] = f"{low} to {high}"
     facts["Questions asked"] = f"{result.scored:,}"
     if result.share_of_full_run is not None:
-        share = format_share(result.share_of_full_run)
-        facts["Questions asked"] += f" of {result.questions:,}: {share} of a full run"
+        among = f"samples of {result.questions:,}" if expected else f"of {result.questions:,}"
+        facts["Questions asked"] += f" {among}: {format_runs(result.share_of_full_run)}"
+    if spent := money_spent(result):
+        facts["Spent"] = spent
     if comparison := against_random(result):
         facts["Against a random sample"] = comparison
     passes = details.get("passes", "at least")
@@ -52,6 +69,8 @@ def markdown(session: Json, result: Result, gate: str | None, details: Mapping[s
     if "reference" in details:
         side = "plus" if passes == "at most" else "less"
         facts["Reference"] = f"{_code(details['reference'])}, {side} a margin of {details.get('margin', 0):g}"
+    if error := session.get("threshold_error"):
+        facts["The bar's own noise"] = f"a standard error of {format_score(error, session['scale'])}"
     if session["average"] == "macro":
         facts["Average"] = "macro: each group weighs the same"
     if "failed" in details:
@@ -66,7 +85,7 @@ def markdown(session: Json, result: Result, gate: str | None, details: Mapping[s
     if len(result.groups) > 1:
         lines += ["", "<details><summary>By group</summary>", ""]
         lines += ["| Group | Estimate | Interval | Asked |", "|---|---|---|---|"]
-        lines += [_group_row(group, session["scale"]) for group in result.groups[:_MOST_GROUPS]]
+        lines += [_group_row(group, result, session["scale"]) for group in result.groups[:_MOST_GROUPS]]
         if len(result.groups) > _MOST_GROUPS:
             lines += ["", f"And {len(result.groups) - _MOST_GROUPS:,} more groups."]
         if note := groups_note(result):

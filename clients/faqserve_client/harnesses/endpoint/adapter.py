@@ -6,7 +6,7 @@ import re
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, nullcontext
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,17 +15,18 @@ from faqserve_client import chat
 from faqserve_client.chat import PROVIDERS, ChatClient, ChatError, ChatFailedError, Endpoint
 from faqserve_client.client import Session
 from faqserve_client.commands import check_writable, note, warn
-from faqserve_client.errors import InputError, ScoringError
+from faqserve_client.errors import ScoringError
 from faqserve_client.failures import Halt
 from faqserve_client.formats.identity import digest, endpoint_settings
 from faqserve_client.harnesses.banking import Benchmark
 from faqserve_client.harnesses.endpoint.graders import Grader, pick_grader
 from faqserve_client.harnesses.endpoint.prompts import messages_of
-from faqserve_client.harnesses.options import RunOptions, run_options
+from faqserve_client.harnesses.options import RunOptions, check_prices, run_options
 from faqserve_client.harnesses.run import Harness, Report, run_harness
-from faqserve_client.harnesses.summary import usage_line
+from faqserve_client.harnesses.sampling import by_temperature, reseeded
 from faqserve_client.models import Json, Observation, Question
 from faqserve_client.scoring import Scoring
+from faqserve_client.spending import Meter
 
 
 @dataclass(frozen=True)
@@ -74,30 +75,31 @@ class _EndpointHarness(Harness):
         if self.grader is None and questions:
             note(f"grading by {name}; --grader chooses another way")
         prompt = None if wording == [None, None] else digest(wording)
-        return Benchmark(endpoint_settings(name, prompt, self.served[0][0].parameters))
+        settings = endpoint_settings(name, prompt, self.served[0][0].parameters)
+        sampling = max(by_temperature(model.parameters.get("temperature")) for model, _ in self.served)
+        return Benchmark(settings, sampling=sampling)
 
     def load(self) -> Scoring:
-        return Scoring([partial(self._observe, *each) for each in self.served], concurrency=self.concurrency)
+        meters = [Meter(model.price) for model, _ in self.served]
+        functions = [partial(self._observe, *each, m) for each, m in zip(self.served, meters, strict=True)]
+        return Scoring(functions, concurrency=self.concurrency, meters=meters)
 
     def supervise(self, session: Session, score: Callable[[], None]) -> Json:
-        try:
-            with (
-                Path(self.replies).open("a", encoding="utf-8")
-                if self.replies
-                else nullcontext() as self._kept
-            ):
-                score()
-        except BaseException as error:
-            error.add_note(f"Spent: {usage_line(self._usage())}")
-            raise
+        self._repeats = session.repeats
+        with Path(self.replies).open("a", encoding="utf-8") if self.replies else nullcontext() as self._kept:
+            score()
         if self._cut_short:
             warn(f"{self._cut_short:,} replies ran out of tokens, and were graded as they stood")
-        return {"usage": self._usage()}
+        return {}
 
-    def _observe(self, model: EndpointModel, client: ChatClient, question: Question) -> Observation:
+    def _observe(
+        self, model: EndpointModel, client: ChatClient, meter: Meter, question: Question
+    ) -> Observation:
+        parameters = reseeded(model.parameters) if self._repeats else model.parameters
         try:
-            reply = client.complete(model.model, self._messages[question.id], **model.parameters)
+            reply = client.complete(model.model, self._messages[question.id], **parameters)
         except ChatError as error:
+            meter.carry(meter.charge(error.usage))
             # Only a fault of this one request may be scored by the failure rule. Others end the run.
             passing = isinstance(error, ChatFailedError) and client.usage.requests > 0
             if passing or isinstance(error, chat.ChatRefusedError):
@@ -105,25 +107,19 @@ class _EndpointHarness(Harness):
             keyless = model.endpoint.key_variable is None and not isinstance(error, ChatFailedError)
             advice = ". No key was sent: if it needs one, name its variable with --key-env" if keyless else ""
             raise Halt(ChatError(f"{error}{advice}")) from None
+        bill = meter.charge(reply.usage)
         try:
             score = self._grade(question, reply.text)
         except Exception as error:
+            meter.carry(bill)
             raise Halt(ScoringError(f"the grader failed on question {question.id!r}: {error!r}")) from error
         with self._lock:
             self._cut_short += reply.finish_reason == "length"
             if self._kept is not None and not self._kept.closed:
                 record = {"id": question.id, "model": model.model, "reply": reply.text, "score": score}
+                record |= {"draw": question.draw} if self._repeats else {}
                 print(json.dumps(record, default=str), file=self._kept, flush=True)
-        return Observation(score, output=reply.text)
-
-    def _usage(self) -> Json:
-        costs = [
-            (model.price[0] * client.usage.input_tokens + model.price[1] * client.usage.output_tokens) / 1e6
-            for model, client in self.served
-            if model.price is not None
-        ]
-        total = sum((client.usage for _, client in self.served), chat.Usage())
-        return asdict(total) | {"cost": sum(costs) if len(costs) == len(self.served) else None}
+        return Observation(score, bill.cost, bill.tokens, output=reply.text)
 
 
 def evaluate(
@@ -153,8 +149,8 @@ def evaluate(
     options, models = run_options(options, more), [model] if baseline is None else [model, baseline]
     if replies is not None:
         check_writable(replies)
-    if any(not 0 <= price < float("inf") for each in models for price in each.price or ()):
-        raise InputError("a price must be 0 or more")
+    models = [replace(m, price=m.price or price) for m, price in zip(models, options.prices, strict=False)]
+    check_prices(each.price for each in models)
     with ExitStack() as stack:
         connect = partial(ChatClient, timeout=timeout, attempts=options.attempts or 6)
         served = [(each, stack.enter_context(connect(each.endpoint))) for each in models]

@@ -10,7 +10,6 @@ from faqserve_client.harnesses.endpoint.adapter import EndpointModel, evaluate
 from faqserve_client.harnesses.options import RunOptions
 from faqserve_client.models import without_none
 
-Price = Annotated[tuple[float, float] | None, option("The price of a million tokens.", metavar="IN OUT")]
 KeyVariable = Annotated[str | None, option("Holds the endpoint's key.", metavar="VARIABLE")]
 
 
@@ -28,24 +27,22 @@ def endpoint(
     parameter: Annotated[list[str] | None, repeated("--parameter", "Any other field of a request.")] = None,
     concurrency: Annotated[int, option("Requests in flight.", min=1)] = 8,
     timeout: Annotated[float, option("Seconds to wait for one answer.")] = 120.0,
-    price: Price = None,
     replies: Annotated[Path | None, option("Add each reply to it.", metavar="FILE.jsonl")] = None,
     baseline_model: BaselineModel = None,
     baseline_base_url: Annotated[str | None, option("Its address, if another.")] = None,
     baseline_key_env: KeyVariable = None,
-    baseline_price: Price = None,
     as_json: JsonOption = False,
 ) -> None:
     """Evaluate a model behind an OpenAI-compatible endpoint, on a bank with prompts and answers."""
     given = {"temperature": temperature, "max_tokens": max_tokens, **pairs("--parameter", parameter)}
     if taken := given.keys() & {"model", "messages", "stream"}:
         raise InputError(f"--parameter cannot set {taken.pop()!r}")
-    wanted, baseline = EndpointModel(model, base_url, key_env, without_none(given), price), None
+    wanted, baseline = EndpointModel(model, base_url, key_env, without_none(given)), None
     if baseline_model or baseline_base_url:
         # A key goes only to the address that it was given for.
         key = baseline_key_env or (None if baseline_base_url else key_env)
         address = baseline_base_url or base_url
-        baseline = EndpointModel(baseline_model or model, address, key, wanted.parameters, baseline_price)
+        baseline = EndpointModel(baseline_model or model, address, key, wanted.parameters)
     finish(
         as_json,
         evaluate,

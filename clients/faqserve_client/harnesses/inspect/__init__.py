@@ -47,7 +47,7 @@ def evaluate(
     options.check(baseline is not None)
     models = [model] if baseline is None else [model, baseline]
     loaded = [arguments.load(task, each) for each in models]
-    return run_harness(InspectHarness(loaded, metric, concurrency, options.attempts or 3), options)
+    return run_harness(InspectHarness(loaded, metric, concurrency, options), options)
 
 
 def require_inspect() -> None:

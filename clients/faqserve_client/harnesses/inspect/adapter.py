@@ -1,9 +1,10 @@
 """One run of an Inspect task: its bank, its scores, and Inspect beside the session's loop."""
 
 import copy
+from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import Any
 
@@ -21,9 +22,13 @@ from faqserve_client.harnesses.inspect.feed import Epoch, Feed
 from faqserve_client.harnesses.inspect.figures import choose_figure
 from faqserve_client.harnesses.inspect.headline import write_headline
 from faqserve_client.harnesses.inspect.loading import Loaded
+from faqserve_client.harnesses.inspect.sampling import fresh_samples, sampling_of
+from faqserve_client.harnesses.inspect.usage import charge, knows_price
+from faqserve_client.harnesses.options import RunOptions
 from faqserve_client.harnesses.run import Harness
 from faqserve_client.models import Json, Observation, Question
 from faqserve_client.scoring import Scoring
+from faqserve_client.spending import Meter
 
 _IDENTIFYING = {"id", "input", "choices", "target"}
 
@@ -36,9 +41,12 @@ def _questions(loaded: Loaded) -> list[Question]:
 
 
 class InspectHarness(Harness):
-    def __init__(self, loaded: Sequence[Loaded], metric: str | None, concurrency: int, attempts: int) -> None:
+    def __init__(
+        self, loaded: Sequence[Loaded], metric: str | None, concurrency: int, options: RunOptions
+    ) -> None:
         """`loaded` is the task as it was built for the model and, in a paired run, for the baseline."""
-        self._loaded, self._metric, self._concurrency, self._attempts = loaded, metric, concurrency, attempts
+        self._loaded, self._metric, self._concurrency = loaded, metric, concurrency
+        self._attempts, self._prices = options.attempts or 3, options.prices
         self._task, self._questions = loaded[0].task, _questions(loaded[0])
         self._epochs, self._feeds = self._task.epochs or 1, [Feed() for _ in loaded]
         self._samples = {q.id: sample for q, sample in zip(self._questions, loaded[0].samples, strict=True)}
@@ -67,20 +75,39 @@ class InspectHarness(Harness):
         questions, macro = weighted(
             self._questions, figure.weights, figure.reported.metric.groupings.values()
         )
-        return Benchmark(settings, questions, "macro" if macro else None)
+        return Benchmark(
+            settings, questions, "macro" if macro else None, sampling=max(map(sampling_of, self._loaded))
+        )
 
     def load(self) -> Scoring:
-        return Scoring([partial(self._observe, feed) for feed in self._feeds], concurrency=self._concurrency)
+        priced = zip(self._loaded, self._prices, strict=False)
+        meters = [Meter(price, knows_prices=price is None and knows_price(each)) for each, price in priced]
+        functions = [
+            partial(self._observe, *own) for own in zip(self._feeds, meters, self.models, strict=True)
+        ]
+        return Scoring(functions, concurrency=self._concurrency, meters=meters)
 
     def _fault(self, epoch: Epoch) -> str | None:
         score = epoch.scores.get(self._figure.reported.scorer)
         unscored = score is None or self._figure.is_unscored(score)
         return epoch.cut_off or ((epoch.error or "the scorer left the sample unscored") if unscored else None)
 
-    def _observe(self, feed: Feed, question: Question) -> Observation:
+    def _observe(self, feed: Feed, meter: Meter, model: str, question: Question) -> Observation:
+        tried: list[Epoch] = []
+        score = None
+        try:
+            score = self._score(feed, question, tried)
+        finally:
+            bill = charge(meter, model, [used for epoch in tried for used in epoch.used])
+            if score is None:
+                meter.carry(bill)
+        return Observation(score, bill.cost, bill.tokens)
+
+    def _score(self, feed: Feed, question: Question, tried: list[Epoch]) -> float:
         sample, figure, kept = self._samples[question.id], self._figure, list[Epoch]()
         for attempt in range(1, self._attempts + 1):
             epochs = feed.run(sample, self._epochs - len(kept))
+            tried += epochs
             kept += [epoch for epoch in epochs if not self._fault(epoch)]
             if not (failed := [epoch for epoch in epochs if self._fault(epoch)]):
                 break
@@ -94,13 +121,18 @@ class InspectHarness(Harness):
         if errors := [epoch.error for epoch in kept if epoch.error]:
             raise ScoredFailureError(errors[0], score)
         feed.scores.setdefault(str(sample.id), score)
-        return Observation(score)
+        return score
 
     def supervise(self, session: Session, score: Callable[[], None]) -> Json:
         """Inspect keeps the main thread, for its signals. The session's loop runs beside it."""
         if session.finished:
             return {"logs": []}
-        with ThreadPoolExecutor(1, "faqserve-session") as beside:
+        if session.repeats:
+            self._pass_over_used_epochs(session)
+        with (
+            fresh_samples() if session.repeats else nullcontext(),
+            ThreadPoolExecutor(1, "faqserve-session") as beside,
+        ):
             scoring = beside.submit(score)
             scoring.add_done_callback(lambda _: self._close_feeds())
             try:
@@ -115,6 +147,13 @@ class InspectHarness(Harness):
                 error.add_note(f"Inspect's task failed: {log.error.message}")
         scoring.result()
         return {"logs": [log.location for log in logs]}
+
+    def _pass_over_used_epochs(self, session: Session) -> None:
+        """A solver may seed itself from its epoch, so a resumed run must not count from 1 again."""
+        asked = Counter(draw["question"] for draw in session.draws())
+        most = self._epochs * self._attempts
+        for feed in self._feeds:
+            feed.epochs_before = {self._samples[id].id: count * most for id, count in asked.items()}
 
     def _close_feeds(self) -> None:
         for feed in self._feeds:

@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 import threading
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 from inspect_ai import SampleSource, enqueue_sample
 
 from faqserve_client.failures import Halt, ending, fault_in
+from faqserve_client.harnesses.inspect.usage import Used, used_by
 from faqserve_client.harnesses.run import ModelError
 
 _ENDED = "Inspect's task ended early"
@@ -26,6 +27,7 @@ class Epoch:
     """Why Inspect failed it, or why it ran out of time. It may have scores by the task's own rule."""
     cut_off: str | None = None
     """Why a reply in it is not the model's own."""
+    used: Sequence[Used] = ()
 
     @classmethod
     def of(cls, sample: Any) -> "Epoch":
@@ -39,7 +41,7 @@ class Epoch:
         # A cut-off reply is made good only by a later reply to the same messages.
         last = {(c.model, *(message.text for message in c.input)): c for c in calls if not c.error}
         cut_off = next(filter(None, map(_cut_off, last.values())), None)
-        return cls(sample.scores or {}, error or None, cut_off)
+        return cls(sample.scores or {}, error or None, cut_off, used_by(sample))
 
 
 def _cut_off(call: Any) -> str | None:
@@ -73,6 +75,8 @@ class Feed(SampleSource):  # type: ignore[misc]
         self.epochs_run: Counter[Any] = Counter()
         self.scores: dict[str, float] = {}
         """Both are by sample id. A sample's score is the first that it got."""
+        self.epochs_before: Mapping[Any, int] = {}
+        """By sample id, how many numbers of epochs to pass over, since an earlier process may have used them."""
 
     def run(self, sample: Any, count: int) -> list[Epoch]:
         """Blocks until that many epochs are done. A sample that is run again goes on with later ones."""
@@ -83,7 +87,7 @@ class Feed(SampleSource):  # type: ignore[misc]
                 raise Halt(ModelError(_ENDED))
             for _ in range(count):
                 self.epochs_run[sample.id] += 1
-                epoch = self.epochs_run[sample.id]
+                epoch = self.epochs_before.get(sample.id, 0) + self.epochs_run[sample.id]
                 futures.append(self._waiting.setdefault((str(sample.id), epoch), Future()))
                 self._loop.call_soon_threadsafe(self._add, sample, epoch, context=self._context)
         return [future.result() for future in futures]

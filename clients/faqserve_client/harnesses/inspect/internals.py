@@ -9,9 +9,12 @@ from inspect_ai._eval.task.run import resolve_plan
 from inspect_ai._util.config import parse_cli_args
 from inspect_ai._util.dotenv import init_dotenv
 from inspect_ai._util.registry import registry_unqualified_name
-from inspect_ai.model._model import init_active_model, init_model_roles
+from inspect_ai.model._model import Model, init_active_model, init_model_roles
 from inspect_ai.model._model_info import _get_model_info_direct
 from inspect_ai.model._util import resolve_model_roles
 from inspect_ai.scorer._metric import metric_scores
 from inspect_ai.scorer._reducer.registry import reducer_log_name
 from inspect_ai.scorer._scorer import as_scorer_spec, scorer_metrics, unique_scorer_name
+
+if not hasattr(Model, "_generate_prepared"):
+    raise ImportError("Model._generate_prepared")

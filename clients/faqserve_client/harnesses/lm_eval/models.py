@@ -3,8 +3,8 @@
 import os
 import random
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial, partialmethod
 from importlib import import_module
@@ -14,6 +14,8 @@ from typing import Any
 from faqserve_client.errors import InputError
 from faqserve_client.failures import ending, fault_in
 from faqserve_client.harnesses.run import ModelError
+from faqserve_client.harnesses.sampling import reseeded
+from faqserve_client.spending import Usage, usage_in
 
 NO_REPLY = "<faqserve: no reply> "
 """Starts what stands in for a reply that is not the model's. The cause follows."""
@@ -150,8 +152,45 @@ def open_model(model: Any, tokenizer: Any, batch_size: int) -> Iterator[Any]:
 
             model = HFLM(pretrained=model, tokenizer=tokenizer, batch_size=batch_size)
         refuse_ranks(model)
-        api = sys.modules.get("lm_eval.models.api_models")
-        if api is not None and isinstance(model, api.TemplateAPI):
-            stack.callback(delattr, model, "parse_generations")
-            model.parse_generations = partial(_parse_strictly, model.parse_generations)
+        if is_api(model):
+            stack.enter_context(_wrapped(model, "parse_generations", _parse_strictly))
         yield model
+
+
+def is_api(lm: Any) -> bool:
+    api = sys.modules.get("lm_eval.models.api_models")
+    return api is not None and isinstance(lm, api.TemplateAPI)
+
+
+@contextmanager
+def _wrapped(lm: Any, name: str, wrapper: Callable[..., Any]) -> Iterator[None]:
+    """Calls of the method go to `wrapper`, which gets the method first."""
+    with ExitStack() as stack:
+        if name in vars(lm):
+            stack.callback(setattr, lm, name, getattr(lm, name))
+        else:
+            stack.callback(delattr, lm, name)
+        setattr(lm, name, partial(wrapper, getattr(lm, name)))
+        yield
+
+
+@contextmanager
+def counting(lm: Any) -> Iterator[list[Usage]]:
+    """The list grows by the usage of each answer that an API sends. Other models report none."""
+    used: list[Usage] = []
+
+    def count(parse: Any, outputs: Any, **options: Any) -> Any:
+        used.extend(map(usage_in, outputs if isinstance(outputs, list) else [outputs]))
+        return parse(outputs, **options)
+
+    with ExitStack() as stack:
+        for name in ("parse_generations", "parse_logprobs") if is_api(lm) else ():
+            stack.enter_context(_wrapped(lm, name, count))
+        yield used
+
+
+def with_fresh_seeds(lm: Any) -> AbstractContextManager[None]:
+    """lm-eval sends an API the same seed with every request."""
+    if not is_api(lm):
+        return nullcontext()
+    return _wrapped(lm, "_create_payload", lambda create, *given, **named: reseeded(create(*given, **named)))

@@ -10,11 +10,12 @@ import random
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from faqserve_client.client import Session
 from faqserve_client.commands import note
 from faqserve_client.errors import InputError, ScoringError
 from faqserve_client.failures import Halt
@@ -23,17 +24,23 @@ from faqserve_client.harnesses.banking import Benchmark
 from faqserve_client.harnesses.lm_eval.models import (
     NO_REPLY,
     LmEvalModel,
+    counting,
+    is_api,
     open_model,
     refuse_ranks,
     require_lm_eval,
     seeded,
+    with_fresh_seeds,
     without_bars,
 )
+from faqserve_client.harnesses.lm_eval.sampling import resumed, sampling_of, with_its_own_seed
 from faqserve_client.harnesses.lm_eval.scores import Scores, choose_score, group_average, mark, unanswered
 from faqserve_client.harnesses.options import RunOptions, run_options
 from faqserve_client.harnesses.run import Harness, ModelError, Report, run_harness
+from faqserve_client.harnesses.sampling import fresh_seed
 from faqserve_client.models import Json, Observation, Question
 from faqserve_client.scoring import Scoring
+from faqserve_client.spending import Meter, Usage
 
 
 def _is_complete(index: Mapping[str, Any], name: Any) -> bool:
@@ -93,9 +100,7 @@ class LmEvalTask:
         for each in given:
             refuse_ranks(each)
         with nullcontext() if options.progress else without_bars(), seeded(self.seeds), ExitStack() as stack:
-            harness = _LmEvalHarness(
-                self, given, tokenizer, questions_per_batch, options.attempts or 3, stack
-            )
+            harness = _LmEvalHarness(self, given, tokenizer, questions_per_batch, options, stack)
             return run_harness(harness, options)
 
     @cached_property
@@ -252,7 +257,7 @@ class _LmEvalHarness(Harness):
     wanted: Sequence[Any]
     tokenizer: Any
     batch_size: int
-    attempts: int
+    options: RunOptions
     stack: ExitStack
     """Keeps the models open until the run ends."""
 
@@ -263,26 +268,63 @@ class _LmEvalHarness(Harness):
     def benchmark(self, recorded: Json, stored: Callable[[], list[Question]]) -> Benchmark:
         benchmark = self.source._benchmark(recorded)
         self._metric, self._filter = benchmark.settings["metric"], benchmark.settings["filter"]
-        return benchmark
+        self._sampling = sampling_of(self.source._loaded["tasks"].values(), self.wanted)
+        return replace(benchmark, sampling=self._sampling)
 
     def load(self) -> Scoring:
-        opened = (
-            self.stack.enter_context(open_model(m, self.tokenizer, self.batch_size)) for m in self.wanted
-        )
-        functions = [partial(self._observe, lm, self.source._requests(lm)) for lm in opened]
+        self._lms, functions, meters = [], [], []
+        for model, price in zip(self.wanted, self.options.prices, strict=False):
+            if self.options.session and (self._sampling.sampled or self.options.sampled):
+                model = resumed(model)
+            self._lms.append(
+                lm := self.stack.enter_context(open_model(model, self.tokenizer, self.batch_size))
+            )
+            meters.append(Meter(price, counts_tokens=is_api(lm)))
+            functions.append(partial(self._observe, lm, meters[-1], self.source._requests(lm)))
         # The run's own line shows the progress from here on.
         self.stack.enter_context(without_bars())
-        return Scoring(functions, self.batch_size, attempts=self.attempts, batched=True)
+        attempts = self.options.attempts or 3
+        return Scoring(functions, self.batch_size, attempts=attempts, batched=True, meters=meters)
 
-    def _observe(self, lm: Any, requests: Mapping[str, list[Any]], questions: list[Question]) -> list[Any]:
+    def supervise(self, session: Session, score: Callable[[], None]) -> Json:
+        self._repeats = session.repeats
+        if session.repeats:
+            # The prompts are built, so from here on the seeds decide only the samples.
+            self.stack.enter_context(seeded([fresh_seed() for _ in range(3)]))
+            for lm in self._lms:
+                self.stack.enter_context(with_fresh_seeds(lm))
+        score()
+        return {}
+
+    def _observe(
+        self, lm: Any, meter: Meter, requests: Mapping[str, list[Any]], questions: list[Question]
+    ) -> list[Any]:
         batch = [[unanswered(request) for request in requests[question.id]] for question in questions]
+        with counting(lm) as used:
+            try:
+                self._answer(lm, [request for own in batch for request in own])
+            except BaseException:
+                meter.carry(meter.charge(sum(used, Usage())))
+                raise
+        marks = [self._mark(own, question) for own, question in zip(batch, questions, strict=True)]
+        if not used:
+            return marks
+        # lm-eval does not say which question an answer's usage belongs to, so they share the batch's.
+        for place, bill in enumerate(meter.charge(sum(used, Usage())).split(len(marks))):
+            if isinstance(marked := marks[place], Observation):
+                marks[place] = replace(marked, cost=bill.cost, tokens=bill.tokens)
+            else:
+                meter.carry(bill)
+        return marks
+
+    def _answer(self, lm: Any, requests: list[Any]) -> None:
         by_type: dict[str, list[Any]] = defaultdict(list)
-        for request in (request for own in batch for request in own):
+        for request in requests:
             by_type[request.request_type] += [request] * request.repeats
         for kind, repeated in by_type.items():
-            for request, response in zip(repeated, getattr(lm, kind)(repeated), strict=True):
+            sent = list(map(with_its_own_seed, repeated)) if self._repeats and not is_api(lm) else repeated
+            for request, response in zip(repeated, getattr(lm, kind)(sent), strict=True):
                 request.resps.append(response)
-        return [self._mark(own, question) for own, question in zip(batch, questions, strict=True)]
 
     def _mark(self, requests: list[Any], question: Question) -> Observation | Exception:
         for reply in (reply for request in requests for reply in request.resps):

@@ -1,0 +1,49 @@
+"""Whether an lm-eval task samples, and making each of its repeats a fresh sample."""
+
+import copy
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from faqserve_client.harnesses.lm_eval.models import LmEvalModel, is_api
+from faqserve_client.harnesses.sampling import Sampling, by_temperature, fresh_seed, reseeded
+
+_HEED_DO_SAMPLE = ("hf", "huggingface", "vllm", "sglang")
+
+
+def sampling_of(tasks: Iterable[Any], models: Sequence[Any]) -> Sampling:
+    generating = [task for task in tasks if task.get_config("output_type") == "generate_until"]
+    found = (_sampling(t.get_config("generation_kwargs") or {}, m) for t in generating for m in models)
+    return max(found, default=Sampling(False, "the task scores log-likelihoods"))
+
+
+def _sampling(given: dict[str, Any], model: Any) -> Sampling:
+    named = isinstance(model, LmEvalModel)
+    # An API never gets `do_sample`, and goes by the temperature alone.
+    local = (
+        model.model.startswith(_HEED_DO_SAMPLE) and "generate" not in model.model
+        if named
+        else not is_api(model)
+    )
+    if given.get("do_sample"):
+        return Sampling(True, "do_sample is on")
+    if local and given.get("do_sample") is False:
+        return Sampling(False, "do_sample is off")
+    return by_temperature(float(given.get("temperature") or 0))
+
+
+def resumed(model: Any) -> Any:
+    """vLLM seeds its own processes as it loads, and would replay the numbers of the run before."""
+    if isinstance(model, LmEvalModel) and model.model.startswith("vllm"):
+        return replace(model, model_args={**model.model_args, "seed": fresh_seed()})
+    return model
+
+
+def with_its_own_seed(request: Any) -> Any:
+    """What to send in the place of a request whose `generation_kwargs` may hold a seed."""
+    if request.request_type != "generate_until":
+        return request
+    context, given, *rest = request.arguments
+    sent = copy.copy(request)
+    sent.arguments = (context, reseeded(given), *rest)
+    return sent
