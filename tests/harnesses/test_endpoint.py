@@ -37,7 +37,7 @@ def mock():
 def run(server, sums, mock):
     def run(model="p60", **options):
         given = {"url": server.url, "bank": sums, "progress": False, "draw_seed": 0, "concurrency": 16}
-        return evaluate(EndpointModel(model, mock.url), **given | options)
+        return evaluate(EndpointModel(model, mock.url), **given | {"sampled": False} | options)
 
     return run
 
@@ -123,7 +123,7 @@ def test_a_failure_rule_never_scores_a_dead_model(client, run, mock, options, fa
 
 def test_the_gate_stops_early_and_exits_with_its_verdict(server, sums, mock, tmp_path):
     def gate(model, *flags, url=server.url, base_url=mock.url):
-        where = ["--url", url, "--bank", sums, "--base-url", base_url, "--draw-seed", 0]
+        where = ["--url", url, "--bank", sums, "--base-url", base_url, "--draw-seed", 0, "--no-sampled"]
         return run_command("endpoint", *where, "--model", model, *flags, module="faqserve_client.cli")
 
     summary = tmp_path / "summary.md"

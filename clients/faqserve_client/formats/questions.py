@@ -27,5 +27,3 @@ class Question(Record):
     """The other columns of the bank's questions file."""
     draw: int | None = None
     """Which of a session's draws asks it. A sampled session can ask one question in several."""
-    draw: int | None = field(default=None, compare=False)
-    """Which draw of its session asked it."""

@@ -23,7 +23,7 @@ from faqserve_client.harnesses.inspect.figures import choose_figure
 from faqserve_client.harnesses.inspect.headline import write_headline
 from faqserve_client.harnesses.inspect.loading import Loaded
 from faqserve_client.harnesses.inspect.sampling import fresh_samples, sampling_of
-from faqserve_client.harnesses.inspect.usage import charge, knows_price
+from faqserve_client.harnesses.inspect.usage import Ledger, charge, knows_price
 from faqserve_client.harnesses.options import RunOptions
 from faqserve_client.harnesses.run import Harness
 from faqserve_client.models import Json, Observation, Question
@@ -48,7 +48,8 @@ class InspectHarness(Harness):
         self._loaded, self._metric, self._concurrency = loaded, metric, concurrency
         self._attempts, self._prices = options.attempts or 3, options.prices
         self._task, self._questions = loaded[0].task, _questions(loaded[0])
-        self._epochs, self._feeds = self._task.epochs or 1, [Feed() for _ in loaded]
+        self._ledger = Ledger()
+        self._epochs, self._feeds = self._task.epochs or 1, [Feed(self._ledger) for _ in loaded]
         self._samples = {q.id: sample for q, sample in zip(self._questions, loaded[0].samples, strict=True)}
         self.name, self.task = "inspect", self._task.name.rpartition("/")[2]
         self.models = [str(each.model) for each in loaded]
@@ -130,6 +131,7 @@ class InspectHarness(Harness):
         if session.repeats:
             self._pass_over_used_epochs(session)
         with (
+            self._ledger.recording(),
             fresh_samples() if session.repeats else nullcontext(),
             ThreadPoolExecutor(1, "faqserve-session") as beside,
         ):

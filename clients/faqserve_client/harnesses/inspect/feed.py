@@ -12,7 +12,7 @@ from typing import Any
 from inspect_ai import SampleSource, enqueue_sample
 
 from faqserve_client.failures import Halt, ending, fault_in
-from faqserve_client.harnesses.inspect.usage import Used, used_by
+from faqserve_client.harnesses.inspect.usage import Ledger, Used
 from faqserve_client.harnesses.run import ModelError
 
 _ENDED = "Inspect's task ended early"
@@ -30,7 +30,7 @@ class Epoch:
     used: Sequence[Used] = ()
 
     @classmethod
-    def of(cls, sample: Any) -> "Epoch":
+    def of(cls, sample: Any, used: Sequence[Used]) -> "Epoch":
         calls = [event for event in sample.events if event.event == "model"]
         error = sample.error and sample.error.message
         if not error and sample.limit is not None and sample.limit.type in ("time", "working"):
@@ -41,7 +41,7 @@ class Epoch:
         # A cut-off reply is made good only by a later reply to the same messages.
         last = {(c.model, *(message.text for message in c.input)): c for c in calls if not c.error}
         cut_off = next(filter(None, map(_cut_off, last.values())), None)
-        return cls(sample.scores or {}, error or None, cut_off, used_by(sample))
+        return cls(sample.scores or {}, error or None, cut_off, used)
 
 
 def _cut_off(call: Any) -> str | None:
@@ -65,8 +65,8 @@ def _cut_off(call: Any) -> str | None:
 class Feed(SampleSource):  # type: ignore[misc]
     """Inspect asks a source for more only when nothing is in flight, so samples are enqueued instead."""
 
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger, self._lock = ledger, threading.Lock()
         self._started = threading.Event()
         self._waiting: dict[tuple[str, int], Future[Epoch]] = {}
         self._wake = asyncio.Event()
@@ -76,7 +76,7 @@ class Feed(SampleSource):  # type: ignore[misc]
         self.scores: dict[str, float] = {}
         """Both are by sample id. A sample's score is the first that it got."""
         self.epochs_before: Mapping[Any, int] = {}
-        """By sample id, how many numbers of epochs to pass over, since an earlier process may have used them."""
+        """By sample id, how many epochs to pass over, since an earlier process may have used them."""
 
     def run(self, sample: Any, count: int) -> list[Epoch]:
         """Blocks until that many epochs are done. A sample that is run again goes on with later ones."""
@@ -117,7 +117,7 @@ class Feed(SampleSource):  # type: ignore[misc]
         return None if self._closed else []
 
     async def sample_complete(self, sample: Any) -> None:
-        self._note(sample.id, sample.epoch, Epoch.of(sample))
+        self._note(sample.id, sample.epoch, Epoch.of(sample, self._ledger.take(sample)))
 
     async def sample_abandoned(self, sample: Any, epoch: int) -> None:
         self._note(sample.id, epoch, Epoch({}, "Inspect abandoned the sample"))

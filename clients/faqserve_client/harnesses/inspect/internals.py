@@ -1,6 +1,10 @@
 """Every private name of Inspect that the adapter uses, so that a release which moves one fails here."""
 # ruff: noqa: F401
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
 from inspect_ai._eval.loader import load_tasks, resolve_task_args
 from inspect_ai._eval.task.constants import TASK_ALL_PARAMS_ATTR
 from inspect_ai._eval.task.log import plan_to_eval_plan
@@ -9,12 +13,24 @@ from inspect_ai._eval.task.run import resolve_plan
 from inspect_ai._util.config import parse_cli_args
 from inspect_ai._util.dotenv import init_dotenv
 from inspect_ai._util.registry import registry_unqualified_name
-from inspect_ai.model._model import Model, init_active_model, init_model_roles
+from inspect_ai.model._model import Model, init_active_model, init_model_roles, sample_model_usage
 from inspect_ai.model._model_info import _get_model_info_direct
 from inspect_ai.model._util import resolve_model_roles
 from inspect_ai.scorer._metric import metric_scores
 from inspect_ai.scorer._reducer.registry import reducer_log_name
 from inspect_ai.scorer._scorer import as_scorer_spec, scorer_metrics, unique_scorer_name
+from inspect_ai.solver._task_state import sample_state
 
 if not hasattr(Model, "_generate_prepared"):
     raise ImportError("Model._generate_prepared")
+
+
+@contextmanager
+def around_every_call(wrapper: Callable[..., Any]) -> Iterator[None]:
+    """`wrapper` gets the method, then the model, the input, the final config and the cache policy."""
+    original = Model._generate_prepared
+    Model._generate_prepared = lambda *given, **named: wrapper(original, *given, **named)
+    try:
+        yield
+    finally:
+        Model._generate_prepared = original

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from inspect_ai.model import Model
-
+from faqserve_client.harnesses.inspect import internals
 from faqserve_client.harnesses.inspect.loading import Loaded
 from faqserve_client.harnesses.sampling import Sampling, by_temperature, fresh_seed, reseeded
 
@@ -31,16 +30,13 @@ def fresh_samples() -> Iterator[None]:
 
     A solver can set both for a single call, so they are changed where every call passes.
     """
-    original = Model._generate_prepared
 
-    async def generate(model: Any, prepared: Any, config: Any, cache: Any, *more: Any, **named: Any) -> Any:
+    def anew(generate: Any, model: Any, prepared: Any, config: Any, _: Any, *more: Any, **named: Any) -> Any:
         changed = reseeded({"seed": config.seed})
         changed["extra_body"] = config.extra_body and reseeded(config.extra_body)
-        return await original(model, prepared, config.model_copy(update=changed), False, *more, **named)
+        return generate(model, prepared, config.model_copy(update=changed), False, *more, **named)
 
-    with ExitStack() as stack:
-        stack.callback(setattr, Model, "_generate_prepared", original)
-        Model._generate_prepared = generate
+    with internals.around_every_call(anew), ExitStack() as stack:
         if torch := sys.modules.get("torch"):
             # A local model is seeded as it loads, so a resumed run would replay the first one's numbers.
             stack.enter_context(torch.random.fork_rng(devices=[]))

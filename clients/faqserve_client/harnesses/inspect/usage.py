@@ -1,9 +1,11 @@
 """The tokens and the cost of an Inspect sample, its graders' included."""
 
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from inspect_ai.model import get_model_info
-
+from faqserve_client.harnesses.inspect import internals
 from faqserve_client.harnesses.inspect.loading import Loaded
 from faqserve_client.spending import Bill, Meter, Usage
 
@@ -15,19 +17,37 @@ class Used(NamedTuple):
     """By Inspect's own prices."""
 
 
-def used_by(sample: Any) -> list[Used]:
-    """A sample's `model_usage` covers its last attempt, and the earlier ones keep their calls as events."""
+class Ledger:
+    """A sample's own `model_usage` starts anew when Inspect retries it, so this keeps every attempt's."""
 
-    def billed(events: Any) -> list[Any]:
-        return [e for e in events or () if e.event == "model" and e.cache != "read" and not e.error]
+    def __init__(self) -> None:
+        self._attempts: dict[str, dict[int, Any]] = defaultdict(dict)
+        self._calls: dict[str, Counter[str]] = defaultdict(Counter)
 
-    calls = [call.model for call in billed(sample.events)]
-    found = [(model, calls.count(model) or 1, usage) for model, usage in sample.model_usage.items()]
-    for retry in sample.error_retries or ():
-        found += [(call.model, 1, call.output.usage) for call in billed(retry.events) if call.output.usage]
-    if calls and not found:
-        return [Used(calls[0], Usage(len(calls)), None)]
-    return [Used(model, _usage(count, usage), usage.total_cost) for model, count, usage in found]
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        async def record(generate: Any, model: Any, *given: Any, **named: Any) -> Any:
+            if (state := internals.sample_state()) is None:
+                return await generate(model, *given, **named)
+            usage = internals.sample_model_usage()
+            self._attempts[state.uuid][id(usage)] = usage
+            output = await generate(model, *given, **named)
+            self._calls[state.uuid][str(model)] += 1
+            return output
+
+        with internals.around_every_call(record):
+            yield
+
+    def take(self, sample: Any) -> list[Used]:
+        attempts = self._attempts.pop(sample.uuid, {}).values() or [sample.model_usage]
+        calls = self._calls.pop(sample.uuid, Counter())
+        totals: dict[str, Any] = {}
+        for model, usage in (entry for attempt in attempts for entry in attempt.items()):
+            totals[model] = totals[model] + usage if model in totals else usage
+        billed = [e for e in sample.events if e.event == "model" and e.cache != "read" and not e.error]
+        if billed and not totals:
+            return [Used(billed[0].model, Usage(len(billed)), None)]
+        return [Used(model, _usage(calls[model] or 1, own), own.total_cost) for model, own in totals.items()]
 
 
 def _usage(requests: int, usage: Any) -> Usage:
@@ -50,5 +70,5 @@ def charge(meter: Meter, model: str, used: list[Used]) -> Bill:
 def knows_price(loaded: Loaded) -> bool:
     if loaded.arguments.for_eval.get("model_cost_config"):
         return True
-    info = get_model_info(loaded.model)
+    info = internals._get_model_info_direct(loaded.model)
     return info is not None and info.cost is not None

@@ -1,6 +1,7 @@
 """Whether an lm-eval task samples, and making each of its repeats a fresh sample."""
 
 import copy
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,7 +9,9 @@ from typing import Any
 from faqserve_client.harnesses.lm_eval.models import LmEvalModel, is_api
 from faqserve_client.harnesses.sampling import Sampling, by_temperature, fresh_seed, reseeded
 
-_HEED_DO_SAMPLE = ("hf", "huggingface", "vllm", "sglang")
+_HEED_DO_SAMPLE = ("hf", "hf-auto", "huggingface", "hf-multimodal", "vllm", "vllm-vlm", "sglang")
+_FORCED = re.compile("o[134]|5")
+"""lm-eval takes these in a name for one of OpenAI's reasoning models."""
 
 
 def sampling_of(tasks: Iterable[Any], models: Sequence[Any]) -> Sampling:
@@ -18,13 +21,15 @@ def sampling_of(tasks: Iterable[Any], models: Sequence[Any]) -> Sampling:
 
 
 def _sampling(given: dict[str, Any], model: Any) -> Sampling:
-    named = isinstance(model, LmEvalModel)
+    kind = model.model if isinstance(model, LmEvalModel) else None
+    if (
+        kind
+        and kind.endswith("openai-chat-completions")
+        and _FORCED.search(str(model.model_args.get("model")))
+    ):
+        return Sampling(True, "lm-eval sends this model a temperature of 1")
     # An API never gets `do_sample`, and goes by the temperature alone.
-    local = (
-        model.model.startswith(_HEED_DO_SAMPLE) and "generate" not in model.model
-        if named
-        else not is_api(model)
-    )
+    local = kind in _HEED_DO_SAMPLE if kind else not is_api(model)
     if given.get("do_sample"):
         return Sampling(True, "do_sample is on")
     if local and given.get("do_sample") is False:
