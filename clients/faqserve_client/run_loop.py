@@ -148,9 +148,11 @@ class RunLoop:
             if answered := [q for q in batch.questions if q in batch.observations[side]]:
                 again, counted = self._failures[side].answered(answered, batch.opened_at)
                 self._queued += [Batch([question], [side], 1) for question in again]
-                # What a failed call cost has gone with other scores.
+                # What a failed call cost is with the meter, or has gone with another score.
                 free: Json = dict.fromkeys(self.scoring.capped, 0)
-                self._untold[side].update({f.question: Observation(f.score, **free) for f in counted})
+                for failure in counted:
+                    ruled = Observation(failure.score, **free)
+                    self._untold[side][failure.question] = self._meters[side].settle(ruled)
             elif batch.probe:
                 self._failures[side].failed_probes += 1
             if self._failures[side].too_many and not self._open:

@@ -41,7 +41,15 @@ def test_the_settings_are_the_servers(document):
 
 
 def test_every_setting_has_a_flag_or_is_the_runners_to_set():
-    by_runner = {"baseline", "tags", "bank_version", "max_pending", "lease_seconds", "hints", "threshold_error"}
+    by_runner = {
+        "baseline",
+        "tags",
+        "bank_version",
+        "max_pending",
+        "lease_seconds",
+        "hints",
+        "threshold_error",
+    }
     by_runner |= {"sampled", "max_cost", "max_tokens_total", "threshold_error"}
     assert RunOptions().session_settings.keys() | by_runner == SessionSettings.__annotations__.keys()
 

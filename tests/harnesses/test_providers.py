@@ -44,7 +44,7 @@ def mock(monkeypatch):
 
 @pytest.fixture(params=["endpoint", "lm-eval", "inspect"])
 def run(request, server, client, bank, mock, tmp_path, monkeypatch):
-    where = {"url": server.url, "bank": bank, "progress": False}
+    where = {"url": server.url, "bank": bank, "progress": False, "sampled": False}
     if request.param == "endpoint":
         questions = [{"id": f"q{n}", "text": f"{n} plus one?", "answer": n + 1} for n in range(SIZE)]
         client.add_bank(bank, questions=("q.jsonl", json_lines(questions)))

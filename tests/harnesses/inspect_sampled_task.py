@@ -1,0 +1,30 @@
+"""Tasks for the real Inspect, whose model samples."""
+
+from inspect_ai import Task, task
+from inspect_ai.dataset import Sample
+from inspect_ai.model import CachePolicy
+from inspect_ai.scorer import includes
+from inspect_ai.solver import generate, solver
+
+
+@solver
+def dies_once(dead):
+    async def solve(state, generate):
+        if (key := (state.sample_id, state.epoch)) not in dead:
+            dead.add(key)
+            raise RuntimeError("the sandbox died")
+        return state
+
+    return solve
+
+
+@task
+def cached(size=6, flaky=False):
+    """Left alone, the cache would answer every repeat."""
+    samples = [Sample(f"{n} plus one?", target=f"Answer: {n + 1}") for n in range(size)]
+    steps = (
+        [generate(), generate(), dies_once(set())]
+        if flaky
+        else [generate(cache=CachePolicy(per_epoch=False))]
+    )
+    return Task(samples, solver=steps, scorer=includes())
