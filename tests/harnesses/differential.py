@@ -18,7 +18,8 @@ def noise(*parts) -> int:
 
 def assert_same_as_harness(client, report, figure, logs, **choice):
     """The headline and each question's score are the harness's, and its logs make the same bank."""
-    assert report.result.stop_reason == "exhausted"
+    assert report.result.stop_reason == ("exhausted" if report.result.target == "run" else "budget")
+    assert report.result.labels == report.result.questions
     assert report.result.estimate == pytest.approx(figure, abs=1e-9)
     history, scores = faqserve.read_bank(logs, **choice), scores_of(client, report.session_id)
     assert scores == pytest.approx(row_scores(history), abs=1e-9)

@@ -4,7 +4,7 @@ from inspect_ai import Task, task
 from inspect_ai.dataset import Sample
 from inspect_ai.model import CachePolicy
 from inspect_ai.scorer import includes
-from inspect_ai.solver import generate, solver
+from inspect_ai.solver import generate, solver, user_message
 
 
 @solver
@@ -22,9 +22,7 @@ def dies_once(dead):
 def cached(size=6, flaky=False):
     """Left alone, the cache would answer every repeat."""
     samples = [Sample(f"{n} plus one?", target=f"Answer: {n + 1}") for n in range(size)]
-    steps = (
-        [generate(), generate(), dies_once(set())]
-        if flaky
-        else [generate(cache=CachePolicy(per_epoch=False))]
-    )
+    steps = [generate(cache=CachePolicy(per_epoch=False))]
+    if flaky:
+        steps = [generate(), user_message("And 1 plus one?"), generate(), dies_once(set())]
     return Task(samples, solver=steps, scorer=includes())

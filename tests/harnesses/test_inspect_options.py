@@ -147,7 +147,7 @@ def test_a_gate_needs_the_references_generation_settings(client, command, where,
 def test_a_gate_needs_the_references_grader(where):
     def run(grader, **options):
         roles = {"model_roles": {"grader": f"scripted/{grader}"}}
-        return evaluate("options.py@judged", MODEL, eval_args=roles, **where | options)
+        return evaluate("options.py@judged", MODEL, eval_args=roles, sampled=False, **where | options)
 
     # Inspect puts a random code in a grader's prompt, so these graders must ignore their prompts.
     run("lenient", add_to_history=True)

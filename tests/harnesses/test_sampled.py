@@ -173,7 +173,7 @@ def test_inspect_counts_every_attempt_at_its_own_prices(by_inspect, mock, where)
 
     cost = ModelCost(input=PRICE[0], output=PRICE[1], input_cache_write=0, input_cache_read=0)
     set_model_info("openai-api/mock/p51", ModelInfo(cost=cost))
-    given = {"eval_args": {"model_base_url": mock.url}, "task_args": {"flaky": True}}
+    given = {"eval_args": {"model_base_url": mock.url, "max_retries": 0}, "task_args": {"flaky": True}}
     mock.interfere = lambda body: (200, {}, completion("Answer: 1") | {"model": "p51"})
     report = inspect.evaluate("cached.py", "openai-api/mock/p51", budget=2, max_cost=99, **given, **where)
     assert len(mock.seen) == 8 and report.result.cost == pytest.approx(8 * COST)
