@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 Files = Annotated[list[Path], typer.Argument(help="Tables of history, harness logs or an exported bank.")]
 Level = Annotated[float, option("The intervals' confidence level.")]
+Sampled = Annotated[bool, option("The model samples: take the history's scores for rates.", "--sampled")]
 Workers = Annotated[int | None, option("Processes to use. All cores, if left out.")]
 
 
@@ -36,10 +37,8 @@ def _has_table(files: list[Path]) -> bool:
 class _DesignFlags:
     """These go to `faqserve.backtest` as they are."""
 
-    budgets: Annotated[str, option("Numbers of labels, or percentages of the bank.")] = "2.5%,10%,25%"
-    methods: Annotated[str, option("Also coin-flip (six baselines), sequential, or all.")] = (
-        "adaptive,paper,random"
-    )
+    budgets: Annotated[str | None, option("Labels, percentages or full runs. 2.5%,10%,25%, or if sampled 0.5x,1x,4x.")] = None
+    methods: Annotated[str | None, option("adaptive,paper,random. Also coin-flip (six baselines), sequential, or all.")] = None
     width: Annotated[
         float | None, option("Report the labels for this width. 5% of the scale, if left out.")
     ] = None
@@ -51,6 +50,7 @@ class _DesignFlags:
     models: Annotated[int, option("The most models to try.")] = 60
     repeats: Annotated[int | None, option("Runs of each model. About 240 in all, if left out.")] = None
     seed: int = 0
+    sampled: Sampled = False
     workers: Workers = None
 
 
@@ -105,6 +105,8 @@ def plan(
     files: Files,
     width: Annotated[float, option("The interval's width, high less low.")],
     level: Level = 0.95,
+    sampled: Sampled = False,
+    cost_per_call: Annotated[float | None, option("Also give the cost, at this price.")] = None,
     workers: Workers = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -113,5 +115,5 @@ def plan(
 
     bank = options.read(files).bank
     with progress_bar("Planning") as progress:
-        found = faqserve.plan(bank, width, level, workers=workers, progress=progress)
+        found = faqserve.plan(bank, width, level, sampled=sampled, cost_per_call=cost_per_call, workers=workers, progress=progress)
     print_result(as_json, found.to_dict(), found.sentence)

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from faqserve.adaptive.backtesting.findings import Backtest, MethodResult
 from faqserve.reports import charts
 from faqserve.reports.page import DataTable, Rows, Section, number, percent, render_page
-from faqserve_client.formatting import format_level, format_share
+from faqserve_client.formatting import format_level, format_runs, format_share
 
 _Figure = Callable[[MethodResult], float | None]
 _MARKERS = "osD^vP*X<>"
@@ -23,7 +23,13 @@ def finding(backtest: Backtest) -> str:
     method = backtest.results[0].method
     last = _of(backtest, method)[-1]
     need = next(need for need in backtest.labels_needed if need.method == method)
-    if need.low == backtest.questions:
+    if backtest.sampled:
+        cost = (
+            f"For a width of {number(need.width)} around the expected score, the {method} method took "
+            f"{need.mean:,.0f} calls on average, or {format_runs(need.share_of_full_run or 0)}. Equal epochs "
+            f"need {need.random_labels:,.0f}, so the label ratio is {_ratio(need.label_ratio)}."
+        )
+    elif need.low == backtest.questions:
         cost = f"A width of {number(need.width)} takes a full run: all {backtest.questions:,} questions."
     else:
         cost = (
@@ -32,17 +38,17 @@ def finding(backtest: Backtest) -> str:
             f"questions on average. A plain random sample needs {need.random_labels:,.0f}, so the label "
             f"ratio is {_ratio(need.label_ratio)}."
         )
-    if last.share_of_full_run == 1:
+    if last.share_of_full_run == 1 and not backtest.sampled:
         return f"{cost} At {last.budget:,} labels the whole bank is asked, and the score is exact."
     return (
         f"{cost} At {last.budget:,} labels, its interval was {number(last.width, 3)} wide, and covered the "
-        f"true score in {percent(last.coverage)} of {last.runs:,} runs, give or take "
+        f"{'expected' if backtest.sampled else 'true'} score in {percent(last.coverage)} of {last.runs:,} runs, give or take "
         f"{100 * last.coverage_error:.1f} points by chance."
     )
 
 
 def _share(value: float | None) -> str:
-    return "–" if value is None else format_share(value)
+    return "–" if value is None else f"{value:,.1f}x" if value > 1 else format_share(value)
 
 
 def _ratio(value: float | None, error: float | None = None) -> str:
@@ -50,7 +56,7 @@ def _ratio(value: float | None, error: float | None = None) -> str:
 
 
 def cautions(backtest: Backtest) -> list[str]:
-    notes = []
+    notes = [backtest.assumption] if backtest.assumption else []
     for method in _methods(backtest):
         short = [f"{result.budget:,}" for result in _of(backtest, method) if backtest.undercovers(result)]
         if short:
@@ -140,6 +146,7 @@ def setting(backtest: Backtest) -> str:
         f"{_SPLITS[backtest.split]}. The history had {backtest.history_models:,} models and "
         f"{backtest.history_scores:,} scores on {backtest.questions:,} questions."
         + (f" {dropped:,} more were left out, because a tried model lacks them." if dropped else "")
+        + (" Their scores were taken for rates, from which coins were flipped." if backtest.sampled else "")
     )
 
 
@@ -177,7 +184,18 @@ def render_backtest(backtest: Backtest) -> str:
         "of labels, and exceeds the label ratio once a sample is a large part of the bank. Gain is the same "
         "for true standard errors, and “over uniform” is the gain against the paper's weaker yardstick."
     )
-    chart = charts.draw_panels("Dashed lines mark the stated level, and a plain random sample.", panels)
+    yardstick = "a plain random sample"
+    if backtest.sampled:
+        yardstick = "equal epochs"
+        meaning = (
+            "A label is one call. The label ratio is the calls that equal epochs need for the same width, over "
+            "this method's: 2 means half the calls. ± is one standard error of the simulation."
+        )
+        gains = (
+            "The width gain is (the width of equal epochs ÷ this method's)², at equal calls. Gain is the same "
+            "for mean squared errors, which few runs give only roughly."
+        )
+    chart = charts.draw_panels(f"Dashed lines mark the stated level, and {yardstick}.", panels)
     audit = "Thirds of the tried models, so that a failure on the newest or the best ones would show."
     audits = [_audit_table(backtest, method) for method in _methods(backtest)]
     sections = [

@@ -1,15 +1,19 @@
 """Backtests of a stored bank, and plans that rest on them."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from faqserve.adaptive.backtesting.options import parse_budgets, parse_methods, parse_share
-from faqserve.adaptive.backtesting.planner import Outlook
+from faqserve.adaptive.backtesting.options import DEFAULT_BUDGETS, SAMPLED_BUDGETS, parse_budgets, parse_methods, parse_share
+from faqserve.adaptive.backtesting.planner import Outlook, checked_price
 from faqserve.adaptive.sessions.settings import checked_level, checked_width
 from faqserve.adaptive.sessions.stopping import FEWEST_LABELS_FOR_A_WIDTH
 from faqserve.service.idempotency import IdempotencyKey
 from faqserve.service.server import Service
 from faqserve.service.views import View
+from faqserve.store.sessions import SessionFilter, search
+
+_SESSIONS_SEARCHED = 500
 
 
 def start_backtest(
@@ -17,8 +21,11 @@ def start_backtest(
 ) -> View:
     """What can be checked without the scores is refused now, so that a typing error wastes no job."""
     bank = service.banks.version(name, version)
-    parse_methods(options["methods"])
-    parse_budgets(options["budgets"], bank.questions)
+    sampled = options["sampled"]
+    usual = {"budgets": SAMPLED_BUDGETS if sampled else DEFAULT_BUDGETS, "methods": parse_methods(None, sampled)}
+    options = {**options, **{name: list(own) for name, own in usual.items() if options[name] is None}}
+    parse_methods(options["methods"], sampled)
+    parse_budgets(options["budgets"], bank.questions, sampled)
     checked_level(options["level"])
     if options["width"] is not None:
         checked_width(options["width"], bank.scale[1] - bank.scale[0])
@@ -29,12 +36,24 @@ def start_backtest(
     return service.jobs.submit("backtest", title, stored, {"bank": (bank.id, "archive")}, bank=name, key=key)
 
 
-def plan(service: Service, name: str, version: int | None, width: float, level: float, start: bool) -> View:
+def _latest_price(service: Service, name: str) -> tuple[float | None, str | None]:
+    """The cost of a call in the newest session that has one, and that session's id."""
+    with service.database.read() as connection:
+        found = search(connection, SessionFilter(bank=name), None, _SESSIONS_SEARCHED)
+    for session in found:
+        # A full run's cost allows for which questions were chosen, and for scores that stated none.
+        if (cost := session.result.full_run_cost) is not None and session.result.questions:
+            return cost / session.result.questions / (2 if session.settings.baseline else 1), session.id
+    return None, None
+
+
+def plan(service: Service, name: str, version: int | None, width: float, level: float, start: bool, sampled: bool = False, cost_per_call: float | None = None) -> View:
     """One outlook job serves every width. With `start`, it is queued unless this version has had one."""
     bank = service.banks.version(name, version)
     checked_width(width, bank.scale[1] - bank.scale[0])
     checked_level(level)
-    options = {"bank_version": bank.version}
+    checked_price(cost_per_call)
+    options = {"bank_version": bank.version} | ({"sampled": True} if sampled else {})
     earlier = service.jobs.search(kind="outlook", bank=name)["items"]
     usable = [
         job for job in earlier if job["options"] == options and job["status"] not in ("failed", "cancelled")
@@ -44,7 +63,7 @@ def plan(service: Service, name: str, version: int | None, width: float, level: 
         title = f"{name}, version {bank.version}"
         job = service.jobs.submit("outlook", title, options, {"bank": (bank.id, "archive")}, bank=name)
     answer: View = {
-        **options,
+        "bank_version": bank.version,
         "job": job and job | {"result": None},
         "plan": None,
         "width_gain": None,
@@ -55,4 +74,5 @@ def plan(service: Service, name: str, version: int | None, width: float, level: 
     outlook = Outlook(**job["result"])
     if outlook.gain_labels >= FEWEST_LABELS_FOR_A_WIDTH:
         answer |= {"width_gain": outlook.width_gain, "gain_labels": outlook.gain_labels}
-    return answer | {"plan": outlook.plan(width, level).to_dict()}
+    price, source = _latest_price(service, name) if cost_per_call is None else (cost_per_call, None)
+    return answer | {"plan": replace(outlook.plan(width, level, price), cost_source=source).to_dict()}

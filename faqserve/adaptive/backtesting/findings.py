@@ -11,15 +11,10 @@ from faqserve.adaptive.arrays import Floats, Mask
 from faqserve.adaptive.backtesting.baselines import uniform_coin_error
 from faqserve.adaptive.backtesting.options import Design
 from faqserve.adaptive.backtesting.runs import Trial
-from faqserve.adaptive.backtesting.widths import labels_to_reach, random_width_stop
+from faqserve.adaptive.backtesting.widths import calls_to_reach, labels_to_reach
+from faqserve.adaptive.backtesting.yardsticks import RandomSample, model_of, yardstick_for
 from faqserve.adaptive.holdout.splitting import Split
 from faqserve.adaptive.inference.estimands import shares_of
-from faqserve.adaptive.inference.random_sample import (
-    dispersion_in,
-    random_labels_for_widths,
-    random_sample_error,
-    random_sample_width,
-)
 from faqserve.adaptive.sessions.stopping import FEWEST_LABELS_FOR_A_WIDTH
 
 _SLICES = 3
@@ -39,14 +34,15 @@ class MethodResult:
     """The same ratio against the paper's weaker yardstick, uniform coin flips."""
     width: float
     width_gain: float | None
-    """(A plain random sample's mean width ÷ `width`)². It counts only where `coverage` holds."""
+    """(A plain random sample's mean width ÷ `width`)². It counts only where `coverage` holds.
+    For graded scores that sample has Student's interval."""
     coverage: float
     coverage_error: float
     """One standard error of `coverage`."""
     bias: float
     bias_error: float | None
     scored: float
-    """The mean number of different questions that were labelled."""
+    """The mean number of different questions that were labelled, or of calls if they are sampled."""
     runs: int
     share_of_full_run: float | None = None
     """`scored` over the bank's questions."""
@@ -103,6 +99,10 @@ class Backtest:
     results: tuple[MethodResult, ...]
     labels_needed: tuple[LabelsNeeded, ...]
     audits: tuple[CoverageAudit, ...]
+    sampled: bool = False
+    """If so, labels are calls, and equal epochs stand in the place of a plain random sample."""
+    assumption: str | None = None
+    """What was assumed of rows that hold no rates."""
 
     def result(self, method: str, budget: int) -> MethodResult:
         return {(result.method, result.budget): result for result in self.results}[method, budget]
@@ -122,16 +122,17 @@ def summarise(split: Split, design: Design, runs: Sequence[Trial]) -> Backtest:
     bank, models = split.history, len(split.models)
     shares = shares_of(bank)
     truths = split.scores @ shares
-    random_labels = random_labels_for_widths(shares, split.scores, design.level)
+    yardstick = yardstick_for(len(shares), design.level, design.sampled)
+    random_labels = yardstick.labels_for_mean_widths(shares, split.scores)
     results, audits = [], []
     for budget in design.budgets:
-        yardsticks = np.mean(
-            [_yardsticks(shares, scores, budget, design.level) for scores in split.scores], axis=0
-        )
+        by_model = np.array([_yardsticks(yardstick, shares, scores, budget) for scores in split.scores])
         for method in design.methods:
             table = np.array([run.outcomes[method, budget] for run in runs]).reshape(models, -1, 5)
             covered = (table[..., 1] - 1e-9 <= truths[:, None]) & (truths[:, None] <= table[..., 2] + 1e-9)
-            result = _result(method, budget, table, covered, truths, yardsticks, bank.scale.span)
+            result = _result(method, budget, table, covered, truths, by_model.mean(axis=0), bank.scale.span)
+            if design.sampled:
+                result = _with_gain_from_misses(result, table[..., 0] - truths[:, None], by_model[:, 0])
             ratio = None
             if budget >= FEWEST_LABELS_FOR_A_WIDTH and result.width_gain is not None:
                 ratio = random_labels(result.width / bank.scale.span) / result.scored
@@ -151,16 +152,17 @@ def summarise(split: Split, design: Design, runs: Sequence[Trial]) -> Backtest:
         level=design.level,
         seed=design.seed,
         results=tuple(sorted(results, key=lambda result: design.methods.index(result.method))),
-        labels_needed=tuple(_labels_needed(method, split, design, runs) for method in design.methods),
+        labels_needed=tuple(_labels_needed(method, split, design, yardstick, runs) for method in design.methods),
         audits=tuple(audits),
+        sampled=design.sampled,
     )
 
 
-def _yardsticks(shares: Floats, scores: Floats, budget: int, level: float) -> tuple[float, float, float]:
+def _yardsticks(yardstick: RandomSample, shares: Floats, scores: Floats, budget: int) -> tuple[float, float, float]:
     return (
-        random_sample_error(shares, scores, budget),
+        yardstick.error(shares, scores, budget),
         uniform_coin_error(shares, scores, budget),
-        random_sample_width(shares, scores, budget, level),
+        yardstick.textbook_width(shares, scores, budget),
     )
 
 
@@ -195,6 +197,16 @@ def _result(
     )
 
 
+def _with_gain_from_misses(result: MethodResult, misses: Floats, their_errors: Floats) -> MethodResult:
+    """A sampled session's true error has no closed form, so its runs' squared misses stand for it."""
+    squares, gain, error = misses**2, None, None
+    if (ours := float(squares.mean())) > 1e-18:
+        gain = float(np.mean(their_errors**2)) / ours
+        if squares.shape[1] > 1:
+            error = gain * float(np.sqrt(squares.var(axis=1, ddof=1).mean() / squares.size)) / ours
+    return replace(result, gain=gain, gain_error=error, gain_over_uniform=None)
+
+
 def _coverage(covered: Mask) -> tuple[float, float]:
     # One imagined hit and one miss, so that a short series without a miss does not claim certainty.
     moderated = (covered.sum() + 1) / (covered.size + 2)
@@ -213,21 +225,15 @@ def _slices(split: Split, truths: Floats) -> Iterator[tuple[Literal["accuracy", 
                 yield by, values[part[0]], values[part[-1]], np.isin(np.arange(len(truths)), part)
 
 
-def _labels_needed(method: str, split: Split, design: Design, runs: Sequence[Trial]) -> LabelsNeeded:
+def _labels_needed(method: str, split: Split, design: Design, yardstick: RandomSample, runs: Sequence[Trial]) -> LabelsNeeded:
     questions = len(split.history.questions)
-    needs = [labels_to_reach(run.curves[method], design.width, questions, method == "paper") for run in runs]
+    if design.sampled:
+        needs = [calls_to_reach(run.curves[method], design.width) for run in runs]
+    else:
+        needs = [labels_to_reach(run.curves[method], design.width, questions, method == "paper") for run in runs]
     low, median, high = np.ceil(np.quantile(needs, [0.1, 0.5, 0.9])).astype(int).tolist()
     shares, mean = shares_of(split.history), float(np.mean(needs))
-    at_random = [
-        random_width_stop(
-            min(float(shares @ scores), 1.0),
-            design.width,
-            questions,
-            design.level,
-            dispersion_in(shares, scores),
-        )
-        for scores in split.scores
-    ]
+    at_random = [yardstick.labels(model_of(shares, scores), design.width) for scores in split.scores]
     ratio, by_model = float(np.mean(at_random)) / mean, np.reshape(needs, (len(at_random), -1))
     error = None
     if by_model.shape[1] > 1:

@@ -8,16 +8,18 @@ from pydantic import TypeAdapter, computed_field
 
 from faqserve.adaptive.backtesting.options import Design
 from faqserve.adaptive.backtesting.runner import run_all
-from faqserve.adaptive.backtesting.widths import curve_labels, labels_to_reach, random_width_stop
+from faqserve.adaptive.backtesting.widths import calls_to_reach, curve_labels, labels_to_reach
+from faqserve.adaptive.backtesting.yardsticks import model_of, yardstick_for
 from faqserve.adaptive.fitting import fit
+from faqserve.adaptive.holdout.rates import as_rates, assumption
 from faqserve.adaptive.holdout.splitting import TooLittleHistoryError, split_bank, with_questions
 from faqserve.adaptive.inference.estimands import shares_of
 from faqserve.adaptive.inference.fixed import normal_quantile
-from faqserve.adaptive.inference.random_sample import dispersion_in, random_sample_width
 from faqserve.adaptive.sessions.settings import checked_level, checked_width
 from faqserve.banks.bank import Bank
+from faqserve.checks import checked
 from faqserve.progress import Progress, portion, silent
-from faqserve_client.formatting import format_share
+from faqserve_client.formatting import format_cost, format_runs, format_share
 
 _LEVEL = 0.95
 _RUNS = 32
@@ -25,6 +27,8 @@ _LONGEST_RUN = 2500
 _GAIN_AT_LABELS = 300
 # With no complete row to go by, the range spans models that score from a tenth to a half.
 _ASSUMED_MEANS = (0.1, 0.3, 0.5)
+# Each takes a sampled session about 1.6 times the calls of the one before.
+_STOP_WIDTHS = tuple(0.4 * 0.79**step for step in range(23))
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,24 @@ class Plan:
     questions: int
     source: Literal["backtest", "random sample"]
     """Where the history has no complete row to replay, the figures are a random sample's."""
+    sampled: bool = False
+    """If so, labels are calls, the width is of the expected score, and `random_labels` is for equal epochs."""
+    assumption: str | None = None
+    """What was assumed of a history that holds no rates."""
+    cost_per_call: float | None = None
+    cost_source: str | None = None
+    """The session that `cost_per_call` comes from, if it was not given."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def cost(self) -> float | None:
+        """Of `median` calls."""
+        return None if self.cost_per_call is None else self.cost_per_call * self.median
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def full_run_cost(self) -> float | None:
+        return None if self.cost_per_call is None else self.cost_per_call * self.questions
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -55,6 +77,32 @@ class Plan:
     @computed_field  # type: ignore[prop-decorator]
     @property
     def sentence(self) -> str:
+        need = self._calls_in_words() if self.sampled else self._labels_in_words()
+        return " ".join(filter(None, (need, self._cost_in_words(), self.assumption)))
+
+    def _cost_in_words(self) -> str | None:
+        if self.cost_per_call is None:
+            return None
+        price, ours, full = (format_cost(self.cost_per_call * calls) for calls in (1, self.median, self.questions))
+        source = f", as in the bank's newest session with a cost ({self.cost_source})" if self.cost_source else ""
+        return f"At {price} a call{source}, that costs about {ours}, and a full run {full}."
+
+    def _calls_in_words(self) -> str:
+        start = (
+            f"A width of {self.width:g} around the expected score should take about {self.median:,} calls, or "
+            f"{format_runs(self.share_of_full_run)} (from {self.low:,} to {self.high:,} calls"
+        )
+        if self.label_ratio is not None:
+            return (
+                f"{start} for 8 models in 10). Equal epochs would take {self.random_labels:,}, so the label "
+                f"ratio is {self.label_ratio:.2f}."
+            )
+        return (
+            f"{start}, by the model's score). The history has no complete row to replay, so every answer was "
+            "assumed to be a coin flip, which errs towards more calls."
+        )
+
+    def _labels_in_words(self) -> str:
         start = f"A width of {self.width:g} should take"
         if self.low == self.questions:
             return f"{start} a full run: all {self.questions:,} questions."
@@ -89,51 +137,83 @@ class Outlook:
     width_gain: float | None
     """At `gain_labels` labels. None without a backtest."""
     gain_labels: int
+    sampled: bool = False
+    assumption: str | None = None
 
-    def plan(self, width: float, level: float = 0.95) -> Plan:
+    def plan(self, width: float, level: float = 0.95, cost_per_call: float | None = None) -> Plan:
         width, level = checked_width(width, self.span), checked_level(level)
-        at_random = [
-            random_width_stop(mean, width / self.span, self.questions, level, dispersion)
-            for mean, dispersion in self.models or [(mean, 1.0) for mean in _ASSUMED_MEANS]
-        ]
-        wanted = width / self.span * normal_quantile(_LEVEL) / normal_quantile(level)
-        needs = [labels_to_reach(curve, wanted, self.questions) for curve in self.curves]
+        yardstick = yardstick_for(self.questions, level, self.sampled)
+        # As rates, scores with no dispersion are all noise, which is the hardest case.
+        assumed = [(mean, 0.0 if self.sampled else 1.0) for mean in _ASSUMED_MEANS]
+        at_random = [yardstick.labels(model, width / self.span) for model in self.models or assumed]
+        wanted = _at_usual_level(width / self.span, level)
+        if self.sampled:
+            needs = [calls_to_reach(curve, wanted) for curve in self.curves]
+        else:
+            needs = [labels_to_reach(curve, wanted, self.questions) for curve in self.curves]
         low, median, high = (
             np.ceil(np.quantile(needs, [0.1, 0.5, 0.9])).astype(int).tolist() if needs else at_random
         )
         source: Literal["backtest", "random sample"] = "backtest" if needs else "random sample"
-        return Plan(width, level, low, median, high, int(np.median(at_random)), self.questions, source)
+        return Plan(width, level, low, median, high, int(np.median(at_random)), self.questions, source, self.sampled, self.assumption, checked_price(cost_per_call))
 
 
-def outlook(bank: Bank, *, workers: int | None = None, progress: Progress = silent) -> Outlook:
+def _at_usual_level(width: float, level: float) -> float:
+    # Narrower than this, the number of calls would overflow.
+    return max(width * normal_quantile(_LEVEL) / normal_quantile(level), 1e-7)
+
+
+def checked_price(cost_per_call: float | None) -> float | None:
+    return None if cost_per_call is None else checked(float, cost_per_call, "cost_per_call", ge=0, lt=1e100)
+
+
+def outlook(
+    bank: Bank, *, sampled: bool = False, narrowest: float = 0.0, workers: int | None = None, progress: Progress = silent
+) -> Outlook:
+    """Sampled sessions are run no further than it takes to plan for the width `narrowest`, in [0, 1]."""
     bank = with_questions(bank, bank.weights > 0)
     try:
         split = split_bank(bank, most_models=_RUNS)
     except TooLittleHistoryError:
-        return Outlook(len(bank.questions), bank.scale.span, [], [], None, 0)
+        return Outlook(len(bank.questions), bank.scale.span, [], [], None, 0, sampled)
+    split, single_samples = as_rates(split) if sampled else (split, 0)
     questions = len(split.history.questions)
     longest, gain_labels = min(questions, _LONGEST_RUN), max(min(_GAIN_AT_LABELS, questions // 4), 1)
-    design = Design(("adaptive",), (gain_labels,), 0.0, _LEVEL, 0, curve_labels(longest))
+    stop_widths = _STOP_WIDTHS[: 1 + sum(width > narrowest for width in _STOP_WIDTHS)]
+    design = Design(("adaptive",), (gain_labels,), 0.0, _LEVEL, 0, curve_labels(longest), sampled, stop_widths)
     fitted = fit(split.history, progress=portion(progress, 0, 0.4))
     repeats = min(_RUNS // len(split.models), 4)
     runs = run_all(fitted, split, design, repeats, workers, portion(progress, 0.4, 1))
-    shares = shares_of(split.history)
-    ours = np.mean([dict(run.curves["adaptive"])[gain_labels] for run in runs])
-    theirs = np.mean([random_sample_width(shares, scores, gain_labels, _LEVEL) for scores in split.scores])
+    shares, yardstick = shares_of(split.history), yardstick_for(questions, _LEVEL, sampled)
+    ours = np.mean([(one := run.outcomes["adaptive", gain_labels]).high - one.low for run in runs])
+    theirs = np.mean([yardstick.textbook_width(shares, scores, gain_labels) for scores in split.scores])
     return Outlook(
         questions=len(bank.questions),
         span=bank.scale.span,
         curves=[run.curves["adaptive"] for run in runs],
-        models=[(min(float(shares @ scores), 1.0), dispersion_in(shares, scores)) for scores in split.scores],
+        models=[model_of(shares, scores) for scores in split.scores],
         width_gain=float(theirs / ours) ** 2 if ours > 0 else None,
         gain_labels=gain_labels,
+        sampled=sampled,
+        assumption=assumption(single_samples, len(split.models)),
     )
 
 
 def plan(
-    bank: Bank, width: float, level: float = 0.95, *, workers: int | None = None, progress: Progress = silent
+    bank: Bank,
+    width: float,
+    level: float = 0.95,
+    *,
+    sampled: bool = False,
+    cost_per_call: float | None = None,
+    workers: int | None = None,
+    progress: Progress = silent,
 ) -> Plan:
-    """How many labels an interval of this width will take, before any is spent."""
-    checked_width(width, bank.scale.span)
-    checked_level(level)
-    return outlook(bank, workers=workers, progress=progress).plan(width, level)
+    """How many labels an interval of this width will take, and at `cost_per_call` how much money.
+
+    With `sampled`, the history's scores are rates, and the plan is in calls, for the expected score.
+    """
+    narrowest = _at_usual_level(checked_width(width, bank.scale.span) / bank.scale.span, checked_level(level))
+    sampled, price = checked(bool, sampled, "sampled"), checked_price(cost_per_call)
+    found = outlook(bank, sampled=sampled, narrowest=narrowest, workers=workers, progress=progress)
+    return found.plan(width, level, price)

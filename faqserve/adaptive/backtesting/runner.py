@@ -9,8 +9,6 @@ from joblib import Parallel, cpu_count, delayed
 
 from faqserve.adaptive.backtesting.findings import Backtest, summarise
 from faqserve.adaptive.backtesting.options import (
-    DEFAULT_BUDGETS,
-    DEFAULT_METHODS,
     MOST_RUNS,
     Design,
     parse_budgets,
@@ -22,6 +20,7 @@ from faqserve.adaptive.backtesting.widths import curve_labels
 from faqserve.adaptive.fitted import FittedBank
 from faqserve.adaptive.fitting import fit
 from faqserve.adaptive.holdout.paper_tuning import with_paper_model
+from faqserve.adaptive.holdout.rates import as_rates, assumption
 from faqserve.adaptive.holdout.splitting import (
     Split,
     SplitRule,
@@ -32,7 +31,7 @@ from faqserve.adaptive.holdout.splitting import (
 )
 from faqserve.adaptive.sessions.settings import checked_level, checked_width
 from faqserve.banks.bank import Bank
-from faqserve.checks import whole_number
+from faqserve.checks import checked, whole_number
 from faqserve.errors import SettingsError
 from faqserve.progress import Progress, portion, silent
 
@@ -45,8 +44,8 @@ def backtest(
     bank: Bank,
     *,
     test: Bank | None = None,
-    budgets: str | int | Sequence[str | int] = DEFAULT_BUDGETS,
-    methods: str | Sequence[str] = DEFAULT_METHODS,
+    budgets: str | int | Sequence[str | int] | None = None,
+    methods: str | Sequence[str] | None = None,
     width: float | None = None,
     level: float = 0.95,
     split: SplitRule = "auto",
@@ -54,6 +53,7 @@ def backtest(
     models: int = 60,
     repeats: int | None = None,
     seed: int = 0,
+    sampled: bool = False,
     workers: int | None = None,
     progress: Progress = silent,
 ) -> Backtest:
@@ -63,25 +63,33 @@ def backtest(
     which the labels needed are reported, by default a twentieth of the scale. `observed`, such as
     "0.1%", thins the history to that share of its scores. Up to `models` are tried, `repeats` times each.
     The result depends on `seed`, and not on the number of `workers`.
+
+    With `sampled`, held-out rows are rates from which coins are flipped, and the truth is their mean.
+    Budgets may then exceed the bank, as "4x" full runs does, and the yardstick is equal epochs.
     """
     if not isinstance(bank, Bank) or not isinstance(test, Bank | None):
         raise SettingsError("backtest needs the result of read_bank")
     if split not in get_args(SplitRule):
         raise SettingsError(f"split must be one of {', '.join(get_args(SplitRule))}, not {split!r}")
-    chosen, span = parse_methods(methods), bank.scale.span
+    sampled = checked(bool, sampled, "sampled")
+    chosen, span = parse_methods(methods, sampled), bank.scale.span
     models, seed = whole_number("models", models, 1), whole_number("seed", seed, 0)
     bank = with_questions(bank, bank.weights > 0)
     parts = split_bank(bank, split, models) if test is None else split_with_test(bank, test, models)
+    parts, single_samples = as_rates(parts) if sampled else (parts, 0)
     if observed is not None:
         parts = replace(parts, history=thinned(parts.history, parse_share("observed", observed), seed))
     questions, tried = len(parts.history.questions), len(parts.models)
+    wanted = 0.05 if width is None else checked_width(width, span) / span
     design = Design(
         methods=chosen,
-        budgets=parse_budgets(budgets, questions),
-        width=0.05 if width is None else checked_width(width, span) / span,
+        budgets=parse_budgets(budgets, questions, sampled),
+        width=wanted,
         level=checked_level(level),
         seed=seed,
         curve_labels=curve_labels(questions),
+        sampled=sampled,
+        stop_widths=(wanted,),
     )
     if repeats is None:
         repeats = min(math.ceil(_USUAL_RUNS / tried), _MOST_USUAL_REPEATS)
@@ -95,9 +103,8 @@ def backtest(
     if {"paper", "sequential"} & set(chosen):
         tuned_at = design.budgets if "paper" in chosen else ()
         fitted = with_paper_model(fitted, tuned_at, portion(progress, 0.15, 0.35))
-    return summarise(
-        parts, design, run_all(fitted, parts, design, repeats, workers, portion(progress, 0.35, 1))
-    )
+    runs = run_all(fitted, parts, design, repeats, workers, portion(progress, 0.35, 1))
+    return replace(summarise(parts, design, runs), assumption=assumption(single_samples, tried))
 
 
 def run_all(

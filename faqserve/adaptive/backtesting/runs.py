@@ -1,8 +1,9 @@
 """One held-out model under every method and budget. This is the unit of work that is spread over cores."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -10,12 +11,16 @@ from threadpoolctl import threadpool_limits
 from faqserve.adaptive.arrays import Floats
 from faqserve.adaptive.backtesting import baselines
 from faqserve.adaptive.backtesting.baselines import Outcome
-from faqserve.adaptive.backtesting.options import METHODS, Design
+from faqserve.adaptive.backtesting.options import METHODS, MOST_CALLS, Design
 from faqserve.adaptive.fitted import FittedBank
+from faqserve.adaptive.holdout.rates import flip_coins
 from faqserve.adaptive.holdout.replay import Replay
 from faqserve.adaptive.inference.estimands import shares_of
 from faqserve.adaptive.sessions.session import Session
 from faqserve.adaptive.sessions.settings import MethodName
+
+# A sampled session is cut short at the first of these, and none to a narrower width follows the second.
+_MOST_CALLS_FOR_A_WIDTH, _ENOUGH_CALLS = 20_000, 3_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +34,8 @@ class Trial:
 def run_models(fitted: FittedBank, design: Design, tasks: Sequence[tuple[int, int, Floats]]) -> list[Trial]:
     """Each task is a model's number, a repeat's number and the model's scores. Those alone fix its seeds."""
     with threadpool_limits(1):
+        if design.sampled:
+            return [_run_sampled(fitted, design, *task) for task in tasks]
         means = baselines.historical_means(fitted.bank)
         return [_run(fitted, design, means, *task) for task in tasks]
 
@@ -54,6 +61,31 @@ def _run(fitted: FittedBank, design: Design, means: Floats, model: int, repeat: 
                 outcome = baselines.coin_flips(method, means, shares, scores, budget, design.level, random)
             run.outcomes[method, budget] = outcome
             run.curves.setdefault(method, []).append((budget, outcome.high - outcome.low))
+    return run
+
+
+def _run_sampled(fitted: FittedBank, design: Design, model: int, repeat: int, rates: Floats) -> Trial:
+    run, span = Trial(model, {}, {}), fitted.bank.scale.span
+
+    def played(method: str, stream: int, most_calls: float = math.inf, **stop: float) -> tuple[Session, Outcome]:
+        random = np.random.default_rng([design.seed, model, repeat, METHODS.index(method), stream])
+        options: dict[str, Any] = {"method": method, "seed": int(random.integers(2**48)), **stop}
+        session = Session(fitted, sampled=True, level=design.level, **options)
+        flip_coins(session, rates, random, most_calls)
+        estimator = session.log.estimator
+        low, high = estimator.fixed_interval()
+        return session, Outcome(min(max(estimator.unclipped, low), high), low, high, math.nan, estimator.labels)
+
+    for method in design.methods:
+        for budget in design.budgets:
+            _, run.outcomes[method, budget] = played(method, budget, budget=budget)
+        stops = run.curves[method] = []
+        for number, width in enumerate(design.stop_widths):
+            session, outcome = played(method, MOST_CALLS + 1 + number, _MOST_CALLS_FOR_A_WIDTH, width=width * span)
+            shortfall = 1.0 if session.finished else ((outcome.high - outcome.low) / width) ** 2
+            stops.append((round(outcome.scored * shortfall), width))
+            if outcome.scored >= _ENOUGH_CALLS:
+                break
     return run
 
 

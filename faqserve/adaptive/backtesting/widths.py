@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from faqserve.adaptive.inference.random_sample import labels_for_width
+import numpy as np
+
 from faqserve.adaptive.sessions.stopping import FEWEST_LABELS_FOR_A_WIDTH
 
 Curve = Sequence[tuple[int, float]]
@@ -31,8 +32,10 @@ def labels_to_reach(curve: Curve, width: float, questions: int, with_replacement
     return min(max(1 / (room + unused), fewest), questions) if room + unused else questions
 
 
-def random_width_stop(mean: float, width: float, questions: int, level: float, dispersion: float) -> int:
-    """The labels that a plain random sample takes for a width, if it may stop no sooner than a session."""
-    return max(
-        labels_for_width(mean, width, questions, level, dispersion), min(FEWEST_LABELS_FOR_A_WIDTH, questions)
-    )
+def calls_to_reach(stops: Curve, width: float) -> float:
+    """From where sampled sessions stopped, the widest first. Past them, calls go with 1/width²."""
+    calls, widths = np.log(stops).T
+    wanted = math.log(width)
+    beyond = min(widths[0] - wanted, 0.0) + max(widths[-1] - wanted, 0.0)
+    found = math.exp(np.interp(-wanted, -widths, calls) + 2 * beyond)
+    return max(round(found), FEWEST_LABELS_FOR_A_WIDTH)

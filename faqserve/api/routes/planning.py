@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from fastapi import Query, Request
 from pydantic import Field
 
-from faqserve.adaptive.backtesting.options import DEFAULT_BUDGETS, DEFAULT_METHODS, MOST_BUDGETS
+from faqserve.adaptive.backtesting.options import MOST_BUDGETS
 from faqserve.adaptive.backtesting.planner import Plan
 from faqserve.api import answers
 from faqserve.api.requests import Body
@@ -19,9 +19,11 @@ router = Routes("planning")
 class BacktestRequest(Body):
     bank_version: int | None = Field(None, ge=1, le=MAX_INTEGER)
     """The latest, if left out."""
-    budgets: list[int | str] = Field(list(DEFAULT_BUDGETS), max_length=MOST_BUDGETS)
-    """Numbers of labels, or percentages of the bank."""
-    methods: list[str] = Field(list(DEFAULT_METHODS), max_length=20)
+    budgets: list[int | str] | None = Field(None, max_length=MOST_BUDGETS)
+    """Numbers of labels, percentages of the bank, or full runs such as `4x`. Left out, 2.5%, 10% and 25%,
+    or if sampled 0.5x, 1x and 4x."""
+    methods: list[str] | None = Field(None, max_length=20)
+    """Left out, adaptive, random and, unless sampled, paper."""
     width: float | None = None
     """The width for which the labels needed are reported."""
     level: float = 0.95
@@ -31,12 +33,18 @@ class BacktestRequest(Body):
     models: int = Field(60, ge=1, le=1000)
     repeats: int | None = Field(None, ge=1, le=100)
     seed: int = Field(0, ge=0, le=2**53)
+    sampled: bool = False
+    """Take held-out rows for rates, and flip coins with them."""
 
 
 class PlanRequest(Body):
     width: float
     level: float = 0.95
     bank_version: int | None = Field(None, ge=1, le=MAX_INTEGER)
+    sampled: bool = False
+    """Plan in calls, for the expected score of a model that samples."""
+    cost_per_call: float | None = None
+    """Left out, that of the bank's newest session that has a cost."""
 
 
 class Planning(answers.Answer):
@@ -62,7 +70,7 @@ def start_backtest(request: Request, name: BankName, body: BacktestRequest | Non
 @router.post("/banks/{name}/plan", "evaluate", Planning)
 def start_plan(request: Request, name: BankName, body: PlanRequest) -> Any:
     """How many labels a width will take. The first call for a version queues the job that finds out."""
-    return planning.plan(service_of(request), name, body.bank_version, body.width, body.level, start=True)
+    return planning.plan(service_of(request), name, body.bank_version, body.width, body.level, True, body.sampled, body.cost_per_call)
 
 
 @router.get("/banks/{name}/plan", "read", Planning)
@@ -72,6 +80,8 @@ def get_plan(
     width: Annotated[float, Query(description="High less low, on the bank's scale.")],
     level: float = 0.95,
     version: Version = None,
+    sampled: bool = False,
+    cost_per_call: float | None = None,
 ) -> Any:
     """The same, without queueing anything."""
-    return planning.plan(service_of(request), name, version, width, level, start=False)
+    return planning.plan(service_of(request), name, version, width, level, False, sampled, cost_per_call)

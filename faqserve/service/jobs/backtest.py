@@ -19,4 +19,5 @@ def run(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress: Progr
 
 def run_outlook(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress: Progress) -> Output:
     # One process, since a form that asks for a plan should not take every core from running sessions.
-    return Output(vars(outlook(load_bank(inputs["bank"]), workers=1, progress=progress)))
+    sampled = bool(options.get("sampled"))
+    return Output(vars(outlook(load_bank(inputs["bank"]), sampled=sampled, workers=1, progress=progress)))

@@ -253,7 +253,9 @@ def _sampling(log: InspectLog, epochs: Sequence[Mapping[str, Any]], metric: str)
             values[str(each["id"])].append(each["scores"][scorer]["value"])
     differ = any(value != own[0] for own in values.values() for value in own)
     greedy = cold or (spec.get("model_args") or {}).get("do_sample") is False
-    count = typical_epochs([len(own) for own in values.values()])
+    # A session's log holds its repeats too, and the score is only that of the first asking.
+    most = int(spec["config"].get("epochs") or 1)
+    count = typical_epochs([min(len(own), most) for own in values.values()])
     return Sampling(differ or not greedy, count, count == 1 or _reducer(log, metric) == "mean")
 
 
