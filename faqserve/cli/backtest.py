@@ -37,8 +37,12 @@ def _has_table(files: list[Path]) -> bool:
 class _DesignFlags:
     """These go to `faqserve.backtest` as they are."""
 
-    budgets: Annotated[str | None, option("Labels, percentages or full runs. 2.5%,10%,25%, or if sampled 0.5x,1x,4x.")] = None
-    methods: Annotated[str | None, option("adaptive,paper,random. Also coin-flip (six baselines), sequential, or all.")] = None
+    budgets: Annotated[
+        str | None, option("Labels, percentages or full runs. 2.5%,10%,25%, or if sampled 0.5x,1x,4x.")
+    ] = None
+    methods: Annotated[
+        str | None, option("adaptive,paper,random. Also coin-flip (six baselines), sequential, or all.")
+    ] = None
     width: Annotated[
         float | None, option("Report the labels for this width. 5% of the scale, if left out.")
     ] = None
@@ -115,5 +119,13 @@ def plan(
 
     bank = options.read(files).bank
     with progress_bar("Planning") as progress:
-        found = faqserve.plan(bank, width, level, sampled=sampled, cost_per_call=cost_per_call, workers=workers, progress=progress)
+        found = faqserve.plan(
+            bank,
+            width,
+            level,
+            sampled=sampled,
+            cost_per_call=cost_per_call,
+            workers=workers,
+            progress=progress,
+        )
     print_result(as_json, found.to_dict(), found.sentence)

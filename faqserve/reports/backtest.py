@@ -38,11 +38,12 @@ def finding(backtest: Backtest) -> str:
             f"questions on average. A plain random sample needs {need.random_labels:,.0f}, so the label "
             f"ratio is {_ratio(need.label_ratio)}."
         )
+    truth = "expected" if backtest.sampled else "true"
     if last.share_of_full_run == 1 and not backtest.sampled:
         return f"{cost} At {last.budget:,} labels the whole bank is asked, and the score is exact."
     return (
         f"{cost} At {last.budget:,} labels, its interval was {number(last.width, 3)} wide, and covered the "
-        f"{'expected' if backtest.sampled else 'true'} score in {percent(last.coverage)} of {last.runs:,} runs, give or take "
+        f"{truth} score in {percent(last.coverage)} of {last.runs:,} runs, give or take "
         f"{100 * last.coverage_error:.1f} points by chance."
     )
 
@@ -188,12 +189,12 @@ def render_backtest(backtest: Backtest) -> str:
     if backtest.sampled:
         yardstick = "equal epochs"
         meaning = (
-            "A label is one call. The label ratio is the calls that equal epochs need for the same width, over "
-            "this method's: 2 means half the calls. ± is one standard error of the simulation."
+            "A label is one call. The label ratio is the calls that equal epochs need for the same width, "
+            "over this method's: 2 means half the calls. ± is one standard error of the simulation."
         )
         gains = (
-            "The width gain is (the width of equal epochs ÷ this method's)², at equal calls. Gain is the same "
-            "for mean squared errors, which few runs give only roughly."
+            "The width gain is (the width of equal epochs ÷ this method's)², at equal calls. Gain is the "
+            "same for mean squared errors, which few runs give only roughly."
         )
     chart = charts.draw_panels(f"Dashed lines mark the stated level, and {yardstick}.", panels)
     audit = "Thirds of the tried models, so that a failure on the newest or the best ones would show."

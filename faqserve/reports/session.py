@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from faqserve.reports import charts
 from faqserve.reports.page import DataTable, Section, render_page
-from faqserve_client.formatting import format_figures, format_threshold
+from faqserve_client.formatting import format_cost, format_figures, format_threshold
 from faqserve_client.models import Result
 from faqserve_client.progress import against_random, interval_name, labels_spent, quoted_figures
 
@@ -20,9 +20,15 @@ _SCOPE = (
     "The interval is about the score that a full run on this bank would report. It does not cover other "
     "prompts, other seeds or other questions."
 )
+_SAMPLED_SCOPE = (
+    "The interval is about the model's expected score on this bank: its mean over all the ways it could "
+    "answer. It does not cover other prompts or other questions."
+)
+_ENDINGS = {"cost": "the cap on cost was reached", "tokens": "the cap on tokens was reached"}
 _PAPER = "The published method is here for comparison. Its fixed interval covers too rarely near 0 and 1."
 _SETTINGS = (
     *("id", "bank", "bank_version", "model", "baseline", "method", "budget", "width", "threshold", "level"),
+    *("sampled", "threshold_error", "max_cost", "max_tokens_total"),
     *("average", "parent", "hinted", "failure_score", "seed", "engine_version", "created_at", "finished_at"),
 )
 
@@ -31,12 +37,13 @@ def _paint_band(session: Record, points: Sequence[Record], axes: Axes) -> None:
     def column(name: str, among: Sequence[Record] = points) -> list[float]:
         return [point[name] for point in among]
 
+    yardstick = "equal epochs'" if session["sampled"] else "a random sample's"
     fixed = [point for point in points if point["interval"] == "fixed"]
     labels, low, high = (column(name, fixed) for name in ("labels", "low", "high"))
     axes.fill_between(labels, low, high, alpha=0.2, color=charts.COLOURS[0], label="fixed interval")
     axes.plot(column("labels"), column("estimate"), color=charts.COLOURS[0], label="estimate")
     for prefix, style, colour in (("anytime", "--", charts.COLOURS[3]), ("random", ":", charts.GREY)):
-        name = "anytime interval" if prefix == "anytime" else "a random sample's"
+        name = "anytime interval" if prefix == "anytime" else yardstick
         axes.plot(column("labels"), column(f"{prefix}_low"), style, color=colour, label=name)
         axes.plot(column("labels"), column(f"{prefix}_high"), style, color=colour)
     if session["threshold"] is not None:
@@ -56,24 +63,32 @@ def _result_table(session: Record) -> DataTable:
     if result.quoted.interval == "fixed":
         _, low, high = format_figures(None, result.anytime_low, result.anytime_high, session["scale"])
         rows.append(["anytime interval", f"{low} to {high}"])
+    subject = "difference" if session["baseline"] else "score"
+    rows.append(["about", f"the expected {subject}" if session["sampled"] else f"one full run's {subject}"])
     rows.append(["paid for", labels_spent(result)])
+    if result.cost is not None:
+        rows.append(["cost", format_cost(result.cost)])
+    if result.full_run_cost is not None and result.stop_reason != "exhausted":
+        rows.append(["a full run would cost", f"about {format_cost(result.full_run_cost)}"])
+    if result.tokens is not None:
+        rows.append(["tokens", f"{result.tokens:,}"])
     if result.labels < result.scored:
         rows.append(["labels that the estimate uses", f"{result.labels:,}"])
     if comparison := against_random(result):
         rows.append(["against a random sample", comparison])
     if result.verdict is not None:
         rows.append(["verdict", result.verdict])
-    rows.append(["stopped because", result.stop_reason or "still running"])
+    rows.append(["stopped because", _ENDINGS.get(reason := result.stop_reason or "still running", reason)])
     return DataTable(["figure", "value"], rows)
 
 
-def _group_table(groups: Sequence[Record], scale: Sequence[float]) -> DataTable:
+def _group_table(groups: Sequence[Record], scale: Sequence[float], sampled: bool) -> DataTable:
     rows = []
     for group in groups:
         estimate, low, high = format_figures(group["estimate"], group["low"], group["high"], scale)
-        interval = "exact" if group["labels"] == group["questions"] else f"{low} to {high}"
+        interval = "exact" if group["labels"] == group["questions"] and not sampled else f"{low} to {high}"
         rows.append([group["name"], estimate, interval, f"{group['labels']:,}", f"{group['questions']:,}"])
-    return DataTable(["group", "estimate", "interval", "asked", "questions"], rows)
+    return DataTable(["group", "estimate", "interval", "calls" if sampled else "asked", "questions"], rows)
 
 
 def render_session(session: Record, points: Sequence[Record], groups: Record) -> str:
@@ -85,12 +100,13 @@ def render_session(session: Record, points: Sequence[Record], groups: Record) ->
             Section("How it narrowed", [charts.draw(caption, partial(_paint_band, session, points))])
         )
     if groups["items"]:
-        table = _group_table(groups["items"], session["scale"])
+        table = _group_table(groups["items"], session["scale"], session["sampled"])
         sections.append(Section("By group", [groups["note"], table] if groups["note"] else [table]))
     shown = {name: session[name] for name in _SETTINGS if session[name] is not None}
+    shown = {name: value for name, value in shown.items() if value or name not in ("sampled", "threshold_error")}
     if "threshold" in shown:
         shown["threshold"] = format_threshold(shown["threshold"], session["scale"])
     settings = [[name.replace("_", " "), str(value)] for name, value in shown.items()]
     sections.append(Section("Settings", [DataTable(["setting", "value"], settings)]))
-    notes = [_SCOPE, _PAPER] if session["method"] == "paper" else [_SCOPE]
+    notes = [_SAMPLED_SCOPE if session["sampled"] else _SCOPE] + [_PAPER] * (session["method"] == "paper")
     return render_page(f"{session['model']} on {session['bank']}", session["conclusion"], sections, notes)

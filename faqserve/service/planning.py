@@ -4,7 +4,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from faqserve.adaptive.backtesting.options import DEFAULT_BUDGETS, SAMPLED_BUDGETS, parse_budgets, parse_methods, parse_share
+from faqserve.adaptive.backtesting.options import (
+    DEFAULT_BUDGETS,
+    SAMPLED_BUDGETS,
+    parse_budgets,
+    parse_methods,
+    parse_share,
+)
 from faqserve.adaptive.backtesting.planner import Outlook, checked_price
 from faqserve.adaptive.sessions.settings import checked_level, checked_width
 from faqserve.adaptive.sessions.stopping import FEWEST_LABELS_FOR_A_WIDTH
@@ -22,7 +28,10 @@ def start_backtest(
     """What can be checked without the scores is refused now, so that a typing error wastes no job."""
     bank = service.banks.version(name, version)
     sampled = options["sampled"]
-    usual = {"budgets": SAMPLED_BUDGETS if sampled else DEFAULT_BUDGETS, "methods": parse_methods(None, sampled)}
+    usual = {
+        "budgets": SAMPLED_BUDGETS if sampled else DEFAULT_BUDGETS,
+        "methods": parse_methods(None, sampled),
+    }
     options = {**options, **{name: list(own) for name, own in usual.items() if options[name] is None}}
     parse_methods(options["methods"], sampled)
     parse_budgets(options["budgets"], bank.questions, sampled)
@@ -47,7 +56,16 @@ def _latest_price(service: Service, name: str) -> tuple[float | None, str | None
     return None, None
 
 
-def plan(service: Service, name: str, version: int | None, width: float, level: float, start: bool, sampled: bool = False, cost_per_call: float | None = None) -> View:
+def plan(
+    service: Service,
+    name: str,
+    version: int | None,
+    width: float,
+    level: float,
+    start: bool,
+    sampled: bool = False,
+    cost_per_call: float | None = None,
+) -> View:
     """One outlook job serves every width. With `start`, it is queued unless this version has had one."""
     bank = service.banks.version(name, version)
     checked_width(width, bank.scale[1] - bank.scale[0])

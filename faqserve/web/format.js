@@ -10,10 +10,18 @@ export const percent = (share) => `${+(100 * share).toFixed(1)}%`;
 /** Never rounded, since 99.99999% must not become 100%. */
 export const confidence = (level) => level.toLocaleString("en-US", { style: "percent", maximumFractionDigits: 20 });
 
-/** Only nothing is 0%, and only everything is 100%. */
+/** Only nothing is 0%, and only everything is 100%. More than everything is a number of full runs. */
 export function share(part) {
+  if (part > 1) return part < 1.05 ? "just over 1 run" : `${part.toLocaleString("en-US", { minimumFractionDigits: 1, maximumFractionDigits: 1 })} runs`;
   if (part === 0 || part === 1 || (part >= 0.1 && part <= 0.99)) return `${(100 * part).toFixed(0)}%`;
   return part < 0.001 ? "under 0.1%" : `${(100 * Math.min(part, 0.999)).toFixed(1)}%`;
+}
+
+/** In the currency of the user's prices, with two decimals or three significant digits. */
+export function money(cost) {
+  if (cost == null) return "–";
+  const decimals = Math.min(Math.max(2, 2 - Math.floor(Math.log10(cost || 1))), 9);
+  return cost.toLocaleString("en-US", { minimumFractionDigits: decimals, maximumFractionDigits: decimals });
 }
 
 export const ratio = (value) => (value == null ? "–" : `${value.toFixed(2)}×`);

@@ -152,13 +152,17 @@ def summarise(split: Split, design: Design, runs: Sequence[Trial]) -> Backtest:
         level=design.level,
         seed=design.seed,
         results=tuple(sorted(results, key=lambda result: design.methods.index(result.method))),
-        labels_needed=tuple(_labels_needed(method, split, design, yardstick, runs) for method in design.methods),
+        labels_needed=tuple(
+            _labels_needed(method, split, design, yardstick, runs) for method in design.methods
+        ),
         audits=tuple(audits),
         sampled=design.sampled,
     )
 
 
-def _yardsticks(yardstick: RandomSample, shares: Floats, scores: Floats, budget: int) -> tuple[float, float, float]:
+def _yardsticks(
+    yardstick: RandomSample, shares: Floats, scores: Floats, budget: int
+) -> tuple[float, float, float]:
     return (
         yardstick.error(shares, scores, budget),
         uniform_coin_error(shares, scores, budget),
@@ -225,12 +229,16 @@ def _slices(split: Split, truths: Floats) -> Iterator[tuple[Literal["accuracy", 
                 yield by, values[part[0]], values[part[-1]], np.isin(np.arange(len(truths)), part)
 
 
-def _labels_needed(method: str, split: Split, design: Design, yardstick: RandomSample, runs: Sequence[Trial]) -> LabelsNeeded:
+def _labels_needed(
+    method: str, split: Split, design: Design, yardstick: RandomSample, runs: Sequence[Trial]
+) -> LabelsNeeded:
     questions = len(split.history.questions)
     if design.sampled:
         needs = [calls_to_reach(run.curves[method], design.width) for run in runs]
     else:
-        needs = [labels_to_reach(run.curves[method], design.width, questions, method == "paper") for run in runs]
+        needs = [
+            labels_to_reach(run.curves[method], design.width, questions, method == "paper") for run in runs
+        ]
     low, median, high = np.ceil(np.quantile(needs, [0.1, 0.5, 0.9])).astype(int).tolist()
     shares, mean = shares_of(split.history), float(np.mean(needs))
     at_random = [yardstick.labels(model_of(shares, scores), design.width) for scores in split.scores]

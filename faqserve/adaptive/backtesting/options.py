@@ -67,7 +67,9 @@ def parse_share(name: str, share: str | float) -> float:
     return number
 
 
-def parse_budgets(budgets: str | int | Sequence[str | int] | None, questions: int, sampled: bool = False) -> tuple[int, ...]:
+def parse_budgets(
+    budgets: str | int | Sequence[str | int] | None, questions: int, sampled: bool = False
+) -> tuple[int, ...]:
     """Numbers of labels, from whole numbers, percentages of the bank, and full runs such as "4x"."""
     items = _items((SAMPLED_BUDGETS if sampled else DEFAULT_BUDGETS) if budgets is None else budgets)
     if not 1 <= len(items) <= MOST_BUDGETS:
@@ -81,10 +83,15 @@ def parse_budgets(budgets: str | int | Sequence[str | int] | None, questions: in
             count = max(2, round(parse_share("a budget", item) * questions))
         else:
             number = int(item) if isinstance(item, str) and item.isdecimal() and len(item) < 19 else item
-            count = whole_number("a budget that is no percentage (such as 10%) or multiple (such as 4x)", number, 2)
+            count = whole_number(
+                "a budget that is no percentage (such as 10%) or multiple (such as 4x)", number, 2
+            )
         if sampled and count > MOST_CALLS:
             raise SettingsError(f"a budget of {count:,} is more than the limit of {MOST_CALLS:,} calls")
         if not sampled and count > questions:
-            raise SettingsError(f"a budget of {count} is more than the bank's {questions} questions: only a sampled backtest repeats them")
+            raise SettingsError(
+                f"a budget of {count} is more than the bank's {questions} questions: "
+                "only a sampled backtest repeats them"
+            )
         labels.add(count)
     return tuple(sorted(labels))

@@ -45,7 +45,7 @@ class Plan:
     source: Literal["backtest", "random sample"]
     """Where the history has no complete row to replay, the figures are a random sample's."""
     sampled: bool = False
-    """If so, labels are calls, the width is of the expected score, and `random_labels` is for equal epochs."""
+    """If so, labels are calls, the score is the expected one, and `random_labels` is for equal epochs."""
     assumption: str | None = None
     """What was assumed of a history that holds no rates."""
     cost_per_call: float | None = None
@@ -83,14 +83,18 @@ class Plan:
     def _cost_in_words(self) -> str | None:
         if self.cost_per_call is None:
             return None
-        price, ours, full = (format_cost(self.cost_per_call * calls) for calls in (1, self.median, self.questions))
-        source = f", as in the bank's newest session with a cost ({self.cost_source})" if self.cost_source else ""
+        price, ours, full = (
+            format_cost(self.cost_per_call * calls) for calls in (1, self.median, self.questions)
+        )
+        source = (
+            f", as in the bank's newest session with a cost ({self.cost_source})" if self.cost_source else ""
+        )
         return f"At {price} a call{source}, that costs about {ours}, and a full run {full}."
 
     def _calls_in_words(self) -> str:
         start = (
-            f"A width of {self.width:g} around the expected score should take about {self.median:,} calls, or "
-            f"{format_runs(self.share_of_full_run)} (from {self.low:,} to {self.high:,} calls"
+            f"A width of {self.width:g} around the expected score should take about {self.median:,} calls, "
+            f"or {format_runs(self.share_of_full_run)} (from {self.low:,} to {self.high:,} calls"
         )
         if self.label_ratio is not None:
             return (
@@ -155,7 +159,19 @@ class Outlook:
             np.ceil(np.quantile(needs, [0.1, 0.5, 0.9])).astype(int).tolist() if needs else at_random
         )
         source: Literal["backtest", "random sample"] = "backtest" if needs else "random sample"
-        return Plan(width, level, low, median, high, int(np.median(at_random)), self.questions, source, self.sampled, self.assumption, checked_price(cost_per_call))
+        return Plan(
+            width,
+            level,
+            low,
+            median,
+            high,
+            int(np.median(at_random)),
+            self.questions,
+            source,
+            self.sampled,
+            self.assumption,
+            checked_price(cost_per_call),
+        )
 
 
 def _at_usual_level(width: float, level: float) -> float:
@@ -168,7 +184,12 @@ def checked_price(cost_per_call: float | None) -> float | None:
 
 
 def outlook(
-    bank: Bank, *, sampled: bool = False, narrowest: float = 0.0, workers: int | None = None, progress: Progress = silent
+    bank: Bank,
+    *,
+    sampled: bool = False,
+    narrowest: float = 0.0,
+    workers: int | None = None,
+    progress: Progress = silent,
 ) -> Outlook:
     """Sampled sessions are run no further than it takes to plan for the width `narrowest`, in [0, 1]."""
     bank = with_questions(bank, bank.weights > 0)
@@ -180,7 +201,9 @@ def outlook(
     questions = len(split.history.questions)
     longest, gain_labels = min(questions, _LONGEST_RUN), max(min(_GAIN_AT_LABELS, questions // 4), 1)
     stop_widths = _STOP_WIDTHS[: 1 + sum(width > narrowest for width in _STOP_WIDTHS)]
-    design = Design(("adaptive",), (gain_labels,), 0.0, _LEVEL, 0, curve_labels(longest), sampled, stop_widths)
+    design = Design(
+        ("adaptive",), (gain_labels,), 0.0, _LEVEL, 0, curve_labels(longest), sampled, stop_widths
+    )
     fitted = fit(split.history, progress=portion(progress, 0, 0.4))
     repeats = min(_RUNS // len(split.models), 4)
     runs = run_all(fitted, split, design, repeats, workers, portion(progress, 0.4, 1))

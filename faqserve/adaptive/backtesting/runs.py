@@ -67,21 +67,27 @@ def _run(fitted: FittedBank, design: Design, means: Floats, model: int, repeat: 
 def _run_sampled(fitted: FittedBank, design: Design, model: int, repeat: int, rates: Floats) -> Trial:
     run, span = Trial(model, {}, {}), fitted.bank.scale.span
 
-    def played(method: str, stream: int, most_calls: float = math.inf, **stop: float) -> tuple[Session, Outcome]:
+    def played(
+        method: str, stream: int, most_calls: float = math.inf, **stop: float
+    ) -> tuple[Session, Outcome]:
         random = np.random.default_rng([design.seed, model, repeat, METHODS.index(method), stream])
         options: dict[str, Any] = {"method": method, "seed": int(random.integers(2**48)), **stop}
         session = Session(fitted, sampled=True, level=design.level, **options)
         flip_coins(session, rates, random, most_calls)
         estimator = session.log.estimator
         low, high = estimator.fixed_interval()
-        return session, Outcome(min(max(estimator.unclipped, low), high), low, high, math.nan, estimator.labels)
+        return session, Outcome(
+            min(max(estimator.unclipped, low), high), low, high, math.nan, estimator.labels
+        )
 
     for method in design.methods:
         for budget in design.budgets:
             _, run.outcomes[method, budget] = played(method, budget, budget=budget)
         stops = run.curves[method] = []
         for number, width in enumerate(design.stop_widths):
-            session, outcome = played(method, MOST_CALLS + 1 + number, _MOST_CALLS_FOR_A_WIDTH, width=width * span)
+            session, outcome = played(
+                method, MOST_CALLS + 1 + number, _MOST_CALLS_FOR_A_WIDTH, width=width * span
+            )
             shortfall = 1.0 if session.finished else ((outcome.high - outcome.low) / width) ** 2
             stops.append((round(outcome.scored * shortfall), width))
             if outcome.scored >= _ENOUGH_CALLS:

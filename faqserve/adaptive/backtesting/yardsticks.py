@@ -67,7 +67,9 @@ class RandomSample:
         return self._first_within(model, width, fewest, self.questions)
 
     def _first_within(self, model: Model, width: float, fewest: int, most: int) -> int:
-        return bisect_left(range(most), True, lo=fewest, key=lambda labels: self.width(model, labels) <= width)
+        return bisect_left(
+            range(most), True, lo=fewest, key=lambda labels: self.width(model, labels) <= width
+        )
 
     def _sizes(self) -> Floats:
         return np.geomspace(1, self.questions, 40)

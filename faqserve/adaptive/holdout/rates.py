@@ -32,10 +32,7 @@ def as_rates(split: Split) -> tuple[Split, int]:
     for position, scores in enumerate(split.scores, len(known)):
         epochs = _epochs(bank, position, scores)
         single += epochs == 1 and bool(np.ptp(scores))
-        if epochs == 1:
-            variances = noise.variances(position, 1)
-        else:
-            variances = scores * (1 - scores) / (1 - 1 / epochs)
+        variances = scores * (1 - scores) / (1 - 1 / epochs) if epochs > 1 else noise.variances(position, 1)
         mean = float(shares @ scores)
         between = max(mean * (1 - mean) - float(shares @ variances), 0.0)
         kept = math.sqrt(min(between / max(float(shares @ (scores - mean) ** 2), 1e-300), 1.0))
@@ -47,7 +44,11 @@ def _epochs(bank: Bank, position: int, scores: Floats) -> float:
     """Where the row does not say, the fewest samples of which its scores could be means."""
     if (stated := sampling_of(bank, position).averaged_epochs) > 1:
         return stated
-    fitting = (k for k in range(1, _MOST_EPOCHS_GUESSED + 1) if np.allclose(scores, (scores * k).round() / k, 0, 6e-4))
+    fitting = (
+        k
+        for k in range(1, _MOST_EPOCHS_GUESSED + 1)
+        if np.allclose(scores, (scores * k).round() / k, 0, 6e-4)
+    )
     return next(fitting, math.inf)
 
 
@@ -56,13 +57,15 @@ def assumption(single: int, models: int) -> str | None:
     if not single:
         return None
     return (
-        f"{single:,} of the {models:,} replayed rows hold only right or wrong, and no rates. All that the other "
-        "rows cannot predict of them was assumed to be sampling noise, which errs towards more calls. Rows of "
-        "several epochs give a closer figure."
+        f"{single:,} of the {models:,} replayed rows hold only right or wrong, and no rates. All that the "
+        "other rows cannot predict of them was assumed to be sampling noise, which errs towards more calls. "
+        "Rows of several epochs give a closer figure."
     )
 
 
-def flip_coins(session: Session, rates: Floats, random: np.random.Generator, most_calls: float = math.inf) -> None:
+def flip_coins(
+    session: Session, rates: Floats, random: np.random.Generator, most_calls: float = math.inf
+) -> None:
     """Plays a model that samples, in batches of a thirty-second of the calls so far."""
     positions, scale = session.bank.question_positions, session.bank.scale
     while not session.finished and len(session.draws) < most_calls:

@@ -5,7 +5,6 @@ less for fractions. Allowing for it keeps us from claiming savings that any care
 """
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
@@ -78,15 +77,3 @@ def random_sample_width(shares: Floats, scores: Floats, budget: int, level: floa
     chances = np.exp(hypergeom.logpmf(np.arange(budget + 1), questions, int(scores.sum()), budget))
     counts = np.flatnonzero(chances > 1e-12)
     return float(chances[counts] @ [width(count / budget) for count in counts.tolist()])
-
-
-def random_labels_for_widths(shares: Floats, models: Floats, level: float) -> Callable[[float], float]:
-    """Gives the size of the random sample whose mean width, over these models' scores, is a given one."""
-    questions = len(shares)
-    sizes = np.unique(np.geomspace(1, questions, 40).round().astype(int))[::-1]
-    widths = [
-        np.mean([random_sample_width(shares, scores, size, level) for scores in models])
-        for size in sizes.tolist()
-    ]
-    # Between two sizes, the squared width is very nearly a straight line in 1/size.
-    return lambda width: 1 / float(np.interp(width**2, np.square(widths), 1 / sizes))

@@ -70,7 +70,16 @@ def start_backtest(request: Request, name: BankName, body: BacktestRequest | Non
 @router.post("/banks/{name}/plan", "evaluate", Planning)
 def start_plan(request: Request, name: BankName, body: PlanRequest) -> Any:
     """How many labels a width will take. The first call for a version queues the job that finds out."""
-    return planning.plan(service_of(request), name, body.bank_version, body.width, body.level, True, body.sampled, body.cost_per_call)
+    return planning.plan(
+        service_of(request),
+        name,
+        body.bank_version,
+        body.width,
+        body.level,
+        True,
+        body.sampled,
+        body.cost_per_call,
+    )
 
 
 @router.get("/banks/{name}/plan", "read", Planning)

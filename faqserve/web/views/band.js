@@ -62,7 +62,7 @@ export function Band({ session, points }) {
       <li><i></i>Estimate ${score(point.quoted.estimate, scale)}</li>
       <li><i class="band"></i>Fixed interval ${point.quoted.interval === "fixed" ? ends("") : "(not to quote here)"}</li>
       <li><i class="anytime"></i>Anytime ${ends("anytime_")}</li>
-      <li><i class="random"></i>A random sample ${ends("random_")}</li>
+      <li><i class="random"></i>${session.sampled ? "Equal epochs" : "A random sample"} ${ends("random_")}</li>
       ${session.width != null && html`<li><i class="target"></i>Target width ${session.width}</li>`}
       ${session.threshold != null && html`<li><i class="threshold"></i>Threshold ${bar(session.threshold, scale)}</li>`}
     </ul>`;

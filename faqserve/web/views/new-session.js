@@ -28,7 +28,7 @@ function Form({ banks, chosen, settings }) {
   const fields = useFields({ ...Object.fromEntries(chosenFromLists.map(([name, schema]) => [name, String(schema.default)])), bank: first.name, width });
   const [values, bind, set] = fields;
   const bank = banks.find(({ name }) => name === values.bank);
-  const plan = usePlan({ ...bank, version: bank.ready_version }, useSettled(Number(values.width)), Number(values.level));
+  const plan = usePlan({ ...bank, version: bank.ready_version }, useSettled(Number(values.width)), Number(values.level), values.sampled);
   const rows = useResource(path`banks/${bank.name}/rows?version=${bank.ready_version}`);
   const start = useAction(async () => {
     const session = await post("sessions", requestBody(values, settings));

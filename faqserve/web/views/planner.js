@@ -4,16 +4,16 @@ import { useLoader, useMay } from "../hooks.js";
 import { Problem, Progress } from "../ui.js";
 
 /** The planner's answer for a width. Its first use on a version of a bank starts a job, which is waited for. */
-export function usePlan(bank, width, level = 0.95) {
+export function usePlan(bank, width, level = 0.95, sampled = false) {
   const mayStart = useMay("evaluate");
   const address = path`banks/${bank?.name}/plan`;
   async function load() {
-    const known = await get(withQuery(address, { width, level, version: bank.version }));
-    return known.job || !mayStart ? known : post(address, { width, level, bank_version: bank.version });
+    const known = await get(withQuery(address, { width, level, sampled, version: bank.version }));
+    return known.job || !mayStart ? known : post(address, { width, level, sampled, bank_version: bank.version });
   }
   const isWaiting = ({ job }) => ["queued", "running"].includes(job?.status);
   const isValid = bank && width > 0 && width < bank.scale[1] - bank.scale[0];
-  return useLoader(isValid ? [address, bank.version, width, level].join() : null, load, (data) => (isWaiting(data) ? 700 : 0));
+  return useLoader(isValid ? [address, bank.version, width, level, sampled].join() : null, load, (data) => (isWaiting(data) ? 700 : 0));
 }
 
 export function PlanEstimate({ from: { data, error } }) {

@@ -1,6 +1,6 @@
 import { html } from "../vendor/htm-preact.js";
 import { get, path, post } from "../api.js";
-import { bar, confidence, count, fixed, interval, quotedInterval, ratio, score, sessionName, share, when } from "../format.js";
+import { bar, confidence, count, fixed, interval, money, quotedInterval, ratio, score, sessionName, share, when } from "../format.js";
 import { useAction, useLoader, useMay } from "../hooks.js";
 import { Axis, Badge, Card, Figures, Heading, Loaded, Notes, Problem, Range, Table } from "../ui.js";
 import { Band } from "./band.js";
@@ -11,6 +11,11 @@ import { SessionStatus } from "./sessions.js";
 // A score this far from its prediction, on a scale of 0 to 1, is marked.
 const SURPRISE = 0.75;
 const RECENT = 30;
+const SCOPES = {
+  run: "The intervals are about the score of a full run on this bank. They do not cover other prompts, seeds or questions.",
+  expected: "The intervals are about the model's expected score on this bank: its mean over all the ways it could answer. They do not cover other prompts or questions.",
+};
+const SETTINGS = ["budget", "width", "threshold", "max_cost", "max_tokens_total", "parent", "method", "average", "seed"];
 
 /** Details that the events do not carry are asked for again while the session runs, and once at its end. */
 function useDetails(session, address) {
@@ -27,7 +32,7 @@ function Groups({ session }) {
     ["Group", (group) => group.name, "text"],
     [html`<${Axis} axis=${axis} scale=${scale} />`, (group) => html`<${Range} of=${group} axis=${axis} />`, "plot wide-only"],
     ["Interval", (group) => interval(group, scale), "number"],
-    ["Asked", (group) => `${count(group.labels)} / ${count(group.questions)}`, "number"],
+    [session.sampled ? "Calls / questions" : "Asked", (group) => `${count(group.labels)} / ${count(group.questions)}`, "number"],
   ];
   return html`<${Card} title="By group">
     <${Table} name="Groups" columns=${columns} rows=${groups} short />
@@ -57,12 +62,17 @@ function figures(session) {
   const isRunning = status === "running";
   const waiting = result.scored - result.labels;
   const unused = isRunning ? "wait their turn" : "came too late";
+  const isExpected = result.target === "expected";
+  const asked = `${count(result.scored)} ${isExpected ? "calls on" : "of"} ${count(result.questions)} questions`;
+  const fullRun = result.full_run_cost != null && result.stop_reason !== "exhausted" && `a full run: about ${money(result.full_run_cost)}`;
   return [
-    [baseline ? "Difference" : "Estimate", score(quoted.estimate, scale)],
+    [isExpected ? `Expected ${baseline ? "difference" : "score"}` : baseline ? "Difference" : "Estimate", score(quoted.estimate, scale)],
     [`${confidence(level)} interval`, quotedInterval(session), quoted.interval === "exact" ? "every question was asked" : `the ${quoted.interval} interval`],
-    ["Share of a full run", share(result.share_of_full_run), `${count(result.scored)} of ${count(result.questions)} questions`],
-    ["Label ratio", ratio(result.label_ratio), result.label_ratio != null && `the estimate is worth about ${count(result.random_labels)} random labels`],
+    ["Share of a full run", share(result.share_of_full_run), asked],
+    ["Label ratio", ratio(result.label_ratio), result.label_ratio != null && `the estimate is worth about ${count(result.random_labels)} ${isExpected ? "calls in equal epochs" : "random labels"}`],
     ["Labels used", count(result.labels), waiting > 0 ? `${count(waiting)} more ${unused}` : waiting < 0 && "counting questions drawn again"],
+    ...(result.cost == null ? [] : [["Cost", money(result.cost), fullRun]]),
+    ...(result.tokens == null ? [] : [["Tokens", count(result.tokens)]]),
     ...(isRunning ? [["Still needed", count(result.labels_needed), result.labels_needed == null ? "no budget or width is set" : "roughly"]] : []),
   ];
 }
@@ -76,7 +86,7 @@ function StopButton({ session }) {
 function Details({ session, points, reconnecting }) {
   const isRunning = session.status === "running";
   const mayStop = useMay("evaluate");
-  const settings = ["budget", "width", "threshold", "parent", "method", "average", "seed"].filter((name) => session[name] != null);
+  const settings = SETTINGS.filter((name) => session[name] != null);
   const about = html`<a href=${path`#/banks/${session.bank}`}>${session.bank}</a> v${session.bank_version} · started ${when(session.created_at)}`;
   return html`<${Heading} title=${sessionName(session)} about=${about}>
       <span role="status">${reconnecting ? html`<${Badge} tone="warn">Reconnecting<//>` : html`<${SessionStatus} session=${session} />`}</span>
@@ -89,11 +99,11 @@ function Details({ session, points, reconnecting }) {
       <p class="lead">${session.conclusion}</p>
       <${Figures} items=${figures(session)} />
       ${points.length > 0 && html`<${Band} session=${session} points=${points} />`}
-      <p class="muted small">The intervals are about the score of a full run on this bank. They do not cover other prompts, seeds or questions.</p>
+      <p class="muted small">${SCOPES[session.result.target]}</p>
     </section>
     ${isRunning && html`<details class="card" open=${points.length === 0}><summary>Connect a harness</summary><${Commands} session=${session} /></details>`}
     <div class="halves"><${Groups} session=${session} /><${Recent} session=${session} /></div>
-    <p class="muted small">${[...settings.map((name) => `${name} ${name === "threshold" ? bar(session.threshold, session.scale) : session[name]}`), ...session.tags.map((tag) => `tag ${tag}`)].join(" · ")}</p>`;
+    <p class="muted small">${[...settings.map((name) => `${name.replaceAll("_", " ")} ${name === "threshold" ? bar(session.threshold, session.scale) : session[name]}`), ...session.tags.map((tag) => `tag ${tag}`)].join(" · ")}</p>`;
 }
 
 export function Session({ name }) {
