@@ -6,6 +6,7 @@ import random
 import pytest
 
 from tests.server.conftest import one_store
+from tests.server.samples import assert_problem
 from tests.servers import run_command, wait_until
 
 HISTORY = b"model,sampled,epochs,q1,q2,q3,q4\nwarm,true,4,2.5,5,10,10\ncold,false,,0,10,10,0\n"
@@ -61,3 +62,27 @@ def test_a_session_that_repeated_questions_has_its_estimate_and_no_exact_score(a
         once["exact"]["weighted"] == pytest.approx(ended["once"]["estimate"])
         and once["noise"]["weighted"] > 0
     )
+
+
+@one_store
+def test_a_plan_takes_its_price_from_the_newest_session_that_has_one(api):
+    with api.client() as client:
+        client.add_bank("priced", ("history.csv", HISTORY), scale=(0, 10))
+        ids = {}
+        for cost in (3, 0.25, None):
+            made = client.request("POST", "/v1/sessions", json={"bank": "priced", "model": str(cost)})
+            [asked] = client.request("POST", f"/v1/sessions/{made['id']}/ask")["questions"]
+            told = {"observations": [{"draw": asked["draw"], "score": 5, "cost": cost}]}
+            client.request("POST", f"/v1/sessions/{made['id']}/tell", json=told)
+            ids[cost] = made["id"]
+        path, wanted = "/v1/banks/priced/plan", {"width": 2, "sampled": True}
+        client.wait_for_job(client.request("POST", path, json=wanted)["job"]["id"])
+        plan = client.request("GET", path, params=wanted)["plan"]
+        assert (plan["cost"], plan["full_run_cost"]) == pytest.approx((plan["median"] / 4, 1))
+        assert plan["median"] > 4 and plan["cost_source"] == ids[0.25] and ids[0.25] in plan["sentence"]
+        given = client.request("GET", path, params=wanted | {"cost_per_call": 2})["plan"]
+        assert (given["full_run_cost"], given["cost_source"]) == (8, None)
+        assert client.request("GET", path, params={"width": 2})["plan"] is None
+        assert_problem(api.http.get(path, params=wanted | {"cost_per_call": "nan"}), 422, "invalid_settings")
+        job = client.request("POST", "/v1/banks/priced/backtest", json={"sampled": True, "width": 3, "repeats": 1})
+        assert {one["budget"] for one in client.wait_for_job(job["id"])["result"]["results"]} == {2, 4, 16}

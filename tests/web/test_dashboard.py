@@ -1,3 +1,5 @@
+import html
+import random
 import re
 import shlex
 from pathlib import Path
@@ -290,3 +292,38 @@ def test_signing_in_and_out_of_an_empty_server(page, tmp_path):
         expect(page.get_by_role("link", name="New session")).to_have_count(0)
         page.get_by_role("button", name="Sign out viewer").click()
         expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+
+
+def test_a_sampled_session_from_the_form_to_its_cost_cap(page, site, client):
+    page.goto(f"{site.url}/#/new-session?bank=sample")
+    page.get_by_label("Model", exact=True).fill("warm")
+    page.get_by_label("Width").fill("")
+    page.get_by_text("More settings").click()
+    page.get_by_label("The model samples").check()
+    page.get_by_label("Max cost").fill("3")
+    page.get_by_role("button", name="Start session").click()
+    page.wait_for_url("**/#/sessions/*")
+    path, coin = "/v1/sessions/" + page.url.rpartition("/")[2], random.Random(0)
+    turn = client.request("POST", f"{path}/ask")
+    while turn["session"]["status"] == "running":
+        told = [{"draw": one["draw"], "score": coin.random() < 0.7, "cost": 0.01, "tokens": 10} for one in turn["questions"]]
+        turn = client.request("POST", f"{path}/tell", json={"observations": told, "ask": 64})
+    expect(page.get_by_text("Cost cap reached")).to_be_visible()
+    assert figure(page, "Expected score").text_content() == f"{turn['session']['result']['estimate']:.3f}"
+    assert figure(page, "Share of a full run").text_content() == "2.5 runs300 calls on 120 questions"
+    assert figure(page, "Cost").text_content() == "3.00a full run: about 1.20"
+    assert figure(page, "Tokens").text_content() == "3,000"
+    expect(page.get_by_role("group", name="Groups")).to_contain_text("even")
+    report = site.http.get(f"{path}/report").text
+    for text in (page.locator("main").inner_text(), report):
+        assert "model's expected score" in html.unescape(text) and "about 1.20" in text
+        assert not re.search(r"\bexact\b|score of a full run|full run on this bank", text)
+    page.screenshot(path="/tmp/rows-1.png", full_page=True)
+    page.goto(f"{site.url}/#/sessions")
+    expect(page.get_by_role("row", name="warm")).to_contain_text(re.compile(r"expected.*2.5 runs.*3.003,000 tokens"))
+    page.screenshot(path="/tmp/rows-2.png", full_page=True)
+    page.goto(f"{site.url}/#/new-session?bank=sample")
+    page.get_by_text("More settings").click()
+    page.get_by_label("The model samples").check()
+    expect(page.get_by_text("around the expected score should take")).to_be_visible()
+    page.screenshot(path="/tmp/rows-3.png", full_page=True)
