@@ -52,7 +52,8 @@ def _latest_price(service: Service, name: str) -> tuple[float | None, str | None
     for session in found:
         # A full run's cost allows for which questions were chosen, and for scores that stated none.
         if (cost := session.result.full_run_cost) is not None and session.result.questions:
-            return cost / session.result.questions / (2 if session.settings.baseline else 1), session.id
+            calls = session.result.questions * (2 if session.settings.baseline else 1)
+            return float(f"{cost / calls:.12g}"), session.id
     return None, None
 
 

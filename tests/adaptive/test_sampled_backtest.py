@@ -72,6 +72,11 @@ def test_coins_from_few_epochs_are_no_tamer_than_the_model(epochs, most):
     assert 0.93 < np.mean(noises) / np.mean(RATES[3::4] * (1 - RATES[3::4])) < most
 
 
+def test_a_single_run_with_no_right_answer_does_not_mean_a_rate_of_zero():
+    rates, single = as_rates(split_bank(bank_of(np.zeros((4, 30)))))
+    assert single == 1 and rates.scores == pytest.approx(np.full((1, 30), 1 / 32))
+
+
 def test_the_command_says_what_it_assumed_of_single_runs(tmp_path):
     (tmp_path / "history.csv").write_bytes(write_history(bank_of(RATES.round()), "csv", "wide"))
     options = ["--width", 0.3, "--sampled", "--cost-per-call", 0.02, "--workers", 1]

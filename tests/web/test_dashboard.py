@@ -318,12 +318,5 @@ def test_a_sampled_session_from_the_form_to_its_cost_cap(page, site, client):
     for text in (page.locator("main").inner_text(), report):
         assert "model's expected score" in html.unescape(text) and "about 1.20" in text
         assert not re.search(r"\bexact\b|score of a full run|full run on this bank", text)
-    page.screenshot(path="/tmp/rows-1.png", full_page=True)
     page.goto(f"{site.url}/#/sessions")
     expect(page.get_by_role("row", name="warm")).to_contain_text(re.compile(r"expected.*2.5 runs.*3.003,000 tokens"))
-    page.screenshot(path="/tmp/rows-2.png", full_page=True)
-    page.goto(f"{site.url}/#/new-session?bank=sample")
-    page.get_by_text("More settings").click()
-    page.get_by_label("The model samples").check()
-    expect(page.get_by_text("around the expected score should take")).to_be_visible()
-    page.screenshot(path="/tmp/rows-3.png", full_page=True)

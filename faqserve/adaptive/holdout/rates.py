@@ -29,9 +29,16 @@ def as_rates(split: Split) -> tuple[Split, int]:
     tried = [(np.arange(len(shares), dtype=np.int32), scores) for scores in split.scores]
     bank = replace(history, rows=(*history.rows, *split.models), cells=Cells.from_rows([*known, *tried]))
     noise, rates, single = Noise(bank), [], 0
-    for position, scores in enumerate(split.scores, len(known)):
-        epochs = _epochs(bank, position, scores)
-        single += epochs == 1 and bool(np.ptp(scores))
+    counts = [_epochs(bank, position, scores) for position, scores in enumerate(split.scores, len(known))]
+    for position, (scores, epochs) in enumerate(zip(split.scores, counts, strict=True), len(known)):
+        if not scores.any() or (scores == 1).all():
+            # Such a row shows no count of its own, and its model may well differ at the next sample.
+            epochs = epochs if epochs > 1 else max(counts)
+            surprise = 1 / (len(scores) * epochs + 2)
+            rates.append(scores.clip(surprise, 1 - surprise))
+            single += epochs == 1
+            continue
+        single += epochs == 1
         variances = scores * (1 - scores) / (1 - 1 / epochs) if epochs > 1 else noise.variances(position, 1)
         mean = float(shares @ scores)
         between = max(mean * (1 - mean) - float(shares @ variances), 0.0)
@@ -57,9 +64,9 @@ def assumption(single: int, models: int) -> str | None:
     if not single:
         return None
     return (
-        f"{single:,} of the {models:,} replayed rows hold only right or wrong, and no rates. All that the "
-        "other rows cannot predict of them was assumed to be sampling noise, which errs towards more calls. "
-        "Rows of several epochs give a closer figure."
+        f"The history has no rates, only right or wrong, for {single:,} of the {models:,} replayed rows. All "
+        "that other rows cannot predict of them was assumed to be sampling noise, which tends to overstate "
+        "the calls. Rows of several epochs give a closer figure."
     )
 
 
