@@ -103,7 +103,9 @@ def render_session(session: Record, points: Sequence[Record], groups: Record) ->
         table = _group_table(groups["items"], session["scale"], session["sampled"])
         sections.append(Section("By group", [groups["note"], table] if groups["note"] else [table]))
     shown = {name: session[name] for name in _SETTINGS if session[name] is not None}
-    shown = {name: value for name, value in shown.items() if value or name not in ("sampled", "threshold_error")}
+    shown = {
+        name: value for name, value in shown.items() if value or name not in ("sampled", "threshold_error")
+    }
     if "threshold" in shown:
         shown["threshold"] = format_threshold(shown["threshold"], session["scale"])
     settings = [[name.replace("_", " "), str(value)] for name, value in shown.items()]

@@ -28,7 +28,12 @@ def real_stops():
     places = fitted.bank.question_positions
     return [
         faqserve.evaluate(
-            fitted, lambda id, own=rates: random.random() < own[places[id]], sampled=True, width=0.06, batch=16, seed=seed
+            fitted,
+            lambda id, own=rates: random.random() < own[places[id]],
+            sampled=True,
+            width=0.06,
+            batch=16,
+            seed=seed,
         )
         for seed in range(4)
         for rates in RATES[3::4]
@@ -44,8 +49,12 @@ def test_the_plan_is_what_sampled_sessions_take(real_stops):
 
 
 def test_a_sampled_backtest_goes_past_the_bank(real_stops):
-    found = faqserve.backtest(bank_of(RATES), sampled=True, budgets="50%,3x", width=0.06, repeats=6, workers=1)
-    assert [(one.method, one.budget) for one in found.results] == [(method, budget) for method in ("adaptive", "random") for budget in (50, 300)]
+    found = faqserve.backtest(
+        bank_of(RATES), sampled=True, budgets="50%,3x", width=0.06, repeats=6, workers=1
+    )
+    assert [(one.method, one.budget) for one in found.results] == [
+        (method, budget) for method in ("adaptive", "random") for budget in (50, 300)
+    ]
     assert not any(map(found.undercovers, found.results))
     assert found.result("random", 300).width_gain == pytest.approx(1, abs=0.15)
     assert found.labels_needed[0].mean == pytest.approx(np.mean([r.labels for r in real_stops]), rel=0.15)
@@ -56,7 +65,9 @@ def test_a_sampled_backtest_goes_past_the_bank(real_stops):
 @pytest.mark.parametrize("calls", [40, 100, 400])
 def test_the_error_of_equal_epochs(calls):
     random = np.random.default_rng(0)
-    means = [(random.random(calls) < np.resize(random.permutation(RATES[0]), calls)).mean() for _ in range(4000)]
+    means = [
+        (random.random(calls) < np.resize(random.permutation(RATES[0]), calls)).mean() for _ in range(4000)
+    ]
     assert EqualEpochs(100, 0.95).error(SHARES, RATES[0], calls) == pytest.approx(np.std(means), rel=0.04)
 
 

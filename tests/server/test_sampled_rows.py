@@ -84,5 +84,7 @@ def test_a_plan_takes_its_price_from_the_newest_session_that_has_one(api):
         assert (given["full_run_cost"], given["cost_source"]) == (8, None)
         assert client.request("GET", path, params={"width": 2})["plan"] is None
         assert_problem(api.http.get(path, params=wanted | {"cost_per_call": "nan"}), 422, "invalid_settings")
-        job = client.request("POST", "/v1/banks/priced/backtest", json={"sampled": True, "width": 3, "repeats": 1})
+        job = client.request(
+            "POST", "/v1/banks/priced/backtest", json={"sampled": True, "width": 3, "repeats": 1}
+        )
         assert {one["budget"] for one in client.wait_for_job(job["id"])["result"]["results"]} == {2, 4, 16}

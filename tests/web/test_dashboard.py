@@ -306,7 +306,10 @@ def test_a_sampled_session_from_the_form_to_its_cost_cap(page, site, client):
     path, coin = "/v1/sessions/" + page.url.rpartition("/")[2], random.Random(0)
     turn = client.request("POST", f"{path}/ask")
     while turn["session"]["status"] == "running":
-        told = [{"draw": one["draw"], "score": coin.random() < 0.7, "cost": 0.01, "tokens": 10} for one in turn["questions"]]
+        told = [
+            {"draw": one["draw"], "score": coin.random() < 0.7, "cost": 0.01, "tokens": 10}
+            for one in turn["questions"]
+        ]
         turn = client.request("POST", f"{path}/tell", json={"observations": told, "ask": 64})
     expect(page.get_by_text("Cost cap reached")).to_be_visible()
     assert figure(page, "Expected score").text_content() == f"{turn['session']['result']['estimate']:.3f}"
@@ -319,4 +322,6 @@ def test_a_sampled_session_from_the_form_to_its_cost_cap(page, site, client):
         assert "model's expected score" in html.unescape(text) and "about 1.20" in text
         assert not re.search(r"\bexact\b|score of a full run|full run on this bank", text)
     page.goto(f"{site.url}/#/sessions")
-    expect(page.get_by_role("row", name="warm")).to_contain_text(re.compile(r"expected.*2.5 runs.*3.003,000 tokens"))
+    expect(page.get_by_role("row", name="warm")).to_contain_text(
+        re.compile(r"expected.*2.5 runs.*3.003,000 tokens")
+    )
