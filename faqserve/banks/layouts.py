@@ -123,9 +123,16 @@ def _read_wide(
     leftmost = table.columns[0]
     if model is None and leftmost != date and (is_unnamed(leftmost) or table.holds_words(leftmost)):
         model = leftmost
-    questions = score_columns(
-        table, [model, date, *sampling_columns(table, asked)], warnings if len(table) else []
-    )
+    questions = score_columns(table, [model, date, *sampling_columns(table)], warnings if len(table) else [])
+    # Release 0.1.0 took these for questions, and its banks must know their own table again.
+    settings = map(table.find, (*headers.SAMPLED, *headers.TEMPERATURE, *headers.EPOCHS))
+    if mistaken := [name for name in settings if name and name in asked]:
+        kept = {*questions, *mistaken}
+        questions = [name for name in table.columns if name in kept]
+        warnings.append(
+            f"{table.source}: read {listing(mistaken)} as questions, since the bank has them so. If they "
+            "describe the model, replace the bank"
+        )
     facts = table.columns_besides(model, date, *questions)
     if not len(table):
         warnings.append(f"{table.source}: it names questions, but no model")

@@ -1,6 +1,6 @@
 """What a table of history shows of how its models were sampled."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,11 +12,11 @@ from faqserve.tables import headers
 from faqserve.tables.table import Table
 
 
-def sampling_columns(table: Table, asked: Container[str] = ()) -> list[str]:
-    """A column stays a question if the bank has one of its name, or if it holds what cannot be a count."""
+def sampling_columns(table: Table) -> list[str]:
+    """A column stays a question if it holds what cannot be a count."""
     counts = [name for name in map(table.find, headers.EPOCHS) if name]
     counts = [name for name in counts if not (table.loose_numbers(name)[0] < 1).any()]
-    return [name for name in (*map(table.find, headers.SAMPLED), *counts) if name and name not in asked]
+    return [name for name in (*map(table.find, headers.SAMPLED), *counts) if name]
 
 
 def long_sampling(

@@ -46,9 +46,10 @@ def test_a_long_tables_repeats_are_sampled_if_they_differ(tmp_path):
 def test_a_table_that_an_earlier_release_read_changes_nothing(tmp_path):
     old = as_released(read(tmp_path, LONG))
     assert read(tmp_path, LONG, base=old).rows == old.rows
-    # That release took the column for a question.
-    old = Bank((Question("sampled"), Question("q1")), (HistoryRow("a"),), Cells.from_dense(np.ones((1, 2))))
-    again = read(tmp_path, "model,sampled,q1\na,true,1\n", base=old)
+    # That release took these columns for questions.
+    questions = tuple(map(Question, ("sampled", "temperature", "q1")))
+    old = Bank(questions, (HistoryRow("a"),), Cells.from_dense(np.ones((1, 3))))
+    again = read(tmp_path, "model,sampled,temperature,q1\na,true,1,1\n", base=old)
     assert (again.rows, again.questions) == (old.rows, old.questions)
 
 
