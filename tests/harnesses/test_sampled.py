@@ -8,11 +8,12 @@ from pathlib import Path
 
 import pytest
 
+import faqserve
 from faqserve_client import InputError, ScoringError
 from faqserve_client.harnesses import endpoint, inspect
 from faqserve_client.harnesses.lm_eval import LmEvalModel, LmEvalTask
 from tests.harnesses.chat_mock import chat_mock, completion, number_in
-from tests.harnesses.conftest import json_lines, require
+from tests.harnesses.conftest import json_lines, require, row_scores
 from tests.harnesses.lm_eval_tasks import scripted, write_tasks
 
 SIZE = 6
@@ -229,3 +230,18 @@ def test_pipes_and_sheets_go_by_draw(client, command, bank, tmp_path):
     session = client.session(id)
     assert [draw["score"] for draw in session.draws()] == [n / 10 for n in range(8)]
     assert session.result.cost == 8 and "exact" not in command("session", "show", id).stdout
+
+
+def test_a_solvers_own_temperature_counts_and_a_log_with_repeats_can_be_read(by_inspect, mock, where, client):
+    from inspect_ai import Task
+    from inspect_ai.dataset import Sample
+    from inspect_ai.scorer import includes
+    from inspect_ai.solver import generate
+
+    samples = [Sample(f"{n} plus one?", target=f"Answer: {n + 1}") for n in range(3)]
+    task = Task(samples, solver=generate(temperature=0.7), scorer=includes(), epochs=2, name="warm")
+    given = {"eval_args": {"model_base_url": mock.url, "temperature": 0}, "budget": 9, "concurrency": 1}
+    report = inspect.evaluate(task, "openai-api/mock/p50", **given, **where)
+    assert (report.result.target, len(mock.seen), report.result.tokens) == ("expected", 18, 18 * 9)
+    draws = client.session(report.session_id).draws()
+    assert row_scores(faqserve.read_bank("logs")) == {d["question"]: d["score"] for d in reversed(draws)}
