@@ -35,7 +35,7 @@ class Gamblers(NamedTuple):
 
     def within(self, room: float) -> "Gamblers":
         """For a gate: the mean cannot lie further above the bar than the end of the scale does."""
-        return self._replace(gaps=tuple(gap / math.hypot(1, gap / room) for gap in self.gaps))
+        return self._replace(gaps=tuple(gap / math.hypot(1, gap / max(room, 1e-12)) for gap in self.gaps))
 
 
 # Most of the capital is on the gaps at which people stop or decide. The others keep every gap within reach.
