@@ -1,5 +1,6 @@
 """Inspect's options: the adapter gives the harness's own figure, or refuses before anything is spent."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -141,7 +142,11 @@ def test_a_gate_needs_the_references_generation_settings(client, command, where,
     with pytest.raises(InputError, match=r"no verdict.*temperature is 0, not 0.8"):
         command(*gate, "--temperature", 0, "--max-tokens", 5)
     monkeypatch.setenv("INSPECT_EVAL_TEMPERATURE", "0.8")
-    assert command(*gate, "--max-connections", 3).exit_code == 0
+    done = command(*gate, "--max-connections", 3, "--json")
+    report = json.loads(done.stdout)
+    assert report["result"]["estimate"] == pytest.approx(report["threshold"])
+    # The reference was sampled, so its noise leaves a tie undecided.
+    assert done.exit_code == 3 and report["threshold_error"] > 0
 
 
 def test_a_gate_needs_the_references_grader(where):
