@@ -7,6 +7,15 @@ from .adaptive.sessions.evaluation import evaluate as evaluate
 from .adaptive.sessions.observations import Observation as Observation
 from .adaptive.sessions.results import Result as Result
 from .adaptive.sessions.session import Session as Session
+from .adaptive.studies.evaluation import evaluate_suite as evaluate_suite
+from .adaptive.studies.evaluation import fit_suite as fit_suite
+from .adaptive.studies.evaluation import run_race as run_race
+from .adaptive.studies.evaluation import run_suite as run_suite
+from .adaptive.studies.evaluation import select_best as select_best
+from .adaptive.studies.evaluation import start_race as start_race
+from .adaptive.studies.evaluation import start_suite as start_suite
+from .adaptive.studies.results import Choice as Choice
+from .adaptive.studies.results import SuiteResult as SuiteResult
 from .analyses.compare.analysis import compare as compare
 from .analyses.compare.running import compare_llms as compare_llms
 from .analyses.dependence.analysis import dependence as dependence

@@ -5,6 +5,7 @@ from typing import Any, Generic, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict
 
 from faqserve.adaptive.sessions.results import GroupResult, Result
+from faqserve.adaptive.studies.results import Choice, SuiteResult
 from faqserve.store.records import ShownSettings
 
 T = TypeVar("T")
@@ -126,6 +127,15 @@ class HistoryRow(Answer):
     high: float | None
 
 
+class RowScore(Answer):
+    score: float | None
+    """Null unless the row has each of the questions, and asked none of them again."""
+    error: float | None
+    """If the row was sampled, the score's standard error."""
+    observed: int
+    questions: int
+
+
 class Question(Answer):
     id: str
     text: str | None
@@ -161,7 +171,11 @@ class Session(Answer, ShownSettings):
     bank: str
     bank_version: int
     model: str
+    study: str | None
+    """The suite or the race that it is a member of."""
     status: SessionStatus
+    resting: bool
+    """Whether it has all the labels that its study allows it now."""
     pending: list[str]
     """The questions that are out, in draw order."""
     pending_draws: list[int] | None
@@ -191,6 +205,51 @@ class Exchange(Answer):
     """Seconds to wait, when the session is running but has no question to give."""
 
 
+class Member(Answer):
+    name: str
+    """Of the suite's task, or of the race's model."""
+    session: str
+    bank: str
+    scale: list[float]
+
+
+class Study(Answer):
+    id: str
+    kind: Literal["suite", "race"]
+    name: str | None
+    status: SessionStatus
+    revision: int
+    """Grows with each round. Events carry it as their id."""
+    settings: dict[str, Any]
+    """As they were given, with the defaults filled in and without subsets."""
+    members: list[Member]
+    due: list[str]
+    """The members that have work in this round."""
+    result: SuiteResult | Choice
+    """As the last round left it. Only `GET` of one study counts the scores since."""
+    conclusion: str
+    created_at: str
+    updated_at: str
+    finished_at: str | None
+
+
+class StudyQuestion(AskedQuestion):
+    member: str
+
+
+class MemberDraw(Answer):
+    member: str
+    draw: int
+
+
+class StudyExchange(Answer):
+    questions: list[StudyQuestion]
+    study: Study
+    repeated: list[MemberDraw]
+    """These had a score, which stands."""
+    retry_after: float | None
+
+
 class Draw(Answer):
     """The further fields are all that the intervals need from the draw."""
 
@@ -203,6 +262,7 @@ class Draw(Answer):
     baseline_score: float | None
     cost: float | None
     tokens: int | None
+    metrics: dict[str, float | list[float]] | None
     late: bool
     """Whether a score came after the finish."""
     group: str | None

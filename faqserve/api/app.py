@@ -24,13 +24,14 @@ from faqserve.api.routes import (
     operations,
     planning,
     sessions,
+    studies,
     turns,
 )
 from faqserve.api.streams import Streams
 from faqserve.service.server import Service
 
 # Routes are tried in this order, so the busiest come first.
-_MODULES = (turns, sessions, banks, planning, jobs, analyses, access, operations, dashboard)
+_MODULES = (turns, sessions, studies, banks, planning, jobs, analyses, access, operations, dashboard)
 
 _IDEMPOTENCY_KEY = {
     "name": "Idempotency-Key",

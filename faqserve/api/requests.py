@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from faqserve.adaptive.sessions.observations import BASELINE, MODEL, Observation
+from faqserve.adaptive.sessions.changes import Limits
+from faqserve.adaptive.sessions.observations import BASELINE, MAX_METRICS, MODEL, MetricName, Observation
 from faqserve.service.limits import MAX_BATCH
 from faqserve.service.sessions import NewSession, Score
 
@@ -13,6 +14,7 @@ _MOST_UNKNOWN_FIELDS = 20
 
 
 Scores = Annotated[dict[str, Score], Field(max_length=MAX_BATCH, fail_fast=True)]
+Ratio = Annotated[list[Score], Field(min_length=2, max_length=2)]
 QuestionIds = Annotated[list[str | int], Field(max_length=MAX_BATCH)]
 
 
@@ -52,10 +54,12 @@ class Told(Body):
     score: Score
     cost: float | None = None
     tokens: int | None = None
+    metrics: Annotated[dict[MetricName, Score | Ratio], Field(max_length=MAX_METRICS)] | None = None
+    """Further scores of the same answer. A ratio's is its numerator and its denominator."""
 
     def observation(self) -> Observation:
         model = MODEL if self.model == "model" else BASELINE
-        return Observation(self.score, self.cost, self.tokens, draw=self.draw, model=model)
+        return Observation(self.score, self.cost, self.tokens, self.metrics, draw=self.draw, model=model)
 
 
 class TellRequest(Body):
@@ -73,6 +77,10 @@ class TellRequest(Body):
 
 class RenewRequest(Body):
     questions: QuestionIds
+
+
+class ExtendRequest(Body, Limits):
+    pass
 
 
 class AnalysisRequest(Body):

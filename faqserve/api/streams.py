@@ -1,10 +1,12 @@
-"""Event streams. They read the log in the store, so any replica can serve any session's."""
+"""Event streams. They read the log in the store, so any replica can serve any session's or study's."""
 
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Annotated, Any
 
+from fastapi import Header, Query
 from prometheus_client import Gauge
 from pydantic_core import to_json
 from sse_starlette import EventSourceResponse, ServerSentEvent
@@ -13,9 +15,11 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from faqserve.api.problems import Refusal
-from faqserve.service.errors import UnknownSessionError
+from faqserve.service.errors import NotFoundError
+from faqserve.service.limits import MAX_INTEGER
 from faqserve.service.server import Service
-from faqserve.service.sessions import EVENTS_PER_READ
+from faqserve.service.sessions import EVENTS_PER_READ, Sessions
+from faqserve.service.studies import Studies
 from faqserve.service.views import View
 from faqserve.store.database import StoreUnavailableError
 
@@ -23,10 +27,19 @@ POLL_SECONDS = 0.1
 SEND_SECONDS = 30
 """A reader that takes nothing for this long is dropped. It can resume from its last event."""
 
+EVENT_RESPONSES: dict[int, Any] = {
+    200: {"content": {"text/event-stream": {}}},
+    204: {"description": "It has finished, and has no later event."},
+}
+After = Annotated[int, Query(ge=-1, le=MAX_INTEGER, description="Start after this revision.")]
+LastEventId = Annotated[int | None, Header(ge=-1, le=MAX_INTEGER)]
+Source = Sessions | Studies
+
 
 @dataclass(eq=False)
 class _Waiter:
-    session_id: str
+    source: Source
+    id: str
     revision: int
     moved: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -35,7 +48,6 @@ class Streams:
     """One query serves all the streams that wait, and none of them holds a connection."""
 
     def __init__(self, service: Service, gauge: Gauge) -> None:
-        self._sessions = service.sessions
         self._most = service.limits.max_streams
         self._waiters: set[_Waiter] = set()
         self.open = 0
@@ -44,26 +56,28 @@ class Streams:
     async def watch(self) -> None:
         while True:
             await asyncio.sleep(POLL_SECONDS)
-            if waiters := list(self._waiters):
+            for source in {waiter.source for waiter in self._waiters}:
+                waiters = [waiter for waiter in self._waiters if waiter.source is source]
                 with suppress(StoreUnavailableError):
-                    wanted = list({waiter.session_id for waiter in waiters})
-                    revisions = await run_in_threadpool(self._sessions.revisions, wanted)
+                    wanted = list({waiter.id for waiter in waiters})
+                    revisions = await run_in_threadpool(source.revisions, wanted)
                     for waiter in waiters:
                         # A session that is gone wakes its streams too, so that they end.
-                        if revisions.get(waiter.session_id, waiter.revision + 1) > waiter.revision:
+                        if revisions.get(waiter.id, waiter.revision + 1) > waiter.revision:
                             waiter.moved.set()
 
-    async def respond(self, session_id: str, after: int) -> Response:
-        events, reached = await run_in_threadpool(self._sessions.events, session_id, after)
+    async def respond(self, source: Source, id: str, after: int, last_event_id: int | None) -> Response:
+        after = after if last_event_id is None else last_event_id
+        events, reached = await run_in_threadpool(source.events, id, after)
         if not events and reached is None:
             # The one answer after which a browser stops reconnecting.
             return Response(status_code=204)
         if self.open >= self._most:
             raise Refusal(429, "too_many_streams", f"{self._most} event streams are open, which is the limit")
-        return _Stream(self, self._follow(session_id, events, reached))
+        return _Stream(self, self._follow(source, id, events, reached))
 
     async def _follow(
-        self, session_id: str, events: list[View], reached: int | None
+        self, source: Source, id: str, events: list[View], reached: int | None
     ) -> AsyncIterator[ServerSentEvent]:
         while True:
             for event in events:
@@ -71,12 +85,12 @@ class Streams:
             if reached is None:
                 return
             if len(events) < EVENTS_PER_READ:
-                await self._wait(_Waiter(session_id, reached))
+                await self._wait(_Waiter(source, id, reached))
             try:
-                events, reached = await run_in_threadpool(self._sessions.events, session_id, reached)
+                events, reached = await run_in_threadpool(source.events, id, reached)
             except StoreUnavailableError:
                 events = []
-            except UnknownSessionError:
+            except NotFoundError:
                 return
 
     async def _wait(self, waiter: _Waiter) -> None:

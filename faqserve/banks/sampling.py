@@ -101,9 +101,3 @@ def sampling_of(bank: Bank, position: int) -> Sampling:
         epochs = _count(_number(str(bank.settings["epochs"])))
         return Sampling(found.sampled, epochs, bank.settings.get("reducer") == "mean")
     return found
-
-
-def in_words(sampled: bool | None, epochs: float | None) -> str:
-    """Such as "sampled, 4 epochs". Empty for a single run that is not known to be sampled."""
-    several = [f"{epochs:g} epochs"] if epochs and epochs > 1 else []
-    return ", ".join((["sampled"] if sampled else []) + several)

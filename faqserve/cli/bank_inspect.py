@@ -5,8 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from faqserve.banks.sampling import in_words
-from faqserve.cli.common import print_table, wide_console
+from faqserve.cli.common import print_table, sampling_in_words, wide_console
 from faqserve.cli.reading import ReadingOptions
 from faqserve_client.commands import JsonOption, flags_of, print_json, printable
 from faqserve_client.formatting import counted
@@ -45,7 +44,7 @@ def _show(summary: dict[str, Any]) -> None:
         return
     rows = [[each["name"], f"{each['observed']:,}", _mean(each), each["date"] or ""] for each in models]
     titles, to_the_left = ["model", "scores", "mean", "date"], [True, False, False, False]
-    if any(samplings := [in_words(each["sampled"], each["epochs"]) for each in models]):
+    if any(samplings := [sampling_in_words(each["sampled"], each["epochs"]) for each in models]):
         rows = [[*row, words] for row, words in zip(rows, samplings, strict=True)]
         titles, to_the_left = [*titles, "answers"], [*to_the_left, True]
     print_table(titles, rows, to_the_left, _MODELS_SHOWN)

@@ -7,9 +7,8 @@ from typing import Annotated, Any, Literal
 import typer
 
 from faqserve.banks.logs.registry import is_log
-from faqserve.banks.sampling import in_words
 from faqserve.banks.scales import parse_scale
-from faqserve.cli.common import progress_bar
+from faqserve.cli.common import progress_bar, sampling_in_words
 from faqserve.cli.reading import ReadingOptions
 from faqserve.errors import InputError
 from faqserve_client import Client, NotFoundError
@@ -132,7 +131,11 @@ def show(
             score = format_score(row["mean"], bank["scale"]) + part
         else:
             score = "no score of its own"
-        facts = [score, counted(row["observed"], "score"), in_words(row.get("sampled"), row.get("epochs"))]
+        facts = [
+            score,
+            counted(row["observed"], "score"),
+            sampling_in_words(row.get("sampled"), row.get("epochs")),
+        ]
         print(f"  {printable(row['name'])}: {', '.join(filter(None, facts))}")
 
 

@@ -54,3 +54,9 @@ def progress_bar(title: str) -> Iterator[Progress]:
     with Bar(*columns, console=console(stderr=True), transient=True) as bar:
         task = bar.add_task(title, total=1.0, step="")
         yield lambda fraction, step: bar.update(task, completed=fraction, step=step)
+
+
+def sampling_in_words(sampled: bool | None, epochs: float | None) -> str:
+    """Such as "sampled, 4 epochs". Empty for a single run that is not known to be sampled."""
+    several = [f"{epochs:g} epochs"] if epochs and epochs > 1 else []
+    return ", ".join((["sampled"] if sampled else []) + several)

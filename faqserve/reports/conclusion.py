@@ -1,12 +1,13 @@
 """What a session's result allows one to say, in words."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from faqserve.adaptive.inference.estimator import bar_allowance
 from faqserve.adaptive.sessions.results import Result
-from faqserve_client.formatting import Figures, format_figures, format_level, format_threshold
+from faqserve.tables.spelling import in_words
+from faqserve_client.formatting import Figures, counted, format_figures, format_level, format_threshold
 from faqserve_client.progress import threshold_of
 
 _GUARDED = " The scores vary so little that the width is set by rare surprises that may not have come up yet."
@@ -41,6 +42,20 @@ def _what_would_decide(settings: Mapping[str, Any], result: Result) -> str:
 
 def conclusion(settings: Mapping[str, Any], result: Result) -> str:
     """`settings` are a session's, with the bank's `scale`."""
+    words = _finding(settings, result)
+    if size := settings.get("subset_size"):
+        words += f" That is on a subset of {counted(size, 'question')}."
+    return words + extensions_in_words([earlier.labels for earlier in result.earlier], "label")
+
+
+def extensions_in_words(sizes: Sequence[int], unit: str) -> str:
+    if not sizes:
+        return ""
+    places = in_words([f"{size:,}" for size in sizes[:-1]] + [counted(sizes[-1], unit)], 10)
+    return f" The run was extended after a look at its result at {places}."
+
+
+def _finding(settings: Mapping[str, Any], result: Result) -> str:
     quoted, verdict = result.quoted, result.verdict
     if quoted.estimate is None:
         return f"No score has counted{'' if result.stop_reason else ' yet'}, so nothing can be concluded."

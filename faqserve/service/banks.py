@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 
 from faqserve.errors import InputError
 from faqserve.service.bank_cache import BankCache
-from faqserve.service.errors import BankNotReadyError, UnknownBankError
+from faqserve.service.errors import BankNotReadyError, ConflictError, UnknownBankError
 from faqserve.service.idempotency import NO_KEY, IdempotencyKey, once
 from faqserve.service.jobs.queue import Input, Jobs
 from faqserve.service.limits import BANK_NAME, MAX_BANK_NAME_LENGTH
@@ -18,7 +18,7 @@ from faqserve.service.readers import Readers
 from faqserve.service.removals import deletion_sentence, replacement_warnings
 from faqserve.service.uploads import BankUpload, PackedBank
 from faqserve.service.views import View, page, timestamp
-from faqserve.store import banks, blobs, donors
+from faqserve.store import banks, blobs, donors, studies
 from faqserve.store.banks import VersionRow
 from faqserve.store.database import Database, DuplicateError
 from faqserve.store.tables import new_id
@@ -146,6 +146,8 @@ class Banks:
             latest = banks.lock_latest(connection, name)
             if latest is None:
                 raise UnknownBankError(f"there is no bank {name!r}")
+            if running := studies.running_on(connection, name):
+                raise ConflictError(f"study {running[0]} is running on bank {name!r}: stop it first")
             gone = _going_with(connection, latest)
             for borrower in gone["borrowers"]:
                 donors.keep_copy(connection, borrower, latest.id)

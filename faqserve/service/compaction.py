@@ -33,8 +33,8 @@ def _pack_sessions(database: Database) -> set[str]:
                 if rows:
                     steps.pack(connection, record.id, rows)
                 if len(rows) < steps.PAGE:
-                    replies.pack(connection, record.id, record.created_at, time.time())
-                    sessions.mark_compacted(connection, record.id)
+                    if sessions.mark_compacted(connection, record):
+                        replies.pack(connection, record.id, record.created_at, time.time())
                     break
     return {record.bank for record in finished}
 

@@ -3,16 +3,20 @@
 from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from faqserve.adaptive.arrays import Floats
+from faqserve.adaptive.inference.estimands import Average
+from faqserve.adaptive.sessions.settings import Settings
 from faqserve.banks.bank import Bank
 from faqserve.banks.sampling import sampling_of
 from faqserve.service.bank_cache import BankCache
 from faqserve.service.banks import Banks
+from faqserve.service.errors import NotFoundError
 from faqserve.service.limits import MAX_INTEGER
 from faqserve.service.noise import RowNoise
 from faqserve.service.readers import Readers
+from faqserve.service.sessions import Subset
 from faqserve.service.views import View, page_at
 
 
@@ -39,6 +43,15 @@ class ExportQuery(_Query):
     format: Literal["faqbank", "csv", "parquet"] = "faqbank"
     part: Literal["history", "questions"] = Field("history", description="For CSV and Parquet.")
     layout: Literal["wide", "long"] = "long"
+
+
+class RowScoreQuery(_Query):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    model: str
+    """The row's name."""
+    average: Average = "weighted"
+    subset: Subset = None
 
 
 def _row_view(bank: Bank, noise: RowNoise, position: int) -> View:
@@ -79,6 +92,19 @@ class Contents:
         return page_at(
             positions, query.cursor, query.limit, lambda position: _row_view(bank, noise, position)
         )
+
+    def row_score(self, name: str, query: RowScoreQuery) -> View:
+        bank = self._bank_cache.bank(self._banks.version(name, query.version).id)
+        if (position := bank.row_positions.get(query.model)) is None:
+            raise NotFoundError(f"bank {name!r} has no row {query.model!r}")
+        settings = Settings(seed=0, average=query.average, subset=query.subset).checked(bank)
+        shares, (columns, values) = settings.estimand(bank).shares, bank.cells.row(position)
+        observed, questions = int(np.count_nonzero(shares[columns])), int(np.count_nonzero(shares))
+        score = error = None
+        if observed == questions and not (sampling := sampling_of(bank, position)).repeated:
+            score = bank.scale.from_unit(_mean(values, shares[columns]))
+            error = RowNoise(bank).error(position, sampling, shares)
+        return {"score": score, "error": error, "observed": observed, "questions": questions}
 
     def questions(self, name: str, query: QuestionQuery) -> View:
         order = query.order

@@ -18,6 +18,13 @@ class UnknownSessionError(NotFoundError):
         super().__init__(f"there is no session {session_id!r}")
 
 
+class UnknownStudyError(NotFoundError):
+    code = "unknown_study"
+
+    def __init__(self, study_id: str) -> None:
+        super().__init__(f"there is no study {study_id!r}")
+
+
 class UnknownJobError(NotFoundError):
     code = "unknown_job"
 

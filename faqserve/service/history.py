@@ -52,16 +52,18 @@ def _sampling(state: State) -> Sampling:
     # A gate widens this error for its own looks, so the anytime interval would pay for them twice.
     low, high = log.estimator.fixed_interval()
     error = (high - low) * log.estimand.scale.span / (2 * normal_quantile(settings.level))
-    known = log.labels and not settings.baseline
+    known = log.labels and not settings.baseline and not settings.subset_size
     return Sampling(True, None if repeated else 1, repeated=repeated, error=error if known else None)
 
 
 def _rows(state: State, bank: Bank, taken: set[str]) -> Iterator[tuple[HistoryRow, dict[str, float]]]:
     record, engine = state.record, state.engine
     baseline = record.settings.baseline
-    # A paired session's result is a difference, which is neither model's score.
+    # A difference is neither model's score, and a subset's score is not the bank's.
     quoted = record.result.quoted
-    result: View = {} if baseline else {"estimate": quoted.estimate, "low": quoted.low, "high": quoted.high}
+    result: View = {"estimate": quoted.estimate, "low": quoted.low, "high": quoted.high}
+    if baseline or record.settings.subset_size:
+        result = {}
     info = {
         "session": record.id,
         "bank_version": str(record.bank_version),
@@ -104,13 +106,20 @@ class HistoryKeeper:
             # Sessions gather while a fit runs, and then share one version and one refit.
             return
         bank = self._bank_cache.bank(latest.id)
-        taken = set(bank.row_positions)
-        states = map(self._live.current, session_ids)
-        joining = [
-            (state.record, list(_rows(state, bank, taken)))
-            for state in states
-            if state.record.history_status == "waiting"
+        states = [
+            one for one in map(self._live.current, session_ids) if one.record.history_status == "waiting"
         ]
+        if extended := {state.record.id for state in states if state.record.history_version}:
+            # Their new rows have all that their earlier ones had.
+            bank = bank.with_rows(
+                [
+                    position
+                    for position, row in enumerate(bank.rows)
+                    if row.origin != "session" or row.info.get("session") not in extended
+                ]
+            )
+        taken = set(bank.row_positions)
+        joining = [(state.record, list(_rows(state, bank, taken))) for state in states]
         rows = [row for _, own_rows in joining for row in own_rows]
         draft = Draft(name, PackedBank.of(append_rows(bank, rows)), "sessions", latest) if rows else None
         with self._database.write() as connection:

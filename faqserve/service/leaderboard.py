@@ -39,6 +39,7 @@ def leaderboard(service: Service, name: str, average: Average) -> View:
         for session in single
         if session.settings.average == average
         and session.settings.method != "paper"
+        and not session.settings.subset_size
         and session.version_id in alike
         and "settings" not in _unlike(bank, facts_in(session.settings.tags))
     ]

@@ -19,7 +19,7 @@ from faqserve.service.errors import ConflictError, UnknownSessionError
 from faqserve.service.idempotency import NO_KEY, IdempotencyKey, keep_answers
 from faqserve.service.state import Move, State, Turn, advance, replayed, result_view
 from faqserve.service.views import View
-from faqserve.store import blobs, sessions, steps
+from faqserve.store import blobs, replies, sessions, steps
 from faqserve.store.database import Database, DuplicateError
 
 _MOST_QUESTIONS_IN_A_BATCHED_TURN = 64
@@ -31,17 +31,20 @@ class TurnRequest(NamedTuple):
     key: IdempotencyKey = NO_KEY
 
 
-def _write(connection: Connection, moves: Sequence[tuple[State, Move, IdempotencyKey]]) -> None:
+def write_moves(connection: Connection, moves: Sequence[tuple[State, Move, IdempotencyKey]]) -> None:
     """Each move comes with the state that it began from. Those of one session follow on from each other."""
     first = {state.record.id: state.record for state, _, _ in reversed(moves)}
     last = {state.record.id: move.state.record for state, move, _ in moves}
     if not sessions.advance(connection, [(first[session_id], record) for session_id, record in last.items()]):
         raise DuplicateError("another request changed the session first; try again")
     steps.add(connection, [(state.record.id, move.step) for state, move, _ in moves if move.step])
+    for state, move, _ in moves:
+        if state.record.status == "finished" and move.step and move.step.change:
+            replies.unpack(connection, state.record.id, time.time())
     keep_answers(connection, [(key, move.answer) for _, move, key in moves])
 
 
-def _with_questions(state: State, answer: View) -> View:
+def with_questions(state: State, answer: View) -> View:
     bank, ids = state.engine.bank, answer["questions"]
     # An answer that release 0.1.0 stored names no draws.
     draws = answer.get("draws") or [state.engine.log.first_draws[id] for id in ids]
@@ -50,7 +53,7 @@ def _with_questions(state: State, answer: View) -> View:
     return shown | {"questions": [one | {"draw": draw} for one, draw in zip(questions, draws, strict=True)]}
 
 
-def _caught_up(connection: Connection, state: State, *, lock: bool = False) -> State:
+def caught_up(connection: Connection, state: State, *, lock: bool = False) -> State:
     session_id, known = state.record.id, state.record.revision
     record = sessions.find(connection, session_id, lock=lock)
     if record is None:
@@ -81,13 +84,20 @@ class LiveSessions:
             state = self._refreshed(slot, session_id)
             return replace(state, engine=state.engine.copy())
 
+    def remember(self, state: State) -> None:
+        """For a state that was committed elsewhere, whose predictor need then not catch up."""
+        slot = self.cache.slot(state.record.id)
+        with slot.lock:
+            if slot.value is None or slot.value.record.revision < state.record.revision:
+                slot.value = state
+
     def take_turn(self, session_id: str, turn: Turn, key: IdempotencyKey = NO_KEY) -> View:
         """Answers only once all that the turn did is committed."""
         slot = self.cache.slot(session_id)
         with slot.lock:
             answer = self._commit(slot, session_id, turn, key)
             assert slot.value is not None
-            return _with_questions(slot.value, answer)
+            return with_questions(slot.value, answer)
 
     def suits_a_batch(self, request: TurnRequest) -> bool:
         """Whether the turn is quick enough for others to wait on it. PostgreSQL groups commits by itself."""
@@ -116,12 +126,12 @@ class LiveSessions:
             if moves:
                 try:
                     with self._database.write() as connection:
-                        _write(connection, list(moves.values()))
+                        write_moves(connection, list(moves.values()))
                 except DuplicateError:
                     return [None] * len(requests)
             for session_id, state in states.items():
                 slots[session_id].value = state
-        answers = {place: _with_questions(state, move.answer) for place, (state, move, _) in moves.items()}
+        answers = {place: with_questions(state, move.answer) for place, (state, move, _) in moves.items()}
         return [answers.get(place) for place in range(len(requests))]
 
     def _commit(self, slot: Slot[State], session_id: str, turn: Turn, key: IdempotencyKey) -> View:
@@ -141,25 +151,25 @@ class LiveSessions:
                 return self._commit_if_current(slot, state, turn, key)
         # Replicas are racing for this session. Under the lock, each one gets its turn.
         with self._database.write() as connection:
-            slot.value = state = _caught_up(connection, state, lock=True)
+            slot.value = state = caught_up(connection, state, lock=True)
             if (answer := _earlier_answer(connection, state, key)) is not None:
                 return answer
             move = advance(state, turn, time.time())
-            _write(connection, [(state, move, key)])
+            write_moves(connection, [(state, move, key)])
         slot.value = move.state
         return move.answer
 
     def _commit_if_current(self, slot: Slot[State], state: State, turn: Turn, key: IdempotencyKey) -> View:
         move = advance(state, turn, time.time())
         with self._database.write() as connection:
-            _write(connection, [(state, move, key)])
+            write_moves(connection, [(state, move, key)])
         slot.value = move.state
         return move.answer
 
     def _refreshed(self, slot: Slot[State], session_id: str) -> State:
         state = slot.value or self._unplayed(session_id)
         with self._database.read() as connection:
-            slot.value = _caught_up(connection, state)
+            slot.value = caught_up(connection, state)
         return slot.value
 
     def _unplayed(self, session_id: str) -> State:

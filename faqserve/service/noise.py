@@ -33,13 +33,17 @@ class RowNoise:
         return self._errors[position]
 
     def _work_out(self, position: int, sampling: Sampling) -> dict[str, float]:
-        bank, epochs = self._bank, sampling.averaged_epochs
+        bank = self._bank
         row, (columns, _) = bank.rows[position], bank.cells.row(position)
         if sampling.repeated or (row.origin == "session" and len(columns) < len(bank.questions)):
             return {} if sampling.error is None else {row.info.get("average", "weighted"): sampling.error}
-        variances = self._noise.variances(position, epochs)
         return {
-            average: bank.scale.span * standard_error(variances, shares[columns], epochs)
+            average: self.error(position, sampling, shares)
             for average, shares in self.shares.items()
             if shares[columns].any()
         }
+
+    def error(self, position: int, sampling: Sampling, shares: Floats) -> float:
+        epochs, (columns, _) = sampling.averaged_epochs, self._bank.cells.row(position)
+        variances = self._noise.variances(position, epochs)
+        return self._bank.scale.span * standard_error(variances, shares[columns], epochs)

@@ -20,8 +20,10 @@ from faqserve.service.jobs.runner import Runner
 from faqserve.service.jobs.work import Executor
 from faqserve.service.limits import Limits
 from faqserve.service.live import LiveSessions
+from faqserve.service.new_studies import Starter
 from faqserve.service.readers import Readers
 from faqserve.service.sessions import Sessions
+from faqserve.service.studies import Studies
 from faqserve.store.database import Database, StoreUnavailableError
 from faqserve.store.jobs import count_by_status
 from faqserve.store.tables import jobs, sessions
@@ -50,6 +52,8 @@ class Service:
         self.contents = Contents(self.banks, self.bank_cache, self.readers)
         self.live = LiveSessions(database, self.bank_cache, limits.cached_sessions)
         self.sessions = Sessions(database, self.banks, self.bank_cache, self.live)
+        starter = Starter(self.banks, self.bank_cache, self.sessions)
+        self.studies = Studies(database, starter, self.live, limits.cached_sessions)
         self.history = HistoryKeeper(database, self.banks, self.bank_cache, self.live)
         self._runner = Runner(database, executor or ProcessExecutor(), limits.job_workers)
         self._closing = threading.Event()

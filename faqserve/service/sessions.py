@@ -9,9 +9,10 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, TypeAdapter, field_validator
 from pydantic_core import to_json
+from sqlalchemy import Connection
 
 from faqserve.adaptive.sessions.log import Key
-from faqserve.adaptive.sessions.observations import BASELINE, MODEL, Observation
+from faqserve.adaptive.sessions.observations import BASELINE, MODEL, Metrics, Observation
 from faqserve.adaptive.sessions.session import ENGINE_VERSION, Session
 from faqserve.adaptive.sessions.settings import Options
 from faqserve.banks.bank import Bank
@@ -22,9 +23,10 @@ from faqserve.service.errors import UnknownSessionError
 from faqserve.service.idempotency import NO_KEY, IdempotencyKey, once
 from faqserve.service.limits import MAX_BATCH
 from faqserve.service.live import LiveSessions
-from faqserve.service.state import State, result_view, session_view
+from faqserve.service.state import State, refuse_member, result_view, session_view
 from faqserve.service.views import View, page, page_at
 from faqserve.store import blobs, sessions, steps
+from faqserve.store.banks import VersionRow
 from faqserve.store.database import Database
 from faqserve.store.records import Name, ServerOptions, SessionRecord, ShownSettings, Step
 from faqserve.store.sessions import SessionFilter
@@ -40,6 +42,7 @@ def _true_is_one(value: Any) -> Any:
 
 
 Score = Annotated[float, BeforeValidator(_true_is_one)]
+Subset = Annotated[list[str] | None, Field(fail_fast=True)]
 
 
 class NewSession(ServerOptions, Options):
@@ -49,6 +52,10 @@ class NewSession(ServerOptions, Options):
     """The latest that is ready, if left out."""
     hints: Annotated[dict[str, Score], Field(fail_fast=True)] | None = None
     """Cheap guesses at the scores, by question id. They only steer."""
+    subset: Subset = None
+    """The ids of the questions that the result is about, if not all."""
+    metrics: Metrics = Field({})
+    """Further scores that every observation carries, by name."""
 
     @field_validator("baseline")
     @classmethod
@@ -61,6 +68,49 @@ class NewSession(ServerOptions, Options):
         if max_pending > MAX_BATCH:
             raise ValueError(f"must be at most {MAX_BATCH}")
         return max_pending
+
+
+def check_failure_score(score: float | None, version: VersionRow) -> None:
+    low, high = version.scale
+    if score is not None and not low <= score <= high:
+        raise SettingsError(f"failure_score is {score}, outside [{low:g}, {high:g}]")
+
+
+def first_state(
+    version: VersionRow, model: str, engine: Session, wanted: Mapping[str, Any], study: str | None = None
+) -> State:
+    """`wanted` has the settings that only a server knows."""
+    settings, now = engine.settings, time.time()
+    shown = dict(settings) | {name: wanted[name] for name in ServerOptions.model_fields}
+    shown |= {"tags": list(dict.fromkeys(wanted["tags"])), "hinted": len(settings.hints or ())}
+    shown |= {"scale": version.scale, "allowance": study and 0}
+    # A subset of all the questions is none.
+    if settings.subset is not None and len(settings.subset) < len(engine.bank.questions):
+        shown["subset_size"] = len(settings.subset)
+    record = SessionRecord(
+        id=new_id(),
+        version_id=version.id,
+        bank=version.bank,
+        bank_version=version.version,
+        model=model,
+        engine_version=ENGINE_VERSION,
+        settings=ShownSettings.model_validate(shown),
+        status="running",
+        revision=0,
+        result=engine.result,
+        leases={},
+        created_at=now,
+        updated_at=now,
+        study=study,
+    )
+    return State(record, engine)
+
+
+def add_session(connection: Connection, state: State) -> None:
+    record = state.record
+    sessions.add(connection, record)
+    steps.add(connection, [(record.id, Step(0, result=record.result))])
+    blobs.put(connection, record.id, "settings", to_json(state.engine.settings.to_dict()))
 
 
 def _draw_view(state: State, index: int, texts: bool, paid: Mapping[Key, Sequence[Observation]]) -> View:
@@ -78,6 +128,7 @@ def _draw_view(state: State, index: int, texts: bool, paid: Mapping[Key, Sequenc
         "score": scores.get(MODEL),
         "baseline_score": scores.get(BASELINE),
         **{name: sum(stated) if stated else None for name, stated in amounts.items()},
+        "metrics": next((one.metrics for one in paid.get(key, ()) if one.model == MODEL), None),
         "late": key in state.late,
         "group": question.group,
         "text": question.text if texts else None,
@@ -97,37 +148,16 @@ class Sessions:
     def _create(self, wanted: NewSession, key: IdempotencyKey) -> View:
         version = self._banks.ready_version(wanted.bank, wanted.bank_version)
         fitted = self._bank_cache.fitted(version.id)
-        low, high = version.scale
-        if wanted.failure_score is not None and not low <= wanted.failure_score <= high:
-            raise SettingsError(f"failure_score is {wanted.failure_score}, outside [{low:g}, {high:g}]")
-        parent = None if wanted.parent is None else self._parent(wanted.bank, fitted.bank, wanted.parent)
-        options = {name: getattr(wanted, name) for name in Options.model_fields}
+        check_failure_score(wanted.failure_score, version)
+        parent = None if wanted.parent is None else self.parent(wanted.bank, fitted.bank, wanted.parent)
+        options = {name: getattr(wanted, name) for name in (*Options.model_fields, "subset", "metrics")}
         engine = Session(fitted, parent=parent, hints=wanted.hints, **options)
-        tags, hinted = list(dict.fromkeys(wanted.tags)), len(wanted.hints or ())
-        shown = dict(wanted, seed=engine.settings.seed, tags=tags, hinted=hinted, scale=version.scale)
-        now = time.time()
-        record = SessionRecord(
-            id=new_id(),
-            version_id=version.id,
-            bank=wanted.bank,
-            bank_version=version.version,
-            model=wanted.model,
-            engine_version=ENGINE_VERSION,
-            settings=ShownSettings.model_validate(shown),
-            status="running",
-            revision=0,
-            result=engine.result,
-            leases={},
-            created_at=now,
-            updated_at=now,
-        )
+        state = first_state(version, wanted.model, engine, dict(wanted))
         with self._database.write() as connection:
-            sessions.add(connection, record)
-            steps.add(connection, [(record.id, Step(0, result=record.result))])
-            blobs.put(connection, record.id, "settings", to_json(engine.settings.to_dict()))
-            return key.keep(connection, session_view(record))
+            add_session(connection, state)
+            return key.keep(connection, session_view(state.record))
 
-    def _parent(self, bank_name: str, bank: Bank, name: str) -> str | Session:
+    def parent(self, bank_name: str, bank: Bank, name: str) -> str | Session:
         """A row from a file goes first. A session knows more than the sparse row that it left."""
         position = bank.row_positions.get(name)
         if position is not None and bank.rows[position].origin == "file":
@@ -169,6 +199,7 @@ class Sessions:
         return page(records, limit, session_view, lambda record: record.id)
 
     def delete(self, session_id: str) -> None:
+        refuse_member(self.record(session_id), "delete")
         with self._database.write() as connection:
             if not sessions.remove(connection, session_id):
                 raise UnknownSessionError(session_id)

@@ -4,12 +4,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from faqserve.adaptive.sampling.draws import Draw
+from faqserve.adaptive.sessions.changes import Change, Limits
 from faqserve.adaptive.sessions.log import Key
 from faqserve.adaptive.sessions.observations import Observation
 from faqserve.adaptive.sessions.results import Result
 from faqserve.adaptive.sessions.session import Session
 from faqserve.errors import ScoreError
 from faqserve.reports.conclusion import conclusion
+from faqserve.service.errors import ConflictError
 from faqserve.service.views import View, timestamp
 from faqserve.store.records import SessionRecord, Step
 
@@ -30,6 +32,8 @@ class Turn:
     reclaim: bool = False
     stop: bool = False
     ask: int = 0
+    extend: Limits | None = None
+    """Comes alone."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,9 @@ def session_view(record: SessionRecord) -> View:
         "bank": record.bank,
         "bank_version": record.bank_version,
         "model": record.model,
+        "study": record.study,
         "status": record.status,
+        "resting": record.resting,
         "pending": pending,
         "pending_draws": draws,
         **result_view(record, record.result),
@@ -88,6 +94,9 @@ def replayed(state: State, record: SessionRecord, steps: Iterable[Step]) -> Stat
         engine.log.extend(step.draws, step.observations)
         if step.stopped:
             engine.stop()
+        if step.change is not None:
+            engine.apply(step.change)
+            late = set() if step.change.limits else late
     return State(record, engine, frozenset(late))
 
 
@@ -96,8 +105,17 @@ def _failures(engine: Session, failed: Sequence[Draw], score: float) -> list[Obs
     cost = None if engine.settings.max_cost is None else 0.0
     tokens = None if engine.settings.max_tokens_total is None else 0
     indices, models = dict.fromkeys(draw.index for draw in failed), range(engine.log.estimand.models)
+    declared, scale = engine.settings.metrics, engine.bank.scale
+    if failed and any(metric.most for metric in declared.values()):
+        raise ScoreError("only the runner knows a ratio's denominator: send a score for the failed question")
+    # Each further metric gets the same place on its own scale.
+    metrics = {
+        name: one.scale_on(engine.bank).from_unit(scale.to_unit(score)) for name, one in declared.items()
+    }
     return [
-        Observation(score, cost, tokens, draw=index, model=model) for index in indices for model in models
+        Observation(score, cost, tokens, metrics, draw=index, model=model)
+        for index in indices
+        for model in models
     ]
 
 
@@ -140,8 +158,46 @@ def _result(record: SessionRecord, engine: Session) -> Result:
     return replace(record.result, **paid, labels_saved=record.result.random_labels - paid["scored"])
 
 
+def changed(state: State, change: Change, draws: Sequence[Draw], now: float) -> Move:
+    """An extension, or an order from the session's study."""
+    record, engine, reopens = state.record, state.engine.copy(), change.limits is not None
+    engine.log.extend(draws)
+    engine.apply(change)
+    shown = dict(change.limits or {}) | ({"allowance": change.stint.allowance} if change.stint else {})
+    record = replace(record, settings=record.settings.model_copy(update=shown))
+    if reopens:
+        # A row that it has in the history stays until the next finish replaces it.
+        joined = "added" if record.history_version else None
+        record = replace(record, status="running", finished_at=None, history_status=joined)
+    result = _result(record, engine)
+    step = Step(record.revision + 1, draws, result=result if result != record.result else None, change=change)
+    pending = [] if engine.finished else [_lease_name(engine, draw) for draw in engine.log.pending]
+    leases = {name: record.leases.get(name, FREE) for name in pending}
+    record = replace(record, revision=step.revision, result=result, leases=leases, updated_at=now)
+    if engine.finished and record.status == "running":
+        record = _finished(record, now)
+    answer = {"questions": [], "draws": [], "session": session_view(record)}
+    return Move(State(record, engine, frozenset() if reopens else state.late), step, answer)
+
+
+def _finished(record: SessionRecord, now: float) -> SessionRecord:
+    joining = "waiting" if record.settings.add_to_history else None
+    return replace(record, status="finished", finished_at=now, history_status=joining)
+
+
+def refuse_member(record: SessionRecord, action: str) -> None:
+    if record.study is not None:
+        raise ConflictError(f"session {record.id} belongs to study {record.study}: {action} that instead")
+
+
 def advance(state: State, turn: Turn, now: float) -> Move:
     """Raises if any part of the turn is invalid."""
+    if turn.stop or turn.extend is not None:
+        refuse_member(state.record, "stop" if turn.stop else "extend")
+    if turn.extend is not None:
+        if state.record.status == "running":
+            raise ConflictError(f"session {state.record.id} cannot be extended: it has not finished")
+        return changed(state, state.engine.extension(turn.extend), (), now)
     record, before, engine = state.record, state.engine.log, state.engine.copy()
     running = record.status == "running"
     failed, *_ = (_draws_named(engine, named) for named in (turn.failed, turn.release, turn.renew))
@@ -170,8 +226,7 @@ def advance(state: State, turn: Turn, now: float) -> Move:
     elif leases != record.leases:
         record = replace(record, revision=record.revision + 1, leases=leases, updated_at=now)
     if finishing:
-        joining = "waiting" if record.settings.add_to_history else None
-        record = replace(record, status="finished", finished_at=now, history_status=joining)
+        record = _finished(record, now)
 
     must_wait = turn.ask > 0 and not questions and record.status == "running"
     answer = {

@@ -31,11 +31,11 @@ def page_at(rows: Sequence[T], start: int, limit: int, view: Callable[[T], View]
 
 
 def draws_csv(draws: Sequence[View]) -> bytes:
-    """A session's draws without their sweeps and sums by group, which only the JSON form has room for."""
+    """A session's draws without their sweeps, metrics and sums by group, which only JSON has room for."""
     columns = [
         name
         for name in dict.fromkeys([*_FIRST_COLUMNS, *(draws[0] if draws else ())])
-        if name not in ("groups", "sweep")
+        if name not in ("groups", "sweep", "metrics")
     ]
     rows = ([draw.get(name) for name in columns] for draw in draws)
     return "".join(csv_lines([columns, *rows])).encode()

@@ -7,9 +7,10 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from faqserve.adaptive.sampling.draws import Draw
+from faqserve.adaptive.sessions.changes import Change
 from faqserve.adaptive.sessions.observations import Observation, observations_of
 from faqserve.adaptive.sessions.results import Result
-from faqserve.adaptive.sessions.settings import Options
+from faqserve.adaptive.sessions.settings import KeptOptions
 
 MAX_NAME_LENGTH = 500
 MAX_TAGS = 32
@@ -26,6 +27,7 @@ def _storable(text: str) -> str:
 
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH), AfterValidator(_storable)]
 Tag = Annotated[str, Field(min_length=1, max_length=MAX_TAG_LENGTH), AfterValidator(_storable)]
+LeaseSeconds = Annotated[float, Field(gt=0, le=366 * 86400)]
 
 
 class ServerOptions(BaseModel):
@@ -38,19 +40,23 @@ class ServerOptions(BaseModel):
     tags: list[Tag] = Field(default=[], max_length=MAX_TAGS)
     add_to_history: bool = False
     """Whether the scores join the bank's next version once the session has finished."""
-    lease_seconds: float = Field(default=600, gt=0, le=366 * 86400)
+    lease_seconds: LeaseSeconds = 600
     """How long a question stays with one worker before it goes out again."""
     failure_score: float | None = None
     """The score of a question that is reported as failed. Without it, such a question goes out again."""
 
 
-class ShownSettings(ServerOptions, Options):
+class ShownSettings(ServerOptions, KeptOptions):
     """What answers show. The engine's own settings can hold a number for each question, and are a blob."""
 
     seed: int
     hinted: int
     """How many questions have a hint."""
     scale: list[float]
+    subset_size: int | None = None
+    """How many questions the result is about, if not all of the bank."""
+    allowance: int | None = None
+    """For a member of a study, the draws that it may have until the study's next round."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +79,12 @@ class SessionRecord:
     finished_at: float | None = None
     history_status: str | None = None
     history_version: int | None = None
+    study: str | None = None
+
+    @property
+    def resting(self) -> bool:
+        allowance = self.settings.allowance
+        return self.status == "running" and allowance is not None and self.result.labels >= allowance
 
 
 @dataclass(frozen=True)
@@ -85,12 +97,15 @@ class Step:
     stopped: bool = False
     result: Result | None = None
     """None where the step left the result as it was. The others are the event stream."""
+    change: Change | None = None
+    """It comes after the step's draws and scores."""
 
     def to_row(self) -> dict[str, Any]:
         return vars(self) | {
             "draws": [draw.to_dict() for draw in self.draws],
             "observations": [observation.to_dict() for observation in self.observations],
             "baseline_scores": {},
+            "change": self.change and self.change.model_dump(exclude_none=True),
             "result": self.result and self.result.to_stored(),
         }
 
@@ -113,6 +128,6 @@ def upgraded_step(row: Mapping[str, Any], record: SessionRecord) -> Step:
         result = Result.from_dict(
             {"questions": record.result.questions, "method": record.result.method} | result
         )
-    return Step(
-        row["revision"], list(map(Draw.from_dict, row["draws"])), observations, row["stopped"], result
-    )
+    change = row.get("change") and Change.model_validate(row["change"])
+    draws = list(map(Draw.from_dict, row["draws"]))
+    return Step(row["revision"], draws, observations, row["stopped"], result, change)

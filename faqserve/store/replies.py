@@ -38,6 +38,16 @@ def pack(connection: Connection, session_id: str, since: float, now: float) -> N
         add(connection, [{"key": session_id, "fingerprint": "", "body": {}, "packed": packed}], now)
 
 
+def unpack(connection: Connection, session_id: str, now: float) -> None:
+    """For a session that goes on, whose turns rely on a used key being a row of its own."""
+    packed = connection.scalar(delete(replies).where(replies.c.key == session_id).returning(replies.c.packed))
+    rows = [
+        {"key": key, "fingerprint": fingerprint, "session": session_id, "body": body}
+        for key, (fingerprint, body) in (packed or {}).items()
+    ]
+    add(connection, rows, now)
+
+
 def remove_older(connection: Connection, than: float, limit: int) -> int:
     oldest = select(replies.c.key).where(replies.c.created_at < than).limit(limit)
     return connection.execute(delete(replies).where(replies.c.key.in_(oldest))).rowcount

@@ -19,6 +19,7 @@ class SessionFilter:
     status: str | None = None
     tags: Sequence[str] = ()
     search: str | None = None
+    study: str | None = None
 
 
 # Built once, because every ask and tell runs them.
@@ -31,7 +32,7 @@ _ADVANCE = update(sessions).where(
     sessions.c.id == bindparam("session_id"), sessions.c.revision == bindparam("read_revision")
 )
 _AT_EVERY_TURN = ("revision", "result", "leases", "updated_at")
-_AT_THE_FINISH = (*_AT_EVERY_TURN, "status", "finished_at", "history_status")
+_AT_A_CHANGE = (*_AT_EVERY_TURN, "status", "finished_at", "history_status")
 
 
 def _record(row: Row[*tuple[Any, ...]]) -> SessionRecord:
@@ -56,7 +57,7 @@ def search(
 ) -> list[SessionRecord]:
     """The newest first."""
     query = _RECORDS.order_by(sessions.c.id.desc()).limit(limit)
-    for name in ("bank", "bank_version", "model", "status"):
+    for name in ("bank", "bank_version", "model", "status", "study"):
         if getattr(wanted, name) is not None:
             query = query.where(sessions.c[name] == getattr(wanted, name))
     for tag in wanted.tags:
@@ -73,14 +74,17 @@ def search(
 def advance(connection: Connection, changes: Collection[tuple[SessionRecord, SessionRecord]]) -> bool:
     """Write each new record over its old one. False if a stored one is no longer the old: roll back then."""
     going_on: list[dict[str, Any]] = []
-    finishing: list[dict[str, Any]] = []
+    changing: list[dict[str, Any]] = []
     for old, new in changes:
-        finishes = new.status != old.status
-        values = {name: getattr(new, name) for name in (_AT_THE_FINISH if finishes else _AT_EVERY_TURN)}
+        changed = new.status != old.status or new.settings is not old.settings
+        values = {name: getattr(new, name) for name in (_AT_A_CHANGE if changed else _AT_EVERY_TURN)}
         values |= {"result": new.result.to_stored(), "session_id": old.id, "read_revision": old.revision}
-        (finishing if finishes else going_on).append(values)
+        if changed:
+            changing.append(values | {"settings": dict(new.settings), "compacted": False})
+        else:
+            going_on.append(values)
     return all(
-        connection.execute(_ADVANCE, rows).rowcount == len(rows) for rows in (going_on, finishing) if rows
+        connection.execute(_ADVANCE, rows).rowcount == len(rows) for rows in (going_on, changing) if rows
     )
 
 
@@ -108,8 +112,10 @@ def to_compact(connection: Connection, quiet_since: float) -> list[SessionRecord
     return [_record(row) for row in connection.execute(query.limit(50))]
 
 
-def mark_compacted(connection: Connection, session_id: str) -> None:
-    connection.execute(update(sessions).where(sessions.c.id == session_id).values(compacted=True))
+def mark_compacted(connection: Connection, record: SessionRecord) -> bool:
+    """False if the session has changed since it was read."""
+    values = {"compacted": True, "session_id": record.id, "read_revision": record.revision}
+    return connection.execute(_ADVANCE, values).rowcount == 1
 
 
 def remove(connection: Connection, session_id: str) -> bool:

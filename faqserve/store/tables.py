@@ -99,6 +99,40 @@ versions = Table(
     UniqueConstraint("bank", "version", name="versions_by_bank"),
 )
 
+# A study's members are sessions. It keeps what it has decided between their rounds.
+studies = Table(
+    "studies",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("kind", Text, nullable=False),
+    Column("name", Text),
+    Column("settings", JsonText, nullable=False),
+    Column("members", JsonText, nullable=False),
+    Column("due", JsonText, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("revision", Integer, nullable=False),
+    Column("result", JsonText, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("updated_at", Double, nullable=False),
+    Column("finished_at", Double),
+)
+
+# Apart from the study's row, which every turn locks.
+study_progress = Table(
+    "study_progress",
+    metadata,
+    Column("study", Text, ForeignKey("studies.id", ondelete="CASCADE"), primary_key=True),
+    Column("progress", JsonText, nullable=False),
+)
+
+study_events = Table(
+    "study_events",
+    metadata,
+    Column("study", Text, ForeignKey("studies.id", ondelete="CASCADE"), primary_key=True),
+    Column("revision", Integer, primary_key=True),
+    Column("result", PackedJson, nullable=False),
+)
+
 sessions = Table(
     "sessions",
     metadata,
@@ -119,6 +153,8 @@ sessions = Table(
     Column("updated_at", Double, nullable=False),
     Column("finished_at", Double),
     Column("compacted", Boolean, nullable=False, server_default=false()),
+    Column("study", Text),
+    Index("sessions_by_study", "study"),
     Index("sessions_to_compact", "compacted", "status"),
     Index("sessions_by_bank", "bank", "id"),
     Index("sessions_by_version", "version_id"),
@@ -132,7 +168,7 @@ session_tags = Table(
     Column("tag", Text, primary_key=True),
 )
 
-# A session's log: one row for each request that drew, scored or stopped. Rows are only ever packed.
+# A session's log: one row for each request that drew, scored or changed it. Rows are only ever packed.
 steps = Table(
     "steps",
     metadata,
@@ -143,6 +179,7 @@ steps = Table(
     Column("baseline_scores", JsonText, nullable=False),
     Column("stopped", Boolean, nullable=False),
     Column("result", JsonText),
+    Column("change", JsonText),
 )
 
 packed_steps = Table(

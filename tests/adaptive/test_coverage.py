@@ -22,7 +22,7 @@ def covered(replay):
 @pytest.mark.parametrize("kinds", [("real",), HOSTILE_KINDS], ids=["real", "hostile"])
 def test_coverage_at_a_budget_at_a_width_stop_in_flight_and_at_any_time(fitted, newcomers, kinds):
     outcomes = []
-    for run in range(500):
+    for run in range(500 if len(kinds) > 1 else 1000):
         random, kind = np.random.default_rng([len(kinds), run]), kinds[run % len(kinds)]
         scores, parent = hostile_model(kind, newcomers[run // len(kinds) % 40], fitted.bank, random)
         outcomes.append(coverage_trial(fitted, scores, random, (30, 100), 0.2, parent=parent))

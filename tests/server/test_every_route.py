@@ -114,7 +114,7 @@ class Walk:
 
 
 OPEN = ("queued", "running")
-ABOUT_A_BANK = ("/v1/banks", "/v1/previews/bank", "/v1/sessions", "/v1/jobs")
+ABOUT_A_BANK = ("/v1/banks", "/v1/previews/bank", "/v1/sessions", "/v1/studies", "/v1/jobs")
 
 
 @pytest.fixture(scope="module")
@@ -178,7 +178,55 @@ def walk_session(walk, name, kind, settings, ending):
     if result["stop_reason"] == "exhausted":
         expected = low + kind.true_share("average" in settings) * (high - low)
         assert result["quoted"]["estimate"] == pytest.approx(expected, rel=1e-12, abs=1e-323)
+    fixed = settings.get("method") == "paper" or result["stop_reason"] == "exhausted"
+    walk("extend", id, 422 if fixed else 200, json={"budget": kind.questions + 1})
+    walk("stop", id)
     return result["stop_reason"]
+
+
+def read_study(walk, id):
+    study = walk("get_study", id)
+    assert not re.search(r"\b(nan|inf|None)\b", study["conclusion"])
+    with walk.http.stream("GET", f"/v1/studies/{id}/events") as stream:
+        assert '"calls"' in next(line for line in stream.iter_lines() if line.startswith("data:"))
+    walk.sent.add("stream_study_events")
+    return study
+
+
+def run_study(walk, id, kind):
+    """The member `worst` gets every question wrong."""
+    while (study := walk("next_round", id))["status"] == "running":
+        questions = walk("ask_study", id, json={"count": 100})["questions"]
+        named = [{"member": one["member"], "draw": one["draw"]} for one in questions]
+        walk("renew_study", id, json={"questions": named})
+        rights = [one["member"] != "worst" and truth(one["id"]) for one in questions]
+        told = [one | {"score": kind.scale[int(right)]} for one, right in zip(named, rights, strict=True)]
+        walk("tell_study", id, json={"observations": told})
+    assert read_study(walk, id) == study
+    return study["result"]
+
+
+def walk_studies(walk, name, kind):
+    low, high = kind.scale
+    tasks = {"all": {"bank": name, "weight": 3}, "first": {"bank": name, "subset": ["q0"]}}
+    id = walk("create_study", json={"kind": "suite", "model": "new", "tasks": tasks, "budget": 4})["id"]
+    read_study(walk, id)
+    if run_study(walk, id, kind)["stop_reason"] == "budget":
+        walk("extend_study", id, json={"budget": 1000})
+    walk("extend_study", id, 422 if kind.questions == 1 else 409, json={"budget": 1000})
+    share = (3 * kind.true_share(False) + truth("q0")) / 4
+    overall = run_study(walk, id, kind)["overall"]
+    assert overall["estimate"] == pytest.approx(low + share * (high - low), rel=1e-12, abs=2e-323)
+    walk("withdraw_task", id, json={"member": "all", "reason": "too late"})
+
+    race = {"kind": "race", "bank": name, "models": ["worst", "new"], "tolerance": 0}
+    id = walk("create_study", json=race)["id"]
+    read_study(walk, id)
+    choice = run_study(walk, id, kind)
+    assert choice["decided"] and (choice["best"] == "new" or not kind.true_share(False))
+    assert walk("stop_study", id)["result"] == choice
+    assert walk("list_studies", params={"kind": "race"})["items"][0]["id"] == id
+    walk("delete_study", id)
 
 
 def walk_bank(walk, name, kind):
@@ -200,6 +248,7 @@ def walk_bank(walk, name, kind):
     ):
         walk("export_bank", name, params={"format": format, "part": part, "layout": layout})
     walk("get_plan", name, params={"width": span / 4})
+    walk("score_row", name, None if kind.models else 404, json={"model": "m0", "subset": ["q0"]})
 
 
 def walk_jobs(walk, name, kind):
@@ -237,6 +286,7 @@ def walk_everything(server, name, kind, sessions):
     walk("stop", unscored := walk("create_session", json={"bank": name, "model": "unscored"})["id"])
     read_session(walk, unscored, kind)
     walk_bank(walk, name, kind)
+    walk_studies(walk, name, kind)
     walk("delete_session", listed[0]["id"])
     walk("delete_bank", name)
     assert walk.sent == walk.under(*ABOUT_A_BANK), "add the new route to this walk"

@@ -1,5 +1,6 @@
 """What a session estimates: one model's mean score on the bank, or the difference between two models'."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
@@ -25,9 +26,9 @@ class Estimand:
     usual_threshold: float | None = None
     """What a verdict is about where the user names no threshold."""
 
-    def __init__(self, bank: Bank, average: Average) -> None:
+    def __init__(self, bank: Bank, average: Average, subset: Sequence[str] | None = None) -> None:
         self.bank = bank
-        self.shares = shares_of(bank, average)
+        self.shares = shares_of(bank, average, subset)
         self.questions = int((self.shares > 0).sum())
 
     @property
@@ -64,15 +65,18 @@ class Difference(Estimand):
         return label[0] - label[1]
 
 
-def shares_of(bank: Bank, average: Average = "weighted") -> Floats:
-    """Each question's part in the bank's score. They sum to one."""
+def shares_of(bank: Bank, average: Average = "weighted", subset: Sequence[str] | None = None) -> Floats:
+    """Each question's part in the score of the bank, or of a subset of it. They sum to one."""
     weights = bank.weights
-    groups = bank.group_numbers if average == "macro" else np.zeros(len(weights), int)
+    if subset is not None:
+        weights = weights * np.isin(np.arange(len(weights)), [bank.question_positions[id] for id in subset])
+    counted = weights > 0
+    groups = bank.group_numbers + 1 if average == "macro" else np.zeros(len(weights), int)
     largest = np.zeros(len(bank.group_names) + 1)
     np.maximum.at(largest, groups, weights)
     # Dividing by a power of two is exact, and keeps sums of huge or tiny weights within a float's range.
     weights = np.ldexp(weights, -np.frexp(largest)[1][groups])
-    weights = np.where(bank.weights > 0, np.maximum(weights, _LEAST_RELATIVE_WEIGHT), 0.0)
+    weights = np.where(counted, np.maximum(weights, _LEAST_RELATIVE_WEIGHT), 0.0)
     if average == "macro":
         totals = np.bincount(groups, weights)[groups]
         weights = np.divide(weights, totals, out=np.zeros_like(weights), where=totals > 0)

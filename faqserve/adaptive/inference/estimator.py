@@ -15,7 +15,15 @@ from faqserve.adaptive.inference.anytime import (
     Step,
 )
 from faqserve.adaptive.inference.estimands import Estimand
-from faqserve.adaptive.inference.fixed import Moments, Tails, fixed_interval, normal_quantile, summands
+from faqserve.adaptive.inference.fixed import (
+    Moments,
+    Spread,
+    Tails,
+    fixed_interval,
+    normal_quantile,
+    spread_of,
+    summands,
+)
 from faqserve.adaptive.inference.random_sample import guarded_interval, labels_for_width, wilson_interval
 from faqserve.adaptive.sampling.draws import Draw
 
@@ -45,7 +53,7 @@ class Estimator:
     """What a random sample could take at most, if not the bank's questions."""
 
     def __init__(self, estimand: Estimand, aim: Aim):
-        self.estimand, self.level, self._engine = estimand, aim.level, aim.engine
+        self.estimand, self.level, self.engine = estimand, aim.level, aim.engine
         level, scale = aim.level, estimand.scale
         self.threshold = estimand.usual_threshold if aim.threshold is None else scale.to_unit(aim.threshold)
         self.bar_allowance = bar_allowance(aim.threshold_error, level) / scale.span
@@ -89,7 +97,7 @@ class Estimator:
         )
         self.moments = Moments._make(map(add, self.moments, added))
 
-        variance, skew = (open_share**2, 0.0) if self._engine == 1 else (draw.variance + 1e-300, draw.skew)
+        variance, skew = (open_share**2, 0.0) if self.engine == 1 else (draw.variance + 1e-300, draw.skew)
         counts = draw.sweep is None or draw.sweep.done == 1
         steps = (
             (term, centre - draw.fall, variance, max(-skew / variance, 0.0), counts),
@@ -118,7 +126,7 @@ class Estimator:
             parts, shares = zip(*self._known, strict=True)
             self._known_sum, self._known_share = math.fsum(parts) / math.fsum(shares), 1.0
 
-    def _possible(self) -> tuple[float, float]:
+    def possible(self) -> tuple[float, float]:
         """The scores that the unasked questions can still bring about."""
         open_share, lowest = max(1 - self._known_share, 0.0), self.estimand.lowest
         low = within(self._known_sum + lowest * open_share, lowest, 1.0)
@@ -144,7 +152,7 @@ class Estimator:
     def _side(self) -> Verdict | None:
         if self.threshold is None:
             return None
-        low, high = self._possible()
+        low, high = self.possible()
         if low > self.threshold + ROUNDING:
             return "above"
         if high < self.threshold - ROUNDING:
@@ -160,7 +168,7 @@ class Estimator:
         return self.moments.mean
 
     def fixed_interval(self) -> tuple[float, float]:
-        least, most = self._possible()
+        least, most = self.possible()
         if self.labels == 0 or self.exhausted:
             return least, most
         return possible_interval(self.unclipped, *self._uncut_interval(), least, most)
@@ -168,10 +176,14 @@ class Estimator:
     def _uncut_interval(self) -> tuple[float, float]:
         return fixed_interval(self.moments, self.level, self._tails())
 
+    def spread(self, level: float) -> Spread:
+        """For a sum over several sessions. It takes the draws to be independent, as a study's are."""
+        return spread_of(self.moments, level, self._tails())
+
     def _tails(self) -> Tails:
         """The variance of graded scores is known better from few labels than that of right-or-wrong ones."""
         tails = self.estimand.tails
-        if self._engine == 1 or not tails.predictable_skew:
+        if self.engine == 1 or not tails.predictable_skew:
             return tails
         return tails._replace(pseudo_count=tails.pseudo_count * self.dispersion())
 
@@ -204,7 +216,7 @@ class Estimator:
         for side, test in enumerate(self._tests):
             if test.won:
                 ends[side] = max(ends[side], test.value)
-        least, most = self._possible()
+        least, most = self.possible()
         # The ends cross only in a run that has already missed; the span between them is then the best guess.
         low, high = sorted((within(ends[0], least, most), within(-ends[1], least, most)))
         return low, high
@@ -220,7 +232,7 @@ class Estimator:
 
     def random_interval(self, position: float, labels: int) -> tuple[float, float]:
         """A plain random sample's, with scores and ends as positions in [0, 1]."""
-        interval = wilson_interval if self._engine == 1 else guarded_interval
+        interval = wilson_interval if self.engine == 1 else guarded_interval
         return interval(position, labels, self.estimand.questions, self.level, self.dispersion())
 
     def _fewest_at_random(self, position: float, width: float) -> int:
@@ -236,7 +248,7 @@ class Estimator:
             return high - low <= width + ROUNDING
 
         needed = self._fewest_at_random(position, width)
-        if self._engine > 1 and needed and not suffices(needed):
+        if self.engine > 1 and needed and not suffices(needed):
             most = self.most_labels or math.ceil(questions * (1 - width))
             while 4 * needed < most and not suffices(4 * needed):
                 needed *= 4
@@ -256,7 +268,7 @@ class SampleMean(Estimator):
         return self.random_interval(within(self.unclipped, 0, 1), self.labels)
 
     def dispersion(self) -> float:
-        return 1.0 if self._engine == 1 else super().dispersion()
+        return 1.0 if self.engine == 1 else super().dispersion()
 
 
 def bar_allowance(error: float, level: float) -> float:

@@ -98,38 +98,59 @@ def summands(
     )
 
 
-def fixed_interval(
-    moments: Moments, level: float, tails: Tails, taken_out: float = 0.0, uneven: float = 1.0
-) -> tuple[float, float]:
-    """As in Wilson's interval, each end uses the variance that the mean would have at that end.
+class Spread(NamedTuple):
+    """How a mean of terms varies. The spreads of several means can be pooled."""
 
-    `taken_out` is the part of the terms' variance that cancels within sweeps, and `uneven` is how far
-    their own third moment still describes the estimate's.
-    """
-    z, variance, total = normal_quantile(level), moments.variance, moments.w
-    if math.isinf(variance):
-        return -math.inf, math.inf
-    variance = max(variance - taken_out, 0.0)
+    variance: float
+    third: float
+    second: float
+    """These two are the mean's moments, seen and predicted together. Their ratio gives the skew."""
+    surprise: float
+    """What the pseudo-count adds to the variance."""
+    guard_down: float
+    guard_up: float
+    """How far surprises that have not come up could move the mean."""
+
+    def interval(self, mean: float, level: float, predictable_skew: bool) -> tuple[float, float]:
+        """As in Wilson's interval, each end uses the variance that the mean would have at that end."""
+        if math.isinf(self.variance):
+            return -math.inf, math.inf
+        z, variance = normal_quantile(level), self.variance + self.surprise
+        slope = _SKEW_WEIGHT * self.third / (self.second + 1e-18)
+
+        def half_width(slope: float, guard: float) -> float:
+            if not predictable_skew:
+                slope = max(slope, 0.0)
+            return max(z * z * slope / 2 + z * math.sqrt(variance + z * z * slope**2 / 4), guard)
+
+        return mean - half_width(-slope, self.guard_down), mean + half_width(slope, self.guard_up)
+
+
+def spread_of(
+    moments: Moments, level: float, tails: Tails, taken_out: float = 0.0, uneven: float = 1.0
+) -> Spread:
+    """`taken_out` is the part of the terms' variance that cancels within sweeps, and `uneven` is how far
+    their own third moment still describes the estimate's."""
+    z, variance, total = normal_quantile(level), max(moments.variance - taken_out, 0.0), moments.w
     # With many questions in flight, a short run is drawn before the predictor has learned the model's level.
     # Its moments then mislead, and a surprise lies further from the estimate than from the prediction.
     drift = moments.mean - moments.w2_centre / moments.w2
     predicted = tails.predictable_skew * _PREDICTED_SKEW_WEIGHT / (1 + (drift / _TOLERATED_DRIFT) ** 4)
-    fall = moments.w2_fall / moments.w2 + max(drift, 0.0)
-    rise = moments.w2_rise / moments.w2 + max(-drift, 0.0)
-    slope = (
-        _SKEW_WEIGHT
-        * (uneven * moments.third_moment + predicted * moments.w3_skew / total**3)
-        / (uneven * variance + predicted * moments.w2_variance / total**2 + 1e-18)
-    )
     # Heavy tails matter more the further out the level lies, as in Student's quantile.
     pseudo_count = tails.pseudo_count * max(z * z / 3.84, 1.0)
-    variance += pseudo_count * (moments.w2_importance / total**2) ** 2
     unseen_rate = moments.unseen_rate(level)
+    return Spread(
+        variance,
+        uneven * moments.third_moment + predicted * moments.w3_skew / total**3,
+        uneven * variance + predicted * moments.w2_variance / total**2,
+        pseudo_count * (moments.w2_importance / total**2) ** 2,
+        unseen_rate * (moments.w2_fall / moments.w2 + max(drift, 0.0)),
+        unseen_rate * (moments.w2_rise / moments.w2 + max(-drift, 0.0)),
+    )
 
-    def half_width(slope: float, largest_surprise: float) -> float:
-        if not tails.predictable_skew:
-            slope = max(slope, 0.0)
-        usual = z * z * slope / 2 + z * math.sqrt(variance + z * z * slope**2 / 4)
-        return max(usual, unseen_rate * largest_surprise)
 
-    return moments.mean - half_width(-slope, fall), moments.mean + half_width(slope, rise)
+def fixed_interval(
+    moments: Moments, level: float, tails: Tails, taken_out: float = 0.0, uneven: float = 1.0
+) -> tuple[float, float]:
+    spread = spread_of(moments, level, tails, taken_out, uneven)
+    return spread.interval(moments.mean, level, tails.predictable_skew)

@@ -1,4 +1,4 @@
-"""Results by group: the session's estimator on the scores of one group, with all others counted as zero."""
+"""Results by group, each from the draws that fell in it, as if they were a session of their own."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ import numpy as np
 from faqserve.adaptive.arrays import Floats, Mask
 from faqserve.adaptive.inference.estimator import Estimator, possible_interval
 from faqserve.adaptive.inference.fixed import Moments, fixed_interval, summands
+from faqserve.adaptive.sampling.candidates import draw_weights
 from faqserve.adaptive.sampling.draws import Draw
 
 
@@ -48,34 +49,42 @@ class GroupEstimator:
         has_summary = np.array([bool(draw.groups) for draw in draws], dtype=bool)
         self._summary_of_draw = np.cumsum(has_summary) - 1
         self._summarised_at = np.flatnonzero(has_summary)[self._summary_of_draw]
+        # The part of the propensities that is left since the summary. A last candidate leaves none.
+        taken = np.log1p(-np.minimum(self._chance, 1 - 1e-12)) * (not overall.with_replacement)
+        before = np.cumsum(taken) - taken
+        self._left = np.exp(before - before[self._summarised_at])
 
     def results(self) -> tuple[GroupResult, ...]:
         counted = (self._shares > 0) & (self._bank.group_numbers >= 0)
         return tuple(self._result(int(group)) for group in np.unique(self._bank.group_numbers[counted]))
 
     def moments(self, group: int) -> Moments:
-        """Their mean is the group's unbiased estimate."""
+        """Given that a draw falls in the group, its term is unbiased for the group's score."""
         name, inside = self._bank.group_names[group], self._group_of_draw == group
         summaries = np.array([summary[name] for summary in self._summaries])
-        expected, fall, rise, variance, skew = summaries[self._summary_of_draw].T
+        expected, fall, rise, variance, skew, chance = summaries[self._summary_of_draw].T
+        shares, weights, mass = self._shares[self._bank.group_numbers == group], self._weight, chance
         if not self._overall.with_replacement:
             predicted = _sums_before(inside, self._share * self._prediction)
             expected -= predicted - predicted[self._summarised_at]
             expected += _sums_before(inside, self._share * self._scores)
-        size = self._shares[self._bank.group_numbers == group].sum()
-        terms = (expected + inside * self._share / self._chance * (self._scores - self._prediction)) / size
-        # Most draws miss the group, so the size of a surprise comes from what could have been drawn.
-        fall, rise = fall / size, rise / size
-        added = summands(
-            self._weight,
-            terms,
-            expected / size,
-            np.maximum(fall, rise),
-            fall,
-            rise,
-            variance / size**2,
-            skew / size**3,
-        )
+            taken = _sums_before(inside, self._chance * self._left)
+            mass = np.maximum(chance - taken + taken[self._summarised_at], self._chance * self._left)
+        size, errors = shares.sum(), self._scores - self._prediction
+        importance = self._share / self._chance / size
+        centre, fall, rise = expected / size, fall / size, rise / size
+        variance, skew = variance / size**2, skew / size**3
+        if self._overall.engine == 1 or not chance[inside].all():
+            # Every draw gives a term, with scores outside the group counted as zero. Most draws miss the
+            # group, so the size of a surprise comes from what could have been drawn.
+            terms = centre + inside * importance * errors
+            added = summands(weights, terms, centre, np.maximum(fall, rise), fall, rise, variance, skew)
+        else:
+            importance, still_open = importance * mass / self._left, mass / np.maximum(chance, 1e-300)
+            columns = (centre + importance * errors, centre, importance, mass * fall, mass * rise)
+            moments = (mass * still_open * variance, mass**2 * still_open * skew)
+            weights = weights[inside] if self._overall.with_replacement else draw_weights(shares / size)
+            added = summands(weights[: inside.sum()], *(column[inside] for column in (*columns, *moments)))
         return Moments._make(float(column.sum()) for column in added)
 
     def _result(self, group: int) -> GroupResult:

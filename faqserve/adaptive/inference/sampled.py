@@ -150,9 +150,12 @@ class OneRunEstimator(_OfExpectedScore):
 
     def fixed_interval(self) -> tuple[float, float]:
         low, high = super().fixed_interval()
-        if not self.labels:
-            return low, high
-        return self.widened(within(self.unclipped, low, high), low, high, self._squared_shares, self._noise())
+        return (
+            self.with_run_noise(within(self.unclipped, low, high), low, high) if self.labels else (low, high)
+        )
+
+    def with_run_noise(self, mean: float, low: float, high: float) -> tuple[float, float]:
+        return self.widened(mean, low, high, self._squared_shares, self._noise())
 
     def widened(
         self, mean: float, low: float, high: float, squared_shares: float, noise: float = math.inf

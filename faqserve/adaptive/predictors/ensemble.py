@@ -35,7 +35,7 @@ class Constant:
     def forecast(self) -> Forecast:
         return Forecast.of_chances(np.full(self.questions, self.chance))
 
-    def after(self, asked: Integers, scores: Floats) -> "Constant":
+    def after(self, asked: Integers, scores: Floats, kinship: Floats | None = None) -> "Constant":
         return Constant(self.questions, mean_so_far(scores[:, 0]))
 
 
@@ -77,7 +77,7 @@ class Ensemble:
         chances = np.clip(self.trust @ self._opinions, _SUREST, 1 - _SUREST)
         return Forecast.of_chances(chances, dispersion_of(self.scores))
 
-    def after(self, asked: Integers, scores: Floats) -> "Ensemble":
+    def after(self, asked: Integers, scores: Floats, kinship: Floats | None = None) -> "Ensemble":
         scores, new = scores[:, 0], slice(len(self.scores), None)
         evidence = log_likelihood(self._opinions[:, asked[new]], scores[new]).sum(axis=1) / dispersion_of(
             scores
@@ -85,7 +85,7 @@ class Ensemble:
         trust = self.trust * np.exp(evidence - evidence.max())
         trust = (1 - _FORGIVENESS) * trust / trust.sum() + _FORGIVENESS * _first_trust(self.guides)
         foreseen = np.concatenate([self.foreseen, self._history_logits[asked[new]]])
-        resemblance = self.resemblance.after(asked, scores)
+        resemblance = self.resemblance.after(asked, scores, kinship)
         return Ensemble(self.blend, self.guides, resemblance, scores, foreseen, asked, trust)
 
 

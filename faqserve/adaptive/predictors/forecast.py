@@ -28,6 +28,9 @@ class Predictor(Protocol):
     @property
     def forecast(self) -> Forecast: ...
 
-    def after(self, asked: Integers, scores: Floats) -> "Predictor":
-        """The predictor that has seen these labels: all so far, in draw order, a column for each model."""
+    def after(self, asked: Integers, scores: Floats, kinship: Floats | None = None) -> "Predictor":
+        """The predictor that has seen these labels: all so far, in draw order, a column for each model.
+
+        `kinship` is what a suite's other tasks say: a log-weight for each of the history's relatives.
+        """
         ...

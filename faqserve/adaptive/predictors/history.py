@@ -51,6 +51,14 @@ class History:
         )
         rows, self.answers = _filled_rows(bank if own_rows else bank.with_rows([]), models, questions)
         self.relatives = padded[rows].astype(np.float32)
+        self.relative_names = [bank.rows[row].name for row in rows.tolist()]
+
+    def evidence(self, asked: Integers, scores: Floats) -> Floats:
+        """The log-likelihood of these labels under each relative."""
+        smooth = sigmoid(self.relatives @ self.features[asked].T)
+        chances = 0.65 * smooth + 0.35 * self.answers[:, asked]
+        evidence: Floats = np.log(chances) @ scores + np.log(1 - chances) @ (1 - scores)
+        return evidence
 
     @cached_property
     def relative_noise(self) -> Floats:
@@ -108,12 +116,14 @@ class Resemblance:
         )
         return start.after(np.empty(0, int), nothing)
 
-    def after(self, asked: Integers, scores: Floats) -> "Resemblance":
+    def after(self, asked: Integers, scores: Floats, kinship: Floats | None = None) -> "Resemblance":
         history, dispersion = self.history, dispersion_of(scores)
         features = history.features[asked].astype(np.float64)
-        log_likelihoods = self.log_likelihoods + self._evidence(asked[self.seen :], scores[self.seen :])
+        log_likelihoods = self.log_likelihoods + history.evidence(asked[self.seen :], scores[self.seen :])
         # Tempered, because no earlier model is the truth: the plain likelihood would soon back just one.
         tempered = log_likelihoods / np.sqrt(dispersion * max(len(scores), 1))
+        if kinship is not None:
+            tempered = tempered + kinship
         closeness = np.exp(tempered - tempered.max(initial=-np.inf))
         position = posterior(self._prior(closeness), features, scores, self.position.mean, dispersion)
         covariance = np.linalg.inv(position.precision).astype(np.float32)
@@ -123,13 +133,6 @@ class Resemblance:
         return Resemblance(
             history, len(scores), log_likelihoods, position, logits.astype(np.float64), mixture
         )
-
-    def _evidence(self, asked: Integers, scores: Floats) -> Floats:
-        history = self.history
-        smooth = sigmoid(history.relatives @ history.features[asked].T)
-        chances = 0.65 * smooth + 0.35 * history.answers[:, asked]
-        evidence: Floats = np.log(chances) @ scores + np.log(1 - chances) @ (1 - scores)
-        return evidence
 
     def _prior(self, closeness: Floats) -> Normal:
         history = self.history

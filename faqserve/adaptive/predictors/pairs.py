@@ -53,7 +53,8 @@ class Pair:
         variance = np.maximum(square - mean**2, square / 4)
         return Forecast(mean, variance, np.zeros(len(mean)), self.model.forecast.mean)
 
-    def after(self, asked: Integers, scores: Floats) -> "Pair":
+    def after(self, asked: Integers, scores: Floats, kinship: Floats | None = None) -> "Pair":
         foreseen = np.hstack([self.foreseen, self._signals[:, asked[len(self.differences) :]]])
-        model, baseline = self.model.after(asked, scores[:, :1]), self.baseline.after(asked, scores[:, 1:])
+        model = self.model.after(asked, scores[:, :1], kinship)
+        baseline = self.baseline.after(asked, scores[:, 1:], kinship)
         return Pair(model, baseline, scores[:, 0] - scores[:, 1], foreseen)

@@ -29,8 +29,8 @@ class Rates:
     def before_labels(cls, general: Predictor) -> "Rates":
         return cls(general, general.forecast, np.full(len(general.forecast.mean), _PSEUDO_COUNTS[-1]))
 
-    def after(self, asked: Integers, scores: Floats) -> "Rates":
-        general = self.general.after(asked, scores)
+    def after(self, asked: Integers, scores: Floats, kinship: Floats | None = None) -> "Rates":
+        general = self.general.after(asked, scores, kinship)
         prior, outcomes = general.forecast, scores[:, 0] - scores[:, 1:].sum(axis=1)
         errors = outcomes - prior.mean[asked]
         count, first, second, third = (

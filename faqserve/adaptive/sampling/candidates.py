@@ -63,7 +63,9 @@ class Candidates:
         expected, variance, skew = (
             np.bincount(groups, values[first:], slots) for values in (self.expected, self.variance, self.skew)
         )
-        rows = np.column_stack([expected, mass * fall, mass * rise, mass * variance, mass**2 * skew]).tolist()
+        chance = np.bincount(groups, self.propensities[first:], slots) / mass
+        columns = [expected, mass * fall, mass * rise, mass * variance, mass**2 * skew, chance]
+        rows = np.column_stack(columns).tolist()
         return {name: GroupSummary(*row) for name, row in zip(bank.group_names, rows, strict=False)}
 
 

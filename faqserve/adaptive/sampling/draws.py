@@ -16,6 +16,8 @@ class GroupSummary(NamedTuple):
     rise: float
     variance: float
     skew: float
+    chance: float = 0.0
+    """That the draw falls in the group. Release 0.1.0 did not record it."""
 
 
 class SweepPlace(NamedTuple):

@@ -15,12 +15,16 @@ from faqserve.banks.bank import Bank
 
 _GROWTH_BETWEEN_REFITS = 1.2
 
+Kinships = tuple[tuple[int, Floats], ...]
+"""What a suite's other tasks have said of the model, each with the number of draws at which they said it."""
+
 
 class Sampler(Protocol):
     candidates: Candidates | None
     """What the latest draw was made from. A backtest gets exact variances from it."""
     first_index: int | None
     """The draw that took the first candidate; the next takes the next. None with replacement."""
+    kinships: Kinships
 
     def draw(self, draws: Sequence[Draw], labels: Sequence[Label]) -> Draw:
         """The next draw after `draws`, of which the first have these labels."""
@@ -41,12 +45,19 @@ def next_refit(basis: int) -> int:
     return max(basis + 1, int(basis * _GROWTH_BETWEEN_REFITS))
 
 
+def kinship_at(kinships: Kinships, basis: int) -> Floats | None:
+    """Only one from before the basis's last draw is sure to be known whenever the refit is made."""
+    return next((kinship for draws, kinship in reversed(kinships) if draws < basis), None)
+
+
 def is_new_basis(draws: Sequence[Draw], basis: int) -> bool:
     return not draws or draws[-1].basis != basis
 
 
 class OrderedSampler:
     """Never asks twice. The predictor is refitted at fixed numbers of labels, however they were batched."""
+
+    kinships: Kinships = ()
 
     def __init__(
         self, bank: Bank, shares: Floats, lowest: float, predictor: Predictor, policy: Policy, seed: int
@@ -80,11 +91,15 @@ class OrderedSampler:
         self._catch_up(draws, labels)
         if len(labels) == self._basis:
             return self._predictor.forecast
-        return self._predictor.after(self._positions(draws)[: len(labels)], np.array(labels)).forecast
+        return self._after(len(labels), draws, labels).forecast
+
+    def _after(self, basis: int, draws: Sequence[Draw], labels: Sequence[Label]) -> Predictor:
+        asked, scores = self._positions(draws)[:basis], np.array(labels[:basis])
+        return self._predictor.after(asked, scores, kinship_at(self.kinships, basis))
 
     def _catch_up(self, draws: Sequence[Draw], labels: Sequence[Label]) -> None:
         while (due := next_refit(self._basis)) <= len(labels):
-            self._predictor = self._predictor.after(self._positions(draws)[:due], np.array(labels[:due]))
+            self._predictor = self._after(due, draws, labels)
             self._basis, self.candidates = due, None
 
     def _positions(self, draws: Sequence[Draw]) -> Integers:

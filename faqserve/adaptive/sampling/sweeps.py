@@ -16,12 +16,17 @@ from faqserve.adaptive.predictors.rates import Rates
 from faqserve.adaptive.sampling.candidates import Candidates
 from faqserve.adaptive.sampling.draws import Draw, Label, SweepPlace
 from faqserve.adaptive.sampling.policy import Policy
-from faqserve.adaptive.sampling.samplers import is_new_basis, next_refit, positions_of
+from faqserve.adaptive.sampling.samplers import Kinships, is_new_basis, kinship_at, next_refit, positions_of
 from faqserve.banks.bank import Bank
 
 _SWEEP_GROWTH = 0.2
 # An independent draw tells less than one in a sweep, so it weighs less in a run that has both.
 _INDEPENDENT_WEIGHT = 0.6
+
+
+def sweep_weight(sweep: range) -> float:
+    """Of each of the sweep's draws."""
+    return (sweep.stop + 3) / (sweep.stop + 6) * (_INDEPENDENT_WEIGHT if len(sweep) == 1 else 1.0)
 
 
 def sweep_of(expected: Floats, random: np.random.Generator) -> tuple[Integers, Floats]:
@@ -46,6 +51,7 @@ class SweepSampler:
     """The sweeps' bounds and the draws' weights follow from the settings alone, which keeps out any bias."""
 
     first_index: int | None = None
+    kinships: Kinships = ()
 
     def __init__(
         self,
@@ -55,7 +61,7 @@ class SweepSampler:
         predictor: Rates,
         policy: Policy,
         seed: int,
-        independent_draws: int,
+        independent_draws: float,
         budget: float,
     ):
         self._bank, self._shares, self._lowest = bank, shares, lowest
@@ -86,9 +92,8 @@ class SweepSampler:
             else:
                 self._places, self._evenness = sweep_of(len(sweep) * candidates.propensities, random)
         place = self._places[index - sweep.start]
-        weight = (sweep.stop + 3) / (sweep.stop + 6) * (_INDEPENDENT_WEIGHT if len(sweep) == 1 else 1.0)
         figures = (
-            weight,
+            sweep_weight(sweep),
             candidates.propensities[place],
             candidates.predictions[place],
             candidates.shares[place],
@@ -122,7 +127,10 @@ class SweepSampler:
             self.candidates = None
         epochs = max(int(_SWEEP_GROWTH * start / self._questions), 1)
         size = 1 if start < self._independent_draws else self._questions * epochs
-        self._sweep = range(start, start + int(max(min(size, self._budget - start), 1)))
+        # Only a session that was extended gets past the budget that it began with.
+        self._sweep = range(
+            start, start + int(min(size, self._budget - start) if start < self._budget else size)
+        )
         self._places = None
         if basis > self._basis:
             self._predictor, self._basis, self.candidates = self._after(basis, draws, labels), basis, None
@@ -130,7 +138,8 @@ class SweepSampler:
     def _after(self, basis: int, draws: Sequence[Draw], labels: Sequence[Label]) -> Rates:
         if basis == self._basis:
             return self._predictor
-        return self._predictor.after(positions_of(self._bank, draws[:basis]), np.array(labels[:basis]))
+        asked, scores = positions_of(self._bank, draws[:basis]), np.array(labels[:basis])
+        return self._predictor.after(asked, scores, kinship_at(self.kinships, basis))
 
     def _refreshed(self) -> Candidates:
         if self.candidates is None:

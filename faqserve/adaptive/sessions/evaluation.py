@@ -1,16 +1,10 @@
 """The short way to run a session in Python."""
 
-from collections.abc import Callable
 from typing import Any
 
 from faqserve.adaptive.fitted import FittedBank
-from faqserve.adaptive.sessions.observations import Observation, observation_of
 from faqserve.adaptive.sessions.results import Result
-from faqserve.adaptive.sessions.session import Session
-from faqserve.checks import whole_number
-from faqserve.errors import SettingsError
-
-Score = Callable[[str], float | Observation]
+from faqserve.adaptive.sessions.session import Score, Session
 
 
 def evaluate(
@@ -29,13 +23,4 @@ def evaluate(
     """
     if baseline_score is not None:
         settings = {"baseline": "baseline"} | settings
-    session, batch = Session(fitted, **settings), whole_number("batch", batch, 1)
-    functions = [score] if baseline_score is None else [score, baseline_score]
-    if len(functions) != session.log.estimand.models or not all(map(callable, functions)):
-        raise SettingsError("give a function as `score`, and with a baseline another as `baseline_score`")
-    while not session.finished:
-        for draw in session.draw(batch):
-            if not session.finished:
-                answers = enumerate(function(draw.question) for function in functions)
-                session.observe(observation_of(told, draw=draw.index, model=model) for model, told in answers)
-    return session.result
+    return Session(fitted, **settings).run(score, batch=batch, baseline_score=baseline_score)

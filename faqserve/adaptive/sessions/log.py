@@ -3,18 +3,29 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from faqserve.adaptive.append_only import AppendOnlyList, AppendOnlyMap
 from faqserve.adaptive.inference.groups import GroupEstimator, GroupResult
+from faqserve.adaptive.inference.metrics import Labelled
 from faqserve.adaptive.sampling.draws import Draw, Label
+from faqserve.adaptive.sessions.changes import Limits
 from faqserve.adaptive.sessions.methods import METHODS
-from faqserve.adaptive.sessions.observations import Observation, observations_of
-from faqserve.adaptive.sessions.results import Result
+from faqserve.adaptive.sessions.observations import Metric, Observation, observations_of
+from faqserve.adaptive.sessions.results import Earlier, Interval, Result
 from faqserve.adaptive.sessions.settings import Settings
 from faqserve.adaptive.sessions.spending import Spent
-from faqserve.adaptive.sessions.stopping import ByHand, StopReason, StopRule, reason_to_stop, rules_for
+from faqserve.adaptive.sessions.stopping import (
+    Allowance,
+    Decided,
+    Ended,
+    StopReason,
+    StopRule,
+    reason_to_stop,
+    rules_for,
+)
 from faqserve.adaptive.sessions.summary import summarise
 from faqserve.banks.bank import Bank
 
@@ -40,7 +51,8 @@ class Log:
         self.stop_reason: StopReason | None = None
         self.estimator = METHODS[settings.method].estimator(self.estimand, settings)
         self._former_rules: tuple[tuple[int, tuple[StopRule, ...]], ...] = ()
-        self._final_groups: tuple[GroupResult, ...] | None = None
+        self._at_the_finish: dict[str, Any] | None = None
+        self._earlier: tuple[Earlier, ...] = ()
 
     def copy(self) -> "Log":
         """Takes the same time however long the log is."""
@@ -103,12 +115,22 @@ class Log:
     def change_rules(self, rules: Iterable[StopRule]) -> None:
         """The session ends at once if a new rule holds, and a finished one goes on if none does."""
         self._former_rules += ((len(self.labels), self.rules),)
-        self.rules, self._final_groups = tuple(rules), None
+        self.rules, self._at_the_finish = tuple(rules), None
         self.stop_reason = reason_to_stop(self.rules, self.estimator, self._spent_for_rules())
         self._count_labels()
 
-    def stop(self) -> None:
-        self.change_rules([*self.rules, ByHand()])
+    def stop(self, reason: StopReason = "stopped") -> None:
+        self.change_rules([*self.rules, Ended(reason)])
+
+    def allow(self, draws: int) -> None:
+        self.rules = tuple(Allowance(draws) if isinstance(rule, Allowance) else rule for rule in self.rules)
+
+    def reopen(self, limits: Limits) -> None:
+        """Scores that came after the finish now count. A verdict stands, and no longer ends the session."""
+        result, settings = self.summary, self._settings.model_copy(update=dict(limits))
+        self._earlier += (Earlier(**vars(result.quoted), labels=result.labels, stop_reason=self.stop_reason),)
+        rules = rules_for(settings, self.estimand.questions)
+        self.change_rules(rule for rule in rules if not (result.verdict and isinstance(rule, Decided)))
 
     def _count_labels(self) -> None:
         estimator, to_unit = self.estimator, self.estimand.bank.scale.to_unit
@@ -131,13 +153,55 @@ class Log:
         return not self._repeats and self.first_draws[draw.question] < draw.index
 
     @property
-    def result(self) -> Result:
+    def summary(self) -> Result:
+        """The result without its groups and further metrics, which take longer."""
         result = summarise(self.estimator, self.rules, self._spent_for_rules(), self._settings)
+        return replace(result, earlier=self._earlier) if self._earlier else result
+
+    @property
+    def result(self) -> Result:
+        result = self.summary
         if not self.finished:
             return result
-        if self._final_groups is None:
-            self._final_groups = self.groups()
-        return replace(result, groups=self._final_groups)
+        if self._at_the_finish is None:
+            metrics = self.metrics(anytime=result.quoted.interval == "anytime")
+            self._at_the_finish = {"groups": self.groups(), "metrics": metrics}
+        return replace(result, **self._at_the_finish)
+
+    def metrics(self, anytime: bool) -> dict[str, Interval]:
+        """Those that every label has."""
+        told = {(self.key(one), one.model): one.metrics for one in self.observations if one.metrics}
+        if not told or not self.labels:
+            return {}
+        settings, estimand, draws = self._settings, self.estimand, self.draws[: len(self.labels)]
+        rows = [[told.get((self.key(draw), model), {}) for draw in draws] for model in range(estimand.models)]
+        labelled = Labelled(
+            draws,
+            list(map(self.reuses_a_score, draws)),
+            np.array(list(map(estimand.outcome, self.labels))),
+            lambda level: METHODS[settings.method].estimator(
+                estimand, settings.model_copy(update={"level": level, "threshold": None})
+            ),
+            settings.level,
+        )
+        found = {}
+        for name in rows[0][0]:
+            if any(name not in scores for row in rows for scores in row):
+                continue
+            metric = settings.metrics.get(name, Metric())
+            values, scale = (
+                np.array([[one[name] for one in row] for row in rows]),
+                metric.scale_on(estimand.bank),
+            )
+            if metric.most:
+                parts, wholes = values[0].T / metric.most
+                found[name] = Interval(*labelled.ratio(parts, wholes, anytime))
+            else:
+                positions = (values - scale.low) / scale.span
+                figures = labelled.mean(positions[0] - positions[1:].sum(axis=0), anytime)
+                origin = 0.0 if settings.paired else scale.low
+                found[name] = Interval(*(origin + scale.span * figure for figure in figures))
+        return found
 
     def groups(self) -> tuple[GroupResult, ...]:
         return self.group_estimator().results() if self.estimand.bank.group_names else ()

@@ -114,8 +114,12 @@ def _sampler(
     bank, shares, lowest, questions = estimand.bank, estimand.shares, estimand.lowest, estimand.questions
     if not settings.repeats:
         return OrderedSampler(bank, shares, lowest, predictor, policy, seed)
-    planned, independent = _planned_labels(estimand, settings), int(np.interp(questions, *_WARM_UP))
-    if planned is None:
+    planned = _planned_labels(estimand, settings)
+    independent: float = int(np.interp(questions, *_WARM_UP))
+    if settings.member:
+        # A study's rounds end where they like, and each one's terms must be unbiased.
+        independent = math.inf
+    elif planned is None:
         # The anytime interval moves only at the end of a sweep, and these runs may end early.
         independent = questions
     elif policy is by_share:

@@ -1,11 +1,12 @@
 """What a model did on a draw."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Real
-from typing import Any, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
 import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from faqserve.banks.bank import Bank, Scale
 from faqserve.checks import checked
@@ -15,6 +16,34 @@ T = TypeVar("T")
 
 MODEL, BASELINE = 0, 1
 """The numbers of a session's models."""
+MAX_METRICS = 32
+
+_End = Annotated[float, Field(gt=-1e100, lt=1e100)]
+
+
+class Metric(BaseModel):
+    """A further score of the same answers: a mean over the questions, or a ratio of two means."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+
+    scale: Annotated[Sequence[_End], Field(min_length=2, max_length=2)] | None = None
+    """A mean's lowest and highest score. The bank's, if left out."""
+    most: float | None = Field(default=None, gt=0, lt=1e100)
+    """Makes it a ratio, told as [numerator, denominator]. No question's denominator is larger."""
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> Self:
+        if self.scale and (self.most or self.scale[0] >= self.scale[1]):
+            raise ValueError("a metric should have either a rising `scale` or `most`")
+        return self
+
+    def scale_on(self, bank: Bank) -> Scale:
+        return Scale() if self.most else Scale(*self.scale) if self.scale else bank.scale
+
+
+MetricName = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00]*$")]
+Metrics = Annotated[dict[MetricName, Metric], Field(max_length=MAX_METRICS)]
+MetricScores = Mapping[str, float | Sequence[float]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,8 +54,8 @@ class Observation:
     """On the bank's scale."""
     cost: float | None = None
     tokens: int | None = None
-    metrics: Mapping[str, float] | None = None
-    """Further scores of the same answer, by name."""
+    metrics: MetricScores | None = None
+    """Further scores of the same answer, by name. A ratio's is its numerator and its denominator."""
     _: KW_ONLY
     question: str = ""
     draw: int | None = None
@@ -67,6 +96,40 @@ def checked_amount(kind: type[T], question: str, name: str, value: object, cap: 
         return checked(kind, value, f"the {name} of question {question!r}", ge=0, lt=2**53)
     except SettingsError as error:
         raise ScoreError(str(error)) from None
+
+
+def checked_metrics(
+    bank: Bank, declared: Mapping[str, Metric], question: str, told: MetricScores | None
+) -> MetricScores | None:
+    """A metric that the session was not told of is taken to be a mean on the bank's scale."""
+    if not declared and not told:
+        return None
+    told = told or {}
+    if (
+        not hasattr(told, "items")
+        or len(told) > MAX_METRICS
+        or not all(isinstance(name, str) for name in told)
+    ):
+        raise ScoreError(
+            f"the metrics of question {question!r} must map at most {MAX_METRICS} names to scores"
+        )
+    if missing := declared.keys() - told.keys():
+        raise ScoreError(f"the score for question {question!r} comes without the metric {min(missing)!r}")
+    scores: dict[str, float | Sequence[float]] = {}
+    for name, value in told.items():
+        metric, what = declared.get(name, Metric()), f"the metric {name!r}"
+        if metric.most is None:
+            advice = "" if name in declared else " (declare its `scale`, or a ratio's `most`, in `metrics`)"
+            scores[name] = checked_score(metric.scale_on(bank), question, value, what + advice)
+        elif not isinstance(value, tuple | list) or len(value) != 2:
+            raise ScoreError(f"{what} is a ratio: question {question!r} needs [numerator, denominator]")
+        else:
+            whole = checked_score(Scale(0, metric.most), question, value[1], f"the denominator of {what}")
+            scores[name] = [
+                checked_score(Scale(0, whole), question, value[0], f"the numerator of {what}"),
+                whole,
+            ]
+    return scores
 
 
 def position_of(bank: Bank, question: object) -> int:

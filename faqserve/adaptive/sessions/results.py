@@ -1,7 +1,7 @@
 """What a session reports. Scores are on the bank's scale; in a paired session they are differences."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pydantic import ConfigDict, TypeAdapter, computed_field, with_config
@@ -20,6 +20,29 @@ class Quoted:
     low: float
     high: float
     interval: Literal["fixed", "anytime", "exact"]
+
+
+@dataclass(frozen=True)
+class Interval:
+    estimate: float | None
+    low: float
+    high: float
+
+    @property
+    def width(self) -> float:
+        return self.high - self.low
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """What was quoted when a run finished that has since been extended."""
+
+    estimate: float | None
+    low: float
+    high: float
+    interval: Literal["fixed", "anytime", "exact"]
+    labels: int
+    stop_reason: StopReason | None
 
 
 @with_config(ConfigDict(use_attribute_docstrings=True, json_schema_serialization_defaults_required=True))
@@ -69,6 +92,10 @@ class Result:
     """Whether the allowance for unseen surprises, and not the spread, sets the fixed interval's width."""
     labels_for_a_verdict: int | None = None
     """About how many labels in all would decide, if the estimate stayed. None if no number would."""
+    metrics: dict[str, Interval] = field(default_factory=dict, hash=False)
+    """The further metrics, with the kind of interval that is quoted. Filled once the session has finished."""
+    earlier: tuple[Earlier, ...] = ()
+    """Oldest first. Any at all mean that the run was extended after a look at its result."""
 
     @property
     def width(self) -> float:
@@ -103,11 +130,16 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         view: dict[str, Any] = _FORMAT.dump_python(self)
-        return view | {"groups": list(view["groups"])}
+        return view | {"groups": list(view["groups"]), "earlier": list(view["earlier"])}
 
     def to_stored(self) -> dict[str, Any]:
         """Without the fields that are worked out from the others."""
-        return {**vars(self), "groups": [group.to_dict() for group in self.groups]}
+        return {
+            **vars(self),
+            "groups": [group.to_dict() for group in self.groups],
+            "metrics": {name: dict(vars(metric)) for name, metric in self.metrics.items()},
+            "earlier": [dict(vars(earlier)) for earlier in self.earlier],
+        }
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Result":

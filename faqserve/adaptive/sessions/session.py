@@ -5,13 +5,18 @@ import secrets
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
+from dataclasses import replace
 from statistics import fmean
 from types import MappingProxyType
 from typing import Any
 
+import numpy as np
+
 from faqserve.adaptive.fitted import FittedBank
 from faqserve.adaptive.sampling.draws import Draw
-from faqserve.adaptive.sampling.samplers import Sampler
+from faqserve.adaptive.sampling.samplers import Kinships, Sampler
+from faqserve.adaptive.sessions.changes import Change, Limits
+from faqserve.adaptive.sessions.extending import extended_limits
 from faqserve.adaptive.sessions.log import Log
 from faqserve.adaptive.sessions.log import recompute as recompute
 from faqserve.adaptive.sessions.methods import METHODS
@@ -21,18 +26,22 @@ from faqserve.adaptive.sessions.observations import (
     Observation,
     Scores,
     checked_amount,
+    checked_metrics,
     checked_score,
+    observation_of,
     observations_of,
     position_of,
 )
-from faqserve.adaptive.sessions.results import GroupResult, Result
+from faqserve.adaptive.sessions.results import GroupResult, Interval, Result
 from faqserve.adaptive.sessions.settings import Options, Settings
 from faqserve.banks.bank import Bank
-from faqserve.checks import checked, whole_number
+from faqserve.checks import checked, plain_number, whole_number
 from faqserve.errors import NotAskedError, ScoreError, SettingsError
 
 ENGINE_VERSION = 2
 """Raise it when an earlier release could no longer finish a session that this one began."""
+
+Score = Callable[[str], float | Observation]
 
 
 class Session:
@@ -49,6 +58,9 @@ class Session:
     group of questions the same say. Draws run at most `max_pending` past the first one without a score.
 
     With `sampled`, the result is about the model's expected score. Every asking then needs a fresh sample.
+
+    `subset` lists the ids of the questions that the result is about. `metrics` declares further scores that
+    every `Observation` carries: `{"acc_norm": {}, "judge": {"scale": [1, 10]}, "instructions": {"most": 3}}`.
 
     A session is not safe to share between threads.
 
@@ -67,6 +79,8 @@ class Session:
         *,
         parent: "str | Session | Mapping[str, float] | None" = None,
         hints: Mapping[str, float] | None = None,
+        subset: Sequence[str] | None = None,
+        metrics: Mapping[str, Any] | None = None,
         **options: Any,
     ):
         if unknown := options.keys() - Options.model_fields.keys():
@@ -84,6 +98,8 @@ class Session:
         options |= {
             "engine": ENGINE_VERSION,
             "hints": hints,
+            "subset": subset,
+            "metrics": metrics or {},
             "parent" if isinstance(parent, str) else "parent_scores": parent,
         }
         settings = checked(Settings, options).checked(fitted.bank)
@@ -106,7 +122,11 @@ class Session:
         self.bank, self._fit, self.settings = bank, fit, settings
         self.log = Log(bank, settings)
         self._sampler: Sampler | None = None
+        # The draws follow the settings that the session began with, whatever it is extended to.
+        self._first_settings, self._weight = settings, 1.0
+        self._kinships: Kinships = ()
         self._held_back: tuple[Draw, ...] = ()
+        self._owed: tuple[Draw, ...] = ()
 
     def copy(self) -> "Session":
         """A cheap clone. Nothing done to one affects the other."""
@@ -126,8 +146,9 @@ class Session:
         """Built on first use, so that reading a stored session costs no predictor."""
         if self._sampler is None:
             self._sampler = METHODS[self.settings.method].sampler(
-                self.fitted, self.log.estimand, self.settings
+                self.fitted, self.log.estimand, self._first_settings
             )
+        self._sampler.kinships = self._kinships
         return self._sampler
 
     drawer = sampler
@@ -153,8 +174,14 @@ class Session:
     def draw(self, count: int = 1) -> list[Draw]:
         """`ask`, for a caller that names each score's draw to `observe`. A question may be out twice."""
         log, drawn = self.log, list[Draw]()
+        if self._owed and not self.finished:
+            pending = {draw.index for draw in log.pending}
+            owed = [draw for draw in self._owed if draw.index in pending]
+            drawn, self._owed = owed[: max(count, 0)], tuple(owed[max(count, 0) :])
         while len(drawn) < count and log.allows_a_draw():
             draw = self.sampler.draw(log.draws, log.labels)
+            if self._weight != 1:
+                draw = replace(draw, weight=draw.weight * self._weight)
             log.extend([draw])
             # The published method reuses a repeated question's score, which may end the session.
             if not log.reuses_a_score(draw):
@@ -207,7 +234,7 @@ class Session:
             checked_score(self.bank.scale, draw.question, observation.score, what),
             checked_amount(float, draw.question, "cost", observation.cost, settings.max_cost),
             checked_amount(int, draw.question, "tokens", observation.tokens, settings.max_tokens_total),
-            observation.metrics,
+            checked_metrics(self.bank, settings.metrics, draw.question, observation.metrics),
             question=draw.question,
             draw=draw.index,
             model=observation.model,
@@ -218,6 +245,52 @@ class Session:
     def stop(self) -> None:
         """Finishes by hand. The result then quotes the anytime interval, which allows for having looked."""
         self.log.stop()
+
+    def extend(self, **limits: float | None) -> None:
+        """Reopens a finished session to a new `width`, `budget`, `max_cost` or `max_tokens_total`.
+
+        No score is asked for twice. The result so far is kept in `result.earlier`, and questions that were
+        out at the finish go out again.
+        """
+        if unknown := limits.keys() - Limits.model_fields.keys():
+            raise TypeError(f"extend has no limit {unknown.pop()!r}")
+        self.apply(self.extension(checked(Limits, {name: plain_number(v) for name, v in limits.items()})))
+        self._held_back, self._owed = (), tuple(self.log.pending)
+
+    def extension(self, wanted: Limits) -> Change:
+        return Change(limits=extended_limits(self.log, self.settings, wanted))
+
+    def apply(self, change: Change) -> None:
+        """Follows a change that has been checked, or that the log holds."""
+        if change.limits is not None:
+            self.settings = self.settings.model_copy(update=dict(change.limits))
+            self.log.reopen(change.limits)
+        if (stint := change.stint) is not None:
+            self.log.allow(stint.allowance)
+            self._weight = stint.weight
+            if stint.kinship is not None:
+                self._kinships += ((len(self.draws), np.array(stint.kinship) / 10),)
+        if change.ending is not None and not self.finished:
+            self.log.stop(change.ending)
+
+    def run(self, score: Score, *, batch: int = 1, baseline_score: Score | None = None) -> Result:
+        """Asks and scores until the session finishes, as `faqserve.evaluate` does."""
+        if (baseline_score is None) == self.settings.paired or not callable(score):
+            raise SettingsError("give a function as `score`, and with a baseline another as `baseline_score`")
+        self.work(score, whole_number("batch", batch, 1), baseline_score)
+        return self.result
+
+    def work(self, score: Score, batch: int, baseline_score: Score | None = None) -> None:
+        """Scores what is out, and then new draws for as long as there are any."""
+        functions = [score] if baseline_score is None else [score, baseline_score]
+        self._held_back = self._owed = ()
+        while not self.finished and (draws := self.log.pending or self.draw(batch)):
+            for draw in draws:
+                if not self.finished:
+                    answers = enumerate(function(draw.question) for function in functions)
+                    self.observe(
+                        observation_of(told, draw=draw.index, model=model) for model, told in answers
+                    )
 
     def replay(
         self,
@@ -243,7 +316,7 @@ class Session:
     @property
     def pending(self) -> list[str]:
         """The questions that are out, in draw order."""
-        held = {draw.index for draw in self._held_back}
+        held = {draw.index for draw in (*self._held_back, *self._owed)}
         return [draw.question for draw in self.log.pending if draw.index not in held]
 
     @property
@@ -271,6 +344,10 @@ class Session:
     def groups(self) -> tuple[GroupResult, ...]:
         """The result so far in each group of questions."""
         return self.log.groups()
+
+    def metrics(self) -> dict[str, Interval]:
+        """The further metrics so far, with the kind of interval that may be quoted now."""
+        return self.log.metrics(anytime=self.log.summary.quoted.interval == "anytime")
 
     def trajectory(self, points: int = 400) -> list[Result]:
         """The result as it stood at up to `points` numbers of labels, the latest included."""

@@ -1,13 +1,13 @@
 """A session's settings, declared once. `Session`, the HTTP API and the dashboard's form follow from these."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation, model_validator
 
 from faqserve.adaptive.inference.estimands import Average, Difference, Estimand, Mean
 from faqserve.adaptive.inference.estimator import Aim
-from faqserve.adaptive.sessions.observations import checked_score, position_of
+from faqserve.adaptive.sessions.observations import Metrics, checked_score, position_of
 from faqserve.banks.bank import Bank
 from faqserve.checks import checked, plain_number
 from faqserve.errors import SettingsError
@@ -78,7 +78,20 @@ class Options(BaseModel):
         return self.sampled and not (self.open_ended and self.threshold is None)
 
 
-class Settings(Options):
+class KeptOptions(Options):
+    """With what a session keeps and shows beside them."""
+
+    metrics: Metrics = {}
+    """Further scores that every observation carries, by name."""
+    member: Literal["once", "repeats"] | None = None
+    """For a session of a study, whether it asks each question once. The study decides when it ends."""
+
+    @property
+    def repeats(self) -> bool:
+        return self.member == "repeats" if self.member else self.sampled and super().repeats
+
+
+class Settings(KeptOptions):
     """All that a session is rebuilt from, beside its bank and its log."""
 
     seed: int = Field(ge=0, lt=2**63)
@@ -87,6 +100,8 @@ class Settings(Options):
     parent_scores: Guesses = None
     """The parent's known and expected scores, where the parent is no row of the history."""
     hints: Guesses = None
+    subset: SkipValidation[Sequence[str] | None] = None
+    """The ids of the questions that the result is about, if not all."""
     engine: int = 1
     """The engine version that the session began on. It keeps that one's draws and bets to its end."""
 
@@ -107,16 +122,24 @@ class Settings(Options):
         return Aim(self.level, self.threshold, self.threshold_error, self.engine)
 
     def estimand(self, bank: Bank) -> Estimand:
-        return (Difference if self.paired else Mean)(bank, self.average)
+        return (Difference if self.paired else Mean)(bank, self.average, self.subset)
 
     def checked(self, bank: Bank) -> Self:
         """Makes the checks that need the bank. Returns the settings with their guesses as plain numbers."""
         if self.parent is not None and self.parent not in bank.row_positions:
             raise SettingsError(f"parent {self.parent!r} is not a model in the bank's history")
-        if self.average == "macro" and (bank.group_numbers < 0).any():
+        subset = checked_subset(bank, self.subset)
+        inside = slice(None) if subset is None else [bank.question_positions[id] for id in subset]
+        if self.average == "macro" and (bank.group_numbers[inside] < 0).any():
             raise SettingsError("a macro average needs a group for every question of the bank")
-        if not (bank.weights > 0).any():
-            raise SettingsError("the bank has no question with a weight above zero")
+        if not (bank.weights[inside] > 0).any():
+            raise SettingsError(
+                f"the {'bank' if subset is None else 'subset'} has no question with a weight above zero"
+            )
+        if self.paired and any(metric.most for metric in self.metrics.values()):
+            raise SettingsError(
+                "a paired session cannot compare a metric that is a ratio: run each model alone"
+            )
         scale = bank.scale
         if self.width is not None:
             checked_width(self.width, scale.span)
@@ -129,7 +152,15 @@ class Settings(Options):
             "parent_scores": _guesses(bank, self.parent_scores, "the parent's score"),
             "hints": _guesses(bank, self.hints, "the hint"),
         }
-        return self.model_copy(update=guesses)
+        return self.model_copy(update=guesses | {"subset": subset})
+
+
+def checked_subset(bank: Bank, subset: Sequence[str] | None) -> list[str] | None:
+    if subset is None:
+        return None
+    if isinstance(subset, str) or not hasattr(subset, "__iter__"):
+        raise SettingsError(f"subset must be a list of question ids, not a {type(subset).__name__}")
+    return [bank.questions[position].id for position in sorted({position_of(bank, id) for id in subset})]
 
 
 def checked_level(level: object) -> float:

@@ -119,14 +119,33 @@ class OnlyRepeats(StopRule):
         return estimator.repeats >= _MOST_REPEATS_PER_QUESTION * estimator.estimand.questions
 
 
-class ByHand(StopRule):
-    reason = "stopped"
+@dataclass
+class Ended(StopRule):
+    """By hand, or by the session's study."""
+
+    reason: StopReason = "stopped"
 
     def holds(self, estimator: Estimator, spent: Spent) -> bool:
         return True
 
 
+@dataclass
+class Allowance(StopRule):
+    """A study's member rests at so many draws, and does not finish."""
+
+    draws: int
+
+    def holds(self, estimator: Estimator, spent: Spent) -> bool:
+        return False
+
+    def allows_a_draw(self, draws: int, calls: int, spent: Spent) -> bool:
+        return draws < self.draws
+
+
 def rules_for(settings: Settings, questions: int) -> tuple[StopRule, ...]:
+    if settings.member:
+        own = (None if settings.sampled else Exhausted(), None if settings.threshold is None else Decided())
+        return (*filter(None, own), Allowance(0))
     budget = questions if settings.sampled and settings.open_ended else settings.budget
     rules = (
         None if settings.sampled else Exhausted(),

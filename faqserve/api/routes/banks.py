@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from fastapi import Depends, File, Form, Query, Request, Response, UploadFile
 
 from faqserve.api import answers, strict_json
+from faqserve.api.requests import Body
 from faqserve.api.routing import (
     BankName,
     Cursor,
@@ -21,7 +22,7 @@ from faqserve.api.routing import (
     service_of,
 )
 from faqserve.banks.scales import parse_scale
-from faqserve.service.contents import ExportQuery, QuestionQuery, RowQuery
+from faqserve.service.contents import ExportQuery, QuestionQuery, RowQuery, RowScoreQuery
 from faqserve.service.idempotency import IdempotencyKey
 from faqserve.service.limits import MAX_INTEGER
 from faqserve.service.uploads import BankUpload
@@ -164,6 +165,16 @@ def list_versions(
 def list_rows(request: Request, name: BankName, query: Annotated[RowQuery, Query()]) -> Any:
     """The models of the history."""
     return service_of(request).contents.rows(name, query)
+
+
+class RowScoreRequest(Body, RowScoreQuery):
+    pass
+
+
+@router.post("/banks/{name}/rows/score", "read", answers.RowScore)
+def score_row(request: Request, name: BankName, body: RowScoreRequest) -> Any:
+    """A row's score on a subset of the questions, as a gate's bar. It changes nothing."""
+    return service_of(request).contents.row_score(name, body)
 
 
 @router.get("/banks/{name}/questions", "read", answers.CountedPage[answers.BankQuestion])

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from fastapi import Header, Query, Request, Response
+from fastapi import Query, Request, Response
 
 from faqserve.api import answers
 from faqserve.api.requests import SessionRequest
@@ -17,7 +17,7 @@ from faqserve.api.routing import (
     json_response,
     service_of,
 )
-from faqserve.api.streams import Streams
+from faqserve.api.streams import EVENT_RESPONSES, After, LastEventId, Streams
 from faqserve.service.limits import MAX_INTEGER
 from faqserve.service.views import draws_csv
 from faqserve.store.records import MAX_NAME_LENGTH, MAX_TAGS
@@ -47,12 +47,13 @@ def list_sessions(
     search: Annotated[
         str | None, Query(max_length=MAX_NAME_LENGTH, description="A part of the model.")
     ] = None,
+    study: str | None = None,
     groups: Annotated[bool, Query(description="Whether results come with their groups.")] = True,
     cursor: Cursor = None,
     limit: Limit = 100,
 ) -> Any:
     """The newest first."""
-    wanted = SessionFilter(bank, bank_version, model, status, tag, search)
+    wanted = SessionFilter(bank, bank_version, model, status, tag, search, study)
     return service_of(request).sessions.search(wanted, cursor, limit, groups)
 
 
@@ -67,27 +68,16 @@ def delete_session(request: Request, id: str) -> None:
     service_of(request).sessions.delete(id)
 
 
-@router.get(
-    "/sessions/{id}/events",
-    "read",
-    response_class=Response,
-    responses={
-        200: {"content": {"text/event-stream": {}}},
-        204: {"description": "The session has finished, and has no later event."},
-    },
-)
+@router.get("/sessions/{id}/events", "read", response_class=Response, responses=EVENT_RESPONSES)
 async def stream_events(
-    request: Request,
-    id: str,
-    after: Annotated[int, Query(ge=-1, le=MAX_INTEGER, description="Start after this revision.")] = -1,
-    last_event_id: Annotated[int | None, Header(ge=-1, le=MAX_INTEGER)] = None,
+    request: Request, id: str, after: After = -1, last_event_id: LastEventId = None
 ) -> Response:
     """An event for every change of the result: `{session, revision, status, result, conclusion, scores}`.
 
     The stream ends when the session has finished.
     """
     streams: Streams = request.app.state.streams
-    return await streams.respond(id, after if last_event_id is None else last_event_id)
+    return await streams.respond(service_of(request).sessions, id, after, last_event_id)
 
 
 @router.get(

@@ -1,11 +1,11 @@
-"""Routes that move a session on: ask, tell, renew and stop."""
+"""Routes that move a session on: ask, tell, renew, stop and extend."""
 
 from fastapi import Request, Response
 
 from faqserve.adaptive.sessions.observations import observations_of
 from faqserve.api import answers
 from faqserve.api.batching import Batcher
-from faqserve.api.requests import AskRequest, Body, RenewRequest, TellRequest
+from faqserve.api.requests import AskRequest, Body, ExtendRequest, RenewRequest, TellRequest
 from faqserve.api.routing import Routes, idempotency_key, json_response
 from faqserve.service.live import TurnRequest
 from faqserve.service.state import Turn
@@ -48,3 +48,9 @@ async def renew(request: Request, id: str, body: RenewRequest) -> Response:
 async def stop(request: Request, id: str) -> Response:
     """Finish by hand. The result then quotes the anytime interval. A finished session stays as it is."""
     return json_response((await _take(request, id, Turn(stop=True)))["session"])
+
+
+@router.post("/sessions/{id}/extend", "evaluate", answers.Session)
+async def extend(request: Request, id: str, body: ExtendRequest) -> Response:
+    """Reopen a finished session with the scores that it has. Its result so far goes to `result.earlier`."""
+    return json_response((await _take(request, id, Turn(extend=body), body))["session"])

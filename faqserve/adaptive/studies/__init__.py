@@ -1,0 +1,1 @@
+"""Studies: several sessions under one budget, as a suite of tasks or as a race of models."""

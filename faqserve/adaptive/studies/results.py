@@ -1,0 +1,102 @@
+"""What a suite and a race report."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import ConfigDict, TypeAdapter, computed_field, with_config
+
+from faqserve.adaptive.inference.estimator import Verdict
+from faqserve.adaptive.sessions.results import Earlier, Interval, Result
+from faqserve.adaptive.sessions.stopping import StopReason
+
+Gate = Literal["pass", "fail", "undecided"]
+_documented = with_config(
+    ConfigDict(use_attribute_docstrings=True, json_schema_serialization_defaults_required=True)
+)
+
+
+@dataclass(frozen=True)
+class Overall(Interval):
+    """Always the interval that may be quoted."""
+
+    interval: Literal["fixed", "anytime", "exact"]
+    labels: int
+
+
+@_documented
+@dataclass(frozen=True)
+class Totals:
+    level: float
+    stop_reason: StopReason | None
+    labels: int
+    calls: int
+    """All the answers that were paid for. A pair of answers counts once."""
+    questions: int
+    """The calls that full runs of every task or model would take."""
+    cost: float | None
+    tokens: int | None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def share_of_full_run(self) -> float:
+        return self.calls / self.questions
+
+
+@_documented
+@dataclass(frozen=True)
+class SuiteResult(Totals):
+    overall: Overall | None
+    """The tasks' weighted mean. None if a task has failed."""
+    scale: tuple[float, float]
+    """The tasks' own if they share one, and else 0 to 1."""
+    tasks: dict[str, Result]
+    verdict: Verdict | None
+    """Where the overall score lies against the threshold."""
+    gate: Gate | None
+    """Of the overall threshold, or of the tasks' own. None without any."""
+    full_run_cost: float | None
+    failed: dict[str, str]
+    """The tasks that were withdrawn, each with the cause."""
+    earlier: tuple[Earlier, ...] = ()
+    """The overall score at each finish that was followed by an extension."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(_SUITE.dump_python(self, mode="json"))
+
+
+@dataclass(frozen=True)
+class Standing(Interval):
+    """One model's own score, with its anytime interval. These are too wide to compare models by."""
+
+    labels: int
+    out_at: int | None
+    """Its labels when it was shown not to beat the best by more than the tolerance. None while it may."""
+
+
+@dataclass(frozen=True)
+class EarlierChoice:
+    best: str | None
+    decided: bool
+    tolerance: float
+    calls: int
+
+
+@_documented
+@dataclass(frozen=True)
+class Choice(Totals):
+    best: str | None
+    """The winner if the race is decided, and else the likeliest one. None before the first round is done."""
+    decided: bool
+    """Whether `best` is shown, at the level, to be within the tolerance of the true best."""
+    contenders: list[str]
+    """`best` first, and then those that may still beat it by more than the tolerance."""
+    tolerance: float
+    models: dict[str, Standing]
+    earlier: tuple[EarlierChoice, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(_RACE.dump_python(self, mode="json"))
+
+
+_SUITE, _RACE = TypeAdapter(SuiteResult), TypeAdapter(Choice)
+StudyResult = SuiteResult | Choice

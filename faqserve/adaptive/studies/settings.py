@@ -1,0 +1,104 @@
+"""The settings of suites and races, declared once. The HTTP API follows from these."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, SkipValidation, model_validator
+
+from faqserve.adaptive.inference.estimands import Average
+from faqserve.adaptive.sessions.observations import Metrics
+from faqserve.checks import plain_number
+
+MAX_MEMBERS = 200
+"""Tasks in a suite, and models in a race."""
+FEWEST_CALLS_EACH = 2
+
+Width = Annotated[float | None, Field(gt=0, lt=1e300)]
+Tolerance = Annotated[float, Field(ge=0, lt=1e300)]
+
+
+class _Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_plain_numbers(cls, given: Any) -> Any:
+        return {name: plain_number(value) for name, value in given.items()} if type(given) is dict else given
+
+
+class Spending(_Frozen):
+    """Each counts all that the study has spent from its start."""
+
+    budget: int | None = Field(default=None, ge=1, lt=2**63)
+    """The most questions to ask, over all the tasks or models."""
+    max_cost: float | None = Field(default=None, gt=0, lt=1e100)
+    max_tokens_total: int | None = Field(default=None, ge=1, lt=2**63)
+
+
+class StudyLimits(Spending):
+    """What an extension can change."""
+
+    width: Width = None
+    task_width: Width = None
+    tolerance: Tolerance | None = None
+
+
+class StudyOptions(Spending):
+    level: float = Field(default=0.95, ge=0.5, lt=1)
+    seed: int | None = Field(default=None, ge=0, lt=2**63)
+    """Random if left out."""
+    max_pending: int = Field(default=256, ge=1, lt=2**63)
+    """For each member, how far draws may run past the first question without a score."""
+
+
+class OnBank(_Frozen):
+    """What is estimated on one bank."""
+
+    average: Average = "weighted"
+    subset: SkipValidation[Sequence[str] | None] = None
+    """The ids of the questions that count, if not all."""
+    sampled: bool = False
+    lower_is_better: bool = False
+
+
+class Task(OnBank):
+    weight: float = Field(default=1.0, gt=0, lt=1e100)
+    """Its say in the overall score."""
+    threshold: float | None = None
+    """The task's own bar, on its own scale. The gate passes if every task clears its bar."""
+    threshold_error: float = Field(default=0.0, ge=0, lt=1e300)
+    metrics: Metrics = {}
+
+
+class SuiteOptions(StudyOptions):
+    """Widths and the threshold are on the overall score's scale: the tasks' own, or 0 to 1 if they differ."""
+
+    kind: Literal["suite"] = "suite"
+    width: Width = None
+    """Stop once the overall interval is no wider."""
+    task_width: Width = None
+    """Stop each task once its interval is no wider."""
+    threshold: float | None = None
+    """Stop once the overall score is shown to lie above or below this."""
+    threshold_error: float = Field(default=0.0, ge=0, lt=1e300)
+    baseline: str | None = Field(default=None, min_length=1)
+    """A second model that answers the same questions. Results are then differences."""
+
+
+class SuiteSettings(SuiteOptions):
+    seed: int = Field(ge=0, lt=2**63)
+    tasks: Mapping[str, Task]
+
+
+class RaceOptions(StudyOptions, OnBank):
+    kind: Literal["race"] = "race"
+    tolerance: Tolerance = 0.01
+    """How far the chosen model's score may lie from the best one's, on the bank's scale."""
+
+
+class RaceSettings(RaceOptions):
+    seed: int = Field(ge=0, lt=2**63)
+    models: Sequence[str]
+
+
+StudySettings = SuiteSettings | RaceSettings

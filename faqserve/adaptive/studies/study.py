@@ -1,0 +1,267 @@
+"""What suites and races share. A study gives its member sessions stints, and ends them together."""
+
+import hashlib
+import json
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from pydantic import BaseModel
+
+from faqserve.adaptive.fitted import FittedBank
+from faqserve.adaptive.sampling.draws import Draw
+from faqserve.adaptive.sessions.changes import Change, Limits, Stint
+from faqserve.adaptive.sessions.extending import CAPS
+from faqserve.adaptive.sessions.session import Session
+from faqserve.adaptive.sessions.spending import Amount
+from faqserve.adaptive.sessions.stopping import StopReason
+from faqserve.adaptive.studies.settings import FEWEST_CALLS_EACH, OnBank, StudyLimits, StudySettings
+from faqserve.checks import checked
+from faqserve.errors import InputError, SettingsError
+
+
+class Account(NamedTuple):
+    """What one member has spent."""
+
+    labels: int = 0
+    calls: int = 0
+    cost: Amount = Amount()
+    tokens: Amount = Amount()
+
+
+class Progress(BaseModel):
+    """With the settings and the members' logs, it is all that a study is rebuilt from."""
+
+    allowances: dict[str, int] = {}
+    accounts: dict[str, Account] = {}
+    due: list[str] = []
+    """The members of the present stint."""
+    stop_reason: StopReason | None = None
+
+
+class Order(NamedTuple):
+    """What the study has added to a member's log."""
+
+    member: str
+    draws: Sequence[Draw]
+    change: Change
+
+
+S = TypeVar("S", bound=StudySettings)
+P = TypeVar("P", bound=Progress)
+R = TypeVar("R")
+
+
+class Study(Generic[S, P, R]):
+    """Call `advance`, let each member that is `due` work until it has no question left, and repeat."""
+
+    limits: tuple[str, ...]
+    """Those of `StudyLimits` that this kind has."""
+
+    def __init__(self, settings: S, members: Mapping[str, Session], progress: P):
+        """`members` may load each session only when it is asked for."""
+        self.settings, self.members, self.progress = settings, members, progress
+        self.orders: list[Order] = []
+        """For a caller that stores the members' logs."""
+
+    @property
+    def finished(self) -> bool:
+        return self.progress.stop_reason is not None
+
+    @property
+    def due(self) -> list[str]:
+        return [name for name in self.progress.due if not self._rests(name)]
+
+    @property
+    def milestone(self) -> object:
+        """Changes when there is news: a round has ended, or the study has."""
+        raise NotImplementedError
+
+    def _rests(self, name: str) -> bool:
+        member = self.members[name]
+        return member.finished or len(member.log.labels) >= self.progress.allowances[name]
+
+    def advance(self) -> None:
+        """Once no member is due, gives out the next stints or finishes."""
+        while not self.finished and not self.due:
+            self._count(self.progress.due)
+            self.progress.due = []
+            if (reason := self._plan()) is not None:
+                self._finish(reason)
+
+    def stop(self) -> None:
+        """Finishes by hand. Results then quote the anytime intervals."""
+        if not self.finished:
+            self._finish("stopped")
+
+    def extend(self, **limits: float | None) -> None:
+        """Reopens a finished study. A limit that is not named stays, unless it has been reached."""
+        if unknown := limits.keys() - set(self.limits):
+            raise SettingsError(
+                f"a {self.settings.kind} has no {unknown.pop()}: give {', '.join(self.limits)}"
+            )
+        named = checked(StudyLimits, limits).model_dump(exclude_none=True)
+        if not self.finished:
+            raise SettingsError("the study cannot be extended: it has not finished")
+        self._count(list(self.members))
+        if named.get("budget", math.inf) <= self._calls:
+            raise SettingsError(f"budget counts from the start, so it must be over {self._calls:,}")
+        settings: Any = self.settings.model_copy(update=self._reached() | named)
+        for cap, counted in CAPS.items():
+            amounts = [(getattr(own, counted).calls, own.calls) for own in self.progress.accounts.values()]
+            if cap in named and any(stated < calls for stated, calls in amounts):
+                raise SettingsError(f"{cap} cannot be kept: earlier scores came without their {counted}")
+            if counted == self.progress.stop_reason and named.get(cap, 0) <= getattr(self.settings, cap):
+                raise SettingsError(f"the study stopped at {cap}={getattr(self.settings, cap):g}: raise it")
+        self._reopen(settings, bool(named))
+        self.settings, self.progress.stop_reason = settings, None
+        caps = Limits(max_cost=settings.max_cost, max_tokens_total=settings.max_tokens_total)
+        for name, member in self.members.items():
+            # Draws that were out at a stop by hand are still owed, and come first.
+            self.progress.allowances[name] = len(member.draws)
+            if member.log.stop_reason != "exhausted":
+                self._order(name, Change(limits=caps, stint=Stint(allowance=len(member.draws))))
+        self.progress.due = list(self.members)
+        self.advance()
+
+    @property
+    def result(self) -> R:
+        raise NotImplementedError
+
+    def _plan(self) -> StopReason | None:
+        """Gives out stints, or says why there are no more."""
+        raise NotImplementedError
+
+    def _reached(self) -> dict[str, None]:
+        """The limits that an extension drops."""
+        return {"budget": None} if self.progress.stop_reason == "budget" else {}
+
+    def _reopen(self, settings: S, named: bool) -> None:
+        """Refuses the extension before anything has changed, or records the result so far."""
+        raise NotImplementedError
+
+    def _ending(self, name: str, reason: StopReason) -> StopReason:
+        """The member's own reason, from which follows the interval that it quotes."""
+        return "stopped"
+
+    def _finish(self, reason: StopReason) -> None:
+        self._count(list(self.members))
+        for name, member in self.members.items():
+            if not member.finished:
+                self._order(name, Change(ending=self._ending(name, reason)))
+        self.progress.stop_reason, self.progress.due = reason, []
+
+    def _order(self, name: str, change: Change, draws: Sequence[Draw] = ()) -> None:
+        member = self.members[name]
+        member.log.extend(draws)
+        member.apply(change)
+        self.orders.append(Order(name, draws, change))
+
+    def _allow(self, name: str, stint: Stint, draws: Sequence[Draw] = ()) -> None:
+        self._order(name, Change(stint=stint), draws)
+        self.progress.allowances[name] = stint.allowance
+        self.progress.due.append(name)
+
+    def _count(self, names: Sequence[str]) -> None:
+        for name in names:
+            log = self.members[name].log
+            self.progress.accounts[name] = Account(
+                len(log.labels), log.spent.questions, log.spent.cost, log.spent.tokens
+            )
+
+    def _account(self, name: str) -> Account:
+        return self.progress.accounts.get(name, Account())
+
+    @property
+    def _calls(self) -> int:
+        return sum(account.calls for account in self.progress.accounts.values())
+
+    def _totals(self) -> dict[str, Any]:
+        accounts = self.progress.accounts.values()
+        cost, tokens = (
+            [getattr(own, name) for own in accounts if getattr(own, name).calls] for name in CAPS.values()
+        )
+        return {
+            "level": self.settings.level,
+            "stop_reason": self.progress.stop_reason,
+            "labels": sum(account.labels for account in accounts),
+            "calls": self._calls,
+            "cost": math.fsum(amount.total for amount in cost) if cost else None,
+            "tokens": round(sum(amount.total for amount in tokens)) if tokens else None,
+        }
+
+    def _affordable(
+        self, wanted: Mapping[str, int], models: int = 1
+    ) -> tuple[dict[str, int], StopReason | None]:
+        """The part of these draws that the caps have room for, and the cap that cut them.
+
+        As in a session, each call is taken to be as dear as its member's dearest so far, and a member
+        never has more out than it has seen prices.
+        """
+        counts, binding = dict(wanted), None
+        for cap, counted in CAPS.items():
+            if (most := getattr(self.settings, cap)) is None:
+                continue
+            everyone = [getattr(account, counted) for account in self.progress.accounts.values()]
+            room = most * (1 + 1e-9) - math.fsum(amount.total for amount in everyone)
+            own = {name: getattr(self._account(name), counted) for name in counts}
+            unknown = max((amount.largest for amount in everyone), default=0.0)
+            prices = {
+                name: models * (amount.largest if amount.calls else unknown) for name, amount in own.items()
+            }
+            counts = {name: min(count, max(own[name].calls // models, 1)) for name, count in counts.items()}
+            if not any(amount.calls for amount in everyone):
+                counts = dict(list(counts.items())[:1])
+            need = sum(count * prices[name] for name, count in counts.items())
+            if need > room:
+                binding, part = counted, max(room, 0.0) / max(need, 1e-300)
+                cut = {name: int(count * part) for name, count in counts.items()}
+                room -= sum(count * prices[name] for name, count in cut.items())
+                for name in sorted(cut, key=lambda name: cut[name] - counts[name] * part):
+                    if prices[name] <= room and cut[name] < counts[name]:
+                        cut[name], room = cut[name] + 1, room - prices[name]
+                counts = cut
+        return {name: count for name, count in counts.items() if count}, binding
+
+
+def member_session(
+    fitted: FittedBank, study: StudySettings, name: str, on_bank: OnBank, repeats: bool, **own: Any
+) -> Session:
+    """Each member has a random stream of its own, even where two share a bank."""
+    digest = hashlib.sha256(json.dumps([study.seed, name]).encode()).digest()
+    shared = study.model_dump(include={"level", "max_pending", *CAPS}) | on_bank.model_dump(
+        include={"average", "sampled"}
+    )
+    session = Session(
+        fitted, seed=int.from_bytes(digest[:6], "little"), subset=on_bank.subset, **shared | own
+    )
+    member = "repeats" if repeats and on_bank.sampled else "once"
+    return Session.from_settings(fitted, session.settings.model_copy(update={"member": member}))
+
+
+def budget_faults(budget: int | None, members: int, noun: str) -> list[str]:
+    least = FEWEST_CALLS_EACH * members
+    if budget is None or budget >= least:
+        return []
+    return [f"a budget of {budget:,} is too small for {members:,} {noun}s: give at least {least:,}"]
+
+
+class Faults(list[str]):
+    """Gathers what is wrong with a study's settings, so that one message can name it all."""
+
+    def add(self, place: str, error: InputError) -> None:
+        self.append(f"{place}: {error}" if place else str(error))
+
+    def attempt(self, place: str, action: Callable[..., R], *given: Any, **named: Any) -> R | None:
+        try:
+            return action(*given, **named)
+        except InputError as error:
+            self.add(place, error)
+            return None
+
+    def error(self) -> SettingsError:
+        return SettingsError("; ".join(self))
+
+    def refuse(self) -> None:
+        if self:
+            raise self.error()

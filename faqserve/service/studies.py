@@ -1,0 +1,232 @@
+"""Starting, reading, running and deleting suites and races. Their members are ordinary sessions."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from sqlalchemy import Connection
+
+from faqserve.adaptive.studies.race import Race
+from faqserve.adaptive.studies.settings import StudyLimits
+from faqserve.adaptive.studies.suite import Suite
+from faqserve.errors import SettingsError
+from faqserve.reports.study_conclusion import study_conclusion
+from faqserve.service.cache import Cache
+from faqserve.service.errors import ConflictError, UnknownSessionError, UnknownStudyError
+from faqserve.service.idempotency import NO_KEY, IdempotencyKey, once
+from faqserve.service.live import LiveSessions, caught_up
+from faqserve.service.new_studies import NewRace, NewSuite, Starter
+from faqserve.service.sessions import EVENTS_PER_READ, add_session
+from faqserve.service.state import RETRY_SECONDS, State, Turn
+from faqserve.service.study_drafts import Draft
+from faqserve.service.views import View, page, timestamp
+from faqserve.store import studies
+from faqserve.store.database import Database, DuplicateError
+from faqserve.store.studies import Json, Member, StudyRecord
+from faqserve.store.tables import new_id
+
+Action = Callable[[Draft], View | None]
+
+
+def study_view(record: StudyRecord) -> View:
+    times = {name: timestamp(getattr(record, name)) for name in ("created_at", "updated_at", "finished_at")}
+    return vars(record) | times | {"conclusion": study_conclusion(record.settings, record.result)}
+
+
+def _find(connection: Connection, study_id: str, lock: bool = False) -> StudyRecord:
+    record = studies.find(connection, study_id, lock=lock)
+    if record is None:
+        raise UnknownStudyError(study_id)
+    return record
+
+
+class Studies:
+    def __init__(self, database: Database, starter: Starter, live: LiveSessions, capacity: int) -> None:
+        self._database, self._starter, self._live = database, starter, live
+        # Only the slots' locks are used. They spare one replica's requests from racing for a study.
+        self._locks: Cache[None] = Cache(capacity)
+
+    def check(self, wanted: NewSuite | NewRace) -> None:
+        self._starter.begin(new_id(), wanted)
+
+    def create(self, wanted: NewSuite | NewRace, key: IdempotencyKey = NO_KEY) -> View:
+        return once(self._database, key, lambda: self._create(wanted, key))
+
+    def _create(self, wanted: NewSuite | NewRace, key: IdempotencyKey) -> View:
+        study_id, now = new_id(), time.time()
+        begun = self._starter.begin(study_id, wanted)
+        members = [
+            Member(name=name, session=one.record.id, bank=one.record.bank, scale=one.record.settings.scale)
+            for name, one in begun.states.items()
+        ]
+        empty = StudyRecord(
+            study_id, wanted.kind, wanted.name, begun.settings, members, [], "running", 0, {}, now, now
+        )
+        progress = begun.study.progress.model_dump(mode="json")
+        by_id = {state.record.id: state for state in begun.states.values()}
+        draft = Draft(empty, by_id.__getitem__, lambda _: progress)
+        draft.next_round()
+        with self._database.write() as connection:
+            studies.add(connection, empty, progress)
+            for state in by_id.values():
+                add_session(connection, state)
+            draft.write(connection)
+            view = key.keep(connection, study_view(draft.record))
+        self._remember(draft)
+        return view
+
+    def _record(self, study_id: str) -> StudyRecord:
+        with self._database.read() as connection:
+            return _find(connection, study_id)
+
+    def _progress(self, record: StudyRecord) -> Json | None:
+        with self._database.read() as connection:
+            return studies.progress_of(connection, record)
+
+    def _member(self, session_id: str) -> State:
+        try:
+            return self._live.current(session_id)
+        except UnknownSessionError:
+            raise ConflictError("a member of the study is gone, since its bank has been deleted") from None
+
+    def get(self, study_id: str) -> View:
+        """A running study's result counts the scores of the present round too."""
+        record = self._record(study_id)
+        if record.status == "running":
+            # A study that moves on meanwhile is shown as it was read.
+            with suppress(DuplicateError, ConflictError):
+                draft = Draft(record, self._member, self._progress)
+                draft.settle(every=True)
+                record = replace(draft.record, result=draft.study().result.to_dict())
+        return study_view(record)
+
+    def search(self, kind: str | None, status: str | None, cursor: str | None, limit: int) -> View:
+        with self._database.read() as connection:
+            records = studies.search(connection, kind, status, cursor, limit + 1)
+        return page(records, limit, study_view, lambda record: record.id)
+
+    def delete(self, study_id: str) -> None:
+        with self._database.write() as connection:
+            studies.remove(connection, _find(connection, study_id, lock=True))
+
+    def events(self, study_id: str, after: int) -> tuple[list[View], int | None]:
+        """The next rounds' results, and the revision that they reach, or None once all are told."""
+        with self._database.read() as connection:
+            record = _find(connection, study_id)
+            events: list[View] = [
+                {
+                    "study": study_id,
+                    "revision": revision,
+                    "status": "finished" if result["stop_reason"] else "running",
+                    "result": result,
+                    "conclusion": study_conclusion(record.settings, result),
+                }
+                for revision, result in studies.events(connection, record, after, EVENTS_PER_READ)
+            ]
+        if len(events) == EVENTS_PER_READ:
+            return events, events[-1]["revision"]
+        return events, None if record.status == "finished" else max(after, record.revision)
+
+    def revisions(self, study_ids: Sequence[str]) -> dict[str, int]:
+        with self._database.read() as connection:
+            return studies.revisions(connection, study_ids)
+
+    def next_round(self, study_id: str) -> View:
+        return self._change(study_id, lambda draft: draft.next_round(every=True))
+
+    def take_turns(
+        self, study_id: str, turns: Mapping[str, Turn], ask: int, reclaim: bool, key: IdempotencyKey
+    ) -> View:
+        """All the members' turns are committed together, or none."""
+
+        def act(draft: Draft) -> View:
+            repeated = [
+                {"member": name, "draw": draw}
+                for name, turn in turns.items()
+                for draw in draft.take(name, turn)["repeated"]
+            ]
+            for name in draft.record.due if reclaim else ():
+                draft.take(name, Turn(reclaim=True))
+            draft.next_round()
+            questions = draft.ask(ask)
+            must_wait = ask and not questions and draft.record.status == "running"
+            wait = RETRY_SECONDS if must_wait else None
+            return {"questions": questions, "repeated": repeated, "retry_after": wait}
+
+        return self._change(study_id, act, key)
+
+    def stop(self, study_id: str, key: IdempotencyKey) -> View:
+        return self._steer(study_id, lambda study: study.stop(), key)
+
+    def withdraw(self, study_id: str, member: str, reason: str, key: IdempotencyKey) -> View:
+        def withdraw(study: Suite | Race) -> None:
+            if not isinstance(study, Suite):
+                raise SettingsError("a race needs all its models, so none can be withdrawn")
+            study.withdraw(member, reason)
+
+        return self._steer(study_id, withdraw, key)
+
+    def _steer(self, study_id: str, action: Callable[[Suite | Race], None], key: IdempotencyKey) -> View:
+        def act(draft: Draft) -> None:
+            if draft.record.status == "running":
+                draft.steer(action)
+
+        return self._change(study_id, act, key)
+
+    def extend(self, study_id: str, limits: StudyLimits, key: IdempotencyKey) -> View:
+        def act(draft: Draft) -> None:
+            if draft.record.status == "running":
+                raise ConflictError(f"study {study_id} cannot be extended: it has not finished")
+            draft.steer(lambda study: study.extend(**limits.model_dump(exclude_none=True)))
+
+        return self._change(study_id, act, key)
+
+    def _change(self, study_id: str, action: Action, key: IdempotencyKey = NO_KEY) -> View:
+        """The action's answer with the `study`, or the study alone. A repeat gets the study as it is now."""
+        with self._locks.slot(study_id).lock:
+            try:
+                record, answer = self._unless_changed(study_id, action, key)
+            except DuplicateError:
+                record, answer = self._under_locks(study_id, action, key)
+        return answer | {"study": study_view(record)} if answer else study_view(record)
+
+    def _unless_changed(self, study_id: str, action: Action, key: IdempotencyKey) -> tuple[StudyRecord, View]:
+        """Works outside any transaction, since on SQLite one holds up every session."""
+        with self._database.read() as connection:
+            answer, record = key.earlier_answer(connection), _find(connection, study_id)
+        if answer is not None:
+            return record, answer
+        draft = Draft(record, self._member, self._progress)
+        answer = action(draft) or {}
+        with self._database.write() as connection:
+            draft.write(connection)
+            key.keep(connection, answer)
+        self._remember(draft)
+        return draft.record, answer
+
+    def _under_locks(self, study_id: str, action: Action, key: IdempotencyKey) -> tuple[StudyRecord, View]:
+        """Workers or replicas are racing for this study. Under the locks, each one gets its turn."""
+        states = {one["session"]: self._member(one["session"]) for one in self._record(study_id).members}
+        for state in states.values():
+            # A fit may have to be made again, which cannot happen inside a transaction.
+            _ = state.engine.fitted
+        with self._database.write() as connection:
+            record = _find(connection, study_id, lock=True)
+            if (answer := key.earlier_answer(connection)) is not None:
+                return record, answer
+            draft = Draft(
+                record,
+                lambda session_id: caught_up(connection, states[session_id], lock=True),
+                partial(studies.progress_of, connection),
+            )
+            answer = action(draft) or {}
+            draft.write(connection)
+            key.keep(connection, answer)
+        self._remember(draft)
+        return draft.record, answer
+
+    def _remember(self, draft: Draft) -> None:
+        for state in draft.states.values():
+            self._live.remember(state)

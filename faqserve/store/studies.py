@@ -1,0 +1,113 @@
+"""A stored study, and queries on studies."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, Literal, TypedDict
+
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
+
+from faqserve.store import sessions
+from faqserve.store.tables import sessions as session_table
+from faqserve.store.tables import studies, study_events, study_progress
+
+Json = dict[str, Any]
+
+
+class Member(TypedDict):
+    name: str
+    session: str
+    bank: str
+    scale: list[float]
+
+
+@dataclass(frozen=True)
+class StudyRecord:
+    id: str
+    kind: Literal["suite", "race"]
+    name: str | None
+    settings: Json
+    members: list[Member]
+    due: list[str]
+    """The members of the present round, of which some may have done their part."""
+    status: str
+    revision: int
+    """Grows with each round, and with each change by hand. Scores change only the members."""
+    result: Json
+    created_at: float
+    updated_at: float
+    finished_at: float | None = None
+
+
+_FIND = select(studies).where(studies.c.id == bindparam("study_id"))
+_ADVANCE = update(studies).where(
+    studies.c.id == bindparam("study_id"), studies.c.revision == bindparam("read_revision")
+)
+
+
+def add(connection: Connection, record: StudyRecord, progress: Json) -> None:
+    connection.execute(insert(studies), vars(record))
+    connection.execute(insert(study_progress), {"study": record.id, "progress": progress})
+
+
+def find(connection: Connection, study_id: str, *, lock: bool = False) -> StudyRecord | None:
+    row = connection.execute(_FIND.with_for_update() if lock else _FIND, {"study_id": study_id}).first()
+    return None if row is None else StudyRecord(**row._asdict())
+
+
+def progress_of(connection: Connection, record: StudyRecord) -> Json | None:
+    """None if the study has changed since the record was read."""
+    query = select(study_progress.c.progress).join(studies)
+    query = query.where(studies.c.id == record.id, studies.c.revision == record.revision)
+    progress: Json | None = connection.scalar(query)
+    return progress
+
+
+def search(
+    connection: Connection, kind: str | None, status: str | None, before: str | None, limit: int
+) -> list[StudyRecord]:
+    """The newest first."""
+    wanted = {name: value for name, value in {"kind": kind, "status": status}.items() if value}
+    query = select(studies).filter_by(**wanted).order_by(studies.c.id.desc()).limit(limit)
+    if before is not None:
+        query = query.where(studies.c.id < before)
+    return [StudyRecord(**row._asdict()) for row in connection.execute(query)]
+
+
+def advance(connection: Connection, old: StudyRecord, new: StudyRecord, progress: Json | None) -> bool:
+    """False if the stored study is no longer the old one. Even a turn that changes nothing locks its row."""
+    values = vars(new) if progress else {"due": new.due}
+    done = connection.execute(_ADVANCE, values | {"study_id": old.id, "read_revision": old.revision})
+    if progress:
+        own = update(study_progress).where(study_progress.c.study == old.id)
+        connection.execute(own.values(progress=progress))
+    return done.rowcount == 1
+
+
+def add_event(connection: Connection, record: StudyRecord) -> None:
+    event = {"study": record.id, "revision": record.revision, "result": record.result}
+    connection.execute(insert(study_events), event)
+
+
+def events(connection: Connection, record: StudyRecord, after: int, limit: int) -> list[tuple[int, Json]]:
+    revision = study_events.c.revision
+    query = select(revision, study_events.c.result).where(
+        study_events.c.study == record.id, revision > after, revision <= record.revision
+    )
+    return [(row.revision, row.result) for row in connection.execute(query.order_by(revision).limit(limit))]
+
+
+def revisions(connection: Connection, study_ids: Collection[str]) -> dict[str, int]:
+    query = select(studies.c.id, studies.c.revision).where(studies.c.id.in_(study_ids))
+    return {row.id: row.revision for row in connection.execute(query)}
+
+
+def running_on(connection: Connection, bank: str) -> list[str]:
+    on_bank = select(session_table.c.study).where(session_table.c.bank == bank)
+    query = select(studies.c.id).where(studies.c.status == "running", studies.c.id.in_(on_bank))
+    return list(connection.scalars(query.order_by(studies.c.id)))
+
+
+def remove(connection: Connection, record: StudyRecord) -> None:
+    connection.execute(delete(studies).where(studies.c.id == record.id))
+    for member in record.members:
+        sessions.remove(connection, member["session"])
