@@ -1,7 +1,7 @@
 """The client of a faqserve server. It knows the server by HTTP alone."""
 
-from faqserve_client.async_client import AsyncClient, AsyncSession
-from faqserve_client.client import Client, Session
+from faqserve_client.async_client import AsyncClient, AsyncSession, AsyncStudy
+from faqserve_client.client import Client, Session, Study
 from faqserve_client.errors import (
     AccessError,
     ApiError,
@@ -16,12 +16,14 @@ from faqserve_client.errors import (
     UnreachableError,
 )
 from faqserve_client.models import GroupResult, Observation, Question, Result
+from faqserve_client.study_results import RaceResult, StudyQuestion, SuiteResult
 
 __all__ = [
     "AccessError",
     "ApiError",
     "AsyncClient",
     "AsyncSession",
+    "AsyncStudy",
     "Client",
     "ClientError",
     "ConflictError",
@@ -32,9 +34,13 @@ __all__ = [
     "NotFoundError",
     "Observation",
     "Question",
+    "RaceResult",
     "Result",
     "ScoringError",
     "ServerError",
     "Session",
+    "Study",
+    "StudyQuestion",
+    "SuiteResult",
     "UnreachableError",
 ]

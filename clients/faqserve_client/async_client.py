@@ -1,19 +1,22 @@
-"""The asynchronous client. It runs sessions; `Client` also manages banks and jobs."""
+"""The asynchronous client. It runs sessions and studies; `Client` also manages banks and jobs."""
 
 import asyncio
 import json as jsonlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from contextlib import aclosing
 from typing import Any, Self, Unpack
 
 import httpx
 import tenacity
 from httpx_sse import EventSource
 
-from faqserve_client import evaluating, running
+from faqserve_client import evaluating, running, studying
 from faqserve_client.handle import Handle, new_session
-from faqserve_client.models import Result, SessionSettings
+from faqserve_client.models import Json, Result, SessionSettings
 from faqserve_client.run_loop import RunLoop
 from faqserve_client.steps import awaiting
+from faqserve_client.study_handle import StudyHandle, new_race, new_suite
+from faqserve_client.study_results import RaceSettings, StudyResult, SuiteSettings, Tasks, result_of
 from faqserve_client.transport import POLL_SECONDS, BaseClient, Send, segment
 
 
@@ -23,6 +26,8 @@ class AsyncClient(BaseClient):
     _http_class = httpx.AsyncClient
     request = awaiting(BaseClient._request)
     evaluate = awaiting(evaluating.evaluate)
+    evaluate_suite = awaiting(studying.evaluate_suite)
+    select_best = awaiting(studying.select_best)
 
     async def aclose(self) -> None:
         await self._http.aclose()
@@ -33,7 +38,9 @@ class AsyncClient(BaseClient):
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    async def _perform(self, step: Send | RunLoop) -> Any:
+    async def _perform(self, step: Send | RunLoop | float) -> Any:
+        if isinstance(step, int | float):
+            return await asyncio.sleep(step)
         if isinstance(step, RunLoop):
             return await running.run_async(step)
         return await tenacity.AsyncRetrying(**self._retry_policy(step))(self._send_once, step)
@@ -55,6 +62,21 @@ class AsyncClient(BaseClient):
     async def session(self, session_id: str) -> "AsyncSession":
         return AsyncSession(self, await self.request("GET", f"/v1/sessions/{segment(session_id)}"))
 
+    async def create_suite(
+        self, tasks: Tasks | Sequence[str], model: str, **settings: Unpack[SuiteSettings]
+    ) -> "AsyncStudy":
+        body = new_suite(tasks, model, settings)
+        return AsyncStudy(self, await self.request("POST", "/v1/studies", json=body))
+
+    async def create_race(
+        self, bank: str, models: Sequence[str], **settings: Unpack[RaceSettings]
+    ) -> "AsyncStudy":
+        body = new_race(bank, models, settings)
+        return AsyncStudy(self, await self.request("POST", "/v1/studies", json=body))
+
+    async def study(self, study_id: str) -> "AsyncStudy":
+        return AsyncStudy(self, await self.request("GET", f"/v1/studies/{segment(study_id)}"))
+
 
 class AsyncSession(Handle):
     """`Session` for asyncio. Get one from an `AsyncClient`."""
@@ -63,23 +85,49 @@ class AsyncSession(Handle):
     tell = awaiting(Handle._tell)
     renew = awaiting(Handle._renew)
     stop = awaiting(Handle._stop)
+    extend = awaiting(Handle._extend)
     refresh = awaiting(Handle._refresh)
     groups = awaiting(Handle._groups)
     draws = awaiting(Handle._draws)
     keep_leases = running.keep_leases_async
 
     async def events(self, after: int = -1) -> AsyncIterator[Result]:
-        while True:
-            options = {"params": {"after": after}}
-            response = await self._perform(Send("GET", self._path("events"), options, stream=True))
-            try:
-                if response.status_code == 204:
-                    return
-                async for event in EventSource(response).aiter_sse():
-                    if event.data:
-                        after = int(event.id)
-                        yield Result.from_dict(jsonlib.loads(event.data)["result"], self.id)
-            except httpx.TransportError:
-                await asyncio.sleep(POLL_SECONDS)
-            finally:
-                await response.aclose()
+        async with aclosing(_events(self, after)) as events:
+            async for event in events:
+                yield Result.from_dict(event["result"], self.id)
+
+
+class AsyncStudy(StudyHandle):
+    """`Study` for asyncio. Get one from an `AsyncClient`."""
+
+    next = awaiting(StudyHandle._next)
+    ask = awaiting(StudyHandle._ask)
+    tell = awaiting(StudyHandle._tell)
+    renew = awaiting(StudyHandle._renew)
+    stop = awaiting(StudyHandle._stop)
+    extend = awaiting(StudyHandle._extend)
+    withdraw = awaiting(StudyHandle._withdraw)
+    refresh = awaiting(StudyHandle._refresh)
+    keep_leases = running.keep_leases_async
+
+    async def events(self, after: int = -1) -> AsyncIterator[StudyResult]:
+        async with aclosing(_events(self, after)) as events:
+            async for event in events:
+                yield result_of(self.info | {"result": event["result"]})
+
+
+async def _events(handle: Handle | StudyHandle, after: int) -> AsyncGenerator[Json, None]:
+    while True:
+        options = {"params": {"after": after}}
+        response = await handle._perform(Send("GET", handle._path("events"), options, stream=True))
+        try:
+            if response.status_code == 204:
+                return
+            async for event in EventSource(response).aiter_sse():
+                if event.data:
+                    after = int(event.id)
+                    yield jsonlib.loads(event.data)
+        except httpx.TransportError:
+            await asyncio.sleep(POLL_SECONDS)
+        finally:
+            await response.aclose()

@@ -2,7 +2,7 @@
 
 import typer
 
-from faqserve_client import session_commands
+from faqserve_client import session_commands, study_commands
 from faqserve_client.commands import SafeExitGroup, run_app
 from faqserve_client.harnesses import pipes
 from faqserve_client.harnesses.endpoint.command import endpoint
@@ -23,6 +23,7 @@ app = typer.Typer(
 for command in (lm_eval, inspect, endpoint, pipes.start, pipes.ask, pipes.tell, pipes.gate, run_plan):
     app.command()(command)
 app.add_typer(session_commands.app, name="session")
+app.add_typer(study_commands.app, name="study")
 
 
 def main() -> None:

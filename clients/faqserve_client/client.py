@@ -12,13 +12,15 @@ import httpx
 import tenacity
 from httpx_sse import EventSource
 
-from faqserve_client import evaluating, running
+from faqserve_client import evaluating, running, studying
 from faqserve_client.errors import InputError, JobError, JobInputError
 from faqserve_client.formats.sniffing import UPLOAD_ADVICE, log_kind_at
 from faqserve_client.handle import Handle, new_session
 from faqserve_client.models import Json, Result, SessionSettings, without_none
 from faqserve_client.run_loop import RunLoop
 from faqserve_client.steps import blocking
+from faqserve_client.study_handle import StudyHandle, new_race, new_suite
+from faqserve_client.study_results import RaceSettings, StudyResult, SuiteSettings, Tasks, result_of
 from faqserve_client.transport import POLL_SECONDS, BaseClient, Send, segment, to_json
 
 File = str | os.PathLike[str] | tuple[str, bytes]
@@ -57,6 +59,8 @@ class Client(BaseClient):
     _http_class = httpx.Client
     request = blocking(BaseClient._request)
     evaluate = blocking(evaluating.evaluate)
+    evaluate_suite = blocking(studying.evaluate_suite)
+    select_best = blocking(studying.select_best)
 
     def close(self) -> None:
         self._http.close()
@@ -67,7 +71,9 @@ class Client(BaseClient):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _perform(self, step: Send | RunLoop) -> Any:
+    def _perform(self, step: Send | RunLoop | float) -> Any:
+        if isinstance(step, int | float):
+            return time.sleep(step)
         if isinstance(step, RunLoop):
             return running.run(step)
         return tenacity.Retrying(**self._retry_policy(step))(self._send_once, step)
@@ -99,6 +105,17 @@ class Client(BaseClient):
 
     def session(self, session_id: str) -> "Session":
         return Session(self, self.request("GET", f"/v1/sessions/{segment(session_id)}"))
+
+    def create_suite(
+        self, tasks: Tasks | Sequence[str], model: str, **settings: Unpack[SuiteSettings]
+    ) -> "Study":
+        return Study(self, self.request("POST", "/v1/studies", json=new_suite(tasks, model, settings)))
+
+    def create_race(self, bank: str, models: Sequence[str], **settings: Unpack[RaceSettings]) -> "Study":
+        return Study(self, self.request("POST", "/v1/studies", json=new_race(bank, models, settings)))
+
+    def study(self, study_id: str) -> "Study":
+        return Study(self, self.request("GET", f"/v1/studies/{segment(study_id)}"))
 
     def bank(self, name: str, version: int | None = None) -> Json:
         return dict(self.request("GET", f"/v1/banks/{segment(name)}", params={"version": version}))
@@ -186,6 +203,7 @@ class Session(Handle):
     tell = blocking(Handle._tell)
     renew = blocking(Handle._renew)
     stop = blocking(Handle._stop)
+    extend = blocking(Handle._extend)
     refresh = blocking(Handle._refresh)
     groups = blocking(Handle._groups)
     draws = blocking(Handle._draws)
@@ -193,18 +211,41 @@ class Session(Handle):
 
     def events(self, after: int = -1) -> Iterator[Result]:
         """Every result since revision `after`, as it comes, until the session finishes. Reconnects."""
-        while True:
-            response = self._perform(
-                Send("GET", self._path("events"), {"params": {"after": after}}, stream=True)
-            )
-            try:
-                if response.status_code == 204:
-                    return
-                for event in EventSource(response).iter_sse():
-                    if event.data:
-                        after = int(event.id)
-                        yield Result.from_dict(jsonlib.loads(event.data)["result"], self.id)
-            except httpx.TransportError:
-                time.sleep(POLL_SECONDS)
-            finally:
-                response.close()
+        for event in _events(self, after):
+            yield Result.from_dict(event["result"], self.id)
+
+
+class Study(StudyHandle):
+    """A suite or a race, for programs that run their own loop. Get one from a `Client`."""
+
+    next = blocking(StudyHandle._next)
+    ask = blocking(StudyHandle._ask)
+    tell = blocking(StudyHandle._tell)
+    renew = blocking(StudyHandle._renew)
+    stop = blocking(StudyHandle._stop)
+    extend = blocking(StudyHandle._extend)
+    withdraw = blocking(StudyHandle._withdraw)
+    refresh = blocking(StudyHandle._refresh)
+    keep_leases = running.keep_leases
+
+    def events(self, after: int = -1) -> Iterator[StudyResult]:
+        """Every result since revision `after`, as it comes, until the study finishes. Reconnects."""
+        for event in _events(self, after):
+            yield result_of(self.info | {"result": event["result"]})
+
+
+def _events(handle: Handle | StudyHandle, after: int) -> Iterator[Json]:
+    while True:
+        options = {"params": {"after": after}}
+        response = handle._perform(Send("GET", handle._path("events"), options, stream=True))
+        try:
+            if response.status_code == 204:
+                return
+            for event in EventSource(response).iter_sse():
+                if event.data:
+                    after = int(event.id)
+                    yield jsonlib.loads(event.data)
+        except httpx.TransportError:
+            time.sleep(POLL_SECONDS)
+        finally:
+            response.close()

@@ -8,8 +8,9 @@ import json
 import os
 import sys
 import traceback
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -80,12 +81,25 @@ def printable(text: object) -> str:
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
 
 
+_subject = ContextVar("subject", default="")
+
+
+@contextmanager
+def about(subject: str) -> Iterator[None]:
+    """Notes and warnings in the block name the task that they are about."""
+    token = _subject.set(f"{subject}: ")
+    try:
+        yield
+    finally:
+        _subject.reset(token)
+
+
 def note(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
+    print(printable(f"{_subject.get()}{message}"), file=sys.stderr, flush=True)
 
 
 def warn(message: str) -> None:
-    note(f"warning: {message}")
+    print(printable(f"warning: {_subject.get()}{message}"), file=sys.stderr, flush=True)
 
 
 def check_writable(path: str | Path) -> None:

@@ -6,6 +6,8 @@ class ClientError(Exception):
 
     session_id: str | None = None
     """The session that a run left unfinished. Pass it to `evaluate` to resume."""
+    study_id: str | None = None
+    """Likewise the study, for `evaluate_suite` or `select_best`."""
 
 
 class InputError(ClientError, ValueError):
@@ -20,6 +22,10 @@ class ScoringError(ClientError):
     """The user's function failed, or returned no valid score. Its own exception is the `__cause__`."""
 
     question_id: str | None = None
+
+
+class ModelError(ClientError):
+    """The model failed to load, or the harness failed. Its own exception is the `__cause__`."""
 
 
 class JobError(ClientError):

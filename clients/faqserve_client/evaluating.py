@@ -17,6 +17,17 @@ Score = Callable[[Question], Any]
 ScoreBatch = Callable[[list[Question]], Any]
 
 
+def scoring_of(
+    single: tuple[Any, Any], batch: tuple[Any, Any], batch_size: int, concurrency: int, attempts: int
+) -> Scoring:
+    """Each pair is the model's function and the baseline's."""
+    chosen, other = (single, batch) if batch[0] is None else (batch, single)
+    functions = [function for function in chosen if function is not None]
+    if chosen[0] is None or other != (None, None) or not all(map(callable, functions)):
+        raise InputError("give a function as either `score` or `score_batch`, and the baseline's likewise")
+    return Scoring(functions, batch_size, concurrency, attempts, batched=chosen is batch)
+
+
 def evaluate(
     self: BaseClient,
     bank: str | None = None,
@@ -37,7 +48,7 @@ def evaluate(
     """Evaluate a model until its session finishes. With `AsyncClient`, the functions may be async.
 
     Args:
-        score: Gives one question's score on the bank's scale, or an `Observation` with its cost too.
+        score: Gives one question's score on the bank's scale, or an `Observation` with more.
             With `sampled`, it may get a question again, and must then take a fresh sample.
         score_batch: Instead of `score`: gives up to `batch_size` scores, in order or by question id.
             An exception in the place of a score fails that question alone.
@@ -51,11 +62,7 @@ def evaluate(
         settings: Those of a new session, such as `width`, `budget` and `threshold`.
     """
     single, batch = (score, baseline_score), (score_batch, baseline_score_batch)
-    chosen, other = (single, batch) if score_batch is None else (batch, single)
-    functions = [function for function in chosen if function is not None]
-    if chosen[0] is None or other != (None, None) or not all(map(callable, functions)):
-        raise InputError("give a function as either `score` or `score_batch`, and the baseline's likewise")
-    scoring = Scoring(functions, batch_size, concurrency, attempts, batched=chosen is batch)
+    scoring = scoring_of(single, batch, batch_size, concurrency, attempts)
     if session_id is None:
         scoring.check_pairing(settings.get("baseline"))
         body = {"max_pending": scoring.max_pending} | new_session(bank, model, settings)

@@ -8,7 +8,7 @@ model answers once more. A fault of the account never counts.
 import json
 import re
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -55,9 +55,9 @@ class Halt(Exception):
 class ScoredFailureError(Exception):
     """A failed call for which the task has a rule of its own, which gives `score`."""
 
-    def __init__(self, message: str, score: float) -> None:
+    def __init__(self, message: str, score: float, metrics: Mapping[str, float] | None = None) -> None:
         super().__init__(message)
-        self.score = score
+        self.score, self.metrics = score, metrics
 
 
 def ending(finish_reason: object) -> Literal["complete", "filtered", "cut off"]:
@@ -155,7 +155,16 @@ class Failures:
         again = [failure.question for failure in earlier if failure.question not in self._retried]
         self._retried.update(again)
         self.counted += counted
+        # A traceback would keep the model in memory after a race has moved on to the next.
+        for error in (each for failure in counted for each in _chain(failure.error)):
+            error.__traceback__ = None
         return again, counted
+
+    def forget(self) -> None:
+        """The run has stopped, so its held failures must show themselves anew."""
+        self.held.clear()
+        self._retried.clear()
+        self._in_a_row = self.failed_probes = 0
 
     @property
     def too_many(self) -> bool:

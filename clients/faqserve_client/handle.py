@@ -48,6 +48,15 @@ class Handle:
         return bool(self.info["status"] == "finished")
 
     @property
+    def resting(self) -> bool:
+        """Whether it is a study's member, and has all the labels that the study allows it now."""
+        return bool(self.info.get("resting"))
+
+    @property
+    def lease_seconds(self) -> float:
+        return float(self.info["lease_seconds"])
+
+    @property
     def result(self) -> Result:
         return Result.from_dict(self.info["result"], self.id)
 
@@ -129,6 +138,8 @@ class Handle:
                 # A server of release 0.1.0 knows no draws, and takes scores alone.
                 names = CAPS if "pending_draws" in self.info else ()
                 amounts = without_none({name: getattr(observation, name) for name in names})
+                if observation.metrics and (declared := self.info.get("metrics")):
+                    amounts["metrics"] = {n: own for n, own in observation.metrics.items() if n in declared}
                 if amounts and draw is None and not self.repeats:
                     if not first_draws:
                         draws = yield from self._draws()
@@ -168,6 +179,18 @@ class Handle:
         self._update((yield from self._request("POST", "stop")))
         return self.result
 
+    def _extend(
+        self,
+        *,
+        width: float | None = None,
+        budget: int | None = None,
+        max_cost: float | None = None,
+        max_tokens_total: int | None = None,
+    ) -> Steps[None]:
+        """Reopen a finished session with the scores that it has. Budgets and caps count from its start."""
+        rules = {"width": width, "budget": budget, "max_cost": max_cost, "max_tokens_total": max_tokens_total}
+        self._update((yield from self._request("POST", "extend", json=without_none(rules))))
+
     def _refresh(self) -> Steps[None]:
         self._update((yield from self._request("GET")))
 
@@ -181,7 +204,11 @@ class Handle:
     def _check_same(self, asked: Mapping[str, Any]) -> None:
         """A resumed session keeps its settings, so a call that asks for others must not seem to work."""
         for name, value in asked.items():
+            if name == "subset" and value is not None:
+                name, value = "subset_size", len(set(value))
             free = name in ("hints", "tags") or (name == "failure_score" and self.info[name] is None)
             own = self.info.get(name, False if name == "sampled" else None)
+            if name == "metrics" and value is not None:
+                own, value = sorted(own or ()), sorted(value)
             if value is not None and not free and own != value:
                 raise InputError(f"session {self.id} has {name}={own!r}, not {value!r}")

@@ -1,13 +1,15 @@
 """Questions and results, as the server describes them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, Self, TypedDict
 
 from faqserve_client.formats.questions import Json as Json
 from faqserve_client.formats.questions import Question as Question
 from faqserve_client.formats.questions import Record
+
+StopReason = Literal["budget", "width", "decided", "exhausted", "stopped", "cost", "tokens"]
 
 
 def without_none(given: Mapping[str, Any]) -> Json:
@@ -16,12 +18,13 @@ def without_none(given: Mapping[str, Any]) -> Json:
 
 @dataclass(frozen=True)
 class Observation:
-    """What one model did on one question. The server gets the score, the cost and the tokens."""
+    """What one model did on one question. The server gets all but the margin and the output."""
 
     score: float
     cost: float | None = None
     tokens: int | None = None
-    metrics: Mapping[str, float] | None = None
+    metrics: Mapping[str, float | Sequence[float]] | None = None
+    """Those that the session's `metrics` names. A ratio's is its numerator and its denominator."""
     margin: float | None = field(default=None, kw_only=True)
     output: str | None = field(default=None, kw_only=True, repr=False)
 
@@ -48,6 +51,25 @@ class Quoted(Record):
     interval: Literal["fixed", "anytime", "exact"]
 
 
+@dataclass(frozen=True)
+class Interval(Record):
+    estimate: float | None
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Earlier(Record):
+    """What was quoted when a run finished that has since been extended."""
+
+    estimate: float | None
+    low: float
+    high: float
+    interval: Literal["fixed", "anytime", "exact"]
+    labels: int
+    stop_reason: StopReason | None
+
+
 _NOT_SENT = Quoted(None, math.nan, math.nan, "anytime")
 
 
@@ -70,7 +92,7 @@ class Result(Record):
     """The scores that the estimate uses."""
     scored: int
     """All the scores that were paid for."""
-    stop_reason: Literal["budget", "width", "decided", "exhausted", "stopped", "cost", "tokens"] | None
+    stop_reason: StopReason | None
     verdict: Literal["above", "below"] | None
     random_labels: int
     """About how many labels a plain random sample would need for the fixed interval's width."""
@@ -99,6 +121,10 @@ class Result(Record):
     guarded: bool = False
     """Whether the allowance for unseen surprises, and not the spread, sets the fixed interval's width."""
     labels_for_a_verdict: int | None = None
+    metrics: Mapping[str, Interval] = field(default_factory=dict, hash=False)
+    """The further metrics, with the kind of interval that is quoted. Filled once the session has finished."""
+    earlier: tuple[Earlier, ...] = ()
+    """Oldest first. Any at all mean that the run was extended after a look at its result."""
 
     def __post_init__(self) -> None:
         if self.quoted is not _NOT_SENT:
@@ -116,12 +142,24 @@ class Result(Record):
 
     @classmethod
     def from_dict(cls, answer: Mapping[str, Any], session_id: str) -> Self:  # type: ignore[override]
-        groups = tuple(map(GroupResult.from_dict, answer["groups"]))
-        quoted = Quoted.from_dict(answer["quoted"]) if "quoted" in answer else _NOT_SENT
-        return super().from_dict({**answer, "session_id": session_id, "groups": groups, "quoted": quoted})
+        typed = {
+            "groups": tuple(map(GroupResult.from_dict, answer["groups"])),
+            "quoted": Quoted.from_dict(answer["quoted"]) if "quoted" in answer else _NOT_SENT,
+            "metrics": {name: Interval.from_dict(own) for name, own in answer.get("metrics", {}).items()},
+            "earlier": tuple(map(Earlier.from_dict, answer.get("earlier", ()))),
+        }
+        return super().from_dict({**answer, "session_id": session_id, **typed})
 
     def to_dict(self) -> Json:
-        return asdict(self) | {"groups": list(map(asdict, self.groups))}
+        return asdict(self) | {name: list(map(asdict, getattr(self, name))) for name in ("groups", "earlier")}
+
+
+class MetricSettings(TypedDict, total=False):
+    """With neither, a further metric is a mean on the bank's scale."""
+
+    scale: Sequence[float]
+    most: float
+    """Makes it a ratio of two means. No question's denominator is larger."""
 
 
 class SessionSettings(TypedDict, total=False):
@@ -147,3 +185,5 @@ class SessionSettings(TypedDict, total=False):
     max_cost: float | None
     max_tokens_total: int | None
     threshold_error: float | None
+    subset: Sequence[str] | None
+    metrics: Mapping[str, MetricSettings] | None

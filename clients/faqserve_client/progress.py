@@ -3,7 +3,7 @@
 import shutil
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from faqserve_client.formatting import (
@@ -21,7 +21,7 @@ from faqserve_client.models import GroupResult, Json, Result
 Progress = bool | Callable[[Result], None]
 """Whether to show the line on standard error, or a function that is given each result instead."""
 
-_ENDINGS = {
+ENDINGS = {
     "budget": "budget spent",
     "width": "width reached",
     "exhausted": "every question asked",
@@ -94,9 +94,30 @@ def describe(result: Result, session: Json | None = None) -> str:
     if result.stop_reason is None and result.labels_needed:
         parts.append(f"about {result.labels_needed:,} to go")
     elif result.stop_reason not in (None, "decided"):
-        parts.append(_ENDINGS.get(str(result.stop_reason), str(result.stop_reason)))
+        parts.append(ENDINGS.get(str(result.stop_reason), str(result.stop_reason)))
     further = [_verdict(result, session), money_spent(result), against_random(result)]
-    return " | ".join([*parts, *filter(None, further)])
+    return " | ".join([*parts, *filter(None, [*further, extension_note(len(result.earlier))])])
+
+
+def extension_note(times: int) -> str | None:
+    return f"the run was extended{f' {times:,} times' * (times > 1)}" if times else None
+
+
+def metric_scale(session: Json, name: str) -> Sequence[float]:
+    metric = (session.get("metrics") or {}).get(name) or {}
+    return UNIT_SCALE if metric.get("most") else metric.get("scale") or session["scale"]
+
+
+def metric_figures(result: Result, session: Json) -> dict[str, str]:
+    """Each further metric's estimate and interval, in words."""
+    found = {}
+    for name, own in result.metrics.items():
+        estimate, low, high = format_figures(own.estimate, own.low, own.high, metric_scale(session, name))
+        exact = result.quoted.interval == "exact"
+        found[name] = (
+            f"{estimate}, exact" if exact else f"{estimate}, {interval_name(result)} [{low}, {high}]"
+        )
+    return found
 
 
 def _verdict(result: Result, session: Json | None) -> str | None:
@@ -135,29 +156,39 @@ def groups_note(result: Result) -> str:
     return " ".join(sentences)
 
 
-class ProgressLine:
+class LiveLine:
     """Redraws itself on a terminal. A log gets a line every few seconds."""
 
+    def __init__(self, shown: bool, title: str) -> None:
+        self._shown, self._terminal = shown, sys.stderr.isatty()
+        self._shown_at = time.monotonic()
+        if shown:
+            print(title, file=sys.stderr, flush=True)
+
+    def update(self, words: Callable[[], str]) -> None:
+        if self._shown and time.monotonic() - self._shown_at >= (0.1 if self._terminal else 10):
+            self._shown_at = time.monotonic()
+            self._write(
+                words()[: shutil.get_terminal_size().columns - 1] if self._terminal else f"{words()}\n"
+            )
+
+    def close(self, words: str) -> None:
+        if self._shown:
+            self._write(f"{words}\n")
+
+    def _write(self, text: str) -> None:
+        print(f"\r\x1b[K{text}" if self._terminal else text, end="", file=sys.stderr, flush=True)
+
+
+class ProgressLine:
     def __init__(self, progress: Progress, session_id: str) -> None:
         self._progress = progress
-        self._terminal = sys.stderr.isatty()
-        self._shown_at = time.monotonic()
-        if progress is True:
-            print(f"session {session_id}", file=sys.stderr, flush=True)
+        self._line = LiveLine(bool(progress) and not callable(progress), f"session {session_id}")
 
     def update(self, result: Result) -> None:
         if callable(self._progress):
             self._progress(result)
-        elif self._progress and time.monotonic() - self._shown_at >= (0.1 if self._terminal else 10):
-            self._shown_at = time.monotonic()
-            if self._terminal:
-                self._write(describe(result)[: shutil.get_terminal_size().columns - 1])
-            else:
-                self._write(f"{describe(result)}\n")
+        self._line.update(lambda: describe(result))
 
     def close(self, result: Result) -> None:
-        if self._progress is True:
-            self._write(f"{describe(result)}\n")
-
-    def _write(self, text: str) -> None:
-        print(f"\r\x1b[K{text}" if self._terminal else text, end="", file=sys.stderr, flush=True)
+        self._line.close(describe(result))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from faqserve_client.errors import ClientError, UnreachableError
 from faqserve_client.failures import PROBES, Failure, Failures
 from faqserve_client.handle import Handle
-from faqserve_client.models import Json, Observation, Question
+from faqserve_client.models import Observation, Question
 from faqserve_client.progress import Progress, ProgressLine
 from faqserve_client.scoring import MAX_BATCH, Batch, Scoring
 from faqserve_client.spending import Meter
@@ -48,6 +48,14 @@ class RunLoop:
         """The failures that got a score by the rule."""
         return [failure for failures in self._failures for failure in failures.counted]
 
+    @property
+    def has_answers(self) -> bool:
+        return all(failures.probes for failures in self._failures)
+
+    def as_probe(self) -> "RunLoop":
+        """A loop that only sees whether this one's models are up, which its `has_answers` then says."""
+        return _Probe(self)
+
     def failures_in_words(self) -> str | None:
         scores = " or ".join(f"{score:g}" for score in sorted({failure.score for failure in self.failed}))
         count = len({failure.question for failure in self.failed})
@@ -64,7 +72,10 @@ class RunLoop:
         )
 
     def steps(self) -> Steps[None]:
-        """The driver throws in whatever interrupts it, so that the scores so far are handed in."""
+        """Until the session finishes or rests. A study runs them again for each of the member's rounds.
+
+        The driver throws in whatever interrupts them, so that the scores so far are handed in.
+        """
         session = self.session
         line = ProgressLine(self._progress, session.id)
         try:
@@ -79,13 +90,15 @@ class RunLoop:
             )
             if not isinstance(error, UnreachableError):
                 yield from self._leave()
+            self._forget()
             raise
         finally:
             line.close(session.result)
 
     def _run(self, line: ProgressLine) -> Steps[None]:
         session = self.session
-        self._queue((yield from session._ask(self._wanted(), reclaim=self._reclaim)))
+        # Even a session that seems to have ended is asked, since that view of it may be old.
+        self._queue((yield from session._ask(self._wanted() or 1, reclaim=self._reclaim)))
         while True:
             if not (self._ending or self._open or self._queued):
                 yield from self._probe()
@@ -100,10 +113,18 @@ class RunLoop:
             line.update(session.result)
         if self._error is not None and not session.finished:
             raise self._error
+        self._forget()
+
+    def _forget(self) -> None:
+        """What was under way at a stop is asked again by the next run."""
+        self._error, self._open, self._queued = None, [], deque()
+        self._untold = [{} for _ in self._untold]
+        for failures in self._failures:
+            failures.forget()
 
     @property
     def _ending(self) -> bool:
-        return self.session.finished or self._error is not None
+        return self.session.finished or self.session.resting or self._error is not None
 
     def _wanted(self) -> int:
         """How many new questions there is room for."""
@@ -148,10 +169,8 @@ class RunLoop:
             if answered := [q for q in batch.questions if q in batch.observations[side]]:
                 again, counted = self._failures[side].answered(answered, batch.opened_at)
                 self._queued += [Batch([question], [side], 1) for question in again]
-                # What a failed call cost is with the meter, or has gone with another score.
-                free: Json = dict.fromkeys(self.scoring.capped, 0)
                 for failure in counted:
-                    ruled = Observation(failure.score, **free)
+                    ruled = self.scoring.ruled(failure)
                     self._untold[side][failure.question] = self._meters[side].settle(ruled)
             elif batch.probe:
                 self._failures[side].failed_probes += 1
@@ -176,17 +195,21 @@ class RunLoop:
             if not failures.held:
                 continue
             if not failures.probes:
-                info = self.session.info
-                params = {"version": info["bank_version"], "limit": len(failures.held) + PROBES}
-                path = f"/v1/banks/{segment(info['bank'])}/questions"
-                page = yield from self.session._client._request("GET", path, params=params)
+                spares = yield from self._spares(len(failures.held) + PROBES)
                 failing = {question.id for question in failures.held}
-                others = (item for item in page["items"] if item["id"] not in failing)
-                failures.probes += map(Question.from_dict, others)
+                failures.probes += (question for question in spares if question.id not in failing)
             if failures.too_many or failures.failed_probes >= len(failures.probes):
                 self._error = failures.outage()
                 return
             self._queued.append(Batch([failures.probes[-1 - failures.failed_probes]], [side], 1, probe=True))
+
+    def _spares(self, count: int) -> Steps[Sequence[Question]]:
+        if self.scoring.spares:
+            return self.scoring.spares[:count]
+        info = self.session.info
+        path, params = f"/v1/banks/{segment(info['bank'])}/questions", {"version": info["bank_version"]}
+        page = yield from self.session._client._request("GET", path, params=params | {"limit": count})
+        return list(map(Question.from_dict, page["items"]))
 
     def _leave(self) -> Steps[None]:
         """Hands in what there is, and frees the rest for other workers."""
@@ -197,3 +220,18 @@ class RunLoop:
             yield from session._report(
                 self._untold, release=session._holding(), once=True, timeout=_LEAVING_SECONDS
             )
+
+
+class _Probe(RunLoop):
+    def __init__(self, loop: RunLoop) -> None:
+        super().__init__(loop.session, loop.scoring, False, False)
+        self._meters, self._known = loop._meters, list(loop._failures[0].probes)
+
+    def steps(self) -> Steps[None]:
+        questions = self._known or (yield from self._spares(1))
+        batch = Batch(questions[-1:], range(len(self._failures)), 1, probe=True)
+        self._open.append(batch)
+        done = yield Work([batch], None)
+        while not done:
+            done = yield Work([], None)
+        self._close(batch)

@@ -15,15 +15,16 @@ from faqserve_client.handle import Handle
 from faqserve_client.run_loop import RunLoop, Work
 from faqserve_client.scoring import Batch, Call, Scoring, score_steps
 from faqserve_client.steps import drive, drive_async
+from faqserve_client.study_handle import StudyHandle
 
 
 @contextmanager
-def keep_leases(self: Handle) -> Iterator[None]:
+def keep_leases(self: Handle | StudyHandle) -> Iterator[None]:
     """Renew this handle's leases in the background while the block runs."""
     done = threading.Event()
 
     def renew_until_done() -> None:
-        while not done.wait(self.info["lease_seconds"] / 3):
+        while not done.wait(self.lease_seconds / 3):
             # The next ask or tell reports a lasting fault. RuntimeError is a client that was closed.
             with suppress(ClientError, RuntimeError):
                 drive(self._renew(), self._perform)
@@ -36,10 +37,10 @@ def keep_leases(self: Handle) -> Iterator[None]:
 
 
 @asynccontextmanager
-async def keep_leases_async(self: Handle) -> AsyncIterator[None]:
+async def keep_leases_async(self: Handle | StudyHandle) -> AsyncIterator[None]:
     async def renew_until_cancelled() -> None:
         while True:
-            await asyncio.sleep(self.info["lease_seconds"] / 3)
+            await asyncio.sleep(self.lease_seconds / 3)
             with suppress(ClientError):
                 await drive_async(self._renew(), self._perform)
 

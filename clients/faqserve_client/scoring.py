@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from faqserve_client.errors import ClientError, InputError, ScoringError
-from faqserve_client.failures import Halt, ScoredFailureError, is_account_fault
+from faqserve_client.failures import Failure, Halt, ScoredFailureError, is_account_fault
+from faqserve_client.formatting import UNIT_SCALE
 from faqserve_client.models import Json, Observation, Question
 from faqserve_client.spending import CAPS, Meter
 
@@ -33,6 +34,12 @@ class Scoring:
     """One for each function, where a runner counts what is spent."""
     capped: Sequence[str] = ()
     """The amounts that every observation must state."""
+    metrics: Mapping[str, Json] = field(default_factory=dict)
+    """The session's further metrics, which every observation must have."""
+    denominators: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    """By question id, for the ratios of which they are known beforehand. The functions give the quotient."""
+    spares: Sequence[Question] = ()
+    """Questions with which to see whether the model is up. Without them, the bank's first are taken."""
 
     def __post_init__(self) -> None:
         for name in ("batch_size", "concurrency", "attempts"):
@@ -55,7 +62,36 @@ class Scoring:
         if rule is not None and on_scale(rule, session["scale"]) is None:
             raise InputError(f"failure_score must lie on the bank's scale {session['scale']}, not {rule!r}")
         capped = [amount for amount, cap in CAPS.items() if session.get(cap) is not None]
-        return replace(self, failure_score=rule, scale=session["scale"], capped=capped)
+        metrics = session.get("metrics") or {}
+        return replace(self, failure_score=rule, scale=session["scale"], capped=capped, metrics=metrics)
+
+    def checked(self, question: Question, seen: Observation) -> Observation:
+        if self.denominators and isinstance(seen.metrics, Mapping):
+            known = {
+                name: own[question.id] for name, own in self.denominators.items() if name in seen.metrics
+            }
+            shares = {name: _metric(name, seen.metrics[name], {}, UNIT_SCALE) for name in known}
+            ratios = {name: (shares[name] * whole, whole) for name, whole in known.items()}
+            seen = replace(seen, metrics={**seen.metrics, **ratios})
+        return checked_observation(seen, self.scale, self.capped, self.metrics)
+
+    def ruled(self, failure: Failure) -> Observation:
+        """A failure's further metrics lie as far along their scales as its score does along the bank's."""
+        place = (failure.score - self.scale[0]) / (self.scale[1] - self.scale[0])
+        metrics: Json = {}
+        for name, metric in self.metrics.items():
+            if name in self.denominators:
+                metrics[name] = place
+            elif most := metric.get("most"):
+                metrics[name] = place * most, most
+            else:
+                low, high = metric.get("scale") or self.scale
+                metrics[name] = low + place * (high - low)
+        if isinstance(failure.error, ScoredFailureError):
+            metrics |= failure.error.metrics or {}
+        # What a failed call cost is with the meter, or has gone with another score.
+        free: Json = dict.fromkeys(self.capped, 0)
+        return self.checked(failure.question, Observation(failure.score, metrics=metrics, **free))
 
     def rule_for(self, error: Exception) -> float | None:
         """The score of a question that fails with this error, or None if the run must stop."""
@@ -110,7 +146,28 @@ def off_scale(value: Any, scale: Sequence[float]) -> str:
     return f"the score {value!r} is no number in [{scale[0]:g}, {scale[1]:g}]"
 
 
-def checked_observation(seen: Observation, scale: Sequence[float], capped: Sequence[str]) -> Observation:
+def _metric(name: str, value: Any, metric: Json, scale: Sequence[float]) -> Any:
+    if not (most := metric.get("most")):
+        scale = metric.get("scale") or scale
+        if (score := on_scale(value, scale)) is None:
+            raise ValueError(f"for the metric {name!r}, {off_scale(value, scale)}")
+        return score
+    pair = list(value) if hasattr(value, "__len__") and not isinstance(value, str | Mapping) else []
+    whole = on_scale(pair[1], (0, most)) if len(pair) == 2 else None
+    if whole is None or (part := on_scale(pair[0], (0, whole))) is None:
+        raise ValueError(
+            f"the metric {name!r} takes a numerator and a denominator, "
+            f"with 0 <= numerator <= denominator <= {most:g}, not {value!r}"
+        )
+    return part, whole
+
+
+def checked_observation(
+    seen: Observation,
+    scale: Sequence[float],
+    capped: Sequence[str],
+    metrics: Mapping[str, Json] | None = None,
+) -> Observation:
     """With plain numbers. Raises a ValueError that says what the server would refuse."""
     if (score := on_scale(seen.score, scale)) is None:
         raise ValueError(off_scale(seen.score, scale))
@@ -124,6 +181,11 @@ def checked_observation(seen: Observation, scale: Sequence[float], capped: Seque
             amounts[name] = int(number) if whole else number
         elif name in capped:
             raise ValueError(f"the session has a {cap}, but the score came without its {name}")
+    if metrics:
+        told = seen.metrics if isinstance(seen.metrics, Mapping) else {}
+        if missing := metrics.keys() - told.keys():
+            raise ValueError(f"the score came without the session's metric {min(missing)!r}")
+        amounts["metrics"] = {name: _metric(name, told[name], own, scale) for name, own in metrics.items()}
     return replace(seen, score=score, **amounts)
 
 
@@ -192,7 +254,7 @@ def _keep_scores(
         else:
             seen = value if isinstance(value, Observation) else Observation(value)
             try:
-                batch.observations[side][question] = checked_observation(seen, scoring.scale, scoring.capped)
+                batch.observations[side][question] = scoring.checked(question, seen)
             except ValueError as fault:
                 batch.error = batch.error or _scoring_error(question, str(fault))
     return raised

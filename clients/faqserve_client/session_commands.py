@@ -1,4 +1,4 @@
-"""Commands that list, show, watch, stop and delete sessions."""
+"""Commands that list, show, watch, stop, extend and delete sessions."""
 
 from itertools import islice
 from typing import Annotated
@@ -6,16 +6,26 @@ from typing import Annotated
 import typer
 
 from faqserve_client.client import Client
-from faqserve_client.commands import JsonOption, connect, flags_of, option, print_json, printable
+from faqserve_client.commands import JsonOption, connect, flags_of, note, option, print_json, printable
 from faqserve_client.formats.identity import facts_in
 from faqserve_client.formatting import format_figures
 from faqserve_client.models import Json, Result
-from faqserve_client.progress import ProgressLine, describe, group_labels, groups_note, is_exact
+from faqserve_client.progress import (
+    ProgressLine,
+    describe,
+    group_labels,
+    groups_note,
+    is_exact,
+    metric_figures,
+)
 from faqserve_client.transport import segment
 
-app = typer.Typer(no_args_is_help=True, help="List, show, watch, stop and delete sessions.")
+app = typer.Typer(no_args_is_help=True, help="List, show, watch, stop, extend and delete sessions.")
 
 SessionId = Annotated[str, typer.Argument(metavar="ID", help="The session's id.")]
+Budget = Annotated[int | None, option("The new budget, counted from the start.")]
+MaxCost = Annotated[float | None, option("The new cap on money, counted from the start.")]
+MaxTokens = Annotated[int | None, option("The new cap on tokens, counted from the start.")]
 
 
 def print_info(info: Json, metric: str | None = None, as_json: bool = False) -> None:
@@ -26,8 +36,12 @@ def print_info(info: Json, metric: str | None = None, as_json: bool = False) -> 
     versus = f" minus {info['baseline']}" if info["baseline"] else ""
     metric = metric or facts_in(info["tags"]).get("metric")
     measure = f"{info['bank']} v{info['bank_version']}" + (f", by {metric}" if metric else "")
+    if size := info.get("subset_size"):
+        measure = f"{size:,} questions of {measure}"
     print(printable(f"{info['model']}{versus} on {measure}: {info['status']}"))
     print(describe(result, info))
+    for name, figures in metric_figures(result, info).items():
+        print(f"{printable(name)}: {figures}")
     print(info["conclusion"])
     if len(result.groups) > 1:
         for group in result.groups:
@@ -37,8 +51,8 @@ def print_info(info: Json, metric: str | None = None, as_json: bool = False) -> 
             asked = group_labels(group, result)
             asked = f"{asked} asked" if result.target == "run" else f"labels: {asked}"
             print(f"  {printable(group.name)}: {score}, {asked}")
-        if note := groups_note(result):
-            print(f"  {note}")
+        if words := groups_note(result):
+            print(f"  {words}")
 
 
 @app.command("list")
@@ -90,6 +104,25 @@ def stop(client: Client, session_id: SessionId, as_json: JsonOption = False) -> 
     session = client.session(session_id)
     session.stop()
     print_info(session.info, as_json=as_json)
+
+
+@app.command()
+@flags_of(connect)
+def extend(
+    client: Client,
+    session_id: SessionId,
+    width: Annotated[float | None, option("The new width.")] = None,
+    budget: Budget = None,
+    max_cost: MaxCost = None,
+    max_tokens_total: MaxTokens = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Reopen a finished session under new limits, with the scores that it has."""
+    session = client.session(session_id)
+    session.extend(width=width, budget=budget, max_cost=max_cost, max_tokens_total=max_tokens_total)
+    print_info(session.info, as_json=as_json)
+    if not session.finished:
+        note(f"to go on, give its runner --session {session.id}, without the old limits")
 
 
 @app.command()

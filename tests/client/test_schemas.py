@@ -6,7 +6,16 @@ from typing import Literal, get_args, get_origin, get_type_hints
 import pytest
 
 from faqserve_client.harnesses.options import RunOptions
-from faqserve_client.models import GroupResult, Question, Quoted, Result, SessionSettings
+from faqserve_client.models import Earlier, GroupResult, Question, Quoted, Result, SessionSettings
+from faqserve_client.study_results import (
+    Overall,
+    RaceResult,
+    RaceSettings,
+    Standing,
+    SuiteResult,
+    SuiteSettings,
+    TaskSettings,
+)
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +59,7 @@ def test_every_setting_has_a_flag_or_is_the_runners_to_set():
         "hints",
         "threshold_error",
     }
-    by_runner |= {"sampled", "max_cost", "max_tokens_total", "threshold_error"}
+    by_runner |= {"subset", "metrics"}
     assert RunOptions().session_settings.keys() | by_runner == SessionSettings.__annotations__.keys()
 
 
@@ -61,6 +70,7 @@ def test_the_answers_are_the_servers(document):
         Result: result,
         Quoted: fields_of(document, result["quoted"]),
         GroupResult: fields_of(document, result["groups"]["items"]),
+        Earlier: fields_of(document, result["earlier"]["items"]),
         Question: fields_of(document, exchange["questions"]["items"]),
     }.items():
         hints = get_type_hints(kind)
@@ -68,6 +78,20 @@ def test_the_answers_are_the_servers(document):
         assert hints.keys() - {"session_id"} == sent.keys(), kind
         for name, schema in sent.items():
             assert literals(hints[name]) == choices(schema), name
+
+
+def test_a_studys_settings_and_results_are_the_servers(document):
+    schemas = document["components"]["schemas"]
+    for kind, name, apart in [
+        (SuiteSettings, "SuiteRequest", {"kind", "model", "tasks"}),
+        (RaceSettings, "RaceRequest", {"kind", "bank", "models"}),
+        (TaskSettings, "TaskRequest", set()),
+        (SuiteResult, "SuiteResult", set()),
+        (RaceResult, "Choice", set()),
+        (Overall, "Overall", set()),
+        (Standing, "Standing", set()),
+    ]:
+        assert get_type_hints(kind).keys() - {"study_id"} | apart == schemas[name]["properties"].keys(), name
 
 
 def test_fields_of_a_later_server_are_ignored(client):

@@ -10,7 +10,8 @@ from typing import Any, Protocol, Self
 from faqserve_client import running
 from faqserve_client.client import Client, Session
 from faqserve_client.commands import note, warn
-from faqserve_client.errors import ClientError, InputError, InvalidRequestError
+from faqserve_client.errors import InputError, InvalidRequestError
+from faqserve_client.errors import ModelError as ModelError
 from faqserve_client.formats.identity import differences, facts_in, metric_name, tags_of
 from faqserve_client.harnesses.banking import Benchmark, bank_name_for, bank_questions, find_bank, settle_bank
 from faqserve_client.harnesses.gate import AT_MOST_TAG, Bar, Gate, bar_for, bar_of, gate_of
@@ -23,10 +24,6 @@ from faqserve_client.scoring import Scoring
 from faqserve_client.spending import CAPS, Meter, Usage
 
 _HISTORY_WAIT_SECONDS = 30
-
-
-class ModelError(ClientError):
-    """The model failed to load, or the harness failed. Its own exception is the `__cause__`."""
 
 
 @dataclass(frozen=True)
