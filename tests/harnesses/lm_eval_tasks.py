@@ -154,6 +154,34 @@ def scripted(salt="", broken=None, reply=None, ending=""):
     return Scripted()
 
 
+def register_scripted():
+    """Makes `--model scripted`, which takes a `salt` and a task that `fails`. Gives those that it loads."""
+    from lm_eval.api.model import LM
+    from lm_eval.api.registry import model_registry
+
+    if "scripted" not in model_registry:
+        kind = type("Loader", (LM,), {"create_from_arg_obj": staticmethod(_load_scripted)})
+        model_registry.register("scripted")(kind)
+    _LOADED.clear()
+    return _LOADED
+
+
+_LOADED = []
+
+
+def _load_scripted(arguments, _):
+    _LOADED.append(model := scripted(arguments.get("salt", "")))
+    answer = model._noise
+
+    def noise(request):
+        if request.task_name == arguments.get("fails"):
+            raise RuntimeError("out of memory")
+        return answer(request)
+
+    model._noise = noise
+    return model
+
+
 def full_run(model, task, folder, out, name="scripted", **options):
     """An ordinary run with --log_samples into `out`. Gives lm-eval's results."""
     from lm_eval import simple_evaluate

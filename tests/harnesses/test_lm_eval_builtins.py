@@ -121,7 +121,7 @@ def test_the_adapter_gives_the_harness_its_own_score(
 @pytest.mark.parametrize(
     ("task", "metric", "words"),
     [
-        ("ifeval", "inst_level_strict_acc", "does not take 'inst_level_strict_acc' as a mean"),
+        ("ifeval", "inst_level_strict_acc,prompt_level_strict_acc", "is a ratio, so it must come after"),
         ("truthfulqa_gen", "rouge1_max", r"scores such as [\d.]+, outside \[0, 1\]"),
         ("truthfulqa", None, "no score in common"),
         ("leaderboard", None, "no score in common"),
@@ -134,6 +134,68 @@ def test_what_cannot_be_estimated_is_refused_before_anything_is_spent(
     with pytest.raises(InputError, match=words):
         LmEvalTask(task, metric=metric).evaluate(unused, name="m", url=server.url, bank=bank)
     assert not unused.asked and bank not in [each["name"] for each in client.items("/v1/banks")]
+
+
+@pytest.mark.parametrize(
+    "metrics",
+    [
+        [
+            "prompt_level_strict_acc",
+            "inst_level_strict_acc",
+            "inst_level_loose_acc",
+            "prompt_level_loose_acc",
+        ],
+        ["inst_level_loose_acc", "inst_level_strict_acc"],
+    ],
+)
+def test_a_ratio_is_the_harnesss_own_figure(server, tmp_path, metrics):
+    figures = full_run(scripted(reply=reply), "ifeval", None, tmp_path)["results"]["ifeval"]
+    report = LmEvalTask("ifeval", metric=metrics).evaluate(scripted(reply=reply), name="m", url=server.url)
+    found = {metrics[0]: report.result} | report.result.metrics
+    assert {name: own.estimate for name, own in found.items()} == pytest.approx(
+        {name: figures[f"{name},none"] for name in metrics}, abs=1e-9
+    )
+    assert figures["inst_level_strict_acc,none"] != figures["prompt_level_strict_acc,none"]
+    assert report.session["bank"] == ("ifeval" if len(metrics) == 4 else "ifeval-inst_level_loose_acc")
+
+
+NIGHTLY = {
+    "gsm8k": ["exact_match,flexible-extract"],
+    "mmlu_pro": ["exact_match,custom-extract"],
+    "ifeval": ["prompt_level_strict_acc,none", "inst_level_strict_acc,none"],
+    "arc_challenge": ["acc_norm,none"],
+    "truthfulqa_mc2": ["acc,none"],
+}
+
+
+def test_a_suite_of_five_gives_each_task_the_harnesss_own_score(server, tmp_path):
+    whole, part = scripted(reply=reply), scripted(reply=reply)
+    runs = {task: full_run(whole, task, None, tmp_path / task)["results"][task] for task in NIGHTLY}
+    suite = LmEvalTask(list(NIGHTLY), metric="ifeval=prompt_level_strict_acc,inst_level_strict_acc")
+
+    result = suite.evaluate_suite(part, name="m", url=server.url).result
+
+    assert part.asked == whole.asked
+    for task, scores in NIGHTLY.items():
+        found = [each.estimate for each in (result.tasks[task], *result.tasks[task].metrics.values())]
+        assert found == pytest.approx([runs[task][score] for score in scores], abs=1e-9), task
+    mean = sum(runs[task][scores[0]] for task, scores in NIGHTLY.items()) / 5
+    assert (result.overall.estimate, result.overall.interval) == (pytest.approx(mean), "exact")
+
+    subject = LmEvalTask("mmlu_pro_law").evaluate(scripted(reply=reply), name="m", url=server.url)
+    law = next(group for group in result.tasks["mmlu_pro"].groups if group.name == "mmlu_pro_law")
+    assert (subject.session["bank"], subject.result.estimate) == ("mmlu_pro", pytest.approx(law.estimate))
+
+
+@pytest.mark.slow
+def test_a_group_whose_tasks_share_no_score_comes_apart(server, tmp_path):
+    figures = full_run(scripted(reply=reply), "leaderboard", None, tmp_path)["results"]
+    report = LmEvalTask("leaderboard").evaluate_suite(scripted(reply=reply), name="m", url=server.url)
+    scores = {"bbh": "acc_norm", "gpqa": "acc_norm", "musr": "acc_norm", "mmlu_pro": "acc"}
+    scores |= {"math_hard": "exact_match", "ifeval": "prompt_level_strict_acc"}
+    assert {name: own.estimate for name, own in report.result.tasks.items()} == pytest.approx(
+        {f"leaderboard_{n}": figures[f"leaderboard_{n}"][f"{score},none"] for n, score in scores.items()}
+    )
 
 
 GPQA = {"tasks": "gpqa_diamond_cot_zeroshot", "metric": "exact_match,flexible-extract"}

@@ -129,10 +129,10 @@ def test_the_leaderboard_ranks_only_the_banks_own_score(client, where, bank, fol
 
 def test_a_repeated_flag_is_never_dropped(client, command, bank, folder):
     flags = ["lm-eval", "--model", "dummy", "--include_path", folder, "--bank", bank, "--tasks", "pick_few"]
-    with pytest.raises(InputError, match="--metric is given 2 times"):
-        command(*flags, "--metric", "acc", "--metric", "acc_norm")
-    report = json.loads(command(*flags, "--tasks", "pictured", "--metric", "acc_norm", "--json").stdout)
+    metrics = ["--metric", "acc_norm", "--metric", "acc"]
+    report = json.loads(command(*flags, "--tasks", "pictured", *metrics, "--json").stdout)
     assert (report["metric"], report["result"]["scored"]) == ("acc_norm", 8 + 12)
+    assert list(report["result"]["metrics"]) == ["acc"]
     assert command("start", "--bank", bank, "--model", "by hand").exit_code == 0
 
 

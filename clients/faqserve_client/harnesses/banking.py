@@ -21,6 +21,13 @@ from faqserve_client.transport import segment
 
 
 @dataclass(frozen=True)
+class FurtherMetric:
+    example_score: float | None = None
+    denominators: Mapping[str, float] | None = field(default=None, repr=False)
+    """By question id, for a ratio of two means. An observation then gives its question's own quotient."""
+
+
+@dataclass(frozen=True)
 class Benchmark:
     """What a runner is about to measure."""
 
@@ -35,6 +42,12 @@ class Benchmark:
     """One that the task can give, found without the model."""
     sampling: Sampling | None = None
     """None if the runner cannot see the generation settings."""
+    further: Mapping[str, FurtherMetric] = field(default_factory=dict)
+    """By name, the other metrics that each answer is marked by."""
+    limited: bool = False
+    """Whether the user has cut the task short, so that its bank may have more questions."""
+    in_a_group: bool = False
+    """Whether the bank is that of a group which holds the task. `settings` are then the group's."""
 
 
 def bank_name_for(task: str) -> str:
@@ -91,20 +104,28 @@ class Settled(NamedTuple):
     average: str
     task_ids: Mapping[str, str] = {}
     """By the bank's id, the task's id of each question where the two differ."""
+    subset: Sequence[str] | None = None
+    """The bank's ids of the task's questions, if the bank has others too."""
+
+
+def checked_scale(name: str, bank: Json | None, benchmark: Benchmark, options: RunOptions) -> list[float]:
+    """The bank's, or the one that it would be made with."""
+    scale: list[float] = bank["scale"] if bank else list(options.scale or (0, 1))
+    if options.scale is not None and list(options.scale) != scale:
+        raise InputError(f"bank {name!r} has the scale {scale}, not {list(options.scale)}")
+    if benchmark.example_score is not None and on_scale(benchmark.example_score, scale) is None:
+        raise InputError(
+            f"the task gives scores such as {benchmark.example_score:g}, outside {scale}. "
+            "Give its range to a new bank with --scale LOW HIGH, or in a suite --scale-of TASK=LOW,HIGH"
+        )
+    return scale
 
 
 def settle_bank(
     client: Client, name: str, bank: Json | None, benchmark: Benchmark, options: RunOptions, fixed: str | None
 ) -> Settled:
     """A bank whose score is the task's: the same questions, weighed alike. `fixed` is a session's average."""
-    scale = bank["scale"] if bank else list(options.scale or (0, 1))
-    if options.scale is not None and list(options.scale) != scale:
-        raise InputError(f"bank {name!r} has the scale {scale}, not {list(options.scale)}")
-    if benchmark.example_score is not None and on_scale(benchmark.example_score, scale) is None:
-        raise InputError(
-            f"the task gives scores such as {benchmark.example_score:g}, outside {scale}. "
-            "Give its range to a new bank with --scale LOW HIGH"
-        )
+    checked_scale(name, bank, benchmark, options)
     usual = options.average or fixed or benchmark.average or "weighted"
     if bank is None:
         if not benchmark.questions:
@@ -129,7 +150,11 @@ def _match(
     renamed = [replace(q, id=former.get(q.id, q.id)) for q in benchmark.questions]
     benchmark = replace(benchmark, questions=renamed)
     known, wanted = ({question.id for question in each} for each in (stored, benchmark.questions))
-    if foreign := known - wanted:
+    subset = None
+    if wanted < known and (benchmark.limited or _are_whole_groups(wanted, stored, benchmark)):
+        stored = [question for question in stored if question.id in wanted]
+        subset = [question.id for question in stored]
+    elif foreign := known - wanted:
         origin = f" It was made for the task {task!r}." if (task := bank["settings"].get("task")) else ""
         raise InputError(
             f"bank {name!r} has other questions: the task lacks {len(foreign):,} of its {len(known):,}, "
@@ -146,8 +171,15 @@ def _match(
         average = options.average or _matching_average(stored, benchmark, allowed)
         fault = "weighs the questions otherwise than the task does, so its score would be another"
     if average is None:
-        if not options.add_questions or options.session:
+        if subset is not None:
+            raise InputError(f"bank {name!r} {fault}. Name a new bank with --bank")
+        if not options.add_questions or options.resumed:
             raise InputError(f"bank {name!r} {fault}. Start a new session with --add-questions")
         bank, average = _upload(client, name, benchmark, options), options.average or own
         note(f"added {len(fresh):,} questions to the bank {name!r}, and gave it the task's weights")
-    return Settled(bank, average, {old: new for new, old in former.items()})
+    return Settled(bank, average, {old: new for new, old in former.items()}, subset)
+
+
+def _are_whole_groups(wanted: set[str], stored: Sequence[Question], benchmark: Benchmark) -> bool:
+    inside = {question.group for question in stored if question.id in wanted}
+    return benchmark.in_a_group and all(q.id in wanted for q in stored if q.group in inside)

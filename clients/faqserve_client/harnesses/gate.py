@@ -1,5 +1,6 @@
 """The release gate: what the bar is, and whether a session cleared it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -7,7 +8,7 @@ from faqserve_client.client import Client
 from faqserve_client.commands import note, warn
 from faqserve_client.errors import InputError
 from faqserve_client.formats.identity import CONDITIONS, differences, digests
-from faqserve_client.harnesses.banking import Benchmark
+from faqserve_client.harnesses.banking import Benchmark, Settled
 from faqserve_client.harnesses.options import RunOptions
 from faqserve_client.models import Json
 from faqserve_client.transport import segment
@@ -47,22 +48,22 @@ def gate_of(session: Json, bar: Bar | None = None) -> Gate | None:
 
 
 def bar_for(
-    client: Client,
-    bank: Json,
-    benchmark: Benchmark,
-    options: RunOptions,
-    average: str,
-    paired: bool,
-    sampled: bool,
+    client: Client, settled: Settled, benchmark: Benchmark, options: RunOptions, paired: bool, sampled: bool
 ) -> Bar | None:
-    low, high = bank["scale"]
+    reference = 0.0, 0.0
+    if options.not_worse_than is not None:
+        reference = reference_of(client, settled, benchmark, options.not_worse_than, sampled)
+    return bar_on(settled.bank["scale"], not benchmark.higher_is_better, options, paired, *reference)
+
+
+def bar_on(
+    scale: Sequence[float], at_most: bool, options: RunOptions, paired: bool, reference: float, error: float
+) -> Bar | None:
+    """`at_most` is whether lower is known to be better. A margin counts from `reference`."""
+    low, high = scale
     if paired:
         low, high = low - high, high - low
-    at_most, error = not benchmark.higher_is_better, 0.0
     if options.not_worse_than is not None or options.margin is not None:
-        reference = 0.0
-        if (model := options.not_worse_than) is not None:
-            reference, error = _reference(client, bank, benchmark, model, average, sampled)
         margin = options.margin or 0.0
         threshold = min(reference + margin, high) if at_most else max(reference - margin, low)
     elif options.at_most is not None:
@@ -82,10 +83,11 @@ def bar_for(
     return Bar(float(min(max(threshold, low + step), high - step)), at_most, error)
 
 
-def _reference(
-    client: Client, bank: Json, benchmark: Benchmark, model: str, average: str, sampled: bool
+def reference_of(
+    client: Client, settled: Settled, benchmark: Benchmark, model: str, sampled: bool
 ) -> tuple[float, float]:
     """The row's score and its standard error."""
+    bank, average = settled.bank, settled.average
     rows = list(client.items(f"/v1/banks/{segment(bank['name'])}/rows", version=bank["version"]))
     row = next((row for row in rows if row["name"] == model), None)
     if row is None:
@@ -93,6 +95,8 @@ def _reference(
         others = f"Complete rows: {', '.join(map(repr, complete[:10]))}" if complete else "No row is complete"
         raise InputError(f"bank {bank['name']!r} has no model {model!r}. {others}")
     refusal = f"no verdict against {model!r} is possible"
+    if settled.subset is not None:
+        row = _on_subset(client, settled, row, refusal)
     noise = (row.get("noise") or {}).get(average)
     if not row["exact"] and row.get("sampled") and row["estimate"] is not None and row.get("noise"):
         if noise is None or row["info"].get("average", "weighted") != average:
@@ -114,6 +118,19 @@ def _reference(
     if noisy and row.get("sampled") is None and noise:
         note(f"nothing records whether {model!r} was sampled, so it is taken to be one sampled run")
     return float(row["exact"][average]), float(noise or 0.0) if noisy else 0.0
+
+
+def _on_subset(client: Client, settled: Settled, row: Json, refusal: str) -> Json:
+    """The row as if the bank had only the run's questions."""
+    bank, average = settled.bank, settled.average
+    body = {"model": row["name"], "version": bank["version"], "average": average, "subset": settled.subset}
+    found = client.request("POST", f"/v1/banks/{segment(bank['name'])}/rows/score", json=body)
+    if found["observed"] < found["questions"]:
+        raise InputError(
+            f"{refusal}: it has scores for {found['observed']:,} of these {found['questions']:,} questions. "
+            "Run it on all of them with --add-to-history, or run both models paired"
+        )
+    return row | {"exact": {average: found["score"]}, "noise": {average: found["error"]}}
 
 
 def _check_alike(bank: Json, row: Json, settings: Json, refusal: str) -> None:

@@ -10,6 +10,9 @@ from faqserve_client.errors import InputError
 from faqserve_client.models import Json, SessionSettings
 from faqserve_client.spending import Price
 
+FOR_SUITES = ("task_width", "weights", "gate", "lower_is_better")
+"""The options that only a suite takes."""
+
 
 @dataclass(frozen=True)
 class RunOptions:
@@ -18,7 +21,9 @@ class RunOptions:
     A field with the name of one of the `SessionSettings` goes to the session. Add new fields at the end.
     """
 
-    bank: Annotated[str | None, option("The bank. Named after the task, if left out.")] = None
+    bank: Annotated[
+        str | None, option("The bank, or in a suite TASK=BANK,... Named after the task, if left out.")
+    ] = None
     name: Annotated[str | None, option("The model's name on the server.")] = None
     baseline_name: Annotated[str | None, option("The baseline's name, in a paired run.")] = None
     session: Annotated[
@@ -74,6 +79,55 @@ class RunOptions:
     max_tokens_total: Annotated[int | None, option("The most tokens to spend, in and out.")] = None
     price: Annotated[Price | None, option("The price of a million tokens.", metavar="IN OUT")] = None
     baseline_price: Annotated[Price | None, option("The baseline's price.", metavar="IN OUT")] = None
+    extend: Annotated[
+        str | None, option("Take this finished session or study on to the limits given.", metavar="ID")
+    ] = None
+    study: Annotated[str | None, option("Resume this suite or race.", metavar="ID")] = None
+    task_width: Annotated[float | None, option("Stop each task of a suite at this width.")] = None
+    weights: Annotated[
+        str | None, option("The tasks' say in the overall score, if not 1.", metavar="TASK=W,...")
+    ] = None
+    gate: Annotated[
+        Literal["overall", "tasks"] | None,
+        option("What a suite's bar is for. Left out: each task with a margin, and else the overall score."),
+    ] = None
+    lower_is_better: Annotated[
+        list[str] | None, option("A task of a suite on which low scores are good. Repeat it.", metavar="TASK")
+    ] = None
+    scale_of: Annotated[
+        list[str] | None,
+        option("The range of a further metric, or of a suite's task. Repeat it.", metavar="NAME=LOW,HIGH"),
+    ] = None
+
+    @property
+    def resumed(self) -> str | None:
+        """The session or the study that the run goes on with."""
+        return self.session or self.study or self.extend
+
+    @property
+    def asks_for_a_suite(self) -> bool:
+        named = any(getattr(self, name) is not None for name in FOR_SUITES)
+        return named or self.study is not None or "=" in (self.bank or "")
+
+    @property
+    def scales(self) -> dict[str, tuple[float, float]]:
+        """`scale_of`, by name."""
+        found = {}
+        for text in [self.scale_of] if isinstance(self.scale_of, str) else self.scale_of or ():
+            name, _, ends = text.rpartition("=")
+            try:
+                low, high = map(float, ends.split(","))
+            except ValueError:
+                low = high = 0.0
+            if not name or not -1e100 < low < high < 1e100:
+                raise InputError(f"--scale-of takes NAME=LOW,HIGH with LOW under HIGH, not {text!r}")
+            found[name] = low, high
+        return found
+
+    def refuse(self, names: Iterable[str], what: str) -> None:
+        """For options that would otherwise be dropped in silence."""
+        if given := [f"--{name.replace('_', '-')}" for name in names if getattr(self, name) is not None]:
+            raise InputError(f"{what} takes no {' or '.join(given)}")
 
     @property
     def prices(self) -> tuple[Price | None, Price | None]:
@@ -88,6 +142,8 @@ class RunOptions:
 
     def check(self, paired: bool) -> None:
         """Before anything is loaded or spent."""
+        if sum(given is not None for given in (self.session, self.study, self.extend)) > 1:
+            raise InputError("give only one of --session, --study and --extend")
         relative = self.not_worse_than if self.margin is None else self.margin
         if sum(bar is not None for bar in (self.threshold, self.at_most, relative)) > 1:
             raise InputError("give either --threshold, or --at-most, or --not-worse-than with --margin")

@@ -23,7 +23,7 @@ from faqserve_client.errors import ClientError, InputError, ScoringError
 from faqserve_client.handle import Asked, Observations
 from faqserve_client.harnesses.banking import Benchmark
 from faqserve_client.harnesses.commands import show_report
-from faqserve_client.harnesses.options import RunOptions
+from faqserve_client.harnesses.options import FOR_SUITES, RunOptions
 from faqserve_client.harnesses.run import Evaluation, Report, write_summary
 from faqserve_client.models import Json, Observation, Question
 from faqserve_client.progress import describe
@@ -36,9 +36,10 @@ from faqserve_client.steps import drive
 _PREFIXES = ("", "baseline_")
 _ONLY_FOR_RUNNERS = ("session", "add_questions", "scale", "attempts", "summary", "progress")
 _PRICES = ("price", "baseline_price")
+_FURTHER = ("extend", "study", "scale_of", *FOR_SUITES)
 
 
-@flags_of(RunOptions, "name", "baseline_name", *_ONLY_FOR_RUNNERS, *_PRICES)
+@flags_of(RunOptions, "name", "baseline_name", *_ONLY_FOR_RUNNERS, *_PRICES, *_FURTHER)
 def start(
     options: RunOptions,
     model: Annotated[str, option("The model's name.")],
@@ -146,9 +147,10 @@ def _observed(records: Iterable[tuple[str, Json]], session: Session) -> tuple[Ob
         elif not given:
             raise InputError(f'{place}: there is no "score". For a call that failed, send "failed": true')
         for own, prefix in given:
-            told: Json = {name: record.get(prefix + name) for name in ("score", *CAPS)}
+            told: Json = {name: record.get(prefix + name) for name in ("score", "metrics", *CAPS)}
+            scale, metrics = session.info["scale"], session.info.get("metrics")
             try:
-                checked = checked_observation(Observation(**told), session.info["scale"], _capped(session))
+                checked = checked_observation(Observation(**told), scale, _capped(session), metrics)
             except ValueError as fault:
                 raise InputError(f"{place}: {fault}") from None
             if own.setdefault(asked, checked).score != checked.score:

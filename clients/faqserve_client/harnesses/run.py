@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, Self
@@ -12,11 +12,13 @@ from faqserve_client.client import Client, Session
 from faqserve_client.commands import note, warn
 from faqserve_client.errors import InputError, InvalidRequestError
 from faqserve_client.errors import ModelError as ModelError
-from faqserve_client.formats.identity import differences, facts_in, metric_name, tags_of
-from faqserve_client.harnesses.banking import Benchmark, bank_name_for, bank_questions, find_bank, settle_bank
+from faqserve_client.formats.identity import differences, facts_in, metric_name
+from faqserve_client.harnesses.banking import Benchmark, bank_name_for, bank_questions, find_bank
+from faqserve_client.harnesses.extending import limits_to_extend
 from faqserve_client.harnesses.gate import AT_MOST_TAG, Bar, Gate, bar_for, bar_of, gate_of
-from faqserve_client.harnesses.options import RunOptions
-from faqserve_client.harnesses.sampling import ONE_RUN_ONLY, is_sampled
+from faqserve_client.harnesses.measuring import Measure, check_caps, check_same_model
+from faqserve_client.harnesses.options import FOR_SUITES, RunOptions
+from faqserve_client.harnesses.sampling import ONE_RUN_ONLY, is_sampled, one_run_note
 from faqserve_client.harnesses.summary import markdown, usage_line
 from faqserve_client.models import Json, Question, Result
 from faqserve_client.run_loop import RunLoop
@@ -24,6 +26,7 @@ from faqserve_client.scoring import Scoring
 from faqserve_client.spending import CAPS, Meter, Usage
 
 _HISTORY_WAIT_SECONDS = 30
+_LIMITS = ("width", "budget", *CAPS.values())
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,7 @@ class Report:
 
 
 class Harness(Protocol):
-    """What the driver needs of a harness. It calls the three methods in this order."""
+    """What the driver needs of a harness. It calls the methods in this order."""
 
     name: str
     """As a bank's settings record it."""
@@ -69,6 +72,10 @@ class Harness(Protocol):
     """Names the bank, unless the user does."""
     models: Sequence[str]
     """The model's name, and then in a paired run the baseline's."""
+
+    def bank_name(self, client: Client) -> str | None:
+        """For a run that names none."""
+        return self.task and bank_name_for(self.task)
 
     def benchmark(self, recorded: Json, stored: Callable[[], list[Question]]) -> Benchmark:
         """Without calling a model. If there is a bank, `stored` fetches its questions, and `recorded` holds
@@ -87,25 +94,31 @@ class Harness(Protocol):
         return {}
 
 
+def benchmark_of(harness: Harness, bank: Json | None, stored: Callable[[Json], list[Question]]) -> Benchmark:
+    recorded = bank["settings"] if bank and bank["settings"].get("harness") == harness.name else {}
+    return harness.benchmark(recorded, lambda: stored(bank) if bank else [])
+
+
 def run_harness(harness: Harness, options: RunOptions) -> Report:
+    options.check(len(harness.models) > 1)
+    options.refuse(("study", *FOR_SUITES), "a run on one bank")
     with Client(options.url, options.token) as client:
-        evaluation = Evaluation(client, options, harness.task, harness.models)
-        bank = evaluation.bank
-        recorded = bank["settings"] if bank and bank["settings"].get("harness") == harness.name else {}
-        evaluation.prepare(harness.benchmark(recorded, lambda: bank_questions(client, bank) if bank else []))
+        usual = None if options.bank or options.resumed else harness.bank_name(client)
+        evaluation = Evaluation(client, options, usual, harness.models)
+        evaluation.prepare(benchmark_of(harness, evaluation.bank, partial(bank_questions, client)))
         scoring = harness.load()
         evaluation.check_caps(scoring.meters)
         session = evaluation.start(max_pending=scoring.max_pending)
         try:
             details = harness.supervise(session, partial(evaluation.score, scoring))
         except BaseException as error:
-            if usage := _usage(scoring.meters):
+            if usage := usage_of(scoring.meters):
                 error.add_note(f"Spent: {usage_line(usage)}")
             raise
-        return evaluation.report({"usage": _usage(scoring.meters), **details})
+        return evaluation.report({"usage": usage_of(scoring.meters), **details})
 
 
-def _usage(meters: Sequence[Meter]) -> Json | None:
+def usage_of(meters: Sequence[Meter]) -> Json | None:
     if not meters or not all(meter.counts_tokens for meter in meters):
         return None
     costs = [0.0 if m.priced and not m.usage.requests else m.total.cost for m in meters]
@@ -120,14 +133,20 @@ class Evaluation:
         self.client, self.options, self._models, self._paired = client, options, models, len(models) > 1
         options.check(self._paired)
         self._failures: Json = {}
-        self._given = client.session(options.session) if options.session else None
-        version = None
+        self._given = client.session(options.resumed) if options.resumed else None
+        version, self._extension = None, None
         if self._given is not None:
             info = self._given.info
             self._given._check_same({"bank": options.bank, "model": options.name})
             if (info["baseline"] is not None) != self._paired:
                 has = "is paired, so give a baseline model" if info["baseline"] else "has no baseline"
                 raise InputError(f"session {info['id']} {has}")
+            if study := info.get("study"):
+                raise InputError(f"session {info['id']} is part of a study: give the study's id, {study}")
+            if options.extend:
+                check_same_model(f"session {info['id']}", info["model"], options.name or models[0], "--name")
+                limits = {name: getattr(options, name) for name in _LIMITS}
+                self._extension = limits_to_extend("session", info, info, limits)
             self.bank_name, version = info["bank"], info["bank_version"]
         elif options.bank or task:
             self.bank_name = options.bank or bank_name_for(task or "")
@@ -139,19 +158,17 @@ class Evaluation:
         """Refuses all that can be refused without the model."""
         options, given = self.options, self._given
         fixed = given.info["average"] if given else None
-        bank, average, self._task_ids = settle_bank(
-            self.client, self.bank_name, self.bank, benchmark, options, fixed
+        self._measure = measure = Measure.of(
+            self.client, self.bank_name, self.bank, benchmark, options, self._paired, fixed
         )
-        self._metric = metric_name(benchmark.settings)
+        if unused := options.scales.keys() - benchmark.further.keys():
+            raise InputError(f"--scale-of names {min(unused)!r}, which is no further metric of this run")
+        bank, self._metric = measure.settled.bank, metric_name(benchmark.settings)
         sampled = bool(given.info.get("sampled")) if given else is_sampled(options, benchmark.sampling)
-        self._bar = bar = bar_for(self.client, bank, benchmark, options, average, self._paired, sampled)
-        own_tags = [*tags_of(benchmark.settings), *([AT_MOST_TAG] if bar and bar.at_most else [])]
-        self._settings: Json = options.session_settings | {
-            "average": average,
-            "threshold": bar and bar.threshold,
-            "tags": [*(options.tag or ()), *own_tags],
-            "bank_version": bank["version"],
-        }
+        self._bar = bar = bar_for(self.client, measure.settled, benchmark, options, self._paired, sampled)
+        tags = [*(options.tag or ()), *measure.tags, *([AT_MOST_TAG] if bar and bar.at_most else [])]
+        self._settings: Json = options.session_settings | measure.settings
+        self._settings |= {"threshold": bar and bar.threshold, "tags": tags}
         if given is not None:
             self._check_given(given, bank["settings"], benchmark)
             if options.sampled is None and not sampled and benchmark.sampling and benchmark.sampling.sampled:
@@ -169,37 +186,24 @@ class Evaluation:
             if self._bar is not None:
                 note("the gate stops at one full run's calls. Allow more with --budget or --max-cost")
         elif self._detected:
-            budget = sum(question.weight > 0 for question in bank_questions(self.client, bank))
-            self._settings["budget"] = budget
-            note(
-                f"the run stops at one full run's {budget:,} calls, even short of the width. "
-                "Allow more with --budget or --max-cost, or as many as it takes with --sampled"
-            )
+            settled = self._measure.settled
+            whole = settled.subset or [q.id for q in bank_questions(self.client, bank) if q.weight > 0]
+            self._settings["budget"] = len(whole)
+            note(one_run_note(len(whole)))
 
     def check_caps(self, meters: Sequence[Meter]) -> None:
-        settings = self._given.info if self._given else self._settings
-        for cap in (cap for cap in CAPS.values() if settings.get(cap) is not None):
-            flag = f"--{cap.replace('_', '-')}"
-            for meter, price in zip(meters, ("--price", "--baseline-price"), strict=False):
-                if not meter.counts_tokens:
-                    raise InputError(f"{flag} cannot be kept: this kind of model reports no tokens")
-                if cap == "max_cost" and not meter.priced:
-                    raise InputError(f"{flag} needs the price of a million tokens: give {price} IN OUT")
+        check_caps(self._given.info | (self._extension or {}) if self._given else self._settings, meters)
 
     def _check_given(self, given: Session, recorded: Json, benchmark: Benchmark) -> None:
-        given._check_same(self._settings)
-        began, now = facts_in(given.info["tags"]), facts_in(self._settings["tags"])
+        given._check_same(self._settings | dict.fromkeys(_LIMITS if self.options.extend else ()))
+        self._measure.check_same(f"session {given.id}", given.info)
+        by_a_runner = "settings" in facts_in(given.info["tags"])
         other_metric = metric_name(recorded) not in (None, self._metric)
-        if "settings" in began:
-            if any(began[name] != now.get(name) for name in began):
-                raise InputError(
-                    f"session {given.id} began with other settings: resume it with the same command"
-                )
-        elif given.info["add_to_history"] and differences(recorded, benchmark.settings):
+        if not by_a_runner and given.info["add_to_history"] and differences(recorded, benchmark.settings):
             raise InputError(
                 f"session {given.id} will join the bank's history, so it needs the bank's settings"
             )
-        elif recorded.get("harness") == benchmark.settings["harness"] and other_metric:
+        if not by_a_runner and recorded.get("harness") == benchmark.settings["harness"] and other_metric:
             raise InputError(
                 f"session {given.id} stands for the bank's score, {metric_name(recorded)!r}. "
                 f"For {self._metric!r}, leave out --session"
@@ -208,7 +212,7 @@ class Evaluation:
         if own is None:
             return
         # A session that a runner began records its bar's direction. For others, the flags give it.
-        stated = own.at_most or "settings" in began
+        stated = own.at_most or by_a_runner
         if self._bar is not None and stated and self._bar.at_most != own.at_most:
             raise InputError(f"the bar of session {given.id} points the other way")
         if self._bar is None and not own.at_most and not benchmark.higher_is_better:
@@ -220,6 +224,8 @@ class Evaluation:
         name = self.options.name or self._models[0]
         if self._given is not None:
             self.session = self._given
+            if self._extension is not None:
+                self.session.extend(**self._extension)
             if self.session.result.scored and self.session.info["model"] != name:
                 warn(f"the session has scores of {self.session.info['model']!r}, and goes on with {name!r}")
             return self.session
@@ -247,13 +253,13 @@ class Evaluation:
 
     def score(self, scoring: Scoring) -> None:
         session = self.session
-        functions = [partial(self._by_task_ids, function) for function in scoring.functions]
-        scoring = replace(scoring, functions=functions).on(session.info, self.options.failure_score)
+        scoring = self._measure.adapted(scoring).on(session.info, self.options.failure_score)
         loop = RunLoop(session, scoring, self.options.progress, reclaim=True)
         try:
             running.run(loop)
         except BaseException as error:
-            error.__notes__ = [f"The scores so far are kept. To go on, add --session {session.id}"]
+            again = "give the same command again" if self.options.extend else f"add --session {session.id}"
+            error.__notes__ = [f"The scores so far are kept. To go on, {again}"]
             raise
         session.refresh()
         if words := loop.copies_in_words():
@@ -263,23 +269,22 @@ class Evaluation:
             self._failures["failed"] = len({failure.question for failure in loop.failed})
             self._failures["failed_as"] = sorted({failure.score for failure in loop.failed})
 
-    def _by_task_ids(self, function: Callable[[Any], Any], asked: Question | list[Question]) -> Any:
-        def renamed(question: Question) -> Question:
-            return replace(question, id=self._task_ids.get(question.id, question.id))
-
-        return function(renamed(asked) if isinstance(asked, Question) else list(map(renamed, asked)))
-
     def report(self, details: Json) -> Report:
         session, options = self.session, self.options
-        # The next command may need this run's row.
-        deadline = time.monotonic() + _HISTORY_WAIT_SECONDS
-        while session.info["history_status"] == "waiting" and time.monotonic() < deadline:
-            time.sleep(0.25)
-            session.refresh()
+        wait_for_history([session])
         own = {"metric": self._metric, "reference": options.not_worse_than, "margin": options.margin}
         report = Report.of(session, self._bar, **own, **details, **self._failures)
         write_summary(report, options.summary)
         return report
+
+
+def wait_for_history(sessions: Sequence[Session]) -> None:
+    """The next command may need this run's rows."""
+    deadline = time.monotonic() + _HISTORY_WAIT_SECONDS
+    for session in sessions:
+        while session.info["history_status"] == "waiting" and time.monotonic() < deadline:
+            time.sleep(0.25)
+            session.refresh()
 
 
 def write_summary(report: Report, path: Path | None) -> None:

@@ -34,6 +34,13 @@ def reseeded(parameters: Mapping[str, Any]) -> Json:
     return {**parameters, "seed": fresh_seed()} if parameters.get("seed") is not None else dict(parameters)
 
 
+def one_run_note(calls: int) -> str:
+    return (
+        f"the run stops at one full run's {calls:,} calls, even short of the width. "
+        "Allow more with --budget or --max-cost, or as many as it takes with --sampled"
+    )
+
+
 def is_sampled(options: RunOptions, found: Sampling | None) -> bool:
     """For a new session. Says so where the user did not choose."""
     if options.sampled is not None or found is None:

@@ -15,13 +15,18 @@ from faqserve_client.formatting import (
 from faqserve_client.models import GroupResult, Json, Result
 from faqserve_client.progress import (
     against_random,
+    extension_note,
     group_labels,
     groups_note,
     interval_name,
     is_exact,
+    metric_figures,
     money_spent,
     quoted_figures,
 )
+from faqserve_client.study_results import RaceResult, result_of
+from faqserve_client.study_tables import scales_of, table_of
+from faqserve_client.study_words import spent_on
 
 _TITLES = {None: "Evaluation", "pass": "✅ Pass", "fail": "❌ Fail", "undecided": "⚠️ Undecided"}
 _MOST_GROUPS = 200
@@ -55,6 +60,7 @@ def markdown(session: Json, result: Result, gate: str | None, details: Mapping[s
         facts["Metric"] = _code(details["metric"])
     if result.quoted.interval != "exact":
         facts[interval_name(result)] = f"{low} to {high}"
+    facts |= {_code(name): figures for name, figures in metric_figures(result, session).items()}
     facts["Questions asked"] = f"{result.scored:,}"
     if result.share_of_full_run is not None:
         among = f"samples of {result.questions:,}" if expected else f"of {result.questions:,}"
@@ -76,10 +82,13 @@ def markdown(session: Json, result: Result, gate: str | None, details: Mapping[s
     if "failed" in details:
         scores = " or ".join(f"{score:g}" for score in details.get("failed_as") or [session["failure_score"]])
         facts["Failed calls"] = f"{details['failed']:,}, scored {scores}"
+    if extended := extension_note(len(result.earlier)):
+        facts["Looks"] = extended
     if "usage" in details:
         facts["Usage"] = usage_line(details["usage"])
     facts["Session"] = f"{_code(session['id'])}, on version {session['bank_version']} of the bank"
-    lines = [f"### {_TITLES[gate]}: {_code(session['model'])}{versus} on {_code(session['bank'])}", ""]
+    part = f"{size:,} questions of " if (size := session.get("subset_size")) else ""
+    lines = [f"### {_TITLES[gate]}: {_code(session['model'])}{versus} on {part}{_code(session['bank'])}", ""]
     lines += [session["conclusion"], "", "| | |", "|---|---|"]
     lines += [f"| {name} | {value} |" for name, value in facts.items()]
     if len(result.groups) > 1:
@@ -92,3 +101,48 @@ def markdown(session: Json, result: Result, gate: str | None, details: Mapping[s
             lines += ["", note]
         lines += ["", "</details>"]
     return "\n".join([*lines, ""])
+
+
+def bar_line(study: Json, scale: Sequence[float]) -> str | None:
+    """What a suite had to do to pass."""
+    settings = study["settings"]
+    tasks, threshold = settings["tasks"].values(), settings.get("threshold")
+    if threshold is None:
+        return (
+            "every task must clear its own bar"
+            if any(t.get("threshold") is not None for t in tasks)
+            else None
+        )
+    side = "at most" if all(task.get("lower_is_better") for task in tasks) else "at least"
+    subject, error = "difference" if settings.get("baseline") else "score", settings.get("threshold_error")
+    noise = f", a bar with a standard error of {format_score(error, scale)}" if error else ""
+    return f"the overall {subject} must be {side} {format_threshold(threshold, scale)}{noise}"
+
+
+def study_markdown(study: Json, details: Mapping[str, Any]) -> str:
+    result, settings, table = result_of(study), study["settings"], table_of(study, scales_of(study), _code)
+    facts = {"Spent": spent_on(result)}
+    if isinstance(result, RaceResult):
+        title = f"Best: {_code(result.best)}" if result.decided else f"{_TITLES['undecided']}: a race"
+        title += f" on {_code(settings['bank'])}"
+        facts["Tolerance"] = f"{result.tolerance:g}"
+    else:
+        versus = f" minus {_code(settings['baseline'])}" if settings.get("baseline") else ""
+        outcome = "⚠️ Incomplete" if result.failed and result.gate != "fail" else _TITLES[result.gate]
+        title = f"{outcome}: {_code(settings['model'])}{versus} on a suite of {len(result.tasks):,}"
+        if bar := bar_line(study, result.scale):
+            facts["To pass"] = bar
+    if "reference" in details:
+        facts["Reference"] = f"{_code(details['reference'])}, with a margin of {details.get('margin', 0):g}"
+    if extended := extension_note(len(result.earlier)):
+        facts["Looks"] = extended
+    if "failed" in details:
+        counts = (f"{count:,} of {_code(name)}" for name, count in details["failed"].items())
+        facts["Failed calls, scored by the rule"] = ", ".join(counts)
+    if "usage" in details:
+        facts["Usage"] = usage_line(details["usage"])
+    facts["Study"] = _code(study["id"])
+    rows = [table.header, ["---"] * len(table.header), *table.rows]
+    lines = [f"### {title}", "", *(f"| {' | '.join(row)} |" for row in rows), ""]
+    lines += [line for note in table.notes for line in (note, "")]
+    return "\n".join([*lines, *(f"- {name}: {value}" for name, value in facts.items()), ""])

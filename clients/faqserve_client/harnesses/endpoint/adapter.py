@@ -4,8 +4,8 @@ import json
 import os
 import re
 import threading
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack, nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -24,7 +24,7 @@ from faqserve_client.harnesses.endpoint.prompts import messages_of
 from faqserve_client.harnesses.options import RunOptions, check_prices, run_options
 from faqserve_client.harnesses.run import Harness, Report, run_harness
 from faqserve_client.harnesses.sampling import by_temperature, reseeded
-from faqserve_client.models import Json, Observation, Question
+from faqserve_client.models import Json, Observation, Question, without_none
 from faqserve_client.scoring import Scoring
 from faqserve_client.spending import Meter
 
@@ -54,26 +54,59 @@ class EndpointModel:
         return Endpoint(known.base_url, self.key_env or known.key_variable or usual)
 
 
+class Replies:
+    """Keeps the replies if the user wants them, and counts those that ran out of tokens."""
+
+    def __init__(self, path: Path | None) -> None:
+        if path is not None:
+            check_writable(path)
+        self._path, self._lock, self._cut_short = path, threading.Lock(), 0
+
+    @contextmanager
+    def open(self) -> Iterator[None]:
+        with Path(self._path).open("a", encoding="utf-8") if self._path else nullcontext() as self._kept:
+            yield
+        if self._cut_short:
+            warn(f"{self._cut_short:,} replies ran out of tokens, and were graded as they stood")
+
+    def add(self, record: Json, finish_reason: str | None) -> None:
+        with self._lock:
+            self._cut_short += finish_reason == "length"
+            if self._kept is not None and not self._kept.closed:
+                print(json.dumps(record, default=str), file=self._kept, flush=True)
+
+
+def grading(given: str | Grader | None, questions: Sequence[Question]) -> tuple[str, Grader]:
+    name, grade = pick_grader(given, questions)
+    if given is None and questions:
+        note(f"grading by {name}; --grader chooses another way")
+    return name, grade
+
+
 @dataclass
-class _EndpointHarness(Harness):
+class EndpointHarness(Harness):
     served: list[tuple[EndpointModel, ChatClient]]
-    grader: str | Grader | None
+    grader_for: Callable[[Sequence[Question]], tuple[str, Grader]]
     system: str | None
     instruction: str | None
     concurrency: int
-    replies: Path | None
+    replies: Replies
+    entrant: str | None = None
+    """Its name in a race."""
+    repeats: bool = False
 
     def __post_init__(self) -> None:
         self.name, self.task = "endpoint", None
         self.models = [model.model for model, _ in self.served]
-        self._lock, self._cut_short = threading.Lock(), 0
 
     def benchmark(self, recorded: Json, stored: Callable[[], list[Question]]) -> Benchmark:
         questions, wording = stored(), [self.system, self.instruction]
-        name, self._grade = pick_grader(self.grader, questions)
-        self._messages = {question.id: messages_of(question, name, *wording) for question in questions}
-        if self.grader is None and questions:
-            note(f"grading by {name}; --grader chooses another way")
+        name, self._grade = self.grader_for(questions)
+        self._questions = {question.id: question for question in questions}
+        self._messages = partial(messages_of, grader=name, system=self.system, instruction=self.instruction)
+        # Built here only to be checked: a race may have a hundred prompts for each question.
+        for question in questions:
+            self._messages(question)
         prompt = None if wording == [None, None] else digest(wording)
         settings = endpoint_settings(name, prompt, self.served[0][0].parameters)
         sampling = max(by_temperature(model.parameters.get("temperature")) for model, _ in self.served)
@@ -85,19 +118,18 @@ class _EndpointHarness(Harness):
         return Scoring(functions, concurrency=self.concurrency, meters=meters)
 
     def supervise(self, session: Session, score: Callable[[], None]) -> Json:
-        self._repeats = session.repeats
-        with Path(self.replies).open("a", encoding="utf-8") if self.replies else nullcontext() as self._kept:
+        self.repeats = session.repeats
+        with self.replies.open():
             score()
-        if self._cut_short:
-            warn(f"{self._cut_short:,} replies ran out of tokens, and were graded as they stood")
         return {}
 
     def _observe(
         self, model: EndpointModel, client: ChatClient, meter: Meter, question: Question
     ) -> Observation:
-        parameters = reseeded(model.parameters) if self._repeats else model.parameters
+        question = replace(self._questions[question.id], draw=question.draw)
+        parameters = reseeded(model.parameters) if self.repeats else model.parameters
         try:
-            reply = client.complete(model.model, self._messages[question.id], **parameters)
+            reply = client.complete(model.model, self._messages(question), **parameters)
         except ChatError as error:
             meter.carry(meter.charge(error.usage))
             # Only a fault of this one request may be scored by the failure rule. Others end the run.
@@ -113,12 +145,9 @@ class _EndpointHarness(Harness):
         except Exception as error:
             meter.carry(bill)
             raise Halt(ScoringError(f"the grader failed on question {question.id!r}: {error!r}")) from error
-        with self._lock:
-            self._cut_short += reply.finish_reason == "length"
-            if self._kept is not None and not self._kept.closed:
-                record = {"id": question.id, "model": model.model, "reply": reply.text, "score": score}
-                record |= {"draw": question.draw} if self._repeats else {}
-                print(json.dumps(record, default=str), file=self._kept, flush=True)
+        record: Json = {"id": question.id, "model": model.model, "reply": reply.text, "score": score}
+        record |= without_none({"draw": question.draw if self.repeats else None, "entrant": self.entrant})
+        self.replies.add(record, reply.finish_reason)
         return Observation(score, bill.cost, bill.tokens, output=reply.text)
 
 
@@ -147,12 +176,11 @@ def evaluate(
         more: The fields of `RunOptions`, such as `bank`, `width` and `threshold`.
     """
     options, models = run_options(options, more), [model] if baseline is None else [model, baseline]
-    if replies is not None:
-        check_writable(replies)
+    kept = Replies(replies)
     models = [replace(m, price=m.price or price) for m, price in zip(models, options.prices, strict=False)]
     check_prices(each.price for each in models)
     with ExitStack() as stack:
         connect = partial(ChatClient, timeout=timeout, attempts=options.attempts or 6)
         served = [(each, stack.enter_context(connect(each.endpoint))) for each in models]
-        harness = _EndpointHarness(served, grader, system, instruction, concurrency, replies)
+        harness = EndpointHarness(served, partial(grading, grader), system, instruction, concurrency, kept)
         return run_harness(harness, options)

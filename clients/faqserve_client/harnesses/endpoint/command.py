@@ -1,24 +1,44 @@
-"""`faqserve-client endpoint`."""
+"""`faqserve-client endpoint` and `faqserve-client race endpoint`."""
 
 from pathlib import Path
 from typing import Annotated
 
 from faqserve_client.commands import JsonOption, flags_of, option
 from faqserve_client.errors import InputError
-from faqserve_client.harnesses.commands import BaselineModel, finish, pairs, repeated
+from faqserve_client.harnesses.choices import Faults
+from faqserve_client.harnesses.commands import (
+    BaselineModel,
+    EntrantsFile,
+    LowestWins,
+    Tolerance,
+    finish,
+    pairs,
+    repeated,
+)
 from faqserve_client.harnesses.endpoint.adapter import EndpointModel, evaluate
-from faqserve_client.harnesses.options import RunOptions
-from faqserve_client.models import without_none
+from faqserve_client.harnesses.endpoint.racing import EndpointEntrant, select_best
+from faqserve_client.harnesses.entrants import read_entrants
+from faqserve_client.harnesses.options import FOR_SUITES, RunOptions
+from faqserve_client.harnesses.race import NOT_FOR_RACES
+from faqserve_client.models import Json, without_none
 
 KeyVariable = Annotated[str | None, option("Holds the endpoint's key.", metavar="VARIABLE")]
+_ADDRESS = "An address, or openai, deepseek, gemini or huggingface."
+_MODEL = "The model, as the endpoint names it."
+_FOR_TASKS = ("add_questions", "scale", "scale_of")
+_OF_AN_ENTRANT = {
+    **dict.fromkeys(("model", "base_url", "key_env", "system", "instruction"), str),
+    "parameters": dict,
+}
 
 
-@flags_of(RunOptions, "add_questions", "scale")
-def endpoint(
-    options: RunOptions,
-    base_url: Annotated[str, option("An address, or openai, deepseek, gemini or huggingface.")],
-    model: Annotated[str, option("The model, as the endpoint names it.")],
-    key_env: KeyVariable = None,
+def _parameters(given: Json) -> Json:
+    if taken := given.keys() & {"model", "messages", "stream"}:
+        raise InputError(f"--parameter cannot set {taken.pop()!r}")
+    return without_none(given)
+
+
+def _asking(
     grader: Annotated[str | None, option("exact, contains, choice, numeric or FILE.py:FUNCTION.")] = None,
     system: Annotated[str | None, option("A system prompt.")] = None,
     instruction: Annotated[str | None, option("Ends each prompt, instead of the grader's.")] = None,
@@ -28,31 +48,63 @@ def endpoint(
     concurrency: Annotated[int, option("Requests in flight.", min=1)] = 8,
     timeout: Annotated[float, option("Seconds to wait for one answer.")] = 120.0,
     replies: Annotated[Path | None, option("Add each reply to it.", metavar="FILE.jsonl")] = None,
+) -> Json:
+    """The arguments of `evaluate`, and the model's `parameters`."""
+    given = {"temperature": temperature, "max_tokens": max_tokens, **pairs("--parameter", parameter)}
+    wording: Json = {"system": system, "instruction": instruction, "parameters": _parameters(given)}
+    return wording | {"grader": grader, "concurrency": concurrency, "timeout": timeout, "replies": replies}
+
+
+@flags_of(RunOptions, "study", *_FOR_TASKS, *FOR_SUITES)
+@flags_of(_asking)
+def endpoint(
+    asking: Json,
+    options: RunOptions,
+    base_url: Annotated[str, option(_ADDRESS)],
+    model: Annotated[str, option(_MODEL)],
+    key_env: KeyVariable = None,
     baseline_model: BaselineModel = None,
     baseline_base_url: Annotated[str | None, option("Its address, if another.")] = None,
     baseline_key_env: KeyVariable = None,
     as_json: JsonOption = False,
 ) -> None:
     """Evaluate a model behind an OpenAI-compatible endpoint, on a bank with prompts and answers."""
-    given = {"temperature": temperature, "max_tokens": max_tokens, **pairs("--parameter", parameter)}
-    if taken := given.keys() & {"model", "messages", "stream"}:
-        raise InputError(f"--parameter cannot set {taken.pop()!r}")
-    wanted, baseline = EndpointModel(model, base_url, key_env, without_none(given)), None
+    wanted, baseline = EndpointModel(model, base_url, key_env, asking.pop("parameters")), None
     if baseline_model or baseline_base_url:
         # A key goes only to the address that it was given for.
         key = baseline_key_env or (None if baseline_base_url else key_env)
         address = baseline_base_url or base_url
         baseline = EndpointModel(baseline_model or model, address, key, wanted.parameters)
-    finish(
-        as_json,
-        evaluate,
-        wanted,
-        baseline=baseline,
-        grader=grader,
-        system=system,
-        instruction=instruction,
-        concurrency=concurrency,
-        timeout=timeout,
-        replies=replies,
-        options=options,
-    )
+    finish(as_json, evaluate, wanted, baseline=baseline, options=options, **asking)
+
+
+@flags_of(RunOptions, *_FOR_TASKS, *NOT_FOR_RACES)
+@flags_of(_asking)
+def race(
+    asking: Json,
+    options: RunOptions,
+    base_url: Annotated[str | None, option(_ADDRESS)] = None,
+    model: Annotated[str | None, option("The model of entrants that name none, such as prompts.")] = None,
+    key_env: KeyVariable = None,
+    entrant: Annotated[list[str] | None, option(f"{_MODEL} Repeat it.")] = None,
+    entrants: EntrantsFile = None,
+    tolerance: Tolerance = None,
+    lowest_wins: LowestWins = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Find the best of several served models or prompts, on a bank with prompts and answers."""
+    faults, shared, found = Faults(), asking.pop("parameters"), {}
+    flags = [(name, {"model": name}) for name in entrant or ()]
+    for name, own in read_entrants(flags, entrants, _OF_AN_ENTRANT, faults).items():
+        address, served = own.get("base_url", base_url), own.get("model", model)
+        for lacking in (flag for flag, given in (("--base-url", address), ("--model", served)) if not given):
+            faults.add(f"give {lacking}, or each entrant its own")
+        # A key goes only to the address that it was given for.
+        key = own.get("key_env", key_env if address == base_url else None)
+        parameters = shared
+        with faults.at(name):
+            parameters = _parameters(shared | own.get("parameters", {}))
+        wanted = EndpointModel(served or "", address or "", key, parameters, own.get("price"))
+        found[name] = EndpointEntrant(wanted, own.get("system"), own.get("instruction"))
+    settings: Json = {"tolerance": tolerance, "lower_is_better": lowest_wins, "faults": faults}
+    finish(as_json, select_best, found, options=options, **settings, **asking)

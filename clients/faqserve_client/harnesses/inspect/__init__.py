@@ -1,15 +1,24 @@
 """The Inspect adapter. The task runs unchanged and in one log, on a dataset that the session feeds."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
 from importlib import import_module, metadata
 from re import findall
 from typing import Any
 
 from faqserve_client.errors import InputError
+from faqserve_client.harnesses.choices import Faults, PerTask, choice_for
+from faqserve_client.harnesses.extending import extends_a_study
 from faqserve_client.harnesses.options import RunOptions, run_options
+from faqserve_client.harnesses.race import run_race
 from faqserve_client.harnesses.run import Report, run_harness
+from faqserve_client.harnesses.study_run import StudyReport
+from faqserve_client.harnesses.suite import run_suite
+from faqserve_client.spending import Price
+from faqserve_client.study_results import RaceResult, SuiteResult
 
-__all__ = ["evaluate"]
+__all__ = ["InspectEntrant", "evaluate", "evaluate_suite", "select_best"]
 
 OLDEST_INSPECT, FIRST_UNSUPPORTED_INSPECT = (0, 3, 298), (0, 4)
 
@@ -19,7 +28,7 @@ def evaluate(
     model: Any,
     *,
     baseline: Any = None,
-    metric: str | None = None,
+    metric: PerTask = None,
     task_args: Mapping[str, Any] | None = None,
     epochs: int | None = None,
     concurrency: int = 10,
@@ -33,7 +42,8 @@ def evaluate(
         task: A `Task`, or what `inspect eval` takes for one, such as `file.py@name`.
         model: A name such as `openai/gpt-4o`, or a `Model`.
         baseline: A second model, which makes the run paired. Each model gets a log.
-        metric: SCORER or SCORER.KEY. Left out, it is the bank's, or else the task's headline.
+        metric: SCORER or SCORER.KEY. Further ones follow, with commas. Left out, it is the bank's, or else
+            the task's headline.
         concurrency: Samples in flight.
         eval_args: Further arguments of `inspect_ai.eval`, such as `log_dir` and `temperature`.
         more: The fields of `RunOptions`, such as `width`, `parent` and `threshold`.
@@ -46,8 +56,129 @@ def evaluate(
     arguments = Arguments.of(eval_args or {}, task_args or {}, epochs)
     options.check(baseline is not None)
     models = [model] if baseline is None else [model, baseline]
-    loaded = [arguments.load(task, each) for each in models]
-    return run_harness(InspectHarness(loaded, metric, concurrency, options), options)
+    loaded = [arguments.load(task, arguments.model(each)) for each in models]
+    return run_harness(InspectHarness(loaded, _metric_of(loaded, metric), concurrency, options), options)
+
+
+def _metric_of(loaded: Sequence[Any], metric: PerTask) -> str | None:
+    name = loaded[0].task.name.rpartition("/")[2]
+    texts = [metric] if isinstance(metric, str) else metric
+    if isinstance(texts, Sequence) and len(texts) == 1 and not texts[0].startswith(f"{name}="):
+        # As it stands, since a key of a score may hold any sign.
+        return texts[0]
+    return choice_for("--metric", metric, name)
+
+
+def evaluate_suite(
+    tasks: Sequence[Any],
+    model: Any,
+    *,
+    baseline: Any = None,
+    metric: PerTask = None,
+    task_args: Mapping[str, Any] | None = None,
+    epochs: int | None = None,
+    concurrency: int = 10,
+    eval_args: Mapping[str, Any] | None = None,
+    options: RunOptions | None = None,
+    **more: Any,
+) -> StudyReport[SuiteResult]:
+    """As `evaluate`, for several tasks. Each has its own bank and log, and their mean is the overall score.
+
+    A task that keeps failing is withdrawn, and the result's `failed` says why.
+
+    Args:
+        tasks: A file stands for all the tasks in it.
+        metric: For every task, or a dict by task.
+    """
+    models = [model] if baseline is None else [model, baseline]
+    options, given = run_options(options, more), (eval_args or {}, task_args or {}, epochs)
+    report = run_tasks(
+        [tasks] if isinstance(tasks, str) else tasks, models, metric, given, concurrency, options, True
+    )
+    assert isinstance(report, StudyReport)
+    return report
+
+
+def run_tasks(
+    tasks: Sequence[Any],
+    models: Sequence[Any],
+    metric: PerTask,
+    given: tuple[Mapping[str, Any], Mapping[str, Any], int | None],
+    concurrency: int,
+    options: RunOptions,
+    as_a_suite: bool = False,
+) -> Report | StudyReport[SuiteResult]:
+    """A suite, unless there turns out to be just one task. `given` is for `Arguments.of`."""
+    require_inspect()
+    from faqserve_client.harnesses.inspect.adapter import InspectHarness
+    from faqserve_client.harnesses.inspect.loading import Arguments
+    from faqserve_client.harnesses.inspect.models import Memory
+    from faqserve_client.harnesses.inspect.studies import load_tasks, suite_lineup
+
+    arguments, faults = Arguments.of(*given), Faults()
+    with closing(Memory()) as memory:
+        models = [arguments.model(each, memory) for each in models]
+        found, broken = load_tasks(tasks, models, arguments, faults)
+        if as_a_suite or len(found) + len(broken) > 1 or options.asks_for_a_suite or extends_a_study(options):
+            lineup = suite_lineup(found, broken, metric, concurrency, options, faults)
+            return run_suite(lineup, list(map(str, models)), options, faults, broken)
+        faults.refuse()
+        return run_harness(
+            InspectHarness(found[0], _metric_of(found[0], metric), concurrency, options), options
+        )
+
+
+@dataclass(frozen=True)
+class InspectEntrant:
+    """One entrant of a race, where it is more than a model. Its arguments are added to the race's."""
+
+    model: Any
+    task_args: Mapping[str, Any] = field(default_factory=dict)
+    eval_args: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """Such as `system_message`, `temperature` and `model_args`."""
+    price: Price | None = None
+
+
+def select_best(
+    task: Any,
+    entrants: Mapping[str, Any],
+    *,
+    tolerance: float | None = None,
+    lower_is_better: bool = False,
+    metric: PerTask = None,
+    task_args: Mapping[str, Any] | None = None,
+    epochs: int | None = None,
+    concurrency: int = 10,
+    eval_args: Mapping[str, Any] | None = None,
+    options: RunOptions | None = None,
+    faults: Faults | None = None,
+    **more: Any,
+) -> StudyReport[RaceResult]:
+    """Find the best of several models or prompts, to within `tolerance`. The rest is as in `evaluate`.
+
+    Args:
+        entrants: By name, a model or an `InspectEntrant`. Of the local models that are given by their names,
+            only one is in memory at a time.
+        faults: Those that the caller has found, to be refused together with any others.
+    """
+    require_inspect()
+    from faqserve_client.harnesses.inspect.adapter import InspectHarness
+    from faqserve_client.harnesses.inspect.loading import Arguments
+    from faqserve_client.harnesses.inspect.models import Memory
+    from faqserve_client.harnesses.inspect.studies import RaceLineup
+
+    options, faults, members = run_options(options, more), faults or Faults(), {}
+    with closing(Memory(one_at_a_time=True)) as memory:
+        for name, given in entrants.items():
+            own = given if isinstance(given, InspectEntrant) else InspectEntrant(given)
+            further = {**(eval_args or {}), **own.eval_args}
+            with faults.at(name):
+                arguments = Arguments.of(further, {**(task_args or {}), **own.task_args}, epochs)
+                loaded = [arguments.load(task, arguments.model(own.model, memory))]
+                priced = replace(options, price=own.price or options.price)
+                members[name] = InspectHarness(loaded, _metric_of(loaded, metric), concurrency, priced, True)
+        broken = len(entrants) - len(members)
+        return run_race(RaceLineup(members), options, tolerance, lower_is_better, faults, broken)
 
 
 def require_inspect() -> None:
@@ -75,6 +206,6 @@ def require_inspect() -> None:
 def load_model(model: Any, **arguments: Any) -> Any:
     """`get_model`, with the keys of a .env file as `inspect eval` finds them."""
     require_inspect()
-    from faqserve_client.harnesses.inspect import loading
+    from faqserve_client.harnesses.inspect import models
 
-    return loading.load_model(model, **arguments)
+    return models.load_model(model, **arguments)

@@ -1,28 +1,29 @@
-"""One run of an Inspect task: its bank, its scores, and Inspect beside the session's loop."""
+"""One Inspect task with its models: its bank, and its scores from the samples that it is fed."""
 
 import copy
+import os
 from collections import Counter
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from functools import partial
-from typing import Any
 
 import inspect_ai
 from inspect_ai.scorer import mean_score
 
 from faqserve_client.client import Session
-from faqserve_client.errors import ClientError, InputError, ScoringError
+from faqserve_client.errors import InputError, ScoringError
 from faqserve_client.failures import Halt, ScoredFailureError
+from faqserve_client.formats.aggregates import close
 from faqserve_client.formats.identity import inspect_questions, inspect_settings, weighted
 from faqserve_client.formats.inspect_scores import OURS
-from faqserve_client.harnesses.banking import Benchmark
+from faqserve_client.harnesses.banking import Benchmark, FurtherMetric
 from faqserve_client.harnesses.inspect import internals
 from faqserve_client.harnesses.inspect.feed import Epoch, Feed
-from faqserve_client.harnesses.inspect.figures import choose_figure
-from faqserve_client.harnesses.inspect.headline import write_headline
+from faqserve_client.harnesses.inspect.figures import Figure, choose_figure
 from faqserve_client.harnesses.inspect.loading import Loaded
-from faqserve_client.harnesses.inspect.sampling import fresh_samples, sampling_of
+from faqserve_client.harnesses.inspect.models import bring
+from faqserve_client.harnesses.inspect.sampling import sampling_of
+from faqserve_client.harnesses.inspect.stage import Role, Stage
 from faqserve_client.harnesses.inspect.usage import Ledger, charge, knows_price
 from faqserve_client.harnesses.options import RunOptions
 from faqserve_client.harnesses.run import Harness
@@ -42,14 +43,19 @@ def _questions(loaded: Loaded) -> list[Question]:
 
 class InspectHarness(Harness):
     def __init__(
-        self, loaded: Sequence[Loaded], metric: str | None, concurrency: int, options: RunOptions
+        self,
+        loaded: Sequence[Loaded],
+        metric: str | None,
+        concurrency: int,
+        options: RunOptions,
+        in_a_race: bool = False,
     ) -> None:
         """`loaded` is the task as it was built for the model and, in a paired run, for the baseline."""
         self._loaded, self._metric, self._concurrency = loaded, metric, concurrency
         self._attempts, self._prices = options.attempts or 3, options.prices
         self._task, self._questions = loaded[0].task, _questions(loaded[0])
-        self._ledger = Ledger()
-        self._epochs, self._feeds = self._task.epochs or 1, [Feed(self._ledger) for _ in loaded]
+        self._epochs, self._in_a_race = self._task.epochs or 1, in_a_race
+        self._feeds: list[Feed] = []
         self._samples = {q.id: sample for q, sample in zip(self._questions, loaded[0].samples, strict=True)}
         self.name, self.task = "inspect", self._task.name.rpartition("/")[2]
         self.models = [str(each.model) for each in loaded]
@@ -59,7 +65,8 @@ class InspectHarness(Harness):
 
     def benchmark(self, recorded: Json, stored: Callable[[], list[Question]]) -> Benchmark:
         first, task = self._loaded[0], self._task
-        self._figure = figure = choose_figure(task, first.samples, self._metric or recorded.get("metric"))
+        self._figures = self._chosen(self._metric or recorded.get("metric"))
+        figure, *others = self._figures
         reducers = {internals.reducer_log_name(each): each for each in task.epochs_reducer or [mean_score()]}
         reducer = getattr(task.headline_metric, "reducer", None)
         reducer = reducer if reducer in reducers else next(iter(reducers))
@@ -76,36 +83,62 @@ class InspectHarness(Harness):
         questions, macro = weighted(
             self._questions, figure.weights, figure.reported.metric.groupings.values()
         )
-        return Benchmark(
-            settings, questions, "macro" if macro else None, sampling=max(map(sampling_of, self._loaded))
-        )
+        further = {other.name: FurtherMetric() for other in others}
+        sampling = max(map(sampling_of, self._loaded))
+        return Benchmark(settings, questions, "macro" if macro else None, sampling=sampling, further=further)
+
+    def _chosen(self, given: str | None) -> list[Figure]:
+        choose = partial(choose_figure, self._task, self._loaded[0].samples)
+        if given is None or "," not in given:
+            return [choose(given)]
+        try:
+            return self._several(given)
+        except InputError:
+            # A key of a score may have a comma in it.
+            with suppress(InputError):
+                return [choose(given)]
+            raise
+
+    def _several(self, given: str) -> list[Figure]:
+        figures: dict[str, Figure] = {}
+        for name in given.split(","):
+            figure = choose_figure(self._task, self._loaded[0].samples, name.strip())
+            figures.setdefault(figure.name, figure)
+        first, *others = figures.values()
+        for other in others:
+            stretch = sum(first.weights) / sum(other.weights)
+            if not all(close(a / b, stretch) for a, b in zip(first.weights, other.weights, strict=True)):
+                raise InputError(
+                    f"{other.name!r} weighs the samples otherwise than {first.name!r}: run each by itself"
+                )
+        return [first, *others]
 
     def load(self) -> Scoring:
+        for each in () if self._in_a_race else self._loaded:
+            bring(each.model)
         priced = zip(self._loaded, self._prices, strict=False)
         meters = [Meter(price, knows_prices=price is None and knows_price(each)) for each, price in priced]
-        functions = [
-            partial(self._observe, *own) for own in zip(self._feeds, meters, self.models, strict=True)
-        ]
+        functions = [partial(self._observe, side, meter) for side, meter in enumerate(meters)]
         return Scoring(functions, concurrency=self._concurrency, meters=meters)
 
     def _fault(self, epoch: Epoch) -> str | None:
-        score = epoch.scores.get(self._figure.reported.scorer)
-        unscored = score is None or self._figure.is_unscored(score)
+        scores = [(figure, epoch.scores.get(figure.reported.scorer)) for figure in self._figures]
+        unscored = any(score is None or figure.is_unscored(score) for figure, score in scores)
         return epoch.cut_off or ((epoch.error or "the scorer left the sample unscored") if unscored else None)
 
-    def _observe(self, feed: Feed, meter: Meter, model: str, question: Question) -> Observation:
+    def _observe(self, side: int, meter: Meter, question: Question) -> Observation:
         tried: list[Epoch] = []
         score = None
         try:
-            score = self._score(feed, question, tried)
+            score, metrics = self._score(self._feeds[side], question, tried)
         finally:
-            bill = charge(meter, model, [used for epoch in tried for used in epoch.used])
+            bill = charge(meter, self.models[side], [used for epoch in tried for used in epoch.used])
             if score is None:
                 meter.carry(bill)
-        return Observation(score, bill.cost, bill.tokens)
+        return Observation(score, bill.cost, bill.tokens, metrics or None)
 
-    def _score(self, feed: Feed, question: Question, tried: list[Epoch]) -> float:
-        sample, figure, kept = self._samples[question.id], self._figure, list[Epoch]()
+    def _score(self, feed: Feed, question: Question, tried: list[Epoch]) -> tuple[float, Json]:
+        sample, kept = self._samples[question.id], list[Epoch]()
         for attempt in range(1, self._attempts + 1):
             epochs = feed.run(sample, self._epochs - len(kept))
             tried += epochs
@@ -116,61 +149,58 @@ class InspectHarness(Harness):
             if attempt == self._attempts or any(epoch.error for epoch in failed):
                 raise RuntimeError("; ".join(dict.fromkeys(str(self._fault(epoch)) for epoch in failed)))
         try:
-            score = figure.score([epoch.scores[figure.reported.scorer] for epoch in kept], self._reducer)
+            metrics = {
+                figure.name: figure.score([e.scores[figure.reported.scorer] for e in kept], self._reducer)
+                for figure in self._figures
+            }
         except Exception as error:
             raise Halt(ScoringError(f"question {question.id!r}: {error}")) from error
+        score = metrics.pop(self._figures[0].name)
         if errors := [epoch.error for epoch in kept if epoch.error]:
-            raise ScoredFailureError(errors[0], score)
+            raise ScoredFailureError(errors[0], score, metrics)
         feed.scores.setdefault(str(sample.id), score)
-        return score
+        return score, metrics
 
     def supervise(self, session: Session, score: Callable[[], None]) -> Json:
-        """Inspect keeps the main thread, for its signals. The session's loop runs beside it."""
         if session.finished:
             return {"logs": []}
-        if session.repeats:
-            self._pass_over_used_epochs(session)
-        with (
-            self._ledger.recording(),
-            fresh_samples() if session.repeats else nullcontext(),
-            ThreadPoolExecutor(1, "faqserve-session") as beside,
-        ):
-            scoring = beside.submit(score)
-            scoring.add_done_callback(lambda _: self._close_feeds())
-            try:
-                logs = self._run_tasks(session.id)
-            finally:
-                self._close_feeds()
-        with suppress(ClientError):
-            session.refresh()
-        for log, feed in zip(logs, self._feeds, strict=False):
-            write_headline(log.location, session.info, len(self._samples), [*feed.epochs_run], feed.scores)
-            if (error := scoring.exception()) and log.error is not None:
-                error.add_note(f"Inspect's task failed: {log.error.message}")
-        scoring.result()
-        return {"logs": [log.location for log in logs]}
+        stage = Stage()
 
-    def _pass_over_used_epochs(self, session: Session) -> None:
+        def cast_and_score() -> None:
+            stage.cast(partial(self.roles, session))
+            score()
+
+        return {"logs": stage.run(cast_and_score)}
+
+    def roles(self, session: Session, ledger: Ledger) -> list[Role]:
+        """The task on a new feed for each model, which is then in memory."""
+        before, self._feeds = self._feeds, [Feed(ledger) for _ in self._loaded]
+        if session.repeats:
+            self._pass_over_used_epochs(session, before)
+        given, roles = self._loaded[0].arguments.for_eval, []
+        # Only the provider's raw answer shows that it cut a reply off.
+        usual = {"display": "none", "max_samples": self._concurrency * self._epochs, "log_model_api": True}
+        arguments = usual | given | {"fail_on_error": False, "retry_on_error": self._attempts - 1}
+        if self._in_a_race:
+            folder = given.get("log_dir") or os.environ.get("INSPECT_LOG_DIR") or "logs"
+            arguments["log_dir"] = f"{folder}/race-{session.info['study']}"
+        for side, (each, feed) in enumerate(zip(self._loaded, self._feeds, strict=True)):
+            bring(each.model)
+            # Marked from the start, so that even a killed run's log is never read as a fair sample.
+            ours = {"session": session.id, "metric": self._figures[0].name, "side": side}
+            metadata = {**(each.task.metadata or {}), OURS: ours}
+            task = inspect_ai.task_with(
+                copy.copy(each.task), dataset=feed, model=each.model, metadata=metadata
+            )
+            roles.append(Role(task, feed, session, len(self._samples), arguments))
+        return roles
+
+    def _pass_over_used_epochs(self, session: Session, before: Sequence[Feed]) -> None:
         """A solver may seed itself from its epoch, so a resumed run must not count from 1 again."""
         asked = Counter(draw["question"] for draw in session.draws())
         most = self._epochs * self._attempts
+        used = Counter({self._samples[id].id: count * most for id, count in asked.items()})
+        for feed in before:
+            used |= Counter(feed.epochs_before) + feed.epochs_run
         for feed in self._feeds:
-            feed.epochs_before = {self._samples[id].id: count * most for id, count in asked.items()}
-
-    def _close_feeds(self) -> None:
-        for feed in self._feeds:
-            feed.close()
-
-    def _run_tasks(self, session_id: str) -> Any:
-        model, given = self._loaded[0].model, self._loaded[0].arguments.for_eval
-        tasks = [
-            inspect_ai.task_with(copy.copy(each.task), dataset=feed, model=each.model)
-            for each, feed in zip(self._loaded, self._feeds, strict=True)
-        ]
-        # Only the provider's raw answer shows that it cut a reply off.
-        usual = {"display": "none", "max_samples": self._concurrency * self._epochs, "log_model_api": True}
-        # Marked from the start, so that even a killed run's log is never read as a fair sample.
-        metadata = {**given.get("metadata", {}), OURS: {"session": session_id, "metric": self._figure.name}}
-        arguments = usual | given | {"metadata": metadata, "max_tasks": len(tasks)}
-        retries = self._attempts - 1
-        return inspect_ai.eval(tasks, model=model, fail_on_error=False, retry_on_error=retries, **arguments)
+            feed.epochs_before = used

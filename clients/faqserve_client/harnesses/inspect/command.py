@@ -1,22 +1,46 @@
-"""`faqserve-client inspect`."""
+"""`faqserve-client inspect` and `faqserve-client race inspect`."""
 
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import typer
 
 from faqserve_client.commands import JsonOption, flags_of, option
-from faqserve_client.harnesses.commands import BaselineModel, Metric, finish, only_one, pairs, repeated
-from faqserve_client.harnesses.inspect import evaluate, require_inspect
+from faqserve_client.harnesses.choices import Faults
+from faqserve_client.harnesses.commands import (
+    BaselineModel,
+    EntrantsFile,
+    LowestWins,
+    Metric,
+    Tolerance,
+    finish,
+    pairs,
+    repeated,
+)
+from faqserve_client.harnesses.entrants import read_entrants
+from faqserve_client.harnesses.inspect import InspectEntrant, require_inspect, run_tasks, select_best
 from faqserve_client.harnesses.options import RunOptions
-from faqserve_client.models import without_none
+from faqserve_client.harnesses.race import NOT_FOR_RACES
+from faqserve_client.models import Json, without_none
+
+_TASK = "FILE.py, FILE.py@NAME or a package's task."
+_OF_AN_ENTRANT = {
+    "model": str,
+    "model_base_url": str,
+    **dict.fromkeys(("model_args", "task_args", "eval_args"), dict),
+}
 
 
-@flags_of(RunOptions)
-def inspect(
-    options: RunOptions,
-    task: Annotated[str, typer.Argument(help="FILE.py, FILE.py@NAME or a package's task.")],
-    model: Annotated[str, option("Such as openai/gpt-4o.", envvar="INSPECT_EVAL_MODEL")],
-    baseline_model: BaselineModel = None,
+@dataclass(frozen=True)
+class _Given:
+    metric: list[str] | None
+    eval_args: Json
+    task_args: Json
+    epochs: int | None
+    concurrency: int
+
+
+def _given(
     metric: Metric = None,
     task_args: Annotated[list[str] | None, repeated("-T", "An argument of the task.")] = None,
     model_args: Annotated[list[str] | None, repeated("-M", "An argument of the models.")] = None,
@@ -31,9 +55,7 @@ def inspect(
     ] = None,
     log_dir: Annotated[str | None, option("./logs, if left out.", envvar="INSPECT_LOG_DIR")] = None,
     log_format: Literal["eval", "json"] | None = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Evaluate a model on an Inspect task, with only the samples that the server asks."""
+) -> _Given:
     require_inspect()
     from faqserve_client.harnesses.inspect.internals import parse_cli_args
     from faqserve_client.harnesses.inspect.loading import environment_arguments
@@ -45,16 +67,52 @@ def inspect(
         "model_args": parse_cli_args(model_args) or None,
     }
     further = environment_arguments() | without_none(passed) | pairs("-E", eval_args)
-    finish(
-        as_json,
-        evaluate,
-        task,
-        model,
-        baseline=baseline_model,
-        metric=only_one("--metric", metric),
-        task_args=parse_cli_args(task_args),
-        epochs=epochs,
-        concurrency=concurrency or further.get("max_connections") or 10,
-        eval_args=without_none(further),
-        options=options,
-    )
+    at_once = concurrency or further.get("max_connections") or 10
+    return _Given(metric, without_none(further), parse_cli_args(task_args), epochs, at_once)
+
+
+@flags_of(RunOptions)
+@flags_of(_given)
+def inspect(
+    given: _Given,
+    options: RunOptions,
+    tasks: Annotated[list[str], typer.Argument(help=f"{_TASK} Several tasks make a suite.")],
+    model: Annotated[str, option("Such as openai/gpt-4o.", envvar="INSPECT_EVAL_MODEL")],
+    baseline_model: BaselineModel = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Evaluate a model on Inspect tasks, with only the samples that the server asks."""
+    models = [model] if baseline_model is None else [model, baseline_model]
+    arguments = given.eval_args, given.task_args, given.epochs
+    finish(as_json, run_tasks, tasks, models, given.metric, arguments, given.concurrency, options)
+
+
+@flags_of(RunOptions, *NOT_FOR_RACES)
+@flags_of(_given)
+def race(
+    given: _Given,
+    options: RunOptions,
+    task: Annotated[str, typer.Argument(help=_TASK)],
+    model: Annotated[
+        str | None,
+        option("The model of entrants that name none, such as prompts.", envvar="INSPECT_EVAL_MODEL"),
+    ] = None,
+    entrant: Annotated[list[str] | None, option("A model, such as openai/gpt-4o. Repeat it.")] = None,
+    entrants: EntrantsFile = None,
+    tolerance: Tolerance = None,
+    lowest_wins: LowestWins = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Find the best of several models or prompts on an Inspect task, with one local model at a time."""
+    faults, found = Faults(), {}
+    flags = [(name, {"model": name}) for name in entrant or ()]
+    for name, own in read_entrants(flags, entrants, _OF_AN_ENTRANT, faults).items():
+        if "model" not in own and model is None:
+            faults.add("give --model, or each entrant its own")
+        further = own.get("eval_args", {}) | without_none({"model_base_url": own.get("model_base_url")})
+        if "model_args" in own:
+            further["model_args"] = given.eval_args.get("model_args", {}) | own["model_args"]
+        wanted = own.get("model", model or "none")
+        found[name] = InspectEntrant(wanted, own.get("task_args", {}), further, own.get("price"))
+    settings: Json = {"tolerance": tolerance, "lower_is_better": lowest_wins, "faults": faults}
+    finish(as_json, select_best, task, found, options=options, **settings, **vars(given))

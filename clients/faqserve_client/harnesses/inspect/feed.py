@@ -70,7 +70,7 @@ class Feed(SampleSource):  # type: ignore[misc]
         self._started = threading.Event()
         self._waiting: dict[tuple[str, int], Future[Epoch]] = {}
         self._wake = asyncio.Event()
-        self._closed = False
+        self._closed, self._ending = False, _ENDED
         self._loop: asyncio.AbstractEventLoop | None = None
         self.epochs_run: Counter[Any] = Counter()
         self.scores: dict[str, float] = {}
@@ -84,7 +84,7 @@ class Feed(SampleSource):  # type: ignore[misc]
         futures = []
         with self._lock:
             if self._closed or self._loop is None:
-                raise Halt(ModelError(_ENDED))
+                raise Halt(ModelError(self._ending))
             for _ in range(count):
                 self.epochs_run[sample.id] += 1
                 epoch = self.epochs_before.get(sample.id, 0) + self.epochs_run[sample.id]
@@ -92,13 +92,14 @@ class Feed(SampleSource):  # type: ignore[misc]
                 self._loop.call_soon_threadsafe(self._add, sample, epoch, context=self._context)
         return [future.result() for future in futures]
 
-    def close(self) -> None:
+    def close(self, cause: str | None = None) -> None:
         """Ends the task once its samples are done, and frees any thread that still waits."""
         with self._lock:
+            self._ending = f"{_ENDED}: {cause}" if cause else self._ending
             self._closed = True
             self._started.set()
             while self._waiting:
-                self._waiting.popitem()[1].set_exception(Halt(ModelError(_ENDED)))
+                self._waiting.popitem()[1].set_exception(Halt(ModelError(self._ending)))
             if self._loop is not None and not self._loop.is_closed():
                 self._loop.call_soon_threadsafe(self._wake.set)
 

@@ -12,13 +12,13 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import inspect_ai
-from inspect_ai.model import GenerateConfig, ModelInfo, get_model, set_model_info
+from inspect_ai.model import GenerateConfig
 
 from faqserve_client.commands import warn
 from faqserve_client.errors import InputError
 from faqserve_client.formats.identity import INSPECT_LIMITS
 from faqserve_client.harnesses.inspect import internals
-from faqserve_client.harnesses.run import ModelError
+from faqserve_client.harnesses.inspect.models import Memory, load_model
 from faqserve_client.models import Json
 
 _OURS_TO_SET = (
@@ -40,18 +40,6 @@ def environment_arguments() -> Json:
         warn(f"unlike `inspect eval`, this does not read {names}: give them as flags")
     texts = {"system_message": found["system_message"]} if "system_message" in found else {}
     return dict(internals.parse_cli_args([f"{name}={found[name]}" for name in known])) | texts
-
-
-def load_model(model: Any, **arguments: Any) -> Any:
-    internals.init_dotenv()
-    try:
-        loaded = get_model(model, **arguments)
-    except Exception as error:
-        raise ModelError(f"the model failed to load: {type(error).__name__}: {error}") from error
-    # To look up a model that it does not know, Inspect would load its weights a second time.
-    if str(loaded).startswith("hf/") and internals._get_model_info_direct(str(loaded)) is None:
-        set_model_info(str(loaded), ModelInfo())
-    return loaded
 
 
 @dataclass(frozen=True)
@@ -80,11 +68,24 @@ class Arguments:
             raise InputError(f"Inspect refuses these arguments: {error}") from None
         return cls(given, for_model, for_task, config, epochs)
 
+    def model(self, given: Any, memory: Memory | None = None) -> Any:
+        """With `memory`, a local model's weights load only when they are needed."""
+        return (memory.model if memory else load_model)(given, config=self.config, **self.for_model)
+
     def load(self, given: Any, model: Any) -> "Loaded":
-        model = load_model(model, config=self.config, **self.for_model)
+        first, *others = self.load_all(given, model)
+        if others:
+            names = ", ".join(each.task.name for each in (first, *others))
+            raise InputError(f"{given} holds the tasks {names}: pick one as FILE@NAME")
+        return first
+
+    def load_all(self, given: Any, model: Any) -> list["Loaded"]:
+        """A file may hold several tasks. `model` is what the method of that name gave."""
         internals.init_model_roles(self.for_eval["model_roles"] or {})
         internals.init_active_model(model, self.config)
-        task = _load_task(given, self.for_task)
+        return [self._checked(task, model) for task in _load_tasks(given, self.for_task)]
+
+    def _checked(self, task: Any, model: Any) -> "Loaded":
         if task.sample_source is not None or task.early_stopping is not None:
             raise InputError("this task chooses its samples as it runs, so it has no fixed bank of questions")
         if task.model is not None and str(task.model) != str(model):
@@ -99,18 +100,16 @@ class Arguments:
         return Loaded(task, task.model or model, samples, self)
 
 
-def _load_task(given: Any, task_args: Json) -> Any:
+def _load_tasks(given: Any, task_args: Json) -> list[Any]:
     if isinstance(given, inspect_ai.Task):
-        return copy.copy(given)
+        return [copy.copy(given)]
     try:
         tasks = [given(**task_args)] if callable(given) else internals.load_tasks([str(given)], task_args)
     except Exception as error:
         raise InputError(f"the task {given!r} failed to load: {type(error).__name__}: {error}") from error
     if not tasks:
         raise InputError(f"Inspect finds no task {given!r}")
-    if len(tasks) > 1:
-        raise InputError(f"{given} holds the tasks {', '.join(t.name for t in tasks)}: pick one as FILE@NAME")
-    return tasks[0]
+    return list(tasks)
 
 
 @dataclass(frozen=True)

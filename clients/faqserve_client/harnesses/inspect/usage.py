@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from faqserve_client.harnesses.inspect import internals
 from faqserve_client.harnesses.inspect.loading import Loaded
+from faqserve_client.harnesses.inspect.models import Absent
 from faqserve_client.spending import Bill, Meter, Usage
 
 
@@ -70,5 +71,6 @@ def charge(meter: Meter, model: str, used: list[Used]) -> Bill:
 def knows_price(loaded: Loaded) -> bool:
     if loaded.arguments.for_eval.get("model_cost_config"):
         return True
-    info = internals._get_model_info_direct(loaded.model)
+    absent = isinstance(loaded.model.api, Absent)
+    info = internals._get_model_info_direct(str(loaded.model) if absent else loaded.model)
     return info is not None and info.cost is not None

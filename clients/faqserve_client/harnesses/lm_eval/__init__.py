@@ -1,6 +1,7 @@
 """The lm-eval adapter."""
 
 from faqserve_client.harnesses.lm_eval.models import LmEvalModel
+from faqserve_client.harnesses.lm_eval.studies import LmEvalEntrant
 from faqserve_client.harnesses.lm_eval.task import LmEvalTask
 
-__all__ = ["LmEvalModel", "LmEvalTask"]
+__all__ = ["LmEvalEntrant", "LmEvalModel", "LmEvalTask"]

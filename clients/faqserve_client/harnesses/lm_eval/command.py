@@ -1,7 +1,8 @@
-"""`faqserve-client lm-eval`."""
+"""`faqserve-client lm-eval` and `faqserve-client race lm-eval`."""
 
 import json
-from dataclasses import replace
+import os
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,10 +10,17 @@ import typer
 
 from faqserve_client.commands import JsonOption, flags_of, option
 from faqserve_client.errors import InputError
-from faqserve_client.harnesses.commands import Metric, finish, only_one
-from faqserve_client.harnesses.lm_eval.models import LmEvalModel, require_lm_eval
+from faqserve_client.harnesses.choices import Faults
+from faqserve_client.harnesses.commands import EntrantsFile, LowestWins, Metric, Tolerance, finish
+from faqserve_client.harnesses.entrants import read_entrants
+from faqserve_client.harnesses.lm_eval.models import LmEvalModel, is_api, require_lm_eval
+from faqserve_client.harnesses.lm_eval.studies import PROMPT_PARTS, LmEvalEntrant
 from faqserve_client.harnesses.lm_eval.task import LmEvalTask
 from faqserve_client.harnesses.options import RunOptions
+from faqserve_client.harnesses.race import NOT_FOR_RACES
+from faqserve_client.harnesses.run import Report
+from faqserve_client.harnesses.study_run import StudyReport
+from faqserve_client.models import Json
 
 
 def _both(name: str, help: str, *more: str) -> Any:
@@ -41,20 +49,23 @@ def _seeds(text: str) -> tuple[int, int, int, int]:
     return python, numpy, torch, fewshot
 
 
-@flags_of(RunOptions)
-def lm_eval(
-    options: RunOptions,
-    tasks: Annotated[list[str], _both("tasks", "A task, a group, or several with commas.", "-t")],
+@dataclass(frozen=True)
+class _Given:
+    task: LmEvalTask
+    model: LmEvalModel
+    questions_per_batch: int
+    trust: Json
+    """What every model's arguments get."""
+
+
+def _given(
+    tasks: Annotated[list[str], _both("tasks", "Tasks, groups or tags, with commas.", "-t")],
     model: Annotated[str, _both("model", "The kind of model: hf, vllm, local-completions, ...", "-M")] = "hf",
     model_args: Annotated[
         str | None, _both("model_args", "Such as pretrained=NAME,dtype=float16.", "-a")
     ] = None,
-    baseline_model: Annotated[str | None, _both("baseline_model", "The baseline's kind, if another.")] = None,
-    baseline_model_args: Annotated[
-        str | None, _both("baseline_model_args", "A second model, which makes the run paired.")
-    ] = None,
     metric: Metric = None,
-    filter: Annotated[list[str] | None, option("The metric's filter.")] = None,
+    filter: Annotated[list[str] | None, option("The metric's filter. In a suite, TASK=NAME.")] = None,
     num_fewshot: Annotated[int | None, _both("num_fewshot", "Examples in each prompt.", "-f")] = None,
     batch_size: Annotated[
         str | None, _both("batch_size", "The model's batch: a number or auto.", "-b")
@@ -78,23 +89,17 @@ def lm_eval(
     questions_per_batch: Annotated[
         int | None, option("Questions asked at once: 16, or the batch size if larger.", min=1)
     ] = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Evaluate a model with lm-evaluation-harness, on only the questions that the server asks."""
+) -> _Given:
     require_lm_eval()
     size = int(batch_size) if batch_size and batch_size.isdecimal() else None
     trust = {"trust_remote_code": True} if trust_remote_code else {}
     arguments = _lm_eval_arguments("--model_args", model_args) | trust
-    wanted, baseline = LmEvalModel(model, arguments, size or batch_size, max_batch_size, device), None
-    if baseline_model or baseline_model_args:
-        own = _lm_eval_arguments("--baseline_model_args", baseline_model_args) | trust
-        baseline = replace(wanted, model=baseline_model or model, model_args=own)
     task = LmEvalTask(
         tasks,
         include_path=include_path,
         num_fewshot=num_fewshot,
-        metric=only_one("--metric", metric),
-        filter=only_one("--filter", filter),
+        metric=metric,
+        filter=filter,
         gen_kwargs=_lm_eval_arguments("--gen_kwargs", gen_kwargs),
         apply_chat_template=apply_chat_template,
         fewshot_as_multiturn=fewshot_as_multiturn,
@@ -104,5 +109,79 @@ def lm_eval(
         metadata=arguments | _lm_eval_arguments("--metadata", metadata),
         confirm_run_unsafe_code=confirm_run_unsafe_code,
     )
-    at_once = questions_per_batch or max(16, size or 0)
-    finish(as_json, task.evaluate, wanted, baseline=baseline, questions_per_batch=at_once, options=options)
+    wanted = LmEvalModel(model, arguments, size or batch_size, max_batch_size, device)
+    return _Given(task, wanted, questions_per_batch or max(16, size or 0), trust)
+
+
+@flags_of(RunOptions)
+@flags_of(_given)
+def lm_eval(
+    given: _Given,
+    options: RunOptions,
+    baseline_model: Annotated[str | None, _both("baseline_model", "The baseline's kind, if another.")] = None,
+    baseline_model_args: Annotated[
+        str | None, _both("baseline_model_args", "A second model, which makes the run paired.")
+    ] = None,
+    suite: Annotated[
+        bool | None,
+        option(
+            "Give each task its own bank and score, or pool all their questions in one mean. "
+            "Left out, several tasks are a suite unless a bank pools them already.",
+            "--suite/--no-suite",
+            show_default=False,
+        ),
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Evaluate a model with lm-evaluation-harness, on only the questions that the server asks."""
+    task, baseline = given.task, None
+    if baseline_model or baseline_model_args:
+        own = _lm_eval_arguments("--baseline_model_args", baseline_model_args) | given.trust
+        baseline = replace(given.model, model=baseline_model or given.model.model, model_args=own)
+
+    def evaluate() -> Report | StudyReport[Any]:
+        run = task.evaluate_suite if (task.is_a_suite(options) if suite is None else suite) else task.evaluate
+        return run(
+            given.model, baseline=baseline, questions_per_batch=given.questions_per_batch, options=options
+        )
+
+    finish(as_json, evaluate)
+
+
+@flags_of(RunOptions, *NOT_FOR_RACES)
+@flags_of(_given)
+def race(
+    given: _Given,
+    options: RunOptions,
+    entrant: Annotated[
+        list[str] | None,
+        option("A checkpoint's path or name, or NAME=VALUE,... to add to --model_args. Repeat it."),
+    ] = None,
+    entrants: EntrantsFile = None,
+    tolerance: Tolerance = None,
+    lowest_wins: LowestWins = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Find the best of several models or prompts on an lm-eval task, with one model in memory at a time."""
+    faults, kinds = Faults(), {"model": str, "model_args": dict, **PROMPT_PARTS}
+    flags = [(text, {"model_args": _entrant_arguments(text, given.model, faults)}) for text in entrant or ()]
+    found = {}
+    for name, own in read_entrants(flags, entrants, kinds, faults).items():
+        arguments = {**given.model.model_args, **own.pop("model_args", {})}
+        model = replace(given.model, model=own.pop("model", given.model.model), model_args=arguments)
+        price = own.pop("price", None)
+        if "gen_kwargs" in own:
+            own["gen_kwargs"] = {**(given.task.gen_kwargs or {}), **own["gen_kwargs"]}
+        found[name] = LmEvalEntrant(model, own, price)
+    settings: Json = {"tolerance": tolerance, "lower_is_better": lowest_wins, "faults": faults}
+    size = given.questions_per_batch
+    finish(as_json, given.task.select_best, found, questions_per_batch=size, options=options, **settings)
+
+
+def _entrant_arguments(text: str, model: LmEvalModel, faults: Faults) -> Json:
+    """Trainers write folders such as `epoch=3`, so a path that exists is never taken apart."""
+    with faults.at(text):
+        if "=" in text and not os.path.exists(text):  # noqa: PTH110 (Path.exists raises on a long name)
+            return _lm_eval_arguments("--entrant", text)
+        return {"model" if is_api(model) else "pretrained": text}
+    return {}

@@ -1,5 +1,6 @@
 """Loading and calling lm-eval's models, without disturbing a training loop around them."""
 
+import gc
 import os
 import random
 import sys
@@ -48,30 +49,42 @@ def seeded(seeds: Sequence[int]) -> Iterator[None]:
     with ExitStack() as stack:
         stack.callback(random.setstate, random.getstate())
         stack.callback(legacy.set_state, legacy.get_state())
-        random.seed(seeds[0])
-        legacy.seed(seeds[1])
         if find_spec("torch") is not None:
             torch = import_module("torch")
             stack.callback(torch.set_rng_state, torch.get_rng_state())
             if torch.cuda.is_initialized():
                 stack.callback(torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all())
-            torch.manual_seed(seeds[2])
+        seed(seeds)
         yield
 
 
-def _load(wanted: LmEvalModel) -> Any:
+def seed(seeds: Sequence[int]) -> None:
+    random.seed(seeds[0])
+    import_module("numpy").random.seed(seeds[1])
+    if find_spec("torch") is not None:
+        import_module("torch").manual_seed(seeds[2])
+
+
+@contextmanager
+def _loading(wanted: LmEvalModel) -> Iterator[Any]:
+    """Gives the model's class."""
     from lm_eval.api.registry import get_model
 
     import_module("lm_eval.models")
+    try:
+        yield get_model(wanted.model)
+    except Exception as error:
+        raise ModelError(f"the model failed to load: {type(error).__name__}: {error}") from error
+
+
+def _load(wanted: LmEvalModel) -> Any:
     extra = {
         "batch_size": wanted.batch_size,
         "max_batch_size": wanted.max_batch_size,
         "device": wanted.device or "cuda:0",
     }
-    try:
-        return get_model(wanted.model).create_from_arg_obj(dict(wanted.model_args), extra)
-    except Exception as error:
-        raise ModelError(f"the model failed to load: {type(error).__name__}: {error}") from error
+    with _loading(wanted) as kind:
+        return kind.create_from_arg_obj(dict(wanted.model_args), extra)
 
 
 def refuse_ranks(model: Any) -> None:
@@ -157,9 +170,18 @@ def open_model(model: Any, tokenizer: Any, batch_size: int) -> Iterator[Any]:
         yield model
 
 
-def is_api(lm: Any) -> bool:
-    api = sys.modules.get("lm_eval.models.api_models")
-    return api is not None and isinstance(lm, api.TemplateAPI)
+def is_api(model: Any) -> bool:
+    """Of a model that is loaded, or yet to be."""
+    with _loading(model) if isinstance(model, LmEvalModel) else nullcontext(type(model)) as kind:
+        api = sys.modules.get("lm_eval.models.api_models")
+        return api is not None and issubclass(kind, api.TemplateAPI)
+
+
+def free_memory() -> None:
+    """A network refers to itself, so only the collector frees it."""
+    gc.collect()
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        torch.cuda.empty_cache()
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Which of an lm-eval task's scores are means over questions, and marking replies as lm-eval does."""
+"""Which of an lm-eval task's scores are means or ratios of means, and marking replies as lm-eval does."""
 
 import copy
 import itertools
@@ -34,6 +34,22 @@ def mark(task: Any, requests: Sequence[Any], filter: str) -> Json:
     )
 
 
+def _stand_in(task: Any, doc: Any) -> dict[Score, Any]:
+    context, about = task.fewshot_context(doc, num_fewshot=0), (task.config.task, 0, task.config.repeats)
+    built = task.construct_requests(doc=doc, ctx=context, metadata=about)
+    requests = built if isinstance(built, list) else [built]
+    for request in requests:
+        generates = request.request_type == "generate_until"
+        reply = (
+            (str(task.doc_to_target(doc)).strip() or str(doc))
+            if generates
+            else _NO_ANSWER[request.request_type]
+        )
+        request.resps = [reply] * request.repeats
+    filters = [each.name for each in task._filters]
+    return {(m, name): value for name in filters for m, value in mark(task, requests, name).items()}
+
+
 def _rehearse(task: Any) -> dict[Score, Any]:
     """The scores that the task gives to stand-in replies. They need not be those that it declares.
 
@@ -42,23 +58,8 @@ def _rehearse(task: Any) -> dict[Score, Any]:
     """
     generates = task.get_config("output_type") == "generate_until"
     count = 1 if generates or not task.get_config("process_results") else _REHEARSED_CHOICES
-    found = []
     # Not `eval_docs`, since each use of that shuffles some tasks anew.
-    for doc in itertools.islice(task.task_docs, count):
-        context, about = task.fewshot_context(doc, num_fewshot=0), (task.config.task, 0, task.config.repeats)
-        built = task.construct_requests(doc=doc, ctx=context, metadata=about)
-        requests = built if isinstance(built, list) else [built]
-        for request in requests:
-            reply = (
-                (str(task.doc_to_target(doc)).strip() or str(doc))
-                if generates
-                else _NO_ANSWER[request.request_type]
-            )
-            request.resps = [reply] * request.repeats
-        filters = [each.name for each in task._filters]
-        found.append(
-            {(m, name): value for name in filters for m, value in mark(task, requests, name).items()}
-        )
+    found = [_stand_in(task, doc) for doc in itertools.islice(task.task_docs, count)]
     return {score: value for score, value in found[0].items() if all(score in each for each in found)}
 
 
@@ -75,12 +76,40 @@ def _is_mean(aggregate: Any, size: int) -> bool:
     return False
 
 
+def _is_ratio(aggregate: Any) -> bool:
+    """Whether it is the mean of all the items of its lists, as IFEval's instruction-level scores are."""
+    with suppress(Exception):
+        for trial in trials(60):
+            items = map(bool, trial)
+            lists = [list(itertools.islice(items, length)) for length in (1, 2, 3, 4) * 6]
+            if not close(aggregate(lists), sum(trial) / len(trial)):
+                return False
+        return True
+    return False
+
+
+def denominators(task: Any, docs: Sequence[Json], score: Score) -> list[int]:
+    """The length of each question's list for a ratio. It must be that of a list in the question itself.
+
+    Marking a stand-in for every question could cost a judge as much as a full run.
+    """
+    keys = [key for key in docs[0] if all(isinstance(doc.get(key), list) and doc[key] for doc in docs)]
+    candidates = {tuple(len(doc[key]) for doc in docs) for key in keys}
+    for place in sorted({0, *(counts.index(end(counts)) for counts in candidates for end in (min, max))}):
+        length = len(_stand_in(task, task.task_docs[place])[score])
+        candidates = {counts for counts in candidates if counts[place] == length}
+    if len(candidates) != 1:
+        raise InputError(f"{score[0]!r} is a ratio whose denominators the questions do not show")
+    return list(candidates.pop())
+
+
 @dataclass(frozen=True)
 class Scores:
     means: dict[Score, float | None]
     """A subtask's scores that are means, each with an example if the rehearsal gave one."""
     metrics: frozenset[str]
     """All its metrics, means or not."""
+    ratios: Sequence[Score] = ()
 
     @classmethod
     def of(cls, task: Any, size: int) -> "Scores":
@@ -97,7 +126,8 @@ class Scores:
             for score, value in given.items()
             if are_means[score[0]] and (value is None or _is_number(value))
         }
-        return cls(means, frozenset(are_means))
+        listed = [score for score, value in given.items() if isinstance(value, list) and score[0] in declared]
+        return cls(means, frozenset(are_means), [s for s in listed if _is_ratio(declared[s[0]])])
 
 
 def group_average(group: Any, score: Score, sizes: Mapping[str, int]) -> str | None:
@@ -123,24 +153,3 @@ def group_average(group: Any, score: Score, sizes: Mapping[str, int]) -> str | N
         ):
             return average
     raise InputError(f"the group {group.name!r} does not take {key!r} as a mean, so it cannot be estimated")
-
-
-def choose_score(
-    name: str, subtasks: Sequence[Scores], headlines: Sequence[Score], given: Score, recorded: Json
-) -> Score:
-    """`given` has "" for what the user left out. `headlines` are the scores that the group reports."""
-    metric, filter = given
-    usable = [score for score in subtasks[0].means if all(score in each.means for each in subtasks)]
-    wanted = [score for score in usable if metric in ("", score[0]) and filter in ("", score[1])]
-    banked = [score for score in wanted if score == (recorded.get("metric"), recorded.get("filter"))]
-    wanted = banked or [score for score in wanted if score in headlines and not metric] or wanted
-    if len(wanted) == 1:
-        return wanted[0]
-    problem = "has several scores" if wanted else "has no such score"
-    if all(metric in each.metrics for each in subtasks) and metric not in (score[0] for score in usable):
-        problem = f"does not take {metric!r} as a mean over questions, so it cannot be estimated"
-    if not usable and all(each.means for each in subtasks):
-        raise InputError(f"the tasks of {name} have no score in common: evaluate each by itself")
-    choices = "".join(f"\n  --metric {score[0]} --filter {score[1]}" for score in wanted or usable)
-    ending = f"Choose one of:{choices}" if choices else "None of its scores is a mean over questions"
-    raise InputError(f"{name} {problem}. {ending}")

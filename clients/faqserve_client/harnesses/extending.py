@@ -1,0 +1,47 @@
+"""What `--extend` asks of the server, and what can be refused before the model loads."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from faqserve_client.client import Client
+from faqserve_client.commands import note
+from faqserve_client.errors import InputError, NotFoundError
+from faqserve_client.harnesses.options import RunOptions
+from faqserve_client.models import Json, without_none
+
+
+def extends_a_study(options: RunOptions) -> bool:
+    if options.extend is None:
+        return False
+    with Client(options.url, options.token) as client:
+        try:
+            client.study(options.extend)
+        except NotFoundError:
+            return False
+    return True
+
+
+def limits_to_extend(kind: str, info: Json, settings: Json, given: Mapping[str, Any]) -> Json | None:
+    """None if the run has these limits already, so that a command which was cut off can be given again.
+
+    `kind` is session or study, and `info` its view.
+    """
+    what, result, asked = f"{kind} {info['id']}", info["result"], without_none(given)
+    same = all(settings.get(name) == value for name, value in asked.items())
+    if info["status"] != "finished":
+        if same:
+            return None
+        raise InputError(f"{what} has not finished, so its limits stay: resume it with --{kind} {info['id']}")
+    if not result.get("failed"):
+        if asked and same and result.get("earlier"):
+            note(f"{what} has been extended to these limits already")
+            return None
+        if result["stop_reason"] == "exhausted":
+            raise InputError(f"{what} cannot be extended: every question has been asked")
+        if same:
+            flags = ", ".join(f"--{name.replace('_', '-')}" for name in given)
+            raise InputError(f"to extend {what}, give a new value for one of {flags}")
+    spent = result.get("calls", result["labels"])
+    if asked.get("budget", spent + 1) <= spent:
+        raise InputError(f"--budget counts from the start of {what}, so it must be over {spent:,}")
+    return asked

@@ -1,0 +1,101 @@
+"""Loading Inspect's models. A local one can wait until every check has passed, or until it is its turn."""
+
+import sys
+from typing import Any
+
+from inspect_ai.model import Model, ModelInfo, get_model, set_model_info
+
+from faqserve_client.errors import ModelError
+from faqserve_client.harnesses.inspect import internals
+from faqserve_client.models import Json
+
+_LOCAL = ("hf", "vllm", "vllm-completions", "sglang", "transformer_lens", "nnterp")
+
+
+def load_model(model: Any, **arguments: Any) -> Any:
+    internals.init_dotenv()
+    try:
+        loaded = get_model(model, **arguments)
+    except Exception as error:
+        raise ModelError(f"the model failed to load: {type(error).__name__}: {error}") from error
+    _describe(str(loaded))
+    return loaded
+
+
+def _describe(name: str) -> None:
+    """To look up a model that it does not know, Inspect would load its weights a second time."""
+    if name.startswith("hf/") and internals._get_model_info_direct(name) is None:
+        set_model_info(name, ModelInfo())
+
+
+class Absent:
+    """Stands in for a local model's provider, and loads it if asked for more than its name."""
+
+    def __init__(self, memory: "Memory", name: str, config: Any, arguments: Json) -> None:
+        provider, _, self.model_name = name.partition("/")
+        self._memory, self._name, self._config, self._arguments = memory, name, config, arguments
+        self._loaded: Any = None
+        self._models: list[Any] = []
+        self.base_url, self.do_sample = arguments.get("base_url"), arguments.get("do_sample")
+        internals.set_registry_info(
+            self, internals.RegistryInfo(type="modelapi", name=f"inspect_ai/{provider}")
+        )
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(self.bring(), name)
+
+    def model(self, config: Any) -> Any:
+        self._models.append(model := Model(self, config))
+        return model
+
+    def bring(self) -> Any:
+        if self._loaded is None:
+            self._memory.make_room()
+            self._loaded = load_model(self._name, config=self._config, memoize=False, **self._arguments)
+        for model in self._models:
+            # Each keeps its own config, since entrants that differ in their prompts share the weights.
+            vars(model).update(vars(self._loaded), config=model.config)
+        return self._loaded.api
+
+    def dismiss(self) -> None:
+        if self._loaded is None:
+            return
+        api, self._loaded = self._loaded.api, None
+        for model in self._models:
+            model.api = self
+        # The thread that batches calls holds on to its last network, so the weights are emptied in place.
+        for weights in getattr(getattr(api, "model", None), "parameters", tuple)():
+            weights.data = weights.data.new_empty(0)
+        api.close()
+        if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+            torch.cuda.empty_cache()
+
+
+class Memory:
+    def __init__(self, one_at_a_time: bool = False) -> None:
+        self._one_at_a_time = one_at_a_time
+        self._known: list[tuple[tuple[str, Json], Absent]] = []
+
+    def model(self, given: Any, config: Any, **arguments: Any) -> Any:
+        if not isinstance(given, str) or given.partition("/")[0] not in _LOCAL:
+            return load_model(given, config=config, **arguments)
+        absent = next((each for key, each in self._known if key == (given, arguments)), None)
+        if absent is None:
+            self._known.append(((given, arguments), absent := Absent(self, given, config, arguments)))
+            _describe(given)
+        return absent.model(config)
+
+    def make_room(self) -> None:
+        if self._one_at_a_time:
+            self.close()
+
+    def close(self) -> None:
+        for _, absent in self._known:
+            absent.dismiss()
+
+
+def bring(model: Any) -> None:
+    if isinstance(model.api, Absent):
+        model.api.bring()

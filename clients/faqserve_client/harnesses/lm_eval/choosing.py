@@ -1,0 +1,96 @@
+"""Which of a task's scores a run estimates: the first steers, and the others come with it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from faqserve_client.commands import note
+from faqserve_client.errors import InputError
+from faqserve_client.formats.identity import metric_name
+from faqserve_client.harnesses.lm_eval.scores import Score, Scores
+from faqserve_client.models import Json
+
+
+def name_of(score: Score) -> str:
+    return str(metric_name({"metric": score[0], "filter": score[1]}))
+
+
+@dataclass(frozen=True)
+class Menu:
+    """The scores that every subtask of a task or a group has."""
+
+    name: str
+    subtasks: Sequence[Scores]
+
+    @cached_property
+    def means(self) -> list[Score]:
+        return [s for s in self.subtasks[0].means if all(s in each.means for each in self.subtasks)]
+
+    @cached_property
+    def ratios(self) -> Sequence[Score]:
+        """lm-eval averages the ratios of a group's subtasks, and that is no ratio."""
+        return self.subtasks[0].ratios if len(self.subtasks) == 1 else ()
+
+    def example(self, score: Score) -> float | None:
+        return max((each.means.get(score) or 0.0 for each in self.subtasks), key=abs) or None
+
+    def choose(
+        self,
+        metrics: str | None,
+        filters: str | None,
+        headlines: Sequence[Score],
+        recorded: Json,
+        lenient: bool,
+    ) -> list[Score]:
+        """`headlines` are the scores that the group reports. Of several, `lenient` takes the usual one."""
+        first, *further = self._asked(metrics, filters)
+        wanted = self._fitting(first)
+        banked = [score for score in wanted if score == (recorded.get("metric"), recorded.get("filter"))]
+        wanted = banked or [s for s in wanted if first[0] or s not in self.ratios]
+        wanted = [score for score in wanted if score in headlines and not first[0]] or wanted
+        if lenient and len(wanted) > 1:
+            usual, *others = sorted(wanted, key=self._unusual)
+            note(f"scored by {name_of(usual)}, not {' or '.join(map(name_of, others))}. --metric chooses")
+            wanted = [usual]
+        chosen = [self._only(wanted, first)]
+        for asked in further:
+            wanted = self._fitting(asked)
+            alike = [
+                s for s in wanted if s[0] == (asked[0] or chosen[0][0]) and s[1] == (asked[1] or chosen[0][1])
+            ]
+            chosen.append(self._only(alike or wanted, asked))
+        return list(dict.fromkeys(chosen))
+
+    def _asked(self, metrics: str | None, filters: str | None) -> list[Score]:
+        """With "" for what the user left out. A filter may follow its metric, as in lm-eval's results."""
+        known = {score[1] for each in self.subtasks for score in (*each.means, *each.ratios)}
+        known -= self.subtasks[0].metrics
+        asked: list[Score] = []
+        for part in (metrics or "").split(","):
+            if part in known and asked and not asked[-1][1]:
+                asked[-1] = asked[-1][0], part
+            else:
+                asked.append((part, ""))
+        return [(metric, given or own) for metric, own in asked for given in (filters or "").split(",")]
+
+    def _fitting(self, asked: Score) -> list[Score]:
+        return [s for s in (*self.means, *self.ratios) if asked[0] in ("", s[0]) and asked[1] in ("", s[1])]
+
+    def _unusual(self, score: Score) -> tuple[bool, bool, bool]:
+        """A strict filter scores a model that ignores the format as 0. Ties go by the task's own order."""
+        return not 0 <= (self.example(score) or 0) <= 1, score[0] != "acc_norm", "flexible" not in score[1]
+
+    def _only(self, wanted: Sequence[Score], asked: Score) -> Score:
+        if len(wanted) == 1:
+            return wanted[0]
+        metric, usable = asked[0], [*self.means, *self.ratios]
+        problem = (
+            "has several scores" if wanted else f"has no such score as {','.join(filter(None, asked))!r}"
+        )
+        if all(metric in each.metrics for each in self.subtasks) and metric not in (s[0] for s in usable):
+            problem = f"does not take {metric!r} as a mean over questions, so it cannot be estimated"
+        if not usable and all(each.means for each in self.subtasks):
+            raise InputError(f"the tasks of {self.name} have no score in common: evaluate them as a suite")
+        choices = "".join(f"\n  --metric {score[0]} --filter {score[1]}" for score in wanted or usable)
+        ending = f"Choose one of:{choices}" if choices else "None of its scores is a mean over questions"
+        raise InputError(f"{self.name} {problem}. {ending}")

@@ -1,0 +1,210 @@
+"""One lm-eval task with its models, as the drivers see it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, nullcontext, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from faqserve_client.client import Client, Session
+from faqserve_client.errors import InputError, ModelError, ScoringError
+from faqserve_client.failures import Halt
+from faqserve_client.formats.identity import lm_eval_model_name
+from faqserve_client.harnesses.banking import Benchmark, bank_name_for, bank_questions, find_bank
+from faqserve_client.harnesses.lm_eval.benchmarks import averages_of, benchmark_of, denominators_of
+from faqserve_client.harnesses.lm_eval.choosing import name_of
+from faqserve_client.harnesses.lm_eval.models import (
+    NO_REPLY,
+    LmEvalModel,
+    counting,
+    free_memory,
+    is_api,
+    open_model,
+    seed,
+    with_fresh_seeds,
+    without_bars,
+)
+from faqserve_client.harnesses.lm_eval.sampling import resumed, sampling_of, with_its_own_seed
+from faqserve_client.harnesses.lm_eval.scores import Score, mark, unanswered
+from faqserve_client.harnesses.lm_eval.source import Library, Source
+from faqserve_client.harnesses.options import RunOptions
+from faqserve_client.harnesses.run import Harness
+from faqserve_client.harnesses.sampling import fresh_seed
+from faqserve_client.models import Json, Observation, Question
+from faqserve_client.scoring import Scoring
+from faqserve_client.spending import Meter, Usage
+
+
+def model_name(model: Any) -> str:
+    if isinstance(model, LmEvalModel):
+        return lm_eval_model_name(model.model_args) or model.model
+    return "baseline"
+
+
+class Memory:
+    """The models that are open. Others are loaded only once these are gone."""
+
+    def __init__(self, tokenizer: Any, batch_size: int) -> None:
+        self._tokenizer, self.batch_size = tokenizer, batch_size
+        self._held: Sequence[Any] = ()
+        self._stack = ExitStack()
+        self.lms: list[Any] = []
+
+    def hold(self, wanted: Sequence[Any], with_new_seeds: bool) -> None:
+        if self._held == list(wanted):
+            return
+        loaded_here = any(isinstance(model, LmEvalModel) and not is_api(model) for model in self._held)
+        self.close()
+        if loaded_here:
+            free_memory()
+        for model in wanted:
+            opened = open_model(resumed(model) if with_new_seeds else model, self._tokenizer, self.batch_size)
+            self.lms.append(self._stack.enter_context(opened))
+        self._held = list(wanted)
+
+    def close(self) -> None:
+        self._held, self.lms = (), []
+        self._stack.close()
+
+
+@dataclass
+class LmEvalHarness(Harness):
+    library: Library
+    source: Source
+    label: str
+    """What the user calls the task."""
+    metric: str | None
+    filter: str | None
+    wanted: Sequence[Any]
+    memory: Memory
+    options: RunOptions
+    in_a_suite: bool = False
+    """Then a task with several scores gets its usual one, and is not refused."""
+    in_a_race: bool = False
+    """Then the model loads only when it is its turn."""
+
+    def __post_init__(self) -> None:
+        self.name, self.task, self.models = "lm-eval", self.label, list(map(model_name, self.wanted))
+        self._requests: list[Mapping[str, list[Any]]] = []
+        self._repeats = False
+
+    def bank_name(self, client: Client) -> str:
+        first = (self.metric or "").partition(",")[0]
+        if first in (score[0] for score in self.source.menu.ratios):
+            # Its questions weigh otherwise than in the task's other scores.
+            return bank_name_for(f"{self.label}-{first}")
+        own = bank_name_for(self.label)
+        if find_bank(client, own) is None:
+            ids = {question.id for questions in self.source.questions.values() for question in questions}
+            for name in map(bank_name_for, self.library.index.holders(self.source.tasks)):
+                bank = find_bank(client, name)
+                if (
+                    bank
+                    and self._group_of(bank["settings"])
+                    and ids <= {q.id for q in bank_questions(client, bank)}
+                ):
+                    return name
+        return own
+
+    def _group_of(self, recorded: Json) -> list[str]:
+        """The names that the bank was made for, if they hold this task and more."""
+        names = str(recorded.get("task")).split(",")
+        return names if self.source.tasks.keys() < self.library.index.leaves(names) else []
+
+    def benchmark(self, recorded: Json, stored: Callable[[], list[Question]]) -> Benchmark:
+        source, whole = self.source, None
+        headlines = list(averages_of(source))
+        self._scores = source.menu.choose(self.metric, self.filter, headlines, recorded, self.in_a_suite)
+        self._ratios = denominators_of(source, self._scores)
+        if group := self._group_of(recorded):
+            # If the rest of the group does not load, the settings are the task's own, and so get a warning.
+            whole = source
+            with suppress(InputError, ModelError), without_bars():
+                whole = self.library.load(group)
+        self._sampling = sampling_of(source.tasks.values(), self.wanted)
+        return replace(benchmark_of(source, self._scores, self._ratios, whole), sampling=self._sampling)
+
+    def load(self) -> Scoring:
+        if not self.in_a_race:
+            may_repeat = self.in_a_suite or self._sampling.sampled or self.options.sampled
+            self._open(bool(self.options.resumed and may_repeat))
+        priced = zip(self.wanted, self.options.prices, strict=False)
+        meters = [Meter(price, counts_tokens=is_api(model)) for model, price in priced]
+        functions = [partial(self._observe, side, meter) for side, meter in enumerate(meters)]
+        attempts = self.options.attempts or 3
+        return Scoring(functions, self.memory.batch_size, attempts=attempts, batched=True, meters=meters)
+
+    def _open(self, with_new_seeds: bool) -> None:
+        self.memory.hold(self.wanted, with_new_seeds)
+        self._requests = self._requests or list(map(self.source.requests, self.memory.lms))
+
+    def attend(self, session: Session) -> None:
+        """Before any of the session's questions is asked."""
+        self._repeats = session.repeats
+        self._open(session.repeats)
+        if session.repeats:
+            # The prompts are built, so from here on the seeds decide only the samples.
+            seed([fresh_seed() for _ in range(3)])
+
+    def supervise(self, session: Session, score: Callable[[], None]) -> Json:
+        self.attend(session)
+        # The run's own line shows the progress from here on.
+        with without_bars():
+            score()
+        return {}
+
+    def _observe(self, side: int, meter: Meter, questions: list[Question]) -> list[Any]:
+        lm, requests = self.memory.lms[side], self._requests[side]
+        batch = [[unanswered(request) for request in requests[question.id]] for question in questions]
+        with counting(lm) as used, with_fresh_seeds(lm) if self._repeats else nullcontext():
+            try:
+                self._answer(lm, [request for own in batch for request in own])
+            except BaseException:
+                meter.carry(meter.charge(sum(used, Usage())))
+                raise
+        marks = [self._mark(own, question) for own, question in zip(batch, questions, strict=True)]
+        if not used:
+            return marks
+        # lm-eval does not say which question an answer's usage belongs to, so they share the batch's.
+        for place, bill in enumerate(meter.charge(sum(used, Usage())).split(len(marks))):
+            if isinstance(marked := marks[place], Observation):
+                marks[place] = replace(marked, cost=bill.cost, tokens=bill.tokens)
+            else:
+                meter.carry(bill)
+        return marks
+
+    def _answer(self, lm: Any, requests: list[Any]) -> None:
+        by_type: dict[str, list[Any]] = defaultdict(list)
+        for request in requests:
+            by_type[request.request_type] += [request] * request.repeats
+        for kind, repeated in by_type.items():
+            sent = list(map(with_its_own_seed, repeated)) if self._repeats and not is_api(lm) else repeated
+            for request, response in zip(repeated, getattr(lm, kind)(sent), strict=True):
+                request.resps.append(response)
+
+    def _mark(self, requests: list[Any], question: Question) -> Observation | Exception:
+        for reply in (reply for request in requests for reply in request.resps):
+            if reply is None or (isinstance(reply, str) and reply.startswith(NO_REPLY)):
+                return RuntimeError(f"the endpoint sent no reply: {str(reply).removeprefix(NO_REPLY)[:300]}")
+            if isinstance(reply, tuple) and reply[0] != reply[0]:
+                # lm-eval would take the first choice, as after an overflow in float16.
+                return RuntimeError("the model gave NaN for a log-likelihood")
+        try:
+            task = self.source.tasks[requests[0].task_name]
+            marks = {how: mark(task, requests, how) for how in dict.fromkeys(s[1] for s in self._scores)}
+            first, *further = (self._value(s, marks[s[1]][s[0]], question) for s in self._scores)
+        except Exception as cause:
+            error = ScoringError(f"the task failed to mark question {question.id!r}: {cause!r}")
+            error.__cause__ = cause
+            return Halt(error)
+        return Observation(
+            first, metrics=dict(zip(map(name_of, self._scores[1:]), further, strict=True)) or None
+        )
+
+    def _value(self, score: Score, marked: Any, question: Question) -> Any:
+        if score not in self._ratios:
+            return marked
+        if len(marked) != (count := self._ratios[score][question.id]):
+            raise ValueError(f"{score[0]} has {len(marked)} items, and the question shows {count}")
+        return sum(marked) / count

@@ -1,0 +1,122 @@
+"""The members of an lm-eval suite, and the entrants of a race."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from faqserve_client.client import Session
+from faqserve_client.errors import InputError
+from faqserve_client.harnesses.choices import Faults, by_task, check_named, choice_for, own_choice
+from faqserve_client.harnesses.lm_eval.harness import LmEvalHarness, Memory
+from faqserve_client.harnesses.lm_eval.loading import short_name
+from faqserve_client.harnesses.lm_eval.models import refuse_ranks, without_bars
+from faqserve_client.harnesses.lm_eval.source import Library, Source
+from faqserve_client.harnesses.options import RunOptions
+from faqserve_client.harnesses.study_run import Lineup
+from faqserve_client.models import Json
+from faqserve_client.spending import Price
+
+PROMPT_PARTS: Mapping[str, type] = {
+    "system_instruction": str,
+    "num_fewshot": int,
+    "gen_kwargs": dict,
+    "apply_chat_template": bool,
+    "fewshot_as_multiturn": bool,
+    "config": dict,
+}
+
+
+@dataclass(frozen=True)
+class LmEvalEntrant:
+    """One entrant of a race, where it is more than a model."""
+
+    model: Any
+    prompt: Mapping[str, Any] = field(default_factory=dict)
+    """What it changes in the task: `system_instruction`, `num_fewshot`, `gen_kwargs`, `apply_chat_template`,
+    `fewshot_as_multiturn` or `config`."""
+    price: Price | None = None
+
+
+class LmEvalLineup(Lineup):
+    members: Mapping[str, LmEvalHarness]
+
+    def attend(self, name: str, session: Session) -> None:
+        self.members[name].attend(session)
+
+    def supervise(self, sessions: Mapping[str, Session], score: Callable[[], None]) -> Json:
+        with without_bars():
+            score()
+        return {}
+
+
+def _parts(source: Source, label: str, *within: str) -> Iterator[tuple[Source, tuple[str, ...]]]:
+    """A group whose tasks share no score comes apart. Each part has its name, and those of its groups."""
+    if source.group is None or source.menu.means or len(source.tasks) < 2:
+        yield source, (label, *within)
+    else:
+        for child in source.children:
+            yield from _parts(child, child.name, label, *within)
+
+
+def suite_lineup(
+    library: Library, models: Sequence[Any], memory: Memory, options: RunOptions, faults: Faults
+) -> tuple[LmEvalLineup, list[str]]:
+    """With the names that could not be loaded."""
+    parts: dict[str, tuple[Source, tuple[str, ...]]] = {}
+    index, broken = library.index, []
+    for typed in library.arguments.names:
+        found = []
+        with faults.at():
+            found = [(name, match) for match in index.matches(typed) for name in index.untagged(match)]
+        broken += [] if found else [typed]
+        for name, match in found:
+            broken.append(short_name(name))
+            with faults.at(name):
+                for part in _parts(library.load([name]), short_name(name), match, typed):
+                    parts.setdefault(part[1][0], part)
+                broken.pop()
+    owners: dict[str, str] = {}
+    for label, (source, _) in parts.items():
+        for subtask in source.tasks:
+            if (owner := owners.setdefault(subtask, label)) != label:
+                faults.add(f"{owner!r} and {label!r} share tasks, which would count twice")
+    metrics, filters = by_task(library.arguments.metric), by_task(library.arguments.filter)
+    for flag, named in (("--metric", metrics), ("--filter", filters)):
+        with faults.at():
+            check_named(flag, named, [*broken, *(name for _, names in parts.values() for name in names)])
+    members = {}
+    for label, (source, names) in parts.items():
+        choices = own_choice(metrics, *names), own_choice(filters, *names)
+        members[label] = LmEvalHarness(
+            library, source, label, *choices, models, memory, options, in_a_suite=True
+        )
+    return LmEvalLineup(members), broken
+
+
+def race_lineup(
+    library: Library,
+    label: str,
+    entrants: Mapping[str, Any],
+    memory: Memory,
+    options: RunOptions,
+    faults: Faults,
+) -> LmEvalLineup:
+    arguments, members = library.arguments, {}
+    choices: tuple[str | None, str | None] = None, None
+    with faults.at():
+        choices = (
+            choice_for("--metric", arguments.metric, label),
+            choice_for("--filter", arguments.filter, label),
+        )
+    for name, given in entrants.items():
+        entrant = given if isinstance(given, LmEvalEntrant) else LmEvalEntrant(given)
+        with faults.at(name if entrant.prompt else ""):
+            if unknown := entrant.prompt.keys() - PROMPT_PARTS.keys():
+                raise InputError(f"a prompt has no {min(unknown)!r}. It may have {', '.join(PROMPT_PARTS)}")
+            refuse_ranks(entrant.model)
+            source = library.load(arguments.names, replace(arguments, **entrant.prompt))
+            own = replace(options, price=entrant.price or options.price)
+            members[name] = LmEvalHarness(
+                library, source, label, *choices, [entrant.model], memory, own, in_a_race=True
+            )
+    return LmEvalLineup(members)

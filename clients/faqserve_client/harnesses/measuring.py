@@ -1,0 +1,122 @@
+"""One task on its bank: what its session is told, in a run of its own and in a study alike."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+from faqserve_client.client import Client
+from faqserve_client.errors import InputError
+from faqserve_client.failures import MOST_IN_A_ROW, PROBES
+from faqserve_client.formats.identity import digest, facts_in, tags_of
+from faqserve_client.harnesses.banking import Benchmark, Settled, checked_scale, settle_bank
+from faqserve_client.harnesses.options import RunOptions
+from faqserve_client.models import Json, Question
+from faqserve_client.scoring import Scoring, on_scale
+from faqserve_client.spending import CAPS, Meter
+
+_SUBSET_TAG = "subset:"
+
+
+def declared_metrics(benchmark: Benchmark, scale: Sequence[float], options: RunOptions, paired: bool) -> Json:
+    """The session's `metrics`. `scale` is the bank's."""
+    declared: Json = {}
+    for name, metric in benchmark.further.items():
+        own = options.scales.get(name)
+        if metric.denominators is not None:
+            if paired:
+                raise InputError(f"{name!r} is a ratio, which a paired run takes only as its first metric")
+            declared[name] = {"most": max(metric.denominators.values())}
+        elif metric.example_score is not None and on_scale(metric.example_score, own or scale) is None:
+            raise InputError(
+                f"{name!r} gives scores such as {metric.example_score:g}, outside {list(own or scale)}. "
+                f"Give its range with --scale-of {name}=LOW,HIGH"
+            )
+        else:
+            declared[name] = {"scale": list(own)} if own else {}
+    return declared
+
+
+@dataclass(frozen=True)
+class Measure:
+    benchmark: Benchmark
+    settled: Settled
+    metrics: Json
+
+    @classmethod
+    def of(
+        cls,
+        client: Client,
+        name: str,
+        bank: Json | None,
+        benchmark: Benchmark,
+        options: RunOptions,
+        paired: bool,
+        fixed: str | None,
+    ) -> Self:
+        """Makes the bank if it is missing. `fixed` is the average of a session that goes on."""
+        metrics = declared_metrics(benchmark, checked_scale(name, bank, benchmark, options), options, paired)
+        return cls(benchmark, settle_bank(client, name, bank, benchmark, options, fixed), metrics)
+
+    @property
+    def subset_tags(self) -> list[str]:
+        """A session's view has only the size of its subset, and subtasks are often of one size."""
+        return [f"{_SUBSET_TAG}{digest(sorted(self.settled.subset))}"] if self.settled.subset else []
+
+    @property
+    def tags(self) -> list[str]:
+        return [*tags_of(self.benchmark.settings), *self.subset_tags]
+
+    @property
+    def settings(self) -> Json:
+        return {
+            "bank_version": self.settled.bank["version"],
+            "average": self.settled.average,
+            "subset": self.settled.subset,
+            "metrics": self.metrics or None,
+        }
+
+    def check_same(self, what: str, session: Json, tags: Sequence[str] | None = None) -> None:
+        """Old and new scores must be of one kind. `tags` are the run's, if not its benchmark's."""
+        began, now = facts_in(session["tags"]), facts_in(self.tags if tags is None else tags)
+        subset = [tag for tag in session["tags"] if tag.startswith(_SUBSET_TAG)]
+        if "settings" in began and (began.items() - now.items() or subset != self.subset_tags):
+            raise InputError(f"{what} began with other settings: resume it with the same command")
+        if (own := sorted(session.get("metrics") or ())) != sorted(self.metrics):
+            raise InputError(f"{what} has the further metrics {own}, not {sorted(self.metrics)}")
+
+    def adapted(self, scoring: Scoring) -> Scoring:
+        """A harness knows the task's ids, and the session the bank's."""
+        bank_ids = {own: stored for stored, own in self.settled.task_ids.items()}
+        denominators = {
+            name: {bank_ids.get(id, id): count for id, count in metric.denominators.items()}
+            for name, metric in self.benchmark.further.items()
+            if metric.denominators is not None
+        }
+        # The bank's first questions may be another subtask's.
+        spares = [Question(id) for id in (self.settled.subset or ())[: MOST_IN_A_ROW + PROBES]]
+        functions = [partial(self._by_task_ids, function) for function in scoring.functions]
+        return replace(scoring, functions=functions, denominators=denominators, spares=spares)
+
+    def _by_task_ids(self, function: Callable[[Any], Any], asked: Question | list[Question]) -> Any:
+        def renamed(question: Question) -> Question:
+            return replace(question, id=self.settled.task_ids.get(question.id, question.id))
+
+        return function(renamed(asked) if isinstance(asked, Question) else list(map(renamed, asked)))
+
+
+def check_caps(settings: Mapping[str, Any], meters: Sequence[Meter]) -> None:
+    for cap in (cap for cap in CAPS.values() if settings.get(cap) is not None):
+        flag = f"--{cap.replace('_', '-')}"
+        for meter, price in zip(meters, ("--price", "--baseline-price"), strict=False):
+            if not meter.counts_tokens:
+                raise InputError(f"{flag} cannot be kept: this kind of model reports no tokens")
+            if cap == "max_cost" and not meter.priced:
+                raise InputError(f"{flag} needs the price of a million tokens: give {price} IN OUT")
+
+
+def check_same_model(what: str, recorded: str, used: str, flag: str) -> None:
+    if recorded != used:
+        raise InputError(
+            f"{what} has scores of {recorded!r}, not of {used!r}. If they are one model, say so with {flag}"
+        )
