@@ -3,33 +3,127 @@
 import numpy as np
 
 import faqserve
+from benchmarks.adaptive.banks import parser, row
+from benchmarks.adaptive.trials import covers, hostile_model
+from faqserve.adaptive.backtesting.studies import replay_suite
+from faqserve.adaptive.holdout.replay import Replay
+from faqserve.adaptive.holdout.suites import split_suite
+from faqserve.adaptive.inference.random_sample import random_sample_width
 
 TASKS = ("ifeval", "arc-challenge", "math-hard")
+BUDGET, MARGIN = 450, 0.03
 
 
 def shared_models(arguments):
-    """Of the models that every task has, numbers 3, 7, 11 and so on leave every history."""
     banks = {name: faqserve.read_bank(arguments.data / "banks" / f"{name}.csv.gz") for name in TASKS}
-    shared = [
-        one.name
-        for one in banks[TASKS[0]].rows
-        if all(one.name in bank.row_positions for bank in banks.values())
-    ]
-    hidden = shared[3::4]
-    tried = [name for name in shared if name not in hidden][1::3] if arguments.tuning else hidden
-    histories = {
-        task: bank.with_rows(
-            [place for place, one in enumerate(bank.rows) if one.name not in {*hidden, *tried}]
-        )
-        for task, bank in banks.items()
-    }
-    models = [
-        {task: bank.dense_row(bank.row_positions[name]) for task, bank in banks.items()} for name in tried
-    ]
-    return histories, [model for model in models if not any(np.isnan(own).any() for own in model.values())]
+    splits, aligned = split_suite(banks)
+    if arguments.tuning:
+        splits, aligned = split_suite({task: split.history for task, split in splits.items()})
+    assert aligned
+    rows = zip(*(split.scores for split in splits.values()), strict=True)
+    fits = faqserve.fit_suite({task: split.history for task, split in splits.items()})
+    return fits, [dict(zip(TASKS, own, strict=True)) for own in rows]
 
 
-def run(suite, model, batch=4, **settings):
-    return faqserve.evaluate_suite(
-        suite, lambda task, id: model[task][suite[task].bank.question_positions[id]], batch=batch, **settings
+def with_error(values, digits=4):
+    return f"{np.mean(values):.{digits}f} ± {np.std(values) / np.sqrt(len(values)):.{digits}f}"
+
+
+def report(name, runs):
+    tasks = [[(one.quoted, run.tasks[task]) for task, one in run.result.tasks.items()] for run in runs]
+    overall = [covers(run.result.overall.low, run.result.overall.high, run.overall) for run in runs]
+    each = [covers(one.low, one.high, truth) for own in tasks for one, truth in own]
+    row(
+        name,
+        f"{np.mean([run.result.calls for run in runs]):.0f}",
+        with_error([run.result.overall.width for run in runs]),
+        with_error([np.mean([one.high - one.low for one, _ in own]) for own in tasks]),
+        [f"{100 * np.mean(hits):.1f}" for hits in (overall, each)],
     )
+
+
+def peers(fits, models):
+    """With equal labels for each task. The overall width adds up the tasks' in squares."""
+
+    def session(task, scores, seed):
+        replay = Replay(faqserve.Session(fits[task], budget=BUDGET // len(TASKS), seed=seed), scores)
+        replay.run()
+        return replay.session.result.width
+
+    def sample(task, scores, seed):
+        return random_sample_width(np.full(len(scores), 1 / len(scores)), scores, BUDGET // len(TASKS), 0.95)
+
+    for name, width in (("Three sessions", session), ("Stratified random sample", sample)):
+        found = np.array([[width(*own, seed) for own in one.items()] for seed, one in enumerate(models * 2)])
+        overall = np.linalg.norm(found, axis=1) / len(TASKS)
+        row(name, BUDGET, with_error(overall), with_error(found.mean(axis=1)), "")
+
+
+def stops(fits, models, runs):
+    for name, settings in (
+        ("Overall width 0.06", {"width": 0.06}),
+        ("Task width 0.1", {"task_width": 0.1}),
+        ("Sampled, 450 calls (simulated)", {"budget": BUDGET, "sampled": True}),
+    ):
+        # A sampling model is simulated with rates of 0.15 and 0.85.
+        played = [{task: 0.15 + 0.7 * own for task, own in one.items()} for one in models]
+        played = played if "sampled" in settings else models
+        report(name, [replay_suite(fits, played[n % len(models)], seed=n, **settings) for n in range(runs)])
+
+
+def hostile(fits, models, runs):
+    def model(run):
+        random, kinds = np.random.default_rng(run), ("shuffled", "inverted", "96% of errors fixed")
+        own = models[run % len(models)]
+        return {task: hostile_model(random.choice(kinds), own[task], None, random)[0] for task in TASKS}
+
+    found = [replay_suite(fits, model(run), budget=150, seed=run) for run in range(runs)]
+    report("Unlike the history (simulated)", found)
+
+
+def gates(fits, models, runs):
+    """A gate may err only where the truth is on the bar's other side, so the hardest case is just past it."""
+    row("Gate", "Passes / undecided / fails, %", "Calls")
+    for name, gaps in (
+        ("Overall, just under the bar", None),
+        ("Each task just over its bar", (1e-6, 1e-6, 1e-6)),
+        (f"Each task {MARGIN} over", (MARGIN,) * 3),
+        (f"One task {MARGIN} under", (MARGIN, -MARGIN, MARGIN)),
+    ):
+        results = []
+        for run in range(runs):
+            model = models[run % len(models)]
+            truths = [scores.mean() for scores in model.values()]
+            bars = {"threshold": np.mean(truths) + 1e-6}
+            if gaps:
+                own = np.clip(np.subtract(truths, gaps), 1e-9, 1 - 1e-9)
+                bars = {"tasks": {task: {"threshold": bar} for task, bar in zip(TASKS, own, strict=True)}}
+            # Only a run that is cut short can err, since a full one is exact.
+            budget = 900 if gaps is None or gaps[0] < MARGIN else None
+            results.append(replay_suite(fits, model, seed=run, budget=budget, **bars).result)
+        shares = [np.mean([one.gate == gate for one in results]) for gate in ("pass", "undecided", "fail")]
+        row(
+            name, [f"{100 * share:.1f}" for share in shares], f"{np.mean([one.calls for one in results]):.0f}"
+        )
+
+
+def main():
+    options = parser(__doc__)
+    options.add_argument("--runs", type=int, default=600)
+    options.add_argument("--parts", default="budget,stops,hostile,gates")
+    arguments = options.parse_args()
+    (fits, models), runs, parts = shared_models(arguments), arguments.runs, arguments.parts.split(",")
+    row(f"{len(models)} models", "Calls", "Overall width", "Mean task width", "Coverage: overall / tasks")
+    if "budget" in parts:
+        report(
+            "Suite",
+            [replay_suite(fits, models[n % len(models)], 1, budget=BUDGET, seed=n) for n in range(runs)],
+        )
+        peers(fits, models)
+    for part in (stops, hostile, gates):
+        if part.__name__ in parts:
+            part(fits, models, runs // 5 if part is gates else runs)
+
+
+if __name__ == "__main__":
+    main()

@@ -64,11 +64,15 @@ def test_the_estimate_is_unbiased(monkeypatch, weights, settings, truth, batch):
 
 
 @pytest.mark.parametrize("batch", [1, 3])
-def test_each_groups_estimate_is_unbiased(monkeypatch, batch):
+def test_each_groups_errors_sum_to_zero_on_average(monkeypatch, batch):
+    """A group's number of draws is random, so its estimate is a ratio. The numerator must be exact."""
     sessions = list(every_ordered_draw(monkeypatch, tiny(WEIGHTS), 4, batch))
     for group, members in enumerate((slice(0, 2), slice(2, 5))):
-        mean = sum(chance_of(s) * s.log.group_estimator().moments(group).mean for s in sessions)
-        assert mean == pytest.approx(np.average(SCORES[members], weights=WEIGHTS[members]), abs=1e-12)
+        truth = np.average(SCORES[members], weights=WEIGHTS[members])
+        sums = [(chance_of(s), s.log.group_estimator().moments(group)) for s in sessions]
+        assert sum(chance * (own.w_phi - own.w * truth) for chance, own in sums) == pytest.approx(
+            0, abs=1e-12
+        )
 
 
 def test_the_backtests_true_variance_is_that_of_the_enumeration(monkeypatch):

@@ -33,7 +33,7 @@ class Split:
 
 def split_bank(bank: Bank, rule: SplitRule = "auto", most_models: int = 60) -> Split:
     """Holds out the newest quarter of the models if they have dates, and else rows 3, 7, 11 and so on."""
-    usable = _usable(bank)
+    usable = usable_rows(bank)
     dated = sorted((bank.rows[row].date or "", row) for row in np.flatnonzero(usable) if bank.rows[row].date)
     first_new = dated[len(dated) * 3 // 4][0] if dated else ""
     if len(dated) >= max(4, usable.sum() / 2) and first_new == dated[0][0]:
@@ -68,7 +68,7 @@ def split_with_test(bank: Bank, test: Bank, most_models: int = 60) -> Split:
     )
 
 
-def _usable(bank: Bank) -> Mask:
+def usable_rows(bank: Bank) -> Mask:
     """A session's row is no random sample, and a sparse row's mean is not the model's score."""
     from_files = np.array([row.origin == "file" for row in bank.rows], dtype=bool)
     usable: Mask = from_files & (bank.cells.row_sizes >= _LEAST_SHARE_OF_QUESTIONS * len(bank.questions))

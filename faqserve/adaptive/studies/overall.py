@@ -49,6 +49,12 @@ class Tally:
         low, high = (self._origin + self.scale.span * figure for figure in figures)
         return low, high
 
+    def combined(self, scores: Mapping[str, float]) -> float:
+        """The overall score of these scores, each in [0, 1]."""
+        return self._origin + self.scale.span * sum(
+            one.weight * scores[name] for name, one in self.strata.items()
+        )
+
     @cached_property
     def fixed(self) -> tuple[float, float]:
         return self._on_scale(strata.fixed_sum(self._parts, self._settings.level))

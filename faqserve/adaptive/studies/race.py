@@ -2,9 +2,10 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from dataclasses import replace
 from typing import Self
 
+import numpy as np
 from pydantic import Field
 
 from faqserve.adaptive.fitted import FittedBank
@@ -19,8 +20,8 @@ from faqserve.checks import checked
 from faqserve.errors import SettingsError
 
 # These were set on rows inside the histories, never on held-out rows.
-_FIRST_ROUND = 24
-_GROWTH, _LEAST_GROWTH = 1.6, 1.15
+_FIRST_ROUND = 32
+_GROWTH, _LEAST_GROWTH = 2.0, 1.25
 _MOST_LEADS = 3
 _LEAST_PART = 0.25
 _SHARPNESS = 1.0
@@ -36,7 +37,8 @@ class RaceProgress(Progress):
     leader: str | None = None
     open: list[str] = Field(default=[])
     """Those that have not conceded to the leader, the likeliest first."""
-    figures: dict[str, tuple[float | None, float, float]] = Field(default={})
+    standings: dict[str, Standing] = Field(default={})
+    """Kept, so that a result reads only the logs that have grown."""
     earlier: list[EarlierChoice] = Field(default=[])
 
 
@@ -60,9 +62,11 @@ class Race(Study[RaceSettings, RaceProgress, Choice]):
         progress, models = self.progress, self.settings.models
         self._count(progress.due)
         some = self.members[progress.leader or models[0]]
-        unknown = (None, some.bank.scale.low, some.bank.scale.high)
         contenders = [*filter(None, [progress.leader]), *progress.open]
-        labels = {name: self._account(name).labels for name in models}
+        standings = {
+            name: replace(own := self._standing(name), out_at=None if name in contenders else own.labels)
+            for name in models
+        }
         return Choice(
             **self._totals(),
             questions=some.log.estimand.questions * len(models),
@@ -70,14 +74,7 @@ class Race(Study[RaceSettings, RaceProgress, Choice]):
             decided=progress.leader is not None and not progress.open,
             contenders=contenders,
             tolerance=self.settings.tolerance,
-            models={
-                name: Standing(
-                    *progress.figures.get(name, unknown),
-                    labels[name],
-                    None if name in contenders else labels[name],
-                )
-                for name in models
-            },
+            models=standings,
             earlier=tuple(progress.earlier),
         )
 
@@ -85,11 +82,12 @@ class Race(Study[RaceSettings, RaceProgress, Choice]):
     def milestone(self) -> object:
         return len(self.progress.rounds), len(self.progress.earlier), self.progress.stop_reason
 
-    def _count(self, names: Sequence[str]) -> None:
-        super()._count(names)
-        for name in names:
+    def _standing(self, name: str) -> Standing:
+        known, labels = self.progress.standings, self._account(name).labels
+        if name not in known or known[name].labels != labels:
             quoted = self.members[name].log.summary.quoted
-            self.progress.figures[name] = (quoted.estimate, quoted.low, quoted.high)
+            known[name] = Standing(quoted.estimate, quoted.low, quoted.high, labels, None)
+        return known[name]
 
     def _standings(self) -> Standings:
         settings, span = (
@@ -149,6 +147,10 @@ class Race(Study[RaceSettings, RaceProgress, Choice]):
     def _rank(self, standings: Standings) -> None:
         """The leader is the best of those that have answered every draw, and are not shown to be beaten."""
         progress, end = self.progress, self.progress.rounds[-1].end
+        if len(progress.rounds) == 1:
+            progress.rounds[0].pooled = np.sum(
+                list(map(standings.scores, progress.rounds[0].leads)), axis=0
+            ).tolist()
         complete = [name for name in self.settings.models if self._account(name).labels >= end]
         by_gap = sorted(complete, key=lambda name: standings.duel(complete[0], name).gap)
         # Once every question is asked, the scores outrank any test.

@@ -19,6 +19,8 @@ class Round(BaseModel):
     """The models that the bets are on, with their parts of each stake. They answer the whole round."""
     reach: list[float]
     """For each of the round's draws, the largest importance that it could have had."""
+    pooled: list[float] | None = None
+    """The first round's leads are all the models. This sum of their scores spares reading every one's log."""
 
 
 class Standings:
@@ -59,11 +61,14 @@ class Standings:
         returns, credits = [np.empty(0)], [np.empty(0)]
         for one in self._rounds:
             parts = {lead: part for lead, part in one.leads.items() if lead != name}
-            end = min(one.end, len(own), *(len(self.scores(lead)) for lead in parts))
+            end = min([one.end, len(own), *(len(self.scores(lead)) for lead in parts if not one.pooled)])
             if end > start and parts:
                 total = sum(parts.values())
-                leads = sum(part / total * self.scores(lead)[:end] for lead, part in parts.items())
-                duel = Duel(self._course, leads - own[:end])
+                if one.pooled:
+                    leads = np.array(one.pooled) - own[:end]
+                else:
+                    leads = np.sum([part * self.scores(lead)[:end] for lead, part in parts.items()], axis=0)
+                duel = Duel(self._course, leads / total - own[:end])
                 stakes = duel.stakes(self._tolerance)[start:]
                 returns.append(stakes * duel.terms[start:])
                 credits.append(stakes * self._tolerance * parts.get(winner, 0.0) / total)

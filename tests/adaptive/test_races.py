@@ -1,0 +1,134 @@
+"""Races, on simulated banks with a known truth."""
+
+import json
+from collections import Counter
+from itertools import groupby
+
+import numpy as np
+import pytest
+from scipy.stats import binomtest
+
+import faqserve
+from benchmarks.adaptive.banks import bank_of
+from benchmarks.adaptive.races import with_flips
+from faqserve.adaptive.backtesting.studies import replay_race
+from faqserve.adaptive.studies import standings
+from faqserve.errors import SettingsError
+from tests.adaptive.simulated import simulated_scores
+
+
+def scorer(rows, asked):
+    def score(model, question):
+        asked.append((model, question))
+        return rows[int(model)][int(question[1:])]
+
+    return score
+
+
+def names(rows):
+    return list(map(str, range(len(rows))))
+
+
+def test_a_race_finds_the_best_and_turns_to_a_model_once_a_round(fitted, newcomers):
+    rows, asked = newcomers[:8], []
+    choice = faqserve.run_race(race := faqserve.start_race(fitted, names(rows), seed=0), scorer(rows, asked))
+    means = rows.mean(axis=1)
+    assert (
+        choice.decided
+        and choice.contenders == [choice.best]
+        and means[int(choice.best)] >= means.max() - 0.01
+    )
+    assert len(set(asked)) == len(asked) == choice.calls < rows.size / 2
+    loads = Counter(model for model, _ in groupby(model for model, _ in asked))
+    assert max(loads.values()) <= len(race.progress.rounds)
+    course = [question for model, question in asked if model == choice.best]
+    for name, standing in choice.models.items():
+        assert [question for model, question in asked if model == name] == course[: standing.labels]
+        assert standing.low <= means[int(name)] <= standing.high
+
+
+def wrong_choices(runs):
+    """Simulated rivals lie just over the tolerance behind, and the level is low, so that errors can show."""
+    scores = simulated_scores(5, 100, seed=3)
+    fitted, wrong = faqserve.fit(bank_of(scores[:4])), 0
+    for seed in range(runs):
+        random = np.random.default_rng(seed)
+        field = [with_flips(scores[4], 12, 12 + 6 * (place > 0), random) for place in range(4)]
+        wrong += (
+            replay_race(fitted, random.permutation(field), seed=seed, tolerance=0.059, level=0.7).regret
+            > 0.059
+        )
+    return wrong
+
+
+def test_a_race_errs_no_more_than_its_level_allows():
+    assert binomtest(wrong_choices(120), 120, 0.3, alternative="less").pvalue < 0.01
+
+
+def test_a_race_that_asks_for_too_little_evidence_fails_that_check(monkeypatch):
+    monkeypatch.setattr(standings, "has_won", lambda returns, _: bool(len(returns)))
+    assert binomtest(wrong_choices(120), 120, 0.3, alternative="less").pvalue > 0.01
+
+
+def test_lower_is_better_and_a_tie_ends_with_the_bank(fitted, newcomers):
+    rows = newcomers[np.argsort(newcomers.mean(axis=1))[[0, 20, 39]]]
+    assert replay_race(fitted, rows, seed=0, lower_is_better=True).choice.best == "0"
+    tied = replay_race(fitted, np.array([rows[1], np.roll(rows[1], 1)]), seed=0, tolerance=0).choice
+    assert tied.decided and tied.calls > 1150
+
+
+@pytest.mark.parametrize("budget", [8, 9, 50, 333])
+def test_a_budget_gives_the_likeliest_and_the_contenders(fitted, newcomers, budget):
+    random = np.random.default_rng(0)
+    rows = np.array([with_flips(newcomers[0], 30, 30 + place, random) for place in range(4)])
+    choice = replay_race(fitted, rows, seed=0, budget=budget).choice
+    assert (choice.decided, choice.stop_reason) == (False, "budget") and budget - 4 < choice.calls <= budget
+    assert choice.contenders[0] == choice.best and len(choice.contenders) > 1
+    assert json.loads(json.dumps(choice.to_dict(), allow_nan=False))["best"] == choice.best
+
+
+def test_a_cost_cap_holds_from_the_first_call(fitted):
+    choice = faqserve.select_best(
+        fitted, ["a", "b", "c"], lambda *_: faqserve.Observation(1, 2.0), max_cost=41
+    )
+    assert choice.stop_reason == "cost" and 34 <= choice.cost <= 41
+
+
+def test_extensions_go_on_from_what_was_paid_for(fitted, newcomers):
+    random, asked = np.random.default_rng(0), []
+    rows = [with_flips(newcomers[0], 30, 30 + 9 * place, random) for place in range(4)]
+    race = faqserve.start_race(fitted, names(rows), budget=40, tolerance=0.1, seed=0)
+    faqserve.run_race(race, scorer(rows, asked))
+    race.extend(budget=2400)
+    assert faqserve.run_race(race, scorer(rows, asked)).decided
+    with pytest.raises(SettingsError, match="a smaller tolerance"):
+        race.extend(tolerance=0.1)
+    race.extend(tolerance=0.0)
+    choice = faqserve.run_race(race, scorer(rows, asked))
+    assert (choice.best, choice.decided) == ("0", True)
+    assert [(one.decided, one.tolerance) for one in choice.earlier] == [(False, 0.1), (True, 0.1)]
+    assert len(set(asked)) == len(asked) == choice.calls
+
+
+def test_models_that_sample_are_asked_again():
+    fitted = faqserve.fit(bank_of(simulated_scores(4, 20, seed=0)))
+    rates = np.array([np.full(20, 0.45), np.full(20, 0.6), np.full(20, 0.3)])
+    choice = replay_race(fitted, rates, seed=0, sampled=True, budget=5000).choice
+    assert (choice.best, choice.decided) == ("1", True) and choice.calls > rates.size
+    assert replay_race(fitted, rates, seed=0, sampled=True).choice.calls <= rates.size
+
+
+def test_a_hundred_prompts(fitted, newcomers):
+    random = np.random.default_rng(0)
+    rows = np.array(
+        [with_flips(newcomers[0], 60 * (place == 37), 100 * (place != 37), random) for place in range(100)]
+    )
+    choice = replay_race(fitted, rows, seed=0).choice
+    assert (choice.best, choice.decided) == ("37", True) and choice.share_of_full_run < 0.2
+
+
+def test_all_faults_come_in_one_message(fitted):
+    with pytest.raises(SettingsError, match=r"not 1; a budget of 1 .*; tolerance must .*; .*no question 'x'"):
+        faqserve.start_race(fitted, ["only"], budget=1, tolerance=2.0, subset=["x"])
+    with pytest.raises(SettingsError, match="'a' is named 2 times"):
+        faqserve.start_race(fitted, ["a", "b", "a"])
