@@ -10,6 +10,8 @@ from rich.table import Table
 from faqserve.banks.logs.registry import is_log
 from faqserve.cli.common import console, progress_bar
 from faqserve.cli.reading import LogOptions, ReadingOptions
+from faqserve.cli.study_backtest import StudyFlags
+from faqserve.errors import SettingsError
 from faqserve_client.commands import (
     JsonOption,
     check_writable,
@@ -59,9 +61,11 @@ class _DesignFlags:
 
 
 @flags_of(ReadingOptions)
+@flags_of(StudyFlags)
 @flags_of(_DesignFlags)
 def backtest(
     design: _DesignFlags,
+    study: StudyFlags,
     options: ReadingOptions,
     files: Files,
     test: Annotated[Path | None, option("The models to try. Else a part of the history.")] = None,
@@ -70,8 +74,14 @@ def backtest(
 ) -> None:
     """Replay held-out models, to see what each method saves and whether its intervals hold."""
     import faqserve
+    from faqserve.adaptive.backtesting.studies import BACKTEST_RUNS
     from faqserve.reports import backtest as wording
 
+    changed = {name: own for name, own in vars(design).items() if own != getattr(_DesignFlags, name)}
+    shared = {name: changed.pop(name, None) for name in ("width", "level", "seed", "sampled", "workers")}
+    if study.wanted(**changed, test=test, report=report):
+        study.replay(files, options, BACKTEST_RUNS, as_json, **shared)
+        return
     if report is not None:
         check_writable(report)
     # Either side may be logs or an exported bank, which have no columns.
@@ -104,19 +114,28 @@ def _table(data: "DataTable") -> Table:
 
 
 @flags_of(ReadingOptions)
+@flags_of(StudyFlags)
 def plan(
+    study: StudyFlags,
     options: ReadingOptions,
     files: Files,
-    width: Annotated[float, option("The interval's width, high less low.")],
+    width: Annotated[float | None, option("The interval's width, high less low.")] = None,
     level: Level = 0.95,
     sampled: Sampled = False,
     cost_per_call: Annotated[float | None, option("Also give the cost, at this price.")] = None,
     workers: Workers = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Say how many labels a width will take, before any is spent."""
+    """Say how many labels a width will take, or a suite or a race, before any is spent."""
     import faqserve
+    from faqserve.adaptive.backtesting.studies import PLAN_RUNS
 
+    if study.wanted():
+        shared = {"level": level, "sampled": sampled, "cost_per_call": cost_per_call, "workers": workers}
+        study.replay(files, options, PLAN_RUNS, as_json, width=width, **shared)
+        return
+    if width is None:
+        raise SettingsError("give --width, or else --suite or --race")
     bank = options.read(files).bank
     with progress_bar("Planning") as progress:
         found = faqserve.plan(

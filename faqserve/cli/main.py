@@ -8,7 +8,7 @@ import typer
 
 from faqserve.cli import analyses, backtest, bank_inspect, banks, database, demo, jobs, serve, tokens
 from faqserve.errors import FaqserveError, InputError
-from faqserve_client import session_commands
+from faqserve_client import session_commands, study_commands
 from faqserve_client.commands import SafeExitGroup, run_app
 
 app = typer.Typer(
@@ -30,6 +30,7 @@ app.command()(backtest.plan)
 app.command()(database.backup)
 app.command()(database.restore)
 app.add_typer(session_commands.app, name="session")
+app.add_typer(study_commands.app, name="study")
 app.add_typer(jobs.app, name="job")
 app.add_typer(tokens.app, name="token")
 

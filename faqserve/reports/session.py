@@ -28,7 +28,7 @@ _ENDINGS = {"cost": "the cap on cost was reached", "tokens": "the cap on tokens 
 _PAPER = "The published method is here for comparison. Its fixed interval covers too rarely near 0 and 1."
 _SETTINGS = (
     *("id", "bank", "bank_version", "model", "baseline", "method", "budget", "width", "threshold", "level"),
-    *("sampled", "threshold_error", "max_cost", "max_tokens_total"),
+    *("sampled", "threshold_error", "max_cost", "max_tokens_total", "subset_size", "study"),
     *("average", "parent", "hinted", "failure_score", "seed", "engine_version", "created_at", "finished_at"),
 )
 
@@ -63,6 +63,12 @@ def _result_table(session: Record) -> DataTable:
     if result.quoted.interval == "fixed":
         _, low, high = format_figures(None, result.anytime_low, result.anytime_high, session["scale"])
         rows.append(["anytime interval", f"{low} to {high}"])
+    for name, own in result.metrics.items():
+        estimate, low, high = format_figures(own.estimate, own.low, own.high, session["scale"])
+        rows.append([f"also {name}", estimate if low == high else f"{estimate} ({low} to {high})"])
+    for earlier in result.earlier:
+        _, low, high = format_figures(None, earlier.low, earlier.high, session["scale"])
+        rows.append([f"before an extension, at {earlier.labels:,} labels", f"{low} to {high}"])
     subject = "difference" if session["baseline"] else "score"
     rows.append(["about", f"the expected {subject}" if session["sampled"] else f"one full run's {subject}"])
     rows.append(["paid for", labels_spent(result)])

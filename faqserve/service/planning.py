@@ -1,6 +1,6 @@
 """Backtests of a stored bank, and plans that rest on them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +18,7 @@ from faqserve.service.idempotency import IdempotencyKey
 from faqserve.service.server import Service
 from faqserve.service.views import View
 from faqserve.store.sessions import SessionFilter, search
+from faqserve.tables.spelling import in_words
 
 _SESSIONS_SEARCHED = 500
 
@@ -43,6 +44,17 @@ def start_backtest(
     stored = {"bank_version": bank.version, "options": dict(options)}
     title = f"{name}, version {bank.version}"
     return service.jobs.submit("backtest", title, stored, {"bank": (bank.id, "archive")}, bank=name, key=key)
+
+
+def start_study_backtest(
+    service: Service, kind: str, names: Sequence[str], options: Mapping[str, Any], key: IdempotencyKey
+) -> View:
+    """Its result is the plan too."""
+    found = {name: service.banks.version(name) for name in names}
+    stored = {"kind": kind, "banks": {name: bank.version for name, bank in found.items()}, "options": options}
+    inputs = {name: (bank.id, "archive") for name, bank in found.items()}
+    title = f"a {kind} on {in_words(list(found), 3)}"
+    return service.jobs.submit("study-backtest", title, stored, inputs, bank=names[0], key=key)
 
 
 def _latest_price(service: Service, name: str) -> tuple[float | None, str | None]:

@@ -190,6 +190,7 @@ def read_study(walk, id):
     with walk.http.stream("GET", f"/v1/studies/{id}/events") as stream:
         assert '"calls"' in next(line for line in stream.iter_lines() if line.startswith("data:"))
     walk.sent.add("stream_study_events")
+    assert study["conclusion"][:20] in walk("get_study_report", id).text.replace("&#39;", "'")
     return study
 
 
@@ -227,6 +228,10 @@ def walk_studies(walk, name, kind):
     assert walk("stop_study", id)["result"] == choice
     assert walk("list_studies", params={"kind": "race"})["items"][0]["id"] == id
     walk("delete_study", id)
+    job = walk("start_study_backtest", json={"kind": "suite", "banks": [name], "budget": 10, "runs": 2})
+    assert (walk.finish(job["id"])["error"] or {}).get("code") == (
+        None if kind.models else "too_little_history"
+    )
 
 
 def walk_bank(walk, name, kind):

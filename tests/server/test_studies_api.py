@@ -6,12 +6,16 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
 import faqserve
+from faqserve.store.backup import back_up, restore
+from faqserve.store.schema import open_database
 from faqserve.tables.sources import Upload
 from tests.server.conftest import one_store
+from tests.server.quick_server import QuickServer
 from tests.server.samples import add_sample_bank, assert_problem, history_csv
 from tests.server.studies import add_banks, answer, observations, post, race_body, suite_body, work
 from tests.server.test_faults import replicas
@@ -274,3 +278,26 @@ def test_sigkills_in_mid_run_lose_nothing(database_url, kills, tmp_path):
                 for crowd in crowds:
                     crowd.abandoned.set()
         assert [crowd.check()["stop_reason"] for crowd in crowds] == ["stopped"] * 2
+
+
+def test_a_running_study_goes_on_from_a_backup(api, tmp_path):
+    body = suite_body("sample", "sample", budget=70)
+    study, _ = work(api.http, start(api.http, body), batch=1, turns=30)
+    with closing(open_database(api.database)) as source:
+        back_up(source, tmp_path / "backup.db")
+    with closing(open_database(url := f"sqlite:///{tmp_path / 'restored.db'}")) as target:
+        restore(tmp_path / "backup.db", target)
+    with QuickServer(tmp_path, database=url) as restored:
+        ends = []
+        for http in (api.http, restored.http):
+            held = post(http, f"/v1/studies/{study['id']}/ask", reclaim=True)["questions"]
+            post(http, f"/v1/studies/{study['id']}/tell", observations=observations(held))
+            ends.append((work(http, study, batch=1)[0]["result"], events_of(http, study)))
+    assert ends[0] == ends[1] and ends[0][0]["calls"] == 70
+
+
+@one_store
+def test_names_stay_text_in_a_report(api):
+    study, _ = work(api.http, start(api.http, race_body(models=["good", "<script>$x^{$"], name="<i>")))
+    page = api.http.get(f"/v1/studies/{study['id']}/report").text
+    assert "&lt;script&gt;$x^{$" in page and "<script" not in page and "<i>" not in page

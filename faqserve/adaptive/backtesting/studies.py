@@ -229,11 +229,11 @@ def backtest_race(
     )
 
 
-def plan_suite(banks: Mapping[str, Bank], **settings: Any) -> SuiteBacktest:
+def plan_suite(banks: Mapping[str, Bank], *, runs: int = PLAN_RUNS, **settings: Any) -> SuiteBacktest:
     """`backtest_suite` with just enough runs to tell the calls."""
-    return backtest_suite(banks, **{"runs": PLAN_RUNS} | settings)
+    return backtest_suite(banks, runs=runs, **settings)
 
 
-def plan_race(bank: Bank, models: int, **settings: Any) -> RaceBacktest:
+def plan_race(bank: Bank, models: int, *, runs: int = PLAN_RUNS, **settings: Any) -> RaceBacktest:
     """`backtest_race` with just enough runs to tell the calls."""
-    return backtest_race(bank, models, **{"runs": PLAN_RUNS} | settings)
+    return backtest_race(bank, models, runs=runs, **settings)

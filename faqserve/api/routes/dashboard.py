@@ -82,3 +82,11 @@ def get_session_report(request: Request, id: str) -> Response:
     sessions = service_of(request).sessions
     session = sessions.get(id)
     return report_response(render_session(session, sessions.trajectory(id)["items"], sessions.groups(id)))
+
+
+@router.get("/studies/{id}/report", "read", response_class=HTMLResponse)
+def get_study_report(request: Request, id: str) -> Response:
+    """The suite or the race as it stands, as one self-contained page."""
+    from faqserve.reports.study import render_study
+
+    return report_response(render_study(service_of(request).studies.get(id)))

@@ -2,16 +2,20 @@
 
 from typing import Annotated, Any, Literal
 
+import fastapi
 from fastapi import Query, Request
 from pydantic import Field
 
 from faqserve.adaptive.backtesting.options import MOST_BUDGETS
 from faqserve.adaptive.backtesting.planner import Plan
+from faqserve.adaptive.backtesting.studies import BACKTEST_RUNS
+from faqserve.adaptive.studies.settings import MAX_MEMBERS
 from faqserve.api import answers
 from faqserve.api.requests import Body
 from faqserve.api.routing import BankName, Routes, Version, idempotency_key, service_of
 from faqserve.service import planning
 from faqserve.service.limits import MAX_INTEGER
+from faqserve.store.records import Name
 
 router = Routes("planning")
 
@@ -35,6 +39,34 @@ class BacktestRequest(Body):
     seed: int = Field(0, ge=0, le=2**53)
     sampled: bool = False
     """Take held-out rows for rates, and flip coins with them."""
+
+
+class StudyBacktestRequest(Body):
+    budget: int | None = Field(None, ge=1, le=MAX_INTEGER)
+    level: float = Field(0.95, ge=0.5, lt=1)
+    sampled: bool = False
+    runs: int = Field(BACKTEST_RUNS, ge=1, le=10_000)
+    """For a plan, 24 are enough."""
+    seed: int = Field(0, ge=0, le=2**53)
+    cost_per_call: float | None = Field(None, ge=0, lt=1e100)
+
+
+class SuiteBacktestRequest(StudyBacktestRequest):
+    kind: Literal["suite"]
+    banks: list[Name] = Field(min_length=1, max_length=MAX_MEMBERS)
+    weights: dict[str, float] | None = None
+    width: float | None = None
+    task_width: float | None = None
+
+
+class RaceBacktestRequest(StudyBacktestRequest):
+    kind: Literal["race"]
+    bank: Name
+    models: int = Field(ge=2, le=MAX_MEMBERS)
+    neighbours: bool = False
+    """Race models that are next to each other in rank."""
+    tolerance: float | None = None
+    lower_is_better: bool = False
 
 
 class PlanRequest(Body):
@@ -64,6 +96,19 @@ def start_backtest(request: Request, name: BankName, body: BacktestRequest | Non
     options = body.model_dump(exclude={"bank_version"})
     return planning.start_backtest(
         service_of(request), name, body.bank_version, options, idempotency_key(request, body)
+    )
+
+
+@router.post("/studies/backtest", "evaluate", answers.Job, status_code=202)
+def start_study_backtest(
+    request: Request,
+    body: Annotated[SuiteBacktestRequest | RaceBacktestRequest, fastapi.Body(discriminator="kind")],
+) -> Any:
+    """Queue replays of a suite or a race. The job's result has the calls to plan for, and error rates."""
+    options = body.model_dump(exclude={"kind", "bank", "banks"}, exclude_none=True)
+    names = body.banks if body.kind == "suite" else [body.bank]
+    return planning.start_study_backtest(
+        service_of(request), body.kind, names, options, idempotency_key(request, body)
     )
 
 

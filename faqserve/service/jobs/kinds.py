@@ -35,6 +35,7 @@ _ANALYSES = ("compare", "factorial", "error-budget", "dependence")
 KINDS = {
     "fit": JobKind("faqserve.service.jobs.fit:run", _store_fit, "admin"),
     "backtest": JobKind("faqserve.service.jobs.backtest:run"),
+    "study-backtest": JobKind("faqserve.service.jobs.backtest:run_study"),
     "outlook": JobKind("faqserve.service.jobs.backtest:run_outlook"),
     **dict.fromkeys(_ANALYSES, JobKind("faqserve.service.jobs.analysis:run")),
 }
