@@ -11,6 +11,7 @@ from faqserve_client.formatting import Figures, counted, format_figures, format_
 from faqserve_client.progress import threshold_of
 
 _GUARDED = " The scores vary so little that the width is set by rare surprises that may not have come up yet."
+_LOOKED = " If that result was the reason, the interval misses a little more often than it says."
 
 
 def _what_would_decide(settings: Mapping[str, Any], result: Result) -> str:
@@ -45,14 +46,15 @@ def conclusion(settings: Mapping[str, Any], result: Result) -> str:
     words = _finding(settings, result)
     if size := settings.get("subset_size"):
         words += f" That is on a subset of {counted(size, 'question')}."
-    return words + extensions_in_words([earlier.labels for earlier in result.earlier], "label")
+    sizes = [earlier.labels for earlier in result.earlier]
+    return words + extensions_in_words(sizes, "label", result.quoted.interval == "fixed")
 
 
-def extensions_in_words(sizes: Sequence[int], unit: str) -> str:
+def extensions_in_words(sizes: Sequence[int], unit: str, fixed: bool = False) -> str:
     if not sizes:
         return ""
     places = in_words([f"{size:,}" for size in sizes[:-1]] + [counted(sizes[-1], unit)], 10)
-    return f" The run was extended after a look at its result at {places}."
+    return f" The run was extended after a look at its result at {places}.{_LOOKED * fixed}"
 
 
 def _finding(settings: Mapping[str, Any], result: Result) -> str:

@@ -16,7 +16,8 @@ def study_conclusion(settings: Json, result: Json) -> str:
     if settings["kind"] == "race":
         return _race(result) + extensions_in_words([one["calls"] for one in result["earlier"]], "call")
     words = _overall(settings, result) + _gate(settings, result)
-    return words + extensions_in_words([one["labels"] for one in result["earlier"]], "label")
+    fixed = bool(result["overall"]) and result["overall"]["interval"] == "fixed"
+    return words + extensions_in_words([one["labels"] for one in result["earlier"]], "label", fixed)
 
 
 def _names(names: Any) -> str:
