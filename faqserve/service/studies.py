@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from faqserve.adaptive.studies.race import Race
 from faqserve.adaptive.studies.settings import StudyLimits
 from faqserve.adaptive.studies.suite import Suite
-from faqserve.errors import SettingsError
+from faqserve.errors import InputError, SettingsError
 from faqserve.reports.study_conclusion import study_conclusion
 from faqserve.service.cache import Cache
 from faqserve.service.errors import ConflictError, UnknownSessionError, UnknownStudyError
@@ -45,8 +45,7 @@ def _find(connection: Connection, study_id: str, lock: bool = False) -> StudyRec
 class Studies:
     def __init__(self, database: Database, starter: Starter, live: LiveSessions, capacity: int) -> None:
         self._database, self._starter, self._live = database, starter, live
-        # Only the slots' locks are used. They spare one replica's requests from racing for a study.
-        self._locks: Cache[None] = Cache(capacity)
+        self._cache: Cache[StudyRecord] = Cache(capacity)
 
     def check(self, wanted: NewSuite | NewRace) -> None:
         self._starter.begin(new_id(), wanted)
@@ -185,19 +184,31 @@ class Studies:
 
     def _change(self, study_id: str, action: Action, key: IdempotencyKey = NO_KEY) -> View:
         """The action's answer with the `study`, or the study alone. A repeat gets the study as it is now."""
-        with self._locks.slot(study_id).lock:
-            try:
-                record, answer = self._unless_changed(study_id, action, key)
-            except DuplicateError:
-                record, answer = self._under_locks(study_id, action, key)
-        return answer | {"study": study_view(record)} if answer else study_view(record)
+        slot = self._cache.slot(study_id)
+        with slot.lock:
+            slot.value, answer = self._commit(slot.value, study_id, action, key)
+            view = study_view(slot.value)
+        return answer | {"study": view} if answer else view
 
-    def _unless_changed(self, study_id: str, action: Action, key: IdempotencyKey) -> tuple[StudyRecord, View]:
-        """Works outside any transaction, since on SQLite one holds up every session."""
+    def _commit(
+        self, cached: StudyRecord | None, study_id: str, action: Action, key: IdempotencyKey
+    ) -> tuple[StudyRecord, View]:
+        # As for a session, a stale record or a used key fails the commit, so the first try reads neither.
+        if cached is not None:
+            with suppress(DuplicateError, InputError):
+                return self._commit_if_current(cached, action, key)
         with self._database.read() as connection:
             answer, record = key.earlier_answer(connection), _find(connection, study_id)
         if answer is not None:
             return record, answer
+        with suppress(DuplicateError):
+            return self._commit_if_current(record, action, key)
+        return self._under_locks(study_id, action, key)
+
+    def _commit_if_current(
+        self, record: StudyRecord, action: Action, key: IdempotencyKey
+    ) -> tuple[StudyRecord, View]:
+        """Works outside any transaction, since on SQLite one holds up every session."""
         draft = Draft(record, self._member, self._progress)
         answer = action(draft) or {}
         with self._database.write() as connection:

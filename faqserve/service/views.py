@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from faqserve_client.formats.spreadsheets import csv_lines
@@ -11,6 +12,7 @@ View = dict[str, Any]
 _FIRST_COLUMNS = ("index", "question", "group", "score", "baseline_score", "late")
 
 
+@lru_cache(1024)
 def timestamp(seconds: float | None) -> str | None:
     if seconds is None:
         return None

@@ -20,6 +20,7 @@ _STRIDE = 32
 _PROBES = 11
 # The log is kept and replayed in blocks of this many steps, which bounds the memory of a replay.
 _BLOCK = 512
+_MOST_WAITING = 64
 
 Step = tuple[float, float, float, float, bool]
 """A draw's term, the least that it could have been, its variance, the typical size of its falls, and whether
@@ -44,31 +45,36 @@ ENGINE_1_GAMBLERS = Gamblers((0.05, 0.1, 0.2, 0.4, 0.8, 1.6), (1 / 6,) * 6)
 
 
 class BettingTest:
-    """Tests whether the mean exceeds one value. It runs on every label, in plain floats for speed."""
+    """Tests whether the mean exceeds one value."""
 
     def __init__(self, value: float, level: float, gamblers: Gamblers):
         self.value = value
         self.won = False
         self._bar = 2 / (1 - level)
-        self._gaps, self._capitals = gamblers
+        self._gaps, self._capitals = gamblers.gaps, list(gamblers.capitals)
 
     def add(self, step: Step) -> None:
-        if self.won:
-            return
-        term, least, variance, typical_fall, counts = step
-        largest = _MOST_STAKED / max(self.value - least, 1e-12)
-        self._capitals = tuple(
-            capital * (1 + min(gap / (variance + gap * typical_fall), largest) * (term - self.value))
-            for gap, capital in zip(self._gaps, self._capitals, strict=True)
-        )
-        self.won = counts and sum(self._capitals) >= self._bar
+        if not self.won:
+            self._capitals = _after(step, self.value, self._gaps, self._capitals)
+            self.won = step[-1] and sum(self._capitals) >= self._bar
+
+
+def _after(step: Step, value: float, gaps: Sequence[float], capitals: Sequence[float]) -> list[float]:
+    """The capitals of those who bet that the mean exceeds the value. Plain floats are quick for a step."""
+    term, least, variance, typical_fall, _ = step
+    largest, gain = _MOST_STAKED / max(value - least, 1e-12), term - value
+    return [
+        capital * (1 + min(gap / (variance + gap * typical_fall), largest) * gain)
+        for gap, capital in zip(gaps, capitals, strict=True)
+    ]
 
 
 class LowerBound:
     """The highest value on a fine grid that the mean has been shown to exceed.
 
     Capital falls as the tested value rises, so only a window of values just above the bound is kept
-    up to date. When the bound passes the window, the next one is found from the whole log.
+    up to date. When the bound passes the window, the next one is found from the whole log. Most steps
+    do not even rule out the window's first value. Those wait, and are played together with one that does.
     """
 
     def __init__(self, lowest: float, highest: float, level: float, gamblers: Gamblers):
@@ -79,6 +85,10 @@ class LowerBound:
         self._beaten = 0
         self._window: Integers = np.array([1])
         self._capitals: Floats = self._start[None]
+        self._gamblers = gamblers
+        self._waiting: list[Step] = []
+        self._next_capitals = list(gamblers.capitals)
+        """At the value just above the bound, after the waiting steps."""
 
     @property
     def value(self) -> float:
@@ -86,12 +96,26 @@ class LowerBound:
 
     def extended(self, steps: list[Step]) -> "LowerBound":
         """The bound after these further steps. This one is left as it is, so copies can share it."""
-        bound, new = copy(self), np.array(steps)
+        bound = copy(self)
+        bound._waiting = self._waiting + steps
+        if len(bound._waiting) < _MOST_WAITING and bound._stays(steps):
+            return bound
+        new, bound._waiting = np.array(bound._waiting), []
         bound._blocks = (*self._blocks[:-1], *_in_blocks(np.concatenate([*self._blocks[-1:], new])))
         bound._advance(_in_blocks(new))
         if bound._window[-1] == bound._beaten < _GRID:
             bound._move_window()
+        bound._next_capitals = bound._capitals[bound._window > bound._beaten][:1].ravel().tolist()
         return bound
+
+    def _stays(self, steps: list[Step]) -> bool:
+        """Errs towards no, so that rounding cannot make the bound depend on how the steps were batched."""
+        value = self.value + self._spacing
+        for step in steps if self._next_capitals else ():
+            self._next_capitals = _after(step, value, self._gamblers.gaps, self._next_capitals)
+            if sum(self._next_capitals) > 0.999 * self._bar:
+                return False
+        return bool(self._next_capitals)
 
     def _advance(self, blocks: Sequence[Floats]) -> None:
         for block in blocks:

@@ -48,7 +48,8 @@ class NarrowestInterval:
         weights = shares * available / (shares @ available)
         spread = spread / (weights @ spread)
         # The floors are tried on questions at even steps of the spread, weighted by their shares.
-        by_spread = np.flatnonzero(weights)[np.argsort(spread[weights > 0], kind="stable")]
+        # Only equal forecasts tie, so the quick sort gives the same floors on every machine.
+        by_spread = np.flatnonzero(weights)[np.argsort((spread + 1e-9 * down)[weights > 0])]
         steps = (np.arange(_MOST_QUESTIONS_TRIED) + 0.5) / _MOST_QUESTIONS_TRIED
         tried = by_spread[np.searchsorted(np.cumsum(weights[by_spread]), steps)]
         floors = _FLOORS / (1 - self.lowest)
