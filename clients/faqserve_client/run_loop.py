@@ -16,7 +16,7 @@ from faqserve_client.spending import Meter
 from faqserve_client.steps import Steps
 from faqserve_client.transport import segment
 
-_LEAVING_SECONDS = 5.0
+LEAVING_SECONDS = 5.0
 """How long an interrupted run waits for its last tell."""
 _ENOUGH_REPEATS = 20
 """If this many repeats all equal their first sample, the user is told."""
@@ -218,7 +218,7 @@ class RunLoop:
             self._keep(batch)
         with suppress(ClientError):
             yield from session._report(
-                self._untold, release=session._holding(), once=True, timeout=_LEAVING_SECONDS
+                self._untold, release=session._holding(), once=True, timeout=LEAVING_SECONDS
             )
 
 

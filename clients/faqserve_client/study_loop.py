@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from faqserve_client.errors import ClientError, ModelError, ScoringError
+from faqserve_client.errors import ClientError, ModelError, ScoringError, UnreachableError
 from faqserve_client.failures import PROBES, is_account_fault
 from faqserve_client.formats.identity import storable
 from faqserve_client.handle import Handle
 from faqserve_client.models import Result
-from faqserve_client.run_loop import RunLoop
+from faqserve_client.run_loop import LEAVING_SECONDS, RunLoop
 from faqserve_client.scoring import Scoring
 from faqserve_client.steps import Steps
 from faqserve_client.study_handle import StudyHandle
@@ -55,6 +55,10 @@ class StudyLoop:
                 error.session_id, error.study_id = None, study.id
             error.__notes__ = [note for note in getattr(error, "__notes__", ()) if "session_id=" not in note]
             error.add_note(f"The scores so far are kept. Resume with study_id={study.id!r}.")
+            if not isinstance(error, UnreachableError):
+                # The last line should count the round that was cut short.
+                with suppress(ClientError):
+                    study._update((yield from study._request("GET", once=True, timeout=LEAVING_SECONDS)))
             raise
         finally:
             self._line.close(study.result)
@@ -71,7 +75,7 @@ class StudyLoop:
             return self.loops[name]
 
         def show(result: Result) -> None:
-            self._line.during(self.study.result, name, result)
+            self._line.during(lambda: self.study.result, name, result)
 
         client, path = self.study._client, f"/v1/sessions/{segment(self.study.sessions[name])}"
         session = Handle(client, (yield from client._request("GET", path)))

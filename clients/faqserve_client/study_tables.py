@@ -105,7 +105,8 @@ def race_table(study: Json, scale: Sequence[float], escape: Escape) -> Table:
         exact = own.low == own.high
         cells = _cells((own.estimate, own.low, own.high), "exact" if exact else "", scale)
         rows.append([escape(name), *cells, f"{own.labels:,}", state])
-    header = ["Entrant", "Score", f"{format_level(result.level)} anytime interval", "Asked", "Standing"]
+    subject = "Expected score" if study["settings"].get("sampled") else "Score"
+    header = ["Entrant", subject, f"{format_level(result.level)} anytime interval", "Asked", "Standing"]
     return Table(header, rows, ["The race compares answers to the same questions, so intervals may overlap."])
 
 

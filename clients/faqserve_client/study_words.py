@@ -5,8 +5,8 @@ from typing import Any
 
 from faqserve_client.formatting import counted, format_cost, format_figures, format_level, format_runs
 from faqserve_client.models import Result
-from faqserve_client.progress import ENDINGS, LiveLine, describe, extension_note
-from faqserve_client.study_results import RaceResult, StudyResult, SuiteResult
+from faqserve_client.progress import ENDINGS, LiveLine, extension_note
+from faqserve_client.study_results import RaceResult, StudyResult
 
 StudyProgress = bool | Callable[[Any], None]
 """Whether to show the line on standard error, or a function that is given each round's result instead."""
@@ -44,14 +44,28 @@ def describe_study(result: StudyResult) -> str:
 class StudyLine:
     def __init__(self, progress: StudyProgress, study_id: str) -> None:
         self._progress, self._line = progress, LiveLine(progress is True, f"study {study_id}")
+        self._since: dict[str, int] = {}
 
     def update(self, result: StudyResult) -> None:
+        self._since = {}
         if callable(self._progress):
             self._progress(result)
         self._line.update(lambda: describe_study(result))
 
-    def during(self, result: SuiteResult | RaceResult, member: str, own: Result) -> None:
-        self._line.update(lambda: f"{describe_study(result)} | now {member!r}: {describe(own)}")
+    def during(self, latest: Callable[[], StudyResult], member: str, own: Result) -> None:
+        """The study's result is that of the last round, so the calls since are counted here."""
+        self._since[member] = own.scored
+
+        def words() -> str:
+            result = latest()
+            if isinstance(result, RaceResult):
+                before = {name: model.labels for name, model in result.models.items()}
+            else:
+                before = {name: task.scored for name, task in result.tasks.items()}
+            calls = result.calls + sum(now - before[name] for name, now in self._since.items())
+            return " | ".join(filter(None, [counted(calls, "call"), _standing(result), f"now {member!r}"]))
+
+        self._line.update(words)
 
     def close(self, result: StudyResult) -> None:
         if callable(self._progress) and result.stop_reason is not None:

@@ -1,11 +1,16 @@
 """The driver needs nothing of a harness but the protocol."""
 
+from dataclasses import replace
+
 import pytest
 
 from faqserve_client import InputError, Question
 from faqserve_client.harnesses.banking import Benchmark
+from faqserve_client.harnesses.choices import Faults
 from faqserve_client.harnesses.options import RunOptions
 from faqserve_client.harnesses.run import Harness, run_harness
+from faqserve_client.harnesses.study_run import Lineup
+from faqserve_client.harnesses.suite import run_suite
 from faqserve_client.models import Observation
 from faqserve_client.scoring import Scoring
 
@@ -33,3 +38,43 @@ def test_a_new_harness_gets_banks_gates_and_reports(server, bank):
     with pytest.raises(InputError, match="no model 'odds'"):
         run_harness(second, RunOptions(url=server.url, not_worse_than="odds"))
     assert second.found[0]["metric"] == "even" and len(second.found[1]) == 5 and not second.loaded
+
+
+class Mistakes(Parity):
+    """From 0 to 10, and fewer are better."""
+
+    def __init__(self, task, more=0):
+        self.task, self._more = task, more
+
+    def benchmark(self, recorded, stored):
+        return replace(super().benchmark(recorded, stored), higher_is_better=False, example_score=4)
+
+    def load(self):
+        return Scoring([lambda question: Observation(int(question.id) + self._more)])
+
+
+def test_a_suites_bars_allow_for_scales_and_directions(server, bank):
+    def run(more=0, **options):
+        members = {"even": Parity(f"{bank}-even"), "slips": Mistakes(f"{bank}-slips", more)}
+        options = RunOptions(url=server.url, weights="slips=3", **options)
+        return run_suite(Lineup(members), ["old"], options, Faults())
+
+    with pytest.raises(InputError, match=r"slips: .*such as 4.*--scale-of"):
+        run()
+    overall = (0.6 + 3 * (1 - 2 / 10)) / 4
+    assert run(scale_of=["slips=0,10"], add_to_history=True).result.overall.estimate == pytest.approx(overall)
+
+    each = run(1, not_worse_than="old", margin=0.08)
+    bars = [task["threshold"] for task in each.study["settings"]["tasks"].values()]
+    assert bars == pytest.approx([0.6 - 0.08, 2 + 0.8]) and each.exit_code == 1
+    together = run(1, not_worse_than="old", margin=0.08, gate="overall")
+    assert (
+        together.study["settings"]["threshold"] == pytest.approx(overall - 0.08) and together.exit_code == 0
+    )
+    assert run(2, not_worse_than="old", margin=0.08, gate="overall").exit_code == 1
+    for bar, words in (
+        ({"at_most": 0.5}, "point one way"),
+        ({"threshold": 0.5, "gate": "tasks"}, "scales differ"),
+    ):
+        with pytest.raises(InputError, match=words):
+            run(**bar)

@@ -112,6 +112,18 @@ def test_the_adapter_gives_the_harness_its_own_score(
     assert_same_as_harness(client, report, headline, "full", metric=metric)
 
 
+def test_a_ratio_is_the_harnesss_own_figure(server, bank):
+    import_module("tests.harnesses.inspect_model")
+    task, model = "inspect_evals/ifeval", "scripted/essays"
+    names = ["prompt_strict_acc", "prompt_loose_acc", "inst_strict_acc", "inst_loose_acc"]
+    figures = full_run(task, model, {}, {}).results.scores[0].metrics
+    result = evaluate(task, model, metric=names, url=server.url, bank=bank).result
+    found = [own.estimate for own in (result, *result.metrics.values())]
+    assert found == pytest.approx([figures[name].value for name in names], abs=1e-9) and len(set(found)) == 4
+    with pytest.raises(InputError, match="Only a mean"):
+        evaluate(task, model, metric="prompt_strict_acc,final_acc", url=server.url, bank=bank)
+
+
 @pytest.mark.parametrize(
     ("task", "model", "metric", "arguments"),
     [

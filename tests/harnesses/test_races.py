@@ -83,6 +83,13 @@ def test_an_entrant_that_fails_stops_the_race_with_its_scores_kept(race, mock):
     assert sum(request["model"] == "p10" for request in mock.seen) == result["models"]["p10"]["labels"]
 
 
+def test_models_that_sample_get_fresh_seeds(race, mock):
+    done = race("--temperature", 1, "--parameter", "seed=7", "--json", entrants=["p10", "p90"])
+    report = json.loads(done.stdout)
+    assert report["settings"]["sampled"] and report["result"]["best"] == "p90"
+    assert len({request["seed"] for request in mock.seen}) == len(mock.seen)
+
+
 def test_all_faults_come_in_one_message(race, mock, tmp_path):
     (tmp_path / "e.jsonl").write_text(
         '{"name": "a", "sytem": "x"}\nnot JSON\n{"name": "p50", "price": [1]}\n'

@@ -130,6 +130,11 @@ def _on_subset(client: Client, settled: Settled, row: Json, refusal: str) -> Jso
             f"{refusal}: it has scores for {found['observed']:,} of these {found['questions']:,} questions. "
             "Run it on all of them with --add-to-history, or run both models paired"
         )
+    if found["score"] is None:
+        raise InputError(
+            f"{refusal}: it was sampled with repeats, so it has a score only for the whole bank. "
+            "Run both models paired instead"
+        )
     return row | {"exact": {average: found["score"]}, "noise": {average: found["error"]}}
 
 

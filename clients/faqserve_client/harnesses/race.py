@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import cache
 
 from faqserve_client.client import Client
+from faqserve_client.commands import warn
 from faqserve_client.errors import InputError
 from faqserve_client.formats.identity import CONDITIONS, digest, metric_name, tags_of
 from faqserve_client.harnesses.banking import Benchmark, bank_questions, find_bank
@@ -53,8 +54,9 @@ def run_race(
             client, bank_name, bank, first, options, False, began["average"] if began else None
         )
         tags = [*_tags(benchmarks), *measure.subset_tags]
+        models = f"models:{digest({name: list(own.models) for name, own in lineup.members.items()})}"
         settings: Json = {"bank": bank_name, "models": list(benchmarks), "name": options.name}
-        settings |= {"failure_score": options.failure_score, "tags": [*(options.tag or ()), *tags]}
+        settings |= {"failure_score": options.failure_score, "tags": [*(options.tag or ()), *tags, models]}
         settings["lower_is_better"] = lower_is_better or not first.higher_is_better or None
         if began is None:
             sampling = max(filter(None, (each.sampling for each in benchmarks.values())), default=None)
@@ -64,6 +66,8 @@ def run_race(
         run.prepare(list(benchmarks), settings)
         if began is not None:
             measure.check_same(f"study {began['study']}", began, tags)
+            if any(tag.startswith("models:") and tag != models for tag in began["tags"]):
+                warn("an entrant has another model than it began with, and its earlier scores still count")
         study, details = run.run(lineup, dict.fromkeys(benchmarks, measure))
     return written(StudyReport(study, RaceResult.of(study), details), options.summary)
 

@@ -145,6 +145,10 @@ class Evaluation:
                 raise InputError(f"session {info['id']} is part of a study: give the study's id, {study}")
             if options.extend:
                 check_same_model(f"session {info['id']}", info["model"], options.name or models[0], "--name")
+                if self._paired:
+                    own = options.baseline_name or models[1]
+                    recorded = info["baseline"].removesuffix(" (baseline)" * (own == info["model"]))
+                    check_same_model(f"session {info['id']}", recorded, own, "--baseline-name")
                 limits = {name: getattr(options, name) for name in _LIMITS}
                 self._extension = limits_to_extend("session", info, info, limits)
             self.bank_name, version = info["bank"], info["bank_version"]

@@ -112,7 +112,7 @@ def run_tasks(
     require_inspect()
     from faqserve_client.harnesses.inspect.adapter import InspectHarness
     from faqserve_client.harnesses.inspect.loading import Arguments
-    from faqserve_client.harnesses.inspect.models import Memory
+    from faqserve_client.harnesses.inspect.models import Memory, bring
     from faqserve_client.harnesses.inspect.studies import load_tasks, suite_lineup
 
     arguments, faults = Arguments.of(*given), Faults()
@@ -123,6 +123,9 @@ def run_tasks(
             lineup = suite_lineup(found, broken, metric, concurrency, options, faults)
             return run_suite(lineup, list(map(str, models)), options, faults, broken)
         faults.refuse()
+        # A provider may change a model's name as it loads, and the session takes that name.
+        for each in models:
+            bring(each)
         return run_harness(
             InspectHarness(found[0], _metric_of(found[0], metric), concurrency, options), options
         )

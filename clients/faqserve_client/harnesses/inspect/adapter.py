@@ -19,9 +19,10 @@ from faqserve_client.formats.inspect_scores import OURS
 from faqserve_client.harnesses.banking import Benchmark, FurtherMetric
 from faqserve_client.harnesses.inspect import internals
 from faqserve_client.harnesses.inspect.feed import Epoch, Feed
-from faqserve_client.harnesses.inspect.figures import Figure, choose_figure
+from faqserve_client.harnesses.inspect.figures import Figure, choose_figure, choose_ratio
 from faqserve_client.harnesses.inspect.loading import Loaded
 from faqserve_client.harnesses.inspect.models import bring
+from faqserve_client.harnesses.inspect.ratios import Ratio
 from faqserve_client.harnesses.inspect.sampling import sampling_of
 from faqserve_client.harnesses.inspect.stage import Role, Stage
 from faqserve_client.harnesses.inspect.usage import Ledger, charge, knows_price
@@ -65,7 +66,7 @@ class InspectHarness(Harness):
 
     def benchmark(self, recorded: Json, stored: Callable[[], list[Question]]) -> Benchmark:
         first, task = self._loaded[0], self._task
-        self._figures = self._chosen(self._metric or recorded.get("metric"))
+        self._figures, self._ratios = self._chosen(self._metric or recorded.get("metric"))
         figure, *others = self._figures
         reducers = {internals.reducer_log_name(each): each for each in task.epochs_reducer or [mean_score()]}
         reducer = getattr(task.headline_metric, "reducer", None)
@@ -84,34 +85,45 @@ class InspectHarness(Harness):
             self._questions, figure.weights, figure.reported.metric.groupings.values()
         )
         further = {other.name: FurtherMetric() for other in others}
+        for ratio in self._ratios:
+            counts = {id: ratio.denominators[sample.id] for id, sample in self._samples.items()}
+            further[ratio.name] = FurtherMetric(denominators=counts)
         sampling = max(map(sampling_of, self._loaded))
         return Benchmark(settings, questions, "macro" if macro else None, sampling=sampling, further=further)
 
-    def _chosen(self, given: str | None) -> list[Figure]:
+    def _chosen(self, given: str | None) -> tuple[list[Figure], list[Ratio]]:
         choose = partial(choose_figure, self._task, self._loaded[0].samples)
         if given is None or "," not in given:
-            return [choose(given)]
+            return [choose(given)], []
         try:
             return self._several(given)
         except InputError:
             # A key of a score may have a comma in it.
             with suppress(InputError):
-                return [choose(given)]
+                return [choose(given)], []
             raise
 
-    def _several(self, given: str) -> list[Figure]:
+    def _several(self, given: str) -> tuple[list[Figure], list[Ratio]]:
         figures: dict[str, Figure] = {}
-        for name in given.split(","):
-            figure = choose_figure(self._task, self._loaded[0].samples, name.strip())
-            figures.setdefault(figure.name, figure)
+        ratios: dict[str, Ratio] = {}
+        for name in map(str.strip, given.split(",")):
+            if figures and (ratio := choose_ratio(self._task, self._loaded[0].samples, name)):
+                ratios[ratio.name] = ratio
+            else:
+                figure = choose_figure(self._task, self._loaded[0].samples, name)
+                figures.setdefault(figure.name, figure)
         first, *others = figures.values()
+        if ratios and len(set(first.weights)) > 1:
+            raise InputError(
+                f"a ratio needs a first metric that weighs all samples alike, unlike {first.name!r}"
+            )
         for other in others:
             stretch = sum(first.weights) / sum(other.weights)
             if not all(close(a / b, stretch) for a, b in zip(first.weights, other.weights, strict=True)):
                 raise InputError(
                     f"{other.name!r} weighs the samples otherwise than {first.name!r}: run each by itself"
                 )
-        return [first, *others]
+        return [first, *others], list(ratios.values())
 
     def load(self) -> Scoring:
         for each in () if self._in_a_race else self._loaded:
@@ -122,7 +134,8 @@ class InspectHarness(Harness):
         return Scoring(functions, concurrency=self._concurrency, meters=meters)
 
     def _fault(self, epoch: Epoch) -> str | None:
-        scores = [(figure, epoch.scores.get(figure.reported.scorer)) for figure in self._figures]
+        figures: list[Figure | Ratio] = [*self._figures, *self._ratios]
+        scores = [(figure, epoch.scores.get(figure.scorer)) for figure in figures]
         unscored = any(score is None or figure.is_unscored(score) for figure, score in scores)
         return epoch.cut_off or ((epoch.error or "the scorer left the sample unscored") if unscored else None)
 
@@ -150,9 +163,12 @@ class InspectHarness(Harness):
                 raise RuntimeError("; ".join(dict.fromkeys(str(self._fault(epoch)) for epoch in failed)))
         try:
             metrics = {
-                figure.name: figure.score([e.scores[figure.reported.scorer] for e in kept], self._reducer)
+                figure.name: figure.score([e.scores[figure.scorer] for e in kept], self._reducer)
                 for figure in self._figures
             }
+            for ratio in self._ratios:
+                own = [epoch.scores[ratio.scorer] for epoch in kept]
+                metrics[ratio.name] = ratio.quotient(sample, own, self._reducer)
         except Exception as error:
             raise Halt(ScoringError(f"question {question.id!r}: {error}")) from error
         score = metrics.pop(self._figures[0].name)

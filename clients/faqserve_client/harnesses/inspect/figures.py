@@ -16,6 +16,7 @@ from faqserve_client.errors import InputError
 from faqserve_client.formats.aggregates import close
 from faqserve_client.formats.inspect_scores import to_number
 from faqserve_client.harnesses.inspect import internals
+from faqserve_client.harnesses.inspect.ratios import Ratio, as_ratio
 from faqserve_client.harnesses.inspect.trials import Form, Metric
 
 
@@ -60,6 +61,10 @@ class Figure:
     reported: _Reported
     form: Form
     weights: Sequence[float]
+
+    @property
+    def scorer(self) -> str:
+        return self.reported.scorer
 
     @property
     def key(self) -> str | None:
@@ -166,6 +171,16 @@ def _quietly() -> Iterator[None]:
             yield
     finally:
         logging.disable(before)
+
+
+@_quietly()
+def choose_ratio(task: Any, samples: Sequence[Any], given: str) -> Ratio | None:
+    """None unless `given` names a figure that is a ratio of two sums."""
+    for each in _all_reported(task, samples, None):
+        keys = next((form.keys for form in each.forms if form.keys), ())
+        if given in each.names - {each.scorer} and each.as_mean() is None:
+            return as_ratio(each.scorer, each.metric, each.figure, keys)
+    return None
 
 
 @_quietly()

@@ -1,5 +1,6 @@
 """Which of a task's scores a run estimates: the first steers, and the others come with it."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +10,9 @@ from faqserve_client.errors import InputError
 from faqserve_client.formats.identity import metric_name
 from faqserve_client.harnesses.lm_eval.scores import Score, Scores
 from faqserve_client.models import Json
+
+_SHARES = re.compile("acc|match|pass")
+"""In the names of metrics that lie from 0 to 1, whatever the reply."""
 
 
 def name_of(score: Score) -> str:
@@ -70,15 +74,17 @@ class Menu:
             if part in known and asked and not asked[-1][1]:
                 asked[-1] = asked[-1][0], part
             else:
-                asked.append((part, ""))
+                asked.append(("", part) if part in known else (part, ""))
         return [(metric, given or own) for metric, own in asked for given in (filters or "").split(",")]
 
     def _fitting(self, asked: Score) -> list[Score]:
         return [s for s in (*self.means, *self.ratios) if asked[0] in ("", s[0]) and asked[1] in ("", s[1])]
 
-    def _unusual(self, score: Score) -> tuple[bool, bool, bool]:
+    def _unusual(self, score: Score) -> tuple[bool, ...]:
         """A strict filter scores a model that ignores the format as 0. Ties go by the task's own order."""
-        return not 0 <= (self.example(score) or 0) <= 1, score[0] != "acc_norm", "flexible" not in score[1]
+        metric, filter = score
+        fits = 0 <= (self.example(score) or 0) <= 1
+        return not fits, not _SHARES.search(metric), metric != "acc_norm", "flexible" not in filter
 
     def _only(self, wanted: Sequence[Score], asked: Score) -> Score:
         if len(wanted) == 1:
