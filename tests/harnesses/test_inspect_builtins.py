@@ -112,6 +112,7 @@ def test_the_adapter_gives_the_harness_its_own_score(
     assert_same_as_harness(client, report, headline, "full", metric=metric)
 
 
+@pytest.mark.slow
 def test_a_ratio_is_the_harnesss_own_figure(server, bank):
     import_module("tests.harnesses.inspect_model")
     task, model = "inspect_evals/ifeval", "scripted/essays"

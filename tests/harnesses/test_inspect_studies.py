@@ -83,6 +83,7 @@ def test_all_faults_come_before_a_local_model_loads(command, local):
     assert not local
 
 
+@pytest.mark.slow
 def test_a_task_whose_samples_fail_loses_no_other(server):
     report = evaluate_suite(["maths.py"], "mockllm/p60-fragile", url=server.url, attempts=1, budget=20)
     assert report.exit_code == 4 and "the sandbox died" in report.result.failed["squares"]

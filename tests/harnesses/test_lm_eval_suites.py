@@ -253,3 +253,19 @@ def test_a_runner_that_is_killed_resumes_with_nothing_lost(server, client, comma
         assert len(mock.seen) == 44 + 1, "only the call that was under way is made again"
         unbroken = said(command(*flags, "--json"))["result"]
     assert resumed["calls"] == 44 and resumed["overall"] == unbroken["overall"]
+
+
+@pytest.mark.slow
+def test_a_row_on_a_subtask_is_a_reference_for_that_subtask_alone(run, command, folder, figures):
+    own = said(run("--add-to-history", "--json", tasks="pick_few", model="pretrained=part,salt=a"))
+    gated = said(run("--not-worse-than", "part", "--json", tasks="pick_few"))
+    assert gated["threshold"] == pytest.approx(own["result"]["estimate"])
+    for tasks, words in (("pick", "0 of these 40"), ("both", "8 of 48")):
+        with pytest.raises(InputError, match=f"no verdict against 'part'.*{words}"):
+            run("--not-worse-than", "part", tasks=tasks)
+
+    flags = ["--model", "scripted", "--include_path", folder, "--tasks", "pick_few", "--tolerance", 0]
+    race = said(command("race", "lm-eval", *flags, "--entrant", "salt=a", "--entrant", "salt=", "--json"))
+    scores = {"salt=a": own["result"]["estimate"], "salt=": figures["pick_few"]["acc,none"]}
+    assert (race["settings"]["bank"], race["result"]["questions"]) == ("both", 16)
+    assert scores[race["result"]["best"]] == pytest.approx(max(scores.values()))

@@ -110,3 +110,14 @@ def test_a_tell_of_nothing_but_failures_is_an_outage(client, command, odd):
     assert not scores_of(client, session)
     command("tell", session, input=json_lines([*failures, {"id": "plain", "score": 1}]))
     assert scores_of(client, session) == dict.fromkeys(IDS[:3], 0) | {"plain": 1}
+
+
+def test_a_line_carries_the_sessions_further_metrics(client, command, bank):
+    client.add_bank(bank, questions=("q.jsonl", json_lines({"id": f"q{n}"} for n in range(2))))
+    session = client.create_session(bank, "piped", metrics={"parts": {"most": 3}})
+    lines = [{"id": question.id, "score": 1} for question in session.ask(2)]
+    with pytest.raises(InputError, match="line 1: the score came without the session's metric 'parts'"):
+        command("tell", session.id, input=json_lines(lines))
+    told = [line | {"metrics": {"parts": [1, whole]}} for line, whole in zip(lines, (2, 3), strict=True)]
+    command("tell", session.id, input=json_lines(told))
+    assert "parts: 0.4000, exact" in command("session", "show", session.id).stdout
