@@ -1,5 +1,6 @@
 """Checks of a caller's settings by pydantic, with its findings as our errors."""
 
+import math
 from collections.abc import Mapping
 from functools import lru_cache
 from numbers import Integral, Real
@@ -35,9 +36,15 @@ def checked(kind: type[T], value: object, name: str = "", **bounds: float) -> T:
 
 def settings_error(finding: Mapping[str, Any], name: str = "") -> SettingsError:
     rule = finding["msg"].partition(" should ")[2]
+    given, ceiling = finding["input"], finding.get("ctx", {}).get("lt")
+    if isinstance(given, float) and not math.isfinite(given) and " than " in rule:
+        rule = "be a finite number"
+    elif isinstance(ceiling, float):
+        # Pydantic writes out all the digits of 1e100.
+        rule = f"be less than {ceiling:.15g}"
     name = name or finding["loc"][-1]
     hint = " (0.95 means 95 %)" if name == "level" else ""
-    return SettingsError(f"{name} must {rule}{hint}, not {finding['input']!r}")
+    return SettingsError(f"{name} must {rule}{hint}, not {given!r}")
 
 
 def whole_number(name: str, value: object, least: int) -> int:
