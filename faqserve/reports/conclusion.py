@@ -32,9 +32,13 @@ def _what_would_decide(settings: Mapping[str, Any], result: Result) -> str:
         return f"{words} If the estimate stays, about {labels:,} labels in all{runs} would decide."
     gap = abs(result.estimate - threshold)
     if not error or gap < error / 10:
-        return f"{words} The estimate is too near the bar for any run to decide: allow a margin."
+        return f"{words} The estimate is too near the bar for any run to decide: allow a wider margin."
+    shortfall = (bar_allowance(error, result.level) / gap) ** 2
+    if result.quoted.interval == "exact":
+        times = max(math.ceil(shortfall), 2)
+        return f"{words} It takes about {times:,} times the reference's samples, or else a wider margin."
     # The reference then takes half of the squared gap, and leaves the other half to the model.
-    times = math.ceil(2 * (bar_allowance(error, result.level) / gap) ** 2)
+    times = math.ceil(2 * shortfall)
     return (
         f"{words} More labels alone would not decide. If the estimate stays, it takes about {times:,} times "
         "the reference's samples and a longer run, or else a wider margin."

@@ -121,3 +121,10 @@ def test_an_undecided_gate_says_what_it_would_take(api, error, words):
     session = run(api, start(api, sampled=True, threshold=0.44, threshold_error=error))["session"]
     assert (session["result"]["verdict"], session["result"]["labels"]) == (None, QUESTIONS)
     assert words in session["conclusion"] and "sampled reference" in session["conclusion"]
+
+
+@one_store
+def test_an_exact_score_is_not_told_to_run_longer(api):
+    exact = run(api, start(api))["session"]["result"]["estimate"]
+    session = run(api, start(api, threshold=exact - 0.03, threshold_error=0.02))["session"]
+    assert session["conclusion"].endswith("about 3 times the reference's samples, or else a wider margin.")
