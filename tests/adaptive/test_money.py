@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 import faqserve
+import faqserve_client
 from benchmarks.adaptive.trials import covers, run_with_costs
 from faqserve import Observation, Session
-from faqserve.errors import ScoreError
+from faqserve.errors import ScoreError, SettingsError
 from tests.adaptive.simulated import assert_covers
 
 
@@ -46,3 +47,45 @@ def test_a_bad_or_missing_cost_changes_nothing(fitted, told):
     with pytest.raises(ScoreError, match=r"cost|tokens"):
         session.tell({question: told})
     assert (session.pending, session.result.cost) == ([question], None)
+
+
+def test_free_calls_let_no_more_out_under_a_cap(fitted):
+    session = Session(fitted, max_cost=1, seed=0)
+    for _ in range(6):
+        session.tell(dict.fromkeys(session.ask(64), Observation(1, cost=0)))
+    while not session.finished:
+        session.tell(dict.fromkeys(session.ask(64), Observation(1, cost=0.3)))
+    assert session.result.cost == pytest.approx(0.9)
+
+
+@pytest.mark.parametrize(
+    ("limits", "labels"), [({}, 20), ({"budget": 30}, 30), ({"max_tokens_total": 45}, 45)]
+)
+def test_a_cap_that_free_calls_never_reach_still_ends_a_sampled_run(fitted, limits, labels):
+    subset, answers = list(fitted.bank.question_positions)[:20], iter([Observation(1, 0, 1)] * 50)
+    result = faqserve.evaluate(
+        fitted, lambda _: next(answers), sampled=True, subset=subset, max_cost=1, batch=8, **limits
+    )
+    assert (result.labels, result.scored, result.quoted.interval) == (labels, labels, "fixed")
+
+
+@pytest.mark.parametrize("sampled", [False, True])
+def test_a_baseline_without_a_price_is_not_given_the_models(fitted, sampled):
+    result = faqserve.evaluate(
+        fitted, lambda _: Observation(1, cost=0.5), baseline_score=lambda _: 1, budget=10, sampled=sampled
+    )
+    assert (result.cost, result.full_run_cost) == pytest.approx((5, 300))
+
+
+def test_the_clients_observation_serves_too(fitted):
+    result = faqserve.evaluate(fitted, lambda _: faqserve_client.Observation(1, 0.5, 10), budget=4)
+    assert (result.cost, result.tokens) == (2, 40)
+
+
+@pytest.mark.parametrize(
+    ("cap", "words"), [(float("nan"), "a finite number, not nan"), (1e200, "less than 1e+100, not 1e+200")]
+)
+def test_an_absurd_cap_gets_a_short_answer(fitted, cap, words):
+    with pytest.raises(SettingsError) as refusal:
+        Session(fitted, max_cost=cap)
+    assert str(refusal.value) == f"max_cost must be {words}"

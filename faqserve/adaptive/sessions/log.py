@@ -87,7 +87,7 @@ class Log:
 
     def extend(self, draws: Iterable[Draw] = (), observations: Iterable[Observation] = ()) -> None:
         """Appends the draws that are new, and each observation unless its model has answered already."""
-        scored, in_flight, cost, tokens, (weights, weighted_costs) = self.spent
+        scored, in_flight, cost, tokens, (weights, weighted_costs), priced = self.spent
         for draw in draws:
             if draw.index > len(self.draws):
                 raise ValueError(f"the log has {len(self.draws)} draws, so draw {draw.index} cannot be next")
@@ -109,7 +109,8 @@ class Log:
                 candidates = self.estimand.questions - draw.index * (not self.estimator.with_replacement)
                 weight = 1 / (draw.probability * candidates)
                 weights, weighted_costs = weights + weight, weighted_costs + weight * observation.cost
-        self.spent = Spent(scored, in_flight, cost, tokens, (weights, weighted_costs))
+                priced |= {observation.model}
+        self.spent = Spent(scored, in_flight, cost, tokens, (weights, weighted_costs), priced)
         self._count_labels()
 
     def change_rules(self, rules: Iterable[StopRule]) -> None:

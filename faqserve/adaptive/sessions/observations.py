@@ -1,7 +1,7 @@
 """What a model did on a draw."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, is_dataclass, replace
 from numbers import Real
 from typing import Annotated, Any, Self, TypeVar
 
@@ -17,6 +17,7 @@ T = TypeVar("T")
 MODEL, BASELINE = 0, 1
 """The numbers of a session's models."""
 MAX_METRICS = 32
+_TOLD = ("score", "cost", "tokens", "metrics", "margin", "output")
 
 _End = Annotated[float, Field(gt=-1e100, lt=1e100)]
 
@@ -84,7 +85,12 @@ def observations_of(*by_model: Scores | None) -> list[Observation]:
 
 
 def observation_of(told: float | Observation, **place: Any) -> Observation:
-    return replace(told, **place) if isinstance(told, Observation) else Observation(told, **place)
+    if isinstance(told, Observation):
+        return replace(told, **place)
+    # The client has an Observation of its own, and a user's function may serve both.
+    if is_dataclass(told) and all(hasattr(told, name) for name in _TOLD):
+        return Observation(**{name: getattr(told, name) for name in _TOLD}, **place)
+    return Observation(told, **place)
 
 
 def checked_amount(kind: type[T], question: str, name: str, value: object, cap: float | None) -> T | None:

@@ -9,10 +9,14 @@ class Amount(NamedTuple):
     calls: int = 0
     total: float = 0.0
     largest: float = 0.0
+    paid: int = 0
+    """The calls that were not free. A failed or a cached one says nothing of what the next will cost."""
 
     def plus(self, amount: float | None) -> "Amount":
-        return (
-            self if amount is None else Amount(self.calls + 1, self.total + amount, max(self.largest, amount))
+        if amount is None:
+            return self
+        return Amount(
+            self.calls + 1, self.total + amount, max(self.largest, amount), self.paid + (amount > 0)
         )
 
 
@@ -25,3 +29,5 @@ class Spent(NamedTuple):
     tokens: Amount = Amount()
     typical_cost: tuple[float, float] = (0.0, 0.0)
     """The sums of the draws' weights, and of weights times costs. They undo the unequal chances."""
+    priced: frozenset[int] = frozenset()
+    """The models that have stated a cost."""

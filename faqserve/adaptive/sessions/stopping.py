@@ -99,8 +99,8 @@ class Cap(StopRule):
 
     def allows_a_draw(self, draws: int, calls: int, spent: Spent) -> bool:
         amount: Amount = getattr(spent, self.reason)
-        # While few prices are known, few calls are out: never more than have come back.
-        if spent.in_flight >= max(amount.calls, 1):
+        # While few prices are known, few calls are out: never more than have been paid for.
+        if spent.in_flight >= max(amount.paid, 1):
             return False
         # Dear calls come back last, so each one that is out is taken to be as dear as the dearest so far.
         return amount.total + (spent.in_flight + calls) * amount.largest <= self.most * (1 + 1e-9)
@@ -108,6 +108,18 @@ class Cap(StopRule):
     def labels_in_all(self, estimator: Estimator, spent: Spent) -> int | None:
         amount: Amount = getattr(spent, self.reason)
         return int(min(spent.questions * self.most / amount.total, 2**53)) if amount.total else None
+
+
+@dataclass
+class NothingSpent(StopRule):
+    """Free calls never reach a cap, so a sampled session with no other limit ends with one full run."""
+
+    caps: Sequence[Cap]
+    reason = "budget"
+
+    def holds(self, estimator: Estimator, spent: Spent) -> bool:
+        free = not any(getattr(spent, cap.reason).paid for cap in self.caps)
+        return free and not spent.in_flight and estimator.labels >= estimator.estimand.questions
 
 
 class OnlyRepeats(StopRule):
@@ -147,13 +159,18 @@ def rules_for(settings: Settings, questions: int) -> tuple[StopRule, ...]:
         own = (None if settings.sampled else Exhausted(), None if settings.threshold is None else Decided())
         return (*filter(None, own), Allowance(0))
     budget = questions if settings.sampled and settings.open_ended else settings.budget
+    caps = [
+        *([] if settings.max_cost is None else [Cap("cost", settings.max_cost)]),
+        *([] if settings.max_tokens_total is None else [Cap("tokens", settings.max_tokens_total)]),
+    ]
+    only_caps = settings.sampled and budget is None and settings.width is None
     rules = (
         None if settings.sampled else Exhausted(),
         None if settings.threshold is None else Decided(),
         None if settings.width is None else Width(settings.width),
         None if budget is None else Budget(budget),
-        None if settings.max_cost is None else Cap("cost", settings.max_cost),
-        None if settings.max_tokens_total is None else Cap("tokens", settings.max_tokens_total),
+        *caps,
+        NothingSpent(caps) if only_caps else None,
         OnlyRepeats(),
     )
     return tuple(filter(None, rules))

@@ -73,7 +73,6 @@ def _full_run_cost(estimator: Estimator, spent: Spent, repeats: bool) -> float |
     weights, weighted_costs = spent.typical_cost
     if not weights:
         return None
-    estimand, typical = estimator.estimand, weighted_costs / weights
-    if repeats:
-        return estimand.questions * estimand.models * typical
-    return spent.cost.total + (estimand.questions * estimand.models - spent.cost.calls) * typical
+    # A model of a pair that states no cost is in neither total, so that the two can be compared.
+    calls, typical = estimator.estimand.questions * len(spent.priced), weighted_costs / weights
+    return calls * typical if repeats else spent.cost.total + (calls - spent.cost.calls) * typical
