@@ -74,7 +74,7 @@ def test_a_baseline_without_a_price_is_not_given_the_models(fitted, sampled):
     result = faqserve.evaluate(
         fitted, lambda _: Observation(1, cost=0.5), baseline_score=lambda _: 1, budget=10, sampled=sampled
     )
-    assert (result.cost, result.full_run_cost) == pytest.approx((5, 300))
+    assert (result.cost, result.full_run_cost) == (5, None)
 
 
 def test_the_clients_observation_serves_too(fitted):

@@ -71,8 +71,8 @@ def _labels_for_a_verdict(estimator: Estimator) -> int | None:
 
 def _full_run_cost(estimator: Estimator, spent: Spent, repeats: bool) -> float | None:
     weights, weighted_costs = spent.typical_cost
-    if not weights:
+    # One model's price says nothing of the other's.
+    if len(spent.priced) < estimator.estimand.models:
         return None
-    # A model of a pair that states no cost is in neither total, so that the two can be compared.
     calls, typical = estimator.estimand.questions * len(spent.priced), weighted_costs / weights
     return calls * typical if repeats else spent.cost.total + (calls - spent.cost.calls) * typical
