@@ -37,7 +37,7 @@ def draws_csv(draws: Sequence[View]) -> bytes:
     columns = [
         name
         for name in dict.fromkeys([*_FIRST_COLUMNS, *(draws[0] if draws else ())])
-        if name not in ("groups", "sweep", "metrics")
+        if name not in ("groups", "group_chances", "sweep", "metrics")
     ]
     rows = ([draw.get(name) for name in columns] for draw in draws)
     return "".join(csv_lines([columns, *rows])).encode()

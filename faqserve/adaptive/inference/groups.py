@@ -46,6 +46,7 @@ class GroupEstimator:
         columns = [(draw.share, draw.probability, draw.prediction, draw.weight) for draw in draws]
         self._share, self._chance, self._prediction, self._weight = np.array(columns).reshape(-1, 4).T
         self._summaries = [draw.groups for draw in draws if draw.groups]
+        self._chances = [draw.group_chances or {} for draw in draws if draw.groups]
         has_summary = np.array([bool(draw.groups) for draw in draws], dtype=bool)
         self._summary_of_draw = np.cumsum(has_summary) - 1
         self._summarised_at = np.flatnonzero(has_summary)[self._summary_of_draw]
@@ -62,7 +63,8 @@ class GroupEstimator:
         """Given that a draw falls in the group, its term is unbiased for the group's score."""
         name, inside = self._bank.group_names[group], self._group_of_draw == group
         summaries = np.array([summary[name] for summary in self._summaries])
-        expected, fall, rise, variance, skew, chance = summaries[self._summary_of_draw].T
+        expected, fall, rise, variance, skew = summaries[self._summary_of_draw].T
+        chance = np.array([chances.get(name, 0.0) for chances in self._chances])[self._summary_of_draw]
         shares, weights, mass = self._shares[self._bank.group_numbers == group], self._weight, chance
         if not self._overall.with_replacement:
             predicted = _sums_before(inside, self._share * self._prediction)

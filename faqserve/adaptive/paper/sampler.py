@@ -66,6 +66,8 @@ class PaperSampler:
             candidates.shares[place],
             *self._totals,
         )
-        groups = candidates.group_summaries(self._bank) if is_new_basis(draws, self._basis) else None
-        fields: list[Any] = [*map(float, figures), groups]
-        return Draw(index, self._bank.questions[candidates.positions[place]].id, self._basis, *fields)
+        groups = candidates.by_group(self._bank) if is_new_basis(draws, self._basis) else {}
+        fields: list[Any] = list(map(float, figures))
+        return Draw(
+            index, self._bank.questions[candidates.positions[place]].id, self._basis, *fields, **groups
+        )

@@ -1,5 +1,7 @@
 """Draws without replacement from one forecast, each with the figures that the intervals need."""
 
+from typing import Any
+
 import numpy as np
 
 from faqserve.adaptive.arrays import Floats, Integers, Mask, suffix_maxima, suffix_sums
@@ -50,10 +52,10 @@ class Candidates:
         totals = (self.expected.sum(), self.fall.max(), self.rise.max(), self.variance.sum(), self.skew.sum())
         return list(map(float, totals))
 
-    def group_summaries(self, bank: Bank, first: int = 0) -> dict[str, GroupSummary] | None:
-        """Of the questions from place `first` on."""
+    def by_group(self, bank: Bank, first: int = 0) -> dict[str, Any]:
+        """A `Draw`'s fields on groups, for the questions from place `first` on."""
         if not bank.group_names:
-            return None
+            return {}
         # Questions without a group have the number −1, and fall in a last slot that is dropped.
         slots = len(bank.group_names) + 1
         groups, mass = bank.group_numbers[self.positions[first:]] % slots, self.propensities[first:].sum()
@@ -64,9 +66,12 @@ class Candidates:
             np.bincount(groups, values[first:], slots) for values in (self.expected, self.variance, self.skew)
         )
         chance = np.bincount(groups, self.propensities[first:], slots) / mass
-        columns = [expected, mass * fall, mass * rise, mass * variance, mass**2 * skew, chance]
+        columns = [expected, mass * fall, mass * rise, mass * variance, mass**2 * skew]
         rows = np.column_stack(columns).tolist()
-        return {name: GroupSummary(*row) for name, row in zip(bank.group_names, rows, strict=False)}
+        return {
+            "groups": {name: GroupSummary(*row) for name, row in zip(bank.group_names, rows, strict=False)},
+            "group_chances": dict(zip(bank.group_names, chance.tolist(), strict=False)),
+        }
 
 
 def figures_in_order(candidates: Candidates) -> Floats:

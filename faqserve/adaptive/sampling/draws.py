@@ -16,8 +16,6 @@ class GroupSummary(NamedTuple):
     rise: float
     variance: float
     skew: float
-    chance: float = 0.0
-    """That the draw falls in the group. Release 0.1.0 did not record it."""
 
 
 class SweepPlace(NamedTuple):
@@ -65,10 +63,15 @@ class Draw:
     """Only the first draw on each basis has these. They stand for the later ones too."""
     sweep: SweepPlace | None = None
     """Only for a model that samples."""
+    group_chances: Mapping[str, float] | None = None
+    """Beside `groups`, the chance that the draw falls in each. Release 0.1.0 did not record them."""
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            **{name: getattr(self, name) for name in self.__slots__ if name != "sweep"},
+            **{
+                name: getattr(self, name) for name in self.__slots__ if name not in ("sweep", "group_chances")
+            },
+            **({"group_chances": self.group_chances} if self.group_chances else {}),
             **({"sweep": list(self.sweep)} if self.sweep else {}),
             "groups": self.groups and {name: list(row) for name, row in self.groups.items()},
         }

@@ -81,11 +81,9 @@ class OrderedSampler:
             self._figures = figures_in_order(self.candidates)
         place = index - self.first_index
         question = self._bank.questions[self.candidates.positions[place]].id
-        groups = (
-            self.candidates.group_summaries(self._bank, place) if is_new_basis(draws, self._basis) else None
-        )
-        fields: list[Any] = [float(self._weights[index]), *self._figures[:, place].tolist(), groups]
-        return Draw(index, question, self._basis, *fields)
+        groups = self.candidates.by_group(self._bank, place) if is_new_basis(draws, self._basis) else {}
+        fields: list[Any] = [float(self._weights[index]), *self._figures[:, place].tolist()]
+        return Draw(index, question, self._basis, *fields, **groups)
 
     def forecast(self, draws: Sequence[Draw], labels: Sequence[Label]) -> Forecast:
         self._catch_up(draws, labels)

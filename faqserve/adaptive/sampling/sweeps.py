@@ -99,15 +99,15 @@ class SweepSampler:
             candidates.shares[place],
         )
         is_new = is_new_basis(draws, self._basis) or (index == sweep.start >= self._independent_draws)
-        groups = candidates.group_summaries(self._bank) if is_new else None
+        further = candidates.by_group(self._bank) if is_new else {}
         evenness = 0.0 if self._evenness is None else float(self._evenness[place])
-        fields: list[Any] = [*map(float, figures), *self._totals, groups]
+        fields: list[Any] = [*map(float, figures), *self._totals]
         question = self._bank.questions[candidates.positions[place]].id
         forecast, position = self._predictor.forecast, candidates.positions[place]
         known = float(forecast.variance[position]), float(self._predictor.samples[position])
         done = (index + 1 - sweep.start) / len(sweep)
-        fields.append(SweepPlace(done, evenness, *known))
-        return Draw(index, question, self._basis, *fields)
+        further["sweep"] = SweepPlace(done, evenness, *known)
+        return Draw(index, question, self._basis, *fields, **further)
 
     def forecast(self, draws: Sequence[Draw], labels: Sequence[Label]) -> Forecast:
         self._follow(draws, labels)

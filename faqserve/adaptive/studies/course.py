@@ -57,18 +57,10 @@ def next_draws(leader: Session, rival: Session, count: int, seed: int) -> tuple[
         reach = (
             suffix_sums(candidates.propensities) * suffix_maxima(candidates.shares / candidates.propensities)
         )[:count]
-    groups = candidates.group_summaries(bank)
-    draws = [
-        Draw(
-            start + n,
-            bank.questions[candidates.positions[place]].id,
-            start,
-            *row,
-            None if n else groups,
-            sweep,
-        )  # type: ignore[call-arg]
-        for n, (place, row, sweep) in enumerate(zip(places, rows, sweeps, strict=True))
-    ]
+    draws = []
+    for index, (place, row, sweep) in enumerate(zip(places, rows, sweeps, strict=True), start):
+        further = {"sweep": sweep} | (candidates.by_group(bank) if index == start else {})
+        draws.append(Draw(index, bank.questions[candidates.positions[place]].id, start, *row, **further))
     return draws, reach.tolist()
 
 
