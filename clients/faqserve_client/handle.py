@@ -115,7 +115,7 @@ class Handle:
         An id may stand for its question, unless the session `repeats`.
         """
         given = [
-            {asked: s if isinstance(s, Observation) else Observation(s) for asked, s in (own or {}).items()}
+            {asked: Observation.of(s) for asked, s in (own or {}).items()}
             for own in (scores, baseline_scores)
         ]
         return self._report(given, failed=failed, release=release, ask=ask)

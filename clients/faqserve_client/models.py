@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, is_dataclass
 from typing import Any, Literal, Self, TypedDict
 
 from faqserve_client.formats.questions import Json as Json
@@ -27,6 +27,15 @@ class Observation:
     """Those that the session's `metrics` names. A ratio's is its numerator and its denominator."""
     margin: float | None = field(default=None, kw_only=True)
     output: str | None = field(default=None, kw_only=True, repr=False)
+
+    @classmethod
+    def of(cls, told: Any) -> "Observation":
+        """From a score or an observation. That may be the library's, since a function may serve both."""
+        if isinstance(told, cls):
+            return told
+        if is_dataclass(told) and all(hasattr(told, name) for name in cls.__dataclass_fields__):
+            return cls(**{name: getattr(told, name) for name in cls.__dataclass_fields__})
+        return cls(told)
 
 
 @dataclass(frozen=True)

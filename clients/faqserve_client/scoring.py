@@ -252,7 +252,7 @@ def _keep_scores(
         elif isinstance(value, Exception):
             raised.append((question, value))
         else:
-            seen = value if isinstance(value, Observation) else Observation(value)
+            seen = Observation.of(value)
             try:
                 batch.observations[side][question] = scoring.checked(question, seen)
             except ValueError as fault:

@@ -120,7 +120,7 @@ class StudyHandle:
         observations, failed, release = [], list(failed), list(release)
         for model, own in (("model", scores), ("baseline", baseline_scores)):
             for question, given in (own or {}).items():
-                seen = given if isinstance(given, Observation) else Observation(given)
+                seen = Observation.of(given)
                 further = {"cost": seen.cost, "tokens": seen.tokens, "metrics": seen.metrics}
                 observations.append(_named(question) | {"model": model, "score": seen.score})
                 observations[-1] |= without_none(further)

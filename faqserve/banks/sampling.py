@@ -4,15 +4,19 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import harmonic_mean
+from typing import TYPE_CHECKING
 
-import numpy as np
-from numpy.typing import NDArray
-
-from faqserve.banks.bank import Bank
 from faqserve.tables import headers
 from faqserve.tables.spelling import key
 from faqserve_client.formats.cells import loose_number
 from faqserve_client.formats.identity import settings_digest
+
+# The command line's help lists the log formats, which import this, and must not wait for NumPy.
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+    from faqserve.banks.bank import Bank
 
 PREFIX = "sampling."
 """Starts the facts that a reader worked out. They never make a known row a new one."""
@@ -75,7 +79,7 @@ def joined_info(first: Mapping[str, str], second: Mapping[str, str]) -> dict[str
     return facts | both.to_info()
 
 
-def stated(facts: Mapping[str, str], scores: NDArray[np.float64]) -> Sampling:
+def stated(facts: Mapping[str, str], scores: "NDArray[np.float64]") -> Sampling:
     """What a table's columns say of a row with these scores in [0, 1]."""
     by_key = {key(name): _number(text) for name, text in facts.items()}
     flag, temperature, epochs = (
@@ -91,7 +95,7 @@ def stated(facts: Mapping[str, str], scores: NDArray[np.float64]) -> Sampling:
     return Sampling((several and averaged) or None if told is None else told > 0, epochs, averaged)
 
 
-def sampling_of(bank: Bank, position: int) -> Sampling:
+def sampling_of(bank: "Bank", position: int) -> Sampling:
     info = bank.rows[position].info
     if (found := Sampling.from_info(info)) != UNKNOWN:
         return found

@@ -19,7 +19,9 @@ def covered(replay):
     return covers(*replay.session.log.estimator.fixed_interval(), replay.truth)
 
 
-@pytest.mark.parametrize("kinds", [("real",), HOSTILE_KINDS], ids=["real", "hostile"])
+@pytest.mark.parametrize(
+    "kinds", [pytest.param(("real",), marks=pytest.mark.slow), HOSTILE_KINDS], ids=["real", "hostile"]
+)
 def test_coverage_at_a_budget_at_a_width_stop_in_flight_and_at_any_time(fitted, newcomers, kinds):
     outcomes = []
     for run in range(500 if len(kinds) > 1 else 1000):
@@ -53,7 +55,9 @@ def test_an_interval_that_is_narrowed_to_90_percent_fails_the_check(fitted, newc
         assert_covers(hits)
 
 
-@pytest.mark.parametrize(("level", "runs"), [(0.8, 200), (0.9, 300), (0.99, 1200)])
+@pytest.mark.parametrize(
+    ("level", "runs"), [(0.8, 200), (0.9, 300), pytest.param(0.99, 1200, marks=pytest.mark.slow)]
+)
 def test_other_levels_cover_and_are_not_needlessly_wide(fitted, newcomers, level, runs):
     hits = at_50_labels(fitted, newcomers, runs, level)
     assert_covers(hits, level)
@@ -120,7 +124,15 @@ def test_fractional_scores_are_covered_and_cost_fewer_labels():
     assert np.mean([replay.session.result.width for replay in replays]) < 0.1  # Wilson's is 0.17
 
 
-@pytest.mark.parametrize("one_sided", [True, False])
+def test_terms_that_are_all_equal_give_a_steadily_narrowing_interval(blank):
+    session = faqserve.Session(blank, baseline="other", budget=80, seed=0)
+    asked = session.ask(80)
+    session.tell(dict.fromkeys(asked, 1), dict.fromkeys(asked, 0))
+    lows = [result.low for result in session.trajectory()][29:]
+    assert lows == sorted(lows) and lows[0] > 0.5
+
+
+@pytest.mark.parametrize("one_sided", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_paired_differences_are_covered(fitted, newcomers, one_sided):
     hits, always = [], []
     for seed in range(360):

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from itertools import groupby
+from itertools import count, groupby
 
 import numpy as np
 import pytest
@@ -132,3 +132,17 @@ def test_all_faults_come_in_one_message(fitted):
         faqserve.start_race(fitted, ["only"], budget=1, tolerance=2.0, subset=["x"])
     with pytest.raises(SettingsError, match="'a' is named 2 times"):
         faqserve.start_race(fitted, ["a", "b", "a"])
+
+
+@pytest.mark.parametrize("kind", ["suite", "race"])
+def test_free_calls_neither_open_a_cap_nor_run_for_ever(kind):
+    fitted, calls = faqserve.fit(bank_of(simulated_scores(4, 20, seed=0))), count()
+
+    def run(score):
+        settings = {"sampled": True, "max_cost": 5.0, "seed": 0}
+        if kind == "race":
+            return faqserve.select_best(fitted, ["a", "b"], score, **settings)
+        return faqserve.evaluate_suite({"a": fitted, "b": fitted}, score, **settings)
+
+    assert 38 < run(lambda *_: faqserve.Observation(1, 0.0)).calls <= 40
+    assert 3 < run(lambda *_: faqserve.Observation(1, float(next(calls) >= 30))).cost <= 5

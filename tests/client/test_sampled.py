@@ -7,6 +7,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
+import faqserve
 from faqserve_client import InvalidRequestError, Observation, ScoringError
 from faqserve_client.formatting import format_cost, format_runs
 from faqserve_client.progress import describe
@@ -33,6 +34,10 @@ def test_every_draw_gets_its_own_sample_even_from_scores_by_id(evaluate, client,
     assert [(draw["index"], draw["question"], draw["score"]) for draw in draws] == sorted(given)
     assert (result.target, result.labels) == ("expected", 60)
     assert describe(result).startswith("12.0 full runs, 60 labels | expected 0.")
+
+
+def test_the_librarys_observation_serves_too(evaluate, few):
+    assert evaluate(bank=few, score=lambda _: faqserve.Observation(1, cost=0.5)).cost == 2.5
 
 
 def test_repeats_that_are_all_copies_are_warned_of(evaluate, few):

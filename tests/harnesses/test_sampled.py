@@ -121,6 +121,8 @@ def test_sampling_follows_the_temperature_and_keeps_to_one_run_unless_asked(run,
     assert (detected.result.target, detected.result.scored, len(mock.seen)) == ("expected", SIZE, 2 * SIZE)
     said = capsys.readouterr().err
     assert "sampled: the temperature is 0.7" in said and "stops at one full run's 6 calls" in said
+    with pytest.raises(Exception, match="has spent its budget"):
+        run({"temperature": 0.7}, width=0.5, extend=detected.session_id)
     asked = run({"temperature": 0.7}, width=0.6, sampled=True)
     assert asked.result.stop_reason == "width" and asked.result.scored > SIZE
 

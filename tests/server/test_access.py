@@ -64,6 +64,7 @@ def test_every_route_declares_its_role(api):
         "append_history",
         "delete_bank",
         "delete_session",
+        "delete_study",
         "delete_job",
     }
     with pytest.raises(TypeError, match="role"):

@@ -227,7 +227,10 @@ class Crowd:
 
 
 @pytest.mark.parametrize(
-    "body", [suite_body("sample", "sample", budget=120), race_body()], ids=["suite", "race"]
+    ("database_url", "body"),
+    [("sqlite", race_body()), ("postgres", suite_body("sample", "sample", budget=120))],
+    indirect=["database_url"],
+    ids=["race", "suite"],
 )
 def test_workers_on_two_replicas(database_url, tmp_path, body):
     with (

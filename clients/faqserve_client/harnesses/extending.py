@@ -8,6 +8,7 @@ from faqserve_client.commands import note
 from faqserve_client.errors import InputError, NotFoundError
 from faqserve_client.harnesses.options import RunOptions
 from faqserve_client.models import Json, without_none
+from faqserve_client.spending import CAPS
 
 
 def extends_a_study(options: RunOptions) -> bool:
@@ -21,10 +22,12 @@ def extends_a_study(options: RunOptions) -> bool:
     return True
 
 
-def limits_to_extend(kind: str, info: Json, settings: Json, given: Mapping[str, Any]) -> Json | None:
+def limits_to_extend(
+    kind: str, info: Json, settings: Json, given: Mapping[str, Any], sampled: bool | None
+) -> Json | None:
     """None if the run has these limits already, so that a command which was cut off can be given again.
 
-    `kind` is session or study, and `info` its view.
+    `kind` is session or study, `info` its view, and `sampled` the flag.
     """
     what, result, asked = f"{kind} {info['id']}", info["result"], without_none(given)
     same = all(settings.get(name) == value for name, value in asked.items())
@@ -44,4 +47,11 @@ def limits_to_extend(kind: str, info: Json, settings: Json, given: Mapping[str, 
     spent = result.get("calls", result["labels"])
     if asked.get("budget", spent + 1) <= spent:
         raise InputError(f"--budget counts from the start of {what}, so it must be over {spent:,}")
+    samples = any(one.get("target") == "expected" for one in result.get("tasks", {"": result}).values())
+    limited = "budget" in asked or any(asked.get(cap) or settings.get(cap) for cap in CAPS.values())
+    if samples and result["stop_reason"] == "budget" and not (limited or sampled):
+        raise InputError(
+            f"{what} has spent its budget, and a sampled run can take many full runs to reach a width. "
+            "Give a new --budget or --max-cost, or allow as many as it takes with --sampled"
+        )
     return asked

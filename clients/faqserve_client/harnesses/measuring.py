@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, Self
 
 from faqserve_client.client import Client
+from faqserve_client.commands import warn
 from faqserve_client.errors import InputError
 from faqserve_client.failures import MOST_IN_A_ROW, PROBES
 from faqserve_client.formats.identity import digest, facts_in, tags_of
@@ -113,6 +114,8 @@ def check_caps(settings: Mapping[str, Any], meters: Sequence[Meter]) -> None:
                 raise InputError(f"{flag} cannot be kept: this kind of model reports no tokens")
             if cap == "max_cost" and not meter.priced:
                 raise InputError(f"{flag} needs the price of a million tokens: give {price} IN OUT")
+    if len({meter.priced for meter in meters}) > 1:
+        warn("only one of the two models has a price, so the cost leaves out the other's calls")
 
 
 def check_same_model(what: str, recorded: str, used: str, flag: str) -> None:

@@ -150,7 +150,7 @@ class Evaluation:
                     recorded = info["baseline"].removesuffix(" (baseline)" * (own == info["model"]))
                     check_same_model(f"session {info['id']}", recorded, own, "--baseline-name")
                 limits = {name: getattr(options, name) for name in _LIMITS}
-                self._extension = limits_to_extend("session", info, info, limits)
+                self._extension = limits_to_extend("session", info, info, limits, options.sampled)
             self.bank_name, version = info["bank"], info["bank_version"]
         elif options.bank or task:
             self.bank_name = options.bank or bank_name_for(task or "")

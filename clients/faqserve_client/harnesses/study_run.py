@@ -94,7 +94,9 @@ class StudyRun:
             if options.extend:
                 with faults.at():
                     info = self.given.info
-                    self._extension = limits_to_extend("study", info, info["settings"], self._limits)
+                    self._extension = limits_to_extend(
+                        "study", info, info["settings"], self._limits, options.sampled
+                    )
 
     def _find_sessions(self, study: Study) -> None:
         self.sessions = {name: self.client.session(id) for name, id in study.sessions.items()}

@@ -6,6 +6,7 @@ from typing import Any
 
 from faqserve_client.commands import printable
 from faqserve_client.formatting import (
+    counted,
     format_cost,
     format_figures,
     format_runs,
@@ -48,7 +49,7 @@ def _group_row(group: GroupResult, result: Result, scale: Sequence[float]) -> st
 def usage_line(usage: Mapping[str, Any]) -> str:
     cost = "" if usage["cost"] is None else f", costing {format_cost(usage['cost'])}"
     tokens = f"{usage['input_tokens']:,} tokens in and {usage['output_tokens']:,} out"
-    return f"{usage['requests']:,} requests, {tokens}{cost}"
+    return f"{counted(usage['requests'], 'request')}, {tokens}{cost}"
 
 
 def markdown(session: Json, result: Result, gate: str | None, details: Mapping[str, Any]) -> str:

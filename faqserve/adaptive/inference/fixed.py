@@ -72,7 +72,9 @@ class Moments(NamedTuple):
     def third_moment(self) -> float:
         mean = self.mean
         cubes = self.w3_phi3 - 3 * mean * self.w3_phi2 + 3 * mean**2 * self.w3_phi - mean**3 * self.w3
-        return cubes / self.w**3
+        # No sum of cubes exceeds this. Where all terms are equal, only rounding error is left of it.
+        most = self.variance**1.5
+        return min(max(cubes / self.w**3, -most), most)
 
 
 def summands(

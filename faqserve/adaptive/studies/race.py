@@ -106,7 +106,7 @@ class Race(Study[RaceSettings, RaceProgress, Choice]):
     def _left(self) -> float:
         """With no limit, even models that sample stay within the calls of one full run each."""
         settings, budget = self.settings, self.settings.budget
-        if settings.sampled and not any((budget, settings.max_cost, settings.max_tokens_total)):
+        if settings.sampled and not (budget or self._cap_limits):
             budget = self.members[settings.models[0]].log.estimand.questions * len(settings.models)
         return (budget or math.inf) - self._calls
 
@@ -174,11 +174,11 @@ class Race(Study[RaceSettings, RaceProgress, Choice]):
         names = list(progress.open)
         if leader is None:
             size = min(_FIRST_ROUND, max(_ROUND_OF_THE_REST * left / len(names), FEWEST_CALLS_EACH))
-            # Under a cap nobody may have more out than it has seen prices.
+            # Under a cap nobody may have more out than it has paid for.
             size = 1 if self.settings.max_cost or self.settings.max_tokens_total else size
             return self._open_round(dict.fromkeys(names, 1.0), names, names[1], int(size))
         start, left = progress.rounds[-1].end, min(left, self._room_in_caps())
-        size = self._round_size(standings, leader, start)
+        size = int(min(self._round_size(standings, leader, start), max(self._paid(leader), 1)))
         while len(names) > 1 and self._calls_for([leader, *names], start + size) > _ROUND_OF_THE_REST * left:
             names.pop()
         level = [name for name in names if self._account(name).labels == start]

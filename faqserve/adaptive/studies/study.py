@@ -176,6 +176,16 @@ class Study(Generic[S, P, R]):
     def _calls(self) -> int:
         return sum(account.calls for account in self.progress.accounts.values())
 
+    def _paid(self, name: str) -> float:
+        """Under a cap, the member's calls that were not free. Without one there is no need to know."""
+        caps = [counted for cap, counted in CAPS.items() if getattr(self.settings, cap)]
+        return min((getattr(self._account(name), counted).paid for counted in caps), default=math.inf)
+
+    @property
+    def _cap_limits(self) -> bool:
+        """Free calls never reach a cap, which then limits nothing."""
+        return any(0 < self._paid(name) < math.inf for name in self.progress.accounts)
+
     def _totals(self) -> dict[str, Any]:
         accounts = self.progress.accounts.values()
         cost, tokens = (
@@ -196,7 +206,7 @@ class Study(Generic[S, P, R]):
         """The part of these draws that the caps have room for, and the cap that cut them.
 
         As in a session, each call is taken to be as dear as its member's dearest so far, and a member
-        never has more out than it has seen prices.
+        never has more out than it has paid for.
         """
         counts, binding = dict(wanted), None
         for cap, counted in CAPS.items():
@@ -207,11 +217,11 @@ class Study(Generic[S, P, R]):
             own = {name: getattr(self._account(name), counted) for name in counts}
             unknown = max((amount.largest for amount in everyone), default=0.0)
             prices = {
-                name: models * (amount.largest if amount.calls else unknown) for name, amount in own.items()
+                name: models * (amount.largest if amount.paid else unknown) for name, amount in own.items()
             }
-            counts = {name: min(count, max(own[name].calls // models, 1)) for name, count in counts.items()}
-            if not any(amount.calls for amount in everyone):
-                counts = dict(list(counts.items())[:1])
+            counts = {name: min(count, max(own[name].paid // models, 1)) for name, count in counts.items()}
+            if not any(amount.paid for amount in everyone):
+                counts = {min(counts, key=lambda name: self._account(name).calls): 1} if counts else {}
             need = sum(count * prices[name] for name, count in counts.items())
             if need > room:
                 binding, part = counted, max(room, 0.0) / max(need, 1e-300)

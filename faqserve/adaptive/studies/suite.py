@@ -153,7 +153,8 @@ class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
     @property
     def _budget(self) -> int:
         """With no limit at all, even tasks that sample stay within the calls of one full run."""
-        if _open_ended(self.settings):
+        settings = self.settings
+        if not any((settings.budget, settings.width, settings.task_width, self._cap_limits)):
             return sum(member.log.estimand.questions for member in self.members.values())
         return self.settings.budget or _ENDLESS
 

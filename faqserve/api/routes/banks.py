@@ -171,7 +171,7 @@ class RowScoreRequest(Body, RowScoreQuery):
     pass
 
 
-@router.post("/banks/{name}/rows/score", "read", answers.RowScore)
+@router.post("/banks/{name}/rows/score", "evaluate", answers.RowScore)
 def score_row(request: Request, name: BankName, body: RowScoreRequest) -> Any:
     """A row's score on a subset of the questions, as a gate's bar. It changes nothing."""
     return service_of(request).contents.row_score(name, body)
