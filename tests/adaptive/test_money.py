@@ -89,3 +89,12 @@ def test_an_absurd_cap_gets_a_short_answer(fitted, cap, words):
     with pytest.raises(SettingsError) as refusal:
         Session(fitted, max_cost=cap)
     assert str(refusal.value) == f"max_cost must be {words}"
+
+
+def test_cheap_calls_that_come_back_first_let_no_more_dear_ones_out(fitted):
+    session = faqserve.Session(fitted, max_cost=100, seed=0)
+    for _ in range(4):
+        session.tell({question: faqserve.Observation(1, 0.01) for question in session.ask(1)})
+    _, *quick = session.ask(64)
+    session.tell({question: faqserve.Observation(1, 0.01) for question in quick})
+    assert len(quick) == 3 and session.ask(64) == []

@@ -19,6 +19,7 @@ from faqserve.adaptive.sessions.settings import Settings
 from faqserve.adaptive.sessions.spending import Spent
 from faqserve.adaptive.sessions.stopping import (
     Allowance,
+    Cap,
     Decided,
     Ended,
     StopReason,
@@ -81,9 +82,16 @@ class Log:
         return (
             not self.finished
             and (self._repeats or len(self.first_draws) < self.estimand.questions)
-            and draws < len(self.labels) + self._settings.max_pending
+            and draws < len(self.labels) + self._most_pending()
             and all(rule.allows_a_draw(draws, len(self.scores), self.spent) for rule in self.rules)
         )
+
+    def _most_pending(self) -> int:
+        """Cheap calls come back first, so only the unbroken run of scores shows a cap what calls can cost."""
+        most = self._settings.max_pending
+        if any(isinstance(rule, Cap) for rule in self.rules):
+            return min(most, max(len(self.labels), 1))
+        return most
 
     def extend(self, draws: Iterable[Draw] = (), observations: Iterable[Observation] = ()) -> None:
         """Appends the draws that are new, and each observation unless its model has answered already."""
