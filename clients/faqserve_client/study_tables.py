@@ -35,7 +35,8 @@ def _asked(result: Result) -> str:
 
 def _needs(task: Json, result: Result, scale: Sequence[float]) -> str:
     side = "at most" if task.get("lower_is_better") else "at least"
-    outcome = {"above": "above it", "below": "below it", None: "no verdict"}[result.verdict]
+    tie = result.stop_reason == "exhausted" and not task.get("threshold_error")
+    outcome = f"{result.verdict} it" if result.verdict else "equal to it" if tie else "no verdict"
     return f"{side} {format_threshold(task['threshold'], scale)}: {outcome}"
 
 

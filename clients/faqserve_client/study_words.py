@@ -10,6 +10,8 @@ from faqserve_client.study_results import RaceResult, StudyResult
 
 StudyProgress = bool | Callable[[Any], None]
 """Whether to show the line on standard error, or a function that is given each round's result instead."""
+_OF_THE_REST = ("exhausted", "width", "decided")
+"""The endings that are not true of a task that was withdrawn."""
 
 
 def spent_on(result: StudyResult) -> str:
@@ -37,6 +39,8 @@ def _standing(result: StudyResult) -> str | None:
 def describe_study(result: StudyResult) -> str:
     """One line: what was spent, what may be quoted, and why the study ended."""
     ending = result.stop_reason and ENDINGS.get(result.stop_reason, result.stop_reason.replace("_", " "))
+    if not isinstance(result, RaceResult) and result.failed and result.stop_reason in _OF_THE_REST:
+        ending = f"other tasks: {ending}"
     parts = [spent_on(result), _standing(result), ending, extension_note(len(result.earlier))]
     return " | ".join(filter(None, parts))
 

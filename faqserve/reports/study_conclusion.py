@@ -59,7 +59,11 @@ def _gate(settings: Json, result: Json) -> str:
     bad = {name: "above" if task["lower_is_better"] else "below" for name, task in settings["tasks"].items()}
     if gate == "fail":
         return f" The gate fails on {_names(name for name in verdicts if verdicts[name] == bad[name])}."
-    return f" The gate has no verdict{yet} on {_names(name for name in verdicts if not verdicts[name])}."
+    # A score that is exactly its bar has no verdict, and passes.
+    exact = [name for name, task in result["tasks"].items() if task["stop_reason"] == "exhausted"]
+    ties = [name for name in exact if not settings["tasks"][name].get("threshold_error")]
+    undecided = (name for name in verdicts if not verdicts[name] and name not in ties)
+    return f" The gate has no verdict{yet} on {_names(undecided)}."
 
 
 def _race(result: Json) -> str:

@@ -146,3 +146,43 @@ def test_free_calls_neither_open_a_cap_nor_run_for_ever(kind):
 
     assert 38 < run(lambda *_: faqserve.Observation(1, 0.0)).calls <= 40
     assert 3 < run(lambda *_: faqserve.Observation(1, float(next(calls) >= 30))).cost <= 5
+
+
+@pytest.fixture(scope="module")
+def three_questions():
+    return faqserve.fit(bank_of(simulated_scores(4, 3, 0)))
+
+
+@pytest.mark.parametrize("budget", range(6, 9))
+def test_free_calls_under_a_cap_stay_within_the_budget(three_questions, budget):
+    free = faqserve.Observation(1, cost=0)
+    choice = faqserve.select_best(three_questions, [*"abc"], lambda *_: free, budget=budget, max_cost=1)
+    assert choice.calls <= budget
+
+
+def test_a_sampled_race_past_its_full_runs_ends_when_extended_without_a_budget(three_questions):
+    race = faqserve.start_race(three_questions, [*"abc"], sampled=True, budget=11, seed=0)
+    calls = faqserve.run_race(race, lambda model, _: model == "a").calls
+    race.extend(tolerance=0.02)
+    assert (race.result.stop_reason, race.result.calls) == ("budget", calls)
+
+
+def test_an_extension_has_room_for_the_questions_that_were_out(fitted):
+    race = faqserve.start_race(fitted, ["a", "b"], seed=0)
+    race.stop()
+    with pytest.raises(SettingsError, match="budget must be at least 32"):
+        race.extend(budget=10)
+    race.extend(budget=32)
+    assert faqserve.run_race(race, lambda *_: 1).calls == 32
+
+
+def test_a_smaller_tolerance_brings_contenders_back_in_mid_round():
+    def score(model, question):
+        number = int(question[1:])
+        return number >= 45 if model == "c" else number < (58 if model == "d" else 60)
+
+    fitted = faqserve.fit(bank_of(simulated_scores(4, 100, 0)))
+    race = faqserve.start_race(fitted, [*"abcd"], tolerance=0.15, budget=140, seed=0)
+    assert "b" not in faqserve.run_race(race, score).contenders and race.progress.queue
+    race.extend(tolerance=0.001, budget=141)
+    assert "b" in faqserve.run_race(race, score).contenders

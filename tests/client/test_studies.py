@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 
 from faqserve_client import AsyncClient, InputError, Observation, ScoringError
 from faqserve_client.cli import app
+from faqserve_client.study_words import describe_study
 from tests.server.samples import QUESTIONS, truth
 
 TASKS = {"one": "sample", "two": {"bank": "sample", "weight": 3, "subset": [f"q{n}" for n in range(40)]}}
@@ -73,6 +74,7 @@ def test_a_task_that_fails_is_withdrawn_but_a_model_that_is_down_stops_the_suite
         result = client.evaluate_suite(TASKS, "m", failing("one"), attempts=1, **QUIET)
     assert result.overall is None and "ZeroDivisionError" in result.failed["one"]
     assert (result.tasks["one"].scored, result.tasks["two"].stop_reason) == (0, "exhausted")
+    assert describe_study(result).endswith("1 task failed | other tasks: every question asked")
 
     with pytest.raises(ScoringError) as stopped:
         client.evaluate_suite(TASKS, "m", failing("one", "two"), attempts=1, budget=20, **QUIET)

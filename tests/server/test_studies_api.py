@@ -304,3 +304,12 @@ def test_names_stay_text_in_a_report(api):
     study, _ = work(api.http, start(api.http, race_body(models=["good", "<script>$x^{$"], name="<i>")))
     page = api.http.get(f"/v1/studies/{study['id']}/report").text
     assert "&lt;script&gt;$x^{$" in page and "<script" not in page and "<i>" not in page
+
+
+def test_a_task_that_ties_with_its_bar_is_not_called_undecided(api):
+    ids = [question.id for question in sample_fit(api).bank.questions[:2]]
+    tasks = {"tied": {"subset": ids, "threshold": 0.5}, "open": {"threshold": 0.5}}
+    body = suite_body(budget=4, tasks={name: own | {"bank": "sample"} for name, own in tasks.items()})
+    study, _ = work(api.http, start(api.http, body), score=lambda _, id: float(id == ids[0]))
+    assert study["conclusion"].endswith("The gate has no verdict on 'open'.")
+    assert "at least 0.5: equal to it" in api.http.get(f"/v1/studies/{study['id']}/report").text

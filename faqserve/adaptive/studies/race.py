@@ -89,11 +89,8 @@ class Race(Study[RaceSettings, RaceProgress, Choice]):
             known[name] = Standing(quoted.estimate, quoted.low, quoted.high, labels, None)
         return known[name]
 
-    def _standings(self) -> Standings:
-        settings, span = (
-            self.settings,
-            self.members[self.progress.leader or self.settings.models[0]].bank.scale.span,
-        )
+    def _standings(self, settings: RaceSettings) -> Standings:
+        span = self.members[self.progress.leader or settings.models[0]].bank.scale.span
         return Standings(
             self.members,
             self.progress.rounds,
@@ -111,7 +108,7 @@ class Race(Study[RaceSettings, RaceProgress, Choice]):
         return (budget or math.inf) - self._calls
 
     def _plan(self) -> StopReason | None:
-        progress, standings = self.progress, self._standings()
+        progress, standings = self.progress, self._standings(self.settings)
         while progress.queue:
             name, this = progress.queue[0], progress.rounds[-1]
             labels = self._account(name).labels
@@ -253,6 +250,11 @@ class Race(Study[RaceSettings, RaceProgress, Choice]):
         self.progress.earlier.append(
             EarlierChoice(result.best, result.decided, result.tolerance, result.calls)
         )
+        if result.best is not None and settings.tolerance < result.tolerance:
+            # The race may end again before its next ranking, and a concession is only for its own tolerance.
+            standings = self._standings(settings)
+            rested = (name for name in settings.models if name not in result.contenders)
+            self.progress.open += [name for name in rested if not standings.judge(name, result.best)[1]]
 
 
 def race_faults(settings: RaceSettings) -> list[str]:

@@ -107,6 +107,8 @@ class Study(Generic[S, P, R]):
         if named.get("budget", math.inf) <= self._calls:
             raise SettingsError(f"budget counts from the start, so it must be over {self._calls:,}")
         settings: Any = self.settings.model_copy(update=self._reached() | named)
+        if (settings.budget or math.inf) < (drawn := sum(len(one.draws) for one in self.members.values())):
+            raise SettingsError(f"the questions that were out are owed, so budget must be at least {drawn:,}")
         for cap, counted in CAPS.items():
             amounts = [(getattr(own, counted).calls, own.calls) for own in self.progress.accounts.values()]
             if cap in named and any(stated < calls for stated, calls in amounts):
@@ -208,7 +210,7 @@ class Study(Generic[S, P, R]):
         As in a session, each call is taken to be as dear as its member's dearest so far, and a member
         never has more out than it has paid for.
         """
-        counts, binding = dict(wanted), None
+        counts, binding = {name: count for name, count in wanted.items() if count > 0}, None
         for cap, counted in CAPS.items():
             if (most := getattr(self.settings, cap)) is None:
                 continue
