@@ -83,6 +83,8 @@ def hostile(fits, models, runs):
 
 def gates(fits, models, runs):
     """A gate may err only where the truth is on the bar's other side, so the hardest case is just past it."""
+    # A bar must lie inside the scale, so no model at zero can be over one.
+    models = [model for model in models if all(scores.any() for scores in model.values())]
     row("Gate", "Passes / undecided / fails, %", "Calls")
     for name, gaps in (
         ("Overall, just under the bar", None),

@@ -11,7 +11,7 @@ from faqserve_client.formatting import Figures, counted, format_figures, format_
 from faqserve_client.progress import threshold_of
 
 _GUARDED = " The scores vary so little that the width is set by rare surprises that may not have come up yet."
-_LOOKED = " If that result was the reason, the interval misses a little more often than it says."
+_LOOKED = " If that result was the reason, the interval misses more often than it says."
 
 
 def _what_would_decide(settings: Mapping[str, Any], result: Result) -> str:
