@@ -1,15 +1,15 @@
 """What a client knows of one session, and the requests that it makes of it. No I/O happens here."""
 
-import threading
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from faqserve_client.base_handle import BaseHandle
 from faqserve_client.errors import InputError
 from faqserve_client.models import GroupResult, Json, Observation, Question, Result, without_none
 from faqserve_client.spending import CAPS
 from faqserve_client.steps import Steps
-from faqserve_client.transport import BaseClient, segment
+from faqserve_client.transport import BaseClient
 
 Asked = Question | str
 """A question as it was handed out, or its id in a session that asks none again."""
@@ -25,27 +25,16 @@ def new_session(bank: str | None, model: str | None, settings: Mapping[str, Any]
     return {"bank": bank, "model": model} | without_none(settings)
 
 
-class Handle:
+class Handle(BaseHandle):
+    _collection = "sessions"
+
     def __init__(self, client: BaseClient, info: Json) -> None:
-        self._client, self._perform = client, client._perform
-        self.info = info
-        """The session as the server last described it: its settings, `status`, `pending` and `result`."""
-        self.retry_after = 0.5
-        """How long to wait after an ask that gave no question."""
+        super().__init__(client, info)
         self.conflicts: list[str] = []
         """Questions for which this handle told a score that differed from an earlier one, which stands."""
         self.repeated: list[int] = []
         """Where questions repeat, the draws that it told a second time. That is no further sample."""
         self._held: set[str | int] = set()
-        self._lock = threading.Lock()
-
-    @property
-    def id(self) -> str:
-        return str(self.info["id"])
-
-    @property
-    def finished(self) -> bool:
-        return bool(self.info["status"] == "finished")
 
     @property
     def resting(self) -> bool:
@@ -84,18 +73,6 @@ class Handle:
         if not isinstance(asked, Question):
             return asked
         return asked.draw if self.repeats and asked.draw is not None else asked.id
-
-    def _path(self, action: str = "") -> str:
-        return f"/v1/sessions/{segment(self.id)}{action and '/'}{action}"
-
-    def _request(self, method: str, action: str = "", **options: Any) -> Steps[Any]:
-        return self._client._request(method, self._path(action), **options)
-
-    def _update(self, info: Json) -> None:
-        with self._lock:
-            # Answers can arrive out of order, so an older revision is ignored.
-            if info["revision"] >= self.info["revision"]:
-                self.info = info
 
     def _ask(self, count: int = 1, *, reclaim: bool = False) -> Steps[list[Question]]:
         """Up to `count` questions. With none and not `finished`, wait `retry_after` seconds and ask again."""
@@ -190,9 +167,6 @@ class Handle:
         """Reopen a finished session with the scores that it has. Budgets and caps count from its start."""
         rules = {"width": width, "budget": budget, "max_cost": max_cost, "max_tokens_total": max_tokens_total}
         self._update((yield from self._request("POST", "extend", json=without_none(rules))))
-
-    def _refresh(self) -> Steps[None]:
-        self._update((yield from self._request("GET")))
 
     def _groups(self) -> Steps[list[GroupResult]]:
         page = yield from self._request("GET", "groups")

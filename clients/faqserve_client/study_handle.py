@@ -1,15 +1,15 @@
 """What a client knows of one study, and the requests that it makes of it. No I/O happens here."""
 
-import threading
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from faqserve_client.base_handle import BaseHandle
 from faqserve_client.errors import InputError
 from faqserve_client.models import Json, Observation, without_none
 from faqserve_client.steps import Steps
 from faqserve_client.study_results import StudyQuestion, StudyResult, Tasks, result_of
-from faqserve_client.transport import BaseClient, segment
+from faqserve_client.transport import BaseClient
 
 StudyScores = Mapping[StudyQuestion, float | Observation]
 
@@ -43,27 +43,16 @@ def _named(question: StudyQuestion) -> Json:
     return {"member": question.member, "draw": question.draw}
 
 
-class StudyHandle:
-    def __init__(self, client: BaseClient, info: Json) -> None:
-        self._client, self._perform = client, client._perform
-        self.info = info
-        """The study as the server last described it: its `settings`, `members`, `status` and `result`."""
-        self.retry_after = 0.5
-        """How long to wait after an ask that gave no question."""
-        self._held: set[StudyQuestion] = set()
-        self._lock = threading.Lock()
+class StudyHandle(BaseHandle):
+    _collection = "studies"
 
-    @property
-    def id(self) -> str:
-        return str(self.info["id"])
+    def __init__(self, client: BaseClient, info: Json) -> None:
+        super().__init__(client, info)
+        self._held: set[StudyQuestion] = set()
 
     @property
     def kind(self) -> str:
         return str(self.info["kind"])
-
-    @property
-    def finished(self) -> bool:
-        return bool(self.info["status"] == "finished")
 
     @property
     def result(self) -> StudyResult:
@@ -82,21 +71,6 @@ class StudyHandle:
     @property
     def lease_seconds(self) -> float:
         return float(self.info["settings"]["lease_seconds"])
-
-    def _path(self, action: str = "") -> str:
-        return f"/v1/studies/{segment(self.id)}{action and '/'}{action}"
-
-    def _request(self, method: str, action: str = "", **options: Any) -> Steps[Any]:
-        return self._client._request(method, self._path(action), **options)
-
-    def _update(self, info: Json) -> None:
-        with self._lock:
-            # Answers can arrive out of order, so an older revision is ignored.
-            if info["revision"] >= self.info["revision"]:
-                self.info = info
-
-    def _refresh(self) -> Steps[None]:
-        self._update((yield from self._request("GET")))
 
     def _next(self) -> Steps[list[str]]:
         """The members that are due. If none has work left, the study plans its next round or finishes."""

@@ -36,3 +36,7 @@ def suffix_sums(values: Floats) -> Floats:
 
 def suffix_maxima(values: Floats) -> Floats:
     return np.maximum.accumulate(values[::-1])[::-1]
+
+
+def sums_before(values: Floats) -> Floats:
+    return np.cumsum(values) - values

@@ -20,6 +20,8 @@ from faqserve.reports.page import Chart
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#a3a300")
 """After Okabe and Ito, so that colour-blind readers can tell them apart."""
 GREY = "#8a94a3"
+# Past this, the arithmetic of matplotlib's axes overflows.
+LARGEST_DRAWN = 1e300
 
 _STYLE: Any = {
     "text.parse_math": False,

@@ -14,8 +14,6 @@ from faqserve_client.progress import against_random, interval_name, labels_spent
 
 Record = Mapping[str, Any]
 
-# Past this, the arithmetic of matplotlib's axes overflows.
-_LARGEST_DRAWN = 1e300
 _SCOPE = (
     "The interval is about the score that a full run on this bank would report. It does not cover other "
     "prompts, other seeds or other questions."
@@ -100,7 +98,7 @@ def _group_table(groups: Sequence[Record], scale: Sequence[float], sampled: bool
 def render_session(session: Record, points: Sequence[Record], groups: Record) -> str:
     """From a session, its trajectory and its groups, as the API gives them."""
     sections = [Section("Result", [_result_table(session)])]
-    if points and max(map(abs, session["scale"])) < _LARGEST_DRAWN:
+    if points and max(map(abs, session["scale"])) < charts.LARGEST_DRAWN:
         caption = "Only the anytime interval holds at every point at once."
         sections.append(
             Section("How it narrowed", [charts.draw(caption, partial(_paint_band, session, points))])

@@ -16,7 +16,7 @@ _SCOPES = {
     "suite": "Each interval holds by itself, and covers neither other prompts nor other questions.",
     "race": "The choice rests on differences on the same questions, not on these intervals.",
 }
-_MOST_DRAWN, _LARGEST_DRAWN = 40, 1e300
+_MOST_DRAWN = 40
 
 
 def _intervals(study: Json) -> Mapping[str, Json]:
@@ -25,7 +25,7 @@ def _intervals(study: Json) -> Mapping[str, Json]:
     if len(scales) > _MOST_DRAWN or len(set(map(tuple, scales))) > 1:
         return {}
     own = result.get("models") or {name: task["quoted"] for name, task in result["tasks"].items()}
-    drawable = all(abs(end) < _LARGEST_DRAWN for scale in scales for end in scale)
+    drawable = all(abs(end) < charts.LARGEST_DRAWN for scale in scales for end in scale)
     return {name: one for name, one in own.items() if drawable and one["estimate"] is not None}
 
 

@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from faqserve.adaptive.arrays import Floats
+from faqserve.adaptive.arrays import Floats, sums_before
 from faqserve.adaptive.inference.estimator import ROUNDING
-from faqserve.adaptive.inference.strata import sums_before
 
 _MOST_STAKED = 0.9
 # These were set on rows inside the histories, never on held-out rows.

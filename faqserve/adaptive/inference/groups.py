@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from faqserve.adaptive.arrays import Floats, Mask
+from faqserve.adaptive.arrays import sums_before
 from faqserve.adaptive.inference.estimator import Estimator, possible_interval
 from faqserve.adaptive.inference.fixed import Moments, fixed_interval, summands
 from faqserve.adaptive.sampling.candidates import draw_weights
@@ -52,7 +52,7 @@ class GroupEstimator:
         self._summarised_at = np.flatnonzero(has_summary)[self._summary_of_draw]
         # The part of the propensities that is left since the summary. A last candidate leaves none.
         taken = np.log1p(-np.minimum(self._chance, 1 - 1e-12)) * (not overall.with_replacement)
-        before = np.cumsum(taken) - taken
+        before = sums_before(taken)
         self._left = np.exp(before - before[self._summarised_at])
 
     def results(self) -> tuple[GroupResult, ...]:
@@ -67,10 +67,10 @@ class GroupEstimator:
         chance = np.array([chances.get(name, 0.0) for chances in self._chances])[self._summary_of_draw]
         shares, weights, mass = self._shares[self._bank.group_numbers == group], self._weight, chance
         if not self._overall.with_replacement:
-            predicted = _sums_before(inside, self._share * self._prediction)
+            predicted = sums_before(inside * (self._share * self._prediction))
             expected -= predicted - predicted[self._summarised_at]
-            expected += _sums_before(inside, self._share * self._scores)
-            taken = _sums_before(inside, self._chance * self._left)
+            expected += sums_before(inside * (self._share * self._scores))
+            taken = sums_before(inside * (self._chance * self._left))
             mass = np.maximum(chance - taken + taken[self._summarised_at], self._chance * self._left)
         size, errors = shares.sum(), self._scores - self._prediction
         importance = self._share / self._chance / size
@@ -111,8 +111,3 @@ class GroupEstimator:
         return GroupResult(
             self._bank.group_names[group], questions, labels, estimate, to_scale(low), to_scale(high)
         )
-
-
-def _sums_before(included: Mask, values: Floats) -> Floats:
-    kept = included * values
-    return np.cumsum(kept) - kept

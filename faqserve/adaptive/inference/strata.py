@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from faqserve.adaptive.arrays import Floats
+from faqserve.adaptive.arrays import Floats, sums_before
 from faqserve.adaptive.inference.anytime import USUAL_GAMBLERS
 from faqserve.adaptive.inference.estimator import Estimator, possible_interval, within
 from faqserve.adaptive.inference.fixed import Spread
@@ -35,10 +35,6 @@ class Terms(NamedTuple):
         centres = expected + sums_before(settled * outcomes)
         open_shares = np.maximum(1 - sums_before(settled), share)
         return cls(centres + share / chance * (outcomes - prediction), centres, open_shares, *others)
-
-
-def sums_before(values: Floats) -> Floats:
-    return np.cumsum(values) - values
 
 
 class Stratum(NamedTuple):

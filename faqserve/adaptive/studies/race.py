@@ -24,7 +24,6 @@ _FIRST_ROUND = 32
 _GROWTH, _LEAST_GROWTH = 2.0, 1.25
 _MOST_LEADS = 3
 _LEAST_PART = 0.25
-_SHARPNESS = 1.0
 _STINT_GROWTH, _SHORTEST_STINT = 1.08, 8
 # Under a budget, no round takes more than this part of what is left. The least likely models sit it out.
 _ROUND_OF_THE_REST = 0.3
@@ -187,7 +186,7 @@ class Race(Study[RaceSettings, RaceProgress, Choice]):
         if size < 1:
             return "budget" if self._left == left else "cost" if self.settings.max_cost else "tokens"
         odds = {
-            name: math.erfc(max(self._behind(standings, leader, name), 0) * _SHARPNESS / math.sqrt(2))
+            name: math.erfc(max(self._behind(standings, leader, name), 0) / math.sqrt(2))
             for name in level[: _MOST_LEADS - 1]
         }
         leads = {leader: 1.0} | {
@@ -207,10 +206,6 @@ class Race(Study[RaceSettings, RaceProgress, Choice]):
             )
             needs.append(1 / (shrink * (1 / start - 1 / questions) + 1 / questions))
         return math.ceil(min(max(max(needs), _LEAST_GROWTH * start), _GROWTH * start)) - start
-
-    def _most_draws(self, name: str) -> int:
-        member = self.members[name]
-        return 2**40 if member.settings.repeats else member.log.estimand.questions
 
     def _calls_for(self, names: list[str], end: int) -> int:
         return sum(end - self._account(name).labels for name in names)

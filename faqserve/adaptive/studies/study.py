@@ -19,6 +19,8 @@ from faqserve.adaptive.studies.settings import FEWEST_CALLS_EACH, OnBank, StudyL
 from faqserve.checks import checked
 from faqserve.errors import InputError, SettingsError
 
+ENDLESS = 2**40
+
 
 class Account(NamedTuple):
     """What one member has spent."""
@@ -170,6 +172,10 @@ class Study(Generic[S, P, R]):
             self.progress.accounts[name] = Account(
                 len(log.labels), log.spent.questions, log.spent.cost, log.spent.tokens
             )
+
+    def _most_draws(self, name: str) -> int:
+        member = self.members[name]
+        return ENDLESS if member.settings.repeats else member.log.estimand.questions
 
     def _account(self, name: str) -> Account:
         return self.progress.accounts.get(name, Account())

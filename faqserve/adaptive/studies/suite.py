@@ -17,7 +17,7 @@ from faqserve.adaptive.studies.kinship import kinships
 from faqserve.adaptive.studies.overall import Tally, common_scale
 from faqserve.adaptive.studies.results import SuiteResult
 from faqserve.adaptive.studies.settings import FEWEST_CALLS_EACH, MAX_MEMBERS, SuiteSettings
-from faqserve.adaptive.studies.study import Faults, Progress, Study, budget_faults, member_session
+from faqserve.adaptive.studies.study import ENDLESS, Faults, Progress, Study, budget_faults, member_session
 from faqserve.checks import checked
 from faqserve.errors import SettingsError
 
@@ -26,7 +26,6 @@ _FIRST_ROUND = 10
 _GROWTH, _GROWTH_WITH_A_GATE = 1.6, 1.25
 # A round goes only this part of the way to where a width is foreseen, since going too far cannot be undone.
 _APPROACH = 0.75
-_ENDLESS = 2**40
 
 
 class SuiteProgress(Progress):
@@ -156,11 +155,7 @@ class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
         settings = self.settings
         if not any((settings.budget, settings.width, settings.task_width, self._cap_limits)):
             return sum(member.log.estimand.questions for member in self.members.values())
-        return self.settings.budget or _ENDLESS
-
-    def _most(self, name: str) -> int:
-        member = self.members[name]
-        return _ENDLESS if member.settings.repeats else member.log.estimand.questions
+        return self.settings.budget or ENDLESS
 
     def _task_width(self, name: str, tally: Tally) -> Width | None:
         width = self.settings.task_width
@@ -169,7 +164,7 @@ class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
     def _may_go_on(self, name: str, tally: Tally) -> bool:
         log, width = self.members[name].log, self._task_width(name, tally)
         narrow = width is not None and width.holds(log.estimator, log.spent)
-        return not (log.finished or narrow or len(log.labels) >= self._most(name))
+        return not (log.finished or narrow or len(log.labels) >= self._most_draws(name))
 
     def _reason_to_stop(self, tally: Tally, names: list[str], left: int) -> StopReason | None:
         settings, progress = self.settings, self.progress
@@ -195,7 +190,7 @@ class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
         """How many more labels each task gets."""
         settings, parts = self.settings, [tally.strata[name] for name in names]
         have = np.array([part.estimator.labels for part in parts])
-        room = np.array([self._most(name) for name in names], dtype=float) - have
+        room = np.array([self._most_draws(name) for name in names], dtype=float) - have
         if self._asks_all:
             return dict(zip(names, room.astype(int).tolist(), strict=True))
         spreads = np.array([spread_per_label(part.terms) for part in parts])
@@ -232,7 +227,7 @@ class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
     def _to_the_width(self, tally: Tally, claims: Any, have: Any, spreads: Any, names: list[str]) -> int:
         """The squared width falls as 1/labels − 1/questions, if every task grows in step."""
         (low, high), wanted = tally.fixed, self.settings.width or 0.0
-        now, floor = claims**2 @ (1 / have), claims**2 @ [1 / self._most(name) for name in names]
+        now, floor = claims**2 @ (1 / have), claims**2 @ [1 / self._most_draws(name) for name in names]
         factor = now / (floor + (now - floor) * (wanted / max(high - low, wanted)) ** 2)
         return math.ceil(float(_APPROACH * have.sum() * (factor - 1)))
 

@@ -1,0 +1,43 @@
+"""What the handles of sessions and of studies share."""
+
+import threading
+from typing import Any
+
+from faqserve_client.models import Json
+from faqserve_client.steps import Steps
+from faqserve_client.transport import BaseClient, segment
+
+
+class BaseHandle:
+    _collection: str
+
+    def __init__(self, client: BaseClient, info: Json) -> None:
+        self._client, self._perform = client, client._perform
+        self.info = info
+        """As the server last described it, with its settings, `status` and `result`."""
+        self.retry_after = 0.5
+        """How long to wait after an ask that gave no question."""
+        self._lock = threading.Lock()
+
+    @property
+    def id(self) -> str:
+        return str(self.info["id"])
+
+    @property
+    def finished(self) -> bool:
+        return bool(self.info["status"] == "finished")
+
+    def _path(self, action: str = "") -> str:
+        return f"/v1/{self._collection}/{segment(self.id)}{action and '/'}{action}"
+
+    def _request(self, method: str, action: str = "", **options: Any) -> Steps[Any]:
+        return self._client._request(method, self._path(action), **options)
+
+    def _update(self, info: Json) -> None:
+        with self._lock:
+            # Answers can arrive out of order, so an older revision is ignored.
+            if info["revision"] >= self.info["revision"]:
+                self.info = info
+
+    def _refresh(self) -> Steps[None]:
+        self._update((yield from self._request("GET")))
