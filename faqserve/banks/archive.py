@@ -9,16 +9,18 @@ from dataclasses import asdict
 import numpy as np
 from pydantic import BaseModel
 
-from faqserve.banks.bank import Bank, Cells, HistoryRow, Question, Scale
+from faqserve.banks.bank import Bank, Cells, HistoryRow, PublishedFactors, Question, Scale
 from faqserve.errors import TableError
 from faqserve.tables import limits
 from faqserve.tables.sources import Upload, reading, unzip, zip_names
 from faqserve.tables.strict_json import check_depth, check_json_size
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""A bank that needs nothing of format 2 is written in format 1, which release 0.1.0 reads too."""
 _MANIFEST = "faqbank.json"
 # Twelve bytes for each cell, and the questions.
 _MAX_BYTES = 12 * limits.MAX_CELLS + limits.MAX_UNPACKED_BYTES
+_LARGEST_FACTOR = 1e4
 
 
 class _Manifest(BaseModel):
@@ -34,7 +36,7 @@ def is_archive(upload: Upload) -> bool:
 
 def dump_bank(bank: Bank) -> bytes:
     manifest = {
-        "version": FORMAT_VERSION,
+        "version": 1,
         "scale": {"low": float(bank.scale.low), "high": float(bank.scale.high)},
         "settings": dict(bank.settings),
         "questions": [vars(question) | {"data": dict(question.data)} for question in bank.questions],
@@ -43,6 +45,14 @@ def dump_bank(bank: Bank) -> bytes:
     # Gaps between positions are nearly all 1, so they pack to almost nothing.
     gaps = np.diff(bank.cells.columns, prepend=np.int32(0))
     levels = (bank.cells.values * 255).astype(np.uint8)
+    later = {}
+    if bank.factors is not None:
+        manifest["factor_rank"] = bank.factors.models.shape[1]
+        later |= {
+            f"factors-{name}.f32": part.astype("<f4").tobytes() for name, part in vars(bank.factors).items()
+        }
+    if later:
+        manifest["version"] = FORMAT_VERSION
     members = {
         _MANIFEST: json.dumps(manifest, allow_nan=False).encode(),
         "starts.i64": bank.cells.starts.astype("<i8").tobytes(),
@@ -54,7 +64,7 @@ def dump_bank(bank: Bank) -> bytes:
         members["values.f64"] = bank.cells.values.astype("<f8").tobytes()
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
-        for name, data in members.items():
+        for name, data in (members | later).items():
             member = zipfile.ZipInfo(name)
             member.create_system = 3
             archive.writestr(member, data, zipfile.ZIP_DEFLATED, compresslevel=1)
@@ -80,7 +90,11 @@ def load_bank(content: bytes, name: str = "the bank archive", *, uploaded: bool 
             values = np.frombuffer(members.pop("values.f64"), "<f8").astype(np.float64)
         columns = np.cumsum(np.frombuffer(members.pop("column-gaps.i32"), "<i4"), dtype=np.int32)
         cells = Cells(np.frombuffer(members["starts.i64"], "<i8").astype(np.int64), columns, values)
-        bank = Bank(manifest.questions, manifest.rows, cells, manifest.scale, manifest.settings)
+        factors = None
+        if rank := fields.get("factor_rank"):
+            parts = (np.frombuffer(members[f"factors-{name}.f32"], "<f4") for name in ("models", "questions"))
+            factors = PublishedFactors(*(part.reshape(-1, rank) for part in parts))
+        bank = Bank(manifest.questions, manifest.rows, cells, manifest.scale, manifest.settings, factors)
         _verify(bank)
     return bank
 
@@ -100,6 +114,10 @@ def _verify(bank: Bank) -> None:
         "a score has no question": ((columns >= 0) & (columns < len(bank.questions))).all(),
         "its scores are out of order": np.isin(np.flatnonzero(np.diff(columns) <= 0) + 1, starts).all(),
         "a score is outside its scale": ((values >= 0) & (values <= 1)).all(),
+        "its factors do not match its questions": bank.factors is None
+        or (len(bank.factors.questions) == len(bank.questions) and len(bank.factors.models) > 1),
+        "a factor is too large, or no number": bank.factors is None
+        or all((np.abs(part) < _LARGEST_FACTOR).all() for part in vars(bank.factors).values()),
     }
     for cause, holds in checks.items():
         if not holds:

@@ -107,6 +107,18 @@ class Cells:
 
 
 @dataclass(frozen=True, eq=False)
+class PublishedFactors:
+    """A fit that was made elsewhere: σ(models @ questions.T) is the chance of a right answer.
+
+    It is a model of results, so it steers, but it has no rows for a leaderboard, a gate or a backtest.
+    """
+
+    models: NDArray[np.float32]
+    questions: NDArray[np.float32]
+    """A row for each of the bank's questions. It is all zero for one that the fit does not know."""
+
+
+@dataclass(frozen=True, eq=False)
 class Bank:
     questions: tuple[Question, ...]
     rows: tuple[HistoryRow, ...]
@@ -114,6 +126,7 @@ class Bank:
     scale: Scale = Scale()
     settings: Mapping[str, Any] = field(default_factory=dict)
     """How the scores were made (task, metric, filter, few-shot), as JSON."""
+    factors: PublishedFactors | None = None
 
     @cached_property
     def question_positions(self) -> Mapping[str, int]:

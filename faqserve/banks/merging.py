@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from faqserve.banks.appending import keeps_weights
-from faqserve.banks.bank import Bank, Cells, HistoryRow, Question
+from faqserve.banks.bank import Bank, Cells, HistoryRow, PublishedFactors, Question
 from faqserve.banks.naming import attempt_at
 from faqserve.banks.sampling import PREFIX, joined_info
 from faqserve.errors import InputError, ScoreError, TableError, UnknownQuestionError
@@ -108,4 +108,17 @@ def join(bank: Bank, parts: Sequence[tuple[str, Bank]]) -> Bank:
             cause = f"duplicate model {quote(name)}: the bank has it with other scores. Rename it, or replace"
             raise TableError(source, cause=cause + " the bank")
     settings = bank.settings or next((part.settings for _, part in parts if part.settings), {})
-    return Bank(tuple(questions.values()), tuple(rows), Cells.from_rows(scores), bank.scale, settings)
+    factors = _moved_factors([bank, *(part for _, part in parts)], positions)
+    return Bank(
+        tuple(questions.values()), tuple(rows), Cells.from_rows(scores), bank.scale, settings, factors
+    )
+
+
+def _moved_factors(banks: Sequence[Bank], positions: Mapping[str, int]) -> PublishedFactors | None:
+    """Those of the first bank that has any."""
+    for bank in banks:
+        if bank.factors is not None:
+            moved = np.zeros((len(positions), bank.factors.models.shape[1]), np.float32)
+            moved[[positions[question.id] for question in bank.questions]] = bank.factors.questions
+            return replace(bank.factors, questions=moved)
+    return None

@@ -32,7 +32,7 @@ def _beginning(bank: Bank, models: int, questions: int) -> Bank:
 
 def extends(later: Bank, earlier: Bank) -> bool:
     """Whether `earlier` can be cut from `later` without any loss."""
-    if len(later.rows) < len(earlier.rows):
+    if len(later.rows) < len(earlier.rows) or later.factors or earlier.factors:
         return False
     cut = _beginning(later, len(earlier.rows), len(earlier.questions))
     # JSON tells apart what Python takes to be equal, such as 1 and True in a payload.
