@@ -8,6 +8,7 @@ import pytest
 
 import faqserve
 from faqserve.banks.archive import dump_bank
+from faqserve_client.harnesses.banking import bank_questions
 from tests.harnesses.conftest import row_scores, scores_of
 
 
@@ -26,6 +27,8 @@ def assert_same_as_harness(client, report, figure, logs, **choice):
     assert len(set(scores.values())) > 1, "a model that scores alike everywhere would prove little"
     bank = client.bank(report.session["bank"])
     assert bank["settings"] == history.settings
+    stored = {q.id: q.data for q in bank_questions(client, bank)}
+    assert stored == {q.id: q.data for q in history.questions}
     appended = client.add_bank(bank["name"], (f"{Path(logs).name}.faqbank", dump_bank(history)), wait=False)
     assert appended["questions"] == len(scores)
     weighted = sum(q.weight * scores[q.id] for q in history.questions) / history.weights.sum()

@@ -168,3 +168,25 @@ def test_inspect_holes_scales_and_refusals(tmp_path):
     ):
         with pytest.raises(InputError, match=cause):
             read_bank(write_inspect(path, log))
+
+
+def test_questions_carry_what_finds_them_in_another_history(tmp_path):
+    results, rows = lm_eval_log(size=9)
+    for row in rows:
+        row["doc_id"] *= 2
+        row["doc"]["id"] = f"00{row['doc_id']}"
+    picked = read_bank(write_lm_eval(tmp_path / "picked", (results, rows)), **LOOSE)
+    assert picked.questions[2].data == {"doc_id": 4, "source_id": "004", "task_size": 9}
+    assert read_bank(write_lm_eval(tmp_path / "all", lm_eval_log()), **LOOSE).questions[2].data == {
+        "doc_id": 2
+    }
+
+    log = inspect_log()
+    log["eval"]["dataset"] = {"samples": 9, "sample_ids": [1, 2, 3, 4], "shuffled": True}
+    assert read_bank(write_inspect(tmp_path / "a.json", log)).questions[2].data == {"task_size": 9}
+    log["eval"]["dataset"] = {"samples": 9, "sample_ids": list("abcd")}
+    log["eval"]["config"]["limit"] = [5, 9]
+    for sample, id in zip(log["samples"], "abcd", strict=True):
+        sample["id"] = id
+    keys = read_bank(write_inspect(tmp_path / "b.json", log)).questions[2].data
+    assert keys == {"doc_id": 7, "source_id": "c", "task_size": 9}

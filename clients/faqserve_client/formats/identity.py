@@ -25,6 +25,7 @@ SETTINGS_TAG, CONDITIONS_TAG, METRIC_TAG = "settings:", "conditions:", "metric:"
 _CHOICE_LISTS = ("choices", "options")
 _ANSWERS = ("answer", "answer_index", "gold", "label", "target")
 _TEXTS = ("question", "query", "problem", "prompt", "input", "text", "ctx", "sentence", "goal")
+_SOURCE_IDS = ("question_id", "id", "instance_id", "task_id", "key")
 _GROUPS = ("category", "subject", "subtask", "topic", "group")
 _PROMPT_PARTS = (
     *("description", "doc_to_text", "doc_to_choice", "doc_to_target"),
@@ -161,13 +162,31 @@ def storable(text: str) -> str:
     return text.encode(errors="replace").decode().replace("\0", " ")[:MAX_TEXT_LENGTH]
 
 
-def lm_eval_questions(subtask: str, docs: Sequence[Mapping[str, Any]], weight: float = 1.0) -> list[Question]:
-    """`docs` are as a log holds them: plain JSON, in the order of their `doc_id`."""
-    docs = _without_addresses(docs)
-    return [
-        Question(id, storable(_doc_text(doc)).strip() or None, storable(subtask), weight)
-        for id, doc in zip(question_ids(subtask, docs), docs, strict=True)
-    ]
+def _keys(doc_id: int | None, source_id: object, task_size: int | None) -> Json:
+    """A question's `data`: what finds it in another bank's history. None of it is part of its id."""
+    own = storable(str(source_id)) if type(source_id) in (str, int) and source_id != "" else None
+    keys = {"doc_id": doc_id, "source_id": own, "task_size": task_size}
+    return {name: value for name, value in keys.items() if value is not None}
+
+
+def lm_eval_questions(
+    subtask: str,
+    docs: Sequence[Mapping[str, Any]],
+    weight: float = 1.0,
+    *,
+    doc_ids: Sequence[int] | None = None,
+    size: int = 0,
+) -> list[Question]:
+    """`docs` are as a log holds them: plain JSON, in the order of their `doc_id`.
+
+    Without `doc_ids` they are the subtask's first. `size` is its number of questions without any limit.
+    """
+    docs, whole, questions = _without_addresses(docs), size if size > len(docs) else None, []
+    for id, doc, place in zip(question_ids(subtask, docs), docs, doc_ids or range(len(docs)), strict=True):
+        own = next((doc[key] for key in _SOURCE_IDS if doc.get(key) not in (None, "")), None)
+        text = storable(_doc_text(doc)).strip() or None
+        questions.append(Question(id, text, storable(subtask), weight, _keys(place, own, whole)))
+    return questions
 
 
 def former_ids(
@@ -264,8 +283,16 @@ def lm_eval_model_name(model_args: Mapping[str, Any]) -> str | None:
     return next((str(model_args[key]) for key in keys if model_args.get(key)), None)
 
 
-def inspect_questions(task: str, samples: Sequence[Mapping[str, Any]]) -> list[Question]:
-    """`samples` are plain JSON, each with its `id`. The questions come in the same order."""
+def inspect_questions(
+    task: str, samples: Sequence[Mapping[str, Any]], places: Mapping[str, int] = {}, size: int = 0
+) -> list[Question]:
+    """`samples` are plain JSON, each with its `id`. The questions come in the same order.
+
+    `places` has, by id, the known places in the unshuffled dataset, and `size` is that dataset's.
+    """
+    whole = size if size > len(samples) else None
+    # Inspect numbers samples that have no id, after any shuffle, so such numbers identify nothing.
+    numbered = all(type(s["id"]) is int and 0 < s["id"] <= (whole or len(samples)) for s in samples)
     texts = [_input_text(sample["input"]) for sample in samples]
     order = sorted(range(len(samples)), key=lambda n: (len(id := str(samples[n]["id"])), id))
     contents = (
@@ -274,7 +301,12 @@ def inspect_questions(task: str, samples: Sequence[Mapping[str, Any]]) -> list[Q
     )
     ids = dict(zip(order, question_ids(task.rpartition("/")[2], contents), strict=True))
     return [
-        Question(ids[n], storable(texts[n]).strip() or None, _group(sample.get("metadata") or {}))
+        Question(
+            ids[n],
+            storable(texts[n]).strip() or None,
+            _group(sample.get("metadata") or {}),
+            data=_keys(places.get(str(sample["id"])), None if numbered else sample["id"], whole),
+        )
         for n, sample in enumerate(samples)
     ]
 

@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -72,11 +72,18 @@ def bank_questions(client: Client, bank: Json) -> list[Question]:
     return [Question.from_dict(item) for item in client.items(path, version=bank["version"])]
 
 
+def questions_file(questions: Iterable[Question]) -> tuple[str, bytes]:
+    rows = (
+        # As text, so that a source id such as 007 stays as it is.
+        {"id": q.id, "text": q.text, "group": q.group, "weight": q.weight, "data": json.dumps(dict(q.data))}
+        for q in questions
+    )
+    return "questions.jsonl", "\n".join(map(json.dumps, rows)).encode()
+
+
 def _upload(client: Client, name: str, benchmark: Benchmark, options: RunOptions) -> Json:
-    rows = ({"id": q.id, "text": q.text, "group": q.group, "weight": q.weight} for q in benchmark.questions)
-    content = "\n".join(map(json.dumps, rows)).encode()
     return client.add_bank(
-        name, questions=("questions.jsonl", content), settings=benchmark.settings, scale=options.scale
+        name, questions=questions_file(benchmark.questions), settings=benchmark.settings, scale=options.scale
     )
 
 

@@ -107,7 +107,7 @@ def read_logs(paths: Sequence[Path], choice: LogChoice, scale: Scale | None) -> 
         fresh = [q for q in run.questions if q.id not in questions]
         if questions and len(questions) + len(fresh) > run.size and fresh:
             warnings.append(f"{run.source}: {len(fresh):,} of its questions differ from the other logs'")
-        questions |= {q.id: Question(q.id, q.text, q.group, q.weight) for q in fresh}
+        questions |= {q.id: Question(q.id, q.text, q.group, q.weight, q.data) for q in fresh}
     for run in runs:
         if changed := differences(settings, run.settings):
             warnings.append(f"{run.source}: its settings differ from the other logs': {'; '.join(changed)}")

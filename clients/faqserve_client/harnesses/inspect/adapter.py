@@ -39,7 +39,8 @@ def _questions(loaded: Loaded) -> list[Question]:
     plain = [
         s.model_dump(mode="json", include=_IDENTIFYING) | {"metadata": s.metadata} for s in loaded.samples
     ]
-    return inspect_questions(loaded.task.name, plain)
+    places = {} if loaded.task.dataset.shuffled else {str(s.id): n for n, s in enumerate(loaded.samples)}
+    return inspect_questions(loaded.task.name, plain, places)
 
 
 class InspectHarness(Harness):

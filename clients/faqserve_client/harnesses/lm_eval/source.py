@@ -59,7 +59,7 @@ class Source:
     @cached_property
     def questions(self) -> dict[str, list[Question]]:
         """By subtask."""
-        return {name: lm_eval_questions(name, docs) for name, (docs, _) in self.docs.items()}
+        return {name: lm_eval_questions(name, docs, size=size) for name, (docs, size) in self.docs.items()}
 
     @cached_property
     def scores(self) -> dict[str, Scores]:

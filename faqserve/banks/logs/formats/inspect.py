@@ -181,6 +181,16 @@ def _sample_scores(log: InspectLog, contents: tuple[list[Any], list[Any]], metri
     return {id: fmean(own) for id, own in numbers.items() if own}
 
 
+def _places(spec: Mapping[str, Any]) -> dict[str, int]:
+    """By sample id, the place in the dataset. A log of shuffled or picked samples does not show it."""
+    dataset, config = spec["dataset"], spec["config"]
+    shuffle = config.get("sample_shuffle")
+    if dataset.get("shuffled") or config.get("sample_id") is not None or shuffle is not None:
+        return {}
+    first = int(limit[0]) if isinstance(limit := config.get("limit"), list) else 0
+    return {str(id): place for place, id in enumerate(dataset.get("sample_ids") or (), first)}
+
+
 def _run(log: InspectLog, metric: str, warnings: list[str]) -> LoggedRun:
     spec, reported, ours = log.header["eval"], _score_entry(log, metric), _ours(log)
     epochs, reductions = log.contents()
@@ -191,7 +201,8 @@ def _run(log: InspectLog, metric: str, warnings: list[str]) -> LoggedRun:
     except ValueError as error:
         raise not_a_mean(log.source, metric, str(error)) from None
     samples = list({str(each["id"]): each for each in epochs}.values())
-    questions = inspect_questions(spec["task"], samples)
+    size = max(int(spec["dataset"].get("samples") or 0), len(samples))
+    questions = inspect_questions(spec["task"], samples, {} if ours else _places(spec), size)
     if ours and ours["metric"] == metric and "scores" in ours:
         by_sample = {id: float(score) for id, score in ours["scores"].items()}
     elif by_sample and reported:
@@ -230,7 +241,7 @@ def _run(log: InspectLog, metric: str, warnings: list[str]) -> LoggedRun:
         settings,
         questions,
         scores,
-        size=max(int(spec["dataset"].get("samples") or 0), len(samples)),
+        size=size,
         checked=reported is not None,
         adaptive=None if ours is None else bounds,
         task_id=str(spec["task_id"]) if spec.get("task_id") else None,

@@ -121,8 +121,8 @@ def _is_macro(log: Results, tasks: Sequence[str], score: Score, warnings: list[s
     return False
 
 
-def _read_subtask(log: Results, subtask: str, score: Score) -> tuple[list[Any], list[float]]:
-    """The docs in order, and their scores. NaN is a question that the metric leaves unscored."""
+def _read_subtask(log: Results, subtask: str, score: Score) -> tuple[dict[int, Any], list[float]]:
+    """The docs by ascending `doc_id`, and their scores. NaN is a question that is left unscored."""
     metric, config, path = score[0], log.config(subtask), log.samples_file(subtask)
     assert path is not None
     for listed in config.get("metric_list") or ():
@@ -146,7 +146,7 @@ def _read_subtask(log: Results, subtask: str, score: Score) -> tuple[list[Any], 
             if number in rows:
                 raise TableError(str(path), line, cause=f"question {number} comes twice")
             rows[number] = dict(row["doc"]), float(value)
-    docs, values = [rows[n][0] for n in sorted(rows)], [rows[n][1] for n in sorted(rows)]
+    docs, values = {n: rows[n][0] for n in sorted(rows)}, [rows[n][1] for n in sorted(rows)]
     scored, reported = [value for value in values if is_number(value)], log.reported(subtask)[score]
     expected = min(log.count(subtask, "effective") or 0, log.count(subtask, "original") or 0)
     if math.isnan(reported):
@@ -174,7 +174,8 @@ def _run(log: Results, tasks: Sequence[str], score: Score, macro: bool, warnings
             continue
         docs, values = _read_subtask(log, subtask, score)
         whole = log.count(subtask, "original") or len(docs)
-        own = lm_eval_questions(subtask, docs, 1 / whole if macro else 1.0)
+        weight = 1 / whole if macro else 1.0
+        own = lm_eval_questions(subtask, list(docs.values()), weight, doc_ids=list(docs), size=whole)
         scores |= {q.id: value for q, value in zip(own, values, strict=True) if is_number(value)}
         questions += own
         size += whole
