@@ -1,3 +1,4 @@
+from . import catalog as catalog
 from .adaptive.backtesting.findings import Backtest as Backtest
 from .adaptive.backtesting.planner import plan as plan
 from .adaptive.backtesting.runner import backtest as backtest
@@ -28,5 +29,6 @@ from .analyses.factorial.analysis import factorial as factorial
 from .analyses.factorial.plan import factorial_plan as factorial_plan
 from .banks.bank import Bank as Bank
 from .banks.reading import read_bank as read_bank
+from .catalog.pulling import pull as pull
 from .errors import FaqserveError as FaqserveError
 from .errors import InputError as InputError

@@ -69,3 +69,21 @@ class MissingExtraError(InputError):
     """The request needs an optional dependency that is not installed."""
 
     code = "missing_extra"
+
+
+class UnknownEntryError(InputError):
+    """The catalogue has no public history of this name."""
+
+    code = "unknown_entry"
+
+
+class PullError(FaqserveError):
+    """A file of a public history is missing, cut off or changed. Nothing of that file was kept."""
+
+    code = "pull_failed"
+
+
+class OfflineError(PullError):
+    """The source of a public history cannot be reached."""
+
+    code = "offline"
