@@ -149,7 +149,7 @@ class Client(BaseClient):
         files = [("history", _named_content(file)) for file in several]
         if questions is not None:
             files.append(("questions", _named_content(questions)))
-        if not files:
+        if not files and (replace or donor is None):
             raise InputError("give at least one file of history, or a questions file")
         fields = {
             "scale": scale and f"{scale[0]},{scale[1]}",

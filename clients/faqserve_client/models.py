@@ -134,6 +134,11 @@ class Result(Record):
     """The further metrics, with the kind of interval that is quoted. Filled once the session has finished."""
     earlier: tuple[Earlier, ...] = ()
     """Oldest first. Any at all mean that the run was extended after a look at its result."""
+    history: Literal["none", "own", "borrowed"] | None = None
+    history_helped: bool | None = None
+    """Whether it took at least 5 % fewer labels than a random sample would. None if that cannot be told."""
+    credit: str | None = None
+    """The source and the licence of a public history that steered."""
 
     def __post_init__(self) -> None:
         if self.quoted is not _NOT_SENT:

@@ -101,6 +101,8 @@ class RaceResult(Record):
     tokens: int | None
     earlier: tuple[Json, ...]
     """How the race stood at each finish before an extension, oldest first."""
+    credit: str | None = None
+    """The source and the licence of a public history that steered."""
 
     @classmethod
     def of(cls, study: Json) -> Self:

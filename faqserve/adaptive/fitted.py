@@ -1,21 +1,31 @@
 """A bank with all that its history teaches, and that knowledge as plain arrays for storage."""
 
+import json
 from collections.abc import Mapping
-from dataclasses import astuple, dataclass, fields
+from dataclasses import asdict, astuple, dataclass, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from faqserve.adaptive.arrays import Floats, sigmoid
+from faqserve.adaptive.fit.donors import Borrowing, own_runs
 from faqserve.adaptive.fit.factors import Factors
 from faqserve.adaptive.paper.model import PaperModel, PaperPolicy
 from faqserve.adaptive.predictors.blend import Blend
 from faqserve.adaptive.predictors.history import History
-from faqserve.banks.bank import Bank
+from faqserve.adaptive.predictors.sources import OneHistory, Sources, TwoHistories
+from faqserve.banks.bank import Bank, Cells, HistoryRow
 from faqserve.errors import FaqserveError
 
-_ARRAYS_VERSION = 1
+Source = Literal["none", "own", "borrowed"]
+"""Where the history that steers comes from."""
+
+_ARRAYS_VERSION = 2
+"""A fit that has no lender is written in version 1."""
+# Before any label, this many full runs of the bank's own weigh as much as a borrowed history.
+# It was set on rows inside the histories.
+_RUNS_WORTH_A_LOAN = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,22 +39,63 @@ class FittedBank:
     blend: Blend
     penalty: float
     borrowed: bool = False
-    """Whether the factors were predicted from the questions' texts. Their models are then the donor's."""
+    """Whether a donor's history steers. Without a `lender`, the factors were predicted from the texts alone,
+    and their models are the donor's."""
     paper: PaperModel | None = None
+    lender: "FittedBank | None" = None
+    """The fit of a donor's rows on this bank's questions. It steers beside the bank's own."""
+    borrowing: Borrowing | None = None
+
+    @property
+    def _own_share(self) -> float:
+        runs = own_runs(self.bank)
+        return 1.0 if self.lender is None else runs / (runs + _RUNS_WORTH_A_LOAN)
+
+    @property
+    def _leading(self) -> "FittedBank":
+        return self.lender if self.lender and self._own_share < 0.5 else self
 
     @cached_property
+    def _own_history(self) -> History:
+        return History(
+            self.bank, self.factors, self.uncertainty, not self.borrowed or self.lender is not None
+        )
+
+    @property
     def history(self) -> History:
-        return History(self.bank, self.factors, self.uncertainty, own_rows=not self.borrowed)
+        """Where there are two, the one that counts for more."""
+        return self._leading._own_history
+
+    def sources(self) -> Sources:
+        """What the history predicts before any label."""
+        leading, share = self._leading, self._own_share
+        first = OneHistory.before_labels(leading._own_history, leading.blend)
+        if self.lender is None or share == 0:
+            return first
+        other = self.lender if leading is self else self
+        second = OneHistory.before_labels(other._own_history, other.blend)
+        return TwoHistories.before_labels(first, second, min(share, 1 - share))
+
+    @property
+    def source(self) -> Source:
+        if self.borrowed or self.bank.catalog:
+            return "borrowed"
+        return "own" if len(self.bank.cells.values) else "none"
+
+    @property
+    def credit(self) -> str | None:
+        """The public source that steers, if one does."""
+        return self.bank.credit or (self.borrowing.credit if self.borrowing and self.borrowed else None)
 
     @cached_property
     def paper_model(self) -> PaperModel:
         """Without a fit of its own, the published method runs on the default factors."""
-        return self.paper or PaperModel.of_factors(*self.factors.as_product())
+        return self.paper or PaperModel.of_factors(*self._leading.factors.as_product())
 
     @property
     def typical_scores(self) -> Floats:
         """For each question, the score in [0, 1] expected of a typical model of the history."""
-        models, questions = self.factors.as_product()
+        models, questions = self._leading.factors.as_product()
         return sigmoid(questions @ models.sum(axis=0) / max(len(models), 1))
 
     difficulty = typical_scores
@@ -53,21 +104,27 @@ class FittedBank:
     @property
     def summary(self) -> dict[str, Any]:
         return {
-            "rank": self.factors.rank,
-            "penalty": self.penalty,
+            "rank": self._leading.factors.rank,
+            "penalty": self._leading.penalty,
             "borrowed": self.borrowed,
             "paper": self.paper is not None,
-        }
+        } | ({"borrowing": self.borrowing.to_dict()} if self.borrowing else {})
 
     def to_arrays(self) -> dict[str, Any]:
         arrays = {
             **vars(self.factors),
-            "version": _ARRAYS_VERSION,
+            "version": 1 if self.lender is None else _ARRAYS_VERSION,
             "uncertainty": self.uncertainty,
             "blend": self.blend.table,
             "penalty": self.penalty,
             "borrowed": self.borrowed,
         }
+        if self.borrowing is not None:
+            arrays["borrowing"] = json.dumps(asdict(self.borrowing))
+        if self.lender is not None:
+            names = json.dumps([row.name for row in self.lender.bank.rows])
+            lent = {"names": names, **vars(self.lender.bank.cells), **self.lender.to_arrays()}
+            arrays |= {f"lent_{name}": part for name, part in lent.items()}
         if self.paper is not None:
             arrays["paper_questions"] = self.paper.questions
             arrays["paper_mean"] = self.paper.mean
@@ -89,4 +146,12 @@ class FittedBank:
                 arrays["paper_questions"], arrays["paper_mean"], arrays["paper_covariance"], policies
             )
         blend, penalty = Blend(arrays["blend"]), float(arrays["penalty"])
-        return cls(bank, factors, arrays["uncertainty"], blend, penalty, bool(arrays["borrowed"]), paper)
+        lender = borrowing = None
+        if lent := {name[5:]: arrays[name] for name in arrays if name.startswith("lent_")}:
+            rows = tuple(map(HistoryRow, json.loads(str(lent["names"]))))
+            cells = Cells(*(lent[field.name] for field in fields(Cells)))
+            lender = cls.from_arrays(replace(bank, rows=rows, cells=cells), lent)
+        if "borrowing" in arrays:
+            borrowing = Borrowing(**json.loads(str(arrays["borrowing"])))
+        borrowed = bool(arrays["borrowed"])
+        return cls(bank, factors, arrays["uncertainty"], blend, penalty, borrowed, paper, lender, borrowing)

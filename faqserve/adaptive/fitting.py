@@ -1,19 +1,33 @@
 """The offline fit: everything that sessions learn from a bank's history before their first question."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from faqserve.adaptive.fit.donors import check_donor
+from faqserve.adaptive.fit import lending
+from faqserve.adaptive.fit.donors import (
+    Borrowing,
+    can_lend,
+    check_donor,
+    matched_to,
+    matched_to_itself,
+    own_runs,
+)
 from faqserve.adaptive.fit.factors import Factors
 from faqserve.adaptive.fit.selection import select_factors
 from faqserve.adaptive.fitted import FittedBank as FittedBank
 from faqserve.adaptive.holdout.paper_tuning import with_paper_model
 from faqserve.adaptive.predictors.blend import Blend, tune_blend
-from faqserve.banks.bank import Bank
+from faqserve.banks.appending import unrelatedness
+from faqserve.banks.bank import Bank, Cells, HistoryRow
+from faqserve.banks.matching import Matching
 from faqserve.errors import SettingsError
 from faqserve.progress import Progress, portion, silent
 
 EMBEDDINGS = ("tfidf", "minilm")
 _PAPER_BUDGET_SHARES = (0.025, 0.1, 0.25)
+# With a smaller share of matches than this, all the donor's questions teach more than the matched ones do.
+_FEW = 0.05
 
 
 def fit(
@@ -26,17 +40,21 @@ def fit(
 ) -> FittedBank:
     """Fits the factor model, with its rank, its penalties and the predictor's blend chosen from the history.
 
-    A bank that has texts, and fewer scores than questions, borrows from the history of `donor`: the
-    texts are compared by `embedding`, "tfidf" or "minilm". With `paper`, the published method gets its
-    own fit and a tuned policy, for sessions with `method="paper"`.
+    The rows of `donor` steer wherever its questions match the bank's, and give way where the bank's own
+    predict better. Other questions are predicted from their texts, by `embedding`: "tfidf" or "minilm".
+    With `paper`, the published method gets its own fit and a tuned policy, for `method="paper"`.
     """
     if not isinstance(bank, Bank) or not isinstance(donor, Bank | None):
         raise SettingsError("fit needs the result of read_bank")
     if embedding not in EMBEDDINGS:
         raise SettingsError(f"embedding must be one of {', '.join(EMBEDDINGS)}, not {embedding!r}")
     own_part = portion(progress, 0, 0.4 if paper else 1)
-    if donor is not None and len(bank.cells.values) < len(bank.questions):
-        fitted = _borrow(bank, donor, embedding, own_part)
+    if donor is not None:
+        fitted = _borrow(bank, donor, matched_to(bank, donor), embedding, own_part)
+    elif bank.factors is not None:
+        # A pulled bank is its own donor.
+        donor = bank.with_rows([])
+        fitted = _borrow(bank, donor, matched_to_itself(donor), embedding, own_part)
     else:
         fitted = _fit_history(bank, own_part)
     if paper:
@@ -56,11 +74,39 @@ def _fit_history(bank: Bank, progress: Progress) -> FittedBank:
     return FittedBank(bank, selection.factors, selection.uncertainty, blend, selection.penalty.factors)
 
 
-def _borrow(bank: Bank, donor: Bank, embedding: str, progress: Progress) -> FittedBank:
+def _borrow(bank: Bank, donor: Bank, matching: Matching, embedding: str, progress: Progress) -> FittedBank:
+    places, matched = matching.places, int((matching.places >= 0).sum())
+    account = Borrowing(len(places), matched, 0, matching.by, 0, donor.credit, list(matching.warnings))
+    by_text = matched < _FEW * len(places) and can_lend(donor) and any(one.text for one in bank.questions)
+    if own_runs(bank) < 1 and (by_text or not matched):
+        check_donor(bank, donor, matching)
+        account = replace(account, matched=0, by={}, predicted=len(places), rows=len(donor.rows))
+        return replace(_from_texts(bank, donor, embedding, progress), borrowing=account)
+    own = _fit_history(bank, portion(progress, 0, 0.3 if matched else 1))
+    if not matched:
+        return replace(own, borrowing=account)
+    names, table = lending.lent_table(donor, places)
+    predicted = lending.guess_from_texts(bank, table, embedding, portion(progress, 0.3, 0.5))
+    lent = replace(bank, rows=tuple(map(HistoryRow, names)), cells=Cells.from_dense(table))
+    if found := unrelatedness(bank, lent):
+        account.warnings.append(
+            "the borrowed history does not find the same questions hard as the bank's own models (a "
+            f"correlation of {found[0]:.2f}, against {found[1]:.2f} among them). Is it in another order?"
+        )
+    if donor.factors is not None and not donor.rows:
+        factors = lending.published_factors(donor.factors, places, table)
+        lent = replace(lent, cells=Cells.from_dense(table[:, :0]))
+        lender = FittedBank(lent, factors, np.zeros(factors.rank), Blend.of_full_rows(), penalty=0.0)
+    else:
+        lender = _fit_history(lent, portion(progress, 0.5, 1))
+    account = replace(account, predicted=predicted, rows=len(names))
+    return replace(own, borrowed=True, lender=lender, borrowing=account)
+
+
+def _from_texts(bank: Bank, donor: Bank, embedding: str, progress: Progress) -> FittedBank:
     # scikit-learn is slow to import, and only this path needs it.
     from faqserve.adaptive.fit.borrowing import borrowed_factors
 
-    check_donor(bank, donor)
     selection = select_factors(donor.cells, len(donor.questions), progress=portion(progress, 0, 0.3))
     factors = borrowed_factors(bank, donor, selection.factors, embedding, portion(progress, 0.3, 1))
     return FittedBank(

@@ -63,7 +63,7 @@ class Bank(Answer):
     progress: float
     step: str
     summary: dict[str, Any] | None
-    """What the fit chose."""
+    """What the fit chose. `borrowing` says how many questions matched the donor's."""
     error: Failure | None
     created_at: str
 

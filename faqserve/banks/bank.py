@@ -55,6 +55,11 @@ class HistoryRow:
     low: float | None = None
     high: float | None = None
 
+    @property
+    def public(self) -> bool:
+        """Others scored such a row, in ways that nothing records, so it steers and is never compared with."""
+        return "catalog" in self.info
+
 
 @dataclass(frozen=True, eq=False)
 class Cells:
@@ -127,6 +132,16 @@ class Bank:
     settings: Mapping[str, Any] = field(default_factory=dict)
     """How the scores were made (task, metric, filter, few-shot), as JSON."""
     factors: PublishedFactors | None = None
+
+    @property
+    def catalog(self) -> Mapping[str, Any]:
+        """Where a public history came from. Empty for any other bank."""
+        facts = self.settings.get("catalog")
+        return facts if isinstance(facts, Mapping) else {}
+
+    @property
+    def credit(self) -> str | None:
+        return f"{facts.get('source')} ({facts.get('licence')})" if (facts := self.catalog) else None
 
     @cached_property
     def question_positions(self) -> Mapping[str, int]:

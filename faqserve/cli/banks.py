@@ -65,7 +65,7 @@ def add(
     ] = False,
     borrow_from: Annotated[
         str | None,
-        option("Predict from another bank's history, by question text.", metavar="BANK"),
+        option("Let another bank's history steer, wherever its questions match.", metavar="BANK"),
     ] = None,
     embedding: Annotated[
         Literal["tfidf", "minilm"] | None, option("How --borrow-from compares texts.")
@@ -98,7 +98,10 @@ def add(
     if wait:
         with progress_bar(f"Fitting {name}") as progress:
             bank |= client.wait_for_bank(name, bank["version"], progress)
-    print_result(as_json, bank, _describe(bank))
+    borrowing = (bank["summary"] or {}).get("borrowing")
+    for warning in borrowing["warnings"] if borrowing else ():
+        warn(warning)
+    print_result(as_json, bank, _describe(bank), *([borrowing["sentence"]] if borrowing else []))
 
 
 @flags_of(connect)
@@ -121,6 +124,8 @@ def show(
     print(_describe(bank))
     if bank["error"]:
         print(bank["error"]["detail"])
+    if borrowing := (bank["summary"] or {}).get("borrowing"):
+        print(f"It borrows from {bank['donor']!r}. {borrowing['sentence']}")
     for row in rows:
         if row["estimate"] is not None:
             estimate, low, high = format_figures(row["estimate"], row["low"], row["high"], bank["scale"])

@@ -51,7 +51,20 @@ def conclusion(settings: Mapping[str, Any], result: Result) -> str:
     if size := settings.get("subset_size"):
         words += f" That is on a subset of {counted(size, 'question')}."
     sizes = [earlier.labels for earlier in result.earlier]
-    return words + extensions_in_words(sizes, "label", result.quoted.interval == "fixed")
+    return (
+        words + extensions_in_words(sizes, "label", result.quoted.interval == "fixed") + _of_history(result)
+    )
+
+
+def _of_history(result: Result) -> str:
+    if result.history != "borrowed" or not result.stop_reason:
+        return ""
+    history = f" The public history of {result.credit}" if result.credit else " The borrowed history"
+    if result.history_helped is None:
+        return f"{history} steered the run."
+    if result.history_helped:
+        return f"{history} helped: a random sample would take about {result.random_labels:,} labels."
+    return f"{history} did not help this model: a random sample would have done about as well."
 
 
 def extensions_in_words(sizes: Sequence[int], unit: str, fixed: bool = False) -> str:

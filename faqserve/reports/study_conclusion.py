@@ -14,8 +14,19 @@ _MOST_NAMED = 8
 def study_conclusion(settings: Json, result: Json) -> str:
     """From a study's settings and result, as the API gives them."""
     if settings["kind"] == "race":
-        return _race(result) + extensions_in_words([one["calls"] for one in result["earlier"]], "call")
+        credit = f" The public history of {result['credit']} steered." if result.get("credit") else ""
+        return (
+            _race(result) + credit + extensions_in_words([one["calls"] for one in result["earlier"]], "call")
+        )
     words = _overall(settings, result) + _gate(settings, result)
+    if sources := dict.fromkeys(task["credit"] for task in result["tasks"].values() if task.get("credit")):
+        told = [task["history_helped"] for task in result["tasks"].values() if task.get("credit")]
+        judged = f", and helped on {told.count(True)} of the {counted(len(told), 'task')}" * (
+            None not in told
+        )
+        words += f" The public history of {in_words(list(sources), _MOST_NAMED)} steered{judged}." * bool(
+            result["stop_reason"]
+        )
     fixed = bool(result["overall"]) and result["overall"]["interval"] == "fixed"
     return words + extensions_in_words([one["labels"] for one in result["earlier"]], "label", fixed)
 

@@ -11,7 +11,7 @@ from faqserve.service.errors import UnknownBankError
 from faqserve.service.jobs.fit import load_fitted
 from faqserve.service.jobs.kinds import KINDS
 from faqserve.service.readers import Readers
-from faqserve.store import archives, banks, blobs
+from faqserve.store import archives, banks, blobs, donors
 from faqserve.store.database import Database, DuplicateError
 
 _DELETED = "the bank has just been deleted"
@@ -58,8 +58,11 @@ class BankCache:
         with self._database.read() as connection:
             if (arrays := blobs.get(connection, version_id, "arrays")) is not None:
                 return arrays
-            options = banks.fit_options(connection, version_id)
-        inputs = {"bank": self.archive(version_id)}
+            options, donor = (
+                banks.fit_options(connection, version_id),
+                donors.fitted_with(connection, version_id),
+            )
+        inputs = {"bank": self.archive(version_id)} | ({"donor": donor} if donor else {})
         arrays = self._readers.run(KINDS["fit"].function, options, inputs).files["arrays"]
         with suppress(DuplicateError), self._database.write() as connection:
             if banks.change_version(connection, version_id, status="ready"):

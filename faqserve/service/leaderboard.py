@@ -43,10 +43,12 @@ def leaderboard(service: Service, name: str, average: Average) -> View:
         and session.version_id in alike
         and "settings" not in _unlike(bank, facts_in(session.settings.tags))
     ]
+    public = {row.name for row in bank.rows if row.public}
     other_score = {
         row.name for row in bank.rows if row.origin == "file" and "metric" in _unlike(bank, row.info)
     }
-    rows = [entry for entry in _row_entries(bank, shares, average) if entry["name"] not in other_score]
+    unranked = public | other_score
+    rows = [entry for entry in _row_entries(bank, shares, average) if entry["name"] not in unranked]
     entries = [*rows, *(_session_entry(bank.scale, session) for session in sessions)]
     entries.sort(key=lambda entry: -entry["estimate"])
     lows, highs = (np.sort([entry[end] for entry in entries]) for end in ("low", "high"))
@@ -60,13 +62,15 @@ def leaderboard(service: Service, name: str, average: Average) -> View:
             "Sessions left out, for other questions, another metric, other settings, another average "
             f"or the paper's method: {left_out:,}."
         )
+    if public:
+        notes.append(f"Models left out, for being public history, which only steers: {len(public):,}.")
     if other_score:
         notes.append(f"Models left out, for another metric: {len(other_score):,}.")
     facts = [(entry["name"], bank.rows[bank.row_positions[entry["name"]]].info) for entry in rows]
     facts += [(session.model, facts_in(session.settings.tags)) for session in sessions]
     if unlike := [name for name, own in facts if _unlike(bank, own)]:
         notes.append(f"Scored with other settings than the bank's, so compare with care: {listing(unlike)}.")
-    if left_out := sum(row.origin == "file" for row in bank.rows) - len(rows) - len(other_score):
+    if left_out := sum(row.origin == "file" for row in bank.rows) - len(rows) - len(unranked):
         notes.append(f"Models left out, for lacking over {_MOST_MISSING:.0%} of the scores: {left_out:,}.")
     if len(found) > MOST_SESSIONS:
         notes.append(f"Only the newest {MOST_SESSIONS:,} sessions are shown.")

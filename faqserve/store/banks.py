@@ -99,8 +99,8 @@ def to_compact(connection: Connection) -> Sequence[VersionRow]:
 def with_unneeded_fits(connection: Connection, bank: str) -> list[str]:
     """Versions that a new session no longer gets by default, and that no session is running on.
 
-    The newest session's is kept, since it may be the next one's parent. So is a borrowed fit, which cannot be
-    made again once its donor has changed.
+    The newest session's is kept, since it may be the next one's parent. So is a borrowed fit of release
+    0.1.0, which did not keep the donor that it saw.
     """
     on_bank = select(sessions.c.version_id).where(sessions.c.bank == bank)
     stored = select(blob_table.c.owner).where(
@@ -112,8 +112,8 @@ def with_unneeded_fits(connection: Connection, bank: str) -> list[str]:
         versions.c.id.not_in(on_bank.where(sessions.c.status == "running")),
         versions.c.id.not_in(on_bank.order_by(sessions.c.id.desc()).limit(1)),
     )
-    found = connection.execute(query)
-    return [one.id for one in found if one.version < one.ready_version and not one.summary["borrowed"]]
+    found = (one for one in connection.execute(query) if one.version < one.ready_version)
+    return [one.id for one in found if not one.summary["borrowed"] or "donor_digest" in one.summary]
 
 
 def count_dependents(connection: Connection, bank: str) -> dict[str, int]:
@@ -138,5 +138,5 @@ def remove(connection: Connection, bank: str) -> None:
         owners = connection.scalars(delete(table).where(table.c.bank == bank).returning(table.c.id)).all()
         for start in range(0, len(owners), 500):
             blobs.remove(connection, owners[start : start + 500])
-    donors.drop_copy(connection, bank)
+    donors.drop_all(connection, bank)
     connection.execute(delete(banks).where(banks.c.name == bank))

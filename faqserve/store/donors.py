@@ -22,6 +22,28 @@ def drop_copy(connection: Connection, borrower: str) -> None:
     blobs.remove(connection, [_place_of_copy(borrower)[0]])
 
 
+def _owner_of_fitted(borrower: str) -> str:
+    return f"fitted donors of {borrower}"
+
+
+def keep_fitted(connection: Connection, borrower: str, digest: str, archive: bytes) -> None:
+    """The donor as a fit saw it. Versions share one, and their fits can then be pruned and made again."""
+    connection.execute(select(banks.c.name).where(banks.c.name == borrower).with_for_update())
+    if not blobs.exists(connection, _owner_of_fitted(borrower), digest):
+        blobs.put(connection, _owner_of_fitted(borrower), digest, archive)
+
+
+def fitted_with(connection: Connection, version_id: str) -> bytes | None:
+    query = select(versions.c.bank, versions.c.summary).where(versions.c.id == version_id)
+    borrower, summary = connection.execute(query).first() or ("", None)
+    digest = (summary or {}).get("donor_digest")
+    return blobs.get(connection, _owner_of_fitted(borrower), digest) if digest else None
+
+
+def drop_all(connection: Connection, borrower: str) -> None:
+    blobs.remove(connection, [_place_of_copy(borrower)[0], _owner_of_fitted(borrower)])
+
+
 def borrowers(connection: Connection, donor: str) -> list[str]:
     """The banks whose latest version borrows from this one, and not from a copy of an earlier namesake."""
     latest = (banks.c.name == versions.c.bank) & (banks.c.latest_version == versions.c.version)

@@ -95,6 +95,8 @@ def reference_of(
         others = f"Complete rows: {', '.join(map(repr, complete[:10]))}" if complete else "No row is complete"
         raise InputError(f"bank {bank['name']!r} has no model {model!r}. {others}")
     refusal = f"no verdict against {model!r} is possible"
+    if "catalog" in row["info"]:
+        raise InputError(f"{refusal}: it is public history, which only steers. Run it yourself first")
     if settled.subset is not None:
         row = _on_subset(client, settled, row, refusal)
     noise = (row.get("noise") or {}).get(average)

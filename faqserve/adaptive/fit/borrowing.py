@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import Ridge
 
-from faqserve.adaptive.arrays import Floats, logit, sigmoid
+from faqserve.adaptive.arrays import Floats, Integers, logit, sigmoid
 from faqserve.adaptive.fit.donors import teaching_questions
 from faqserve.adaptive.fit.factors import Factors
 from faqserve.banks.bank import Bank, Question
@@ -21,33 +21,47 @@ _MOST_DONOR_MODELS = 200
 _PENALTIES = (3.0, 10.0, 30.0, 100.0, 1000.0)
 _MOST_CHARACTERS = 4000
 _PAYLOAD_WEIGHT = 0.5
+# These say which question it is, and nothing of what it asks.
+_KEYS = ("doc_id", "source_id", "task_size")
 
 
 def borrowed_factors(
     bank: Bank, donor: Bank, factors: Factors, embedding: str, progress: Progress
 ) -> Factors:
-    """Predicts each donor model's chance on the new questions by ridge regression, then factors that table.
-
-    Chances are predicted rather than logits, so that what the text cannot tell is averaged over properly.
-    """
+    """Predicts each donor model's chance on the new questions, then factors that table."""
     teachers = teaching_questions(donor)
     known = [question for question, teaches in zip(donor.questions, teachers, strict=True) if teaches]
-    features = _features([*known, *bank.questions], embedding, portion(progress, 0, 0.8))
     models, questions = factors.as_product()
     fullest = np.argsort(-donor.cells.row_sizes, kind="stable")[:_MOST_DONOR_MODELS]
-    chances = sigmoid(questions[teachers] @ models[fullest].T)
-    centre = chances.mean(axis=0)
-    axes = np.linalg.svd(chances - centre, full_matrices=False)[2][:_AXES]
-    targets = (chances - centre) @ axes.T
-
-    progress(0.8, "predicting difficulty from the texts")
-    taught, new = features[: len(known)], features[len(known) :]
-    ridge = Ridge(_best_penalty(taught, targets[:, 0], donor.group_numbers[teachers])).fit(taught, targets)
-    logits = logit(centre + ridge.predict(new).reshape(-1, len(axes)) @ axes, margin=0.02).T
+    chances, groups = sigmoid(questions[teachers] @ models[fullest].T), donor.group_numbers[teachers]
+    logits = logit(predicted_chances(known, chances, groups, bank.questions, embedding, progress), 0.02).T
     abilities, easiness = logits.mean(axis=1), logits.mean(axis=0) - logits.mean()
     left, singular, right = np.linalg.svd(logits - abilities[:, None] - easiness, full_matrices=False)
     size = np.sqrt(singular[:_AXES])
     return Factors(0.0, abilities, easiness, left[:, :_AXES] * size, right[:_AXES].T * size)
+
+
+def predicted_chances(
+    known: Sequence[Question],
+    chances: Floats,
+    groups: Integers,
+    new: Sequence[Question],
+    embedding: str,
+    progress: Progress,
+) -> Floats:
+    """By ridge regression on the texts. Both tables have questions as rows, and models as columns.
+
+    Chances are predicted rather than logits, so that what the text cannot tell is averaged over properly.
+    """
+    features = _features([*known, *new], embedding, portion(progress, 0, 0.8))
+    centre = chances.mean(axis=0)
+    axes = np.linalg.svd(chances - centre, full_matrices=False)[2][:_AXES]
+    targets = (chances - centre) @ axes.T
+    progress(0.8, "predicting difficulty from the texts")
+    taught = features[: len(known)]
+    ridge = Ridge(_best_penalty(taught, targets[:, 0], groups)).fit(taught, targets)
+    predicted: Floats = centre + ridge.predict(features[len(known) :]).reshape(-1, len(axes)) @ axes
+    return predicted
 
 
 def _best_penalty(features: Any, targets: Floats, groups: np.ndarray) -> float:
@@ -66,7 +80,8 @@ def _best_penalty(features: Any, targets: Floats, groups: np.ndarray) -> float:
 
 def _features(questions: Sequence[Question], embedding: str, progress: Progress) -> Any:
     texts = [(question.text or "")[:_MOST_CHARACTERS] for question in questions]
-    payloads = [" ".join(_leaves(question.data))[:_MOST_CHARACTERS] for question in questions]
+    said = ([value for name, value in question.data.items() if name not in _KEYS] for question in questions)
+    payloads = [" ".join(_leaves(payload))[:_MOST_CHARACTERS] for payload in said]
     blocks = [_terms(texts, 2), _shape(texts), _PAYLOAD_WEIGHT * _terms(payloads, 1), _shape(payloads)]
     if embedding == "minilm":
         blocks.append(sparse.csr_array(2 * minilm(texts, progress)))

@@ -31,7 +31,16 @@ class Blend:
     def usual(cls, bank: Bank) -> "Blend":
         """For a history with nothing to tune on. Rows that are mostly holes add little to their factors."""
         sizes = bank.cells.row_sizes
-        mixture = _USUAL_MIXTURE * float(sizes @ sizes) / max(int(sizes.sum()) * len(bank.questions), 1)
+        return cls._mixing(
+            _USUAL_MIXTURE * float(sizes @ sizes) / max(int(sizes.sum()) * len(bank.questions), 1)
+        )
+
+    @classmethod
+    def of_full_rows(cls) -> "Blend":
+        return cls._mixing(_USUAL_MIXTURE)
+
+    @classmethod
+    def _mixing(cls, mixture: float) -> "Blend":
         return cls(np.tile([0.0, 1 - mixture, mixture], (len(LABEL_COUNTS), 1)))
 
     def logits(self, resemblance: Resemblance) -> Floats:

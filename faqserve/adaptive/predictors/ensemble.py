@@ -7,11 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from faqserve.adaptive.arrays import Floats, Integers, log_likelihood, sigmoid
-from faqserve.adaptive.predictors.blend import Blend
 from faqserve.adaptive.predictors.forecast import Forecast
 from faqserve.adaptive.predictors.guides import Guide
-from faqserve.adaptive.predictors.history import History, Resemblance
 from faqserve.adaptive.predictors.logistic import dispersion_of
+from faqserve.adaptive.predictors.sources import Sources
 
 # Of the blend of history, the mixture alone (right for a close relative), and one chance for all questions.
 _FIRST_TRUST = (0.53, 0.07, 0.4)
@@ -41,9 +40,8 @@ class Constant:
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    blend: Blend
+    sources: Sources
     guides: Sequence[Guide]
-    resemblance: Resemblance
     scores: Floats
     foreseen: Floats
     """The history's logit for each label, from before that label was known."""
@@ -51,18 +49,13 @@ class Ensemble:
     trust: Floats
 
     @classmethod
-    def before_labels(cls, history: History, blend: Blend, guides: Sequence[Guide]) -> "Ensemble":
+    def before_labels(cls, sources: Sources, guides: Sequence[Guide]) -> "Ensemble":
         nothing = np.empty(0)
-        start = Resemblance.before_labels(history)
-        return cls(blend, guides, start, nothing, nothing, np.empty(0, int), _first_trust(guides))
-
-    @cached_property
-    def _history_logits(self) -> Floats:
-        return self.blend.logits(self.resemblance)
+        return cls(sources, guides, nothing, nothing, np.empty(0, int), _first_trust(guides))
 
     @cached_property
     def _opinions(self) -> Floats:
-        logits, mixture = self._history_logits, self.resemblance.mixture
+        logits, mixture = self.sources.logits, self.sources.mixture
         blended = sigmoid(logits)
         opinions = [
             blended,
@@ -84,9 +77,10 @@ class Ensemble:
         )
         trust = self.trust * np.exp(evidence - evidence.max())
         trust = (1 - _FORGIVENESS) * trust / trust.sum() + _FORGIVENESS * _first_trust(self.guides)
-        foreseen = np.concatenate([self.foreseen, self._history_logits[asked[new]]])
-        resemblance = self.resemblance.after(asked, scores, kinship)
-        return Ensemble(self.blend, self.guides, resemblance, scores, foreseen, asked, trust)
+        foreseen = np.concatenate([self.foreseen, self.sources.logits[asked[new]]])
+        return Ensemble(
+            self.sources.after(asked, scores, kinship), self.guides, scores, foreseen, asked, trust
+        )
 
 
 def _first_trust(guides: Sequence[Guide]) -> Floats:

@@ -86,7 +86,9 @@ def _filled_rows(bank: Bank, models: Floats, questions: Floats) -> tuple[Integer
     """The fullest rows, with the factor model's chances in their holes. Memory follows the observed cells."""
     sizes = bank.cells.row_sizes
     affordable = max(_ALWAYS_AFFORDABLE_CELLS, 2 * int(sizes.sum())) // len(bank.questions)
-    rows = np.sort(np.argsort(-sizes, kind="stable")[: min(affordable, int((sizes > 0).sum()))])
+    # Published factors come without any score, and then stand for their rows.
+    usable = int((sizes > 0).sum()) or min(len(sizes), len(models))
+    rows = np.sort(np.argsort(-sizes, kind="stable")[: min(affordable, usable)])
     answers = models[rows].astype(np.float32) @ questions.T.astype(np.float32)
     for chances, row in zip(answers, rows, strict=True):
         columns, scores = bank.cells.row(int(row))

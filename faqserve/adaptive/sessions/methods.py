@@ -45,7 +45,7 @@ class Method:
         name = settings.method
         if settings.paired and not self.takes_a_baseline:
             raise SettingsError(f"method {name!r} evaluates one model: a paired session needs another method")
-        if (settings.parent or settings.parent_scores or settings.hints) and not self.takes_guesses:
+        if settings.guided and not self.takes_guesses:
             raise SettingsError(f"method {name!r} cannot use a parent or hints: choose 'adaptive'")
         if settings.sampled and not self.takes_samples:
             raise SettingsError(f"method {name!r} is about one run: a sampled session needs another method")
@@ -66,16 +66,17 @@ class Adaptive(Method):
         parent, hints = _by_position(bank, settings.parent_scores), _by_position(bank, settings.hints)
         if settings.parent is not None:
             parent = bank.dense_row(bank.row_positions[settings.parent])
-        predictor: Predictor = Ensemble.before_labels(fitted.history, fitted.blend, guides_for(parent, hints))
+        predictor: Predictor = Ensemble.before_labels(fitted.sources(), guides_for(parent, hints))
         policy: Policy = with_scheduled_floor
         if settings.engine > 1:
             predictor = Calibrated(predictor, fitted.history)
             bar = None if settings.threshold is None else estimand.scale.to_unit(settings.threshold)
             planned = _planned_labels(estimand, settings) if settings.repeats else None
             policy = NarrowestInterval(estimand.lowest, settings.level, bar, planned or 0)
-        return _sampler(
-            estimand, settings, predictor, policy, _stream_seed(settings.seed, bank, parent, hints)
-        )
+        seed = _stream_seed(settings.seed, bank, parent, hints)
+        if fitted.lender is not None:
+            seed = _stream_seed(seed, fitted.lender.bank)
+        return _sampler(estimand, settings, predictor, policy, seed)
 
 
 class Random(Method):

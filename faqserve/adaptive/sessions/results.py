@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict, TypeAdapter, computed_field, with_config
 
+from faqserve.adaptive.fitted import Source
 from faqserve.adaptive.inference.estimator import Verdict
 from faqserve.adaptive.inference.groups import GroupResult as GroupResult
 from faqserve.adaptive.sessions.settings import MethodName
@@ -96,6 +97,13 @@ class Result:
     """The further metrics, with the kind of interval that is quoted. Filled once the session has finished."""
     earlier: tuple[Earlier, ...] = ()
     """Oldest first. Any at all mean that the run was extended after a look at its result."""
+    history: Source | None = None
+    """Whether the history that steered was the bank's `own`, `borrowed`, or `none`."""
+    history_helped: bool | None = None
+    """Whether it took at least 5 % fewer labels than a random sample would. None without history or a
+    `label_ratio`, and where a parent or hints steered too."""
+    credit: str | None = None
+    """The source and the licence of a public history that steered."""
 
     @property
     def width(self) -> float:

@@ -102,6 +102,8 @@ class Session:
             "metrics": metrics or {},
             "parent" if isinstance(parent, str) else "parent_scores": parent,
         }
+        if options.get("method") != "random":
+            options |= {"history": fitted.source, "credit": fitted.credit}
         settings = checked(Settings, options).checked(fitted.bank)
         METHODS[settings.method].check(settings)
         self._begin(fitted.bank, fitted, settings)

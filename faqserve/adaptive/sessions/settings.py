@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation, model_validator
 
+from faqserve.adaptive.fitted import Source
 from faqserve.adaptive.inference.estimands import Average, Difference, Estimand, Mean
 from faqserve.adaptive.inference.estimator import Aim
 from faqserve.adaptive.sessions.observations import Metrics, checked_score, position_of
@@ -102,6 +103,9 @@ class Settings(KeptOptions):
     hints: Guesses = None
     subset: SkipValidation[Sequence[str] | None] = None
     """The ids of the questions that the result is about, if not all."""
+    history: Source | None = None
+    credit: str | None = None
+    """These two are what the result says of the fit, so that reading a result needs no fit."""
     engine: int = 1
     """The engine version that the session began on. It keeps that one's draws and bets to its end."""
 
@@ -116,6 +120,10 @@ class Settings(KeptOptions):
     @property
     def paired(self) -> bool:
         return self.baseline is not None
+
+    @property
+    def guided(self) -> bool:
+        return bool(self.parent or self.parent_scores or self.hints)
 
     @property
     def aim(self) -> Aim:

@@ -2,12 +2,16 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from faqserve.adaptive.inference.estimator import ROUNDING, Estimator, within
 from faqserve.adaptive.sessions.results import Result
 from faqserve.adaptive.sessions.settings import Settings
 from faqserve.adaptive.sessions.spending import Spent
 from faqserve.adaptive.sessions.stopping import StopRule, reason_to_stop
+
+# A history that knows nothing gets a label ratio within a few percent of 1.
+_HELPED = 0.95
 
 
 def summarise(estimator: Estimator, rules: Sequence[StopRule], spent: Spent, settings: Settings) -> Result:
@@ -25,7 +29,7 @@ def summarise(estimator: Estimator, rules: Sequence[StopRule], spent: Spent, set
         random_labels, random_low, random_high = estimator.random_sample(estimate, fixed[1] - fixed[0])
     undecided = settings.threshold is not None and verdict is None and estimator.labels > 0
     to_scale = estimator.estimand.scale.from_unit
-    return Result(
+    result = Result(
         estimate=None if estimate is None else to_scale(estimate),
         low=to_scale(low),
         high=to_scale(high),
@@ -50,7 +54,12 @@ def summarise(estimator: Estimator, rules: Sequence[StopRule], spent: Spent, set
         full_run_cost=_full_run_cost(estimator, spent, settings.repeats),
         guarded=settings.method != "paper" and estimator.guard_sets_the_width(),
         labels_for_a_verdict=_labels_for_a_verdict(estimator) if undecided else None,
+        history=settings.history,
+        credit=settings.credit,
     )
+    if settings.history in (None, "none") or settings.guided or (ratio := result.label_ratio) is None:
+        return result
+    return replace(result, history_helped=ratio * _HELPED >= 1)
 
 
 def _labels_needed(estimator: Estimator, rules: Sequence[StopRule], spent: Spent) -> int | None:

@@ -75,6 +75,7 @@ class Race(Study[RaceSettings, RaceProgress, Choice]):
             tolerance=self.settings.tolerance,
             models=standings,
             earlier=tuple(progress.earlier),
+            credit=some.settings.credit,
         )
 
     @property

@@ -93,6 +93,8 @@ class Choice(Totals):
     tolerance: float
     models: dict[str, Standing]
     earlier: tuple[EarlierChoice, ...] = ()
+    credit: str | None = None
+    """The source and the licence of a public history that steered."""
 
     def to_dict(self) -> dict[str, Any]:
         return dict(_RACE.dump_python(self, mode="json"))

@@ -43,7 +43,9 @@ def _bank_upload(
     settings: Annotated[
         str | None, Form(description="A JSON object: task, metric, filter, few-shot.")
     ] = None,
-    donor: Annotated[Name | None, Form(description="A bank to borrow from, by the questions' texts.")] = None,
+    donor: Annotated[
+        Name | None, Form(description="A bank whose history steers, where questions match.")
+    ] = None,
     embedding: Annotated[
         Literal["tfidf", "minilm"] | None, Form(description="How texts are compared.")
     ] = None,

@@ -1,5 +1,6 @@
 """The job that fits a version of a bank, and the stored form of what it makes."""
 
+import hashlib
 import io
 from collections.abc import Mapping
 from typing import Any
@@ -24,8 +25,11 @@ def run(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress: Progr
         progress=progress,
     )
     arrays = io.BytesIO()
-    np.savez(arrays, allow_pickle=False, **fitted.to_arrays())
-    return Output(fitted.summary, files={"arrays": arrays.getvalue()})
+    (np.savez_compressed if fitted.lender else np.savez)(arrays, allow_pickle=False, **fitted.to_arrays())
+    summary, files = fitted.summary, {"arrays": arrays.getvalue()}
+    if fitted.borrowed and donor is not None:
+        summary["donor_digest"], files["donor"] = hashlib.sha256(inputs["donor"]).hexdigest(), inputs["donor"]
+    return Output(summary, files=files)
 
 
 def load_fitted(bank: Bank, arrays: bytes) -> FittedBank:

@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from faqserve.service.access import Role
 from faqserve.service.jobs.work import Failure, Output
-from faqserve.store import banks, blobs
+from faqserve.store import banks, blobs, donors
 from faqserve.store.jobs import JobRow
 
 
@@ -28,6 +28,8 @@ def _store_fit(connection: Connection, job: JobRow, outcome: Output | Failure) -
         banks.change_version(connection, version_id, status="failed", error=error)
     elif banks.change_version(connection, version_id, status="ready", summary=outcome.result):
         blobs.put(connection, version_id, "arrays", outcome.files["arrays"])
+        if "donor" in outcome.files:
+            donors.keep_fitted(connection, job.bank, outcome.result["donor_digest"], outcome.files["donor"])
 
 
 _ANALYSES = ("compare", "factorial", "error-budget", "dependence")

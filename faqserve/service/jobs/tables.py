@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from pydantic_core import to_json
 
-from faqserve.adaptive.fit.donors import check_donor
+from faqserve.adaptive.fit.donors import can_lend, check_donor
 from faqserve.adaptive.inference.estimands import shares_of
 from faqserve.banks.archive import load_bank
 from faqserve.banks.export import write_history, write_questions
@@ -49,13 +49,24 @@ def _inspect(upload: BankUpload, base: bytes | None) -> Inspection:
 
 def read_bank(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress: Progress) -> Output:
     """The inputs are archives, each optional: a `base` to append to, a `donor`, and the bank `replaced`."""
-    inspection = _inspect(options["upload"], inputs.get("base"))
+    upload = options["upload"]
+    if {"base", "donor"} <= inputs.keys() and not upload.history and upload.questions is None:
+        inspection = Inspection(load_bank(inputs["base"]), (), ())
+    else:
+        inspection = _inspect(upload, inputs.get("base"))
     bank = inspection.bank
     if "donor" in inputs:
         check_donor(bank, load_bank(inputs["donor"]))
-    removed = left_out_by(bank, load_bank(inputs["replaced"])) if "replaced" in inputs else {}
-    packed = PackedBank.of(bank)
-    result = {"facts": packed.facts, "can_lend": packed.can_lend, "removed": removed}
+    packed, replaced = PackedBank.of(bank), load_bank(inputs["replaced"]) if "replaced" in inputs else None
+    # A donor that never had texts lends by its ids, which the new version does as well.
+    lends = packed.can_lend or (
+        replaced is not None and not can_lend(replaced) and len(bank.cells.values) > 0
+    )
+    result = {
+        "facts": packed.facts,
+        "can_lend": lends,
+        "removed": left_out_by(bank, replaced) if replaced else {},
+    }
     return Output(result | {"warnings": list(inspection.warnings)}, files={"archive": packed.archive})
 
 
