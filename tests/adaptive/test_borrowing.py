@@ -1,4 +1,4 @@
-"""History follows the question: matching two banks, and steering by the donor's rows. All data is simulated."""
+"""Matching two banks' questions, and steering by the donor's rows. All the data is simulated."""
 
 import random
 from dataclasses import replace

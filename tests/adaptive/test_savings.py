@@ -124,7 +124,7 @@ def test_a_new_bank_borrows_difficulty_from_anothers_texts():
     bank, donor = with_questions(whole, is_new).with_rows([]), with_questions(whole, ~is_new)
     assert gain(faqserve.fit(bank, donor=donor), scores[20:, is_new]) > 1.6
     with pytest.raises(SettingsError, match="texts"):
-        faqserve.fit(bank_of(np.empty((0, 5))), donor=donor)
+        faqserve.fit(replace(bank, questions=tuple(Question(one.id) for one in bank.questions)), donor=donor)
 
 
 def test_a_tuned_paper_model_survives_storage():

@@ -75,7 +75,7 @@ def borrowing(service):
     service.banks.replace("donor", DONOR)
     service.banks.replace("cold", BORROWER)
     summary = fitted(service, "cold")["summary"]
-    assert summary["borrowed"] and summary["rank"] > 0
+    assert summary["borrowed"] and summary["borrowing"]["matched"] == 40
     return summary
 
 

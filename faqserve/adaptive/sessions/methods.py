@@ -73,10 +73,9 @@ class Adaptive(Method):
             bar = None if settings.threshold is None else estimand.scale.to_unit(settings.threshold)
             planned = _planned_labels(estimand, settings) if settings.repeats else None
             policy = NarrowestInterval(estimand.lowest, settings.level, bar, planned or 0)
-        seed = _stream_seed(settings.seed, bank, parent, hints)
-        if fitted.lender is not None:
-            seed = _stream_seed(seed, fitted.lender.bank)
-        return _sampler(estimand, settings, predictor, policy, seed)
+        return _sampler(
+            estimand, settings, predictor, policy, steered_seed(settings.seed, fitted, parent, hints)
+        )
 
 
 class Random(Method):
@@ -146,6 +145,13 @@ def _planned_labels(estimand: Estimand, settings: Settings) -> int | None:
         error = max(settings.width / estimand.scale.span, 1e-9) / (2 * normal_quantile(settings.level))
         guesses.append(math.ceil(estimand.models * _TYPICAL_NOISE / error**2))
     return None if settings.threshold is not None else min(filter(None, guesses), default=None)
+
+
+def steered_seed(
+    seed: int, fitted: FittedBank, parent: Floats | None = None, hints: Floats | None = None
+) -> int:
+    seed = _stream_seed(seed, fitted.bank, parent, hints)
+    return seed if fitted.lender is None else _stream_seed(seed, fitted.lender.bank)
 
 
 def _stream_seed(seed: int, bank: Bank, parent: Floats | None = None, hints: Floats | None = None) -> int:

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from faqserve.adaptive.fitted import FittedBank
 from faqserve.adaptive.sessions.changes import Stint
+from faqserve.adaptive.sessions.methods import steered_seed
 from faqserve.adaptive.sessions.stopping import StopReason
 from faqserve.adaptive.studies.course import next_draws
 from faqserve.adaptive.studies.results import Choice, EarlierChoice, Standing
@@ -227,7 +228,8 @@ class Race(Study[RaceSettings, RaceProgress, Choice]):
         progress, first = self.progress, self.members[queue[0]]
         start = len(first.draws)
         size = min(size, self._most_draws(queue[0]) - start)
-        draws, reach = next_draws(first, self.members[rival], size, self.settings.seed)
+        seed = steered_seed(self.settings.seed, first.fitted)
+        draws, reach = next_draws(first, self.members[rival], size, seed)
         progress.rounds.append(Round(end=start + size, leads=leads, reach=reach))
         progress.queue = queue
         self._allow(queue[0], Stint(allowance=start + size), draws)

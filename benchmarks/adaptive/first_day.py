@@ -1,0 +1,138 @@
+"""What a public history saves a user who has none: real rows of other publishers, on a bank that borrows.
+
+Set FAQSERVE_MIRROR if the sources cannot be reached.
+"""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+from joblib import Parallel, delayed
+
+import faqserve
+from benchmarks.adaptive.banks import parser, row
+from benchmarks.adaptive.label_ratios import random_sample_stops, relative_error
+from benchmarks.adaptive.trials import covers
+from faqserve.adaptive.arrays import sigmoid
+from faqserve.adaptive.holdout.replay import Replay
+from faqserve.adaptive.holdout.splitting import with_questions
+from faqserve.banks.bank import Cells
+
+CASES = {
+    "swebench-verified": ("swebench-verified", 0.08),
+    "arc-challenge": ("arc-challenge", 0.05),
+    "ifeval": ("leaderboard", 0.05),
+    "gsm8k": ("gsm8k", 0.05),
+}
+
+
+def first_day(data, name):
+    questions = data / "first-day" / f"{name}-questions.jsonl.gz"
+    bank = faqserve.read_bank(
+        data / "first-day" / f"{name}.csv.gz", questions=questions if questions.exists() else None
+    )
+    scores = np.array([bank.dense_row(number) for number in range(len(bank.rows))])
+    return bank.with_rows([]), scores[~np.isnan(scores).any(axis=1)]
+
+
+def in_the_wrong_order(donor):
+    order = np.random.default_rng(0).permutation(len(donor.questions))
+    if donor.factors is not None:
+        return replace(donor, factors=replace(donor.factors, questions=donor.factors.questions[order]))
+    table = np.array([donor.dense_row(number)[order] for number in range(len(donor.rows))])
+    return replace(donor, cells=Cells.from_dense(table))
+
+
+def one_model(fitted, scores, width, number, repeats):
+    random, runs = np.random.default_rng([0, number]), []
+    for seed in random.integers(2**48, size=repeats).tolist():
+        replay = Replay(faqserve.Session(fitted, width=width, seed=seed), scores)
+        replay.run()
+        result = replay.session.result
+        runs.append(
+            (result.labels, covers(result.low, result.high, replay.truth), result.history_helped or 0)
+        )
+    return runs, random_sample_stops(scores, width, random).mean()
+
+
+def label_ratios(arguments):
+    row(
+        "Rows",
+        "History",
+        "Runs",
+        "Width",
+        "Labels",
+        "At random",
+        "Label ratio",
+        "±",
+        "Coverage",
+        "Said to help",
+    )
+    for name in arguments.cases:
+        (entry, width), (bank, models) = CASES[name], first_day(arguments.data, name)
+        donor, repeats = faqserve.pull(entry), max(2, -(-arguments.runs // len(models)))
+        for history, lent in {
+            entry: donor,
+            "in the wrong order": in_the_wrong_order(donor),
+            "none": None,
+        }.items():
+            fitted = faqserve.fit(bank, donor=lent)
+            measured = Parallel(arguments.workers)(
+                delayed(one_model)(fitted, scores, width, number, repeats)
+                for number, scores in enumerate(models)
+            )
+            runs, theirs = (np.array(part, dtype=float) for part in zip(*measured, strict=True))
+            labels, held, helped = runs.transpose(2, 0, 1)
+            ratio = theirs.mean() / labels.mean()
+            row(
+                *(f"{name}: {len(models)}", history, labels.size, width, f"{labels.mean():.1f}"),
+                *(round(theirs.mean()), f"{ratio:.3f}", f"{ratio * relative_error(labels):.3f}"),
+                *(f"{held.mean():.1%}", f"{helped.mean():.0%}"),
+            )
+
+
+def whole_group(arguments):
+    """Simulated: each model is coin flips from the factors, and is left out of the history that steers."""
+    started = time.perf_counter()
+    entry = faqserve.pull("leaderboard")
+    pulled = time.perf_counter()
+    tasks = np.array([question.id.split("_")[1].partition("/")[0] for question in entry.questions])
+    banks = {
+        task: replace(with_questions(entry, tasks == task), settings={}, factors=None)
+        for task in dict.fromkeys(tasks)
+    }
+    random = np.random.default_rng(0)
+    tested, others = np.split(random.permutation(entry.factors.models), [arguments.models])
+    donor = replace(entry, factors=replace(entry.factors, models=others))
+    suites = {"leaderboard": {task: faqserve.fit(bank, donor=donor) for task, bank in banks.items()}}
+    print(
+        f"pulled in {pulled - started:.1f} s, and {len(banks)} tasks fitted in {time.perf_counter() - pulled:.1f} s"
+    )
+    suites["none"] = {task: faqserve.fit(bank) for task, bank in banks.items()}
+    answers = random.random((len(tested), len(tasks))) < sigmoid(tested @ entry.factors.questions.T)
+    row("History", "Models", "Calls", "Share of a full run", "Coverage")
+    for history, suite in suites.items():
+        runs = []
+        for seed, scores in enumerate(answers):
+            result = faqserve.evaluate_suite(
+                suite, lambda task, id, own=scores: own[entry.question_positions[id]], width=0.02, seed=seed
+            )
+            truth = np.mean([scores[tasks == task].mean() for task in banks])
+            runs.append((result.calls, covers(result.overall.low, result.overall.high, truth)))
+        calls, held = np.mean(runs, axis=0)
+        row(history, len(runs), round(calls), f"{calls / len(tasks):.1%}", f"{held:.0%}")
+
+
+def main():
+    options = parser(__doc__)
+    options.add_argument("--cases", type=lambda names: names.split(","), default=list(CASES))
+    options.add_argument("--runs", type=int, default=400, help="at least this many for each row of the table")
+    options.add_argument("--models", type=int, default=60, help="simulated ones, for the whole group")
+    options.add_argument("--parts", default="ratios,group")
+    arguments = options.parse_args()
+    for part in arguments.parts.split(","):
+        {"ratios": label_ratios, "group": whole_group}[part](arguments)
+
+
+if __name__ == "__main__":
+    main()
