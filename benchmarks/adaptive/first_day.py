@@ -105,9 +105,7 @@ def whole_group(arguments):
     tested, others = np.split(random.permutation(entry.factors.models), [arguments.models])
     donor = replace(entry, factors=replace(entry.factors, models=others))
     suites = {"leaderboard": {task: faqserve.fit(bank, donor=donor) for task, bank in banks.items()}}
-    print(
-        f"pulled in {pulled - started:.1f} s, and {len(banks)} tasks fitted in {time.perf_counter() - pulled:.1f} s"
-    )
+    print(f"pulled in {pulled - started:.1f} s, and all tasks fitted in {time.perf_counter() - pulled:.1f} s")
     suites["none"] = {task: faqserve.fit(bank) for task, bank in banks.items()}
     answers = random.random((len(tested), len(tasks))) < sigmoid(tested @ entry.factors.questions.T)
     row("History", "Models", "Calls", "Share of a full run", "Coverage")

@@ -63,7 +63,7 @@ def test_a_bank_with_no_history_works(service):
 
 def test_a_bank_borrows_from_a_donor_that_has_texts(ready):
     questions, others = Upload("questions.csv", questions_csv()), Upload("others.csv", b"id,text\nx,Why?\n")
-    with pytest.raises(InputError, match="no question matches .* text"):
+    with pytest.raises(InputError, match=r"no question matches .* text"):
         ready.banks.replace("cold", BankUpload(questions=others, donor="b"))
     ready.banks.append("b", BankUpload(questions=questions))
     assert ready.banks.replace("cold", BankUpload(questions=questions, donor="b"))["version"] == 1
