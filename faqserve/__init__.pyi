@@ -32,3 +32,4 @@ from .banks.reading import read_bank as read_bank
 from .catalog.pulling import pull as pull
 from .errors import FaqserveError as FaqserveError
 from .errors import InputError as InputError
+from .reports.exports import export as export

@@ -15,6 +15,7 @@ from faqserve_client.errors import (
     ServerError,
     UnreachableError,
 )
+from faqserve_client.exports import Export
 from faqserve_client.models import GroupResult, Observation, Question, Result
 from faqserve_client.study_results import RaceResult, StudyQuestion, SuiteResult
 
@@ -27,6 +28,7 @@ __all__ = [
     "Client",
     "ClientError",
     "ConflictError",
+    "Export",
     "GroupResult",
     "InputError",
     "InvalidRequestError",

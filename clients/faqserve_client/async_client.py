@@ -25,6 +25,7 @@ class AsyncClient(BaseClient):
 
     _http_class = httpx.AsyncClient
     request = awaiting(BaseClient._request)
+    leaderboard = awaiting(BaseClient._leaderboard)
     evaluate = awaiting(evaluating.evaluate)
     evaluate_suite = awaiting(studying.evaluate_suite)
     select_best = awaiting(studying.select_best)
@@ -87,6 +88,7 @@ class AsyncSession(Handle):
     stop = awaiting(Handle._stop)
     extend = awaiting(Handle._extend)
     refresh = awaiting(Handle._refresh)
+    export = awaiting(Handle._export)
     groups = awaiting(Handle._groups)
     draws = awaiting(Handle._draws)
     keep_leases = running.keep_leases_async
@@ -108,6 +110,7 @@ class AsyncStudy(StudyHandle):
     extend = awaiting(StudyHandle._extend)
     withdraw = awaiting(StudyHandle._withdraw)
     refresh = awaiting(StudyHandle._refresh)
+    export = awaiting(StudyHandle._export)
     keep_leases = running.keep_leases_async
 
     async def events(self, after: int = -1) -> AsyncIterator[StudyResult]:

@@ -3,6 +3,7 @@
 import threading
 from typing import Any
 
+from faqserve_client.exports import Export, Part
 from faqserve_client.models import Json
 from faqserve_client.steps import Steps
 from faqserve_client.transport import BaseClient, segment
@@ -38,6 +39,10 @@ class BaseHandle:
             # Answers can arrive out of order, so an older revision is ignored.
             if info["revision"] >= self.info["revision"]:
                 self.info = info
+
+    def _export(self, part: Part = "results") -> Steps[Export]:
+        """The estimates, or every question that was asked, as a table."""
+        return Export.from_dict((yield from self._request("GET", "export", params={"part": part})))
 
     def _refresh(self) -> Steps[None]:
         self._update((yield from self._request("GET")))

@@ -4,6 +4,7 @@ import typer
 
 from faqserve_client import session_commands, study_commands
 from faqserve_client.commands import SafeExitGroup, run_app
+from faqserve_client.export_commands import leaderboard
 from faqserve_client.harnesses import pipes
 from faqserve_client.harnesses.endpoint import command as endpoint
 from faqserve_client.harnesses.inspect import command as inspect
@@ -26,7 +27,7 @@ for name, runner in {"lm-eval": lm_eval.race, "inspect": inspect.race, "endpoint
 
 for runner in (lm_eval.lm_eval, inspect.inspect, endpoint.endpoint):
     app.command()(runner)
-for command in (pipes.start, pipes.ask, pipes.tell, pipes.gate, run_plan):
+for command in (pipes.start, pipes.ask, pipes.tell, pipes.gate, run_plan, leaderboard):
     app.command()(command)
 app.add_typer(race, name="race")
 app.add_typer(session_commands.app, name="session")

@@ -58,6 +58,7 @@ class Client(BaseClient):
 
     _http_class = httpx.Client
     request = blocking(BaseClient._request)
+    leaderboard = blocking(BaseClient._leaderboard)
     evaluate = blocking(evaluating.evaluate)
     evaluate_suite = blocking(studying.evaluate_suite)
     select_best = blocking(studying.select_best)
@@ -205,6 +206,7 @@ class Session(Handle):
     stop = blocking(Handle._stop)
     extend = blocking(Handle._extend)
     refresh = blocking(Handle._refresh)
+    export = blocking(Handle._export)
     groups = blocking(Handle._groups)
     draws = blocking(Handle._draws)
     keep_leases = running.keep_leases
@@ -226,6 +228,7 @@ class Study(StudyHandle):
     extend = blocking(StudyHandle._extend)
     withdraw = blocking(StudyHandle._withdraw)
     refresh = blocking(StudyHandle._refresh)
+    export = blocking(StudyHandle._export)
     keep_leases = running.keep_leases
 
     def events(self, after: int = -1) -> Iterator[StudyResult]:

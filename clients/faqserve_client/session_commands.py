@@ -7,6 +7,7 @@ import typer
 
 from faqserve_client.client import Client
 from faqserve_client.commands import JsonOption, connect, flags_of, note, option, print_json, printable
+from faqserve_client.export_commands import export_session
 from faqserve_client.formats.identity import facts_in
 from faqserve_client.formatting import format_figures
 from faqserve_client.models import Json, Result
@@ -20,7 +21,7 @@ from faqserve_client.progress import (
 )
 from faqserve_client.transport import segment
 
-app = typer.Typer(no_args_is_help=True, help="List, show, watch, stop, extend and delete sessions.")
+app = typer.Typer(no_args_is_help=True, help="List, show, watch, stop, extend, export and delete sessions.")
 
 SessionId = Annotated[str, typer.Argument(metavar="ID", help="The session's id.")]
 Budget = Annotated[int | None, option("The new budget, counted from the start.")]
@@ -130,3 +131,6 @@ def extend(
 def delete(client: Client, session_id: SessionId) -> None:
     """Delete a session and its scores for good."""
     client.request("DELETE", f"/v1/sessions/{segment(session_id)}")
+
+
+app.command("export")(export_session)

@@ -7,6 +7,7 @@ import typer
 
 from faqserve_client.client import Client
 from faqserve_client.commands import JsonOption, connect, flags_of, note, option, print_json, printable
+from faqserve_client.export_commands import export_study
 from faqserve_client.models import Json
 from faqserve_client.session_commands import Budget, MaxCost, MaxTokens
 from faqserve_client.study_results import result_of
@@ -14,7 +15,7 @@ from faqserve_client.study_tables import in_columns, scales_of, table_of
 from faqserve_client.study_words import describe_study
 from faqserve_client.transport import segment
 
-app = typer.Typer(no_args_is_help=True, help="List, show, stop, extend and delete suites and races.")
+app = typer.Typer(no_args_is_help=True, help="List, show, stop, extend, export and delete suites and races.")
 
 StudyId = Annotated[str, typer.Argument(metavar="ID", help="The study's id.")]
 
@@ -106,3 +107,6 @@ def extend(
 def delete(client: Client, study_id: StudyId) -> None:
     """Delete a study, its sessions and their scores for good."""
     client.request("DELETE", f"/v1/studies/{segment(study_id)}")
+
+
+app.command("export")(export_study)

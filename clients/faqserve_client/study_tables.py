@@ -87,6 +87,8 @@ def suite_table(study: Json, scales: Mapping[str, Sequence[float]], escape: Esca
         notes.append("The tasks' scales differ, so the overall score puts each on 0 to 1.")
     if len({bool(task.get("lower_is_better")) for task in tasks.values()}) > 1:
         notes.append("In the overall score, the tasks on which lower is better are turned round.")
+    if credit := credit_in(study):
+        notes.append(f"Public history: {escape(credit)}")
     return Table(header, [row + [""] * (len(header) - len(row)) for row in rows], notes)
 
 
@@ -109,6 +111,12 @@ def race_table(study: Json, scale: Sequence[float], escape: Escape) -> Table:
     subject = "Expected score" if study["settings"].get("sampled") else "Score"
     header = ["Entrant", subject, f"{format_level(result.level)} anytime interval", "Asked", "Standing"]
     return Table(header, rows, ["The race compares answers to the same questions, so intervals may overlap."])
+
+
+def credit_in(study: Json) -> str:
+    """The public sources of a suite's borrowed history, each once."""
+    credits = (task.get("credit") for task in study["result"].get("tasks", {}).values())
+    return "; ".join(dict.fromkeys(filter(None, credits)))
 
 
 def scales_of(study: Json) -> dict[str, Sequence[float]]:

@@ -15,6 +15,7 @@ import tenacity
 
 from faqserve_client import errors
 from faqserve_client.errors import ApiError, InputError, InvalidRequestError, ServerError, UnreachableError
+from faqserve_client.exports import Export
 from faqserve_client.models import without_none
 from faqserve_client.steps import Steps
 
@@ -23,6 +24,10 @@ POLL_SECONDS = 0.25
 FIRST_CONTACT_SECONDS = 3.0
 """A server that has never answered is more likely a wrong address than a restart."""
 
+_NO_SERVER = (
+    ". Is `faqserve serve` running? Start it in another terminal, in the folder where any `faqserve run` "
+    "kept its results, or name a server with --url"
+)
 _PASSING = (429, 502, 503, 504)
 _ERROR_OF: dict[int, type[ApiError]] = {
     401: errors.AccessError,
@@ -134,6 +139,11 @@ class BaseClient:
                 response.status_code, "http_error", f"{self.url} is no faqserve server"
             ) from None
 
+    def _leaderboard(self, bank: str, average: str = "weighted") -> Steps[Export]:
+        """The bank's full runs and sessions as a table, the best first."""
+        path = f"/v1/banks/{segment(bank)}/leaderboard/export"
+        return Export.from_dict((yield from self._request("GET", path, params={"average": average})))
+
     def _retry_policy(self, send: Send) -> dict[str, Any]:
         backoff = tenacity.wait_random_exponential(multiplier=0.1, max=3)
 
@@ -152,7 +162,7 @@ class BaseClient:
         try:
             yield
         except httpx.TransportError as error:
-            hint = "" if self._answered else ". Is `faqserve serve` running?"
+            hint = "" if self._answered else _NO_SERVER
             cause = str(error) or type(error).__name__
             raise UnreachableError(f"no answer from {self.url}: {cause}{hint}") from error
 

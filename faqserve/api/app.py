@@ -20,6 +20,7 @@ from faqserve.api.routes import (
     analyses,
     banks,
     dashboard,
+    exports,
     jobs,
     operations,
     planning,
@@ -31,7 +32,7 @@ from faqserve.api.streams import Streams
 from faqserve.service.server import Service
 
 # Routes are tried in this order, so the busiest come first.
-_MODULES = (turns, sessions, studies, banks, planning, jobs, analyses, access, operations, dashboard)
+_MODULES = (turns, sessions, studies, banks, planning, jobs, analyses, exports, access, operations, dashboard)
 
 _IDEMPOTENCY_KEY = {
     "name": "Idempotency-Key",

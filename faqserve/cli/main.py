@@ -6,10 +6,11 @@ from typing import Annotated
 
 import typer
 
-from faqserve.cli import analyses, backtest, bank_inspect, banks, database, demo, jobs, serve, tokens
+from faqserve.cli import analyses, backtest, bank_inspect, banks, database, demo, jobs, run, serve, tokens
 from faqserve.errors import FaqserveError, InputError
 from faqserve_client import session_commands, study_commands
 from faqserve_client.commands import SafeExitGroup, run_app
+from faqserve_client.export_commands import leaderboard
 
 app = typer.Typer(
     cls=SafeExitGroup, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
@@ -20,9 +21,11 @@ app.add_typer(bank_app, name="bank")
 # Commands are registered here.
 app.command()(demo.demo)
 app.command()(serve.serve)
+app.add_typer(run.app, name="run")
 bank_app.command("inspect")(bank_inspect.inspect)
 for command in (banks.add, banks.show, banks.export, banks.delete):
     bank_app.command()(command)
+bank_app.command()(leaderboard)
 bank_app.command("list")(banks.list_banks)
 analyses.register(app)
 app.command()(backtest.backtest)

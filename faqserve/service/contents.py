@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from faqserve.adaptive.arrays import Floats
 from faqserve.adaptive.inference.estimands import Average
 from faqserve.adaptive.sessions.settings import Settings
-from faqserve.banks.bank import Bank
+from faqserve.banks.bank import Bank, HistoryRow
 from faqserve.banks.sampling import sampling_of
 from faqserve.service.bank_cache import BankCache
 from faqserve.service.banks import Banks
@@ -63,7 +63,7 @@ def _row_view(bank: Bank, noise: RowNoise, position: int) -> View:
     # The plain mean of questions that a session chose is biased, so such a row has only its estimate.
     if row.origin == "file" and len(values):
         mean = bank.scale.from_unit(_mean(values, own))
-    complete = len(values) == len(bank.questions)
+    complete = len(values) == len(bank.questions) and not _is_chosen(row)
     if complete and len(values) and not sampling.repeated:
         # A complete row's score is exact in whatever order its questions were asked.
         exact = {average: bank.scale.from_unit(_mean(values, each)) for average, each in shares.items()}
@@ -73,6 +73,11 @@ def _row_view(bank: Bank, noise: RowNoise, position: int) -> View:
         **{"observed": len(values), "complete": complete, "mean": mean, "exact": exact},
         **{"sampled": sampling.sampled, "epochs": sampling.epochs, "noise": noise.errors(position, sampling)},
     }
+
+
+def _is_chosen(row: HistoryRow) -> bool:
+    """A bank that was made from a session's own log has only the questions that the session chose."""
+    return row.origin == "session" and "partial" in row.info
 
 
 def _mean(scores: Floats, shares: Floats) -> float:
@@ -101,7 +106,8 @@ class Contents:
         shares, (columns, values) = settings.estimand(bank).shares, bank.cells.row(position)
         observed, questions = int(np.count_nonzero(shares[columns])), int(np.count_nonzero(shares))
         score = error = None
-        if observed == questions and not (sampling := sampling_of(bank, position)).repeated:
+        fair = query.subset is not None or not _is_chosen(bank.rows[position])
+        if fair and observed == questions and not (sampling := sampling_of(bank, position)).repeated:
             score = bank.scale.from_unit(_mean(values, shares[columns]))
             error = RowNoise(bank).error(position, sampling, shares)
         return {"score": score, "error": error, "observed": observed, "questions": questions}

@@ -15,6 +15,7 @@ from faqserve.tables.records import looks_like_json, read_records
 from faqserve.tables.sources import Source, Upload, load, unzip, zip_names
 from faqserve.tables.table import NO_ROWS, Table
 from faqserve.tables.text import NOT_A_TABLE, to_utf8
+from faqserve_client.formats.spreadsheets import WARNING_COLUMN
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,13 +40,22 @@ def read_table(source: TableSource, *, header_is_enough: bool = False) -> Table:
     """
     if isinstance(source, Table):
         return source
-    table = without_summary_rows(_read(source))
+    table = without_summary_rows(_fair(_read(source)))
     # Arrow would keep what the parsing took, which a server needs back.
     pa.default_memory_pool().release_unused()
     if table.format["format"] in ("csv", "tsv", "xlsx"):
         table = without_notes(table)
     if not len(table) and not header_is_enough:
         raise table.error(NO_ROWS)
+    return table
+
+
+def _fair(table: Table) -> Table:
+    if WARNING_COLUMN in table.columns and any(table.texts(WARNING_COLUMN)):
+        raise table.error(
+            "a session chose these questions, so the plain mean of their scores is biased. Quote its "
+            "estimate, and to keep its scores as history, run it with --add-to-history"
+        )
     return table
 
 

@@ -190,3 +190,11 @@ def test_questions_carry_what_finds_them_in_another_history(tmp_path):
         sample["id"] = id
     keys = read_bank(write_inspect(tmp_path / "b.json", log)).questions[2].data
     assert keys == {"doc_id": 7, "source_id": "c", "task_size": 9}
+
+
+@pytest.mark.parametrize("known", [{}, {"size": 9}])
+def test_the_log_of_a_session_that_was_killed_is_no_full_run(tmp_path, known):
+    log = inspect_log() | {"status": "started", "results": None}
+    log["eval"] |= {"dataset": {"samples": 0}, "metadata": {"faqserve": {"metric": "judge", **known}}}
+    [row] = models(write_inspect(tmp_path / "killed.json", log)).values()
+    assert (row["origin"], row["mean"], row["complete"]) == ("session", None, False)

@@ -142,6 +142,8 @@ def read_session(walk, id, kind):
     assert len(walk("list_draws", id, params={"format": "csv"}).text.splitlines()) == len(draws) + 1
     assert not re.search(r"\b(nan|inf|None)\b", session["conclusion"])
     assert session["conclusion"][:40] in walk("get_session_report", id).text
+    assert walk("export_session", id)["rows"][0][5:8] == [quoted[end] for end in ("estimate", "low", "high")]
+    assert len(walk("export_session", id, params={"part": "questions"})["rows"]) <= result["scored"]
     with walk.http.stream("GET", f"/v1/sessions/{id}/events") as stream:
         assert '"quoted"' in next(line for line in stream.iter_lines() if line.startswith("data:"))
     walk.sent.add("stream_events")
@@ -191,6 +193,8 @@ def read_study(walk, id):
         assert '"calls"' in next(line for line in stream.iter_lines() if line.startswith("data:"))
     walk.sent.add("stream_study_events")
     assert study["conclusion"][:20] in walk("get_study_report", id).text.replace("&#39;", "'")
+    assert len(walk("export_study", id)["rows"]) >= len(study["members"])
+    assert "question" in walk("export_study", id, params={"part": "questions", "format": "latex"}).text
     return study
 
 
@@ -244,6 +248,7 @@ def walk_bank(walk, name, kind):
         assert walk("list_questions", name, params={"order": order})["total"] == kind.questions
     board = walk("get_leaderboard", name)["items"]
     assert all(entry["low"] <= entry["estimate"] <= entry["high"] for entry in board)
+    assert len(walk("export_leaderboard", name)["rows"]) == len(board)
     walk("get_leaderboard", name, None if all(kind.groups) else 422, params={"average": "macro"})
     for format, part, layout in (
         ("faqbank", "history", "long"),

@@ -8,6 +8,8 @@ from typing import Any
 
 LONGEST_CELL = 32_767
 """Characters in one cell of a workbook."""
+WARNING_COLUMN = "faqserve_warning"
+"""In an export of questions that a session chose, it says on every row that their mean is biased."""
 
 _FORMULA = re.compile(r"'*([\t\r]|\s*[=+@＝＋＠－-])")
 _NUMBER = re.compile(r"'* *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?")

@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -12,12 +12,14 @@ from typing import NamedTuple
 from faqserve_client.client import Client
 from faqserve_client.commands import note, warn
 from faqserve_client.errors import InputError, JobError, NotFoundError
-from faqserve_client.formats.identity import differences, former_ids
+from faqserve_client.formats.identity import differences, digest, former_ids
 from faqserve_client.harnesses.options import RunOptions
 from faqserve_client.harnesses.sampling import Sampling
 from faqserve_client.models import Json, Question
 from faqserve_client.scoring import on_scale
 from faqserve_client.transport import segment
+
+_LONGEST_NAME = 100
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,16 @@ class FurtherMetric:
     example_score: float | None = None
     denominators: Mapping[str, float] | None = field(default=None, repr=False)
     """By question id, for a ratio of two means. An observation then gives its question's own quotient."""
+    unasked: bool = False
+    """Whether the user did not name it. It then lies from 0 to 1, and a resumed session may lack it."""
+
+
+class Lender(NamedTuple):
+    """A bank that was found or named for a task, and that knows its questions by other ids."""
+
+    name: str
+    refusal: str
+    """What to say if it has none of them."""
 
 
 @dataclass(frozen=True)
@@ -48,10 +60,23 @@ class Benchmark:
     """Whether the user has cut the task short, so that its bank may have more questions."""
     in_a_group: bool = False
     """Whether the bank is that of a group which holds the task. `settings` are then the group's."""
+    lender: Lender | None = None
+    """The bank that the task's new bank is to borrow from. The driver sets it."""
 
 
 def bank_name_for(task: str) -> str:
     return re.sub(r"[^a-z0-9._-]+", "-", task.lower())[:60].strip("._-") or "bank"
+
+
+def sibling_name(bank: str, task: str) -> str:
+    """The bank of the task's own questions that borrows from `bank`."""
+    name = f"{bank}.{bank_name_for(task)}"
+    return name if len(name) <= _LONGEST_NAME else f"{bank[:80]}.{digest(name)}"
+
+
+def as_stored(named: str | None, stored: str) -> str | None:
+    """The bank that a resumed command names may be the one that its run's bank borrows from."""
+    return stored if named and stored.startswith((f"{named}.", f"{named[:80]}.")) else named
 
 
 def find_bank(client: Client, name: str, version: int | None = None) -> Json | None:
@@ -87,7 +112,7 @@ def _upload(client: Client, name: str, benchmark: Benchmark, options: RunOptions
     )
 
 
-def _shares(questions: Sequence[Question], average: str) -> dict[str, float]:
+def shares_of(questions: Sequence[Question], average: str) -> dict[str, float]:
     """Each question's part in the score."""
     totals: dict[str | None, float] = defaultdict(float)
     for question in questions:
@@ -97,9 +122,9 @@ def _shares(questions: Sequence[Question], average: str) -> dict[str, float]:
 
 def _matching_average(stored: Sequence[Question], benchmark: Benchmark, allowed: Sequence[str]) -> str | None:
     """The average under which the bank's score is the task's."""
-    wanted = _shares(benchmark.questions, benchmark.average or "weighted")
+    wanted = shares_of(benchmark.questions, benchmark.average or "weighted")
     for average in allowed:
-        shares = _shares(stored, average)
+        shares = shares_of(stored, average)
         possible = average != "macro" or all(question.group is not None for question in stored)
         if possible and all(math.isclose(shares[id], wanted[id], rel_tol=1e-6) for id in wanted):
             return average
@@ -113,6 +138,8 @@ class Settled(NamedTuple):
     """By the bank's id, the task's id of each question where the two differ."""
     subset: Sequence[str] | None = None
     """The bank's ids of the task's questions, if the bank has others too."""
+    made: bool = False
+    """Whether this run made the bank."""
 
 
 def checked_scale(name: str, bank: Json | None, benchmark: Benchmark, options: RunOptions) -> list[float]:
@@ -129,7 +156,13 @@ def checked_scale(name: str, bank: Json | None, benchmark: Benchmark, options: R
 
 
 def settle_bank(
-    client: Client, name: str, bank: Json | None, benchmark: Benchmark, options: RunOptions, fixed: str | None
+    client: Client,
+    name: str,
+    bank: Json | None,
+    benchmark: Benchmark,
+    options: RunOptions,
+    fixed: str | None,
+    make: Callable[[str, Benchmark, tuple[float, float] | None], Json],
 ) -> Settled:
     """A bank whose score is the task's: the same questions, weighed alike. `fixed` is a session's average."""
     checked_scale(name, bank, benchmark, options)
@@ -137,9 +170,10 @@ def settle_bank(
     if bank is None:
         if not benchmark.questions:
             raise InputError(f"there is no bank {name!r}: make it with `faqserve bank add --questions`")
-        bank = _upload(client, name, benchmark, options)
-        note(f"made the bank {name!r} from the task's {len(benchmark.questions):,} questions")
-        return Settled(bank, usual)
+        bank = make(name, benchmark, options.scale)
+        why = f", since {benchmark.lender.name!r} has other ids" if benchmark.lender else ""
+        note(f"made the bank {name!r} from the task's {len(benchmark.questions):,} questions{why}")
+        return Settled(bank, usual, made=True)
     settled = _match(client, bank, benchmark, options, fixed) if benchmark.questions else Settled(bank, usual)
     if changed := differences(bank["settings"], benchmark.settings):
         warn(
@@ -162,11 +196,7 @@ def _match(
         stored = [question for question in stored if question.id in wanted]
         subset = [question.id for question in stored]
     elif foreign := known - wanted:
-        origin = f" It was made for the task {task!r}." if (task := bank["settings"].get("task")) else ""
-        raise InputError(
-            f"bank {name!r} has other questions: the task lacks {len(foreign):,} of its {len(known):,}, "
-            f"such as {min(foreign)!r}.{origin} Name a new bank with --bank"
-        )
+        raise InputError(_other_questions(bank, foreign))
     own = benchmark.average or "weighted"
     if fresh := wanted - known:
         average = None
@@ -180,11 +210,30 @@ def _match(
     if average is None:
         if subset is not None:
             raise InputError(f"bank {name!r} {fault}. Name a new bank with --bank")
-        if not options.add_questions or options.resumed:
+        cut_short = options.guided and fresh and any("task_size" in question.data for question in stored)
+        if not (options.add_questions or cut_short) or options.resumed:
             raise InputError(f"bank {name!r} {fault}. Start a new session with --add-questions")
         bank, average = _upload(client, name, benchmark, options), options.average or own
         note(f"added {len(fresh):,} questions to the bank {name!r}, and gave it the task's weights")
     return Settled(bank, average, {old: new for new, old in former.items()}, subset)
+
+
+def _other_questions(bank: Json, foreign: set[str]) -> str:
+    origin = f" It was made for the task {task!r}." if (task := bank["settings"].get("task")) else ""
+    return (
+        f"bank {bank['name']!r} has other questions: the task lacks {len(foreign):,} of its "
+        f"{bank['questions']:,}, such as {min(foreign)!r}.{origin} Name a new bank with --bank"
+    )
+
+
+def lender_for(bank: Json, stored: Sequence[Question], benchmark: Benchmark) -> Lender | None:
+    """The bank, if it has none of the task's ids. The server may still know its questions again."""
+    known = {question.id for question in stored}
+    if not benchmark.questions or not known or any(question.id in known for question in benchmark.questions):
+        return None
+    if former_ids(bank["settings"], stored, benchmark.questions):
+        return None
+    return Lender(bank["name"], _other_questions(bank, known))
 
 
 def _are_whole_groups(wanted: set[str], stored: Sequence[Question], benchmark: Benchmark) -> bool:

@@ -20,6 +20,7 @@ from faqserve_client.session_commands import print_info
 from faqserve_client.steps import P
 from faqserve_client.study_commands import print_study
 from faqserve_client.study_results import SuiteResult
+from faqserve_client.study_tables import credit_in
 
 BaselineModel = Annotated[str | None, option("A second model, which makes the run paired.")]
 Metric = Annotated[
@@ -64,6 +65,8 @@ def show_study(report: StudyReport[Any], as_json: bool) -> None:
         print_json(report.to_dict())
     else:
         print_study(report.study)
+        if "credit" in report.details and not credit_in(report.study):
+            print(f"Public history: {printable(report.details['credit'])}")
         if "usage" in report.details:
             print(usage_line(report.details["usage"]))
         logs = report.details.get("logs", ())

@@ -1,12 +1,13 @@
 """The release gate: what the bar is, and whether a session cleared it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
 from faqserve_client.client import Client
 from faqserve_client.commands import note, warn
-from faqserve_client.errors import InputError
+from faqserve_client.errors import InputError, NotFoundError
 from faqserve_client.formats.identity import CONDITIONS, differences, digests
 from faqserve_client.harnesses.banking import Benchmark, Settled
 from faqserve_client.harnesses.options import RunOptions
@@ -16,6 +17,10 @@ from faqserve_client.transport import segment
 Gate = Literal["pass", "fail", "undecided"]
 EXIT_CODES = {None: 0, "pass": 0, "fail": 1, "undecided": 3}
 AT_MOST_TAG = "bar:at-most"
+BORROWED_ROWS = (
+    "Borrowed rows only steer, and are never a gate's reference, since they were scored in another way. "
+    "Run that model here on every question with --add-to-history, or run both models paired"
+)
 
 # A threshold must lie strictly inside the scale. This is less than the server's allowance for a tie.
 _INSIDE = 1e-14
@@ -90,6 +95,8 @@ def reference_of(
     bank, average = settled.bank, settled.average
     rows = list(client.items(f"/v1/banks/{segment(bank['name'])}/rows", version=bank["version"]))
     row = next((row for row in rows if row["name"] == model), None)
+    if row is None and bank["donor"] and _has_row(client, bank["donor"], model):
+        raise InputError(f"{model!r} is a row of {bank['donor']!r}, not of {bank['name']!r}. {BORROWED_ROWS}")
     if row is None:
         complete = sorted((row["name"] for row in rows if row["exact"]), key=lambda name: model not in name)
         others = f"Complete rows: {', '.join(map(repr, complete[:10]))}" if complete else "No row is complete"
@@ -108,8 +115,10 @@ def reference_of(
         _check_alike(bank, row, benchmark.settings, refusal)
         return float(row["estimate"]), float(noise)
     if not row["exact"]:
+        share = row["info"].get("partial") if row["observed"] == bank["questions"] else None
+        share = share or f"{row['observed']:,} of {bank['questions']:,} questions"
         raise InputError(
-            f"{refusal}: it has scores for {row['observed']:,} of {bank['questions']:,} questions. "
+            f"{refusal}: it has scores for {share}. "
             "Run it on all of them with --add-to-history, or run both models paired"
         )
     if row["exact"][average] is None:
@@ -120,6 +129,13 @@ def reference_of(
     if noisy and row.get("sampled") is None and noise:
         note(f"nothing records whether {model!r} was sampled, so it is taken to be one sampled run")
     return float(row["exact"][average]), float(noise or 0.0) if noisy else 0.0
+
+
+def _has_row(client: Client, bank: str, model: str) -> bool:
+    with suppress(NotFoundError):
+        rows = client.items(f"/v1/banks/{segment(bank)}/rows", model=model)
+        return any(row["name"] == model for row in rows)
+    return False
 
 
 def _on_subset(client: Client, settled: Settled, row: Json, refusal: str) -> Json:

@@ -11,6 +11,7 @@ from faqserve_client.errors import InputError
 from faqserve_client.failures import MOST_IN_A_ROW, PROBES
 from faqserve_client.formats.identity import digest, facts_in, tags_of
 from faqserve_client.harnesses.banking import Benchmark, Settled, checked_scale, settle_bank
+from faqserve_client.harnesses.history import History
 from faqserve_client.harnesses.options import RunOptions
 from faqserve_client.models import Json, Question
 from faqserve_client.scoring import Scoring, on_scale
@@ -23,7 +24,7 @@ def declared_metrics(benchmark: Benchmark, scale: Sequence[float], options: RunO
     """The session's `metrics`. `scale` is the bank's."""
     declared: Json = {}
     for name, metric in benchmark.further.items():
-        own = options.scales.get(name)
+        own = options.scales.get(name, (0.0, 1.0) if metric.unasked else None)
         if metric.denominators is not None:
             if paired:
                 raise InputError(f"{name!r} is a ratio, which a paired run takes only as its first metric")
@@ -53,11 +54,25 @@ class Measure:
         benchmark: Benchmark,
         options: RunOptions,
         paired: bool,
-        fixed: str | None,
+        began: Json | None,
+        history: History,
     ) -> Self:
-        """Makes the bank if it is missing. `fixed` is the average of a session that goes on."""
+        """Makes the bank if it is missing. `began` is a session that goes on."""
+        fixed = began["average"] if began else None
+        if began is not None:
+            kept = began.get("metrics") or ()
+            further = {
+                name: own for name, own in benchmark.further.items() if name in kept or not own.unasked
+            }
+            benchmark = replace(benchmark, further=further)
         metrics = declared_metrics(benchmark, checked_scale(name, bank, benchmark, options), options, paired)
-        return cls(benchmark, settle_bank(client, name, bank, benchmark, options, fixed), metrics)
+        return cls(
+            benchmark, settle_bank(client, name, bank, benchmark, options, fixed, history.make), metrics
+        )
+
+    def with_history(self, history: History) -> Self:
+        """Call it once nothing more can be refused, since it may change the bank."""
+        return replace(self, settled=history.lend(self.settled, self.benchmark))
 
     @property
     def subset_tags(self) -> list[str]:

@@ -98,6 +98,21 @@ class RunOptions:
         list[str] | None,
         option("The range of a further metric, or of a suite's task. Repeat it.", metavar="NAME=LOW,HIGH"),
     ] = None
+    history: Annotated[
+        str,
+        option(
+            "History to borrow: auto, none, an entry of `faqserve catalog`, a .faqbank file or a bank.",
+            metavar="auto|none|ENTRY",
+        ),
+    ] = "none"
+    guided: Annotated[
+        bool,
+        option(
+            "As `faqserve run` does: take a task's usual score, complete a bank that --limit cut short, "
+            "and say what the run should cost and where to watch it.",
+            "--guided",
+        ),
+    ] = False
 
     @property
     def resumed(self) -> str | None:

@@ -39,7 +39,7 @@ _PRICES = ("price", "baseline_price")
 _FURTHER = ("extend", "study", "scale_of", *FOR_SUITES)
 
 
-@flags_of(RunOptions, "name", "baseline_name", *_ONLY_FOR_RUNNERS, *_PRICES, *_FURTHER)
+@flags_of(RunOptions, "name", "baseline_name", *_ONLY_FOR_RUNNERS, *_PRICES, *_FURTHER, "guided")
 def start(
     options: RunOptions,
     model: Annotated[str, option("The model's name.")],

@@ -1,17 +1,20 @@
 """The driver of a race: the entrants are checked against one bank, and then answer in turns."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 
 from faqserve_client.client import Client
 from faqserve_client.commands import warn
 from faqserve_client.errors import InputError
 from faqserve_client.formats.identity import CONDITIONS, digest, metric_name, tags_of
-from faqserve_client.harnesses.banking import Benchmark, bank_questions, find_bank
+from faqserve_client.harnesses.banking import Benchmark, as_stored, bank_questions, find_bank
 from faqserve_client.harnesses.choices import Faults
+from faqserve_client.harnesses.history import History
 from faqserve_client.harnesses.measuring import Measure
 from faqserve_client.harnesses.options import RunOptions
-from faqserve_client.harnesses.run import benchmark_of
+from faqserve_client.harnesses.run import benchmark_of, locate
 from faqserve_client.harnesses.sampling import is_sampled
 from faqserve_client.harnesses.study_run import Lineup, StudyReport, StudyRun, written
 from faqserve_client.models import Json, Question
@@ -47,12 +50,19 @@ def run_race(
         began = next((session.info for session in run.sessions.values()), None)
         with faults.at():
             bank_name, bank = _bank_of(client, lineup, options, began)
+            lender, history = None, History(client, options)
+            if began is None and bank is not None and (entrant := next(iter(lineup.members.values()))).task:
+                # A fault of the entrant's is reported with the others'.
+                with suppress(InputError):
+                    bank_name, bank, own = locate(client, entrant, bank_name, bank, False)
+                    lender = own.lender
             benchmarks = _benchmarks(client, lineup, bank, faults)
         faults.refuse()
-        first = next(iter(benchmarks.values()))
-        measure = Measure.of(
-            client, bank_name, bank, first, options, False, began["average"] if began else None
+        first = replace(next(iter(benchmarks.values())), lender=lender)
+        measure = Measure.of(client, bank_name, bank, first, options, False, began, history).with_history(
+            history
         )
+        history.conclude()
         tags = [*_tags(benchmarks), *measure.subset_tags]
         models = f"models:{digest({name: list(own.models) for name, own in lineup.members.items()})}"
         settings: Json = {"bank": bank_name, "models": list(benchmarks), "name": options.name}
@@ -76,7 +86,7 @@ def _bank_of(
     client: Client, lineup: Lineup, options: RunOptions, began: Json | None
 ) -> tuple[str, Json | None]:
     if began is not None:
-        if options.bank not in (None, began["bank"]):
+        if as_stored(options.bank, began["bank"]) not in (None, began["bank"]):
             raise InputError(f"study {began['study']} is on the bank {began['bank']!r}, not {options.bank!r}")
         return began["bank"], find_bank(client, began["bank"], began["bank_version"])
     if not (name := options.bank or next(iter(lineup.members.values())).bank_name(client)):

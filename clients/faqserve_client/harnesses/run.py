@@ -2,10 +2,10 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
-from functools import partial
+from dataclasses import asdict, dataclass, field, replace
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 from faqserve_client import running
 from faqserve_client.client import Client, Session
@@ -13,9 +13,19 @@ from faqserve_client.commands import note, warn
 from faqserve_client.errors import InputError, InvalidRequestError
 from faqserve_client.errors import ModelError as ModelError
 from faqserve_client.formats.identity import differences, facts_in, metric_name
-from faqserve_client.harnesses.banking import Benchmark, bank_name_for, bank_questions, find_bank
+from faqserve_client.harnesses.banking import (
+    Benchmark,
+    as_stored,
+    bank_name_for,
+    bank_questions,
+    find_bank,
+    lender_for,
+    sibling_name,
+)
 from faqserve_client.harnesses.extending import limits_to_extend
+from faqserve_client.harnesses.forecast import Prospect, forecast
 from faqserve_client.harnesses.gate import AT_MOST_TAG, Bar, Gate, bar_for, bar_of, gate_of
+from faqserve_client.harnesses.history import History
 from faqserve_client.harnesses.measuring import Measure, check_caps, check_same_model
 from faqserve_client.harnesses.options import FOR_SUITES, RunOptions
 from faqserve_client.harnesses.sampling import ONE_RUN_ONLY, is_sampled, one_run_note
@@ -84,6 +94,10 @@ class Harness(Protocol):
     def load(self) -> Scoring:
         """Loads the models. Each gets a function that gives an `Observation` for a question, or raises."""
 
+    def prompt_length(self) -> float | None:
+        """The characters that a question sends the model, on average. None if only its text is known."""
+        return None
+
     def supervise(self, session: Session, score: Callable[[], None]) -> Json:
         """Calls `score`, which runs the session to its end, and gives the report's further details.
 
@@ -99,16 +113,42 @@ def benchmark_of(harness: Harness, bank: Json | None, stored: Callable[[Json], l
     return harness.benchmark(recorded, lambda: stored(bank) if bank else [])
 
 
+class Located(NamedTuple):
+    name: str
+    bank: Json | None
+    """None if it is yet to be made."""
+    benchmark: Benchmark
+
+
+def locate(client: Client, harness: Harness, name: str, bank: Json | None, resumed: bool) -> Located:
+    """The bank that the task runs on. If the one that was found has other ids, that is a sibling of it."""
+    stored = cache(lambda: bank_questions(client, bank) if bank else [])
+    if bank is None or resumed or harness.task is None:
+        return Located(name, bank, benchmark_of(harness, bank, lambda _: stored()))
+    benchmark = benchmark_of(harness, bank, lambda _: stored())
+    if (lender := lender_for(bank, stored(), benchmark)) is None:
+        return Located(name, bank, benchmark)
+    own = sibling_name(name, harness.task)
+    if (sibling := find_bank(client, own)) is None:
+        return Located(own, None, replace(benchmark, lender=lender))
+    note(f"bank {name!r} has other ids than the task, so this runs on {own!r}")
+    return Located(own, sibling, benchmark_of(harness, sibling, partial(bank_questions, client)))
+
+
 def run_harness(harness: Harness, options: RunOptions) -> Report:
     options.check(len(harness.models) > 1)
     options.refuse(("study", *FOR_SUITES), "a run on one bank")
     with Client(options.url, options.token) as client:
         usual = None if options.bank or options.resumed else harness.bank_name(client)
         evaluation = Evaluation(client, options, usual, harness.models)
-        evaluation.prepare(benchmark_of(harness, evaluation.bank, partial(bank_questions, client)))
+        found = locate(client, harness, evaluation.bank_name, evaluation.bank, bool(options.resumed))
+        evaluation.bank_name, evaluation.bank = found.name, found.bank
+        evaluation.prepare(found.benchmark)
         scoring = harness.load()
         evaluation.check_caps(scoring.meters)
         session = evaluation.start(max_pending=scoring.max_pending)
+        if options.guided:
+            evaluation.announce(scoring.meters, harness.prompt_length())
         try:
             details = harness.supervise(session, partial(evaluation.score, scoring))
         except BaseException as error:
@@ -137,7 +177,7 @@ class Evaluation:
         version, self._extension = None, None
         if self._given is not None:
             info = self._given.info
-            self._given._check_same({"bank": options.bank, "model": options.name})
+            self._given._check_same({"bank": as_stored(options.bank, info["bank"]), "model": options.name})
             if (info["baseline"] is not None) != self._paired:
                 has = "is paired, so give a baseline model" if info["baseline"] else "has no baseline"
                 raise InputError(f"session {info['id']} {has}")
@@ -161,15 +201,18 @@ class Evaluation:
     def prepare(self, benchmark: Benchmark) -> None:
         """Refuses all that can be refused without the model."""
         options, given = self.options, self._given
-        fixed = given.info["average"] if given else None
-        self._measure = measure = Measure.of(
-            self.client, self.bank_name, self.bank, benchmark, options, self._paired, fixed
+        began = given.info if given else None
+        history = History(self.client, options)
+        measure = Measure.of(
+            self.client, self.bank_name, self.bank, benchmark, options, self._paired, began, history
         )
         if unused := options.scales.keys() - benchmark.further.keys():
             raise InputError(f"--scale-of names {min(unused)!r}, which is no further metric of this run")
         bank, self._metric = measure.settled.bank, metric_name(benchmark.settings)
         sampled = bool(given.info.get("sampled")) if given else is_sampled(options, benchmark.sampling)
         self._bar = bar = bar_for(self.client, measure.settled, benchmark, options, self._paired, sampled)
+        self._measure = measure = measure.with_history(history)
+        history.conclude()
         tags = [*(options.tag or ()), *measure.tags, *([AT_MOST_TAG] if bar and bar.at_most else [])]
         self._settings: Json = options.session_settings | measure.settings
         self._settings |= {"threshold": bar and bar.threshold, "tags": tags}
@@ -254,6 +297,14 @@ class Evaluation:
             )
             note(f"no --width, --budget, cap or gate is given, so {every} asked")
         return self.session
+
+    def announce(self, meters: Sequence[Meter], prompt_length: float | None) -> None:
+        session = self.session
+        if self._given is None:
+            own = Prospect.of(self.client, self._measure.settled, session.repeats, prompt_length)
+            for line in forecast({self.bank_name: own}, session.info, meters):
+                note(line)
+        note(f"dashboard: {self.client.url}/#/sessions/{session.id}")
 
     def score(self, scoring: Scoring) -> None:
         session = self.session

@@ -7,10 +7,12 @@ from typing import Any, Generic, TypeVar
 
 from faqserve_client import running
 from faqserve_client.client import Client, Session, Study
-from faqserve_client.commands import EXIT_FAILURE, about, warn
+from faqserve_client.commands import EXIT_FAILURE, about, note, warn
 from faqserve_client.harnesses.choices import Faults
 from faqserve_client.harnesses.extending import limits_to_extend
+from faqserve_client.harnesses.forecast import Prospect, forecast
 from faqserve_client.harnesses.gate import EXIT_CODES, Gate
+from faqserve_client.harnesses.history import credit_of
 from faqserve_client.harnesses.measuring import Measure, check_caps
 from faqserve_client.harnesses.options import RunOptions
 from faqserve_client.harnesses.run import Harness, usage_of, wait_for_history
@@ -18,7 +20,7 @@ from faqserve_client.harnesses.summary import study_markdown, usage_line
 from faqserve_client.models import Json, without_none
 from faqserve_client.run_loop import RunLoop
 from faqserve_client.scoring import Scoring
-from faqserve_client.spending import CAPS
+from faqserve_client.spending import CAPS, Meter
 from faqserve_client.steps import drive
 from faqserve_client.study_loop import StudyLoop
 from faqserve_client.study_results import RaceResult, SuiteResult
@@ -37,7 +39,7 @@ class StudyReport(Generic[R]):
     result: R
     details: Mapping[str, Any] = field(default_factory=dict)
     """For a gate `reference` and `margin`; by member, how many questions `failed` under a failure rule;
-    Inspect's `logs`; where calls are counted, this process's `usage`."""
+    the `credit` for public history; Inspect's `logs`; where calls are counted, this process's `usage`."""
 
     @property
     def study_id(self) -> str:
@@ -131,6 +133,7 @@ class StudyRun:
             self._find_sessions(study)
             wait_for_history(list(self.sessions.values()))
         study.refresh()
+        details["credit"] = credit_of([measure.settled.bank for measure in measures.values()])
         return study.info, without_none(details)
 
     def _score(self, lineup: Lineup, measures: Mapping[str, Measure]) -> tuple[Study, Json]:
@@ -144,6 +147,8 @@ class StudyRun:
         self._faults.refuse()
         study = self._start(max(scoring.max_pending for scoring in scorings.values()))
         meters = [meter for scoring in scorings.values() for meter in scoring.meters]
+        if self.options.guided:
+            self._announce(study, lineup, measures, next(iter(scorings.values())).meters)
         score = _Scorer(study, self.sessions, lineup, scorings, self.options)
         try:
             details = lineup.supervise(self.sessions, score)
@@ -152,6 +157,24 @@ class StudyRun:
                 error.add_note(f"Spent: {usage_line(usage)}")
             raise
         return study, details | {"failed": score.failed or None, "usage": usage_of(meters)}
+
+    def _announce(
+        self, study: Study, lineup: Lineup, measures: Mapping[str, Measure], meters: Sequence[Meter]
+    ) -> None:
+        if self.given is None and self._kind == "suite":
+            tasks = {
+                name: Prospect.of(
+                    self.client, measures[name].settled, self.sessions[name].repeats, harness.prompt_length()
+                )
+                for name, harness in lineup.members.items()
+            }
+            for line in forecast(tasks, study.info["settings"], meters):
+                note(line)
+        elif self.given is None:
+            calls = self.options.budget or study.info["result"]["questions"]
+            note(f"forecast: at most {calls:,} calls, and the fewer the further the entrants are apart")
+        url = self.client.url
+        note(f"dashboard: {url}/#/sessions, and the {self._kind}'s page: {url}/v1/studies/{study.id}/report")
 
     def _start(self, max_pending: int) -> Study:
         study = self.given
@@ -182,7 +205,7 @@ class _Scorer:
         try:
             drive(loop.steps(), self._perform)
         except BaseException as error:
-            notes = [note for note in getattr(error, "__notes__", ()) if "study_id=" not in note]
+            notes = [each for each in getattr(error, "__notes__", ()) if "study_id=" not in each]
             again = "give the same command again" if self.options.resumed else f"add --study {study.id}"
             error.__notes__ = [*notes, f"The scores so far are kept. To go on, {again}"]
             raise

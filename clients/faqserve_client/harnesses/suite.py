@@ -3,17 +3,17 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 
 from faqserve_client.client import Client
 from faqserve_client.commands import about, note
 from faqserve_client.errors import InputError, NotFoundError
-from faqserve_client.harnesses.banking import Benchmark, bank_questions, checked_scale, find_bank
+from faqserve_client.harnesses.banking import Benchmark, as_stored, checked_scale, find_bank
 from faqserve_client.harnesses.choices import EVERY_TASK, Faults, by_task, check_named
-from faqserve_client.harnesses.gate import AT_MOST_TAG, Bar, reference_of
+from faqserve_client.harnesses.gate import AT_MOST_TAG, BORROWED_ROWS, Bar, reference_of
+from faqserve_client.harnesses.history import History
 from faqserve_client.harnesses.measuring import Measure, check_same_model, declared_metrics
 from faqserve_client.harnesses.options import RunOptions
-from faqserve_client.harnesses.run import Harness, benchmark_of
+from faqserve_client.harnesses.run import Harness, locate
 from faqserve_client.harnesses.sampling import is_sampled, one_run_note
 from faqserve_client.harnesses.study_run import Lineup, StudyReport, StudyRun, written
 from faqserve_client.harnesses.suite_gate import Judged, bars_for, is_gated
@@ -65,6 +65,10 @@ class _Suite:
         self._judged: dict[str, Judged] = {}
         self.measures: dict[str, Measure] = {}
         self._read_options()
+        # The faults are refused together later, so one that stands in must be there until then.
+        self._history = History(self._client, replace(self._options, history="none"))
+        with faults.at():
+            self._history = History(self._client, self._options)
 
     def _read_options(self) -> None:
         options, faults, given = self._options, self._faults, self._run.given
@@ -115,17 +119,20 @@ class _Suite:
             with self._faults.at(name), about(name):
                 if name in self._run.sessions:
                     began = self._run.sessions[name]
-                    began._check_same({"bank": self._banks.get(name)})
+                    began._check_same({"bank": as_stored(self._banks.get(name), began.info["bank"])})
                     bank_name, version = began.info["bank"], began.info["bank_version"]
                 else:
                     bank_name, version = self._banks.get(name) or harness.bank_name(self._client), None
                 bank = find_bank(self._client, bank_name, version)
-                benchmark = benchmark_of(harness, bank, partial(bank_questions, self._client))
+                resumed = name in self._run.sessions
+                bank_name, bank, benchmark = locate(self._client, harness, bank_name, bank, resumed)
                 options = replace(self._options, scale=self._scales.get(name, self._options.scale))
                 scale = checked_scale(bank_name, bank, benchmark, options)
                 declared_metrics(benchmark, scale, options, self._paired)
                 if bank is None and options.not_worse_than is not None:
-                    raise InputError(f"there is no bank {bank_name!r} with a row {options.not_worse_than!r}")
+                    lack = f"there is no bank {bank_name!r} with a row {options.not_worse_than!r}"
+                    borrows = benchmark.lender or options.history != "none"
+                    raise InputError(f"{lack}. {BORROWED_ROWS}" if borrows else lack)
                 self._tasks[name] = _Task(bank_name, bank, benchmark, options)
         further = [metric for task in self._tasks.values() for metric in task.benchmark.further]
         if len(self._tasks) == len(self._names):
@@ -154,7 +161,8 @@ class _Suite:
             benchmark,
             options,
             self._paired,
-            began["average"] if began else None,
+            began,
+            self._history,
         )
         earlier: Json = self._run.given.info["settings"]["tasks"][name] if self._run.given else {}
         if began is not None:
@@ -176,6 +184,10 @@ class _Suite:
     def settings(self) -> Json:
         overall, bars = bars_for(self._judged, self._options, self._paired, self._faults)
         self._faults.refuse()
+        for name, measure in self.measures.items():
+            with about(name):
+                self.measures[name] = measure.with_history(self._history)
+        self._history.conclude()
         parents = self._parents()
         tasks = {name: self._task_settings(name, overall, bars.get(name), parents) for name in self._tasks}
         model, baseline = self._model_names()

@@ -26,7 +26,7 @@ from faqserve_client.progress import (
     quoted_figures,
 )
 from faqserve_client.study_results import RaceResult, result_of
-from faqserve_client.study_tables import scales_of, table_of
+from faqserve_client.study_tables import credit_in, scales_of, table_of
 from faqserve_client.study_words import spent_on
 
 _TITLES = {None: "Evaluation", "pass": "✅ Pass", "fail": "❌ Fail", "undecided": "⚠️ Undecided"}
@@ -87,6 +87,8 @@ def markdown(session: Json, result: Result, gate: str | None, details: Mapping[s
         facts["Looks"] = extended
     if "usage" in details:
         facts["Usage"] = usage_line(details["usage"])
+    if credit := session["result"].get("credit"):
+        facts["Public history"] = _code(credit)
     facts["Session"] = f"{_code(session['id'])}, on version {session['bank_version']} of the bank"
     part = f"{size:,} questions of " if (size := session.get("subset_size")) else ""
     lines = [f"### {_TITLES[gate]}: {_code(session['model'])}{versus} on {part}{_code(session['bank'])}", ""]
@@ -142,6 +144,8 @@ def study_markdown(study: Json, details: Mapping[str, Any]) -> str:
         facts["Failed calls, scored by the rule"] = ", ".join(counts)
     if "usage" in details:
         facts["Usage"] = usage_line(details["usage"])
+    if "credit" in details and not credit_in(study):
+        facts["Public history"] = _code(details["credit"])
     facts["Study"] = _code(study["id"])
     rows = [table.header, ["---"] * len(table.header), *table.rows]
     lines = [f"### {title}", "", *(f"| {' | '.join(row)} |" for row in rows), ""]

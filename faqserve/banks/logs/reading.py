@@ -1,6 +1,7 @@
 """From folders and files of logs to a bank."""
 
 import json
+import math
 import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -62,10 +63,10 @@ def _row(run: LoggedRun) -> HistoryRow:
     info |= digests(run.settings) | run.sampling.to_info()
     if run.task_id:
         info["task_id"] = storable(run.task_id)[:100]
-    if len(run.scores) < run.size:
-        info["partial"] = f"{len(run.scores)} of {run.size} questions"
+    if partial := run.size is None or len(run.scores) < run.size:
+        info["partial"] = f"{len(run.scores)} of {run.size or 'the'} questions"
     date = run.time[:10] if run.time else None
-    if run.adaptive is None or (len(run.scores) >= run.size and not run.sampling.repeated):
+    if run.adaptive is None or not (partial or run.sampling.repeated):
         return HistoryRow(model, date, info)
     return HistoryRow(model, date, info, "session", **run.adaptive)
 
@@ -105,7 +106,7 @@ def read_logs(paths: Sequence[Path], choice: LogChoice, scale: Scale | None) -> 
     rows: dict[str, tuple[HistoryRow, dict[str, float]]] = {}
     for run in sorted(runs, key=lambda run: -len(run.questions)):
         fresh = [q for q in run.questions if q.id not in questions]
-        if questions and len(questions) + len(fresh) > run.size and fresh:
+        if questions and len(questions) + len(fresh) > (run.size or math.inf) and fresh:
             warnings.append(f"{run.source}: {len(fresh):,} of its questions differ from the other logs'")
         questions |= {q.id: Question(q.id, q.text, q.group, q.weight, q.data) for q in fresh}
     for run in runs:
@@ -119,6 +120,11 @@ def read_logs(paths: Sequence[Path], choice: LogChoice, scale: Scale | None) -> 
     empty = Bank(tuple(questions.values()), (), Cells.from_rows([]), scale, settings)
     named = name_runs((), Bank((), tuple(row for row, _ in rows.values()), empty.cells)).rows
     bank = append_rows(empty, zip(named, (scores for _, scores in rows.values()), strict=True))
+    if not any(row.origin == "file" for row in bank.rows) and any("partial" in row.info for row in bank.rows):
+        warnings.append(
+            "these logs hold only questions that sessions chose, so their rows have an estimate and no mean, "
+            "and they are no whole benchmark unless the bank has the task's other questions"
+        )
     account = {name: settings[name] for name in ("task", "metric", "filter") if name in settings}
     if len({question.weight for question in bank.questions}) > 1:
         account["average"] = "macro: each subtask weighs the same"

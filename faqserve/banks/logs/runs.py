@@ -45,8 +45,8 @@ class LoggedRun:
     settings: Mapping[str, Any]
     questions: Sequence[Question]
     scores: Mapping[str, float]
-    size: int
-    """How many questions the whole task has."""
+    size: int | None
+    """How many questions the whole task has, if that is known."""
     checked: bool
     """Whether the harness reported a mean, which the scores then matched."""
     adaptive: Mapping[str, float] | None = None

@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from faqserve_client import chat
@@ -104,13 +105,16 @@ class EndpointHarness(Harness):
         name, self._grade = self.grader_for(questions)
         self._questions = {question.id: question for question in questions}
         self._messages = partial(messages_of, grader=name, system=self.system, instruction=self.instruction)
-        # Built here only to be checked: a race may have a hundred prompts for each question.
-        for question in questions:
-            self._messages(question)
+        # Built here only to be checked and measured: a race may have a hundred prompts for each question.
+        lengths = [sum(len(str(part["content"])) for part in self._messages(each)) for each in questions]
+        self._prompt_length = fmean(lengths) if lengths else None
         prompt = None if wording == [None, None] else digest(wording)
         settings = endpoint_settings(name, prompt, self.served[0][0].parameters)
         sampling = max(by_temperature(model.parameters.get("temperature")) for model, _ in self.served)
         return Benchmark(settings, sampling=sampling)
+
+    def prompt_length(self) -> float | None:
+        return self._prompt_length
 
     def load(self) -> Scoring:
         meters = [Meter(model.price) for model, _ in self.served]

@@ -16,6 +16,7 @@ from faqserve_client.harnesses.commands import (
     repeated,
 )
 from faqserve_client.harnesses.endpoint.adapter import EndpointModel, evaluate
+from faqserve_client.harnesses.endpoint.questions import on_questions
 from faqserve_client.harnesses.endpoint.racing import EndpointEntrant, select_best
 from faqserve_client.harnesses.entrants import read_entrants
 from faqserve_client.harnesses.options import FOR_SUITES, RunOptions
@@ -23,6 +24,9 @@ from faqserve_client.harnesses.race import NOT_FOR_RACES
 from faqserve_client.models import Json, without_none
 
 KeyVariable = Annotated[str | None, option("Holds the endpoint's key.", metavar="VARIABLE")]
+QuestionsFile = Annotated[
+    Path | None, option("A table of ids, texts and answers to make the bank from.", metavar="FILE")
+]
 _ADDRESS = "An address, or openai, deepseek, gemini or huggingface."
 _MODEL = "The model, as the endpoint names it."
 _FOR_TASKS = ("add_questions", "scale", "scale_of")
@@ -63,6 +67,7 @@ def endpoint(
     base_url: Annotated[str, option(_ADDRESS)],
     model: Annotated[str, option(_MODEL)],
     key_env: KeyVariable = None,
+    questions: QuestionsFile = None,
     baseline_model: BaselineModel = None,
     baseline_base_url: Annotated[str | None, option("Its address, if another.")] = None,
     baseline_key_env: KeyVariable = None,
@@ -75,7 +80,7 @@ def endpoint(
         key = baseline_key_env or (None if baseline_base_url else key_env)
         address = baseline_base_url or base_url
         baseline = EndpointModel(baseline_model or model, address, key, wanted.parameters)
-    finish(as_json, evaluate, wanted, baseline=baseline, options=options, **asking)
+    finish(as_json, evaluate, wanted, baseline=baseline, options=on_questions(questions, options), **asking)
 
 
 @flags_of(RunOptions, *_FOR_TASKS, *NOT_FOR_RACES)
@@ -86,6 +91,7 @@ def race(
     base_url: Annotated[str | None, option(_ADDRESS)] = None,
     model: Annotated[str | None, option("The model of entrants that name none, such as prompts.")] = None,
     key_env: KeyVariable = None,
+    questions: QuestionsFile = None,
     entrant: Annotated[list[str] | None, option(f"{_MODEL} Repeat it.")] = None,
     entrants: EntrantsFile = None,
     tolerance: Tolerance = None,
@@ -107,4 +113,4 @@ def race(
         wanted = EndpointModel(served or "", address or "", key, parameters, own.get("price"))
         found[name] = EndpointEntrant(wanted, own.get("system"), own.get("instruction"))
     settings: Json = {"tolerance": tolerance, "lower_is_better": lowest_wins, "faults": faults}
-    finish(as_json, select_best, found, options=options, **settings, **asking)
+    finish(as_json, select_best, found, options=on_questions(questions, options), **settings, **asking)

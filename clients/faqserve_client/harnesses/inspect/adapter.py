@@ -67,7 +67,9 @@ class InspectHarness(Harness):
 
     def benchmark(self, recorded: Json, stored: Callable[[], list[Question]]) -> Benchmark:
         first, task = self._loaded[0], self._task
-        self._figures, self._ratios = self._chosen(self._metric or recorded.get("metric"))
+        # Another task's bank can only lend its history, and its scorer is not this one's.
+        banked = recorded.get("metric") if recorded.get("task", self.task) == self.task else None
+        self._figures, self._ratios = self._chosen(self._metric or banked)
         figure, *others = self._figures
         reducers = {internals.reducer_log_name(each): each for each in task.epochs_reducer or [mean_score()]}
         reducer = getattr(task.headline_metric, "reducer", None)
@@ -204,7 +206,8 @@ class InspectHarness(Harness):
         for side, (each, feed) in enumerate(zip(self._loaded, self._feeds, strict=True)):
             bring(each.model)
             # Marked from the start, so that even a killed run's log is never read as a fair sample.
-            ours = {"session": session.id, "metric": self._figures[0].name, "side": side}
+            ours: Json = {"session": session.id, "metric": self._figures[0].name, "side": side}
+            ours["size"] = len(self._samples)
             metadata = {**(each.task.metadata or {}), OURS: ours}
             task = inspect_ai.task_with(
                 copy.copy(each.task), dataset=feed, model=each.model, metadata=metadata

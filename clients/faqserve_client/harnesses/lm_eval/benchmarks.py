@@ -1,6 +1,7 @@
 """What a run of an lm-eval task measures: its questions, their weights, and how the scores are made."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from faqserve_client.commands import note
@@ -11,6 +12,8 @@ from faqserve_client.harnesses.lm_eval.choosing import name_of
 from faqserve_client.harnesses.lm_eval.scores import Score, denominators, group_average
 from faqserve_client.harnesses.lm_eval.source import Source
 from faqserve_client.models import Json
+
+_MOST_METRICS = 32
 
 
 def averages_of(source: Source) -> dict[Score, str]:
@@ -31,10 +34,32 @@ def denominators_of(source: Source, scores: Sequence[Score]) -> dict[Score, dict
     return found
 
 
+def companions(source: Source, scores: Sequence[Score], paired: bool) -> list[Score]:
+    """The task's other scores that the same answers can estimate, for results that lack none of its keys."""
+    first, averages, found = scores[0], averages_of(source), []
+    for score in (score for score in source.menu.shares() if score not in scores):
+        with suppress(InputError):
+            alike = len(source.tasks) == 1 or averages.get(score, averages.get(first)) == averages.get(first)
+            if (
+                alike
+                and first not in source.menu.ratios
+                and not (denominators_of(source, [score]) and paired)
+            ):
+                found.append(score)
+    return found[: max(_MOST_METRICS - len(scores), 0)]
+
+
 def benchmark_of(
-    source: Source, scores: Sequence[Score], ratios: dict[Score, dict[str, int]], whole: Source | None
+    source: Source,
+    scores: Sequence[Score],
+    ratios: dict[Score, dict[str, int]],
+    whole: Source | None,
+    unasked: Sequence[Score] = (),
 ) -> Benchmark:
-    """`whole` is the group whose bank the task uses, if it is not its own."""
+    """`whole` is the group whose bank the task uses, if it is not its own.
+
+    `unasked` are those of the scores that the user did not name.
+    """
     first, *others = scores
     averages, menu = averages_of(source), source.menu
     macro = averages.get(first) == "macro"
@@ -55,7 +80,9 @@ def benchmark_of(
             raise InputError(
                 f"the group adds up {name_of(score)!r} otherwise than {name_of(first)!r}: run each by itself"
             )
-        further[name_of(score)] = FurtherMetric(menu.example(score), None if weights else ratios.get(score))
+        further[name_of(score)] = FurtherMetric(
+            menu.example(score), None if weights else ratios.get(score), score in unasked
+        )
     return Benchmark(
         _settings(source, first, whole),
         questions,

@@ -65,6 +65,11 @@ class Menu:
             chosen.append(self._only(alike or wanted, asked))
         return list(dict.fromkeys(chosen))
 
+    def shares(self) -> list[Score]:
+        """The scores that surely lie from 0 to 1."""
+        named = [score for score in (*self.means, *self.ratios) if _SHARES.search(score[0])]
+        return [score for score in named if 0 <= (self.example(score) or 0) <= 1]
+
     def _asked(self, metrics: str | None, filters: str | None) -> list[Score]:
         """With "" for what the user left out. A filter may follow its metric, as in lm-eval's results."""
         known = {score[1] for each in self.subtasks for score in (*each.means, *each.ratios)}

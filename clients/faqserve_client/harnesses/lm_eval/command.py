@@ -131,6 +131,10 @@ def lm_eval(
             show_default=False,
         ),
     ] = None,
+    output_path: Annotated[
+        Path | None, _both("output_path", "A folder or FILE.json for lm-eval's results file.", "-o")
+    ] = None,
+    log_samples: Annotated[bool, _both("log_samples", "Write lm-eval's samples files too.", "-s")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Evaluate a model with lm-evaluation-harness, on only the questions that the server asks."""
@@ -142,7 +146,12 @@ def lm_eval(
     def evaluate() -> Report | StudyReport[Any]:
         run = task.evaluate_suite if (task.is_a_suite(options) if suite is None else suite) else task.evaluate
         return run(
-            given.model, baseline=baseline, questions_per_batch=given.questions_per_batch, options=options
+            given.model,
+            baseline=baseline,
+            questions_per_batch=given.questions_per_batch,
+            options=options,
+            output_path=output_path,
+            log_samples=log_samples,
         )
 
     finish(as_json, evaluate)

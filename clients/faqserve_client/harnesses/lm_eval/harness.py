@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from statistics import fmean
 from typing import Any
 
 from faqserve_client.client import Client, Session
@@ -12,7 +13,12 @@ from faqserve_client.errors import InputError, ModelError, ScoringError
 from faqserve_client.failures import Halt
 from faqserve_client.formats.identity import lm_eval_model_name
 from faqserve_client.harnesses.banking import Benchmark, bank_name_for, bank_questions, find_bank
-from faqserve_client.harnesses.lm_eval.benchmarks import averages_of, benchmark_of, denominators_of
+from faqserve_client.harnesses.lm_eval.benchmarks import (
+    averages_of,
+    benchmark_of,
+    companions,
+    denominators_of,
+)
 from faqserve_client.harnesses.lm_eval.choosing import name_of
 from faqserve_client.harnesses.lm_eval.models import (
     NO_REPLY,
@@ -25,6 +31,7 @@ from faqserve_client.harnesses.lm_eval.models import (
     with_fresh_seeds,
     without_bars,
 )
+from faqserve_client.harnesses.lm_eval.samples import Output, Samples, sample_rows
 from faqserve_client.harnesses.lm_eval.sampling import resumed, sampling_of, with_its_own_seed
 from faqserve_client.harnesses.lm_eval.scores import Score, mark, unanswered
 from faqserve_client.harnesses.lm_eval.source import Library, Source
@@ -83,11 +90,13 @@ class LmEvalHarness(Harness):
     """Then a task with several scores gets its usual one, and is not refused."""
     in_a_race: bool = False
     """Then the model loads only when it is its turn."""
+    output: Output | None = None
 
     def __post_init__(self) -> None:
         self.name, self.task, self.models = "lm-eval", self.label, list(map(model_name, self.wanted))
         self._requests: list[Mapping[str, list[Any]]] = []
-        self._repeats = False
+        self._repeats, self._session_id = False, ""
+        self._samples: dict[tuple[str, int], Samples] = {}
 
     def bank_name(self, client: Client) -> str:
         first = (self.metric or "").partition(",")[0]
@@ -115,7 +124,12 @@ class LmEvalHarness(Harness):
     def benchmark(self, recorded: Json, stored: Callable[[], list[Question]]) -> Benchmark:
         source, whole = self.source, None
         headlines = list(averages_of(source))
-        self._scores = source.menu.choose(self.metric, self.filter, headlines, recorded, self.in_a_suite)
+        lenient = self.in_a_suite or self.options.guided
+        self._scores = source.menu.choose(self.metric, self.filter, headlines, recorded, lenient)
+        # A resumed session may have begun with an output, whether or not this command has one.
+        all_keys = not self.in_a_race and (self.output or self.options.resumed)
+        unasked = companions(source, self._scores, len(self.wanted) > 1) if all_keys else []
+        self._scores += unasked
         self._ratios = denominators_of(source, self._scores)
         if group := self._group_of(recorded):
             # If the rest of the group does not load, the settings are the task's own, and so get a warning.
@@ -123,7 +137,17 @@ class LmEvalHarness(Harness):
             with suppress(InputError, ModelError), without_bars():
                 whole = self.library.load(group)
         self._sampling = sampling_of(source.tasks.values(), self.wanted)
-        return replace(benchmark_of(source, self._scores, self._ratios, whole), sampling=self._sampling)
+        benchmark = benchmark_of(source, self._scores, self._ratios, whole, unasked)
+        return replace(benchmark, sampling=self._sampling)
+
+    def scores_in(self, session: Session) -> list[Score]:
+        """Those that the session estimates, the one that steers first."""
+        further = session.info.get("metrics") or ()
+        return [self._scores[0], *(score for score in self._scores[1:] if name_of(score) in further)]
+
+    def samples(self, session_id: str, side: int) -> Samples:
+        assert self.output is not None
+        return self._samples.setdefault((session_id, side), Samples(self.output, session_id, side))
 
     def load(self) -> Scoring:
         if not self.in_a_race:
@@ -135,13 +159,18 @@ class LmEvalHarness(Harness):
         attempts = self.options.attempts or 3
         return Scoring(functions, self.memory.batch_size, attempts=attempts, batched=True, meters=meters)
 
+    def prompt_length(self) -> float | None:
+        asked = self._requests[0].values() if self._requests else ()
+        lengths = [sum(len(str(request.args[0])) * request.repeats for request in own) for own in asked]
+        return fmean(lengths) if lengths else None
+
     def _open(self, with_new_seeds: bool) -> None:
         self.memory.hold(self.wanted, with_new_seeds)
         self._requests = self._requests or list(map(self.source.requests, self.memory.lms))
 
     def attend(self, session: Session) -> None:
         """Before any of the session's questions is asked."""
-        self._repeats = session.repeats
+        self._repeats, self._session_id, self._scores = session.repeats, session.id, self.scores_in(session)
         self._open(session.repeats)
         if session.repeats:
             # The prompts are built, so from here on the seeds decide only the samples.
@@ -163,7 +192,7 @@ class LmEvalHarness(Harness):
             except BaseException:
                 meter.carry(meter.charge(sum(used, Usage())))
                 raise
-        marks = [self._mark(own, question) for own, question in zip(batch, questions, strict=True)]
+        marks = [self._mark(side, own, question) for own, question in zip(batch, questions, strict=True)]
         if not used:
             return marks
         # lm-eval does not say which question an answer's usage belongs to, so they share the batch's.
@@ -183,7 +212,7 @@ class LmEvalHarness(Harness):
             for request, response in zip(repeated, getattr(lm, kind)(sent), strict=True):
                 request.resps.append(response)
 
-    def _mark(self, requests: list[Any], question: Question) -> Observation | Exception:
+    def _mark(self, side: int, requests: list[Any], question: Question) -> Observation | Exception:
         for reply in (reply for request in requests for reply in request.resps):
             if reply is None or (isinstance(reply, str) and reply.startswith(NO_REPLY)):
                 return RuntimeError(f"the endpoint sent no reply: {str(reply).removeprefix(NO_REPLY)[:300]}")
@@ -192,12 +221,19 @@ class LmEvalHarness(Harness):
                 return RuntimeError("the model gave NaN for a log-likelihood")
         try:
             task = self.source.tasks[requests[0].task_name]
-            marks = {how: mark(task, requests, how) for how in dict.fromkeys(s[1] for s in self._scores)}
+            filters = [each.name for each in task._filters] if self.output else [s[1] for s in self._scores]
+            marks = {how: mark(task, requests, how) for how in dict.fromkeys(filters)}
             first, *further = (self._value(s, marks[s[1]][s[0]], question) for s in self._scores)
         except Exception as cause:
             error = ScoringError(f"the task failed to mark question {question.id!r}: {cause!r}")
             error.__cause__ = cause
             return Halt(error)
+        if self.output is not None:
+            about = {"question": question.id, "draw": question.draw, "score": float(first)}
+            try:
+                self.samples(self._session_id, side).add(sample_rows(task, requests, marks), **about)
+            except OSError as cause:
+                return Halt(ScoringError(f"{self.output.folder}: the samples cannot be kept: {cause}"))
         return Observation(
             first, metrics=dict(zip(map(name_of, self._scores[1:]), further, strict=True)) or None
         )

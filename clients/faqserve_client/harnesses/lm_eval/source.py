@@ -26,6 +26,8 @@ class Source:
         self.arguments, self._loaded = arguments, loaded
         self.tasks: Mapping[str, Any] = loaded["tasks"]
         self.name = ",".join(loaded["tops"])
+        self.groups: Mapping[str, Any] = loaded["groups"]
+        """All that were loaded with it, even those that it is a part of."""
         self.group = loaded["groups"].get(self.name)
         self._plain_requests: dict[str, list[Any]] = {}
 

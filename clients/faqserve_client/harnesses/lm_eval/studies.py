@@ -10,6 +10,7 @@ from faqserve_client.harnesses.choices import Faults, by_task, check_named, choi
 from faqserve_client.harnesses.lm_eval.harness import LmEvalHarness, Memory
 from faqserve_client.harnesses.lm_eval.loading import short_name
 from faqserve_client.harnesses.lm_eval.models import refuse_ranks, without_bars
+from faqserve_client.harnesses.lm_eval.samples import Output
 from faqserve_client.harnesses.lm_eval.source import Library, Source
 from faqserve_client.harnesses.options import RunOptions
 from faqserve_client.harnesses.study_run import Lineup
@@ -59,7 +60,12 @@ def _parts(source: Source, label: str, *within: str) -> Iterator[tuple[Source, t
 
 
 def suite_lineup(
-    library: Library, models: Sequence[Any], memory: Memory, options: RunOptions, faults: Faults
+    library: Library,
+    models: Sequence[Any],
+    memory: Memory,
+    options: RunOptions,
+    faults: Faults,
+    output: Output | None = None,
 ) -> tuple[LmEvalLineup, list[str]]:
     """With the names that could not be loaded."""
     parts: dict[str, tuple[Source, tuple[str, ...]]] = {}
@@ -88,7 +94,7 @@ def suite_lineup(
     for label, (source, names) in parts.items():
         choices = own_choice(metrics, *names), own_choice(filters, *names)
         members[label] = LmEvalHarness(
-            library, source, label, *choices, models, memory, options, in_a_suite=True
+            library, source, label, *choices, models, memory, options, in_a_suite=True, output=output
         )
     return LmEvalLineup(members), broken
 

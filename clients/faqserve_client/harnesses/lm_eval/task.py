@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from faqserve_client.client import Client
@@ -22,6 +23,8 @@ from faqserve_client.harnesses.lm_eval.models import (
     seeded,
     without_bars,
 )
+from faqserve_client.harnesses.lm_eval.outputs import Writer
+from faqserve_client.harnesses.lm_eval.samples import Output
 from faqserve_client.harnesses.lm_eval.source import Library
 from faqserve_client.harnesses.lm_eval.studies import race_lineup, suite_lineup
 from faqserve_client.harnesses.options import RunOptions, run_options
@@ -46,6 +49,8 @@ class LmEvalTask(TaskArguments):
         baseline: Any = None,
         questions_per_batch: int = 16,
         options: RunOptions | None = None,
+        output_path: str | Path | None = None,
+        log_samples: bool = False,
         **more: Any,
     ) -> Report:
         """Evaluate a model on the questions that the server asks. Several tasks are pooled in one bank.
@@ -54,18 +59,22 @@ class LmEvalTask(TaskArguments):
             model: An `LmEvalModel` to load, one of lm-eval's `LM` objects, or a transformers model in memory.
             tokenizer: For a transformers model.
             baseline: A second model, which makes the run paired.
+            output_path: With `log_samples`, as in lm-eval. Its results then hold estimates.
             more: The fields of `RunOptions`, such as `name`, `width`, `parent` and `threshold`.
         """
         options = run_options(options, more)
         models = _checked_models(model, baseline, named=options.name or options.session)
         options.check(baseline is not None)
+        output = Output.of(output_path, log_samples)
+        writer = output and Writer(output)
         with self._running(options, tokenizer, questions_per_batch) as memory:
             metric, filter = (choice_for(f"--{how}", getattr(self, how), self._label) for how in _CHOICES)
             source = self._library.load(self.names)
             harness = LmEvalHarness(
-                self._library, source, self._label, metric, filter, models, memory, options
+                self._library, source, self._label, metric, filter, models, memory, options, output=output
             )
-            return run_harness(harness, options)
+            report = run_harness(harness, options)
+            return writer.write(report, {self._label: harness}) if writer else report
 
     def evaluate_suite(
         self,
@@ -75,6 +84,8 @@ class LmEvalTask(TaskArguments):
         baseline: Any = None,
         questions_per_batch: int = 16,
         options: RunOptions | None = None,
+        output_path: str | Path | None = None,
+        log_samples: bool = False,
         **more: Any,
     ) -> StudyReport[SuiteResult]:
         """As `evaluate`, but each task or group has its own bank and score. Their mean is the overall one.
@@ -83,9 +94,12 @@ class LmEvalTask(TaskArguments):
         """
         options, faults = run_options(options, more), Faults()
         models = _checked_models(model, baseline, named=options.name)
+        output = Output.of(output_path, log_samples)
+        writer = output and Writer(output)
         with self._running(options, tokenizer, questions_per_batch) as memory:
-            lineup, broken = suite_lineup(self._library, models, memory, options, faults)
-            return run_suite(lineup, list(map(model_name, models)), options, faults, broken)
+            lineup, broken = suite_lineup(self._library, models, memory, options, faults, output)
+            report = run_suite(lineup, list(map(model_name, models)), options, faults, broken)
+            return writer.write(report, lineup.members) if writer else report
 
     def select_best(
         self,
@@ -129,7 +143,7 @@ class LmEvalTask(TaskArguments):
             pooled = find_bank(client, bank_name_for(self._label))
         if pooled is not None:
             note(f"the bank {pooled['name']!r} pools these tasks in one mean. For a suite, give --suite")
-        elif self._share_one_score():
+        elif not options.guided and self._share_one_score():
             warn(
                 "these tasks run as a suite, whose overall score is the mean of the tasks. Release 0.1.0 "
                 "took the mean over all their questions: give --no-suite for that, or --suite for this"

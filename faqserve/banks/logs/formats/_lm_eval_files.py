@@ -18,6 +18,7 @@ from faqserve.tables import limits
 from faqserve.tables.sources import reading
 from faqserve.tables.strict_json import parse_json, read_json
 from faqserve_client.formats.identity import lm_eval_model_name
+from faqserve_client.formats.inspect_scores import OURS
 from faqserve_client.formats.sniffing import TIME, log_kind_at
 
 Score = tuple[str, str]
@@ -25,6 +26,10 @@ Score = tuple[str, str]
 
 _CHAT_ROLE = re.compile(r"""role['"]: ['"](system|user)""")
 _TELLING_ARGUMENTS = ("dtype", "revision", "quantization", "load_in_4bit", "load_in_8bit", "gguf_file")
+
+
+def is_adaptive(mark: Any) -> bool:
+    return isinstance(mark, Mapping) and bool(mark.get("adaptive", True))
 
 
 def _stamp(path: Path) -> str:
@@ -97,9 +102,18 @@ class Results(LogFile):
             waiting += fresh
         return [task for task in reached if task not in self.children and task in self.fields["results"]]
 
+    def chosen(self, subtask: str) -> Mapping[str, Any] | None:
+        """What our runner says of a subtask whose questions a session chose."""
+        mark = ((self.fields.get(OURS) or {}).get("subtasks") or {}).get(subtask)
+        return mark if is_adaptive(mark) else None
+
     def reported(self, task: str) -> dict[Score, float]:
-        """NaN is what lm-eval reports where one question has no score."""
+        """NaN is what lm-eval reports where one question has no score, and stands for a missing estimate."""
         found = {}
+        if mark := self.chosen(task):
+            known = {} if mark["paired"] else mark["estimates"]
+            estimates = {key: known[key]["estimate"] if key in known else math.nan for key in mark["scores"]}
+            return {key.partition(",")[::2]: float(value) for key, value in estimates.items()}
         for key, value in self.fields["results"].get(task, {}).items():
             metric, _, filter = key.partition(",")
             if filter and not metric.endswith("_stderr") and isinstance(value, int | float | None):
@@ -138,7 +152,9 @@ class Results(LogFile):
             if len(names) > 1:
                 cause = f"{len(names)} files could hold its samples of {subtask!r}: give each run a folder"
                 raise TableError(self.source, cause=cause)
-        return next((self.path.with_name(name) for name in names if name in self._neighbours), None)
+        path = next((self.path.with_name(name) for name in names if name in self._neighbours), None)
+        # A session need not ask anything of a small subtask.
+        return None if path and self.chosen(subtask) and not path.stat().st_size else path
 
     def used_chat_template(self, subtask: str) -> bool:
         """A model behind an API logs its template as "" when it is on, and null when it is off."""
@@ -183,7 +199,7 @@ def open_runs(paths: Sequence[Path], tasks: Sequence[str]) -> list[Results]:
 def _without_results(paths: Sequence[Path], others: Sequence[Results], tasks: Sequence[str]) -> list[Results]:
     """The runs of which only samples are left. Their folder names the model, and each file its task."""
     runs: dict[tuple[Path, str], dict[str, Path]] = defaultdict(dict)
-    for path in paths:
+    for path in (path for path in paths if path.stat().st_size or len(paths) == 1):
         stamp = _stamp(path)
         task = re.sub(r"^samples_|_?\.jsonl?$", "", path.name.replace(stamp, "")) or "samples"
         runs[path.resolve().parent, stamp][task] = path
@@ -199,9 +215,15 @@ def _without_results(paths: Sequence[Path], others: Sequence[Results], tasks: Se
             "config": {"model": folder.name.replace("__", "/")},
             "results": {task: _row_means(path) for task, path in files.items()},
             "group_subtasks": by_name | groups,
+            OURS: {"subtasks": {task: _first_mark(path) for task, path in files.items()}},
         }
         found.append(Results(next(iter(files.values())), fields, files))
     return found
+
+
+def _first_mark(path: Path) -> Any:
+    with reading(str(path), "lm-eval log"):
+        return next((row.get(OURS) for _, row in read_samples(path)), None)
 
 
 def _row_means(path: Path) -> dict[str, float]:
@@ -218,4 +240,5 @@ def _row_means(path: Path) -> dict[str, float]:
                 # A row's perplexity is one number, but the task's is no mean of them.
                 if is_number(row.get(metric)) and metric != "perplexity":
                     values[f"{metric},{row.get('filter', 'none')}"].append(row[metric])
+        # For a session's samples these only name the scores, since `reported` gives its estimates.
         return {score: fmean(numbers) for score, numbers in values.items()}

@@ -201,7 +201,11 @@ def _run(log: InspectLog, metric: str, warnings: list[str]) -> LoggedRun:
     except ValueError as error:
         raise not_a_mean(log.source, metric, str(error)) from None
     samples = list({str(each["id"]): each for each in epochs}.values())
-    size = max(int(spec["dataset"].get("samples") or 0), len(samples))
+    stated = int(spec["dataset"].get("samples") or 0)
+    if ours and "scores" not in ours:
+        # The run was killed before it could put the task's size in the dataset's place.
+        stated = int(ours.get("size") or 0)
+    size = max(stated, len(samples))
     questions = inspect_questions(spec["task"], samples, {} if ours else _places(spec), size)
     if ours and ours["metric"] == metric and "scores" in ours:
         by_sample = {id: float(score) for id, score in ours["scores"].items()}
@@ -241,7 +245,7 @@ def _run(log: InspectLog, metric: str, warnings: list[str]) -> LoggedRun:
         settings,
         questions,
         scores,
-        size=size,
+        size=None if ours and not stated else size,
         checked=reported is not None,
         adaptive=None if ours is None else bounds,
         task_id=str(spec["task_id"]) if spec.get("task_id") else None,

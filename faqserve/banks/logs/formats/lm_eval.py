@@ -5,12 +5,13 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from faqserve.banks.logs.checks import NotMeanError, agrees, check_name, is_number, must_choose, not_a_mean
-from faqserve.banks.logs.formats._lm_eval_files import Results, Score, open_runs, read_samples
+from faqserve.banks.logs.formats._lm_eval_files import Results, Score, is_adaptive, open_runs, read_samples
 from faqserve.banks.logs.runs import LogChoice, LogFormat, LoggedRun
 from faqserve.banks.sampling import UNKNOWN, Sampling
 from faqserve.errors import TableError
@@ -18,6 +19,7 @@ from faqserve.tables.sources import reading
 from faqserve.tables.spelling import listing
 from faqserve_client.formats.cells import quote
 from faqserve_client.formats.identity import lm_eval_questions, lm_eval_settings
+from faqserve_client.formats.inspect_scores import OURS
 from faqserve_client.formats.questions import Question
 from faqserve_client.formats.sniffing import log_kind
 
@@ -75,7 +77,9 @@ def _choose_score(logs: Sequence[Results], tasks: Sequence[str], choice: LogChoi
             for score, mean in log.overall(tasks).items():
                 means[score] += [mean] if is_number(mean) else []
                 holder.setdefault(score, log)
-            if len(tasks) == 1 and tasks[0] in log.children:
+            if marks := [mark for mark in map(log.chosen, log.subtasks(tasks)) if mark]:
+                headlines.add(marks[0]["scores"][0].partition(",")[::2])
+            elif len(tasks) == 1 and tasks[0] in log.children:
                 headlines.update(log.reported(tasks[0]))
     metric, _, filter = (choice.metric or "").partition(",")
     wanted = [s for s in means if metric in ("", s[0]) and (choice.filter or filter) in ("", s[1])]
@@ -104,6 +108,13 @@ def _is_macro(log: Results, tasks: Sequence[str], score: Score, warnings: list[s
     subtasks = log.subtasks(tasks)
     if len(tasks) > 1 or len(subtasks) < 2 or score not in log.overall(tasks):
         return False
+    if marks := list(filter(None, map(log.chosen, subtasks))):
+        if all(mark["task"] == tasks[0] for mark in marks):
+            return bool(marks[0]["macro"])
+        warnings.append(
+            f"{log.source}: it does not show whether {quote(tasks[0])} weighs its subtasks by size"
+        )
+        return False
     group, figure = quote(tasks[0]), log.overall(tasks)[score]
     means = [log.reported(subtask)[score] for subtask in subtasks]
     sizes = [log.count(subtask, "effective") or 0 for subtask in subtasks]
@@ -122,7 +133,8 @@ def _is_macro(log: Results, tasks: Sequence[str], score: Score, warnings: list[s
 
 
 def _read_subtask(log: Results, subtask: str, score: Score) -> tuple[dict[int, Any], list[float]]:
-    """The docs by ascending `doc_id`, and their scores. NaN is a question that is left unscored."""
+    """By ascending `doc_id`, each doc with any id that our runner gave it. Then the scores, or NaN."""
+    chosen = log.chosen(subtask)
     metric, config, path = score[0], log.config(subtask), log.samples_file(subtask)
     assert path is not None
     for listed in config.get("metric_list") or ():
@@ -143,10 +155,18 @@ def _read_subtask(log: Results, subtask: str, score: Score) -> tuple[dict[int, A
             value = math.nan if row.get(metric) is None else row[metric]
             if not isinstance(value, int | float):
                 raise not_a_mean(str(path), metric, "its rows do not hold one number each")
+            if is_adaptive(row.get(OURS)) and not chosen:
+                cause = "a session chose its questions, so their mean is biased: give the files unchanged"
+                raise TableError(str(path), line, cause=cause)
+            if number in rows and chosen:
+                # A sampled session asks again. As in a bank, the first answer stands for the question.
+                continue
             if number in rows:
                 raise TableError(str(path), line, cause=f"question {number} comes twice")
-            rows[number] = dict(row["doc"]), float(value)
+            rows[number] = (dict(row["doc"]), row[OURS]["question"] if chosen else None), float(value)
     docs, values = {n: rows[n][0] for n in sorted(rows)}, [rows[n][1] for n in sorted(rows)]
+    if chosen:
+        return docs, values
     scored, reported = [value for value in values if is_number(value)], log.reported(subtask)[score]
     expected = min(log.count(subtask, "effective") or 0, log.count(subtask, "original") or 0)
     if math.isnan(reported):
@@ -169,13 +189,18 @@ def _run(log: Results, tasks: Sequence[str], score: Score, macro: bool, warnings
     size = 0
     for subtask in subtasks:
         if log.samples_file(check_name(log.source, subtask)) is None:
-            warnings.append(f"{log.source}: the samples of {quote(subtask)} are missing")
+            if not log.chosen(subtask) or log.count(subtask, "effective"):
+                warnings.append(f"{log.source}: the samples of {quote(subtask)} are missing")
             size += log.count(subtask, "original") or 1
             continue
         docs, values = _read_subtask(log, subtask, score)
-        whole = log.count(subtask, "original") or len(docs)
+        whole = log.count(subtask, "original") or int((log.chosen(subtask) or {}).get("size") or len(docs))
         weight = 1 / whole if macro else 1.0
-        own = lm_eval_questions(subtask, list(docs.values()), weight, doc_ids=list(docs), size=whole)
+        own = lm_eval_questions(
+            subtask, [doc for doc, _ in docs.values()], weight, doc_ids=list(docs), size=whole
+        )
+        # Questions that are alike are numbered in order, which only the whole task shows.
+        own = [replace(q, id=str(id or q.id)) for q, (_, id) in zip(own, docs.values(), strict=True)]
         scores |= {q.id: value for q, value in zip(own, values, strict=True) if is_number(value)}
         questions += own
         size += whole
@@ -188,7 +213,8 @@ def _run(log: Results, tasks: Sequence[str], score: Score, macro: bool, warnings
         fewshot_as_multiturn=bool(log.fields.get("fewshot_as_multiturn")),
         system_instruction=log.fields.get("system_instruction"),
     )
-    unscored = [subtask for subtask in subtasks if math.isnan(log.reported(subtask)[score])]
+    fair = [subtask for subtask in subtasks if not log.chosen(subtask)]
+    unscored = [subtask for subtask in fair if math.isnan(log.reported(subtask)[score])]
     if log.alone is not None:
         settings = {name: settings[name] for name in ("harness", "task", "metric", "filter")}
         warnings.append(
@@ -200,7 +226,7 @@ def _run(log: Results, tasks: Sequence[str], score: Score, macro: bool, warnings
             f"{log.source}: lm-eval reports NaN for {listing(unscored)}, so the mean is unchecked. "
             "Questions without a score are holes"
         )
-    checked = log.alone is None and not unscored
+    checked = log.alone is None and not unscored and fair == subtasks
     return LoggedRun(
         log.source,
         log.model,
@@ -211,8 +237,19 @@ def _run(log: Results, tasks: Sequence[str], score: Score, macro: bool, warnings
         scores,
         size,
         checked,
+        None if fair == subtasks else _estimate(log, tasks, score),
         sampling=_sampling(log, subtasks),
     )
+
+
+def _estimate(log: Results, tasks: Sequence[str], score: Score) -> dict[str, float]:
+    """Empty unless a session estimated this very score: a difference or a limited task's is another."""
+    subtasks = log.subtasks(tasks)
+    mark = next(filter(None, map(log.chosen, subtasks)))
+    known = mark["task_estimates"] if mark["task"] == ",".join(tasks) else {}
+    known = mark["estimates"] if subtasks == list(tasks) and len(tasks) == 1 else known
+    own = {} if mark["paired"] or mark["limited"] else known.get(",".join(score), {})
+    return {end: float(own[end]) for end in ("estimate", "low", "high") if own}
 
 
 def _sampling(log: Results, subtasks: Sequence[str]) -> Sampling:

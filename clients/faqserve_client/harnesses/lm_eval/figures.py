@@ -1,0 +1,108 @@
+"""A session's estimates under the names that lm-eval's results use."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import hypot, sqrt
+from statistics import NormalDist
+
+from faqserve_client.formats.identity import storable
+from faqserve_client.harnesses.lm_eval.benchmarks import averages_of
+from faqserve_client.harnesses.lm_eval.choosing import name_of
+from faqserve_client.harnesses.lm_eval.scores import Score
+from faqserve_client.harnesses.lm_eval.source import Source
+from faqserve_client.models import Json
+from faqserve_client.progress import metric_scale
+
+_ENDS = ("estimate", "low", "high")
+
+
+@dataclass(frozen=True)
+class Figures:
+    """What one session found of one task or group."""
+
+    source: Source
+    scores: Sequence[Score]
+    session: Json
+    withdrawn: bool
+    average: str | None
+    """The one that the user chose, if any."""
+
+    @cached_property
+    def sizes(self) -> dict[str, int]:
+        return {name: len(docs) for name, (docs, _) in self.source.docs.items()}
+
+    @cached_property
+    def overall(self) -> dict[Score, Json]:
+        result = self.session["result"]
+        further = {s: result["metrics"].get(name_of(s)) for s in self.scores[1:] if result.get("metrics")}
+        return self._known({self.scores[0]: result["quoted"], **further})
+
+    def of_subtask(self, name: str) -> dict[Score, Json]:
+        """Within a group, only the first score has an estimate."""
+        if len(self.sizes) == 1:
+            return self.overall
+        groups = {group["name"]: group for group in self.session["result"]["groups"]}
+        return self._known({self.scores[0]: groups.get(storable(name))})
+
+    def _known(self, found: dict[Score, Json | None]) -> dict[Score, Json]:
+        return {
+            score: {end: own[end] for end in _ENDS}
+            for score, own in found.items()
+            if own and own["estimate"] is not None and not self.withdrawn
+        }
+
+    def entry(self, subtask: str) -> Json:
+        return self._entry(self.of_subtask(subtask), self.sizes[subtask])
+
+    def group_entry(self) -> Json:
+        """The figures that lm-eval reports for the group, where the session adds up as it does."""
+        averages, sizes = averages_of(self.source), self.sizes.values()
+        own = {s: each for s, each in self.overall.items() if self.average in (None, averages.get(s))}
+        macro = averages.get(self.scores[0]) == "macro"
+        size = len(sizes) ** 2 / sum(1 / size for size in sizes) if macro else sum(sizes)
+        return self._entry({score: each for score, each in own.items() if score in averages}, size)
+
+    def _entry(self, found: dict[Score, Json], size: float) -> Json:
+        """A difference is neither model's score, so it never stands under the metric's own name."""
+        entry, paired = {}, bool(self.session["baseline"])
+        for score, own in found.items():
+            name = f"{score[0]}_difference" if paired else score[0]
+            entry[f"{name},{score[1]}"] = own["estimate"]
+            entry[f"{name}_stderr,{score[1]}"] = "N/A" if paired else self._error(score, own, size)
+        return entry
+
+    def _error(self, score: Score, own: Json, size: float) -> float:
+        """lm-eval's standard error is for the choice of the task's questions. Ours adds the estimate's."""
+        low, high = metric_scale(self.session, name_of(score))
+        # This is the variance of scores that are right or wrong, and the most that others can have.
+        variance = max((own["estimate"] - low) * (high - own["estimate"]), 0.0)
+        ours = (own["high"] - own["low"]) / 2 / NormalDist().inv_cdf((1 + self.session["level"]) / 2)
+        return hypot(ours, sqrt(variance / max(size - 1, 1)))
+
+    def mark(self, subtask: str, adaptive: bool) -> Json:
+        """What the results and each sample say of a subtask, so that no reader takes the plain mean."""
+        session, result = self.session, self.session["result"]
+
+        def named(found: dict[Score, Json]) -> Json:
+            return {",".join(score): own for score, own in found.items()}
+
+        return {
+            "adaptive": adaptive,
+            "session": session["id"],
+            "task": self.source.name,
+            "scores": [",".join(score) for score in self.scores],
+            "paired": bool(session["baseline"]),
+            "limited": any(len(docs) < size for docs, size in self.source.docs.values()),
+            "macro": averages_of(self.source).get(self.scores[0]) == "macro",
+            "size": self.source.docs[subtask][1],
+            **{"level": result["level"], "interval": result["quoted"]["interval"]},
+            "estimates": named(self.of_subtask(subtask)),
+            "task_estimates": named(self.overall) if self.average is None else {},
+        }
+
+    def asked(self, told: Sequence[Json]) -> Counter[str]:
+        """By subtask, the questions that have a score."""
+        ids = {each["question"] for each in told}
+        return Counter(name for name, own in self.source.questions.items() for q in own if q.id in ids)

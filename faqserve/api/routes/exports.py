@@ -1,0 +1,65 @@
+"""Routes that give sessions, studies and leaderboards as tables."""
+
+from typing import Any, Literal
+
+from fastapi import Request, Response
+
+from faqserve.api import answers
+from faqserve.api.routing import BankName, Routes, download, json_response, service_of
+from faqserve.reports import exports
+from faqserve.service.leaderboard import leaderboard
+from faqserve_client.exports import SUFFIXES, Export, Part
+
+router = Routes("exports")
+
+Format = Literal["json", "csv", "markdown", "latex"]
+_MEDIA = {"csv": "text/csv", "markdown": "text/markdown", "latex": "text/x-tex"}
+_FILES: dict[int | str, dict[str, Any]] = {200: {"content": {media: {} for media in _MEDIA.values()}}}
+
+
+class Table(answers.Answer):
+    columns: list[str]
+    rows: list[list[str | int | float | bool | None]]
+    notes: list[str]
+
+
+def _respond(table: Export, stem: str, format: Format) -> Response:
+    if format == "json":
+        return json_response(vars(table))
+    return download(f"{stem}{SUFFIXES[format]}", table.render(format).encode(), _MEDIA[format])
+
+
+@router.get("/sessions/{id}/export", "read", Table, responses=_FILES)
+def export_session(request: Request, id: str, part: Part = "results", format: Format = "json") -> Response:
+    """The results, or the questions with their texts and scores. The plain mean of those is biased."""
+    service = service_of(request)
+    session = service.sessions.get(id)
+    if part == "results":
+        table = exports.session_table(session["result"], session)
+    else:
+        table = exports.questions_table({"": service.live.current(id).engine}, None)
+    return _respond(table, f"session-{session['id']}-{part}", format)
+
+
+@router.get("/studies/{id}/export", "read", Table, responses=_FILES)
+def export_study(request: Request, id: str, part: Part = "results", format: Format = "json") -> Response:
+    """The same for a suite or a race."""
+    service = service_of(request)
+    study = service.studies.get(id)
+    if part == "results":
+        table = exports.study_table(study["result"], study["settings"])
+    else:
+        members = {one["name"]: service.live.current(one["session"]).engine for one in study["members"]}
+        table = exports.questions_table(members, "task" if study["kind"] == "suite" else "model")
+    return _respond(table, f"study-{study['id']}-{part}", format)
+
+
+@router.get("/banks/{name}/leaderboard/export", "read", Table, responses=_FILES)
+def export_leaderboard(
+    request: Request,
+    name: BankName,
+    average: Literal["weighted", "macro"] = "weighted",
+    format: Format = "json",
+) -> Response:
+    table = exports.leaderboard_table(leaderboard(service_of(request), name, average))
+    return _respond(table, f"{name}-leaderboard", format)

@@ -1,0 +1,92 @@
+"""`faqserve run`: the client's runners, on a server of their own unless a URL is set."""
+
+import inspect
+import shlex
+import signal
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from faqserve.cli.database import DEFAULT_DATA, DatabaseOption, DataOption
+from faqserve.cli.run_server import own_server
+from faqserve_client.commands import DEFAULT_URL, note, option
+from faqserve_client.harnesses.endpoint import command as endpoint
+from faqserve_client.harnesses.inspect import command as inspect_ai
+from faqserve_client.harnesses.lm_eval import command as lm_eval
+
+# Rich's tables cut long flags short.
+app = typer.Typer(
+    no_args_is_help=True, rich_markup_mode=None, help="Evaluate a model. It needs no running server."
+)
+race = typer.Typer(
+    no_args_is_help=True, rich_markup_mode=None, help="Find the best of several models or prompts."
+)
+
+_Url = Annotated[str | None, option("A server to use, in place of one of its own.", envvar="FAQSERVE_URL")]
+_Joins = Annotated[
+    bool | None,
+    option(
+        "Let the scores improve the bank, as they do if this is left out.",
+        "--add-to-history/--no-add-to-history",
+        show_default=False,
+    ),
+]
+_OWN_FLAGS: dict[str, tuple[Any, Any]] = {
+    "url": (_Url, None),
+    "add_to_history": (_Joins, None),
+    "data": (DataOption, DEFAULT_DATA),
+    "database": (DatabaseOption, None),
+}
+
+
+def _self_served(runner: Callable[..., None]) -> Callable[..., None]:
+    """The runner with all its flags, and the defaults of someone who has set nothing up."""
+
+    def command(data: Path, database: str | None, **given: Any) -> None:
+        if given["add_to_history"] is None:
+            # A run that goes on keeps what it began with.
+            given["add_to_history"] = not any(given.get(name) for name in ("session", "study", "extend"))
+        with ExitStack() as stack:
+            # As on Ctrl-C, the answers that have come are then sent before the run ends.
+            before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            stack.callback(signal.signal, signal.SIGTERM, before)
+            if not given["url"]:
+                given["url"] = stack.enter_context(own_server(database, data))
+                note(_afterwards(database, data))
+            runner(**given, guided=True)
+
+    flags = dict(inspect.signature(runner).parameters)
+    del flags["guided"]
+    flags["history"] = flags["history"].replace(default="auto")
+    for name, (annotation, default) in _OWN_FLAGS.items():
+        flags[name] = inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
+        )
+    command.__signature__ = inspect.Signature(list(flags.values()))  # type: ignore[attr-defined]
+    command.__annotations__ = {name: flag.annotation for name, flag in flags.items()}
+    command.__doc__ = runner.__doc__
+    return command
+
+
+def _afterwards(database: str | None, data: Path) -> str:
+    # A database's URL may hold a password.
+    place, flag = ("the database", " --database URL") if database else (f"{data}", "")
+    if not database and data != DEFAULT_DATA:
+        flag = f" --data {shlex.quote(str(data))}"
+    return (
+        f"results are kept in {place}. This command's server ends with it: "
+        f"to see them later, run `faqserve serve{flag}` here and open {DEFAULT_URL}"
+    )
+
+
+for _name, _single, _race in (
+    ("lm-eval", lm_eval.lm_eval, lm_eval.race),
+    ("inspect", inspect_ai.inspect, inspect_ai.race),
+    ("endpoint", endpoint.endpoint, endpoint.race),
+):
+    app.command(_name)(_self_served(_single))
+    race.command(_name)(_self_served(_race))
+app.add_typer(race, name="race")

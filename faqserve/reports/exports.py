@@ -1,0 +1,164 @@
+"""Sessions, studies and leaderboards as tables, for the library and the server alike."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from faqserve.adaptive.sessions.observations import BASELINE, MODEL
+from faqserve.adaptive.sessions.results import Result
+from faqserve.adaptive.sessions.session import Session
+from faqserve.adaptive.studies.results import Choice, SuiteResult
+from faqserve.adaptive.studies.study import Study
+from faqserve.errors import InputError
+from faqserve_client.exports import Export, Part
+from faqserve_client.formats.identity import facts_in
+from faqserve_client.formats.spreadsheets import WARNING_COLUMN
+
+Json = Mapping[str, Any]
+
+NO_PLAIN_MEAN = "The plain mean of these scores is biased: quote the estimate."
+_WHY = "A session picks the questions that tell it most, and weighs them for that."
+_FIGURES = ("estimate", "low", "high")
+_RESULT = ("metric", *_FIGURES, "level", "interval", "labels", "questions", "target", "credit")
+_QUESTION = ("draw", "question", "doc_id", "source_id", "group", "text", "score")
+
+
+def export(source: Any, part: Part = "results") -> Export:
+    """A session, a suite or a race as a table, with `to_frame`, `to_csv`, `to_markdown` and `to_latex`.
+
+    `source` may also be the result of one, or a dict of results by model, which makes a leaderboard. The
+    part `questions` lists what was asked, so it needs the session or the study itself.
+
+    >>> import faqserve, pandas
+    >>> bank = faqserve.read_bank(pandas.DataFrame({"model": ["old"], "q1": [1], "q2": [0]}))
+    >>> result = faqserve.evaluate(faqserve.fit(bank), lambda id: id == "q1")
+    >>> faqserve.export(result).to_frame()["estimate"].tolist()
+    [0.5]
+    """
+    if part == "questions" and isinstance(source, Session):
+        return questions_table({"": source}, None)
+    if part == "questions" and isinstance(source, Study):
+        return questions_table(source.members, "model" if isinstance(source.result, Choice) else "task")
+    if part != "results":
+        raise InputError("the part must be results or, for a session or a study itself, questions")
+    if isinstance(source, Session):
+        return session_table(source.result.to_dict(), {"baseline": source.settings.baseline})
+    result = source.result if isinstance(source, Study) else source
+    if isinstance(result, Result):
+        return session_table(result.to_dict(), {})
+    if isinstance(result, SuiteResult | Choice):
+        paired = isinstance(source, Study) and getattr(source.settings, "baseline", None)
+        return study_table(result.to_dict(), {"baseline": paired or None})
+    if isinstance(result, Mapping) and all(isinstance(each, Result) for each in result.values()):
+        rows = [{"model": name, **next(_result_rows(own.to_dict(), {}))} for name, own in result.items()]
+        rows.sort(key=lambda row: (row["estimate"] is None, -(row["estimate"] or 0)))
+        return _table(("model", *_RESULT), rows)
+    raise InputError(f"a {type(source).__name__} is no session, study, result or dict of results")
+
+
+def _table(columns: Sequence[str], rows: Sequence[Json], *notes: str) -> Export:
+    credits = dict.fromkeys(filter(None, (row.get("credit") for row in rows)))
+    if any(row.get("interval") == "anytime" for row in rows):
+        notes += ("An anytime interval holds whenever one looks, and so is wider than a fixed one.",)
+    cells = [[row.get(name) for name in columns] for row in rows]
+    return Export(list(columns), cells, [*notes, *(f"Public history: {credit}" for credit in credits)])
+
+
+def _result_rows(result: Json, settings: Json) -> Iterator[dict[str, Any]]:
+    """What may be quoted of the score, and then of each further metric."""
+    shared = {name: result.get(name) for name in ("level", "labels", "questions", "target", "credit")}
+    shared["interval"] = result["quoted"]["interval"]
+    yield shared | {"metric": facts_in(settings.get("tags") or ()).get("metric"), **result["quoted"]}
+    for name, own in result["metrics"].items():
+        yield shared | {"metric": name, **own}
+
+
+def _subject(settings: Json) -> tuple[dict[str, Any], list[str]]:
+    names = {name: settings.get(name) for name in ("model", "baseline")}
+    return names, ["The figures are the model's score less the baseline's."] * bool(names["baseline"])
+
+
+def session_table(result: Json, settings: Json) -> Export:
+    """`settings` may be a session as the API gives it."""
+    (names, notes), rows = _subject(settings), list(_result_rows(result, settings))
+    if len(result["groups"]) > 1:
+        # Groups have no anytime interval, so after a verdict or a stop by hand theirs only guide.
+        kind = "guide" if rows[0]["interval"] == "anytime" else "fixed"
+        for group in result["groups"]:
+            exact = result["target"] == "run" and group["labels"] == group["questions"]
+            rows.append(rows[0] | group | {"group": group["name"], "interval": "exact" if exact else kind})
+        notes.append("Each group's interval is for that group, and not for all at once.")
+    names["bank"] = settings.get("bank")
+    return _table((*names, "group", *_RESULT), [names | row for row in rows], *notes)
+
+
+def study_table(result: Json, settings: Json) -> Export:
+    if "models" in result:
+        return _race_table(result)
+    (names, notes), rows = _subject(settings), []
+    for name, own in result["tasks"].items():
+        if name in result["failed"]:
+            rows.append({"task": name, "labels": own["labels"], "questions": own["questions"]})
+            notes.append(f"Task {name} failed, so it has no score, and there is no overall one.")
+        else:
+            task = settings.get("tasks", {}).get(name, {})
+            rows += [{"task": name, **row} for row in _result_rows(own, task)]
+    totals = {name: result[name] for name in ("level", "labels", "questions")}
+    rows.append({"task": "(overall)", **totals, **(result["overall"] or {})})
+    notes.append("The overall score is the tasks' weighted mean, on {:g} to {:g}.".format(*result["scale"]))
+    return _table((*names, "task", *_RESULT), [names | row for row in rows], *notes)
+
+
+def _race_table(result: Json) -> Export:
+    rows = []
+    for name, own in result["models"].items():
+        standing = "contender" if name in result["contenders"] else "out"
+        if name == result["best"]:
+            standing = "best" if result["decided"] else "likeliest best"
+        interval = "exact" if own["low"] == own["high"] else "anytime"
+        rows.append(
+            {"model": name, "standing": standing, "level": result["level"], "interval": interval} | own
+        )
+    rows.sort(key=lambda row: (row["model"] != result["best"], row["standing"] == "out", -row["labels"]))
+    note = "The race compares answers to the same questions, so intervals may overlap."
+    return _table(("model", "standing", *_FIGURES, "level", "interval", "labels"), rows, note)
+
+
+def leaderboard_table(board: Json) -> Export:
+    """From a leaderboard as the API gives it."""
+    columns = ("best_rank", "worst_rank", "model", *_FIGURES, "level", "source", "labels", "date")
+    rows = [entry | {"model": entry["name"]} for entry in board["items"]]
+    ranks = "A model could have any rank from its best to its worst, given which intervals overlap."
+    return _table((*columns, "sampled", "running", "session"), rows, ranks, *board["notes"])
+
+
+def questions_table(sessions: Mapping[str, Session], member: str | None) -> Export:
+    """Every question that has a score. `member` names the column of a study's members."""
+    rows = [{member or "": name, **row} for name, own in sessions.items() for row in _question_rows(own)]
+    paired = any(session.settings.baseline for session in sessions.values())
+    columns = [*[member or ""] * bool(member), *_QUESTION, *["baseline_score"] * paired, WARNING_COLUMN]
+    biased = any(row[WARNING_COLUMN] for row in rows)
+    return _table(columns, rows, *[f"{NO_PLAIN_MEAN} {_WHY}"] * biased)
+
+
+def _question_rows(session: Session) -> Iterator[dict[str, Any]]:
+    bank, log = session.bank, session.log
+    scores = {(log.key(one), one.model): one.score for one in log.observations}
+    shares = log.estimand.shares[log.estimand.shares > 0]
+    fair = session.result.stop_reason == "exhausted" and np.allclose(shares, shares[0], atol=0)
+    listed = set()
+    for draw in session.draws:
+        # The published method draws a question again, and reuses its score.
+        if (key := log.key(draw)) in listed or (key, MODEL) not in scores:
+            continue
+        listed.add(key)
+        question = bank.questions[bank.question_positions[draw.question]]
+        doc_id, source_id = question.data.get("doc_id"), question.data.get("source_id")
+        yield {
+            **{"draw": draw.index, "question": question.id, "group": question.group, "text": question.text},
+            "doc_id": doc_id if type(doc_id) is int else None,
+            "source_id": None if source_id is None else str(source_id),
+            **{"score": scores[key, MODEL], "baseline_score": scores.get((key, BASELINE))},
+            WARNING_COLUMN: None if fair else NO_PLAIN_MEAN,
+        }

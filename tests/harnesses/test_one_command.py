@@ -1,0 +1,135 @@
+"""`faqserve run` in real processes, each with a server of its own, against a mock endpoint."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import ExitStack
+
+import psutil
+import pytest
+from typer.testing import CliRunner
+
+from faqserve.cli.main import app
+from faqserve_client import InputError
+from tests.harnesses.chat_mock import chat_mock
+from tests.harnesses.conftest import json_lines
+from tests.servers import Server, environment, free_port, run_command, wait_until
+
+QUESTIONS = json_lines({"id": f"q{n}", "text": f"{n} plus one?", "answer": n + 1} for n in range(200))
+
+
+@pytest.fixture
+def mock(tmp_path):
+    (tmp_path / "sums.jsonl").write_bytes(QUESTIONS)
+    with chat_mock() as running:
+        yield running
+
+
+def flags_for(mock, tmp_path, model, *more):
+    given = ["--questions", tmp_path / "sums.jsonl", "--base-url", mock.url, "--model", model, *more]
+    return ["run", "endpoint", "--temperature=0", "--grader=numeric", *map(str, given)]
+
+
+@pytest.fixture
+def start(mock, tmp_path):
+    with ExitStack() as stack:
+
+        def start(model, *more):
+            command = [sys.executable, "-m", "faqserve", *flags_for(mock, tmp_path, model, *more)]
+            nowhere = f"http://127.0.0.1:{free_port()}"
+            options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "cwd": tmp_path}
+            env = environment(FAQSERVE_MIRROR=nowhere)
+            process = stack.enter_context(subprocess.Popen(command, env=env, process_group=0, **options))
+            stack.callback(process.kill)
+            return process
+
+        yield start
+
+
+def hold_after(mock, model, calls):
+    """Gives the event that lets the model answer again, and a list of the calls that wait for it."""
+    go, waiting = threading.Event(), []
+
+    def interfere(body):
+        if body["model"] == model and sum(seen["model"] == model for seen in mock.seen) > calls:
+            waiting.append(body)
+            go.wait(120)
+
+    mock.interfere = interfere
+    return go, waiting
+
+
+def has_ended(processes):
+    return all(not each.is_running() or each.status() == psutil.STATUS_ZOMBIE for each in processes)
+
+
+def test_two_commands_at_once_and_one_is_killed_and_resumed(start, mock, tmp_path):
+    go, waiting = hold_after(mock, "p30", 20)
+    first, second = (
+        start("p70", "--width=0.2", "--price", 1, 2),
+        start("p30", "--budget=40", "--concurrency=1"),
+    )
+    out, err = first.communicate(timeout=120)
+    assert first.returncode == 0, err
+    assert re.search(r"\d+% of a full run, \d+ labels \| 0\.\d+, 95% interval", out)
+    assert "forecast: up to about 65 labels" in err and "forecast: that costs about 0.03" in err
+    assert "dashboard: http://127.0.0.1:" in err and "run `faqserve serve` here" in err
+
+    wait_until(lambda: waiting)
+    servers = psutil.Process(second.pid).children(recursive=True)
+    second.kill()
+    # The pipes close only once the server has gone too.
+    [session] = re.findall(r"#/sessions/(\w+)", second.communicate(timeout=60)[1])
+    assert servers and wait_until(lambda: has_ended(servers))
+    go.set()
+    again = start("p30", "--session", session, "--json")
+    out, err = again.communicate(timeout=120)
+    assert again.returncode == 0, err
+    report = json.loads(out)
+    assert (report["result"]["scored"], report["history_status"]) == (40, "added")
+    # Only the call that the kill cut off is made twice.
+    assert sum(seen["model"] == "p30" for seen in mock.seen) == 41
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_loses_no_score_and_serve_shows_it(start, mock, tmp_path, stop):
+    go, waiting = hold_after(mock, "p30", 20)
+    process = start("p30", "--budget=40", "--concurrency=1")
+    wait_until(lambda: waiting)
+    servers = psutil.Process(process.pid).children()
+    # A terminal sends Ctrl-C to the whole group.
+    os.killpg(process.pid, stop)
+    err = process.communicate(timeout=60)[1]
+    go.set()
+    assert process.returncode == 130 and "add --session" in err and "Traceback" not in err
+    assert has_ended(servers)
+    with Server(tmp_path / "faqserve-data") as server, server.client() as client:
+        [session] = client.items("/v1/sessions")
+        assert session["result"]["scored"] == 20 and not session["pending"]
+
+
+def test_with_a_url_it_starts_nothing(server, client, mock, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*more):
+        flags = flags_for(mock, tmp_path, "p60", "--url", server.url, "--json", "--budget=9", *more)
+        return json.loads(CliRunner().invoke(app, flags, catch_exceptions=False).stdout)
+
+    first = run("--no-add-to-history")
+    assert not first["add_to_history"] and not (tmp_path / "faqserve-data").exists()
+    (tmp_path / "sums.jsonl").write_bytes(QUESTIONS.split(b"\n", 1)[1])
+    second = run("--no-add-to-history")
+    assert second["bank"] != first["bank"] and second["result"]["questions"] == 199
+    with pytest.raises(InputError, match="--questions or --bank"):
+        run("--bank=other")
+
+
+@pytest.mark.slow
+def test_a_data_folder_that_cannot_be_made(mock, tmp_path):
+    done = run_command(*flags_for(mock, tmp_path, "p60", "--data", tmp_path / "sums.jsonl" / "data"))
+    assert done.returncode == 2 and "cannot be made" in done.stderr and not mock.seen
