@@ -1,12 +1,15 @@
 """Real faqserve processes for tests. Import the `server` fixture into a conftest.py, or use `Server`."""
 
+import atexit
 import os
 import signal
 import socket
 import subprocess
 import sys
 import time
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import httpx
 import pytest
@@ -29,9 +32,24 @@ def wait_until(condition, seconds=60, what="the condition"):
     return value
 
 
+@cache
+def _closed_port() -> tuple[socket.socket, TemporaryDirectory]:
+    (held := socket.socket()).bind(("127.0.0.1", 0))
+    atexit.register(held.close)
+    atexit.register((folder := TemporaryDirectory()).cleanup)
+    return held, folder
+
+
+def offline() -> dict[str, str]:
+    """Settings under which a pull finds no network and an empty cache."""
+    held, folder = _closed_port()
+    return {"FAQSERVE_MIRROR": f"http://127.0.0.1:{held.getsockname()[1]}", "FAQSERVE_CACHE": folder.name}
+
+
 def environment(**more) -> dict[str, str]:
     """Without the developer's own FAQSERVE_* settings, which could point at a real database."""
-    return {name: value for name, value in os.environ.items() if not name.startswith("FAQSERVE_")} | more
+    others = {name: value for name, value in os.environ.items() if not name.startswith("FAQSERVE_")}
+    return others | offline() | more
 
 
 def run_command(*arguments, module="faqserve", env=None, **options) -> subprocess.CompletedProcess:

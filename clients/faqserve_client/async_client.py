@@ -10,7 +10,7 @@ import httpx
 import tenacity
 from httpx_sse import EventSource
 
-from faqserve_client import evaluating, running, studying
+from faqserve_client import evaluating, jobs, running, studying
 from faqserve_client.handle import Handle, new_session
 from faqserve_client.models import Json, Result, SessionSettings
 from faqserve_client.run_loop import RunLoop
@@ -26,6 +26,8 @@ class AsyncClient(BaseClient):
     _http_class = httpx.AsyncClient
     request = awaiting(BaseClient._request)
     leaderboard = awaiting(BaseClient._leaderboard)
+    catalog = awaiting(jobs.catalog)
+    pull = awaiting(jobs.pull)
     evaluate = awaiting(evaluating.evaluate)
     evaluate_suite = awaiting(studying.evaluate_suite)
     select_best = awaiting(studying.select_best)

@@ -4,7 +4,7 @@ import io
 import json as jsonlib
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, Unpack
 
@@ -12,10 +12,11 @@ import httpx
 import tenacity
 from httpx_sse import EventSource
 
-from faqserve_client import evaluating, running, studying
-from faqserve_client.errors import InputError, JobError, JobInputError
+from faqserve_client import evaluating, jobs, running, studying
+from faqserve_client.errors import InputError
 from faqserve_client.formats.sniffing import UPLOAD_ADVICE, log_kind_at
 from faqserve_client.handle import Handle, new_session
+from faqserve_client.jobs import JobProgress as JobProgress
 from faqserve_client.models import Json, Result, SessionSettings, without_none
 from faqserve_client.run_loop import RunLoop
 from faqserve_client.steps import blocking
@@ -25,7 +26,6 @@ from faqserve_client.transport import POLL_SECONDS, BaseClient, Send, segment, t
 
 File = str | os.PathLike[str] | tuple[str, bytes]
 """A path, or a name and a content."""
-JobProgress = Callable[[float, str], None]
 
 UPLOAD_SECONDS = 900
 
@@ -41,13 +41,6 @@ def _named_content(file: File) -> tuple[str, bytes]:
         raise InputError(f"{os.fspath(file)}: cannot be opened: {error.strerror}") from None
 
 
-def _job_error(what: str, failure: Json) -> JobError:
-    bad_input = failure["code"].startswith("invalid_") or failure["code"] == "limit_exceeded"
-    error = (JobInputError if bad_input else JobError)(f"{what}: {failure['detail']}")
-    error.code = failure["code"]
-    return error
-
-
 class Client(BaseClient):
     """Talks to a faqserve server. Safe to share between threads.
 
@@ -59,6 +52,10 @@ class Client(BaseClient):
     _http_class = httpx.Client
     request = blocking(BaseClient._request)
     leaderboard = blocking(BaseClient._leaderboard)
+    catalog = blocking(jobs.catalog)
+    pull = blocking(jobs.pull)
+    wait_for_bank = blocking(jobs.wait_for_bank)
+    wait_for_job = blocking(jobs.wait_for_job)
     evaluate = blocking(evaluating.evaluate)
     evaluate_suite = blocking(studying.evaluate_suite)
     select_best = blocking(studying.select_best)
@@ -173,28 +170,6 @@ class Client(BaseClient):
             timeout=UPLOAD_SECONDS,
         )
         return bank | self.wait_for_bank(name, bank["version"]) if wait else bank
-
-    def wait_for_bank(
-        self, name: str, version: int | None = None, progress: JobProgress | None = None
-    ) -> Json:
-        """The bank, once that version, or else the latest, is fitted."""
-        while (bank := self.bank(name, version))["status"] == "fitting":
-            if progress is not None:
-                progress(bank["progress"], bank["step"])
-            time.sleep(POLL_SECONDS)
-        if bank["error"] is not None:
-            raise _job_error(f"version {bank['version']} of bank {name!r} was not fitted", bank["error"])
-        return bank
-
-    def wait_for_job(self, job_id: str, progress: JobProgress | None = None) -> Json:
-        """The job with its `result`, once it has finished."""
-        while (job := self.request("GET", f"/v1/jobs/{segment(job_id)}"))["status"] in ("queued", "running"):
-            if progress is not None:
-                progress(job["progress"], job["step"])
-            time.sleep(POLL_SECONDS)
-        if job["error"] is not None:
-            raise _job_error(f"the {job['kind']} job did not finish", job["error"])
-        return dict(job)
 
 
 class Session(Handle):

@@ -19,6 +19,7 @@ from faqserve.api.routes import (
     access,
     analyses,
     banks,
+    catalog,
     dashboard,
     exports,
     jobs,
@@ -32,7 +33,20 @@ from faqserve.api.streams import Streams
 from faqserve.service.server import Service
 
 # Routes are tried in this order, so the busiest come first.
-_MODULES = (turns, sessions, studies, banks, planning, jobs, analyses, exports, access, operations, dashboard)
+_MODULES = (
+    turns,
+    sessions,
+    studies,
+    banks,
+    planning,
+    jobs,
+    analyses,
+    exports,
+    catalog,
+    access,
+    operations,
+    dashboard,
+)
 
 _IDEMPOTENCY_KEY = {
     "name": "Idempotency-Key",

@@ -144,7 +144,7 @@ class _Source:
 
 
 def download(entry: Entry, progress: Progress) -> dict[str, bytes]:
-    """Each file's content by its path. The cache is laid out as the source is, so it can serve as a mirror."""
+    """Each file's content by its path. The cache is laid out as the source is, so it can be a mirror."""
     folder, contents, done = cache_folder(), {}, 0
     source, unkept = None, None
     try:

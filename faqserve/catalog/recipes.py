@@ -58,6 +58,11 @@ class Entry:
         return sum(pin.size for pin in self.files)
 
     @property
+    def bank(self) -> str:
+        """The bank that a server pulls it to, unless another is named."""
+        return f"public.{self.name}"
+
+    @property
     def notice(self) -> str:
         """What a user is told before anything is fetched."""
         return f"{self.name} from github.com/{self.source} ({self.bytes / 1e6:.1f} MB, {self.licence})"

@@ -30,7 +30,7 @@ NameArgument = Annotated[str, typer.Argument(help="The bank's name.")]
 VersionOption = Annotated[int | None, option("The latest, if left out.")]
 
 
-def _describe(bank: dict[str, Any]) -> str:
+def describe(bank: dict[str, Any]) -> str:
     size = f"{counted(bank['models'], 'model')}, {counted(bank['questions'], 'question')}"
     return f"{bank['name']} v{bank['version']}: {size}, {bank['status']}"
 
@@ -101,14 +101,14 @@ def add(
     borrowing = (bank["summary"] or {}).get("borrowing")
     for warning in borrowing["warnings"] if borrowing else ():
         warn(warning)
-    print_result(as_json, bank, _describe(bank), *([borrowing["sentence"]] if borrowing else []))
+    print_result(as_json, bank, describe(bank), *([borrowing["sentence"]] if borrowing else []))
 
 
 @flags_of(connect)
 def list_banks(client: Client, as_json: JsonOption = False) -> None:
     """List the banks."""
     banks = list(client.items("/v1/banks"))
-    print_result(as_json, {"items": banks}, *map(_describe, banks))
+    print_result(as_json, {"items": banks}, *map(describe, banks))
 
 
 @flags_of(connect)
@@ -121,7 +121,7 @@ def show(
     if as_json:
         print_json(bank | {"rows": rows})
         return
-    print(_describe(bank))
+    print(describe(bank))
     if bank["error"]:
         print(bank["error"]["detail"])
     if borrowing := (bank["summary"] or {}).get("borrowing"):
@@ -174,7 +174,7 @@ def delete(
     yes: Annotated[bool, option("Do not ask first.", "--yes")] = False,
 ) -> None:
     """Delete a bank with all its versions and sessions, for good."""
-    going = f"Deleting {_describe(client.bank(name))} removes all its versions, sessions and jobs."
+    going = f"Deleting {describe(client.bank(name))} removes all its versions, sessions and jobs."
     # A server of release 0.1.0 does not count them.
     with suppress(NotFoundError):
         going = client.request("GET", f"/v1/banks/{segment(name)}/deletion")["sentence"]

@@ -6,7 +6,19 @@ from typing import Annotated
 
 import typer
 
-from faqserve.cli import analyses, backtest, bank_inspect, banks, database, demo, jobs, run, serve, tokens
+from faqserve.cli import (
+    analyses,
+    backtest,
+    bank_inspect,
+    banks,
+    catalog,
+    database,
+    demo,
+    jobs,
+    run,
+    serve,
+    tokens,
+)
 from faqserve.errors import FaqserveError, InputError
 from faqserve_client import session_commands, study_commands
 from faqserve_client.commands import SafeExitGroup, run_app
@@ -15,15 +27,16 @@ from faqserve_client.export_commands import leaderboard
 app = typer.Typer(
     cls=SafeExitGroup, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
 )
-bank_app = typer.Typer(no_args_is_help=True, help="Add, inspect, list, export and delete banks.")
+bank_app = typer.Typer(no_args_is_help=True, help="Add, pull, inspect, list, export and delete banks.")
 app.add_typer(bank_app, name="bank")
 
 # Commands are registered here.
 app.command()(demo.demo)
 app.command()(serve.serve)
 app.add_typer(run.app, name="run")
+app.command()(catalog.catalog)
 bank_app.command("inspect")(bank_inspect.inspect)
-for command in (banks.add, banks.show, banks.export, banks.delete):
+for command in (banks.add, catalog.pull, banks.show, banks.export, banks.delete):
     bank_app.command()(command)
 bank_app.command()(leaderboard)
 bank_app.command("list")(banks.list_banks)

@@ -40,6 +40,11 @@ class Draft:
     paper: bool | None = None
 
 
+def check_bank_name(name: str) -> None:
+    if not re.fullmatch(BANK_NAME, name) or len(name) > MAX_BANK_NAME_LENGTH:
+        raise InputError(f"{name!r} is no bank name: use up to {MAX_BANK_NAME_LENGTH} of {BANK_NAME}")
+
+
 def version_view(version: VersionRow) -> View:
     shown = ("version", "status", "ready_version", "models", "questions", "observed", "scale", "settings")
     shown_too = ("change", "donor", "embedding", "paper", "job", "summary", "error")
@@ -160,8 +165,7 @@ class Banks:
     def _change(
         self, name: str, upload: BankUpload, change: Literal["replace", "append"], key: IdempotencyKey
     ) -> View:
-        if not re.fullmatch(BANK_NAME, name) or len(name) > MAX_BANK_NAME_LENGTH:
-            raise InputError(f"{name!r} is no bank name: use up to {MAX_BANK_NAME_LENGTH} of {BANK_NAME}")
+        check_bank_name(name)
         if upload.donor == name:
             raise InputError(f"bank {name!r} cannot borrow from itself")
         latest = self.find(name)

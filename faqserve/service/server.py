@@ -10,6 +10,7 @@ from sqlalchemy import select
 from faqserve.service.access import Keyring
 from faqserve.service.bank_cache import BankCache
 from faqserve.service.banks import Banks
+from faqserve.service.catalog import Catalog
 from faqserve.service.compaction import compact
 from faqserve.service.contents import Contents
 from faqserve.service.history import HistoryKeeper
@@ -50,12 +51,15 @@ class Service:
         self.bank_cache = BankCache(database, self.readers, limits.cached_banks)
         self.banks = Banks(database, self.bank_cache, self.jobs, self.readers)
         self.contents = Contents(self.banks, self.bank_cache, self.readers)
+        self.catalog = Catalog(database, self.banks, self.jobs)
         self.live = LiveSessions(database, self.bank_cache, limits.cached_sessions)
         self.sessions = Sessions(database, self.banks, self.bank_cache, self.live)
         starter = Starter(self.banks, self.bank_cache, self.sessions)
         self.studies = Studies(database, starter, self.live, limits.cached_sessions)
         self.history = HistoryKeeper(database, self.banks, self.bank_cache, self.live)
-        self._runner = Runner(database, executor or ProcessExecutor(), limits.job_workers)
+        self._runner = Runner(
+            database, executor or ProcessExecutor(), limits.job_workers, {"pull": self.catalog.keep}
+        )
         self._closing = threading.Event()
         self._threads: list[threading.Thread] = []
 

@@ -51,6 +51,13 @@ def list_latest(
     return connection.execute(query).all()
 
 
+def latest_settings(connection: Connection) -> dict[str, Any]:
+    """By bank."""
+    latest = (banks.c.name == versions.c.bank) & (banks.c.latest_version == versions.c.version)
+    query = select(versions.c.bank, versions.c.settings).join(banks, latest)
+    return {row.bank: row.settings for row in connection.execute(query)}
+
+
 def lock_latest(connection: Connection, bank: str) -> VersionRow | None:
     """The latest version, which stays the latest until the transaction ends."""
     connection.execute(select(banks.c.name).where(banks.c.name == bank).with_for_update())

@@ -32,10 +32,10 @@ def search(
 
 
 def next_to_run(connection: Connection, kinds: Sequence[str], silent_since: float) -> JobRow | None:
-    """A queued job, or one whose runner has fallen silent. Fits go first: sessions wait for them."""
+    """A queued job, or one whose runner has fallen silent. Fits and pulls go first: runs wait for them."""
     abandoned = (jobs.c.status == "running") & (jobs.c.updated_at < silent_since)
     query = select(jobs).where((jobs.c.status == "queued") | abandoned, jobs.c.kind.in_(kinds))
-    return connection.execute(query.order_by(jobs.c.kind != "fit", jobs.c.id).limit(1)).first()
+    return connection.execute(query.order_by(jobs.c.kind.not_in(("fit", "pull")), jobs.c.id).limit(1)).first()
 
 
 def change(connection: Connection, job_id: str, expected: Mapping[str, Any], **values: Any) -> bool:

@@ -44,7 +44,8 @@ def test_text_stays_text_in_every_form():
     rows = table.to_latex().splitlines()[4:8]
     assert all(len(re.findall(r"(?<!\\)&", row)) == 1 and row.endswith(r"-1.5 \\") for row in rows)
     assert rows[2].startswith(
-        r"{[}50\% of \$x\_1\$ \& \#2 \{\textasciitilde{}\textasciicircum{}\} -{}- \textbackslash{}input\{y\} next"
+        r"{[}50\% of \$x\_1\$ \& \#2 \{\textasciitilde{}\textasciicircum{}\} "
+        r"-{}- \textbackslash{}input\{y\} next"
     )
 
 

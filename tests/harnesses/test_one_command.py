@@ -17,7 +17,7 @@ from faqserve.cli.main import app
 from faqserve_client import InputError
 from tests.harnesses.chat_mock import chat_mock
 from tests.harnesses.conftest import json_lines
-from tests.servers import Server, environment, free_port, run_command, wait_until
+from tests.servers import Server, environment, run_command, wait_until
 
 QUESTIONS = json_lines({"id": f"q{n}", "text": f"{n} plus one?", "answer": n + 1} for n in range(200))
 
@@ -40,9 +40,8 @@ def start(mock, tmp_path):
 
         def start(model, *more):
             command = [sys.executable, "-m", "faqserve", *flags_for(mock, tmp_path, model, *more)]
-            nowhere = f"http://127.0.0.1:{free_port()}"
             options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "cwd": tmp_path}
-            env = environment(FAQSERVE_MIRROR=nowhere)
+            env = environment()
             process = stack.enter_context(subprocess.Popen(command, env=env, process_group=0, **options))
             stack.callback(process.kill)
             return process

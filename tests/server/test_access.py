@@ -62,6 +62,7 @@ def test_every_route_declares_its_role(api):
     assert by_role["admin"] == {
         "replace_bank",
         "append_history",
+        "pull_entry",
         "delete_bank",
         "delete_session",
         "delete_study",

@@ -326,5 +326,9 @@ def test_every_other_route(server):
     assert walk("sign_in", json={"token": "none is needed"})["role"] == "admin"
     assert walk("preview_table", files=table)["total"] == 8
     assert walk("list_analyses")["items"]
+    assert [entry["name"] for entry in walk("list_catalog", params={"task": "gsm8k_cot"})["items"]] == [
+        "gsm8k"
+    ]
+    assert walk.finish(walk("pull_entry", "gsm8k")["id"])["error"]["code"] == "offline"
     assert walk.finish(walk("start_analysis", "compare", files=table)["id"])["has_report"]
     assert walk.sent | walk.under(*ABOUT_A_BANK) == walk.routes.keys(), "add the new route to this walk"

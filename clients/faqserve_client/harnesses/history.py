@@ -117,6 +117,8 @@ class History:
                     name,
                     f"public.{name}",
                     lambda share, step: line.update(lambda: printable(f"{share:.0%} {step}")),
+                    # To lend, a bank need not be fitted.
+                    wait=False,
                 )["name"]
                 ending = f"pulled to the bank {bank!r}"
             except (ApiError, JobError) as error:

@@ -36,6 +36,7 @@ _ANALYSES = ("compare", "factorial", "error-budget", "dependence")
 
 KINDS = {
     "fit": JobKind("faqserve.service.jobs.fit:run", _store_fit, "admin"),
+    "pull": JobKind("faqserve.service.jobs.pull:run", role="admin"),
     "backtest": JobKind("faqserve.service.jobs.backtest:run"),
     "study-backtest": JobKind("faqserve.service.jobs.backtest:run_study"),
     "outlook": JobKind("faqserve.service.jobs.backtest:run_outlook"),

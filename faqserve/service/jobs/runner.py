@@ -4,6 +4,9 @@ import logging
 import math
 import threading
 import time
+from collections.abc import Callable, Mapping
+
+from sqlalchemy import Connection
 
 from faqserve.service.jobs.kinds import KINDS
 from faqserve.service.jobs.queue import end_job
@@ -20,11 +23,17 @@ REPORT_SECONDS = 0.5
 SILENCE_SECONDS = 10.0
 MAX_ATTEMPTS = 4
 
+Keeper = Callable[[Connection, JobRow, Output], Output | Failure]
+"""Hands a job's output to a use case, in the transaction that ends the job, and gives the job's outcome."""
+
 
 class _Attempt:
     """One claim on one job, carried out on a thread of its own."""
 
-    def __init__(self, database: Database, job: JobRow, claim: str, closing: threading.Event) -> None:
+    def __init__(
+        self, database: Database, job: JobRow, claim: str, closing: threading.Event, keeper: Keeper | None
+    ) -> None:
+        self._keeper = keeper
         self._database = database
         self._job = job
         self._claim = claim
@@ -82,13 +91,28 @@ class _Attempt:
             elif failure and failure.transient and job.attempts + 1 < MAX_ATTEMPTS:
                 jobs.change(connection, job.id, self._mine, **again)
             else:
+                # A job that was cancelled meanwhile must leave nothing behind.
+                if (
+                    self._keeper
+                    and isinstance(outcome, Output)
+                    and jobs.change(connection, job.id, self._mine, step="")
+                ):
+                    outcome = self._keeper(connection, job, outcome)
                 end_job(connection, job, self._claim, outcome)
-        ending = failure.code if failure else "finished"
+        ending = outcome.code if isinstance(outcome, Failure) else "finished"
         log.info("job ended", extra={"job": job.id, "kind": job.kind, "outcome": ending})
 
 
 class Runner:
-    def __init__(self, database: Database, executor: Executor, workers: int) -> None:
+    def __init__(
+        self,
+        database: Database,
+        executor: Executor,
+        workers: int,
+        keepers: Mapping[str, Keeper] | None = None,
+    ) -> None:
+        """`keepers` are by kind of job."""
+        self._keepers = keepers or {}
         self._database = database
         self._executor = executor
         self._workers = workers
@@ -109,7 +133,7 @@ class Runner:
             with self._database.write() as connection:
                 claimed = jobs.change(connection, job.id, unchanged, updated_at=time.time(), **values)
             if claimed:
-                attempt = _Attempt(self._database, job, claim, self._closing)
+                attempt = _Attempt(self._database, job, claim, self._closing, self._keepers.get(job.kind))
                 thread = threading.Thread(target=attempt.run, args=(self._executor,), name="job", daemon=True)
                 thread.start()
                 self._threads.append(thread)
