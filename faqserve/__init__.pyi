@@ -9,6 +9,8 @@ from .adaptive.backtesting.studies import plan_suite as plan_suite
 from .adaptive.fitting import FittedBank as FittedBank
 from .adaptive.fitting import fit as fit
 from .adaptive.sessions.evaluation import evaluate as evaluate
+from .adaptive.sessions.flips import Flips as Flips
+from .adaptive.sessions.flips import flips as flips
 from .adaptive.sessions.observations import Observation as Observation
 from .adaptive.sessions.results import Result as Result
 from .adaptive.sessions.session import Session as Session
@@ -28,7 +30,10 @@ from .analyses.error_budget.analysis import error_budget as error_budget
 from .analyses.factorial.analysis import factorial as factorial
 from .analyses.factorial.plan import factorial_plan as factorial_plan
 from .banks.bank import Bank as Bank
+from .banks.merging import with_margins as with_margins
 from .banks.reading import read_bank as read_bank
+from .banks.retiring import restore as restore
+from .banks.retiring import retire as retire
 from .catalog.pulling import pull as pull
 from .errors import FaqserveError as FaqserveError
 from .errors import InputError as InputError

@@ -19,6 +19,14 @@ def one_blas_thread():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Runners keep replies in the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FAQSERVE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def real_data() -> Path:
     if not REAL_DATA.is_dir():

@@ -93,6 +93,8 @@ class AsyncSession(Handle):
     export = awaiting(Handle._export)
     groups = awaiting(Handle._groups)
     draws = awaiting(Handle._draws)
+    flips = awaiting(Handle._flips)
+    send_replies = awaiting(Handle._send_replies)
     keep_leases = running.keep_leases_async
 
     async def events(self, after: int = -1) -> AsyncIterator[Result]:

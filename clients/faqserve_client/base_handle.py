@@ -4,7 +4,8 @@ import threading
 from typing import Any
 
 from faqserve_client.exports import Export, Part
-from faqserve_client.models import Json
+from faqserve_client.models import Json, Observation, without_none
+from faqserve_client.replies import clipped
 from faqserve_client.steps import Steps
 from faqserve_client.transport import BaseClient, segment
 
@@ -18,6 +19,8 @@ class BaseHandle:
         """As the server last described it, with its settings, `status` and `result`."""
         self.retry_after = 0.5
         """How long to wait after an ask that gave no question."""
+        self.send_outputs = False
+        """Whether an observation's `output` goes to the server, which keeps it for the regression report."""
         self._lock = threading.Lock()
 
     @property
@@ -27,6 +30,10 @@ class BaseHandle:
     @property
     def finished(self) -> bool:
         return bool(self.info["status"] == "finished")
+
+    def _beside_the_score(self, seen: Observation) -> Json:
+        output = clipped(str(seen.output)) if self.send_outputs and seen.output is not None else None
+        return without_none({"margin": seen.margin, "output": output})
 
     def _path(self, action: str = "") -> str:
         return f"/v1/{self._collection}/{segment(self.id)}{action and '/'}{action}"

@@ -5,6 +5,7 @@ import typer
 from faqserve_client import session_commands, study_commands
 from faqserve_client.commands import SafeExitGroup, run_app
 from faqserve_client.export_commands import leaderboard
+from faqserve_client.flips_command import show_flips
 from faqserve_client.harnesses import pipes
 from faqserve_client.harnesses.endpoint import command as endpoint
 from faqserve_client.harnesses.inspect import command as inspect
@@ -29,6 +30,7 @@ for runner in (lm_eval.lm_eval, inspect.inspect, endpoint.endpoint):
     app.command()(runner)
 for command in (pipes.start, pipes.ask, pipes.tell, pipes.gate, run_plan, leaderboard):
     app.command()(command)
+app.command("flips")(show_flips)
 app.add_typer(race, name="race")
 app.add_typer(session_commands.app, name="session")
 app.add_typer(study_commands.app, name="study")

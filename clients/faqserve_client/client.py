@@ -118,6 +118,15 @@ class Client(BaseClient):
     def bank(self, name: str, version: int | None = None) -> Json:
         return dict(self.request("GET", f"/v1/banks/{segment(name)}", params={"version": version}))
 
+    def retire(
+        self, name: str, questions: Sequence[str], *, restore: bool = False, wait: bool = True
+    ) -> Json:
+        """Take questions out of a bank, or with `restore` bring them back. Their history is kept."""
+        path = f"/v1/banks/{segment(name)}/{'restore' if restore else 'retire'}"
+        ids = [questions] if isinstance(questions, str) else list(questions)
+        bank = dict(self.request("POST", path, json={"questions": ids}, timeout=UPLOAD_SECONDS))
+        return self.wait_for_bank(name, bank["version"]) if wait else bank
+
     def add_bank(
         self,
         name: str,
@@ -184,6 +193,8 @@ class Session(Handle):
     export = blocking(Handle._export)
     groups = blocking(Handle._groups)
     draws = blocking(Handle._draws)
+    flips = blocking(Handle._flips)
+    send_replies = blocking(Handle._send_replies)
     keep_leases = running.keep_leases
 
     def events(self, after: int = -1) -> Iterator[Result]:

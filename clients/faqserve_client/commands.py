@@ -19,6 +19,7 @@ from typer.core import TyperGroup
 
 from faqserve_client.client import Client
 from faqserve_client.errors import ClientError, InputError
+from faqserve_client.formatting import printable as printable
 from faqserve_client.transport import DEFAULT_URL as DEFAULT_URL
 
 # 0, 1 and 3 are a release gate's verdicts, so no failure may use them.
@@ -74,11 +75,6 @@ def print_result(as_json: bool, value: Any, *lines: str) -> None:
         print_json(value)
     elif lines:
         print(*lines, sep="\n")
-
-
-def printable(text: object) -> str:
-    """Users' text, with nothing in it that a terminal would act on."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
 
 
 _subject = ContextVar("subject", default="")

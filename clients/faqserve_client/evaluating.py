@@ -43,6 +43,7 @@ def evaluate(
     session_id: str | None = None,
     reclaim: bool = True,
     progress: Progress = True,
+    send_outputs: bool = False,
     **settings: Unpack[SessionSettings],
 ) -> Steps[Result]:
     """Evaluate a model until its session finishes. With `AsyncClient`, the functions may be async.
@@ -59,6 +60,7 @@ def evaluate(
         session_id: A session to resume, or to join.
         reclaim: Whether to take over the questions that are out. Turn it off to join other workers.
         progress: Whether to show a line on standard error, or a function to give each result to.
+        send_outputs: Whether the server keeps each observation's `output`, for the regression report.
         settings: Those of a new session, such as `width`, `budget` and `threshold`.
     """
     single, batch = (score, baseline_score), (score_batch, baseline_score_batch)
@@ -70,6 +72,7 @@ def evaluate(
     else:
         session = Handle(self, (yield from self._request("GET", f"/v1/sessions/{segment(session_id)}")))
         session._check_same({"bank": bank, "model": model, **settings})
+    session.send_outputs = send_outputs
     loop = RunLoop(session, scoring.on(session.info, settings.get("failure_score")), progress, reclaim)
     yield loop
     for words in filter(None, (loop.failures_in_words(), loop.copies_in_words())):

@@ -4,6 +4,7 @@
 """
 
 import math
+import re
 from collections.abc import Sequence
 from decimal import Decimal
 from typing import NamedTuple
@@ -66,6 +67,18 @@ def format_figures(
             break
     middle = "none" if estimate is None else _fixed(estimate, decimals)
     return Figures(middle, _fixed(low, decimals), _fixed(high, decimals))
+
+
+def printable(text: object) -> str:
+    """Users' text, with nothing in it that a terminal would act on."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
+
+
+def code_span(text: object) -> str:
+    """Inside a code span, a name can be no link, image, mention or HTML."""
+    shown = printable(text).replace("|", "¦")
+    fence = "`" * (max(map(len, re.findall("`+", shown)), default=0) + 1)
+    return f"{fence} {shown} {fence}" if len(fence) > 1 else f"`{shown}`"
 
 
 def counted(count: int, one: str, several: str | None = None) -> str:

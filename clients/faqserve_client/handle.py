@@ -7,6 +7,7 @@ from typing import Any
 from faqserve_client.base_handle import BaseHandle
 from faqserve_client.errors import InputError
 from faqserve_client.models import GroupResult, Json, Observation, Question, Result, without_none
+from faqserve_client.replies import clipped
 from faqserve_client.spending import CAPS
 from faqserve_client.steps import Steps
 from faqserve_client.transport import BaseClient
@@ -117,6 +118,8 @@ class Handle(BaseHandle):
                 amounts = without_none({name: getattr(observation, name) for name in names})
                 if observation.metrics and (declared := self.info.get("metrics")):
                     amounts["metrics"] = {n: own for n, own in observation.metrics.items() if n in declared}
+                if "reference" in self.info:
+                    amounts |= self._beside_the_score(observation)
                 if amounts and draw is None and not self.repeats:
                     if not first_draws:
                         draws = yield from self._draws()
@@ -172,6 +175,16 @@ class Handle(BaseHandle):
         page = yield from self._request("GET", "groups")
         return list(map(GroupResult.from_dict, page["items"]))
 
+    def _flips(self, reference: str | None = None, *, lower_is_better: bool | None = None) -> Steps[Json]:
+        """The regression report, which `faqserve_client.flips.render` puts into words."""
+        params = {"reference": reference, "lower_is_better": lower_is_better}
+        return dict((yield from self._request("GET", "flips", params=params)))
+
+    def _send_replies(self, replies: Mapping[str, str], reference: str | None = None) -> Steps[None]:
+        """Let the server keep the model's replies to asked questions, or a reference's."""
+        outputs = {question: clipped(reply) for question, reply in replies.items()}
+        yield from self._request("PUT", "outputs", json={"outputs": outputs, "reference": reference})
+
     def _draws(self) -> Steps[list[Json]]:
         return list((yield from self._request("GET", "draws"))["items"])
 
@@ -180,7 +193,9 @@ class Handle(BaseHandle):
         for name, value in asked.items():
             if name == "subset" and value is not None:
                 name, value = "subset_size", len(set(value))
-            free = name in ("hints", "tags") or (name == "failure_score" and self.info[name] is None)
+            free = name in ("hints", "parent_margins", "tags") or (
+                name == "failure_score" and self.info[name] is None
+            )
             own = self.info.get(name, False if name == "sampled" else None)
             if name == "metrics" and value is not None:
                 own, value = sorted(own or ()), sorted(value)

@@ -18,7 +18,7 @@ def without_none(given: Mapping[str, Any]) -> Json:
 
 @dataclass(frozen=True)
 class Observation:
-    """What one model did on one question. The server gets all but the margin and the output."""
+    """What one model did on one question. The server gets the output only with `send_outputs`."""
 
     score: float
     cost: float | None = None
@@ -26,6 +26,7 @@ class Observation:
     metrics: Mapping[str, float | Sequence[float]] | None = None
     """Those that the session's `metrics` names. A ratio's is its numerator and its denominator."""
     margin: float | None = field(default=None, kw_only=True)
+    """The log-likelihood of the right choice, less that of the best wrong one."""
     output: str | None = field(default=None, kw_only=True, repr=False)
 
     @classmethod
@@ -201,3 +202,6 @@ class SessionSettings(TypedDict, total=False):
     threshold_error: float | None
     subset: Sequence[str] | None
     metrics: Mapping[str, MetricSettings] | None
+    reference: str | None
+    parent_margins: Mapping[str, float] | None
+    top_up: str | None

@@ -33,6 +33,7 @@ class Work:
 class RunLoop:
     def __init__(self, session: Handle, scoring: Scoring, progress: Progress, reclaim: bool) -> None:
         self.session, self.scoring, self._progress, self._reclaim = session, scoring, progress, reclaim
+        session.send_outputs |= scoring.send_outputs
         self._failures = [Failures() for _ in scoring.functions]
         self._clock = itertools.count()
         self._queued: deque[Batch] = deque()
@@ -184,6 +185,8 @@ class RunLoop:
                     meter.carry(observation)
                     continue
                 self._untold[side][question] = meter.settle(observation)
+                if self.scoring.keep_reply and observation.output is not None:
+                    self.scoring.keep_reply(self.session.id, side, question.id, observation.output)
                 sample, key = hash((observation.score, observation.output)), (side, question.id)
                 if key in self._first_samples:
                     self._repeats_differed[self._first_samples[key] != sample] += 1

@@ -8,6 +8,7 @@ from typing import Any
 
 from faqserve_client.errors import ClientError, InputError, ScoringError
 from faqserve_client.failures import Failure, Halt, ScoredFailureError, is_account_fault
+from faqserve_client.formats.lm_eval_answers import LARGEST_MARGIN
 from faqserve_client.formatting import UNIT_SCALE
 from faqserve_client.models import Json, Observation, Question
 from faqserve_client.spending import CAPS, Meter
@@ -40,6 +41,9 @@ class Scoring:
     """By question id, for the ratios of which they are known beforehand. The functions give the quotient."""
     spares: Sequence[Question] = ()
     """Questions with which to see whether the model is up. Without them, the bank's first are taken."""
+    send_outputs: bool = False
+    keep_reply: Callable[[str, int, str, str], None] | None = None
+    """Gets the session's id, the side, the question's id and the reply."""
 
     def __post_init__(self) -> None:
         for name in ("batch_size", "concurrency", "attempts"):
@@ -186,6 +190,10 @@ def checked_observation(
         if missing := metrics.keys() - told.keys():
             raise ValueError(f"the score came without the session's metric {min(missing)!r}")
         amounts["metrics"] = {name: _metric(name, told[name], own, scale) for name, own in metrics.items()}
+    if seen.margin is not None:
+        if on_scale(seen.margin, (-math.inf, math.inf)) is None:
+            raise ValueError(f"the margin {seen.margin!r} is not a number. Leave it out")
+        amounts["margin"] = max(-LARGEST_MARGIN, min(float(seen.margin), LARGEST_MARGIN))
     return replace(seen, score=score, **amounts)
 
 

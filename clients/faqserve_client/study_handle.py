@@ -97,7 +97,7 @@ class StudyHandle(BaseHandle):
                 seen = Observation.of(given)
                 further = {"cost": seen.cost, "tokens": seen.tokens, "metrics": seen.metrics}
                 observations.append(_named(question) | {"model": model, "score": seen.score})
-                observations[-1] |= without_none(further)
+                observations[-1] |= without_none(further) | self._beside_the_score(seen)
         body: Json = {"observations": observations, "ask": ask}
         body |= {"failed": list(map(_named, failed)), "release": list(map(_named, release))}
         return self._turn("tell", body, [*(scores or ()), *failed, *release])

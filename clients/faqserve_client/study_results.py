@@ -137,6 +137,8 @@ class TaskSettings(TypedDict, total=False):
     threshold_error: float | None
     metrics: Mapping[str, MetricSettings] | None
     parent: str | None
+    reference: str | None
+    parent_margins: Mapping[str, float] | None
     tags: list[str] | None
     failure_score: float | None
 

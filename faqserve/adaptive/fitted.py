@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, astuple, dataclass, fields, replace
+from dataclasses import asdict, astuple, dataclass, fields
 from functools import cached_property
 from typing import Any, Literal
 
@@ -150,7 +150,7 @@ class FittedBank:
         if lent := {name[5:]: arrays[name] for name in arrays if name.startswith("lent_")}:
             rows = tuple(map(HistoryRow, json.loads(str(lent["names"]))))
             cells = Cells(*(lent[field.name] for field in fields(Cells)))
-            lender = cls.from_arrays(replace(bank, rows=rows, cells=cells), lent)
+            lender = cls.from_arrays(Bank(bank.questions, rows, cells), lent)
         if "borrowing" in arrays:
             borrowing = Borrowing(**json.loads(str(arrays["borrowing"])))
         borrowed = bool(arrays["borrowed"])

@@ -87,7 +87,7 @@ def _borrow(bank: Bank, donor: Bank, matching: Matching, embedding: str, progres
         return replace(own, borrowing=account)
     names, table = lending.lent_table(donor, places)
     predicted = lending.guess_from_texts(bank, table, embedding, portion(progress, 0.3, 0.5))
-    lent = replace(bank, rows=tuple(map(HistoryRow, names)), cells=Cells.from_dense(table))
+    lent = Bank(bank.questions, tuple(map(HistoryRow, names)), Cells.from_dense(table))
     if found := unrelatedness(bank, lent):
         account.warnings.append(
             "the borrowed history does not find the same questions hard as the bank's own models (a "

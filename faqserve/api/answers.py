@@ -52,7 +52,9 @@ class Bank(Answer):
     """The lowest and the highest possible score."""
     settings: dict[str, Any]
     """How the scores were made: task, metric, filter, few-shot."""
-    change: Literal["replace", "append", "sessions"]
+    question_set: str
+    """A digest of the questions' ids, groups and weights. Versions that share it measure the same score."""
+    change: Literal["replace", "append", "sessions", "retire", "restore"]
     """What made this version."""
     donor: str | None
     embedding: str
@@ -109,6 +111,8 @@ class HistoryRow(Answer):
     observed: int
     complete: bool
     """Whether the row has a score for every question."""
+    has_margins: bool
+    """Whether it knows how nearly the model tied on each, which makes it a better parent."""
     mean: float | None
     """The weighted mean of the observed scores. Null for a session's row, where it would be biased."""
     exact: dict[str, float | None] | None
@@ -130,6 +134,8 @@ class HistoryRow(Answer):
 class RowScore(Answer):
     score: float | None
     """Null unless the row has each of the questions, and asked none of them again."""
+    missing: list[str]
+    """The ids of those that it lacks."""
     error: float | None
     """If the row was sampled, the score's standard error."""
     observed: int
@@ -263,6 +269,7 @@ class Draw(Answer):
     cost: float | None
     tokens: int | None
     metrics: dict[str, float | list[float]] | None
+    margin: float | None
     late: bool
     """Whether a score came after the finish."""
     group: str | None

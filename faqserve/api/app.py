@@ -22,6 +22,7 @@ from faqserve.api.routes import (
     catalog,
     dashboard,
     exports,
+    flips,
     jobs,
     operations,
     planning,
@@ -36,6 +37,7 @@ from faqserve.service.server import Service
 _MODULES = (
     turns,
     sessions,
+    flips,
     studies,
     banks,
     planning,

@@ -6,9 +6,16 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from faqserve.adaptive.sessions.changes import Limits
-from faqserve.adaptive.sessions.observations import BASELINE, MAX_METRICS, MODEL, MetricName, Observation
+from faqserve.adaptive.sessions.observations import (
+    BASELINE,
+    MAX_METRICS,
+    MODEL,
+    MetricName,
+    Observation,
+)
 from faqserve.service.limits import MAX_BATCH
 from faqserve.service.sessions import NewSession, Score
+from faqserve_client.replies import MAX_OUTPUT_LENGTH
 
 _MOST_UNKNOWN_FIELDS = 20
 
@@ -56,10 +63,15 @@ class Told(Body):
     tokens: int | None = None
     metrics: Annotated[dict[MetricName, Score | Ratio], Field(max_length=MAX_METRICS)] | None = None
     """Further scores of the same answer. A ratio's is its numerator and its denominator."""
+    margin: float | None = None
+    """The log-likelihood of the right choice, less that of the best wrong one."""
+    output: str | None = Field(default=None, max_length=MAX_OUTPUT_LENGTH)
+    """The model's reply, which the server then keeps for the regression report."""
 
     def observation(self) -> Observation:
         model = MODEL if self.model == "model" else BASELINE
-        return Observation(self.score, self.cost, self.tokens, self.metrics, draw=self.draw, model=model)
+        told = self.score, self.cost, self.tokens, self.metrics
+        return Observation(*told, draw=self.draw, model=model, margin=self.margin, output=self.output)
 
 
 class TellRequest(Body):

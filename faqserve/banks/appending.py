@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from faqserve.banks.bank import Bank, Question
-from faqserve.banks.naming import name_runs
+from faqserve.banks.naming import attempt_at, name_runs
 from faqserve.errors import TableError
 from faqserve.tables.spelling import listing, look
 from faqserve_client.formats.identity import differences, former_ids
@@ -45,7 +45,7 @@ def align(part: Bank, known: Sequence[Bank]) -> Bank:
         return part
     exact = {row.name for bank in known for row in bank.rows}
     rows = (r if r.name in exact else replace(r, name=names.get(look(r.name), r.name)) for r in part.rows)
-    return replace(part, rows=tuple(rows))
+    return part.renamed(list(rows))
 
 
 def _shared_questions(base: Bank, part: Bank) -> list[tuple[int, int]]:
@@ -62,11 +62,24 @@ def cautions(name: str, base: Bank, part: Bank) -> list[str]:
         warnings.append(f"{name}: none of its questions was in the bank before")
     if moved := [new.id for old, new in shared if old.group and new.group and old.group != new.group]:
         warnings.append(f"{name}: it has other groups for {listing(moved)}. The bank's stand")
+    if filled := _topped_up(base, part):
+        warnings.append(f"{name}: it fills holes in rows that the bank has: {listing(filled)}")
     ratios = [new.weight / old.weight for old, new in shared]
     weighted = bool(part.settings) or (part.weights != 1).any()
     if ratios and weighted and keeps_weights(base) and max(ratios) > min(ratios) * (1 + 1e-9):
         warnings.append(f"{name}: it weighs the questions otherwise than the bank. The bank's weights stand")
     return warnings + unrelated(name, base, part)
+
+
+def _topped_up(base: Bank, part: Bank) -> list[str]:
+    places = np.array([base.question_positions.get(question.id, -1) for question in part.questions])
+    return [
+        row.name
+        for position, row in enumerate(part.rows)
+        if (known := base.row_positions.get(row.name)) is not None
+        and not attempt_at(row)
+        and not np.isin(places[part.cells.row(position)[0]], base.cells.row(known)[0]).all()
+    ]
 
 
 def unrelated(name: str, base: Bank, part: Bank) -> list[str]:

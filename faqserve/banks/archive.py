@@ -4,7 +4,7 @@ import io
 import json
 import math
 import zipfile
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 from pydantic import BaseModel
@@ -14,10 +14,12 @@ from faqserve.errors import TableError
 from faqserve.tables import limits
 from faqserve.tables.sources import Upload, reading, unzip, zip_names
 from faqserve.tables.strict_json import check_depth, check_json_size
+from faqserve_client.formats.lm_eval_answers import LARGEST_MARGIN
 
 FORMAT_VERSION = 2
 """A bank that needs nothing of format 2 is written in format 1, which release 0.1.0 reads too."""
 _MANIFEST = "faqbank.json"
+_RETIRED = "retired.faqbank"
 # Twelve bytes for each cell, and the questions.
 _MAX_BYTES = 12 * limits.MAX_CELLS + limits.MAX_UNPACKED_BYTES
 _LARGEST_FACTOR = 1e4
@@ -45,12 +47,17 @@ def dump_bank(bank: Bank) -> bytes:
     # Gaps between positions are nearly all 1, so they pack to almost nothing.
     gaps = np.diff(bank.cells.columns, prepend=np.int32(0))
     levels = (bank.cells.values * 255).astype(np.uint8)
-    later = {}
+    later: dict[str, bytes] = {}
     if bank.factors is not None:
         manifest["factor_rank"] = bank.factors.models.shape[1]
         later |= {
             f"factors-{name}.f32": part.astype("<f4").tobytes() for name, part in vars(bank.factors).items()
         }
+    if bank.margins:
+        manifest["rows_with_margins"] = names = sorted(bank.margins, key=bank.row_positions.__getitem__)
+        later["margins.f32"] = np.array([bank.margins[name] for name in names], "<f4").tobytes()
+    if bank.retired is not None:
+        later[_RETIRED] = dump_bank(bank.retired)
     if later:
         manifest["version"] = FORMAT_VERSION
     members = {
@@ -74,6 +81,16 @@ def dump_bank(bank: Bank) -> bytes:
 def load_bank(content: bytes, name: str = "the bank archive", *, uploaded: bool = False) -> Bank:
     """Only an upload is held to the limits on JSON, since appending can take a stored bank past them."""
     members = unzip(Upload(name, content), _MAX_BYTES)
+    bank = _bank_of(members, name, uploaded)
+    if _RETIRED not in members:
+        return bank
+    retired = _bank_of(unzip(Upload(name, members[_RETIRED]), _MAX_BYTES), name, uploaded)
+    if retired.scale != bank.scale or retired.question_positions.keys() & bank.question_positions.keys():
+        raise TableError(name, cause="its retired questions do not fit its others")
+    return replace(bank, retired=retired)
+
+
+def _bank_of(members: dict[str, bytes], name: str, uploaded: bool) -> Bank:
     with reading(name, "bank archive"):
         if uploaded:
             check_json_size(name, members[_MANIFEST], limits.MAX_UNPACKED_BYTES)
@@ -94,7 +111,13 @@ def load_bank(content: bytes, name: str = "the bank archive", *, uploaded: bool 
         if rank := fields.get("factor_rank"):
             parts = (np.frombuffer(members[f"factors-{name}.f32"], "<f4") for name in ("models", "questions"))
             factors = PublishedFactors(*(part.reshape(-1, rank) for part in parts))
-        bank = Bank(manifest.questions, manifest.rows, cells, manifest.scale, manifest.settings, factors)
+        margins = {}
+        if names := fields.get("rows_with_margins"):
+            table = np.frombuffer(members["margins.f32"], "<f4").reshape(len(names), len(manifest.questions))
+            margins = dict(zip(names, table.clip(-LARGEST_MARGIN, LARGEST_MARGIN), strict=True))
+        bank = Bank(
+            manifest.questions, manifest.rows, cells, manifest.scale, manifest.settings, factors, margins
+        )
         _verify(bank)
     return bank
 
@@ -114,6 +137,7 @@ def _verify(bank: Bank) -> None:
         "a score has no question": ((columns >= 0) & (columns < len(bank.questions))).all(),
         "its scores are out of order": np.isin(np.flatnonzero(np.diff(columns) <= 0) + 1, starts).all(),
         "a score is outside its scale": ((values >= 0) & (values <= 1)).all(),
+        "it has margins for no model": bank.margins.keys() <= bank.row_positions.keys(),
         "its factors do not match its questions": bank.factors is None
         or (len(bank.factors.questions) == len(bank.questions) and len(bank.factors.models) > 1),
         "a factor is too large, or no number": bank.factors is None

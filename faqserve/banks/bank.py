@@ -60,6 +60,11 @@ class HistoryRow:
         """Others scored such a row, in ways that nothing records, so it steers and is never compared with."""
         return "catalog" in self.info
 
+    @property
+    def was_a_full_run(self) -> bool:
+        """If so, any holes that it has are no choice of a session's, which would go by its answers."""
+        return self.origin == "file" or (self.low is not None and self.low == self.high)
+
 
 @dataclass(frozen=True, eq=False)
 class Cells:
@@ -132,6 +137,11 @@ class Bank:
     settings: Mapping[str, Any] = field(default_factory=dict)
     """How the scores were made (task, metric, filter, few-shot), as JSON."""
     factors: PublishedFactors | None = None
+    margins: Mapping[str, NDArray[np.float32]] = field(default_factory=dict)
+    """For the rows that have them, by name, a margin for each question, with NaN for holes. A margin is the
+    log-likelihood of the right choice, less that of the best wrong one."""
+    retired: "Bank | None" = None
+    """The questions that count no more, with the scores that rows of the same names had on them."""
 
     @property
     def catalog(self) -> Mapping[str, Any]:
@@ -175,4 +185,27 @@ class Bank:
     def with_rows(self, positions: Sequence[int]) -> "Bank":
         """The same questions with only these rows of history."""
         cells = Cells.from_rows([self.cells.row(position) for position in positions])
-        return replace(self, rows=tuple(self.rows[position] for position in positions), cells=cells)
+        rows = tuple(self.rows[position] for position in positions)
+        margins = {row.name: self.margins[row.name] for row in rows if row.name in self.margins}
+        return replace(self, rows=rows, cells=cells, margins=margins)
+
+    def with_questions(self, kept: NDArray[np.bool_]) -> "Bank":
+        """The same rows on only these questions."""
+        if kept.all():
+            return self
+        inside = kept[self.cells.columns]
+        starts = np.append(0, np.cumsum(inside))[self.cells.starts]
+        columns = (np.cumsum(kept, dtype=np.int32) - 1)[self.cells.columns[inside]]
+        return replace(
+            self,
+            questions=tuple(question for question, keep in zip(self.questions, kept, strict=True) if keep),
+            cells=Cells(starts, columns, self.cells.values[inside]),
+            factors=self.factors and replace(self.factors, questions=self.factors.questions[kept]),
+            margins={name: own[kept] for name, own in self.margins.items()},
+        )
+
+    def renamed(self, rows: Sequence[HistoryRow]) -> "Bank":
+        """With these in the places of its rows."""
+        pairs = zip(self.rows, rows, strict=True)
+        margins = {new.name: self.margins[old.name] for old, new in pairs if old.name in self.margins}
+        return replace(self, rows=tuple(rows), margins=margins)

@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from faqserve.banks.bank import Bank
@@ -17,6 +18,8 @@ class Inspection:
     files: tuple[dict[str, Any], ...]
     """For each file: its name, format, layout, and the role of its columns."""
     warnings: tuple[str, ...]
+    logs: Mapping[str, str] = field(default_factory=dict)
+    """By the digest of each run that came from a log, that log's path."""
 
     def to_dict(self) -> dict[str, Any]:
         bank = self.bank

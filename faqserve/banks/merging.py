@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from numbers import Real
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +11,9 @@ from faqserve.banks.appending import keeps_weights
 from faqserve.banks.bank import Bank, Cells, HistoryRow, PublishedFactors, Question
 from faqserve.banks.naming import attempt_at
 from faqserve.banks.sampling import PREFIX, joined_info
-from faqserve.errors import InputError, ScoreError, TableError, UnknownQuestionError
+from faqserve.errors import InputError, ScoreError, SettingsError, TableError, UnknownQuestionError
 from faqserve_client.formats.cells import quote
+from faqserve_client.formats.lm_eval_answers import LARGEST_MARGIN
 
 _Scores = tuple[NDArray[np.int32], NDArray[np.float64]]
 
@@ -36,6 +38,46 @@ def append_rows(bank: Bank, rows: Iterable[tuple[HistoryRow, Mapping[str, float]
     return replace(bank, rows=tuple(history), cells=Cells.from_rows(scores))
 
 
+def with_margins(bank: Bank, margins: Mapping[str, Mapping[str, float]]) -> Bank:
+    """The bank with margins for some of its rows: by the row's name, and then by question id."""
+    kept = dict(bank.margins)
+    for name, by_id in margins.items():
+        if name not in bank.row_positions:
+            raise InputError(f"the bank has no model {quote(name)} for these margins")
+        if by_id := checked_margins(bank, by_id, f"the margin of {quote(name)}"):
+            kept[name] = np.full(len(bank.questions), np.nan, np.float32)
+            kept[name][[bank.question_positions[id] for id in by_id]] = list(by_id.values())
+    return replace(bank, margins=kept)
+
+
+def topped_up(bank: Bank, name: str, scores: Mapping[str, float], margins: Mapping[str, float]) -> Bank:
+    """The bank with a row's holes filled from these scores in [0, 1]. Once it has none, it is a full run."""
+    position = bank.row_positions[name]
+    holes = np.isnan(bank.dense_row(position))
+    fresh = {id: score for id, score in scores.items() if holes[bank.question_positions[id]]}
+    part = append_rows(Bank(bank.questions, (), Cells.from_rows([]), bank.scale), [(HistoryRow(name), fresh)])
+    part = with_margins(part, {name: {id: margin for id, margin in margins.items() if id in fresh}})
+    joined = replace(join(bank, [(name, part)]), retired=bank.retired)
+    if len(fresh) < holes.sum():
+        return joined
+    row = bank.rows[position]
+    full = HistoryRow(name, row.date, {fact: text for fact, text in row.info.items() if fact != "partial"})
+    return replace(joined, rows=(*bank.rows[:position], full, *bank.rows[position + 1 :]))
+
+
+def checked_margins(bank: Bank, margins: Mapping[str, float], what: str) -> dict[str, float]:
+    if not hasattr(margins, "items"):
+        raise SettingsError(f"margins must map question ids to numbers, not be a {type(margins).__name__}")
+    checked: dict[str, float] = {}
+    for id, margin in margins.items():
+        if not isinstance(id, str) or id not in bank.question_positions:
+            raise UnknownQuestionError(f"{what} is for question {id!r}, which the bank does not have")
+        if not isinstance(margin, Real) or margin != margin:
+            raise ScoreError(f"{what} for question {id!r} is not a number: {margin!r}. Leave it out")
+        checked[id] = float(max(-LARGEST_MARGIN, min(LARGEST_MARGIN, margin)))
+    return checked
+
+
 def _ascending(columns: NDArray[np.int32], values: NDArray[np.float64]) -> _Scores:
     if (np.diff(columns) > 0).all():
         return columns, values
@@ -53,7 +95,8 @@ def join(bank: Bank, parts: Sequence[tuple[str, Bank]]) -> Bank:
     """The bank with the questions and rows of other banks, each given with its file's name.
 
     One model may be spread over the parts, as with a file for each subject. A model that the
-    bank already has must come with the same scores, so that sending a file twice changes nothing.
+    bank already has must agree with the scores that it has, so that sending a file twice changes nothing.
+    Its other scores fill the row's holes.
     Inspect's retry of a run takes the place of the attempt before it. What the bank knows of a question or a
     model stands, and the parts fill in the rest.
     """
@@ -104,14 +147,29 @@ def join(bank: Bank, parts: Sequence[tuple[str, Bank]]) -> Bank:
         facts = {fact: text for fact, text in row.info.items() if not fact.startswith(PREFIX)}
         if "run" not in old.info and (facts.keys() - old.info.keys() or not old.date):
             rows[place] = replace(old, date=old.date or row.date, info={**facts, **old.info})
-        if not (np.array_equal(columns, known_columns) and np.allclose(values, known_values, 0, 1e-12)):
+        _, new, had = np.intersect1d(columns, known_columns, assume_unique=True, return_indices=True)
+        if not np.allclose(values[new], known_values[had], 0, 1e-12):
             cause = f"duplicate model {quote(name)}: the bank has it with other scores. Rename it, or replace"
             raise TableError(source, cause=cause + " the bank")
+        fresh = np.delete(columns, new), np.delete(values, new)
+        scores[place] = _ascending(np.append(known_columns, fresh[0]), np.append(known_values, fresh[1]))
     settings = bank.settings or next((part.settings for _, part in parts if part.settings), {})
-    factors = _moved_factors([bank, *(part for _, part in parts)], positions)
+    banks = [bank, *(part for _, part in parts)]
+    further = _moved_factors(banks, positions), _moved_margins(banks, positions)
     return Bank(
-        tuple(questions.values()), tuple(rows), Cells.from_rows(scores), bank.scale, settings, factors
+        tuple(questions.values()), tuple(rows), Cells.from_rows(scores), bank.scale, settings, *further
     )
+
+
+def _moved_margins(banks: Sequence[Bank], positions: Mapping[str, int]) -> dict[str, NDArray[np.float32]]:
+    """A log that is added again brings the margins that an earlier release did not keep."""
+    margins: dict[str, NDArray[np.float32]] = {}
+    for bank in banks:
+        moved = [positions[question.id] for question in bank.questions] if bank.margins else []
+        for name, own in bank.margins.items():
+            known = margins.setdefault(name, np.full(len(positions), np.nan, np.float32))
+            known[moved] = np.where(np.isnan(own), known[moved], own)
+    return margins
 
 
 def _moved_factors(banks: Sequence[Bank], positions: Mapping[str, int]) -> PublishedFactors | None:

@@ -79,4 +79,4 @@ def name_runs(known: Sequence[Bank], part: Bank) -> Bank:
             row = replace(row, name=name or _distinct_name(row, others, taken))
         taken.add(row.name)
         rows.append(row)
-    return replace(part, rows=tuple(rows))
+    return part.renamed(rows)

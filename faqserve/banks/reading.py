@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple, replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -19,6 +19,7 @@ from faqserve.banks.logs.registry import format_of, is_log
 from faqserve.banks.logs.runs import LogChoice
 from faqserve.banks.merging import join, overlay
 from faqserve.banks.questions import read_questions
+from faqserve.banks.retiring import restore, retire, retired_ids
 from faqserve.errors import InputError, SettingsError, TableError
 from faqserve.tables import limits
 from faqserve.tables.reading import TableSource, read_table
@@ -81,6 +82,8 @@ def inspect_bank(
     sources = [one for given in history for one in (given if isinstance(given, list | tuple) else [given])]
     if not sources and questions is None:
         raise InputError("give at least one file of history, or a questions file")
+    # Files are compared with all that the bank has ever had, and what was retired stays so.
+    retired, base = retired_ids(base), base and restore(base)
     logs = logs or LogChoice()
     log_paths = [Path(str(source)) for source in sources if is_log(source)]
     if not log_paths:
@@ -93,8 +96,10 @@ def inspect_bank(
             "columns are named for tables of history, and no file is one. For logs, use --metric"
         )
     scale = _settle_scale(scale, [base, *archives] if base else archives)
+    runs: Mapping[str, str] = {}
     if log_paths:
-        opened.append(read_logs(log_paths, logs, scale))
+        opened.append(from_logs := read_logs(log_paths, logs, scale))
+        runs = from_logs.logs
 
     files: list[dict[str, Any]] = []
     warnings: list[str] = []
@@ -107,7 +112,8 @@ def inspect_bank(
         files += read.files
         warnings += read.warnings
         name = files[-1]["name"]
-        part = align(read.bank, [*([base] if base else []), *(bank for _, bank in parts)])
+        retired += [id for id in retired_ids(read.bank) if id not in asked]
+        part = align(restore(read.bank), [*([base] if base else []), *(bank for _, bank in parts)])
         if base:
             warnings += cautions(name, base, part)
         elif parts:
@@ -117,7 +123,7 @@ def inspect_bank(
 
     bank = base or Bank((), (), Cells.from_rows([]), scale)
     if questions is None:
-        return Inspection(join(bank, parts), tuple(files), tuple(warnings))
+        return Inspection(retire(join(bank, parts), retired), tuple(files), tuple(warnings), runs)
     table = read_table(questions)
     # The questions file may call its ids otherwise than the history does.
     id_column = (table.find if has_tables else table.column)(named.question) if named.question else None
@@ -132,7 +138,9 @@ def inspect_bank(
     bank = join(bank, [(table.source, order), *parts])
     pairs = ((old, listed.get(old.id, old)) for old in bank.questions)
     described = (overlay(old, new, (new if reading["weight_column"] else old).weight) for old, new in pairs)
-    return Inspection(replace(bank, questions=tuple(described)), tuple(files), tuple(warnings))
+    return Inspection(
+        retire(replace(bank, questions=tuple(described)), retired), tuple(files), tuple(warnings), runs
+    )
 
 
 def _open_all(sources: Sequence[Any]) -> list[Table | Inspection]:

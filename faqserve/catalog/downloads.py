@@ -12,11 +12,11 @@ from pathlib import Path
 from urllib.parse import quote
 
 import httpx
-import platformdirs
 
 from faqserve.catalog.recipes import Entry, Pin
 from faqserve.errors import OfflineError, PullError, SettingsError
 from faqserve.progress import Progress, portion
+from faqserve_client.replies import cache_folder
 
 log = logging.getLogger("faqserve.catalog")
 
@@ -25,10 +25,6 @@ FIRST_ANSWER_SECONDS = 2.5
 """A run that has no network goes on without history, and should learn that at once."""
 STALL_SECONDS = 15.0
 """Once the source has answered, the network is there, and deserves more patience."""
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("FAQSERVE_CACHE") or platformdirs.user_cache_dir("faqserve")).expanduser()
 
 
 def _mirror() -> httpx.URL:

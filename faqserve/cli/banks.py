@@ -24,6 +24,7 @@ from faqserve_client.commands import (
     warn,
 )
 from faqserve_client.formatting import counted, format_figures, format_score
+from faqserve_client.replies import remember_logs
 from faqserve_client.transport import segment
 
 NameArgument = Annotated[str, typer.Argument(help="The bank's name.")]
@@ -47,6 +48,8 @@ def _uploads(client: Client, bank: str | None, files: list[Path], options: Readi
         known = client.bank(bank) if bank else {}
     scale = parse_scale(options.scale) or known.get("scale")
     read = ReadingOptions().read(logs, scale=scale, logs=options.choice(known.get("settings")))
+    # A regression report finds the models' replies there.
+    remember_logs(read.logs)
     return [*(file for file in files if file not in logs), (logs[0].name + ".faqbank", dump_bank(read.bank))]
 
 

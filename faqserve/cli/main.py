@@ -15,6 +15,7 @@ from faqserve.cli import (
     database,
     demo,
     jobs,
+    retiring,
     run,
     serve,
     tokens,
@@ -27,16 +28,19 @@ from faqserve_client.export_commands import leaderboard
 app = typer.Typer(
     cls=SafeExitGroup, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
 )
-bank_app = typer.Typer(no_args_is_help=True, help="Add, pull, inspect, list, export and delete banks.")
+bank_app = typer.Typer(
+    no_args_is_help=True, help="Add, pull, inspect, list, change, export and delete banks."
+)
 app.add_typer(bank_app, name="bank")
 
 # Commands are registered here.
 app.command()(demo.demo)
 app.command()(serve.serve)
 app.add_typer(run.app, name="run")
+app.command("flips")(run.flips)
 app.command()(catalog.catalog)
 bank_app.command("inspect")(bank_inspect.inspect)
-for command in (banks.add, catalog.pull, banks.show, banks.export, banks.delete):
+for command in (banks.add, catalog.pull, banks.show, retiring.retire, banks.export, banks.delete):
     bank_app.command()(command)
 bank_app.command()(leaderboard)
 bank_app.command("list")(banks.list_banks)

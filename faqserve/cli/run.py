@@ -3,7 +3,7 @@
 import inspect
 import shlex
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,6 +13,7 @@ import typer
 from faqserve.cli.database import DEFAULT_DATA, DatabaseOption, DataOption
 from faqserve.cli.run_server import own_server
 from faqserve_client.commands import DEFAULT_URL, note, option
+from faqserve_client.flips_command import show_flips
 from faqserve_client.harnesses.endpoint import command as endpoint
 from faqserve_client.harnesses.inspect import command as inspect_ai
 from faqserve_client.harnesses.lm_eval import command as lm_eval
@@ -61,7 +62,17 @@ def _self_served(runner: Callable[..., None]) -> Callable[..., None]:
     flags = dict(inspect.signature(runner).parameters)
     del flags["guided"]
     flags["history"] = flags["history"].replace(default="auto")
-    for name, (annotation, default) in _OWN_FLAGS.items():
+    return _with_flags(command, runner, flags, _OWN_FLAGS)
+
+
+def _with_flags(
+    command: Callable[..., None],
+    runner: Callable[..., None],
+    flags: dict[str, inspect.Parameter],
+    own: Iterable[str],
+) -> Callable[..., None]:
+    for name in own:
+        annotation, default = _OWN_FLAGS[name]
         flags[name] = inspect.Parameter(
             name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
         )
@@ -69,6 +80,20 @@ def _self_served(runner: Callable[..., None]) -> Callable[..., None]:
     command.__annotations__ = {name: flag.annotation for name, flag in flags.items()}
     command.__doc__ = runner.__doc__
     return command
+
+
+def _flips(data: Path, database: str | None, **given: Any) -> None:
+    with ExitStack() as stack:
+        if not given["url"]:
+            # Where no run has kept anything, the session can only be on a server that is running.
+            kept = database or data != DEFAULT_DATA or data.is_dir()
+            given["url"] = stack.enter_context(own_server(database, data)) if kept else DEFAULT_URL
+        show_flips(**given)
+
+
+flips = _with_flags(
+    _flips, show_flips, dict(inspect.signature(show_flips).parameters), ("url", "data", "database")
+)
 
 
 def _afterwards(database: str | None, data: Path) -> str:

@@ -3,6 +3,7 @@
 import logging
 import re
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -32,7 +33,7 @@ class Draft:
 
     name: str
     bank: PackedBank
-    change: Literal["replace", "append", "sessions"]
+    change: Literal["replace", "append", "sessions", "retire", "restore"]
     follows: VersionRow | None
     donor: str | None = None
     """These three are as the request gave them. What it left out may carry over from `follows`."""
@@ -47,7 +48,7 @@ def check_bank_name(name: str) -> None:
 
 def version_view(version: VersionRow) -> View:
     shown = ("version", "status", "ready_version", "models", "questions", "observed", "scale", "settings")
-    shown_too = ("change", "donor", "embedding", "paper", "job", "summary", "error")
+    shown_too = ("question_set", "change", "donor", "embedding", "paper", "job", "summary", "error")
     return {
         "name": version.bank,
         **{name: getattr(version, name) for name in (*shown, *shown_too)},
@@ -138,6 +139,27 @@ class Banks:
         if not create:
             self.version(name)
         return once(self._database, key, lambda: self._change(name, upload, "append", key))
+
+    def retire(
+        self,
+        name: str,
+        questions: Sequence[str],
+        change: Literal["retire", "restore"],
+        key: IdempotencyKey = NO_KEY,
+    ) -> View:
+        def attempt() -> View:
+            latest, options = self.version(name), {"questions": questions, "change": change}
+            function = "faqserve.service.jobs.tables:retire_questions"
+            read = self._readers.run(function, options, self._archives(base=latest))
+            bank = PackedBank(read.files["archive"], read.result["facts"], read.result["can_lend"])
+            with self._database.write() as connection:
+                answer = key.keep(
+                    connection, version_view(self.store(connection, Draft(name, bank, change, latest)))
+                )
+            self._jobs.submitted.set()
+            return answer
+
+        return once(self._database, key, attempt)
 
     def deletion(self, name: str) -> View:
         """What `delete` would remove."""

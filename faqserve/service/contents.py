@@ -24,16 +24,16 @@ class _Query(BaseModel):
     version: int | None = Field(None, ge=1, le=MAX_INTEGER, description="The latest, if left out.")
 
 
-class _PageQuery(_Query):
+class PageQuery(_Query):
     cursor: int = Field(0, ge=0, le=MAX_INTEGER, description="The `next` of the page before.")
     limit: int = Field(1000, ge=1, le=100_000, description="The most items on a page.")
 
 
-class RowQuery(_PageQuery):
+class RowQuery(PageQuery):
     model: str | None = Field(None, description="Only the row with this name.")
 
 
-class QuestionQuery(_PageQuery):
+class QuestionQuery(PageQuery):
     group: str | None = None
     search: str | None = Field(None, description="A part of the id or the text.")
     order: Literal["bank", "hardest", "easiest"] = "bank"
@@ -71,6 +71,7 @@ def _row_view(bank: Bank, noise: RowNoise, position: int) -> View:
     return {
         **vars(row),
         **{"observed": len(values), "complete": complete, "mean": mean, "exact": exact},
+        "has_margins": row.name in bank.margins,
         **{"sampled": sampling.sampled, "epochs": sampling.epochs, "noise": noise.errors(position, sampling)},
     }
 
@@ -110,7 +111,20 @@ class Contents:
         if fair and observed == questions and not (sampling := sampling_of(bank, position)).repeated:
             score = bank.scale.from_unit(_mean(values, shares[columns]))
             error = RowNoise(bank).error(position, sampling, shares)
-        return {"score": score, "error": error, "observed": observed, "questions": questions}
+        holes = np.flatnonzero(np.isnan(bank.dense_row(position)) & (shares > 0))
+        missing = [bank.questions[place].id for place in holes]
+        return {
+            "score": score,
+            "error": error,
+            "observed": observed,
+            "questions": questions,
+            "missing": missing,
+        }
+
+    def retired(self, name: str, query: PageQuery) -> View:
+        gone = self._bank_cache.bank(self._banks.version(name, query.version).id).retired
+        questions = gone.questions if gone else ()
+        return page_at(range(len(questions)), query.cursor, query.limit, lambda place: vars(questions[place]))
 
     def questions(self, name: str, query: QuestionQuery) -> View:
         order = query.order

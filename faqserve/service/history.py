@@ -4,10 +4,11 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from faqserve.adaptive.inference.fixed import normal_quantile
 from faqserve.banks.bank import Bank, HistoryRow
-from faqserve.banks.merging import append_rows
+from faqserve.banks.merging import append_rows, topped_up, with_margins
 from faqserve.banks.sampling import UNKNOWN, Sampling
 from faqserve.service.bank_cache import BankCache
 from faqserve.service.banks import Banks, Draft
@@ -24,6 +25,12 @@ log = logging.getLogger("faqserve.history")
 
 QUIET_SECONDS = 1.0
 """Scores that were in flight at the finish get this long to arrive."""
+
+
+class _Joining(NamedTuple):
+    row: HistoryRow
+    scores: dict[str, float]
+    margins: dict[str, float]
 
 
 def _still_valid(old: Bank, new: Bank, scores: Mapping[str, float]) -> dict[str, float]:
@@ -56,7 +63,7 @@ def _sampling(state: State) -> Sampling:
     return Sampling(True, None if repeated else 1, repeated=repeated, error=error if known else None)
 
 
-def _rows(state: State, bank: Bank, taken: set[str]) -> Iterator[tuple[HistoryRow, dict[str, float]]]:
+def _rows(state: State, bank: Bank, taken: set[str]) -> Iterator[_Joining]:
     record, engine = state.record, state.engine
     baseline = record.settings.baseline
     # A difference is neither model's score, and a subset's score is not the bank's.
@@ -72,13 +79,20 @@ def _rows(state: State, bank: Bank, taken: set[str]) -> Iterator[tuple[HistoryRo
     # The harness runners say by tags how the scores were made, so that a gate compares like with like.
     info |= facts_in(record.settings.tags) | _sampling(state).to_info()
     date = (timestamp(record.finished_at) or "")[:10]
-    for name, told in ((record.model, engine.scores), (baseline or "", engine.baseline_scores)):
-        scores = _still_valid(engine.bank, bank, told)
+    for model, name in enumerate(filter(None, (record.model, baseline))):
+        scores = _still_valid(engine.bank, bank, engine.scores_of(model))
         if scores:
             while name in taken:
                 name = f"{name} ({record.id[-6:]})"
+            if record.settings.top_up in bank.row_positions:
+                name = str(record.settings.top_up)
             taken.add(name)
-            yield HistoryRow(name, date, info, "session", **result), scores
+            margins = {id: margin for id, margin in engine.margins_of(model).items() if id in scores}
+            yield _Joining(
+                HistoryRow(name, date, info | ({"side": "baseline"} if model else {}), "session", **result),
+                scores,
+                margins,
+            )
 
 
 class HistoryKeeper:
@@ -121,7 +135,13 @@ class HistoryKeeper:
         taken = set(bank.row_positions)
         joining = [(state.record, list(_rows(state, bank, taken))) for state in states]
         rows = [row for _, own_rows in joining for row in own_rows]
-        draft = Draft(name, PackedBank.of(append_rows(bank, rows)), "sessions", latest) if rows else None
+        new = [one for one in rows if one.row.name not in bank.row_positions]
+        for one in rows:
+            if one.row.name in bank.row_positions:
+                bank = topped_up(bank, one.row.name, one.scores, one.margins)
+        bank = append_rows(bank, [(one.row, one.scores) for one in new])
+        bank = with_margins(bank, {one.row.name: one.margins for one in new})
+        draft = Draft(name, PackedBank.of(bank), "sessions", latest) if rows else None
         with self._database.write() as connection:
             version = self._banks.store(connection, draft).version if draft else None
             for record, own_rows in joining:

@@ -1,7 +1,7 @@
 """A bank's full runs and sessions on one scale, each with an interval that may be quoted."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -18,11 +18,9 @@ from faqserve.store import banks
 from faqserve.store.records import SessionRecord
 from faqserve.store.sessions import SessionFilter, search
 from faqserve.tables.spelling import listing
-from faqserve_client.formats.identity import digests, facts_in
+from faqserve_client.formats.identity import MOST_MISSING, digests, facts_in
 
 MOST_SESSIONS = 2000
-# A row with more holes than this has bounds too wide to say anything.
-_MOST_MISSING = 0.2
 _LEVEL = 0.95
 
 
@@ -48,7 +46,17 @@ def leaderboard(service: Service, name: str, average: Average) -> View:
         row.name for row in bank.rows if row.origin == "file" and "metric" in _unlike(bank, row.info)
     }
     unranked = public | other_score
-    rows = [entry for entry in _row_entries(bank, shares, average) if entry["name"] not in unranked]
+    # A full run that a session made is ranked as a row once the bank's questions have changed.
+    listed = {session.id for session in sessions}
+    standing = [
+        position
+        for position, row in enumerate(bank.rows)
+        if row.name not in unranked
+        and row.was_a_full_run
+        and (row.origin == "file" or row.info.get("session") not in listed)
+        and ("session" not in row.info or "settings" not in _unlike(bank, row.info))
+    ]
+    rows = list(_row_entries(bank, standing, shares, average))
     entries = [*rows, *(_session_entry(bank.scale, session) for session in sessions)]
     entries.sort(key=lambda entry: -entry["estimate"])
     lows, highs = (np.sort([entry[end] for entry in entries]) for end in ("low", "high"))
@@ -57,7 +65,8 @@ def leaderboard(service: Service, name: str, average: Average) -> View:
         entry["worst_rank"] = len(entries) - int(highs.searchsorted(entry["low"], side="left"))
 
     notes = []
-    if left_out := len(single) - len(sessions):
+    as_rows = listed | {bank.rows[bank.row_positions[entry["name"]]].info.get("session") for entry in rows}
+    if left_out := sum(session.id not in as_rows for session in single):
         notes.append(
             "Sessions left out, for other questions, another metric, other settings, another average "
             f"or the paper's method: {left_out:,}."
@@ -70,8 +79,8 @@ def leaderboard(service: Service, name: str, average: Average) -> View:
     facts += [(session.model, facts_in(session.settings.tags)) for session in sessions]
     if unlike := [name for name, own in facts if _unlike(bank, own)]:
         notes.append(f"Scored with other settings than the bank's, so compare with care: {listing(unlike)}.")
-    if left_out := sum(row.origin == "file" for row in bank.rows) - len(rows) - len(unranked):
-        notes.append(f"Models left out, for lacking over {_MOST_MISSING:.0%} of the scores: {left_out:,}.")
+    if left_out := len(standing) - len(rows):
+        notes.append(f"Models left out, for lacking over {MOST_MISSING:.0%} of the scores: {left_out:,}.")
     if len(found) > MOST_SESSIONS:
         notes.append(f"Only the newest {MOST_SESSIONS:,} sessions are shown.")
     return {
@@ -99,14 +108,14 @@ def _rounded(score: float, scale: Scale) -> float:
     return round(score, 12 - round(math.log10(scale.span)))
 
 
-def _row_entries(bank: Bank, shares: Floats, average: Average) -> Iterator[View]:
-    """A row with holes gets bounds that hold whatever they hide. A session's row is left to its session."""
+def _row_entries(bank: Bank, positions: Sequence[int], shares: Floats, average: Average) -> Iterator[View]:
+    """A row with holes gets bounds that hold whatever they hide."""
     counted, noise = np.count_nonzero(shares), RowNoise(bank)
-    for position, row in enumerate(bank.rows):
-        columns, scores = bank.cells.row(position)
+    for position in positions:
+        row, (columns, scores) = bank.rows[position], bank.cells.row(position)
         own = shares[columns]
         missing = 0.0 if np.count_nonzero(own) == counted else 1 - float(own.sum())
-        if row.origin == "session" or missing > _MOST_MISSING:
+        if missing > MOST_MISSING:
             continue
         known, sampling = float(own @ scores), sampling_of(bank, position)
         errors = noise.errors(position, sampling) if sampling.sampled else None

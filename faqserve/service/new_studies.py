@@ -23,7 +23,7 @@ from faqserve.service.bank_cache import BankCache
 from faqserve.service.banks import Banks
 from faqserve.service.errors import UnknownBankError
 from faqserve.service.limits import MAX_BATCH, MAX_INTEGER
-from faqserve.service.sessions import Sessions, Subset, check_failure_score, first_state
+from faqserve.service.sessions import Relatives, Sessions, Subset, check_failure_score, first_state
 from faqserve.service.state import State
 from faqserve.store.banks import VersionRow
 from faqserve.store.records import MAX_TAGS, LeaseSeconds, Name, Tag
@@ -50,8 +50,7 @@ class _OnBank(OnBank):
     failure_score: float | None = None
 
 
-class NewTask(_OnBank, Task):
-    parent: Name | None = None
+class NewTask(_OnBank, Task, Relatives):
     tags: Tags = Field([])
 
 
@@ -102,20 +101,24 @@ class Starter:
         return version, self._bank_cache.fitted(version.id)
 
     def _suite(self, study_id: str, wanted: NewSuite) -> Beginning:
-        faults, versions, fits, parents = Faults(), {}, {}, {}
+        faults, versions, fits, relatives = Faults(), {}, {}, {}
         for name, task in wanted.tasks.items():
             if found := self._bank(task, place := f"task {name!r}", faults):
                 versions[name], fits[name] = found
-                if task.parent is not None:
-                    parent = (task.bank, fits[name].bank, task.parent)
-                    parents[name] = faults.attempt(place, self._sessions.parent, *parent)
+                task = task.model_copy(update={"parent": task.parent or task.reference})
+                own = faults.attempt(place, self._sessions.relatives, task.bank, fits[name].bank, task)
+                relatives[name] = own or {}
         tasks = {name: Task(**_own(Task, task)) for name, task in wanted.tasks.items()}
         settings = SuiteSettings.model_validate(_own(SuiteSettings, wanted) | {"tasks": tasks})
-        suite = Suite.begin(fits, settings, parents, faults)
-        shown, states = wanted.model_dump(exclude={"name": True, "tasks": {"__all__": {"subset"}}}), {}
+        suite = Suite.begin(fits, settings, relatives, faults)
+        shown, states = (
+            wanted.model_dump(exclude={"name": True, "tasks": {"__all__": {"subset", "parent_margins"}}}),
+            {},
+        )
         for name, task in wanted.tasks.items():
             shown["tasks"][name]["bank_version"] = versions[name].version
             own = dict(wanted) | dict(task) | {"tags": wanted.tags + task.tags}
+            own["parent"] = task.parent or task.reference
             if len(set(own["tags"])) > MAX_TAGS:
                 faults.append(f"task {name!r}: with the suite's, it has more than {MAX_TAGS} tags")
             else:

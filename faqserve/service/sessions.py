@@ -7,15 +7,18 @@ from dataclasses import replace
 from itertools import islice
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, TypeAdapter, field_validator
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, field_validator
 from pydantic_core import to_json
 from sqlalchemy import Connection
 
 from faqserve.adaptive.sessions.log import Key
+from faqserve.adaptive.sessions.methods import METHODS
 from faqserve.adaptive.sessions.observations import BASELINE, MODEL, Metrics, Observation
 from faqserve.adaptive.sessions.session import ENGINE_VERSION, Session
-from faqserve.adaptive.sessions.settings import Options
+from faqserve.adaptive.sessions.settings import Options, checked_subset
 from faqserve.banks.bank import Bank
+from faqserve.banks.sampling import sampling_of
 from faqserve.errors import SettingsError
 from faqserve.service.bank_cache import BankCache
 from faqserve.service.banks import Banks
@@ -45,7 +48,16 @@ Score = Annotated[float, BeforeValidator(_true_is_one)]
 Subset = Annotated[list[str] | None, Field(fail_fast=True)]
 
 
-class NewSession(ServerOptions, Options):
+class Relatives(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    parent: Name | None = None
+    reference: Name | None = None
+    parent_margins: Annotated[dict[str, float], Field(fail_fast=True)] | None = None
+    """How nearly the parent tied, by question id. Left out, they are the parent's own, if it has any."""
+
+
+class NewSession(ServerOptions, Options, Relatives):
     bank: Name = Field(examples=["starter"])
     model: Name
     bank_version: int | None = Field(default=None, ge=1, lt=2**31)
@@ -76,12 +88,29 @@ def check_failure_score(score: float | None, version: VersionRow) -> None:
         raise SettingsError(f"failure_score is {score}, outside [{low:g}, {high:g}]")
 
 
+def _topping_up(wanted: NewSession, name: str, bank: Bank) -> NewSession:
+    refusal = f"{name!r} cannot be topped up"
+    if (position := bank.row_positions.get(name)) is None:
+        raise SettingsError(f"{refusal}: it is not a model in the history of bank {wanted.bank!r}")
+    if bank.rows[position].public or sampling_of(bank, position).repeated:
+        raise SettingsError(f"{refusal}: it is public history, or was sampled with repeats. Run it anew")
+    if wanted.baseline or not wanted.open_ended or wanted.threshold is not None:
+        raise SettingsError(
+            "a top-up asks one model each missing question: give it no baseline and no stop rule"
+        )
+    among = set(checked_subset(bank, wanted.subset) or bank.question_positions)
+    holes = (bank.questions[place].id for place in np.flatnonzero(np.isnan(bank.dense_row(position))))
+    if not (missing := [id for id in holes if id in among]):
+        raise SettingsError(f"{name!r} needs no top-up: it has a score for every question")
+    return wanted.model_copy(update={"subset": missing, "add_to_history": True})
+
+
 def first_state(
     version: VersionRow, model: str, engine: Session, wanted: Mapping[str, Any], study: str | None = None
 ) -> State:
     """`wanted` has the settings that only a server knows."""
     settings, now = engine.settings, time.time()
-    shown = dict(settings) | {name: wanted[name] for name in ServerOptions.model_fields}
+    shown = dict(settings) | {name: wanted.get(name) for name in ServerOptions.model_fields}
     shown |= {"tags": list(dict.fromkeys(wanted["tags"])), "hinted": len(settings.hints or ())}
     shown |= {"scale": version.scale, "allowance": study and 0}
     # A subset of all the questions is none.
@@ -129,6 +158,7 @@ def _draw_view(state: State, index: int, texts: bool, paid: Mapping[Key, Sequenc
         "baseline_score": scores.get(BASELINE),
         **{name: sum(stated) if stated else None for name, stated in amounts.items()},
         "metrics": next((one.metrics for one in paid.get(key, ()) if one.model == MODEL), None),
+        "margin": engine.log.margins.get((key, MODEL)),
         "late": key in state.late,
         "group": question.group,
         "text": question.text if texts else None,
@@ -149,32 +179,46 @@ class Sessions:
         version = self._banks.ready_version(wanted.bank, wanted.bank_version)
         fitted = self._bank_cache.fitted(version.id)
         check_failure_score(wanted.failure_score, version)
-        parent = None if wanted.parent is None else self.parent(wanted.bank, fitted.bank, wanted.parent)
-        options = {name: getattr(wanted, name) for name in (*Options.model_fields, "subset", "metrics")}
-        engine = Session(fitted, parent=parent, hints=wanted.hints, **options)
+        if wanted.top_up is not None:
+            wanted = _topping_up(wanted, wanted.top_up, fitted.bank)
+        options = {
+            name: getattr(wanted, name) for name in (*Options.model_fields, "subset", "metrics", "hints")
+        }
+        if wanted.parent is None and METHODS[wanted.method].takes_guesses:
+            wanted = wanted.model_copy(update={"parent": wanted.reference})
+        engine = Session(fitted, **self.relatives(wanted.bank, fitted.bank, wanted), **options)
         state = first_state(version, wanted.model, engine, dict(wanted))
         with self._database.write() as connection:
             add_session(connection, state)
             return key.keep(connection, session_view(state.record))
 
-    def parent(self, bank_name: str, bank: Bank, name: str) -> str | Session:
-        """A row from a file goes first. A session knows more than the sparse row that it left."""
+    def relatives(self, bank_name: str, bank: Bank, wanted: Relatives) -> dict[str, Any]:
+        """As the engine takes them. It knows a reference only if that is a row."""
+        reference = wanted.reference and self.parent(bank_name, bank, wanted.reference, "reference")
+        return {
+            "parent": wanted.parent and self.parent(bank_name, bank, wanted.parent),
+            "parent_margins": wanted.parent_margins,
+            "reference": reference if isinstance(reference, str) else None,
+        }
+
+    def parent(self, bank_name: str, bank: Bank, name: str, role: str = "parent") -> str | Session:
+        """A full run's row goes first. A session knows more than the sparse row that it left."""
         position = bank.row_positions.get(name)
-        if position is not None and bank.rows[position].origin == "file":
+        if position is not None and bank.rows[position].was_a_full_run:
             return name
         with self._database.read() as connection:
             by_id = sessions.find(connection, name)
             wanted = SessionFilter(bank=bank_name, model=name, status="finished")
             by_model = sessions.search(connection, wanted, None, 100)
         if by_id is not None and (by_id.bank != bank_name or by_id.status != "finished"):
-            raise SettingsError(f"parent {name!r} must be a finished session on bank {bank_name!r}")
+            raise SettingsError(f"{role} {name!r} must be a finished session on bank {bank_name!r}")
         scale = [bank.scale.low, bank.scale.high]
         for record in [by_id] if by_id else by_model:
             if record.result.scored and record.settings.scale == scale:
                 return self._live.current(record.id).engine
         if position is None:
             raise SettingsError(
-                f"parent {name!r} is neither a model in the history of bank {bank_name!r}, "
+                f"{role} {name!r} is neither a model in the history of bank {bank_name!r}, "
                 "nor the id or the model of a finished session with scores on it"
             )
         return name

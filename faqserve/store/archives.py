@@ -27,17 +27,27 @@ def _beginning(bank: Bank, models: int, questions: int) -> Bank:
     cells = Cells.from_rows(
         [(columns[columns < questions], values[columns < questions]) for columns, values in rows]
     )
-    return replace(bank, questions=bank.questions[:questions], rows=bank.rows[:models], cells=cells)
+    margins = {
+        name: own[:questions] for name, own in bank.margins.items() if bank.row_positions[name] < models
+    }
+    return replace(
+        bank, questions=bank.questions[:questions], rows=bank.rows[:models], cells=cells, margins=margins
+    )
 
 
 def extends(later: Bank, earlier: Bank) -> bool:
     """Whether `earlier` can be cut from `later` without any loss."""
     if len(later.rows) < len(earlier.rows) or later.factors or earlier.factors:
         return False
+    if (later.retired and dump_bank(later.retired)) != (earlier.retired and dump_bank(earlier.retired)):
+        return False
     cut = _beginning(later, len(earlier.rows), len(earlier.questions))
     # JSON tells apart what Python takes to be equal, such as 1 and True in a payload.
     one, other = (to_json([bank.questions, bank.rows, bank.scale, bank.settings]) for bank in (cut, earlier))
-    return one == other and all(map(np.array_equal, vars(cut.cells).values(), vars(earlier.cells).values()))
+    margins = [{name: own.tobytes() for name, own in bank.margins.items()} for bank in (cut, earlier)]
+    return (one, margins[0]) == (other, margins[1]) and all(
+        map(np.array_equal, vars(cut.cells).values(), vars(earlier.cells).values())
+    )
 
 
 def load(connection: Connection, version_id: str) -> Bank | None:

@@ -37,6 +37,10 @@ class ServerOptions(BaseModel):
 
     parent: Name | None = None
     """A close relative: a row of the history, or a finished session's id or model. It only steers."""
+    reference: Name | None = None
+    """What the regression report compares with, named like a parent. Each stands in for the other."""
+    top_up: Name | None = None
+    """A row of the history. The session asks just the questions that the row lacks, and fills them in."""
     tags: list[Tag] = Field(default=[], max_length=MAX_TAGS)
     add_to_history: bool = False
     """Whether the scores join the bank's next version once the session has finished."""

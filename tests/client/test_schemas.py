@@ -59,7 +59,7 @@ def test_every_setting_has_a_flag_or_is_the_runners_to_set():
         "hints",
         "threshold_error",
     }
-    by_runner |= {"subset", "metrics"}
+    by_runner |= {"subset", "metrics", "reference", "parent_margins"}
     assert RunOptions().session_settings.keys() | by_runner == SessionSettings.__annotations__.keys()
 
 

@@ -47,7 +47,7 @@ def test_the_readme_links_every_page():
 def test_no_block_escapes_being_run_or_marked(page):
     """A block called `bash`, or one that is only indented, would be passed over in silence."""
     for block in blocks_of(page):
-        assert block.language in (*CODE, "text", "csv"), block.place
+        assert block.excuse or block.language in (*CODE, "text", "csv"), block.place
     # The method's indented blocks are formulas.
     assert page == "docs/method.md" or all(token.type != "code_block" for token in tokens_of(page))
 

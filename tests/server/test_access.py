@@ -63,6 +63,8 @@ def test_every_route_declares_its_role(api):
         "replace_bank",
         "append_history",
         "pull_entry",
+        "retire_questions",
+        "restore_questions",
         "delete_bank",
         "delete_session",
         "delete_study",

@@ -180,6 +180,15 @@ def walk_session(walk, name, kind, settings, ending):
     if result["stop_reason"] == "exhausted":
         expected = low + kind.true_share("average" in settings) * (high - low)
         assert result["quoted"]["estimate"] == pytest.approx(expected, rel=1e-12, abs=1e-323)
+    walk("put_outputs", id, json={"outputs": {walk("list_draws", id)["items"][0]["question"]: "a reply"}})
+    if kind.models or "baseline" in settings:
+        against = {} if "baseline" in settings else {"reference": "m0"}
+        flips = walk("get_flips", id, params=against)
+        for own in filter(None, (flips["difference"], flips["worse"], flips["better"], *flips["subjects"])):
+            assert own["estimate"] is None or own["low"] <= own["estimate"] <= own["high"]
+        assert not re.search(
+            r"\b(nan|inf|None)\b", walk("get_flips", id, params=against | {"format": "html"}).text
+        )
     fixed = settings.get("method") == "paper" or result["stop_reason"] == "exhausted"
     walk("extend", id, 422 if fixed else 200, json={"budget": kind.questions + 1})
     walk("stop", id)
@@ -297,6 +306,9 @@ def walk_everything(server, name, kind, sessions):
     read_session(walk, unscored, kind)
     walk_bank(walk, name, kind)
     walk_studies(walk, name, kind)
+    walk("retire_questions", name, 422 if kind.questions == 1 else 202, json={"questions": ["q0"]})
+    assert walk("list_retired", name)["total"] == (kind.questions > 1)
+    assert walk("restore_questions", name, json={"questions": ["q0"]})["questions"] == kind.questions
     walk("delete_session", listed[0]["id"])
     walk("delete_bank", name)
     assert walk.sent == walk.under(*ABOUT_A_BANK), "add the new route to this walk"

@@ -16,9 +16,12 @@ from faqserve_client.formats.aggregates import macro_weights
 from faqserve_client.formats.questions import Json, Question
 
 MAX_TEXT_LENGTH = 4_000
+MOST_MISSING = 0.2
+"""A row that lacks more of the questions than this is compared with no other."""
 CONDITIONS = "conditions"
 """The settings that release 0.1.0 did not record. They have a digest of their own, so that its rows and
 sessions, which lack it, are known to say nothing of them."""
+AT_MOST_TAG = "bar:at-most"
 SETTINGS_TAG, CONDITIONS_TAG, METRIC_TAG = "settings:", "conditions:", "metric:"
 """Start the tags by which a session records the two digests, and the name of its score."""
 

@@ -97,6 +97,14 @@ def bank_questions(client: Client, bank: Json) -> list[Question]:
     return [Question.from_dict(item) for item in client.items(path, version=bank["version"])]
 
 
+def retired_ids(client: Client, bank: Json) -> set[str]:
+    # A server of release 0.1.0 retires nothing.
+    with suppress(NotFoundError):
+        path = f"/v1/banks/{segment(bank['name'])}/retired"
+        return {question["id"] for question in client.items(path, version=bank["version"])}
+    return set()
+
+
 def questions_file(questions: Iterable[Question]) -> tuple[str, bytes]:
     rows = (
         # As text, so that a source id such as 007 stays as it is.
@@ -190,12 +198,22 @@ def _match(
     former = former_ids(bank["settings"], stored, benchmark.questions)
     renamed = [replace(q, id=former.get(q.id, q.id)) for q in benchmark.questions]
     benchmark = replace(benchmark, questions=renamed)
+    if gone := retired_ids(client, bank) & {question.id for question in renamed}:
+        benchmark = replace(
+            benchmark, questions=[question for question in renamed if question.id not in gone]
+        )
+        warn(f"bank {name!r} has retired {len(gone):,} of the task's questions, so the score leaves them out")
     known, wanted = ({question.id for question in each} for each in (stored, benchmark.questions))
     subset = None
     if wanted < known and (benchmark.limited or _are_whole_groups(wanted, stored, benchmark)):
         stored = [question for question in stored if question.id in wanted]
         subset = [question.id for question in stored]
-    elif foreign := known - wanted:
+    elif (foreign := known - wanted) and known & wanted and options.retire_questions and not options.resumed:
+        if benchmark.limited:
+            raise InputError("--retire-questions needs the whole task, with no limit")
+        bank, stored = client.retire(name, sorted(foreign)), [q for q in stored if q.id in wanted]
+        note(f"retired {len(foreign):,} questions of the bank {name!r}, which the task no longer has")
+    elif foreign:
         raise InputError(_other_questions(bank, foreign))
     own = benchmark.average or "weighted"
     if fresh := wanted - known:
@@ -220,9 +238,10 @@ def _match(
 
 def _other_questions(bank: Json, foreign: set[str]) -> str:
     origin = f" It was made for the task {task!r}." if (task := bank["settings"].get("task")) else ""
+    other_way = ", or give --retire-questions" if len(foreign) < bank["questions"] else ""
     return (
         f"bank {bank['name']!r} has other questions: the task lacks {len(foreign):,} of its "
-        f"{bank['questions']:,}, such as {min(foreign)!r}.{origin} Name a new bank with --bank"
+        f"{bank['questions']:,}, such as {min(foreign)!r}.{origin} Name a new bank with --bank{other_way}"
     )
 
 

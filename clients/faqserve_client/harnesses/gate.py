@@ -8,15 +8,14 @@ from typing import Literal
 from faqserve_client.client import Client
 from faqserve_client.commands import note, warn
 from faqserve_client.errors import InputError, NotFoundError
-from faqserve_client.formats.identity import CONDITIONS, differences, digests
-from faqserve_client.harnesses.banking import Benchmark, Settled
+from faqserve_client.formats.identity import AT_MOST_TAG, CONDITIONS, MOST_MISSING, differences, digests
+from faqserve_client.harnesses.banking import Benchmark, Settled, bank_questions
 from faqserve_client.harnesses.options import RunOptions
 from faqserve_client.models import Json
 from faqserve_client.transport import segment
 
 Gate = Literal["pass", "fail", "undecided"]
 EXIT_CODES = {None: 0, "pass": 0, "fail": 1, "undecided": 3}
-AT_MOST_TAG = "bar:at-most"
 BORROWED_ROWS = (
     "Borrowed rows only steer, and are never a gate's reference, since they were scored in another way. "
     "Run that model here on every question with --add-to-history, or run both models paired"
@@ -88,11 +87,7 @@ def bar_on(
     return Bar(float(min(max(threshold, low + step), high - step)), at_most, error)
 
 
-def reference_of(
-    client: Client, settled: Settled, benchmark: Benchmark, model: str, sampled: bool
-) -> tuple[float, float]:
-    """The row's score and its standard error."""
-    bank, average = settled.bank, settled.average
+def _row_of(client: Client, bank: Json, model: str) -> Json:
     rows = list(client.items(f"/v1/banks/{segment(bank['name'])}/rows", version=bank["version"]))
     row = next((row for row in rows if row["name"] == model), None)
     if row is None and bank["donor"] and _has_row(client, bank["donor"], model):
@@ -101,6 +96,57 @@ def reference_of(
         complete = sorted((row["name"] for row in rows if row["exact"]), key=lambda name: model not in name)
         others = f"Complete rows: {', '.join(map(repr, complete[:10]))}" if complete else "No row is complete"
         raise InputError(f"bank {bank['name']!r} has no model {model!r}. {others}")
+    return dict(row)
+
+
+def _score_of(client: Client, settled: Settled, model: str) -> Json:
+    bank = settled.bank
+    body = {"model": model, "version": bank["version"], "average": settled.average, "subset": settled.subset}
+    return dict(client.request("POST", f"/v1/banks/{segment(bank['name'])}/rows/score", json=body))
+
+
+def _can_share(row: Json, observed: int, questions: int) -> bool:
+    """The questions that a session chose are no fair part of the bank."""
+    was_full = row["origin"] == "file" or (row["low"] is not None and row["low"] == row["high"])
+    return was_full and questions - observed <= MOST_MISSING * questions
+
+
+def _ways_out(row: Json, observed: int, questions: int) -> str:
+    shared = " leave them out with --shared," * _can_share(row, observed, questions)
+    return f"Ask it the others with --top-up,{shared} or run both models paired"
+
+
+def on_shared_questions(client: Client, settled: Settled, model: str) -> Settled:
+    """Without the questions that the row lacks."""
+    row, found = _row_of(client, settled.bank, model), _score_of(client, settled, model)
+    if not (missing := set(found["missing"])):
+        return settled
+    counts = found["observed"], found["questions"]
+    if not _can_share(row, *counts):
+        raise InputError(
+            f"--shared needs a full run that lacks at most {MOST_MISSING:.0%} of the questions. "
+            f"{model!r} has scores for {counts[0]:,} of {counts[1]:,}. {_ways_out(row, *counts)}"
+        )
+    warn(f"{model!r} has no score for {len(missing):,} questions, which the result leaves out")
+    ids = settled.subset or [question.id for question in bank_questions(client, settled.bank)]
+    return settled._replace(subset=[id for id in ids if id not in missing])
+
+
+def check_top_up(client: Client, bank: Json, benchmark: Benchmark, model: str, used: str) -> None:
+    """One row must not hold the scores of two models, or of two ways of scoring."""
+    row = _row_of(client, bank, model)
+    if used not in (model, row["info"].get("model")):
+        raise InputError(
+            f"the row is of {model!r}, and this run of {used!r}. If they are one model, say so with --name"
+        )
+    _check_alike(bank, row, benchmark.settings, f"{model!r} cannot be topped up", "Use the row's settings")
+
+
+def reference_of(
+    client: Client, settled: Settled, benchmark: Benchmark, model: str, sampled: bool
+) -> tuple[float, float]:
+    """The row's score and its standard error."""
+    bank, average, row = settled.bank, settled.average, _row_of(client, settled.bank, model)
     refusal = f"no verdict against {model!r} is possible"
     if "catalog" in row["info"]:
         raise InputError(f"{refusal}: it is public history, which only steers. Run it yourself first")
@@ -112,14 +158,20 @@ def reference_of(
             raise InputError(
                 f"{refusal}: its estimate is not of the {average} average. Choose with --average"
             )
+        then = (
+            client.bank(bank["name"], int(version)) if (version := row["info"].get("bank_version")) else bank
+        )
+        if then.get("question_set") != bank.get("question_set"):
+            raise InputError(
+                f"{refusal}: its estimate is from before the bank's questions changed. Run it again"
+            )
         _check_alike(bank, row, benchmark.settings, refusal)
         return float(row["estimate"]), float(noise)
     if not row["exact"]:
         share = row["info"].get("partial") if row["observed"] == bank["questions"] else None
         share = share or f"{row['observed']:,} of {bank['questions']:,} questions"
         raise InputError(
-            f"{refusal}: it has scores for {share}. "
-            "Run it on all of them with --add-to-history, or run both models paired"
+            f"{refusal}: it has scores for {share}. {_ways_out(row, row['observed'], bank['questions'])}"
         )
     if row["exact"][average] is None:
         raise InputError("a macro average needs a group for every question of the bank")
@@ -140,13 +192,11 @@ def _has_row(client: Client, bank: str, model: str) -> bool:
 
 def _on_subset(client: Client, settled: Settled, row: Json, refusal: str) -> Json:
     """The row as if the bank had only the run's questions."""
-    bank, average = settled.bank, settled.average
-    body = {"model": row["name"], "version": bank["version"], "average": average, "subset": settled.subset}
-    found = client.request("POST", f"/v1/banks/{segment(bank['name'])}/rows/score", json=body)
+    average, found = settled.average, _score_of(client, settled, row["name"])
     if found["observed"] < found["questions"]:
         raise InputError(
             f"{refusal}: it has scores for {found['observed']:,} of these {found['questions']:,} questions. "
-            "Run it on all of them with --add-to-history, or run both models paired"
+            + _ways_out(row, found["observed"], found["questions"])
         )
     if found["score"] is None:
         raise InputError(
@@ -156,8 +206,10 @@ def _on_subset(client: Client, settled: Settled, row: Json, refusal: str) -> Jso
     return row | {"exact": {average: found["score"]}, "noise": {average: found["error"]}}
 
 
-def _check_alike(bank: Json, row: Json, settings: Json, refusal: str) -> None:
-    info = row["info"] if row["origin"] == "session" or "run" in row["info"] else {}
+def _check_alike(
+    bank: Json, row: Json, settings: Json, refusal: str, advice: str = "Run both models paired instead"
+) -> None:
+    info = row["info"] if row["origin"] == "session" or row["info"].keys() & {"run", "session"} else {}
     changed = differences(bank["settings"], settings)
     compared = {
         name: own == info[name] for name, own in digests(settings).items() if settings and name in info
@@ -173,8 +225,7 @@ def _check_alike(bank: Json, row: Json, settings: Json, refusal: str) -> None:
         used = ", ".join(f"{name} is {value!r}" for name, value in settings.get(CONDITIONS, {}).items())
         how = "; ".join(changed) or (compared.get("settings") and (used or "no parameter is set"))
         raise InputError(
-            f"{refusal}: it was scored with other settings{f' (here {how})' if how else ''}. "
-            "Run both models paired instead"
+            f"{refusal}: it was scored with other settings{f' (here {how})' if how else ''}. {advice}"
         )
     if not compared:
         warn(f"nothing records that {row['name']!r} was scored in the same way as this run")

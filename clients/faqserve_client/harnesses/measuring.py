@@ -5,15 +5,17 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
+from faqserve_client import replies
 from faqserve_client.client import Client
 from faqserve_client.commands import warn
 from faqserve_client.errors import InputError
 from faqserve_client.failures import MOST_IN_A_ROW, PROBES
 from faqserve_client.formats.identity import digest, facts_in, tags_of
 from faqserve_client.harnesses.banking import Benchmark, Settled, checked_scale, settle_bank
+from faqserve_client.harnesses.gate import on_shared_questions
 from faqserve_client.harnesses.history import History
 from faqserve_client.harnesses.options import RunOptions
-from faqserve_client.models import Json, Question
+from faqserve_client.models import Json, Question, without_none
 from faqserve_client.scoring import Scoring, on_scale
 from faqserve_client.spending import CAPS, Meter
 
@@ -44,6 +46,7 @@ class Measure:
     benchmark: Benchmark
     settled: Settled
     metrics: Json
+    options: RunOptions
 
     @classmethod
     def of(
@@ -66,9 +69,10 @@ class Measure:
             }
             benchmark = replace(benchmark, further=further)
         metrics = declared_metrics(benchmark, checked_scale(name, bank, benchmark, options), options, paired)
-        return cls(
-            benchmark, settle_bank(client, name, bank, benchmark, options, fixed, history.make), metrics
-        )
+        settled = settle_bank(client, name, bank, benchmark, options, fixed, history.make)
+        if options.shared and options.not_worse_than is not None:
+            settled = on_shared_questions(client, settled, options.not_worse_than)
+        return cls(benchmark, settled, metrics, options)
 
     def with_history(self, history: History) -> Self:
         """Call it once nothing more can be refused, since it may change the bank."""
@@ -92,6 +96,15 @@ class Measure:
             "metrics": self.metrics or None,
         }
 
+    @property
+    def reference(self) -> Json:
+        """For a new session. A server of release 0.1.0 knows no reference, and has it as the parent."""
+        options = self.options
+        if "question_set" in self.settled.bank:
+            return without_none({"reference": options.not_worse_than})
+        steers = options.parent is None and options.method in (None, "adaptive")
+        return without_none({"parent": options.not_worse_than}) if steers else {}
+
     def check_same(self, what: str, session: Json, tags: Sequence[str] | None = None) -> None:
         """Old and new scores must be of one kind. `tags` are the run's, if not its benchmark's."""
         began, now = facts_in(session["tags"]), facts_in(self.tags if tags is None else tags)
@@ -112,6 +125,7 @@ class Measure:
         # The bank's first questions may be another subtask's.
         spares = [Question(id) for id in (self.settled.subset or ())[: MOST_IN_A_ROW + PROBES]]
         functions = [partial(self._by_task_ids, function) for function in scoring.functions]
+        scoring = replace(scoring, send_outputs=self.options.send_outputs, keep_reply=replies.keep)
         return replace(scoring, functions=functions, denominators=denominators, spares=spares)
 
     def _by_task_ids(self, function: Callable[[Any], Any], asked: Question | list[Question]) -> Any:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from faqserve_client.commands import check_writable, option
 from faqserve_client.errors import InputError
+from faqserve_client.flips_command import format_of
 from faqserve_client.models import Json, SessionSettings
 from faqserve_client.spending import Price
 
@@ -113,6 +114,22 @@ class RunOptions:
             "--guided",
         ),
     ] = False
+    report: Annotated[
+        list[Path] | None,
+        option("Write what changed against the reference, as .md, .html or .txt. Repeat it.", metavar="FILE"),
+    ] = None
+    send_outputs: Annotated[bool, option("Let the server keep the model's replies.", "--send-outputs")] = (
+        False
+    )
+    shared: Annotated[
+        bool, option("Leave out the few questions that the reference has no score for.", "--shared")
+    ] = False
+    top_up: Annotated[
+        str | None, option("Ask just the questions that this row lacks, and fill them in.", metavar="MODEL")
+    ] = None
+    retire_questions: Annotated[
+        bool, option("Retire the bank's questions that the task no longer has.", "--retire-questions")
+    ] = False
 
     @property
     def resumed(self) -> str | None:
@@ -141,7 +158,10 @@ class RunOptions:
 
     def refuse(self, names: Iterable[str], what: str) -> None:
         """For options that would otherwise be dropped in silence."""
-        if given := [f"--{name.replace('_', '-')}" for name in names if getattr(self, name) is not None]:
+        named = (
+            name for name in names if getattr(self, name) is not None and getattr(self, name) is not False
+        )
+        if given := [f"--{name.replace('_', '-')}" for name in named]:
             raise InputError(f"{what} takes no {' or '.join(given)}")
 
     @property
@@ -170,6 +190,27 @@ class RunOptions:
             raise InputError(f"--margin must be 0 or more, not {self.margin}")
         if self.baseline_name is not None and not paired:
             raise InputError("--baseline-name names a baseline model, and none is given")
+        if self.shared and self.not_worse_than is None:
+            raise InputError("--shared goes with --not-worse-than")
+        if self.top_up is not None:
+            stops = (
+                "width",
+                "budget",
+                "max_cost",
+                "max_tokens_total",
+                "threshold",
+                "at_most",
+                "not_worse_than",
+            )
+            self.refuse(stops, "--top-up asks every missing question, and")
+        if isinstance(self.report, str | Path):
+            raise InputError("`report` takes a list of files")
+        for path in self.report or ():
+            format_of(path)
+            if not (paired or self.not_worse_than or self.parent or self.resumed):
+                raise InputError(
+                    "--report needs a model to compare with: --not-worse-than, --parent or a baseline"
+                )
         check_prices(self.prices)
         if isinstance(self.tag, str):
             raise InputError("`tag` takes a list of tags")

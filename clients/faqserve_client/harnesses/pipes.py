@@ -34,7 +34,17 @@ from faqserve_client.spending import CAPS
 from faqserve_client.steps import drive
 
 _PREFIXES = ("", "baseline_")
-_ONLY_FOR_RUNNERS = ("session", "add_questions", "scale", "attempts", "summary", "progress")
+_ONLY_FOR_RUNNERS = (
+    "session",
+    "add_questions",
+    "scale",
+    "attempts",
+    "summary",
+    "progress",
+    "report",
+    "send_outputs",
+    "retire_questions",
+)
 _PRICES = ("price", "baseline_price")
 _FURTHER = ("extend", "study", "scale_of", *FOR_SUITES)
 
@@ -147,7 +157,7 @@ def _observed(records: Iterable[tuple[str, Json]], session: Session) -> tuple[Ob
         elif not given:
             raise InputError(f'{place}: there is no "score". For a call that failed, send "failed": true')
         for own, prefix in given:
-            told: Json = {name: record.get(prefix + name) for name in ("score", "metrics", *CAPS)}
+            told: Json = {name: record.get(prefix + name) for name in ("score", "metrics", "margin", *CAPS)}
             scale, metrics = session.info["scale"], session.info.get("metrics")
             try:
                 checked = checked_observation(Observation(**told), scale, _capped(session), metrics)

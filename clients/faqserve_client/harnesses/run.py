@@ -10,9 +10,10 @@ from typing import Any, NamedTuple, Protocol, Self
 from faqserve_client import running
 from faqserve_client.client import Client, Session
 from faqserve_client.commands import note, warn
-from faqserve_client.errors import InputError, InvalidRequestError
+from faqserve_client.errors import ApiError, InputError, InvalidRequestError
 from faqserve_client.errors import ModelError as ModelError
-from faqserve_client.formats.identity import differences, facts_in, metric_name
+from faqserve_client.flips_command import Wanted, report_of, write_report
+from faqserve_client.formats.identity import AT_MOST_TAG, differences, facts_in, metric_name
 from faqserve_client.harnesses.banking import (
     Benchmark,
     as_stored,
@@ -24,7 +25,7 @@ from faqserve_client.harnesses.banking import (
 )
 from faqserve_client.harnesses.extending import limits_to_extend
 from faqserve_client.harnesses.forecast import Prospect, forecast
-from faqserve_client.harnesses.gate import AT_MOST_TAG, Bar, Gate, bar_for, bar_of, gate_of
+from faqserve_client.harnesses.gate import Bar, Gate, bar_for, bar_of, check_top_up, gate_of
 from faqserve_client.harnesses.history import History
 from faqserve_client.harnesses.measuring import Measure, check_caps, check_same_model
 from faqserve_client.harnesses.options import FOR_SUITES, RunOptions
@@ -211,6 +212,8 @@ class Evaluation:
         bank, self._metric = measure.settled.bank, metric_name(benchmark.settings)
         sampled = bool(given.info.get("sampled")) if given else is_sampled(options, benchmark.sampling)
         self._bar = bar = bar_for(self.client, measure.settled, benchmark, options, self._paired, sampled)
+        if options.top_up is not None:
+            check_top_up(self.client, bank, benchmark, options.top_up, options.name or self._models[0])
         self._measure = measure = measure.with_history(history)
         history.conclude()
         tags = [*(options.tag or ()), *measure.tags, *([AT_MOST_TAG] if bar and bar.at_most else [])]
@@ -221,6 +224,7 @@ class Evaluation:
             if options.sampled is None and not sampled and benchmark.sampling and benchmark.sampling.sampled:
                 note(f"the session did not begin as sampled, {ONE_RUN_ONLY}")
             return
+        self._settings |= measure.reference
         # What is off is not sent, since a server of release 0.1.0 would refuse its name.
         self._settings |= {"sampled": sampled or None, "threshold_error": (bar and bar.error) or None}
         self._detected = sampled and options.sampled is None
@@ -291,7 +295,7 @@ class Evaluation:
         info, result = self.session.info, self.session.result
         # A sampled session with no stop rule foresees its one full run.
         whole = not self.session.repeats if info.get("sampled") else result.labels_needed is None
-        if whole and all(info.get(name) is None for name in ("threshold", *CAPS.values())):
+        if whole and all(info.get(name) is None for name in ("threshold", "top_up", *CAPS.values())):
             every = (
                 "every question is" if result.questions is None else f"all {result.questions:,} questions are"
             )
@@ -330,6 +334,7 @@ class Evaluation:
         own = {"metric": self._metric, "reference": options.not_worse_than, "margin": options.margin}
         report = Report.of(session, self._bar, **own, **details, **self._failures)
         write_summary(report, options.summary)
+        report_changes({session: not self._measure.benchmark.higher_is_better}, options)
         return report
 
 
@@ -340,6 +345,26 @@ def wait_for_history(sessions: Sequence[Session]) -> None:
         while session.info["history_status"] == "waiting" and time.monotonic() < deadline:
             time.sleep(0.25)
             session.refresh()
+
+
+def report_changes(lower_is_better: Mapping[Session, bool], options: RunOptions) -> None:
+    """For each of these sessions that has a model to compare with."""
+    compared = [one for one in lower_is_better if any(map(one.info.get, ("baseline", "reference", "parent")))]
+    if not (options.report or options.send_outputs):
+        return
+    if options.report and not compared:
+        warn("no report is written, since the run has no baseline, reference or parent")
+    try:
+        reports = [
+            report_of(one, Wanted(send_outputs=options.send_outputs, lower_is_better=lower_is_better[one]))
+            for one in compared
+        ]
+    except ApiError as error:
+        # The verdict stands, and its exit code must get through.
+        warn(f"no report of what changed is possible: {error}")
+        return
+    for path in (options.report or ()) if reports else ():
+        write_report(reports, path)
 
 
 def write_summary(report: Report, path: Path | None) -> None:

@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 from faqserve_client.client import Client
 from faqserve_client.commands import about, note
 from faqserve_client.errors import InputError, NotFoundError
+from faqserve_client.formats.identity import AT_MOST_TAG
 from faqserve_client.harnesses.banking import Benchmark, as_stored, checked_scale, find_bank
 from faqserve_client.harnesses.choices import EVERY_TASK, Faults, by_task, check_named
-from faqserve_client.harnesses.gate import AT_MOST_TAG, BORROWED_ROWS, Bar, reference_of
+from faqserve_client.harnesses.gate import BORROWED_ROWS, Bar, reference_of
 from faqserve_client.harnesses.history import History
 from faqserve_client.harnesses.measuring import Measure, check_same_model, declared_metrics
 from faqserve_client.harnesses.options import RunOptions
-from faqserve_client.harnesses.run import Harness, locate
+from faqserve_client.harnesses.run import Harness, locate, report_changes
 from faqserve_client.harnesses.sampling import is_sampled, one_run_note
 from faqserve_client.harnesses.study_run import Lineup, StudyReport, StudyRun, written
 from faqserve_client.harnesses.suite_gate import Judged, bars_for, is_gated
@@ -43,6 +44,11 @@ def run_suite(
         run.prepare(list(lineup.members), suite.settings())
         gate = {"reference": options.not_worse_than, "margin": options.margin}
         study, details = run.run(lineup, suite.measures, **gate)
+        tasks = study["settings"]["tasks"]
+        members = {
+            client.session(one["session"]): tasks[one["name"]]["lower_is_better"] for one in study["members"]
+        }
+        report_changes(members, options)
     return written(StudyReport(study, SuiteResult.of(study), details), options.summary)
 
 
@@ -78,7 +84,7 @@ class _Suite:
         with faults.at():
             options.check(self._paired)
         with faults.at():
-            options.refuse(("session", "method"), "a suite")
+            options.refuse(("session", "method", "top_up"), "a suite")
         with faults.at():
             self._weights = _weights(by_task(options.weights))
         with faults.at():
@@ -146,7 +152,9 @@ class _Suite:
         """A command with a fault makes no bank and changes none, as far as that can be known beforehand."""
         for changes_the_server in (False, True):
             for name, task in self._tasks.items():
-                if (task.bank is None or self._options.add_questions) == changes_the_server:
+                if (
+                    task.bank is None or self._options.add_questions or self._options.retire_questions
+                ) == changes_the_server:
                     with self._faults.at(name), about(name):
                         self._settle(name, task)
             self._faults.refuse()
@@ -207,7 +215,7 @@ class _Suite:
         if bar is not None:
             own |= {"threshold": bar.threshold, "threshold_error": bar.error or None}
         # A resumed task's session has been checked for the measure's settings.
-        return without_none(own if self._run.given else own | measure.settings)
+        return without_none(own if self._run.given else own | measure.settings | measure.reference)
 
     def _parents(self) -> Mapping[str, str]:
         """An earlier suite gives each task its own session as the parent."""

@@ -1,11 +1,10 @@
 """A run's result in words: for the terminal, and as Markdown for a pull request."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from faqserve_client.commands import printable
 from faqserve_client.formatting import (
+    code_span,
     counted,
     format_cost,
     format_figures,
@@ -33,17 +32,10 @@ _TITLES = {None: "Evaluation", "pass": "✅ Pass", "fail": "❌ Fail", "undecide
 _MOST_GROUPS = 200
 
 
-def _code(text: object) -> str:
-    """Inside a code span, a name can be no link, image, mention or HTML."""
-    shown = printable(text).replace("|", "¦")
-    fence = "`" * (max(map(len, re.findall("`+", shown)), default=0) + 1)
-    return f"{fence} {shown} {fence}" if len(fence) > 1 else f"`{shown}`"
-
-
 def _group_row(group: GroupResult, result: Result, scale: Sequence[float]) -> str:
     estimate, low, high = format_figures(group.estimate, group.low, group.high, scale)
     interval = "exact" if is_exact(group, result) else f"{low} to {high}"
-    return f"| {_code(group.name)} | {estimate} | {interval} | {group_labels(group, result)} |"
+    return f"| {code_span(group.name)} | {estimate} | {interval} | {group_labels(group, result)} |"
 
 
 def usage_line(usage: Mapping[str, Any]) -> str:
@@ -53,15 +45,15 @@ def usage_line(usage: Mapping[str, Any]) -> str:
 
 
 def markdown(session: Json, result: Result, gate: str | None, details: Mapping[str, Any]) -> str:
-    versus = f" minus {_code(session['baseline'])}" if session["baseline"] else ""
+    versus = f" minus {code_span(session['baseline'])}" if session["baseline"] else ""
     estimate, low, high = quoted_figures(result, session)
     subject, expected = "Difference" if versus else "Score", result.target == "expected"
     facts = {f"Expected {subject.lower()}" if expected else subject: estimate}
     if "metric" in details:
-        facts["Metric"] = _code(details["metric"])
+        facts["Metric"] = code_span(details["metric"])
     if result.quoted.interval != "exact":
         facts[interval_name(result)] = f"{low} to {high}"
-    facts |= {_code(name): figures for name, figures in metric_figures(result, session).items()}
+    facts |= {code_span(name): figures for name, figures in metric_figures(result, session).items()}
     facts["Questions asked"] = f"{result.scored:,}"
     if result.share_of_full_run is not None:
         among = f"samples of {result.questions:,}" if expected else f"of {result.questions:,}"
@@ -75,7 +67,9 @@ def markdown(session: Json, result: Result, gate: str | None, details: Mapping[s
         facts["Needed to pass"] = f"{passes} {format_threshold(session['threshold'], session['scale'])}"
     if "reference" in details:
         side = "plus" if passes == "at most" else "less"
-        facts["Reference"] = f"{_code(details['reference'])}, {side} a margin of {details.get('margin', 0):g}"
+        facts["Reference"] = (
+            f"{code_span(details['reference'])}, {side} a margin of {details.get('margin', 0):g}"
+        )
     if error := session.get("threshold_error"):
         facts["The bar's own noise"] = f"a standard error of {format_score(error, session['scale'])}"
     if session["average"] == "macro":
@@ -88,10 +82,13 @@ def markdown(session: Json, result: Result, gate: str | None, details: Mapping[s
     if "usage" in details:
         facts["Usage"] = usage_line(details["usage"])
     if credit := session["result"].get("credit"):
-        facts["Public history"] = _code(credit)
-    facts["Session"] = f"{_code(session['id'])}, on version {session['bank_version']} of the bank"
+        facts["Public history"] = code_span(credit)
+    facts["Session"] = f"{code_span(session['id'])}, on version {session['bank_version']} of the bank"
     part = f"{size:,} questions of " if (size := session.get("subset_size")) else ""
-    lines = [f"### {_TITLES[gate]}: {_code(session['model'])}{versus} on {part}{_code(session['bank'])}", ""]
+    lines = [
+        f"### {_TITLES[gate]}: {code_span(session['model'])}{versus} on {part}{code_span(session['bank'])}",
+        "",
+    ]
     lines += [session["conclusion"], "", "| | |", "|---|---|"]
     lines += [f"| {name} | {value} |" for name, value in facts.items()]
     if len(result.groups) > 1:
@@ -123,30 +120,36 @@ def bar_line(study: Json, scale: Sequence[float]) -> str | None:
 
 
 def study_markdown(study: Json, details: Mapping[str, Any]) -> str:
-    result, settings, table = result_of(study), study["settings"], table_of(study, scales_of(study), _code)
+    result, settings, table = (
+        result_of(study),
+        study["settings"],
+        table_of(study, scales_of(study), code_span),
+    )
     facts = {"Spent": spent_on(result)}
     if isinstance(result, RaceResult):
-        title = f"Best: {_code(result.best)}" if result.decided else f"{_TITLES['undecided']}: a race"
-        title += f" on {_code(settings['bank'])}"
+        title = f"Best: {code_span(result.best)}" if result.decided else f"{_TITLES['undecided']}: a race"
+        title += f" on {code_span(settings['bank'])}"
         facts["Tolerance"] = f"{result.tolerance:g}"
     else:
-        versus = f" minus {_code(settings['baseline'])}" if settings.get("baseline") else ""
+        versus = f" minus {code_span(settings['baseline'])}" if settings.get("baseline") else ""
         outcome = "⚠️ Incomplete" if result.failed and result.gate != "fail" else _TITLES[result.gate]
-        title = f"{outcome}: {_code(settings['model'])}{versus} on a suite of {len(result.tasks):,}"
+        title = f"{outcome}: {code_span(settings['model'])}{versus} on a suite of {len(result.tasks):,}"
         if bar := bar_line(study, result.scale):
             facts["To pass"] = bar
     if "reference" in details:
-        facts["Reference"] = f"{_code(details['reference'])}, with a margin of {details.get('margin', 0):g}"
+        facts["Reference"] = (
+            f"{code_span(details['reference'])}, with a margin of {details.get('margin', 0):g}"
+        )
     if extended := extension_note(len(result.earlier)):
         facts["Looks"] = extended
     if "failed" in details:
-        counts = (f"{count:,} of {_code(name)}" for name, count in details["failed"].items())
+        counts = (f"{count:,} of {code_span(name)}" for name, count in details["failed"].items())
         facts["Failed calls, scored by the rule"] = ", ".join(counts)
     if "usage" in details:
         facts["Usage"] = usage_line(details["usage"])
     if "credit" in details and not credit_in(study):
-        facts["Public history"] = _code(details["credit"])
-    facts["Study"] = _code(study["id"])
+        facts["Public history"] = code_span(details["credit"])
+    facts["Study"] = code_span(study["id"])
     rows = [table.header, ["---"] * len(table.header), *table.rows]
     lines = [f"### {title}", "", *(f"| {' | '.join(row)} |" for row in rows), ""]
     lines += [line for note in table.notes for line in (note, "")]

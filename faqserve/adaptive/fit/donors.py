@@ -35,11 +35,9 @@ class Borrowing:
 
     @property
     def sentence(self) -> str:
-        ways = in_words(
-            [f"{count:,} by {way}" if len(self.by) > 1 else f"by {way}" for way, count in self.by.items()]
-        )
+        ways = [f"{count:,} by {way}" if len(self.by) > 1 else f"by {way}" for way, count in self.by.items()]
         words = f"{self.matched:,} of {counted(self.questions, 'question')} match the borrowed history"
-        words += f" ({ways})" * bool(self.matched)
+        words += f" ({in_words(ways)})" if ways else ""
         words += f", and {self.predicted:,} are predicted from their text" * bool(self.predicted)
         steering = (
             f"{counted(self.rows, 'model')} of it will steer"

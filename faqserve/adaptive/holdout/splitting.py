@@ -101,13 +101,7 @@ def _split(
     )
 
 
-def with_questions(bank: Bank, kept: Mask) -> Bank:
-    if kept.all():
-        return bank
-    cells = _with_cells(bank.cells, kept[bank.cells.columns])
-    renumbered = (np.cumsum(kept, dtype=np.int32) - 1)[cells.columns]
-    questions = tuple(question for question, keep in zip(bank.questions, kept, strict=True) if keep)
-    return replace(bank, questions=questions, cells=replace(cells, columns=renumbered))
+with_questions = Bank.with_questions
 
 
 def thinned(bank: Bank, share: float, seed: int) -> Bank:

@@ -11,7 +11,7 @@ from faqserve.adaptive.paper.model import PaperModel
 from faqserve.adaptive.predictors.forecast import Forecast
 from faqserve.adaptive.sampling.candidates import Candidates
 from faqserve.adaptive.sampling.draws import Draw, Label
-from faqserve.adaptive.sampling.samplers import Kinships, is_new_basis, positions_of
+from faqserve.adaptive.sampling.samplers import Kinships, Margins, is_new_basis, positions_of
 from faqserve.banks.bank import Bank
 
 
@@ -24,6 +24,7 @@ class PaperSampler:
     """Draws with replacement, and updates its belief after every label."""
 
     kinships: Kinships = ()
+    margins: Margins | None = None
 
     def __init__(self, bank: Bank, shares: Floats, budget: int | None, model: PaperModel, seed: int):
         self._bank, self._seed, self._model = bank, seed, model

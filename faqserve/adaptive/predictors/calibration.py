@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from faqserve.adaptive.arrays import Floats, Integers
-from faqserve.adaptive.predictors.forecast import Forecast, Predictor
+from faqserve.adaptive.predictors.forecast import NO_CLUES, Clues, Forecast, Predictor
 from faqserve.adaptive.predictors.history import History
 
 # The errors of earlier forecasts count this much less at each refit, since the forecasts improve.
@@ -39,11 +39,11 @@ class Calibrated:
         chances, noise = self.inner.forecast.mean, self.history.relative_noise if self.history else 1.0
         return Forecast.of_chances(chances, np.minimum(dispersion * _shape(chances) * noise, 1.0))
 
-    def after(self, asked: Integers, scores: Floats, kinship: Floats | None = None) -> "Calibrated":
+    def after(self, asked: Integers, scores: Floats, clues: Clues = NO_CLUES) -> "Calibrated":
         new, foreseen = scores[self.seen :, 0], self.inner.forecast.mean[asked[self.seen :]]
         return replace(
             self,
-            inner=self.inner.after(asked, scores, kinship),
+            inner=self.inner.after(asked, scores, clues),
             seen=len(asked),
             graded=self.graded or bool((new % 1).any()),
             squared_errors=_FADING * self.squared_errors + float(np.square(new - foreseen).sum()),

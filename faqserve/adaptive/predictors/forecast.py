@@ -1,7 +1,7 @@
 """What every predictor offers the sampler."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from faqserve.adaptive.arrays import Floats, Integers
 
@@ -22,15 +22,27 @@ class Forecast:
         return cls(chances, variance, dispersion * variance * (1 - 2 * chances), chances)
 
 
+class Clues(NamedTuple):
+    """What a predictor may know beside the labels."""
+
+    kinship: Floats | None = None
+    """What a suite's other tasks say: a log-weight for each of the history's relatives."""
+    margins: Floats | None = None
+    """The model's own, laid out like the labels, with NaN where none was told."""
+
+    def of_model(self, model: int) -> "Clues":
+        return self._replace(margins=None if self.margins is None else self.margins[:, model : model + 1])
+
+
+NO_CLUES = Clues()
+
+
 class Predictor(Protocol):
     """Never changed in place, so copies of a session can share one. A bad one costs width, never coverage."""
 
     @property
     def forecast(self) -> Forecast: ...
 
-    def after(self, asked: Integers, scores: Floats, kinship: Floats | None = None) -> "Predictor":
-        """The predictor that has seen these labels: all so far, in draw order, a column for each model.
-
-        `kinship` is what a suite's other tasks say: a log-weight for each of the history's relatives.
-        """
+    def after(self, asked: Integers, scores: Floats, clues: Clues = NO_CLUES) -> "Predictor":
+        """The predictor that has seen these labels: all so far, in draw order, a column for each model."""
         ...

@@ -31,7 +31,7 @@ def _features(history_logits: Floats, guesses: Floats) -> Floats:
     return np.column_stack([np.ones(len(filled)), history_logits, filled])
 
 
-def guides_for(parent: Floats | None, hints: Floats | None) -> list[Guide]:
+def guides_for(parent: Floats | None, hints: Floats | None, earlier: Floats | None = None) -> list[Guide]:
     """From guesses in [0, 1] with NaN for holes. Each kind gets an expert with history and one without."""
     guides, kinds = [], []
     for guesses, slope, trust in ((parent, 0.9, 0.4), (hints, 0.6, 0.3)):
@@ -44,4 +44,8 @@ def guides_for(parent: Floats | None, hints: Floats | None) -> list[Guide]:
         guides.append(
             Guide(np.hstack(kinds), Normal.independent([0, 0.3, 0.5, 0.4], [0.4, 0.3, 0.3, 0.3]), 0.4)
         )
+    if parent is not None and earlier is not None:
+        # An answer that comes and goes is better foreseen by the whole series than by its last checkpoint.
+        both = np.hstack([kinds[0], logit(_DOUBT + (1 - 2 * _DOUBT) * earlier)[:, None]])
+        guides.append(Guide(both, Normal.independent([0, 0, 0.55, 0.5], [0.4, 0.1, 0.25, 0.25]), 0.8))
     return guides

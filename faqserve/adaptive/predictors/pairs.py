@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from faqserve.adaptive.arrays import Floats, Integers, log_likelihood
-from faqserve.adaptive.predictors.forecast import Forecast, Predictor
+from faqserve.adaptive.predictors.forecast import NO_CLUES, Clues, Forecast, Predictor
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +53,8 @@ class Pair:
         variance = np.maximum(square - mean**2, square / 4)
         return Forecast(mean, variance, np.zeros(len(mean)), self.model.forecast.mean)
 
-    def after(self, asked: Integers, scores: Floats, kinship: Floats | None = None) -> "Pair":
+    def after(self, asked: Integers, scores: Floats, clues: Clues = NO_CLUES) -> "Pair":
         foreseen = np.hstack([self.foreseen, self._signals[:, asked[len(self.differences) :]]])
-        model = self.model.after(asked, scores[:, :1], kinship)
-        baseline = self.baseline.after(asked, scores[:, 1:], kinship)
+        model = self.model.after(asked, scores[:, :1], clues.of_model(0))
+        baseline = self.baseline.after(asked, scores[:, 1:], clues.of_model(1))
         return Pair(model, baseline, scores[:, 0] - scores[:, 1], foreseen)

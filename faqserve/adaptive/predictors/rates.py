@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from faqserve.adaptive.arrays import Floats, Integers
-from faqserve.adaptive.predictors.forecast import Forecast, Predictor
+from faqserve.adaptive.predictors.forecast import NO_CLUES, Clues, Forecast, Predictor
 
 _PSEUDO_COUNTS = np.array([0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 64.0])
 _USUAL_PSEUDO_COUNT = 3.0
@@ -29,8 +29,8 @@ class Rates:
     def before_labels(cls, general: Predictor) -> "Rates":
         return cls(general, general.forecast, np.full(len(general.forecast.mean), _PSEUDO_COUNTS[-1]))
 
-    def after(self, asked: Integers, scores: Floats, kinship: Floats | None = None) -> "Rates":
-        general = self.general.after(asked, scores, kinship)
+    def after(self, asked: Integers, scores: Floats, clues: Clues = NO_CLUES) -> "Rates":
+        general = self.general.after(asked, scores, clues)
         prior, outcomes = general.forecast, scores[:, 0] - scores[:, 1:].sum(axis=1)
         errors = outcomes - prior.mean[asked]
         count, first, second, third = (

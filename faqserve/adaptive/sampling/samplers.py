@@ -1,13 +1,13 @@
 """The part of a session that picks questions. Its state is a cache: the log and the seed determine it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from typing import Any, Protocol
 
 import numpy as np
 
 from faqserve.adaptive.arrays import Floats, Integers
-from faqserve.adaptive.predictors.forecast import Forecast, Predictor
+from faqserve.adaptive.predictors.forecast import Clues, Forecast, Predictor
 from faqserve.adaptive.sampling.candidates import Candidates, draw_weights, drawing_order, figures_in_order
 from faqserve.adaptive.sampling.draws import Draw, Label
 from faqserve.adaptive.sampling.policy import Policy
@@ -17,6 +17,8 @@ _GROWTH_BETWEEN_REFITS = 1.2
 
 Kinships = tuple[tuple[int, Floats], ...]
 """What a suite's other tasks have said of the model, each with the number of draws at which they said it."""
+Margins = Callable[[int], Floats | None]
+"""Gives the model's own margins on so many of the first labels."""
 
 
 class Sampler(Protocol):
@@ -25,6 +27,7 @@ class Sampler(Protocol):
     first_index: int | None
     """The draw that took the first candidate; the next takes the next. None with replacement."""
     kinships: Kinships
+    margins: Margins | None
 
     def draw(self, draws: Sequence[Draw], labels: Sequence[Label]) -> Draw:
         """The next draw after `draws`, of which the first have these labels."""
@@ -45,9 +48,10 @@ def next_refit(basis: int) -> int:
     return max(basis + 1, int(basis * _GROWTH_BETWEEN_REFITS))
 
 
-def kinship_at(kinships: Kinships, basis: int) -> Floats | None:
-    """Only one from before the basis's last draw is sure to be known whenever the refit is made."""
-    return next((kinship for draws, kinship in reversed(kinships) if draws < basis), None)
+def clues_at(sampler: Sampler, basis: int) -> Clues:
+    """Only a kinship from before the basis's last draw is sure to be known whenever the refit is made."""
+    kinship = next((kinship for draws, kinship in reversed(sampler.kinships) if draws < basis), None)
+    return Clues(kinship, sampler.margins(basis) if sampler.margins else None)
 
 
 def is_new_basis(draws: Sequence[Draw], basis: int) -> bool:
@@ -58,6 +62,7 @@ class OrderedSampler:
     """Never asks twice. The predictor is refitted at fixed numbers of labels, however they were batched."""
 
     kinships: Kinships = ()
+    margins: Margins | None = None
 
     def __init__(
         self, bank: Bank, shares: Floats, lowest: float, predictor: Predictor, policy: Policy, seed: int
@@ -93,7 +98,7 @@ class OrderedSampler:
 
     def _after(self, basis: int, draws: Sequence[Draw], labels: Sequence[Label]) -> Predictor:
         asked, scores = self._positions(draws)[:basis], np.array(labels[:basis])
-        return self._predictor.after(asked, scores, kinship_at(self.kinships, basis))
+        return self._predictor.after(asked, scores, clues_at(self, basis))
 
     def _catch_up(self, draws: Sequence[Draw], labels: Sequence[Label]) -> None:
         while (due := next_refit(self._basis)) <= len(labels):

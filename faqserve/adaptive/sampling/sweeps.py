@@ -16,7 +16,14 @@ from faqserve.adaptive.predictors.rates import Rates
 from faqserve.adaptive.sampling.candidates import Candidates
 from faqserve.adaptive.sampling.draws import Draw, Label, SweepPlace
 from faqserve.adaptive.sampling.policy import Policy
-from faqserve.adaptive.sampling.samplers import Kinships, is_new_basis, kinship_at, next_refit, positions_of
+from faqserve.adaptive.sampling.samplers import (
+    Kinships,
+    Margins,
+    clues_at,
+    is_new_basis,
+    next_refit,
+    positions_of,
+)
 from faqserve.banks.bank import Bank
 
 _SWEEP_GROWTH = 0.2
@@ -52,6 +59,7 @@ class SweepSampler:
 
     first_index: int | None = None
     kinships: Kinships = ()
+    margins: Margins | None = None
 
     def __init__(
         self,
@@ -139,7 +147,7 @@ class SweepSampler:
         if basis == self._basis:
             return self._predictor
         asked, scores = positions_of(self._bank, draws[:basis]), np.array(labels[:basis])
-        return self._predictor.after(asked, scores, kinship_at(self.kinships, basis))
+        return self._predictor.after(asked, scores, clues_at(self, basis))
 
     def _refreshed(self) -> Candidates:
         if self.candidates is None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from faqserve.adaptive.append_only import AppendOnlyList, AppendOnlyMap
+from faqserve.adaptive.arrays import Floats
 from faqserve.adaptive.inference.groups import GroupEstimator, GroupResult
 from faqserve.adaptive.inference.metrics import Labelled
 from faqserve.adaptive.sampling.draws import Draw, Label
@@ -47,6 +48,8 @@ class Log:
         self.scores = [AppendOnlyMap[Key, float]() for _ in range(self.estimand.models)]
         """Each model's by `key`, on the bank's scale."""
         self.labels: AppendOnlyList[Label] = AppendOnlyList()
+        self.margins: AppendOnlyMap[tuple[Key, int], float] = AppendOnlyMap()
+        """By `key` and model."""
         self.spent = Spent()
         self.rules = rules_for(settings, self.estimand.questions)
         self.stop_reason: StopReason | None = None
@@ -58,7 +61,7 @@ class Log:
     def copy(self) -> "Log":
         """Takes the same time however long the log is."""
         twin = copy(self)
-        for name in ("draws", "first_draws", "observations", "labels", "estimator"):
+        for name in ("draws", "first_draws", "observations", "labels", "margins", "estimator"):
             setattr(twin, name, getattr(self, name).copy())
         twin.scores = [scores.copy() for scores in self.scores]
         return twin
@@ -111,6 +114,8 @@ class Log:
             scored, in_flight = scored + (not any(key in scores for scores in self.scores)), in_flight - 1
             own.add(key, observation.score)
             self.observations.append(observation)
+            if observation.margin is not None:
+                self.margins.add((key, observation.model), observation.margin)
             cost, tokens = cost.plus(observation.cost), tokens.plus(observation.tokens)
             if observation.cost is not None and observation.draw is not None:
                 draw = self.draws[observation.draw]
@@ -157,6 +162,13 @@ class Log:
         """Scores that are not yet counted are as good as in flight, so that a cap leaves none of them out."""
         waiting = len(self.draws) - len(self.labels)
         return self.spent._replace(in_flight=waiting) if waiting and not self.spent.in_flight else self.spent
+
+    def margins_of(self, labels: int) -> Floats | None:
+        """Those that came with the first labels, laid out like them, with NaN for holes."""
+        if not self.margins:
+            return None
+        keys, models = map(self.key, self.draws[:labels]), range(len(self.scores))
+        return np.array([[self.margins.get((key, model), np.nan) for model in models] for key in keys])
 
     def reuses_a_score(self, draw: Draw) -> bool:
         return not self._repeats and self.first_draws[draw.question] < draw.index

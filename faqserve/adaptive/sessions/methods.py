@@ -19,11 +19,13 @@ from faqserve.adaptive.predictors.calibration import Calibrated
 from faqserve.adaptive.predictors.ensemble import Constant, Ensemble
 from faqserve.adaptive.predictors.forecast import Predictor
 from faqserve.adaptive.predictors.guides import guides_for
+from faqserve.adaptive.predictors.margins import NearTies
 from faqserve.adaptive.predictors.pairs import Pair
 from faqserve.adaptive.predictors.rates import Rates
 from faqserve.adaptive.sampling.policy import NarrowestInterval, Policy, by_share, with_scheduled_floor
 from faqserve.adaptive.sampling.samplers import OrderedSampler, Sampler
 from faqserve.adaptive.sampling.sweeps import SweepSampler
+from faqserve.adaptive.sessions.lineage import Lineage, unit_scores
 from faqserve.adaptive.sessions.settings import MethodName, Settings
 from faqserve.banks.bank import Bank
 from faqserve.errors import SettingsError
@@ -62,11 +64,12 @@ class Adaptive(Method):
     takes_guesses = True
 
     def sampler(self, fitted: FittedBank, estimand: Estimand, settings: Settings) -> Sampler:
-        bank = fitted.bank
-        parent, hints = _by_position(bank, settings.parent_scores), _by_position(bank, settings.hints)
-        if settings.parent is not None:
-            parent = bank.dense_row(bank.row_positions[settings.parent])
-        predictor: Predictor = Ensemble.before_labels(fitted.sources(), guides_for(parent, hints))
+        hints = unit_scores(fitted.bank, settings.hints)
+        parent, earlier, margins, ages = Lineage.of(fitted.bank, settings)
+        ties = None if margins is None else NearTies.before_labels(margins, ages)
+        predictor: Predictor = Ensemble.before_labels(
+            fitted.sources(), guides_for(parent, hints, earlier), ties
+        )
         policy: Policy = with_scheduled_floor
         if settings.engine > 1:
             predictor = Calibrated(predictor, fitted.history)
@@ -165,13 +168,3 @@ def _stream_seed(seed: int, bank: Bank, parent: Floats | None = None, hints: Flo
     for guesses in (parent, hints):
         digest.update(b"none" if guesses is None else np.nan_to_num(guesses, nan=-1).astype("<f4").tobytes())
     return int.from_bytes(digest.digest()[:16], "little")
-
-
-def _by_position(bank: Bank, guesses: Mapping[str, float] | None) -> Floats | None:
-    if not guesses:
-        return None
-    values = np.full(len(bank.questions), np.nan)
-    values[[bank.question_positions[question] for question in guesses]] = [
-        bank.scale.to_unit(guess) for guess in guesses.values()
-    ]
-    return values

@@ -9,8 +9,10 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from faqserve.banks.bank import Bank, Scale
+from faqserve.banks.merging import checked_margins
 from faqserve.checks import checked
 from faqserve.errors import ScoreError, SettingsError, UnknownQuestionError
+from faqserve_client.replies import MAX_OUTPUT_LENGTH
 
 T = TypeVar("T")
 
@@ -65,6 +67,7 @@ class Observation:
     margin: float | None = None
     """The log-likelihood of the right choice, less that of the best wrong one."""
     output: str | None = None
+    """The model's reply, for the regression report."""
 
     def to_dict(self) -> dict[str, Any]:
         return {name: value for name in self.__slots__ if (value := getattr(self, name)) is not None}
@@ -102,6 +105,18 @@ def checked_amount(kind: type[T], question: str, name: str, value: object, cap: 
         return checked(kind, value, f"the {name} of question {question!r}", ge=0, lt=2**53)
     except SettingsError as error:
         raise ScoreError(str(error)) from None
+
+
+def checked_margin(bank: Bank, question: str, margin: float | None) -> float | None:
+    return None if margin is None else checked_margins(bank, {question: margin}, "the margin")[question]
+
+
+def checked_output(question: str, output: object) -> str | None:
+    if output is None or (isinstance(output, str) and len(output) <= MAX_OUTPUT_LENGTH):
+        return output
+    raise ScoreError(
+        f"the output for question {question!r} must be text of at most {MAX_OUTPUT_LENGTH:,} characters"
+    )
 
 
 def checked_metrics(

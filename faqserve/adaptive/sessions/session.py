@@ -17,6 +17,7 @@ from faqserve.adaptive.sampling.draws import Draw
 from faqserve.adaptive.sampling.samplers import Kinships, Sampler
 from faqserve.adaptive.sessions.changes import Change, Limits
 from faqserve.adaptive.sessions.extending import extended_limits
+from faqserve.adaptive.sessions.lineage import Lineage
 from faqserve.adaptive.sessions.log import Log
 from faqserve.adaptive.sessions.log import recompute as recompute
 from faqserve.adaptive.sessions.methods import METHODS
@@ -26,7 +27,9 @@ from faqserve.adaptive.sessions.observations import (
     Observation,
     Scores,
     checked_amount,
+    checked_margin,
     checked_metrics,
+    checked_output,
     checked_score,
     observation_of,
     observations_of,
@@ -52,10 +55,15 @@ class Session:
     The same seed and calls give the same questions.
 
     `parent` is a close relative of the model: the name of a history row, an earlier session, or expected
-    scores by question id. `hints` are cheap guesses at the scores, such as a judge model's. Both only
-    steer: wrong ones cost width, never coverage. `baseline` names a second model that answers the same
-    questions; results are then the first model's score less the baseline's. `average="macro"` gives each
-    group of questions the same say. Draws run at most `max_pending` past the first one without a score.
+    scores by question id. A session brings all the checkpoints before it too. `parent_margins` say by
+    question id how nearly the parent tied: its log-likelihood of the right choice, less that of its best
+    wrong one. A row or a session that has margins brings them along. `hints` are cheap guesses at the
+    scores, such as a judge model's. All these only steer: wrong ones cost width, never coverage.
+    `reference` is the row that `flips` compares with, and the parent unless another is named.
+
+    `baseline` names a second model that answers the same questions; results are then the first model's score
+    less the baseline's. `average="macro"` gives each group of questions the same say. Draws run at most
+    `max_pending` past the first one without a score.
 
     With `sampled`, the result is about the model's expected score. Every asking then needs a fresh sample.
 
@@ -78,6 +86,8 @@ class Session:
         fitted: FittedBank,
         *,
         parent: "str | Session | Mapping[str, float] | None" = None,
+        parent_margins: Mapping[str, float] | None = None,
+        reference: str | None = None,
         hints: Mapping[str, float] | None = None,
         subset: Sequence[str] | None = None,
         metrics: Mapping[str, Any] | None = None,
@@ -87,16 +97,24 @@ class Session:
             raise TypeError(f"Session has no setting {unknown.pop()!r}")
         if not isinstance(fitted, FittedBank):
             raise SettingsError(f"a session needs the result of fit(bank), not a {type(fitted).__name__}")
+        if parent is None and options.get("method", "adaptive") == "adaptive":
+            parent = reference
         if isinstance(parent, Session):
             known = fitted.bank.question_positions
+            options |= Lineage.of(parent.bank, parent.settings).handed_down(
+                parent.bank, parent.margins, fitted.bank
+            )
             parent = {
                 question: score for question, score in parent.expected_scores().items() if question in known
             }
+        if parent_margins is not None:
+            options |= {"parent_margins": parent_margins, "margin_ages": None}
         if options.get("seed") is None:
             # Small enough to pass through JavaScript's numbers unchanged.
             options["seed"] = secrets.randbits(48)
         options |= {
             "engine": ENGINE_VERSION,
+            "reference": reference,
             "hints": hints,
             "subset": subset,
             "metrics": metrics or {},
@@ -147,13 +165,17 @@ class Session:
     def sampler(self) -> Sampler:
         """Built on first use, so that reading a stored session costs no predictor."""
         if self._sampler is None:
-            self._sampler = METHODS[self.settings.method].sampler(
-                self.fitted, self.log.estimand, self._first_settings
-            )
-        self._sampler.kinships = self._kinships
+            self._sampler = self.new_sampler()
+        self._sampler.kinships, self._sampler.margins = self._kinships, self.log.margins_of
         return self._sampler
 
     drawer = sampler
+
+    def new_sampler(self) -> Sampler:
+        """One that has seen no label yet, and would make this session's draws again."""
+        sampler = METHODS[self.settings.method].sampler(self.fitted, self.log.estimand, self._first_settings)
+        sampler.kinships, sampler.margins = self._kinships, self.log.margins_of
+        return sampler
 
     def ask(self, count: int = 1) -> list[str]:
         """Up to `count` questions. There are fewer, or none, while earlier ones wait for their scores.
@@ -240,8 +262,8 @@ class Session:
             question=draw.question,
             draw=draw.index,
             model=observation.model,
-            margin=observation.margin,
-            output=observation.output,
+            margin=checked_margin(self.bank, draw.question, observation.margin),
+            output=checked_output(draw.question, observation.output),
         )
 
     def stop(self) -> None:
@@ -333,6 +355,20 @@ class Session:
     @property
     def baseline_scores(self) -> Mapping[str, float]:
         return self.scores_of(BASELINE) if self.settings.paired else MappingProxyType({})
+
+    @property
+    def margins(self) -> Mapping[str, float]:
+        """The model's, by question, where its observations had one."""
+        return self.margins_of(MODEL)
+
+    def margins_of(self, model: int) -> Mapping[str, float]:
+        told = (one for one in self.log.observations if one.model == model) if self.log.margins else ()
+        return {one.question: one.margin for one in told if one.margin is not None}
+
+    def outputs_of(self, model: int) -> Mapping[str, str]:
+        """By question, the first reply that came with a score."""
+        told = reversed([one for one in self.log.observations if one.model == model])
+        return {one.question: one.output for one in told if one.output is not None}
 
     def scores_of(self, model: int) -> Mapping[str, float]:
         scores: Mapping[Any, float] = self.log.scores[model]

@@ -10,6 +10,7 @@ from faqserve.adaptive.inference.estimands import Average, Difference, Estimand,
 from faqserve.adaptive.inference.estimator import Aim
 from faqserve.adaptive.sessions.observations import Metrics, checked_score, position_of
 from faqserve.banks.bank import Bank
+from faqserve.banks.merging import checked_margins
 from faqserve.checks import checked, plain_number
 from faqserve.errors import SettingsError
 
@@ -98,8 +99,16 @@ class Settings(KeptOptions):
     seed: int = Field(ge=0, lt=2**63)
     parent: str | None = None
     """A row of the history."""
+    reference: str | None = None
+    """The row that the model is compared with. It steers too, where the parent is another."""
     parent_scores: Guesses = None
     """The parent's known and expected scores, where the parent is no row of the history."""
+    parent_margins: Guesses = None
+    """Left out, they are those of the parent's row, if it has any."""
+    margin_ages: Guesses = None
+    """For the margins of a checkpoint before the parent, how many checkpoints back that is."""
+    earlier_scores: Guesses = None
+    """The fading mean of the checkpoints before the parent."""
     hints: Guesses = None
     subset: SkipValidation[Sequence[str] | None] = None
     """The ids of the questions that the result is about, if not all."""
@@ -123,7 +132,7 @@ class Settings(KeptOptions):
 
     @property
     def guided(self) -> bool:
-        return bool(self.parent or self.parent_scores or self.hints)
+        return bool(self.parent or self.parent_scores or self.parent_margins or self.hints)
 
     @property
     def aim(self) -> Aim:
@@ -134,8 +143,9 @@ class Settings(KeptOptions):
 
     def checked(self, bank: Bank) -> Self:
         """Makes the checks that need the bank. Returns the settings with their guesses as plain numbers."""
-        if self.parent is not None and self.parent not in bank.row_positions:
-            raise SettingsError(f"parent {self.parent!r} is not a model in the bank's history")
+        for role, name in (("reference", self.reference), ("parent", self.parent)):
+            if name is not None and name not in bank.row_positions:
+                raise SettingsError(f"{role} {name!r} is not a model in the bank's history")
         subset = checked_subset(bank, self.subset)
         inside = slice(None) if subset is None else [bank.question_positions[id] for id in subset]
         if self.average == "macro" and (bank.group_numbers[inside] < 0).any():
@@ -156,8 +166,12 @@ class Settings(KeptOptions):
             checked(float, self.threshold, "threshold", gt=low, lt=high)
         elif self.threshold_error:
             raise SettingsError("threshold_error is the error of a threshold: give one")
+        margins = self.parent_margins
         guesses = {
             "parent_scores": _guesses(bank, self.parent_scores, "the parent's score"),
+            "parent_margins": None
+            if margins is None
+            else checked_margins(bank, margins, "the parent's margin"),
             "hints": _guesses(bank, self.hints, "the hint"),
         }
         return self.model_copy(update=guesses | {"subset": subset})

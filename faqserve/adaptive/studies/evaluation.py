@@ -51,10 +51,10 @@ def start_suite(
         raise SettingsError("a suite needs the result of fit_suite(banks)")
     every = {
         name: settings.pop(name)
-        for name in ("average", "sampled", "lower_is_better", "metrics")
+        for name in ("average", "sampled", "lower_is_better", "metrics", "parent", "reference")
         if name in settings
     }
-    parent, faults, own, parents = settings.pop("parent", None), Faults(), {}, {}
+    faults, own, relatives = Faults(), {}, {}
     settings = _seeded(settings, SuiteOptions.model_fields, "a suite")
     faults += [
         f"the suite has no task {name!r}"
@@ -67,10 +67,10 @@ def start_suite(
             | ({"weight": weights[name]} if weights and name in weights else {})
             | dict((tasks or {}).get(name, {}))
         )
-        parents[name] = given.pop("parent", parent)
+        relatives[name] = {key: given.pop(key, None) for key in ("parent", "parent_margins", "reference")}
         own[name] = faults.attempt(f"task {name!r}", checked, Task, given) or Task()
     chosen = faults.attempt("", checked, SuiteSettings, settings | {"tasks": own})
-    begun = Suite.begin(suite, chosen or SuiteSettings(seed=0, tasks=own), parents, faults)
+    begun = Suite.begin(suite, chosen or SuiteSettings(seed=0, tasks=own), relatives, faults)
     begun.advance()
     return begun
 
@@ -109,7 +109,8 @@ def evaluate_suite(
 
     It stops at `budget`, `max_cost`, `max_tokens_total`, the overall score's `width`, `task_width` for every
     task, or a verdict against `threshold`. `weights` give tasks their say in the overall score. `tasks` holds
-    a task's own `average`, `subset`, `sampled`, `lower_is_better`, `metrics`, `parent` and `threshold`.
+    a task's own `average`, `subset`, `sampled`, `lower_is_better`, `metrics`, `threshold`, `parent`,
+    `parent_margins` and `reference`.
 
     >>> import faqserve, pandas
     >>> bank = faqserve.read_bank(pandas.DataFrame({"model": ["old"], "q1": [1], "q2": [0]}))

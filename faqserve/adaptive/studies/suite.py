@@ -54,10 +54,13 @@ class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
         cls,
         fits: Mapping[str, FittedBank],
         settings: SuiteSettings,
-        parents: Mapping[str, Any] | None = None,
+        relatives: Mapping[str, Mapping[str, Any]] | None = None,
         faults: Faults | None = None,
     ) -> Self:
-        """`faults` are those that the caller has found. A task at fault may be missing from `fits`."""
+        """`relatives` has each task's `parent`, `parent_margins` and `reference`.
+
+        `faults` are those that the caller has found. A task at fault may be missing from `fits`.
+        """
         faults, tasks = Faults(faults or ()), settings.tasks
         gated = [name for name, task in tasks.items() if task.threshold is not None]
         if not 1 <= len(tasks) <= MAX_MEMBERS:
@@ -68,7 +71,7 @@ class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
         members = {}
         for name, fitted in fits.items():
             own = tasks[name].model_dump(include={"threshold", "threshold_error", "metrics"})
-            own |= {"baseline": settings.baseline, "parent": (parents or {}).get(name)}
+            own |= {"baseline": settings.baseline, **(relatives or {}).get(name, {})}
             if gated:
                 # The error is shared out, so that all the tasks' verdicts hold together.
                 own["level"] = 1 - (1 - settings.level) / len(tasks)

@@ -5,6 +5,7 @@ from inspect import signature
 from typing import Annotated, Any, Literal
 
 from fastapi import Depends, File, Form, Query, Request, Response, UploadFile
+from pydantic import Field
 
 from faqserve.api import answers, strict_json
 from faqserve.api.requests import Body
@@ -22,7 +23,7 @@ from faqserve.api.routing import (
     service_of,
 )
 from faqserve.banks.scales import parse_scale
-from faqserve.service.contents import ExportQuery, QuestionQuery, RowQuery, RowScoreQuery
+from faqserve.service.contents import ExportQuery, PageQuery, QuestionQuery, RowQuery, RowScoreQuery
 from faqserve.service.idempotency import IdempotencyKey
 from faqserve.service.limits import MAX_INTEGER
 from faqserve.service.uploads import BankUpload
@@ -182,6 +183,27 @@ def score_row(request: Request, name: BankName, body: RowScoreRequest) -> Any:
 @router.get("/banks/{name}/questions", "read", answers.CountedPage[answers.BankQuestion])
 def list_questions(request: Request, name: BankName, query: Annotated[QuestionQuery, Query()]) -> Any:
     return service_of(request).contents.questions(name, query)
+
+
+class QuestionIds(Body):
+    questions: Annotated[list[str], Field(min_length=1, fail_fast=True)]
+
+
+@router.post("/banks/{name}/retire", "admin", answers.Bank, status_code=202)
+def retire_questions(request: Request, name: BankName, body: QuestionIds) -> Any:
+    """Make a version in which these questions are not asked and do not count. Their history is kept."""
+    return service_of(request).banks.retire(name, body.questions, "retire", idempotency_key(request, body))
+
+
+@router.post("/banks/{name}/restore", "admin", answers.Bank, status_code=202)
+def restore_questions(request: Request, name: BankName, body: QuestionIds) -> Any:
+    """Make a version that has these retired questions back, with their history."""
+    return service_of(request).banks.retire(name, body.questions, "restore", idempotency_key(request, body))
+
+
+@router.get("/banks/{name}/retired", "read", answers.CountedPage[answers.Question])
+def list_retired(request: Request, name: BankName, query: Annotated[PageQuery, Query()]) -> Any:
+    return service_of(request).contents.retired(name, query)
 
 
 @router.get(

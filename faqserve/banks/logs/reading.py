@@ -12,7 +12,7 @@ from faqserve.banks.bank import ROUNDING, Bank, Cells, HistoryRow, Question, Sca
 from faqserve.banks.inspection import Inspection
 from faqserve.banks.logs.registry import format_at, log_formats
 from faqserve.banks.logs.runs import LogChoice, LogFormat, LoggedRun, distinct_paths, sharing
-from faqserve.banks.merging import append_rows
+from faqserve.banks.merging import append_rows, with_margins
 from faqserve.banks.naming import name_runs
 from faqserve.errors import InputError, SettingsError, TableError
 from faqserve.tables import limits
@@ -103,7 +103,7 @@ def read_logs(paths: Sequence[Path], choice: LogChoice, scale: Scale | None) -> 
     [(usual, _)] = counts.most_common(1)
     settings = next(run.settings for run in runs if settings_digest(run.settings) == usual)
     questions: dict[str, Question] = {}
-    rows: dict[str, tuple[HistoryRow, dict[str, float]]] = {}
+    rows: dict[str, tuple[HistoryRow, LoggedRun]] = {}
     for run in sorted(runs, key=lambda run: -len(run.questions)):
         fresh = [q for q in run.questions if q.id not in questions]
         if questions and len(questions) + len(fresh) > (run.size or math.inf) and fresh:
@@ -115,11 +115,13 @@ def read_logs(paths: Sequence[Path], choice: LogChoice, scale: Scale | None) -> 
         with reading(run.source, "log"):
             json.dumps(run.settings, allow_nan=False, ensure_ascii=False).encode()
             row = _row(run)
-        rows.setdefault(row.info["run"], (row, _unit_scores(run, scale)))
+        rows.setdefault(row.info["run"], (row, run))
 
     empty = Bank(tuple(questions.values()), (), Cells.from_rows([]), scale, settings)
     named = name_runs((), Bank((), tuple(row for row, _ in rows.values()), empty.cells)).rows
-    bank = append_rows(empty, zip(named, (scores for _, scores in rows.values()), strict=True))
+    pairs = list(zip(named, (run for _, run in rows.values()), strict=True))
+    bank = append_rows(empty, ((row, _unit_scores(run, scale)) for row, run in pairs))
+    bank = with_margins(bank, {row.name: run.margins for row, run in pairs})
     if not any(row.origin == "file" for row in bank.rows) and any("partial" in row.info for row in bank.rows):
         warnings.append(
             "these logs hold only questions that sessions chose, so their rows have an estimate and no mean, "
@@ -131,4 +133,5 @@ def read_logs(paths: Sequence[Path], choice: LogChoice, scale: Scale | None) -> 
     checked = f"{sum(run.checked for run in runs)} of {len(runs)} runs"
     how = {"format": settings["harness"], "layout": "logs", "rows": len(rows), "means_checked": checked}
     name = str(paths[0]) + (f" and {len(paths) - 1:,} more" if paths[1:] else "")
-    return Inspection(bank, ({"name": name, **how, **account},), tuple(warnings))
+    sources = {digest: run.source for digest, (_, run) in rows.items()}
+    return Inspection(bank, ({"name": name, **how, **account},), tuple(warnings), sources)

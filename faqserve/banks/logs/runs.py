@@ -54,6 +54,7 @@ class LoggedRun:
     task_id: str | None = None
     """What Inspect's attempts at one run have in common."""
     sampling: Sampling = UNKNOWN
+    margins: Mapping[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

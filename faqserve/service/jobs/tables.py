@@ -14,6 +14,7 @@ from faqserve.banks.export import write_history, write_questions
 from faqserve.banks.inspection import Inspection
 from faqserve.banks.layouts import Columns
 from faqserve.banks.reading import inspect_bank
+from faqserve.banks.retiring import restore, retire
 from faqserve.progress import Progress
 from faqserve.service.jobs.work import Output
 from faqserve.service.removals import left_out_by
@@ -68,6 +69,12 @@ def read_bank(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress:
         "removed": left_out_by(bank, replaced) if replaced else {},
     }
     return Output(result | {"warnings": list(inspection.warnings)}, files={"archive": packed.archive})
+
+
+def retire_questions(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress: Progress) -> Output:
+    change = restore if options["change"] == "restore" else retire
+    packed = PackedBank.of(change(load_bank(inputs["base"]), options["questions"]))
+    return Output({"facts": packed.facts, "can_lend": packed.can_lend}, files={"archive": packed.archive})
 
 
 def preview_bank(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress: Progress) -> Output:

@@ -151,7 +151,8 @@ class InspectHarness(Harness):
             bill = charge(meter, self.models[side], [used for epoch in tried for used in epoch.used])
             if score is None:
                 meter.carry(bill)
-        return Observation(score, bill.cost, bill.tokens, metrics or None)
+        reply = next(epoch.reply for epoch in tried if not self._fault(epoch))
+        return Observation(score, bill.cost, bill.tokens, metrics or None, output=reply)
 
     def _score(self, feed: Feed, question: Question, tried: list[Epoch]) -> tuple[float, Json]:
         sample, kept = self._samples[question.id], list[Epoch]()

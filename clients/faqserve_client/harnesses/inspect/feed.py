@@ -28,6 +28,7 @@ class Epoch:
     cut_off: str | None = None
     """Why a reply in it is not the model's own."""
     used: Sequence[Used] = ()
+    reply: str | None = None
 
     @classmethod
     def of(cls, sample: Any, used: Sequence[Used]) -> "Epoch":
@@ -41,7 +42,7 @@ class Epoch:
         # A cut-off reply is made good only by a later reply to the same messages.
         last = {(c.model, *(message.text for message in c.input)): c for c in calls if not c.error}
         cut_off = next(filter(None, map(_cut_off, last.values())), None)
-        return cls(sample.scores or {}, error or None, cut_off, used)
+        return cls(sample.scores or {}, error or None, cut_off, used, sample.output.completion)
 
 
 def _cut_off(call: Any) -> str | None:

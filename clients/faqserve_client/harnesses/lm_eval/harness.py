@@ -12,6 +12,7 @@ from faqserve_client.client import Client, Session
 from faqserve_client.errors import InputError, ModelError, ScoringError
 from faqserve_client.failures import Halt
 from faqserve_client.formats.identity import lm_eval_model_name
+from faqserve_client.formats.lm_eval_answers import answer_in
 from faqserve_client.harnesses.banking import Benchmark, bank_name_for, bank_questions, find_bank
 from faqserve_client.harnesses.lm_eval.benchmarks import (
     averages_of,
@@ -224,6 +225,9 @@ class LmEvalHarness(Harness):
             filters = [each.name for each in task._filters] if self.output else [s[1] for s in self._scores]
             marks = {how: mark(task, requests, how) for how in dict.fromkeys(filters)}
             first, *further = (self._value(s, marks[s[1]][s[0]], question) for s in self._scores)
+            row = {"arguments": [each.args for each in requests], "resps": [each.resps for each in requests]}
+            row |= {"target": task.doc_to_target(requests[0].doc), **marks[self._scores[0][1]]}
+            answer = answer_in(row, self._scores[0][0], task.config.target_delimiter)
         except Exception as cause:
             error = ScoringError(f"the task failed to mark question {question.id!r}: {cause!r}")
             error.__cause__ = cause
@@ -234,9 +238,8 @@ class LmEvalHarness(Harness):
                 self.samples(self._session_id, side).add(sample_rows(task, requests, marks), **about)
             except OSError as cause:
                 return Halt(ScoringError(f"{self.output.folder}: the samples cannot be kept: {cause}"))
-        return Observation(
-            first, metrics=dict(zip(map(name_of, self._scores[1:]), further, strict=True)) or None
-        )
+        metrics = dict(zip(map(name_of, self._scores[1:]), further, strict=True)) or None
+        return Observation(first, metrics=metrics, margin=answer.margin, output=answer.reply)
 
     def _value(self, score: Score, marked: Any, question: Question) -> Any:
         if score not in self._ratios:

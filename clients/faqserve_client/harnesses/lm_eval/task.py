@@ -135,8 +135,7 @@ class LmEvalTask(TaskArguments):
         if options.bank or options.resumed:
             return False
         if len(self.names) == 1:
-            source = self._library.load(self.names)
-            return len(source.tasks) > 1 and not source.menu.means
+            return self.has_several_scores()
         if any(by_task(getattr(self, how)).keys() - {EVERY_TASK} for how in _CHOICES):
             return True
         with Client(options.url, options.token) as client:
@@ -149,6 +148,15 @@ class LmEvalTask(TaskArguments):
                 "took the mean over all their questions: give --no-suite for that, or --suite for this"
             )
         return pooled is None
+
+    def has_several_scores(self) -> bool:
+        """Whether it names several tasks, or a group whose tasks share no score."""
+        if len(self.names) > 1:
+            for name in self.names:
+                self._library.index.matches(name)
+            return True
+        source = self._library.load(self.names)
+        return len(source.tasks) > 1 and not source.menu.means
 
     def _share_one_score(self) -> bool:
         library = self._library

@@ -20,6 +20,7 @@ from faqserve.tables.spelling import listing
 from faqserve_client.formats.cells import quote
 from faqserve_client.formats.identity import lm_eval_questions, lm_eval_settings
 from faqserve_client.formats.inspect_scores import OURS
+from faqserve_client.formats.lm_eval_answers import answer_in
 from faqserve_client.formats.questions import Question
 from faqserve_client.formats.sniffing import log_kind
 
@@ -133,7 +134,7 @@ def _is_macro(log: Results, tasks: Sequence[str], score: Score, warnings: list[s
 
 
 def _read_subtask(log: Results, subtask: str, score: Score) -> tuple[dict[int, Any], list[float]]:
-    """By ascending `doc_id`, each doc with any id that our runner gave it. Then the scores, or NaN."""
+    """By ascending `doc_id`, each doc with our runner's id for it and its margin. Then the scores, or NaN."""
     chosen = log.chosen(subtask)
     metric, config, path = score[0], log.config(subtask), log.samples_file(subtask)
     assert path is not None
@@ -163,7 +164,8 @@ def _read_subtask(log: Results, subtask: str, score: Score) -> tuple[dict[int, A
                 continue
             if number in rows:
                 raise TableError(str(path), line, cause=f"question {number} comes twice")
-            rows[number] = (dict(row["doc"]), row[OURS]["question"] if chosen else None), float(value)
+            margin = answer_in(row, metric, str(config.get("target_delimiter", " "))).margin
+            rows[number] = (dict(row["doc"]), row[OURS]["question"] if chosen else None, margin), float(value)
     docs, values = {n: rows[n][0] for n in sorted(rows)}, [rows[n][1] for n in sorted(rows)]
     if chosen:
         return docs, values
@@ -186,6 +188,7 @@ def _run(log: Results, tasks: Sequence[str], score: Score, macro: bool, warnings
     subtasks = log.subtasks(tasks)
     questions: list[Question] = []
     scores: dict[str, float] = {}
+    margins: dict[str, float] = {}
     size = 0
     for subtask in subtasks:
         if log.samples_file(check_name(log.source, subtask)) is None:
@@ -197,11 +200,12 @@ def _run(log: Results, tasks: Sequence[str], score: Score, macro: bool, warnings
         whole = log.count(subtask, "original") or int((log.chosen(subtask) or {}).get("size") or len(docs))
         weight = 1 / whole if macro else 1.0
         own = lm_eval_questions(
-            subtask, [doc for doc, _ in docs.values()], weight, doc_ids=list(docs), size=whole
+            subtask, [doc for doc, *_ in docs.values()], weight, doc_ids=list(docs), size=whole
         )
         # Questions that are alike are numbered in order, which only the whole task shows.
-        own = [replace(q, id=str(id or q.id)) for q, (_, id) in zip(own, docs.values(), strict=True)]
+        own = [replace(q, id=str(id or q.id)) for q, (_, id, _) in zip(own, docs.values(), strict=True)]
         scores |= {q.id: value for q, value in zip(own, values, strict=True) if is_number(value)}
+        margins |= {q.id: m for q, (*_, m) in zip(own, docs.values(), strict=True) if m is not None}
         questions += own
         size += whole
     settings = lm_eval_settings(
@@ -239,6 +243,7 @@ def _run(log: Results, tasks: Sequence[str], score: Score, macro: bool, warnings
         checked,
         None if fair == subtasks else _estimate(log, tasks, score),
         sampling=_sampling(log, subtasks),
+        margins=margins,
     )
 
 

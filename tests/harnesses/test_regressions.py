@@ -1,0 +1,213 @@
+"""From lm-eval's own logs to a gate and its report, and a benchmark that changes meanwhile."""
+
+import json
+import shutil
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+from markdown_it import MarkdownIt
+from typer.testing import CliRunner
+
+import faqserve
+from faqserve.cli.main import app
+from faqserve_client import InputError, InvalidRequestError, Observation
+from faqserve_client.flips import render
+from faqserve_client.formats.lm_eval_answers import answer_in
+from faqserve_client.harnesses.lm_eval import LmEvalTask
+from tests.harnesses.conftest import json_lines
+from tests.harnesses.lm_eval_tasks import _docs, full_run, scripted, write_tasks
+from tests.harnesses.test_lm_eval import folder as folder
+
+NASTY = "```\n</pre></details><script>alert(1)</script> @someone ![x](http://127.0.0.1/x) \x1b[2J |"
+
+
+@pytest.fixture
+def manage(server):
+    def run(*words):
+        return CliRunner().invoke(app, [*map(str, words), "--url", server.url], catch_exceptions=False)
+
+    return run
+
+
+def rows_in(logs):
+    return [json.loads(line) for line in next(logs.rglob("samples*")).read_text().splitlines()]
+
+
+@pytest.mark.parametrize("metric", ["acc", "acc_norm"])
+def test_the_log_and_the_adapter_give_lm_evals_margins(
+    server, client, manage, bank, folder, tmp_path, metric
+):
+    full_run(scripted(), "pick", folder, tmp_path)
+    wanted = []
+    for row in rows_in(tmp_path):
+        lengths = [len(choice) if metric == "acc_norm" else 1 for choice in row["doc"]["choices"]]
+        values = [float(own[0]) / length for own, length in zip(row["filtered_resps"], lengths, strict=True)]
+        wanted.append(values.pop(row["doc"]["answer"]) - max(values))
+    read = faqserve.read_bank(tmp_path, metric=metric)
+    assert read.margins["scripted"] == pytest.approx(wanted, abs=1e-5)
+    manage("bank", "add", bank, tmp_path, "--metric", metric)
+    report = LmEvalTask("pick", include_path=folder).evaluate(
+        scripted(),
+        name="same",
+        url=server.url,
+        bank=bank,
+        not_worse_than="scripted",
+        margin=0.3,
+        add_to_history=True,
+    )
+    assert report.session["parent"] == report.session["reference"] == "scripted"
+    draws = [draw for draw in client.session(report.session_id).draws() if draw["score"] is not None]
+    assert [draw["margin"] for draw in draws] == pytest.approx(
+        [wanted[read.question_positions[d["question"]]] for d in draws]
+    )
+    assert [row["has_margins"] for row in client.items(f"/v1/banks/{bank}/rows")] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("target", "choices", "score", "answer"),
+    [
+        ("blue", ["red", "green", "blue"], 0, ("red", -4)),
+        ("[1, 2]", ["red", "green", "blue"], 0, ("red", -1)),
+        ([0, 1], ["red", "green", "blue"], 1, ("red", 4)),
+        ("0", ["5", "7", "0"], 0, ("5", -4)),
+        ("unclear", ["red", "green", "blue"], 0, ("red", -1)),
+    ],
+)
+def test_targets_in_their_several_spellings(target, choices, score, answer):
+    row = {"arguments": [("?", f" {choice}") for choice in choices], "target": target, "acc": score}
+    assert answer_in(row | {"resps": [[(-1, False)], [(-2, False)], [(-5, False)]]}, "acc") == answer
+    assert answer_in(row | {"resps": [[("nan", False)]] * 3}, "acc") == (None, None)
+
+
+def test_replies_come_from_local_logs_and_reach_the_server_only_when_sent(
+    server, client, manage, command, bank, folder, tmp_path
+):
+    logs, other = tmp_path / "logs", tmp_path / "other"
+    full_run(scripted(), "write", folder, logs)
+    full_run(scripted("third"), "write", folder, other)
+    manage("bank", "add", bank, logs, "--metric", "exact_match", "--filter", "flexible")
+    before = {row["doc_id"]: row["resps"][0][0] for row in rows_in(logs)}
+    child = scripted(reply=lambda request: f"it is {int(request.doc['sum']) + request.doc_id % 2}")
+    files = [tmp_path / "report.md", tmp_path / "report.html"]
+    id = (
+        LmEvalTask("write", include_path=folder)
+        .evaluate(child, name="child", url=server.url, bank=bank, parent="scripted", report=files)
+        .session_id
+    )
+
+    def replies(report):
+        return {flip["doc_id"]: (flip["reference_output"], flip["output"]) for flip in report["questions"]}
+
+    flipped = [n for n, reply in before.items() if (reply == f"so {n + 1}") != (n % 2 == 0)]
+    wanted = {n: (before[n], f"it is {n + 1 + n % 2}") for n in flipped}
+    assert replies(json.loads(command("flips", id, "--json").stdout)) == wanted and wanted
+    assert all(reply in file.read_text() for file in files for reply in wanted[flipped[0]])
+    assert set(replies(client.session(id).flips()).values()) == {(None, None)}
+
+    shutil.move(logs, moved := tmp_path / "moved")
+    gone = command("flips", id)
+    assert "its logs are gone" in gone.stderr and "were not found" in gone.stdout and gone.exit_code == 0
+    with pytest.raises(InputError, match="another run"):
+        command("flips", id, "--reference-logs", other)
+    with pytest.raises(InputError, match="no such file"):
+        command("flips", id, "--reference-logs", logs)
+    command("flips", id, "--reference-logs", tmp_path, "--send-outputs")
+    assert moved.exists() and replies(client.session(id).flips()) == wanted
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_names_and_replies_stay_text_and_have_a_limit(server, client, bank):
+    name = "<img src=x> `|` [a](b)"
+    questions = json_lines({"id": f"<b>{n}", "text": NASTY, "group": f"<i>{n % 2}|"} for n in range(6))
+    client.add_bank(bank, questions=("questions.jsonl", questions))
+    result = client.evaluate(
+        bank,
+        name,
+        lambda question: Observation(0, output=NASTY + "x" * 50_000 + "the end"),
+        baseline=f"{name}2",
+        baseline_score=lambda question: Observation(1, output=NASTY),
+        send_outputs=True,
+        progress=False,
+    )
+    report = client.session(result.session_id).flips()
+    assert all(
+        19_000 < len(flip["output"]) <= 20_000 and flip["output"].endswith("the end")
+        for flip in report["questions"]
+    )
+    path = f"/v1/sessions/{result.session_id}"
+    html, markdown = (client.download(f"{path}/flips", format=form).decode() for form in ("html", "markdown"))
+    for page in Page(html), Page(MarkdownIt("gfm-like", {"linkify": False}).render(markdown)):
+        assert not {"script", "img", "a", "b", "i"} & set(page.tags)
+        assert page.text.count("<script>alert(1)</script>") == 18
+    assert "\x1b" not in render([report]) + markdown and len(markdown) < 12_000
+    with pytest.raises(InvalidRequestError, match="20000"):
+        client.request("PUT", f"{path}/outputs", json={"outputs": {"<b>0": "x" * 20_001}})
+
+
+def test_a_changed_task_keeps_its_reference(server, client, manage, bank, tmp_path, folder):
+    write_tasks(tmp_path)
+    where = {"url": server.url, "bank": bank, "progress": False}
+
+    def task():
+        return LmEvalTask("pick", include_path=tmp_path, metric="acc", num_fewshot=0)
+
+    def board():
+        return {own["name"]: own for own in client.request("GET", f"/v1/banks/{bank}/leaderboard")["items"]}
+
+    task().evaluate(scripted(), name="old", add_to_history=True, **where)
+    (tmp_path / "pick.jsonl").write_bytes(json_lines(_docs(range(2, 45))))
+    full_run(scripted(), "pick", tmp_path, tmp_path / "logs", num_fewshot=0)
+    truth = np.array([row["acc"] for row in rows_in(tmp_path / "logs")])
+    changed, gate = task(), {"name": "new", "not_worse_than": "old", **where}
+    with pytest.raises(InputError, match="--retire-questions"):
+        changed.evaluate(scripted(), **gate)
+    with pytest.raises(InputError, match=r"38 of 43 questions.*--top-up.*--shared"):
+        changed.evaluate(scripted(), add_questions=True, retire_questions=True, **gate)
+    assert board()["old"]["low"] <= truth.mean() <= board()["old"]["high"]
+
+    shared = changed.evaluate(scripted(), shared=True, **gate)
+    assert (shared.gate, shared.result.questions) == ("pass", 38)
+    assert shared.session["threshold"] == pytest.approx(truth[:38].mean())
+
+    with pytest.raises(InputError, match="one model"):
+        changed.evaluate(scripted(), name="another", top_up="old", **where)
+    with pytest.raises(InputError, match="other settings"):
+        LmEvalTask("pick", include_path=tmp_path, num_fewshot=1).evaluate(
+            scripted(), name="old", top_up="old", **where
+        )
+    changed.evaluate(model := scripted(), name="old", top_up="old", **where)
+    assert len({key[:2] for key in model.asked}) == 5
+    assert board()["old"]["low"] == board()["old"]["high"] == pytest.approx(truth.mean())
+    assert changed.evaluate(scripted(), **gate).session["threshold"] == pytest.approx(truth.mean())
+
+    assert "1 question retired" in manage("bank", "retire", bank, "--doc-id", 42).stdout
+    fewer = changed.evaluate(scripted(), **gate)
+    assert fewer.result.questions == 42 and fewer.session["threshold"] == pytest.approx(truth[:42].mean())
+    assert "3 questions restored" in manage("bank", "retire", bank, "--group", "pick", "--restore").stdout
+    assert [row["observed"] for row in client.items(f"/v1/banks/{bank}/rows")] == [45]
+
+
+def test_a_suites_report_has_every_task(server, manage, command, bank, folder, tmp_path):
+    tasks = LmEvalTask("pick,pick_few", include_path=folder, metric="acc")
+    where = {"url": server.url, "bank": f"pick={bank}-a,pick_few={bank}-b", "progress": False}
+    tasks.evaluate_suite(scripted(), name="old", add_to_history=True, **where)
+    report = tasks.evaluate_suite(
+        scripted("other"), name="new", not_worse_than="old", margin=0.1, report=[tmp_path / "r.md"], **where
+    )
+    items = json.loads(command("flips", report.study_id, "--json").stdout)["items"]
+    assert [own["bank"] for own in items] == [f"{bank}-a", f"{bank}-b"]
+    assert all(flip["output"] != flip["reference_output"] is not None for flip in items[0]["questions"])
+    assert (tmp_path / "r.md").read_text() == render(items, "markdown")
