@@ -7,6 +7,7 @@ import time
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from joblib import Parallel, delayed
 
 import faqserve
@@ -16,7 +17,8 @@ from benchmarks.adaptive.trials import covers
 from faqserve.adaptive.arrays import sigmoid
 from faqserve.adaptive.holdout.replay import Replay
 from faqserve.adaptive.holdout.splitting import with_questions
-from faqserve.banks.bank import Cells
+from faqserve.banks.bank import Bank, Cells, Question
+from faqserve.banks.matching import match_questions
 
 CASES = {
     "swebench-verified": ("swebench-verified", 0.08),
@@ -121,15 +123,40 @@ def whole_group(arguments):
         row(history, len(runs), round(calls), f"{calls / len(tasks):.1%}", f"{held:.0%}")
 
 
+def text_matches(arguments):
+    """MMLU-Pro's questions in another order and under other ids, in a prompt with shuffled choices."""
+    table = pd.read_parquet(arguments.data / "banks" / "mmlu-pro-questions.parquet")
+    random = np.random.default_rng(0)
+
+    def bank_of(name, prompt, label):
+        order, questions = random.permutation(len(table)), []
+        for text, options in zip(table["text"].iloc[order], table["options"].iloc[order], strict=True):
+            shuffled = zip("ABCDEFGHIJ", random.permutation(list(options)), strict=False)
+            choices = "\n".join(label.format(*choice) for choice in shuffled)
+            questions.append(Question(f"{name}{len(questions)}", prompt.format(text, choices)))
+        return Bank(tuple(questions), (), Cells.from_rows([])), table["text"].to_numpy()[order]
+
+    ours, own_texts = bank_of("a", "Answer with a letter.\n\nQuestion: {}\n{}\nAnswer:", "{}. {}")
+    row("Donor's texts", "Matched", "With another text", "CPU seconds")
+    for kind, prompt in {
+        "bare": "{}",
+        "in another prompt": "Q: {}\nOptions:\n{}\nThink step by step.",
+    }.items():
+        (donor, texts), started = bank_of("b", prompt, "({}) {}"), time.process_time()
+        places = match_questions(ours, donor).places
+        wrong = (own_texts != texts[places])[places >= 0].sum()
+        row(kind, f"{(places >= 0).sum()} of {len(table)}", wrong, f"{time.process_time() - started:.1f}")
+
+
 def main():
     options = parser(__doc__)
     options.add_argument("--cases", type=lambda names: names.split(","), default=list(CASES))
     options.add_argument("--runs", type=int, default=400, help="at least this many for each row of the table")
-    options.add_argument("--models", type=int, default=60, help="simulated ones, for the whole group")
-    options.add_argument("--parts", default="ratios,group")
+    options.add_argument("--models", type=int, default=400, help="simulated ones, for the whole group")
+    options.add_argument("--parts", default="ratios,group,matching")
     arguments = options.parse_args()
     for part in arguments.parts.split(","):
-        {"ratios": label_ratios, "group": whole_group}[part](arguments)
+        {"ratios": label_ratios, "group": whole_group, "matching": text_matches}[part](arguments)
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ from tests.docs.pages import PAGES, ROOT, blocks_of, examples_of
 from tests.harnesses.chat_mock import completion
 from tests.harnesses.conftest import require
 from tests.server.quick_server import QuickServer
-from tests.servers import free_port, wait_until
+from tests.servers import free_port, offline, wait_until
 
 TUTORIAL = "docs/tutorial.md"
 HUB_MODEL = "distilbert/distilgpt2"
@@ -61,6 +61,8 @@ def checkout(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in [name for name in os.environ if name.startswith(("FAQSERVE_", "OPENAI_"))]:
         monkeypatch.delenv(name)
+    for name, value in offline().items():
+        monkeypatch.setenv(name, value)
     monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
     # Each worker of a backtest would spend longer on its imports than on the example.
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
