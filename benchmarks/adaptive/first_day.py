@@ -5,6 +5,8 @@ Set FAQSERVE_MIRROR if the sources cannot be reached.
 
 import time
 from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -19,6 +21,8 @@ from faqserve.adaptive.holdout.replay import Replay
 from faqserve.adaptive.holdout.splitting import with_questions
 from faqserve.banks.bank import Bank, Cells, Question
 from faqserve.banks.matching import match_questions
+from faqserve.cli.run_server import own_server
+from faqserve_client import Client
 
 CASES = {
     "swebench-verified": ("swebench-verified", 0.08),
@@ -123,6 +127,16 @@ def whole_group(arguments):
         row(history, len(runs), round(calls), f"{calls / len(tasks):.1%}", f"{held:.0%}")
 
 
+def from_the_cache(_):
+    """On the server of `faqserve run`, until the pulled bank is fitted."""
+    faqserve.pull("leaderboard")
+    with TemporaryDirectory() as folder, own_server(None, Path(folder)) as url, Client(url) as client:
+        client.catalog()
+        started = time.perf_counter()
+        client.pull("leaderboard")
+        print(f"leaderboard was ready in {time.perf_counter() - started:.1f} s")
+
+
 def text_matches(arguments):
     """MMLU-Pro's questions in another order and under other ids, in a prompt with shuffled choices."""
     table = pd.read_parquet(arguments.data / "banks" / "mmlu-pro-questions.parquet")
@@ -153,10 +167,11 @@ def main():
     options.add_argument("--cases", type=lambda names: names.split(","), default=list(CASES))
     options.add_argument("--runs", type=int, default=400, help="at least this many for each row of the table")
     options.add_argument("--models", type=int, default=400, help="simulated ones, for the whole group")
-    options.add_argument("--parts", default="ratios,group,matching")
+    parts = {"ratios": label_ratios, "group": whole_group, "ready": from_the_cache, "matching": text_matches}
+    options.add_argument("--parts", default=",".join(parts))
     arguments = options.parse_args()
     for part in arguments.parts.split(","):
-        {"ratios": label_ratios, "group": whole_group, "matching": text_matches}[part](arguments)
+        parts[part](arguments)
 
 
 if __name__ == "__main__":

@@ -66,6 +66,7 @@ def _serve() -> None:
     from faqserve.api.guard import AccessPolicy
     from faqserve.api.observing import configure_logging
     from faqserve.cli.database import connect
+    from faqserve.service.jobs.process import ProcessExecutor
     from faqserve.service.server import Service
 
     def answer(line: bytes) -> None:
@@ -74,7 +75,9 @@ def _serve() -> None:
     # The end of a run cuts the dashboard's streams and requeues jobs, and none of that is news.
     configure_logging("error", as_json=False)
     try:
-        service = Service(connect(order["database"], Path(order["data"])))
+        service = Service(
+            connect(order["database"], Path(order["data"])), executor=ProcessExecutor(awaited=True)
+        )
         listener = serving.listen("127.0.0.1", 0)
     except FaqserveError as error:
         _say(answer, error=str(error), input=isinstance(error, InputError))

@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 
 from faqserve.cli.main import app
 from faqserve_client import InputError
-from tests.harnesses.chat_mock import chat_mock
+from tests.harnesses.chat_mock import chat_mock, number_in
 from tests.harnesses.conftest import json_lines
 from tests.servers import Server, environment, run_command, wait_until
 
@@ -109,7 +109,14 @@ def test_an_interrupt_loses_no_score_and_serve_shows_it(start, mock, tmp_path, s
     assert has_ended(servers)
     with Server(tmp_path / "faqserve-data") as server, server.client() as client:
         [session] = client.items("/v1/sessions")
-        assert session["result"]["scored"] == 20 and not session["pending"]
+        assert session["result"]["scored"] == 20
+        # The call that was cut off keeps its draw, and its lease was given back.
+        cut_off = [f"q{number_in(waiting[0])}"]
+        assert (
+            session["pending"]
+            == [question.id for question in client.session(session["id"]).ask(1)]
+            == cut_off
+        )
 
 
 def test_with_a_url_it_starts_nothing(server, client, mock, tmp_path, monkeypatch):

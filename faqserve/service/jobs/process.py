@@ -9,6 +9,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, replace
 
 from faqserve.progress import Progress
 from faqserve.service.jobs.work import CANCELLED, Failure, Output, Task
@@ -42,8 +43,13 @@ def _kill(child: subprocess.Popen[bytes]) -> None:
         child.stdin.close()
 
 
+@dataclass(frozen=True)
 class ProcessExecutor:
+    awaited: bool = False
+    """Whether someone waits for every task, so that none should yield to the machine's other work."""
+
     def run(self, task: Task, progress: Progress, cancelled: Callable[[], bool]) -> Output | Failure:
+        task = replace(task, awaited=task.awaited or self.awaited)
         child = subprocess.Popen(
             [sys.executable, "-P", "-m", "faqserve.service.jobs.child"],
             stdin=subprocess.PIPE,
