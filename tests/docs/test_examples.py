@@ -12,18 +12,20 @@ import threading
 from contextlib import ExitStack, redirect_stdout
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from io import StringIO
+from pathlib import Path
 
 import httpx
 import pytest
 
 from tests.docs.pages import PAGES, ROOT, blocks_of, examples_of
 from tests.harnesses.chat_mock import completion
-from tests.harnesses.conftest import require
+from tests.harnesses.conftest import json_lines, require
 from tests.server.quick_server import QuickServer
 from tests.servers import free_port, offline, wait_until
 
 TUTORIAL = "docs/tutorial.md"
-HUB_MODEL = "distilbert/distilgpt2"
+HUB_MODELS = ("distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct")
+LONG_PAGES = ("docs/guides/regressions.md",)
 
 
 class SaysParis(BaseHTTPRequestHandler):
@@ -81,13 +83,27 @@ def save_tiny_model(folder):
     transformers.ByT5Tokenizer().save_pretrained(folder)
 
 
+def save_made_up_arc(folder):
+    """So does `datasets`."""
+    folder.mkdir(parents=True)
+    choices = {"text": ["odd", "even"], "label": ["A", "B"]}
+    rows = ({"question": f"{n} is", "choices": choices, "answerKey": "BA"[n % 2]} for n in range(60))
+    (folder / "rows.jsonl").write_bytes(json_lines(rows))
+    files = [{"split": split, "path": "rows.jsonl"} for split in ("train", "validation", "test")]
+    card = {"configs": [{"config_name": "ARC-Easy", "data_files": files}]}
+    (folder / "README.md").write_text(f"---\n{json.dumps(card)}\n---\n")
+
+
 def prepare_for(code):
-    if "lm-eval" in code:
+    if "lm-eval" in code or "lm_eval" in code:
         require("lm_eval")
     if "faqserve-client inspect" in code:
         require("inspect_ai")
-    if HUB_MODEL in code:
-        save_tiny_model(HUB_MODEL)
+    for model in HUB_MODELS:
+        if model in code:
+            save_tiny_model(model)
+    if "arc_easy" in code:
+        save_made_up_arc(Path("allenai/ai2_arc"))
     for program in ("curl", "jq"):
         if f"{program} " in code and not shutil.which(program):
             (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"needs {program}")
@@ -141,7 +157,14 @@ def test_the_tutorial_runs_from_top_to_bottom(endpoint, monkeypatch):
     run_page(TUTORIAL, url, endpoint)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if page != TUTORIAL and examples_of(page)])
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, marks=[pytest.mark.slow] * (page in LONG_PAGES))
+        for page in PAGES
+        if page != TUTORIAL and examples_of(page)
+    ],
+)
 def test_a_pages_examples_run(page, server, endpoint, monkeypatch):
     monkeypatch.setenv("FAQSERVE_URL", server.url)
     run_page(page, server.url, endpoint)
