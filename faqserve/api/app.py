@@ -25,6 +25,7 @@ from faqserve.api.routes import (
     flips,
     jobs,
     operations,
+    overviews,
     planning,
     sessions,
     studies,
@@ -47,6 +48,7 @@ _MODULES = (
     catalog,
     access,
     operations,
+    overviews,
     dashboard,
 )
 

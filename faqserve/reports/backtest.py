@@ -180,6 +180,11 @@ def render_backtest(backtest: Backtest) -> str:
         "method's: 2 means half the labels. It is given from 30 labels on. ± is one standard error of the "
         "simulation."
     )
+    methods = (
+        "A label is a model's score on one question, and a width is an interval's high end less its low end. "
+        "Coverage is how often the interval held the true score. The method “adaptive” is faqserve's own, "
+        "“random” a plain random sample, and “paper” the published method that faqserve builds on."
+    )
     gains = (
         "The width gain is (a plain random sample's width ÷ this method's)², at equal labels. It is no ratio "
         "of labels, and exceeds the label ratio once a sample is a large part of the bank. Gain is the same "
@@ -200,7 +205,7 @@ def render_backtest(backtest: Backtest) -> str:
     audit = "Thirds of the tried models, so that a failure on the newest or the best ones would show."
     audits = [_audit_table(backtest, method) for method in _methods(backtest)]
     sections = [
-        Section("Savings and coverage", [chart, meaning, results_table(backtest)]),
+        Section("Savings and coverage", [methods, chart, meaning, results_table(backtest)]),
         Section("Labels for a width", [needs_table(backtest)]),
         Section("Widths at equal labels", [gains, _gains_table(backtest)]),
         Section("Coverage by accuracy and date", [audit, *audits]),

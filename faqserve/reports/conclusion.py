@@ -67,6 +67,15 @@ def _of_history(result: Result) -> str:
     return f"{history} did not help this model: a random sample would have done about as well."
 
 
+def models_in_words(settings: Mapping[str, Any]) -> str:
+    return " against ".join(filter(None, (settings["model"], settings["baseline"])))
+
+
+def about_a_difference(settings: Mapping[str, Any]) -> str:
+    model, baseline = settings["model"], settings["baseline"]
+    return f"A difference is the score of {model} less that of {baseline}: above 0, {model} scores higher."
+
+
 def extensions_in_words(sizes: Sequence[int], unit: str, fixed: bool = False) -> str:
     if not sizes:
         return ""

@@ -7,6 +7,7 @@ from typing import Any
 from matplotlib.axes import Axes
 
 from faqserve.reports import charts
+from faqserve.reports.conclusion import about_a_difference, models_in_words
 from faqserve.reports.page import DataTable, Section, render_page
 from faqserve_client.formatting import format_cost, format_figures, format_threshold
 from faqserve_client.models import Result
@@ -23,7 +24,11 @@ _SAMPLED_SCOPE = (
     "answer. It does not cover other prompts or other questions."
 )
 _ENDINGS = {"cost": "the cap on cost was reached", "tokens": "the cap on tokens was reached"}
-_PAPER = "The published method is here for comparison. Its fixed interval covers too rarely near 0 and 1."
+_PAPER = (
+    "The method “paper” is the published one that faqserve builds on, and is here for comparison. "
+    "Its fixed interval covers too rarely near 0 and 1."
+)
+_ONLY_IF_SET = ("sampled", "threshold_error", "hinted")
 _SETTINGS = (
     *("id", "bank", "bank_version", "model", "baseline", "method", "budget", "width", "threshold", "level"),
     *("sampled", "threshold_error", "max_cost", "max_tokens_total", "subset_size", "study"),
@@ -46,8 +51,10 @@ def _paint_band(session: Record, points: Sequence[Record], axes: Axes) -> None:
         axes.plot(column("labels"), column(f"{prefix}_high"), style, color=colour)
     if session["threshold"] is not None:
         axes.axhline(session["threshold"], color=charts.COLOURS[1], linewidth=1, label="threshold")
+    if session["baseline"] and session["threshold"] != 0:
+        axes.axhline(0, color="black", linewidth=0.8, label="no difference")
     axes.set(xlabel="labels", ylabel="difference" if session["baseline"] else "score")
-    axes.legend(ncols=5, loc="lower center", bbox_to_anchor=(0.5, 1))
+    axes.legend(ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1))
 
 
 def _result_table(session: Record) -> DataTable:
@@ -99,7 +106,7 @@ def render_session(session: Record, points: Sequence[Record], groups: Record) ->
     """From a session, its trajectory and its groups, as the API gives them."""
     sections = [Section("Result", [_result_table(session)])]
     if points and max(map(abs, session["scale"])) < charts.LARGEST_DRAWN:
-        caption = "Only the anytime interval holds at every point at once."
+        caption = "A label is one question's score. Only the anytime interval holds at every point at once."
         sections.append(
             Section("How it narrowed", [charts.draw(caption, partial(_paint_band, session, points))])
         )
@@ -107,12 +114,15 @@ def render_session(session: Record, points: Sequence[Record], groups: Record) ->
         table = _group_table(groups["items"], session["scale"], session["sampled"])
         sections.append(Section("By group", [groups["note"], table] if groups["note"] else [table]))
     shown = {name: session[name] for name in _SETTINGS if session[name] is not None}
-    shown = {
-        name: value for name, value in shown.items() if value or name not in ("sampled", "threshold_error")
-    }
+    shown = {name: value for name, value in shown.items() if value or name not in _ONLY_IF_SET}
     if "threshold" in shown:
         shown["threshold"] = format_threshold(shown["threshold"], session["scale"])
-    settings = [[name.replace("_", " "), str(value)] for name, value in shown.items()]
+    settings = [
+        [name.replace("_", " "), "yes" if value is True else str(value)] for name, value in shown.items()
+    ]
     sections.append(Section("Settings", [DataTable(["setting", "value"], settings)]))
     notes = [_SAMPLED_SCOPE if session["sampled"] else _SCOPE] + [_PAPER] * (session["method"] == "paper")
-    return render_page(f"{session['model']} on {session['bank']}", session["conclusion"], sections, notes)
+    notes += [about_a_difference(session)] * bool(session["baseline"])
+    return render_page(
+        f"{models_in_words(session)} on {session['bank']}", session["conclusion"], sections, notes
+    )

@@ -1,10 +1,13 @@
 """A suite or a race as a report."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from matplotlib.axes import Axes
+
 from faqserve.reports import charts
+from faqserve.reports.conclusion import about_a_difference, models_in_words
 from faqserve.reports.page import DataTable, Section, render_page
 from faqserve_client.study_results import result_of
 from faqserve_client.study_tables import scales_of, table_of
@@ -29,24 +32,33 @@ def _intervals(study: Json) -> Mapping[str, Json]:
     return {name: one for name, one in own.items() if drawable and one["estimate"] is not None}
 
 
+def _paint(rows: Sequence[tuple[str, float, float, float]], paired: bool, axes: Axes) -> None:
+    charts.paint_intervals(axes, rows)
+    if paired:
+        axes.axvline(0, color=charts.GREY, linewidth=1)
+
+
 def render_study(study: Json) -> str:
     """From a study as the API gives it."""
     table, settings = table_of(study, scales_of(study), str), study["settings"]
+    paired = bool(settings.get("baseline"))
     spent = f"It took {spent_on(result_of(study))}."
     sections = [Section("Result", [DataTable(table.header, table.rows), spent, *table.notes])]
     if intervals := _intervals(study):
         rows = [(name, one["estimate"], one["low"], one["high"]) for name, one in intervals.items()]
-        paint, height = partial(charts.paint_intervals, rows=rows), charts.rows_height(len(rows))
+        paint, height = partial(_paint, rows, paired), charts.rows_height(len(rows))
         chart = charts.draw("Estimates, with the intervals of the table.", paint, height)
         sections.append(Section("Side by side", [chart]))
     shown = {"id": study["id"], **settings, **{name: study[name] for name in ("created_at", "finished_at")}}
     given = [
-        [name.replace("_", " "), str(value)]
+        [name.replace("_", " "), "yes" if value is True else str(value)]
         for name, value in shown.items()
         if (value or name in ("seed", "tolerance", "threshold")) and isinstance(value, str | int | float)
     ]
     sessions = [[one["name"], one["bank"], one["session"]] for one in study["members"]]
     members = DataTable(["member", "bank", "session"], sessions, "The members' sessions", folded=True)
     sections.append(Section("Settings", [DataTable(["setting", "value"], given), members]))
-    title = f"A race on {settings['bank']}" if study["kind"] == "race" else f"{settings['model']} on a suite"
-    return render_page(study["name"] or title, study["conclusion"], sections, [_SCOPES[study["kind"]]])
+    is_race = study["kind"] == "race"
+    title = f"A race on {settings['bank']}" if is_race else f"{models_in_words(settings)} on a suite"
+    notes = [_SCOPES[study["kind"]], *([about_a_difference(settings)] if paired else [])]
+    return render_page(study["name"] or title, study["conclusion"], sections, notes)

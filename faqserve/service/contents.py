@@ -1,5 +1,6 @@
 """What is in a bank: its rows, its questions, and files of both."""
 
+from collections import Counter
 from typing import Literal
 
 import numpy as np
@@ -150,6 +151,12 @@ class Contents:
             return vars(bank.questions[position]) | facts
 
         return page_at(positions, query.cursor, query.limit, view)
+
+    def groups(self, name: str, version: int | None) -> View:
+        bank = self._bank_cache.bank(self._banks.version(name, version).id)
+        sizes = Counter(question.group for question in bank.questions)
+        items = [{"name": group, "questions": sizes[group]} for group in bank.group_names]
+        return {"items": items, "next": None, "ungrouped": sizes[None]}
 
     def export(self, name: str, query: ExportQuery) -> tuple[str, bytes]:
         """A file's name and content. Only the archive holds the whole bank."""

@@ -11,7 +11,7 @@ from faqserve.adaptive.backtesting.options import (
     parse_methods,
     parse_share,
 )
-from faqserve.adaptive.backtesting.planner import Outlook, checked_price
+from faqserve.adaptive.backtesting.planner import Outlook, check_kind, checked_price, checked_stops
 from faqserve.adaptive.sessions.settings import checked_level, checked_width
 from faqserve.adaptive.sessions.stopping import FEWEST_LABELS_FOR_A_WIDTH
 from faqserve.service.idempotency import IdempotencyKey
@@ -73,18 +73,22 @@ def plan(
     service: Service,
     name: str,
     version: int | None,
-    width: float,
+    width: float | None,
     level: float,
     start: bool,
     sampled: bool = False,
     cost_per_call: float | None = None,
+    paired: bool = False,
+    budget: int | None = None,
 ) -> View:
     """One outlook job serves every width. With `start`, it is queued unless this version has had one."""
     bank = service.banks.version(name, version)
-    checked_width(width, bank.scale[1] - bank.scale[0])
+    checked_stops(width, budget, bank.scale[1] - bank.scale[0])
+    check_kind(sampled, paired)
     checked_level(level)
     checked_price(cost_per_call)
     options = {"bank_version": bank.version} | ({"sampled": True} if sampled else {})
+    options |= {"paired": True} if paired else {}
     earlier = service.jobs.search(kind="outlook", bank=name)["items"]
     usable = [
         job for job in earlier if job["options"] == options and job["status"] not in ("failed", "cancelled")
@@ -106,4 +110,4 @@ def plan(
     if outlook.gain_labels >= FEWEST_LABELS_FOR_A_WIDTH:
         answer |= {"width_gain": outlook.width_gain, "gain_labels": outlook.gain_labels}
     price, source = _latest_price(service, name) if cost_per_call is None else (cost_per_call, None)
-    return answer | {"plan": replace(outlook.plan(width, level, price), cost_source=source).to_dict()}
+    return answer | {"plan": replace(outlook.plan(width, level, price, budget), cost_source=source).to_dict()}

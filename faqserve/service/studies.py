@@ -101,9 +101,11 @@ class Studies:
                 record = replace(draft.record, result=draft.study().result.to_dict())
         return study_view(record)
 
-    def search(self, kind: str | None, status: str | None, cursor: str | None, limit: int) -> View:
+    def search(
+        self, kind: str | None, status: str | None, cursor: str | None, limit: int, part: str | None = None
+    ) -> View:
         with self._database.read() as connection:
-            records = studies.search(connection, kind, status, cursor, limit + 1)
+            records = studies.search(connection, kind, status, cursor, limit + 1, part)
         return page(records, limit, study_view, lambda record: record.id)
 
     def delete(self, study_id: str) -> None:

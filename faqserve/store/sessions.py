@@ -8,6 +8,7 @@ from sqlalchemy import Connection, Row, bindparam, delete, exists, false, insert
 
 from faqserve.store import blobs
 from faqserve.store.records import SessionRecord, upgraded_record
+from faqserve.store.searching import first_matches, mentions
 from faqserve.store.tables import session_tags, sessions, versions
 
 
@@ -20,6 +21,12 @@ class SessionFilter:
     tags: Sequence[str] = ()
     search: str | None = None
     study: str | None = None
+    tag_search: str | None = None
+    members: bool = True
+
+    def names(self, row: Row[Any]) -> bool:
+        in_a_name = mentions([row.model, row.settings.get("baseline")], self.search)
+        return in_a_name and mentions(row.settings.get("tags", ()), self.tag_search)
 
 
 # Built once, because every ask and tell runs them.
@@ -56,7 +63,7 @@ def search(
     connection: Connection, wanted: SessionFilter, before: str | None, limit: int
 ) -> list[SessionRecord]:
     """The newest first."""
-    query = _RECORDS.order_by(sessions.c.id.desc()).limit(limit)
+    query = _RECORDS if wanted.members else _RECORDS.where(sessions.c.study.is_(None))
     for name in ("bank", "bank_version", "model", "status", "study"):
         if getattr(wanted, name) is not None:
             query = query.where(sessions.c[name] == getattr(wanted, name))
@@ -64,11 +71,12 @@ def search(
         query = query.where(
             exists().where(session_tags.c.session == sessions.c.id, session_tags.c.tag == tag)
         )
-    if wanted.search:
-        query = query.where(sessions.c.model.icontains(wanted.search, autoescape=True))
     if before is not None:
         query = query.where(sessions.c.id < before)
-    return [_record(row) for row in connection.execute(query)]
+    if wanted.search or wanted.tag_search:
+        named = query.with_only_columns(sessions.c.id, sessions.c.model, sessions.c.settings)
+        query = query.where(sessions.c.id.in_(first_matches(connection, named, wanted.names, limit)))
+    return [_record(row) for row in connection.execute(query.order_by(sessions.c.id.desc()).limit(limit))]
 
 
 def advance(connection: Connection, changes: Collection[tuple[SessionRecord, SessionRecord]]) -> bool:

@@ -4,9 +4,10 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict
 
-from sqlalchemy import Connection, bindparam, delete, insert, select, update
+from sqlalchemy import Connection, Row, bindparam, delete, insert, select, update
 
 from faqserve.store import sessions
+from faqserve.store.searching import first_matches, mentions
 from faqserve.store.tables import sessions as session_table
 from faqserve.store.tables import studies, study_events, study_progress
 
@@ -63,14 +64,29 @@ def progress_of(connection: Connection, record: StudyRecord) -> Json | None:
 
 
 def search(
-    connection: Connection, kind: str | None, status: str | None, before: str | None, limit: int
+    connection: Connection,
+    kind: str | None,
+    status: str | None,
+    before: str | None,
+    limit: int,
+    part: str | None = None,
 ) -> list[StudyRecord]:
     """The newest first."""
     wanted = {name: value for name, value in {"kind": kind, "status": status}.items() if value}
-    query = select(studies).filter_by(**wanted).order_by(studies.c.id.desc()).limit(limit)
+    query = select(studies).filter_by(**wanted)
     if before is not None:
         query = query.where(studies.c.id < before)
-    return [StudyRecord(**row._asdict()) for row in connection.execute(query)]
+    if part:
+        named = query.with_only_columns(studies.c.id, studies.c.name, studies.c.settings, studies.c.members)
+        found = first_matches(connection, named, lambda row: mentions(_names(row), part), limit)
+        query = query.where(studies.c.id.in_(found))
+    rows = connection.execute(query.order_by(studies.c.id.desc()).limit(limit))
+    return [StudyRecord(**row._asdict()) for row in rows]
+
+
+def _names(row: Row[Any]) -> list[str | None]:
+    members = (member[part] for member in row.members for part in ("name", "bank"))
+    return [row.name, *map(row.settings.get, ("model", "baseline")), *row.settings["tags"], *members]
 
 
 def advance(connection: Connection, old: StudyRecord, new: StudyRecord, progress: Json | None) -> bool:

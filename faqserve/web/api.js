@@ -1,5 +1,7 @@
 // The server's HTTP API. Paths are relative, so the dashboard also works under a proxy's prefix.
 
+import { inPlainWords } from "./errors.js";
+
 export class ApiError extends Error {
   constructor(status, message) {
     super(message);
@@ -17,22 +19,36 @@ export function path(parts, ...values) {
   return String.raw(parts, ...values.map(encodeURIComponent));
 }
 
-export async function request(method, address, body, root = "v1/") {
+async function send(method, address, body, root = "v1/") {
   const isJson = body !== undefined && !(body instanceof FormData);
-  let response;
-  try {
-    response = await fetch(root + address, {
-      method,
-      body: isJson ? JSON.stringify(body) : body,
-      headers: isJson ? { "Content-Type": "application/json" } : {},
-    });
-  } catch {
-    throw new ApiError(0, "The server cannot be reached.");
-  }
-  const answer = await response.json().catch(() => null);
-  if (response.ok) return answer;
+  const response = await fetch(root + address, {
+    method,
+    body: isJson ? JSON.stringify(body) : body,
+    headers: isJson ? { "Content-Type": "application/json" } : {},
+  }).catch(unreachable);
+  if (response.ok) return response;
   if (response.status === 401 && address !== "access") dispatchEvent(new Event("signed-out"));
-  throw new ApiError(response.status, answer?.detail ?? `The server answered ${response.status}.`);
+  const detail = (await response.json().catch(() => null))?.detail;
+  throw new ApiError(response.status, detail ? inPlainWords(detail) : `The server answered ${response.status}.`);
+}
+
+function unreachable() {
+  throw new ApiError(0, "The server cannot be reached.");
+}
+
+export async function request(...parts) {
+  const response = await send(...parts);
+  return response.status === 204 ? null : response.json().catch(unreachable);
+}
+
+/** A plain link would fail in silence, or save the error as the file. */
+export async function save(address, name) {
+  const response = await send("GET", address);
+  const link = document.createElement("a");
+  link.href = URL.createObjectURL(await response.blob().catch(unreachable));
+  link.download = name ?? /filename="(.*)"/.exec(response.headers.get("Content-Disposition"))?.[1] ?? "";
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60000);
 }
 
 export const get = (address) => request("GET", address);

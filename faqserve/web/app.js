@@ -2,36 +2,56 @@
 
 import { html, render, useEffect, useErrorBoundary, useRef, useState } from "./vendor/htm-preact.js";
 import { post, request } from "./api.js";
-import { Access, useAction, useFields, useResource } from "./hooks.js";
-import { Empty, Field, Heading, Loaded, Problem } from "./ui.js";
+import { Field } from "./forms.js";
+import { Access, useAction, useFields, useMay, useResource } from "./hooks.js";
+import { rememberPlaces, returnToPlace, takeNotes } from "./navigation.js";
+import { hideMeaning } from "./terms.js";
+import { Empty, Heading, Loaded, Notes, Problem } from "./ui.js";
 import { Analyses } from "./views/analyses.js";
 import { Bank } from "./views/bank.js";
 import { Banks } from "./views/banks.js";
-import { Job } from "./views/job.js";
+import { Catalogue } from "./views/catalogue.js";
+import { Job, Jobs } from "./views/job.js";
 import { Leaderboard } from "./views/leaderboard.js";
 import { NewAnalysis } from "./views/new-analysis.js";
 import { NewSession } from "./views/new-session.js";
+import { NewRace, NewSuite } from "./views/new-study.js";
+import { Scores } from "./views/scores.js";
 import { Session } from "./views/session.js";
 import { Sessions } from "./views/sessions.js";
+import { Studies } from "./views/studies.js";
+import { Study } from "./views/study.js";
 import { Upload } from "./views/upload.js";
 
-const SECTIONS = { sessions: "Sessions", leaderboard: "Leaderboard", banks: "Banks", analyses: "Analyses" };
+const SECTIONS = { sessions: "Sessions", studies: "Suites and races", leaderboard: "Leaderboard", banks: "Banks", analyses: "Analyses" };
+
+const forRole = (role, View) => (props) =>
+  useMay(role)
+    ? html`<${View} ...${props} />`
+    : html`<${Heading} title="Your token may not do this" lead="This page needs a token with the role “${role}”. Ask whoever runs this server for one, then sign in with it." />`;
+
 // The first part of the address: its section, its view, and its view when a name follows.
 const ROUTES = new Map([
   ["sessions", ["sessions", Sessions, Session]],
-  ["new-session", ["sessions", NewSession]],
+  ["new-session", ["sessions", forRole("evaluate", NewSession)]],
+  ["studies", ["studies", Studies, Study]],
+  ["new-suite", ["studies", forRole("evaluate", NewSuite)]],
+  ["new-race", ["studies", forRole("evaluate", NewRace)]],
   ["leaderboard", ["leaderboard", Leaderboard, Leaderboard]],
+  ["scores", ["leaderboard", Scores]],
   ["banks", ["banks", Banks, Bank]],
-  ["upload", ["banks", Upload]],
-  ["analyses", ["analyses", Analyses, NewAnalysis]],
-  ["jobs", ["analyses", undefined, Job]],
+  ["catalogue", ["banks", Catalogue]],
+  ["upload", ["banks", forRole("admin", Upload)]],
+  ["analyses", ["analyses", Analyses, forRole("evaluate", NewAnalysis)]],
+  ["jobs", ["analyses", Jobs, Job]],
 ]);
 
 function currentRoute() {
-  const address = new URL(location.hash.slice(1).replace(/^\/*/, "/"), "http://dashboard");
+  const address = new URL(location.hash.slice(1).replace(/^[/\\]*/, "/"), "http://dashboard");
   const [, first, name] = address.pathname.split("/");
   const [section, plain, named] = ROUTES.get(first || "sessions") ?? [];
-  return { section, View: (name ? named : plain) ?? NoSuchPage, name, query: Object.fromEntries(address.searchParams) };
+  const query = Object.fromEntries(address.searchParams);
+  return { section, View: (name ? named : plain) ?? NoSuchPage, name, query, notes: takeNotes() };
 }
 
 const NoSuchPage = () => html`<${Empty} title="There is no such page"><a href="#/sessions">Go to the sessions</a><//>`;
@@ -49,8 +69,8 @@ function Theme() {
 
 function SignIn({ onDone }) {
   const [values, bind] = useFields({});
-  const signIn = useAction(() => post("access", values).then(onDone));
-  return html`<${Heading} title="Sign in" about="This server needs a token. An admin makes one with “faqserve token create”." />
+  const signIn = useAction(() => post("access", { token: values.token.trim() }).then(onDone));
+  return html`<${Heading} title="Sign in" lead="This server needs a token. Ask whoever runs it for one." />
     <form class="card" onSubmit=${signIn.run}>
       <${Field} label="Token" type="password" autocomplete="current-password" required ...${bind("token")} />
       <${Problem} error=${signIn.error} />
@@ -60,19 +80,20 @@ function SignIn({ onDone }) {
 
 function Page({ route }) {
   const [error] = useErrorBoundary(console.error);
+  useEffect(returnToPlace, []);
   if (error) return html`<${Empty} title="This page failed"><p role="alert">${error.message}</p><//>`;
-  return html`<${route.View} name=${route.name} query=${route.query} />`;
+  return html`<${Notes} notes=${route.notes} /><${route.View} name=${route.name} query=${route.query} />`;
 }
 
 function App() {
-  const [route, setRoute] = useState({ ...currentRoute(), visit: 0 });
+  const [route, setRoute] = useState(() => ({ ...currentRoute(), visit: 0 }));
   const access = useResource("access");
   const main = useRef();
   useEffect(() => {
     addEventListener("signed-out", access.reload);
     addEventListener("hashchange", () => {
       setRoute((last) => ({ ...currentRoute(), visit: last.visit + 1 }));
-      scrollTo(0, 0);
+      hideMeaning();
       main.current.focus({ preventScroll: true });
     });
   }, []);
@@ -99,4 +120,5 @@ function App() {
 }
 
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => dispatchEvent(new Event("theme")));
+rememberPlaces();
 render(html`<${App} />`, document.getElementById("app"));

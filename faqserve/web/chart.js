@@ -2,7 +2,6 @@
 
 import { html, useEffect, useLayoutEffect, useRef } from "./vendor/htm-preact.js";
 
-const HEIGHT = 320;
 const COLOURS = ["accent", "accent-soft", "anytime", "muted", "line", "warn", "text", "card"];
 
 /** A canvas cannot use CSS variables, so they are resolved through an element. */
@@ -37,15 +36,22 @@ export function stroke(plot, colour, width, points) {
   ctx.restore();
 }
 
+/** A line across the chart at a value. */
+export function level(plot, colour, width, value) {
+  const { left, top, width: length, height } = plot.bbox;
+  const y = plot.valToPos(value, "y", true);
+  if (y >= top && y <= top + height) stroke(plot, colour, width, [[left, y], [left + length, y]]);
+}
+
 /** `options(colours, latest)` gives uPlot's options. `latest()` gives the current `context`. */
-export function Chart({ options, data, context, description, onHover }) {
+export function Chart({ options, data, context, description, onHover = () => {}, short }) {
   const holder = useRef();
   const plot = useRef();
   const latest = useRef();
   latest.current = { data, context, onHover };
   useLayoutEffect(() => {
     const element = holder.current;
-    const size = () => ({ width: element.clientWidth, height: HEIGHT });
+    const size = () => ({ width: element.clientWidth, height: element.clientHeight });
     function build() {
       plot.current?.destroy();
       const given = options(resolvedColours(element), () => latest.current.context);
@@ -64,5 +70,5 @@ export function Chart({ options, data, context, description, onHover }) {
     };
   }, []);
   useEffect(() => plot.current.setData(data), [data]);
-  return html`<div class="chart" ref=${holder} role="img" aria-label=${description}></div>`;
+  return html`<div class="chart ${short ? "short" : ""}" ref=${holder} role="img" aria-label=${description}></div>`;
 }

@@ -53,8 +53,10 @@ export function interval({ low, high }, scale = [0, 1], threshold = null) {
   return `${fixed(low, decimals)} to ${fixed(high, decimals)}`;
 }
 
-export const quotedInterval = (session) =>
-  session.result.quoted.interval === "exact" ? "exact" : interval(session.result.quoted, session.scale, thresholdOf(session));
+export function quotedInterval(session) {
+  const { quoted } = session.result;
+  return quoted.estimate == null ? "–" : quoted.interval === "exact" ? "exact" : interval(quoted, session.scale, thresholdOf(session));
+}
 
 export function when(timestamp) {
   const minutes = (Date.now() - new Date(timestamp)) / 60000;
@@ -63,9 +65,26 @@ export function when(timestamp) {
   return new Date(timestamp).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
 }
 
-export const words = (name) => name[0].toUpperCase() + name.slice(1).replaceAll(/[_-]/g, " ");
+export const words = (name) => name.slice(0, 1).toUpperCase() + name.slice(1).replaceAll(/[_-]/g, " ");
 
-export const sessionName = (session) => (session.baseline ? `${session.model} − ${session.baseline}` : session.model);
+export const counted = (number, one, many = `${one}s`) => `${count(number)} ${number === 1 ? one : many}`;
+
+export const sessionName = ({ model, baseline }) => (baseline ? `${model} against ${baseline}` : model);
+
+/** The scores that are possible, or in a paired run the differences. */
+export const possible = ([low, high], isPaired) => (isPaired ? [low - high, high - low] : [low, high]);
+
+export const isExact = ({ low, high }) => low === high;
+
+export const overlap = (one, other) => one.low <= other.high && other.low <= one.high;
+
+/** As the server folds a search: without case, accents or stray spaces. */
+const folded = (text) => text.normalize("NFKD").replaceAll(/\p{Mn}/gu, "").toUpperCase().toLowerCase().trim().replaceAll(/\s+/g, " ");
+
+export function searchFor(part = "") {
+  const wanted = folded(part);
+  return (...texts) => !wanted || texts.some((text) => folded(text).includes(wanted));
+}
 
 /** The lowest and highest of some values, with a margin. */
 export function padded(values, margin = 0.05) {

@@ -3,6 +3,7 @@ import { get, withQuery } from "./api.js";
 
 const ROLES = ["read", "evaluate", "admin"];
 const RETRY_MS = 3000;
+const PAGE = 50;
 
 export const Access = createContext({ required: false, role: null });
 
@@ -26,11 +27,13 @@ export function useLoader(key, load, every = () => 0) {
       let wait = 1000;
       if (isFirst || !document.hidden) {
         try {
+          const began = Date.now();
           const data = await load();
           if (current) setState({ key, data });
-          wait = every(data);
+          // An answer that takes the server long is asked for less often.
+          wait = every(data) && Math.max(every(data), 3 * (Date.now() - began));
         } catch (error) {
-          if (current) setState((last) => ({ key, data: last.key === key ? last.data : undefined, error }));
+          if (current) setState((last) => ({ key, data: last.key === key && error.status !== 404 ? last.data : undefined, error }));
           wait = error.status === 0 || error.status === 429 || error.status >= 500 ? RETRY_MS : 0;
         }
       }
@@ -87,8 +90,22 @@ export function useFields(initial, onChange = () => {}) {
 export function useQueryFields(query) {
   const page = location.hash.split("?")[0] || "#/sessions";
   return useFields(query, (values) => {
-    if ((location.hash.split("?")[0] || page) === page) history.replaceState(null, "", withQuery(page, values));
+    if ((location.hash.split("?")[0] || page) === page) history.replaceState(history.state, "", withQuery(page, values));
   });
+}
+
+/** The filters and the page of a list from the server. A new filter starts at the first page. */
+export function useListing(address, query, more = () => ({})) {
+  const [values, bindField, set] = useQueryFields(query);
+  const { page, ...wanted } = useSettled(values);
+  const cursor = page?.split(",").at(-1);
+  const list = useResource(withQuery(address, { ...wanted, ...more(wanted), limit: PAGE, cursor }), () => 2000);
+  function bind(name) {
+    const { value, onInput } = bindField(name);
+    return { value, onInput: (event) => (set("page", ""), onInput(event)) };
+  }
+  const pager = { cursors: page, onTurn: (cursors) => (set("page", cursors), scrollTo(0, 0)) };
+  return { list, bind, pager, wanted, isFiltered: Object.values(wanted).some(Boolean) };
 }
 
 export function useTitle(title) {

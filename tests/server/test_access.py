@@ -62,6 +62,7 @@ def test_every_route_declares_its_role(api):
     assert by_role["admin"] == {
         "replace_bank",
         "append_history",
+        "roll_back_bank",
         "pull_entry",
         "retire_questions",
         "restore_questions",

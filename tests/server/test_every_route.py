@@ -114,7 +114,7 @@ class Walk:
 
 
 OPEN = ("queued", "running")
-ABOUT_A_BANK = ("/v1/banks", "/v1/previews/bank", "/v1/sessions", "/v1/studies", "/v1/jobs")
+ABOUT_A_BANK = ("/v1/banks", "/v1/previews/bank", "/v1/sessions", "/v1/studies", "/v1/jobs", "/v1/scores")
 
 
 @pytest.fixture(scope="module")
@@ -231,6 +231,8 @@ def walk_studies(walk, name, kind):
     share = (3 * kind.true_share(False) + truth("q0")) / 4
     overall = run_study(walk, id, kind)["overall"]
     assert overall["estimate"] == pytest.approx(low + share * (high - low), rel=1e-12, abs=2e-323)
+    full_run = walk("get_references", id, None if kind.models else 404, params={"reference": "m0"})
+    assert not kind.models or low <= full_run["reference"]["overall"] <= high
     walk("withdraw_task", id, json={"member": "all", "reason": "too late"})
 
     race = {"kind": "race", "bank": name, "models": ["worst", "new"], "tolerance": 0}
@@ -249,7 +251,7 @@ def walk_studies(walk, name, kind):
 
 def walk_bank(walk, name, kind):
     span = kind.scale[1] - kind.scale[0]
-    for operation in ("get_bank", "list_versions", "get_deletion"):
+    for operation in ("get_bank", "list_versions", "get_deletion", "list_bank_groups"):
         walk(operation, name)
     assert walk("list_banks", params={"search": name})["items"]
     assert walk("list_rows", name)["total"] >= kind.models
@@ -310,6 +312,10 @@ def walk_everything(server, name, kind, sessions):
     assert walk("list_retired", name)["total"] == (kind.questions > 1)
     assert walk("restore_questions", name, json={"questions": ["q0"]})["questions"] == kind.questions
     walk("delete_session", listed[0]["id"])
+    walk("roll_back_bank", name, 409 if walk("get_bank", name)["version"] == 1 else 202, json={"version": 1})
+    for format in ("csv", "latex"):
+        walk("export_scores", params={"bank": name, "format": format})
+    assert {task["bank"] for task in walk("get_scores", params={"bank": name})["tasks"]} == {name}
     walk("delete_bank", name)
     assert walk.sent == walk.under(*ABOUT_A_BANK), "add the new route to this walk"
     return endings

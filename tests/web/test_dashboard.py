@@ -2,25 +2,16 @@ import html
 import random
 import re
 import shlex
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
 from faqserve_client.formatting import format_figures, format_level, format_share, format_threshold
 from tests.server.samples import add_sample_bank, history_csv, truth
-from tests.servers import Server, run_command
+from tests.web.conftest import button, exported, figure
+from tests.web.world import feed
 
 MARKUP = "<img src=x onerror=alert(1)> it's $(bold)"
-EXAMPLES = Path(__file__).parents[2] / "examples"
-
-
-def feed(session, count):
-    session.tell({question.id: truth(question.id) for question in session.ask(count)})
-
-
-def figure(page, name):
-    return page.locator("dt", has_text=re.compile(f"^{name}$")).locator("+ dd")
 
 
 def shown_width(page):
@@ -63,9 +54,7 @@ def test_the_band_narrows_while_a_client_runs(page, site, client):
     expect(page.get_by_role("group", name="Groups")).to_contain_text("even")
     expect(page.get_by_role("group", name="Questions")).to_contain_text("What is")
     for name, start in (("Report", "<!doctype html>"), ("Draws", "index")):
-        with page.expect_download() as download:
-            page.get_by_role("link", name=name).click()
-        assert Path(download.value.path()).read_text("utf-8-sig").lower().startswith(start)
+        assert exported(page, name).decode("utf-8-sig").lower().startswith(start)
 
 
 def test_a_running_session_shows_its_anytime_interval_and_its_cost(page, site, client):
@@ -134,7 +123,7 @@ def test_it_reconnects_after_a_restart(page, site, client):
     site.kill()
     expect(page.get_by_text("Reconnecting")).to_be_visible()
     site.start()
-    expect(page.get_by_text("Running")).to_be_visible()
+    expect(page.get_by_text("● Running")).to_be_visible()
     feed(session, 10)
     expect(figure(page, "Labels used")).to_have_text("20")
 
@@ -143,10 +132,19 @@ def test_a_stop_by_keyboard_quotes_the_anytime_interval(page, site, client):
     session = client.create_session("sample", "stopped-early")
     feed(session, 20)
     page.goto(f"{site.url}/#/sessions/{session.id}")
-    page.on("dialog", lambda dialog: dialog.accept())
-    page.get_by_role("link", name="Draws").focus()
+    button(page, "Export").focus()
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
+    expect(button(page, "Cancel")).to_be_focused()
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    expect(button(page, "Stop")).to_be_focused()
+    assert not client.session(session.id).finished
+    page.keyboard.press("Enter")
+    expect(button(page, "Cancel")).to_be_focused()
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("Stopped", exact=True)).to_be_visible()
     expect(figure(page, "95% interval")).to_contain_text("the anytime interval")
     assert client.session(session.id).result.stop_reason == "stopped"
 
@@ -161,12 +159,12 @@ def test_a_session_starts_from_the_form_and_markup_stays_text(page, site, client
     snippet = page.locator("pre").inner_text()
     page.get_by_label("What scores the questions").select_option("Inspect")
     expect(page.locator("pre")).to_contain_text("faqserve-client inspect")
-    assert f"--model={MARKUP}" in shlex.split(page.locator("pre").inner_text())
+    assert shlex.split(page.locator("pre").inner_text())[-2:] == ["--model", MARKUP]
     exec(snippet, {"grade": lambda question: truth(question.id)})
     expect(page.get_by_text("Width reached")).to_be_visible()
     report = site.http.get(f"/v1/sessions/{page.url.rpartition('/')[2]}/report").text
     assert "<img" not in report and "&lt;img" in report
-    for view in ("sessions", "leaderboard/sample"):
+    for view in ("sessions", "leaderboard/sample", "scores?search=img"):
         page.goto(f"{site.url}/#/{view}")
         expect(page.get_by_role("table")).to_contain_text(MARKUP)
         assert page.locator("main img").count() == 0
@@ -203,95 +201,12 @@ def test_the_leaderboard_marks_the_models_whose_intervals_overlap(page, site, cl
     expect(page.get_by_text("Sessions left out")).to_be_visible()
 
 
-def test_a_dropped_file_is_previewed_fitted_and_backtested(page, site):
-    page.expects_failures = True
-    page.goto(f"{site.url}/#/upload")
-
-    def drop(name, content):
-        script = """([name, text]) => {
-          const data = new DataTransfer();
-          data.items.add(new File([text], name));
-          return data;
-        }"""
-        page.get_by_text("History", exact=True).dispatch_event(
-            "drop", {"dataTransfer": page.evaluate_handle(script, [name, content])}
-        )
-
-    drop("Dropped.csv", "model,q1,q2\na,1,0\nb,1,1.5\n")
-    expect(page.get_by_role("alert")).to_contain_text("line 3")
-    expect(page.get_by_role("button", name="Save and fit")).to_be_disabled()
-    drop("<b>semicolons.csv", history_csv(models=4, questions=40).decode().replace(",", ";"))
-    expect(page.get_by_role("region", name="How the files were read")).to_contain_text(
-        re.compile('<b>semicolons.csv.*separator ";"')
-    )
-    page.get_by_role("button", name="Save and fit").click()
-    expect(page.get_by_role("heading", level=1)).to_have_text("dropped")
-    expect(page.get_by_role("region", name="Hardest questions")).to_contain_text("q0")
-    expect(figure(page, "Label ratio")).to_contain_text("1.0")
-    page.get_by_role("button", name="Run a backtest").click()
-    expect(page.frame_locator("iframe").get_by_text("so the label ratio is")).to_be_visible()
-
-
-def test_an_analysis_runs_from_menus_of_columns(page, site):
-    page.goto(f"{site.url}/#/analyses")
-    page.get_by_role("link", name="Error budget", exact=True).click()
-    page.locator("input[type=file]").set_input_files(EXAMPLES / "error-budget.csv")
-    expect(page.get_by_label("Score", exact=True).first).to_have_value("score")
-    for facet in ("prompt", "judge"):
-        page.get_by_role("group", name="Facets").get_by_label(facet).check()
-    page.get_by_role("button", name="Run the analysis").click()
-    expect(page.frame_locator("iframe").locator("body")).to_contain_text("item:judge")
-    page.get_by_role("link", name="Analyses").click()
-    expect(page.get_by_role("group", name="Jobs")).to_contain_text("error-budget.csv")
-
-
-def test_no_view_overflows_a_phone_in_the_dark(page, site, client):
-    session = client.create_session("sample", "a-very-long-name/" * 8, width=0.1)
-    feed(session, 20)
-    page.set_viewport_size({"width": 360, "height": 740})
-    page.emulate_media(color_scheme="dark")
-    for view in (
-        f"sessions/{session.id}",
-        "sessions",
-        "new-session",
-        "leaderboard",
-        "banks",
-        "banks/sample",
-        "upload",
-        "analyses",
-    ):
-        page.goto(f"{site.url}/#/{view}")
-        page.reload()
-        expect(page.locator("main .card").first).to_be_visible()
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360, view
-    assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(18, 21, 26)"
-
-
 def test_unknown_addresses_say_so(page, site):
     page.expects_failures = True
     page.goto(f"{site.url}/#/sessions/nothing")
     expect(page.get_by_role("heading", name="Not found")).to_be_visible()
     page.goto(f"{site.url}/#/nowhere")
     expect(page.get_by_role("heading", name="There is no such page")).to_be_visible()
-
-
-def test_signing_in_and_out_of_an_empty_server(page, tmp_path):
-    page.expects_failures = True
-    server = Server(tmp_path)
-    token = run_command(
-        "token", "create", "viewer", "--role", "read", "--database", server.database
-    ).stdout.strip()
-    with server:
-        page.goto(server.url)
-        page.get_by_label("Token").fill("wrong")
-        page.keyboard.press("Enter")
-        expect(page.get_by_role("alert")).to_contain_text("unknown or revoked")
-        page.get_by_label("Token").fill(token)
-        page.keyboard.press("Enter")
-        expect(page.get_by_text("No sessions yet")).to_be_visible()
-        expect(page.get_by_role("link", name="New session")).to_have_count(0)
-        page.get_by_role("button", name="Sign out viewer").click()
-        expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
 
 
 def test_a_sampled_session_from_the_form_to_its_cost_cap(page, site, client):
@@ -314,7 +229,7 @@ def test_a_sampled_session_from_the_form_to_its_cost_cap(page, site, client):
     expect(page.get_by_text("Cost cap reached")).to_be_visible()
     assert figure(page, "Expected score").text_content() == f"{turn['session']['result']['estimate']:.3f}"
     assert figure(page, "Share of a full run").text_content() == "2.5 runs300 calls on 120 questions"
-    assert figure(page, "Cost").text_content() == "3.00a full run: about 1.20"
+    assert figure(page, "Cost").text_content() == "3.00a full run: about 1.20; at most 3.00"
     assert figure(page, "Tokens").text_content() == "3,000"
     expect(page.get_by_role("group", name="Groups")).to_contain_text("even")
     report = site.http.get(f"{path}/report").text

@@ -1,12 +1,15 @@
 """How many labels a width will take on a bank, judged from sessions on its own held-out models."""
 
-from dataclasses import dataclass
+import math
+from bisect import bisect_left
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 from pydantic import TypeAdapter, computed_field
 
 from faqserve.adaptive.backtesting.options import Design
+from faqserve.adaptive.backtesting.pairs import labels_for_a_difference, paired_curves
 from faqserve.adaptive.backtesting.runner import run_all
 from faqserve.adaptive.backtesting.widths import calls_to_reach, curve_labels, labels_to_reach
 from faqserve.adaptive.backtesting.yardsticks import model_of, yardstick_for
@@ -16,8 +19,10 @@ from faqserve.adaptive.holdout.splitting import TooLittleHistoryError, split_ban
 from faqserve.adaptive.inference.estimands import shares_of
 from faqserve.adaptive.inference.fixed import normal_quantile
 from faqserve.adaptive.sessions.settings import checked_level, checked_width
+from faqserve.adaptive.sessions.stopping import FEWEST_LABELS_FOR_A_WIDTH
 from faqserve.banks.bank import Bank
 from faqserve.checks import checked
+from faqserve.errors import SettingsError
 from faqserve.progress import Progress, portion, silent
 from faqserve_client.formatting import format_cost, format_runs, format_share
 
@@ -27,13 +32,21 @@ _LONGEST_RUN = 2500
 _GAIN_AT_LABELS = 300
 # With no complete row to go by, the range spans models that score from a tenth to a half.
 _ASSUMED_MEANS = (0.1, 0.3, 0.5)
+# Likewise for pairs that differ on these shares of the questions.
+_ASSUMED_DISAGREEMENTS = (0.1, 0.25, 0.4)
+_REPLAYED_PAIRS = (
+    "Both models answer each question. This is for two of the history's models with about the same score: "
+    "close relatives take fewer."
+)
+_ASSUMED_PAIRS = "Both models answer each question, and are assumed to differ on 10 to 40% of them."
 # Each takes a sampled session about 1.6 times the calls of the one before.
 _STOP_WIDTHS = tuple(0.4 * 0.79**step for step in range(23))
 
 
 @dataclass(frozen=True)
 class Plan:
-    width: float
+    width: float | None
+    """None where only a budget is given."""
     level: float
     low: int
     median: int
@@ -51,17 +64,32 @@ class Plan:
     cost_per_call: float | None = None
     cost_source: str | None = None
     """The session that `cost_per_call` comes from, if it was not given."""
+    paired: bool = False
+    """If so, the width is that of a difference between two models, and a label takes a call to each."""
+    budget: int | None = None
+    """`low`, `median` and `high` do not exceed it."""
+    labels_for_width: int | None = None
+    """What `width` would take, if the budget comes first."""
+    width_at_budget: float | None = None
+    """What to expect if the budget comes first. None for a full run, and for too few labels to say."""
+
+    @property
+    def _ends_by_budget(self) -> bool:
+        return self.width is None or self.labels_for_width is not None
+
+    def _cost_of(self, labels: int) -> float | None:
+        return None if self.cost_per_call is None else self.cost_per_call * labels * (1 + self.paired)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def cost(self) -> float | None:
-        """Of `median` calls."""
-        return None if self.cost_per_call is None else self.cost_per_call * self.median
+        """Of `median` labels."""
+        return self._cost_of(self.median)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def full_run_cost(self) -> float | None:
-        return None if self.cost_per_call is None else self.cost_per_call * self.questions
+        return self._cost_of(self.questions)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -72,19 +100,39 @@ class Plan:
     @property
     def label_ratio(self) -> float | None:
         """`random_labels` over `median`. None without a backtest."""
-        return self.random_labels / self.median if self.source == "backtest" else None
+        unknown = self.source != "backtest" or (self._ends_by_budget and self.width_at_budget is None)
+        return None if unknown else self.random_labels / self.median
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def sentence(self) -> str:
-        need = self._calls_in_words() if self.sampled else self._labels_in_words()
-        return " ".join(filter(None, (need, self._cost_in_words(), self.assumption)))
+        if self._ends_by_budget:
+            need = self._budget_in_words()
+        else:
+            need = self._calls_in_words() if self.sampled else self._labels_in_words()
+            need += " The budget may end some runs first." * (self.high == self.budget != self.questions)
+        pairs = (_REPLAYED_PAIRS if self.source == "backtest" else _ASSUMED_PAIRS) * self.paired
+        return " ".join(filter(None, (need, pairs, self._cost_in_words(), self.assumption)))
+
+    def _budget_in_words(self) -> str:
+        if self.median == self.questions and not self.sampled:
+            return f"The budget covers a full run: all {self.questions:,} questions, for an exact score."
+        share = self.share_of_full_run
+        size = format_runs(share) if self.sampled else f"{format_share(share)} of a full run"
+        words = f"A budget of {self.median:,} is {size}, " + (
+            "and too small to say how wide the interval will be."
+            if self.width_at_budget is None
+            else f"and should give an interval about {float(f'{self.width_at_budget:.2g}'):g} wide."
+        )
+        if (needed := self.labels_for_width) is None:
+            return words
+        return f"{words} It ends the run before a width of {self.width:g}, which takes about {needed:,}."
 
     def _cost_in_words(self) -> str | None:
         if self.cost_per_call is None:
             return None
         price, ours, full = (
-            format_cost(self.cost_per_call * calls) for calls in (1, self.median, self.questions)
+            format_cost(cost or 0.0) for cost in (self.cost_per_call, self.cost, self.full_run_cost)
         )
         source = (
             f", as in the bank's newest session with a cost ({self.cost_source})" if self.cost_source else ""
@@ -119,6 +167,11 @@ class Plan:
                 f"{start} (from {self.low:,} to {self.high:,} for 8 models in 10). A random sample would "
                 f"take {self.random_labels:,}, so the label ratio is {self.label_ratio:.2f}."
             )
+        if self.paired:
+            return (
+                f"{start} (from {self.low:,} to {self.high:,}). These are a random sample's figures, because "
+                "the history has too few complete rows to replay pairs."
+            )
         return (
             f"{start} (from {self.low:,} to {self.high:,}, by the model's score). These are a random "
             "sample's figures, because the history has no complete row to replay."
@@ -143,35 +196,86 @@ class Outlook:
     gain_labels: int
     sampled: bool = False
     assumption: str | None = None
+    paired: bool = False
+    random_curves: list[list[tuple[int, float]]] = field(default_factory=list)
+    """For pairs, the same runs with questions drawn at random."""
 
-    def plan(self, width: float, level: float = 0.95, cost_per_call: float | None = None) -> Plan:
-        width, level = checked_width(width, self.span), checked_level(level)
-        yardstick = yardstick_for(self.questions, level, self.sampled)
-        # As rates, scores with no dispersion are all noise, which is the hardest case.
-        assumed = [(mean, 0.0 if self.sampled else 1.0) for mean in _ASSUMED_MEANS]
-        at_random = [yardstick.labels(model, width / self.span) for model in self.models or assumed]
-        wanted = _at_usual_level(width / self.span, level)
-        if self.sampled:
-            needs = [calls_to_reach(curve, wanted) for curve in self.curves]
-        else:
-            needs = [labels_to_reach(curve, wanted, self.questions) for curve in self.curves]
-        low, median, high = (
-            np.ceil(np.quantile(needs, [0.1, 0.5, 0.9])).astype(int).tolist() if needs else at_random
-        )
-        source: Literal["backtest", "random sample"] = "backtest" if needs else "random sample"
+    def plan(
+        self,
+        width: float | None,
+        level: float = 0.95,
+        cost_per_call: float | None = None,
+        budget: int | None = None,
+    ) -> Plan:
+        (width, budget), level = checked_stops(width, budget, self.span), checked_level(level)
+        if budget is not None and not self.sampled:
+            budget = min(budget, self.questions)
+        needs = [] if width is None else self._needs(width / self.span, level)
+        labels_for_width = reached = None
+        if budget is not None and (not needs or needs[1] > budget):
+            labels_for_width, reached = needs[1] if needs else None, self._width_at(budget, level)
+            needs = [budget, budget, budget, budget if reached is None else self._needs(reached, level)[3]]
+        low, median, high = (min(labels, budget or labels) for labels in needs[:3])
         return Plan(
             width,
             level,
             low,
             median,
             high,
-            int(np.median(at_random)),
+            needs[3],
             self.questions,
-            source,
-            self.sampled,
-            self.assumption,
-            checked_price(cost_per_call),
+            source="backtest" if self.curves else "random sample",
+            sampled=self.sampled,
+            assumption=self.assumption,
+            cost_per_call=checked_price(cost_per_call),
+            paired=self.paired,
+            budget=budget,
+            labels_for_width=labels_for_width,
+            width_at_budget=reached and reached * self.span,
         )
+
+    def _needs(self, width: float, level: float) -> list[int]:
+        """The low, the median and the high number of labels, and a random sample's."""
+        wanted = _at_usual_level(width, level)
+        if self.paired:
+            at_random = [labels_to_reach(curve, wanted, self.questions) for curve in self.random_curves]
+            at_random = at_random or [
+                labels_for_a_difference(share, width, self.questions, level)
+                for share in _ASSUMED_DISAGREEMENTS
+            ]
+        else:
+            yardstick = yardstick_for(self.questions, level, self.sampled)
+            # As rates, scores with no dispersion are all noise, which is the hardest case.
+            assumed = [(mean, 0.0 if self.sampled else 1.0) for mean in _ASSUMED_MEANS]
+            at_random = [yardstick.labels(model, width) for model in self.models or assumed]
+        if self.sampled:
+            needs = [calls_to_reach(curve, wanted) for curve in self.curves]
+        else:
+            needs = [labels_to_reach(curve, wanted, self.questions) for curve in self.curves]
+        ours = np.quantile(needs, [0.1, 0.5, 0.9]) if needs else at_random
+        return [*map(math.ceil, ours), int(np.median(at_random))]
+
+    def _width_at(self, budget: int, level: float) -> float | None:
+        """The narrowest that the median model reaches, in [0, 1]."""
+        if budget < FEWEST_LABELS_FOR_A_WIDTH or (budget >= self.questions and not self.sampled):
+            return None
+        widths = np.geomspace(1e-5, 0.999, 4096).tolist()
+        place = bisect_left(widths, True, key=lambda width: self._needs(width, level)[1] <= budget)
+        return widths[place] if place < len(widths) else None
+
+
+def checked_stops(width: float | None, budget: int | None, span: float) -> tuple[float | None, int | None]:
+    if width is None and budget is None:
+        raise SettingsError("a plan needs a width, a budget or both")
+    return (
+        None if width is None else checked_width(width, span),
+        None if budget is None else checked(int, budget, "budget", ge=1, le=2**53),
+    )
+
+
+def check_kind(sampled: bool, paired: bool) -> None:
+    if sampled and paired:
+        raise SettingsError("there is no plan for a pair of models that sample: plan for each alone")
 
 
 def _at_usual_level(width: float, level: float) -> float:
@@ -187,16 +291,22 @@ def outlook(
     bank: Bank,
     *,
     sampled: bool = False,
+    paired: bool = False,
     narrowest: float = 0.0,
     workers: int | None = None,
     progress: Progress = silent,
 ) -> Outlook:
     """Sampled sessions are run no further than it takes to plan for the width `narrowest`, in [0, 1]."""
+    check_kind(sampled, paired)
     bank = with_questions(bank, bank.weights > 0)
+    unknown = Outlook(len(bank.questions), bank.scale.span, [], [], None, 0, sampled, paired=paired)
     try:
         split = split_bank(bank, most_models=_RUNS)
     except TooLittleHistoryError:
-        return Outlook(len(bank.questions), bank.scale.span, [], [], None, 0, sampled)
+        return unknown
+    if paired:
+        ours_for_pairs, at_random = paired_curves(split, _RUNS, _LONGEST_RUN, progress)
+        return replace(unknown, curves=ours_for_pairs, random_curves=at_random)
     split, single_samples = as_rates(split) if sampled else (split, 0)
     questions = len(split.history.questions)
     longest, gain_labels = min(questions, _LONGEST_RUN), max(min(_GAIN_AT_LABELS, questions // 4), 1)
@@ -224,10 +334,12 @@ def outlook(
 
 def plan(
     bank: Bank,
-    width: float,
+    width: float | None,
     level: float = 0.95,
     *,
     sampled: bool = False,
+    paired: bool = False,
+    budget: int | None = None,
     cost_per_call: float | None = None,
     workers: int | None = None,
     progress: Progress = silent,
@@ -235,8 +347,13 @@ def plan(
     """How many labels an interval of this width will take, and at `cost_per_call` how much money.
 
     With `sampled`, the history's scores are rates, and the plan is in calls, for the expected score.
+    With `paired`, it is for the difference between two models. Where a `budget` comes first, or the width is
+    None, the plan gives the width to expect.
     """
-    narrowest = _at_usual_level(checked_width(width, bank.scale.span) / bank.scale.span, checked_level(level))
+    (width, budget), paired = checked_stops(width, budget, bank.scale.span), checked(bool, paired, "paired")
+    narrowest = _at_usual_level((width or 0.0) / bank.scale.span, checked_level(level))
     sampled, price = checked(bool, sampled, "sampled"), checked_price(cost_per_call)
-    found = outlook(bank, sampled=sampled, narrowest=narrowest, workers=workers, progress=progress)
-    return found.plan(width, level, price)
+    found = outlook(
+        bank, sampled=sampled, paired=paired, narrowest=narrowest, workers=workers, progress=progress
+    )
+    return found.plan(width, level, price, budget)

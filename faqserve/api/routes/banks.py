@@ -26,6 +26,7 @@ from faqserve.banks.scales import parse_scale
 from faqserve.service.contents import ExportQuery, PageQuery, QuestionQuery, RowQuery, RowScoreQuery
 from faqserve.service.idempotency import IdempotencyKey
 from faqserve.service.limits import MAX_INTEGER
+from faqserve.service.rollbacks import roll_back
 from faqserve.service.uploads import BankUpload
 from faqserve.store.records import Name
 
@@ -114,6 +115,16 @@ def append_history(
 ) -> Any:
     """Make a new version with more models or questions. The fit runs as a job."""
     return service_of(request).banks.append(name, upload, _upload_key(request, upload), create)
+
+
+class RollbackRequest(Body):
+    version: int = Field(ge=1, le=MAX_INTEGER)
+
+
+@router.post("/banks/{name}/rollback", "admin", answers.UploadedBank, status_code=202)
+def roll_back_bank(request: Request, name: BankName, body: RollbackRequest) -> Any:
+    """Make a new version that is a copy of an earlier one. `warnings` and `removed` say what it lacks."""
+    return roll_back(service_of(request), name, body.version, idempotency_key(request, body))
 
 
 @router.post("/previews/bank", "evaluate", answers.BankPreview)

@@ -14,7 +14,7 @@ router = Routes("exports")
 
 Format = Literal["json", "csv", "markdown", "latex"]
 _MEDIA = {"csv": "text/csv", "markdown": "text/markdown", "latex": "text/x-tex"}
-_FILES: dict[int | str, dict[str, Any]] = {200: {"content": {media: {} for media in _MEDIA.values()}}}
+FILES: dict[int | str, dict[str, Any]] = {200: {"content": {media: {} for media in _MEDIA.values()}}}
 
 
 class Table(answers.Answer):
@@ -23,13 +23,13 @@ class Table(answers.Answer):
     notes: list[str]
 
 
-def _respond(table: Export, stem: str, format: Format) -> Response:
+def respond(table: Export, stem: str, format: Format) -> Response:
     if format == "json":
         return json_response(vars(table))
     return download(f"{stem}{SUFFIXES[format]}", table.render(format).encode(), _MEDIA[format])
 
 
-@router.get("/sessions/{id}/export", "read", Table, responses=_FILES)
+@router.get("/sessions/{id}/export", "read", Table, responses=FILES)
 def export_session(request: Request, id: str, part: Part = "results", format: Format = "json") -> Response:
     """The results, or the questions with their texts and scores. The plain mean of those is biased."""
     service = service_of(request)
@@ -38,10 +38,10 @@ def export_session(request: Request, id: str, part: Part = "results", format: Fo
         table = exports.session_table(session["result"], session)
     else:
         table = exports.questions_table({"": service.live.current(id).engine}, None)
-    return _respond(table, f"session-{session['id']}-{part}", format)
+    return respond(table, f"session-{session['id']}-{part}", format)
 
 
-@router.get("/studies/{id}/export", "read", Table, responses=_FILES)
+@router.get("/studies/{id}/export", "read", Table, responses=FILES)
 def export_study(request: Request, id: str, part: Part = "results", format: Format = "json") -> Response:
     """The same for a suite or a race."""
     service = service_of(request)
@@ -51,10 +51,10 @@ def export_study(request: Request, id: str, part: Part = "results", format: Form
     else:
         members = {one["name"]: service.live.current(one["session"]).engine for one in study["members"]}
         table = exports.questions_table(members, "task" if study["kind"] == "suite" else "model")
-    return _respond(table, f"study-{study['id']}-{part}", format)
+    return respond(table, f"study-{study['id']}-{part}", format)
 
 
-@router.get("/banks/{name}/leaderboard/export", "read", Table, responses=_FILES)
+@router.get("/banks/{name}/leaderboard/export", "read", Table, responses=FILES)
 def export_leaderboard(
     request: Request,
     name: BankName,
@@ -62,4 +62,4 @@ def export_leaderboard(
     format: Format = "json",
 ) -> Response:
     table = exports.leaderboard_table(leaderboard(service_of(request), name, average))
-    return _respond(table, f"{name}-leaderboard", format)
+    return respond(table, f"{name}-leaderboard", format)

@@ -70,13 +70,17 @@ class RaceBacktestRequest(StudyBacktestRequest):
 
 
 class PlanRequest(Body):
-    width: float
+    width: float | None = None
     level: float = 0.95
     bank_version: int | None = Field(None, ge=1, le=MAX_INTEGER)
     sampled: bool = False
     """Plan in calls, for the expected score of a model that samples."""
     cost_per_call: float | None = None
     """Left out, that of the bank's newest session that has a cost."""
+    paired: bool = False
+    """Plan for the difference between two models."""
+    budget: int | None = None
+    """Where it comes before the width, or no width is given, the plan says what width to expect."""
 
 
 class Planning(answers.Answer):
@@ -124,6 +128,8 @@ def start_plan(request: Request, name: BankName, body: PlanRequest) -> Any:
         True,
         body.sampled,
         body.cost_per_call,
+        body.paired,
+        body.budget,
     )
 
 
@@ -131,11 +137,15 @@ def start_plan(request: Request, name: BankName, body: PlanRequest) -> Any:
 def get_plan(
     request: Request,
     name: BankName,
-    width: Annotated[float, Query(description="High less low, on the bank's scale.")],
+    width: Annotated[float | None, Query(description="High less low, on the bank's scale.")] = None,
     level: float = 0.95,
     version: Version = None,
     sampled: bool = False,
     cost_per_call: float | None = None,
+    paired: bool = False,
+    budget: int | None = None,
 ) -> Any:
     """The same, without queueing anything."""
-    return planning.plan(service_of(request), name, version, width, level, False, sampled, cost_per_call)
+    return planning.plan(
+        service_of(request), name, version, width, level, False, sampled, cost_per_call, paired, budget
+    )

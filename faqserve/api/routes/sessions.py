@@ -45,15 +45,19 @@ def list_sessions(
     status: answers.SessionStatus | None = None,
     tag: Annotated[list[str], Query(max_length=MAX_TAGS, description="Every one must match.")] = [],  # noqa: B006
     search: Annotated[
-        str | None, Query(max_length=MAX_NAME_LENGTH, description="A part of the model.")
+        str | None, Query(max_length=MAX_NAME_LENGTH, description="A part of the model or the baseline.")
     ] = None,
+    tag_search: Annotated[
+        str | None, Query(max_length=MAX_NAME_LENGTH, description="A part of a tag.")
+    ] = None,
+    members: Annotated[bool, Query(description="Whether the members of studies are listed.")] = True,
     study: str | None = None,
     groups: Annotated[bool, Query(description="Whether results come with their groups.")] = True,
     cursor: Cursor = None,
     limit: Limit = 100,
 ) -> Any:
-    """The newest first."""
-    wanted = SessionFilter(bank, bank_version, model, status, tag, search, study)
+    """The newest first. Searches ignore case and accents."""
+    wanted = SessionFilter(bank, bank_version, model, status, tag, search, study, tag_search, members)
     return service_of(request).sessions.search(wanted, cursor, limit, groups)
 
 

@@ -16,7 +16,7 @@ from faqserve.service.limits import MAX_BATCH
 from faqserve.service.new_studies import NewRace, NewSuite, NewTask
 from faqserve.service.state import Turn
 from faqserve.service.views import View
-from faqserve.store.records import Name
+from faqserve.store.records import MAX_NAME_LENGTH, Name
 
 router = Routes("studies")
 
@@ -149,11 +149,14 @@ def list_studies(
     request: Request,
     kind: Literal["suite", "race"] | None = None,
     status: answers.SessionStatus | None = None,
+    search: Annotated[
+        str | None, Query(max_length=MAX_NAME_LENGTH, description="A part of a name, model, bank or tag.")
+    ] = None,
     cursor: Cursor = None,
     limit: Limit = 100,
 ) -> Response:
     """The newest first."""
-    return json_response(service_of(request).studies.search(kind, status, cursor, limit))
+    return json_response(service_of(request).studies.search(kind, status, cursor, limit, search))
 
 
 @router.get("/studies/{id}", "read", answers.Study)

@@ -28,5 +28,6 @@ def run_study(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress:
 
 def run_outlook(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress: Progress) -> Output:
     # One process, since a form that asks for a plan should not take every core from running sessions.
-    sampled = bool(options.get("sampled"))
-    return Output(vars(outlook(load_bank(inputs["bank"]), sampled=sampled, workers=1, progress=progress)))
+    sampled, paired = bool(options.get("sampled")), bool(options.get("paired"))
+    found = outlook(load_bank(inputs["bank"]), sampled=sampled, paired=paired, workers=1, progress=progress)
+    return Output(vars(found))

@@ -1,9 +1,9 @@
 import { html } from "../vendor/htm-preact.js";
 import { get, path } from "../api.js";
 import { words } from "../format.js";
-import { useLoader, useResource } from "../hooks.js";
+import { useLoader, useMay, useResource } from "../hooks.js";
 import { Card, Heading, Loaded } from "../ui.js";
-import { JobTable } from "./job.js";
+import { JobTable, JobTabs } from "./job.js";
 
 function Earlier({ kinds }) {
   async function load() {
@@ -15,11 +15,15 @@ function Earlier({ kinds }) {
 }
 
 export function Analyses() {
+  const mayStart = useMay("evaluate");
+  const name = (kind) => (mayStart ? html`<a href=${path`#/analyses/${kind}`}>${words(kind)}</a>` : words(kind));
   const view = ({ items }) =>
-    html`<div class="fields">
-        ${items.map(({ kind, title }) => html`<div class="card"><h2><a href=${path`#/analyses/${kind}`}>${words(kind)}</a></h2><p>${title}</p></div>`)}
+    html`<div class="thirds">
+        ${items.map(({ kind, title }) => html`<div class="card"><h2>${name(kind)}</h2><p>${title}</p></div>`)}
       </div>
       <${Earlier} kinds=${items} />`;
-  return html`<${Heading} title="Analyses" about="Each reads a table of scores, and gives a report that opens with the finding." />
+  const lead = mayStart ? "Pick the question that you have, and give it a table of scores: the report opens with the answer." : "Open an analysis to read its report. Your token may not start one.";
+  return html`<${Heading} title="Analyses" lead=${lead} />
+    <${JobTabs} current="Analyses" />
     <${Loaded} from=${useResource("analyses")} view=${view} />`;
 }

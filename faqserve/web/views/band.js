@@ -1,8 +1,9 @@
 // The estimate and its bands against the labels used.
 
 import { html, useMemo, useState } from "../vendor/htm-preact.js";
-import { axis, Chart, stroke } from "../chart.js";
+import { axis, Chart, level, stroke } from "../chart.js";
 import { bar, count, interval, padded, score } from "../format.js";
+import { explained, Term } from "../terms.js";
 
 const FIELDS = ["labels", "random_high", "random_low", "anytime_high", "anytime_low", "high", "low", "estimate"];
 
@@ -11,15 +12,14 @@ function scoreRange({ points, session }) {
   const settled = points.filter((point) => point.labels >= points.at(-1).labels / 8);
   const values = settled.flatMap((point) => [point.low, point.high, point.random_low, point.random_high]);
   const last = points.at(-1);
-  return padded([...values, last.anytime_low, last.anytime_high, session.threshold ?? last.estimate]);
+  return padded([...values, last.anytime_low, last.anytime_high, session.threshold ?? last.estimate, session.baseline ? 0 : last.estimate]);
 }
 
 function drawMarks(plot, colours, { points, session }) {
   const y = (value) => plot.valToPos(value, "y", true);
   const { left, width } = plot.bbox;
-  if (session.threshold != null) {
-    stroke(plot, colours.warn, 1.5, [[left, y(session.threshold)], [left + width, y(session.threshold)]]);
-  }
+  if (session.baseline) level(plot, colours.text, 1, 0);
+  if (session.threshold != null) level(plot, colours.warn, 1.5, session.threshold);
   if (session.width != null) {
     const middle = (points.at(-1).low + points.at(-1).high) / 2;
     const [top, bottom] = [y(middle + session.width / 2), y(middle - session.width / 2)];
@@ -60,10 +60,11 @@ export function Band({ session, points }) {
     <ul class="key">
       <li class="muted">At ${count(point.labels)} labels</li>
       <li><i></i>Estimate ${score(point.quoted.estimate, scale)}</li>
-      <li><i class="band"></i>Fixed interval ${point.quoted.interval === "fixed" ? ends("") : "(not to quote here)"}</li>
-      <li><i class="anytime"></i>Anytime ${ends("anytime_")}</li>
-      <li><i class="random"></i>${session.sampled ? "Equal epochs" : "A random sample"} ${ends("random_")}</li>
-      ${session.width != null && html`<li><i class="target"></i>Target width ${session.width}</li>`}
+      <li><i class="band"></i><${Term} name="fixed interval">Fixed interval<//> ${point.quoted.interval === "fixed" ? ends("") : point.quoted.interval === "exact" ? "exact" : "(not to quote here)"}</li>
+      <li><i class="anytime"></i><${Term} name="anytime interval">Anytime<//> ${ends("anytime_")}</li>
+      <li><i class="random"></i>${explained(session.sampled ? "Equal epochs" : "A random sample")} ${ends("random_")}</li>
+      ${session.width != null && html`<li><i class="target"></i>Target <${Term} name="width" /> ${session.width}</li>`}
+      ${session.baseline && session.threshold !== 0 && html`<li><i class="zero"></i>No difference</li>`}
       ${session.threshold != null && html`<li><i class="threshold"></i>Threshold ${bar(session.threshold, scale)}</li>`}
     </ul>`;
 }

@@ -1,84 +1,104 @@
 import { html } from "../vendor/htm-preact.js";
-import { path, post, withQuery } from "../api.js";
-import { count, ratio, score, share } from "../format.js";
-import { useAction, useFields, useMay, useResource, useSettled } from "../hooks.js";
-import { Card, Field, Figures, Heading, Loaded, Problem, Progress, Status, Table } from "../ui.js";
-import { holes, SIZE_COLUMNS } from "./banks.js";
-import { JobTable } from "./job.js";
+import { Delete, Export } from "../actions.js";
+import { path, withQuery } from "../api.js";
+import { count, counted, ratio, share } from "../format.js";
+import { Field, numberIn } from "../forms.js";
+import { useFields, useMay, useResource } from "../hooks.js";
+import { readable } from "../settings.js";
+import { Card, Facts, Figures, Heading, Loaded, Problem, Progress, Status } from "../ui.js";
+import { Backtests, Models, Questions, RollBack, Versions } from "./bank-parts.js";
+import { holes, isPublic, usualWidth } from "./banks.js";
 import { PlanEstimate, usePlan } from "./planner.js";
 
-function Hardest({ bank }) {
-  const questions = useResource(path`banks/${bank.name}/questions?order=hardest&limit=25&version=${bank.version}`);
-  const columns = [
-    ["Question", (question) => html`<span class="clamp" title=${question.id}>${question.text ?? question.id}</span>`, "text"],
-    ["Typical score", (question) => score(question.typical_score, bank.scale), "number"],
-    ["Models", (question) => count(question.observed), "number"],
+function lead(bank, isOld) {
+  if (isOld) return "This page shows the bank as it once was.";
+  if (bank.status === "failed") return "This version could not be prepared: mend what the message names, or roll back.";
+  if (bank.status === "fitting") return `The bank is learning from its history${bank.ready_version ? `, and sessions use version ${bank.ready_version} meanwhile` : ": sessions can start once that is done"}.`;
+  if (isPublic(bank)) return "This public history guides runs on the same questions, and is never ranked or used as a reference.";
+  if (bank.models) return `The bank is ready: the history of ${counted(bank.models, "model")} will choose the questions for a new one.`;
+  if (bank.donor) return "The bank is ready: it has no history of its own yet, so a borrowed one will choose the questions.";
+  return "The bank is ready, but has no history: add earlier results, and sessions will need fewer questions.";
+}
+
+function filesOf({ name, version, models }) {
+  const address = (query) => withQuery(path`banks/${name}/export`, { version, ...query });
+  return [
+    ["Whole bank", "A .faqbank file, which loses nothing and can be uploaded again.", address({})],
+    models > 0 && ["Scores, long", "CSV with a row for each score.", address({ format: "csv", layout: "long" })],
+    models > 0 && ["Scores, wide", "CSV with a row for each model.", address({ format: "csv", layout: "wide" })],
+    models > 0 && ["Scores, Parquet", "A row for each score, for a DataFrame.", address({ format: "parquet" })],
+    ["Questions", "CSV with ids, texts, groups and weights.", address({ format: "csv", part: "questions" })],
   ];
-  const view = ({ items }) => html`<${Table} name="Questions" columns=${columns} rows=${items} short />`;
-  return html`<${Card} title="Hardest questions"><${Loaded} from=${questions} view=${view} /><//>`;
 }
 
-function Versions({ bank }) {
-  const versions = useResource(path`banks/${bank.name}/versions?limit=50`, () => 3000);
-  const changes = { replace: "uploaded", append: "history added", sessions: "sessions added" };
-  const link = (version) => html`<a href=${path`#/banks/${bank.name}?version=${version.version}`}>v${version.version}</a> ${changes[version.change]}`;
-  const columns = [["Version", link, "short"], SIZE_COLUMNS[0], SIZE_COLUMNS[2], SIZE_COLUMNS[4]];
-  const view = ({ items }) => html`<${Table} name="Versions" columns=${columns} rows=${items} short />`;
-  return html`<${Card} title="Versions"><${Loaded} from=${versions} view=${view} /><//>`;
+function WhatGoes({ name }) {
+  return html`<${Loaded} from=${useResource(path`banks/${name}/deletion`)} view=${({ sentence }) => html`<p>${sentence}</p>`} />`;
 }
 
-function Backtests({ bank }) {
-  const jobs = useResource(path`jobs?kind=backtest&limit=10&bank=${bank.name}`, () => 3000);
-  const start = useAction(async () => {
-    const job = await post(path`banks/${bank.name}/backtest`, { bank_version: bank.version });
-    location.hash = path`#/jobs/${job.id}`;
-  });
-  const button = useMay("evaluate") && html`<button onClick=${start.run} disabled=${start.busy}>Run a backtest</button>`;
-  return html`<${Card} title="Backtests" aside=${button}>
-    <p class="muted">A backtest replays this bank's own models, to show what is saved and whether the intervals hold.</p>
-    <${Problem} error=${start.error} />
-    ${jobs.data?.items.length > 0 && html`<${JobTable} jobs=${jobs.data.items} />`}
-  <//>`;
+function Buttons({ bank, isOld }) {
+  const { name } = bank;
+  const [mayAdd, mayEvaluate] = [useMay("admin") && !isOld, useMay("evaluate") && !isOld];
+  return html`<${Status} status=${bank.status} />
+    ${!isOld && !isPublic(bank) && html`<a class="button" href=${path`#/leaderboard/${name}`}>Leaderboard</a>`}
+    <${Export} files=${filesOf(bank)} />
+    ${mayAdd &&
+    html`<a class="button" href=${withQuery("#/upload", { bank: name })}>Add history</a>
+      <a class="button" href=${withQuery("#/upload", { bank: name, change: "replace" })}>Replace</a>
+      <${Delete} what="bank" address=${path`banks/${name}`} then="#/banks"><${WhatGoes} name=${name} /><//>`}
+    ${mayEvaluate && bank.ready_version && !isPublic(bank) && html`<a class="button primary" href=${withQuery("#/new-session", { bank: name })}>New session</a>`}`;
 }
 
-function Details({ bank }) {
-  const isReady = bank.status === "ready";
-  const [values, bind] = useFields({ width: String((bank.scale[1] - bank.scale[0]) / 20) });
-  const plan = usePlan(isReady ? bank : undefined, useSettled(Number(values.width)));
-  const expected = plan.previous?.plan;
-  const settings = Object.entries(bank.settings).map(([name, value]) => `${name} ${typeof value === "string" ? value : JSON.stringify(value)}`);
-  const [mayAdd, mayEvaluate] = [useMay("admin"), useMay("evaluate")];
+function factsOf({ settings: { catalog, ...settings }, donor }) {
+  const { source, licence, citation } = catalog ?? {};
+  const borrowed = donor && html`<a href=${path`#/banks/${donor}`}>${donor}</a>`;
+  return [...readable({ source: source && `github.com/${source}`, licence, citation, ...settings }), ...(borrowed ? [["Borrows history from", borrowed]] : [])];
+}
+
+function Details({ bank, latest }) {
+  const isOld = bank.version < latest.version;
+  const hasPlan = bank.status === "ready" && !isPublic(bank);
+  const [typed, bind] = useFields({ width: usualWidth(bank) });
+  const width = numberIn(typed.width);
+  const plan = usePlan(hasPlan ? bank : undefined, { width });
+  const expected = plan.data?.plan;
+  const facts = factsOf(bank);
   const figures = [
     ["Questions", count(bank.questions), `scored from ${bank.scale[0]} to ${bank.scale[1]}`],
-    ["Models", count(bank.models), bank.donor && `borrows from ${bank.donor}`],
-    ["Holes", holes(bank), `${count(bank.observed)} scores`],
-    ["Factors", count(bank.summary?.rank), "chosen by the fit"],
-    ["Share of a full run", expected ? share(expected.share_of_full_run) : "–", expected && `expected for a width of ${expected.width}`],
-    ["Label ratio", ratio(expected?.label_ratio), expected?.label_ratio && "a random sample's labels over ours"],
+    ["Models", count(bank.models), "in the history"],
+    ["Holes", holes(bank), `${count(bank.observed)} scores are there`],
+    hasPlan && ["Share of a full run", expected ? share(expected.share_of_full_run) : "–", expected && `expected for a width of ${expected.width}`],
+    hasPlan && ["Label ratio", ratio(expected?.label_ratio), expected?.label_ratio && "against a random sample"],
   ];
-  return html`<${Heading} title=${bank.name} about=${[`Version ${bank.version}`, ...settings].join(" · ")}>
-      <${Status} status=${bank.status} />
-      <a class="button" href=${path`#/leaderboard/${bank.name}`}>Leaderboard</a>
-      <a class="button" href=${path`v1/banks/${bank.name}/export?version=${bank.version}`} download>Export</a>
-      ${mayAdd && html`<a class="button" href=${withQuery("#/upload", { bank: bank.name })}>Add history</a>`}
-      ${mayEvaluate && bank.ready_version && html`<a class="button primary" href=${withQuery("#/new-session", { bank: bank.name })}>New session</a>`}
-    <//>
+  return html`<${Heading} title=${bank.name} about="Version ${bank.version}${isOld ? ` of ${latest.version}` : ""}" lead=${lead(bank, isOld)}><${Buttons} bank=${bank} isOld=${isOld} /><//>
+    ${isOld &&
+    html`<div class="notice bar apart">
+      <p>This is an old version. <a href=${path`#/banks/${bank.name}`}>The latest is version ${latest.version}.</a></p>
+      <${RollBack} to=${bank} latest=${latest} label="Roll back to this one" />
+    </div>`}
     <${Problem} error=${bank.error} />
     <${Card}><${Figures} items=${figures} />${bank.status === "fitting" && html`<${Progress} of=${bank} label="Fitting" />`}<//>
     <div class="halves">
       <div class="stack">
-        ${isReady && html`<${Card} title="What a width will cost">
-          <div class="fields"><${Field} label="Width" type="number" min="0" ...${bind("width")} /></div>
+        ${hasPlan &&
+        html`<${Card} title="What a score will cost">
+          <div class="fields"><${Field} label="Width" type="number" min="0" hint="Of the interval: high less low." ...${bind("width")} /></div>
           <${PlanEstimate} from=${plan} />
         <//>`}
-        ${bank.models > 0 && html`<${Backtests} bank=${bank} />`}
-        <${Versions} bank=${bank} />
+        ${bank.models > 0 && html`<${Models} bank=${bank} />`}
+        ${facts.length > 0 && html`<${Card} title="How the scores were made"><${Facts} items=${facts} /><//>`}
       </div>
-      ${isReady && (bank.models > 0 || bank.donor) && html`<${Hardest} bank=${bank} />`}
+      <div class="stack">
+        <${Questions} bank=${bank} />
+        ${bank.models > 0 && html`<${Backtests} bank=${bank} width=${width} />`}
+        <${Versions} bank=${bank} latest=${latest} />
+      </div>
     </div>`;
 }
 
 export function Bank({ name, query }) {
-  const bank = useResource(withQuery(path`banks/${name}`, { version: query.version }), ({ status }) => (status === "fitting" ? 500 : 5000));
-  return html`<${Loaded} from=${bank} view=${(data) => html`<${Details} bank=${data} />`} />`;
+  const every = ({ status }) => (status === "fitting" ? 500 : 3000);
+  const latest = useResource(path`banks/${name}`, every);
+  const named = useResource(query.version ? withQuery(path`banks/${name}`, { version: query.version }) : null, every);
+  const view = (bank) => html`<${Details} key=${String(bank.scale)} bank=${bank} latest=${latest.data} />`;
+  return html`<${Loaded} from=${query.version && latest.data ? named : latest} view=${view} />`;
 }

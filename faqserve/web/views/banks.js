@@ -1,14 +1,57 @@
 import { html } from "../vendor/htm-preact.js";
-import { get, path } from "../api.js";
+import { get, path, withQuery } from "../api.js";
 import { count, percent, when } from "../format.js";
 import { useLoader, useMay, useResource } from "../hooks.js";
-import { Card, Empty, Heading, Loaded, Status, Table } from "../ui.js";
+import { LongTable } from "../tables.js";
+import { explained } from "../terms.js";
+import { Badge, Card, Empty, Heading, Loaded, Status, Tabs } from "../ui.js";
 
-export const useBankNames = () => useLoader("names", async () => (await get("banks?limit=1000")).items.map((bank) => bank.name));
+export const BankTabs = ({ current }) =>
+  html`<${Tabs} name="Banks" current=${current} pages=${[["#/banks", "On this server"], ["#/catalogue", "Public histories"]]} />`;
+
+async function allBanks() {
+  const banks = [];
+  for (let page = {}; page.next !== null; banks.push(...page.items)) page = await get(withQuery("banks", { limit: 1000, cursor: page.next }));
+  return banks;
+}
+
+export const useBanks = (every = 0) => useLoader("banks", allBanks, () => every);
+
+export const isPublic = (bank) => Boolean(bank.settings.catalog);
+
+export const usualBank = (banks, wanted) => banks.find(({ name }) => name === wanted) ?? banks.find((bank) => !isPublic(bank)) ?? banks[0];
+
+export const usualWidth = ({ scale }) => String(+((scale[1] - scale[0]) / 20).toPrecision(12));
+
+/** Whether a macro average is possible, and differs from the usual one. Undefined until that is known. */
+export function useHasGroups(name, version) {
+  const { data } = useResource(name ? withQuery(path`banks/${name}/groups`, { version }) : null);
+  return data && data.ungrouped === 0 && data.items.length > 1;
+}
+
+export function NoBanks({ title = "No banks yet" }) {
+  return html`<${Empty} title=${title}>
+    <p>${explained("A bank holds a benchmark's questions and their history.")}</p>
+    ${useMay("admin")
+      ? html`<p>A <a href="#/sessions">first run</a> makes one by itself. You can also <a href="#/upload">upload earlier results</a>, or <a href="#/catalogue">pull public ones</a>.</p>`
+      : html`<p>Only an admin can add one.</p>`}
+  <//>`;
+}
+
+/** Gives `view` the banks on which a run can start, each with the scale of the version that it would get. */
+export function ReadyBanks({ view }) {
+  async function load() {
+    const ready = (await allBanks()).filter((bank) => bank.ready_version);
+    return Promise.all(ready.map((bank) => (bank.ready_version === bank.version ? bank : get(path`banks/${bank.name}?version=${bank.ready_version}`))));
+  }
+  const banks = useLoader("ready", load, (found) => (found.length ? 0 : 2000));
+  return html`<${Loaded} from=${banks} view=${(found) => (found.length ? view(found) : html`<${NoBanks} title="No bank is ready" />`)} />`;
+}
 
 export const holes = (bank) => (bank.models ? percent(1 - bank.observed / (bank.models * bank.questions)) : "–");
 
-export const SIZE_COLUMNS = [
+const COLUMNS = [
+  ["Bank", (bank) => html`<a href=${path`#/banks/${bank.name}`}>${bank.name}</a> <span class="muted">v${bank.version}</span> ${isPublic(bank) && html`<${Badge}>Public<//>`}`, "text"],
   ["Status", (bank) => html`<${Status} status=${bank.status} />`],
   ["Questions", (bank) => count(bank.questions), "number"],
   ["Models", (bank) => count(bank.models), "number"],
@@ -17,14 +60,10 @@ export const SIZE_COLUMNS = [
 ];
 
 export function Banks() {
-  const banks = useResource("banks?limit=1000", () => 2000);
-  const name = (bank) => html`<a href=${path`#/banks/${bank.name}`}>${bank.name}</a> <span class="muted">v${bank.version}</span>`;
-  const view = ({ items }) =>
-    items.length
-      ? html`<${Card}><${Table} name="Banks" columns=${[["Bank", name, "text"], ...SIZE_COLUMNS]} rows=${items} /><//>`
-      : html`<${Empty} title="No banks yet">
-          <p>A bank is a set of questions with earlier models' scores. Upload a table, or add harness logs with <code>faqserve bank add</code>.</p>
-        <//>`;
-  return html`<${Heading} title="Banks">${useMay("admin") && html`<a class="button primary" href="#/upload">Add a bank</a>`}<//>
-    <${Loaded} from=${banks} view=${view} />`;
+  const view = (banks) => (banks.length ? html`<${Card}><${LongTable} name="Banks" columns=${COLUMNS} rows=${banks} /><//>` : html`<${NoBanks} />`);
+  return html`<${Heading} title="Banks" lead="The more earlier models a bank's history has, the fewer questions a new model needs.">
+      ${useMay("admin") && html`<a class="button primary" href="#/upload">Add a bank</a>`}
+    <//>
+    <${BankTabs} current="On this server" />
+    <${Loaded} from=${useBanks(2000)} view=${view} />`;
 }

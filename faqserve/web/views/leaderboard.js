@@ -1,82 +1,98 @@
-import { html, useMemo, useState } from "../vendor/htm-preact.js";
+import { html } from "../vendor/htm-preact.js";
+import { Export, tableFiles } from "../actions.js";
 import { path, withQuery } from "../api.js";
-import { confidence, count, interval, padded, score } from "../format.js";
+import { confidence, count, counted, interval, isExact, overlap, score, searchFor } from "../format.js";
+import { Field } from "../forms.js";
 import { useQueryFields, useResource } from "../hooks.js";
-import { Axis, Card, Empty, Field, Heading, Loaded, Notes, Range, Table } from "../ui.js";
-import { useBankNames } from "./banks.js";
+import { goTo } from "../navigation.js";
+import { Axis, axisFor, More, Range, Table } from "../tables.js";
+import { Aside, Card, Empty, Heading, Loaded, Tabs } from "../ui.js";
+import { NoBanks, useBanks, useHasGroups, usualBank } from "./banks.js";
 import { Timeline } from "./timeline.js";
 
 const PAGE = 100;
 
-const overlap = (one, other) => one.low <= other.high && other.low <= one.high;
+export const BoardTabs = ({ current }) =>
+  html`<${Tabs} name="Leaderboards" current=${current} pages=${[["#/leaderboard", "One bank"], ["#/scores", "Models by tasks"]]} />`;
 
-function source(entry) {
+export function source(entry) {
   const epochs = entry.epochs > 1 ? `, ${entry.epochs} epochs` : "";
   if (entry.source === "full") return entry.sampled ? `sampled${epochs || ", one run"}` : "full run";
   if (entry.source === "partial") return `${count(entry.labels)} scores, with holes`;
-  const words = `${count(entry.labels)} labels${entry.running ? ", running" : ""}${entry.level === 0.95 ? "" : `, ${confidence(entry.level)} interval`}`;
+  const words = `${count(entry.labels)} asked${entry.running ? ", running" : ""}${entry.level === 0.95 ? "" : `, ${confidence(entry.level)} interval`}`;
   return entry.session ? html`<a href=${path`#/sessions/${entry.session}`}>${words}</a>` : words;
 }
 
-function Board({ board, filter, choose }) {
-  const [shown, setShown] = useState(PAGE);
-  const wanted = (filter.search ?? "").toLowerCase();
-  const matches = (entry) => [entry.name, ...entry.tags].some((text) => text.toLowerCase().includes(wanted));
-  const entries = useMemo(() => board.items.filter(matches), [board, wanted, filter.chosen]);
-  if (!board.items.length) return html`<${Empty} title="No model has a score on this bank yet" />`;
+const key = (entry) => entry.session ?? entry.name;
+const rank = (entry) => (entry.best_rank === entry.worst_rank ? count(entry.best_rank) : `${count(entry.best_rank)}–${count(entry.worst_rank)}`);
+
+/** It is about the whole board, whatever a filter or a page hides. */
+function standing(chosen, all, rows) {
+  if (all.length === 1) return "is the only model here so far.";
+  const tiedIn = (entries) => entries.filter((entry) => entry !== chosen && overlap(entry, chosen)).length;
+  const [ties, seen] = [tiedIn(all), tiedIn(rows)];
+  if (!ties) return `ranks ${rank(chosen)} of ${count(all.length)}, and can be told apart from every other model on this bank.`;
+  const marks = seen === ties ? ", marked ≈" : `, of which ${seen ? count(seen) : "none"} ${seen > 1 ? "are" : "is"} shown${seen ? " and marked ≈" : ""}`;
+  return `ranks ${rank(chosen).replace("–", " to ")} of ${count(all.length)}: it cannot be told apart from ${counted(ties, "other model")}${marks}.`;
+}
+
+function Board({ board, filter, set }) {
+  const { items, scale } = board;
+  if (!items.length) return html`<${Empty} title="No model has a score on this bank yet">${board.notes.map((note) => html`<p>${note}</p>`)}<//>`;
+  const matches = searchFor(filter.search);
+  const entries = items.filter((entry) => matches(entry.name, ...entry.tags));
   if (!entries.length) return html`<${Empty} title="No model matches" />`;
-  const key = (entry) => entry.session ?? entry.name;
-  const chosen = entries.find((entry) => key(entry) === filter.chosen) ?? entries.find((entry) => entry.source === "session") ?? entries[0];
+  const overTime = filter.view === "time";
+  const chosen = items.find((entry) => key(entry) === filter.chosen) ?? entries.find((entry) => entry.source === "session") ?? entries[0];
+  const ordered = overTime ? entries.toSorted((a, b) => (b.date ?? "").localeCompare(a.date ?? "")) : entries;
+  const shown = Number(filter.shown) || PAGE;
+  const first = ordered.slice(0, shown);
+  const rows = first.includes(chosen) ? first : [chosen, ...first];
   const isTied = (entry) => overlap(entry, chosen);
-  const ties = entries.filter(isTied).length - 1;
-  const { scale } = board;
-  const [low, high] = padded(entries.slice(0, shown).concat(chosen).flatMap((entry) => [entry.low, entry.high]), 0.02);
-  const axis = [Math.max(low, scale[0]), Math.min(high, scale[1])];
+  const axis = axisFor(rows, scale);
+  const model = (entry) =>
+    html`<button class="plain" aria-pressed=${String(entry === chosen)} onClick=${() => set("chosen", key(entry))}>
+      ${entry === chosen ? html`<strong>${entry.name}</strong>` : entry.name}
+      ${entry !== chosen && isTied(entry) && html`${"\u00a0"}<span title="cannot be told apart" role="img" aria-label="cannot be told apart">≈</span>`}
+    </button>`;
   const columns = [
-    ["Rank", (entry) => (entry.best_rank === entry.worst_rank ? entry.best_rank : `${entry.best_rank}–${entry.worst_rank}`), "short muted wide-only"],
-    [
-      "Model",
-      (entry) => html`<button class="plain" aria-pressed=${String(entry === chosen)} onClick=${() => choose(key(entry))}>
-        ${entry === chosen ? html`<strong>${entry.name}</strong>` : entry.name}
-        ${entry !== chosen && isTied(entry) && html`<span title="cannot be told apart" role="img" aria-label="cannot be told apart">≈</span>`}
-      </button>`,
-      "text",
-    ],
+    ["Rank", rank, "short muted"],
+    ["Model", model, "text"],
     [html`<${Axis} axis=${axis} scale=${scale} />`, (entry) => html`<${Range} of=${entry} axis=${axis} shade=${chosen} />`, "plot"],
     ["Score", (entry) => score(entry.estimate, scale), "number"],
-    ["Interval", (entry) => (entry.low === entry.high ? "exact" : interval(entry, scale)), "number wide-only"],
-    ["From", source, "short muted wide-only"],
+    ["Interval", (entry) => (isExact(entry) ? "exact" : interval(entry, scale)), "number"],
+    overTime && ["Date", (entry) => entry.date?.slice(0, 10) ?? "none", "short"],
+    ["From", source, "short muted"],
   ];
-  return html`<${Notes} notes=${board.notes} />
-    <${Card}>
-      <p class="lead" role="status">
-        <strong>${chosen.name}</strong>${" "}
-        ${ties ? `cannot be told apart from ${count(ties)} other ${ties === 1 ? "model" : "models"}, marked ≈.` : "can be told apart from every other model here."}
-      </p>
-      <p class="muted small">
-        Choose a model to compare the others with. Two models count as apart when their intervals do not overlap. A filled dot is a
-        full run, which is exact for these questions; a ring is an estimate, such as a sampled model's expected score.
-      </p>
-      ${filter.view === "time" && html`<${Timeline} entries=${entries} chosen=${chosen} scale=${scale} />`}
-      <${Table} name="Leaderboard" columns=${columns} rows=${entries.slice(0, shown)} marked=${isTied} />
-      ${entries.length > shown && html`<div><button onClick=${() => setShown(shown + 5 * PAGE)}>Show more of the ${count(entries.length)}</button></div>`}
-    <//>`;
+  return html`<${Card}>
+    <p class="lead" role="status"><strong>${chosen.name}</strong> ${standing(chosen, items, rows)}</p>
+    <${Aside}>${"Choose a model to compare the others with. Two count as apart when their intervals do not overlap. A filled dot is a full run, which is exact for these questions, and a ring is an estimate."}<//>
+    ${overTime && html`<${Timeline} entries=${entries} chosen=${chosen} scale=${scale} />`}
+    <${Table} name="Leaderboard" columns=${columns} rows=${rows} marked=${isTied} />
+    <${More} shown=${shown} total=${entries.length} onMore=${(more) => set("shown", more)} />
+    ${board.notes.map((note) => html`<${Aside}>${note}<//>`)}
+  <//>`;
 }
 
 export function Leaderboard({ name, query }) {
-  const banks = useBankNames();
+  const banks = useBanks();
   const [filter, bind, set] = useQueryFields(query);
-  const bank = name ?? banks.data?.[0];
-  const board = useResource(bank && withQuery(path`banks/${bank}/leaderboard`, { average: filter.average }), () => 5000);
-  const view = (names) =>
+  const bank = name ?? (banks.data && usualBank(banks.data)?.name);
+  const hasGroups = useHasGroups(bank);
+  const average = hasGroups ? filter.average : undefined;
+  const address = path`banks/${bank}/leaderboard`;
+  const board = useResource(bank && (!filter.average || hasGroups !== undefined) ? withQuery(address, { average }) : null, () => 5000);
+  const view = (found) =>
     bank
-      ? html`<div class="fields">
-            <${Field} label="Bank" options=${names} value=${bank} onInput=${(event) => (location.hash = path`#/leaderboard/${event.target.value}`)} />
+      ? html`<div class="fields filters">
+            <${Field} label="Bank" options=${found.map((one) => one.name)} value=${bank} onInput=${(event) => goTo(withQuery(path`#/leaderboard/${event.target.value}`, { search: filter.search, view: filter.view }))} />
             <${Field} label="Models" type="search" placeholder="Part of a name or a tag" ...${bind("search")} />
             <${Field} label="View" options=${[["", "By score"], ["time", "Over time"]]} ...${bind("view")} />
-            <${Field} label="Average" options=${[["", "Over questions"], ["macro", "Over groups (macro)"]]} ...${bind("average")} />
+            ${hasGroups && html`<${Field} label="Average" options=${[["", "Over questions"], ["macro", "Each group counts alike (macro)"]]} ...${bind("average")} />`}
           </div>
-          <${Loaded} from=${board} view=${(data) => html`<${Board} board=${data} filter=${filter} choose=${(key) => set("chosen", key)} />`} />`
-      : html`<${Empty} title="No banks yet"><a href="#/upload">Add a bank</a><//>`;
-  return html`<${Heading} title="Leaderboard" /><${Loaded} from=${banks} view=${view} />`;
+          <${Loaded} from=${board} view=${(data) => html`<${Board} board=${data} filter=${filter} set=${set} />`} />`
+      : html`<${NoBanks} />`;
+  return html`<${Heading} title="Leaderboard">${board.data?.items.length > 0 && html`<${Export} files=${tableFiles(`${address}/export`, { average })} />`}<//>
+    <${BoardTabs} current="One bank" />
+    <${Loaded} from=${banks} view=${view} />`;
 }

@@ -1,11 +1,13 @@
-// Follows one session through its event stream, and picks it up again after any break.
+// Follows a session or a study through one event stream, and picks it up again after any break.
 
 import { useEffect, useState } from "../vendor/htm-preact.js";
 import { get, path } from "../api.js";
+import { useResource } from "../hooks.js";
 
 const MOST_POINTS = 1200;
 const RECONNECT_MS = 1000;
 const PAINT_MS = 100;
+const [SOONEST_MS, LATEST_MS] = [500, 5000];
 
 function extended(points, results) {
   const all = [...points, ...results].filter(
@@ -18,21 +20,34 @@ function extended(points, results) {
   return all.filter((_, place) => place === 0 || place === all.length - 1 || slot(place) !== slot(place - 1));
 }
 
+/** Browsers allow six connections to a host, so tabs in the background give theirs up. */
+function useIsVisible() {
+  const [isVisible, setVisible] = useState(!document.hidden);
+  useEffect(() => {
+    const notice = () => setVisible(!document.hidden);
+    document.addEventListener("visibilitychange", notice);
+    return () => document.removeEventListener("visibilitychange", notice);
+  }, []);
+  return isVisible;
+}
+
 export function useLiveSession(id) {
   const [state, setState] = useState({});
   const [round, setRound] = useState(0);
+  const isVisible = useIsVisible();
   useEffect(() => {
-    let stream, retry, paint;
+    let stream, later, paint;
     let events = [];
     let current = true;
 
     function showEvents() {
       const batch = events;
       [events, paint] = [[], undefined];
-      const { result, status, conclusion } = batch.at(-1);
-      setState(({ data }) => ({
-        data: {
-          session: { ...data.session, result, status, conclusion },
+      const { result, status, conclusion, revision } = batch.at(-1);
+      setState(({ data, ...rest }) => ({
+        ...rest,
+        data: data && {
+          session: { ...data.session, result, status, conclusion, revision },
           points: extended(data.points, batch.map((event) => event.result)),
         },
       }));
@@ -43,7 +58,7 @@ export function useLiveSession(id) {
       if (!current) return;
       const isFinal = error.status >= 400 && error.status < 500 && error.status !== 429;
       setState(({ data }) => (data && !isFinal ? { data, reconnecting: true } : { error }));
-      if (!isFinal) retry = setTimeout(connect, RECONNECT_MS);
+      if (!isFinal) later = setTimeout(connect, RECONNECT_MS);
     }
 
     async function connect() {
@@ -56,7 +71,7 @@ export function useLiveSession(id) {
         [events, paint] = [[], undefined];
         const earlier = items.filter((result) => result.labels < session.result.labels);
         setState({ data: { session, points: extended(earlier, [session.result]) } });
-        if (session.status === "running") listen(session.revision);
+        if (isVisible) (session.status === "running" ? listen : watch)(session.revision);
       } catch (error) {
         lost(error);
       }
@@ -67,21 +82,54 @@ export function useLiveSession(id) {
       stream.onerror = () => lost({ status: 0 });
       stream.onmessage = (message) => {
         events.push(JSON.parse(message.data));
-        if (events.at(-1).status === "finished") stream.close();
-        paint ??= setTimeout(showEvents, PAINT_MS);
+        if (events.at(-1).status === "running") return void (paint ??= setTimeout(showEvents, PAINT_MS));
+        stream.close();
+        connect();
       };
     }
 
-    // Browsers allow six connections to a host, so tabs in the background give theirs up.
-    const revisit = () => (document.hidden ? stream?.close() : setRound((n) => n + 1));
-    document.addEventListener("visibilitychange", revisit);
+    /** A stream ends at the finish. Late scores, joining the history and an extension all come after it. */
+    function watch(revision, wait = SOONEST_MS) {
+      const compare = (now) => current && (now.revision === revision ? watch(revision, Math.min(1.3 * wait, LATEST_MS)) : connect());
+      later = setTimeout(() => get(path`sessions/${id}`).then(compare, lost), wait);
+    }
+
     connect();
     return () => {
       current = false;
       stream?.close();
-      [retry, paint].forEach(clearTimeout);
-      document.removeEventListener("visibilitychange", revisit);
+      [later, paint].forEach(clearTimeout);
     };
-  }, [id, round]);
+  }, [id, round, isVisible]);
   return { ...state, reload: () => setRound((n) => n + 1) };
+}
+
+/**
+ * The study itself is read again and again, since only that counts the scores of the present round.
+ * Its stream gives the results of all the rounds so far. No member gets a stream of its own.
+ */
+export function useLiveStudy(id) {
+  const study = useResource(path`studies/${id}`, ({ status }) => (status === "running" ? 700 : LATEST_MS));
+  const [rounds, setRounds] = useState([]);
+  const [attempt, setAttempt] = useState(0);
+  const isVisible = useIsVisible();
+  const { status, finished_at: finish } = study.data ?? {};
+  useEffect(() => {
+    if (!status || !isVisible) return;
+    let retry;
+    const stream = new EventSource(path`v1/studies/${id}/events?after=${rounds.at(-1)?.revision ?? -1}`);
+    stream.onmessage = (message) => {
+      const event = JSON.parse(message.data);
+      setRounds((known) => (known.at(-1)?.revision >= event.revision ? known : [...known, event]));
+    };
+    stream.onerror = () => {
+      stream.close();
+      if (status === "running") retry = setTimeout(() => setAttempt((n) => n + 1), RECONNECT_MS);
+    };
+    return () => {
+      stream.close();
+      clearTimeout(retry);
+    };
+  }, [id, status, finish, isVisible, attempt]);
+  return { ...study, rounds };
 }

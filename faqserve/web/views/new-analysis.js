@@ -3,8 +3,29 @@
 import { html, useState } from "../vendor/htm-preact.js";
 import { formData, path, post } from "../api.js";
 import { count, words } from "../format.js";
+import { DropZone, Field, isBlank, isNumber, Ticks, typeOf } from "../forms.js";
 import { useAction, useFields, useLoader, useResource } from "../hooks.js";
-import { Card, DropZone, Empty, Field, Heading, Loaded, Notes, Problem, Table, Tick, isNumber, typeOf } from "../ui.js";
+import { goTo } from "../navigation.js";
+import { Table } from "../tables.js";
+import { Card, Empty, Heading, Loaded, Notes, Problem } from "../ui.js";
+
+/** The form that was last sent, since the server keeps no table once its job has ended. */
+let last = {};
+
+/** Options whose choices follow from what is ticked elsewhere. */
+const CHOICES = {
+  factorial: {
+    lower_is_better: (columns, { score = [] }) => score,
+    random(columns, { random = [], fixed = [] }) {
+      const plain = random.filter((name) => columns.includes(name));
+      const pairs = plain.flatMap((name, place) => [...fixed, ...plain.slice(place + 1)].map((other) => `${name}:${other}`));
+      const others = random.filter((name) => name.split(":").length > 2 && name.split(":").every((part) => columns.includes(part)));
+      return [...new Set([...columns, ...pairs, ...others])];
+    },
+  },
+  "error-budget": { fixed: (columns, { facets = [] }) => facets },
+};
+const hintOf = ({ description = "" }) => description.replace(/Write (\S+) for an interaction\./, "A pair such as $1, which appears once both are ticked, is an interaction.");
 
 function parsed(name, schema, value) {
   if (isNumber(schema)) return Number(value);
@@ -16,49 +37,55 @@ function parsed(name, schema, value) {
   }
 }
 
-function Option({ name, schema, required, columns, fields: [values, bind, set] }) {
+/** The reverse of `parsed`. */
+function unparsed(schema, value) {
+  if (schema?.column === "many") return typeof value === "string" ? value.split(",").map((name) => name.trim()) : value;
+  return typeof value === "object" ? JSON.stringify(value) : String(value);
+}
+
+function Option({ name, schema, required, choices, value, onChange }) {
   const label = words(name) + (schema.column && !required ? " (optional)" : "");
-  if (schema.column === "many") {
-    const chosen = values[name] ?? [];
-    const tick = (column) => (ticked) => set(name, ticked ? [...chosen, column] : chosen.filter((other) => other !== column));
-    return html`<fieldset class="field">
-      <legend>${label}</legend>
-      <div class="ticks">${columns.map((column) => html`<${Tick} checked=${chosen.includes(column)} onTick=${tick(column)}>${column}<//>`)}</div>
-      <small>${schema.description}</small>
-    </fieldset>`;
-  }
-  const choices = schema.column ? columns : schema.enum;
+  if (schema.column === "many") return choices.length ? html`<${Ticks} label=${label} hint=${hintOf(schema)} choices=${choices} chosen=${value} onChange=${onChange} />` : null;
   const options = choices && [["", required ? "Choose…" : "Default"], ...choices];
   const placeholder = typeof schema.default === "object" ? undefined : schema.default;
   const typed = options ? { options } : { type: isNumber(schema) ? "number" : "text", placeholder };
-  return html`<${Field} label=${label} hint=${schema.description} required=${required} ...${typed} ...${bind(name)} />`;
+  return html`<${Field} label=${label} hint=${[schema.description]} required=${required} ...${typed} value=${value ?? ""} onInput=${(event) => onChange(event.target.value)} />`;
 }
 
-function Form({ analysis, files, table }) {
-  const { properties, required = [] } = analysis.options;
+function Form({ analysis, files, table, fields: [typed, , set] }) {
+  const { kind, options: { properties, required = [] } } = analysis;
   const { columns } = table;
   // A column that has an option's name is very likely meant for it.
   const guesses = Object.entries(properties).flatMap(([name, { column }]) => {
     const match = column && columns.find((heading) => heading.toLowerCase() === name);
     return match ? [[name, column === "many" ? [match] : match]] : [];
   });
-  const fields = useFields(Object.fromEntries(guesses));
+  const wanted = { ...Object.fromEntries(guesses), ...typed };
+  const choicesOf = (name) => CHOICES[kind]?.[name]?.(columns, wanted) ?? (properties[name].column ? columns : properties[name].enum);
+  /** What was chosen for an earlier table counts only if this one has it too. */
+  function valueOf(name) {
+    const [value, choices] = [wanted[name], choicesOf(name)];
+    if (properties[name].column === "many") return (value ?? []).filter((one) => choices.includes(one));
+    return !choices || choices.includes(value) ? value : undefined;
+  }
   const start = useAction(async () => {
-    const given = Object.entries(fields[0]).filter(([, value]) => value.length);
+    const given = Object.keys(properties).map((name) => [name, valueOf(name)]).filter(([, value]) => !isBlank(value) && value.length);
+    const lacking = required.find((name) => !given.some(([other]) => other === name));
+    if (lacking) throw new Error(`Tick at least one column under “${words(lacking)}”.`);
     const options = Object.fromEntries(given.map(([name, value]) => [name, parsed(name, properties[name], value)]));
-    const job = await post(path`analyses/${analysis.kind}`, formData({ data: files, options: JSON.stringify(options) }));
-    location.hash = path`#/jobs/${job.id}`;
+    const job = await post(path`analyses/${kind}`, formData({ data: files, options: JSON.stringify(options) }));
+    last = { job: job.id, files };
+    // Back then leads to this form as it was filled in.
+    history.replaceState(history.state, "", path`#/analyses/${kind}?job=${job.id}`);
+    goTo(path`#/jobs/${job.id}`);
   });
-  const controls = (ofColumns) =>
-    html`<div class="fields">
-      ${Object.entries(properties)
-        .filter(([, schema]) => Boolean(schema.column) === ofColumns)
-        .map(([name, schema]) => html`<${Option} name=${name} schema=${schema} required=${required.includes(name)} columns=${columns} fields=${fields} />`)}
-    </div>`;
+  const option = ([name, schema]) =>
+    html`<${Option} key=${name} name=${name} schema=${schema} required=${required.includes(name)} choices=${choicesOf(name)} value=${valueOf(name)} onChange=${(value) => set(name, value)} />`;
+  const controls = (ofColumns) => html`<div class="fields">${Object.entries(properties).filter(([, schema]) => Boolean(schema.column) === ofColumns).map(option)}</div>`;
   const cells = columns.map((column, place) => [column, (row) => html`<span class="clamp">${row[place]}</span>`]);
   return html`<form class="stack" onSubmit=${start.run}>
     <${Notes} notes=${table.warnings} />
-    <${Card} title="The first of ${count(table.total)} rows"><${Table} name="Preview" columns=${cells} rows=${table.rows.slice(0, 5)} /><//>
+    <${Card} title="The first of ${count(table.total)} rows"><${Table} name="Preview" columns=${cells} rows=${table.rows.slice(0, 5)} grid /><//>
     <${Card} title="Columns">${controls(true)}<//>
     <details class="card"><summary>More settings</summary>${controls(false)}</details>
     <${Problem} error=${start.error} />
@@ -66,15 +93,25 @@ function Form({ analysis, files, table }) {
   </form>`;
 }
 
-export function NewAnalysis({ name }) {
-  const [{ files, choice }, setFiles] = useState({ files: [], choice: 0 });
-  const table = useLoader(choice || null, () => post("previews/table", formData({ data: files })));
+function Page({ analysis, job }) {
+  const [{ files, choice }, setFiles] = useState({ files: job && last.job === job.id ? last.files : [], choice: 0 });
+  const earlier = Object.entries(job?.options.options ?? {}).filter(([, value]) => value != null);
+  const fields = useFields(Object.fromEntries(earlier.map(([name, value]) => [name, unparsed(analysis.options.properties[name], value)])));
+  const table = useLoader(files.length ? String(choice) : null, () => post("previews/table", formData({ data: files })));
+  const forLogs = html`<p class="muted small">Analyse logs on the command line, where they stay on your machine.</p>`;
+  return html`<${Heading} title=${words(analysis.kind)} lead="${analysis.title} Choose a table of scores to find out." />
+    <${Notes} notes=${job && !files.length ? [`The options are those of the earlier job. Choose its table again: ${job.options.file}.`] : []} />
+    <${DropZone} label="Table of scores" hint="Drop or choose a CSV, TSV, Parquet, JSON Lines or xlsx file, with a row for each score." files=${files} onFiles=${(chosen) => setFiles({ files: chosen, choice: choice + 1 })} forLogs=${forLogs} />
+    ${files.length > 0 && html`<${Loaded} from=${table} view=${(data) => html`<${Form} analysis=${analysis} files=${files} table=${data} fields=${fields} />`} />`}`;
+}
+
+export function NewAnalysis({ name, query }) {
+  const job = useResource(query.job ? path`jobs/${query.job}` : null);
   function view({ items }) {
     const analysis = items.find(({ kind }) => kind === name);
     if (!analysis) return html`<${Empty} title="There is no such analysis"><a href="#/analyses">See the analyses</a><//>`;
-    return html`<${Heading} title=${words(name)} about=${analysis.title} />
-      <${DropZone} label="Table of scores" hint="Drop or choose a CSV, TSV, Parquet, JSON Lines or xlsx file, with a row for each score." files=${files} onFiles=${(chosen) => setFiles({ files: chosen, choice: choice + 1 })} />
-      ${choice > 0 && html`<${Loaded} from=${table} view=${(data) => html`<${Form} key=${choice} analysis=${analysis} files=${files} table=${data} />`} />`}`;
+    // A job that has been deleted leaves an empty form.
+    return (!query.job || job.data || job.error) && html`<${Page} analysis=${analysis} job=${job.data} />`;
   }
   return html`<${Loaded} from=${useResource("analyses")} view=${view} />`;
 }

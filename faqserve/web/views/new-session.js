@@ -1,59 +1,100 @@
 import { html } from "../vendor/htm-preact.js";
-import { path, post, schemaOf } from "../api.js";
-import { useAction, useFields, useLoader, useResource, useSettled } from "../hooks.js";
-import { Card, Empty, Field, Heading, Loaded, Problem, Tick, isNumber, typeOf } from "../ui.js";
+import { get, path, post, schemaOf } from "../api.js";
+import { bar } from "../format.js";
+import { Field, isBlank, isNumber, numberIn, Tick, typeOf } from "../forms.js";
+import { useAction, useFields, useLoader } from "../hooks.js";
+import { goTo } from "../navigation.js";
+import { AT_MOST_TAG } from "../settings.js";
+import { Card, Heading, Loaded, Notes, Problem } from "../ui.js";
+import { ReadyBanks, useHasGroups, usualBank, usualWidth } from "./banks.js";
 import { PlanEstimate, usePlan } from "./planner.js";
 
-function requestBody({ tags = "", ...values }, settings) {
-  const given = Object.entries(values).filter(([, value]) => value !== "");
-  const body = Object.fromEntries(given.map(([name, value]) => [name, isNumber(settings[name]) ? Number(value) : value]));
-  return { ...body, tags: tags.split(",").map((tag) => tag.trim()).filter(Boolean) };
+const ON_THE_SCALE = ["width", "threshold"];
+
+export const tagsIn = (text = "") => text.split(",").map((tag) => tag.trim()).filter(Boolean);
+
+function requestBody({ tags, atMost, ...values }, settings) {
+  const given = Object.entries(values).filter(([name, value]) => !isBlank(value) && (name === "model" || String(value).trim()));
+  const typed = ([name, value]) => [name, isNumber(settings[name]) ? Number(value) : typeof value === "string" && name !== "parent" ? value.trim() || value : value];
+  const body = Object.fromEntries(given.map(typed));
+  if (body.baseline === body.model) throw new Error("The baseline is the model itself. Name the other model, or leave the baseline empty.");
+  return { ...body, tags: [...tagsIn(tags), ...(atMost && body.threshold != null ? [AT_MOST_TAG] : [])] };
 }
 
 /** The settings whose declaration puts them in this section of the form. */
-function Settings({ section, settings, fields: [values, bind, set] }) {
+function Settings({ section, settings, hints, fields: [values, bind, set] }) {
   return Object.entries(settings).map(([name, schema]) => {
     if (schema["x-section"] !== section) return null;
-    if (typeOf(schema) === "boolean") return html`<${Tick} checked=${values[name]} onTick=${(ticked) => set(name, ticked)}>${schema.description}<//>`;
+    if (typeOf(schema) === "boolean") return html`<${Tick} key=${name} checked=${values[name]} onTick=${(ticked) => set(name, ticked)}>${schema.description}<//>`;
     const options = Object.entries(schema["x-choices"]);
     const typed = options.length ? { options } : isNumber(schema) ? { type: "number", step: typeOf(schema) === "integer" ? 1 : "any" } : {};
-    return html`<${Field} label=${schema.title} hint=${schema.description} ...${typed} ...${bind(name)} />`;
+    const label = schema.title[0] + schema.title.slice(1).toLowerCase();
+    return html`<${Field} key=${name} label=${label} hint=${hints[name] ?? schema.description} ...${typed} ...${bind(name)} value=${values[name] ?? ""} />`;
   });
 }
 
+/** The rows of the history, and the models of finished sessions, which need not have joined it. */
+function useParents({ name, ready_version: version }) {
+  async function load() {
+    const [rows, sessions] = await Promise.all([
+      get(path`banks/${name}/rows?version=${version}&limit=10000`),
+      get(path`sessions?bank=${name}&status=finished&groups=false&limit=500`),
+    ]);
+    return [...new Set([...sessions.items.filter(({ result }) => result.scored).map(({ model }) => model), ...rows.items.map((row) => row.name)])];
+  }
+  return useLoader(name, load).data ?? [];
+}
+
 function Form({ banks, chosen, settings }) {
-  const first = banks.find((bank) => bank.name === chosen) ?? banks[0];
-  const width = String((first.scale[1] - first.scale[0]) / 20);
   const chosenFromLists = Object.entries(settings).filter(([, schema]) => Object.keys(schema["x-choices"] ?? {}).length);
-  const fields = useFields({ ...Object.fromEntries(chosenFromLists.map(([name, schema]) => [name, String(schema.default)])), bank: first.name, width });
-  const [values, bind, set] = fields;
-  const bank = banks.find(({ name }) => name === values.bank);
-  const plan = usePlan({ ...bank, version: bank.ready_version }, useSettled(Number(values.width)), Number(values.level), values.sampled);
-  const rows = useResource(path`banks/${bank.name}/rows?version=${bank.ready_version}`);
-  const start = useAction(async () => {
-    const session = await post("sessions", requestBody(values, settings));
-    location.hash = path`#/sessions/${session.id}`;
-  });
+  const defaults = Object.fromEntries(chosenFromLists.map(([name, schema]) => [name, String(schema.default)]));
+  const [typed, bind, set] = useFields({ ...defaults, bank: usualBank(banks, chosen).name });
+  const bank = banks.find(({ name }) => name === typed.bank);
+  const hasGroups = useHasGroups(bank.name, bank.ready_version);
+  // A width is only suggested while nothing else says when to stop, since it could end a gate undecided.
+  const isSuggested = typed.width === undefined && isBlank(typed.threshold) && isBlank(typed.budget);
+  const values = { ...typed, ...(isSuggested && { width: usualWidth(bank) }), ...(!hasGroups && { average: "weighted" }) };
+  function chooseBank({ target }) {
+    const next = banks.find(({ name }) => name === target.value);
+    for (const name of ["parent", ...(String(next.scale) === String(bank.scale) ? [] : ON_THE_SCALE)]) set(name, undefined);
+    set("bank", next.name);
+  }
+  const [width, budget, isGate] = [numberIn(values.width), numberIn(values.budget), !isBlank(values.threshold)];
+  const plan = usePlan({ name: bank.name, version: bank.ready_version }, { width, budget, level: Number(values.level), sampled: Boolean(values.sampled), paired: Boolean(values.baseline?.trim()) });
+  const parents = useParents(bank);
+  const start = useAction(async () => goTo(path`#/sessions/${(await post("sessions", requestBody(values, settings))).id}`));
+  const [low, high] = bank.scale;
+  const usual = Number(usualWidth(bank));
+  const hints = {
+    width: `Stop once the interval is no wider than this. Scores run from ${low} to ${high}, and ${usual} is about ±${bar(usual / 2, bank.scale)}.`,
+    budget: "Stop after this many questions.",
+    threshold: `Stop once the ${values.baseline ? "difference" : "score"} is shown to lie above or below this.`,
+  };
+  const { average, ...withoutAverage } = settings;
+  const section = (name) => html`<${Settings} section=${name} settings=${hasGroups ? settings : withoutAverage} hints=${hints} fields=${[values, bind, set]} />`;
+  const otherwise = isGate
+    ? "The run goes on until there is a verdict. The nearer the score is to the threshold, the more that takes, up to a full run."
+    : "With no width, budget or threshold, this is a full run.";
   return html`<form class="stack" onSubmit=${start.run}>
     <${Card} title="What to evaluate">
       <div class="fields">
-        <${Field} label="Bank" options=${banks.map(({ name }) => name)} ...${bind("bank")} />
+        <${Field} label="Bank" options=${banks.map(({ name }) => name)} value=${bank.name} onInput=${chooseBank} />
         <${Field} label="Model" required hint="Any name that you will recognise." ...${bind("model")} />
         <${Field} label="Parent" list="parents" hint="A close relative, if there is one. It saves many labels." ...${bind("parent")} />
         <${Field} label="Tags" hint="With commas between them." ...${bind("tags")} />
       </div>
-      <datalist id="parents">${rows.data?.items.map((row) => html`<option value=${row.name}></option>`)}</datalist>
+      <datalist id="parents">${parents.map((name) => html`<option value=${name}></option>`)}</datalist>
     <//>
     <${Card} title="When to stop">
-      <div class="fields">
-        <${Settings} section="stop" settings=${settings} fields=${fields} />
-      </div>
-      <${PlanEstimate} from=${plan} />
+      <div class="fields">${section("stop")}</div>
+      ${isGate && html`<${Tick} checked=${values.atMost} onTick=${(ticked) => set("atMost", ticked)}>Lower is better, so a score under the bar passes<//>`}
+      <${Notes} notes=${isGate && (width ?? budget) != null ? [`The ${width == null ? "budget" : "width"} may end the run before there is a verdict. Leave it empty to go on until there is one.`] : []} />
+      <${PlanEstimate} from=${plan} otherwise=${otherwise} />
     <//>
     <details class="card">
       <summary>More settings</summary>
       <div class="fields">
-        <${Settings} section="more" settings=${settings} fields=${fields} />
+        ${section("more")}
         <${Tick} checked=${values.add_to_history} onTick=${(ticked) => set("add_to_history", ticked)}>Add the scores to the bank's history<//>
       </div>
     </details>
@@ -66,12 +107,8 @@ function Form({ banks, chosen, settings }) {
 }
 
 export function NewSession({ query }) {
-  const banks = useResource("banks?limit=1000");
   const schema = useLoader("settings", () => schemaOf("SessionRequest"));
-  function view({ items }) {
-    const ready = items.filter((bank) => bank.ready_version);
-    if (ready.length) return html`<${Loaded} from=${schema} view=${({ properties }) => html`<${Form} banks=${ready} chosen=${query.bank} settings=${properties} />`} />`;
-    return html`<${Empty} title="No bank is ready"><a href="#/upload">Add a bank</a><//>`;
-  }
-  return html`<${Heading} title="New session" /><${Loaded} from=${banks} view=${view} />`;
+  const view = (banks) => html`<${Loaded} from=${schema} view=${({ properties }) => html`<${Form} banks=${banks} chosen=${query.bank} settings=${properties} />`} />`;
+  return html`<${Heading} title="New session" lead="Name a model and say how precise its score must be: the form shows what that will cost." />
+    <${ReadyBanks} view=${view} />`;
 }

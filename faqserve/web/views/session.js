@@ -1,59 +1,40 @@
 import { html } from "../vendor/htm-preact.js";
-import { get, path, post } from "../api.js";
-import { bar, confidence, count, fixed, interval, money, quotedInterval, ratio, score, sessionName, share, when } from "../format.js";
-import { useAction, useLoader, useMay } from "../hooks.js";
-import { Axis, Badge, Card, Figures, Heading, Loaded, Notes, Problem, Range, Table } from "../ui.js";
+import { Delete, Export, tableFiles } from "../actions.js";
+import { path } from "../api.js";
+import { bar, confidence, count, quotedInterval, ratio, score, sessionName, share, when, words } from "../format.js";
+import { useMay } from "../hooks.js";
+import { explained } from "../terms.js";
+import { Aside, Badge, Figures, Finding, Heading, Loaded, Notes } from "../ui.js";
 import { Band } from "./band.js";
-import { Commands } from "./commands.js";
+import { SessionCommands } from "./commands.js";
+import { Extend, spendingFigures, Stop } from "./endings.js";
 import { useLiveSession } from "./live.js";
-import { SessionStatus } from "./sessions.js";
+import { About, Groups, Metrics, Recent } from "./session-parts.js";
+import { gateOf, SessionStatus } from "./sessions.js";
 
-// A score this far from its prediction, on a scale of 0 to 1, is marked.
-const SURPRISE = 0.75;
-const RECENT = 30;
 const SCOPES = {
   run: "The intervals are about the score of a full run on this bank. They do not cover other prompts, seeds or questions.",
   expected: "The intervals are about the model's expected score on this bank: its mean over all the ways it could answer. They do not cover other prompts or questions.",
 };
-const SETTINGS = ["budget", "width", "threshold", "max_cost", "max_tokens_total", "parent", "method", "average", "seed"];
+const PAPER = "This session uses the method of the paper, for comparison. Its fixed interval misses too often where scores are near an end of the scale.";
 
-/** Details that the events do not carry are asked for again while the session runs, and once at its end. */
-function useDetails(session, address) {
-  const every = () => (session.status === "running" ? 1500 : 0);
-  return useLoader(`${address} ${session.status}`, () => get(address), every).previous;
-}
-
-function Groups({ session }) {
-  const { items: groups, note } = useDetails(session, path`sessions/${session.id}/groups`) ?? {};
-  if (!groups?.length) return null;
-  const { scale } = session;
-  const axis = session.baseline ? [scale[0] - scale[1], scale[1] - scale[0]] : scale;
-  const columns = [
-    ["Group", (group) => group.name, "text"],
-    [html`<${Axis} axis=${axis} scale=${scale} />`, (group) => html`<${Range} of=${group} axis=${axis} />`, "plot wide-only"],
-    ["Interval", (group) => interval(group, scale), "number"],
-    [session.sampled ? "Calls / questions" : "Asked", (group) => `${count(group.labels)} / ${count(group.questions)}`, "number"],
-  ];
-  return html`<${Card} title="By group">
-    <${Table} name="Groups" columns=${columns} rows=${groups} short />
-    <p class="muted small">${note}</p>
-  <//>`;
-}
-
-function Recent({ session }) {
-  const draws = useDetails(session, path`sessions/${session.id}/draws?order=newest&texts=true&limit=${RECENT + session.pending.length}`)?.items;
-  if (!draws?.length) return null;
-  const [low, high] = session.scale;
-  const outcome = (draw) => (draw.score == null || (session.baseline && draw.baseline_score == null) ? null : draw.score - (draw.baseline_score ?? 0));
-  const expected = (draw) => (session.baseline ? 0 : low) + draw.prediction * (high - low);
-  const isSurprise = (draw) => outcome(draw) != null && Math.abs(outcome(draw) - expected(draw)) >= SURPRISE * (high - low);
-  const mark = (draw) => isSurprise(draw) && html`<${Badge} tone="warn">Surprise<//>`;
-  const columns = [
-    ["Question", (draw) => html`<span class="clamp" title=${draw.question}>${draw.text ?? draw.question}</span>${mark(draw)}`, "text"],
-    ["Expected", (draw) => fixed(expected(draw), 2), "number"],
-    [session.baseline ? "Difference" : "Score", (draw) => (outcome(draw) == null ? html`<span class="muted">out</span>` : bar(outcome(draw), session.scale)), "number"],
-  ];
-  return html`<${Card} title="Recent questions"><${Table} name="Questions" columns=${columns} rows=${draws} short /><//>`;
+function headline(session, mayFeed) {
+  const { result, scale, model, baseline } = session;
+  const { quoted, verdict } = result;
+  const isRunning = session.status === "running";
+  if (quoted.estimate == null) {
+    return isRunning ? `This session waits for its first scores${mayFeed ? ": run the command below" : ""}.` : "This session ended without a score.";
+  }
+  const subject = `the ${result.target === "expected" ? "expected " : ""}${baseline ? "difference" : "score"}`;
+  const gate = gateOf(session);
+  if (gate === "undecided") return isRunning ? "It is too early to pass or fail the model." : "The model neither passes nor fails: the run ended undecided.";
+  if (gate) return `The model ${gate === "pass" ? "passes" : "fails"}: ${subject} is ${verdict ?? "equal to"} ${bar(session.threshold, scale)}.`;
+  if (baseline && session.threshold == null) {
+    if (verdict) return `${model} scores ${verdict === "above" ? "higher" : "lower"} than ${baseline}.`;
+    if (quoted.interval === "exact") return "The two models have the same score.";
+    return `Neither model is ${isRunning ? "yet " : ""}shown to score higher.`;
+  }
+  return `${words(subject)} is ${quoted.interval === "exact" ? "" : "about "}${score(quoted.estimate, scale)}${isRunning ? ", and may still move" : ""}.`;
 }
 
 function figures(session) {
@@ -64,49 +45,67 @@ function figures(session) {
   const unused = isRunning ? "wait their turn" : "came too late";
   const isExpected = result.target === "expected";
   const asked = `${count(result.scored)} ${isExpected ? "calls on" : "of"} ${count(result.questions)} questions`;
-  const fullRun = result.full_run_cost != null && result.stop_reason !== "exhausted" && `a full run: about ${money(result.full_run_cost)}`;
   return [
-    [isExpected ? `Expected ${baseline ? "difference" : "score"}` : baseline ? "Difference" : "Estimate", score(quoted.estimate, scale)],
+    [isExpected ? `Expected ${baseline ? "difference" : "score"}` : baseline ? "Difference" : "Estimate", score(quoted.estimate, scale), baseline && "the model less the baseline"],
     [`${confidence(level)} interval`, quotedInterval(session), quoted.interval === "exact" ? "every question was asked" : `the ${quoted.interval} interval`],
     ["Share of a full run", share(result.share_of_full_run), asked],
-    ["Label ratio", ratio(result.label_ratio), result.label_ratio != null && `the estimate is worth about ${count(result.random_labels)} ${isExpected ? "calls in equal epochs" : "random labels"}`],
+    ["Label ratio", ratio(result.label_ratio), result.label_ratio != null && `worth about ${count(result.random_labels)} ${isExpected ? "calls in equal epochs" : "random questions"}`],
     ["Labels used", count(result.labels), waiting > 0 ? `${count(waiting)} more ${unused}` : waiting < 0 && "counting questions drawn again"],
-    ...(result.cost == null ? [] : [["Cost", money(result.cost), fullRun]]),
-    ...(result.tokens == null ? [] : [["Tokens", count(result.tokens)]]),
-    ...(isRunning ? [["Still needed", count(result.labels_needed), result.labels_needed == null ? "no budget or width is set" : "roughly"]] : []),
+    ...spendingFigures(result, session),
+    isRunning && result.labels_needed != null && ["Still needed", count(result.labels_needed), "roughly"],
   ];
 }
 
-function StopButton({ session }) {
-  const warning = "Stop this session for good? The result will quote the wider anytime interval.";
-  const stop = useAction(() => confirm(warning) && post(path`sessions/${session.id}/stop`));
-  return html`<button onClick=${stop.run} disabled=${stop.busy}>Stop</button><${Problem} error=${stop.error} />`;
+function canBeExtended(session) {
+  const isOneRun = session.sampled && ["width", "budget", "threshold", "max_cost", "max_tokens_total"].every((name) => session[name] == null);
+  return session.status === "finished" && session.method !== "paper" && session.result.stop_reason !== "exhausted" && !isOneRun;
 }
 
-function Details({ session, points, reconnecting }) {
-  const isRunning = session.status === "running";
-  const mayStop = useMay("evaluate");
-  const settings = SETTINGS.filter((name) => session[name] != null);
-  const about = html`<a href=${path`#/banks/${session.bank}`}>${session.bank}</a> v${session.bank_version} · started ${when(session.created_at)}`;
+function Buttons({ session, reload }) {
+  const { id, result } = session;
+  const address = path`sessions/${id}`;
+  const files = [
+    ["Report", "One page with the finding and its chart, to pass on.", `${address}/report`, `session-${id}.html`],
+    ...tableFiles(`${address}/export`),
+    ["Questions", "What was asked, with texts and scores, as CSV.", `${address}/export?part=questions&format=csv`],
+    ["Draws", "All that it takes to recompute the result, as CSV.", `${address}/draws?format=csv&texts=true`],
+  ];
+  const own = { what: "session", address, onDone: reload };
+  return html`<${Export} files=${files} />
+    ${!session.study &&
+    html`${session.status === "running" && html`<${Stop} ...${own} />`}
+      ${canBeExtended(session) && html`<${Extend} ...${own} limits=${["width"]} settings=${session} result=${result} spent=${result.labels} />`}
+      <${Delete} ...${own} then="#/sessions"><p>Its scores and its result go. A row that it added to the history stays.</p><//>`}`;
+}
+
+function Details({ session, points, reconnecting, reload }) {
+  const { result } = session;
+  const mayFeed = useMay("evaluate") && session.status === "running" && !session.study;
+  const isWaiting = result.labels === (result.earlier.at(-1)?.labels ?? 0);
+  const about = html`<a href=${path`#/banks/${session.bank}?version=${session.bank_version}`}>${session.bank} v${session.bank_version}</a> · started ${when(session.created_at)}
+    ${session.study && html`${" · part of "}<a href=${path`#/studies/${session.study}`}>a suite or a race</a>`}`;
+  const notes = [
+    reconnecting && "The connection to the server is lost, so these figures may be out of date.",
+    session.method === "paper" && explained(PAPER),
+    mayFeed && isWaiting && result.labels > 0 && "The session was extended, and waits for scores: run the command below.",
+  ];
   return html`<${Heading} title=${sessionName(session)} about=${about}>
       <span role="status">${reconnecting ? html`<${Badge} tone="warn">Reconnecting<//>` : html`<${SessionStatus} session=${session} />`}</span>
-      <a class="button" href=${path`v1/sessions/${session.id}/report`} download="session-${session.id}.html">Report</a>
-      <a class="button" href=${path`v1/sessions/${session.id}/draws?format=csv&texts=true`} download>Draws</a>
-      ${isRunning && mayStop && html`<${StopButton} session=${session} />`}
+      <${Buttons} session=${session} reload=${reload} />
     <//>
-    <${Notes} notes=${session.method === "paper" ? ["The published method is here for comparison. Its fixed interval covers too rarely where scores are near an end of the scale."] : []} />
+    <${Notes} notes=${notes.filter(Boolean)} />
     <section class="card" aria-label="Result">
-      <p class="lead">${session.conclusion}</p>
-      <${Figures} items=${figures(session)} />
-      ${points.length > 0 && html`<${Band} session=${session} points=${points} />`}
-      <p class="muted small">${SCOPES[session.result.target]}</p>
+      <${Finding} headline=${headline(session, mayFeed)}>${session.conclusion}<//>
+      ${result.scored > 0 && html`<${Figures} items=${figures(session)} />`}
+      ${points.length > 0 && html`<${Band} session=${session} points=${points} /><${Aside}>${SCOPES[result.target]}<//>`}
     </section>
-    ${isRunning && html`<details class="card" open=${points.length === 0}><summary>Connect a harness</summary><${Commands} session=${session} /></details>`}
-    <div class="halves"><${Groups} session=${session} /><${Recent} session=${session} /></div>
-    <p class="muted small">${[...settings.map((name) => `${name.replaceAll("_", " ")} ${name === "threshold" ? bar(session.threshold, session.scale) : session[name]}`), ...session.tags.map((tag) => `tag ${tag}`)].join(" · ")}</p>`;
+    ${mayFeed && html`<details class="card" open=${isWaiting}><summary>Connect a harness</summary><${SessionCommands} session=${session} /></details>`}
+    <${Metrics} session=${session} />
+    ${result.scored > 0 && html`<${Groups} session=${session} />`}
+    <div class="halves"><${About} session=${session} /><${Recent} session=${session} /></div>`;
 }
 
 export function Session({ name }) {
   const live = useLiveSession(name);
-  return html`<${Loaded} from=${live} view=${(data) => html`<${Details} ...${data} reconnecting=${live.reconnecting} />`} />`;
+  return html`<${Loaded} from=${live} view=${(data) => html`<${Details} ...${data} reconnecting=${live.reconnecting} reload=${live.reload} />`} />`;
 }

@@ -1,76 +1,94 @@
-import { html, useState } from "../vendor/htm-preact.js";
+import { html } from "../vendor/htm-preact.js";
 import { path, withQuery } from "../api.js";
-import { bar, count, money, quotedInterval, ratio, score, sessionName, share, thresholdOf, when, words } from "../format.js";
-import { useMay, useQueryFields, useResource, useSettled } from "../hooks.js";
-import { Badge, Card, Empty, Field, Heading, Loaded, Status, Table } from "../ui.js";
-import { useBankNames } from "./banks.js";
+import { bar, confidence, count, money, quotedInterval, ratio, score, sessionName, share, thresholdOf, when, words } from "../format.js";
+import { Field } from "../forms.js";
+import { useListing, useMay, useResource } from "../hooks.js";
+import { AT_MOST_TAG, usersTags } from "../settings.js";
+import { Pager, Table } from "../tables.js";
+import { Badge, Card, Empty, Heading, Loaded } from "../ui.js";
+import { useBanks } from "./banks.js";
+import { Ending } from "./endings.js";
+import { StudyTable } from "./studies.js";
+import { Welcome } from "./welcome.js";
 
-const PAGE = 50;
-const ENDINGS = { budget: "Budget used", width: "Width reached", exhausted: "All asked", stopped: "Stopped", cost: "Cost cap reached", tokens: "Token cap reached" };
+/** "pass", "fail" or "undecided", as the client's gate has it. A study judges its members itself. */
+export function gateOf({ threshold, threshold_error: error, study, tags, result }) {
+  if (threshold == null || study) return null;
+  if (result.verdict) return (result.verdict === "below") === tags.includes(AT_MOST_TAG) ? "pass" : "fail";
+  return result.stop_reason === "exhausted" && !error ? "pass" : "undecided";
+}
 
 export function SessionStatus({ session }) {
   const { stop_reason: reason, verdict } = session.result;
   const threshold = thresholdOf(session);
   const shown = threshold != null && bar(threshold, session.scale);
-  return html`${!reason && html`<${Status} status="running" />`}
-    ${ENDINGS[reason] && html`<${Badge}>${ENDINGS[reason]}<//>`}${" "}
-    ${verdict && html`<${Badge} tone=${verdict === "above" ? "good" : "warn"}>${words(verdict)} ${shown}<//>`}
-    ${reason && shown && !verdict && html`<${Badge}>${reason === "exhausted" && !session.threshold_error ? "Equal to" : "No verdict against"} ${shown}<//>`}`;
+  const tone = { pass: "good", fail: "bad" }[gateOf(session)];
+  const isEqual = reason === "exhausted" && !session.threshold_error;
+  return html`<span class="badges">
+    <${Ending} reason=${reason} />
+    ${verdict && html`<${Badge} tone=${tone}>${words(verdict)} ${shown}<//>`}
+    ${reason && shown && !verdict && html`<${Badge} tone=${tone}>${isEqual ? "Equal to" : "No verdict against"} ${shown}<//>`}
+    ${reason === "decided" && !shown && html`<${Badge}>Race decided<//>`}
+  </span>`;
 }
 
-function estimate({ result, scale }) {
-  const mark = result.target === "expected" && html`<div class="muted small" title="The model samples, so this is its mean over all runs">expected</div>`;
-  return html`${score(result.quoted.estimate, scale)}${mark}`;
+export const Small = ({ children }) => (children ? html`<div class="muted small">${children}</div>` : null);
+
+function estimate({ result, scale, baseline }) {
+  const kind = [result.target === "expected" && "expected", baseline && "difference"].filter(Boolean).join(" ");
+  return html`${score(result.quoted.estimate, scale)}<${Small}>${kind}<//>`;
 }
+
+const hasSpent = ({ result }) => result.cost != null || result.tokens != null;
 
 function spent({ result }) {
-  const tokens = result.tokens != null && html`<div class="muted small">${count(result.tokens)} tokens</div>`;
-  const full = result.full_run_cost == null ? undefined : `A full run: about ${money(result.full_run_cost)}`;
-  return html`<span title=${full}>${(result.cost != null || !tokens) && money(result.cost)}</span>${tokens}`;
+  if (!hasSpent({ result })) return html`<span class="absent">–</span>`;
+  return html`${result.cost != null && money(result.cost)}<${Small}>${result.tokens != null && `${count(result.tokens)} tokens`}<//>`;
 }
 
-const COLUMNS = [
-  ["Model", (session) => html`<a href=${path`#/sessions/${session.id}`}>${sessionName(session)}</a>`, "text"],
-  ["Bank", (session) => `${session.bank} v${session.bank_version}`, "short wide-only"],
-  ["Status", (session) => html`<${SessionStatus} session=${session} />`],
+const columnsFor = (sessions) => [
+  ["Model", (session) => html`<a href=${path`#/sessions/${session.id}`}>${sessionName(session)}</a><${Small}>${[`${session.bank} v${session.bank_version}`, ...usersTags(session.tags)].join(" · ")}<//>`, "text"],
+  ["Status", (session) => html`<${SessionStatus} session=${session} />`, "whole", ""],
   ["Estimate", estimate, "number"],
-  ["Interval to quote", quotedInterval, "number"],
-  ["Labels", (session) => count(session.result.scored), "number wide-only"],
-  ["Of a full run", (session) => share(session.result.share_of_full_run), "number wide-only"],
+  ["Interval", (session) => html`${quotedInterval(session)}<${Small}>${session.result.level !== 0.95 && `at ${confidence(session.result.level)}`}<//>`, "number"],
+  ["Of a full run", ({ result }) => html`${share(result.share_of_full_run)}<${Small}>${`${count(result.scored)} asked`}<//>`, "number"],
   ["Label ratio", (session) => ratio(session.result.label_ratio), "number wide-only"],
-  ["Cost", spent, "number wide-only"],
-  ["Tags", (session) => session.tags.join(", "), "muted wide-only"],
+  sessions.some(hasSpent) && ["Cost", spent, "number"],
   ["Started", (session) => when(session.created_at), "short muted wide-only"],
 ];
 
+/** Someone whose first run was a suite must not be told that nothing has run. */
+function NoSessions({ banks }) {
+  const view = ({ items }) =>
+    items.length
+      ? html`<${Card} title="So far there are only suites and races"><${StudyTable} studies=${items} /><//>`
+      : html`<${Welcome} hasBanks=${banks.length > 0} />`;
+  return html`<${Loaded} from=${useResource("studies?limit=10", () => 2000)} view=${view} />`;
+}
+
 export function Sessions({ query }) {
-  const [filter, bind] = useQueryFields(query);
-  const wanted = useSettled(filter);
-  const [older, setOlder] = useState({ cursors: [] });
-  const cursors = older.wanted === wanted ? older.cursors : [];
-  const sessions = useResource(withQuery("sessions", { ...wanted, groups: false, limit: PAGE, cursor: cursors.at(-1) }), () => 2000);
-  const banks = useBankNames();
+  const isSearch = (wanted) => Boolean(wanted.search || wanted.tag_search || wanted.bank);
+  const { list, bind, pager, wanted, isFiltered } = useListing("sessions", query, (own) => ({ groups: false, members: isSearch(own) }));
+  const banks = useBanks().data ?? [];
+  const isNew = list.data?.items.length === 0 && !isFiltered && !pager.cursors;
   function view({ items, next }) {
-    if (!items.length && Object.values(wanted).some(Boolean)) return html`<${Empty} title="No session matches these filters" />`;
-    if (!items.length) {
-      return html`<${Empty} title="No sessions yet">
-        <p>A session evaluates one model on a bank. <a href="#/banks">Add a bank</a>, then start one here or from a harness.</p>
-      <//>`;
-    }
-    return html`<${Card}><${Table} name="Sessions" columns=${COLUMNS} rows=${items} /><//>
-      <div class="bar">
-        ${cursors.length > 0 && html`<button onClick=${() => setOlder({ wanted, cursors: cursors.slice(0, -1) })}>Newer</button>`}
-        ${next && html`<button onClick=${() => setOlder({ wanted, cursors: [...cursors, next] })}>Older</button>`}
-      </div>`;
+    if (isNew) return html`<${NoSessions} banks=${banks} />`;
+    return html`${items.length ? html`<${Card}><${Table} name="Sessions" columns=${columnsFor(items)} rows=${items} /><//>` : html`<${Empty} title="No session matches these filters" />`}
+      <${Pager} ...${pager} next=${next} />
+      ${!isSearch(wanted) && html`<p class="muted small">The parts of <a href="#/studies">suites and races</a> are listed here only when you search.</p>`}`;
   }
-  return html`<${Heading} title="Sessions">
-      ${useMay("evaluate") && html`<a class="button primary" href=${withQuery("#/new-session", { bank: filter.bank })}>New session</a>`}
+  const lead = isNew
+    ? "faqserve scores a model from a fraction of a benchmark's questions, and says how sure it is."
+    : "Each session is one evaluation: quote its interval, and open it to see what may be concluded.";
+  return html`<${Heading} title="Sessions" lead=${lead}>
+      ${useMay("evaluate") && banks.length > 0 && html`<a class="button primary" href=${withQuery("#/new-session", { bank: wanted.bank })}>New session</a>`}
     <//>
-    <div class="fields" role="search">
+    ${!isNew &&
+    html`<div class="fields filters" role="search">
       <${Field} label="Model" type="search" placeholder="Part of a name" ...${bind("search")} />
-      <${Field} label="Bank" options=${[["", "All"], ...(banks.data ?? [])]} ...${bind("bank")} />
+      <${Field} label="Tag" type="search" placeholder="Part of a tag" ...${bind("tag_search")} />
+      <${Field} label="Bank" options=${[["", "All"], ...banks.map(({ name }) => name)]} ...${bind("bank")} />
       <${Field} label="Status" options=${[["", "All"], ["running", "Running"], ["finished", "Finished"]]} ...${bind("status")} />
-      <${Field} label="Tag" type="search" ...${bind("tag")} />
-    </div>
-    <${Loaded} from=${sessions} view=${view} keepPrevious />`;
+    </div>`}
+    <${Loaded} from=${list} view=${view} keepPrevious />`;
 }

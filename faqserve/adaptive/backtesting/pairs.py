@@ -1,0 +1,57 @@
+"""How the interval of a difference narrows, from paired sessions on held-out models."""
+
+from itertools import pairwise
+from typing import Literal
+
+import numpy as np
+
+from faqserve.adaptive.arrays import Floats
+from faqserve.adaptive.backtesting.widths import curve_labels
+from faqserve.adaptive.fitted import FittedBank
+from faqserve.adaptive.fitting import fit
+from faqserve.adaptive.holdout.replay import Replay
+from faqserve.adaptive.holdout.splitting import Split
+from faqserve.adaptive.inference.fixed import normal_quantile
+from faqserve.adaptive.sessions.session import Session
+from faqserve.adaptive.sessions.stopping import FEWEST_LABELS_FOR_A_WIDTH
+from faqserve.progress import Progress, portion
+
+Curve = list[tuple[int, float]]
+
+
+def paired_curves(
+    split: Split, runs: int, longest: int, progress: Progress
+) -> tuple[list[Curve], list[Curve]]:
+    """Ours and a random sample's, for neighbours in score: those are the pairs that people compare."""
+    pairs = list(pairwise(split.scores[np.argsort(split.scores.mean(axis=1))]))
+    if not pairs:
+        return [], []
+    fitted = fit(split.history, progress=portion(progress, 0, 0.4))
+    tried = pairs * min(runs // len(pairs), 4)
+    ours, at_random = [], []
+    for seed, pair in enumerate(tried):
+        progress(0.4 + 0.6 * seed / len(tried), f"replayed {seed} of {len(tried)} pairs")
+        ours.append(_curve(fitted, "adaptive", pair, seed, longest))
+        at_random.append(_curve(fitted, "random", pair, seed, longest))
+    return ours, at_random
+
+
+def _curve(
+    fitted: FittedBank,
+    method: Literal["adaptive", "random"],
+    pair: tuple[Floats, Floats],
+    seed: int,
+    most: int,
+) -> Curve:
+    replay, curve = Replay(Session(fitted, method=method, baseline="baseline", seed=seed), *pair), []
+    for labels in curve_labels(min(len(pair[0]), most)):
+        replay.run(until=labels)
+        low, high = replay.session.log.estimator.fixed_interval()
+        curve.append((labels, high - low))
+    return curve
+
+
+def labels_for_a_difference(disagreement: float, width: float, questions: int, level: float) -> float:
+    """For a random sample, and two models of one score that are right and wrong on different questions."""
+    endless = disagreement * (2 * normal_quantile(level) / max(width, 1e-9)) ** 2
+    return min(max(1 / (1 / endless + 1 / questions), FEWEST_LABELS_FOR_A_WIDTH), questions)

@@ -1,0 +1,114 @@
+"""Routes that set results side by side."""
+
+from typing import Annotated, Any, Literal
+
+from fastapi import Query, Request, Response
+
+from faqserve.api import answers
+from faqserve.api.routes import exports
+from faqserve.api.routing import BankName, Routes, Version, json_response, service_of
+from faqserve.reports.scoreboard import long_table, sorted_models, wide_table
+from faqserve.service.references import references
+from faqserve.service.scoreboard import MOST_BANKS, scoreboard
+from faqserve.store.records import MAX_NAME_LENGTH
+
+router = Routes("dashboard")
+
+
+class TaskColumn(answers.Answer):
+    name: str
+    bank: str
+    bank_version: int
+    average: Literal["weighted", "macro"]
+    scale: list[float]
+    notes: list[str]
+    """What the bank's leaderboard left out, and why."""
+
+
+class TaskScore(answers.Answer):
+    """As on the bank's leaderboard."""
+
+    estimate: float
+    low: float
+    high: float
+    level: float | None
+    source: Literal["full", "partial", "session"]
+    labels: int
+    session: str | None
+    running: bool
+    sampled: bool
+    results: int
+    """How many the model has on the task. This one is its full run, or else its newest finished session."""
+
+
+class ModelScores(answers.Answer):
+    name: str
+    scores: dict[str, TaskScore]
+    """By task."""
+
+
+class Scoreboard(answers.Page[ModelScores]):
+    tasks: list[TaskColumn]
+
+
+Banks = Annotated[list[str], Query(max_length=MOST_BANKS, description="All, if left out.")]
+Search = Annotated[str | None, Query(max_length=MAX_NAME_LENGTH, description="A part of the model's name.")]
+
+
+@router.get("/scores", "read", Scoreboard)
+def get_scores(request: Request, bank: Banks = [], search: Search = None) -> Any:  # noqa: B006
+    """Every model's score on every bank, with its interval."""
+    return json_response(scoreboard(service_of(request), bank, search))
+
+
+@router.get("/scores/export", "read", exports.Table, responses=exports.FILES)
+def export_scores(
+    request: Request,
+    bank: Banks = [],  # noqa: B006
+    search: Search = None,
+    sort: Annotated[str | None, Query(description="A task, whose highest scores then come first.")] = None,
+    rising: bool = False,
+    format: exports.Format = "json",
+) -> Response:
+    """JSON and CSV have a row for each score. Markdown and LaTeX have one for each model."""
+    board = scoreboard(service_of(request), bank, search)
+    models = sorted_models(board, sort, rising)
+    table = long_table(models) if format in ("json", "csv") else wide_table(board, models)
+    return exports.respond(table, "models-by-tasks", format)
+
+
+class Reference(answers.Answer):
+    name: str
+    tasks: dict[str, float]
+    """Its score on each task of which it has every question."""
+    overall: float | None
+    """Added up as the suite's own is. Null if it lacks a task."""
+    sampled: bool
+    """If so, the scores are those of the runs that were stored, and not the model's expected ones."""
+
+
+class References(answers.Answer):
+    names: list[str]
+    """The rows that have a full run on at least one task."""
+    reference: Reference | None
+
+
+@router.get("/studies/{id}/references", "read", References)
+def get_references(request: Request, id: str, reference: str | None = None) -> Any:
+    """The full runs that a suite can be compared with, and the scores of the one that is named."""
+    return references(service_of(request), id, reference)
+
+
+class Group(answers.Answer):
+    name: str
+    questions: int
+
+
+class BankGroups(answers.Page[Group]):
+    ungrouped: int
+    """The questions without a group. A macro average needs there to be none."""
+
+
+@router.get("/banks/{name}/groups", "read", BankGroups)
+def list_bank_groups(request: Request, name: BankName, version: Version = None) -> Any:
+    return service_of(request).contents.groups(name, version)

@@ -1,0 +1,65 @@
+"""Models by tasks, as a table for other tools and for papers."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from faqserve.errors import SettingsError
+from faqserve_client.exports import Export
+from faqserve_client.formatting import format_figures, format_level
+
+Json = Mapping[str, Any]
+
+_OF_A_SCORE = ("estimate", "low", "high", "level", "source", "labels", "sampled", "running", "session")
+_NOTE = (
+    "A score alone is exact. Brackets hold a 95% interval, unless they say otherwise. "
+    "Each interval holds by itself, and not for all cells at once."
+)
+
+
+def sorted_models(board: Json, task: str | None, rising: bool) -> list[Json]:
+    """Models without a score on the task come last."""
+    if task is None:
+        return list(board["items"])
+    if task not in (column["name"] for column in board["tasks"]):
+        raise SettingsError(f"there is no task {task!r} to sort by")
+
+    def place(model: Json) -> tuple[bool, float]:
+        own = model["scores"].get(task)
+        return own is None, own["estimate"] * (1 if rising else -1) if own else 0.0
+
+    return sorted(board["items"], key=place)
+
+
+def long_table(models: list[Json]) -> Export:
+    """A row for each score, with every digit."""
+    rows = [
+        [model["name"], task, *(own[name] for name in _OF_A_SCORE)]
+        for model in models
+        for task, own in model["scores"].items()
+    ]
+    return Export(["model", "task", *_OF_A_SCORE], rows, [])
+
+
+def wide_table(board: Json, models: list[Json]) -> Export:
+    tasks = board["tasks"]
+    rows = [
+        [model["name"], *(_cell(model["scores"].get(task["name"]), task) for task in tasks)]
+        for model in models
+    ]
+    notes = [f"{task['name']}: {note}" for task in tasks for note in task["notes"]]
+    return Export(["model", *(task["name"] for task in tasks)], rows, [_NOTE, *notes])
+
+
+def _cell(own: Json | None, task: Json) -> str | None:
+    if own is None:
+        return None
+    estimate, low, high = format_figures(own["estimate"], own["low"], own["high"], task["scale"], digits=3)
+    if own["low"] == own["high"]:
+        return estimate
+    remarks = {
+        format_level(own["level"] or 0.95): own["level"] not in (None, 0.95),
+        "bounds for its holes": own["source"] == "partial",
+        "expected": own["sampled"],
+        "running": own["running"],
+    }
+    return f"{estimate} ({', '.join([f'{low} to {high}', *(word for word in remarks if remarks[word])])})"

@@ -1,0 +1,63 @@
+"""Models by tasks: the leaderboards of all banks, as one table."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from faqserve.adaptive.inference.estimands import Average
+from faqserve.errors import LimitError, SettingsError
+from faqserve.service.errors import UnknownBankError
+from faqserve.service.leaderboard import MOST_SESSIONS, leaderboard
+from faqserve.service.server import Service
+from faqserve.service.views import View
+from faqserve.store import sessions
+from faqserve.store.searching import mentions
+from faqserve.store.sessions import SessionFilter
+
+MOST_BANKS = 200
+_SHOWN = ("estimate", "low", "high", "level", "source", "labels", "session", "running", "sampled")
+
+
+def _standing(entry: View) -> tuple[bool, bool, bool, str]:
+    """A full run goes before a finished session, and a newer session before an older one."""
+    kind = entry["source"]
+    return kind == "full", not entry["running"], kind == "session", entry["session"] or ""
+
+
+def _boards(service: Service, bank: View) -> Iterator[tuple[Average, View]]:
+    """A bank has a second column if a session took its macro average."""
+    with service.database.read() as connection:
+        found = sessions.search(connection, SessionFilter(bank=bank["name"]), None, MOST_SESSIONS)
+    # A public history has thousands of rows, and none of them is ranked.
+    if "catalog" in bank["settings"] and not found:
+        return
+    # The bank may have been deleted meanwhile, or have lost its groups.
+    with suppress(UnknownBankError, SettingsError):
+        yield "weighted", leaderboard(service, bank["name"], "weighted")
+        if any(session.settings.average == "macro" for session in found):
+            yield "macro", leaderboard(service, bank["name"], "macro")
+
+
+def scoreboard(service: Service, names: Sequence[str] = (), search: str | None = None) -> View:
+    """`names` are the banks, or none for all. The models with the most tasks come first."""
+    banks = [service.banks.get(name) for name in dict.fromkeys(names)]
+    banks = banks or service.banks.search(limit=MOST_BANKS + 1)["items"]
+    if len(banks) > MOST_BANKS:
+        raise LimitError(f"one table holds at most {MOST_BANKS} banks: name those that you want")
+    tasks: list[View] = []
+    models: dict[str, View] = defaultdict(dict)
+    for bank in banks:
+        for average, board in _boards(service, bank):
+            by_model = defaultdict(list)
+            for entry in board["items"]:
+                by_model[entry["name"]].append(entry)
+            task = bank["name"] + " (macro)" * (average == "macro")
+            for model, entries in by_model.items():
+                if mentions([model], search):
+                    first = max(entries, key=_standing)
+                    models[model][task] = {name: first[name] for name in _SHOWN} | {"results": len(entries)}
+            if by_model:
+                about = {name: board[name] for name in ("bank_version", "scale", "notes")}
+                tasks.append({"name": task, "bank": bank["name"], "average": average, **about})
+    order = sorted(models, key=lambda model: (-len(models[model]), model.casefold()))
+    return {"tasks": tasks, "items": [{"name": name, "scores": models[name]} for name in order], "next": None}

@@ -1,0 +1,57 @@
+// What sessions and studies share: how they ended, what they cost, and the buttons that stop or extend them.
+
+import { html } from "../vendor/htm-preact.js";
+import { Dialog } from "../actions.js";
+import { post } from "../api.js";
+import { count, money, words } from "../format.js";
+import { Field, isBlank } from "../forms.js";
+import { useFields, useMay } from "../hooks.js";
+import { Badge, Status } from "../ui.js";
+
+const ENDINGS = { budget: "Budget used", width: "Width reached", exhausted: "All asked", stopped: "Stopped", cost: "Cost cap reached", tokens: "Token cap reached" };
+const LIMITS = {
+  width: "Go on until the interval is no wider than this.",
+  task_width: "The same for each task.",
+  tolerance: "How far behind the true best the winner may be.",
+  budget: "The most questions, with those already asked.",
+  max_cost: "The most money, with what is already spent.",
+  max_tokens_total: "The most tokens, with those already used.",
+};
+
+/** A verdict has a badge of its own. */
+export const Ending = ({ reason }) => (reason ? ENDINGS[reason] && html`<${Badge}>${ENDINGS[reason]}<//>` : html`<${Status} status="running" />`);
+
+export function spendingFigures(result, settings) {
+  const fullRun = result.full_run_cost != null && result.stop_reason !== "exhausted" && `a full run: about ${money(result.full_run_cost)}`;
+  const cap = (most) => most && `at most ${most}`;
+  return [
+    result.cost != null && ["Cost", money(result.cost), [fullRun, cap(settings.max_cost && money(settings.max_cost))].filter(Boolean).join("; ")],
+    result.tokens != null && ["Tokens", count(result.tokens), cap(settings.max_tokens_total && count(settings.max_tokens_total))],
+  ];
+}
+
+export function Stop({ what, address, onDone }) {
+  if (!useMay("evaluate")) return null;
+  return html`<${Dialog} label="Stop" title="Stop this ${what}?" confirm="Stop the ${what}" danger onConfirm=${() => post(`${address}/stop`).then(onDone)}>
+    <p>The scores so far are kept, and you can extend it later. The interval will be wider than if it had run to its end.</p>
+  <//>`;
+}
+
+/** `limits` names the fields to offer, and `spent` is how many questions have been asked. */
+export function Extend({ what, address, limits, settings, result, spent, onDone }) {
+  const [values, bind] = useFields({});
+  const offered = [...limits, "budget", result.cost != null && "max_cost", result.tokens != null && "max_tokens_total"].filter(Boolean);
+  function extend() {
+    const given = offered.filter((name) => !isBlank(values[name]));
+    if (!given.length && !Object.keys(result.failed ?? {}).length) throw new Error("Fill in at least one new limit.");
+    return post(`${address}/extend`, Object.fromEntries(given.map((name) => [name, Number(values[name])]))).then(onDone);
+  }
+  const field = (name) =>
+    html`<${Field} label=${words(name)} type="number" min="0" placeholder=${settings[name] == null ? "" : `was ${settings[name]}`} hint=${[LIMITS[name]]} ...${bind(name)} />`;
+  if (!useMay("evaluate")) return null;
+  return html`<${Dialog} label="Extend" title="Extend this ${what}" confirm="Extend the ${what}" onConfirm=${extend}>
+    <p>It goes on from the ${count(spent)} answers that it has, once you run its command again. Give at least one new limit.</p>
+    <div class="fields">${offered.map(field)}</div>
+    <p class="notice">Extend because you need more precision. If you go on only when you dislike the result, the interval misses more often than it says.</p>
+  <//>`;
+}

@@ -1,0 +1,226 @@
+"""Uploading, replacing, rolling back and deleting banks, and the catalogue."""
+
+import bz2
+import gzip
+import io
+import json
+import re
+import zipfile
+from pathlib import Path
+
+from playwright.sync_api import expect
+
+from faqserve_client.formats.sniffing import log_kind_at
+from tests.catalog import conftest as catalog
+from tests.server.samples import add_sample_bank, history_csv, questions_csv
+from tests.web.conftest import button, cell, confirm, exported, figure, rows_of
+from tests.web.world import LLAMAS, judged_scores
+
+CASES = Path(__file__).parents[1] / "cases"
+LOG = json.dumps({"results": {"gsm8k": {"acc": 1}}, "config": {"model_args": "api_key=sk-secret"}}).encode()
+
+cache, mirror, pulling = catalog.cache, catalog.mirror, catalog.client
+
+
+def choose(page, name, content, place=0):
+    file = {"name": name, "mimeType": "application/octet-stream", "buffer": content}
+    page.locator("input[type=file]").nth(place).set_input_files(file)
+
+
+def zipped(**members):
+    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, own in members.items():
+            archive.writestr(name, own)
+    return content.getvalue()
+
+
+def test_a_log_is_refused_before_any_request(page, visit):
+    disguised = {
+        "history.csv": LOG,
+        "sorted.json": json.dumps({"config": {"model_args": "sk-secret"}, "lm_eval_version": "0.4"}).encode(),
+        "wide.json": LOG.decode().encode("utf-16"),
+        "packed.gz": gzip.compress(LOG),
+        "packed.zip": zipped(**{"scores.txt": LOG}),
+        "renamed.xlsx": zipped(**{"header.json": b"{}"}),
+        "closed.json.bz2": bz2.compress(LOG),
+    }
+    for address, place, names in (
+        ("upload", 0, disguised),
+        ("upload?bank=sample", 1, ["history.csv"]),
+        ("analyses/compare", 0, ["packed.gz"]),
+    ):
+        visit(address)
+        for name in names:
+            choose(page, name, disguised[name], place)
+            expect(page.get_by_role("alert")).to_have_text(re.compile(f"^{name} is.*log.*nothing was sent"))
+    assert [request.url for request in page.sent if request.method != "GET"] == []
+
+
+def test_the_browser_tells_logs_from_tables_as_python_does(page, visit):
+    files = [path for path in sorted(CASES.rglob("*.*")) if path.suffix in (".json", ".jsonl", ".csv")]
+    named = [(name, path) for path in files for name in (path.name, "renamed")]
+    expected = ["log" if log_kind_at(path) else "table" for _, path in named]
+    assert {"log", "table"} == set(expected)
+    tables = [gzip.compress(history_csv()), zipped(**{"a.csv": history_csv()}), bz2.compress(history_csv())]
+    given = [(name, path.read_bytes()) for name, path in named] + [("a.csv.bz2", own) for own in tables]
+    visit("banks")
+    found = page.evaluate(
+        """async (files) => {
+          const { kindOf } = await import("./web/logs.js");
+          const bytes = (text) => Uint8Array.from(text, (sign) => sign.charCodeAt(0));
+          return Promise.all(files.map(([name, text]) => kindOf(name, new Blob([bytes(text)]))));
+        }""",
+        [(name, content.decode("latin-1")) for name, content in given],
+    )
+    assert found == expected + ["table"] * len(tables)
+
+
+def test_a_file_is_corrected_previewed_fitted_and_backtested(page, visit, client, tmp_path):
+    page.expects_failures = True
+    visit("upload")
+    (file := tmp_path / "Corrected.csv").write_text("model,q1,q2\na,1,0\nb,1,1.5\n")
+    page.locator("input[type=file]").first.set_input_files(file)
+    expect(page.get_by_role("alert")).to_contain_text(re.compile("^Corrected.csv, line 3"))
+    expect(button(page, "Save the bank")).to_be_disabled()
+    assert page.locator("input[type=file]").first.input_value() == ""
+    file.write_text(history_csv(models=130, questions=40).decode().replace(",", ";"))
+    page.locator("input[type=file]").first.set_input_files(file)
+    preview = page.get_by_role("region", name="How the files were read")
+    expect(preview).to_contain_text(re.compile('separator ";".*the first 100 of 130'))
+    button(page, "Show more").click()
+    expect(rows_of(page, "Models")).to_have_count(130)
+    choose(page, "<b>questions.csv", questions_csv(40), 1)
+    expect(figure(page, "Questions")).to_have_text("4040 with text")
+    button(page, "Remove <b>questions.csv").click()
+    expect(figure(page, "Questions")).to_have_text("400 with text")
+    file.write_text("what is saved is what was previewed")
+    button(page, "Save the bank").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("corrected")
+    expect(page.get_by_role("region", name="Hardest questions")).to_contain_text("q0")
+    assert client.bank("corrected")["models"] == 130
+
+
+def test_a_backtest_takes_the_typed_width_and_shows_its_options(page, visit, client):
+    client.add_bank("tried", ("history.csv", history_csv(models=3, questions=40)))
+    visit("banks/tried")
+    page.get_by_label("Width").fill("0.31")
+    expect(figure(page, "Share of a full run")).to_contain_text("a width of 0.31")
+    button(page, "Run a backtest").click()
+    expect(figure(page, "Width")).to_have_text("0.31")
+    report = page.frame_locator("iframe")
+    expect(report.locator(".finding")).to_contain_text("0.31")
+    expect(report.get_by_text("“paper” the published method")).to_be_visible()
+    page.set_viewport_size({"width": 360, "height": 740})
+    # Its text is 9.5 points on a drawing of 648, which must not shrink under 9 pixels.
+    assert report.locator("svg").first.bounding_box()["width"] * 9.5 / 648 >= 9
+    confirm(page, "Delete", "Delete the job")
+    expect(page.get_by_role("heading", level=1)).to_have_text("tried")
+    assert not list(client.items("/v1/jobs", bank="tried", kind="backtest"))
+
+
+def test_the_name_follows_the_file_and_no_bank_is_added_to_unasked(page, visit, client):
+    add_sample_bank(client, "taken")
+    visit("upload")
+    script = """([name, text]) => {
+      const data = new DataTransfer();
+      data.items.add(new File([text], name));
+      return data;
+    }"""
+    dropped = page.evaluate_handle(script, ["first.csv", history_csv().decode()])
+    page.get_by_text("History", exact=True).dispatch_event("drop", {"dataTransfer": dropped})
+    expect(page.get_by_label("Name")).to_have_value("first")
+    choose(page, "taken.csv", history_csv(models=2, first=20))
+    expect(page.get_by_label("Name")).to_have_value("taken")
+    expect(figure(page, "Models")).to_have_text("2")
+    expect(button(page, "Save the bank")).to_be_disabled()
+    page.get_by_label("This bank exists").select_option("append")
+    expect(figure(page, "Models")).to_have_text("102 new")
+    expect(rows_of(page, "Models").filter(has_text="New")).to_have_text(
+        [re.compile("^m20"), re.compile("^m21")]
+    )
+    page.get_by_label("Name").fill("meanwhile")
+    expect(button(page, "Save the bank")).to_be_enabled()
+    add_sample_bank(client, "meanwhile")
+    button(page, "Save the bank").click()
+    expect(page.get_by_label("This bank exists")).to_have_value("")
+    assert client.bank("meanwhile")["version"] == client.bank("taken")["version"] == 1
+
+
+def test_a_bank_is_replaced_rolled_back_and_deleted(page, visit, client, site):
+    marks = b"model,a,b,c\nkept,1,10,7\nlost,2,3,4\n"
+    client.add_bank("changing", ("marks.csv", marks), scale=(1, 10))
+    visit("banks/changing")
+    page.get_by_role("link", name="Replace").click()
+    choose(page, "other.csv", b"model,a,b\nkept,1,10\n")
+    expect(page.get_by_text("The files lack 1 model of the bank: lost.")).to_be_visible()
+    button(page, "Replace the bank").click()
+    expect(page.get_by_text("The new version lacks 1 model and 1 question")).to_be_visible()
+    expect(figure(page, "Questions")).to_have_text("2scored from 1 to 10")
+    page.get_by_role("link", name="Version 1").click()
+    expect(page.get_by_text("This is an old version. The latest is version 2.")).to_be_visible()
+    expect(page.get_by_role("link", name="New session")).to_have_count(0)
+    assert exported(page, "Scores, wide") == marks
+    button(page, "Roll back to version 1").first.click()
+    button(page, "Roll back").click()
+    expect(page.get_by_text("Version 3 is a copy of version 1.")).to_be_visible()
+    expect(rows_of(page, "Models")).to_have_text(["lost33.00", "kept36.00"])
+    first = site.http.get("/v1/banks/changing/export", params={"version": 1}).content
+    assert exported(page, "Whole bank") == first
+    assert exported(page, "Scores, Parquet").startswith(b"PAR1")
+    button(page, "Delete").click()
+    expect(page.get_by_role("dialog")).to_contain_text("removes 3 versions")
+    page.expects_failures = True
+    button(page, "Delete the bank").click()
+    expect(page.get_by_text("The bank was deleted.")).to_be_visible()
+    assert site.http.get("/v1/banks/changing").status_code == 404
+
+
+def test_a_banks_page_lists_its_models_and_reads_out_its_settings(page, visit, client):
+    visit("banks/judged")
+    page.get_by_label("Find a model").fill("3.1-8b ")
+    expect(cell(rows_of(page, "Models"), "Score")).to_have_text([f"{judged_scores()[LLAMAS[2]].mean():.2f}"])
+    settings = {"task": "gsm8k", "num_fewshot": 0, "fewshot_seed": None, "chat_template": True}
+    settings |= {"prompt_template": "0123456789ab", "conditions": {"max_tokens": 256}}
+    client.add_bank("recorded", questions=("questions.csv", questions_csv(5)), settings=settings)
+    visit("banks/recorded")
+    expect(page.get_by_role("region", name="How the scores were made").locator("dt, dd")).to_have_text(
+        [
+            *("Task", "gsm8k", "Examples in a prompt", "0", "Chat template", "yes"),
+            *("Generation and grading", "max tokens 256"),
+        ]
+    )
+
+
+def test_errors_are_reworded_and_users_text_is_not(page, visit):
+    shown = {
+        "score: Field required; fixed: Field required": "Score is needed; Fixed is needed.",
+        "body.budget: Input should be a valid integer": "Budget must be a whole number.",
+        "body.tags.0: String should have at most 200 characters": "Tags must have at most 200 characters.",
+        "my scores.csv, line 2: give --scale": "my scores.csv, line 2: give “Scale”.",
+        "task 'max_cost' needs max_cost": "Task 'max_cost' needs “Max cost”.",
+    }
+    visit("banks")
+    script = "async (details) => details.map((await import('./web/errors.js')).inPlainWords)"
+    assert page.evaluate(script, list(shown)) == list(shown.values())
+
+
+def test_the_catalogue_is_searched_and_pulled_from(page, pulling, mirror):
+    page.goto(f"{pulling.url}/#/catalogue")
+    expect(page.locator("main section")).to_have_count(len(list(pulling.items("/v1/catalog"))))
+    page.get_by_label("Task").fill("swe_bench")
+    entry = page.get_by_role("region", name=catalog.AGENTS)
+    expect(page.locator("main section")).to_have_count(1)
+    expect(figure(page, "Licence")).to_have_text("MIT")
+    assert not mirror.asked
+    mirror.answer = lambda path, content: (404, {"Content-Length": 0}, b"")
+    entry.get_by_role("button", name="Pull").click()
+    expect(entry.get_by_role("alert")).to_contain_text("responses.jsonl")
+    mirror.answer = None
+    entry.get_by_role("button", name="Pull").click()
+    entry.get_by_role("link", name=f"public.{catalog.AGENTS}").click()
+    expect(figure(page, "Models")).to_contain_text("12")
+    expect(page.get_by_text("This public history guides runs")).to_be_visible()
+    expect(figure(page, "Licence")).to_have_text("MIT")
+    page.goto(f"{pulling.url}/#/scores")
+    expect(page.get_by_text("No model has a score yet")).to_be_visible()
+    page.goto("about:blank")

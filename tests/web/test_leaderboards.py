@@ -1,0 +1,96 @@
+"""One bank's leaderboard, and models by tasks."""
+
+import csv
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.server.samples import add_sample_bank
+from tests.web.conftest import button, cell, exported, rows_of
+from tests.web.world import LLAMAS, OTHERS, QWEN, answer, judged_scores, plain_scores
+
+
+@pytest.fixture(scope="module")
+def crowded(site):
+    """A copy of `plain` on which only these tests run, and the result of their one session."""
+    with site.client() as client:
+        client.add_bank("crowded", ("plain.faqbank", site.http.get("/v1/banks/plain/export").content))
+        return client.evaluate("crowded", QWEN, lambda question: answer(question.id, 0.5), budget=60, seed=0)
+
+
+def test_a_filter_hides_no_tie(page, visit, crowded):
+    ties = sum(crowded.low <= scores.mean() <= crowded.high for scores in plain_scores().values())
+    visit("leaderboard/crowded?search=QWEN+")
+    expect(rows_of(page, "Leaderboard")).to_have_count(1)
+    expect(page.locator(".lead")).to_contain_text(f"from {ties} other models, of which none is shown")
+    expect(page.get_by_label("Average")).to_have_count(0)
+
+
+def test_a_chosen_model_is_shown_wherever_it_ranks(page, visit, crowded):
+    worst = min(OTHERS, key=lambda name: plain_scores()[name].sum())
+    visit(f"leaderboard/crowded?chosen={worst}&average=macro")
+    expect(page.get_by_role("button", pressed=True)).to_have_text(worst)
+    expect(rows_of(page, "Leaderboard")).to_have_count(101)
+    button(page, "Show more").click()
+    page.reload()
+    expect(rows_of(page, "Leaderboard")).to_have_count(131)
+
+
+def test_over_time_has_names_dates_a_key_and_the_undated(page, visit, crowded):
+    page.add_init_script(
+        """window.written = [];
+        const { fillText } = CanvasRenderingContext2D.prototype;
+        CanvasRenderingContext2D.prototype.fillText = function (text, ...place) {
+          written.push(text);
+          fillText.call(this, text, ...place);
+        };"""
+    )
+    visit("leaderboard/crowded?view=time")
+    expect(page.get_by_text("The chart lacks 124 models without a date")).to_be_visible()
+    expect(page.locator(".key")).to_contain_text("A full run")
+    dates = cell(rows_of(page, "Leaderboard"), "Date").all_inner_texts()
+    assert dates[1] == "2024-10-27" and dates[6:8] == ["2024-01-01", "none"]
+    for text in ("Llama-3.1-70B-Instruct", "Llama-3.3-70B-Instruct", "2024-"):
+        page.wait_for_function("(part) => written.some((text) => text.startsWith(part))", arg=text)
+
+
+def test_macro_is_offered_with_groups(page, visit, client):
+    client.add_bank(
+        "uneven",
+        ("history.csv", b"model,a,b,c,d\nm,1,0,0,0\n"),
+        questions=("questions.csv", b"question,group\na,few\nb,many\nc,many\nd,many\n"),
+    )
+    visit("leaderboard/uneven")
+    expect(cell(rows_of(page, "Leaderboard"), "Score")).to_have_text("0.250")
+    expect(page.locator(".lead")).to_have_text("m is the only model here so far.")
+    page.get_by_label("Average").select_option("macro")
+    expect(cell(rows_of(page, "Leaderboard"), "Score")).to_have_text("0.500")
+    assert b",m,0.5," in exported(page, "CSV")
+
+
+def test_models_by_tasks_sorts_and_exports_what_it_shows(page, visit, client, crowded):
+    add_sample_bank(client, "macro-run")
+    macro = client.evaluate("macro-run", LLAMAS[0], lambda one: answer(one.id), budget=40, average="macro")
+    visit("scores?search=meta-llama/")
+    rows = rows_of(page, "Models by tasks")
+    button(page, "judged").click()
+    expect(page.locator(".lead")).to_contain_text(f"On judged, {LLAMAS[5]} scores highest")
+    expect(cell(rows, "Model")).to_have_text(LLAMAS[::-1])
+    page.keyboard.press("Enter")
+    expect(page.locator("th[aria-sort=ascending]")).to_contain_text("judged")
+    expect(cell(rows, "Model")).to_have_text(LLAMAS)
+    mark, share = judged_scores()[LLAMAS[0]].mean(), plain_scores()[LLAMAS[0]].mean()
+    expect(cell(rows.first, "judged")).to_have_text(f"{mark:.2f}exact")
+    expect(cell(rows.first, "macro-run (macro)")).to_contain_text(f"{macro.low:.3f} to {macro.high:.3f}")
+    expect(cell(rows, "crowded").locator("strong")).to_have_text([f"{plain_scores()[LLAMAS[5]].mean():.3f}"])
+    table = list(csv.DictReader(exported(page, "CSV").decode().splitlines()))
+    assert list(dict.fromkeys(row["model"] for row in table)) == LLAMAS
+    first = {row["task"]: float(row["low"]) for row in table if row["model"] == LLAMAS[0]}
+    expected = {"judged": mark, "crowded": share, "plain": share, "macro-run (macro)": macro.low}
+    assert first == pytest.approx(expected)
+    assert f"({macro.low:.3f} to {macro.high:.3f})" in exported(page, "Markdown").decode()
+    page.get_by_label("Models", exact=True).fill("qwen")
+    expect(cell(rows, "crowded")).to_have_text([re.compile(f"{crowded.low:.3f} to {crowded.high:.3f}")])
+    cell(rows, "crowded").get_by_role("link").click()
+    page.wait_for_url(f"**/sessions/{crowded.session_id}")

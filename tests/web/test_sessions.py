@@ -1,0 +1,210 @@
+"""A session's page after its finish, its form, and the list."""
+
+import html
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.server.samples import add_sample_bank, truth
+from tests.web.conftest import button, cell, confirm, exported, figure, rows_of
+from tests.web.world import LLAMAS, LONG, QWEN, answer, feed
+
+
+def test_a_watched_session_shows_all_that_comes_after_its_finish(page, visit, client):
+    add_sample_bank(client, "late")
+    session = client.create_session("late", LONG, width=0.6, add_to_history=True, seed=0)
+    ids = [question.id for question in session.ask(45)]
+    visit(f"sessions/{session.id}")
+    expect(figure(page, "Joined the history")).to_contain_text("once it has finished")
+    session.tell({id: truth(id) for id in ids[:35]})
+    expect(page.get_by_text("Width reached")).to_be_visible()
+    expect(figure(page, "Share of a full run")).to_contain_text("35 of 120")
+    session.tell({id: truth(id) for id in ids[35:]})
+    expect(figure(page, "Share of a full run")).to_contain_text("45 of 120")
+    expect(figure(page, "Labels used")).to_have_text("3015 more came too late")
+    expect(page.get_by_text("Too late to count")).to_have_count(10)
+    expect(figure(page, "Joined the history")).to_have_text(re.compile(r"Yes, in version \d of the bank"))
+    session.extend(budget=60)
+    expect(page.get_by_text("● Running")).to_be_visible()
+
+
+def test_the_button_extends_a_session_and_the_page_follows_it(page, visit, client):
+    page.expects_failures = True
+    first = client.evaluate("judged", QWEN, lambda question: answer(question.id), budget=40, seed=0)
+    visit(f"sessions/{first.session_id}")
+    confirm(page, "Extend", "Extend the session")
+    expect(page.get_by_role("alert")).to_contain_text("at least one new limit")
+    page.get_by_label("Budget").fill("30")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_have_text("Budget counts from the start, so it must be over 40.")
+    page.get_by_label("Budget").fill("90")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("was extended, and waits for scores")).to_be_visible()
+    exec(page.locator("pre").inner_text(), scope := {"grade": lambda question: answer(question.id)})
+    last = scope["result"]
+    expect(figure(page, "95% interval")).to_contain_text(f"{last.low:.2f} to {last.high:.2f}")
+    expect(figure(page, "Before it was extended")).to_have_text(
+        f"{first.low:.2f} to {first.high:.2f} at 40 labels"
+    )
+    confirm(page, "Delete", "Delete the session")
+    expect(page.get_by_text("The session was deleted.")).to_be_visible()
+    assert first.session_id not in [one["id"] for one in client.items("/v1/sessions")]
+
+
+def test_money_further_metrics_and_what_the_history_did(page, visit, client, runs):
+    result = client.request("GET", f"/v1/{runs.priced}")["result"]
+    visit(runs.priced)
+    expect(figure(page, "Cost")).to_have_text(f"{0.004 * result['scored']:.3f}a full run: about 0.800")
+    judge = result["metrics"]["judge"]
+    expect(rows_of(page, "Metrics")).to_have_text(
+        [f"judge{judge['estimate']:.2f}{judge['low']:.2f} to {judge['high']:.2f}"]
+    )
+    expect(figure(page, "The result is about")).to_have_text("One full run.")
+    # These answers have nothing to do with the questions' ease, and the next ones follow it.
+    expect(figure(page, "History")).to_contain_text("did not help")
+    expect(figure(page, "Joined the history")).to_contain_text("No")
+    expect(page.get_by_role("region", name="By group")).to_have_count(0)
+    helped = client.evaluate(
+        "plain", "typical", lambda question: int(question.id[1:]) > 90, budget=60, seed=0
+    )
+    visit(f"sessions/{helped.session_id}")
+    expect(figure(page, "History")).to_contain_text(
+        f"helped: a random sample would take about {helped.random_labels}"
+    )
+
+
+def test_a_paired_session_names_its_baseline_and_marks_zero(page, visit, client, runs):
+    groups = client.request("GET", f"/v1/{runs.paired}/groups")["items"]
+    visit(runs.paired)
+    expect(page.get_by_text(f"{LONG} scores lower than {LLAMAS[5]}.")).to_be_visible()
+    differences = [f"{group['estimate']:.3f}".replace("-", "−") for group in groups]
+    expect(cell(rows_of(page, "Groups"), "Difference")).to_have_text(differences)
+    expect(rows_of(page, "Groups").locator("line.mark")).to_have_count(2)
+    expect(page.locator(".key")).to_contain_text("No difference")
+    report = html.unescape(exported(page, "Report").decode())
+    assert f"<h1>{LONG} against {LLAMAS[5]} on sample</h1>" in report and ">no difference<" in report
+
+
+@pytest.mark.parametrize(("tags", "headline"), [([], "passes"), (["bar:at-most"], "fails")])
+def test_a_gate_says_which_way_it_points(page, visit, client, tags, headline):
+    result = client.evaluate("judged", "gated", lambda question: answer(question.id), threshold=3, tags=tags)
+    visit(f"sessions/{result.session_id}")
+    expect(page.get_by_text(f"The model {headline}: the score is above 3.")).to_be_visible()
+    expect(page.locator(".badge.bad")).to_have_count(len(tags))
+
+
+def started(page, client):
+    button(page, "Start session").click()
+    page.wait_for_url("**/#/sessions/*")
+    return client.session(page.url.rpartition("/")[2]).info
+
+
+def test_the_form_follows_the_banks_scale_groups_and_finished_sessions(page, visit, client, runs):
+    visit("new-session?bank=sample")
+    width = page.get_by_label("Width")
+    expect(width).to_have_value("0.05")
+    page.get_by_text("More settings").click()
+    page.get_by_label("Average").select_option("macro")
+    width.fill("0.1")
+    page.get_by_label("Parent").fill("m1")
+    page.get_by_label("Bank", exact=True).select_option("plain")
+    expect(width).to_have_value("0.1")
+    page.get_by_label("Bank", exact=True).select_option("judged")
+    expect(width).to_have_value("0.45")
+    expect(page.get_by_label("Average")).to_have_count(0)
+    for parent in (QWEN, LLAMAS[0]):
+        expect(page.locator(f'#parents option[value="{parent}"]')).to_have_count(1)
+    page.get_by_label("Model", exact=True).fill("on-marks")
+    info = started(page, client)
+    assert (info["bank"], info["width"], info["average"], info["parent"]) == (
+        "judged",
+        0.45,
+        "weighted",
+        None,
+    )
+
+
+def test_a_gate_from_the_form_gets_no_width_unasked(page, visit, client):
+    page.expects_failures = True
+    visit("new-session?bank=judged")
+    page.get_by_label("Threshold").fill("6")
+    expect(page.get_by_label("Width")).to_have_value("")
+    page.get_by_label("Width").fill("1")
+    expect(page.get_by_text("may end the run before there is a verdict")).to_be_visible()
+    page.get_by_label("Width").fill("")
+    page.get_by_label("Lower is better").check()
+    page.get_by_label("Model", exact=True).fill("  ")
+    button(page, "Start session").click()
+    expect(page.get_by_role("alert")).to_have_text("Model must not be blank.")
+    page.get_by_label("Model", exact=True).fill(QWEN)
+    page.get_by_text("More settings").click()
+    page.get_by_label("Baseline").fill(f"{QWEN} ")
+    button(page, "Start session").click()
+    expect(page.get_by_role("alert")).to_contain_text("The baseline is the model itself")
+    page.get_by_label("Baseline").fill("")
+    info = started(page, client)
+    assert (info["threshold"], info["width"], info["tags"]) == (6, None, ["bar:at-most"])
+
+
+def test_the_planner_follows_a_budget_and_a_baseline(page, visit, client):
+    def planned(**wanted):
+        return client.request("GET", "/v1/banks/judged/plan", params=wanted)["plan"]
+
+    visit("new-session?bank=judged")
+    plan = page.get_by_role("status")
+    expect(plan.first).to_contain_text("A width of 0.45 should take")
+    page.get_by_label("Budget").fill("50")
+    expect(plan.first).to_contain_text("A budget of 50 is 12% of a full run")
+    page.get_by_label("Width").fill("0.45")
+    expect(plan.first).to_contain_text(f"which takes about {planned(width=0.45)['median']}.")
+    page.get_by_label("Budget").fill("")
+    page.get_by_text("More settings").click()
+    page.get_by_label("Baseline").fill(LLAMAS[0])
+    expect(plan.first).to_contain_text("Both models answer each question")
+    expect(plan.first).to_have_text(planned(width=0.45, paired=True)["sentence"])
+
+
+def test_a_search_finds_baselines_accents_and_parts_of_tags(page, visit, client):
+    client.create_session("sample", "Élan-7B", tags=["Release-Candidate-4"])
+    client.create_session("sample", "challenger", baseline="mistralai/Mixtral-8x22B")
+    visit("sessions")
+    for field, typed, found in (
+        ("Model", "élan ", "Élan-7B"),
+        ("Model", "8X22b", "challenger against"),
+        ("Model", "ELAN", "Élan-7B"),
+        ("Model", "%", None),
+        ("Tag", "candidate", "Élan-7B"),
+    ):
+        page.get_by_label("Model").fill("")
+        page.get_by_label(field).fill(typed)
+        expect(rows_of(page, "Sessions")).to_have_text([re.compile(found)] if found else [])
+
+
+def test_back_returns_to_the_same_page_and_place(page, visit, client):
+    sessions = [client.create_session("sample", f"paged-{number:02}") for number in range(75)]
+    feed(sessions[0], 3)
+    visit("sessions?search=paged")
+    button(page, "Older").click()
+    expect(rows_of(page, "Sessions")).to_have_count(25)
+    last = page.get_by_role("link", name="paged-00")
+    last.click()
+    expect(figure(page, "Labels used")).to_have_text("3")
+    assert page.evaluate("scrollY") == 0
+    page.go_back()
+    expect(rows_of(page, "Sessions")).to_have_count(25)
+    expect(last).to_be_in_viewport()
+    page.get_by_label("Model").fill("paged-7")
+    expect(rows_of(page, "Sessions")).to_have_count(5)
+
+
+def test_a_download_that_fails_says_so(page, visit, client):
+    page.expects_failures = True
+    session = client.create_session("sample", "gone")
+    page.route("**/events?*", lambda route: None)
+    visit(f"sessions/{session.id}")
+    button(page, "Export").click()
+    client.request("DELETE", f"/v1/sessions/{session.id}")
+    button(page, "Report").click()
+    expect(page.get_by_role("alert")).to_have_text(re.compile("There is no session.* Nothing was saved."))
+    page.unroute_all(behavior="ignoreErrors")

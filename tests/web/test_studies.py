@@ -1,0 +1,139 @@
+"""Suites and races, live."""
+
+import re
+
+from playwright.sync_api import expect
+
+from tests.web.conftest import button, cell, confirm, exported, figure, rows_of
+from tests.web.world import (
+    LLAMAS,
+    LONG,
+    answer,
+    feed_study,
+    judged_scores,
+    plain_scores,
+    race_answer,
+    start_study,
+)
+
+TASKS = {"arc_challenge": {"bank": "plain", "weight": 3}, "mt_bench": {"bank": "judged"}}
+
+
+def signed(text):
+    return text.replace("-", "−")
+
+
+def lengths(page):
+    """Of the tasks' intervals, as they are drawn."""
+    lines = rows_of(page, "Tasks").locator(".range line:not(.rail, .mark)")
+    return lines.evaluate_all("(lines) => lines.map((line) => line.getBBox().width)")
+
+
+def test_a_suites_rows_narrow_over_one_stream(page, visit, client):
+    id = start_study(client, kind="suite", model=LONG, tasks=TASKS, budget=260)
+    visit(f"studies/{id}")
+    expect(page.get_by_text("This suite waits for scores")).to_be_visible()
+    drawn = [lengths(page)]
+    for answers in (70, 111):
+        result = feed_study(client, id, lambda _, question: answer(question), answers)["result"]
+        asked = [f"{own['scored']} of {own['questions']}" for own in result["tasks"].values()]
+        expect(cell(rows_of(page, "Tasks"), "Asked")).to_have_text(asked)
+        overall = "{low:.3f} to {high:.3f}the anytime interval".format(**result["overall"])
+        expect(figure(page, "95% interval")).to_have_text(overall)
+        drawn.append(lengths(page))
+    assert all(first > second > third for first, second, third in zip(*drawn, strict=True))
+    expect(page.get_by_role("img", name="The overall interval went from")).to_be_visible()
+    assert len([request for request in page.sent if request.resource_type == "eventsource"]) == 1
+    result = feed_study(client, id, lambda _, question: answer(question))["result"]
+    overall = "{low:.3f} to {high:.3f}the fixed interval".format(**result["overall"])
+    expect(figure(page, "95% interval")).to_have_text(overall)
+
+    page.get_by_label("Compare with").select_option(LLAMAS[2])
+    share, mark = plain_scores()[LLAMAS[2]].mean(), judged_scores()[LLAMAS[2]].mean()
+    base = (3 * share + (mark - 1) / 9) / 4
+    estimate, low, high = (result["overall"][end] - base for end in ("estimate", "low", "high"))
+    expect(figure(page, "Less the reference")).to_have_text(signed(f"{estimate:.3f}{low:.3f} to {high:.3f}"))
+    own = result["tasks"]["mt_bench"]
+    expect(cell(rows_of(page, "Tasks").last, "Less the reference")).to_contain_text(
+        signed(f"{own['low'] - mark:.2f} to {own['high'] - mark:.2f}")
+    )
+    assert "(overall)" in exported(page, "Markdown").decode()
+    page.get_by_role("link", name="mt_bench").click()
+    expect(page.get_by_role("link", name="a suite or a race")).to_be_visible()
+    expect(page.get_by_role("button", name=re.compile("^(Extend|Stop|Delete)$"))).to_have_count(0)
+
+
+def test_a_gate_on_each_task_and_a_task_that_failed(page, visit, client):
+    tasks = {
+        "arc_challenge": {"bank": "plain", "threshold": 0.2},
+        "toxicity": {"bank": "judged", "threshold": 3, "lower_is_better": True},
+        "<b>broken": {"bank": "sample", "threshold": 0.5},
+    }
+    id = start_study(client, kind="suite", model=LONG, tasks=tasks)
+    client.request("POST", f"/v1/studies/{id}/withdraw", json={"member": "<b>broken", "reason": "<i>no key"})
+    feed_study(client, id, lambda _, question: answer(question))
+    visit(f"studies/{id}")
+    expect(page.get_by_text("The model fails.")).to_be_visible()
+    rows = rows_of(page, "Tasks")
+    expect(cell(rows.nth(1), "Gate")).to_have_text("✕ Failsneeds at most 3")
+    expect(rows.last).to_contain_text(re.compile("<b>broken.*Failed<i>no key––"))
+    expect(page.locator("dt", has_text="Overall")).to_have_count(0)
+
+
+def test_a_paired_suite_from_the_form(page, visit, client):
+    visit("new-suite")
+    page.get_by_label("judged").check()
+    expect(page.get_by_label("Width")).to_have_value("0.45")
+    page.get_by_label("plain").check()
+    expect(page.get_by_label("Width")).to_have_value("0.05")
+    page.get_by_label("Model").fill(LONG)
+    page.get_by_label("Baseline").fill(LLAMAS[5])
+    page.get_by_label("Budget").fill("80")
+    button(page, "Start the suite").click()
+    scope = {
+        "grade": lambda _, question: answer(question.id, 0.4),
+        "grade_baseline": lambda _, question: answer(question.id, 0.7),
+    }
+    exec(page.locator("pre").inner_text(), scope)
+    expect(figure(page, "Overall difference")).to_contain_text(
+        signed(f"{scope['result'].overall.estimate:.3f}")
+    )
+    expect(page.locator(".key")).to_contain_text("No difference")
+    expect(rows_of(page, "Tasks").locator("line.mark")).to_have_count(2)
+    assert f"{LONG} against {LLAMAS[5]} on a suite" in exported(page, "Report").decode()
+
+
+def test_a_race_from_the_form_is_stopped_extended_and_won(page, visit, client):
+    visit("new-race")
+    page.get_by_label("Models").fill("\n".join(LLAMAS))
+    page.get_by_label("Bank").select_option("judged")
+    expect(page.get_by_label("Tolerance")).to_have_value("0.09")
+    button(page, "Start the race").click()
+    expect(page.get_by_text("Every model must answer a first round")).to_be_visible()
+    id = page.url.rpartition("/")[2]
+    feed_study(client, id, race_answer, 40)
+    expect(figure(page, "Share of full runs")).to_contain_text("40 answers")
+    confirm(page, "Stop", "Stop the race")
+    expect(page.get_by_text("There is no winner")).to_be_visible()
+    expect(page.get_by_text("Winner", exact=True)).to_have_count(0)
+    button(page, "Extend").click()
+    page.get_by_label("Budget").fill("2400")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("This race waits for scores")).to_be_visible()
+    exec(page.locator("pre").inner_text(), scope := {"grade": lambda model, one: race_answer(model, one.id)})
+    expect(page.get_by_text(f"Choose {LLAMAS[5]}.")).to_be_visible()
+    rows = rows_of(page, "Standings")
+    expect(rows.first).to_contain_text(f"{LLAMAS[5]} ✓ Winner")
+    for name in LLAMAS[:5]:
+        own = scope["result"].models[name]
+        expect(rows.filter(has_text=name)).to_contain_text(
+            f"Out after {own.out_at} questions{own.estimate:.2f}{own.low:.2f} to {own.high:.2f}"
+        )
+    expect(page.get_by_role("img", name="Of 6 models, 1 remain")).to_be_visible()
+    visit("studies?search=JUDGED&kind=race")
+    expect(rows_of(page, "Suites and races")).to_have_text([re.compile(f"Decided{LLAMAS[5]}wins")])
+    page.get_by_role("link", name="A race on judged").click()
+    page.expects_failures = True
+    confirm(page, "Delete", "Delete the race")
+    expect(page.get_by_text("The race was deleted.")).to_be_visible()
+    assert not list(client.items("/v1/sessions", study=id))
