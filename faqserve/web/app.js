@@ -11,6 +11,7 @@ import { Analyses } from "./views/analyses.js";
 import { Bank } from "./views/bank.js";
 import { Banks } from "./views/banks.js";
 import { Catalogue } from "./views/catalogue.js";
+import { Changes } from "./views/changes.js";
 import { Job, Jobs } from "./views/job.js";
 import { Leaderboard } from "./views/leaderboard.js";
 import { NewAnalysis } from "./views/new-analysis.js";
@@ -33,6 +34,7 @@ const forRole = (role, View) => (props) =>
 // The first part of the address: its section, its view, and its view when a name follows.
 const ROUTES = new Map([
   ["sessions", ["sessions", Sessions, Session]],
+  ["changes", ["sessions", undefined, Changes]],
   ["new-session", ["sessions", forRole("evaluate", NewSession)]],
   ["studies", ["studies", Studies, Study]],
   ["new-suite", ["studies", forRole("evaluate", NewSuite)]],

@@ -33,6 +33,8 @@ export const fixed = (value, decimals) => value.toFixed(decimals).replace(/^-(?=
 /** With as many decimals as show a thousandth of the bank's scale. */
 export const score = (value, scale = [0, 1]) => (value == null ? "–" : fixed(value, decimalsFor(scale, DIGITS)));
 
+export const signed = (value, scale) => score(value, scale).replace(/^(?=[\d.]*[1-9])/, "+");
+
 /** A threshold as it was typed, without the rounding error that arithmetic may have added. */
 export const bar = (value, scale) => fixed(value, decimalsFor(scale, MOST_DIGITS)).replace(/(\.\d*[1-9])0+$|\.0+$/, "$1");
 

@@ -14,7 +14,7 @@ from faqserve.store.schema import open_database
 from tests.server.quick_server import QuickServer
 from tests.web.world import add_banks, add_runs
 
-PATIENCE_MS = 60_000
+PATIENCE_MS = 10_000
 expect.set_options(timeout=PATIENCE_MS)
 
 # Walks Preact's own tree, and gives the elements whose children stand in another order on the page.

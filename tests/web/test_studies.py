@@ -52,13 +52,15 @@ def test_a_suites_rows_narrow_over_one_stream(page, visit, client):
     share, mark = plain_scores()[LLAMAS[2]].mean(), judged_scores()[LLAMAS[2]].mean()
     base = (3 * share + (mark - 1) / 9) / 4
     estimate, low, high = (result["overall"][end] - base for end in ("estimate", "low", "high"))
-    expect(figure(page, "Less the reference")).to_have_text(signed(f"{estimate:.3f}{low:.3f} to {high:.3f}"))
+    expect(figure(page, "Less the reference")).to_have_text(signed(f"{estimate:+.3f}{low:.3f} to {high:.3f}"))
     own = result["tasks"]["mt_bench"]
     expect(cell(rows_of(page, "Tasks").last, "Less the reference")).to_contain_text(
         signed(f"{own['low'] - mark:.2f} to {own['high'] - mark:.2f}")
     )
     assert "(overall)" in exported(page, "Markdown").decode()
-    page.get_by_role("link", name="mt_bench").click()
+    rows_of(page, "Tasks").last.get_by_role("link", name="What changed").click()
+    expect(figure(page, "Difference")).to_contain_text(signed(f"{own['estimate'] - mark:+.2f}"))
+    page.get_by_role("link", name=LONG).click()
     expect(page.get_by_role("link", name="a suite or a race")).to_be_visible()
     expect(page.get_by_role("button", name=re.compile("^(Extend|Stop|Delete)$"))).to_have_count(0)
 

@@ -85,6 +85,31 @@ def feed_study(client, id, score, most=10**6):
     return client.request("GET", address)
 
 
+def add_regression(client, bank="subjects"):
+    """A child of Llama 8B that has lost half of its parent's algebra. Gives the id of its session."""
+    subjects = ("college_algebra", "high_school_european_history", "professional_law")
+    ids = [f"s{number}" for number in range(300)]
+    rows = ([name, *(answer(id, 0.5 + 0.1 * place) for id in ids)] for place, name in enumerate(LLAMAS[:4]))
+    listed = ([id, f"<b>Question {n}</b> of a test?", subjects[n % 3], n] for n, id in enumerate(ids))
+    questions = "questions.csv", _table(["question_id", "text", "group", "doc_id"], listed)[1]
+    client.add_bank(bank, _table(["model", *ids], rows), questions=questions)
+
+    def child(question):
+        reply = f"Let me think.\n<script>alert('{question.id}')</script>\nAnswer: B"
+        return Observation(child_answer(question.id), output=reply)
+
+    settings = {"reference": LLAMAS[2], "budget": 200, "seed": 0, "send_outputs": True, "progress": False}
+    id = client.evaluate(bank, LONG, child, **settings).session_id
+    replies = {draw["question"]: "Answer: C" for draw in client.session(id).draws()}
+    client.request("PUT", f"/v1/sessions/{id}/outputs", json={"outputs": replies, "reference": LLAMAS[2]})
+    return id
+
+
+def child_answer(question_id):
+    number = int(question_id[1:])
+    return float(number % 50 == 1 or (number % 6 > 0 and answer(question_id, 0.7)))
+
+
 def add_runs(client):
     """One of each kind, by the address of its page."""
 
@@ -96,6 +121,7 @@ def add_runs(client):
         score = answer(question.id)
         return Observation(score, cost=0.004, tokens=812, metrics={"judge": 1 + 8 * score})
 
+    regressed = add_regression(client)
     running = client.create_session("sample", LONG, width=0.1, seed=0, tags=["nightly", "quantised"])
     feed(running, 40)
     tasks = {"arc_challenge": {"bank": "plain"}, "mt_bench": {"bank": "judged"}, "gsm8k": {"bank": "sample"}}
@@ -114,6 +140,7 @@ def add_runs(client):
             baseline_score=lambda question: answer(question.id, 0.7),
             budget=80,
         ),
+        changes=f"changes/{regressed}",
         suite=f"studies/{suite}",
         race=f"studies/{race}",
     )

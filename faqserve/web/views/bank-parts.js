@@ -4,16 +4,18 @@ import { html } from "../vendor/htm-preact.js";
 import { Dialog } from "../actions.js";
 import { path, post, withQuery } from "../api.js";
 import { count, counted, interval, score, searchFor, when } from "../format.js";
-import { Field } from "../forms.js";
+import { Field, Tick } from "../forms.js";
 import { useAction, useFields, useMay, useResource, useSettled } from "../hooks.js";
 import { goTo } from "../navigation.js";
 import { LongTable, Table } from "../tables.js";
 import { Aside, Card, Loaded, Problem, Status } from "../ui.js";
+import { isPublic } from "./banks.js";
 import { JobTable } from "./job.js";
+import { questionCell, Retire } from "./retiring.js";
 import { Small } from "./sessions.js";
 
-const CHANGES = { replace: "uploaded or rolled back", append: "added to", sessions: "sessions added" };
-const QUESTIONS = 50;
+const CHANGES = { replace: "uploaded or rolled back", append: "added to", sessions: "sessions added", retire: "questions retired", restore: "questions restored" };
+const QUESTIONS = 25;
 
 export function Models({ bank }) {
   const [{ search }, bind] = useFields({});
@@ -21,10 +23,10 @@ export function Models({ bank }) {
   function result(row) {
     // Rounded as the leaderboard is, so that a mean such as 6.845 reads the same on both.
     if (row.origin === "file") return html`${score(row.mean && +row.mean.toPrecision(13), bank.scale)}<${Small}>${!row.complete && "of those it has"}<//>`;
-    if (row.estimate == null) return score(row.exact?.weighted, bank.scale);
+    if (row.exact || row.estimate == null) return score(row.exact?.weighted, bank.scale);
     return html`${score(row.estimate, bank.scale)}<${Small}>${row.low < row.high && interval(row, bank.scale)}<//>`;
   }
-  const source = (row) => [row.date, row.origin === "session" && "from a session", row.sampled && "sampled"].filter(Boolean).join(" · ");
+  const source = (row) => [row.date, row.origin === "session" && `from a session on version ${row.info.bank_version}`, row.sampled && "sampled"].filter(Boolean).join(" · ");
   const columns = [
     ["Model", (row) => html`${row.name}<${Small}>${source(row)}<//>`, "text"],
     ["Answers", (row) => count(row.observed), "number"],
@@ -41,13 +43,18 @@ export function Models({ bank }) {
   <//>`;
 }
 
-export function Questions({ bank }) {
-  const [values, bind] = useFields({});
+export function Questions({ bank, isOld }) {
+  const [values, bind, set] = useFields({ ticked: [] });
+  const { ticked } = values;
+  const mayRetire = useMay("admin") && !isOld && !isPublic(bank);
   const isRanked = bank.status === "ready" && (bank.models > 0 || bank.donor);
   const wanted = { order: isRanked ? "hardest" : "bank", search: useSettled(values.search?.trim()), limit: QUESTIONS, version: bank.version };
   const questions = useResource(withQuery(path`banks/${bank.name}/questions`, wanted));
+  const tick = (id) => (isOn) => set("ticked", isOn ? [...ticked, id] : ticked.filter((other) => other !== id));
+  const withATick = (question) => html`<${Tick} checked=${ticked.includes(question.id)} onTick=${tick(question.id)}><div>${questionCell(question)}</div><//>`;
+  const retired = (made) => goTo(path`#/banks/${bank.name}`, [`Version ${made.version} has ${counted(ticked.length, "question")} fewer.`]);
   const columns = [
-    ["Question", (question) => html`<span class="clamp">${question.text ?? question.id}</span><${Small}>${[question.text && question.id, question.group].filter(Boolean).join(" · ")}<//>`, "text"],
+    ["Question", mayRetire ? withATick : questionCell, "text"],
     isRanked && ["Typical score", (question) => score(question.typical_score, bank.scale), "number"],
     ["Models", (question) => count(question.observed), "number"],
   ];
@@ -57,7 +64,8 @@ export function Questions({ bank }) {
           ${total > items.length && html`<${Aside}>${`These are ${count(items.length)} of ${count(total)}. Search for others, or export them all.`}<//>`}`
       : html`<p class="muted">No question matches.</p>`;
   return html`<${Card} title=${isRanked ? "Hardest questions" : "Questions"}>
-    <${Field} label="Find a question" type="search" hint="By a part of its text or its id." ...${bind("search")} />
+    <${Field} label="Find a question" type="search" hint="By a part of its text or its id.${mayRetire ? " Tick those that you want to retire." : ""}" ...${bind("search")} />
+    ${ticked.length > 0 && html`<div><${Retire} bank=${bank.name} questions=${ticked} onDone=${retired} /></div>`}
     <${Loaded} from=${questions} view=${view} keepPrevious />
   <//>`;
 }

@@ -9,6 +9,7 @@ import { Card, Facts, Figures, Heading, Loaded, Problem, Progress, Status } from
 import { Backtests, Models, Questions, RollBack, Versions } from "./bank-parts.js";
 import { holes, isPublic, usualWidth } from "./banks.js";
 import { PlanEstimate, usePlan } from "./planner.js";
+import { Retired } from "./retiring.js";
 
 function lead(bank, isOld) {
   if (isOld) return "This page shows the bank as it once was.";
@@ -88,7 +89,8 @@ function Details({ bank, latest }) {
         ${facts.length > 0 && html`<${Card} title="How the scores were made"><${Facts} items=${facts} /><//>`}
       </div>
       <div class="stack">
-        <${Questions} bank=${bank} />
+        <${Questions} bank=${bank} isOld=${isOld} />
+        <${Retired} bank=${bank} isOld=${isOld} />
         ${bank.models > 0 && html`<${Backtests} bank=${bank} width=${width} />`}
         <${Versions} bank=${bank} latest=${latest} />
       </div>

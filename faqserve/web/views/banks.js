@@ -29,6 +29,19 @@ export function useHasGroups(name, version) {
   return data && data.ungrouped === 0 && data.items.length > 1;
 }
 
+/** The models of finished sessions, which need not have joined the history, and then its rows. */
+export function useKnownModels(name, version, exceptSession) {
+  async function load() {
+    const [rows, sessions] = await Promise.all([
+      get(withQuery(path`banks/${name}/rows`, { version, limit: 10000 })),
+      get(path`sessions?bank=${name}&status=finished&groups=false&limit=500`),
+    ]);
+    const models = sessions.items.filter(({ id, result }) => result.scored && id !== exceptSession).map(({ model }) => model);
+    return [...new Set([...models, ...rows.items.filter(({ info }) => !exceptSession || info.session !== exceptSession).map((row) => row.name)])];
+  }
+  return useLoader(name, load).data ?? [];
+}
+
 export function NoBanks({ title = "No banks yet" }) {
   return html`<${Empty} title=${title}>
     <p>${explained("A bank holds a benchmark's questions and their history.")}</p>

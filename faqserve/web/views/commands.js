@@ -83,8 +83,8 @@ function forRunners(session, settings) {
   return {
     "lm-evaluation-harness": runner(
       "lm-eval",
-      { task: task("lm-eval", "As for --tasks."), kind: ["Kind of model", "hf", "As for --model."], ...models("Model arguments", "pretrained=") },
-      (values) => [flag("tasks", String(values.task)), flag("model", values.kind), flag("model_args", values.model), second("baseline_model_args", values)],
+      { task: task("lm-eval", "As for --tasks."), kind: ["Kind of model", "hf", "As for --model."], ...models("Model arguments", "pretrained="), folder: ["Folder of your own tasks", "", "Empty for a built-in task."] },
+      (values) => [flag("tasks", String(values.task)), flag("model", values.kind), flag("model_args", values.model), second("baseline_model_args", values), values.folder && flag("include_path", values.folder)],
     ),
     Inspect: runner("inspect", { task: task("inspect", "A file, or a name such as inspect_evals/gsm8k."), ...models("Model, as Inspect names it") }, (values) => [
       quoted(String(values.task)),

@@ -1,12 +1,12 @@
 import { html } from "../vendor/htm-preact.js";
-import { get, path, post, schemaOf } from "../api.js";
+import { path, post, schemaOf } from "../api.js";
 import { bar } from "../format.js";
 import { Field, isBlank, isNumber, numberIn, Tick, typeOf } from "../forms.js";
 import { useAction, useFields, useLoader } from "../hooks.js";
 import { goTo } from "../navigation.js";
 import { AT_MOST_TAG } from "../settings.js";
 import { Card, Heading, Loaded, Notes, Problem } from "../ui.js";
-import { ReadyBanks, useHasGroups, usualBank, usualWidth } from "./banks.js";
+import { ReadyBanks, useHasGroups, useKnownModels, usualBank, usualWidth } from "./banks.js";
 import { PlanEstimate, usePlan } from "./planner.js";
 
 const ON_THE_SCALE = ["width", "threshold"];
@@ -33,18 +33,6 @@ function Settings({ section, settings, hints, fields: [values, bind, set] }) {
   });
 }
 
-/** The rows of the history, and the models of finished sessions, which need not have joined it. */
-function useParents({ name, ready_version: version }) {
-  async function load() {
-    const [rows, sessions] = await Promise.all([
-      get(path`banks/${name}/rows?version=${version}&limit=10000`),
-      get(path`sessions?bank=${name}&status=finished&groups=false&limit=500`),
-    ]);
-    return [...new Set([...sessions.items.filter(({ result }) => result.scored).map(({ model }) => model), ...rows.items.map((row) => row.name)])];
-  }
-  return useLoader(name, load).data ?? [];
-}
-
 function Form({ banks, chosen, settings }) {
   const chosenFromLists = Object.entries(settings).filter(([, schema]) => Object.keys(schema["x-choices"] ?? {}).length);
   const defaults = Object.fromEntries(chosenFromLists.map(([name, schema]) => [name, String(schema.default)]));
@@ -61,7 +49,7 @@ function Form({ banks, chosen, settings }) {
   }
   const [width, budget, isGate] = [numberIn(values.width), numberIn(values.budget), !isBlank(values.threshold)];
   const plan = usePlan({ name: bank.name, version: bank.ready_version }, { width, budget, level: Number(values.level), sampled: Boolean(values.sampled), paired: Boolean(values.baseline?.trim()) });
-  const parents = useParents(bank);
+  const parents = useKnownModels(bank.name, bank.ready_version);
   const start = useAction(async () => goTo(path`#/sessions/${(await post("sessions", requestBody(values, settings))).id}`));
   const [low, high] = bank.scale;
   const usual = Number(usualWidth(bank));

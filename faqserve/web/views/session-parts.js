@@ -107,6 +107,7 @@ export function About({ session }) {
     ["Questions", session.subset_size && `A subset of ${count(session.subset_size)}`],
     ["Average", session.average === "macro" && explained("Macro")],
     ["Baseline", session.baseline],
+    ["Reference", session.reference],
     ["Parent", session.parent],
     ["Width", session.width],
     ["Budget", session.budget && count(session.budget)],

@@ -26,6 +26,7 @@ function headline(session, mayFeed) {
     return isRunning ? `This session waits for its first scores${mayFeed ? ": run the command below" : ""}.` : "This session ended without a score.";
   }
   const subject = `the ${result.target === "expected" ? "expected " : ""}${baseline ? "difference" : "score"}`;
+  if (session.top_up) return `This session ${isRunning ? "fills" : "filled"} in questions that ${session.top_up} lacks, and its score is about those alone.`;
   const gate = gateOf(session);
   if (gate === "undecided") return isRunning ? "It is too early to pass or fail the model." : "The model neither passes nor fails: the run ended undecided.";
   if (gate) return `The model ${gate === "pass" ? "passes" : "fails"}: ${subject} is ${verdict ?? "equal to"} ${bar(session.threshold, scale)}.`;
@@ -71,7 +72,8 @@ function Buttons({ session, reload }) {
     ["Draws", "All that it takes to recompute the result, as CSV.", `${address}/draws?format=csv&texts=true`],
   ];
   const own = { what: "session", address, onDone: reload };
-  return html`<${Export} files=${files} />
+  return html`${result.scored > 0 && html`<a class="button" href=${path`#/changes/${id}`}>What changed</a>`}
+    <${Export} files=${files} />
     ${!session.study &&
     html`${session.status === "running" && html`<${Stop} ...${own} />`}
       ${canBeExtended(session) && html`<${Extend} ...${own} limits=${["width"]} settings=${session} result=${result} spent=${result.labels} />`}

@@ -3,7 +3,7 @@
 import { html, useMemo, useState } from "../vendor/htm-preact.js";
 import { path, withQuery } from "../api.js";
 import { axis, Chart, level } from "../chart.js";
-import { bar, confidence, count, interval, padded, possible, score, share } from "../format.js";
+import { bar, confidence, count, interval, padded, possible, score, share, signed } from "../format.js";
 import { Field } from "../forms.js";
 import { useQueryFields, useResource } from "../hooks.js";
 import { metricIn } from "../settings.js";
@@ -68,7 +68,7 @@ function TaskGate({ task: { own, settings, scale } }) {
 }
 
 const Difference = ({ of, base, scale }) =>
-  base == null || of.estimate == null ? "–" : html`${score(of.estimate - base, scale)}<${Small}>${ends(less(of, base), scale, 0)}<//>`;
+  base == null || of.estimate == null ? "–" : html`${signed(of.estimate - base, scale)}<${Small}>${ends(less(of, base), scale, 0)}<//>`;
 
 function Tasks({ study, reference, chooser }) {
   const { result, settings, members, due } = study;
@@ -96,6 +96,7 @@ function Tasks({ study, reference, chooser }) {
     html`<a href=${path`#/sessions/${task.session}`}>${task.name}</a> ${task.failure ? html`<${Badge} tone="bad">Failed<//>` : due.includes(task.name) && result.calls > 0 && html`<${Badge} tone="active">Its turn<//>`}
       <${Small}>${task.failure || about(task).filter(Boolean).join(" · ")}<//>`;
   const unlessFailed = (cell) => (task) => (task.failure ? "–" : cell(task));
+  const changesOf = (task) => withQuery(path`#/changes/${task.session}`, { reference: reference?.name, lower: task.settings.lower_is_better || null });
   const most = Math.max(...tasks.map(({ own }) => own.scored));
   const columns = [
     ["Task", name, "text"],
@@ -104,6 +105,7 @@ function Tasks({ study, reference, chooser }) {
     ["Interval", unlessFailed(({ own, scale, settings: given }) => ends(own.quoted, scale, given.threshold ?? (isPaired ? 0 : null))), "number"],
     reference && ["Less the reference", unlessFailed(({ own, base, scale }) => html`<${Difference} of=${own.quoted} base=${base} scale=${scale} />`), "number"],
     ["Asked", ({ own }) => html`${count(own.scored)} ${own.target === "run" ? "of" : "on"} ${count(own.questions)}<${Share} part=${own.scored / most} />`, "number"],
+    (isPaired || reference) && ["Questions", (task) => (isPaired || task.base != null) && task.own.scored > 0 && html`<a href=${changesOf(task)}>What changed</a>`, "short", ""],
     isGated && ["Gate", unlessFailed((task) => html`<${TaskGate} task=${task} />`), "number"],
   ];
   const notes = [
@@ -117,18 +119,19 @@ function Tasks({ study, reference, chooser }) {
   return html`<${Card} title="By task">${chooser}<${Table} name="Tasks" columns=${columns} rows=${tasks} /><${Aside}>${notes.filter(Boolean).join(" ")}<//><//>`;
 }
 
-/** The reference is the tasks' parent, until another is chosen. */
+/** The reference is the one that the suite began with, until another is chosen. */
 function useReference({ id, settings }, query) {
   const [{ reference: chosen }, , set] = useQueryFields(query);
   const address = path`studies/${id}/references`;
   const listed = useResource(settings.baseline ? null : address);
   const names = listed.data?.names ?? [];
-  const wanted = chosen ?? Object.values(settings.tasks)[0].parent;
+  const [first] = Object.values(settings.tasks);
+  const wanted = chosen ?? first.reference ?? first.parent;
   const name = names.includes(wanted) ? wanted : "";
   const found = useResource(name ? withQuery(address, { reference: name }) : null);
   // A blank would vanish from the address, and bring the parent back.
   const choose = (event) => set("reference", event.target.value || " ");
-  const chooser = html`${names.length > 0 && html`<div class="fields"><${Field} label="Compare with" hint="A reference from the banks' history." options=${[["", "No model"], ...names]} value=${name} onInput=${choose} /></div>`}
+  const chooser = html`${names.length > 0 && html`<div class="fields roomy"><${Field} label="Compare with" hint="A reference from the banks' history." options=${[["", "No model"], ...names]} value=${name} onInput=${choose} /></div>`}
     <${Problem} error=${found.error} />`;
   return [found.data?.reference, chooser];
 }
@@ -147,7 +150,7 @@ export function Suite({ study, results, query, commands }) {
   const figures = [
     hasScore && [settings.baseline ? "Overall difference" : "Overall score", score(overall.estimate, scale), settings.baseline ? "the model less the baseline" : "the tasks' mean"],
     hasScore && [`${confidence(result.level)} interval`, ends(overall, scale, settings.threshold), overall.interval === "exact" ? "every question was asked" : `the ${overall.interval} interval`],
-    base != null && ["Less the reference", score(overall.estimate - base, scale), ends(less(overall, base), scale, 0)],
+    base != null && ["Less the reference", signed(overall.estimate - base, scale), ends(less(overall, base), scale, 0)],
     ["Share of a full run", share(result.share_of_full_run), `${count(result.calls)} answers, for ${count(result.questions)} questions`],
     ...spendingFigures(result, settings),
   ];

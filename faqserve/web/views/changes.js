@@ -1,0 +1,145 @@
+// A regression report: what changed against a reference, overall, by group and question by question.
+
+import { html, useState } from "../vendor/htm-preact.js";
+import { Export } from "../actions.js";
+import { get, path, withQuery } from "../api.js";
+import { bar, confidence, count, counted, fixed, interval, isExact, possible, score, searchFor, signed } from "../format.js";
+import { Field } from "../forms.js";
+import { useLoader, useQueryFields, useResource } from "../hooks.js";
+import { Axis, axisFor, LongTable, More, Range } from "../tables.js";
+import { Aside, Badge, Card, Empty, Figures, Finding, Heading, Loaded } from "../ui.js";
+import { useKnownModels } from "./banks.js";
+import { Retire } from "./retiring.js";
+import { SessionStatus } from "./sessions.js";
+
+const PAGE = 20;
+const TONES = { worse: "bad", better: "good" };
+
+function headline({ difference, lower_is_better: lower, subjects }) {
+  if (difference?.estimate == null) return "The overall change cannot be told: look at the questions below.";
+  const side = (difference.low > 0) - (difference.high < 0);
+  const isWorse = side !== 0 && side > 0 === lower;
+  const hasWorse = subjects.some(({ flag }) => flag === "worse");
+  if (isWorse) return `The model got worse: look at the ${hasWorse ? "flagged groups and the " : ""}questions below.`;
+  if (hasWorse) return `The model ${side ? "got better overall" : "shows no overall change"}, but got worse in places: look at the flagged groups.`;
+  if (side) return "The model got better.";
+  return isExact(difference) ? "The score has not changed." : "No change is shown, though one within the interval is still possible.";
+}
+
+function figures({ difference, worse, better, scale, level, compared, interval: kind }) {
+  const ends = (text) => `${confidence(level)} ${kind === "anytime" ? "anytime " : ""}interval: ${text}`;
+  const inPercent = ({ low, high }) => interval({ low: 100 * low, high: 100 * high }, [0, 100]).replace(" to", "% to") + "%";
+  const flipped = (name, own) => own?.estimate != null && [name, `${fixed(100 * own.estimate, 1)}%`, `of all ${count(compared)} questions; ${isExact(own) ? "exact" : ends(inPercent(own))}`];
+  return [
+    difference?.estimate != null && ["Difference", signed(difference.estimate, scale), isExact(difference) ? "exact" : ends(interval(difference, scale, 0))],
+    flipped("Got worse", worse),
+    flipped("Got better", better),
+  ];
+}
+
+function Subjects({ report: { subjects, scale, lower_is_better: lower } }) {
+  if (!subjects.length) return null;
+  const rows = subjects.toSorted((a, b) => !a.flag - !b.flag || (lower ? -1 : 1) * (a.estimate - b.estimate));
+  const axis = axisFor(rows, possible(scale, true), 0);
+  const columns = [
+    ["Group", ({ name, flag }) => html`${name} ${flag && html`<${Badge} tone=${TONES[flag]}>Got ${flag}<//>`}`, "text"],
+    [html`<${Axis} axis=${axis} scale=${scale} />`, (row) => html`<${Range} of=${row} axis=${axis} mark=${0} faint=${!row.flag} />`, "plot"],
+    ["Difference", (row) => signed(row.estimate, scale), "number"],
+    ["Interval", (row) => (isExact(row) ? "exact" : interval(row, scale, 0)), "number"],
+    ["Asked", (row) => `${count(row.labels)} of ${count(row.questions)}`, "number"],
+  ];
+  return html`<${Card} title="By group">
+    <${LongTable} name="Groups" columns=${columns} rows=${rows} short />
+    <${Aside}>${"The upright line marks no change. These intervals hold for all the groups at once, so a flag is no accident of looking at many."}<//>
+  <//>`;
+}
+
+function Side({ role, name, flip, prefix, scale }) {
+  const [own, margin, reply] = ["score", "margin", "output"].map((field) => flip[prefix + field]);
+  return html`<div class="side">
+    <p class="small"><strong>${role} scored ${bar(own, scale)}</strong>${margin != null && `, with a margin of ${fixed(margin, 2)}`} <span class="muted">${name}</span></p>
+    ${reply != null && html`<pre tabindex="0" role="group" aria-label="The ${role.toLowerCase()}'s reply">${reply || html`<span class="muted">An empty reply</span>`}</pre>`}
+  </div>`;
+}
+
+function Flip({ flip, report, isRetired, onRetired }) {
+  const place = [flip.question, flip.doc_id != null && `doc_id ${flip.doc_id}`, flip.group].filter(Boolean).join(" · ");
+  const shared = { flip, scale: report.scale };
+  return html`<article class="flip" aria-label=${flip.question}>
+    <div class="bar apart">
+      <p><${Badge} tone=${TONES[flip.change]}>Got ${flip.change}<//> <span class="muted small">${place}</span></p>
+      ${isRetired ? html`<${Badge}>Retired<//>` : html`<div class="small"><${Retire} bank=${report.bank} questions=${[flip.question]} label="Retire" name="Retire ${flip.question}" onDone=${onRetired} /></div>`}
+    </div>
+    ${flip.text && html`<p class="question" tabindex=${flip.text.length > 300 ? 0 : undefined}>${flip.text}</p>`}
+    <div class="sides">
+      <${Side} role="Reference" name=${report.reference} prefix="reference_" ...${shared} />
+      <${Side} role="Model" name=${report.model} prefix="" ...${shared} />
+    </div>
+  </article>`;
+}
+
+function Questions({ report, filter, bind }) {
+  const [shown, setShown] = useState(PAGE);
+  const retired = useResource(path`banks/${report.bank}/retired?limit=100000`);
+  const gone = new Set(retired.data?.items.map(({ id }) => id));
+  const { questions, seen, compared } = report;
+  const matches = searchFor(filter.search);
+  const found = questions.filter((flip) => (!filter.change || flip.change === filter.change) && matches(...[flip.question, flip.group, flip.text, flip.output, flip.reference_output].filter(Boolean)));
+  const worse = questions.filter(({ change }) => change === "worse").length;
+  const notes = [
+    `Of ${counted(seen, "question")} that both answered, ${count(worse)} got worse and ${count(questions.length - worse)} better.`,
+    seen < compared && "They were chosen for being likely to change, so do not turn these counts into rates.",
+    questions.some((flip) => flip.margin != null || flip.reference_margin != null) && "A margin is how far a model put the right choice above the best wrong one: near 0, it nearly tied.",
+    questions.some((flip) => flip.output == null || flip.reference_output == null) && "Replies stay on the machine that ran the model, unless a run has --send-outputs.",
+  ];
+  return html`<${Card} title="Questions that flipped">
+    <p class="muted">${notes.filter(Boolean).join(" ")}</p>
+    ${questions.length > 0 &&
+    html`<div class="fields filters" role="search">
+      <${Field} label="Show" options=${[["", "Both ways"], ["worse", "Got worse"], ["better", "Got better"]]} ...${bind("change")} />
+      <${Field} label="Find" type="search" placeholder="A group, an id or any text" ...${bind("search")} />
+    </div>`}
+    <div>${found.slice(0, shown).map((flip) => html`<${Flip} key=${flip.question} flip=${flip} report=${report} isRetired=${gone.has(flip.question)} onRetired=${retired.reload} />`)}</div>
+    ${questions.length > 0 && !found.length && html`<p class="muted">No question matches.</p>`}
+    <${More} shown=${shown} total=${found.length} onMore=${setShown} />
+  <//>`;
+}
+
+function Report({ session, query }) {
+  const [filter, bind] = useQueryFields(query);
+  const own = session.baseline ?? session.reference ?? session.parent;
+  const reference = session.baseline ?? (filter.reference || own);
+  const known = useKnownModels(session.bank, undefined, session.id);
+  const wanted = { reference, lower_is_better: filter.lower };
+  const address = path`sessions/${session.id}/flips`;
+  const asked = reference && withQuery(address, wanted);
+  // Replies can be sent long after the finish, which changes nothing else.
+  const report = useLoader(asked ? `${asked} ${session.status}` : null, () => get(asked), () => (session.status === "running" ? 2000 : 10000));
+  const files = [
+    ["Report", "One page, to pass on.", withQuery(address, { ...wanted, format: "html" }), `changes-${session.id}.html`],
+    ["Markdown", "For a pull request.", withQuery(address, { ...wanted, format: "markdown" })],
+    ["JSON", "Every figure and reply, for programs.", asked, `changes-${session.id}.json`],
+  ];
+  const view = (found) =>
+    html`<section class="card" aria-label="Result">
+        <${Finding} headline=${headline(found)}>${found.conclusion}<//>
+        <${Figures} items=${figures(found)} />
+        ${found.notes.map((note) => html`<${Aside}>${note}<//>`)}
+      </section>
+      <${Subjects} report=${found} />
+      <${Questions} report=${found} filter=${filter} bind=${bind} />`;
+  const about = html`<a href=${path`#/sessions/${session.id}`}>${session.model}</a>${report.data && ` against ${report.data.reference}`} on ${session.bank}`;
+  const references = [...(own ? [] : [["", "Choose…"]]), ...new Set([own, reference, ...known].filter(Boolean))];
+  const direction = filter.lower ?? String(report.data?.lower_is_better ?? false);
+  return html`<${Heading} title="What changed" about=${about}><${SessionStatus} session=${session} />${report.data && html`<${Export} files=${files} />`}<//>
+    <div class="fields roomy">
+      ${!session.baseline && html`<${Field} label="Reference" options=${references} ...${bind("reference")} value=${reference ?? ""} />`}
+      <${Field} label="Better is" options=${[["false", "A higher score"], ["true", "A lower score"]]} ...${bind("lower")} value=${direction} />
+    </div>
+    ${reference ? html`<${Loaded} from=${report} view=${view} />` : html`<${Empty} title="Choose a reference"><p>Pick the model that this one should match, to see where the two differ.</p><//>`}`;
+}
+
+export function Changes({ name, query }) {
+  const session = useResource(path`sessions/${name}`, ({ status }) => (status === "running" ? 2000 : 5000));
+  return html`<${Loaded} from=${session} view=${(data) => html`<${Report} session=${data} query=${query} />`} />`;
+}
