@@ -19,6 +19,11 @@ def test_the_demo_shows_the_truth_beside_the_interval(tmp_path):
     # The seed is random, so this allows five standard errors rather than the interval's two.
     assert abs(result["estimate"] - outcome["true_score"]) < 0.075
     assert f"/#/sessions/{result['session_id']}" in demo.stderr and not list(tmp_path.iterdir())
+    suite, race = outcome["suite"], outcome["race"]
+    assert abs(suite["result"]["overall"]["estimate"] - suite["true_score"]) < 0.075
+    assert race["result"]["decided"] and race["result"]["share_of_full_run"] < 1
+    for kind in ("suite", "race"):
+        assert f"A simulated {kind}: {outcome[kind]['url']}" in demo.stderr
 
 
 def test_the_starter_bank_is_what_its_generator_writes(tmp_path):

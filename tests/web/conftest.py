@@ -14,8 +14,10 @@ from faqserve.store.schema import open_database
 from tests.server.quick_server import QuickServer
 from tests.web.world import add_banks, add_runs
 
-PATIENCE_MS = 10_000
+# Only a failing test waits this long. On a loaded machine, a job that draws a report takes over 10 s.
+PATIENCE_MS = 45_000
 expect.set_options(timeout=PATIENCE_MS)
+DESKTOP = {"width": 1280, "height": 720}
 
 # Walks Preact's own tree, and gives the elements whose children stand in another order on the page.
 MISPLACED = """() => {
@@ -34,17 +36,22 @@ MISPLACED = """() => {
 }"""
 
 
-@pytest.fixture(scope="module")
-def browser():
+@pytest.fixture(scope="package")
+def tab():
+    """One for all the tests, since a new window costs Chromium more than most tests do."""
     found = os.environ.get("FAQSERVE_CHROMIUM") or next(
         filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
     )
     if found is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("needs chromium on PATH, or FAQSERVE_CHROMIUM")
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+    # Debian's Chromium would draw on an emulated GPU, at several times the cost.
+    plain = ["--disable-gpu", "--disable-gpu-rasterization", "--disable-software-rasterizer"]
     with sync_playwright() as playwright:
-        running = playwright.chromium.launch(executable_path=found, args=quiet)
-        yield running
+        running = playwright.chromium.launch(executable_path=found, args=[*quiet, *plain])
+        opened = running.new_page(viewport=DESKTOP)
+        opened.set_default_timeout(PATIENCE_MS)
+        yield opened
         running.close()
 
 
@@ -81,21 +88,29 @@ def client(site):
 
 
 @pytest.fixture
-def page(browser):
+def page(tab):
     """A test that makes requests fail sets `page.expects_failures`, since Chromium logs each as an error."""
-    opened = browser.new_page()
-    opened.set_default_timeout(PATIENCE_MS)
-    opened.expects_failures, opened.sent = False, []
+    tab.expects_failures, tab.sent = False, []
     errors = []
-    opened.on("console", lambda message: message.type == "error" and errors.append(message.text))
-    opened.on("pageerror", lambda error: errors.append(str(error)))
-    opened.on("request", lambda request: opened.sent.append(request))
-    yield opened
-    misplaced = opened.evaluate(MISPLACED)
-    opened.close()
+    listeners = {
+        "console": lambda message: message.type == "error" and errors.append(message.text),
+        "pageerror": lambda error: errors.append(str(error)),
+        "request": lambda request: tab.sent.append(request),
+    }
+    for event, listener in listeners.items():
+        tab.on(event, listener)
+    yield tab
+    misplaced = tab.evaluate(MISPLACED)
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
+    tab.goto("about:blank")
+    tab.unroute_all(behavior="ignoreErrors")
+    tab.context.clear_cookies()
+    tab.set_viewport_size(DESKTOP)
+    tab.emulate_media(color_scheme="light")
     assert misplaced == []
-    assert [error for error in errors if not (opened.expects_failures and "Failed to load" in error)] == []
-    assert [request.url for request in opened.sent if not request.url.startswith("http://127.0.0.1:")] == []
+    assert [error for error in errors if not (tab.expects_failures and "Failed to load" in error)] == []
+    assert [request.url for request in tab.sent if not request.url.startswith("http://127.0.0.1:")] == []
 
 
 @pytest.fixture

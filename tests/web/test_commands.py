@@ -144,6 +144,7 @@ def test_lm_eval(page, offered, guarded, harness, baseline):
     expect(figure(page, "Labels used")).to_have_text("20")
 
 
+@pytest.mark.slow
 def test_an_empty_server_offers_one_command_that_fills_it(page, harness, tmp_path):
     with QuickServer(tmp_path) as server:
         page.goto(server.url)

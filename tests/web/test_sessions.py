@@ -207,4 +207,3 @@ def test_a_download_that_fails_says_so(page, visit, client):
     client.request("DELETE", f"/v1/sessions/{session.id}")
     button(page, "Report").click()
     expect(page.get_by_role("alert")).to_have_text(re.compile("There is no session.* Nothing was saved."))
-    page.unroute_all(behavior="ignoreErrors")

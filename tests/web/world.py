@@ -1,5 +1,6 @@
 """Simulated banks and runs under real models' names, which are long and differ only in the middle."""
 
+import json
 import zlib
 from datetime import date, timedelta
 from types import SimpleNamespace
@@ -90,8 +91,11 @@ def add_regression(client, bank="subjects"):
     subjects = ("college_algebra", "high_school_european_history", "professional_law")
     ids = [f"s{number}" for number in range(300)]
     rows = ([name, *(answer(id, 0.5 + 0.1 * place) for id in ids)] for place, name in enumerate(LLAMAS[:4]))
-    listed = ([id, f"<b>Question {n}</b> of a test?", subjects[n % 3], n] for n, id in enumerate(ids))
-    questions = "questions.csv", _table(["question_id", "text", "group", "doc_id"], listed)[1]
+    listed = (
+        {"question_id": id, "text": f"<b>Question {n}</b> of a test?", "group": subjects[n % 3], "doc_id": n}
+        for n, id in enumerate(ids)
+    )
+    questions = "questions.jsonl", "\n".join(map(json.dumps, listed)).encode()
     client.add_bank(bank, _table(["model", *ids], rows), questions=questions)
 
     def child(question):
