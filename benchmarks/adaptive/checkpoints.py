@@ -70,7 +70,7 @@ def real_copies(arguments, margins):
         row(
             title,
             measure(arguments, plain, children[: arguments.runs // 10], method="random", **stop),
-            measure(arguments, plain, children[: arguments.runs // 4], parent="m0", **stop),
+            measure(arguments, plain, children, parent="m0", **stop),
             measure(arguments, knowing, children, parent="m0", **stop),
             measure(arguments, knowing, children, parent="m0", told=True, **stop),
         )

@@ -160,7 +160,7 @@ def test_the_tutorial_runs_from_top_to_bottom(endpoint, monkeypatch):
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param(page, marks=[pytest.mark.slow] * (page in LONG_PAGES))
+        pytest.param(page, marks=[pytest.mark.slow, pytest.mark.timeout(900)] * (page in LONG_PAGES))
         for page in PAGES
         if page != TUTORIAL and examples_of(page)
     ],

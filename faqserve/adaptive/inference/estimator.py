@@ -19,7 +19,6 @@ from faqserve.adaptive.inference.fixed import (
     Moments,
     Spread,
     Tails,
-    fixed_interval,
     normal_quantile,
     spread_of,
     summands,
@@ -34,6 +33,8 @@ ROUNDING = 1e-12
 
 # The bar's own error counts for more than its usual interval, since every label is a look.
 _BAR_ALLOWANCE = 1.17
+# A variance that rests on k equal surprises counts 1 + 3/k times. This was set on simulated children.
+_FEW_SURPRISES = 3.0
 
 
 class Aim(NamedTuple):
@@ -43,6 +44,8 @@ class Aim(NamedTuple):
     threshold: float | None = None
     threshold_error: float = 0.0
     engine: int = 2
+    rare_surprises: bool = False
+    """Whether nearly all of the variance is expected to come from a few draws."""
 
 
 class Estimator:
@@ -66,6 +69,8 @@ class Estimator:
         self._known_sum = 0.0
         self._known_share = 0.0
         self._squares = (0.0, 0.0, 0.0)
+        self._surprises = (0.0, 0.0) if aim.rare_surprises else None
+        """The sums of the second and fourth powers of each term's weighted distance from its forecast."""
 
         # An upper bound on the score is a lower bound on its negative, so one kind of bet serves both.
         up = down = ENGINE_1_GAMBLERS if aim.engine == 1 else USUAL_GAMBLERS
@@ -96,6 +101,9 @@ class Estimator:
             draw.weight, term, centre, importance, draw.fall, draw.rise, draw.variance, draw.skew
         )
         self.moments = Moments._make(map(add, self.moments, added))
+        if self._surprises is not None:
+            square = (draw.weight * (term - centre)) ** 2
+            self._surprises = (self._surprises[0] + square, self._surprises[1] + square * square)
 
         variance, skew = (open_share**2, 0.0) if self.engine == 1 else (draw.variance + 1e-300, draw.skew)
         counts = draw.sweep is None or draw.sweep.done == 1
@@ -174,11 +182,17 @@ class Estimator:
         return possible_interval(self.unclipped, *self._uncut_interval(), least, most)
 
     def _uncut_interval(self) -> tuple[float, float]:
-        return fixed_interval(self.moments, self.level, self._tails())
+        return self.spread(self.level).interval(self.unclipped, self.level, self._tails().predictable_skew)
 
     def spread(self, level: float) -> Spread:
         """For a sum over several sessions. It takes the draws to be independent, as a study's are."""
-        return spread_of(self.moments, level, self._tails())
+        spread = spread_of(self.moments, level, self._tails())
+        second, fourth = self._surprises or (0.0, 0.0)
+        if not fourth:
+            return spread
+        # A run that has been lucky so far has too small a variance, and that is just when a width stops it.
+        doubt = _FEW_SURPRISES * spread.variance * fourth / second**2
+        return spread._replace(surprise=spread.surprise + doubt)
 
     def _tails(self) -> Tails:
         """The variance of graded scores is known better from few labels than that of right-or-wrong ones."""

@@ -124,6 +124,9 @@ class Session:
             options |= {"history": fitted.source, "credit": fitted.credit}
         settings = checked(Settings, options).checked(fitted.bank)
         METHODS[settings.method].check(settings)
+        lineage = Lineage.of(fitted.bank, settings)
+        if lineage.scores is not None and lineage.margins is None and not settings.sampled:
+            settings = settings.model_copy(update={"rare_surprises": True})
         self._begin(fitted.bank, fitted, settings)
 
     @classmethod

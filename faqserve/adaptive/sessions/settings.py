@@ -109,6 +109,8 @@ class Settings(KeptOptions):
     """For the margins of a checkpoint before the parent, how many checkpoints back that is."""
     earlier_scores: Guesses = None
     """The fading mean of the checkpoints before the parent."""
+    rare_surprises: bool = False
+    """Whether there is a parent and no margins, so that nothing tells where the few flips lie."""
     hints: Guesses = None
     subset: SkipValidation[Sequence[str] | None] = None
     """The ids of the questions that the result is about, if not all."""
@@ -136,7 +138,8 @@ class Settings(KeptOptions):
 
     @property
     def aim(self) -> Aim:
-        return Aim(self.level, self.threshold, self.threshold_error, self.engine)
+        rare = self.rare_surprises and self.engine > 1
+        return Aim(self.level, self.threshold, self.threshold_error, self.engine, rare)
 
     def estimand(self, bank: Bank) -> Estimand:
         return (Difference if self.paired else Mean)(bank, self.average, self.subset)
