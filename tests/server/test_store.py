@@ -28,7 +28,7 @@ from faqserve.store.backup import back_up, restore
 from faqserve.store.database import sqlite_url
 from faqserve.store.schema import NewerDatabaseError, open_database
 from faqserve.store.tables import metadata
-from tests.server.releases.make import contents
+from tests.server.releases.make import contents, go_on, go_on_with_study
 from tests.server.samples import assert_follows_from_draws, fitted, told, truth, upload
 from tests.servers import Server
 
@@ -138,17 +138,18 @@ def test_every_releases_database_opens_whole(release, database_url, make_service
             served["result"],
             service.banks.get(session["bank"], session["bank_version"])["questions"],
         )
-        assert result["share_of_full_run"] == session["result"]["scored"] / questions
-        end = "low" if session["status"] == "finished" else "anytime_low"
-        assert result["quoted"]["low"] == session["result"][end]
+        if "quoted" not in session["result"]:
+            assert result["share_of_full_run"] == session["result"]["scored"] / questions
+            end = "low" if session["status"] == "finished" else "anytime_low"
+            assert result["quoted"]["low"] == session["result"][end]
 
     running = [session for session in recorded["contents"]["sessions"] if session["status"] == "running"]
     assert running
+    for study in recorded["contents"].get("studies", []):
+        go_on_with_study(service, study)
+        assert service.studies.get(study["id"])["status"] == "finished"
     for session in running:
-        turn = Turn(ask=4, reclaim=True)
-        while questions := service.live.take_turn(session["id"], turn)["questions"]:
-            scores = {question["id"]: session["scale"][1] for question in questions}
-            turn = told(scores, scores if session["baseline"] else {}, ask=4)
+        go_on(service, service.sessions.get(session["id"]))
         assert service.sessions.get(session["id"])["status"] == "finished"
     service.start()
     assert {fitted(service, name)["status"] for name in recorded["contents"]["banks"]} == {"ready"}

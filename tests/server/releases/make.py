@@ -10,10 +10,20 @@ from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
+from pydantic_core import to_jsonable_python
+
+from faqserve.adaptive.sessions.changes import Limits
+from faqserve.adaptive.sessions.observations import Observation
+from faqserve.banks.archive import dump_bank
+from faqserve.banks.merging import with_margins
+from faqserve.banks.reading import read_bank
 from faqserve.service.access import create_token, list_tokens, revoke_token
 from faqserve.service.analyses import start_analysis
 from faqserve.service.banks import BankUpload
-from faqserve.service.contents import QuestionQuery, RowQuery
+from faqserve.service.contents import PageQuery, QuestionQuery, RowQuery
+from faqserve.service.flips import regression_report
+from faqserve.service.idempotency import NO_KEY
+from faqserve.service.new_studies import NewRace, NewSuite
 from faqserve.service.server import Service
 from faqserve.service.sessions import NewSession
 from faqserve.service.state import Turn
@@ -45,15 +55,27 @@ def contents(service: Service) -> dict:
         report = service.jobs.report(listed["id"]) if listed["has_report"] else b""
         return service.jobs.get(listed["id"]) | {"report_bytes": len(report)}
 
-    return {
-        "banks": {one["name"]: bank(one["name"]) for one in service.banks.search()["items"]},
+    def flipped(session):
+        return regression_report(service, session["id"])["questions"] if session["reference"] else None
+
+    banks = [one["name"] for one in service.banks.search()["items"]]
+    found = {
+        "banks": {name: bank(name) for name in banks},
+        "retired": {name: service.contents.retired(name, PageQuery())["items"] for name in banks},
+        "studies": [
+            service.studies.get(one["id"]) | {"events": service.studies.events(one["id"], -1)[0]}
+            for one in service.studies.search(None, None, None, 100)["items"]
+        ],
         "sessions": [
-            one | {"draws": service.sessions.draws(one["id"])["items"], "events": events(service, one["id"])}
+            one
+            | {"draws": service.sessions.draws(one["id"])["items"], "events": events(service, one["id"])}
+            | {"flipped": flipped(one)}
             for one in service.sessions.search(SessionFilter())["items"]
         ],
         "jobs": [job(listed) for listed in service.jobs.search()["items"]],
         "tokens": list_tokens(service.database),
     }
+    return to_jsonable_python(found)
 
 
 def events(service, session_id):
@@ -76,6 +98,64 @@ def _run(service, wanted: NewSession, answered: int, stop: bool = False) -> str:
     return session
 
 
+def _observed(question: dict, model: int = 0) -> Observation:
+    id, score = question["id"], truth(question["id"] + question.get("member", "") + "b" * model)
+    told = {"margin": score - 0.5, "output": f"<i>{id}</i>", "draw": question["draw"], "model": model}
+    return Observation(score, cost=0.01, tokens=7, metrics={"brief": 1 - score}, question=id, **told)
+
+
+def go_on(service: Service, session: dict, turns: int = 10_000) -> None:
+    """Answers a session's questions, four at a time, and leaves the last ones out."""
+    turn, models = Turn(ask=4, reclaim=True), range(1 + bool(session["baseline"]))
+    for _ in range(turns):
+        if not (questions := service.live.take_turn(session["id"], turn)["questions"]):
+            return
+        seen = [_observed(question, model) for question in questions for model in models]
+        turn = Turn([one if session["metrics"] else replace(one, metrics=None) for one in seen], ask=4)
+
+
+def go_on_with_study(service: Service, study: dict, turns: int = 10_000) -> None:
+    told: dict[str, Turn] = {}
+    for _ in range(turns):
+        if not (questions := service.studies.take_turns(study["id"], told, 8, not told, NO_KEY)["questions"]):
+            return
+        told = {
+            member: Turn([replace(_observed(q), metrics=None) for q in questions if q["member"] == member])
+            for member in {question["member"] for question in questions}
+        }
+
+
+def _fill_a_changing_bank(service: Service) -> None:
+    """A bank with margins and a retired question, a bank that borrows from it, and runs of every kind."""
+    questions = Upload("questions.csv", questions_csv(60))
+    bank = read_bank(*upload(questions=60).history, questions=questions)
+    margins = dict(zip(bank.question_positions, (bank.dense_row(0) - 0.5).tolist(), strict=True))
+    archive = Upload("changing.faqbank", dump_bank(with_margins(bank, {"m0": margins})))
+    service.banks.replace("changing", BankUpload([archive]))
+    service.banks.retire("changing", ["q7"], "retire")
+    fitted(service, "changing")
+    service.banks.replace("borrower", BankUpload([], questions=questions, donor="changing"))
+    fitted(service, "borrower")
+
+    def begun(model, turns, bank="changing", **settings):
+        session = service.sessions.create(NewSession(bank=bank, model=model, **settings))
+        go_on(service, session, turns)
+        return session["id"]
+
+    extended = begun("extended", 10, reference="m0", budget=12, metrics={"brief": {}})
+    begun("checkpoint", 3, parent=extended, threshold=0.5)
+    service.live.take_turn(extended, Turn(extend=Limits(budget=30)))
+    begun("sampled", 20, sampled=True, budget=120, max_cost=5)
+    begun("first day", 3, bank="borrower", budget=30)
+    tasks = {"sums": {"bank": "sample"}, "more sums": {"bank": "changing", "weight": 2}}
+    for turns in (3, 100):
+        for wanted in (
+            NewSuite(kind="suite", model=f"suite {turns}", tasks=tasks, budget=50),
+            NewRace(kind="race", bank="changing", models=[f"a{turns}", f"b{turns}"], tolerance=0.2),
+        ):
+            go_on_with_study(service, service.studies.create(wanted), turns)
+
+
 def _fill(service: Service) -> str:
     questions = Upload("questions.csv", questions_csv(24))
     service.banks.replace(
@@ -92,6 +172,7 @@ def _fill(service: Service) -> str:
     _run(service, NewSession(bank="sample", model="paired", failure_score=0, baseline="old"), 5)
     for method in ("paper", "random"):
         _run(service, NewSession(bank="sample", model=method, method=method, budget=16), 5)
+    _fill_a_changing_bank(service)
     job = start_analysis(service.jobs, "compare", Upload("scores.csv", welch_table()), {})["id"]
     wait_until(lambda: service.jobs.get(job)["status"] == "finished", what="the analysis")
     create_token(service.database, "former", "admin")
@@ -101,6 +182,8 @@ def _fill(service: Service) -> str:
 
 def main() -> None:
     target = Path(__file__).with_name(f"{version('faqserve')}.db")
+    if target.exists():
+        raise SystemExit(f"{target.name} exists already: raise the version first")
     with tempfile.TemporaryDirectory() as folder:
         url = sqlite_url(Path(folder, "faqserve.db"))
         with closing(Service(open_database(url), executor=InlineExecutor())) as service:
@@ -111,7 +194,6 @@ def main() -> None:
             service.banks.replace(
                 "judged", BankUpload([Upload("j.csv", b"model,007,7\na,10,4\n")], scale=(1, 10))
             )
-            target.unlink(missing_ok=True)
             back_up(service.database, target)
             record = {"token": token, "contents": contents(service)}
     target.with_suffix(".json").write_text(json.dumps(record) + "\n")
