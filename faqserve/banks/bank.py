@@ -1,5 +1,6 @@
 """A bank: questions, and the scores of earlier models on them."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -7,6 +8,8 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+
+from faqserve.tables.spelling import key
 
 ROUNDING = 1e-9
 """How far past its scale a score may lie, as a share of the scale: sums of probabilities do."""
@@ -30,6 +33,12 @@ class Scale:
         return self.low + fraction * self.span
 
 
+def whole_number(value: object) -> int | None:
+    """A CSV file gives it as text, and a workbook as a float."""
+    found = re.fullmatch(r"(\d{1,9})(\.0)?", str(value).strip())
+    return int(found[1]) if found else None
+
+
 @dataclass(frozen=True)
 class Question:
     id: str
@@ -38,6 +47,27 @@ class Question:
     weight: float = 1.0
     data: Mapping[str, Any] = field(default_factory=dict)
     """Any JSON payload, handed back with the question."""
+
+    @property
+    def doc_id(self) -> int | None:
+        """Its place in its subtask, as the harness counts."""
+        return whole_number(self._column("doc_id"))
+
+    @property
+    def task_size(self) -> int | None:
+        return whole_number(self._column("task_size"))
+
+    @property
+    def source_id(self) -> str | None:
+        """The data set's own id. pandas and workbooks turn 70 into 70.0."""
+        own = self._column("source_id")
+        return None if own is None else str(int(own) if isinstance(own, float) and own.is_integer() else own)
+
+    def _column(self, name: str) -> Any:
+        """The payload keeps a file's own spelling of a header, since graders read it."""
+        if name in self.data:
+            return self.data[name]
+        return next((value for header, value in self.data.items() if key(header) == key(name)), None)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from faqserve.banks.bank import Bank, Question
+from faqserve.banks.bank import Bank, Question, whole_number
 from faqserve.banks.text_matching import Words, one_holds_the_other, similar_texts, words_of
 
 Way = Literal["id", "position", "text"]
@@ -81,7 +81,7 @@ def match_questions(bank: Bank, donor: Bank) -> Matching:
 
 def _sharing_an_id(ours: Sequence[Question], theirs: Sequence[Question]) -> list[tuple[int, int]]:
     def ids(question: Question) -> list[str]:
-        return list(dict.fromkeys([question.id, str(question.data.get("source_id", question.id))]))
+        return list(dict.fromkeys([question.id, question.source_id or question.id]))
 
     # A group's subtasks each count from the start, and such an id names no one question.
     uses = Counter(id for question in theirs for id in ids(question))
@@ -94,8 +94,8 @@ def _sharing_an_id(ours: Sequence[Question], theirs: Sequence[Question]) -> list
 
 def _is_a_name(ours: Question, theirs: Question) -> bool:
     """A data set's own id that is more than a number holds even where the text is a translation."""
-    id = ours.data.get("source_id") or theirs.data.get("source_id")
-    return isinstance(id, str) and not re.fullmatch(r"(?i)(q|question|sample|test|id)?[\W_]*\d+", id)
+    id = ours.source_id or theirs.source_id
+    return id is not None and not re.fullmatch(r"(?i)(q|question|sample|test|id)?[\W_]*\d+", id)
 
 
 def _with_choices(questions: Sequence[Question], texts: Sequence[Words]) -> list[Hashable]:
@@ -108,11 +108,6 @@ def _with_choices(questions: Sequence[Question], texts: Sequence[Words]) -> list
     return keys
 
 
-def _whole_number(value: object) -> int | None:
-    found = re.fullmatch(r"(\d{1,9})(\.0)?", str(value))
-    return int(found[1]) if found else None
-
-
 def _subtasks(bank: Bank, name_of: Callable[[Question], str]) -> dict[str, list[int]]:
     positions = defaultdict(list)
     for position, question in enumerate(bank.questions):
@@ -122,8 +117,8 @@ def _subtasks(bank: Bank, name_of: Callable[[Question], str]) -> dict[str, list[
 
 def _doc_ids(bank: Bank, questions: Sequence[Question]) -> list[int] | None:
     for numbers in (
-        [_whole_number(question.data.get("doc_id")) for question in questions],
-        [_whole_number(question.id.partition("/")[2]) for question in questions],
+        [question.doc_id for question in questions],
+        [whole_number(question.id.partition("/")[2]) for question in questions],
     ):
         if None not in numbers:
             return [number or 0 for number in numbers]
@@ -150,13 +145,14 @@ def _by_position(matching: Matching, bank: Bank, donor: Bank) -> None:
         questions, size = [bank.questions[position] for position in positions], len(theirs[name])
         numbers = _doc_ids(bank, questions)
         if numbers is None:
-            matching.warnings.append(f"{name} is matched by position, and its questions need a doc_id column")
+            matching.warnings.append(
+                f"{name} is matched by position, and each of its questions needs a whole number in a column "
+                "doc_id, beside its id"
+            )
             continue
         # Numbers with gaps are a choice from the whole task. Those without any count the task itself.
         has_gaps = len(numbers) <= max(numbers) < size
-        own_size = _whole_number(questions[0].data.get("task_size")) or (
-            size if has_gaps else max(numbers) + 1
-        )
+        own_size = questions[0].task_size or (size if has_gaps else max(numbers) + 1)
         if own_size != size or max(numbers) >= size:
             matching.warnings.append(
                 f"{name} has {own_size:,} questions here and {size:,} in the public history, so it is "

@@ -154,11 +154,9 @@ def _question_rows(session: Session) -> Iterator[dict[str, Any]]:
             continue
         listed.add(key)
         question = bank.questions[bank.question_positions[draw.question]]
-        doc_id, source_id = question.data.get("doc_id"), question.data.get("source_id")
         yield {
             **{"draw": draw.index, "question": question.id, "group": question.group, "text": question.text},
-            "doc_id": doc_id if type(doc_id) is int else None,
-            "source_id": None if source_id is None else str(source_id),
+            **{"doc_id": question.doc_id, "source_id": question.source_id},
             **{"score": scores[key, MODEL], "baseline_score": scores.get((key, BASELINE))},
             WARNING_COLUMN: None if fair else NO_PLAIN_MEAN,
         }

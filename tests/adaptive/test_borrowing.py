@@ -82,6 +82,13 @@ def test_a_data_sets_own_name_outlasts_a_translation_and_a_number_does_not():
     ) == [-1, 0]
 
 
+def test_keys_are_found_however_a_file_spells_them(tmp_path):
+    (file := tmp_path / "q.csv").write_text("Question Id,Doc Id,TASK_SIZE\na,1,5\nb,0,5\n")
+    theirs = [Question(f"task/{n}") for n in range(5)]
+    assert places(faqserve.read_bank(questions=file).questions, theirs, BY_POSITION) == [1, 0]
+    assert places([Question("a", data={"Source ID": 70.0})], [Question("69"), Question("70")]) == [1]
+
+
 @pytest.mark.parametrize(
     ("doc_ids", "data", "expected"),
     [

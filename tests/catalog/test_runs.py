@@ -48,6 +48,7 @@ def test_a_first_run_borrows_saves_labels_and_gives_credit(client, mirror, capsy
     helped = run(client, width=0.15).result
     said = capsys.readouterr().err
     assert "agent-psychometrics: 0.1 MB, MIT" in said and "200 of 200 questions match" in said
+    assert said.index("and fitting its history") < said.index("questions match")
     assert helped.history_helped and helped.labels < 0.8 * alone.labels
     assert helped.credit == "dariakryvosheieva/agent-psychometrics (MIT)"
     assert not list(client.items("/v1/banks/swe_bench/rows"))

@@ -105,3 +105,12 @@ def test_the_library_needs_no_server(tmp_path):
     assert set(faqserve.export(suite, "questions").to_frame()["task"]) == {"a", "b"}
     with pytest.raises(faqserve.InputError, match="a session or a study itself"):
         faqserve.export(result, "questions")
+
+
+@pytest.mark.parametrize("header", ["doc_id", "Doc ID"])
+def test_doc_ids_from_a_csv_file_are_exported(tmp_path, header):
+    (file := tmp_path / "q.csv").write_text(f"question_id,{header}\nq7,7\nq0,0\nq9,\n")
+    session = faqserve.Session(faqserve.fit(faqserve.read_bank(questions=file)), seed=0)
+    session.run(right)
+    asked = faqserve.export(session, "questions").to_frame().set_index("question")["doc_id"]
+    assert asked.to_dict() == {"q7": 7, "q0": 0, "q9": None}

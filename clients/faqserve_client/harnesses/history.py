@@ -137,6 +137,8 @@ class History:
         for donor in self._donors(benchmark, name):
             if donor in (name, now):
                 return None
+            # The fit can take a while, and the run would seem to hang.
+            note(f"matching the questions of {name!r} to {donor!r}, and fitting its history")
             try:
                 bank = self._client.add_bank(name, donor=donor, **upload)  # type: ignore[arg-type]
             except AccessError as error:

@@ -298,11 +298,10 @@ class _Comparison:
             question = session.bank.questions[position := session.bank.question_positions[id]]
             theirs, their_margin = float(reference.scores[position]), float(reference.margins[position])
             if abs(gain := self._sign * (scale.to_unit(score) - theirs)) > _SAME:
-                doc_id = question.data.get("doc_id")
                 yield Flip(
                     id,
                     "better" if gain > 0 else "worse",
-                    doc_id if type(doc_id) is int else None,
+                    question.doc_id,
                     question.group,
                     question.text,
                     score,
