@@ -103,7 +103,10 @@ def page(tab):
     misplaced = tab.evaluate(MISPLACED)
     for event, listener in listeners.items():
         tab.remove_listener(event, listener)
-    tab.goto("about:blank")
+    # A page that asks for nothing, and from which the next test need not load the scripts again.
+    tab.evaluate("location.hash = '#/between-tests'")
+    if tab.url.startswith("http") and tab.locator("#app").count():
+        tab.locator("h2, h1", has_text=re.compile("^(There is no such page|Sign in)$")).wait_for()
     tab.unroute_all(behavior="ignoreErrors")
     tab.context.clear_cookies()
     tab.set_viewport_size(DESKTOP)

@@ -8,6 +8,7 @@ import re
 import zipfile
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 from faqserve_client.formats.sniffing import log_kind_at
@@ -100,6 +101,7 @@ def test_a_file_is_corrected_previewed_fitted_and_backtested(page, visit, client
     assert client.bank("corrected")["models"] == 130
 
 
+@pytest.mark.slow
 def test_a_backtest_takes_the_typed_width_and_shows_its_options(page, visit, client):
     client.add_bank("tried", ("history.csv", history_csv(models=3, questions=40)))
     visit("banks/tried")

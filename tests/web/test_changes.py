@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.server.samples import add_sample_bank
@@ -57,6 +58,7 @@ def test_a_reference_is_chosen_afterwards_on_marks_without_groups(page, visit, c
     expect(page.get_by_role("region", name="By group")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_questions_are_retired_and_restored_on_a_banks_page(page, visit, client):
     add_sample_bank(client, "pruned")
     visit("banks/pruned")

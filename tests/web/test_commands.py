@@ -72,7 +72,7 @@ def offered(page, guarded, admin):
     return offer
 
 
-@pytest.fixture(params=[pytest.param(False, marks=pytest.mark.slow), True], ids=["alone", "paired"])
+@pytest.fixture(params=[False, True], ids=["alone", "paired"])
 def pair(request):
     return request.param
 
@@ -84,6 +84,7 @@ def test_python_with_a_token_and_a_baseline(page, offered, guarded):
     expect(page.get_by_text("p100 scores higher than worse.")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_pipes_loop_to_the_end_with_the_keys_that_the_page_names(page, offered, guarded, tmp_path, pair):
     (tmp_path / "grader.py").write_text(GRADER)
     offered(
@@ -96,6 +97,7 @@ def test_pipes_loop_to_the_end_with_the_keys_that_the_page_names(page, offered, 
     expect(page.get_by_text("Token cap reached")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_an_endpoint_with_prices(page, offered, guarded, tmp_path, pair):
     with chat_mock() as mock:
         fields = {"The endpoint's address": mock.url, "Price": "1 2"}
@@ -104,6 +106,22 @@ def test_an_endpoint_with_prices(page, offered, guarded, tmp_path, pair):
         run(page, tmp_path, guarded.tokens["evaluate"])
         assert {request["model"] for request in mock.seen} == ({"p100", "p0"} if pair else {"p100"})
     expect(figure(page, "Labels used")).to_have_text("20")
+
+
+@pytest.mark.slow
+def test_a_harness_goes_on_with_a_race_by_the_flag_that_the_page_names(page, guarded, admin, tmp_path):
+    env = {"FAQSERVE_URL": guarded.url, "FAQSERVE_TOKEN": guarded.tokens["evaluate"]}
+    with chat_mock() as mock:
+        command = f"faqserve-client race endpoint --bank sums --base-url {mock.url} --temperature 0"
+        command += " --entrant p10 --entrant p90"
+        mock.interfere = lambda body: (404, {}, {"error": "down"}) if body["model"] == "p90" else None
+        in_shell(f"! {command}", tmp_path, **env)
+        [race] = admin.items("/v1/studies", search="p90")
+        sign_in(page, guarded, "evaluate", f"studies/{race['id']}")
+        [flag] = re.findall(r"--study \w+", page.get_by_text("If a harness began").text_content())
+        mock.interfere = lambda body: None
+        in_shell(f"{command} {flag}", tmp_path, **env)
+    expect(page.get_by_text("Choose p90.")).to_be_visible()
 
 
 @pytest.mark.slow
@@ -159,6 +177,7 @@ def test_an_empty_server_offers_one_command_that_fills_it(page, harness, tmp_pat
         page.goto("about:blank")
 
 
+@pytest.mark.slow
 def test_the_command_for_a_refused_log(page, guarded, admin, tmp_path):
     sign_in(page, guarded, "admin", "upload")
     page.get_by_label("Name").fill("from-logs")

@@ -114,6 +114,7 @@ def test_the_dashboard_writes_figures_as_python_does(page, site):
     assert written == in_python == expected
 
 
+@pytest.mark.slow
 def test_it_reconnects_after_a_restart(page, site, client):
     page.expects_failures = True
     session = client.create_session("sample", "interrupted")

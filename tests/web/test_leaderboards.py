@@ -11,7 +11,7 @@ from tests.web.conftest import button, cell, exported, rows_of
 from tests.web.world import LLAMAS, OTHERS, QWEN, answer, judged_scores, plain_scores
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def crowded(site):
     """A copy of `plain` on which only these tests run, and the result of their one session."""
     with site.client() as client:
@@ -46,6 +46,7 @@ def test_over_time_has_names_dates_a_key_and_the_undated(page, visit, crowded):
           fillText.call(this, text, ...place);
         };"""
     )
+    page.goto("about:blank")
     visit("leaderboard/crowded?view=time")
     expect(page.get_by_text("The chart lacks 124 models without a date")).to_be_visible()
     expect(page.locator(".key")).to_contain_text("A full run")

@@ -23,7 +23,7 @@ def test_a_watched_session_shows_all_that_comes_after_its_finish(page, visit, cl
     session.tell({id: truth(id) for id in ids[35:]})
     expect(figure(page, "Share of a full run")).to_contain_text("45 of 120")
     expect(figure(page, "Labels used")).to_have_text("3015 more came too late")
-    expect(page.get_by_text("Too late to count")).to_have_count(10)
+    expect(page.locator(".badge", has_text="Too late to count")).to_have_count(15)
     expect(figure(page, "Joined the history")).to_have_text(re.compile(r"Yes, in version \d of the bank"))
     session.extend(budget=60)
     expect(page.get_by_text("● Running")).to_be_visible()
@@ -88,7 +88,9 @@ def test_a_paired_session_names_its_baseline_and_marks_zero(page, visit, client,
 
 @pytest.mark.parametrize(("tags", "headline"), [([], "passes"), (["bar:at-most"], "fails")])
 def test_a_gate_says_which_way_it_points(page, visit, client, tags, headline):
-    result = client.evaluate("judged", "gated", lambda question: answer(question.id), threshold=3, tags=tags)
+    result = client.evaluate(
+        "judged", "gated", lambda question: answer(question.id), threshold=3, tags=tags, seed=0
+    )
     visit(f"sessions/{result.session_id}")
     expect(page.get_by_text(f"The model {headline}: the score is above 3.")).to_be_visible()
     expect(page.locator(".badge.bad")).to_have_count(len(tags))
@@ -147,6 +149,7 @@ def test_a_gate_from_the_form_gets_no_width_unasked(page, visit, client):
     assert (info["threshold"], info["width"], info["tags"]) == (6, None, ["bar:at-most"])
 
 
+@pytest.mark.slow
 def test_the_planner_follows_a_budget_and_a_baseline(page, visit, client):
     def planned(**wanted):
         return client.request("GET", "/v1/banks/judged/plan", params=wanted)["plan"]
@@ -181,6 +184,7 @@ def test_a_search_finds_baselines_accents_and_parts_of_tags(page, visit, client)
         expect(rows_of(page, "Sessions")).to_have_text([re.compile(found)] if found else [])
 
 
+@pytest.mark.slow
 def test_back_returns_to_the_same_page_and_place(page, visit, client):
     sessions = [client.create_session("sample", f"paged-{number:02}") for number in range(75)]
     feed(sessions[0], 3)

@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.web.conftest import button, cell, confirm, exported, figure, rows_of
@@ -41,6 +42,9 @@ def test_a_suites_rows_narrow_over_one_stream(page, visit, client):
         overall = "{low:.3f} to {high:.3f}the anytime interval".format(**result["overall"])
         expect(figure(page, "95% interval")).to_have_text(overall)
         drawn.append(lengths(page))
+    bars = rows_of(page, "Tasks").locator(".share rect:not(.rail)").all()
+    shares = [own["scored"] / own["questions"] for own in result["tasks"].values()]
+    assert [float(bar.get_attribute("width")[:-1]) / 100 for bar in bars] == pytest.approx(shares)
     assert all(first > second > third for first, second, third in zip(*drawn, strict=True))
     expect(page.get_by_role("img", name="The overall interval went from")).to_be_visible()
     assert len([request for request in page.sent if request.resource_type == "eventsource"]) == 1
@@ -80,8 +84,11 @@ def test_a_gate_on_each_task_and_a_task_that_failed(page, visit, client):
     expect(cell(rows.nth(1), "Gate")).to_have_text("✕ Failsneeds at most 3")
     expect(rows.last).to_contain_text(re.compile("<b>broken.*Failed<i>no key––"))
     expect(page.locator("dt", has_text="Overall")).to_have_count(0)
+    page.get_by_label("Compare with").select_option(LLAMAS[0])
+    expect(page.get_by_text("so there is no overall difference")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_a_paired_suite_from_the_form(page, visit, client):
     visit("new-suite")
     page.get_by_label("judged").check()

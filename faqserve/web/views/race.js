@@ -47,7 +47,7 @@ function Standings({ study: { result, settings, members, due, status } }) {
     if (name === result.best) return html`<${Badge} tone=${result.decided ? "good" : "active"}>${result.decided ? "Winner" : "Leads"}<//>`;
     return html`<${Badge}>Still in<//>`;
   }
-  const isDue = ({ name }) => status === "running" && result.calls > 0 && due.includes(name);
+  const isDue = ({ name }) => status === "running" && result.calls > 0 && due.includes(name) && due.length < result.contenders.length;
   const columns = [
     ["Model", (row) => html`<a href=${path`#/sessions/${row.session}`}>${row.name}</a> ${isDue(row) && html`<${Badge} tone="active">Its turn<//>`}`, "text"],
     ["Standing", standing, "short whole", ""],

@@ -48,7 +48,9 @@ export function Recent({ session }) {
   const outcome = (draw) => (draw.score == null || (session.baseline && draw.baseline_score == null) ? null : draw.score - (draw.baseline_score ?? 0));
   const expected = (draw) => (session.baseline ? 0 : low) + draw.prediction * (high - low);
   const isSurprise = (draw) => outcome(draw) != null && Math.abs(outcome(draw) - expected(draw)) >= SURPRISE * (high - low);
-  const mark = (draw) => html`${isSurprise(draw) && html`<${Badge} tone="warn">Surprise<//>`} ${draw.late && html`<${Badge}>Too late to count<//>`}`;
+  // A score that came with the one that ended the run is not marked late, but does not count either.
+  const isUnused = (draw) => draw.late || (session.status === "finished" && outcome(draw) != null && draw.index >= session.result.labels);
+  const mark = (draw) => html`${isSurprise(draw) && html`<${Badge} tone="warn">Surprise<//>`} ${isUnused(draw) && html`<${Badge}>Too late to count<//>`}`;
   const missing = html`<span class="muted">${session.status === "running" ? "waiting" : "none"}</span>`;
   const columns = [
     ["Question", (draw) => html`<span class="clamp" title=${draw.question}>${draw.text ?? draw.question}</span>${mark(draw)}`, "text"],

@@ -93,27 +93,27 @@ function Tasks({ study, reference, chooser }) {
     ...Object.entries(own.metrics).map(([name, metric]) => `also ${name} ${interval(metric, given.metrics[name].most ? [0, 1] : (given.metrics[name].scale ?? scale))}`),
   ];
   const name = (task) =>
-    html`<a href=${path`#/sessions/${task.session}`}>${task.name}</a> ${task.failure ? html`<${Badge} tone="bad">Failed<//>` : due.includes(task.name) && result.calls > 0 && html`<${Badge} tone="active">Its turn<//>`}
+    html`<a href=${path`#/sessions/${task.session}`}>${task.name}</a> ${task.failure ? html`<${Badge} tone="bad">Failed<//>` : due.includes(task.name) && due.length < members.length && result.calls > 0 && html`<${Badge} tone="active">Its turn<//>`}
       <${Small}>${task.failure || about(task).filter(Boolean).join(" · ")}<//>`;
   const unlessFailed = (cell) => (task) => (task.failure ? "–" : cell(task));
   const changesOf = (task) => withQuery(path`#/changes/${task.session}`, { reference: reference?.name, lower: task.settings.lower_is_better || null });
-  const most = Math.max(...tasks.map(({ own }) => own.scored));
   const columns = [
     ["Task", name, "text"],
     [scalesDiffer ? html`<span>On its own scale</span>` : html`<${Axis} axis=${axisOf(tasks[0])} scale=${tasks[0].scale} />`, (task) => !task.failure && html`<${Range} of=${task.own.quoted} axis=${axisOf(task)} mark=${task.mark} />`, "plot"],
     [isPaired ? "Difference" : "Score", unlessFailed(({ own, scale }) => score(own.quoted.estimate, scale)), "number"],
     ["Interval", unlessFailed(({ own, scale, settings: given }) => ends(own.quoted, scale, given.threshold ?? (isPaired ? 0 : null))), "number"],
     reference && ["Less the reference", unlessFailed(({ own, base, scale }) => html`<${Difference} of=${own.quoted} base=${base} scale=${scale} />`), "number"],
-    ["Asked", ({ own }) => html`${count(own.scored)} ${own.target === "run" ? "of" : "on"} ${count(own.questions)}<${Share} part=${own.scored / most} />`, "number"],
+    ["Asked", ({ own }) => html`${count(own.scored)} ${own.target === "run" ? "of" : "on"} ${count(own.questions)}<${Share} part=${own.scored / own.questions} />`, "number"],
     (isPaired || reference) && ["Questions", (task) => (isPaired || task.base != null) && task.own.scored > 0 && html`<a href=${changesOf(task)}>What changed</a>`, "short", ""],
     isGated && ["Gate", unlessFailed((task) => html`<${TaskGate} task=${task} />`), "number"],
   ];
   const notes = [
-    "The bars show where the questions went: to the tasks that narrow the overall score most.",
+    "Questions go to the tasks where they narrow the overall score most.",
     marks.length > 0 && `An upright line marks ${reference ? "the reference" : isGated ? "the task's threshold" : "no difference"}.`,
     isGated ? "The gate shares its error out, so the tasks' intervals hold all at once." : "Each interval holds by itself, so among many tasks a few will miss.",
     scalesDiffer && "The tasks' scales differ, so the overall score puts each on 0 to 1.",
     differ((task) => task.settings.lower_is_better) && "In the overall score, the tasks on which lower is better are turned round.",
+    reference && reference.overall == null && "The reference lacks a full run on the tasks with a dash, so there is no overall difference.",
     reference?.sampled && "The reference answered at random, and differences are from the runs that were stored, not from its expected score.",
   ];
   return html`<${Card} title="By task">${chooser}<${Table} name="Tasks" columns=${columns} rows=${tasks} /><${Aside}>${notes.filter(Boolean).join(" ")}<//><//>`;

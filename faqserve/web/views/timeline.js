@@ -14,7 +14,9 @@ function shortNames(entries) {
   return new Set(ends).size === new Set(entries.map(({ name }) => name)).size ? ends : entries.map(({ name }) => name);
 }
 
-/** The chosen model first, then the highest. A name that would cover another, or a point, is left to the table. */
+const gap = ([left, top, right, bottom], [x, y]) => Math.hypot(Math.max(left - x, 0, x - right), Math.max(top - y, 0, y - bottom));
+
+/** The chosen model first, then the highest. A name that would cover another, or could be taken for another point's, is left to the table. */
 function drawNames(plot, colours, { dated, chosen }, points) {
   const { ctx, bbox } = plot;
   const [names, size] = [shortNames(dated), 12 * devicePixelRatio];
@@ -26,8 +28,9 @@ function drawNames(plot, colours, { dated, chosen }, points) {
   Object.assign(ctx, { font: `${size}px system-ui`, textAlign: "left", textBaseline: "top", fillStyle: colours.text });
   for (const place of order) {
     const [[x, y], { width }] = [points[place], ctx.measureText(names[place])];
-    const corners = [y - 1.5 * size, y + size / 2].flatMap((top) => [x + size / 2, x - size / 2 - width].map((left) => [left, top, left + width, top + size]));
-    const box = corners.find((one) => fits(one) && isFree(one));
+    const corners = [y - size / 2, y - 1.5 * size, y + size / 2].flatMap((top) => [x + 0.6 * size, x - 0.6 * size - width].map((left) => [left, top, left + width, top + size]));
+    const isClear = (box) => points.every((point, other) => other === place || gap(box, point) > gap(box, [x, y]) + size / 2);
+    const box = corners.find((one) => fits(one) && isFree(one) && isClear(one));
     if (box) ctx.fillText(names[place], box[0], box[1]);
     if (box && taken.push(box) - points.length >= MOST_NAMED) break;
   }
