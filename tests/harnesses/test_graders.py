@@ -3,7 +3,7 @@
 import pytest
 
 from faqserve_client import Question
-from faqserve_client.harnesses.endpoint import graders
+from faqserve_client.harnesses.endpoint import adapter, graders
 from faqserve_client.plans import grading
 
 THINKING = [
@@ -159,3 +159,19 @@ def test_a_choice_may_be_given_by_its_text(answer):
     question = Question("q", "?", data={"answer": answer, "choices": ["A cat", "A dog", "Oslo"]})
     replies = ["a dog", "Answer: A dog", "B", "Answer: A", "Oslo"]
     assert [reply for reply in replies if graders.choice(question, reply)] == replies[:3]
+
+
+@pytest.mark.parametrize(
+    ("golds", "given", "warned"),
+    [
+        ([*range(30), "#N/A"], None, True),
+        ([*range(30), "#N/A"], "exact", False),
+        ([1, 2, "red", "blue"], None, False),
+        (["red"], None, False),
+    ],
+)
+def test_one_dirty_answer_does_not_change_the_grader_in_silence(capsys, golds, given, warned):
+    questions = [Question(f"q{n}", data={"answer": gold}) for n, gold in enumerate(golds)]
+    assert adapter.grading(given, questions)[0] == "exact"
+    said = capsys.readouterr().err
+    assert ("warning" in said, "question 'q30' has '#N/A'" in said) == (warned, warned)

@@ -132,15 +132,18 @@ class History:
             self._pulled[name] = bank
             yield bank
 
+    def _add_borrower(self, name: str, donor: str, **upload: object) -> Json:
+        # The fit can take a while, and the run would seem to hang.
+        note(f"matching the questions of {name!r} to {donor!r}, and fitting its history")
+        return self._client.add_bank(name, donor=donor, **upload)  # type: ignore[arg-type]
+
     def _borrow(self, name: str, benchmark: Benchmark, now: str | None, **upload: object) -> Json | None:
         """The bank's new version, unless it has nothing new to borrow from. `now` is its donor."""
         for donor in self._donors(benchmark, name):
             if donor in (name, now):
                 return None
-            # The fit can take a while, and the run would seem to hang.
-            note(f"matching the questions of {name!r} to {donor!r}, and fitting its history")
             try:
-                bank = self._client.add_bank(name, donor=donor, **upload)  # type: ignore[arg-type]
+                bank = self._add_borrower(name, donor, **upload)
             except AccessError as error:
                 self._stopped = f"bank {name!r} cannot be made to borrow from {donor!r}: {error}"
             except InvalidRequestError as error:
@@ -159,7 +162,7 @@ class History:
             bank = self._borrow(name, benchmark, None, scale=scale, **upload)
         if bank is None and lender is not None:
             try:
-                bank = self._client.add_bank(name, scale=scale, donor=lender.name, **upload)
+                bank = self._add_borrower(name, lender.name, scale=scale, **upload)
             except InvalidRequestError as error:
                 refusal = InputError(lender.refusal)
                 refusal.add_note(f"Nor can the task borrow its history: {error}")

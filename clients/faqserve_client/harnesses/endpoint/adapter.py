@@ -20,7 +20,7 @@ from faqserve_client.errors import ScoringError
 from faqserve_client.failures import Halt
 from faqserve_client.formats.identity import digest, endpoint_settings
 from faqserve_client.harnesses.banking import Benchmark
-from faqserve_client.harnesses.endpoint.graders import Grader, pick_grader
+from faqserve_client.harnesses.endpoint.graders import Grader, odd_answers, pick_grader
 from faqserve_client.harnesses.endpoint.prompts import messages_of
 from faqserve_client.harnesses.options import RunOptions, check_prices, run_options
 from faqserve_client.harnesses.run import Harness, Report, run_harness
@@ -81,6 +81,8 @@ def grading(given: str | Grader | None, questions: Sequence[Question]) -> tuple[
     name, grade = pick_grader(given, questions)
     if given is None and questions:
         note(f"grading by {name}; --grader chooses another way")
+        if name == "exact" and (words := odd_answers(questions)):
+            warn(words)
     return name, grade
 
 

@@ -13,6 +13,8 @@ from faqserve_client.plans.grading import load_function
 Grader = Callable[[Question, str], Any]
 """From a question and the model's reply to a score."""
 
+_FEW = 0.05
+
 
 def _accepted(question: Question) -> list[str]:
     answer = answer_of(question)
@@ -54,6 +56,21 @@ def choice(question: Question, reply: str) -> bool:
 BUILT_IN: dict[str, Grader] = {"exact": exact, "contains": contains, "choice": choice, "numeric": numeric}
 
 
+def _has_numbers(question: Question) -> bool:
+    return all(map(answers.is_numeric, _accepted(question)))
+
+
+def odd_answers(questions: Sequence[Question]) -> str | None:
+    """A warning if a few cells, such as #N/A, keep a bank of numbers from being graded as numbers."""
+    odd = [question for question in questions if not _has_numbers(question)]
+    if not 0 < len(odd) <= max(_FEW * len(questions), 1) < len(questions):
+        return None
+    return (
+        f"all answers but {len(odd):,} are numbers: question {odd[0].id!r} has {answer_of(odd[0])!r}. So "
+        "every reply is compared as text, where 18.0 is not 18. Correct the answers, or give --grader"
+    )
+
+
 def pick_grader(given: str | Grader | None, questions: Sequence[Question]) -> tuple[str, Grader]:
     """The grader and its name. Refuses a bank that it could not grade."""
     if callable(given):
@@ -68,7 +85,7 @@ def pick_grader(given: str | Grader | None, questions: Sequence[Question]) -> tu
             )
     fits: dict[str, Callable[[Question], object]] = {
         "choice": right_letter,
-        "numeric": lambda question: all(map(answers.is_numeric, _accepted(question))),
+        "numeric": _has_numbers,
     }
     if given is None and all(map(choices_of, questions)):
         given = "choice"
