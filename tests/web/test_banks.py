@@ -76,6 +76,7 @@ def test_the_browser_tells_logs_from_tables_as_python_does(page, visit):
     assert found == expected + ["table"] * len(tables)
 
 
+@pytest.mark.slow
 def test_a_file_is_corrected_previewed_fitted_and_backtested(page, visit, client, tmp_path):
     page.expects_failures = True
     visit("upload")
@@ -120,6 +121,7 @@ def test_a_backtest_takes_the_typed_width_and_shows_its_options(page, visit, cli
     assert not list(client.items("/v1/jobs", bank="tried", kind="backtest"))
 
 
+@pytest.mark.slow
 def test_the_name_follows_the_file_and_no_bank_is_added_to_unasked(page, visit, client):
     add_sample_bank(client, "taken")
     visit("upload")

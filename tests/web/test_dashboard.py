@@ -172,6 +172,7 @@ def test_a_session_starts_from_the_form_and_markup_stays_text(page, site, client
     assert "script-src 'self';" in site.http.get("/").headers["content-security-policy"]
 
 
+@pytest.mark.slow
 def test_the_list_is_live_and_its_filters_are_in_the_address(page, site, client):
     page.goto(f"{site.url}/#/sessions")
     page.get_by_label("Model").fill("needle")
@@ -183,6 +184,7 @@ def test_the_list_is_live_and_its_filters_are_in_the_address(page, site, client)
     expect(page.locator("tbody tr")).to_have_text([re.compile("a-needle")])
 
 
+@pytest.mark.slow
 def test_the_leaderboard_marks_the_models_whose_intervals_overlap(page, site, client):
     add_sample_bank(client, "board")
     result = client.evaluate(
@@ -210,6 +212,7 @@ def test_unknown_addresses_say_so(page, site):
     expect(page.get_by_role("heading", name="There is no such page")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_a_sampled_session_from_the_form_to_its_cost_cap(page, site, client):
     page.goto(f"{site.url}/#/new-session?bank=sample")
     page.get_by_label("Model", exact=True).fill("warm")

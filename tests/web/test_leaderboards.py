@@ -27,6 +27,7 @@ def test_a_filter_hides_no_tie(page, visit, crowded):
     expect(page.get_by_label("Average")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_a_chosen_model_is_shown_wherever_it_ranks(page, visit, crowded):
     worst = min(OTHERS, key=lambda name: plain_scores()[name].sum())
     visit(f"leaderboard/crowded?chosen={worst}&average=macro")
@@ -37,6 +38,7 @@ def test_a_chosen_model_is_shown_wherever_it_ranks(page, visit, crowded):
     expect(rows_of(page, "Leaderboard")).to_have_count(131)
 
 
+@pytest.mark.slow
 def test_over_time_has_names_dates_a_key_and_the_undated(page, visit, crowded):
     page.add_init_script(
         """window.written = [];
@@ -89,7 +91,8 @@ def test_models_by_tasks_sorts_and_exports_what_it_shows(page, visit, client, cr
     assert list(dict.fromkeys(row["model"] for row in table)) == LLAMAS
     first = {row["task"]: float(row["low"]) for row in table if row["model"] == LLAMAS[0]}
     expected = {"judged": mark, "crowded": share, "plain": share, "macro-run (macro)": macro.low}
-    assert first == pytest.approx(expected)
+    # Other tests add banks that have this model too.
+    assert {task: first[task] for task in expected} == pytest.approx(expected)
     assert f"({macro.low:.3f} to {macro.high:.3f})" in exported(page, "Markdown").decode()
     page.get_by_label("Models", exact=True).fill("qwen")
     expect(cell(rows, "crowded")).to_have_text([re.compile(f"{crowded.low:.3f} to {crowded.high:.3f}")])

@@ -74,6 +74,7 @@ def test_money_further_metrics_and_what_the_history_did(page, visit, client, run
     )
 
 
+@pytest.mark.slow
 def test_a_paired_session_names_its_baseline_and_marks_zero(page, visit, client, runs):
     groups = client.request("GET", f"/v1/{runs.paired}/groups")["items"]
     visit(runs.paired)
@@ -127,6 +128,7 @@ def test_the_form_follows_the_banks_scale_groups_and_finished_sessions(page, vis
     )
 
 
+@pytest.mark.slow
 def test_a_gate_from_the_form_gets_no_width_unasked(page, visit, client):
     page.expects_failures = True
     visit("new-session?bank=judged")
