@@ -18,6 +18,9 @@ from tests.web.conftest import button, figure, rows_of, sign_in
 from tests.web.test_banks import CASES, LOG, choose
 from tests.web.world import start_study
 
+# They need a server with tokens, and most start other programs.
+pytestmark = pytest.mark.slow
+
 SUMS = [{"id": f"n{n}", "text": f"{n} plus one", "answer": n + 1} for n in range(100)]
 TASK = """
 from inspect_ai import Task, task
@@ -84,7 +87,6 @@ def test_python_with_a_token_and_a_baseline(page, offered, guarded):
     expect(page.get_by_text("p100 scores higher than worse.")).to_be_visible()
 
 
-@pytest.mark.slow
 def test_pipes_loop_to_the_end_with_the_keys_that_the_page_names(page, offered, guarded, tmp_path, pair):
     (tmp_path / "grader.py").write_text(GRADER)
     offered(
@@ -97,7 +99,6 @@ def test_pipes_loop_to_the_end_with_the_keys_that_the_page_names(page, offered, 
     expect(page.get_by_text("Token cap reached")).to_be_visible()
 
 
-@pytest.mark.slow
 def test_an_endpoint_with_prices(page, offered, guarded, tmp_path, pair):
     with chat_mock() as mock:
         fields = {"The endpoint's address": mock.url, "Price": "1 2"}
@@ -108,7 +109,6 @@ def test_an_endpoint_with_prices(page, offered, guarded, tmp_path, pair):
     expect(figure(page, "Labels used")).to_have_text("20")
 
 
-@pytest.mark.slow
 def test_a_harness_goes_on_with_a_race_by_the_flag_that_the_page_names(page, guarded, admin, tmp_path):
     env = {"FAQSERVE_URL": guarded.url, "FAQSERVE_TOKEN": guarded.tokens["evaluate"]}
     with chat_mock() as mock:
@@ -124,7 +124,6 @@ def test_a_harness_goes_on_with_a_race_by_the_flag_that_the_page_names(page, gua
     expect(page.get_by_text("Choose p90.")).to_be_visible()
 
 
-@pytest.mark.slow
 def test_inspect(page, offered, guarded, tmp_path, pair):
     require("inspect_ai")
     (tmp_path / "sums.py").write_text(TASK)
@@ -149,7 +148,6 @@ def harness(tmp_path_factory):
     return folder
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("baseline", [None, "tiny/other"])
 def test_lm_eval(page, offered, guarded, harness, baseline):
     first = "faqserve-client lm-eval --model dummy --tasks pick --include_path . --metric acc --budget 2"
@@ -162,7 +160,6 @@ def test_lm_eval(page, offered, guarded, harness, baseline):
     expect(figure(page, "Labels used")).to_have_text("20")
 
 
-@pytest.mark.slow
 def test_an_empty_server_offers_one_command_that_fills_it(page, harness, tmp_path):
     with QuickServer(tmp_path) as server:
         page.goto(server.url)
@@ -177,7 +174,6 @@ def test_an_empty_server_offers_one_command_that_fills_it(page, harness, tmp_pat
         page.goto("about:blank")
 
 
-@pytest.mark.slow
 def test_the_command_for_a_refused_log(page, guarded, admin, tmp_path):
     sign_in(page, guarded, "admin", "upload")
     page.get_by_label("Name").fill("from-logs")

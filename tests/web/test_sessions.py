@@ -29,6 +29,7 @@ def test_a_watched_session_shows_all_that_comes_after_its_finish(page, visit, cl
     expect(page.get_by_text("● Running")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_the_button_extends_a_session_and_the_page_follows_it(page, visit, client):
     page.expects_failures = True
     first = client.evaluate("judged", QWEN, lambda question: answer(question.id), budget=40, seed=0)
@@ -170,6 +171,7 @@ def test_the_planner_follows_a_budget_and_a_baseline(page, visit, client):
     expect(plan.first).to_have_text(planned(width=0.45, paired=True)["sentence"])
 
 
+@pytest.mark.slow
 def test_a_search_finds_baselines_accents_and_parts_of_tags(page, visit, client):
     client.create_session("sample", "Élan-7B", tags=["Release-Candidate-4"])
     client.create_session("sample", "challenger", baseline="mistralai/Mixtral-8x22B")
