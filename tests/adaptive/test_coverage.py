@@ -10,8 +10,7 @@ import faqserve
 from benchmarks.adaptive.banks import bank_of
 from benchmarks.adaptive.trials import HOSTILE_KINDS, coverage_trial, covers, flipped, hostile_model
 from faqserve.adaptive.holdout.splitting import split_bank
-from faqserve.adaptive.inference import estimator
-from faqserve.adaptive.inference.fixed import fixed_interval
+from faqserve.adaptive.inference.fixed import Spread
 from tests.adaptive.simulated import assert_covers, finished, simulated_scores
 
 
@@ -43,12 +42,12 @@ def at_50_labels(fitted, newcomers, runs, level):
 
 
 def test_an_interval_that_is_narrowed_to_90_percent_fails_the_check(fitted, newcomers, monkeypatch):
-    def narrowed(moments, level, tails):
-        return tuple(
-            moments.mean + 0.82 * (end - moments.mean) for end in fixed_interval(moments, level, tails)
-        )
+    whole = Spread.interval
 
-    monkeypatch.setattr(estimator, "fixed_interval", narrowed)
+    def narrowed(spread, mean, *settings):
+        return tuple(mean + 0.82 * (end - mean) for end in whole(spread, mean, *settings))
+
+    monkeypatch.setattr(Spread, "interval", narrowed)
     hits = at_50_labels(fitted, newcomers, 500, 0.95)
     assert 0.88 < np.mean(hits) < 0.93
     with pytest.raises(AssertionError):
