@@ -4,6 +4,7 @@ import threading
 from typing import Any
 
 from faqserve_client.exports import Export, Part
+from faqserve_client.margins import finite_margin
 from faqserve_client.models import Json, Observation, without_none
 from faqserve_client.replies import clipped
 from faqserve_client.steps import Steps
@@ -33,7 +34,7 @@ class BaseHandle:
 
     def _beside_the_score(self, seen: Observation) -> Json:
         output = clipped(str(seen.output)) if self.send_outputs and seen.output is not None else None
-        return without_none({"margin": seen.margin, "output": output})
+        return without_none({"margin": finite_margin(seen.margin), "output": output})
 
     def _path(self, action: str = "") -> str:
         return f"/v1/{self._collection}/{segment(self.id)}{action and '/'}{action}"

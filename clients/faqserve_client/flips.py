@@ -70,6 +70,7 @@ def conclusion(report: Json) -> str:
     else:
         found = f"is {word} than" if side else "cannot be told apart from"
         found = f"The model {found} the reference: the difference lies between {low} and {high}."
+    found += " Lower scores are better." * report["lower_is_better"]
     flagged = [subject["flag"] for subject in report["subjects"]]
     counts = [
         f"{flag} on {counted(n, 'subject')}" for flag in ("worse", "better") if (n := flagged.count(flag))

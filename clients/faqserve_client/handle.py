@@ -6,6 +6,7 @@ from typing import Any
 
 from faqserve_client.base_handle import BaseHandle
 from faqserve_client.errors import InputError
+from faqserve_client.margins import with_finite_margins
 from faqserve_client.models import GroupResult, Json, Observation, Question, Result, without_none
 from faqserve_client.replies import clipped
 from faqserve_client.spending import CAPS
@@ -23,7 +24,7 @@ Observations = Sequence[Mapping[Any, Observation]]
 def new_session(bank: str | None, model: str | None, settings: Mapping[str, Any]) -> Json:
     if bank is None or model is None:
         raise InputError("a new session needs `bank` and `model`; to resume one, give `session_id`")
-    return {"bank": bank, "model": model} | without_none(settings)
+    return {"bank": bank, "model": model} | without_none(with_finite_margins(settings))
 
 
 class Handle(BaseHandle):

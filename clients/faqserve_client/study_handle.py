@@ -6,6 +6,7 @@ from typing import Any
 
 from faqserve_client.base_handle import BaseHandle
 from faqserve_client.errors import InputError
+from faqserve_client.margins import with_finite_margins
 from faqserve_client.models import Json, Observation, without_none
 from faqserve_client.steps import Steps
 from faqserve_client.study_results import StudyQuestion, StudyResult, Tasks, result_of
@@ -26,7 +27,9 @@ def task_settings(tasks: Tasks | Sequence[str]) -> dict[str, Json]:
         raise InputError("`tasks` takes a list of banks, or a bank or its settings by each task's name")
     named = tasks if isinstance(tasks, Mapping) else {bank: bank for bank in tasks}
     return {
-        name: {"bank": own} if isinstance(own, str) else {"bank": name} | without_none(own)
+        name: {"bank": own}
+        if isinstance(own, str)
+        else {"bank": name} | without_none(with_finite_margins(own))
         for name, own in named.items()
     }
 

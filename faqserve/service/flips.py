@@ -15,10 +15,11 @@ from faqserve.service.errors import UnknownSessionError
 from faqserve.service.server import Service
 from faqserve.service.state import State
 from faqserve.service.views import View
-from faqserve.store import blobs, sessions
+from faqserve.store import blobs, sessions, studies
+from faqserve.store.records import SessionRecord
 from faqserve.store.sessions import SessionFilter
 from faqserve_client.flips import conclusion
-from faqserve_client.formats.identity import AT_MOST_TAG, CONDITIONS, facts_in
+from faqserve_client.formats.identity import AT_MOST_TAG, CONDITIONS, LOWER_TAG, facts_in
 
 MOST_REFERENCES = 8
 _OWN = ""
@@ -37,7 +38,7 @@ def regression_report(
     reference, facts = (
         (name, own | {"session": record.id}) if settings.baseline else _reference(service, state, name)
     )
-    lower = AT_MOST_TAG in settings.tags if lower_is_better is None else lower_is_better
+    lower = _is_lower_better(service, record) if lower_is_better is None else lower_is_better
     found = flips(state.engine, reference, lower_is_better=lower)
     unlike = any(facts.get(fact, own[fact]) != own[fact] for fact in ("settings", CONDITIONS) if fact in own)
     notes = ["The reference was scored with other settings, which flip answers too."] * unlike
@@ -57,6 +58,19 @@ def regression_report(
     report |= {f"reference_{fact}": facts.get(fact) for fact in ("run", "session")}
     side = BASELINE if settings.baseline or facts.get("side") == "baseline" else MODEL
     return report | {"reference_side": side, "conclusion": conclusion(report)}
+
+
+def _is_lower_better(service: Service, record: SessionRecord) -> bool:
+    """A gate, a runner or the session's study may say so."""
+    if {AT_MOST_TAG, LOWER_TAG} & set(record.settings.tags):
+        return True
+    with service.database.read() as connection:
+        study = studies.find(connection, record.study) if record.study else None
+    if study is None:
+        return False
+    name = next(member["name"] for member in study.members if member["session"] == record.id)
+    own = study.settings["tasks"][name] if study.kind == "suite" else study.settings
+    return bool(own["lower_is_better"])
 
 
 def _reference(service: Service, state: State, name: str) -> tuple[Reference, Mapping[str, str]]:

@@ -94,6 +94,8 @@ def _topping_up(wanted: NewSession, name: str, bank: Bank) -> NewSession:
         raise SettingsError(f"{refusal}: it is not a model in the history of bank {wanted.bank!r}")
     if bank.rows[position].public or sampling_of(bank, position).repeated:
         raise SettingsError(f"{refusal}: it is public history, or was sampled with repeats. Run it anew")
+    if wanted.model not in (name, bank.rows[position].info.get("model")):
+        raise SettingsError(f"{refusal} with scores of {wanted.model!r}: give the session the row's name")
     if wanted.baseline or not wanted.open_ended or wanted.threshold is not None:
         raise SettingsError(
             "a top-up asks one model each missing question: give it no baseline and no stop rule"

@@ -107,6 +107,16 @@ def test_a_reference_with_a_few_holes_is_compared_on_the_rest(fitted):
     assert report.difference.estimate == pytest.approx((BROKEN[50:] > 0).mean() - (PARENT[50:] > 0).mean())
 
 
+def test_holes_take_nothing_from_a_groups_part_in_a_macro_average(fitted):
+    shared = (GROUPS > 0) | (np.arange(600) >= 420)
+    scores = {f"q{n}": float(PARENT[n] > 0) for n in np.flatnonzero(shared)}
+    report = faqserve.flips(session_of(fitted, BROKEN, average="macro", seed=0), scores)
+    change = (BROKEN > 0) * 1.0 - (PARENT > 0)
+    for own, values in (report.difference, change), (report.worse, change < 0), (report.better, change > 0):
+        truth = np.mean([values[shared & (n == GROUPS)].mean() for n in range(6)])
+        assert (own.estimate, own.low, own.high) == pytest.approx((truth,) * 3)
+
+
 def test_an_adaptive_reference_gives_no_shares(fitted):
     earlier, later = (session_of(fitted, own, parent="m0", budget=550, seed=0) for own in (CHILD, BROKEN))
     report = faqserve.flips(later, earlier)

@@ -78,3 +78,19 @@ def test_a_suites_bars_allow_for_scales_and_directions(server, bank):
     ):
         with pytest.raises(InputError, match=words):
             run(**bar)
+
+
+def test_the_report_knows_that_lower_is_better_without_a_bar(server, client, bank):
+    where = {"url": server.url, "scale": (0, 10)}
+    run_harness(Mistakes(bank), RunOptions(name="old", add_to_history=True, **where))
+    alone = run_harness(Mistakes(bank, 1), RunOptions(parent="old", **where))
+    suite = client.create_suite({"slips": {"bank": bank, "lower_is_better": True}}, "new")
+    race = client.create_race(bank, ["new", "newer"], lower_is_better=True)
+    for study in suite, race:
+        while not study.finished:
+            study.tell({question: int(question.id) + 1 for question in study.ask(10)})
+    for id in alone.session_id, suite.sessions["slips"], race.sessions["new"]:
+        report = client.session(id).flips("old")
+        assert {flip["change"] for flip in report["questions"]} == {"worse"}
+        assert report["lower_is_better"] and "Lower scores are better" in report["conclusion"]
+    assert not client.session(alone.session_id).flips(lower_is_better=False)["lower_is_better"]

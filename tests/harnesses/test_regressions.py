@@ -157,6 +157,18 @@ def test_names_and_replies_stay_text_and_have_a_limit(server, client, bank):
         client.request("PUT", f"{path}/outputs", json={"outputs": {"<b>0": "x" * 20_001}})
 
 
+def test_the_client_sends_infinite_margins_and_has_nan_refused(client, bank):
+    client.add_bank(bank, questions=("questions.jsonl", json_lines({"id": id} for id in "abc")))
+    margins = {"a": np.inf, "b": np.float32("-inf"), "c": 0.5}
+    assert client.create_suite({bank: {"parent_margins": margins}}, "child").sessions
+    session = client.create_session(bank, "child", parent_margins=margins)
+    session.tell({question: Observation(1, margin=margins[question.id]) for question in session.ask(3)})
+    assert {draw["question"]: draw["margin"] for draw in session.draws()} == {"a": 1e30, "b": -1e30, "c": 0.5}
+    for bad, message in ({"a": np.nan}, r"parent_margins\.a: NaN"), ({"d": 1}, "question 'd'"):
+        with pytest.raises(InvalidRequestError, match=message):
+            client.create_session(bank, "child", parent_margins=bad)
+
+
 def test_a_changed_task_keeps_its_reference(server, client, manage, bank, tmp_path, folder):
     write_tasks(tmp_path)
     where = {"url": server.url, "bank": bank, "progress": False}
@@ -188,6 +200,8 @@ def test_a_changed_task_keeps_its_reference(server, client, manage, bank, tmp_pa
         LmEvalTask("pick", include_path=tmp_path, num_fewshot=1).evaluate(
             scripted(), name="old", top_up="old", **where
         )
+    with pytest.raises(InvalidRequestError, match="with scores of 'another'"):
+        client.create_session(bank, "another", top_up="old")
     changed.evaluate(model := scripted(), name="old", top_up="old", **where)
     assert len({key[:2] for key in model.asked}) == 5
     assert board()["old"]["low"] == board()["old"]["high"] == pytest.approx(truth.mean())

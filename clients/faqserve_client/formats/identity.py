@@ -22,6 +22,8 @@ CONDITIONS = "conditions"
 """The settings that release 0.1.0 did not record. They have a digest of their own, so that its rows and
 sessions, which lack it, are known to say nothing of them."""
 AT_MOST_TAG = "bar:at-most"
+LOWER_TAG = "better:lower"
+"""Says which way is better for a session that has no bar to say so."""
 SETTINGS_TAG, CONDITIONS_TAG, METRIC_TAG = "settings:", "conditions:", "metric:"
 """Start the tags by which a session records the two digests, and the name of its score."""
 

@@ -13,7 +13,7 @@ from faqserve_client.commands import note, warn
 from faqserve_client.errors import ApiError, InputError, InvalidRequestError
 from faqserve_client.errors import ModelError as ModelError
 from faqserve_client.flips_command import Wanted, report_of, write_report
-from faqserve_client.formats.identity import AT_MOST_TAG, differences, facts_in, metric_name
+from faqserve_client.formats.identity import AT_MOST_TAG, LOWER_TAG, differences, facts_in, metric_name
 from faqserve_client.harnesses.banking import (
     Benchmark,
     as_stored,
@@ -217,6 +217,7 @@ class Evaluation:
         self._measure = measure = measure.with_history(history)
         history.conclude()
         tags = [*(options.tag or ()), *measure.tags, *([AT_MOST_TAG] if bar and bar.at_most else [])]
+        tags += [LOWER_TAG] * (bar is None and not benchmark.higher_is_better)
         self._settings: Json = options.session_settings | measure.settings
         self._settings |= {"threshold": bar and bar.threshold, "tags": tags}
         if given is not None:

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import ConfigDict, with_config
 
 from faqserve.adaptive.arrays import Integers, Mask
-from faqserve.adaptive.inference.estimands import Mean
+from faqserve.adaptive.inference.estimands import Mean, shares_of
 from faqserve.adaptive.inference.estimator import bar_allowance
 from faqserve.adaptive.inference.fixed import normal_quantile
 from faqserve.adaptive.inference.groups import GroupEstimator, GroupResult
@@ -161,6 +161,11 @@ class _Comparison:
             not reference.chosen and log.estimand.shares[self._inside].sum() >= 1 - MOST_MISSING - _SAME
         )
         self.compared = int((self._inside if self._fair else counted).sum())
+        if self._fair and not self._whole:
+            # As with `--shared`, a macro average gives each group its full part, whatever holes it has.
+            shared = [bank.questions[position].id for position in np.flatnonzero(self._inside)]
+            self._estimand = copy(log.estimand)
+            self._estimand.shares = shares_of(bank, session.settings.average, shared)
         self._asked = positions_of(bank, log.draws[: len(log.labels)])
         self._outcomes = np.zeros(len(counted))
         self._outcomes[self._asked] = list(map(log.estimand.outcome, log.labels))
@@ -249,7 +254,8 @@ class _Comparison:
                 chances = side * (forecast.mean - self._bar) / np.maximum(room, _SAME)
             return Forecast.of_chances(chances.clip(0.002, 0.998))
 
-        estimand = Mean(self._session.bank, self._session.settings.average, self._session.settings.subset)
+        estimand = Mean(self._session.bank, "weighted")
+        estimand.shares = self._estimand.shares
         stages = [stage._replace(forecast=foreseen(stage.forecast)) for stage in stages]
         flipped = (side * (self._outcomes - self._bar) > _SAME).astype(float)
         [(_, mean)] = part_means(stages, estimand, able - 1, flipped, self._level, self._anytime)

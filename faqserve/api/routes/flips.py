@@ -71,7 +71,7 @@ def get_flips(
         Name | None,
         Query(description="A row or a session, if not the baseline, the reference or the parent."),
     ] = None,
-    lower_is_better: Annotated[bool | None, Query(description="Left out, it follows the gate.")] = None,
+    lower_is_better: Annotated[bool | None, Query(description="Left out, it is as the run says.")] = None,
     format: Literal["json", "markdown", "html"] = "json",
 ) -> Response:
     """What changed against a reference: overall, by subject, and on the questions that were asked."""
