@@ -10,9 +10,11 @@ from faqserve_client import flips, replies
 from faqserve_client.client import Client, Session
 from faqserve_client.commands import JsonOption, check_writable, connect, flags_of, option, print_json, warn
 from faqserve_client.errors import InputError, NotFoundError
-from faqserve_client.formats.identity import facts_in
+from faqserve_client.formats.identity import facts_in, metric_name
 from faqserve_client.logged_replies import replies_in
 from faqserve_client.models import Json
+from faqserve_client.steps import drive
+from faqserve_client.transport import segment
 
 _FORMATS: dict[str, flips.Format] = {".md": "markdown", ".html": "html", ".txt": "text"}
 _SENT_AT_ONCE = 25
@@ -45,10 +47,19 @@ class Wanted:
     lower_is_better: Annotated[bool, option("Count a higher score as worse.", "--lower-is-better")] = False
 
 
+def _metric_of(session: Session) -> str | None:
+    """Only a runner's session names its own. Any other stands for the bank's score."""
+    if named := facts_in(session.info["tags"]).get("metric"):
+        return named
+    path = f"/v1/banks/{segment(session.info['bank'])}"
+    asking = session._client._request("GET", path, params={"version": session.info["bank_version"]})
+    return metric_name(drive(asking, session._perform)["settings"])
+
+
 def report_of(session: Session, wanted: Wanted) -> Json:
     """With the replies that can be found. For those that cannot, the report and a warning say why."""
     report = session.flips(wanted.reference, lower_is_better=wanted.lower_is_better or None)
-    metric, paired = facts_in(session.info["tags"]).get("metric"), session.info["baseline"] is not None
+    metric, paired = _metric_of(session), session.info["baseline"] is not None
     theirs = session.id if paired else report["reference_session"]
     remembered = report["reference_run"] and replies.log_of(report["reference_run"])
     sides = (

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from typing import Any, Literal
 
 from transformers import TrainerCallback
@@ -21,7 +22,7 @@ _FOR_ONE_RUN = ("session", "study", "extend", "top_up", "baseline_name")
 
 
 class EvaluationCallback(TrainerCallback):  # type: ignore[misc]
-    """Logs `eval_TASK`, with `_low`, `_high` and `_labels`, and for a suite `eval_overall` likewise.
+    """Logs `eval_BANK`, with `_low`, `_high` and `_labels`, or for a suite each task and `eval_overall`.
 
     Add it with `trainer.add_callback(EvaluationCallback(trainer, "arc_easy", width=0.03))`. Only the first
     rank evaluates, while the others wait. An evaluation that fails is skipped with a warning.
@@ -70,7 +71,8 @@ class EvaluationCallback(TrainerCallback):  # type: ignore[misc]
         self._batch, self._last_step = questions_per_batch, -1
         with trainer.args.main_process_first(desc="loading the tasks"):
             self._is_a_suite = self._task.has_several_scores() or self._options.asks_for_a_suite
-        self._key = f"faqserve_{_plain('-'.join(self._task.names))}"
+        # Two callbacks may score one task in two ways, and each then has its own bank and its own series.
+        self._key = f"faqserve_{_plain(self._options.bank or '-'.join(self._task.names))}"
         self.reports: dict[int, Report | StudyReport[Any]] = {}
         """By step, on the first rank."""
 
@@ -119,7 +121,9 @@ class EvaluationCallback(TrainerCallback):  # type: ignore[misc]
             client.request("GET", "/v1/banks", params={"limit": 1})
         evaluate = self._task.evaluate_suite if self._is_a_suite else self._task.evaluate
         model = self._trainer.accelerator.unwrap_model(self._trainer.model, keep_torch_compile=False)
-        given = {"tokenizer": self._tokenizer, "questions_per_batch": self._batch, "options": options}
+        # lm-eval gives a padding token to a tokenizer that has none, and collators mask that token's labels.
+        tokenizer = deepcopy(self._tokenizer)
+        given = {"tokenizer": tokenizer, "questions_per_batch": self._batch, "options": options}
         given |= {"name": f"{self._name}@{step}", "tag": [*(options.tag or ()), f"step:{step}"]}
         try:
             return evaluate(model, parent=parent, **given)

@@ -11,6 +11,7 @@ from faqserve.banks.archive import dump_bank
 from faqserve.errors import TableError
 from faqserve_client import InputError, ScoringError
 from faqserve_client.harnesses.inspect import evaluate
+from faqserve_client.logged_replies import replies_in
 from tests.harnesses.conftest import require, row_scores, scores_of
 
 
@@ -71,6 +72,15 @@ def test_a_paired_run_on_a_key_of_a_dict_score(server, client, bank):
         evaluate("sums.py", "mockllm/a", metric="marks.spread", **options)
     with pytest.raises(TableError, match="not a mean"):
         faqserve.read_bank("full", metric="marks.spread")
+
+
+def test_the_scores_tell_which_log_holds_a_models_replies():
+    own, other = (full_run(f"mockllm/{name}", task_args={"size": 5}, epochs=1) for name in "ab")
+    scores = row_scores(faqserve.read_bank(own.location, metric="marks.right"))
+    replies = replies_in(Path("full"), scores, "marks.right")
+    assert {id: 0.5 if reply == "no idea" else 1 for id, reply in replies.items()} == scores
+    with pytest.raises(InputError, match="another run"):
+        replies_in(Path(other.location), scores, "marks.right")
 
 
 def test_an_errored_sample_is_not_scored_without_a_rule(server, client, bank):

@@ -10,11 +10,15 @@ from markdown_it import MarkdownIt
 from typer.testing import CliRunner
 
 import faqserve
+from faqserve.banks.logs.runs import LogChoice
+from faqserve.banks.reading import inspect_bank
 from faqserve.cli.main import app
 from faqserve_client import InputError, InvalidRequestError, Observation
 from faqserve_client.flips import render
+from faqserve_client.formats.identity import lm_eval_questions
 from faqserve_client.formats.lm_eval_answers import answer_in
 from faqserve_client.harnesses.lm_eval import LmEvalTask
+from faqserve_client.logged_replies import replies_in
 from tests.harnesses.conftest import json_lines
 from tests.harnesses.lm_eval_tasks import _docs, full_run, scripted, write_tasks
 from tests.harnesses.test_lm_eval import folder as folder
@@ -114,6 +118,52 @@ def test_replies_come_from_local_logs_and_reach_the_server_only_when_sent(
         command("flips", id, "--reference-logs", logs)
     command("flips", id, "--reference-logs", tmp_path, "--send-outputs")
     assert moved.exists() and replies(client.session(id).flips()) == wanted
+
+
+def test_a_nan_likelihood_in_a_log_gets_a_warning_and_no_margin(folder, tmp_path):
+    full_run(scripted(), "pick_few", folder, tmp_path)
+    rows = rows_in(tmp_path)
+    rows[2]["resps"][1][0][0] = "nan"
+    next(tmp_path.rglob("samples*")).write_bytes(json_lines(rows))
+    read = inspect_bank([tmp_path], logs=LogChoice(metric="acc"))
+    assert np.flatnonzero(np.isnan(read.bank.margins["scripted"])).tolist() == [2]
+    assert any(f"NaN for {read.bank.questions[2].id!r}" in warning for warning in read.warnings)
+
+
+def test_the_order_of_a_rows_keys_does_not_matter():
+    asked = {f"gen_args_{n}": {"arg_0": "?", "arg_1": f" choice {n}"} for n in range(12)}
+    row = {"arguments": asked, "resps": [[(-abs(n - 2), False)] for n in range(12)], "target": "2", "acc": 1}
+    assert answer_in(json.loads(json.dumps(row, sort_keys=True)), "acc") == ("choice 2", 1)
+
+
+def test_replies_are_found_in_the_logs_of_early_releases(tmp_path):
+    docs = [{"question": f"{n} plus one"} for n in range(3)]
+    blocks = [
+        {"doc_id": n, "doc": doc, "resps": [[f"so {n + 1}"]], "exact_match": score}
+        for score in (0, 1)
+        for n, doc in enumerate(docs)
+    ]
+    (tmp_path / "pretrained__old_sums.jsonl").write_text(json.dumps(blocks, indent=2))
+    (results := tmp_path / "results.json").write_text(json.dumps({"results": {"sums": {}}}))
+    wanted = {question.id: f"so {n + 1}" for n, question in enumerate(lm_eval_questions("sums", docs))}
+    for path in tmp_path, results:
+        assert replies_in(path, dict.fromkeys(wanted, 0), "exact_match,strict") == wanted
+
+
+def test_a_session_that_no_runner_began_reads_logs_by_the_banks_metric(
+    client, manage, command, bank, folder, tmp_path
+):
+    full_run(scripted(), "pick", folder, tmp_path)
+    rows = [row | {"acc": 1 - row["acc_norm"]} for row in rows_in(tmp_path)]
+    next(tmp_path.rglob("samples*")).write_bytes(json_lines(rows))
+    manage("bank", "add", bank, tmp_path, "--metric", "acc_norm")
+    ids = faqserve.read_bank(tmp_path, metric="acc_norm").question_positions
+    turned = {id: 1 - row["acc_norm"] for id, row in zip(ids, rows, strict=True)}
+    result = client.evaluate(
+        bank, "new", lambda asked: turned[asked.id], reference="scripted", progress=False
+    )
+    flips = json.loads(command("flips", result.session_id, "--json").stdout)["questions"]
+    assert len(flips) == len(ids) and all(flip["reference_output"] for flip in flips)
 
 
 class Page(HTMLParser):

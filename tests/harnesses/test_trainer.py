@@ -88,6 +88,22 @@ def test_a_suite_is_logged_by_task_and_outlives_a_deleted_parent(
     assert logged["eval_pick_few"] == second.result.tasks["pick_few"].estimate
 
 
+def test_two_callbacks_keep_their_own_series_and_leave_the_tokenizer_alone(
+    training, server, client, bank, folder, tmp_path
+):
+    from transformers import default_data_collator
+
+    trainer, banks = training.trainer_in(tmp_path, steps=1), (f"{bank}-a", f"{bank}-b")
+    trainer.processing_class.pad_token, trainer.data_collator = None, default_data_collator
+    for own in banks:
+        training.watch(trainer, "pick_few", folder, url=server.url, bank=own, budget=4)
+    trainer.train()
+    for own in banks:
+        first, second = sessions_on(client, own)
+        assert second["parent"] == first["id"]
+    assert trainer.processing_class.pad_token is None
+
+
 def test_training_goes_on_without_a_server(training, folder, tmp_path, caplog):
     trainer = training.trainer_in(tmp_path)
     callback = training.watch(trainer, "pick", folder, url=f"http://127.0.0.1:{free_port()}")

@@ -33,9 +33,20 @@ def answer_in(row: Mapping[str, Any], metric: str, delimiter: str = " ") -> Answ
     return Answer()
 
 
+def has_nan_likelihood(row: Mapping[str, Any]) -> bool:
+    """lm-eval scores such a row all the same, as if the model had made that choice."""
+    with suppress(ValueError, TypeError, LookupError, OverflowError):
+        responses = [own[0] for own in row["resps"]]
+        return any(not isinstance(own, str) and math.isnan(float(own[0])) for own in responses)
+    return False
+
+
 def _chosen(row: Mapping[str, Any], likelihoods: list[float], metric: str, delimiter: str) -> Answer:
     asked = row["arguments"]
-    pairs = [list(own.values()) for own in asked.values()] if isinstance(asked, Mapping) else list(asked)
+    if isinstance(asked, Mapping):
+        # By name, since a tool such as `jq -S` may have put the keys in another order.
+        asked = [asked[f"gen_args_{number}"] for number in range(len(asked))]
+    pairs = [(own["arg_0"], own["arg_1"]) if isinstance(own, Mapping) else own for own in asked]
     if "acc_mutual_info" in row:
         # The second half asks for the same choices without the question.
         pairs = pairs[: len(pairs) // 2]

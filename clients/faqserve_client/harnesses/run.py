@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol, Self
 from faqserve_client import running
 from faqserve_client.client import Client, Session
 from faqserve_client.commands import note, warn
-from faqserve_client.errors import ApiError, InputError, InvalidRequestError
+from faqserve_client.errors import ClientError, InputError, InvalidRequestError
 from faqserve_client.errors import ModelError as ModelError
 from faqserve_client.flips_command import Wanted, report_of, write_report
 from faqserve_client.formats.identity import AT_MOST_TAG, LOWER_TAG, differences, facts_in, metric_name
@@ -360,7 +360,7 @@ def report_changes(lower_is_better: Mapping[Session, bool], options: RunOptions)
             report_of(one, Wanted(send_outputs=options.send_outputs, lower_is_better=lower_is_better[one]))
             for one in compared
         ]
-    except ApiError as error:
+    except ClientError as error:
         # The verdict stands, and its exit code must get through.
         warn(f"no report of what changed is possible: {error}")
         return

@@ -20,7 +20,7 @@ from faqserve.tables.spelling import listing
 from faqserve_client.formats.cells import quote
 from faqserve_client.formats.identity import lm_eval_questions, lm_eval_settings
 from faqserve_client.formats.inspect_scores import OURS
-from faqserve_client.formats.lm_eval_answers import answer_in
+from faqserve_client.formats.lm_eval_answers import answer_in, has_nan_likelihood
 from faqserve_client.formats.questions import Question
 from faqserve_client.formats.sniffing import log_kind
 
@@ -165,6 +165,7 @@ def _read_subtask(log: Results, subtask: str, score: Score) -> tuple[dict[int, A
             if number in rows:
                 raise TableError(str(path), line, cause=f"question {number} comes twice")
             margin = answer_in(row, metric, str(config.get("target_delimiter", " "))).margin
+            margin = math.nan if margin is None and has_nan_likelihood(row) else margin
             rows[number] = (dict(row["doc"]), row[OURS]["question"] if chosen else None, margin), float(value)
     docs, values = {n: rows[n][0] for n in sorted(rows)}, [rows[n][1] for n in sorted(rows)]
     if chosen:
@@ -208,6 +209,12 @@ def _run(log: Results, tasks: Sequence[str], score: Score, macro: bool, warnings
         margins |= {q.id: m for q, (*_, m) in zip(own, docs.values(), strict=True) if m is not None}
         questions += own
         size += whole
+    if broken := [id for id, margin in margins.items() if math.isnan(margin)]:
+        warnings.append(
+            f"{log.source}: a log-likelihood is NaN for {listing(broken)}, as after an overflow in float16. "
+            "No margin is kept there, and lm-eval's score may be wrong"
+        )
+        margins = {id: margin for id, margin in margins.items() if not math.isnan(margin)}
     settings = lm_eval_settings(
         ",".join(tasks),
         *score,
