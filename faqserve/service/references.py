@@ -57,4 +57,6 @@ def _overall(study: View, scores: dict[str, float]) -> float:
         task["weight"] * (scores[name] if task["lower_is_better"] == lower else 1 - scores[name])
         for name, task in tasks.items()
     )
-    return float(low + (high - low) * math.fsum(parts) / math.fsum(task["weight"] for task in tasks.values()))
+    # The mean comes first: a weighted sum on a very long scale would overflow.
+    mean = math.fsum(parts) / math.fsum(task["weight"] for task in tasks.values())
+    return float(low + (high - low) * mean)

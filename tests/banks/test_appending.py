@@ -50,7 +50,10 @@ def test_a_questions_file_keeps_what_logs_say(tmp_path):
     logged = read_bank(write_lm_eval(tmp_path, lm_eval_log()), **LOOSE)
     hints = file("id,hint\n" + "".join(f"{question.id},h\n" for question in logged.questions))
     bank = read_bank(tmp_path, questions=hints, **LOOSE)
-    assert bank.questions == tuple(replace(question, data={"hint": "h"}) for question in logged.questions)
+    assert bank.questions == tuple(
+        replace(question, data={"doc_id": number, "hint": "h"})
+        for number, question in enumerate(logged.questions)
+    )
 
 
 def test_a_retry_takes_the_place_of_the_failed_attempt(tmp_path):
