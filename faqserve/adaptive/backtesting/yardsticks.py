@@ -10,6 +10,7 @@ from scipy.special import stdtrit
 
 from faqserve.adaptive.arrays import Floats
 from faqserve.adaptive.inference.random_sample import (
+    ENDLESS,
     dispersion_in,
     guarded_interval,
     labels_for_width,
@@ -17,8 +18,6 @@ from faqserve.adaptive.inference.random_sample import (
     random_sample_width,
 )
 from faqserve.adaptive.sessions.stopping import FEWEST_LABELS_FOR_A_WIDTH
-
-_ENDLESS = 2**40
 
 Model = tuple[float, float]
 """A model's mean and `dispersion_in` its scores, which are all that a yardstick's interval depends on."""
@@ -92,7 +91,7 @@ class EqualEpochs(RandomSample):
     def width(self, model: Model, labels: int) -> float:
         mean, between = model
         left = 1 - between * min(labels / self.questions, 1.0)
-        low, high = guarded_interval(mean, labels, _ENDLESS, self.level, left)
+        low, high = guarded_interval(mean, labels, ENDLESS, self.level, left)
         return high - low
 
     def mean_width(self, shares: Floats, scores: Floats, labels: int) -> float:
@@ -101,7 +100,7 @@ class EqualEpochs(RandomSample):
     textbook_width = mean_width
 
     def labels(self, model: Model, width: float) -> int:
-        return self._first_within(model, width, FEWEST_LABELS_FOR_A_WIDTH, _ENDLESS)
+        return self._first_within(model, width, FEWEST_LABELS_FOR_A_WIDTH, ENDLESS)
 
     def _sizes(self) -> Floats:
         return np.append(np.geomspace(1, 1e8, 100), self.questions)

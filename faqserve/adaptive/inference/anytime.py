@@ -13,7 +13,8 @@ import numpy as np
 
 from faqserve.adaptive.arrays import Floats, Integers, Mask
 
-_MOST_STAKED = 0.9
+MOST_STAKED = 0.9
+"""The share of its wealth that a gambler can lose on one bet, so that none is ever ruined."""
 _GRID = 4096
 _STRIDE = 32
 # Two rounds of this many probes span the grid.
@@ -62,7 +63,7 @@ class BettingTest:
 def _after(step: Step, value: float, gaps: Sequence[float], capitals: Sequence[float]) -> list[float]:
     """The capitals of those who bet that the mean exceeds the value. Plain floats are quick for a step."""
     term, least, variance, typical_fall, _ = step
-    largest, gain = _MOST_STAKED / max(value - least, 1e-12), term - value
+    largest, gain = MOST_STAKED / max(value - least, 1e-12), term - value
     return [
         capital * (1 + min(gap / (variance + gap * typical_fall), largest) * gain)
         for gap, capital in zip(gaps, capitals, strict=True)
@@ -140,10 +141,10 @@ class LowerBound:
         """Each point's capitals after the steps, and whether they reached the bar on the way."""
         values = (self._lowest + points * self._spacing)[:, None, None]
         terms, least, variances, typical_falls, counts = steps.T
-        largest = _MOST_STAKED / np.maximum(values - least, 1e-12)
+        largest = MOST_STAKED / np.maximum(values - least, 1e-12)
         stakes = np.minimum(self._gaps / (variances + self._gaps * typical_falls), largest)
         # The floor only matters where rounding puts a term a hair under its least.
-        growth = np.maximum(1 + stakes * (terms - values), 1 - _MOST_STAKED)
+        growth = np.maximum(1 + stakes * (terms - values), 1 - MOST_STAKED)
         # A capital that overflows has won long before.
         with np.errstate(over="ignore"):
             growth[:, :, 0] *= start

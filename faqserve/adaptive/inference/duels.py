@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from faqserve.adaptive.arrays import Floats, sums_before
+from faqserve.adaptive.inference.anytime import MOST_STAKED
 from faqserve.adaptive.inference.estimator import ROUNDING
 
-_MOST_STAKED = 0.9
 # These were set on rows inside the histories, never on held-out rows.
 _HOPE = 0.6
 """A bet is for the gap so far, plus this many standard errors."""
@@ -67,11 +67,11 @@ class Duel:
         """Each is fixed before its draw, and never risks the whole capital."""
         gap = np.maximum(self.gaps_before, 0) + _HOPE * self.errors_before + tolerance
         stakes: Floats = np.minimum(
-            gap / (self.variances + gap**2), _MOST_STAKED / np.maximum(-self.least, 1e-9)
+            gap / (self.variances + gap**2), MOST_STAKED / np.maximum(-self.least, 1e-9)
         )
         return stakes
 
 
 def has_won(returns: Floats, level: float) -> bool:
     """Whether a capital of one, with these returns on its bets, has ever reached 1/α."""
-    return bool(np.cumsum(np.log1p(np.maximum(returns, -_MOST_STAKED))).max(initial=0) >= -np.log(1 - level))
+    return bool(np.cumsum(np.log1p(np.maximum(returns, -MOST_STAKED))).max(initial=0) >= -np.log(1 - level))

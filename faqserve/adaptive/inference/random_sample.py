@@ -11,6 +11,9 @@ import numpy as np
 from faqserve.adaptive.arrays import Floats
 from faqserve.adaptive.inference.fixed import normal_quantile
 
+ENDLESS = 2**40
+"""The size of a population that can be drawn from for ever, as a sampling model's answers can."""
+
 
 def wilson_interval(
     mean: float, labels: float, questions: int, level: float, dispersion: float = 1.0

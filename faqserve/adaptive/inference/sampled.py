@@ -7,10 +7,8 @@ from typing import NamedTuple, Self
 from faqserve.adaptive.inference.estimands import Estimand
 from faqserve.adaptive.inference.estimator import Aim, Estimator, Verdict, within
 from faqserve.adaptive.inference.fixed import fixed_interval
-from faqserve.adaptive.inference.random_sample import guarded_interval
+from faqserve.adaptive.inference.random_sample import ENDLESS, guarded_interval
 from faqserve.adaptive.sampling.draws import Draw
-
-_ENDLESS = 2**40
 
 
 class _Asked(NamedTuple):
@@ -41,7 +39,7 @@ class _Even(NamedTuple):
 
 
 class _OfExpectedScore(Estimator):
-    most_labels = _ENDLESS
+    most_labels = ENDLESS
 
     def _mean_noise(self) -> float:
         """The variance of one sample, averaged over the questions."""
@@ -52,7 +50,7 @@ class _OfExpectedScore(Estimator):
         total, span = self.dispersion(), 1 - self.estimand.lowest
         noise = self._mean_noise() / max(position * (1 - position) * span**2, 1e-12)
         dispersion = total - (total - within(noise, 0.0, total)) * min(labels / self.estimand.questions, 1.0)
-        return guarded_interval(position, labels, _ENDLESS, self.level, dispersion)
+        return guarded_interval(position, labels, ENDLESS, self.level, dispersion)
 
     def _fewest_at_random(self, position: float, width: float) -> int:
         return 1
@@ -165,7 +163,7 @@ class OneRunEstimator(_OfExpectedScore):
         # The noise is itself an estimate, and so gets a few labels' worth more.
         noise = noise * (1 + 3 / self.labels) + self.estimand.tails.pseudo_count * squared_shares**2
         dispersion = min(noise / (span**2 * position * (1 - position) * squared_shares + 1e-300), 1.0)
-        ends = guarded_interval(position, 1 / squared_shares, _ENDLESS, self.level, dispersion)
+        ends = guarded_interval(position, 1 / squared_shares, ENDLESS, self.level, dispersion)
         down, up = (span * (end - position) for end in ends)
         return max(mean - math.hypot(mean - low, down), lowest), min(mean + math.hypot(high - mean, up), 1.0)
 

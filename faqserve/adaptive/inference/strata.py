@@ -7,13 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from faqserve.adaptive.arrays import Floats, sums_before
-from faqserve.adaptive.inference.anytime import USUAL_GAMBLERS
+from faqserve.adaptive.inference.anytime import MOST_STAKED, USUAL_GAMBLERS
 from faqserve.adaptive.inference.estimator import Estimator, possible_interval, within
 from faqserve.adaptive.inference.fixed import Spread
 from faqserve.adaptive.inference.sampled import OneRunEstimator
 from faqserve.adaptive.sampling.draws import Draw
-
-_MOST_STAKED = 0.9
 
 
 class Terms(NamedTuple):
@@ -147,12 +145,12 @@ def _lower_bound(strata: Sequence[Stratum], sign: int, level: float) -> float:
             portion, _, _, reach, variance = np.array([part[:, 0] for part in parts]).T
             steepest = math.sqrt((counts * portion) @ (portion * reach) ** 2 / (counts @ portion))
             amounts = np.minimum(
-                gaps / (counts @ (portion**2 * variance) + 1e-300), _MOST_STAKED / (steepest + 1e-12)
+                gaps / (counts @ (portion**2 * variance) + 1e-300), MOST_STAKED / (steepest + 1e-12)
             )
             portion, term, centre, reach, _ = np.hstack(parts)
             stakes = amounts[:, None] * portion
-            centres = np.minimum(centre, centre - reach + _MOST_STAKED / stakes)
-            growth = np.maximum(1 + stakes * (term - centres), 1 - _MOST_STAKED)
+            centres = np.minimum(centre, centre - reach + MOST_STAKED / stakes)
+            growth = np.maximum(1 + stakes * (term - centres), 1 - MOST_STAKED)
             gains += (np.log(growth) + stakes * centres).sum(axis=1) + amounts * known
             staked += amounts
             bound = max(bound, _break_even(gains, staked, math.log(2 / (1 - level))))

@@ -9,6 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from pydantic import BaseModel
 
 from faqserve.adaptive.fitted import FittedBank
+from faqserve.adaptive.inference.random_sample import ENDLESS
 from faqserve.adaptive.sampling.draws import Draw
 from faqserve.adaptive.sessions.changes import Change, Limits, Stint
 from faqserve.adaptive.sessions.extending import CAPS
@@ -18,8 +19,6 @@ from faqserve.adaptive.sessions.stopping import StopReason
 from faqserve.adaptive.studies.settings import FEWEST_CALLS_EACH, OnBank, StudyLimits, StudySettings
 from faqserve.checks import checked
 from faqserve.errors import InputError, SettingsError
-
-ENDLESS = 2**40
 
 
 class Account(NamedTuple):

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from faqserve.adaptive.fitted import FittedBank
+from faqserve.adaptive.inference.random_sample import ENDLESS
 from faqserve.adaptive.sessions.changes import Change, Stint
 from faqserve.adaptive.sessions.results import Earlier
 from faqserve.adaptive.sessions.settings import checked_width
@@ -17,7 +18,7 @@ from faqserve.adaptive.studies.kinship import kinships
 from faqserve.adaptive.studies.overall import Tally, common_scale
 from faqserve.adaptive.studies.results import SuiteResult
 from faqserve.adaptive.studies.settings import FEWEST_CALLS_EACH, MAX_MEMBERS, SuiteSettings
-from faqserve.adaptive.studies.study import ENDLESS, Faults, Progress, Study, budget_faults, member_session
+from faqserve.adaptive.studies.study import Faults, Progress, Study, budget_faults, member_session
 from faqserve.checks import checked
 from faqserve.errors import SettingsError
 
