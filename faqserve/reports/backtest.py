@@ -180,11 +180,6 @@ def render_backtest(backtest: Backtest) -> str:
         "method's: 2 means half the labels. It is given from 30 labels on. ± is one standard error of the "
         "simulation."
     )
-    methods = (
-        "A label is a model's score on one question, and a width is an interval's high end less its low end. "
-        "Coverage is how often the interval held the true score. The method “adaptive” is faqserve's own, "
-        "“random” a plain random sample, and “paper” the published method that faqserve builds on."
-    )
     gains = (
         "The width gain is (a plain random sample's width ÷ this method's)², at equal labels. It is no ratio "
         "of labels, and exceeds the label ratio once a sample is a large part of the bank. Gain is the same "
@@ -201,6 +196,11 @@ def render_backtest(backtest: Backtest) -> str:
             "The width gain is (the width of equal epochs ÷ this method's)², at equal calls. Gain is the "
             "same for mean squared errors, which few runs give only roughly."
         )
+    methods = (
+        "A label is a model's score on one question, and a width is an interval's high end less its low end. "
+        "Coverage is how often the interval held the true score. The method “adaptive” is faqserve's own, "
+        f"“random” is {yardstick}, and “paper” is the published method that faqserve builds on."
+    )
     chart = charts.draw_panels(f"Dashed lines mark the stated level, and {yardstick}.", panels)
     audit = "Thirds of the tried models, so that a failure on the newest or the best ones would show."
     audits = [_audit_table(backtest, method) for method in _methods(backtest)]
