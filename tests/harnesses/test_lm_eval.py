@@ -89,8 +89,12 @@ def test_a_first_run_makes_the_bank_and_others_are_checked_against_it(server, cl
     gated = task.evaluate(scripted(), name="second", not_worse_than="first", margin=0.1, **where)
     assert gated.gate == "pass" and gated.session["threshold"] == pytest.approx(first.result.estimate - 0.1)
 
-    with pytest.raises(InputError, match="has other questions"):
-        LmEvalTask("pick_few", include_path=folder).evaluate(unused, name="m", **where)
+    other = LmEvalTask("pick_few", include_path=folder)
+    apart = other.evaluate(scripted(), name="m", **where)
+    assert (apart.session["bank"], apart.result.labels) == (f"{bank}.pick_few", 8)
+    assert client.bank(bank)["questions"] == 40
+    with pytest.raises(InputError, match="'first'"):
+        other.evaluate(unused, name="m", not_worse_than="first", **where)
     zero_shot = LmEvalTask("pick", include_path=folder, num_fewshot=0)
     with pytest.raises(InputError, match=r"no verdict against 'first'.*num_fewshot is 0, not 2"):
         zero_shot.evaluate(unused, name="m", not_worse_than="first", **where)

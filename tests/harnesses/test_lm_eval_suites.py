@@ -216,10 +216,12 @@ def test_further_metrics_are_the_harnesss(server, folder, figures, reference):
     partly = task.evaluate(scripted(), name="m", url=server.url, budget=10)
     assert partly.result.metrics["exact_match,last"].low < partly.result.metrics["exact_match,last"].high
     assert "`exact_match,last`" in partly.to_markdown()
-    with pytest.raises(InputError, match="has the further metrics"):
-        LmEvalTask("write", include_path=folder).evaluate(
-            scripted(), session=partly.session_id, url=server.url
-        )
+    plain = LmEvalTask("write", include_path=folder)
+    resumed = plain.evaluate(scripted(), session=partly.session_id, url=server.url)
+    assert resumed.result.metrics == partly.result.metrics
+    without = plain.evaluate(scripted(), name="m", url=server.url, budget=10)
+    with pytest.raises(InputError, match=r"has metrics=\[\], not"):
+        task.evaluate(scripted(), session=without.session_id, url=server.url)
 
 
 @pytest.mark.slow
