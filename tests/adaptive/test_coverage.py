@@ -55,7 +55,12 @@ def test_an_interval_that_is_narrowed_to_90_percent_fails_the_check(fitted, newc
 
 
 @pytest.mark.parametrize(
-    ("level", "runs"), [(0.8, 200), (0.9, 300), pytest.param(0.99, 1200, marks=pytest.mark.slow)]
+    ("level", "runs"),
+    [
+        (0.8, 200),
+        pytest.param(0.9, 300, marks=pytest.mark.slow),
+        pytest.param(0.99, 1200, marks=pytest.mark.slow),
+    ],
 )
 def test_other_levels_cover_and_are_not_needlessly_wide(fitted, newcomers, level, runs):
     hits = at_50_labels(fitted, newcomers, runs, level)
@@ -63,6 +68,7 @@ def test_other_levels_cover_and_are_not_needlessly_wide(fitted, newcomers, level
     assert not all(hits) and np.mean(hits) <= level + 0.11
 
 
+@pytest.mark.slow
 def test_surprises_too_rare_to_have_been_drawn_are_allowed_for(fitted):
     """The hardest case: a predictor that is sure, and two to four surprises expected in the run."""
     hits = []
@@ -131,7 +137,8 @@ def test_terms_that_are_all_equal_give_a_steadily_narrowing_interval(blank):
     assert lows == sorted(lows) and lows[0] > 0.5
 
 
-@pytest.mark.parametrize("one_sided", [True, pytest.param(False, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("one_sided", [True, False])
 def test_paired_differences_are_covered(fitted, newcomers, one_sided):
     hits, always = [], []
     for seed in range(360):
@@ -155,7 +162,9 @@ def test_a_verdict_at_the_true_score_is_rare(fitted, newcomers):
     assert_covers([result.verdict is None for result in results])
 
 
-@pytest.mark.parametrize(("average", "truth"), [("macro", 0.6), ("weighted", 0.888)])
+@pytest.mark.parametrize(
+    ("average", "truth"), [("macro", 0.6), pytest.param("weighted", 0.888, marks=pytest.mark.slow)]
+)
 def test_averages_and_groups_are_covered_with_one_small_group(average, truth):
     scores = np.concatenate([np.arange(1000) < 900, np.arange(20) < 6]).astype(float)
     fitted = faqserve.fit(bank_of(np.empty((0, 1020)), ["large"] * 1000 + ["small"] * 20))
@@ -171,6 +180,7 @@ def test_averages_and_groups_are_covered_with_one_small_group(average, truth):
         assert_covers([covers(group.low, group.high, group_truth) for group in groups])
 
 
+@pytest.mark.slow
 def test_groups_are_covered_with_history():
     scores, groups = simulated_scores(50, 600, seed=3), [f"g{min(j // 60, 3)}" for j in range(600)]
     fitted, hits = faqserve.fit(bank_of(scores[:30], groups)), []
@@ -181,6 +191,7 @@ def test_groups_are_covered_with_history():
     assert_covers(hits)
 
 
+@pytest.mark.slow
 def test_real_models_near_zero_are_covered(real_data):
     split = split_bank(faqserve.read_bank(real_data / "banks" / "math-hard.csv.gz"))
     fitted = faqserve.fit(split.history)

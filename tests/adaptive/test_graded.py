@@ -20,7 +20,7 @@ def fitted(marks):
     return faqserve.fit(bank_of(marks[:20]))
 
 
-@pytest.mark.parametrize("method", ["adaptive", "random"])
+@pytest.mark.parametrize("method", ["adaptive", pytest.param("random", marks=pytest.mark.slow)])
 def test_rare_collapses_are_allowed_for(fitted, marks, method):
     hits = []
     for run in range(400):

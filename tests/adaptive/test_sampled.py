@@ -53,7 +53,9 @@ class Chooser:
         return np.array(places[:: 1 - 2 * self.choose([0.5, 0.5])]), np.ones(2)
 
 
-@pytest.mark.parametrize(("labels", "batch"), [(3, 1), (4, 1), (5, 2), (5, 3)])
+@pytest.mark.parametrize(
+    ("labels", "batch"), [(3, 1), (4, 1), pytest.param(5, 2, marks=pytest.mark.slow), (5, 3)]
+)
 def test_the_estimate_is_unbiased_over_every_sweep_and_sample(monkeypatch, labels, batch):
     fitted = faqserve.fit(bank_of(np.array([[0.9, 0.4], [1, 0.2]]), weights=[3, 1]))
     truth, total, mean, path = np.array([0.8, 0.3]), 0.0, 0.0, []
@@ -109,7 +111,9 @@ def test_the_expected_score_is_covered(fitted, rates, settings):
         assert_covers(column)
 
 
-@pytest.mark.parametrize("settings", [{}, {"budget": 120}], ids=["one run", "sweeps"])
+@pytest.mark.parametrize(
+    "settings", [pytest.param({}, marks=pytest.mark.slow), {"budget": 120}], ids=["one run", "sweeps"]
+)
 def test_an_expected_difference_is_covered(fitted, rates, settings):
     hits = []
     for run in range(300):
@@ -145,6 +149,7 @@ def test_a_gate_alone_stays_within_one_full_run(fitted):
     assert (len(session.draws), session.result.verdict) == (QUESTIONS, None)
 
 
+@pytest.mark.slow
 def test_the_references_noise_keeps_a_model_from_failing_against_itself(fitted):
     own, wrong = np.full(QUESTIONS, 0.5), Counter()
     error = 0.5 / np.sqrt(QUESTIONS)

@@ -77,7 +77,9 @@ def test_with_every_facet_fixed_it_is_students_interval_over_items():
     assert fixed.designs.best.counts["judge"] == 3
 
 
-@pytest.mark.parametrize("setting", ["100 × 3 × 2, prompt:judge", "the same, 30% missing"])
+@pytest.mark.parametrize(
+    "setting", ["100 × 3 × 2, prompt:judge", pytest.param("the same, 30% missing", marks=pytest.mark.slow)]
+)
 def test_covers_where_the_usual_interval_does_not(setting):
     figures = pilot_coverage(60, *PILOTS[setting])
     assert figures["usual"] < 0.85

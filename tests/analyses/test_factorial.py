@@ -105,6 +105,7 @@ def test_the_plan_holds_every_combination_once(name, tmp_path):
     assert set(table.texts("template")) == set(PROMPTS.text)
 
 
+@pytest.mark.slow
 def test_the_planned_replicates_reach_the_power():
     factors = {"a": ["x", "y", "z"]}
     plan = faqserve.factorial_plan(factors, PROMPTS, effect=0.5)

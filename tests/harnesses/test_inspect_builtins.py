@@ -132,7 +132,7 @@ def test_a_ratio_is_the_harnesss_own_figure(server, bank):
         ("ifeval", "essays", "inst_strict_acc", ({}, {})),
         ("ifeval", "essays", "instruction_following.inst_level_loose", ({}, {})),
         ("simpleqa", "numbers", "f_score", ORIGINAL),
-        ("hle", "numbers", "cerr", HLE),
+        pytest.param("hle", "numbers", "cerr", HLE, marks=pytest.mark.slow),
     ],
 )
 def test_what_is_no_mean_is_refused_before_anything_is_spent(server, bank, task, model, metric, arguments):

@@ -70,6 +70,7 @@ def as_a_new_process():
 
 CHAT = {"apply_chat_template": True, "fewshot_as_multiturn": True}
 UNSAFE = {"confirm_run_unsafe_code": True}
+LONG = ("mmlu", "cruxeval_output", "gpqa_main_generative_n_shot")
 WORKING = [
     ("mmlu", None, "acc,none", {"num_fewshot": 2}),
     ("mmlu_pro", None, "exact_match,custom-extract", {}),
@@ -99,7 +100,10 @@ WORKING = [
 ]
 
 
-@pytest.mark.parametrize(("task", "chosen", "default", "options"), WORKING, ids=[case[0] for case in WORKING])
+@pytest.mark.parametrize(
+    ("task", "chosen", "default", "options"),
+    [pytest.param(*case, id=case[0], marks=[pytest.mark.slow] * (case[0] in LONG)) for case in WORKING],
+)
 def test_the_adapter_gives_the_harness_its_own_score(
     server, client, bank, tmp_path, task, chosen, default, options
 ):
@@ -201,7 +205,7 @@ def test_a_group_whose_tasks_share_no_score_comes_apart(server, tmp_path):
 GPQA = {"tasks": "gpqa_diamond_cot_zeroshot", "metric": "exact_match,flexible-extract"}
 
 
-@pytest.mark.parametrize("made_by", ["this release", "0.1.0"])
+@pytest.mark.parametrize("made_by", [pytest.param("this release", marks=pytest.mark.slow), "0.1.0"])
 def test_a_bank_matches_its_task_after_a_new_shuffle(server, client, bank, tmp_path, new_machine, made_by):
     def logs(seed):
         new_machine()

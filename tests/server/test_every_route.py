@@ -321,13 +321,17 @@ def walk_everything(server, name, kind, sessions):
     return endings
 
 
-@pytest.mark.parametrize("name", BANKS)
+def slow_but(names, *quick):
+    return [pytest.param(name, marks=[pytest.mark.slow] * (name not in quick)) for name in names]
+
+
+@pytest.mark.parametrize("name", slow_but(BANKS, "some-groups", "no-history", "marks", "borrower"))
 def test_every_route_on_each_kind_of_bank_and_session(server, name):
     endings = walk_everything(server, name, BANKS[name], SESSIONS)
     assert endings == ["exhausted" if name == "one-question" else ending for _, ending in SESSIONS]
 
 
-@pytest.mark.parametrize("name", EXTREME_BANKS)
+@pytest.mark.parametrize("name", slow_but(EXTREME_BANKS, "far-apart-weights", "huge-scale"))
 def test_extreme_weights_and_scales(server, name):
     assert all(walk_everything(server, name, EXTREME_BANKS[name], SESSIONS[2:5]))
 

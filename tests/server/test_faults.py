@@ -95,6 +95,9 @@ def replicas(folder, database_url):
             server.kill()
 
 
+@pytest.mark.parametrize(
+    "database_url", [pytest.param("sqlite", marks=pytest.mark.slow), "postgres"], indirect=True
+)
 def test_sixteen_workers_on_two_replicas(database_url, tmp_path):
     with replicas(tmp_path, database_url) as servers, under_load(servers, 16, budget=300) as load:
         results = list(load.clients[0].session(load.session_id).events())
@@ -124,6 +127,7 @@ def test_sigkills_under_load(database_url, kills, tmp_path):
         assert load.clients[0].session(load.session_id).stop().stop_reason == "stopped"
 
 
+@pytest.mark.slow
 def test_a_database_crash_under_load(postgres, tmp_path):
     # A cluster of its own, since other tests' servers use the shared one.
     with (
