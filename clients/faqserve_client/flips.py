@@ -47,7 +47,7 @@ def _percent(figures: Json) -> tuple[str, str, str]:
 
 
 def _signed(figures: Json, scale: Sequence[float]) -> tuple[str, str, str]:
-    shown = format_figures(figures["estimate"], figures["low"], figures["high"], scale, threshold=0)
+    shown = format_figures(figures["estimate"], figures["low"], figures["high"], scale, threshold=0, digits=3)
     estimate, low, high = (f"+{text}" if text[0].isdigit() and float(text) else text for text in shown)
     return estimate, low, high
 
@@ -73,11 +73,11 @@ def conclusion(report: Json) -> str:
     found += " Lower scores are better." * report["lower_is_better"]
     flagged = [subject["flag"] for subject in report["subjects"]]
     counts = [
-        f"{flag} on {counted(n, 'subject')}" for flag in ("worse", "better") if (n := flagged.count(flag))
+        f"{flag} on {counted(n, 'group')}" for flag in ("worse", "better") if (n := flagged.count(flag))
     ]
     if counts:
         return f"{found} It is {' and '.join(counts)}."
-    return f"{found} No single subject is shown to have changed." if flagged else found
+    return f"{found} No single group is shown to have changed." if flagged else found
 
 
 @dataclass(frozen=True)
@@ -126,13 +126,13 @@ class _Parts:
             ]
             for own in ordered[:_MOST_SUBJECTS]
         ]
-        return [["Subject", "Difference", self._interval, "Asked", "Flag"], *rows] if rows else []
+        return [["Group", "Difference", self._interval, "Asked", "Flag"], *rows] if rows else []
 
     @property
     def subjects_note(self) -> str:
         count = len(self.report["subjects"])
         cut = f" The first {_MOST_SUBJECTS} are shown." if count > _MOST_SUBJECTS else ""
-        return f"The intervals hold for all {count:,} subjects at once.{cut}"
+        return f"The intervals hold for all {count:,} groups at once.{cut}"
 
     @property
     def questions_note(self) -> str:
@@ -234,7 +234,7 @@ def _html(parts: _Parts) -> Iterator[str]:
     yield table(parts.overall) if parts.overall else ""
     yield from (f"<p>{escape(note)}</p>" for note in parts.report["notes"])
     if parts.subjects:
-        yield f"<h2>By subject</h2><p>{parts.subjects_note}</p>{table(parts.subjects)}"
+        yield f"<h2>By group</h2><p>{parts.subjects_note}</p>{table(parts.subjects)}"
     yield f"<h2>Flipped questions</h2><p>{parts.questions_note}</p>"
     for heading, text, sides in parts.questions(MAX_OUTPUT_LENGTH):
         both = "".join(f"<div><h4>{escape(caption)}</h4>{block(reply)}</div>" for caption, reply in sides)

@@ -120,7 +120,7 @@ def show_flips(
     limit: Annotated[int | None, option("The most flipped questions to list.", min=0)] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Show where a model and its reference differ: overall, by subject and question by question."""
+    """Show where a model and its reference differ: overall, by group and question by question."""
     for path in output or ():
         format_of(path)
     sessions = _sessions(client, session_id)

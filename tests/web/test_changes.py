@@ -33,7 +33,10 @@ def test_a_regression_shows_where_it_broke_with_both_replies(page, visit, client
     expect(replies).to_have_text(["Answer: C", re.compile(f"<script>alert..{flip['question']}")])
     left, right = (reply.bounding_box() for reply in replies.all())
     assert left["y"] == right["y"] and left["x"] + left["width"] < right["x"]
-    assert b"college_algebra" in exported(page, "Markdown")
+    ends = "{low:.3f} and {high:.3f}".format(**report["difference"])
+    expect(page.get_by_text(f"lies between {ends}. It is worse on 1 group.")).to_be_visible()
+    markdown = exported(page, "Markdown").decode()
+    assert "| Group |" in markdown and "college_algebra" in markdown and ends.replace("and", "to") in markdown
 
     button(first, f"Retire {flip['question']}").click()
     button(page.get_by_role("dialog"), "Retire").click()

@@ -202,14 +202,12 @@ class _Comparison:
                 else "The session is still running, so these are anytime intervals."
             )
         elif self._anytime and len(session.bank.group_names) > 1:
-            notes.append("Subjects are given once the session has been taken to a budget or a width.")
+            notes.append("Groups are given once the session has been taken to a budget or a width.")
         return difference, worse, better, subjects, notes
 
     def _between_estimates(self) -> _Figures:
         own, theirs = self.quoted, self._reference.quoted
-        note = (
-            "The reference has scores for only some of the questions, so shares and subjects cannot be given"
-        )
+        note = "The reference has scores for only some of the questions, so shares and groups cannot be given"
         notes = [f"{note}. Top it up, or run both models paired."]
         if theirs is None or own.estimate is None or theirs.estimate is None:
             return None, None, None, (), notes

@@ -74,7 +74,7 @@ def get_flips(
     lower_is_better: Annotated[bool | None, Query(description="Left out, it is as the run says.")] = None,
     format: Literal["json", "markdown", "html"] = "json",
 ) -> Response:
-    """What changed against a reference: overall, by subject, and on the questions that were asked."""
+    """What changed against a reference: overall, by group, and on the questions that were asked."""
     report = regression_report(service_of(request), id, reference, lower_is_better)
     if format == "json":
         return json_response(report)
