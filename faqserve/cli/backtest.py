@@ -122,6 +122,7 @@ def plan(
     width: Annotated[float | None, option("The interval's width, high less low.")] = None,
     level: Level = 0.95,
     sampled: Sampled = False,
+    paired: Annotated[bool, option("Plan for the difference from a baseline.", "--paired")] = False,
     cost_per_call: Annotated[float | None, option("Also give the cost, at this price.")] = None,
     workers: Workers = None,
     as_json: JsonOption = False,
@@ -130,12 +131,12 @@ def plan(
     import faqserve
     from faqserve.adaptive.backtesting.studies import PLAN_RUNS
 
-    if study.wanted():
+    if replace(study, budget=None).wanted(paired=paired):
         shared = {"level": level, "sampled": sampled, "cost_per_call": cost_per_call, "workers": workers}
         study.replay(files, options, PLAN_RUNS, as_json, width=width, **shared)
         return
-    if width is None:
-        raise SettingsError("give --width, or else --suite or --race")
+    if width is None and study.budget is None:
+        raise SettingsError("give --width or --budget, or else --suite or --race")
     bank = options.read(files).bank
     with progress_bar("Planning") as progress:
         found = faqserve.plan(
@@ -143,6 +144,8 @@ def plan(
             width,
             level,
             sampled=sampled,
+            paired=paired,
+            budget=study.budget,
             cost_per_call=cost_per_call,
             workers=workers,
             progress=progress,

@@ -26,7 +26,7 @@ def _refuse(flags: Mapping[str, Any], words: str) -> None:
 class StudyFlags:
     suite: Annotated[bool, _flag("Each file is one task's history.", "--suite")] = False
     race: Annotated[int | None, _flag("A race of so many models.", metavar="MODELS")] = None
-    budget: Annotated[int | None, _flag("The most calls in all.")] = None
+    budget: Annotated[int | None, _flag("The most calls in all. A plan of one run takes it too.")] = None
     task_width: Annotated[float | None, _flag("The width for each task of a suite.")] = None
     tolerance: Annotated[float | None, _flag("A race's tolerance. 0.01, if left out.")] = None
     neighbours: Annotated[bool, _flag("Race models that are next in rank.", "--neighbours")] = False

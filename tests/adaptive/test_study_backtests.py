@@ -64,3 +64,13 @@ def test_the_commands(tmp_path):
     assert (race["right"], race["decided"], race["questions"]) == (1, 1, 450) and race["median"] < 450
     mixed = run_command("backtest", *files, "--suite", "--width", 0.1, "--methods", "random")
     assert mixed.returncode == 2 and "--methods is not for suites" in mixed.stderr
+
+
+@pytest.mark.slow
+def test_the_command_plans_one_run_for_a_budget_and_a_baseline(tmp_path):
+    table = pandas.DataFrame(TABLES["a"]).add_prefix("q").rename(index="m{}".format)
+    table.to_csv(file := tmp_path / "a.csv", index_label="model")
+    found = json.loads(run_command("plan", file, "--budget", 60, "--paired", "--json").stdout)
+    assert (found["median"], found["share_of_full_run"], found["paired"]) == (60, 0.4, True)
+    assert found == faqserve.plan(faqserve.read_bank(file), None, budget=60, paired=True).to_dict()
+    assert "--paired is not for suites" in run_command("plan", file, "--race", 3, "--paired").stderr
