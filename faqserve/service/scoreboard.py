@@ -24,6 +24,13 @@ def _standing(entry: View) -> tuple[bool, bool, bool, str]:
     return kind == "full", not entry["running"], kind == "session", entry["session"] or ""
 
 
+def _shown(entries: Sequence[View]) -> View:
+    """A run with a few holes says more than a short session, such as that of a race's first loser."""
+    first = max(entries, key=_standing)
+    with_holes = [entry for entry in entries if entry["source"] == "partial" and first["source"] == "session"]
+    return min([first, *with_holes], key=lambda entry: entry["high"] - entry["low"])
+
+
 def _boards(service: Service, bank: View) -> Iterator[tuple[Average, View]]:
     """A bank has a second column if a session took its macro average."""
     with service.database.read() as connection:
@@ -54,7 +61,7 @@ def scoreboard(service: Service, names: Sequence[str] = (), search: str | None =
             task = bank["name"] + " (macro)" * (average == "macro")
             for model, entries in by_model.items():
                 if mentions([model], search):
-                    first = max(entries, key=_standing)
+                    first = _shown(entries)
                     models[model][task] = {name: first[name] for name in _SHOWN} | {"results": len(entries)}
             if by_model:
                 about = {name: board[name] for name in ("bank_version", "scale", "notes")}

@@ -98,3 +98,16 @@ def test_models_by_tasks_sorts_and_exports_what_it_shows(page, visit, client, cr
     expect(cell(rows, "crowded")).to_have_text([re.compile(f"{crowded.low:.3f} to {crowded.high:.3f}")])
     cell(rows, "crowded").get_by_role("link").click()
     page.wait_for_url(f"**/sessions/{crowded.session_id}")
+
+
+def test_a_models_short_session_neither_hides_its_run_with_a_hole_nor_counts_as_a_rival(page, visit, client):
+    marks = ["7"] * 99
+    rows = [["model", *(f"h{n}" for n in range(100))], ["holed", *marks, ""], ["weak", *["1"] * 100]]
+    client.add_bank("holed", ("marks.csv", "\n".join(map(",".join, rows)).encode()), scale=(1, 10))
+    short = client.evaluate("holed", "holed", lambda _: 7, budget=5, seed=0)
+    assert 1 < short.low < 6.9
+    visit("scores?search=holed")
+    # The missing mark lies from 1 to 10, so the mean lies from (693 + 1) / 100 to (693 + 10) / 100.
+    expect(cell(rows_of(page, "Models by tasks"), "holed")).to_contain_text("6.94 to 7.03")
+    visit("leaderboard/holed")
+    expect(page.locator(".lead")).to_contain_text("of 3 results: it cannot be told apart from 1 other result")

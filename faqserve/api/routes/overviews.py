@@ -38,7 +38,10 @@ class TaskScore(answers.Answer):
     running: bool
     sampled: bool
     results: int
-    """How many the model has on the task. This one is its full run, or else its newest finished session."""
+    """How many the model has on the task.
+
+    This one is its full run, or else its newest finished session, unless a run with holes is more precise.
+    """
 
 
 class ModelScores(answers.Answer):

@@ -26,14 +26,16 @@ export function source(entry) {
 const key = (entry) => entry.session ?? entry.name;
 const rank = (entry) => (entry.best_rank === entry.worst_rank ? count(entry.best_rank) : `${count(entry.best_rank)}–${count(entry.worst_rank)}`);
 
-/** It is about the whole board, whatever a filter or a page hides. */
+/** It is about the whole board, whatever a filter or a page hides. One model may have several results on it. */
 function standing(chosen, all, rows) {
   if (all.length === 1) return "is the only model here so far.";
   const tiedIn = (entries) => entries.filter((entry) => entry !== chosen && overlap(entry, chosen)).length;
   const [ties, seen] = [tiedIn(all), tiedIn(rows)];
-  if (!ties) return `ranks ${rank(chosen)} of ${count(all.length)}, and can be told apart from every other model on this bank.`;
+  const kind = new Set(all.map(({ name }) => name)).size < all.length ? "result" : "model";
+  const field = kind === "result" ? counted(all.length, kind) : count(all.length);
+  if (!ties) return `ranks ${rank(chosen)} of ${field}, and can be told apart from every other ${kind} on this bank.`;
   const marks = seen === ties ? ", marked ≈" : `, of which ${seen ? count(seen) : "none"} ${seen > 1 ? "are" : "is"} shown${seen ? " and marked ≈" : ""}`;
-  return `ranks ${rank(chosen).replace("–", " to ")} of ${count(all.length)}: it cannot be told apart from ${counted(ties, "other model")}${marks}.`;
+  return `ranks ${rank(chosen).replace("–", " to ")} of ${field}: it cannot be told apart from ${counted(ties, `other ${kind}`)}${marks}.`;
 }
 
 function Board({ board, filter, set }) {
