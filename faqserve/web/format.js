@@ -33,8 +33,6 @@ export const fixed = (value, decimals) => value.toFixed(decimals).replace(/^-(?=
 /** With as many decimals as show a thousandth of the bank's scale. */
 export const score = (value, scale = [0, 1]) => (value == null ? "–" : fixed(value, decimalsFor(scale, DIGITS)));
 
-export const signed = (value, scale) => score(value, scale).replace(/^(?=[\d.]*[1-9])/, "+");
-
 /** A threshold as it was typed, without the rounding error that arithmetic may have added. */
 export const bar = (value, scale) => fixed(value, decimalsFor(scale, MOST_DIGITS)).replace(/(\.\d*[1-9])0+$|\.0+$/, "$1");
 
@@ -45,15 +43,21 @@ export const thresholdOf = (session) => session.threshold ?? (session.baseline ?
 export function interval({ low, high }, scale = [0, 1], threshold = null) {
   const noise = NOISE * (scale[1] - scale[0]);
   const order = (first, second) => (first > second + noise) - (first < second - noise);
-  if (order(low, high) === 0) return score(low, scale);
   const most = decimalsFor(scale, MOST_DIGITS);
   const keepsOrder = (decimals) =>
-    order(+low.toFixed(decimals), +high.toFixed(decimals)) !== 0 &&
+    order(+low.toFixed(decimals), +high.toFixed(decimals)) === order(low, high) &&
     (threshold == null || [low, high].every((end) => order(end, threshold) === order(+end.toFixed(decimals), +threshold.toFixed(most))));
   let decimals = decimalsFor(scale, DIGITS);
   while (decimals < most && !keepsOrder(decimals)) decimals++;
-  return `${fixed(low, decimals)} to ${fixed(high, decimals)}`;
+  return order(low, high) === 0 ? fixed(low, decimals) : `${fixed(low, decimals)} to ${fixed(high, decimals)}`;
 }
+
+/** An exact score has no interval beside it, so it must itself show on which side of the threshold it lies. */
+export const estimateOf = (own, scale, threshold) => (own.estimate != null && isExact(own) ? interval(own, scale, threshold) : score(own.estimate, scale));
+
+export const signed = (difference, scale) => estimateOf(difference, scale, 0).replace(/^(?=[\d.]*[1-9])/, "+");
+
+export const quotedEstimate = (session) => estimateOf(session.result.quoted, session.scale, thresholdOf(session));
 
 export function quotedInterval(session) {
   const { quoted } = session.result;

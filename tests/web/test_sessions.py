@@ -215,3 +215,15 @@ def test_a_download_that_fails_says_so(page, visit, client):
     client.request("DELETE", f"/v1/sessions/{session.id}")
     button(page, "Report").click()
     expect(page.get_by_role("alert")).to_have_text(re.compile("There is no session.* Nothing was saved."))
+
+
+def test_an_exact_score_is_not_rounded_onto_its_threshold(page, visit, client):
+    client.add_bank("close", ("history.csv", b"model,a,b\nreference,0.6,0.6\n"))
+    id = client.evaluate("close", "close", lambda _: 0.5998, threshold=0.6, seed=0).session_id
+    visit(f"sessions/{id}")
+    expect(page.get_by_text("The model fails: the score is below 0.6.")).to_be_visible()
+    expect(figure(page, "Estimate")).to_have_text("0.5998")
+    visit("sessions?bank=close")
+    expect(cell(rows_of(page, "Sessions"), "Estimate")).to_have_text("0.5998")
+    visit(f"changes/{id}?reference=reference")
+    expect(figure(page, "Difference")).to_have_text("−0.0002exact")

@@ -31,7 +31,7 @@ function figures({ difference, worse, better, scale, level, compared, interval: 
   const inPercent = ({ low, high }) => interval({ low: 100 * low, high: 100 * high }, [0, 100]).replace(" to", "% to") + "%";
   const flipped = (name, own) => own?.estimate != null && [name, `${fixed(100 * own.estimate, 1)}%`, `of all ${count(compared)} questions; ${isExact(own) ? "exact" : ends(inPercent(own))}`];
   return [
-    difference?.estimate != null && ["Difference", signed(difference.estimate, scale), isExact(difference) ? "exact" : ends(interval(difference, scale, 0))],
+    difference?.estimate != null && ["Difference", signed(difference, scale), isExact(difference) ? "exact" : ends(interval(difference, scale, 0))],
     flipped("Got worse", worse),
     flipped("Got better", better),
   ];
@@ -44,7 +44,7 @@ function Subjects({ report: { subjects, scale, lower_is_better: lower } }) {
   const columns = [
     ["Group", ({ name, flag }) => html`${name} ${flag && html`<${Badge} tone=${TONES[flag]}>Got ${flag}<//>`}`, "text"],
     [html`<${Axis} axis=${axis} scale=${scale} />`, (row) => html`<${Range} of=${row} axis=${axis} mark=${0} faint=${!row.flag} />`, "plot"],
-    ["Difference", (row) => signed(row.estimate, scale), "number"],
+    ["Difference", (row) => signed(row, scale), "number"],
     ["Interval", (row) => (isExact(row) ? "exact" : interval(row, scale, 0)), "number"],
     ["Asked", (row) => `${count(row.labels)} of ${count(row.questions)}`, "number"],
   ];

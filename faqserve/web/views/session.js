@@ -1,7 +1,7 @@
 import { html } from "../vendor/htm-preact.js";
 import { Delete, Export, tableFiles } from "../actions.js";
 import { path } from "../api.js";
-import { bar, confidence, count, quotedInterval, ratio, score, sessionName, share, when, words } from "../format.js";
+import { bar, confidence, count, quotedEstimate, quotedInterval, ratio, sessionName, share, when, words } from "../format.js";
 import { useMay } from "../hooks.js";
 import { explained } from "../terms.js";
 import { Aside, Badge, Figures, Finding, Heading, Loaded, Notes } from "../ui.js";
@@ -35,11 +35,11 @@ function headline(session, mayFeed) {
     if (quoted.interval === "exact") return "The two models have the same score.";
     return `Neither model is ${isRunning ? "yet " : ""}shown to score higher.`;
   }
-  return `${words(subject)} is ${quoted.interval === "exact" ? "" : "about "}${score(quoted.estimate, scale)}${isRunning ? ", and may still move" : ""}.`;
+  return `${words(subject)} is ${quoted.interval === "exact" ? "" : "about "}${quotedEstimate(session)}${isRunning ? ", and may still move" : ""}.`;
 }
 
 function figures(session) {
-  const { result, scale, status, level, baseline } = session;
+  const { result, status, level, baseline } = session;
   const { quoted } = result;
   const isRunning = status === "running";
   const waiting = result.scored - result.labels;
@@ -47,7 +47,7 @@ function figures(session) {
   const isExpected = result.target === "expected";
   const asked = `${count(result.scored)} ${isExpected ? "calls on" : "of"} ${count(result.questions)} questions`;
   return [
-    [isExpected ? `Expected ${baseline ? "difference" : "score"}` : baseline ? "Difference" : "Estimate", score(quoted.estimate, scale), baseline && "the model less the baseline"],
+    [isExpected ? `Expected ${baseline ? "difference" : "score"}` : baseline ? "Difference" : "Estimate", quotedEstimate(session), baseline && "the model less the baseline"],
     [`${confidence(level)} interval`, quotedInterval(session), quoted.interval === "exact" ? "every question was asked" : `the ${quoted.interval} interval`],
     ["Share of a full run", share(result.share_of_full_run), asked],
     ["Label ratio", ratio(result.label_ratio), result.label_ratio != null && `worth about ${count(result.random_labels)} ${isExpected ? "calls in equal epochs" : "random questions"}`],

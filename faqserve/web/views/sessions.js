@@ -1,6 +1,6 @@
 import { html } from "../vendor/htm-preact.js";
 import { path, withQuery } from "../api.js";
-import { bar, confidence, count, money, quotedInterval, ratio, score, sessionName, share, thresholdOf, when, words } from "../format.js";
+import { bar, confidence, count, money, quotedEstimate, quotedInterval, ratio, sessionName, share, thresholdOf, when, words } from "../format.js";
 import { Field } from "../forms.js";
 import { useListing, useMay, useResource } from "../hooks.js";
 import { AT_MOST_TAG, usersTags } from "../settings.js";
@@ -34,9 +34,10 @@ export function SessionStatus({ session }) {
 
 export const Small = ({ children }) => (children ? html`<div class="muted small">${children}</div>` : null);
 
-function estimate({ result, scale, baseline }) {
+function estimate(session) {
+  const { result, baseline } = session;
   const kind = [result.target === "expected" && "expected", baseline && "difference"].filter(Boolean).join(" ");
-  return html`${score(result.quoted.estimate, scale)}<${Small}>${kind}<//>`;
+  return html`${quotedEstimate(session)}<${Small}>${kind}<//>`;
 }
 
 const hasSpent = ({ result }) => result.cost != null || result.tokens != null;

@@ -3,7 +3,7 @@
 import { html, useMemo, useState } from "../vendor/htm-preact.js";
 import { path, withQuery } from "../api.js";
 import { axis, Chart, level } from "../chart.js";
-import { bar, confidence, count, interval, padded, possible, score, share, signed } from "../format.js";
+import { bar, confidence, count, estimateOf, interval, padded, possible, score, share, signed, thresholdOf } from "../format.js";
 import { Field } from "../forms.js";
 import { useQueryFields, useResource } from "../hooks.js";
 import { metricIn } from "../settings.js";
@@ -22,7 +22,7 @@ function headline({ result, settings, status }) {
   if (!overall) return "A task has failed: mend it, then extend the suite to get an overall score.";
   if (overall.estimate == null) return isRunning ? "The overall score comes once every task has a score." : "The suite ended before every task had a score.";
   if (gate) return isRunning ? "It is too early to pass or fail the model." : "The model neither passes nor fails: the suite ended undecided.";
-  return `The overall ${settings.baseline ? "difference" : "score"} is ${overall.interval === "exact" ? "" : "about "}${score(overall.estimate, scale)}${isRunning ? ", and may still move" : ""}.`;
+  return `The overall ${settings.baseline ? "difference" : "score"} is ${overall.interval === "exact" ? "" : "about "}${estimateOf(overall, scale, thresholdOf(settings))}${isRunning ? ", and may still move" : ""}.`;
 }
 
 function options(colours, latest) {
@@ -68,7 +68,7 @@ function TaskGate({ task: { own, settings, scale } }) {
 }
 
 const Difference = ({ of, base, scale }) =>
-  base == null || of.estimate == null ? "–" : html`${signed(of.estimate - base, scale)}<${Small}>${ends(less(of, base), scale, 0)}<//>`;
+  base == null || of.estimate == null ? "–" : html`${signed(less(of, base), scale)}<${Small}>${ends(less(of, base), scale, 0)}<//>`;
 
 function Tasks({ study, reference, chooser }) {
   const { result, settings, members, due } = study;
@@ -100,7 +100,7 @@ function Tasks({ study, reference, chooser }) {
   const columns = [
     ["Task", name, "text"],
     [scalesDiffer ? html`<span>On its own scale</span>` : html`<${Axis} axis=${axisOf(tasks[0])} scale=${tasks[0].scale} />`, (task) => !task.failure && html`<${Range} of=${task.own.quoted} axis=${axisOf(task)} mark=${task.mark} />`, "plot"],
-    [isPaired ? "Difference" : "Score", unlessFailed(({ own, scale }) => score(own.quoted.estimate, scale)), "number"],
+    [isPaired ? "Difference" : "Score", unlessFailed(({ own, scale, settings: given }) => estimateOf(own.quoted, scale, given.threshold ?? (isPaired ? 0 : null))), "number"],
     ["Interval", unlessFailed(({ own, scale, settings: given }) => ends(own.quoted, scale, given.threshold ?? (isPaired ? 0 : null))), "number"],
     reference && ["Less the reference", unlessFailed(({ own, base, scale }) => html`<${Difference} of=${own.quoted} base=${base} scale=${scale} />`), "number"],
     ["Asked", ({ own }) => html`${count(own.scored)} ${own.target === "run" ? "of" : "on"} ${count(own.questions)}<${Share} part=${own.scored / own.questions} />`, "number"],
@@ -148,9 +148,9 @@ export function Suite({ study, results, query, commands }) {
     base != null && ["zero", base, `Reference ${score(base, scale)}`],
   ];
   const figures = [
-    hasScore && [settings.baseline ? "Overall difference" : "Overall score", score(overall.estimate, scale), settings.baseline ? "the model less the baseline" : "the tasks' mean"],
-    hasScore && [`${confidence(result.level)} interval`, ends(overall, scale, settings.threshold), overall.interval === "exact" ? "every question was asked" : `the ${overall.interval} interval`],
-    base != null && ["Less the reference", signed(overall.estimate - base, scale), ends(less(overall, base), scale, 0)],
+    hasScore && [settings.baseline ? "Overall difference" : "Overall score", estimateOf(overall, scale, thresholdOf(settings)), settings.baseline ? "the model less the baseline" : "the tasks' mean"],
+    hasScore && [`${confidence(result.level)} interval`, ends(overall, scale, thresholdOf(settings)), overall.interval === "exact" ? "every question was asked" : `the ${overall.interval} interval`],
+    base != null && ["Less the reference", signed(less(overall, base), scale), ends(less(overall, base), scale, 0)],
     ["Share of a full run", share(result.share_of_full_run), `${count(result.calls)} answers, for ${count(result.questions)} questions`],
     ...spendingFigures(result, settings),
   ];
