@@ -64,7 +64,7 @@ def _of_history(result: Result) -> str:
         return f"{history} steered the run."
     if result.history_helped:
         return f"{history} helped: a random sample would take about {result.random_labels:,} labels."
-    return f"{history} did not help this model: a random sample would have done about as well."
+    return f"{history} did not help this model: a random sample would have done about as well, or better."
 
 
 def models_in_words(settings: Mapping[str, Any]) -> str:

@@ -63,7 +63,7 @@ def test_money_further_metrics_and_what_the_history_did(page, visit, client, run
     )
     expect(figure(page, "The result is about")).to_have_text("One full run.")
     # These answers have nothing to do with the questions' ease, and the next ones follow it.
-    expect(figure(page, "History")).to_contain_text("did not help")
+    expect(figure(page, "History")).to_contain_text(re.compile("did not help.*as well, or better"))
     expect(figure(page, "Joined the history")).to_contain_text("No")
     expect(page.get_by_role("region", name="By group")).to_have_count(0)
     helped = client.evaluate(

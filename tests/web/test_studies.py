@@ -146,3 +146,14 @@ def test_a_race_from_the_form_is_stopped_extended_and_won(page, visit, client):
     confirm(page, "Delete", "Delete the race")
     expect(page.get_by_text("The race was deleted.")).to_be_visible()
     assert not list(client.items("/v1/sessions", study=id))
+
+
+def test_a_suite_names_its_level_in_the_list_and_its_weights_on_its_page(page, visit, client):
+    id = start_study(client, kind="suite", model="at-ninety", tasks=TASKS, budget=40, level=0.9)
+    overall = feed_study(client, id, lambda _, question: answer(question))["result"]["overall"]
+    visit("studies?search=at-ninety")
+    expect(rows_of(page, "Suites and races")).to_contain_text(
+        "{low:.3f} to {high:.3f} at 90%".format(**overall)
+    )
+    page.get_by_role("link", name="at-ninety").click()
+    expect(figure(page, "Overall score")).to_contain_text("the tasks' weighted mean")

@@ -86,7 +86,7 @@ function helpOfHistory({ result, status, method }) {
   const [does, doesNot] = status === "running" ? ["is helping so far", "is not helping so far"] : ["helped", "did not help this model"];
   return result.history_helped
     ? `${source} ${does}: a random sample would take about ${counted(result.random_labels, "question")}, against ${count(result.scored)}.`
-    : `${source} ${doesNot}: a random sample would do about as well. The interval holds all the same.`;
+    : `${source} ${doesNot}: a random sample would do about as well, or better. The interval holds all the same.`;
 }
 
 function joining({ add_to_history: wanted, history_status: status, history_version: version, bank }) {

@@ -2,7 +2,7 @@
 
 import { html } from "../vendor/htm-preact.js";
 import { path } from "../api.js";
-import { count, counted, estimateOf, interval, sessionName, share, thresholdOf, when } from "../format.js";
+import { confidence, count, counted, estimateOf, interval, sessionName, share, thresholdOf, when } from "../format.js";
 import { Field } from "../forms.js";
 import { useListing, useMay } from "../hooks.js";
 import { usersTags } from "../settings.js";
@@ -34,7 +34,7 @@ function finding({ kind, result, settings }) {
   if (kind === "race") return result.best ? html`${result.best}<${Small}>${result.decided ? "wins" : "is the likeliest best"}<//>` : "–";
   const { overall, scale } = result;
   if (overall?.estimate == null) return "–";
-  const range = overall.interval === "exact" ? "exact" : interval(overall, scale, thresholdOf(settings));
+  const range = overall.interval === "exact" ? "exact" : interval(overall, scale, thresholdOf(settings)) + (result.level === 0.95 ? "" : ` at ${confidence(result.level)}`);
   return html`${estimateOf(overall, scale, thresholdOf(settings))}<${Small}>${settings.baseline ? `a difference, ${range}` : range}<//>`;
 }
 

@@ -141,6 +141,7 @@ export function Suite({ study, results, query, commands }) {
   const { overall, scale } = result;
   const [reference, chooser] = useReference(study, query);
   const hasScore = overall?.estimate != null;
+  const isWeighted = new Set(Object.values(settings.tasks).map(({ weight }) => weight)).size > 1;
   const base = hasScore ? reference?.overall : null;
   const marks = [
     settings.threshold != null && ["threshold", settings.threshold, `Threshold ${bar(settings.threshold, scale)}`],
@@ -148,7 +149,7 @@ export function Suite({ study, results, query, commands }) {
     base != null && ["zero", base, `Reference ${score(base, scale)}`],
   ];
   const figures = [
-    hasScore && [settings.baseline ? "Overall difference" : "Overall score", estimateOf(overall, scale, thresholdOf(settings)), settings.baseline ? "the model less the baseline" : "the tasks' mean"],
+    hasScore && [settings.baseline ? "Overall difference" : "Overall score", estimateOf(overall, scale, thresholdOf(settings)), settings.baseline ? "the model less the baseline" : `the tasks' ${isWeighted ? "weighted " : ""}mean`],
     hasScore && [`${confidence(result.level)} interval`, ends(overall, scale, thresholdOf(settings)), overall.interval === "exact" ? "every question was asked" : `the ${overall.interval} interval`],
     base != null && ["Less the reference", signed(less(overall, base), scale), ends(less(overall, base), scale, 0)],
     ["Share of a full run", share(result.share_of_full_run), `${count(result.calls)} answers, for ${count(result.questions)} questions`],
