@@ -5,8 +5,6 @@ export const count = (value) => (value == null ? "–" : value.toLocaleString("e
 const NOISE = 1e-12;
 const [DIGITS, MOST_DIGITS] = [3, 6];
 
-export const percent = (share) => `${+(100 * share).toFixed(1)}%`;
-
 /** Never rounded, since 99.99999% must not become 100%. */
 export const confidence = (level) => level.toLocaleString("en-US", { style: "percent", maximumFractionDigits: 20 });
 

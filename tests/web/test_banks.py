@@ -157,8 +157,11 @@ def test_a_bank_is_replaced_rolled_back_and_deleted(page, visit, client, site):
     page.get_by_role("link", name="Replace").click()
     choose(page, "other.csv", b"model,a,b\nkept,1,10\n")
     expect(page.get_by_text("The files lack 1 model of the bank: lost.")).to_be_visible()
+    expect(page.get_by_text("texts, groups and weights that they lack go too")).to_be_visible()
     button(page, "Replace the bank").click()
-    expect(page.get_by_text("The new version lacks 1 model and 1 question")).to_be_visible()
+    expect(page.get_by_text("The new version lacks 1 model and 1 question")).to_contain_text(
+        "Version 1 keeps all of that, so you can roll back."
+    )
     expect(figure(page, "Questions")).to_have_text("2scored from 1 to 10")
     page.get_by_role("link", name="Version 1").click()
     expect(page.get_by_text("This is an old version. The latest is version 2.")).to_be_visible()
@@ -228,3 +231,22 @@ def test_the_catalogue_is_searched_and_pulled_from(page, pulling, mirror):
     page.goto(f"{pulling.url}/#/scores")
     expect(page.get_by_text("No model has a score yet")).to_be_visible()
     page.goto("about:blank")
+
+
+@pytest.mark.slow
+def test_an_upload_shows_one_hole_the_bank_it_borrows_from_and_why_it_was_not_saved(page, visit, client):
+    page.expects_failures = True
+    history = history_csv(models=130, questions=40).decode()
+    visit("upload")
+    choose(page, "borrower.csv", (history.rstrip().rpartition(",")[0] + ",\n").encode())
+    choose(page, "questions.csv", questions_csv(40), 1)
+    expect(figure(page, "Questions")).to_have_text("4040 with text")
+    expect(figure(page, "Holes")).to_have_text("under 0.1%5,199 scores are there")
+    page.get_by_label("Borrow from").select_option("judged")
+    button(page, "Save the bank").click()
+    expect(page.get_by_role("alert")).to_be_in_viewport()
+    page.get_by_label("Borrow from").select_option("sample")
+    button(page, "Save the bank").click()
+    page.get_by_role("link", name="Add history").click()
+    expect(page.get_by_label("Borrow from").locator(":checked")).to_have_text("sample, as before")
+    assert client.bank("borrower")["donor"] == "sample"

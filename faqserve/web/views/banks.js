@@ -1,6 +1,6 @@
 import { html } from "../vendor/htm-preact.js";
 import { get, path, withQuery } from "../api.js";
-import { count, percent, when } from "../format.js";
+import { count, share, when } from "../format.js";
 import { useLoader, useMay, useResource } from "../hooks.js";
 import { LongTable } from "../tables.js";
 import { explained } from "../terms.js";
@@ -61,7 +61,7 @@ export function ReadyBanks({ view }) {
   return html`<${Loaded} from=${banks} view=${(found) => (found.length ? view(found) : html`<${NoBanks} title="No bank is ready" />`)} />`;
 }
 
-export const holes = (bank) => (bank.models ? percent(1 - bank.observed / (bank.models * bank.questions)) : "–");
+export const holes = (bank) => (bank.models ? share(1 - bank.observed / (bank.models * bank.questions)) : "–");
 
 const COLUMNS = [
   ["Bank", (bank) => html`<a href=${path`#/banks/${bank.name}`}>${bank.name}</a> <span class="muted">v${bank.version}</span> ${isPublic(bank) && html`<${Badge}>Public<//>`}`, "text"],

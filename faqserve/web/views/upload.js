@@ -15,6 +15,9 @@ const MOST_NAMED = 5;
 
 const nameFrom = (file) => (file?.name ?? "").toLowerCase().split(".")[0].replaceAll(/[^a-z0-9_-]+/g, "-").replace(/^[_-]+/, "");
 
+/** On the bank's page a button does what the server's command would. */
+const withoutACommand = (warning) => warning.replace(/: `faqserve bank export [^`]*` gets it back$/, ", so you can roll back");
+
 function describe({ name, ...reading }) {
   const known = Object.entries(reading).filter(([, value]) => value != null && String(value) !== "");
   const shown = (fact, value) => (fact === "separator" || (typeof value === "object" && !Array.isArray(value)) ? JSON.stringify(value) : [value].flat().join(", "));
@@ -26,7 +29,7 @@ function lostBy(preview, bank, had) {
   const lost = [...had].filter((name) => !staying.has(name));
   const named = lost.slice(0, MOST_NAMED).join(", ") + (lost.length > MOST_NAMED ? " and others" : "");
   const going = lost.length ? `The files lack ${counted(lost.length, "model")} of the bank: ${named}. ` : "";
-  return `${going}The bank now has ${counted(bank.questions, "question")}, and will have only what is in the files. Version ${bank.version} is kept, so you can roll back.`;
+  return `${going}The bank now has ${counted(bank.questions, "question")}, and will have only what is in the files: texts, groups and weights that they lack go too, and other weights give other scores. Version ${bank.version} is kept, so you can roll back.`;
 }
 
 function Preview({ preview, bank, isReplaced }) {
@@ -80,7 +83,7 @@ export function Upload({ query }) {
     }
     const made = await (change === "replace" ? request("PUT", own, body()) : post(`${own}/history?create=true`, body()));
     const isSame = made.version === bank?.version;
-    goTo(`#/${own}`, [...(isSame ? ["The bank already had all of this, so nothing changed."] : []), ...made.warnings]);
+    goTo(`#/${own}`, [...(isSame ? ["The bank already had all of this, so nothing changed."] : []), ...made.warnings.map(withoutACommand)]);
   });
   const title = !query.bank ? "Add a bank" : query.change === "replace" ? `Replace ${query.bank}` : `Add history to ${query.bank}`;
   const forLogs = html`<${LogsCommand} bank=${name} />`;
@@ -96,7 +99,7 @@ export function Upload({ query }) {
           <${Field} label="Name" required pattern="[a-z0-9][a-z0-9._\\-]*" hint="Lower-case letters, digits, dots and dashes." ...${bind("name")} value=${name} />
           ${bank && html`<${Field} label="This bank exists" required options=${CHANGES} hint="Or give the new one another name." value=${change} onInput=${(event) => decide({ name, change: event.target.value })} />`}
           <${Field} label="Scale" placeholder=${bank && change ? String(bank.scale) : "0,1"} hint="The lowest and highest score, such as 1,10." ...${bind("scale")} />
-          <${Field} label="Borrow from" options=${[["", "No bank"], ...others]} hint="Its history guides where the questions match." ...${bind("donor")} />
+          <${Field} label="Borrow from" options=${[["", change === "append" && bank.donor ? `${bank.donor}, as before` : "No bank"], ...others]} hint="Its history guides where the questions match." ...${bind("donor")} />
         </div>
       <//>
       <details class="card">
@@ -106,8 +109,9 @@ export function Upload({ query }) {
           ${READING.slice(2).map((column) => html`<${Field} label=${words(column)} placeholder="Find out" ...${bind(column)} />`)}
         </div>
       </details>
-      <${Problem} error=${banks.error ?? preview.error ?? save.error} />
+      <${Problem} error=${banks.error ?? preview.error} />
       ${preview.data && html`<${Preview} preview=${preview.data} bank=${change ? bank : undefined} isReplaced=${change === "replace"} />`}
+      <${Problem} error=${save.error} />
       <div class="bar">
         <button class="primary" disabled=${!preview.data || save.busy || !change}>${change === "replace" ? "Replace the bank" : change === "append" ? "Add to the bank" : "Save the bank"}</button>
         ${hasFiles && !preview.data && !preview.error && html`<span class="muted" role="status">Reading the files…</span>`}
