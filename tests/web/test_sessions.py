@@ -227,3 +227,18 @@ def test_an_exact_score_is_not_rounded_onto_its_threshold(page, visit, client):
     expect(cell(rows_of(page, "Sessions"), "Estimate")).to_have_text("0.5998")
     visit(f"changes/{id}?reference=reference")
     expect(figure(page, "Difference")).to_have_text("−0.0002exact")
+
+
+@pytest.mark.slow
+def test_the_form_says_what_its_plan_leaves_out_and_that_a_cap_ends_the_run(page, visit):
+    visit("new-session?bank=judged")
+    page.get_by_label("Parent").fill(LLAMAS[0])
+    page.get_by_text("More settings").click()
+    page.get_by_label("Max cost").fill("3")
+    expect(page.get_by_text("This plan does not allow for the parent or the cost cap.")).to_be_visible()
+    page.get_by_label("Width").fill("")
+    stopping = page.get_by_role("region", name="When to stop")
+    expect(stopping).to_contain_text("until it reaches the cost cap")
+    expect(stopping).not_to_contain_text(re.compile("this is a full run|This plan|0.95 means"))
+    page.get_by_label("Threshold").fill("6")
+    expect(stopping).to_contain_text("The cost cap may end the run before there is a verdict")

@@ -5,7 +5,7 @@ import { Field, isBlank, isNumber, numberIn, Tick, typeOf } from "../forms.js";
 import { useAction, useFields, useLoader } from "../hooks.js";
 import { goTo } from "../navigation.js";
 import { AT_MOST_TAG } from "../settings.js";
-import { Card, Heading, Loaded, Notes, Problem } from "../ui.js";
+import { Aside, Card, Heading, Loaded, Notes, Problem } from "../ui.js";
 import { ReadyBanks, useHasGroups, useKnownModels, usualBank, usualWidth } from "./banks.js";
 import { PlanEstimate, usePlan } from "./planner.js";
 
@@ -55,14 +55,20 @@ function Form({ banks, chosen, settings }) {
   const usual = Number(usualWidth(bank));
   const hints = {
     width: `Stop once the interval is no wider than this. Scores run from ${low} to ${high}, and ${usual} is about ±${bar(usual / 2, bank.scale)}.`,
+    level: "How often the interval holds the true score.",
     budget: "Stop after this many questions.",
     threshold: `Stop once the ${values.baseline ? "difference" : "score"} is shown to lie above or below this.`,
   };
   const { average, ...withoutAverage } = settings;
   const section = (name) => html`<${Settings} section=${name} settings=${hasGroups ? settings : withoutAverage} hints=${hints} fields=${[values, bind, set]} />`;
+  const cap = !isBlank(values.max_cost) ? "cost cap" : !isBlank(values.max_tokens_total) ? "token cap" : null;
+  const earlyEnd = width != null ? "width" : budget != null ? "budget" : cap;
   const otherwise = isGate
     ? "The run goes on until there is a verdict. The nearer the score is to the threshold, the more that takes, up to a full run."
-    : "With no width, budget or threshold, this is a full run.";
+    : cap
+      ? `The run goes on until it reaches the ${cap}${values.sampled ? "" : ", or has asked every question"}.`
+      : "With no width, budget or threshold, this is a full run.";
+  const unplanned = [values.parent?.trim() && "the parent", values.average === "macro" && "the macro average", isGate && "the threshold", cap && `the ${cap}`].filter(Boolean);
   return html`<form class="stack" onSubmit=${start.run}>
     <${Card} title="What to evaluate">
       <div class="fields">
@@ -76,8 +82,9 @@ function Form({ banks, chosen, settings }) {
     <${Card} title="When to stop">
       <div class="fields">${section("stop")}</div>
       ${isGate && html`<${Tick} checked=${values.atMost} onTick=${(ticked) => set("atMost", ticked)}>Lower is better, so a score under the bar passes<//>`}
-      <${Notes} notes=${isGate && (width ?? budget) != null ? [`The ${width == null ? "budget" : "width"} may end the run before there is a verdict. Leave it empty to go on until there is one.`] : []} />
+      <${Notes} notes=${isGate && earlyEnd ? [`The ${earlyEnd} may end the run before there is a verdict. Leave it empty to go on until there is one.`] : []} />
       <${PlanEstimate} from=${plan} otherwise=${otherwise} />
+      ${plan.data?.plan && unplanned.length > 0 && html`<${Aside}>${`This plan does not allow for ${new Intl.ListFormat("en-GB", { type: "disjunction" }).format(unplanned)}.`}<//>`}
     <//>
     <details class="card">
       <summary>More settings</summary>
