@@ -217,6 +217,7 @@ def test_a_download_that_fails_says_so(page, visit, client):
     expect(page.get_by_role("alert")).to_have_text(re.compile("There is no session.* Nothing was saved."))
 
 
+@pytest.mark.slow
 def test_an_exact_score_is_not_rounded_onto_its_threshold(page, visit, client):
     client.add_bank("close", ("history.csv", b"model,a,b\nreference,0.6,0.6\n"))
     id = client.evaluate("close", "close", lambda _: 0.5998, threshold=0.6, seed=0).session_id
