@@ -9,6 +9,7 @@ from tests.web.conftest import button, cell, confirm, exported, figure, rows_of
 from tests.web.world import (
     LLAMAS,
     LONG,
+    OTHERS,
     answer,
     feed_study,
     judged_scores,
@@ -52,6 +53,8 @@ def test_a_suites_rows_narrow_over_one_stream(page, visit, client):
     overall = "{low:.3f} to {high:.3f}the fixed interval".format(**result["overall"])
     expect(figure(page, "95% interval")).to_have_text(overall)
 
+    expect(page.locator(".key")).to_contain_text("Until the last point, the band is the wider anytime")
+
     page.get_by_label("Compare with").select_option(LLAMAS[2])
     share, mark = plain_scores()[LLAMAS[2]].mean(), judged_scores()[LLAMAS[2]].mean()
     base = (3 * share + (mark - 1) / 9) / 4
@@ -86,6 +89,11 @@ def test_a_gate_on_each_task_and_a_task_that_failed(page, visit, client):
     expect(page.locator("dt", has_text="Overall")).to_have_count(0)
     page.get_by_label("Compare with").select_option(LLAMAS[0])
     expect(page.get_by_text("so there is no overall difference")).to_be_visible()
+    page.get_by_label("Compare with").select_option(OTHERS[0])
+    expect(cell(rows.nth(1), "Less the reference")).to_have_text("–")
+    expect(cell(rows.first, "Less the reference")).to_contain_text(" to ")
+    # The line now stands for the reference, so a task without one must not draw its threshold.
+    assert [row.locator("line.mark").count() for row in rows.all()] == [1, 0, 0]
 
 
 @pytest.mark.slow

@@ -56,6 +56,7 @@ function OverallBand({ results, marks, scale }) {
       <li class="muted">At ${count(point.labels)} labels</li>
       <li><i></i>Estimate ${score(point.estimate, scale)}</li>
       <li><i class="band"></i>${point.interval === "exact" ? "Exact" : `${point.interval === "fixed" ? "Fixed" : "Anytime"} interval ${interval(point, scale)}`}</li>
+      ${points.at(-1).interval !== "anytime" && html`<li class="muted">Until the last point, the band is the wider anytime interval</li>`}
       ${marks.map(([kind, , name]) => html`<li><i class=${kind}></i>${name}</li>`)}
     </ul>`;
 }
@@ -76,7 +77,7 @@ function Tasks({ study, reference, chooser }) {
   const tasks = members.map((member) => {
     const [own, given] = [result.tasks[member.name], settings.tasks[member.name]];
     const base = reference && Object.hasOwn(reference.tasks, member.name) ? reference.tasks[member.name] : undefined;
-    return { ...member, own, settings: given, base, failure: Object.hasOwn(result.failed, member.name) && result.failed[member.name], mark: base ?? given.threshold ?? (isPaired ? 0 : null) };
+    return { ...member, own, settings: given, base, failure: Object.hasOwn(result.failed, member.name) && result.failed[member.name], mark: reference ? base : (given.threshold ?? (isPaired ? 0 : null)) };
   });
   const differ = (value) => new Set(tasks.map(value)).size > 1;
   const [scalesDiffer, isGated] = [differ(({ scale }) => String(scale)), tasks.some((task) => task.settings.threshold != null)];
