@@ -41,12 +41,18 @@ PAGES = [
 def test_each_view_leads_with_a_sentence_fits_and_takes_the_keyboard(page, visit, runs, width, scheme):
     page.set_viewport_size({"width": width, "height": 740})
     page.emulate_media(color_scheme=scheme)
+    # Each bank that another test leaves would add a column, and a table of many scrolls sideways by design.
+    shared = "bank=sample&bank=plain&bank=judged&bank=subjects"
+    page.route("**/v1/scores", lambda route: route.continue_(url=f"{route.request.url}?{shared}"))
     for address in (*vars(runs).values(), *PAGES):
         page.evaluate("document.querySelector('h1')?.classList.add('left')")
         visit(address)
         expect(page.locator("h1:not(.left)")).to_be_visible()
         expect(page.locator(".lead").first).to_contain_text(".")
         expect(page.get_by_text("Loading…")).to_have_count(0)
+        if address == runs.suite:
+            # This menu comes with a later answer, and puts further stops in the way of the Tab key.
+            expect(page.get_by_label("Compare with")).to_be_visible()
         assert page.evaluate(FAULTS) == [], address
         page.locator("main").focus()
         controls = page.evaluate(CONTROLS)
