@@ -63,7 +63,7 @@ def test_money_further_metrics_and_what_the_history_did(page, visit, client, run
     )
     expect(figure(page, "The result is about")).to_have_text("One full run.")
     # These answers have nothing to do with the questions' ease, and the next ones follow it.
-    expect(figure(page, "History")).to_contain_text("did not help")
+    expect(figure(page, "History")).to_contain_text(re.compile("did not help.*as well, or better"))
     expect(figure(page, "Joined the history")).to_contain_text("No")
     expect(page.get_by_role("region", name="By group")).to_have_count(0)
     helped = client.evaluate(
@@ -215,3 +215,31 @@ def test_a_download_that_fails_says_so(page, visit, client):
     client.request("DELETE", f"/v1/sessions/{session.id}")
     button(page, "Report").click()
     expect(page.get_by_role("alert")).to_have_text(re.compile("There is no session.* Nothing was saved."))
+
+
+@pytest.mark.slow
+def test_an_exact_score_is_not_rounded_onto_its_threshold(page, visit, client):
+    client.add_bank("close", ("history.csv", b"model,a,b\nreference,0.6,0.6\n"))
+    id = client.evaluate("close", "close", lambda _: 0.5998, threshold=0.6, seed=0).session_id
+    visit(f"sessions/{id}")
+    expect(page.get_by_text("The model fails: the score is below 0.6.")).to_be_visible()
+    expect(figure(page, "Estimate")).to_have_text("0.5998")
+    visit("sessions?bank=close")
+    expect(cell(rows_of(page, "Sessions"), "Estimate")).to_have_text("0.5998")
+    visit(f"changes/{id}?reference=reference")
+    expect(figure(page, "Difference")).to_have_text("−0.0002exact")
+
+
+@pytest.mark.slow
+def test_the_form_says_what_its_plan_leaves_out_and_that_a_cap_ends_the_run(page, visit):
+    visit("new-session?bank=judged")
+    page.get_by_label("Parent").fill(LLAMAS[0])
+    page.get_by_text("More settings").click()
+    page.get_by_label("Max cost").fill("3")
+    expect(page.get_by_text("This plan does not allow for the parent or the cost cap.")).to_be_visible()
+    page.get_by_label("Width").fill("")
+    stopping = page.get_by_role("region", name="When to stop")
+    expect(stopping).to_contain_text("until it reaches the cost cap")
+    expect(stopping).not_to_contain_text(re.compile("this is a full run|This plan|0.95 means"))
+    page.get_by_label("Threshold").fill("6")
+    expect(stopping).to_contain_text("The cost cap may end the run before there is a verdict")
