@@ -40,7 +40,7 @@ def test_a_regression_shows_where_it_broke_with_both_replies(page, visit, client
 
     button(first, f"Retire {flip['question']}").click()
     button(page.get_by_role("dialog"), "Retire").click()
-    expect(first.get_by_text("Retired")).to_be_visible()
+    expect(first.get_by_text("Retired", exact=True)).to_be_visible()
     assert client.bank("regressed")["questions"] == 299
     page.get_by_label("Show").select_option("better")
     expect(page.get_by_role("article")).to_have_count(gains.count(1))
