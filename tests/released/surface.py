@@ -45,10 +45,18 @@ def _described(value):
     }
 
 
+def _exported(package):
+    for name in package.__all__:
+        if inspect.ismodule(value := getattr(package, name)):
+            yield from _exported(value)
+        else:
+            yield f"{package.__name__}:{name}", _described(value)
+
+
 def names():
     found = {}
-    for module in map(import_module, PACKAGES):
-        found |= {f"{module.__name__}:{name}": _described(getattr(module, name)) for name in module.__all__}
+    for package in map(import_module, PACKAGES):
+        found.update(_exported(package))
     for module in map(import_module, ADAPTERS):
         for name, value in vars(module).items():
             home = getattr(value, "__module__", "")
