@@ -112,7 +112,7 @@ def test_a_backtest_takes_the_typed_width_and_shows_its_options(page, visit, cli
     expect(figure(page, "Width")).to_have_text("0.31")
     report = page.frame_locator("iframe")
     expect(report.locator(".finding")).to_contain_text("0.31")
-    expect(report.get_by_text("“paper” the published method")).to_be_visible()
+    expect(report.get_by_text("“paper” is the published method")).to_be_visible()
     page.set_viewport_size({"width": 360, "height": 740})
     # Its text is 9.5 points on a drawing of 648, which must not shrink under 9 pixels.
     assert report.locator("svg").first.bounding_box()["width"] * 9.5 / 648 >= 9
