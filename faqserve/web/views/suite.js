@@ -77,7 +77,8 @@ function Tasks({ study, reference, chooser }) {
   const tasks = members.map((member) => {
     const [own, given] = [result.tasks[member.name], settings.tasks[member.name]];
     const base = reference && Object.hasOwn(reference.tasks, member.name) ? reference.tasks[member.name] : undefined;
-    return { ...member, own, settings: given, base, failure: Object.hasOwn(result.failed, member.name) && result.failed[member.name], mark: reference ? base : (given.threshold ?? (isPaired ? 0 : null)) };
+    const threshold = thresholdOf({ threshold: given.threshold, baseline: settings.baseline });
+    return { ...member, own, settings: given, threshold, base, failure: Object.hasOwn(result.failed, member.name) && result.failed[member.name], mark: reference ? base : threshold };
   });
   const differ = (value) => new Set(tasks.map(value)).size > 1;
   const [scalesDiffer, isGated] = [differ(({ scale }) => String(scale)), tasks.some((task) => task.settings.threshold != null)];
@@ -101,8 +102,8 @@ function Tasks({ study, reference, chooser }) {
   const columns = [
     ["Task", name, "text"],
     [scalesDiffer ? html`<span>On its own scale</span>` : html`<${Axis} axis=${axisOf(tasks[0])} scale=${tasks[0].scale} />`, (task) => !task.failure && html`<${Range} of=${task.own.quoted} axis=${axisOf(task)} mark=${task.mark} />`, "plot"],
-    [isPaired ? "Difference" : "Score", unlessFailed(({ own, scale, settings: given }) => estimateOf(own.quoted, scale, given.threshold ?? (isPaired ? 0 : null))), "number"],
-    ["Interval", unlessFailed(({ own, scale, settings: given }) => ends(own.quoted, scale, given.threshold ?? (isPaired ? 0 : null))), "number"],
+    [isPaired ? "Difference" : "Score", unlessFailed(({ own, scale, threshold }) => estimateOf(own.quoted, scale, threshold)), "number"],
+    ["Interval", unlessFailed(({ own, scale, threshold }) => ends(own.quoted, scale, threshold)), "number"],
     reference && ["Less the reference", unlessFailed(({ own, base, scale }) => html`<${Difference} of=${own.quoted} base=${base} scale=${scale} />`), "number"],
     ["Asked", ({ own }) => html`${count(own.scored)} ${own.target === "run" ? "of" : "on"} ${count(own.questions)}<${Share} part=${own.scored / own.questions} />`, "number"],
     (isPaired || reference) && ["Questions", (task) => (isPaired || task.base != null) && task.own.scored > 0 && html`<a href=${changesOf(task)}>What changed</a>`, "short", ""],
