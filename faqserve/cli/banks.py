@@ -98,6 +98,9 @@ def add(
     )
     for warning in bank["warnings"]:
         warn(warning)
+    if any((bank.get("removed") or {}).values()):
+        earlier = bank["version"] - 1
+        warn(f"`faqserve bank export {name} FILE.faqbank --version {earlier}` gets back what was left out")
     if wait:
         with progress_bar(f"Fitting {name}") as progress:
             bank |= client.wait_for_bank(name, bank["version"], progress)

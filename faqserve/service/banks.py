@@ -211,9 +211,7 @@ class Banks:
                 for borrower in () if bank.can_lend else borrowers:
                     donors.keep_copy(connection, borrower, latest.id)
                 running = banks.count_dependents(connection, name)["running_sessions"]
-                warnings += replacement_warnings(
-                    name, latest.version, removed, running, borrowers, bank.can_lend
-                )
+                warnings += replacement_warnings(latest.version, removed, running, borrowers, bank.can_lend)
             answer = version_view(stored) | {"warnings": warnings, "removed": removed}
             key.keep(connection, answer)
         self._jobs.submitted.set()

@@ -57,7 +57,6 @@ def _borrow(borrowers: Sequence[str]) -> str:
 
 
 def replacement_warnings(
-    name: str,
     earlier: int,
     removed: Mapping[str, int],
     running: int,
@@ -67,8 +66,8 @@ def replacement_warnings(
     warnings = []
     if lost := [counted(removed[kind], *nouns) for kind, nouns in _NOUNS.items() if removed[kind]]:
         warnings.append(
-            f"the new version lacks {in_words(lost, len(lost))}. Version {earlier} keeps all of that: "
-            f"`faqserve bank export {name} FILE.faqbank --version {earlier}` gets it back"
+            f"the new version lacks {in_words(lost, len(lost))}. "
+            f"Version {earlier} keeps all of that, so you can roll back"
         )
     if running:
         warnings.append(

@@ -34,11 +34,12 @@ def test_replacing_and_deleting_say_what_goes(api, tmp_path):
         assert replaced.stderr.splitlines() == [
             "warning: the new version lacks 2 models, 1 row that a session added, 20 questions, 100 "
             "questions' texts, 100 questions' groups and 100 questions' payloads. Version 2 keeps all of "
-            "that: `faqserve bank export going FILE.faqbank --version 2` gets it back",
+            "that, so you can roll back",
             "warning: 1 running session stays on an earlier version. Scores from there join the history "
             "only if the question, scale and settings are unchanged",
             "warning: 'leaning' borrows from this bank: later fits use a copy of version 2, as the new one "
             "has too few texts",
+            "warning: `faqserve bank export going FILE.faqbank --version 2` gets back what was left out",
         ]
         removed = {kind: count for kind, count in json.loads(replaced.stdout)["removed"].items() if count}
         assert removed == {

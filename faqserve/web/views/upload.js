@@ -15,9 +15,6 @@ const MOST_NAMED = 5;
 
 const nameFrom = (file) => (file?.name ?? "").toLowerCase().split(".")[0].replaceAll(/[^a-z0-9_-]+/g, "-").replace(/^[_-]+/, "");
 
-/** On the bank's page a button does what the server's command would. */
-const withoutACommand = (warning) => warning.replace(/: `faqserve bank export [^`]*` gets it back$/, ", so you can roll back");
-
 function describe({ name, ...reading }) {
   const known = Object.entries(reading).filter(([, value]) => value != null && String(value) !== "");
   const shown = (fact, value) => (fact === "separator" || (typeof value === "object" && !Array.isArray(value)) ? JSON.stringify(value) : [value].flat().join(", "));
@@ -83,7 +80,7 @@ export function Upload({ query }) {
     }
     const made = await (change === "replace" ? request("PUT", own, body()) : post(`${own}/history?create=true`, body()));
     const isSame = made.version === bank?.version;
-    goTo(`#/${own}`, [...(isSame ? ["The bank already had all of this, so nothing changed."] : []), ...made.warnings.map(withoutACommand)]);
+    goTo(`#/${own}`, [...(isSame ? ["The bank already had all of this, so nothing changed."] : []), ...made.warnings]);
   });
   const title = !query.bank ? "Add a bank" : query.change === "replace" ? `Replace ${query.bank}` : `Add history to ${query.bank}`;
   const forLogs = html`<${LogsCommand} bank=${name} />`;
