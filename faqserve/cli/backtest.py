@@ -79,7 +79,7 @@ def backtest(
 
     changed = {name: own for name, own in vars(design).items() if own != getattr(_DesignFlags, name)}
     shared = {name: changed.pop(name, None) for name in ("width", "level", "seed", "sampled", "workers")}
-    if study.wanted(**changed, test=test, report=report):
+    if study.wanted(changed | {"test": test, "report": report}):
         study.replay(files, options, BACKTEST_RUNS, as_json, **shared)
         return
     if report is not None:
@@ -131,7 +131,7 @@ def plan(
     import faqserve
     from faqserve.adaptive.backtesting.studies import PLAN_RUNS
 
-    if replace(study, budget=None).wanted(paired=paired):
+    if study.wanted({"paired": paired}, for_both=["budget"]):
         shared = {"level": level, "sampled": sampled, "cost_per_call": cost_per_call, "workers": workers}
         study.replay(files, options, PLAN_RUNS, as_json, width=width, **shared)
         return

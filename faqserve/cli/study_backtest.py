@@ -32,10 +32,10 @@ class StudyFlags:
     neighbours: Annotated[bool, _flag("Race models that are next in rank.", "--neighbours")] = False
     runs: Annotated[int | None, _flag("Replays. 120 in a backtest and 24 in a plan, if left out.")] = None
 
-    def wanted(self, **for_sessions: Any) -> bool:
-        """Refuses the flags that do not go with what is asked for."""
+    def wanted(self, for_sessions: Mapping[str, Any], for_both: Sequence[str] = ()) -> bool:
+        """Refuses the flags that do not go with what is asked for. `for_both` also serve a single run."""
         if not self.suite and self.race is None:
-            _refuse(vars(self), "needs --suite or --race")
+            _refuse(vars(self) | dict.fromkeys(for_both), "needs --suite or --race")
             return False
         _refuse(for_sessions, "is not for suites and races")
         if self.suite:
