@@ -222,6 +222,10 @@ def test_further_metrics_are_the_harnesss(server, folder, figures, reference):
     without = plain.evaluate(scripted(), name="m", url=server.url, budget=10)
     with pytest.raises(InputError, match=r"has metrics=\[\], not"):
         task.evaluate(scripted(), session=without.session_id, url=server.url)
+    with server.client() as client:
+        other = client.create_session(client.session(without.session_id).info["bank"], "m", metrics={"x": {}})
+    with pytest.raises(InputError, match=r"has the further metrics \['x'\], not \[\]"):
+        plain.evaluate(scripted(), session=other.id, url=server.url)
 
 
 @pytest.mark.slow
