@@ -25,10 +25,12 @@ function inWords(value) {
   return parts.filter(([, text]) => text).map((part) => part.join(" ")).join(", ");
 }
 
+export const nameOf = (setting) => (Object.hasOwn(NAMES, setting) ? NAMES[setting] : words(setting));
+
 /** `[name, text]` for each setting that says something. */
 export const readable = (settings) =>
   Object.entries(settings)
-    .map(([name, value]) => [Object.hasOwn(NAMES, name) ? NAMES[name] : words(name), name === "level" && typeof value === "number" ? confidence(value) : inWords(value)])
+    .map(([name, value]) => [nameOf(name), name === "level" && typeof value === "number" ? confidence(value) : inWords(value)])
     .filter(([, text]) => text);
 
 const OURS = /^(settings|conditions|metric|bar):/;

@@ -8,6 +8,11 @@ import { Pager, Table } from "../tables.js";
 import { Card, Empty, Facts, Heading, Loaded, Problem, Progress, Status, Tabs } from "../ui.js";
 
 const KINDS = { outlook: "Plan", "study-backtest": "Backtest" };
+const DONE = {
+  fit: "The history is fitted, so sessions can start on this version of the bank.",
+  pull: "The public history has arrived: open its bank to see what it holds.",
+  outlook: "The plan is ready: give a width on the bank's page to see how many questions it will take.",
+};
 const FOR_ADMINS = ["fit", "pull"];
 const LEADS = {
   queued: "The job waits for its turn: you can leave this page and come back.",
@@ -39,7 +44,7 @@ function Details({ job, reload }) {
     job.has_report && ["Report", "One page, to pass on.", `${address}/report`, `${job.kind}-${job.id}.html`],
     ["JSON", "Every figure, for programs.", address, `${job.kind}-${job.id}.json`],
   ];
-  const lead = LEADS[job.status] ?? (job.has_report ? "The report below opens with its finding." : (job.result?.sentence ?? "The job is done."));
+  const lead = LEADS[job.status] ?? (job.has_report ? "The report below opens with its finding." : (job.result?.sentence ?? DONE[job.kind] ?? "The job is done."));
   const about = html`${job.bank && html`<a href=${path`#/banks/${job.bank}`}>${job.bank}</a>${" · "}`}Started ${when(job.created_at)}`;
   return html`<${Heading} title=${titleOf(job)} about=${about} lead=${lead}>
       <span role="status"><${Status} status=${job.status} /></span>

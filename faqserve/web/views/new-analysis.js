@@ -6,6 +6,7 @@ import { count, words } from "../format.js";
 import { DropZone, Field, isBlank, isNumber, Ticks, typeOf } from "../forms.js";
 import { useAction, useFields, useLoader, useResource } from "../hooks.js";
 import { goTo } from "../navigation.js";
+import { nameOf } from "../settings.js";
 import { Table } from "../tables.js";
 import { Card, Empty, Heading, Loaded, Notes, Problem } from "../ui.js";
 
@@ -44,7 +45,7 @@ function unparsed(schema, value) {
 }
 
 function Option({ name, schema, required, choices, value, onChange }) {
-  const label = words(name) + (schema.column && !required ? " (optional)" : "");
+  const label = nameOf(name) + (schema.column && !required ? " (optional)" : "");
   if (schema.column === "many") return choices.length ? html`<${Ticks} label=${label} hint=${hintOf(schema)} choices=${choices} chosen=${value} onChange=${onChange} />` : null;
   const options = choices && [["", required ? "Choose…" : "Default"], ...choices];
   const placeholder = typeof schema.default === "object" ? undefined : schema.default;
