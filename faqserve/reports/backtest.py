@@ -168,12 +168,16 @@ def _audit_table(backtest: Backtest, method: str) -> DataTable:
 
 
 def render_backtest(backtest: Backtest) -> str:
-    paint = partial(_paint, backtest)
+    figures: list[tuple[str, _Figure, float | None]] = [
+        ("Mean width", lambda result: result.width, None),
+        ("Coverage, %", lambda result: 100 * result.coverage, 100 * backtest.level),
+        ("Label ratio", lambda result: result.label_ratio, 1.0),
+        ("Width gain", _width_gain, 1.0),
+    ]
     panels = [
-        partial(paint, "Mean width", lambda result: result.width, None),
-        partial(paint, "Coverage, %", lambda result: 100 * result.coverage, 100 * backtest.level),
-        partial(paint, "Label ratio", lambda result: result.label_ratio, 1.0),
-        partial(paint, "Width gain", _width_gain, 1.0),
+        partial(_paint, backtest, title, value, mark)
+        for title, value, mark in figures
+        if any(value(result) is not None for result in backtest.results)
     ]
     meaning = (
         "The label ratio is the labels that a plain random sample needs for the same width, over this "

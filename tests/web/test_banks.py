@@ -113,6 +113,15 @@ def test_a_backtest_takes_the_typed_width_and_shows_its_options(page, visit, cli
     report = page.frame_locator("iframe")
     expect(report.locator(".finding")).to_contain_text("0.31")
     expect(report.get_by_text("“paper” is the published method")).to_be_visible()
+    # No budget here reaches 30 labels, so a chart of label ratios would be empty.
+    expect(report.locator("svg").first).to_contain_text("Mean width")
+    expect(report.locator("svg").first).not_to_contain_text("Label ratio")
+    expect(report.locator("body")).to_have_css("background-color", "rgb(255, 255, 255)")
+    # An emulated scheme would reach into the frame, and hide the one that the page hands down.
+    page.emulate_media(color_scheme="null")
+    page.get_by_label("Theme").select_option("dark")
+    expect(report.locator("body")).to_have_css("background-color", "rgb(26, 30, 37)")
+    page.get_by_label("Theme").select_option("system")
     page.set_viewport_size({"width": 360, "height": 740})
     # Its text is 9.5 points on a drawing of 648, which must not shrink under 9 pixels.
     assert report.locator("svg").first.bounding_box()["width"] * 9.5 / 648 >= 9
