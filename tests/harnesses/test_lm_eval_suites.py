@@ -207,7 +207,7 @@ def test_an_extension_pays_for_no_question_twice(run, loads, tasks):
     assert said(run(*more, "--budget", 35, tasks=tasks))["result"] == second["result"]
 
 
-def test_further_metrics_are_the_harnesss(server, folder, figures, reference):
+def test_further_metrics_are_the_harnesss(server, client, folder, figures, reference):
     task = LmEvalTask("write", include_path=folder, filter="flexible,strict,last")
     result = task.evaluate(scripted(), name="m", url=server.url).result
     assert {name: own.estimate for name, own in result.metrics.items()} == pytest.approx(
@@ -222,8 +222,7 @@ def test_further_metrics_are_the_harnesss(server, folder, figures, reference):
     without = plain.evaluate(scripted(), name="m", url=server.url, budget=10)
     with pytest.raises(InputError, match=r"has metrics=\[\], not"):
         task.evaluate(scripted(), session=without.session_id, url=server.url)
-    with server.client() as client:
-        other = client.create_session(client.session(without.session_id).info["bank"], "m", metrics={"x": {}})
+    other = client.create_session(client.session(without.session_id).info["bank"], "m", metrics={"x": {}})
     with pytest.raises(InputError, match=r"has the further metrics \['x'\], not \[\]"):
         plain.evaluate(scripted(), session=other.id, url=server.url)
 
