@@ -34,7 +34,7 @@ function parsed(name, schema, value) {
   try {
     return JSON.parse(value);
   } catch {
-    throw new Error(`${words(name)} must be a JSON object.`);
+    throw new Error(`${nameOf(name)} must be a JSON object.`);
   }
 }
 
@@ -72,7 +72,7 @@ function Form({ analysis, files, table, fields: [typed, , set] }) {
   const start = useAction(async () => {
     const given = Object.keys(properties).map((name) => [name, valueOf(name)]).filter(([, value]) => !isBlank(value) && value.length);
     const lacking = required.find((name) => !given.some(([other]) => other === name));
-    if (lacking) throw new Error(`Tick at least one column under “${words(lacking)}”.`);
+    if (lacking) throw new Error(`Tick at least one column under “${nameOf(lacking)}”.`);
     const options = Object.fromEntries(given.map(([name, value]) => [name, parsed(name, properties[name], value)]));
     const job = await post(path`analyses/${kind}`, formData({ data: files, options: JSON.stringify(options) }));
     last = { job: job.id, files };
