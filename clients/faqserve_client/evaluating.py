@@ -55,6 +55,7 @@ def evaluate(
             An exception in the place of a score fails that question alone.
         baseline_score: With `baseline`, a second model's name, makes the run paired.
         concurrency: How many calls run at once, each on a thread. One runs on the caller's thread.
+            At the finish, async calls are cancelled, and those on threads are left to end by themselves.
         attempts: How often a call that raises is made. After that the run stops with a `ScoringError`,
             unless the session has a `failure_score` and the model answers other questions.
         session_id: A session to resume, or to join.
@@ -67,7 +68,7 @@ def evaluate(
     scoring = scoring_of(single, batch, batch_size, concurrency, attempts)
     if session_id is None:
         scoring.check_pairing(settings.get("baseline"))
-        body = {"max_pending": scoring.max_pending} | new_session(bank, model, settings)
+        body = new_session(bank, model, settings)
         session = Handle(self, (yield from self._request("POST", "/v1/sessions", json=body)))
     else:
         session = Handle(self, (yield from self._request("GET", f"/v1/sessions/{segment(session_id)}")))

@@ -17,7 +17,7 @@ from faqserve_client.steps import Steps
 from faqserve_client.transport import segment
 
 LEAVING_SECONDS = 5.0
-"""How long an interrupted run waits for its last tell."""
+"""How long a run that is ending waits for its last tell, or for a cancelled call to return."""
 _ENOUGH_REPEATS = 20
 """If this many repeats all equal their first sample, the user is told."""
 
@@ -89,6 +89,7 @@ class RunLoop:
             error.add_note(
                 f"The scores that the server acknowledged are kept. Resume with session_id={session.id!r}."
             )
+            self._cancel()
             if not isinstance(error, UnreachableError):
                 yield from self._leave()
             self._forget()
@@ -98,23 +99,56 @@ class RunLoop:
 
     def _run(self, line: ProgressLine) -> Steps[None]:
         session = self.session
-        # Even a session that seems to have ended is asked, since that view of it may be old.
-        self._queue((yield from session._ask(self._wanted() or 1, reclaim=self._reclaim)))
-        while True:
+        yield from self._begin()
+        while not session.finished:
             if not (self._ending or self._open or self._queued):
                 yield from self._probe()
-            # Calls that are under way at the end are paid for, so their scores are still told.
+            # After an error, the scores of the calls under way are still needed.
             if self._ending and not self._open:
                 break
             starting = self._start()
-            for batch in (yield Work(starting, session.retry_after if self._wanted() else None)):
+            for batch in (yield Work(starting, self._patience())):
                 self._close(batch)
-            self._queue((yield from session._report(self._untold, ask=self._wanted())))
-            self._untold = [{} for _ in self._untold]
-            line.update(session.result)
-        if self._error is not None and not session.finished:
+            yield from self._tell(line)
+        if session.finished:
+            yield from self._finish(line)
+        elif self._error is not None:
             raise self._error
         self._forget()
+
+    def _begin(self) -> Steps[None]:
+        # Even a session that seems to have ended is asked, since that view of it may be old.
+        self._queue((yield from self.session._ask(self._wanted() or 1, reclaim=self._reclaim)))
+
+    def _patience(self) -> float | None:
+        """How long to wait for a call before asking again. What a session allows changes only with a tell."""
+        session = self.session
+        others_may_tell = len(session.info["pending"]) > len(session.held)
+        return session.retry_after if self._wanted() and (others_may_tell or not self._open) else None
+
+    def _tell(self, line: ProgressLine) -> Steps[None]:
+        self._queue((yield from self.session._report(self._untold, ask=self._wanted())))
+        self._untold = [{} for _ in self._untold]
+        line.update(self.session.result)
+
+    def _cancel(self) -> None:
+        for batch in self._open:
+            batch.control.cancel()
+
+    def _finish(self, line: ProgressLine) -> Steps[None]:
+        """Cancels the calls that are still out, and tells the scores that have come back meanwhile."""
+        self._cancel()
+        patience: float | None = LEAVING_SECONDS if self.scoring.interruptible else 0.0
+        if self.session.info.get("study"):
+            # The next member's calls may need another model in this one's place.
+            patience = None
+        while self._open and (done := (yield Work([], patience))):
+            for batch in done:
+                self._close(batch)
+        while self._open:
+            self._keep(self._open.pop())
+        if any(self._untold):
+            yield from self._tell(line)
 
     def _forget(self) -> None:
         """What was under way at a stop is asked again by the next run."""
@@ -131,7 +165,7 @@ class RunLoop:
         """How many new questions there is room for."""
         if self._ending or any(failures.too_many for failures in self._failures):
             return 0
-        room = self.scoring.concurrency - len(self._open) - len(self._queued)
+        room = self.scoring.calls_at_once() - len(self._open) - len(self._queued)
         return min(max(room, 0) * self.scoring.questions_per_call, MAX_BATCH)
 
     def _queue(self, questions: Sequence[Question]) -> None:
@@ -151,8 +185,8 @@ class RunLoop:
         self._queued += [Batch(list(part.values()), sides, self.scoring.attempts) for part in parts]
 
     def _start(self) -> list[Batch]:
-        starting = []
-        while self._queued and len(self._open) < self.scoring.concurrency and not self._ending:
+        starting, most = [], self.scoring.calls_at_once()
+        while self._queued and len(self._open) < most and not self._ending:
             starting.append(batch := self._queued.popleft())
             batch.opened_at = next(self._clock)
             self._open.append(batch)

@@ -4,15 +4,16 @@ import asyncio
 import inspect
 import queue
 import threading
-import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
+from functools import partial
 from typing import Any
 
+from faqserve_client.calls import CallCancelledError, CallControl, Errand
 from faqserve_client.errors import ClientError
 from faqserve_client.handle import Handle
-from faqserve_client.run_loop import RunLoop, Work
+from faqserve_client.run_loop import LEAVING_SECONDS, RunLoop, Work
 from faqserve_client.scoring import Batch, Call, Scoring, score_steps
 from faqserve_client.steps import drive, drive_async
 from faqserve_client.study_handle import StudyHandle
@@ -51,27 +52,35 @@ async def keep_leases_async(self: Handle | StudyHandle) -> AsyncIterator[None]:
         renewer.cancel()
 
 
-def _call(step: Call | float) -> Any:
+def _call(control: CallControl, step: Call | float) -> Any:
+    if not isinstance(step, Call):
+        return control.pause(step)
     try:
-        return step.function(step.argument) if isinstance(step, Call) else time.sleep(step)
+        with control.as_current():
+            return step.function(step.argument)
     except Exception as error:
         return error
 
 
-class _Workers:
-    """Daemon threads, so that Ctrl-C need not wait for a slow model. A lone call stays on the caller's."""
+class Workers:
+    """Makes calls on daemon threads, so that neither a finished run nor Ctrl-C waits for a slow model.
+
+    With a concurrency of 1, the calls stay on the caller's thread.
+    """
 
     def __init__(self, scoring: Scoring) -> None:
         self._scoring = scoring
         self._todo: queue.SimpleQueue[Batch | None] = queue.SimpleQueue()
-        self._done: queue.SimpleQueue[Batch | BaseException] = queue.SimpleQueue()
+        self._news: queue.SimpleQueue[Batch | Errand | BaseException] = queue.SimpleQueue()
         self._threads = self._busy = 0
+        self._lock, self._closed = threading.Lock(), False
 
     def perform(self, work: Work) -> list[Batch]:
         for batch in work.batches:
             if self._scoring.concurrency == 1:
-                drive(score_steps(self._scoring, batch), _call)
+                self._score(batch)
                 return [batch]
+            batch.control.send_errand = self._send_errand
             self._busy += 1
             if self._threads < self._busy:
                 self._threads += 1
@@ -80,50 +89,69 @@ class _Workers:
         done: list[Batch] = []
         with suppress(queue.Empty):
             while True:
-                finished = self._done.get(block=not done, timeout=work.timeout)
-                if isinstance(finished, BaseException):
-                    raise finished
-                done.append(finished)
+                news = self._news.get(block=not done, timeout=work.timeout)
+                if isinstance(news, BaseException):
+                    raise news
+                if isinstance(news, Errand):
+                    news.run()
+                else:
+                    done.append(news)
         self._busy -= len(done)
         return done
+
+    def _score(self, batch: Batch) -> None:
+        drive(score_steps(self._scoring, batch), partial(_call, batch.control))
 
     def _work(self) -> None:
         while (batch := self._todo.get()) is not None:
             try:
-                drive(score_steps(self._scoring, batch), _call)
-                self._done.put(batch)
+                self._score(batch)
+                self._news.put(batch)
             except BaseException as error:
-                self._done.put(error)
+                self._news.put(error)
+
+    def _send_errand(self, errand: Errand) -> None:
+        with self._lock:
+            if self._closed:
+                raise CallCancelledError
+            self._news.put(errand)
 
     def close(self) -> None:
+        with self._lock:
+            self._closed = True
+        while not self._news.empty():
+            if isinstance(news := self._news.get(), Errand):
+                news.outcome.set_exception(CallCancelledError())
         for _ in range(self._threads):
             self._todo.put(None)
 
 
-def run(loop: RunLoop) -> None:
+def run(loop: RunLoop, workers: Workers | None = None) -> None:
+    """Drives the loop to its end. `workers` are those that have begun its first calls, if any have."""
     send = loop.session._perform
-    with keep_leases(loop.session), closing(_Workers(loop.scoring)) as workers:
-        drive(loop.steps(), lambda step: workers.perform(step) if isinstance(step, Work) else send(step))
+    with keep_leases(loop.session), closing(workers or Workers(loop.scoring)) as calling:
+        drive(loop.steps(), lambda step: calling.perform(step) if isinstance(step, Work) else send(step))
 
 
 async def run_async(loop: RunLoop) -> None:
     threads = ThreadPoolExecutor(loop.scoring.concurrency, "faqserve-score")
     tasks: set[asyncio.Task[Batch]] = set()
 
-    async def call(step: Call | float) -> Any:
-        if not isinstance(step, Call):
-            return await asyncio.sleep(step)
+    async def call(control: CallControl, step: Call | float) -> Any:
         try:
-            if inspect.iscoroutinefunction(step.function):
-                return await step.function(step.argument)
-            # It may block, or be a lambda that hands back a coroutine.
-            value = await asyncio.get_running_loop().run_in_executor(threads, _call, step)
-            return await value if inspect.isawaitable(value) else value
+            if not isinstance(step, Call):
+                value: Any = asyncio.sleep(step)
+            elif inspect.iscoroutinefunction(step.function):
+                value = step.function(step.argument)
+            else:
+                # It may block, or be a lambda that hands back a coroutine.
+                value = await asyncio.get_running_loop().run_in_executor(threads, _call, control, step)
+            return await _until_cancelled(value, control) if inspect.isawaitable(value) else value
         except Exception as error:
             return error
 
     async def score(batch: Batch) -> Batch:
-        await drive_async(score_steps(loop.scoring, batch), call)
+        await drive_async(score_steps(loop.scoring, batch), partial(call, batch.control))
         return batch
 
     async def perform(step: Any) -> Any:
@@ -140,6 +168,26 @@ async def run_async(loop: RunLoop) -> None:
         async with keep_leases_async(loop.session):
             await drive_async(loop.steps(), perform)
     finally:
-        for task in tasks:
-            task.cancel()
         threads.shutdown(wait=False, cancel_futures=True)
+        for task in tasks:
+            # A second cancellation would cut the call's cleaning up short.
+            if not task.cancelling():
+                task.cancel()
+        if tasks:
+            await asyncio.wait(tasks, timeout=LEAVING_SECONDS)
+
+
+async def _until_cancelled(awaitable: Awaitable[Any], control: CallControl) -> Any:
+    task = asyncio.current_task()
+    assert task is not None
+    try:
+        with control.on_cancel(task.cancel):
+            return await awaitable
+    except asyncio.CancelledError:
+        if control.cancelled:
+            raise CallCancelledError from None
+        raise
+    finally:
+        # One that was cancelled before it began would warn that it was never awaited.
+        if inspect.iscoroutine(awaitable):
+            awaitable.close()

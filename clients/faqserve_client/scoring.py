@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from faqserve_client.calls import CallControl
 from faqserve_client.errors import ClientError, InputError, ScoringError
 from faqserve_client.failures import Failure, Halt, ScoredFailureError, is_account_fault
 from faqserve_client.formats.lm_eval_answers import LARGEST_MARGIN
@@ -44,6 +45,10 @@ class Scoring:
     send_outputs: bool = False
     keep_reply: Callable[[str, int, str, str], None] | None = None
     """Gets the session's id, the side, the question's id and the reply."""
+    limit: Callable[[], int] | None = None
+    """How many calls the model can take right now, where that changes. `concurrency` stays the most."""
+    interruptible: bool = False
+    """Whether the functions return soon after their call is cancelled, so that a run can wait for that."""
 
     def __post_init__(self) -> None:
         for name in ("batch_size", "concurrency", "attempts"):
@@ -54,10 +59,8 @@ class Scoring:
     def questions_per_call(self) -> int:
         return self.batch_size if self.batched else 1
 
-    @property
-    def max_pending(self) -> int:
-        """Room for the other calls to go on while one slow answer is awaited."""
-        return min(max(256, 4 * self.concurrency * self.questions_per_call), MAX_BATCH)
+    def calls_at_once(self) -> int:
+        return max(1, min(self.limit(), self.concurrency)) if self.limit else self.concurrency
 
     def on(self, session: Json, failure_score: float | None) -> "Scoring":
         """With this session's scale and rule. One that began with no failure rule may be resumed with one."""
@@ -127,6 +130,7 @@ class Batch:
     split: list[tuple[int, Question]] = field(default_factory=list)
     """The questions of a call that raised as a whole. They go again singly, to find the culprit."""
     error: ClientError | None = None
+    control: CallControl = field(default_factory=CallControl)
 
 
 @dataclass(frozen=True)
@@ -215,14 +219,21 @@ def _one_each(questions: Sequence[Question], returned: Any, batched: bool) -> li
 
 
 def score_steps(scoring: Scoring, batch: Batch) -> Generator[Call | float, Any, None]:
-    """Fills in the batch. Yields a call, to be sent its value or its exception, or seconds to pause."""
+    """Fills in the batch. Yields a call, to be sent its value or its exception, or seconds to pause.
+
+    A batch that is cancelled keeps the scores that it has, makes no further call, and reports no failure.
+    """
     for side in batch.sides:
         questions, raised = list(batch.questions), []
         for attempt in range(batch.attempts):
             if attempt:
                 yield min(FIRST_PAUSE_SECONDS * 2 ** (attempt - 1), 30)
+            if batch.control.cancelled:
+                return
             returned = yield Call(scoring.functions[side], questions if scoring.batched else questions[0])
             raised = _keep_scores(scoring, batch, side, questions, returned)
+            if batch.control.cancelled:
+                return
             if len(raised) > 1 and raised[0][1] is returned and scoring.rule_for(returned) is not None:
                 batch.split += [(side, question) for question in questions]
                 raised = []

@@ -55,7 +55,7 @@ def evaluate_suite(
     own = {} if tasks is None else task_settings(tasks)
     if study_id is None:
         scoring.check_pairing(settings.get("baseline"))
-        study = yield from _create(self, new_suite(tasks, model, settings), scoring)
+        study = yield from _create(self, new_suite(tasks, model, settings))
     else:
         study = yield from _find(self, study_id)
         study._check_same("suite", own or None, {"model": model, "tasks": own, **settings})
@@ -92,7 +92,7 @@ def select_best(
     """
     scoring = scoring_of((score, None), (score_batch, None), batch_size, concurrency, attempts)
     if study_id is None:
-        study = yield from _create(self, new_race(bank, models, settings), scoring)
+        study = yield from _create(self, new_race(bank, models, settings))
     else:
         study = yield from _find(self, study_id)
         study._check_same("race", models, {"bank": bank, **settings})
@@ -100,8 +100,7 @@ def select_best(
     return RaceResult.of(study.info)
 
 
-def _create(client: BaseClient, body: Json, scoring: Scoring) -> Steps[StudyHandle]:
-    body = {"max_pending": scoring.max_pending} | body
+def _create(client: BaseClient, body: Json) -> Steps[StudyHandle]:
     return StudyHandle(client, (yield from client._request("POST", "/v1/studies", json=body)))
 
 

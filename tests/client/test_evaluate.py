@@ -5,10 +5,19 @@ import threading
 import time
 from collections import Counter
 
+import httpx
 import numpy as np
 import pytest
 
-from faqserve_client import AsyncClient, InputError, InvalidRequestError, NotFoundError, ScoringError, scoring
+from faqserve_client import (
+    AsyncClient,
+    Client,
+    InputError,
+    InvalidRequestError,
+    NotFoundError,
+    ScoringError,
+    scoring,
+)
 from faqserve_client.models import Observation
 from tests.server.samples import QUESTIONS, truth
 
@@ -57,12 +66,61 @@ def test_every_question_is_scored_once_with_the_wanted_concurrency(evaluate):
     assert {group.name for group in result.groups} == {"even", "odd"}
 
 
-def test_calls_under_way_at_the_finish_are_paid_for(evaluate):
-    calls = []
-    result = evaluate(
-        score=lambda question: calls.append(question) or grade(question), width=0.3, concurrency=16
-    )
-    assert result.stop_reason == "width" and result.width <= 0.3 and result.scored == len(calls)
+def test_a_finished_run_neither_waits_for_a_call_nor_tries_it_again(evaluate, client):
+    session = client.create_session("sample", "model")
+    calls, over, returned = [], threading.Event(), threading.Event()
+
+    def score(question):
+        calls.append(question)
+        if question is calls[0]:
+            over.wait(60)
+            returned.set()
+            raise TimeoutError
+        if len(calls) == 6:
+            session.stop()
+        return 1
+
+    result = evaluate(score=score, session_id=session.id, concurrency=2)
+    # The score that came after the stop is told too.
+    assert not returned.is_set() and (result.stop_reason, result.scored) == ("stopped", 5)
+    over.set()
+    returned.wait(60)
+    time.sleep(20 * scoring.FIRST_PAUSE_SECONDS)
+    assert len(calls) == 6
+
+
+def test_async_calls_are_cancelled_at_the_finish_and_may_clean_up(client):
+    session, calls, cleaned = client.create_session("sample", "model"), [], []
+
+    async def score(question):
+        calls.append(question)
+        if len(calls) == 4:
+            return bool(session.stop())
+        try:
+            await asyncio.sleep(60)
+        finally:
+            await asyncio.sleep(0.05)
+            cleaned.append(question)
+
+    async def main():
+        async with AsyncClient(client.url) as async_client:
+            result = await async_client.evaluate(score=score, session_id=session.id, concurrency=4)
+            return result.scored, len(cleaned)
+
+    assert asyncio.run(main()) == (1, 3)
+
+
+def test_a_run_that_waits_for_its_own_calls_does_not_poll(client):
+    sent = []
+
+    class Counting(httpx.HTTPTransport):
+        def handle_request(self, request):
+            sent.append(request.url.path.rpartition("/")[2])
+            return super().handle_request(request)
+
+    with Client(client.url, transport=Counting()) as counted:
+        counted.evaluate("sample", "m", lambda _: time.sleep(1.5) or 1, budget=2, concurrency=8)
+    assert sent.count("ask") == 1 and sent.count("tell") <= 2
 
 
 def test_a_score_that_raises_is_retried(evaluate):

@@ -147,7 +147,7 @@ def run_harness(harness: Harness, options: RunOptions) -> Report:
         evaluation.prepare(found.benchmark)
         scoring = harness.load()
         evaluation.check_caps(scoring.meters)
-        session = evaluation.start(max_pending=scoring.max_pending)
+        session = evaluation.start()
         if options.guided:
             evaluation.announce(scoring.meters, harness.prompt_length())
         try:

@@ -145,7 +145,7 @@ class StudyRun:
                 if self.given is not None:
                     scoring.on(self.sessions[name].info, self.options.failure_score)
         self._faults.refuse()
-        study = self._start(max(scoring.max_pending for scoring in scorings.values()))
+        study = self._start()
         meters = [meter for scoring in scorings.values() for meter in scoring.meters]
         if self.options.guided:
             self._announce(study, lineup, measures, next(iter(scorings.values())).meters)
@@ -176,11 +176,10 @@ class StudyRun:
         url = self.client.url
         note(f"dashboard: {url}/#/sessions, and the {self._kind}'s page: {url}/v1/studies/{study.id}/report")
 
-    def _start(self, max_pending: int) -> Study:
+    def _start(self) -> Study:
         study = self.given
         if study is None:
-            body = self._body | {"max_pending": max_pending}
-            study = Study(self.client, self.client.request("POST", "/v1/studies", json=body))
+            study = Study(self.client, self.client.request("POST", "/v1/studies", json=self._body))
         elif self._extension is not None:
             study.extend(**self._extension)
         self._find_sessions(study)
