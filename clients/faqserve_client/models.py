@@ -9,7 +9,7 @@ from faqserve_client.formats.questions import Json as Json
 from faqserve_client.formats.questions import Question as Question
 from faqserve_client.formats.questions import Record
 
-StopReason = Literal["budget", "width", "decided", "exhausted", "stopped", "cost", "tokens"]
+StopReason = Literal["budget", "width", "decided", "exhausted", "stopped", "cost", "tokens", "waves"]
 
 
 def without_none(given: Mapping[str, Any]) -> Json:
@@ -94,7 +94,7 @@ class Result(Record):
     high: float
     level: float
     interval: Literal["fixed", "anytime"]
-    """Which interval `low` and `high` are: the anytime one after a verdict or a stop by hand."""
+    """Which interval `low` and `high` are: the anytime one after a stop by hand, or with a threshold."""
     anytime_low: float
     anytime_high: float
     """These two hold whenever one looks."""
@@ -140,6 +140,10 @@ class Result(Record):
     """Whether it took at least 5 % fewer labels than a random sample would. None if that cannot be told."""
     credit: str | None = None
     """The source and the licence of a public history that steered."""
+    missing: int = 0
+    """The questions that were asked and have no score: those in flight, or cancelled at the finish."""
+    waves: int | None = None
+    """How many rounds a session with `waves` has begun, since its start or its latest extension."""
 
     def __post_init__(self) -> None:
         if self.quoted is not _NOT_SENT:
@@ -205,3 +209,7 @@ class SessionSettings(TypedDict, total=False):
     reference: str | None
     parent_margins: Mapping[str, float] | None
     top_up: str | None
+    waves: int | None
+    max_call_cost: float | None
+    max_call_tokens: int | None
+    opening: Mapping[str, Any] | None

@@ -28,6 +28,7 @@ ENDINGS = {
     "stopped": "stopped by hand",
     "cost": "cost cap reached",
     "tokens": "token cap reached",
+    "waves": "the last wave fell short",
 }
 
 

@@ -38,8 +38,12 @@ class AppendOnlyList(Sequence[T]):
     @overload
     def __getitem__(self, place: slice) -> list[T]: ...
     def __getitem__(self, place: int | slice) -> T | list[T]:
+        if type(place) is int and 0 <= place < self._length:
+            return self._items[place]
         own = range(self._length)[place]
-        return self._items[own] if isinstance(own, int) else [self._items[index] for index in own]
+        if isinstance(own, int):
+            return self._items[own]
+        return self._items[own.start : own.stop] if own.step == 1 else [self._items[index] for index in own]
 
     def __iter__(self) -> Iterator[T]:
         return islice(self._items, self._length)
@@ -78,6 +82,10 @@ class AppendOnlyMap(Mapping[K, T]):
         if place >= self._length:
             raise KeyError(key)
         return value
+
+    def get(self, key: K, default: Any = None, /) -> Any:
+        entry = self._entries.get(key)
+        return entry[1] if entry is not None and entry[0] < self._length else default
 
     def __iter__(self) -> Iterator[K]:
         return islice(list(self._entries), self._length)

@@ -49,10 +49,11 @@ def _still_valid(old: Bank, new: Bank, scores: Mapping[str, float]) -> dict[str,
 def _sampling(state: State) -> Sampling:
     settings, log = state.record.settings, state.engine.log
     if not settings.sampled:
-        # Only a runner has seen the generation settings. Anyone else may have left the setting out.
+        # Only a runner has seen the generation settings. Anyone else may have left the setting out,
+        # and a stored session may be older than it.
         return (
             Sampling(False, 1)
-            if state.engine.settings.engine > 1 and CONDITIONS in facts_in(settings.tags)
+            if "sampled" in state.engine.settings.model_fields_set and CONDITIONS in facts_in(settings.tags)
             else UNKNOWN
         )
     repeated = any(len(own) > len(state.engine.scores_of(model)) for model, own in enumerate(log.scores))

@@ -76,8 +76,8 @@ class NewSession(ServerOptions, Options, Relatives):
 
     @field_validator("max_pending")
     @classmethod
-    def _fits_a_batch(cls, max_pending: int) -> int:
-        if max_pending > MAX_BATCH:
+    def _fits_a_batch(cls, max_pending: int | None) -> int | None:
+        if max_pending is not None and max_pending > MAX_BATCH:
             raise ValueError(f"must be at most {MAX_BATCH}")
         return max_pending
 

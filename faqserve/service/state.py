@@ -8,7 +8,8 @@ from faqserve.adaptive.sessions.changes import Change, Limits
 from faqserve.adaptive.sessions.log import Key
 from faqserve.adaptive.sessions.observations import Observation
 from faqserve.adaptive.sessions.results import Result
-from faqserve.adaptive.sessions.session import Session
+from faqserve.adaptive.sessions.session import ENGINE_VERSION, Session
+from faqserve.adaptive.sessions.summary import with_spending
 from faqserve.errors import ScoreError
 from faqserve.reports.conclusion import conclusion
 from faqserve.service.errors import ConflictError
@@ -43,7 +44,7 @@ class State:
     record: SessionRecord
     engine: Session
     late: frozenset[Key] = frozenset()
-    """What was scored after the finish, which the result leaves out."""
+    """What was scored after the finish."""
 
 
 @dataclass(frozen=True)
@@ -92,11 +93,14 @@ def replayed(state: State, record: SessionRecord, steps: Iterable[Step]) -> Stat
         if engine.finished:
             late.update(map(engine.log.key, step.observations))
         engine.log.extend(step.draws, step.observations)
-        if step.stopped:
-            engine.stop()
         if step.change is not None:
             engine.apply(step.change)
             late = set() if step.change.limits else late
+        # Whether it had finished is read, not worked out: the engine that wrote the step may be an older one.
+        if step.result is not None:
+            engine.log.restore(step.result)
+    if record.status == "running":
+        engine.log.check()
     return State(record, engine, frozenset(late))
 
 
@@ -146,16 +150,18 @@ def _hand_out(
         names = (_lease_name(engine, draw) for draw in _draws_named(engine, named))
         leases |= {name: until for name in names if name in leases}
     draws = [pending[name] for name, until in leases.items() if until <= now][: turn.ask]
-    draws += engine.draw(turn.ask - len(draws))
+    new = engine.new_draws(turn.ask - len(draws))
+    # A wave is drawn whole, and the part that the caller has no room for waits for the next ask.
+    leases |= {_lease_name(engine, draw): FREE for draw in new}
+    draws = (draws + new)[: turn.ask]
     return draws, leases | {_lease_name(engine, draw): expiry for draw in draws}
 
 
 def _result(record: SessionRecord, engine: Session) -> Result:
-    if record.status == "running":
+    if record.status == "running" or record.engine_version == ENGINE_VERSION:
         return engine.result
-    # A finished result is stored, never recomputed. Late scores only add to what was paid for.
-    paid = {name: getattr(engine.result, name) for name in ("scored", "cost", "tokens")}
-    return replace(record.result, **paid, labels_saved=record.result.random_labels - paid["scored"])
+    # What an older engine finished stays as it was stored. Late scores only add to what was paid for.
+    return with_spending(record.result, engine.log.spent)
 
 
 def changed(state: State, change: Change, draws: Sequence[Draw], now: float) -> Move:
@@ -169,6 +175,7 @@ def changed(state: State, change: Change, draws: Sequence[Draw], now: float) -> 
         # A row that it has in the history stays until the next finish replaces it.
         joined = "added" if record.history_version else None
         record = replace(record, status="running", finished_at=None, history_status=joined)
+    record = _on_this_engine(record)
     result = _result(record, engine)
     step = Step(record.revision + 1, draws, result=result if result != record.result else None, change=change)
     pending = [] if engine.finished else [_lease_name(engine, draw) for draw in engine.log.pending]
@@ -178,6 +185,12 @@ def changed(state: State, change: Change, draws: Sequence[Draw], now: float) -> 
         record = _finished(record, now)
     answer = {"questions": [], "draws": [], "session": session_view(record)}
     return Move(State(record, engine, frozenset() if reopens else state.late), step, answer)
+
+
+def _on_this_engine(record: SessionRecord) -> SessionRecord:
+    """A running session goes on under today's engine, which is valid for any logged chances."""
+    older = record.status == "running" and record.engine_version < ENGINE_VERSION
+    return replace(record, engine_version=ENGINE_VERSION) if older else record
 
 
 def _finished(record: SessionRecord, now: float) -> SessionRecord:
@@ -214,11 +227,12 @@ def advance(state: State, turn: Turn, now: float) -> Move:
     if engine.finished:
         questions, leases = [], {}
 
-    draws = engine.log.draws[len(before.draws) :]
+    draws = engine.log.draws.entries[len(before.draws.entries) :]
     observations = engine.log.observations[len(before.observations) :]
     finishing = running and engine.finished
     step = None
     if draws or observations or finishing:
+        record = _on_this_engine(record)
         result = _result(record, engine)
         news = result if finishing or result != record.result else None
         step = Step(record.revision + 1, draws, observations, stopped, news)

@@ -39,7 +39,7 @@ _ADVANCE = update(sessions).where(
     sessions.c.id == bindparam("session_id"), sessions.c.revision == bindparam("read_revision")
 )
 _AT_EVERY_TURN = ("revision", "result", "leases", "updated_at")
-_AT_A_CHANGE = (*_AT_EVERY_TURN, "status", "finished_at", "history_status")
+_AT_A_CHANGE = (*_AT_EVERY_TURN, "status", "finished_at", "history_status", "engine_version")
 
 
 def _record(row: Row[*tuple[Any, ...]]) -> SessionRecord:
@@ -84,7 +84,8 @@ def advance(connection: Connection, changes: Collection[tuple[SessionRecord, Ses
     going_on: list[dict[str, Any]] = []
     changing: list[dict[str, Any]] = []
     for old, new in changes:
-        changed = new.status != old.status or new.settings is not old.settings
+        changed = (new.status, new.engine_version) != (old.status, old.engine_version)
+        changed = changed or new.settings is not old.settings
         values = {name: getattr(new, name) for name in (_AT_A_CHANGE if changed else _AT_EVERY_TURN)}
         values |= {"result": new.result.to_stored(), "session_id": old.id, "read_revision": old.revision}
         if changed:

@@ -10,7 +10,7 @@ import faqserve
 from benchmarks.adaptive.banks import bank_of
 from faqserve.adaptive.holdout.replay import Replay
 from faqserve.adaptive.paper import sampler as paper
-from faqserve.adaptive.sampling import samplers
+from faqserve.adaptive.sampling import ordered
 from tests.adaptive.simulated import simulated_scores
 
 SCORES = np.array([1, 0, 0.25, 1, 0])
@@ -29,10 +29,11 @@ def chance_of(session):
 
 def force_order(monkeypatch, path):
     ranked = np.array([*path, *(position for position in range(5) if position not in path)])
-    monkeypatch.setattr(samplers, "drawing_order", lambda _, is_open, *__: ranked[is_open[ranked]])
+    monkeypatch.setattr(ordered, "drawing_order", lambda _, is_open, *__: ranked[is_open[ranked]])
 
 
 def every_ordered_draw(monkeypatch, fitted, labels, batch, **settings):
+    """Of the questions that are out, the one with the best score comes back first."""
     for path in permutations(range(5), labels):
         force_order(monkeypatch, path)
         session = faqserve.Session(fitted, budget=labels, seed=0, **settings)
@@ -40,7 +41,7 @@ def every_ordered_draw(monkeypatch, fitted, labels, batch, **settings):
         while not session.finished:
             # One answer at a time comes back, so the later draws are made with others still out.
             session.ask(batch - len(session.pending))
-            replay.tell(session.pending[:1])
+            replay.tell([max(session.pending, key=lambda id: SCORES[int(id[1:])])])
         yield session
 
 
@@ -69,7 +70,7 @@ def test_each_groups_errors_sum_to_zero_on_average(monkeypatch, batch):
     sessions = list(every_ordered_draw(monkeypatch, tiny(WEIGHTS), 4, batch))
     for group, members in enumerate((slice(0, 2), slice(2, 5))):
         truth = np.average(SCORES[members], weights=WEIGHTS[members])
-        sums = [(chance_of(s), s.log.group_estimator().moments(group)) for s in sessions]
+        sums = [(chance_of(s), s.log.group_estimators()[0].moments(group)) for s in sessions]
         assert sum(chance * (own.w_phi - own.w * truth) for chance, own in sums) == pytest.approx(
             0, abs=1e-12
         )

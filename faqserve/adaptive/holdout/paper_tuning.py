@@ -71,9 +71,7 @@ def _best_policy(validation: FittedBank, split: Split, budget: int) -> PaperPoli
         trial = replace(validation, paper=replace(validation.paper_model, policies=((budget, policy),)))
         errors = []
         for seed, scores in enumerate(split.scores):
-            replay = Replay(
-                Session(trial, method="paper", budget=budget, max_pending=budget, seed=seed), scores
-            )
+            replay = Replay(Session(trial, method="paper", budget=budget, seed=seed), scores)
             replay.run(lag=_TUNING_LAG)
             errors.append(replay.standard_error())
         return float(np.mean(errors))

@@ -5,7 +5,10 @@ import numpy as np
 from faqserve.adaptive.arrays import Floats, suffix_sums
 from faqserve.adaptive.inference.estimator import SampleMean
 from faqserve.adaptive.inference.random_sample import random_sample_error
+from faqserve.adaptive.paper.sampler import PaperSampler
 from faqserve.adaptive.sampling.candidates import Candidates
+from faqserve.adaptive.sampling.ordered import OrderedSampler
+from faqserve.adaptive.sampling.samplers import last_refit, next_refit
 from faqserve.adaptive.sessions.session import Session
 
 
@@ -37,24 +40,28 @@ class Replay:
         )
 
     def run(self, until: int | None = None, lag: float = 1 / 32) -> None:
-        """Asks in batches of `lag` times the labels so far: nearly as good as one by one, and faster."""
+        """Asks what one question at a time would, in batches of up to `lag` times the labels so far."""
         session = self.session
         while not session.finished and (until is None or len(session.draws) < until):
             start = len(session.draws)
-            count = 1 + int(start * lag)
+            count = min(1 + int(start * lag), next_refit(last_refit(start)) - start)
             questions = session.ask(count if until is None else min(count, until - start))
             self._note_variances(start)
             self.tell(questions)
 
     def _note_variances(self, start: int) -> None:
-        candidates, first_index = self.session.sampler.candidates, self.session.sampler.first_index
-        assert candidates is not None
+        sampler, first = self.session.sampler, None
+        if isinstance(sampler, OrderedSampler):
+            candidates, first = sampler.stage.candidates, sampler.stage.first
+        else:
+            assert isinstance(sampler, PaperSampler) and sampler.candidates is not None
+            candidates = sampler.candidates
         if self._candidate_variances is None or self._candidate_variances[0] is not candidates:
             errors = candidates.shares * (self._outcomes[candidates.positions] - candidates.predictions)
             squares = suffix_sums(candidates.propensities) * suffix_sums(errors**2 / candidates.propensities)
             self._candidate_variances = (candidates, squares - suffix_sums(errors) ** 2)
         for index in range(start, len(self.session.draws)):
-            place = 0 if first_index is None else index - first_index
+            place = 0 if first is None else index - first
             self._step_variances.append(float(self._candidate_variances[1][place]))
 
     def standard_error(self) -> float:

@@ -5,16 +5,16 @@ inequality the capital reaches 2/α, at any time at all, in at most α/2 of runs
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 
 from faqserve.adaptive.arrays import Floats, Integers, Mask
+from faqserve.adaptive.tuning import TUNING
 
-MOST_STAKED = 0.9
-"""The share of its wealth that a gambler can lose on one bet, so that none is ever ruined."""
+MOST_STAKED = TUNING.most_staked
 _GRID = 4096
 _STRIDE = 32
 # Two rounds of this many probes span the grid.
@@ -40,9 +40,33 @@ class Gamblers(NamedTuple):
         return self._replace(gaps=tuple(gap / math.hypot(1, gap / max(room, 1e-12)) for gap in self.gaps))
 
 
-# Most of the capital is on the gaps at which people stop or decide. The others keep every gap within reach.
-USUAL_GAMBLERS = Gamblers((0.004, 0.01, 0.022, 0.044, 0.09, 0.2), (0.04, 0.08, 0.2, 0.45, 0.16, 0.07))
-ENGINE_1_GAMBLERS = Gamblers((0.05, 0.1, 0.2, 0.4, 0.8, 1.6), (1 / 6,) * 6)
+USUAL_GAMBLERS = Gamblers(TUNING.gaps, TUNING.capitals)
+
+
+def mean_exceeds(steps: Iterable[Step], value: float, level: float, gamblers: Gamblers) -> bool:
+    """Whether the steps show that the mean exceeds `value`: the whole test, written plainly.
+
+    `BettingTest` does this a step at a time, and `LowerBound` for every value at once. Both are checked
+    against it.
+    """
+    capitals = list(gamblers.capitals)
+    for term, least, variance, typical_fall, counts in steps:
+        for number, gap in enumerate(gamblers.gaps):
+            # The stake is fixed before the term is known, so the bet is fair if the mean is `value`.
+            stake = gap / (variance + gap * typical_fall)
+            if value > least:
+                stake = min(stake, MOST_STAKED / (value - least))
+            capitals[number] *= 1 + stake * (term - value)
+        if counts and sum(capitals) >= 2 / (1 - level):
+            return True
+    return False
+
+
+def foreseen_half_width(variance: float, reach: float, level: float) -> float:
+    """About how far from a mean its anytime bound will lie. One surprise can move the mean by `reach`."""
+    evidence = math.log(2 / (1 - level)) + TUNING.mixing
+    stake = min(math.sqrt(2 * evidence / (variance + 1e-300)), MOST_STAKED / (reach + 1e-150))
+    return evidence / stake + stake * variance / 2
 
 
 class BettingTest:

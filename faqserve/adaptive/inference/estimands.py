@@ -6,7 +6,6 @@ from typing import Literal
 import numpy as np
 
 from faqserve.adaptive.arrays import Floats
-from faqserve.adaptive.inference.fixed import Tails
 from faqserve.adaptive.sampling.draws import Label
 from faqserve.banks.bank import Bank, Scale
 
@@ -21,8 +20,6 @@ class Estimand:
 
     models: int
     lowest: float
-    tails: Tails
-    """The pseudo-counts were set on simulated models and on rows inside histories, never on held-out rows."""
     usual_threshold: float | None = None
     """What a verdict is about where the user names no threshold."""
 
@@ -41,7 +38,7 @@ class Estimand:
 
 
 class Mean(Estimand):
-    models, lowest, tails = 1, 0.0, Tails(pseudo_count=0.35, predictable_skew=True)
+    models, lowest = 1, 0.0
 
     @property
     def scale(self) -> Scale:
@@ -54,7 +51,7 @@ class Mean(Estimand):
 class Difference(Estimand):
     """The model's score less the baseline's."""
 
-    models, lowest, tails = 2, -1.0, Tails(pseudo_count=0.8, predictable_skew=False)
+    models, lowest = 2, -1.0
     usual_threshold = 0.0
 
     @property

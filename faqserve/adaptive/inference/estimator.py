@@ -7,34 +7,23 @@ from operator import add
 from typing import Literal, NamedTuple, Self
 
 from faqserve.adaptive.append_only import AppendOnlyList
-from faqserve.adaptive.inference.anytime import (
-    ENGINE_1_GAMBLERS,
-    USUAL_GAMBLERS,
-    BettingTest,
-    LowerBound,
-    Step,
-)
+from faqserve.adaptive.inference.anytime import USUAL_GAMBLERS, BettingTest, LowerBound, Step
 from faqserve.adaptive.inference.estimands import Estimand
 from faqserve.adaptive.inference.fixed import (
     Moments,
     Spread,
-    Tails,
+    level_after,
     normal_quantile,
     spread_of,
     summands,
 )
-from faqserve.adaptive.inference.random_sample import guarded_interval, labels_for_width, wilson_interval
+from faqserve.adaptive.inference.random_sample import guarded_interval, labels_for_width
 from faqserve.adaptive.sampling.draws import Draw
+from faqserve.adaptive.tuning import TUNING
 
 Verdict = Literal["above", "below"]
 
 ROUNDING = 1e-12
-
-
-# The bar's own error counts for more than its usual interval, since every label is a look.
-_BAR_ALLOWANCE = 1.17
-# A variance that rests on k equal surprises counts 1 + 3/k times. This was set on simulated children.
-_FEW_SURPRISES = 3.0
 
 
 class Aim(NamedTuple):
@@ -43,9 +32,8 @@ class Aim(NamedTuple):
     level: float
     threshold: float | None = None
     threshold_error: float = 0.0
-    engine: int = 2
-    rare_surprises: bool = False
-    """Whether nearly all of the variance is expected to come from a few draws."""
+    looks: int = 0
+    """How many fixed intervals were quoted before the run was extended."""
 
 
 class Estimator:
@@ -56,7 +44,9 @@ class Estimator:
     """What a random sample could take at most, if not the bank's questions."""
 
     def __init__(self, estimand: Estimand, aim: Aim):
-        self.estimand, self.level, self.engine = estimand, aim.level, aim.engine
+        self.estimand, self.level, self.fixed_level = estimand, aim.level, level_after(aim.level, aim.looks)
+        self.is_gate = aim.threshold is not None
+        """Whether the run may stop on a verdict, and so quotes the anytime interval."""
         level, scale = aim.level, estimand.scale
         self.threshold = estimand.usual_threshold if aim.threshold is None else scale.to_unit(aim.threshold)
         self.bar_allowance = bar_allowance(aim.threshold_error, level) / scale.span
@@ -69,15 +59,12 @@ class Estimator:
         self._known_sum = 0.0
         self._known_share = 0.0
         self._squares = (0.0, 0.0, 0.0)
-        self._surprises = (0.0, 0.0) if aim.rare_surprises else None
-        """The sums of the second and fourth powers of each term's weighted distance from its forecast."""
 
         # An upper bound on the score is a lower bound on its negative, so one kind of bet serves both.
-        up = down = ENGINE_1_GAMBLERS if aim.engine == 1 else USUAL_GAMBLERS
+        up = down = USUAL_GAMBLERS
         self._tests: tuple[BettingTest, ...] = ()
         if self.threshold is not None:
-            if aim.engine > 1:
-                up, down = up.within(1 - self.threshold), down.within(self.threshold - estimand.lowest)
+            up, down = up.within(1 - self.threshold), down.within(self.threshold - estimand.lowest)
             self._tests = (BettingTest(self.threshold, level, up), BettingTest(-self.threshold, level, down))
         self._bounds = (
             LowerBound(estimand.lowest, 1.0, level, up),
@@ -86,9 +73,8 @@ class Estimator:
         self._unplayed: tuple[list[Step], list[Step]] = ([], [])
 
     def copy(self) -> Self:
-        self._play()
         twin = copy(self)
-        twin._known, twin._unplayed = self._known.copy(), ([], [])
+        twin._known, twin._unplayed = self._known.copy(), (self._unplayed[0][:], self._unplayed[1][:])
         twin._tests = tuple(map(copy, self._tests))
         return twin
 
@@ -97,15 +83,10 @@ class Estimator:
         open_share = 1.0 if self.with_replacement else max(1 - self._known_share, draw.share)
         importance = draw.share / draw.probability
         term = centre + importance * (outcome - draw.prediction)
-        added = summands(
-            draw.weight, term, centre, importance, draw.fall, draw.rise, draw.variance, draw.skew
-        )
+        added = summands(draw.weight, term, centre, draw.fall, draw.rise, draw.variance, draw.skew)
         self.moments = Moments._make(map(add, self.moments, added))
-        if self._surprises is not None:
-            square = (draw.weight * (term - centre)) ** 2
-            self._surprises = (self._surprises[0] + square, self._surprises[1] + square * square)
 
-        variance, skew = (open_share**2, 0.0) if self.engine == 1 else (draw.variance + 1e-300, draw.skew)
+        variance, skew = draw.variance + 1e-300, draw.skew
         counts = draw.sweep is None or draw.sweep.done == 1
         steps = (
             (term, centre - draw.fall, variance, max(-skew / variance, 0.0), counts),
@@ -182,39 +163,25 @@ class Estimator:
         return possible_interval(self.unclipped, *self._uncut_interval(), least, most)
 
     def _uncut_interval(self) -> tuple[float, float]:
-        return self.spread(self.level).interval(self.unclipped, self.level, self._tails().predictable_skew)
+        return self.spread(self.fixed_level).interval(self.unclipped, self.fixed_level)
 
     def spread(self, level: float) -> Spread:
-        """For a sum over several sessions. It takes the draws to be independent, as a study's are."""
-        spread = spread_of(self.moments, level, self._tails())
-        second, fourth = self._surprises or (0.0, 0.0)
-        if not fourth:
-            return spread
-        # A run that has been lucky so far has too small a variance, and that is just when a width stops it.
-        doubt = _FEW_SURPRISES * spread.variance * fourth / second**2
-        return spread._replace(surprise=spread.surprise + doubt)
-
-    def _tails(self) -> Tails:
-        """The variance of graded scores is known better from few labels than that of right-or-wrong ones."""
-        tails = self.estimand.tails
-        if self.engine == 1 or not tails.predictable_skew:
-            return tails
-        return tails._replace(pseudo_count=tails.pseudo_count * self.dispersion())
+        return spread_of(self.moments, level)
 
     def guard_sets_the_width(self) -> bool:
         """Whether the allowance for unseen surprises, on both sides, is more than the spread would need."""
-        moments = self.moments
         if self.labels < 2 or self.exhausted:
             return False
-        guard = moments.unseen_rate(self.level) * (moments.w2_fall + moments.w2_rise) / moments.w2
-        return guard > 2 * normal_quantile(self.level) * math.sqrt(moments.variance)
+        spread, z = spread_of(self.moments, self.fixed_level), normal_quantile(self.fixed_level)
+        return spread.guard_down + spread.guard_up > 2 * z * math.sqrt(spread.variance)
 
     def widened(self, mean: float, low: float, high: float, squared_shares: float) -> tuple[float, float]:
         """A group's interval, with whatever noise its terms do not show."""
         return low, high
 
     def width_to_stop_on(self) -> float:
-        low, high = self.fixed_interval()
+        """That of the interval that will be quoted."""
+        low, high = self.anytime_interval() if self.is_gate else self.fixed_interval()
         return high - low
 
     def _play(self) -> None:
@@ -246,11 +213,12 @@ class Estimator:
 
     def random_interval(self, position: float, labels: int) -> tuple[float, float]:
         """A plain random sample's, with scores and ends as positions in [0, 1]."""
-        interval = wilson_interval if self.engine == 1 else guarded_interval
-        return interval(position, labels, self.estimand.questions, self.level, self.dispersion())
+        return guarded_interval(
+            position, labels, self.estimand.questions, self.fixed_level, self.dispersion()
+        )
 
     def _fewest_at_random(self, position: float, width: float) -> int:
-        return labels_for_width(position, width, self.estimand.questions, self.level, self.dispersion())
+        return labels_for_width(position, width, self.estimand.questions, self.fixed_level, self.dispersion())
 
     def random_sample(self, estimate: float, width: float) -> tuple[int, float, float]:
         """The labels that a plain random sample would need for `width`, and its interval at ours."""
@@ -262,7 +230,7 @@ class Estimator:
             return high - low <= width + ROUNDING
 
         needed = self._fewest_at_random(position, width)
-        if self.engine > 1 and needed and not suffices(needed):
+        if needed and not suffices(needed):
             most = self.most_labels or math.ceil(questions * (1 - width))
             while 4 * needed < most and not suffices(4 * needed):
                 needed *= 4
@@ -281,12 +249,9 @@ class SampleMean(Estimator):
     def _uncut_interval(self) -> tuple[float, float]:
         return self.random_interval(within(self.unclipped, 0, 1), self.labels)
 
-    def dispersion(self) -> float:
-        return 1.0 if self.engine == 1 else super().dispersion()
-
 
 def bar_allowance(error: float, level: float) -> float:
-    return _BAR_ALLOWANCE * normal_quantile(level) * error
+    return TUNING.bar_allowance * normal_quantile(level) * error
 
 
 def possible_interval(mean: float, low: float, high: float, least: float, most: float) -> tuple[float, float]:

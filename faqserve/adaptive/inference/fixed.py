@@ -1,29 +1,18 @@
-"""The fixed interval: a weighted mean of unbiased terms, with allowance for skew and for rare surprises."""
+"""The fixed interval: a weighted mean of unbiased terms, with allowances for what a short run has not shown.
+
+`summands` gives what a draw adds to the `Moments`, `spread_of` turns those into a `Spread`, and that gives
+the interval. Sessions, groups, further metrics and suites all go this way. docs/method.md has the equations.
+"""
 
 import math
 from functools import cache
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
+from faqserve.adaptive.tuning import TUNING, Tuning
+
 Value = Any
 """A number, or an array of them with one for each draw."""
-
-# These were set on simulated models and on rows inside the histories, never on held-out rows.
-# How fast the variance grows towards the long tail. It is near Cornish and Fisher's for a studentised mean.
-_SKEW_WEIGHT = 2 / 3
-# A few terms give a poor third moment, so the predicted one counts this many times as much.
-_PREDICTED_SKEW_WEIGHT = 2.0
-# It counts half as much when the predictions' mean is this far from the estimate.
-_TOLERATED_DRIFT = 0.15
-
-
-class Tails(NamedTuple):
-    """How the interval allows for the outcomes that a short run has not seen."""
-
-    pseudo_count: float
-    """How many whole surprises are added to the variance, since the variance is itself an estimate."""
-    predictable_skew: bool
-    """False for differences, where disagreements on one side say little about those on the other."""
 
 
 @cache
@@ -33,8 +22,19 @@ def normal_quantile(level: float) -> float:
     return NormalDist().inv_cdf(upper) if upper < 1 else -NormalDist().inv_cdf((1 - level) / 2)
 
 
+def level_after(level: float, looks: int) -> float:
+    """The level at which a fixed interval is worked out after so many earlier ones were quoted.
+
+    A run may have been extended because of what they showed, so each look halves the error that is left.
+    """
+    return min(1 - (1 - level) * 0.5**looks, math.nextafter(1, 0)) if looks else level
+
+
 class Moments(NamedTuple):
-    """Running sums over the draws, with w a draw's weight and φ its term. `Draw` explains the last four."""
+    """Running sums over the draws: w is a draw's weight, φ its term, and x = w·(φ − its predicted value).
+
+    `Draw` explains the last four.
+    """
 
     w: float = 0.0
     w_phi: float = 0.0
@@ -45,8 +45,8 @@ class Moments(NamedTuple):
     w3_phi: float = 0.0
     w3_phi2: float = 0.0
     w3_phi3: float = 0.0
-    w2_centre: float = 0.0
-    w2_importance: float = 0.0
+    x2: float = 0.0
+    x4: float = 0.0
     w2_fall: float = 0.0
     w2_rise: float = 0.0
     w2_variance: float = 0.0
@@ -64,10 +64,6 @@ class Moments(NamedTuple):
         freedom = self.w**2 - self.w2
         return max(squares, 0.0) / freedom if freedom > 1e-9 * self.w**2 else math.inf
 
-    def unseen_rate(self, level: float) -> float:
-        """The rule of three: surprises up to this rate could all have been missed."""
-        return 1 - math.pow(1 - level, self.w2 / self.w**2)
-
     @property
     def third_moment(self) -> float:
         mean = self.mean
@@ -78,25 +74,15 @@ class Moments(NamedTuple):
 
 
 def summands(
-    w: Value,
-    phi: Value,
-    centre: Value,
-    importance: Value,
-    fall: Value,
-    rise: Value,
-    variance: Value,
-    skew: Value,
+    w: Value, phi: Value, centre: Value, fall: Value, rise: Value, variance: Value, skew: Value
 ) -> tuple[Value, ...]:
-    """What one draw adds to each of the `Moments`.
-
-    `centre` is the term had the score been as predicted, and `importance` is the draw's importance weight.
-    """
-    w2, w3, phi2 = w * w, w * w * w, phi * phi
+    """What one draw adds to each of the `Moments`. `centre` is the term had the score been as predicted."""
+    w2, w3, phi2, x2 = w * w, w * w * w, phi * phi, (w * (phi - centre)) ** 2
     return (
         *(w, w * phi),
         *(w2, w2 * phi, w2 * phi2),
         *(w3, w3 * phi, w3 * phi2, w3 * phi2 * phi),
-        *(w2 * centre, w2 * importance, w2 * fall, w2 * rise, w2 * variance, w3 * skew),
+        *(x2, x2 * x2, w2 * fall, w2 * rise, w2 * variance, w3 * skew),
     )
 
 
@@ -108,51 +94,47 @@ class Spread(NamedTuple):
     second: float
     """These two are the mean's moments, seen and predicted together. Their ratio gives the skew."""
     surprise: float
-    """What the pseudo-count adds to the variance."""
+    """What is added to the variance because it is itself an estimate."""
     guard_down: float
     guard_up: float
     """How far surprises that have not come up could move the mean."""
 
-    def interval(self, mean: float, level: float, predictable_skew: bool) -> tuple[float, float]:
+    def interval(self, mean: float, level: float) -> tuple[float, float]:
         """As in Wilson's interval, each end uses the variance that the mean would have at that end."""
         if math.isinf(self.variance):
             return -math.inf, math.inf
-        z, variance = normal_quantile(level), self.variance + self.surprise
-        slope = _SKEW_WEIGHT * self.third / (self.second + 1e-18)
+        z = normal_quantile(level)
+        slope = self.third / (self.second + 1e-18)
+        shift, half_width = (
+            z * z * slope / 2,
+            z * math.sqrt(self.variance + self.surprise + (z * slope / 2) ** 2),
+        )
+        return mean - max(half_width - shift, self.guard_down), mean + max(half_width + shift, self.guard_up)
 
-        def half_width(slope: float, guard: float) -> float:
-            if not predictable_skew:
-                slope = max(slope, 0.0)
-            return max(z * z * slope / 2 + z * math.sqrt(variance + z * z * slope**2 / 4), guard)
-
-        return mean - half_width(-slope, self.guard_down), mean + half_width(slope, self.guard_up)
+    def scaled(self, shrink: float) -> "Spread":
+        """About what it will be once further draws have multiplied the variance by `shrink`."""
+        powers = (1, 2, 1, 2, 1, 1)
+        return Spread._make(part * shrink**power for part, power in zip(self, powers, strict=True))
 
 
 def spread_of(
-    moments: Moments, level: float, tails: Tails, taken_out: float = 0.0, uneven: float = 1.0
+    moments: Moments, level: float, taken_out: float = 0.0, uneven: float = 1.0, tuning: Tuning = TUNING
 ) -> Spread:
-    """`taken_out` is the part of the terms' variance that cancels within sweeps, and `uneven` is how far
-    their own third moment still describes the estimate's."""
-    z, variance, total = normal_quantile(level), max(moments.variance - taken_out, 0.0), moments.w
-    # With many questions in flight, a short run is drawn before the predictor has learned the model's level.
-    # Its moments then mislead, and a surprise lies further from the estimate than from the prediction.
-    drift = moments.mean - moments.w2_centre / moments.w2
-    predicted = tails.predictable_skew * _PREDICTED_SKEW_WEIGHT / (1 + (drift / _TOLERATED_DRIFT) ** 4)
-    # Heavy tails matter more the further out the level lies, as in Student's quantile.
-    pseudo_count = tails.pseudo_count * max(z * z / 3.84, 1.0)
-    unseen_rate = moments.unseen_rate(level)
+    """The variance and its three allowances: for its own error, for skew, and for unseen surprises.
+
+    `taken_out` is the part of the terms' variance that cancels within sweeps, and `uneven` is how far their
+    own third moment still describes the estimate's.
+    """
+    variance, total = max(moments.variance - taken_out, 0.0), moments.w
+    # A run that has been lucky so far has too small a variance, and that is just when a width stops it.
+    fewness = moments.x4 / moments.x2**2 if moments.x4 else 0.0
+    # The rule of three: surprises up to this rate could all have been missed.
+    unseen_rate = tuning.guard * (1 - math.pow(1 - level, moments.w2 / total**2))
     return Spread(
         variance,
-        uneven * moments.third_moment + predicted * moments.w3_skew / total**3,
-        uneven * variance + predicted * moments.w2_variance / total**2,
-        pseudo_count * (moments.w2_importance / total**2) ** 2,
-        unseen_rate * (moments.w2_fall / moments.w2 + max(drift, 0.0)),
-        unseen_rate * (moments.w2_rise / moments.w2 + max(-drift, 0.0)),
+        tuning.skew * (uneven * moments.third_moment + tuning.predicted_skew * moments.w3_skew / total**3),
+        uneven * variance + tuning.predicted_skew * moments.w2_variance / total**2,
+        tuning.doubt * normal_quantile(level) ** 2 * fewness * variance,
+        unseen_rate * moments.w2_fall / moments.w2,
+        unseen_rate * moments.w2_rise / moments.w2,
     )
-
-
-def fixed_interval(
-    moments: Moments, level: float, tails: Tails, taken_out: float = 0.0, uneven: float = 1.0
-) -> tuple[float, float]:
-    spread = spread_of(moments, level, tails, taken_out, uneven)
-    return spread.interval(moments.mean, level, tails.predictable_skew)

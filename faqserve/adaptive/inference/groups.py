@@ -1,16 +1,18 @@
 """Results by group, each from the draws that fell in it, as if they were a session of their own."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from faqserve.adaptive.arrays import sums_before
 from faqserve.adaptive.inference.estimator import Estimator, possible_interval
-from faqserve.adaptive.inference.fixed import Moments, fixed_interval, summands
+from faqserve.adaptive.inference.fixed import Moments, spread_of, summands
 from faqserve.adaptive.sampling.candidates import draw_weights
 from faqserve.adaptive.sampling.draws import Draw
+from faqserve.banks.bank import Bank
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,21 @@ class GroupResult:
 
     def to_dict(self) -> dict[str, Any]:
         return dict(vars(self))
+
+
+def hull_of_groups(
+    results: Sequence[tuple[GroupResult, ...]], bank: Bank, gaps: Sequence[Draw]
+) -> tuple[GroupResult, ...]:
+    """From the groups' results with the scores of `gaps` at their lowest, and then at their highest."""
+    missing = Counter(bank.questions[bank.question_positions[gap.question]].group for gap in gaps)
+    found = []
+    for one, other in zip(results[0], results[-1], strict=True):
+        labels, estimate = one.labels - missing[one.name], None
+        if labels and one.estimate is not None and other.estimate is not None:
+            estimate = (one.estimate + other.estimate) / 2
+        ends = min(one.low, other.low), max(one.high, other.high)
+        found.append(replace(one, labels=labels, estimate=estimate, low=ends[0], high=ends[1]))
+    return tuple(found)
 
 
 class GroupEstimator:
@@ -55,9 +72,13 @@ class GroupEstimator:
         before = sums_before(taken)
         self._left = np.exp(before - before[self._summarised_at])
 
-    def results(self) -> tuple[GroupResult, ...]:
+    def results(self, level: float | None = None) -> tuple[GroupResult, ...]:
+        """At the session's level, unless another is given."""
+        level = level or self._overall.fixed_level
         counted = (self._shares > 0) & (self._bank.group_numbers >= 0)
-        return tuple(self._result(int(group)) for group in np.unique(self._bank.group_numbers[counted]))
+        return tuple(
+            self._result(int(group), level) for group in np.unique(self._bank.group_numbers[counted])
+        )
 
     def moments(self, group: int) -> Moments:
         """Given that a draw falls in the group, its term is unbiased for the group's score."""
@@ -76,20 +97,20 @@ class GroupEstimator:
         importance = self._share / self._chance / size
         centre, fall, rise = expected / size, fall / size, rise / size
         variance, skew = variance / size**2, skew / size**3
-        if self._overall.engine == 1 or not chance[inside].all():
-            # Every draw gives a term, with scores outside the group counted as zero. Most draws miss the
-            # group, so the size of a surprise comes from what could have been drawn.
-            terms = centre + inside * importance * errors
-            added = summands(weights, terms, centre, np.maximum(fall, rise), fall, rise, variance, skew)
+        if not chance[inside].all():
+            # The log lacks the group's chances, so every draw gives a term, with scores outside it as zero.
+            added = summands(
+                weights, centre + inside * importance * errors, centre, fall, rise, variance, skew
+            )
         else:
             importance, still_open = importance * mass / self._left, mass / np.maximum(chance, 1e-300)
-            columns = (centre + importance * errors, centre, importance, mass * fall, mass * rise)
+            columns = (centre + importance * errors, centre, mass * fall, mass * rise)
             moments = (mass * still_open * variance, mass**2 * still_open * skew)
             weights = weights[inside] if self._overall.with_replacement else draw_weights(shares / size)
             added = summands(weights[: inside.sum()], *(column[inside] for column in (*columns, *moments)))
         return Moments._make(float(column.sum()) for column in added)
 
-    def _result(self, group: int) -> GroupResult:
+    def _result(self, group: int, level: float) -> GroupResult:
         members = (self._bank.group_numbers == group) & (self._shares > 0)
         asked = (self._group_of_draw == group) & self._first_time
         questions, labels, size = int(members.sum()), int(asked.sum()), self._shares[members].sum()
@@ -103,7 +124,7 @@ class GroupEstimator:
         estimate = None
         if labels:
             moments = self.moments(group)
-            ends = fixed_interval(moments, self._overall.level, self._estimand.tails)
+            ends = spread_of(moments, level).interval(moments.mean, level)
             low, high = possible_interval(moments.mean, *ends, low, high)
             mean, shares = min(max(moments.mean, low), high), self._shares[members] / size
             low, high = self._overall.widened(mean, low, high, float(shares @ shares))

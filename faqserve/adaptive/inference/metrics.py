@@ -83,7 +83,7 @@ class Labelled(NamedTuple):
                 fall=bottom * draw.rise + top * draw.fall,
                 rise=(1 - bottom) * draw.rise + (1 - top) * draw.fall,
                 variance=variance,
-                skew=skew if estimator.estimand.tails.predictable_skew else 0.0,
+                skew=skew if estimator.estimand.models == 1 else 0.0,
                 sweep=draw.sweep and draw.sweep._replace(variance=draw.sweep.variance * own / first),
             )
             estimator.add(as_seen, outcome, repeat)

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 from faqserve.adaptive.inference.estimands import Estimand
 from faqserve.adaptive.inference.estimator import Aim, Estimator, Verdict, within
-from faqserve.adaptive.inference.fixed import fixed_interval
+from faqserve.adaptive.inference.fixed import Spread, level_after, spread_of
 from faqserve.adaptive.inference.random_sample import ENDLESS, guarded_interval
 from faqserve.adaptive.sampling.draws import Draw
 
@@ -50,7 +50,7 @@ class _OfExpectedScore(Estimator):
         total, span = self.dispersion(), 1 - self.estimand.lowest
         noise = self._mean_noise() / max(position * (1 - position) * span**2, 1e-12)
         dispersion = total - (total - within(noise, 0.0, total)) * min(labels / self.estimand.questions, 1.0)
-        return guarded_interval(position, labels, ENDLESS, self.level, dispersion)
+        return guarded_interval(position, labels, ENDLESS, self.fixed_level, dispersion)
 
     def _fewest_at_random(self, position: float, width: float) -> int:
         return 1
@@ -110,8 +110,8 @@ class SweepEstimator(_OfExpectedScore):
     def _learn(self, part: float, share: float) -> None:
         """A sample does not settle its question, so every score stays possible."""
 
-    def _uncut_interval(self) -> tuple[float, float]:
-        moments, tails = self.moments, self._tails()
+    def spread(self, level: float) -> Spread:
+        moments = self.moments
         # Of a sweep that is partly done, that part of the luck has cancelled.
         even = self._earlier.plus(*(self._done * one for one in self._current))
         luck = even.g_phi2 - 2 * moments.mean * even.g_phi + moments.mean**2 * even.g
@@ -119,10 +119,8 @@ class SweepEstimator(_OfExpectedScore):
         # posterior where the questions are more alike than it believes. So the larger total counts.
         noise = max(even.g_posterior, even.g_spread)
         luck = luck / (moments.w**2 - moments.w2 + 1e-300) - noise / moments.w**2
-        # The noise has its prior already, and the luck that has cancelled leaves no skew.
-        uneven = max(1 - even.g / moments.w2, 0.0)
-        tails = tails._replace(pseudo_count=tails.pseudo_count * uneven)
-        return fixed_interval(moments, self.level, tails, luck, uneven)
+        # The luck that has cancelled leaves no skew.
+        return spread_of(moments, level, luck, uneven=max(1 - even.g / moments.w2, 0.0))
 
     def _mean_noise(self) -> float:
         return self._noise / self._squares[0]
@@ -137,7 +135,8 @@ class OneRunEstimator(_OfExpectedScore):
     def __init__(self, estimand: Estimand, aim: Aim):
         # Half of the anytime interval's misses go to the run's score, and half to its distance from the mean.
         super().__init__(estimand, aim._replace(level=(1 + aim.level) / 2))
-        self.level, self._known_noise, self._noise_sum = aim.level, 0.0, 0.0
+        self.level, self.fixed_level = aim.level, level_after(aim.level, aim.looks)
+        self._known_noise = self._noise_sum = 0.0
         self._squared_shares = float(estimand.shares @ estimand.shares)
 
     def add(self, draw: Draw, outcome: float, repeat: bool) -> None:
@@ -161,9 +160,9 @@ class OneRunEstimator(_OfExpectedScore):
         lowest, span = self.estimand.lowest, 1 - self.estimand.lowest
         position = (mean - lowest) / span
         # The noise is itself an estimate, and so gets a few labels' worth more.
-        noise = noise * (1 + 3 / self.labels) + self.estimand.tails.pseudo_count * squared_shares**2
+        noise = noise * (1 + 3 / self.labels) + squared_shares**2
         dispersion = min(noise / (span**2 * position * (1 - position) * squared_shares + 1e-300), 1.0)
-        ends = guarded_interval(position, 1 / squared_shares, ENDLESS, self.level, dispersion)
+        ends = guarded_interval(position, 1 / squared_shares, ENDLESS, self.fixed_level, dispersion)
         down, up = (span * (end - position) for end in ends)
         return max(mean - math.hypot(mean - low, down), lowest), min(mean + math.hypot(high - mean, up), 1.0)
 

@@ -78,8 +78,7 @@ def fixed_sum(strata: Sequence[Stratum], level: float) -> tuple[float, float]:
             float(np.maximum(weights * down, -weights * up).max()),
             float(np.maximum(weights * up, -weights * down).max()),
         )
-        skewed = open_ones[0].estimator.estimand.tails.predictable_skew
-        low, high = possible_interval(mean, *pooled.interval(mean, level, skewed), least, most)
+        low, high = possible_interval(mean, *pooled.interval(mean, level), least, most)
     mean = within(mean, low, high)
     below, above = [mean - low], [high - mean]
     for weight, run in _one_runs(strata):

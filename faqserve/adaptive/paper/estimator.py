@@ -16,6 +16,8 @@ class WaldEstimator(Estimator):
         return self.moments.mean - half_width, self.moments.mean + half_width
 
     def width_to_stop_on(self) -> float:
+        if self.is_gate:
+            return super().width_to_stop_on()
         # A few terms that happen to agree give Wald's interval no width, which must not end the run.
         (low, high), guarded = self.fixed_interval(), super()._uncut_interval()
         return max(high, min(guarded[1], 1.0)) - min(low, max(guarded[0], 0.0))

@@ -1,6 +1,5 @@
 """The published method's draws."""
 
-from collections.abc import Sequence
 from copy import copy
 from typing import Any
 
@@ -10,8 +9,8 @@ from faqserve.adaptive.arrays import Floats
 from faqserve.adaptive.paper.model import PaperModel
 from faqserve.adaptive.predictors.forecast import Forecast
 from faqserve.adaptive.sampling.candidates import Candidates
-from faqserve.adaptive.sampling.draws import Draw, Label
-from faqserve.adaptive.sampling.samplers import Kinships, Margins, is_new_basis, positions_of
+from faqserve.adaptive.sampling.draws import Draw
+from faqserve.adaptive.sampling.samplers import Record, positions_of
 from faqserve.banks.bank import Bank
 
 
@@ -21,10 +20,7 @@ def pick(cumulative_chances: Floats, seed: int, index: int) -> int:
 
 
 class PaperSampler:
-    """Draws with replacement, and updates its belief after every label."""
-
-    kinships: Kinships = ()
-    margins: Margins | None = None
+    """Draws with replacement, and updates its belief after every label, in the order of the draws."""
 
     def __init__(self, bank: Bank, shares: Floats, budget: int | None, model: PaperModel, seed: int):
         self._bank, self._seed, self._model = bank, seed, model
@@ -33,23 +29,31 @@ class PaperSampler:
         self._policy = model.policy_for(self._planned)
         self._basis = 0
         self.candidates: Candidates | None = None
-        self.first_index: int | None = None
+        """What the latest draw was made from."""
 
     def copy(self) -> "PaperSampler":
         return copy(self)
 
-    def forecast(self, draws: Sequence[Draw], labels: Sequence[Label]) -> Forecast:
-        self._catch_up(draws, labels)
+    def predict(self, log: Record, draw: Draw) -> Draw:
+        """The published method keeps the prediction that it made at the draw."""
+        return draw
+
+    def forecast(self, log: Record) -> Forecast:
+        self._catch_up(log)
         return Forecast.of_chances(self._model.chances)
 
-    def _catch_up(self, draws: Sequence[Draw], labels: Sequence[Label]) -> None:
-        if len(labels) > self._basis:
-            asked = positions_of(self._bank, draws[self._basis : len(labels)])
-            self._model = self._model.after(asked, [label[0] for label in labels[self._basis :]])
-            self._basis, self.candidates = len(labels), None
+    def foreseen(self, log: Record, since: int) -> Floats:
+        draws = [log.draws[index] for index in log.arrivals[since:]]
+        return np.array([(d.expected, label[0] - d.prediction) for d in draws if (label := log.label_of(d))])
 
-    def draw(self, draws: Sequence[Draw], labels: Sequence[Label]) -> Draw:
-        self._catch_up(draws, labels)
+    def _catch_up(self, log: Record) -> None:
+        if draws := [log.draws[index] for index in log.arrivals[self._basis :]]:
+            scores = [label[0] for label in map(log.label_of, draws) if label]
+            self._model = self._model.after(positions_of(self._bank, draws), scores)
+            self._basis, self.candidates = len(log.arrivals), None
+
+    def draw(self, log: Record) -> Draw:
+        self._catch_up(log)
         if self.candidates is None:
             forecast = Forecast.of_chances(self._model.chances)
             chances = self._model.draw_chances(self._policy, self._shares, (self._basis + 1) / self._planned)
@@ -58,7 +62,7 @@ class PaperSampler:
             )
             self._cumulative = np.cumsum(candidates.propensities)
             self._totals = candidates.totals()
-        candidates, index = self.candidates, len(draws)
+        candidates, index = self.candidates, len(log.draws)
         place = pick(self._cumulative, self._seed, index)
         figures = (
             1.0,
@@ -67,7 +71,8 @@ class PaperSampler:
             candidates.shares[place],
             *self._totals,
         )
-        groups = candidates.by_group(self._bank) if is_new_basis(draws, self._basis) else {}
+        is_new = not index or log.draws[-1].basis != self._basis
+        groups = candidates.by_group(self._bank) if is_new else {}
         fields: list[Any] = list(map(float, figures))
         return Draw(
             index, self._bank.questions[candidates.positions[place]].id, self._basis, *fields, **groups

@@ -9,6 +9,9 @@ from faqserve.adaptive.predictors.forecast import Forecast
 from faqserve.adaptive.sampling.draws import GroupSummary
 from faqserve.banks.bank import Bank
 
+# Raise it when the chances change. An open session must not go on with keys that other chances have sifted.
+_STREAM = 3
+
 
 def draw_weights(shares: Floats) -> Floats:
     """Each draw's weight in the estimate. It depends on the bank alone, which keeps the estimate unbiased.
@@ -96,6 +99,6 @@ def drawing_order(propensities: Floats, is_open: Mask, seed: int, basis: int) ->
 
     The keys come from the seed and the basis, so a session that is rebuilt from its log has the same order.
     """
-    keys = np.random.default_rng([seed, basis]).standard_exponential(len(propensities))
+    keys = np.random.default_rng([seed, basis, _STREAM]).standard_exponential(len(propensities))
     candidates = np.flatnonzero(is_open)
     return candidates[np.argsort(keys[candidates] / propensities[candidates])]

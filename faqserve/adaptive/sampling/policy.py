@@ -3,24 +3,19 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from statistics import NormalDist
 
 import numpy as np
 
 from faqserve.adaptive.arrays import Floats, Mask
 from faqserve.adaptive.predictors.forecast import Forecast
+from faqserve.adaptive.tuning import TUNING, Tuning
 
 Policy = Callable[[Forecast, Floats, Mask, int], Floats]
 """From the forecast, the shares, the available questions and the number of labels, to propensities."""
 
-# These were set on simulated models and on rows inside the histories, never on held-out rows.
-# The interval is taken to be read once there are this many times the labels, and no sooner than at 45.
-_HORIZON, _EARLIEST = 2.3, 45
-# Which of the spread and the guard sets the width is uncertain, so their maximum is rounded off.
-_SHARPNESS = 5.0
-_ANYTIME_PART = 0.45
-# The least floor keeps a forecast that is sure and wrong from costing much.
-_FLOORS = np.geomspace(0.18, 5.0, 13)
+_FLOORS, _HIGHEST_FLOOR = 13, 5.0
 _MOST_QUESTIONS_TRIED = 64
 
 
@@ -42,6 +37,7 @@ class NarrowestInterval:
     """A gate's threshold. The aim is then the anytime interval's end that faces it."""
     planned_labels: int = 0
     """For a sampled session whose length is foreseen. The aim is then its fixed interval at the end."""
+    tuning: Tuning = TUNING
 
     def __call__(self, forecast: Forecast, shares: Floats, available: Mask, labels: int) -> Floats:
         spread, down, up = np.sqrt(forecast.variance) + 1e-9, forecast.mean - self.lowest, 1 - forecast.mean
@@ -52,7 +48,7 @@ class NarrowestInterval:
         by_spread = np.flatnonzero(weights)[np.argsort((spread + 1e-9 * down)[weights > 0])]
         steps = (np.arange(_MOST_QUESTIONS_TRIED) + 0.5) / _MOST_QUESTIONS_TRIED
         tried = by_spread[np.searchsorted(np.cumsum(weights[by_spread]), steps)]
-        floors = _FLOORS / (1 - self.lowest)
+        floors = _floors(self.tuning.least_floor) / (1 - self.lowest)
         chances = np.maximum(floors[:, None, None] * down[tried], floors[:, None] * up[tried])
         chances = np.maximum(chances, spread[tried])
         mass = chances.mean(axis=2)
@@ -65,11 +61,12 @@ class NarrowestInterval:
         return propensities
 
     def _width(self, variance: Floats, fall: Floats, rise: Floats, labels: int, score: float) -> Floats:
-        horizon, miss = max(_HORIZON * labels, _EARLIEST, self.planned_labels), 1 - self.level
+        tuning, miss = self.tuning, 1 - self.level
+        horizon, norm = max(tuning.horizon * labels, tuning.earliest, self.planned_labels), tuning.sharpness
         evidence = math.log(4 / miss)
 
         def anytime(surprise: Floats, labels: float) -> Floats:
-            stake = np.minimum(np.sqrt(2 * evidence / (labels * variance)), 0.9 / surprise)
+            stake = np.minimum(np.sqrt(2 * evidence / (labels * variance)), tuning.most_staked / surprise)
             half_width: Floats = evidence / (labels * stake) + stake * variance / 2
             return half_width
 
@@ -83,22 +80,13 @@ class NarrowestInterval:
             return above * anytime(fall, horizon) + (1 - above) * anytime(rise, horizon)
         usual = -NormalDist().inv_cdf(miss / 2) * np.sqrt(variance / horizon)
         guards = (-math.log(miss) * surprise / horizon for surprise in (fall, rise))
-        fixed = sum((usual**_SHARPNESS + guard**_SHARPNESS) ** (1 / _SHARPNESS) for guard in guards)
+        fixed = sum((usual**norm + guard**norm) ** (1 / norm) for guard in guards)
         # The user watches the anytime interval meanwhile, and may stop on it.
         watched: Floats = anytime(fall, 2 * horizon) + anytime(rise, 2 * horizon)
-        part = 0.0 if self.planned_labels else _ANYTIME_PART
+        part = 0.0 if self.planned_labels else tuning.anytime_part
         return (1 - part) * fixed + part * watched
 
 
-def with_scheduled_floor(forecast: Forecast, shares: Floats, available: Mask, labels: int) -> Floats:
-    """The policy of engine 1: Neyman's allocation, with one floor that falls as the labels grow."""
-    floor = float(np.interp(math.log(max(labels, 1)), np.log([25, 50, 300, 1000]), (0.85, 0.55, 0.35, 0.25)))
-    spread = np.sqrt(forecast.variance) + 1e-9
-    weights = shares * available / (shares @ available)
-    # Scales the spreads so that they average one once floored, by Newton's method.
-    scale = 1 / (weights @ spread)
-    for _ in range(4):
-        above = weights * (scale * spread > floor)
-        scale = (1 - floor * (1 - above.sum())) / (above @ spread)
-    result: Floats = shares * np.maximum(scale * spread, floor)
-    return result
+@cache
+def _floors(least: float) -> Floats:
+    return np.geomspace(least, _HIGHEST_FLOOR, _FLOORS)

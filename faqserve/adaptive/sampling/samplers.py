@@ -1,14 +1,19 @@
-"""The part of a session that picks questions. Its state is a cache: the log and the seed determine it."""
+"""The part of a session that picks questions and predicts their scores.
 
-from collections.abc import Callable, Sequence
+Its state is a cache: the log and the seed determine it. A predictor learns in two orders. To steer new draws
+it takes the scores as they come back. To predict a draw's score it takes those of the draws before it.
+"""
+
+from bisect import bisect_right
+from collections.abc import Sequence
 from copy import copy
-from typing import Any, Protocol
+from dataclasses import dataclass, replace
+from typing import Protocol, Self
 
 import numpy as np
 
 from faqserve.adaptive.arrays import Floats, Integers
 from faqserve.adaptive.predictors.forecast import Clues, Forecast, Predictor
-from faqserve.adaptive.sampling.candidates import Candidates, draw_weights, drawing_order, figures_in_order
 from faqserve.adaptive.sampling.draws import Draw, Label
 from faqserve.adaptive.sampling.policy import Policy
 from faqserve.banks.bank import Bank
@@ -17,24 +22,39 @@ _GROWTH_BETWEEN_REFITS = 1.2
 
 Kinships = tuple[tuple[int, Floats], ...]
 """What a suite's other tasks have said of the model, each with the number of draws at which they said it."""
-Margins = Callable[[int], Floats | None]
-"""Gives the model's own margins on so many of the first labels."""
+
+
+class Record(Protocol):
+    """What a sampler reads of a session's log. `Log` explains each part."""
+
+    in_order: int
+    kinships: Kinships
+
+    @property
+    def draws(self) -> Sequence[Draw]: ...
+    @property
+    def arrivals(self) -> Sequence[int]: ...
+    @property
+    def counted(self) -> int: ...
+    def label_of(self, draw: Draw) -> Label | None: ...
+    def margins_of(self, indices: Sequence[int]) -> Floats | None: ...
 
 
 class Sampler(Protocol):
-    candidates: Candidates | None
-    """What the latest draw was made from. A backtest gets exact variances from it."""
-    first_index: int | None
-    """The draw that took the first candidate; the next takes the next. None with replacement."""
-    kinships: Kinships
-    margins: Margins | None
-
-    def draw(self, draws: Sequence[Draw], labels: Sequence[Label]) -> Draw:
-        """The next draw after `draws`, of which the first have these labels."""
+    def draw(self, log: Record) -> Draw:
+        """The log's next draw."""
         ...
 
-    def forecast(self, draws: Sequence[Draw], labels: Sequence[Label]) -> Forecast:
-        """The best predictions that the labels allow."""
+    def predict(self, log: Record, draw: Draw) -> Draw:
+        """A provisional draw with its prediction made again. All the draws before it must be counted."""
+        ...
+
+    def forecast(self, log: Record) -> Forecast:
+        """The best predictions that the scores allow."""
+        ...
+
+    def foreseen(self, log: Record, since: int) -> Floats:
+        """A row for each arrival from this one on: the bank's predicted score before it, and its surprise."""
         ...
 
     def copy(self) -> "Sampler": ...
@@ -45,76 +65,119 @@ def positions_of(bank: Bank, draws: Sequence[Draw]) -> Integers:
 
 
 def next_refit(basis: int) -> int:
+    """A predictor is refitted at fixed numbers of scores, however they were batched."""
     return max(basis + 1, int(basis * _GROWTH_BETWEEN_REFITS))
 
 
-def clues_at(sampler: Sampler, basis: int) -> Clues:
-    """Only a kinship from before the basis's last draw is sure to be known whenever the refit is made."""
-    kinship = next((kinship for draws, kinship in reversed(sampler.kinships) if draws < basis), None)
-    return Clues(kinship, sampler.margins(basis) if sampler.margins else None)
+_REFITS = [0]
+while _REFITS[-1] < 2**63:
+    _REFITS.append(next_refit(_REFITS[-1]))
 
 
-def is_new_basis(draws: Sequence[Draw], basis: int) -> bool:
-    return not draws or draws[-1].basis != basis
+def last_refit(scores: int) -> int:
+    return _REFITS[bisect_right(_REFITS, scores) - 1]
 
 
-class OrderedSampler:
-    """Never asks twice. The predictor is refitted at fixed numbers of labels, however they were batched."""
+@dataclass(frozen=True, eq=False)
+class Learner:
+    """A predictor, with the draws that it has learned from."""
 
-    kinships: Kinships = ()
-    margins: Margins | None = None
+    predictor: Predictor
+    basis: int
+    """How many draws it has been offered. It has left out the overdue ones."""
+    indices: list[int]
+    asked: Integers
+    scores: Floats
+    foreseen: Floats
+    """For each draw, the bank's predicted score before it, and its outcome less its prediction."""
+
+    @classmethod
+    def before_labels(cls, predictor: Predictor) -> "Learner":
+        return cls(predictor, 0, [], np.empty(0, int), np.empty(0), np.empty((0, 2)))
+
+
+class LearningSampler:
+    """Keeps the two learners. While scores come back in the order of the draws, they are one."""
 
     def __init__(
         self, bank: Bank, shares: Floats, lowest: float, predictor: Predictor, policy: Policy, seed: int
     ):
         self._bank, self._shares, self._lowest = bank, shares, lowest
-        self._predictor, self._policy, self._seed = predictor, policy, seed
-        self._weights = draw_weights(self._shares)
-        self._basis = 0
-        self._drawn: Integers = np.empty(0, int)
-        self.candidates: Candidates | None = None
-        self.first_index: int | None = None
+        self._policy, self._seed = policy, seed
+        self._by_arrival = self._by_draw = Learner.before_labels(predictor)
 
-    def copy(self) -> "OrderedSampler":
+    def copy(self) -> Self:
         return copy(self)
 
-    def draw(self, draws: Sequence[Draw], labels: Sequence[Label]) -> Draw:
-        self._catch_up(draws, labels)
-        index = len(draws)
-        if self.candidates is None or self.first_index is None:
-            self.candidates, self.first_index = self._in_drawing_order(draws), index
-            self._figures = figures_in_order(self.candidates)
-        place = index - self.first_index
-        question = self._bank.questions[self.candidates.positions[place]].id
-        groups = self.candidates.by_group(self._bank, place) if is_new_basis(draws, self._basis) else {}
-        fields: list[Any] = [float(self._weights[index]), *self._figures[:, place].tolist()]
-        return Draw(index, question, self._basis, *fields, **groups)
+    def forecast(self, log: Record) -> Forecast:
+        self._follow(log)
+        return self._informed(log, len(log.arrivals)).predictor.forecast
 
-    def forecast(self, draws: Sequence[Draw], labels: Sequence[Label]) -> Forecast:
-        self._catch_up(draws, labels)
-        if len(labels) == self._basis:
-            return self._predictor.forecast
-        return self._after(len(labels), draws, labels).forecast
+    def foreseen(self, log: Record, since: int) -> Floats:
+        self._follow(log)
+        learner = self._steering(log, len(log.arrivals))
+        if not (fresh := [log.draws[index] for index in log.arrivals[max(learner.basis, since) :]]):
+            return learner.foreseen[since:]
+        return np.concatenate([learner.foreseen[since:], self._foreseen(learner, *self._scored(log, fresh))])
 
-    def _after(self, basis: int, draws: Sequence[Draw], labels: Sequence[Label]) -> Predictor:
-        asked, scores = self._positions(draws)[:basis], np.array(labels[:basis])
-        return self._predictor.after(asked, scores, clues_at(self, basis))
+    def _follow(self, log: Record) -> None:
+        """Catches up with the draws that another process has made."""
+        raise NotImplementedError
 
-    def _catch_up(self, draws: Sequence[Draw], labels: Sequence[Label]) -> None:
-        while (due := next_refit(self._basis)) <= len(labels):
-            self._predictor = self._after(due, draws, labels)
-            self._basis, self.candidates = due, None
+    def _next_refit(self, basis: int) -> int:
+        return next_refit(basis)
 
-    def _positions(self, draws: Sequence[Draw]) -> Integers:
-        if len(self._drawn) < len(draws):
-            self._drawn = np.concatenate([self._drawn, positions_of(self._bank, draws[len(self._drawn) :])])
-        return self._drawn
+    def _steering(self, log: Record, seen: int) -> Learner:
+        """As of the last refit within the first `seen` arrivals. It never goes back."""
+        learner = self._further(self._by_arrival, self._by_draw, min(seen, log.in_order))
+        while (due := self._next_refit(learner.basis)) <= seen:
+            learner = self._with_arrivals(log, learner, due)
+        self._by_arrival = learner
+        return learner
 
-    def _in_drawing_order(self, draws: Sequence[Draw]) -> Candidates:
-        forecast, drawn = self._predictor.forecast, self._positions(draws)
-        is_open = self._shares > 0
-        is_open[drawn[: self._basis]] = False
-        chances = self._policy(forecast, self._shares, is_open, self._basis)
-        is_open[drawn] = False
-        order = drawing_order(chances, is_open, self._seed, self._basis)
-        return Candidates(order, self._shares, forecast, chances, self._lowest)
+    def _informed(self, log: Record, seen: int) -> Learner:
+        """With all of the first `seen` arrivals, whether or not a refit is due."""
+        return self._with_arrivals(log, self._steering(log, seen), seen)
+
+    def _with_arrivals(self, log: Record, learner: Learner, seen: int) -> Learner:
+        draws = [log.draws[index] for index in log.arrivals[learner.basis : seen]]
+        return self._taught(log, learner, draws, seen)
+
+    def _scoring(self, log: Record, index: int) -> Learner:
+        """As of the last refit before this draw, from the draws before that. It never goes back."""
+        learner = self._further(self._by_draw, self._by_arrival, min(index, log.in_order))
+        while (due := self._next_refit(learner.basis)) <= index:
+            draws = [draw for draw in log.draws[learner.basis : due] if not draw.overdue]
+            learner = self._taught(log, learner, draws, due)
+        self._by_draw = learner
+        return learner
+
+    def _taught(self, log: Record, learner: Learner, draws: Sequence[Draw], basis: int) -> Learner:
+        """The learner that has seen these draws too, which must all have their scores."""
+        if not draws:
+            return replace(learner, basis=basis)
+        new, labels = self._scored(log, draws)
+        indices, asked = (
+            learner.indices + [draw.index for draw in draws],
+            np.concatenate([learner.asked, new]),
+        )
+        scores = np.concatenate([learner.scores.reshape(-1, labels.shape[1]), labels])
+        # Only a kinship from before the basis's last draw is sure to be known whenever the refit is made.
+        kinship = next((kinship for since, kinship in reversed(log.kinships) if since < basis), None)
+        predictor = learner.predictor.after(asked, scores, Clues(kinship, log.margins_of(indices)))
+        foreseen = np.concatenate([learner.foreseen, self._foreseen(learner, new, labels)])
+        return Learner(predictor, basis, indices, asked, scores, foreseen)
+
+    def _scored(self, log: Record, draws: Sequence[Draw]) -> tuple[Integers, Floats]:
+        return positions_of(self._bank, draws), np.array([log.label_of(draw) for draw in draws])
+
+    def _foreseen(self, learner: Learner, asked: Integers, labels: Floats) -> Floats:
+        predictions, rows = learner.predictor.forecast.mean, np.empty((len(asked), 2))
+        rows[:, 0] = self._shares @ predictions
+        rows[:, 1] = labels[:, 0] - labels[:, 1:].sum(axis=1) - predictions[asked]
+        return rows
+
+    @staticmethod
+    def _further(learner: Learner, other: Learner, shared: int) -> Learner:
+        """Up to `shared` the two learn the same, so neither need repeat the other's work."""
+        return other if learner.basis < other.basis <= shared else learner

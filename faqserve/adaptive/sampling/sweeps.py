@@ -4,26 +4,18 @@ A short run's draws are independent. A long run goes on in sweeps: within one, e
 nearly its expected number of times, which takes out the luck of which questions were drawn.
 """
 
-from collections.abc import Sequence
-from copy import copy
-from typing import Any
+from dataclasses import replace
+from math import isclose
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from faqserve.adaptive.arrays import Floats, Integers
-from faqserve.adaptive.predictors.forecast import Forecast
 from faqserve.adaptive.predictors.rates import Rates
 from faqserve.adaptive.sampling.candidates import Candidates
-from faqserve.adaptive.sampling.draws import Draw, Label, SweepPlace
+from faqserve.adaptive.sampling.draws import Draw, SweepPlace
 from faqserve.adaptive.sampling.policy import Policy
-from faqserve.adaptive.sampling.samplers import (
-    Kinships,
-    Margins,
-    clues_at,
-    is_new_basis,
-    next_refit,
-    positions_of,
-)
+from faqserve.adaptive.sampling.samplers import Learner, LearningSampler, Record, last_refit, next_refit
 from faqserve.banks.bank import Bank
 
 _SWEEP_GROWTH = 0.2
@@ -54,12 +46,29 @@ def sweep_of(expected: Floats, random: np.random.Generator) -> tuple[Integers, F
     return random.permutation(places), 1 - variance / expected
 
 
-class SweepSampler:
-    """The sweeps' bounds and the draws' weights follow from the settings alone, which keeps out any bias."""
+class _Offer(NamedTuple):
+    """The questions with their chances in a draw, and one predictor's view of them."""
 
-    first_index: int | None = None
-    kinships: Kinships = ()
-    margins: Margins | None = None
+    rates: Rates
+    basis: int
+    chances: Floats
+    candidates: Candidates
+    totals: list[float]
+    cumulative: Floats
+
+
+class _Sweep(NamedTuple):
+    draws: range
+    offer: _Offer
+    places: Integers
+    evenness: Floats | None
+
+
+class SweepSampler(LearningSampler):
+    """The sweeps' bounds and the draws' weights follow from the settings alone, which keeps out any bias.
+
+    A sweep's draws are not independent, so they are all predicted from the scores before its start.
+    """
 
     def __init__(
         self,
@@ -72,89 +81,126 @@ class SweepSampler:
         independent_draws: float,
         budget: float,
     ):
-        self._bank, self._shares, self._lowest = bank, shares, lowest
-        self._predictor, self._policy, self._seed = predictor, policy, seed
+        super().__init__(bank, shares, lowest, predictor, policy, seed)
         self._independent_draws, self._questions = independent_draws, int(np.count_nonzero(shares))
         self._budget = budget
-        self._basis = self._followed = 0
-        self._sweep, self._is_first = range(0), False
-        self._places: Integers | None = None
-        self.candidates: Candidates | None = None
+        self._followed = 0
+        self._sweep: _Sweep | None = None
+        self._offers: tuple[tuple[int, _Offer], ...] = ()
+        """Each with its first draw. The last is the present one, and the others have provisional draws."""
+        self._predicting: tuple[_Offer, _Offer] | None = None
+        """The latest offer to have been predicted again, and the result of that."""
 
-    def copy(self) -> "SweepSampler":
-        return copy(self)
-
-    def draw(self, draws: Sequence[Draw], labels: Sequence[Label]) -> Draw:
-        self._follow(draws, labels)
-        index = len(draws)
-        if index >= self._sweep.stop:
-            independent = index < self._independent_draws
-            due = not independent or len(labels) >= next_refit(self._basis)
-            self._begin_sweep(index, len(labels) if due else self._basis, draws, labels)
-        self._followed, sweep, candidates = index + 1, self._sweep, self._refreshed()
-        if self._places is None:
-            random = np.random.default_rng([self._seed, sweep.start])
-            if len(sweep) == 1:
-                place = self._cumulative.searchsorted(random.random() * self._cumulative[-1], side="right")
-                self._places, self._evenness = np.array([place]), None
-            else:
-                self._places, self._evenness = sweep_of(len(sweep) * candidates.propensities, random)
-        place = self._places[index - sweep.start]
-        figures = (
-            sweep_weight(sweep),
-            candidates.propensities[place],
-            candidates.predictions[place],
-            candidates.shares[place],
+    def draw(self, log: Record) -> Draw:
+        self._follow(log)
+        index, seen = len(log.draws), len(log.arrivals)
+        if self._sweep is None or index >= self._sweep.draws.stop:
+            self._sweep = self._new_sweep(log, index, seen)
+        self._followed, (sweep, offer, places, evenness) = index + 1, self._sweep
+        place, candidates = places[index - sweep.start], offer.candidates
+        position, before = candidates.positions[place], log.draws[-1].seen if index else None
+        if before is None or index >= self._independent_draws:
+            is_new = before is None or index == sweep.start
+        else:
+            is_new = last_refit(before) != offer.basis
+        even = 0.0 if evenness is None else float(evenness[place])
+        return Draw(
+            index,
+            self._bank.questions[position].id,
+            weight=sweep_weight(sweep),
+            probability=float(candidates.propensities[place]),
+            share=float(candidates.shares[place]),
+            **self._predicted(
+                offer, position, SweepPlace((index + 1 - sweep.start) / len(sweep), even, 0, 0)
+            ),
+            **(candidates.by_group(self._bank) if is_new else {}),
+            seen=seen,
+            provisional=not self._last_refit(sweep.start) == offer.basis <= log.in_order,
         )
-        is_new = is_new_basis(draws, self._basis) or (index == sweep.start >= self._independent_draws)
-        further = candidates.by_group(self._bank) if is_new else {}
-        evenness = 0.0 if self._evenness is None else float(self._evenness[place])
-        fields: list[Any] = [*map(float, figures), *self._totals]
-        question = self._bank.questions[candidates.positions[place]].id
-        forecast, position = self._predictor.forecast, candidates.positions[place]
-        known = float(forecast.variance[position]), float(self._predictor.samples[position])
-        done = (index + 1 - sweep.start) / len(sweep)
-        further["sweep"] = SweepPlace(done, evenness, *known)
-        return Draw(index, question, self._basis, *fields, **further)
 
-    def forecast(self, draws: Sequence[Draw], labels: Sequence[Label]) -> Forecast:
-        self._follow(draws, labels)
-        return self._after(len(labels), draws, labels).forecast
+    def predict(self, log: Record, draw: Draw) -> Draw:
+        self._follow(log)
+        index, learner = draw.index, self._scoring(log, draw.index)
+        drawn = next(offer for first, offer in reversed(self._offers) if first <= index)
+        if (
+            not self._predicting
+            or self._predicting[0] is not drawn
+            or self._predicting[1].basis != learner.basis
+        ):
+            self._predicting = drawn, self._offer(learner, drawn.chances)
+        offer, position = self._predicting[1], self._bank.question_positions[draw.question]
+        assert draw.sweep is not None
+        fields = self._predicted(offer, position, draw.sweep)
+        if not isclose(offer.chances[position], draw.probability, rel_tol=1e-3):
+            # Another machine's rounding has led to other chances. This bounds a surprise for any prediction.
+            fields["fall"] = fields["rise"] = draw.fall + draw.rise
+        if draw.groups or (index and log.draws[index - 1].basis != learner.basis):
+            fields |= offer.candidates.by_group(self._bank)
+        return replace(draw, **fields, provisional=False)
 
-    def _follow(self, draws: Sequence[Draw], labels: Sequence[Label]) -> None:
-        """Goes through the sweeps that another process began."""
-        while self._followed < len(draws):
-            if (start := self._followed) >= self._sweep.stop:
-                self._begin_sweep(start, draws[start].basis, draws, labels)
-            self._followed = min(self._sweep.stop, len(draws))
+    def _predicted(self, offer: _Offer, position: int, place: SweepPlace) -> dict[str, Any]:
+        """The fields of a `Draw` that follow from the predictions."""
+        forecast = offer.rates.forecast
+        known = {
+            "variance": float(forecast.variance[position]),
+            "samples": float(offer.rates.samples[position]),
+        }
+        return {
+            "basis": offer.basis,
+            "prediction": float(forecast.mean[position]),
+            **dict(zip(("expected", "fall", "rise", "variance", "skew"), offer.totals, strict=True)),
+            "sweep": place._replace(**known),
+        }
 
-    def _begin_sweep(self, start: int, basis: int, draws: Sequence[Draw], labels: Sequence[Label]) -> None:
-        # The first sweep is one full run, which shows each question's own rate. Later ones are steered.
-        self._is_first = start == self._independent_draws
-        if start >= self._independent_draws:
-            self.candidates = None
-        epochs = max(int(_SWEEP_GROWTH * start / self._questions), 1)
-        size = 1 if start < self._independent_draws else self._questions * epochs
+    def _follow(self, log: Record) -> None:
+        index, self._followed = self._followed, len(log.draws)
+        while index < len(log.draws):
+            if self._sweep is not None and index < self._sweep.draws.stop:
+                index = self._sweep.draws.stop
+                continue
+            draw, end = log.draws[index], self._end_of_sweep(index)
+            # Only a sweep that has draws still to be made, or to be predicted again, is worth working out.
+            if end > log.counted:
+                self._sweep = self._new_sweep(log, index, draw.basis if draw.seen is None else draw.seen)
+            index = end
+
+    def _end_of_sweep(self, start: int) -> int:
+        if start < self._independent_draws:
+            return start + 1
+        size = self._questions * max(int(_SWEEP_GROWTH * start / self._questions), 1)
         # Only a session that was extended gets past the budget that it began with.
-        self._sweep = range(
-            start, start + int(min(size, self._budget - start) if start < self._budget else size)
+        return start + int(min(size, self._budget - start) if start < self._budget else size)
+
+    def _next_refit(self, basis: int) -> int:
+        if basis < self._independent_draws:
+            return int(min(next_refit(basis), self._independent_draws))
+        return self._end_of_sweep(basis)
+
+    def _last_refit(self, start: int) -> int:
+        return last_refit(start) if start < self._independent_draws else start
+
+    def _new_sweep(self, log: Record, start: int, seen: int) -> _Sweep:
+        independent = start < self._independent_draws
+        if not (independent and self._offers and self._offers[-1][1].basis == last_refit(seen)):
+            learner = self._steering(log, seen) if independent else self._informed(log, seen)
+            shares = chances = self._shares
+            # The first sweep is one full run, which shows each question's own rate. Later ones are steered.
+            if start != self._independent_draws:
+                chances = self._policy(learner.predictor.forecast, shares, shares > 0, learner.basis)
+            offers = (*self._offers, (start, self._offer(learner, chances / chances.sum())))
+            self._offers = offers[max(sum(first <= log.counted for first, _ in offers) - 1, 0) :]
+        offer, draws = self._offers[-1][1], range(start, self._end_of_sweep(start))
+        random = np.random.default_rng([self._seed, start])
+        if len(draws) > 1:
+            return _Sweep(draws, offer, *sweep_of(len(draws) * offer.candidates.propensities, random))
+        place = offer.cumulative.searchsorted(random.random() * offer.cumulative[-1], side="right")
+        return _Sweep(draws, offer, np.array([place]), None)
+
+    def _offer(self, learner: Learner, chances: Floats) -> _Offer:
+        rates = learner.predictor
+        assert isinstance(rates, Rates)
+        candidates = Candidates(
+            np.flatnonzero(self._shares), self._shares, rates.forecast, chances, self._lowest
         )
-        self._places = None
-        if basis > self._basis:
-            self._predictor, self._basis, self.candidates = self._after(basis, draws, labels), basis, None
-
-    def _after(self, basis: int, draws: Sequence[Draw], labels: Sequence[Label]) -> Rates:
-        if basis == self._basis:
-            return self._predictor
-        asked, scores = positions_of(self._bank, draws[:basis]), np.array(labels[:basis])
-        return self._predictor.after(asked, scores, clues_at(self, basis))
-
-    def _refreshed(self) -> Candidates:
-        if self.candidates is None:
-            forecast, shares = self._predictor.forecast, self._shares
-            chances = shares if self._is_first else self._policy(forecast, shares, shares > 0, self._basis)
-            self.candidates = Candidates(
-                np.flatnonzero(shares), shares, forecast, chances / chances.sum(), self._lowest
-            )
-            self._cumulative, self._totals = np.cumsum(self.candidates.propensities), self.candidates.totals()
-        return self.candidates
+        cumulative = np.cumsum(candidates.propensities)
+        return _Offer(rates, learner.basis, chances, candidates, candidates.totals(), cumulative)

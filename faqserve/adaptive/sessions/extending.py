@@ -20,23 +20,24 @@ def extended_limits(log: Log, settings: Settings, wanted: Limits) -> Limits:
         raise SettingsError(f"the session cannot be extended: {refusal}")
     if not named:
         raise SettingsError("an extension needs a new width, budget, max_cost or max_tokens_total")
-    estimator, kept = log.estimator, {name: getattr(settings, name) for name in Limits.model_fields}
+    hull, kept = log.hull, {name: getattr(settings, name) for name in Limits.model_fields}
     if wanted.width is not None:
         checked_width(wanted.width, log.estimand.bank.scale.span)
-    if wanted.budget is not None and wanted.budget <= estimator.labels:
-        raise SettingsError(f"budget counts from the start, so it must be over {estimator.labels:,}")
-    if settings.width is not None and Width(settings.width).holds(estimator, log.spent):
+    if wanted.budget is not None and wanted.budget <= hull.labels:
+        raise SettingsError(f"budget counts from the start, so it must be over {hull.labels:,}")
+    if settings.width is not None and (log.stop_reason == "width" or Width(settings.width).is_reached(hull)):
         kept["width"] = None
-    if settings.budget is not None and estimator.labels >= settings.budget:
+    if settings.budget is not None and hull.labels >= settings.budget:
         kept["budget"] = None
     limits = Limits(**kept | named)
+    bounds = {"cost": settings.max_call_cost, "tokens": settings.max_call_tokens}
     for name, counted in CAPS.items():
         amount: Amount = getattr(log.spent, counted)
         if (most := getattr(limits, name)) is None:
             continue
         if amount.calls < len(log.observations):
             raise SettingsError(f"{name} cannot be kept: earlier scores came without their {counted}")
-        if not Cap(counted, most).allows_a_draw(0, log.estimand.models, log.spent._replace(in_flight=0)):
+        if Cap(counted, most, bounds[counted]).holds(hull, log.spent._replace(in_flight=0)):
             raise SettingsError(
                 f"{amount.total:g} is spent already, so {name}={most:g} leaves no room: raise it"
             )

@@ -1,23 +1,24 @@
 """What changed between a session's model and its reference: overall, by subject and question by question."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from copy import copy
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from math import hypot, nextafter
 from typing import Any, Literal
 
 import numpy as np
 from pydantic import ConfigDict, with_config
 
-from faqserve.adaptive.arrays import Integers, Mask
-from faqserve.adaptive.inference.estimands import Mean, shares_of
-from faqserve.adaptive.inference.estimator import bar_allowance
-from faqserve.adaptive.inference.fixed import normal_quantile
-from faqserve.adaptive.inference.groups import GroupEstimator, GroupResult
+from faqserve.adaptive.arrays import Floats, Integers, Mask
+from faqserve.adaptive.inference.estimands import Estimand, Mean, shares_of
+from faqserve.adaptive.inference.estimator import Aim, bar_allowance
+from faqserve.adaptive.inference.fixed import level_after, normal_quantile
+from faqserve.adaptive.inference.groups import GroupResult
 from faqserve.adaptive.predictors.forecast import Forecast
 from faqserve.adaptive.sampling.samplers import positions_of
+from faqserve.adaptive.sessions.further import hull_of
 from faqserve.adaptive.sessions.observations import MODEL
-from faqserve.adaptive.sessions.parts import Stage, part_means, stages_of
+from faqserve.adaptive.sessions.parts import Stages, part_means, stages_of
 from faqserve.adaptive.sessions.references import Reference
 from faqserve.adaptive.sessions.results import Interval, Quoted
 from faqserve.adaptive.sessions.session import Session
@@ -166,9 +167,12 @@ class _Comparison:
             shared = [bank.questions[position].id for position in np.flatnonzero(self._inside)]
             self._estimand = copy(log.estimand)
             self._estimand.shares = shares_of(bank, session.settings.average, shared)
-        self._asked = positions_of(bank, log.draws[: len(log.labels)])
-        self._outcomes = np.zeros(len(counted))
-        self._outcomes[self._asked] = list(map(log.estimand.outcome, log.labels))
+        drawn = positions_of(bank, log.draws[: log.counted])
+        self._asked = np.delete(drawn, [gap.index for gap, *_ in log.hull.gaps])
+        # A row for each way of filling in the missing scores.
+        self._outcomes = np.zeros((len(completions := log.completions), len(counted)))
+        for outcomes, (_, labels) in zip(self._outcomes, completions, strict=True):
+            outcomes[drawn] = list(map(log.estimand.outcome, labels))
         # A paired session's outcomes are differences already.
         self._bar = np.zeros(len(counted)) if reference.paired else np.nan_to_num(reference.scores)
 
@@ -214,10 +218,15 @@ class _Comparison:
         difference = Interval(own.estimate - theirs.estimate, own.low - theirs.high, own.high - theirs.low)
         return difference, None, None, (), [*notes, "The difference spans both sessions' intervals."]
 
-    def _means(
-        self, stages: Sequence[Stage], parts: Integers, level: float
+    def _means(self, stages: Stages, parts: Integers, level: float) -> Iterator[tuple[int, Interval]]:
+        return self._hull_of_means(stages, self._estimand, parts, self._outcomes, level)
+
+    def _hull_of_means(
+        self, stages: Stages, estimand: Estimand, parts: Integers, outcomes: Floats, level: float
     ) -> Iterator[tuple[int, Interval]]:
-        return part_means(stages, self._estimand, parts, self._outcomes, level, self._anytime)
+        aim = Aim(level, looks=self._session.log.looks)
+        means = [dict(part_means(stages, estimand, parts, row, aim, self._anytime)) for row in outcomes]
+        return ((part, hull_of([one[part] for one in means])) for part in means[0])
 
     def _less_the_reference(self, mean: Interval, inside: Mask, level: float) -> Interval:
         """From the engine's units to a difference on the bank's scale."""
@@ -237,7 +246,7 @@ class _Comparison:
             None if mean.estimate is None else on_scale(mean.estimate), on_scale(low), on_scale(high)
         )
 
-    def _share(self, stages: Sequence[Stage], side: int) -> Interval:
+    def _share(self, stages: Stages, side: int) -> Interval:
         """Of the questions on which the model's score is lower than the reference's, or for 1 higher."""
         room = 1 - self._bar if side > 0 else self._bar - self._estimand.lowest
         able = self._inside & (room > _SAME)
@@ -254,13 +263,13 @@ class _Comparison:
 
         estimand = Mean(self._session.bank, "weighted")
         estimand.shares = self._estimand.shares
-        stages = [stage._replace(forecast=foreseen(stage.forecast)) for stage in stages]
+        stages = [(replace(stage, forecast=foreseen(stage.forecast)), drawn) for stage, drawn in stages]
         flipped = (side * (self._outcomes - self._bar) > _SAME).astype(float)
-        [(_, mean)] = part_means(stages, estimand, able - 1, flipped, self._level, self._anytime)
+        [(_, mean)] = self._hull_of_means(stages, estimand, able - 1, flipped, self._level)
         size = float(estimand.shares[able].sum() / estimand.shares[self._inside].sum())
         return Interval(mean.estimate and size * mean.estimate, size * mean.low, size * mean.high)
 
-    def _subjects(self, stages: Sequence[Stage] | None) -> Iterator[Subject]:
+    def _subjects(self, stages: Stages | None) -> Iterator[Subject]:
         bank = self._session.bank
         parts = np.where(self._inside, bank.group_numbers, -1)
         sizes = np.bincount(parts + 1)[1:]
@@ -280,13 +289,8 @@ class _Comparison:
         log = self._session.log
         if self._anytime or not self._whole:
             return
-        overall, numbers = (
-            copy(log.estimator),
-            {name: n for n, name in enumerate(log.estimand.bank.group_names)},
-        )
-        overall.level = level
-        outcomes = list(map(log.estimand.outcome, log.labels))
-        for group in GroupEstimator(overall, log.draws[: len(outcomes)], outcomes).results():
+        numbers = {name: number for number, name in enumerate(log.estimand.bank.group_names)}
+        for group in log.groups(level_after(level, log.looks)):
             yield numbers[group.name], self._in_units(group)
 
     def _in_units(self, own: Quoted | GroupResult) -> Interval:

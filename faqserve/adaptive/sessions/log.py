@@ -3,65 +3,78 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from faqserve.adaptive.append_only import AppendOnlyList, AppendOnlyMap
 from faqserve.adaptive.arrays import Floats
-from faqserve.adaptive.inference.groups import GroupEstimator, GroupResult
+from faqserve.adaptive.inference.estimator import Estimator
+from faqserve.adaptive.inference.groups import GroupEstimator, GroupResult, hull_of_groups
+from faqserve.adaptive.inference.hull import Hull
 from faqserve.adaptive.inference.metrics import Labelled
-from faqserve.adaptive.sampling.draws import Draw, Label
+from faqserve.adaptive.sampling.draws import Draw, Draws, Label
+from faqserve.adaptive.sampling.samplers import Kinships
 from faqserve.adaptive.sessions.changes import Limits
+from faqserve.adaptive.sessions.further import further_metrics
 from faqserve.adaptive.sessions.methods import METHODS
-from faqserve.adaptive.sessions.observations import Metric, Observation, observations_of
+from faqserve.adaptive.sessions.observations import MODEL, Observation, observations_of
 from faqserve.adaptive.sessions.results import Earlier, Interval, Result
 from faqserve.adaptive.sessions.settings import Settings
 from faqserve.adaptive.sessions.spending import Spent
-from faqserve.adaptive.sessions.stopping import (
-    Allowance,
-    Cap,
-    Decided,
-    Ended,
-    StopReason,
-    StopRule,
-    reason_to_stop,
-    rules_for,
-)
-from faqserve.adaptive.sessions.summary import summarise
+from faqserve.adaptive.sessions.stopping import Allowance, Decided, StopReason, reason_to_stop, rules_for
+from faqserve.adaptive.sessions.summary import summarise, with_spending
 from faqserve.banks.bank import Bank
 
 Key = str | int
 
 
+class Completion(NamedTuple):
+    """The counted draws' labels, with every missing score at one end of its range, and their estimator."""
+
+    estimator: Estimator
+    labels: Sequence[Label]
+
+
 class Log:
-    """The estimate stops at the first missing score, because fast answers are often the right ones."""
+    """Draws count in their order, never by the order of their scores, because quick answers are more often
+    right. The count waits at a draw that is provisional, or that has no score and is not marked overdue.
+    """
 
     def __init__(self, bank: Bank, settings: Settings):
-        self._settings, self.estimand = settings, settings.estimand(bank)
+        self.settings, self.estimand = settings, settings.estimand(bank)
         self._repeats = settings.repeats
-        self.draws: AppendOnlyList[Draw] = AppendOnlyList()
+        self.draws = Draws()
         self.first_draws: AppendOnlyMap[str, int] = AppendOnlyMap()
         """By question."""
         self.observations: AppendOnlyList[Observation] = AppendOnlyList()
         """In the order in which they came."""
         self.scores = [AppendOnlyMap[Key, float]() for _ in range(self.estimand.models)]
         """Each model's by `key`, on the bank's scale."""
-        self.labels: AppendOnlyList[Label] = AppendOnlyList()
         self.margins: AppendOnlyMap[tuple[Key, int], float] = AppendOnlyMap()
         """By `key` and model."""
+        self.arrivals: AppendOnlyList[int] = AppendOnlyList()
+        """The indices of the draws that have all their scores, in the order in which they got them."""
+        self.in_order = 0
+        """How many of the first arrivals came in the order of the draws."""
+        self.labels: AppendOnlyList[Label] = AppendOnlyList()
+        """Those of the counted draws before the first missing score."""
+        self.counted = 0
+        """How many of the first draws the estimate covers, overdue ones included."""
+        self.kinships: Kinships = ()
         self.spent = Spent()
         self.rules = rules_for(settings, self.estimand.questions)
         self.stop_reason: StopReason | None = None
-        self.estimator = METHODS[settings.method].estimator(self.estimand, settings)
-        self._former_rules: tuple[tuple[int, tuple[StopRule, ...]], ...] = ()
+        self.hull = Hull(self._new_estimator(0))
+        self._out: dict[int, None] = {}
+        self._stored: Result | None = None
         self._at_the_finish: dict[str, Any] | None = None
         self._earlier: tuple[Earlier, ...] = ()
 
     def copy(self) -> "Log":
         """Takes the same time however long the log is."""
         twin = copy(self)
-        for name in ("draws", "first_draws", "observations", "labels", "margins", "estimator"):
+        for name in ("draws", "first_draws", "observations", "margins", "arrivals", "labels", "hull", "_out"):
             setattr(twin, name, getattr(self, name).copy())
         twin.scores = [scores.copy() for scores in self.scores]
         return twin
@@ -70,119 +83,184 @@ class Log:
     def finished(self) -> bool:
         return self.stop_reason is not None
 
+    @property
+    def estimator(self) -> Estimator:
+        """That of `labels`."""
+        return self.hull.unbroken
+
+    @property
+    def out(self) -> list[int]:
+        """The indices of the draws that wait for a score, in order."""
+        return list(self._out)
+
+    @property
+    def pending(self) -> list[Draw]:
+        return [self.draws[index] for index in self._out]
+
     def key(self, entry: Draw | Observation) -> Key:
         """What a score belongs to: its draw where questions get fresh samples, and else its question."""
         index = entry.index if isinstance(entry, Draw) else entry.draw
         return index if self._repeats and index is not None else entry.question
 
-    @property
-    def pending(self) -> list[Draw]:
-        later = (draw for draw in self.draws[len(self.labels) :] if not self.reuses_a_score(draw))
-        return [draw for draw in later if any(self.key(draw) not in scores for scores in self.scores)]
+    def reuses_a_score(self, draw: Draw) -> bool:
+        return not self._repeats and self.first_draws[draw.question] < draw.index
 
-    def allows_a_draw(self) -> bool:
+    def label_of(self, draw: Draw) -> Label | None:
+        """None until every model has a score for it."""
+        key, to_unit = self.key(draw), self.estimand.bank.scale.to_unit
+        label = tuple([to_unit(scores[key]) for scores in self.scores if key in scores])
+        return label if len(label) == len(self.scores) else None
+
+    def margins_of(self, indices: Sequence[int]) -> Floats | None:
+        """Those that came with these draws' scores, a column for each model, with NaN for holes."""
+        if not self.margins:
+            return None
+        keys, models = (self.key(self.draws[index]) for index in indices), range(len(self.scores))
+        return np.array([[self.margins.get((key, model), np.nan) for model in models] for key in keys])
+
+    def most_draws(self) -> float:
+        """How many draws in all the rules and the user's `max_pending` allow now."""
         draws = len(self.draws)
-        return (
-            not self.finished
-            and (self._repeats or len(self.first_draws) < self.estimand.questions)
-            and draws < len(self.labels) + self._most_pending()
-            and all(rule.allows_a_draw(draws, len(self.scores), self.spent) for rule in self.rules)
-        )
-
-    def _most_pending(self) -> int:
-        """Cheap calls come back first, so only the unbroken run of scores shows a cap what calls can cost."""
-        most = self._settings.max_pending
-        if any(isinstance(rule, Cap) for rule in self.rules):
-            return min(most, max(len(self.labels), 1))
-        return most
+        if self.finished:
+            return draws
+        limits = [rule.most_draws(draws, self.hull, self.spent) for rule in self.rules]
+        if not self._repeats:
+            # The published method may draw a question again, so it is let on a draw at a time.
+            limits.append(draws + self.estimand.questions - len(self.first_draws))
+        if self.settings.max_pending is not None:
+            limits.append(self.counted + self.settings.max_pending)
+        return min(limits)
 
     def extend(self, draws: Iterable[Draw] = (), observations: Iterable[Observation] = ()) -> None:
-        """Appends the draws that are new, and each observation unless its model has answered already."""
-        scored, in_flight, cost, tokens, (weights, weighted_costs), priced = self.spent
-        for draw in draws:
-            if draw.index > len(self.draws):
-                raise ValueError(f"the log has {len(self.draws)} draws, so draw {draw.index} cannot be next")
-            if draw.index == len(self.draws):
-                self.draws.append(draw)
-                if draw.question not in self.first_draws:
-                    self.first_draws.add(draw.question, draw.index)
-                in_flight += len(self.scores) * (not self.reuses_a_score(draw))
-        for observation in observations:
-            key, own = self.key(observation), self.scores[observation.model]
-            if key in own:
-                continue
-            scored, in_flight = scored + (not any(key in scores for scores in self.scores)), in_flight - 1
-            own.add(key, observation.score)
-            self.observations.append(observation)
-            if observation.margin is not None:
-                self.margins.add((key, observation.model), observation.margin)
-            cost, tokens = cost.plus(observation.cost), tokens.plus(observation.tokens)
-            if observation.cost is not None and observation.draw is not None:
-                draw = self.draws[observation.draw]
-                candidates = self.estimand.questions - draw.index * (not self.estimator.with_replacement)
-                weight = 1 / (draw.probability * candidates)
-                weights, weighted_costs = weights + weight, weighted_costs + weight * observation.cost
-                priced |= {observation.model}
-        self.spent = Spent(scored, in_flight, cost, tokens, (weights, weighted_costs), priced)
-        self._count_labels()
+        """Appends new or revised draws, and each observation unless its model has answered already.
 
-    def change_rules(self, rules: Iterable[StopRule]) -> None:
-        """The session ends at once if a new rule holds, and a finished one goes on if none does."""
-        self._former_rules += ((len(self.labels), self.rules),)
-        self.rules, self._at_the_finish = tuple(rules), None
-        self.stop_reason = reason_to_stop(self.rules, self.estimator, self._spent_for_rules())
-        self._count_labels()
+        No rule is applied until `check`, so that a stored log is read back whatever it ended on.
+        """
+        for draw in draws:
+            if self.draws.add(draw):
+                self._note_draw(draw)
+        filled = [draw.index for draw in map(self._note_score, observations) if draw]
+        if filled and min(filled) < self.counted:
+            self.hull.rewind(next(n for n, (gap, *_) in enumerate(self.hull.gaps) if self.label_of(gap)))
+        self._count()
+
+    def _note_draw(self, draw: Draw) -> None:
+        if draw.question not in self.first_draws:
+            self.first_draws.add(draw.question, draw.index)
+        if not self.reuses_a_score(draw):
+            self._out[draw.index] = None
+            self.spent = self.spent.with_draw(len(self.scores), begins_a_wave=draw.seen == draw.index)
+
+    def _note_score(self, observation: Observation) -> Draw | None:
+        """Returns its draw, if that now has all its scores."""
+        key, scores = self.key(observation), self.scores[observation.model]
+        if key in scores:
+            return None
+        first = not any(key in others for others in self.scores)
+        scores.add(key, observation.score)
+        self.observations.append(observation)
+        if observation.margin is not None:
+            self.margins.add((key, observation.model), observation.margin)
+        draw = self.draws[key if isinstance(key, int) else self.first_draws[key]]
+        candidates = self.estimand.questions - draw.index * (not self.hull.lowest.with_replacement)
+        complete = all(key in others for others in self.scores)
+        self.spent = self.spent.with_score(observation, first, complete, 1 / (draw.probability * candidates))
+        if not complete:
+            return None
+        del self._out[draw.index]
+        if draw.seen is not None or draw.index < self.counted:
+            self._arrive(draw.index)
+        return draw
+
+    def _arrive(self, index: int) -> None:
+        self.in_order += self.in_order == len(self.arrivals) == index
+        self.arrivals.append(index)
+
+    def _count(self) -> None:
+        hull, outcome = self.hull, self.estimand.outcome
+        while (index := hull.draws) < len(self.draws) and not (draw := self.draws[index]).provisional:
+            if (label := self.label_of(draw)) is not None:
+                hull.add(draw, outcome(label), self.reuses_a_score(draw))
+                if index == len(self.labels):
+                    self.labels.append(label)
+                if index == self.counted and draw.seen is None:
+                    self._arrive(index)
+            elif draw.overdue:
+                lowest, highest = (outcome(self._filled(draw, end)) for end in (0.0, 1.0))
+                hull.add_gap(draw, lowest, highest, self.reuses_a_score(draw))
+            else:
+                break
+            self.counted, self._at_the_finish = max(self.counted, index + 1), None
+
+    def _filled(self, draw: Draw, end: float) -> Label:
+        """With what is missing set so that the outcome is the lowest, for 0, or the highest, for 1."""
+        key, to_unit = self.key(draw), self.estimand.bank.scale.to_unit
+        return tuple(
+            to_unit(scores[key]) if key in scores else end if model == MODEL else 1 - end
+            for model, scores in enumerate(self.scores)
+        )
+
+    @property
+    def completions(self) -> tuple[Completion, ...]:
+        """One, or two if scores are missing. Every figure is the hull of theirs."""
+        if not self.hull.gaps:
+            return (Completion(self.hull.lowest, self.labels),)
+        later = self.draws[len(self.labels) : self.counted]
+        return tuple(
+            Completion(estimator, [*self.labels, *(self._filled(draw, end) for draw in later)])
+            for estimator, end in ((self.hull.lowest, 0.0), (self.hull.highest, 1.0))
+        )
+
+    def check(self) -> None:
+        """Ends the session if a rule holds. One that has ended keeps its reason, unless it is now exact."""
+        self._stored = None
+        if self.stop_reason is None:
+            self.stop_reason = reason_to_stop(self.rules, self.hull, self.spent)
+        elif self.hull.exhausted and not self.settings.sampled:
+            self.stop_reason = "exhausted"
 
     def stop(self, reason: StopReason = "stopped") -> None:
-        self.change_rules([*self.rules, Ended(reason)])
+        if not self.finished:
+            self.stop_reason, self._at_the_finish = reason, None
+
+    def restore(self, result: Result) -> None:
+        """Takes the ending, or the lack of one, from a stored result. A final one is then kept as it is."""
+        self.stop_reason, self._stored = result.stop_reason, result if result.stop_reason else None
 
     def allow(self, draws: int) -> None:
         self.rules = tuple(Allowance(draws) if isinstance(rule, Allowance) else rule for rule in self.rules)
 
     def reopen(self, limits: Limits) -> None:
-        """Scores that came after the finish now count. A verdict stands, and no longer ends the session."""
-        result, settings = self.summary, self._settings.model_copy(update=dict(limits))
+        """Goes on under these limits. A verdict stands, and no longer ends the session."""
+        result, self.settings = self.summary, self.settings.model_copy(update=dict(limits))
         self._earlier += (Earlier(**vars(result.quoted), labels=result.labels, stop_reason=self.stop_reason),)
-        rules = rules_for(settings, self.estimand.questions)
-        self.change_rules(rule for rule in rules if not (result.verdict and isinstance(rule, Decided)))
+        rules = rules_for(self.settings, self.estimand.questions)
+        self.rules = tuple(rule for rule in rules if not (result.verdict and isinstance(rule, Decided)))
+        self.stop_reason = self._stored = None
+        self.spent, self.hull = self.spent._replace(waves=0), Hull(self._new_estimator(self.looks))
+        self._count()
 
-    def _count_labels(self) -> None:
-        estimator, to_unit = self.estimator, self.estimand.bank.scale.to_unit
-        while self.stop_reason is None and estimator.labels < len(self.draws):
-            draw = self.draws[estimator.labels]
-            key = self.key(draw)
-            label = tuple([to_unit(own[key]) for own in self.scores if key in own])
-            if len(label) < len(self.scores):
-                break
-            self.labels.append(label)
-            estimator.add(draw, self.estimand.outcome(label), self.reuses_a_score(draw))
-            self.stop_reason = reason_to_stop(self.rules, estimator, self._spent_for_rules())
+    @property
+    def looks(self) -> int:
+        """How many different fixed intervals were quoted before the session was extended."""
+        return len({one.labels for one in self._earlier if one.interval == "fixed"})
 
-    def _spent_for_rules(self) -> Spent:
-        """Scores that are not yet counted are as good as in flight, so that a cap leaves none of them out."""
-        waiting = len(self.draws) - len(self.labels)
-        return self.spent._replace(in_flight=waiting) if waiting and not self.spent.in_flight else self.spent
-
-    def margins_of(self, labels: int) -> Floats | None:
-        """Those that came with the first labels, laid out like them, with NaN for holes."""
-        if not self.margins:
-            return None
-        keys, models = map(self.key, self.draws[:labels]), range(len(self.scores))
-        return np.array([[self.margins.get((key, model), np.nan) for model in models] for key in keys])
-
-    def reuses_a_score(self, draw: Draw) -> bool:
-        return not self._repeats and self.first_draws[draw.question] < draw.index
+    def _new_estimator(self, looks: int, **settings: Any) -> Estimator:
+        changed = self.settings.model_copy(update=settings)
+        return METHODS[changed.method].estimator(self.estimand, changed, looks)
 
     @property
     def summary(self) -> Result:
         """The result without its groups and further metrics, which take longer."""
-        result = summarise(self.estimator, self.rules, self._spent_for_rules(), self._settings)
+        if self._stored is not None:
+            return with_spending(self._stored, self.spent)
+        result = summarise(self.hull, self.stop_reason, self.rules, self.spent, self.settings)
         return replace(result, earlier=self._earlier) if self._earlier else result
 
     @property
     def result(self) -> Result:
         result = self.summary
-        if not self.finished:
+        if not self.finished or self._stored is not None:
             return result
         if self._at_the_finish is None:
             metrics = self.metrics(anytime=result.quoted.interval == "anytime")
@@ -190,58 +268,49 @@ class Log:
         return replace(result, **self._at_the_finish)
 
     def metrics(self, anytime: bool) -> dict[str, Interval]:
-        """Those that every label has."""
-        told = {(self.key(one), one.model): one.metrics for one in self.observations if one.metrics}
-        if not told or not self.labels:
+        """The further metrics that every counted score has."""
+        told = {(self.key(one), one.model): one.metrics or {} for one in self.observations}
+        if not any(told.values()) or not self.hull.labels:
             return {}
-        settings, estimand, draws = self._settings, self.estimand, self.draws[: len(self.labels)]
-        rows = [[told.get((self.key(draw), model), {}) for draw in draws] for model in range(estimand.models)]
-        labelled = Labelled(
-            draws,
-            list(map(self.reuses_a_score, draws)),
-            np.array(list(map(estimand.outcome, self.labels))),
-            lambda level: METHODS[settings.method].estimator(
-                estimand, settings.model_copy(update={"level": level, "threshold": None})
-            ),
-            settings.level,
-        )
-        found = {}
-        for name in rows[0][0]:
-            if any(name not in scores for row in rows for scores in row):
-                continue
-            metric = settings.metrics.get(name, Metric())
-            values, scale = (
-                np.array([[one[name] for one in row] for row in rows]),
-                metric.scale_on(estimand.bank),
+        draws, models = self.draws[: self.counted], range(self.estimand.models)
+        runs = [
+            Labelled(
+                draws,
+                list(map(self.reuses_a_score, draws)),
+                np.array(list(map(self.estimand.outcome, labels))),
+                lambda level: self._new_estimator(self.looks, level=level, threshold=None),
+                self.settings.level,
             )
-            if metric.most:
-                parts, wholes = values[0].T / metric.most
-                found[name] = Interval(*labelled.ratio(parts, wholes, anytime))
-            else:
-                positions = (values - scale.low) / scale.span
-                figures = labelled.mean(positions[0] - positions[1:].sum(axis=0), anytime)
-                origin = 0.0 if settings.paired else scale.low
-                found[name] = Interval(*(origin + scale.span * figure for figure in figures))
-        return found
+            for _, labels in self.completions
+        ]
+        rows = [[told.get((self.key(draw), model)) for draw in draws] for model in models]
+        return further_metrics(runs, rows, self.settings.metrics, self.estimand.bank, anytime)
 
-    def groups(self) -> tuple[GroupResult, ...]:
-        return self.group_estimator().results() if self.estimand.bank.group_names else ()
+    def groups(self, level: float | None = None) -> tuple[GroupResult, ...]:
+        if not self.estimand.bank.group_names:
+            return ()
+        results = [one.results(level) for one in self.group_estimators()]
+        return hull_of_groups(results, self.estimand.bank, [gap for gap, *_ in self.hull.gaps])
 
-    def group_estimator(self) -> GroupEstimator:
-        outcomes = list(map(self.estimand.outcome, self.labels))
-        return GroupEstimator(self.estimator, self.draws[: len(outcomes)], outcomes)
+    def group_estimators(self) -> list[GroupEstimator]:
+        draws, outcome = self.draws[: self.counted], self.estimand.outcome
+        return [GroupEstimator(one, draws, list(map(outcome, labels))) for one, labels in self.completions]
 
     def trajectory(self, points: int) -> Iterator[Result]:
-        count, method = len(self.labels), self._settings.method
+        count = self.hull.labels
         # The interval changes fastest at the start, so the points lie closest there.
         spaced = np.ceil(count * np.linspace(1, 0, max(points, 1), endpoint=False) ** 1.5)
         wanted = range(count + 1) if count <= points else set(spaced.astype(int).tolist())
-        estimator = METHODS[method].estimator(self.estimand, self._settings)
-        for labels, draw, label in zip(range(1, count), self.draws, self.labels, strict=False):
-            estimator.add(draw, self.estimand.outcome(label), self.reuses_a_score(draw))
-            if labels in wanted:
-                rules = next((rules for until, rules in self._former_rules if labels <= until), self.rules)
-                yield summarise(estimator, rules, Spent(labels, in_flight=1), self._settings)
+        hull, ended = Hull(self._new_estimator(0)), {one.labels: one for one in self._earlier}
+        for draw in self.draws[: self.counted]:
+            if (label := self.label_of(draw)) is None:
+                ends = [self.estimand.outcome(self._filled(draw, end)) for end in (0.0, 1.0)]
+                hull.add_gap(draw, ends[0], ends[1], self.reuses_a_score(draw))
+                continue
+            hull.add(draw, self.estimand.outcome(label), self.reuses_a_score(draw))
+            if (labels := hull.labels) in wanted and labels < count:
+                reason = ended[labels].stop_reason if labels in ended else None
+                yield summarise(hull, reason, self.rules, Spent(labels, in_flight=1), self.settings)
         if count:
             yield self.result
 
@@ -254,9 +323,10 @@ def recompute(
     baseline_scores: Mapping[str, float] | None = None,
     stopped: bool = False,
 ) -> Result:
-    """A session's result from its log alone. For a stop by hand, pass only the scores told before it."""
+    """A session's result from its draws and scores alone. `stopped` says that it was stopped by hand."""
     log = Log(bank, settings)
     log.extend(draws, observations_of(scores, baseline_scores))
+    log.check()
     if stopped:
         log.stop()
     return log.result

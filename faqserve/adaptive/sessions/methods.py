@@ -22,13 +22,15 @@ from faqserve.adaptive.predictors.guides import guides_for
 from faqserve.adaptive.predictors.margins import NearTies
 from faqserve.adaptive.predictors.pairs import Pair
 from faqserve.adaptive.predictors.rates import Rates
-from faqserve.adaptive.sampling.policy import NarrowestInterval, Policy, by_share, with_scheduled_floor
-from faqserve.adaptive.sampling.samplers import OrderedSampler, Sampler
+from faqserve.adaptive.sampling.ordered import OrderedSampler
+from faqserve.adaptive.sampling.policy import NarrowestInterval, Policy, by_share
+from faqserve.adaptive.sampling.samplers import Sampler
 from faqserve.adaptive.sampling.sweeps import SweepSampler
 from faqserve.adaptive.sessions.lineage import Lineage, unit_scores
 from faqserve.adaptive.sessions.settings import MethodName, Settings
 from faqserve.banks.bank import Bank
 from faqserve.errors import SettingsError
+from faqserve_client.formats.opening import opening_order
 
 # A run that is planned to be shorter than this many full runs gains too little from sweeps.
 _EPOCHS_FOR_SWEEPS = 1.2
@@ -42,6 +44,7 @@ class Method:
     takes_guesses = False
     takes_a_baseline = True
     takes_samples = True
+    takes_waves = True
 
     def check(self, settings: Settings) -> None:
         name = settings.method
@@ -51,10 +54,15 @@ class Method:
             raise SettingsError(f"method {name!r} cannot use a parent or hints: choose 'adaptive'")
         if settings.sampled and not self.takes_samples:
             raise SettingsError(f"method {name!r} is about one run: a sampled session needs another method")
+        if (settings.waves or settings.opening) and not self.takes_waves:
+            raise SettingsError(f"method {name!r} draws one question at a time: it has no waves or opening")
+        if settings.opening and settings.repeats:
+            raise SettingsError("an opening is drawn without replacement, so a sampled session takes none")
 
-    def estimator(self, estimand: Estimand, settings: Settings) -> Estimator:
+    def estimator(self, estimand: Estimand, settings: Settings, looks: int) -> Estimator:
+        """`looks` is how many fixed intervals the session has quoted before."""
         kind = SweepEstimator if settings.repeats else OneRunEstimator if settings.sampled else Estimator
-        return kind(estimand, settings.aim)
+        return kind(estimand, settings.aim(looks))
 
     def sampler(self, fitted: FittedBank, estimand: Estimand, settings: Settings) -> Sampler:
         raise NotImplementedError
@@ -67,39 +75,32 @@ class Adaptive(Method):
         hints = unit_scores(fitted.bank, settings.hints)
         parent, earlier, margins, ages = Lineage.of(fitted.bank, settings)
         ties = None if margins is None else NearTies.before_labels(margins, ages)
-        predictor: Predictor = Ensemble.before_labels(
-            fitted.sources(), guides_for(parent, hints, earlier), ties
-        )
-        policy: Policy = with_scheduled_floor
-        if settings.engine > 1:
-            predictor = Calibrated(predictor, fitted.history)
-            bar = None if settings.threshold is None else estimand.scale.to_unit(settings.threshold)
-            planned = _planned_labels(estimand, settings) if settings.repeats else None
-            policy = NarrowestInterval(estimand.lowest, settings.level, bar, planned or 0)
+        experts = Ensemble.before_labels(fitted.sources(), guides_for(parent, hints, earlier), ties)
+        predictor = Calibrated(experts, fitted.history)
+        bar = None if settings.threshold is None else estimand.scale.to_unit(settings.threshold)
+        planned = _planned_labels(estimand, settings) if settings.repeats else None
+        policy = NarrowestInterval(estimand.lowest, settings.level, bar, planned or 0)
         return _sampler(
             estimand, settings, predictor, policy, steered_seed(settings.seed, fitted, parent, hints)
         )
 
 
 class Random(Method):
-    def estimator(self, estimand: Estimand, settings: Settings) -> Estimator:
+    def estimator(self, estimand: Estimand, settings: Settings, looks: int) -> Estimator:
         if estimand.models > 1 or settings.sampled or np.ptp(estimand.shares[estimand.shares > 0]):
-            return super().estimator(estimand, settings)
-        return SampleMean(estimand, settings.aim)
+            return super().estimator(estimand, settings, looks)
+        return SampleMean(estimand, settings.aim(looks))
 
     def sampler(self, fitted: FittedBank, estimand: Estimand, settings: Settings) -> Sampler:
         seed = _stream_seed(settings.seed, fitted.bank)
-        predictor: Predictor = Constant(len(estimand.shares))
-        return _sampler(
-            estimand, settings, Calibrated(predictor) if settings.engine > 1 else predictor, by_share, seed
-        )
+        return _sampler(estimand, settings, Calibrated(Constant(len(estimand.shares))), by_share, seed)
 
 
 class Paper(Method):
-    takes_a_baseline = takes_samples = False
+    takes_a_baseline = takes_samples = takes_waves = False
 
-    def estimator(self, estimand: Estimand, settings: Settings) -> Estimator:
-        return WaldEstimator(estimand, settings.aim)
+    def estimator(self, estimand: Estimand, settings: Settings, looks: int) -> Estimator:
+        return WaldEstimator(estimand, settings.aim(looks))
 
     def sampler(self, fitted: FittedBank, estimand: Estimand, settings: Settings) -> Sampler:
         seed = _stream_seed(settings.seed, fitted.bank)
@@ -116,7 +117,12 @@ def _sampler(
         predictor = Pair.before_labels(predictor)
     bank, shares, lowest, questions = estimand.bank, estimand.shares, estimand.lowest, estimand.questions
     if not settings.repeats:
-        return OrderedSampler(bank, shares, lowest, predictor, policy, seed)
+        opening = None
+        if settings.opening is not None:
+            ids = (bank.questions[position].id for position in np.flatnonzero(shares))
+            order = [bank.question_positions[id] for id in opening_order(settings.opening.key, ids)]
+            opening = np.array(order), settings.opening.count
+        return OrderedSampler(bank, shares, lowest, predictor, policy, seed, opening)
     planned = _planned_labels(estimand, settings)
     independent: float = int(np.interp(questions, *_WARM_UP))
     if settings.member:

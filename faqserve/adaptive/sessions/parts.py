@@ -6,60 +6,40 @@ So the session's forecasts are made again. As the first time, none sees the scor
 
 from collections.abc import Iterator, Sequence
 from copy import copy
-from itertools import groupby
-from typing import NamedTuple
 
 import numpy as np
 
 from faqserve.adaptive.arrays import Floats, Integers
 from faqserve.adaptive.inference.estimands import Estimand
 from faqserve.adaptive.inference.estimator import Aim, Estimator, within
-from faqserve.adaptive.predictors.forecast import Forecast
 from faqserve.adaptive.sampling.candidates import Candidates, draw_weights, figures_in_order
 from faqserve.adaptive.sampling.draws import Draw
-from faqserve.adaptive.sampling.samplers import OrderedSampler, positions_of
+from faqserve.adaptive.sampling.ordered import OrderedSampler, Stage
 from faqserve.adaptive.sessions.results import Interval
 from faqserve.adaptive.sessions.session import Session
 
-
-class Stage(NamedTuple):
-    """The draws that one forecast steered."""
-
-    forecast: Forecast
-    propensities: Floats
-    order: Integers
-    """The positions of the questions that were open, those that were drawn first."""
-    drawn: int
+Stages = Sequence[tuple[Stage, int]]
+"""Each with how many of its draws were made."""
 
 
-def stages_of(session: Session) -> list[Stage] | None:
-    """Of the labelled draws. None where the chances that the log holds cannot be had again."""
-    log, sampler = session.log, session.new_sampler()
+def stages_of(session: Session) -> Stages | None:
+    """Of the counted draws. None where the chances that the log holds cannot be had again."""
+    sampler, stages = session.new_sampler(), []
     if not isinstance(sampler, OrderedSampler):
         return None
-    draws, labels, stages = list(log.draws[: len(log.labels)]), list(log.labels), []
-    for basis, run in groupby(draws, lambda draw: draw.basis):
-        own = list(run)
-        before = draws[: own[0].index], labels[:basis]
-        sampler.draw(*before)
-        assert sampler.candidates is not None
-        candidates, drawn = sampler.candidates, positions_of(session.bank, own)
-        propensities = np.zeros(len(session.bank.questions))
-        propensities[candidates.positions] = candidates.propensities
-        order = np.concatenate([drawn, candidates.positions[~np.isin(candidates.positions, drawn)]])
-        mass = np.cumsum(propensities[order][::-1])[::-1][: len(own)]
-        if not np.allclose(propensities[drawn], mass * [draw.probability for draw in own], 1e-3, 0):
+    for stage in sampler.retrace(session.log):
+        if stage is None:
             return None
-        stages.append(Stage(sampler.forecast(*before), propensities, order, len(own)))
+        stages.append(stage)
     return stages
 
 
 def part_means(
-    stages: Sequence[Stage],
+    stages: Stages,
     estimand: Estimand,
     parts: Integers,
     outcomes: Floats,
-    level: float,
+    aim: Aim,
     anytime: bool,
 ) -> Iterator[tuple[int, Interval]]:
     """Each part's number and its mean outcome, in the engine's units. A question in no part has −1."""
@@ -70,8 +50,9 @@ def part_means(
     for part, members in _by_part(parts, np.arange(len(parts))):
         alone = copy(estimand)
         alone.questions, alone.usual_threshold = len(members), None
-        estimators[part], weights[part] = Estimator(alone, Aim(level)), draw_weights(shares[members])
-    for forecast, propensities, order, drawn in stages:
+        estimators[part], weights[part] = Estimator(alone, aim), draw_weights(shares[members])
+    for stage, drawn in stages:
+        forecast, propensities, order = stage.forecast, stage.propensities, stage.order
         counts = np.bincount(parts[order[:drawn]] + 1, minlength=count + 1)[1:]
         for part, members in _by_part(parts, order):
             if not counts[part]:

@@ -57,17 +57,17 @@ class Result:
     high: float
     level: float
     interval: Literal["fixed", "anytime"]
-    """Which interval `low` and `high` are: the anytime one after a verdict or a stop by hand."""
+    """Which interval `low` and `high` are: the anytime one after a stop by hand, or with a threshold."""
     anytime_low: float
     anytime_high: float
     """These two hold however often one looks, and whatever the reason for stopping."""
     labels: int
-    """The draws that the estimate uses: the longest run from the start in which all have a score."""
+    """The scores that the estimate uses. One may wait for those of earlier draws before it counts."""
     scored: int
     """All the answers that were paid for. A pair of answers counts once."""
     stop_reason: StopReason | None
     verdict: Verdict | None
-    """Where the score lies against the threshold, once the anytime interval excludes it."""
+    """Where the score lies against the threshold, if the quoted interval excludes it."""
     random_labels: int
     """About how many labels a plain random sample would need for the fixed interval's width."""
     labels_saved: int
@@ -104,6 +104,10 @@ class Result:
     `label_ratio`, and where a parent or hints steered too."""
     credit: str | None = None
     """The source and the licence of a public history that steered."""
+    missing: int = 0
+    """The questions that were asked and have no score: those in flight, or cancelled at the finish."""
+    waves: int | None = None
+    """How many rounds a session with `waves` has begun, since its start or its latest extension."""
 
     @property
     def width(self) -> float:

@@ -14,7 +14,7 @@ import numpy as np
 
 from faqserve.adaptive.fitted import FittedBank
 from faqserve.adaptive.sampling.draws import Draw
-from faqserve.adaptive.sampling.samplers import Kinships, Sampler
+from faqserve.adaptive.sampling.samplers import Sampler
 from faqserve.adaptive.sessions.changes import Change, Limits
 from faqserve.adaptive.sessions.extending import extended_limits
 from faqserve.adaptive.sessions.lineage import Lineage
@@ -35,13 +35,14 @@ from faqserve.adaptive.sessions.observations import (
     observations_of,
     position_of,
 )
+from faqserve.adaptive.sessions.pacing import draws_to_count, draws_to_send
 from faqserve.adaptive.sessions.results import GroupResult, Interval, Result
 from faqserve.adaptive.sessions.settings import Options, Settings
 from faqserve.banks.bank import Bank
 from faqserve.checks import checked, plain_number, whole_number
 from faqserve.errors import NotAskedError, ScoreError, SettingsError
 
-ENGINE_VERSION = 2
+ENGINE_VERSION = 3
 """Raise it when an earlier release could no longer finish a session that this one began."""
 
 Score = Callable[[str], float | Observation]
@@ -51,8 +52,8 @@ class Session:
     """Evaluates one model on a fitted bank: `ask` for questions, `tell` their scores, read `result`.
 
     It finishes at the first of `budget` draws, an interval no wider than `width`, a verdict against
-    `threshold`, `max_cost`, `max_tokens_total`, the bank's last question, or `stop`.
-    The same seed and calls give the same questions.
+    `threshold`, `max_cost`, `max_tokens_total`, the last of `waves` rounds, the bank's last question, or
+    `stop`. Any number of questions may be out at once. The same seed and calls give the same questions.
 
     `parent` is a close relative of the model: the name of a history row, an earlier session, or expected
     scores by question id. A session brings all the checkpoints before it too. `parent_margins` say by
@@ -62,8 +63,7 @@ class Session:
     `reference` is the row that `flips` compares with, and the parent unless another is named.
 
     `baseline` names a second model that answers the same questions; results are then the first model's score
-    less the baseline's. `average="macro"` gives each group of questions the same say. Draws run at most
-    `max_pending` past the first one without a score.
+    less the baseline's. `average="macro"` gives each group of questions the same say.
 
     With `sampled`, the result is about the model's expected score. Every asking then needs a fresh sample.
 
@@ -113,7 +113,6 @@ class Session:
             # Small enough to pass through JavaScript's numbers unchanged.
             options["seed"] = secrets.randbits(48)
         options |= {
-            "engine": ENGINE_VERSION,
             "reference": reference,
             "hints": hints,
             "subset": subset,
@@ -124,9 +123,6 @@ class Session:
             options |= {"history": fitted.source, "credit": fitted.credit}
         settings = checked(Settings, options).checked(fitted.bank)
         METHODS[settings.method].check(settings)
-        lineage = Lineage.of(fitted.bank, settings)
-        if lineage.scores is not None and lineage.margins is None and not settings.sampled:
-            settings = settings.model_copy(update={"rare_surprises": True})
         self._begin(fitted.bank, fitted, settings)
 
     @classmethod
@@ -147,7 +143,6 @@ class Session:
         self._sampler: Sampler | None = None
         # The draws follow the settings that the session began with, whatever it is extended to.
         self._first_settings, self._weight = settings, 1.0
-        self._kinships: Kinships = ()
         self._held_back: tuple[Draw, ...] = ()
         self._owed: tuple[Draw, ...] = ()
 
@@ -169,19 +164,14 @@ class Session:
         """Built on first use, so that reading a stored session costs no predictor."""
         if self._sampler is None:
             self._sampler = self.new_sampler()
-        self._sampler.kinships, self._sampler.margins = self._kinships, self.log.margins_of
         return self._sampler
-
-    drawer = sampler
 
     def new_sampler(self) -> Sampler:
         """One that has seen no label yet, and would make this session's draws again."""
-        sampler = METHODS[self.settings.method].sampler(self.fitted, self.log.estimand, self._first_settings)
-        sampler.kinships, sampler.margins = self._kinships, self.log.margins_of
-        return sampler
+        return METHODS[self.settings.method].sampler(self.fitted, self.log.estimand, self._first_settings)
 
     def ask(self, count: int = 1) -> list[str]:
-        """Up to `count` questions. There are fewer, or none, while earlier ones wait for their scores.
+        """Up to `count` questions. There are fewer, or none, while all that should be needed are out.
 
         A sampled session asks questions again, but never one that is out, so a score needs only its id.
         """
@@ -200,25 +190,39 @@ class Session:
 
     def draw(self, count: int = 1) -> list[Draw]:
         """`ask`, for a caller that names each score's draw to `observe`. A question may be out twice."""
+        if self.finished:
+            return []
+        out = set(self.log.out) if self._owed else ()
+        ready = [draw for draw in self._owed if draw.index in out]
+        ready += self.new_draws(count - len(ready))
+        drawn, self._owed = ready[: max(count, 0)], tuple(ready[max(count, 0) :])
+        return drawn
+
+    def new_draws(self, count: int) -> list[Draw]:
+        """Makes up to `count` further draws. With `waves` it makes a whole wave or none."""
         log, drawn = self.log, list[Draw]()
-        if self._owed and not self.finished:
-            pending = {draw.index for draw in log.pending}
-            owed = [draw for draw in self._owed if draw.index in pending]
-            drawn, self._owed = owed[: max(count, 0)], tuple(owed[max(count, 0) :])
-        while len(drawn) < count and log.allows_a_draw():
-            draw = self.sampler.draw(log.draws, log.labels)
-            if self._weight != 1:
-                draw = replace(draw, weight=draw.weight * self._weight)
-            log.extend([draw])
-            # The published method reuses a repeated question's score, which may end the session.
-            if not log.reuses_a_score(draw):
-                drawn.append(draw)
+        end = 0.0
+        while count > 0 and len(log.draws) < log.most_draws() and (not drawn or len(log.draws) < end):
+            if not drawn:
+                end = min(draws_to_send(log, self.sampler, count), log.most_draws())
+                if self.settings.waves is None:
+                    end = min(end, len(log.draws) + count)
+                if len(log.draws) >= end:
+                    break
+            draw = self.sampler.draw(log)
+            log.extend([draw if self._weight == 1 else replace(draw, weight=draw.weight * self._weight)])
+            if log.reuses_a_score(draw):
+                # The published method reuses a repeated question's score, which may end the session.
+                end += 1
+                self._settle(drawing=True)
+            else:
+                drawn.append(log.draws[-1])
         return drawn
 
     def tell(self, scores: Scores, baseline_scores: Scores | None = None) -> list[str]:
         """Records scores, and returns the ids whose earlier, different score stands.
 
-        Any invalid entry refuses the whole call. Scores told after the finish never change the estimate.
+        Any invalid entry refuses the whole call. Scores that are told after the finish still count.
         """
         return self.observe(observations_of(scores, baseline_scores))
 
@@ -228,9 +232,23 @@ class Session:
         if len({(one.draw, one.model) for one in told}) < len(told):
             [((draw, _), _)] = Counter((one.draw, one.model) for one in told).most_common(1)
             raise ScoreError(f"draw {draw} has two scores of one model here: each sample needs its own draw")
-        log.extend((), told)
+        drawing, known = not log.draws or log.draws[-1].seen == len(log.arrivals), len(log.observations)
+        log.extend((), sorted(told, key=lambda one: one.draw or 0))
+        if len(log.observations) > known:
+            self._settle(drawing)
         conflicts = (one.question for one in told if log.scores[one.model][log.key(one)] != one.score)
         return list(dict.fromkeys(conflicts))
+
+    def _settle(self, drawing: bool) -> None:
+        """Gives the draws that can now count their final predictions, and then applies the stop rules."""
+        log = self.log
+        end = draws_to_count(log, drawing)
+        while log.counted < end:
+            draw = log.draws[log.counted]
+            if draw.provisional:
+                draw = self.sampler.predict(log, draw)
+            log.extend([draw if log.label_of(draw) else replace(draw, overdue=True)])
+        log.check()
 
     def draw_of(self, named: str | int, model: int = MODEL) -> Draw:
         """By its index, or the one that a score for this question would answer."""
@@ -244,8 +262,9 @@ class Session:
             raise NotAskedError(f"question {named!r} has not been asked in this session")
         if not self.settings.repeats:
             return log.draws[log.first_draws[named]]
+        held = {draw.index for draw in self._held_back}
         for draw in log.pending:
-            if draw.question == named and draw.index not in log.scores[model] and draw not in self._held_back:
+            if draw.question == named and draw.index not in log.scores[model] and draw.index not in held:
                 return draw
         raise NotAskedError(f"question {named!r} has a score for each time that it was asked: `ask` again")
 
@@ -289,16 +308,18 @@ class Session:
 
     def apply(self, change: Change) -> None:
         """Follows a change that has been checked, or that the log holds."""
+        log = self.log
         if change.limits is not None:
-            self.settings = self.settings.model_copy(update=dict(change.limits))
-            self.log.reopen(change.limits)
+            log.reopen(change.limits)
+            self.settings = log.settings
+            log.check()
         if (stint := change.stint) is not None:
-            self.log.allow(stint.allowance)
+            log.allow(stint.allowance)
             self._weight = stint.weight
             if stint.kinship is not None:
-                self._kinships += ((len(self.draws), np.array(stint.kinship) / 10),)
-        if change.ending is not None and not self.finished:
-            self.log.stop(change.ending)
+                log.kinships += ((len(self.draws), np.array(stint.kinship) / 10),)
+        if change.ending is not None:
+            log.stop(change.ending)
 
     def run(self, score: Score, *, batch: int = 1, baseline_score: Score | None = None) -> Result:
         """Asks and scores until the session finishes, as `faqserve.evaluate` does."""
@@ -311,7 +332,7 @@ class Session:
         """Scores what is out, and then new draws for as long as there are any."""
         functions = [score] if baseline_score is None else [score, baseline_score]
         self._held_back = self._owed = ()
-        while not self.finished and (draws := self.log.pending or self.draw(batch)):
+        while not self.finished and (draws := self.log.pending or self.new_draws(batch)):
             for draw in draws:
                 if not self.finished:
                     answers = enumerate(function(draw.question) for function in functions)
@@ -331,6 +352,7 @@ class Session:
                 "a sampled session's scores belong to draws: give its observations to `log.extend`"
             )
         self.log.extend(draws, observations_of(scores, baseline_scores))
+        self.log.check()
 
     @property
     def finished(self) -> bool:
@@ -397,7 +419,7 @@ class Session:
     def expected_scores(self) -> dict[str, float]:
         """The model's score on each question where it is known, and else the prediction of it."""
         bank = self.bank
-        chances = self.sampler.forecast(self.log.draws, self.log.labels).chances
+        chances = self.sampler.forecast(self.log).chances
         predicted = (bank.scale.low + bank.scale.span * chances).clip(bank.scale.low, bank.scale.high)
         known = {} if self.settings.repeats else dict(self.scores)
         return dict(zip(bank.question_positions, predicted.tolist(), strict=True)) | known

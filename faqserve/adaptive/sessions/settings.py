@@ -23,6 +23,15 @@ def _in_form(section: Literal["stop", "more"], **choices: str) -> dict[str, Any]
     return {"x-section": section, "x-choices": choices}
 
 
+class Opening(BaseModel):
+    """The session's first `count` draws follow `opening_order` for this key, which must be fresh."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    key: str = Field(min_length=16, max_length=200, pattern=r"^[0-9A-Za-z_-]+$")
+    count: int = Field(ge=0, lt=2**31)
+
+
 class Options(BaseModel):
     """The settings that are one value each. Scores, width and threshold are on the bank's scale."""
 
@@ -51,8 +60,8 @@ class Options(BaseModel):
     """With macro, each group of questions has the same say."""
     method: MethodName = "adaptive"
     """The other methods are for comparison."""
-    max_pending: int = Field(default=256, ge=1, lt=2**63)
-    """How far draws may run past the first question without a score."""
+    max_pending: int | None = Field(default=None, ge=1, lt=2**63)
+    """A bound of your own on how far draws may run past the first score that is waited for."""
     seed: int | None = Field(default=None, ge=0, lt=2**63)
     """Random if left out."""
     sampled: bool = Field(default=False, json_schema_extra=_in_form("more"))
@@ -63,6 +72,14 @@ class Options(BaseModel):
     """The most tokens to spend. Every score must then come with its tokens."""
     threshold_error: float = Field(default=0.0, ge=0, lt=1e300)
     """The threshold's own standard error, where it comes from a reference that was sampled."""
+    waves: int | None = Field(default=None, ge=1, le=1000, json_schema_extra=_in_form("more"))
+    """Finish in at most this many rounds, each asked whole and told whole."""
+    max_call_cost: float | None = Field(default=None, gt=0, lt=1e100)
+    """The most that one call can cost. With it, `max_cost` is never passed, and starts with a wide wave."""
+    max_call_tokens: int | None = Field(default=None, ge=1, lt=2**63)
+    """Likewise for `max_tokens_total`."""
+    opening: Opening | None = None
+    """Questions that a runner began to score before the session existed."""
 
     @model_validator(mode="before")
     @classmethod
@@ -109,19 +126,15 @@ class Settings(KeptOptions):
     """For the margins of a checkpoint before the parent, how many checkpoints back that is."""
     earlier_scores: Guesses = None
     """The fading mean of the checkpoints before the parent."""
-    rare_surprises: bool = False
-    """Whether there is a parent and no margins, so that nothing tells where the few flips lie."""
     hints: Guesses = None
     subset: SkipValidation[Sequence[str] | None] = None
     """The ids of the questions that the result is about, if not all."""
     history: Source | None = None
     credit: str | None = None
     """These two are what the result says of the fit, so that reading a result needs no fit."""
-    engine: int = 1
-    """The engine version that the session began on. It keeps that one's draws and bets to its end."""
 
     def to_dict(self) -> dict[str, Any]:
-        return dict(self)
+        return dict(self) | self.model_dump(include={"opening"})
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Self:
@@ -136,10 +149,8 @@ class Settings(KeptOptions):
     def guided(self) -> bool:
         return bool(self.parent or self.parent_scores or self.parent_margins or self.hints)
 
-    @property
-    def aim(self) -> Aim:
-        rare = self.rare_surprises and self.engine > 1
-        return Aim(self.level, self.threshold, self.threshold_error, self.engine, rare)
+    def aim(self, looks: int = 0) -> Aim:
+        return Aim(self.level, self.threshold, self.threshold_error, looks)
 
     def estimand(self, bank: Bank) -> Estimand:
         return (Difference if self.paired else Mean)(bank, self.average, self.subset)
@@ -161,6 +172,7 @@ class Settings(KeptOptions):
             raise SettingsError(
                 "a paired session cannot compare a metric that is a ratio: run each model alone"
             )
+        self._check_caps()
         scale = bank.scale
         if self.width is not None:
             checked_width(self.width, scale.span)
@@ -178,6 +190,15 @@ class Settings(KeptOptions):
             "hints": _guesses(bank, self.hints, "the hint"),
         }
         return self.model_copy(update=guesses | {"subset": subset})
+
+    def _check_caps(self) -> None:
+        calls = 1 + self.paired
+        for cap, bound in (("max_cost", "max_call_cost"), ("max_tokens_total", "max_call_tokens")):
+            most, each = getattr(self, cap), getattr(self, bound)
+            if most is not None and each is not None and calls * each > most:
+                raise SettingsError(f"{cap}={most:g} has no room for one question at {bound}={each:g}")
+            if most is not None and each is None and self.waves == 1:
+                raise SettingsError(f"one wave under {cap} needs {bound}: no price is known before it")
 
 
 def checked_subset(bank: Bank, subset: Sequence[str] | None) -> list[str] | None:

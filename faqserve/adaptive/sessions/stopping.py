@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from faqserve.adaptive.inference.estimator import ROUNDING, Estimator
-from faqserve.adaptive.inference.random_sample import labels_for_width
+from faqserve.adaptive.inference.hull import Hull
+from faqserve.adaptive.inference.projection import Projection
 from faqserve.adaptive.sessions.settings import Settings
-from faqserve.adaptive.sessions.spending import Amount, Spent
+from faqserve.adaptive.sessions.spending import Amount, Spent, calls_within
 
-StopReason = Literal["budget", "width", "decided", "exhausted", "stopped", "cost", "tokens"]
+StopReason = Literal["budget", "width", "decided", "exhausted", "stopped", "cost", "tokens", "waves"]
 
 FEWEST_LABELS_FOR_A_WIDTH = 30
 """With fewer, the fixed interval's width is too rough to stop on or to compare with a random sample's."""
@@ -20,12 +21,12 @@ _MOST_REPEATS_PER_QUESTION = 100
 class StopRule:
     reason: StopReason
 
-    def holds(self, estimator: Estimator, spent: Spent) -> bool:
+    def holds(self, hull: Hull, spent: Spent) -> bool:
         raise NotImplementedError
 
-    def allows_a_draw(self, draws: int, calls: int, spent: Spent) -> bool:
-        """Whether there is room, after so many draws, for one that takes so many calls."""
-        return True
+    def most_draws(self, draws: int, hull: Hull, spent: Spent) -> float:
+        """How many draws in all the rule has room for, now that so many have been made."""
+        return math.inf
 
     def labels_in_all(self, estimator: Estimator, spent: Spent) -> int | None:
         """About how many labels the session will have when the rule holds, if that can be foreseen."""
@@ -35,41 +36,42 @@ class StopRule:
 class Exhausted(StopRule):
     reason = "exhausted"
 
-    def holds(self, estimator: Estimator, spent: Spent) -> bool:
-        return estimator.exhausted
+    def holds(self, hull: Hull, spent: Spent) -> bool:
+        return hull.exhausted
 
 
 class Decided(StopRule):
     reason = "decided"
 
-    def holds(self, estimator: Estimator, spent: Spent) -> bool:
-        return estimator.verdict() is not None
+    def holds(self, hull: Hull, spent: Spent) -> bool:
+        return hull.verdict() is not None
 
 
 @dataclass
 class Width(StopRule):
+    """It is about the interval that will be quoted, over all the scores that are back."""
+
     width: float
     """On the bank's scale."""
     reason = "width"
 
-    def holds(self, estimator: Estimator, spent: Spent) -> bool:
-        if estimator.labels < FEWEST_LABELS_FOR_A_WIDTH:
+    def holds(self, hull: Hull, spent: Spent) -> bool:
+        estimator = hull.lowest
+        # Once every question has been paid for, the exact score is worth the wait.
+        nearly_exact = (
+            spent.in_flight and not estimator.most_labels and spent.asked == estimator.estimand.questions
+        )
+        return not nearly_exact and hull.labels >= spent.answered and self.is_reached(hull)
+
+    def is_reached(self, reading: Hull | Estimator) -> bool:
+        if reading.labels < FEWEST_LABELS_FOR_A_WIDTH:
             return False
-        span = estimator.estimand.scale.span
-        return estimator.width_to_stop_on() * span <= self.width - ROUNDING * min(span, 1.0)
+        span = reading.estimand.scale.span
+        return reading.width_to_stop_on() * span <= self.width - ROUNDING * min(span, 1.0)
 
     def labels_in_all(self, estimator: Estimator, spent: Spent) -> int:
-        estimand, labels = estimator.estimand, estimator.labels
-        wanted, questions = self.width / estimand.scale.span, estimator.most_labels or estimand.questions
-        if labels < 2:
-            # With nothing to go by, assume the hardest case.
-            total = labels_for_width(0.5, wanted / (1 - estimand.lowest), questions, estimator.level)
-        else:
-            # The squared width falls as 1/labels − 1/questions.
-            low, high = estimator.fixed_interval()
-            ratio = (wanted / max(high - low, ROUNDING)) ** 2
-            total = math.ceil(1 / (ratio * max(1 / labels - 1 / questions, 0) + 1 / questions))
-        return max(total, FEWEST_LABELS_FOR_A_WIDTH)
+        labels = Projection(estimator).labels_for_width(self.width / estimator.estimand.scale.span)
+        return max(math.ceil(labels), FEWEST_LABELS_FOR_A_WIDTH)
 
 
 @dataclass
@@ -77,11 +79,11 @@ class Budget(StopRule):
     labels: int
     reason = "budget"
 
-    def holds(self, estimator: Estimator, spent: Spent) -> bool:
-        return estimator.labels >= self.labels
+    def holds(self, hull: Hull, spent: Spent) -> bool:
+        return hull.labels >= self.labels
 
-    def allows_a_draw(self, draws: int, calls: int, spent: Spent) -> bool:
-        return draws < self.labels
+    def most_draws(self, draws: int, hull: Hull, spent: Spent) -> float:
+        return self.labels
 
     def labels_in_all(self, estimator: Estimator, spent: Spent) -> int:
         return self.labels
@@ -93,17 +95,20 @@ class Cap(StopRule):
 
     reason: Literal["cost", "tokens"]
     most: float
+    bound: float | None = None
+    """The most that one call can take, if that is known."""
 
-    def holds(self, estimator: Estimator, spent: Spent) -> bool:
-        return not spent.in_flight and not self.allows_a_draw(0, estimator.estimand.models, spent)
+    def holds(self, hull: Hull, spent: Spent) -> bool:
+        return not spent.in_flight and self.most_draws(0, hull, spent) < 1
 
-    def allows_a_draw(self, draws: int, calls: int, spent: Spent) -> bool:
+    def most_draws(self, draws: int, hull: Hull, spent: Spent) -> float:
         amount: Amount = getattr(spent, self.reason)
-        # While few prices are known, few calls are out: never more than have been paid for.
-        if spent.in_flight >= max(amount.paid, 1):
-            return False
-        # Dear calls come back last, so each one that is out is taken to be as dear as the dearest so far.
-        return amount.total + (spent.in_flight + calls) * amount.largest <= self.most * (1 + 1e-9)
+        room, models = self.most * (1 + 1e-9) - amount.total, hull.estimand.models
+        # Cheap calls come back first, so only the counted ones show how far prices can be trusted.
+        calls = calls_within(room, amount.largest, min(amount.paid, models * hull.labels), self.bound)
+        if self.bound is None and not spent.in_flight and room >= models * amount.largest:
+            calls = max(calls, models)
+        return draws + (calls - spent.in_flight) // models
 
     def labels_in_all(self, estimator: Estimator, spent: Spent) -> int | None:
         amount: Amount = getattr(spent, self.reason)
@@ -117,9 +122,13 @@ class NothingSpent(StopRule):
     caps: Sequence[Cap]
     reason = "budget"
 
-    def holds(self, estimator: Estimator, spent: Spent) -> bool:
-        free = not any(getattr(spent, cap.reason).paid for cap in self.caps)
-        return free and not spent.in_flight and estimator.labels >= estimator.estimand.questions
+    def holds(self, hull: Hull, spent: Spent) -> bool:
+        return not spent.in_flight and hull.labels >= self.most_draws(0, hull, spent)
+
+    def most_draws(self, draws: int, hull: Hull, spent: Spent) -> float:
+        return (
+            math.inf if any(getattr(spent, cap.reason).paid for cap in self.caps) else hull.estimand.questions
+        )
 
 
 class OnlyRepeats(StopRule):
@@ -127,18 +136,19 @@ class OnlyRepeats(StopRule):
 
     reason = "budget"
 
-    def holds(self, estimator: Estimator, spent: Spent) -> bool:
-        return estimator.repeats >= _MOST_REPEATS_PER_QUESTION * estimator.estimand.questions
+    def holds(self, hull: Hull, spent: Spent) -> bool:
+        return hull.lowest.repeats >= _MOST_REPEATS_PER_QUESTION * hull.estimand.questions
 
 
 @dataclass
-class Ended(StopRule):
-    """By hand, or by the session's study."""
+class Waves(StopRule):
+    """It holds only if the last wave has reached no other rule."""
 
-    reason: StopReason = "stopped"
+    waves: int
+    reason = "waves"
 
-    def holds(self, estimator: Estimator, spent: Spent) -> bool:
-        return True
+    def holds(self, hull: Hull, spent: Spent) -> bool:
+        return not spent.in_flight and spent.waves >= self.waves
 
 
 @dataclass
@@ -147,37 +157,38 @@ class Allowance(StopRule):
 
     draws: int
 
-    def holds(self, estimator: Estimator, spent: Spent) -> bool:
+    def holds(self, hull: Hull, spent: Spent) -> bool:
         return False
 
-    def allows_a_draw(self, draws: int, calls: int, spent: Spent) -> bool:
-        return draws < self.draws
+    def most_draws(self, draws: int, hull: Hull, spent: Spent) -> float:
+        return self.draws
+
+
+def caps_of(settings: Settings) -> list[Cap]:
+    caps = [
+        settings.max_cost and Cap("cost", settings.max_cost, settings.max_call_cost),
+        settings.max_tokens_total and Cap("tokens", settings.max_tokens_total, settings.max_call_tokens),
+    ]
+    return [cap for cap in caps if isinstance(cap, Cap)]
 
 
 def rules_for(settings: Settings, questions: int) -> tuple[StopRule, ...]:
+    decisive = (None if settings.sampled else Exhausted(), None if settings.threshold is None else Decided())
     if settings.member:
-        own = (None if settings.sampled else Exhausted(), None if settings.threshold is None else Decided())
-        return (*filter(None, own), Allowance(0))
+        return (*filter(None, decisive), Allowance(0))
     budget = questions if settings.sampled and settings.open_ended else settings.budget
-    caps = [
-        *([] if settings.max_cost is None else [Cap("cost", settings.max_cost)]),
-        *([] if settings.max_tokens_total is None else [Cap("tokens", settings.max_tokens_total)]),
-    ]
     only_caps = settings.sampled and budget is None and settings.width is None
     rules = (
-        None if settings.sampled else Exhausted(),
-        None if settings.threshold is None else Decided(),
+        *decisive,
         None if settings.width is None else Width(settings.width),
         None if budget is None else Budget(budget),
-        *caps,
-        NothingSpent(caps) if only_caps else None,
+        *caps_of(settings),
+        NothingSpent(caps_of(settings)) if only_caps else None,
         OnlyRepeats(),
+        None if settings.waves is None else Waves(settings.waves),
     )
     return tuple(filter(None, rules))
 
 
-def reason_to_stop(rules: Sequence[StopRule], estimator: Estimator, spent: Spent) -> StopReason | None:
-    for rule in rules:
-        if rule.holds(estimator, spent):
-            return rule.reason
-    return None
+def reason_to_stop(rules: Sequence[StopRule], hull: Hull, spent: Spent) -> StopReason | None:
+    return next((rule.reason for rule in rules if rule.holds(hull, spent)), None)

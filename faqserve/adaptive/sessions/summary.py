@@ -5,29 +5,34 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from faqserve.adaptive.inference.estimator import ROUNDING, Estimator, within
+from faqserve.adaptive.inference.hull import Hull
 from faqserve.adaptive.sessions.results import Result
 from faqserve.adaptive.sessions.settings import Settings
 from faqserve.adaptive.sessions.spending import Spent
-from faqserve.adaptive.sessions.stopping import StopRule, reason_to_stop
+from faqserve.adaptive.sessions.stopping import StopReason, StopRule
 
 # A history that knows nothing gets a label ratio within a few percent of 1.
 _HELPED = 0.95
 
 
-def summarise(estimator: Estimator, rules: Sequence[StopRule], spent: Spent, settings: Settings) -> Result:
-    stop_reason = reason_to_stop(rules, estimator, spent)
-    fixed, anytime = estimator.fixed_interval(), estimator.anytime_interval()
-    quotes_anytime = stop_reason in ("decided", "stopped")
+def summarise(
+    hull: Hull, stop_reason: StopReason | None, rules: Sequence[StopRule], spent: Spent, settings: Settings
+) -> Result:
+    estimator, fixed, anytime = hull.lowest, hull.fixed_interval(), hull.anytime_interval()
+    if stop_reason == "width" and settings.width is not None and not estimator.is_gate:
+        fixed = _no_wider(fixed, within(hull.unclipped, *fixed), settings.width / hull.estimand.scale.span)
+    # A run that could have stopped on a verdict quotes the interval that verdicts come from.
+    looked = stop_reason in ("decided", "stopped") or (estimator.is_gate and stop_reason is not None)
+    quotes_anytime = looked and stop_reason != "exhausted"
     low, high = anytime if quotes_anytime else fixed
-    verdict, threshold = estimator.verdict(), estimator.threshold
-    # A paired session runs on after its verdict, and its interval should not then contradict it.
-    if verdict is not None and threshold is not None and low < threshold < high:
-        low, high = (threshold, high) if verdict == "above" else (low, threshold)
-    estimate = within(estimator.unclipped, low, high) if estimator.labels else None
+    verdict, threshold = hull.verdict(), estimator.threshold
+    if threshold is not None and stop_reason not in (None, "exhausted") and not looked:
+        verdict = "above" if low > threshold + ROUNDING else "below" if high < threshold - ROUNDING else None
+    estimate = within(hull.unclipped, low, high) if hull.labels else None
     random_labels, random_low, random_high = 0, estimator.estimand.lowest, 1.0
     if estimate is not None:
         random_labels, random_low, random_high = estimator.random_sample(estimate, fixed[1] - fixed[0])
-    undecided = settings.threshold is not None and verdict is None and estimator.labels > 0
+    undecided = settings.threshold is not None and verdict is None and hull.labels > 0
     to_scale = estimator.estimand.scale.from_unit
     result = Result(
         estimate=None if estimate is None else to_scale(estimate),
@@ -37,13 +42,13 @@ def summarise(estimator: Estimator, rules: Sequence[StopRule], spent: Spent, set
         interval="anytime" if quotes_anytime else "fixed",
         anytime_low=to_scale(anytime[0]),
         anytime_high=to_scale(anytime[1]),
-        labels=estimator.labels,
+        labels=hull.labels,
         scored=spent.questions,
         stop_reason=stop_reason,
         verdict=verdict,
         random_labels=random_labels,
         labels_saved=random_labels - spent.questions,
-        labels_needed=0 if stop_reason else _labels_needed(estimator, rules, spent),
+        labels_needed=0 if stop_reason else _labels_needed(hull, rules, spent),
         random_low=to_scale(random_low),
         random_high=to_scale(random_high),
         questions=estimator.estimand.questions,
@@ -56,16 +61,39 @@ def summarise(estimator: Estimator, rules: Sequence[StopRule], spent: Spent, set
         labels_for_a_verdict=_labels_for_a_verdict(estimator) if undecided else None,
         history=settings.history,
         credit=settings.credit,
+        missing=spent.asked - spent.answered,
+        waves=spent.waves if settings.waves else None,
     )
     if settings.history in (None, "none") or settings.guided or (ratio := result.label_ratio) is None:
         return result
     return replace(result, history_helped=ratio * _HELPED >= 1)
 
 
-def _labels_needed(estimator: Estimator, rules: Sequence[StopRule], spent: Spent) -> int | None:
+def with_spending(result: Result, spent: Spent) -> Result:
+    """A stored result, with all that has been paid for since."""
+    return replace(
+        result,
+        scored=spent.questions,
+        labels_saved=result.random_labels - spent.questions,
+        cost=spent.cost.total if spent.cost.calls else None,
+        tokens=round(spent.tokens.total) if spent.tokens.calls else None,
+    )
+
+
+def _no_wider(interval: tuple[float, float], estimate: float, width: float) -> tuple[float, float]:
+    """Scores that come after the finish only make the estimate more precise, so its width still holds."""
+    low, high = interval
+    if high - low <= width:
+        return interval
+    part = width * (1 - ROUNDING) / (high - low)
+    return estimate - part * (estimate - low), estimate + part * (high - estimate)
+
+
+def _labels_needed(hull: Hull, rules: Sequence[StopRule], spent: Spent) -> int | None:
+    estimator = hull.lowest
     totals = [total for rule in rules if (total := rule.labels_in_all(estimator, spent)) is not None]
     most = estimator.most_labels or estimator.estimand.questions
-    return max(min(*totals, most) - estimator.labels, 1) if totals else None
+    return max(min(*totals, most) - hull.labels, 1) if totals else None
 
 
 def _labels_for_a_verdict(estimator: Estimator) -> int | None:

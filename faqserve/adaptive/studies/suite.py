@@ -167,7 +167,7 @@ class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
 
     def _may_go_on(self, name: str, tally: Tally) -> bool:
         log, width = self.members[name].log, self._task_width(name, tally)
-        narrow = width is not None and width.holds(log.estimator, log.spent)
+        narrow = width is not None and width.is_reached(log.estimator)
         return not (log.finished or narrow or len(log.labels) >= self._most_draws(name))
 
     def _reason_to_stop(self, tally: Tally, names: list[str], left: int) -> StopReason | None:
@@ -271,7 +271,7 @@ class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
 
     def _is_wide(self, name: str, tally: Tally) -> bool:
         log, width = self.members[name].log, self._task_width(name, tally)
-        return width is not None and not (log.estimator.exhausted or width.holds(log.estimator, log.spent))
+        return width is not None and not (log.estimator.exhausted or width.is_reached(log.estimator))
 
     def _reopen(self, settings: SuiteSettings, named: bool) -> None:
         progress, faults = self.progress, Faults()

@@ -8,7 +8,7 @@ import { Field, isBlank } from "../forms.js";
 import { useFields, useMay } from "../hooks.js";
 import { Badge, Status } from "../ui.js";
 
-const ENDINGS = { budget: "Budget used", width: "Width reached", exhausted: "All asked", stopped: "Stopped", cost: "Cost cap reached", tokens: "Token cap reached" };
+const ENDINGS = { budget: "Budget used", width: "Width reached", exhausted: "All asked", stopped: "Stopped", cost: "Cost cap reached", tokens: "Token cap reached", waves: "Last wave fell short" };
 const LIMITS = {
   width: "Go on until the interval is no wider than this.",
   task_width: "The same for each task.",

@@ -1,0 +1,147 @@
+"""How many questions a session lets out, and when it stops waiting for one. Neither needs a clock."""
+
+import math
+from bisect import bisect_left
+from copy import copy
+from operator import add
+
+import numpy as np
+
+from faqserve.adaptive.inference.fixed import Moments, summands
+from faqserve.adaptive.inference.projection import Projection
+from faqserve.adaptive.sampling.samplers import Sampler
+from faqserve.adaptive.sessions.log import Log
+from faqserve.adaptive.sessions.stopping import FEWEST_LABELS_FOR_A_WIDTH, Decided, Width
+from faqserve.adaptive.tuning import TUNING
+
+
+def draws_to_count(log: Log, drawing: bool) -> int:
+    """How many of the first draws the estimate should cover. Those without a score among them are overdue.
+
+    A bound on a missing score costs about as much width as `TUNING.scores_per_gap` scores save. So it takes
+    that many after the gap or, once the session is not `drawing` any more, that many in all.
+    """
+    out, draws, per_gap = log.out, len(log.draws), TUNING.scores_per_gap
+    gaps = bisect_left(out, log.counted)
+    stops = [*out[gaps:], draws]
+    if log.finished or len(stops) == 1:
+        return stops[0]
+    scored = draws - len(out)
+    if not drawing:
+        trailing = next((n for n, index in enumerate(reversed(out)) if index != draws - 1 - n), len(out))
+        if (len(out) - trailing) * per_gap <= scored:
+            return max(draws - trailing, log.counted)
+    reach = stops[: 1 + scored // per_gap]
+    return max(stop for passed, stop in enumerate(reach) if stop - stops[0] - passed >= per_gap * passed)
+
+
+def draws_to_send(log: Log, sampler: Sampler, wanted: int) -> float:
+    """How many draws in all the session expects to need, for a caller with room for `wanted` more."""
+    draws, out = len(log.draws), log.out
+    if log.settings.waves is not None:
+        return draws if out else _end_of_wave(log, sampler)
+    if log.settings.member or not any(isinstance(rule, Width | Decided) for rule in log.rules):
+        return math.inf
+    if wanted == 1 and not out:
+        return draws + 1
+    expected = _Need(log, sampler).labels(TUNING.caution)
+    # Each top-up at the end waits for its own slowest call, so a caller with many slots gets a few to spare.
+    expected += min(TUNING.spare * expected, TUNING.spare_of_slots * (wanted + len(out)))
+    if any(isinstance(rule, Decided) for rule in log.rules):
+        expected = max(expected, (1 + TUNING.gate_lead) * log.counted)
+    return max(expected, draws + _trickle(log, out))
+
+
+def _trickle(log: Log, out: list[int]) -> int:
+    """Further draws for a session that waits only for stragglers, which may be slow or stuck.
+
+    They go singly at first, which costs little if the stragglers are about to come. Each round of them that
+    comes back first makes that less likely, so the rounds grow until they pay for the missing scores' bounds.
+    """
+    draws = len(log.draws)
+    few = max(len(log.hull.gaps), 1 + draws // TUNING.scores_per_gap)
+    if out and (out[-1] == draws - 1 or len(out) > few):
+        return 0
+    largest, size, index = max(TUNING.largest_top_up * draws, 1), 0.25, draws
+    while index and size < largest:
+        seen = log.draws[index - 1].seen
+        while index and log.draws[index - 1].seen == seen and seen is not None:
+            index -= 1
+        if seen is None or index - seen > len(out):
+            break
+        size *= 2
+    return math.ceil(min(size, largest))
+
+
+def _end_of_wave(log: Log, sampler: Sampler) -> float:
+    assert log.settings.waves is not None
+    draws, left = len(log.draws), log.settings.waves - log.spent.waves
+    if not any(isinstance(rule, Width | Decided) for rule in log.rules):
+        # The length is known, and a short first wave is enough to steer the rest.
+        steers = left > 1 and not draws and not log.settings.open_ended
+        return _first_wave(log.most_draws()) if steers else math.inf
+    need = _Need(log, sampler)
+    if left == 1:
+        end = need.labels(-TUNING.last_wave_margin)
+    elif not draws:
+        end = max(need.fewest, _first_wave(min(need.labels(-1.0), log.most_draws())) / (left - 1))
+    else:
+        end = need.labels(TUNING.wave_caution)
+    return max(end, (1 + TUNING.largest_top_up) * draws, draws + 1)
+
+
+def _first_wave(labels: float) -> float:
+    return max(TUNING.first_wave * labels, FEWEST_LABELS_FOR_A_WIDTH)
+
+
+class _Need:
+    """The labels that the width or the verdict will take, judged from all the scores that are back."""
+
+    def __init__(self, log: Log, sampler: Sampler):
+        estimand = log.estimand
+        self._projection = _with_uncounted_scores(log, sampler)
+        self._width = log.settings.width and log.settings.width / estimand.scale.span
+        self._decides = any(isinstance(rule, Decided) for rule in log.rules)
+        self._out_share = len(log.out) / max(len(log.draws), 1)
+        self.fewest: float = FEWEST_LABELS_FOR_A_WIDTH
+        """What the run will take whatever its scores are."""
+        if self._width and not self._decides:
+            guard = TUNING.fewest_for_a_width * estimand.models / self._width
+            self.fewest = max(self.fewest, 1 / (1 / guard + 1 / self._projection.most))
+
+    def labels(self, caution: float) -> float:
+        """The forecast, less this many of its own standard errors."""
+        projection, needs = self._projection, []
+        if projection.labels < 2 and caution > 0:
+            return self.fewest
+        if self._width:
+            # The variance in the end is uncertain as far as the scores that make it up are still to come.
+            unknown = 0.0
+            if projection.labels > 1:
+                unknown = max(1 / projection.labels - 1 / projection.labels_for_width(self._width), 0.0)
+            factor = math.exp(-caution * math.sqrt(TUNING.kurtosis * unknown))
+            needs.append(projection.labels_for_width(self._width, factor))
+        if self._decides:
+            # The scores that are back first are more often right, which may hide a verdict either way.
+            needs.append(projection.labels_for_a_verdict(caution, TUNING.arrival_bias * self._out_share))
+        return max(min(needs), self.fewest)
+
+
+def _with_uncounted_scores(log: Log, sampler: Sampler) -> Projection:
+    """Takes the scores that wait to be counted as if they had been drawn in the order in which they came."""
+    estimator = log.hull.lowest
+    if log.hull.gaps:
+        # A bound on a missing score is no surprise that the run has met.
+        estimator = min(estimator, log.hull.highest, key=lambda one: one.moments.variance)
+    if log.counted < len(log.draws) and (since := log.draws[log.counted].seen) is not None:
+        later = np.array(log.arrivals[since:], dtype=int)
+        if (waiting := later >= log.counted).any():
+            draws = [log.draws[index] for index in later[waiting].tolist()]
+            rows = [(d.weight, d.share / d.probability, d.fall, d.rise, d.variance, d.skew) for d in draws]
+            weight, importance, *others = np.array(rows).T
+            centre, surprise = sampler.foreseen(log, since)[waiting].T
+            added = summands(weight, centre + importance * surprise, centre, *others)
+            estimator = copy(estimator)
+            estimator.moments = Moments._make(map(add, estimator.moments, np.sum(added, axis=1).tolist()))
+            estimator.labels += len(draws)
+    return Projection(estimator)

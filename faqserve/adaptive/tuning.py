@@ -1,0 +1,71 @@
+"""The tuned constants of the intervals, the policy and the pacing, in one record.
+
+They were set on simulated models and on rows inside the histories, never on held-out rows.
+`python -m benchmarks.adaptive.ablation` shows what each allowance buys, and docs/method.md has the equations.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Tuning:
+    # The fixed interval.
+    doubt: float = 0.8
+    """A variance that rests on k equal surprises counts 1 + doubt·z²/k times, as it is itself an estimate."""
+    skew: float = 2 / 3
+    """How fast the variance grows towards the long tail. It is near Cornish and Fisher's figure."""
+    predicted_skew: float = 2.0
+    """A few terms give a poor third moment, so the predicted one counts this many times as much."""
+    guard: float = 1.0
+    """How much of the rule of three's allowance for unseen surprises is made."""
+
+    # The anytime interval.
+    gaps: tuple[float, ...] = (0.004, 0.01, 0.022, 0.044, 0.09, 0.2)
+    capitals: tuple[float, ...] = (0.04, 0.08, 0.2, 0.45, 0.16, 0.07)
+    """A gambler bets on each gap. Most of the capital is on those at which people stop or decide."""
+    most_staked: float = 0.9
+    """The share of its capital that a gambler can lose on one bet, so that none is ever ruined."""
+    bar_allowance: float = 1.17
+    """A threshold's own error counts this many times its usual interval, since every score is a look."""
+
+    # Which questions are asked.
+    horizon: float = 2.3
+    earliest: float = 45
+    """The interval is taken to be read at `horizon` times the labels so far, or at `earliest` if later."""
+    anytime_part: float = 0.45
+    """How much the anytime interval's width counts, beside the fixed one's."""
+    sharpness: float = 5.0
+    """Whether the spread or the guard will set the width is uncertain, so their maximum is this norm."""
+    least_floor: float = 0.18
+    """It keeps a forecast that is sure and wrong from costing much."""
+
+    # How many questions are out. None of these bears on coverage.
+    caution: float = 1.0
+    """Draws go out up to the forecast of the run's length, less this many of its standard errors."""
+    kurtosis: float = 6.0
+    """That of a usual term, from which follows the error of such a forecast."""
+    spare: float = 0.04
+    spare_of_slots: float = 0.15
+    """Draws beyond the forecast: the smaller of these shares of it, and of the caller's slots."""
+    fewest_for_a_width: float = 4.0
+    """No run to a width w is expected to take fewer than this over w, which the guard alone nearly needs."""
+    mixing: float = 0.7
+    """About how much log-capital is lost by backing several gamblers in the place of the best."""
+    arrival_bias: float = 0.15
+    """How far the scores that are back may lie from all the scores, if nearly all are still out."""
+    gate_lead: float = 0.1
+    """A gate's draws may always run this share past the counted ones."""
+    largest_top_up: float = 0.05
+    """As a share of the draws, where the forecast is met and the rule does not yet hold."""
+    scores_per_gap: int = 32
+    """How many scores it takes to pay for the bound on a missing one."""
+    first_wave: float = 0.2
+    """As a share of the whole run."""
+    wave_caution: float = 0.5
+    last_wave_margin: float = 1.8
+    """These two are standard errors of the forecast: under it for a middle wave, and over it for the last."""
+    price_doubt: float = 15.0
+    """After k prices, a call in flight is taken to cost 1 + price_doubt/k times the dearest of them."""
+
+
+TUNING = Tuning()
