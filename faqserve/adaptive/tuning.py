@@ -40,11 +40,19 @@ class Tuning:
     """It keeps a forecast that is sure and wrong from costing much."""
 
     # How many questions are out. None of these bears on coverage.
-    caution: float = 1.0
+    fewest_to_forecast: int = 20
+    """With fewer scores, a forecast is a guess and the draws would be steered no better than at random."""
+    caution: float = 0.3
     """Draws go out up to the forecast of the run's length, less this many of its standard errors."""
     kurtosis: float = 6.0
     """That of a usual term, from which follows the error of such a forecast."""
-    spare: float = 0.04
+    learning: float = 0.27
+    """A cautious forecast takes the terms' mean variance to fall with this power of their number."""
+    trust_in_forecast: float = 0.5
+    """How much the predicted variance counts for the draws to come, beside that which was seen."""
+    lateness: float = 3.0
+    """How many times the usual odds of being wrong an answer has that is still out."""
+    spare: float = 0.02
     spare_of_slots: float = 0.15
     """Draws beyond the forecast: the smaller of these shares of it, and of the caller's slots."""
     fewest_for_a_width: float = 4.0
@@ -61,8 +69,8 @@ class Tuning:
     """How many scores it takes to pay for the bound on a missing one."""
     first_wave: float = 0.2
     """As a share of the whole run."""
-    wave_caution: float = 0.5
-    last_wave_margin: float = 1.8
+    wave_caution: float = 0.3
+    last_wave_margin: float = 1.2
     """These two are standard errors of the forecast: under it for a middle wave, and over it for the last."""
     price_doubt: float = 15.0
     """After k prices, a call in flight is taken to cost 1 + price_doubt/k times the dearest of them."""

@@ -13,7 +13,7 @@ from faqserve.adaptive.sessions.observations import Observation
 from faqserve.adaptive.sessions.session import Session
 
 # A harness hands in together the scores that came while its last turn was under way.
-_TURN = 0.05
+_TURN = 0.1
 
 Answer = Callable[[Draw], tuple[list[Observation], float]]
 """Makes a draw's calls: their observations, and how long they take."""

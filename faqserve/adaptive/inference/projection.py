@@ -18,6 +18,12 @@ class Projection:
         self.most = estimator.most_labels or estimator.estimand.questions
         self._spread: Spread | None = estimator.spread(estimator.fixed_level) if self.labels > 1 else None
 
+    @property
+    def variance_per_label(self) -> float:
+        """That of one term, had all the questions still been open."""
+        assert self._spread is not None
+        return self._spread.variance / max(1 / self.labels - 1 / self.most, 1e-300)
+
     def labels_for_width(self, width: float, variance_factor: float = 1.0) -> float:
         """For the interval that will be quoted, if the terms' variance turns out this many times as large."""
         estimator, lowest = self._estimator, self._estimator.estimand.lowest

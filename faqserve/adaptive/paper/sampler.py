@@ -42,6 +42,8 @@ class PaperSampler:
         self._catch_up(log)
         return Forecast.of_chances(self._model.chances)
 
+    steering = forecast
+
     def foreseen(self, log: Record, since: int) -> Floats:
         draws = [log.draws[index] for index in log.arrivals[since:]]
         return np.array([(d.expected, label[0] - d.prediction) for d in draws if (label := log.label_of(d))])

@@ -21,6 +21,11 @@ class Forecast:
         variance = dispersion * chances * (1 - chances)
         return cls(chances, variance, dispersion * variance * (1 - 2 * chances), chances)
 
+    def with_odds(self, factor: float) -> "Forecast":
+        """For one model's scores, with the odds of a right answer multiplied by `factor`."""
+        chances = factor * self.mean / (factor * self.mean + 1 - self.mean)
+        return Forecast.of_chances(chances, self.variance / (self.mean * (1 - self.mean) + 1e-300))
+
 
 class Clues(NamedTuple):
     """What a predictor may know beside the labels."""

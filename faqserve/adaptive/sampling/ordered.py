@@ -156,7 +156,7 @@ class OrderedSampler(LearningSampler):
             propensities, order = is_open.astype(float), self._opening[index:]
         else:
             is_open[learner.asked] = False
-            propensities = self._policy(forecast, self._shares, is_open, basis)
+            propensities = self._propensities(learner, is_open)
             is_open[self._positions(log)[:index]] = False
             order = drawing_order(propensities, is_open, self._seed, basis)
         if drawn:

@@ -12,10 +12,11 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from faqserve.adaptive.arrays import Floats, Integers
+from faqserve.adaptive.arrays import Floats, Integers, Mask
 from faqserve.adaptive.predictors.forecast import Clues, Forecast, Predictor
 from faqserve.adaptive.sampling.draws import Draw, Label
 from faqserve.adaptive.sampling.policy import Policy
+from faqserve.adaptive.tuning import TUNING
 from faqserve.banks.bank import Bank
 
 _GROWTH_BETWEEN_REFITS = 1.2
@@ -51,6 +52,10 @@ class Sampler(Protocol):
 
     def forecast(self, log: Record) -> Forecast:
         """The best predictions that the scores allow."""
+        ...
+
+    def steering(self, log: Record) -> Forecast:
+        """The predictions as of the latest refit, which cost nothing more."""
         ...
 
     def foreseen(self, log: Record, since: int) -> Floats:
@@ -113,6 +118,10 @@ class LearningSampler:
         self._follow(log)
         return self._informed(log, len(log.arrivals)).predictor.forecast
 
+    def steering(self, log: Record) -> Forecast:
+        self._follow(log)
+        return self._steering(log, len(log.arrivals)).predictor.forecast
+
     def foreseen(self, log: Record, since: int) -> Floats:
         self._follow(log)
         learner = self._steering(log, len(log.arrivals))
@@ -134,6 +143,14 @@ class LearningSampler:
             learner = self._with_arrivals(log, learner, due)
         self._by_arrival = learner
         return learner
+
+    def _propensities(self, learner: Learner, available: Mask) -> Floats:
+        """The policy's, allowing for the draws that the learner's scores have overtaken."""
+        forecast, drawn = learner.predictor.forecast, max(learner.indices, default=-1) + 1
+        if drawn > learner.basis and self._lowest == 0:
+            # The scores that are back are more often right than those that are still out.
+            forecast = forecast.with_odds(TUNING.lateness ** (learner.basis / drawn - 1))
+        return self._policy(forecast, self._shares, available, drawn)
 
     def _informed(self, log: Record, seen: int) -> Learner:
         """With all of the first `seen` arrivals, whether or not a refit is due."""

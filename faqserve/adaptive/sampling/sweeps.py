@@ -186,7 +186,7 @@ class SweepSampler(LearningSampler):
             shares = chances = self._shares
             # The first sweep is one full run, which shows each question's own rate. Later ones are steered.
             if start != self._independent_draws:
-                chances = self._policy(learner.predictor.forecast, shares, shares > 0, learner.basis)
+                chances = self._propensities(learner, shares > 0)
             offers = (*self._offers, (start, self._offer(learner, chances / chances.sum())))
             self._offers = offers[max(sum(first <= log.counted for first, _ in offers) - 1, 0) :]
         offer, draws = self._offers[-1][1], range(start, self._end_of_sweep(start))

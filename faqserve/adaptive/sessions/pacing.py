@@ -9,7 +9,7 @@ import numpy as np
 
 from faqserve.adaptive.inference.fixed import Moments, summands
 from faqserve.adaptive.inference.projection import Projection
-from faqserve.adaptive.sampling.samplers import Sampler
+from faqserve.adaptive.sampling.samplers import Sampler, positions_of
 from faqserve.adaptive.sessions.log import Log
 from faqserve.adaptive.sessions.stopping import FEWEST_LABELS_FOR_A_WIDTH, Decided, Width
 from faqserve.adaptive.tuning import TUNING
@@ -87,7 +87,7 @@ def _end_of_wave(log: Log, sampler: Sampler) -> float:
         end = max(need.fewest, _first_wave(min(need.labels(-1.0), log.most_draws())) / (left - 1))
     else:
         end = need.labels(TUNING.wave_caution)
-    return max(end, (1 + TUNING.largest_top_up) * draws, draws + 1)
+    return max(end, (1 + TUNING.spare) * draws, draws + 1)
 
 
 def _first_wave(labels: float) -> float:
@@ -99,6 +99,7 @@ class _Need:
 
     def __init__(self, log: Log, sampler: Sampler):
         estimand = log.estimand
+        self._log, self._sampler = log, sampler
         self._projection = _with_uncounted_scores(log, sampler)
         self._width = log.settings.width and log.settings.width / estimand.scale.span
         self._decides = any(isinstance(rule, Decided) for rule in log.rules)
@@ -112,19 +113,39 @@ class _Need:
     def labels(self, caution: float) -> float:
         """The forecast, less this many of its own standard errors."""
         projection, needs = self._projection, []
-        if projection.labels < 2 and caution > 0:
+        if projection.labels < TUNING.fewest_to_forecast and caution > 0:
             return self.fewest
         if self._width:
-            # The variance in the end is uncertain as far as the scores that make it up are still to come.
-            unknown = 0.0
-            if projection.labels > 1:
-                unknown = max(1 / projection.labels - 1 / projection.labels_for_width(self._width), 0.0)
-            factor = math.exp(-caution * math.sqrt(TUNING.kurtosis * unknown))
-            needs.append(projection.labels_for_width(self._width, factor))
+            needs.append(
+                projection.labels_for_width(self._width, self._variance_factor(self._width, caution))
+            )
         if self._decides:
             # The scores that are back first are more often right, which may hide a verdict either way.
             needs.append(projection.labels_for_a_verdict(caution, TUNING.arrival_bias * self._out_share))
         return max(min(needs), self.fewest)
+
+    def _variance_factor(self, width: float, caution: float) -> float:
+        """How the terms' variance in the end may compare with that so far."""
+        projection, log = self._projection, self._log
+        if projection.labels < 2:
+            return 1.0
+        need, seen = projection.labels_for_width(width), projection.variance_per_label + 1e-9
+        done = min(projection.labels / max(need, 1), 1.0)
+        forecast, pending = self._sampler.steering(log), log.pending
+        # Steering brings a term's variance part of the way from a uniform draw's to Neyman's.
+        shares, variance = log.estimand.shares, forecast.variance + 1e-9
+        further = math.sqrt(shares @ variance) * float(shares @ np.sqrt(variance))
+        out = min(len(pending) / max(need, 1), 1 - done)
+        logarithm = TUNING.trust_in_forecast * (1 - done - out) * math.log(further / seen)
+        if pending:
+            asked = positions_of(log.estimand.bank, pending)
+            relative = np.array([d.share / d.probability / (1 - d.index / projection.most) for d in pending])
+            # A slow answer is more often wrong, which is a surprise where a right one was expected.
+            tilt = TUNING.lateness ** np.clip(-forecast.skew[asked] / variance[asked], -1, 1)
+            logarithm += out * math.log(float(np.mean(relative**2 * variance[asked] * tilt)) / seen)
+        # The variance is uncertain as far as the scores that make it up are still to come.
+        error = math.sqrt(TUNING.kurtosis * (1 - done) / projection.labels)
+        return math.exp(logarithm - caution * error) * (done**TUNING.learning if caution > 0 else 1.0)
 
 
 def _with_uncounted_scores(log: Log, sampler: Sampler) -> Projection:
