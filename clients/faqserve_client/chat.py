@@ -6,14 +6,18 @@ import os
 import threading
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, NoReturn, Self
 
 import httpx
 import tenacity
 
+from faqserve_client.calls import CallCancelledError, this_call
+from faqserve_client.connections import Connections, HungUpError
 from faqserve_client.errors import ClientError, InputError
 from faqserve_client.failures import blames_account, ending, fault_in, is_answer, is_out_of_credit
+from faqserve_client.pacing import Request, Throttle
 from faqserve_client.spending import Usage as Usage
 from faqserve_client.spending import usage_in
 
@@ -55,11 +59,22 @@ class ChatFailedError(ChatError):
     """Every attempt at this request timed out or met a passing fault."""
 
 
+class ChatCancelledError(ChatError):
+    """The run cancelled the call that this request belongs to."""
+
+    sent = False
+    """Whether an attempt was on its way, which the endpoint may bill."""
+
+
 class _PassingError(Exception):
     """A fault that another attempt may not meet."""
 
 
 class _RateLimitError(_PassingError):
+    pass
+
+
+class _TimeoutError(_PassingError):
     pass
 
 
@@ -99,19 +114,21 @@ class ChatClient:
         if self._key and "api-version" in url.params:
             # Azure's deployments take their key in a header of their own.
             headers["api-key"] = self._key
-        self._http = httpx.Client(
+        self._http = Connections(
             base_url=url.copy_with(query=None, path=url.path.rstrip("/").removesuffix("/chat/completions")),
             params=url.params,
             headers=headers,
             timeout=timeout,
-            limits=httpx.Limits(max_connections=None, max_keepalive_connections=100),
         )
         self._host, self._attempts = url.host, attempts
-        self._lock, self._stopped = threading.Lock(), threading.Event()
+        self._lock, self._stopped = threading.Lock(), False
+        self._woken = threading.Condition()
         self._quiet_until = 0.0
         self._newer_limit: set[str] = set()
         self.usage = Usage()
         """The totals of all answered requests."""
+        self.throttles: dict[str, Throttle] = {}
+        """By model. Requests to any other are sent as they come."""
 
     def __enter__(self) -> Self:
         return self
@@ -122,7 +139,12 @@ class ChatClient:
 
     def stop(self) -> None:
         """Send nothing more. Requests that are out still get their answers, and waiting ones fail at once."""
-        self._stopped.set()
+        self._stopped = True
+        self._wake()
+
+    def _wake(self) -> None:
+        with self._woken:
+            self._woken.notify_all()
 
     def complete(self, model: str, messages: Sequence[Mapping[str, Any]], **parameters: Any) -> Reply:
         """The model's own reply. One that is empty, filtered or cut off by the provider is an error."""
@@ -132,6 +154,10 @@ class ChatClient:
         except ChatError as error:
             error.usage = sum(billed, Usage())
             raise
+        except CallCancelledError as cause:
+            cancelled = ChatCancelledError("the call was cancelled")
+            cancelled.usage, cancelled.sent = sum(billed, Usage()), isinstance(cause, HungUpError)
+            raise cancelled from None
 
     def _with_a_limit(self, body: dict[str, Any], billed: list[Usage]) -> Reply:
         if "max_tokens" in body and body["model"] not in self._newer_limit:
@@ -191,12 +217,29 @@ class ChatClient:
         )
 
     def _post(self, path: str, body: Mapping[str, Any], billed: list[Usage]) -> Any:
+        throttle = self.throttles.get(body["model"])
+        self._wait(0)
+        with throttle.turn() if throttle else nullcontext(Request(0, 0)) as request:
+            try:
+                answer = self._exchange(path, body, billed)
+            except _RateLimitError:
+                request.outcome = "rate limited"
+                raise
+            except _TimeoutError:
+                request.outcome = "timed out"
+                raise
+            request.outcome = "answered"
+        return answer
+
+    def _exchange(self, path: str, body: Mapping[str, Any], billed: list[Usage]) -> Any:
+        # A pause may have begun while this request waited for its turn.
         self._wait(0)
         try:
-            response = self._http.post(path, json=body)
+            response = self._http.post(path, body)
             answer = response.json() if response.is_success else None
         except (httpx.RequestError, ValueError) as error:
-            raise _PassingError(f"{type(error).__name__}: {self._excerpt(str(error))}") from None
+            kind = _TimeoutError if isinstance(error, httpx.TimeoutException) else _PassingError
+            raise kind(f"{type(error).__name__}: {self._excerpt(str(error))}") from None
         if not response.is_success:
             self._refuse(response.status_code, response.text, response.headers)
         billed.append(usage_in(answer))
@@ -221,10 +264,14 @@ class ChatClient:
 
     def _wait(self, pause: float) -> None:
         """A rate limit holds for the whole key, so every thread keeps to the pause that one was asked for."""
-        until = time.monotonic() + pause
-        while not self._stopped.wait(max(0.0, max(until, self._quiet_until) - time.monotonic())):
-            if time.monotonic() >= self._quiet_until:
-                return
+        until, call = time.monotonic() + pause, this_call()
+        with call.on_cancel(self._wake), self._woken:
+            while not self._stopped:
+                if call.cancelled:
+                    raise CallCancelledError
+                if (left := max(until, self._quiet_until) - time.monotonic()) <= 0:
+                    return
+                self._woken.wait(left)
         raise ChatError("the client was stopped")
 
     def _excerpt(self, text: str) -> str:

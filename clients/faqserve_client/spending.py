@@ -12,6 +12,7 @@ Price = tuple[float, float]
 CAPS = {"cost": "max_cost", "tokens": "max_tokens_total"}
 """The amounts that an observation may state, each with the setting that caps it."""
 
+_TEMPLATE_TOKENS = 256
 _Number = TypeVar("_Number", int, float)
 
 
@@ -43,6 +44,11 @@ def usage_in(answer: Any) -> Usage:
     return Usage(1, prompt, max(output, given.get("total_tokens", 0) - prompt))
 
 
+def most_prompt_tokens(text: str) -> int:
+    """A bound for any tokenizer: no token is shorter than a byte, and a chat template adds a few more."""
+    return len(text.encode(errors="replace")) + _TEMPLATE_TOKENS
+
+
 def _plus(one: _Number | None, other: _Number | None) -> _Number | None:
     return one if other is None else other + (one or 0)
 
@@ -71,6 +77,10 @@ class Meter:
     ) -> None:
         self.price, self.counts_tokens, self.priced = price, counts_tokens, knows_prices or price is not None
         self.usage, self.total = Usage(), Bill()
+        self.cancelled = 0
+        """Requests that were sent and then cancelled. `usage` lacks them, since their tokens are unknown."""
+        self.most: Usage | None = None
+        """The most that one question can take, where the runner knows that."""
         self._untold, self._lock = Bill(), threading.Lock()
 
     def charge(self, usage: Usage, cost: float | None = None) -> Bill:
@@ -83,6 +93,10 @@ class Meter:
         with self._lock:
             self.usage, self.total = self.usage + usage, self.total + bill
         return bill
+
+    def count_cancelled(self, requests: int) -> None:
+        with self._lock:
+            self.cancelled += requests
 
     def carry(self, unscored: Bill | Observation) -> None:
         """The server takes money only with a score, so what a failed call cost goes with the next one."""

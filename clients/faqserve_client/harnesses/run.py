@@ -164,7 +164,9 @@ def usage_of(meters: Sequence[Meter]) -> Json | None:
         return None
     costs = [0.0 if m.priced and not m.usage.requests else m.total.cost for m in meters]
     cost = None if None in costs else sum(filter(None, costs), 0.0)
-    return asdict(sum((meter.usage for meter in meters), Usage())) | {"cost": cost}
+    cancelled = sum(meter.cancelled for meter in meters)
+    usage = asdict(sum((meter.usage for meter in meters), Usage(cancelled)))
+    return usage | {"cost": cost} | ({"cancelled": cancelled} if cancelled else {})
 
 
 class Evaluation:

@@ -41,7 +41,10 @@ def _group_row(group: GroupResult, result: Result, scale: Sequence[float]) -> st
 def usage_line(usage: Mapping[str, Any]) -> str:
     cost = "" if usage["cost"] is None else f", costing {format_cost(usage['cost'])}"
     tokens = f"{usage['input_tokens']:,} tokens in and {usage['output_tokens']:,} out"
-    return f"{counted(usage['requests'], 'request')}, {tokens}{cost}"
+    line = f"{counted(usage['requests'], 'request')}, {tokens}{cost}"
+    if cancelled := usage.get("cancelled"):
+        line += f". That leaves out the tokens of the {counted(cancelled, 'request')} that the run cancelled"
+    return line
 
 
 def markdown(session: Json, result: Result, gate: str | None, details: Mapping[str, Any]) -> str:

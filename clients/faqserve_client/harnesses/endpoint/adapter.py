@@ -13,7 +13,14 @@ from statistics import fmean
 from typing import Any
 
 from faqserve_client import chat
-from faqserve_client.chat import PROVIDERS, ChatClient, ChatError, ChatFailedError, Endpoint
+from faqserve_client.chat import (
+    PROVIDERS,
+    ChatCancelledError,
+    ChatClient,
+    ChatError,
+    ChatFailedError,
+    Endpoint,
+)
 from faqserve_client.client import Session
 from faqserve_client.commands import check_writable, note, warn
 from faqserve_client.errors import ScoringError
@@ -26,8 +33,11 @@ from faqserve_client.harnesses.options import RunOptions, check_prices, run_opti
 from faqserve_client.harnesses.run import Harness, Report, run_harness
 from faqserve_client.harnesses.sampling import by_temperature, reseeded
 from faqserve_client.models import Json, Observation, Question, without_none
+from faqserve_client.pacing import FIRST_LIMIT, Throttle
 from faqserve_client.scoring import Scoring
-from faqserve_client.spending import Meter
+from faqserve_client.spending import Meter, Usage, most_prompt_tokens
+
+_MOST_IN_FLIGHT = 256
 
 
 @dataclass(frozen=True)
@@ -92,7 +102,7 @@ class EndpointHarness(Harness):
     grader_for: Callable[[Sequence[Question]], tuple[str, Grader]]
     system: str | None
     instruction: str | None
-    concurrency: int
+    concurrency: int | None
     replies: Replies
     entrant: str | None = None
     """Its name in a race."""
@@ -108,8 +118,13 @@ class EndpointHarness(Harness):
         self._questions = {question.id: question for question in questions}
         self._messages = partial(messages_of, grader=name, system=self.system, instruction=self.instruction)
         # Built here only to be checked and measured: a race may have a hundred prompts for each question.
-        lengths = [sum(len(str(part["content"])) for part in self._messages(each)) for each in questions]
+        prompts = list(map(self._messages, questions))
+        lengths = [sum(len(str(part["content"])) for part in own) for own in prompts]
         self._prompt_length = fmean(lengths) if lengths else None
+        only_text = all(isinstance(part["content"], str) for own in prompts for part in own)
+        self._longest_prompt = (
+            max(map(str, prompts), key=most_prompt_tokens, default=None) if only_text else None
+        )
         prompt = None if wording == [None, None] else digest(wording)
         settings = endpoint_settings(name, prompt, self.served[0][0].parameters)
         sampling = max(by_temperature(model.parameters.get("temperature")) for model, _ in self.served)
@@ -121,7 +136,30 @@ class EndpointHarness(Harness):
     def load(self) -> Scoring:
         meters = [Meter(model.price) for model, _ in self.served]
         functions = [partial(self._observe, *each, m) for each, m in zip(self.served, meters, strict=True)]
-        return Scoring(functions, concurrency=self.concurrency, meters=meters)
+        most = _MOST_IN_FLIGHT if self.concurrency is None else self.concurrency
+        throttles = [
+            client.throttles.setdefault(model.model, Throttle(self.concurrency or FIRST_LIMIT, most))
+            for model, client in self.served
+        ]
+        for (model, _), meter in zip(self.served, meters, strict=True):
+            meter.most = self._most_usage(model.parameters)
+        return Scoring(
+            functions,
+            concurrency=most,
+            meters=meters,
+            limit=lambda: sum(throttle.limit for throttle in throttles),
+            interruptible=True,
+        )
+
+    def _most_usage(self, parameters: Mapping[str, Any]) -> Usage | None:
+        """Known if the reply has a limit, and nothing but text is sent."""
+        limits = [parameters[name] for name in ("max_tokens", "max_completion_tokens") if name in parameters]
+        counts = [*limits, parameters.get("n", 1)]
+        if self._longest_prompt is None or not limits or not all(type(n) is int and n > 0 for n in counts):
+            return None
+        # Parameters such as `tools` become a part of the prompt.
+        prompt = most_prompt_tokens(self._longest_prompt + json.dumps(dict(parameters), default=str))
+        return Usage(1, prompt, max(limits) * counts[-1])
 
     def supervise(self, session: Session, score: Callable[[], None]) -> Json:
         self.repeats = session.repeats
@@ -138,6 +176,9 @@ class EndpointHarness(Harness):
             reply = client.complete(model.model, self._messages(question), **parameters)
         except ChatError as error:
             meter.carry(meter.charge(error.usage))
+            if isinstance(error, ChatCancelledError):
+                meter.count_cancelled(error.sent)
+                raise
             # Only a fault of this one request may be scored by the failure rule. Others end the run.
             passing = isinstance(error, ChatFailedError) and client.usage.requests > 0
             if passing or isinstance(error, chat.ChatRefusedError):
@@ -164,7 +205,7 @@ def evaluate(
     grader: str | Grader | None = None,
     system: str | None = None,
     instruction: str | None = None,
-    concurrency: int = 8,
+    concurrency: int | None = None,
     timeout: float = 120.0,
     replies: Path | None = None,
     options: RunOptions | None = None,
@@ -177,6 +218,8 @@ def evaluate(
         grader: exact, contains, choice, numeric, or a function of a question and a reply.
             Left out, the answers decide.
         instruction: Ends each prompt, in the place of the grader's own.
+        concurrency: The most requests in flight, which is also where the run starts. Left out, it starts at
+            16 and may grow to 256. Either way it backs off at a rate limit or a queue.
         timeout: Seconds to wait for one answer.
         replies: A JSON Lines file that each reply is added to.
         more: The fields of `RunOptions`, such as `bank`, `width` and `threshold`.

@@ -49,7 +49,9 @@ def _asking(
     temperature: float | None = None,
     max_tokens: int | None = None,
     parameter: Annotated[list[str] | None, repeated("--parameter", "Any other field of a request.")] = None,
-    concurrency: Annotated[int, option("Requests in flight.", min=1)] = 8,
+    concurrency: Annotated[
+        int | None, option("The most requests in flight. Left out, the run finds a number, up to 256.", min=1)
+    ] = None,
     timeout: Annotated[float, option("Seconds to wait for one answer.")] = 120.0,
     replies: Annotated[Path | None, option("Add each reply to it.", metavar="FILE.jsonl")] = None,
 ) -> Json:

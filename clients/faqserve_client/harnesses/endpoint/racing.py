@@ -48,7 +48,7 @@ def select_best(
     grader: str | Grader | None = None,
     system: str | None = None,
     instruction: str | None = None,
-    concurrency: int = 8,
+    concurrency: int | None = None,
     timeout: float = 120.0,
     replies: Path | None = None,
     options: RunOptions | None = None,

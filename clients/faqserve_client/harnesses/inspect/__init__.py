@@ -31,7 +31,7 @@ def evaluate(
     metric: PerTask = None,
     task_args: Mapping[str, Any] | None = None,
     epochs: int | None = None,
-    concurrency: int = 10,
+    concurrency: int | None = None,
     eval_args: Mapping[str, Any] | None = None,
     options: RunOptions | None = None,
     **more: Any,
@@ -44,7 +44,7 @@ def evaluate(
         baseline: A second model, which makes the run paired. Each model gets a log.
         metric: SCORER or SCORER.KEY. Further ones follow, with commas. Left out, it is the bank's, or else
             the task's headline.
-        concurrency: Samples in flight.
+        concurrency: Questions in flight. Left out, as many as Inspect itself would run.
         eval_args: Further arguments of `inspect_ai.eval`, such as `log_dir` and `temperature`.
         more: The fields of `RunOptions`, such as `width`, `parent` and `threshold`.
     """
@@ -77,7 +77,7 @@ def evaluate_suite(
     metric: PerTask = None,
     task_args: Mapping[str, Any] | None = None,
     epochs: int | None = None,
-    concurrency: int = 10,
+    concurrency: int | None = None,
     eval_args: Mapping[str, Any] | None = None,
     options: RunOptions | None = None,
     **more: Any,
@@ -104,7 +104,7 @@ def run_tasks(
     models: Sequence[Any],
     metric: PerTask,
     given: tuple[Mapping[str, Any], Mapping[str, Any], int | None],
-    concurrency: int,
+    concurrency: int | None,
     options: RunOptions,
     as_a_suite: bool = False,
 ) -> Report | StudyReport[SuiteResult]:
@@ -151,7 +151,7 @@ def select_best(
     metric: PerTask = None,
     task_args: Mapping[str, Any] | None = None,
     epochs: int | None = None,
-    concurrency: int = 10,
+    concurrency: int | None = None,
     eval_args: Mapping[str, Any] | None = None,
     options: RunOptions | None = None,
     faults: Faults | None = None,

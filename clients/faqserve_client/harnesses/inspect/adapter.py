@@ -1,15 +1,18 @@
 """One Inspect task with its models: its bank, and its scores from the samples that it is fed."""
 
 import copy
+import math
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import inspect_ai
 from inspect_ai.scorer import mean_score
 
+from faqserve_client.calls import CallCancelledError
 from faqserve_client.client import Session
 from faqserve_client.errors import InputError, ScoringError
 from faqserve_client.failures import Halt, ScoredFailureError
@@ -33,6 +36,8 @@ from faqserve_client.scoring import Scoring
 from faqserve_client.spending import Meter
 
 _IDENTIFYING = {"id", "input", "choices", "target"}
+_MOST_IN_FLIGHT = 2000
+"""Each question in flight has a thread, and in batch mode Inspect would take 10,000."""
 
 
 def _questions(loaded: Loaded) -> list[Question]:
@@ -48,7 +53,7 @@ class InspectHarness(Harness):
         self,
         loaded: Sequence[Loaded],
         metric: str | None,
-        concurrency: int,
+        concurrency: int | None,
         options: RunOptions,
         in_a_race: bool = False,
     ) -> None:
@@ -134,7 +139,13 @@ class InspectHarness(Harness):
         priced = zip(self._loaded, self._prices, strict=False)
         meters = [Meter(price, knows_prices=price is None and knows_price(each)) for each, price in priced]
         functions = [partial(self._observe, side, meter) for side, meter in enumerate(meters)]
-        return Scoring(functions, concurrency=self._concurrency, meters=meters)
+        scoring = Scoring(functions, meters=meters, interruptible=True)
+        if self._concurrency is not None:
+            return replace(scoring, concurrency=self._concurrency)
+        return replace(scoring, concurrency=_MOST_IN_FLIGHT, limit=self._as_many_as_inspect)
+
+    def _as_many_as_inspect(self) -> int:
+        return sum(math.ceil(feed.most_samples() / self._epochs) for feed in self._feeds)
 
     def _fault(self, epoch: Epoch) -> str | None:
         figures: list[Figure | Ratio] = [*self._figures, *self._ratios]
@@ -149,6 +160,7 @@ class InspectHarness(Harness):
             score, metrics = self._score(self._feeds[side], question, tried)
         finally:
             bill = charge(meter, self.models[side], [used for epoch in tried for used in epoch.used])
+            meter.count_cancelled(sum(epoch.cancelled_calls for epoch in tried))
             if score is None:
                 meter.carry(bill)
         reply = next(epoch.reply for epoch in tried if not self._fault(epoch))
@@ -159,6 +171,8 @@ class InspectHarness(Harness):
         for attempt in range(1, self._attempts + 1):
             epochs = feed.run(sample, self._epochs - len(kept))
             tried += epochs
+            if any(epoch.cancelled for epoch in epochs):
+                raise CallCancelledError
             kept += [epoch for epoch in epochs if not self._fault(epoch)]
             if not (failed := [epoch for epoch in epochs if self._fault(epoch)]):
                 break
@@ -194,12 +208,14 @@ class InspectHarness(Harness):
 
     def roles(self, session: Session, ledger: Ledger) -> list[Role]:
         """The task on a new feed for each model, which is then in memory."""
-        before, self._feeds = self._feeds, [Feed(ledger) for _ in self._loaded]
+        before, self._feeds = self._feeds, [Feed(ledger, each) for each in self._loaded]
         if session.repeats:
             self._pass_over_used_epochs(session, before)
         given, roles = self._loaded[0].arguments.for_eval, []
         # Only the provider's raw answer shows that it cut a reply off.
-        usual = {"display": "none", "max_samples": self._concurrency * self._epochs, "log_model_api": True}
+        usual: Json = {"display": "none", "log_model_api": True}
+        if self._concurrency is not None:
+            usual["max_samples"] = self._concurrency * self._epochs
         arguments = usual | given | {"fail_on_error": False, "retry_on_error": self._attempts - 1}
         if self._in_a_race:
             folder = given.get("log_dir") or os.environ.get("INSPECT_LOG_DIR") or "logs"

@@ -37,7 +37,7 @@ class _Given:
     eval_args: Json
     task_args: Json
     epochs: int | None
-    concurrency: int
+    concurrency: int | None
 
 
 def _given(
@@ -51,7 +51,7 @@ def _given(
     max_tokens: int | None = None,
     max_connections: Annotated[int | None, option("Calls to a model at once.", min=1)] = None,
     concurrency: Annotated[
-        int | None, option("Questions in flight: --max-connections, or 10.", min=1)
+        int | None, option("Questions in flight. Left out, as many as Inspect would run.", min=1)
     ] = None,
     log_dir: Annotated[str | None, option("./logs, if left out.", envvar="INSPECT_LOG_DIR")] = None,
     log_format: Literal["eval", "json"] | None = None,
@@ -67,8 +67,7 @@ def _given(
         "model_args": parse_cli_args(model_args) or None,
     }
     further = environment_arguments() | without_none(passed) | pairs("-E", eval_args)
-    at_once = concurrency or further.get("max_connections") or 10
-    return _Given(metric, without_none(further), parse_cli_args(task_args), epochs, at_once)
+    return _Given(metric, without_none(further), parse_cli_args(task_args), epochs, concurrency)
 
 
 @flags_of(RunOptions)

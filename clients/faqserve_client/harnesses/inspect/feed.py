@@ -4,18 +4,27 @@ import asyncio
 import contextvars
 import threading
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from inspect_ai import SampleSource, enqueue_sample
 
+from faqserve_client.calls import CallCancelledError, this_call
 from faqserve_client.failures import Halt, ending, fault_in
+from faqserve_client.harnesses.inspect import internals
+from faqserve_client.harnesses.inspect.loading import Loaded
 from faqserve_client.harnesses.inspect.usage import Ledger, Used
 from faqserve_client.harnesses.run import ModelError
 
 _ENDED = "Inspect's task ended early"
+_CANCELLED_CALL = "model call cancelled"
+"""The error that Inspect records for one."""
+_LOOK_AGAIN_SECONDS = 0.01
+_Key = tuple[str, int]
+"""A sample's id and an epoch."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +38,10 @@ class Epoch:
     """Why a reply in it is not the model's own."""
     used: Sequence[Used] = ()
     reply: str | None = None
+    cancelled_calls: int = 0
+    """Calls to a model that were under way when it was cancelled, or ran out of time."""
+    cancelled: bool = False
+    """Whether the run cancelled it before it was scored."""
 
     @classmethod
     def of(cls, sample: Any, used: Sequence[Used]) -> "Epoch":
@@ -42,7 +55,8 @@ class Epoch:
         # A cut-off reply is made good only by a later reply to the same messages.
         last = {(c.model, *(message.text for message in c.input)): c for c in calls if not c.error}
         cut_off = next(filter(None, map(_cut_off, last.values())), None)
-        return cls(sample.scores or {}, error or None, cut_off, used, sample.output.completion)
+        unfinished = sum(_CANCELLED_CALL in (call.error or "") for call in calls)
+        return cls(sample.scores or {}, error or None, cut_off, used, sample.output.completion, unfinished)
 
 
 def _cut_off(call: Any) -> str | None:
@@ -66,10 +80,13 @@ def _cut_off(call: Any) -> str | None:
 class Feed(SampleSource):  # type: ignore[misc]
     """Inspect asks a source for more only when nothing is in flight, so samples are enqueued instead."""
 
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger, self._lock = ledger, threading.Lock()
+    def __init__(self, ledger: Ledger, loaded: Loaded) -> None:
+        self._ledger, self._loaded, self._lock = ledger, loaded, threading.Lock()
+        self._name = loaded.task.name
+        self._limiter: Any = None
+        self._unwanted: set[_Key] = set()
         self._started = threading.Event()
-        self._waiting: dict[tuple[str, int], Future[Epoch]] = {}
+        self._waiting: dict[_Key, Future[Epoch]] = {}
         self._wake = asyncio.Event()
         self._closed, self._ending = False, _ENDED
         self._loop: asyncio.AbstractEventLoop | None = None
@@ -79,19 +96,43 @@ class Feed(SampleSource):  # type: ignore[misc]
         self.epochs_before: Mapping[Any, int] = {}
         """By sample id, how many epochs to pass over, since an earlier process may have used them."""
 
+    def most_samples(self) -> int:
+        """How many samples Inspect would run at once right now. Waits until the task has started."""
+        self._started.wait()
+        return 1 if self._limiter is None else int(self._limiter.limit)
+
     def run(self, sample: Any, count: int) -> list[Epoch]:
         """Blocks until that many epochs are done. A sample that is run again goes on with later ones."""
         self._started.wait()
-        futures = []
+        futures: dict[_Key, Future[Epoch]] = {}
+        # The hook takes the lock, so it sees all of the futures, or none and `cancelled` is then seen here.
+        with this_call().on_cancel(partial(self._cancel, futures)):
+            with self._lock:
+                if self._closed or self._loop is None:
+                    raise Halt(ModelError(self._ending))
+                if this_call().cancelled:
+                    raise CallCancelledError
+                for _ in range(count):
+                    self.epochs_run[sample.id] += 1
+                    epoch = self.epochs_before.get(sample.id, 0) + self.epochs_run[sample.id]
+                    key = str(sample.id), epoch
+                    futures[key] = self._waiting[key] = Future()
+                    self._loop.call_soon_threadsafe(self._add, sample, epoch, context=self._context)
+            return [future.result() for future in futures.values()]
+
+    def _cancel(self, keys: Iterable[_Key]) -> None:
         with self._lock:
-            if self._closed or self._loop is None:
-                raise Halt(ModelError(self._ending))
-            for _ in range(count):
-                self.epochs_run[sample.id] += 1
-                epoch = self.epochs_before.get(sample.id, 0) + self.epochs_run[sample.id]
-                futures.append(self._waiting.setdefault((str(sample.id), epoch), Future()))
-                self._loop.call_soon_threadsafe(self._add, sample, epoch, context=self._context)
-        return [future.result() for future in futures]
+            if self._loop is not None and not self._loop.is_closed():
+                self._loop.call_soon_threadsafe(self._interrupt, list(keys))
+
+    def _interrupt(self, keys: list[_Key]) -> None:
+        """On Inspect's loop. A sample that is still in Inspect's queue can be reached only once it starts."""
+        self._unwanted.update(keys)
+        for active in internals.active_samples():
+            if active.task == self._name and (str(active.sample.id), active.epoch) in keys:
+                active.interrupt("cancel")
+        if left := [key for key in keys if key in self._waiting]:
+            asyncio.get_running_loop().call_later(_LOOK_AGAIN_SECONDS, self._interrupt, left)
 
     def close(self, cause: str | None = None) -> None:
         """Ends the task once its samples are done, and frees any thread that still waits."""
@@ -111,6 +152,7 @@ class Feed(SampleSource):  # type: ignore[misc]
 
     async def next_samples(self) -> list[Any] | None:
         if self._loop is None:
+            self._limiter = self._loaded.sample_limiter()
             self._context, self._loop = contextvars.copy_context(), asyncio.get_running_loop()
             self._started.set()
         if not self._closed:
@@ -126,5 +168,5 @@ class Feed(SampleSource):  # type: ignore[misc]
 
     def _note(self, id: Any, number: int, epoch: Epoch) -> None:
         with self._lock:
-            if future := self._waiting.pop((str(id), number), None):
-                future.set_result(epoch)
+            if future := self._waiting.pop(key := (str(id), number), None):
+                future.set_result(replace(epoch, cancelled=key in self._unwanted and epoch.error is not None))

@@ -9,10 +9,11 @@ from inspect_ai._eval.loader import load_tasks, resolve_task_args
 from inspect_ai._eval.task.constants import TASK_ALL_PARAMS_ATTR
 from inspect_ai._eval.task.log import plan_to_eval_plan
 from inspect_ai._eval.task.results import call_metric
-from inspect_ai._eval.task.run import resolve_plan
+from inspect_ai._eval.task.run import create_sample_semaphore, resolve_plan
 from inspect_ai._util.config import parse_cli_args
 from inspect_ai._util.dotenv import init_dotenv
 from inspect_ai._util.registry import RegistryInfo, registry_unqualified_name, set_registry_info
+from inspect_ai.log._samples import active_samples
 from inspect_ai.model._model import Model, init_active_model, init_model_roles, sample_model_usage
 from inspect_ai.model._model_info import _get_model_info_direct
 from inspect_ai.model._util import resolve_model_roles

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import inspect_ai
+from inspect_ai.log import EvalConfig
 from inspect_ai.model import GenerateConfig
 
 from faqserve_client.commands import warn
@@ -127,6 +128,15 @@ class Loaded:
             self.task
         )
         return dict(json.loads(json.dumps(given, default=lambda _: None)))
+
+    def sample_limiter(self) -> Any:
+        """A twin of the task's own limiter, whose `limit` follows Inspect's adaptive connections.
+
+        Make it inside the running task.
+        """
+        most = self.arguments.for_eval.get("max_samples") or self.task.max_samples
+        config = self.model.config.merge(self.task.config.merge(self.arguments.config))
+        return internals.create_sample_semaphore(EvalConfig(max_samples=most), config, self.model.api)
 
     def header(self) -> Json:
         """The parts of its log's header that say how the scores are made."""

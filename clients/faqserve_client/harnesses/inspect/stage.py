@@ -103,7 +103,7 @@ class Stage:
             by_key[_key(log.eval.metadata)].feed.close(log.error and log.error.message)
 
         tasks = inspect_ai.TaskSource.from_tasks([role.task for role in roles], task_complete=ended)
-        arguments = max((role.arguments for role in roles), key=lambda own: own["max_samples"] or 0)
+        arguments = max((role.arguments for role in roles), key=lambda own: own.get("max_samples") or 0)
         with fresh_samples() if any(role.session.repeats for role in roles) else nullcontext():
             logs = inspect_ai.eval(tasks, model=roles[0].task.model, **arguments | {"max_tasks": len(roles)})
         found = {_key(log.eval.metadata): log for log in logs}

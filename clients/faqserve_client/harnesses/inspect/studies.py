@@ -69,7 +69,7 @@ def suite_lineup(
     tasks: Sequence[Sequence[Loaded]],
     broken: list[str],
     metric: PerTask,
-    concurrency: int,
+    concurrency: int | None,
     options: RunOptions,
     faults: Faults,
 ) -> SuiteLineup:

@@ -53,7 +53,7 @@ def _seeds(text: str) -> tuple[int, int, int, int]:
 class _Given:
     task: LmEvalTask
     model: LmEvalModel
-    questions_per_batch: int
+    questions_per_batch: int | None
     trust: Json
     """What every model's arguments get."""
 
@@ -87,7 +87,7 @@ def _given(
     confirm_run_unsafe_code: Annotated[bool, _both("confirm_run_unsafe_code", "For code tasks.")] = False,
     trust_remote_code: Annotated[bool, _both("trust_remote_code", "Run code from the models' hub.")] = False,
     questions_per_batch: Annotated[
-        int | None, option("Questions asked at once: 16, or the batch size if larger.", min=1)
+        int | None, option("The most questions in one list. Left out, it follows --batch_size.", min=1)
     ] = None,
 ) -> _Given:
     require_lm_eval()
@@ -110,7 +110,7 @@ def _given(
         confirm_run_unsafe_code=confirm_run_unsafe_code,
     )
     wanted = LmEvalModel(model, arguments, size or batch_size, max_batch_size, device)
-    return _Given(task, wanted, questions_per_batch or max(16, size or 0), trust)
+    return _Given(task, wanted, questions_per_batch, trust)
 
 
 @flags_of(RunOptions)

@@ -2,18 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, nullcontext, suppress
+from contextvars import copy_context
 from dataclasses import dataclass, replace
 from functools import partial
 from statistics import fmean
 from typing import Any
 
+from faqserve_client.calls import this_call
 from faqserve_client.client import Client, Session
 from faqserve_client.errors import InputError, ModelError, ScoringError
 from faqserve_client.failures import Halt
 from faqserve_client.formats.identity import lm_eval_model_name
 from faqserve_client.formats.lm_eval_answers import answer_in
 from faqserve_client.harnesses.banking import Benchmark, bank_name_for, bank_questions, find_bank
+from faqserve_client.harnesses.lm_eval import apis
 from faqserve_client.harnesses.lm_eval.benchmarks import (
     averages_of,
     benchmark_of,
@@ -21,19 +25,19 @@ from faqserve_client.harnesses.lm_eval.benchmarks import (
     denominators_of,
 )
 from faqserve_client.harnesses.lm_eval.choosing import name_of
+from faqserve_client.harnesses.lm_eval.lists import BatchSearch, Shape, joint_shape, shape_of
 from faqserve_client.harnesses.lm_eval.models import (
     NO_REPLY,
+    USUAL_LIST,
     LmEvalModel,
-    counting,
     free_memory,
     is_api,
     open_model,
     seed,
-    with_fresh_seeds,
     without_bars,
 )
 from faqserve_client.harnesses.lm_eval.samples import Output, Samples, sample_rows
-from faqserve_client.harnesses.lm_eval.sampling import resumed, sampling_of, with_its_own_seed
+from faqserve_client.harnesses.lm_eval.sampling import reseed_engines, resumed, sampling_of, with_its_own_seed
 from faqserve_client.harnesses.lm_eval.scores import Score, mark, unanswered
 from faqserve_client.harnesses.lm_eval.source import Library, Source
 from faqserve_client.harnesses.options import RunOptions
@@ -41,7 +45,7 @@ from faqserve_client.harnesses.run import Harness
 from faqserve_client.harnesses.sampling import fresh_seed
 from faqserve_client.models import Json, Observation, Question
 from faqserve_client.scoring import Scoring
-from faqserve_client.spending import Meter, Usage
+from faqserve_client.spending import Bill, Meter, Usage
 
 
 def model_name(model: Any) -> str:
@@ -53,11 +57,12 @@ def model_name(model: Any) -> str:
 class Memory:
     """The models that are open. Others are loaded only once these are gone."""
 
-    def __init__(self, tokenizer: Any, batch_size: int) -> None:
+    def __init__(self, tokenizer: Any, batch_size: int | None) -> None:
         self._tokenizer, self.batch_size = tokenizer, batch_size
         self._held: Sequence[Any] = ()
         self._stack = ExitStack()
         self.lms: list[Any] = []
+        self.searches: list[BatchSearch | None] = []
 
     def hold(self, wanted: Sequence[Any], with_new_seeds: bool) -> None:
         if self._held == list(wanted):
@@ -68,11 +73,15 @@ class Memory:
             free_memory()
         for model in wanted:
             opened = open_model(resumed(model) if with_new_seeds else model, self._tokenizer, self.batch_size)
-            self.lms.append(self._stack.enter_context(opened))
+            lm = self._stack.enter_context(opened)
+            if is_api(lm) and lm not in self.lms:
+                self._stack.enter_context(apis.shared(lm))
+            self.lms.append(lm)
+            self.searches.append(BatchSearch(lm) if BatchSearch.applies_to(lm) else None)
         self._held = list(wanted)
 
     def close(self) -> None:
-        self._held, self.lms = (), []
+        self._held, self.lms, self.searches = (), [], []
         self._stack.close()
 
 
@@ -157,8 +166,20 @@ class LmEvalHarness(Harness):
         priced = zip(self.wanted, self.options.prices, strict=False)
         meters = [Meter(price, counts_tokens=is_api(model)) for model, price in priced]
         functions = [partial(self._observe, side, meter) for side, meter in enumerate(meters)]
+        if self.options.max_cost is not None or self.options.max_tokens_total is not None:
+            for lm, requests, meter in zip(self.memory.lms, self._requests, meters, strict=False):
+                meter.most = apis.most_usage(lm, requests.values()) if is_api(lm) else None
+        self._shapes = [self._shape_of(model) for model in self.wanted]
+        size, at_once = joint_shape(self._shapes, self.memory.batch_size)
         attempts = self.options.attempts or 3
-        return Scoring(functions, self.memory.batch_size, attempts=attempts, batched=True, meters=meters)
+        return Scoring(functions, size, at_once, attempts, batched=True, meters=meters, interruptible=True)
+
+    def _shape_of(self, model: Any) -> Shape:
+        if not isinstance(model, LmEvalModel) and hasattr(model, "modules"):
+            return Shape(self.memory.batch_size or USUAL_LIST)
+        first = next(iter(self._requests[0].values())) if self._requests else ()
+        shape = shape_of(model, sum(request.repeats for request in first) or 1)
+        return shape if is_api(model) else Shape(self.memory.batch_size or shape.questions)
 
     def prompt_length(self) -> float | None:
         asked = self._requests[0].values() if self._requests else ()
@@ -173,6 +194,9 @@ class LmEvalHarness(Harness):
         """Before any of the session's questions is asked."""
         self._repeats, self._session_id, self._scores = session.repeats, session.id, self.scores_in(session)
         self._open(session.repeats)
+        for search, requests in zip(self.memory.searches, self._requests, strict=True):
+            if search is not None:
+                search.expect(requests)
         if session.repeats:
             # The prompts are built, so from here on the seeds decide only the samples.
             seed([fresh_seed() for _ in range(3)])
@@ -184,33 +208,71 @@ class LmEvalHarness(Harness):
             score()
         return {}
 
-    def _observe(self, side: int, meter: Meter, questions: list[Question]) -> list[Any]:
-        lm, requests = self.memory.lms[side], self._requests[side]
+    def _observe(self, side: int, meter: Meter, questions: list[Question]) -> list[Observation | Exception]:
+        requests = self._requests[side]
         batch = [[unanswered(request) for request in requests[question.id]] for question in questions]
-        with counting(lm) as used, with_fresh_seeds(lm) if self._repeats else nullcontext():
-            try:
-                self._answer(lm, [request for own in batch for request in own])
-            except BaseException:
-                meter.carry(meter.charge(sum(used, Usage())))
-                raise
-        marks = [self._mark(side, own, question) for own, question in zip(batch, questions, strict=True)]
-        if not used:
-            return marks
-        # lm-eval does not say which question an answer's usage belongs to, so they share the batch's.
-        for place, bill in enumerate(meter.charge(sum(used, Usage())).split(len(marks))):
-            if isinstance(marked := marks[place], Observation):
-                marks[place] = replace(marked, cost=bill.cost, tokens=bill.tokens)
-            else:
-                meter.carry(bill)
-        return marks
+        bills: list[Bill | Exception] = [Bill()] * len(batch)
+        if is_api(self.memory.lms[side]):
+            bills = self._ask_in_parts(side, meter, batch)
+        else:
+            self._answer(side, batch)
 
-    def _answer(self, lm: Any, requests: list[Any]) -> None:
+        def mark_all() -> list[Observation | Exception]:
+            marks: list[Observation | Exception] = []
+            for own, question, bill in zip(batch, questions, bills, strict=True):
+                if isinstance(bill, Exception):
+                    marks.append(bill)
+                elif isinstance(marked := self._mark(side, own, question), Observation):
+                    marks.append(replace(marked, cost=bill.cost, tokens=bill.tokens))
+                else:
+                    meter.carry(bill)
+                    marks.append(marked)
+            return marks
+
+        # Tasks time their checks with signals, which fail on other threads, and some score that as wrong.
+        return this_call().on_the_runs_thread(mark_all)
+
+    def _ask_in_parts(self, side: int, meter: Meter, batch: list[list[Any]]) -> list[Bill | Exception]:
+        """Beside another kind of model an API gets long lists, and one refusal must not discard the rest."""
+        size, at_once = self._shapes[side]
+        if len(batch) <= size:
+            return list(self._ask_api(side, meter, batch))
+        parts = [batch[start : start + size] for start in range(0, len(batch), size)]
+        pool = ThreadPoolExecutor(at_once, "faqserve-part")
+        try:
+            asked = [pool.submit(copy_context().run, self._ask_api, side, meter, part) for part in parts]
+            bills: list[Bill | Exception] = []
+            for part, outcome in zip(parts, asked, strict=True):
+                error = outcome.exception()
+                bills += [error] * len(part) if isinstance(error, Exception) else outcome.result()
+            return bills
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def _ask_api(self, side: int, meter: Meter, batch: list[list[Any]]) -> list[Bill]:
+        """Gives each question's share of the bill, since an API states one usage for a whole request."""
+        with apis.exchange(fresh_seeds=self._repeats) as exchange:
+            try:
+                self._answer(side, batch)
+            except BaseException:
+                meter.carry(meter.charge(sum(exchange.used, Usage())))
+                meter.count_cancelled(exchange.cancelled)
+                raise
+        return meter.charge(sum(exchange.used, Usage())).split(len(batch))
+
+    def _answer(self, side: int, batch: list[list[Any]]) -> None:
+        lm, search = self.memory.lms[side], self.memory.searches[side]
         by_type: dict[str, list[Any]] = defaultdict(list)
-        for request in requests:
+        for request in (request for own in batch for request in own):
             by_type[request.request_type] += [request] * request.repeats
         for kind, repeated in by_type.items():
-            sent = list(map(with_its_own_seed, repeated)) if self._repeats and not is_api(lm) else repeated
-            for request, response in zip(repeated, getattr(lm, kind)(sent), strict=True):
+            sent = repeated
+            if self._repeats and not is_api(lm):
+                reseed_engines(lm)
+                sent = list(map(with_its_own_seed, repeated))
+            with search.for_list_of(kind) if search else nullcontext():
+                responses = getattr(lm, kind)(sent)
+            for request, response in zip(repeated, responses, strict=True):
                 request.resps.append(response)
 
     def _mark(self, side: int, requests: list[Any], question: Question) -> Observation | Exception:

@@ -5,7 +5,7 @@ import os
 import random
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial, partialmethod
 from importlib import import_module
@@ -15,11 +15,11 @@ from typing import Any
 from faqserve_client.errors import InputError
 from faqserve_client.failures import ending, fault_in
 from faqserve_client.harnesses.run import ModelError
-from faqserve_client.harnesses.sampling import reseeded
-from faqserve_client.spending import Usage, usage_in
 
 NO_REPLY = "<faqserve: no reply> "
 """Starts what stands in for a reply that is not the model's. The cause follows."""
+USUAL_LIST = 16
+"""Questions in one list, for a model that gains nothing from more."""
 _RUN_ON_EVERY_RANK = ("megatron_lm", "nemo_lm")
 _PLACEHOLDER = "LMEVAL_MODEL_NONE_ANSWER_PLACEHOLDER"
 
@@ -144,7 +144,7 @@ def _parse_strictly(parse: Any, outputs: Any, **options: Any) -> Any:
 
 
 @contextmanager
-def open_model(model: Any, tokenizer: Any, batch_size: int) -> Iterator[Any]:
+def open_model(model: Any, tokenizer: Any, batch_size: int | None) -> Iterator[Any]:
     from lm_eval.api.model import LM
 
     with ExitStack() as stack:
@@ -163,10 +163,10 @@ def open_model(model: Any, tokenizer: Any, batch_size: int) -> Iterator[Any]:
         if not isinstance(model, LM):
             from lm_eval.models.huggingface import HFLM
 
-            model = HFLM(pretrained=model, tokenizer=tokenizer, batch_size=batch_size)
+            model = HFLM(pretrained=model, tokenizer=tokenizer, batch_size=batch_size or USUAL_LIST)
         refuse_ranks(model)
         if is_api(model):
-            stack.enter_context(_wrapped(model, "parse_generations", _parse_strictly))
+            stack.enter_context(wrapped(model, "parse_generations", _parse_strictly))
         yield model
 
 
@@ -185,7 +185,7 @@ def free_memory() -> None:
 
 
 @contextmanager
-def _wrapped(lm: Any, name: str, wrapper: Callable[..., Any]) -> Iterator[None]:
+def wrapped(lm: Any, name: str, wrapper: Callable[..., Any]) -> Iterator[None]:
     """Calls of the method go to `wrapper`, which gets the method first."""
     with ExitStack() as stack:
         if name in vars(lm):
@@ -194,25 +194,3 @@ def _wrapped(lm: Any, name: str, wrapper: Callable[..., Any]) -> Iterator[None]:
             stack.callback(delattr, lm, name)
         setattr(lm, name, partial(wrapper, getattr(lm, name)))
         yield
-
-
-@contextmanager
-def counting(lm: Any) -> Iterator[list[Usage]]:
-    """The list grows by the usage of each answer that an API sends. Other models report none."""
-    used: list[Usage] = []
-
-    def count(parse: Any, outputs: Any, **options: Any) -> Any:
-        used.extend(map(usage_in, outputs if isinstance(outputs, list) else [outputs]))
-        return parse(outputs, **options)
-
-    with ExitStack() as stack:
-        for name in ("parse_generations", "parse_logprobs") if is_api(lm) else ():
-            stack.enter_context(_wrapped(lm, name, count))
-        yield used
-
-
-def with_fresh_seeds(lm: Any) -> AbstractContextManager[None]:
-    """lm-eval sends an API the same seed with every request."""
-    if not is_api(lm):
-        return nullcontext()
-    return _wrapped(lm, "_create_payload", lambda create, *given, **named: reseeded(create(*given, **named)))

@@ -44,6 +44,12 @@ def resumed(model: Any) -> Any:
     return model
 
 
+def reseed_engines(lm: Any) -> None:
+    """With data parallelism, vLLM builds its engines anew for each list, and from the same seed."""
+    if getattr(lm, "data_parallel_size", 1) > 1 and "seed" in getattr(lm, "model_args", ()):
+        lm.model_args["seed"] = fresh_seed()
+
+
 def with_its_own_seed(request: Any) -> Any:
     """What to send in the place of a request whose `generation_kwargs` may hold a seed."""
     if request.request_type != "generate_until":

@@ -47,7 +47,7 @@ class LmEvalTask(TaskArguments):
         *,
         tokenizer: Any = None,
         baseline: Any = None,
-        questions_per_batch: int = 16,
+        questions_per_batch: int | None = None,
         options: RunOptions | None = None,
         output_path: str | Path | None = None,
         log_samples: bool = False,
@@ -59,6 +59,8 @@ class LmEvalTask(TaskArguments):
             model: An `LmEvalModel` to load, one of lm-eval's `LM` objects, or a transformers model in memory.
             tokenizer: For a transformers model.
             baseline: A second model, which makes the run paired.
+            questions_per_batch: The most questions that the model gets in one list. Left out, that follows
+                its batch size. For a transformers model it is also the batch size, and 16 if left out.
             output_path: With `log_samples`, as in lm-eval. Its results then hold estimates.
             more: The fields of `RunOptions`, such as `name`, `width`, `parent` and `threshold`.
         """
@@ -82,7 +84,7 @@ class LmEvalTask(TaskArguments):
         *,
         tokenizer: Any = None,
         baseline: Any = None,
-        questions_per_batch: int = 16,
+        questions_per_batch: int | None = None,
         options: RunOptions | None = None,
         output_path: str | Path | None = None,
         log_samples: bool = False,
@@ -108,7 +110,7 @@ class LmEvalTask(TaskArguments):
         tolerance: float | None = None,
         lower_is_better: bool = False,
         tokenizer: Any = None,
-        questions_per_batch: int = 16,
+        questions_per_batch: int | None = None,
         options: RunOptions | None = None,
         faults: Faults | None = None,
         **more: Any,
@@ -179,7 +181,7 @@ class LmEvalTask(TaskArguments):
         return "-".join(map(short_name, self.names))
 
     @contextmanager
-    def _running(self, options: RunOptions, tokenizer: Any, batch_size: int) -> Iterator[Memory]:
+    def _running(self, options: RunOptions, tokenizer: Any, batch_size: int | None) -> Iterator[Memory]:
         bars = nullcontext() if options.progress else without_bars()
         with bars, seeded(self.seeds), closing(Memory(tokenizer, batch_size)) as memory:
             yield memory

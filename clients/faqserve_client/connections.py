@@ -1,0 +1,84 @@
+"""HTTP for many threads at once, with requests that a run can cancel."""
+
+import socket
+from collections import deque
+from contextlib import suppress
+from http.cookiejar import CookieJar
+from typing import Any
+
+import httpx
+
+from faqserve_client.calls import CallCancelledError, this_call
+
+
+class HungUpError(CallCancelledError):
+    """The request was cancelled after it had been sent."""
+
+
+class _Connection:
+    """An httpx client that one thread uses at a time, so that it has one socket."""
+
+    def __init__(self, options: dict[str, Any]) -> None:
+        self.http = httpx.Client(**options)
+        self._socket: socket.socket | None = None
+
+    def post(self, path: str, body: Any) -> httpx.Response:
+        call, sent = this_call(), False
+
+        def trace(event: str, details: dict[str, Any]) -> None:
+            nonlocal sent
+            if event.endswith((".connect_tcp.complete", ".start_tls.complete")):
+                self._socket = details["return_value"].get_extra_info("socket")
+            elif event.endswith(".send_request_headers.started"):
+                # While it was connecting, there was no socket to shut.
+                if call.cancelled:
+                    raise CallCancelledError
+                sent = True
+
+        try:
+            with call.on_cancel(self._hang_up):
+                return self.http.post(path, json=body, extensions={"trace": trace})
+        except httpx.RequestError:
+            if call.cancelled:
+                raise (HungUpError if sent else CallCancelledError) from None
+            raise
+
+    def _hang_up(self) -> None:
+        """Wakes the thread that reads, and tells the endpoint that it can stop generating."""
+        if self._socket is not None:
+            with suppress(OSError):
+                # A TLS socket's own method would take its state away from under the reader.
+                socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
+
+
+class Connections:
+    """Gives each request in flight a connection of its own.
+
+    One shared httpx client would look through all its connections for every request, under a lock.
+    """
+
+    def __init__(self, **options: Any) -> None:
+        """`options` are those of `httpx.Client`."""
+        self._options = options | {"verify": httpx.create_ssl_context(), "cookies": CookieJar()}
+        self._idle = deque([_Connection(self._options)])
+        self._closed = False
+
+    def post(self, path: str, body: Any) -> httpx.Response:
+        """Sends JSON. Raises `CallCancelledError` if the scoring call that it belongs to is cancelled."""
+        try:
+            connection = self._idle.pop()
+        except IndexError:
+            connection = _Connection(self._options)
+        try:
+            return connection.post(path, body)
+        finally:
+            self._idle.append(connection)
+            if self._closed:
+                self.close()
+
+    def close(self) -> None:
+        """A connection that is in use closes when its request ends."""
+        self._closed = True
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().http.close()
