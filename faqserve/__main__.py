@@ -1,4 +1,4 @@
-from faqserve.cli.main import main
+from faqserve.cli.start import main
 
 if __name__ == "__main__":
     main()

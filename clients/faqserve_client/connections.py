@@ -9,6 +9,7 @@ from typing import Any
 import httpx
 
 from faqserve_client.calls import CallCancelledError, this_call
+from faqserve_client.transport import tls_for
 
 
 class HungUpError(CallCancelledError):
@@ -57,9 +58,11 @@ class Connections:
     One shared httpx client would look through all its connections for every request, under a lock.
     """
 
-    def __init__(self, **options: Any) -> None:
-        """`options` are those of `httpx.Client`."""
-        self._options = options | {"verify": httpx.create_ssl_context(), "cookies": CookieJar()}
+    def __init__(self, base_url: httpx.URL, **options: Any) -> None:
+        """The arguments are those of `httpx.Client`."""
+        tls = tls_for(base_url)
+        shared = {"verify": httpx.create_ssl_context() if tls is True else tls, "cookies": CookieJar()}
+        self._options = options | shared | {"base_url": base_url}
         self._idle = deque([_Connection(self._options)])
         self._closed = False
 

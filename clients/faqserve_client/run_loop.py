@@ -18,13 +18,17 @@ from faqserve_client.transport import segment
 
 LEAVING_SECONDS = 5.0
 """How long a run that is ending waits for its last tell, or for a cancelled call to return."""
+_MOST_AHEAD = 256
 _ENOUGH_REPEATS = 20
 """If this many repeats all equal their first sample, the user is told."""
 
 
 @dataclass(frozen=True)
 class Work:
-    """Start these batches. The driver sends back those that are done, after one or after `timeout`."""
+    """Start these batches, each as soon as fewer than the scoring's `concurrency` are running.
+
+    The driver sends back those that are done, after one or after `timeout`.
+    """
 
     batches: Sequence[Batch]
     timeout: float | None
@@ -43,6 +47,10 @@ class RunLoop:
         self._first_samples: dict[tuple[int, str], int] = {}
         self._repeats_differed: Counter[bool] = Counter()
         self._error: ClientError | None = None
+        self.undrawn: dict[int | None, str] = {}
+        """By draw, the adopted questions that the session has not yet asked for. Their scores must wait."""
+        self._ahead = 0
+        """Batches that wait with the driver, for the slots that come free while the server is being told."""
 
     @property
     def failed(self) -> list[Failure]:
@@ -52,6 +60,11 @@ class RunLoop:
     @property
     def has_answers(self) -> bool:
         return all(failures.probes for failures in self._failures)
+
+    def adopt(self, batches: Sequence[Batch]) -> None:
+        """Takes over calls that the driver has begun already, for the session's first draws."""
+        self._open += batches
+        self.undrawn |= {question.draw: question.id for batch in batches for question in batch.questions}
 
     def as_probe(self) -> "RunLoop":
         """A loop that only sees whether this one's models are up, which its `has_answers` then says."""
@@ -99,7 +112,7 @@ class RunLoop:
 
     def _run(self, line: ProgressLine) -> Steps[None]:
         session = self.session
-        yield from self._begin()
+        yield from self._begin(line)
         while not session.finished:
             if not (self._ending or self._open or self._queued):
                 yield from self._probe()
@@ -107,8 +120,10 @@ class RunLoop:
             if self._ending and not self._open:
                 break
             starting = self._start()
-            for batch in (yield Work(starting, self._patience())):
+            done = yield Work(starting, self._patience())
+            for batch in done:
                 self._close(batch)
+            self._ahead = max(sum(not (b.error or b.failures or b.split) for b in done) - 1, 0)
             yield from self._tell(line)
         if session.finished:
             yield from self._finish(line)
@@ -116,9 +131,15 @@ class RunLoop:
             raise self._error
         self._forget()
 
-    def _begin(self) -> Steps[None]:
-        # Even a session that seems to have ended is asked, since that view of it may be old.
-        self._queue((yield from self.session._ask(self._wanted() or 1, reclaim=self._reclaim)))
+    def _begin(self, line: ProgressLine) -> Steps[None]:
+        if self._open:
+            # The scores that are in go first, since they say how many more questions are needed, and which.
+            for batch in (yield Work([], 0.0)):
+                self._close(batch)
+            yield from self._tell(line)
+        else:
+            # Even a session that seems to have ended is asked, since that view of it may be old.
+            self._queue((yield from self.session._ask(self._wanted() or 1, reclaim=self._reclaim)))
 
     def _patience(self) -> float | None:
         """How long to wait for a call before asking again. What a session allows changes only with a tell."""
@@ -127,9 +148,19 @@ class RunLoop:
         return session.retry_after if self._wanted() and (others_may_tell or not self._open) else None
 
     def _tell(self, line: ProgressLine) -> Steps[None]:
-        self._queue((yield from self.session._report(self._untold, ask=self._wanted())))
-        self._untold = [{} for _ in self._untold]
+        while True:
+            early, ready = len(self.undrawn), self._ready_to_tell()
+            asked = yield from self.session._report(ready, ask=early or self._wanted())
+            self._untold = [
+                {q: seen for q, seen in own.items() if q.draw in self.undrawn} for own in self._untold
+            ]
+            self._queue(asked)
+            if len(self.undrawn) == early:
+                break
         line.update(self.session.result)
+
+    def _ready_to_tell(self) -> list[dict[Question, Observation]]:
+        return [{q: seen for q, seen in own.items() if q.draw not in self.undrawn} for own in self._untold]
 
     def _cancel(self) -> None:
         for batch in self._open:
@@ -152,7 +183,7 @@ class RunLoop:
 
     def _forget(self) -> None:
         """What was under way at a stop is asked again by the next run."""
-        self._error, self._open, self._queued = None, [], deque()
+        self._error, self._open, self._queued, self._ahead = None, [], deque(), 0
         self._untold = [{} for _ in self._untold]
         for failures in self._failures:
             failures.forget()
@@ -161,23 +192,34 @@ class RunLoop:
     def _ending(self) -> bool:
         return self.session.finished or self.session.resting or self._error is not None
 
+    def _most_open(self) -> int:
+        return self.scoring.calls_at_once() + (
+            min(self._ahead, _MOST_AHEAD) if self.scoring.concurrency > 1 else 0
+        )
+
     def _wanted(self) -> int:
         """How many new questions there is room for."""
         if self._ending or any(failures.too_many for failures in self._failures):
             return 0
-        room = self.scoring.calls_at_once() - len(self._open) - len(self._queued)
+        if self.session.info.get("waves"):
+            # A wave is asked whole, however few of its calls can run at once.
+            return 0 if self._open or self._queued else MAX_BATCH
+        room = self._most_open() - len(self._open) - len(self._queued)
         return min(max(room, 0) * self.scoring.questions_per_call, MAX_BATCH)
 
     def _queue(self, questions: Sequence[Question]) -> None:
         size = self.scoring.questions_per_call
         # A question comes again if its lease ran out while we were at it.
         batches = [batch for batch in (*self._open, *self._queued) if not batch.probe]
-        busy = {question for batch in batches for question in batch.questions}
-        busy.update(*(failures.held for failures in self._failures))
+        groups = [*(batch.questions for batch in batches), *(failures.held for failures in self._failures)]
+        busy = {(question.id, question.draw) for group in groups for question in group}
         # No batch holds a question twice, since scores by id, or a harness, would merge the two samples.
         parts: list[dict[str, Question]] = []
         for question in questions:
-            if question not in busy:
+            if question.draw in self.undrawn:
+                if self.undrawn.pop(question.draw) != question.id:
+                    raise ClientError("the session did not draw the questions that the run began with")
+            elif (question.id, question.draw) not in busy:
                 if not parts or len(parts[-1]) == size or question.id in parts[-1]:
                     parts.append({})
                 parts[-1][question.id] = question
@@ -185,7 +227,7 @@ class RunLoop:
         self._queued += [Batch(list(part.values()), sides, self.scoring.attempts) for part in parts]
 
     def _start(self) -> list[Batch]:
-        starting, most = [], self.scoring.calls_at_once()
+        starting, most = [], self._most_open()
         while self._queued and len(self._open) < most and not self._ending:
             starting.append(batch := self._queued.popleft())
             batch.opened_at = next(self._clock)
@@ -255,7 +297,7 @@ class RunLoop:
             self._keep(batch)
         with suppress(ClientError):
             yield from session._report(
-                self._untold, release=session._holding(), once=True, timeout=LEAVING_SECONDS
+                self._ready_to_tell(), release=session._holding(), once=True, timeout=LEAVING_SECONDS
             )
 
 

@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import queue
 import threading
-from collections.abc import AsyncIterator, Awaitable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from functools import partial
@@ -82,7 +82,7 @@ class Workers:
                 return [batch]
             batch.control.send_errand = self._send_errand
             self._busy += 1
-            if self._threads < self._busy:
+            if self._threads < min(self._busy, self._scoring.concurrency):
                 self._threads += 1
                 threading.Thread(target=self._work, name="faqserve-score", daemon=True).start()
             self._todo.put(batch)
@@ -98,6 +98,12 @@ class Workers:
                     done.append(news)
         self._busy -= len(done)
         return done
+
+    def give_again(self, done: Sequence[Batch]) -> None:
+        """The next `perform` returns these batches too."""
+        self._busy += len(done)
+        for batch in done:
+            self._news.put(batch)
 
     def _score(self, batch: Batch) -> None:
         drive(score_steps(self._scoring, batch), partial(_call, batch.control))
@@ -136,6 +142,7 @@ def run(loop: RunLoop, workers: Workers | None = None) -> None:
 async def run_async(loop: RunLoop) -> None:
     threads = ThreadPoolExecutor(loop.scoring.concurrency, "faqserve-score")
     tasks: set[asyncio.Task[Batch]] = set()
+    slots = asyncio.Semaphore(loop.scoring.concurrency)
 
     async def call(control: CallControl, step: Call | float) -> Any:
         try:
@@ -151,7 +158,8 @@ async def run_async(loop: RunLoop) -> None:
             return error
 
     async def score(batch: Batch) -> Batch:
-        await drive_async(score_steps(loop.scoring, batch), partial(call, batch.control))
+        async with slots:
+            await drive_async(score_steps(loop.scoring, batch), partial(call, batch.control))
         return batch
 
     async def perform(step: Any) -> Any:

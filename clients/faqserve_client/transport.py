@@ -3,6 +3,8 @@
 import json
 import math
 import os
+import secrets
+import ssl
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -43,6 +45,11 @@ def segment(name: str) -> str:
     if not name.strip("."):
         raise InputError(f"{name!r} names nothing")
     return quote(name, safe="")
+
+
+def tls_for(url: httpx.URL) -> ssl.SSLContext | bool:
+    """For httpx's `verify`. Loading the certificates is slow, and plain HTTP needs none."""
+    return url.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 def _plain(value: Any) -> Any:
@@ -104,6 +111,7 @@ class BaseClient:
             timeout=httpx.Timeout(timeout, connect=min(timeout, 10)),
             # A proxy from the environment cannot reach this machine's loopback.
             trust_env=address.host not in ("127.0.0.1", "localhost", "::1"),
+            verify=tls_for(address),
             transport=transport,  # type: ignore[arg-type]
         )
         self._retry_seconds = retry_seconds
@@ -145,11 +153,11 @@ class BaseClient:
         return Export.from_dict((yield from self._request("GET", path, params={"average": average})))
 
     def _retry_policy(self, send: Send) -> dict[str, Any]:
-        backoff = tenacity.wait_random_exponential(multiplier=0.1, max=3)
-
         def wait(state: tenacity.RetryCallState) -> float:
             error = state.outcome.exception() if state.outcome else None
-            return backoff(state) + float(getattr(error, "retry_after", 0.05))
+            # Not from Python's own generator, from which a harness on another thread may be drawing prompts.
+            backoff = secrets.SystemRandom().uniform(0, min(0.1 * 2.0 ** min(state.attempt_number - 1, 5), 3))
+            return backoff + float(getattr(error, "retry_after", 0.05))
 
         def stop(state: tenacity.RetryCallState) -> bool:
             patience = min(self._retry_seconds, math.inf if self._answered else FIRST_CONTACT_SECONDS)

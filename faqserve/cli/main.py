@@ -1,6 +1,5 @@
 """The `faqserve` command. Command modules import heavy libraries late, so that `--help` stays quick."""
 
-import gc
 from importlib.metadata import version
 from typing import Annotated
 
@@ -71,8 +70,6 @@ def options(
 
 
 def main() -> None:
-    # Importing the libraries makes many objects and no garbage: at the usual 700, collecting slows the start.
-    gc.set_threshold(50_000)
     run_app(app, bad_input=(InputError,), failures=(FaqserveError,))
 
 

@@ -4,8 +4,11 @@ A thread would not do: the server limits BLAS to one thread and takes over loggi
 Two such servers share a data folder as replicas do, so neither command depends on the other's.
 """
 
+import atexit
+import gc
 import json
 import os
+import socket
 import subprocess
 import sys
 import threading
@@ -17,12 +20,12 @@ from pathlib import Path
 from faqserve.errors import FaqserveError, InputError
 
 _STOP_SECONDS = 20
+_started_ahead: list[subprocess.Popen[bytes]] = []
 
 
-@contextmanager
-def own_server(database: str | None, data: Path) -> Iterator[str]:
-    """Gives its URL."""
-    child = subprocess.Popen(
+def _start_process() -> subprocess.Popen[bytes]:
+    """It binds a port and imports the server. It opens no database until it is told which."""
+    return subprocess.Popen(
         [sys.executable, "-P", "-m", __name__],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
@@ -31,15 +34,38 @@ def own_server(database: str | None, data: Path) -> Iterator[str]:
         start_new_session=sys.platform != "win32",
         creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
     )
+
+
+def start_ahead() -> None:
+    """Starts the process for the next `own_server` now, so that its imports overlap the command's."""
+    _started_ahead.append(_start_process())
+    atexit.register(_end_unused)
+
+
+def _end_unused() -> None:
+    while _started_ahead:
+        with _started_ahead.pop() as child:
+            child.kill()
+
+
+@contextmanager
+def own_server(database: str | None, data: Path) -> Iterator[str]:
+    """Gives its URL at once. Requests wait at its socket while it starts."""
+    # Not at the top, since this module must load quickly.
+    from faqserve_client import UnreachableError
+
+    child = _started_ahead.pop() if _started_ahead else _start_process()
     assert child.stdin is not None and child.stdout is not None
     try:
         # Not as arguments, which other users can read.
         _say(child.stdin.write, database=database, data=str(data), parent=os.getpid())
-        answer = json.loads(child.stdout.readline() or "{}")
-        if "url" not in answer:
-            cause = answer.get("error", "it ended at once")
-            raise (InputError if answer.get("input") else FaqserveError)(f"no server could start: {cause}")
-        yield answer["url"]
+        if not (port := child.stdout.readline().strip()):
+            raise FaqserveError("no server could start: it ended at once")
+        try:
+            yield f"http://127.0.0.1:{int(port)}"
+        except UnreachableError:
+            _raise_for_a_failed_start(child)
+            raise
     finally:
         # A worker that the harness forked may hold the pipe open, so closing it would not be enough.
         with suppress(OSError), child.stdin, child.stdout:
@@ -51,37 +77,55 @@ def own_server(database: str | None, data: Path) -> Iterator[str]:
             child.wait()
 
 
+def _raise_for_a_failed_start(child: subprocess.Popen[bytes]) -> None:
+    assert child.stdout is not None
+    with suppress(subprocess.TimeoutExpired):
+        child.wait(1)
+        if failure := json.loads(child.stdout.readline() or "{}"):
+            kind = InputError if failure["input"] else FaqserveError
+            raise kind(f"no server could start: {failure['error']}") from None
+
+
 def _say(write: Callable[[bytes], object], **message: object) -> None:
     with suppress(OSError):
         write(f"{json.dumps(message)}\n".encode())
 
 
 def _serve() -> None:
+    def answer(line: bytes) -> None:
+        os.write(sys.stdout.fileno(), line)
+
+    # Bound before the slow imports, so that the harness can load while they run.
+    listener = socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    listener.bind(("127.0.0.1", 0))
+    listener.listen()
+    with suppress(OSError):
+        answer(b"%d\n" % listener.getsockname()[1])
+    # Importing makes many objects and no garbage.
+    gc.disable()
+    from faqserve.service.jobs.process import ProcessExecutor, Spare
+
+    # Most runs begin with an upload or a fit.
+    executor = ProcessExecutor(awaited=True, spare=Spare("faqserve.service.jobs.tables"))
+    from faqserve.api import serving
+    from faqserve.api.guard import AccessPolicy
+    from faqserve.api.observing import configure_logging
+    from faqserve.cli.database import connect
+    from faqserve.service.server import Service
+
     # Unbuffered, so that the order to stop stays in the pipe.
     with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as orders:
         order = json.loads(orders.readline() or "{}")
     if not order:
         return
-    from faqserve.api import serving
-    from faqserve.api.guard import AccessPolicy
-    from faqserve.api.observing import configure_logging
-    from faqserve.cli.database import connect
-    from faqserve.service.jobs.process import ProcessExecutor
-    from faqserve.service.server import Service
-
-    def answer(line: bytes) -> None:
-        os.write(sys.stdout.fileno(), line)
-
     # The end of a run cuts the dashboard's streams and requeues jobs, and none of that is news.
     configure_logging("error", as_json=False)
     try:
-        service = Service(
-            connect(order["database"], Path(order["data"])), executor=ProcessExecutor(awaited=True)
-        )
-        listener = serving.listen("127.0.0.1", 0)
+        service = Service(connect(order["database"], Path(order["data"])), executor=executor, reader=executor)
     except FaqserveError as error:
         _say(answer, error=str(error), input=isinstance(error, InputError))
-        return
+        # At once, so that the command finds this process ended when its request fails.
+        os._exit(1)
     server = serving.make_server(service, AccessPolicy())
     server.config.timeout_graceful_shutdown = 2
 
@@ -95,9 +139,11 @@ def _serve() -> None:
 
     for wait in (lambda: os.read(sys.stdin.fileno(), 1), orphaned):
         threading.Thread(target=leave_after, args=(wait,), daemon=True).start()
-    _say(answer, url=serving.url_of(listener))
+    gc.enable()
     with listener:
         serving.run(server, listener)
+    # The service has closed, and the command is waiting: taking the libraries apart would only delay it.
+    os._exit(0)
 
 
 if __name__ == "__main__":

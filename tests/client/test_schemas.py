@@ -59,7 +59,15 @@ def test_every_setting_has_a_flag_or_is_the_runners_to_set():
         "hints",
         "threshold_error",
     }
-    by_runner |= {"subset", "metrics", "reference", "parent_margins"}
+    by_runner |= {
+        "subset",
+        "metrics",
+        "reference",
+        "parent_margins",
+        "opening",
+        "max_call_cost",
+        "max_call_tokens",
+    }
     assert RunOptions().session_settings.keys() | by_runner == SessionSettings.__annotations__.keys()
 
 

@@ -7,6 +7,9 @@ import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+NEVER = object()
+"""From `interfere`: send no answer, and add the request to `hung_up` once the caller has left."""
+
 
 def completion(text):
     choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
@@ -22,7 +25,7 @@ def number_in(body) -> int:
 
 
 class _Server(ThreadingHTTPServer):
-    request_queue_size = 64
+    request_queue_size = 256
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -36,7 +39,12 @@ class _Handler(BaseHTTPRequestHandler):
         number = number_in(body)
         right = number % 100 < int(body["model"][1:])
         usual = 200, {}, completion(f"Adding 1 to {number}... Answer: {number + right}")
-        status, headers, answer = self.server.interfere(body) or usual
+        if (instead := self.server.interfere(body)) is NEVER:
+            with contextlib.suppress(ConnectionError):
+                self.rfile.read(1)
+            self.server.hung_up.append(body)
+            return
+        status, headers, answer = instead or usual
         with contextlib.suppress(ConnectionError):
             self.send_response(status)
             for name, value in {"Content-Type": "application/json", **headers}.items():
@@ -49,7 +57,7 @@ class _Handler(BaseHTTPRequestHandler):
 def chat_mock():
     """`seen` lists the requests. `interfere(body)` may give a status, headers and an answer instead."""
     with _Server(("127.0.0.1", 0), _Handler) as mock:
-        mock.seen, mock.interfere = [], lambda body: None
+        mock.seen, mock.hung_up, mock.interfere = [], [], lambda body: None
         mock.url = f"http://127.0.0.1:{mock.server_port}/v1"
         threading.Thread(target=mock.serve_forever, args=(0.02,), daemon=True).start()
         try:

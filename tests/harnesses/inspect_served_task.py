@@ -7,8 +7,8 @@ from inspect_ai.solver import generate, user_message
 
 
 @task
-def served(turns=1):
-    samples = [Sample(f"{n} plus one?", target=f"Answer: {n + 1}") for n in range(12)]
+def served(turns=1, size=12):
+    samples = [Sample(f"{n} plus one?", target=f"Answer: {n + 1}") for n in range(size)]
     again = [user_message("Once more: {sum}"), generate()] * (turns - 1)
     for sample in samples:
         sample.metadata = {"sum": sample.input}

@@ -39,6 +39,16 @@ def on_even_only(doc, results):
     return {"acc": right} | ({"even_acc": right} if int(doc["sum"]) % 2 else {})
 
 
+def under_an_alarm(doc, results):
+    import signal
+
+    try:
+        signal.signal(signal.SIGUSR1, signal.signal(signal.SIGUSR1, signal.SIG_IGN))
+        return {"exact_match": float(results[0] == doc["sum"])}
+    except ValueError:
+        return {"exact_match": 0.0}
+
+
 def fails_on_one(doc, results):
     return {"exact_match": 1 / (int(doc["sum"]) != 3)}
 """
@@ -48,6 +58,7 @@ FUNCTIONS = {
     "seen": "process_docs: !function shuffling.with_pictures\ndoc_to_image: !function shuffling.pictures\n",
     "trimmed": "metric_list:\n- {metric: acc, aggregation: !function shuffling.trimmed_mean}\n",
     "patchy": "process_results: !function shuffling.on_even_only\n",
+    "alarmed": "process_results: !function shuffling.under_an_alarm\n",
     "unmarkable": "process_results: !function shuffling.fails_on_one\n",
 }
 
@@ -86,6 +97,9 @@ def write_tasks(folder):
         "pick": (range(40), choice),
         "pick_few": (range(100, 108), choice),
         "write": (range(24), generative),
+        "write_many": (range(300), generative),
+        "pick_many": (range(300), choice),
+        "alarmed": (range(12), generative),
         "shuffled": (range(20), choice),
         **dict.fromkeys(("pictured", "trimmed", "patchy"), (range(12), choice)),
         **dict.fromkeys(("seen", "unmarkable"), (range(12), generative)),

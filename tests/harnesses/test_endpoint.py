@@ -167,7 +167,8 @@ def test_a_paired_gate_judges_the_difference(run, mock):
     report = run("p90", baseline=EndpointModel("p40", mock.url), margin=0.05)
     assert (report.gate, report.session["threshold"]) == ("pass", -0.05) and report.result.scored < 100
     asked = [{number_in(body) for body in mock.seen if body["model"] == name} for name in ("p90", "p40")]
-    assert asked[0] == asked[1]
+    # The baseline is not asked the questions that were out at the finish.
+    assert asked[1] <= asked[0] and len(asked[0]) <= report.result.scored + report.result.missing
 
 
 def test_the_users_own_grader(client, run, tmp_path):

@@ -135,9 +135,8 @@ def test_a_failed_call_is_not_scored_without_a_rule(server, client, bank, folder
 def test_a_missing_reply_is_a_failure(server, client, bank, folder, answer):
     with chat_mock() as mock:
         mock.interfere = lambda body: (200, {}, answer) if number_in(body) == 1 else None
-        model = LmEvalModel(
-            "local-chat-completions", {"model": "p100", "base_url": f"{mock.url}/chat/completions"}
-        )
+        arguments = {"model": "p100", "base_url": f"{mock.url}/chat/completions", "num_concurrent": 3}
+        model = LmEvalModel("local-chat-completions", arguments)
         task = LmEvalTask("write", include_path=folder, filter="flexible", apply_chat_template=True, limit=3)
         with pytest.raises(ScoringError, match="sent no reply") as stopped:
             task.evaluate(model, url=server.url, bank=bank, attempts=1)

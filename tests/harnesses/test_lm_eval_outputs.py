@@ -138,7 +138,7 @@ def test_a_group_has_the_sessions_estimate_and_each_subtask_its_own(run, tmp_pat
 
 
 def test_a_subtask_that_was_not_asked_gives_its_group_no_figure(run, tmp_path):
-    result = run("by_size", budget=2).result
+    result = run("by_size", budget=1).result
     found = results_in(tmp_path / "ours")
     unasked = [group.name for group in result.groups if not group.labels]
     assert {"pick", "pick_few"} & set(unasked) and "acc,none" not in found["results"]["both"]

@@ -19,6 +19,7 @@ from tests.harnesses.chat_mock import chat_mock, number_in
 from tests.harnesses.conftest import json_lines
 from tests.servers import Server, environment, run_command, wait_until
 
+WITH_NO_OPENING = "--draw-seed=0"
 QUESTIONS = json_lines({"id": f"q{n}", "text": f"{n} plus one?", "answer": n + 1} for n in range(200))
 
 
@@ -70,7 +71,7 @@ def test_two_commands_at_once_and_one_is_killed_and_resumed(start, mock, tmp_pat
     go, waiting = hold_after(mock, "p30", 20)
     first, second = (
         start("p70", "--width=0.2", "--price", 1, 2),
-        start("p30", "--budget=40", "--concurrency=1"),
+        start("p30", "--budget=40", "--concurrency=1", WITH_NO_OPENING),
     )
     out, err = first.communicate(timeout=120)
     assert first.returncode == 0, err
@@ -98,7 +99,7 @@ def test_two_commands_at_once_and_one_is_killed_and_resumed(start, mock, tmp_pat
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_loses_no_score_and_serve_shows_it(start, mock, tmp_path, stop):
     go, waiting = hold_after(mock, "p30", 20)
-    process = start("p30", "--budget=40", "--concurrency=1")
+    process = start("p30", "--budget=40", "--concurrency=1", WITH_NO_OPENING)
     wait_until(lambda: waiting)
     servers = psutil.Process(process.pid).children()
     # A terminal sends Ctrl-C to the whole group.

@@ -14,6 +14,10 @@ releases = pytest.mark.parametrize(
 )
 
 
+# A number that was a default is now left to the runner. Every call that fitted still does.
+NOW_CHOSEN_BY_THE_RUNNER = ("concurrency", "questions_per_batch")
+
+
 def broken_calls(then, now):
     """The ways in which a call that fitted the old arguments does not fit the new ones."""
     kinds = {one["kind"] for one in now.values()}
@@ -27,6 +31,8 @@ def broken_calls(then, now):
                 yield f"lacks {name}"
         elif old["kind"] != "KEYWORD_ONLY" and (list(now).index(name) != place or new["kind"] != old["kind"]):
             yield f"moved {name}"
+        elif name in NOW_CHOSEN_BY_THE_RUNNER and new.get("default", 0) is None:
+            continue
         elif not old["required"] and (
             new["required"] or new.get("default") != old.get("default", new.get("default"))
         ):

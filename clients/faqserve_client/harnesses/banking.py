@@ -80,16 +80,25 @@ def as_stored(named: str | None, stored: str) -> str | None:
 
 
 def find_bank(client: Client, name: str, version: int | None = None) -> Json | None:
-    """The latest version once it is fitted, since an earlier run may just have added its row."""
+    """The latest version that has not failed. It may not be fitted yet, which no check needs."""
     with suppress(NotFoundError):
         bank = client.bank(name, version)
-        try:
-            return client.wait_for_bank(name, bank["version"]) if bank["status"] != "ready" else bank
-        except JobError:
-            if bank["ready_version"] is None:
-                raise
-            return client.bank(name, bank["ready_version"])
+        return fitted(client, bank) if bank["status"] == "failed" else bank
     return None
+
+
+def fitted(client: Client, bank: Json) -> Json:
+    """Waits for this version's fit. If that has failed, an earlier version may stand in."""
+    try:
+        return bank if bank["status"] == "ready" else client.wait_for_bank(bank["name"], bank["version"])
+    except JobError:
+        if bank["ready_version"] is None:
+            raise
+        earlier = client.bank(bank["name"], bank["ready_version"])
+        # A version that was still being fitted has been checked against the task, and this one has not.
+        if bank["status"] != "failed" and earlier.get("question_set") != bank.get("question_set"):
+            raise
+        return earlier
 
 
 def bank_questions(client: Client, bank: Json) -> list[Question]:
@@ -115,8 +124,9 @@ def questions_file(questions: Iterable[Question]) -> tuple[str, bytes]:
 
 
 def _upload(client: Client, name: str, benchmark: Benchmark, options: RunOptions) -> Json:
+    questions = questions_file(benchmark.questions)
     return client.add_bank(
-        name, questions=questions_file(benchmark.questions), settings=benchmark.settings, scale=options.scale
+        name, questions=questions, settings=benchmark.settings, scale=options.scale, wait=False
     )
 
 
@@ -163,6 +173,10 @@ def checked_scale(name: str, bank: Json | None, benchmark: Benchmark, options: R
     return scale
 
 
+def usual_average(benchmark: Benchmark, options: RunOptions, fixed: str | None = None) -> str:
+    return options.average or fixed or benchmark.average or "weighted"
+
+
 def settle_bank(
     client: Client,
     name: str,
@@ -174,7 +188,7 @@ def settle_bank(
 ) -> Settled:
     """A bank whose score is the task's: the same questions, weighed alike. `fixed` is a session's average."""
     checked_scale(name, bank, benchmark, options)
-    usual = options.average or fixed or benchmark.average or "weighted"
+    usual = usual_average(benchmark, options, fixed)
     if bank is None:
         if not benchmark.questions:
             raise InputError(f"there is no bank {name!r}: make it with `faqserve bank add --questions`")

@@ -21,6 +21,7 @@ from faqserve_client.harnesses.banking import (
     Settled,
     bank_name_for,
     bank_questions,
+    fitted,
     questions_file,
 )
 from faqserve_client.harnesses.options import RunOptions
@@ -170,7 +171,7 @@ class History:
         return bank or self._client.add_bank(name, scale=scale, **upload)
 
     def lend(self, settled: Settled, benchmark: Benchmark) -> Settled:
-        """The same, on a version of the bank that borrows if it is to. Says what it borrows."""
+        """The same, on a fitted version of the bank that borrows if it is to. Says what it borrows."""
         bank = settled.bank
         left_alone = self._wanted == "none" or (self._wanted == "auto" and bank["donor"])
         if not (left_alone or settled.made or "catalog" in bank["settings"]):
@@ -182,6 +183,7 @@ class History:
             ]
             upload = {"questions": questions_file(questions)} if keys else {}
             bank = self._borrow(bank["name"], benchmark, bank["donor"], **upload) or bank
+        bank = fitted(self._client, bank)
         if borrowing := borrowing_of(bank):
             note(borrowing["sentence"])
             for warning in borrowing["warnings"]:

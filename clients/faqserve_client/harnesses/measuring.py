@@ -11,7 +11,7 @@ from faqserve_client.commands import warn
 from faqserve_client.errors import InputError
 from faqserve_client.failures import MOST_IN_A_ROW, PROBES
 from faqserve_client.formats.identity import digest, facts_in, tags_of
-from faqserve_client.harnesses.banking import Benchmark, Settled, checked_scale, settle_bank
+from faqserve_client.harnesses.banking import Benchmark, Settled, checked_scale, settle_bank, usual_average
 from faqserve_client.harnesses.gate import on_shared_questions
 from faqserve_client.harnesses.history import History
 from faqserve_client.harnesses.options import RunOptions
@@ -20,6 +20,7 @@ from faqserve_client.scoring import Scoring, on_scale
 from faqserve_client.spending import CAPS, Meter
 
 _SUBSET_TAG = "subset:"
+_FEWEST_CALLS_UNDER_A_CAP = 10
 
 
 def declared_metrics(benchmark: Benchmark, scale: Sequence[float], options: RunOptions, paired: bool) -> Json:
@@ -74,8 +75,15 @@ class Measure:
             settled = on_shared_questions(client, settled, options.not_worse_than)
         return cls(benchmark, settled, metrics, options)
 
+    @classmethod
+    def of_a_new_bank(cls, name: str, benchmark: Benchmark, options: RunOptions, paired: bool) -> Self:
+        """Checks the task as `of` does, and makes nothing. Its bank has only a name and a scale."""
+        scale = checked_scale(name, None, benchmark, options)
+        settled = Settled({"name": name, "scale": scale}, usual_average(benchmark, options))
+        return cls(benchmark, settled, declared_metrics(benchmark, scale, options, paired), options)
+
     def with_history(self, history: History) -> Self:
-        """Call it once nothing more can be refused, since it may change the bank."""
+        """Waits for the fit. Call it once nothing more can be refused, since it may change the bank."""
         return replace(self, settled=history.lend(self.settled, self.benchmark))
 
     @property
@@ -90,7 +98,7 @@ class Measure:
     @property
     def settings(self) -> Json:
         return {
-            "bank_version": self.settled.bank["version"],
+            "bank_version": self.settled.bank.get("version"),
             "average": self.settled.average,
             "subset": self.settled.subset,
             "metrics": self.metrics or None,
@@ -145,6 +153,20 @@ def check_caps(settings: Mapping[str, Any], meters: Sequence[Meter]) -> None:
                 raise InputError(f"{flag} needs the price of a million tokens: give {price} IN OUT")
     if len({meter.priced for meter in meters}) > 1:
         warn("only one of the two models has a price, so the cost leaves out the other's calls")
+
+
+def call_bounds(settings: Mapping[str, Any], meters: Sequence[Meter]) -> Json:
+    """The settings that tell a capped session the most that one call can take, where that is known."""
+    known = [(meter.most, meter.price) for meter in meters if meter.most is not None]
+    if not known or len(known) < len(meters):
+        return {}
+    bounds = {
+        ("max_tokens_total", "max_call_tokens"): max(most.tokens for most, _ in known),
+        ("max_cost", "max_call_cost"): max(most.cost_at(price) if price else 0.0 for most, price in known),
+    }
+    # The session never risks the bound, and a loose one would leave much of a small cap unspent.
+    room = len(meters) * (1 if settings.get("waves") else _FEWEST_CALLS_UNDER_A_CAP)
+    return {name: most for (cap, name), most in bounds.items() if 0 < room * most <= (settings.get(cap) or 0)}
 
 
 def check_same_model(what: str, recorded: str, used: str, flag: str) -> None:

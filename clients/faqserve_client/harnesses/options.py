@@ -130,6 +130,9 @@ class RunOptions:
     retire_questions: Annotated[
         bool, option("Retire the bank's questions that the task no longer has.", "--retire-questions")
     ] = False
+    waves: Annotated[
+        int | None, option("Finish in at most this many rounds, each asked and answered whole.", min=1)
+    ] = None
 
     @property
     def resumed(self) -> str | None:

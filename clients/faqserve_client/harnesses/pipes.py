@@ -62,7 +62,8 @@ def start(
     """Start a session for `ask` and `tell`, and print its id."""
     with Client(options.url, options.token) as client:
         evaluation = Evaluation(client, options, None, [model] if baseline is None else [model, baseline])
-        evaluation.prepare(Benchmark({}))
+        evaluation.check(Benchmark({}))
+        evaluation.prepare()
         session = evaluation.start(lease_seconds=lease_seconds)
     print_result(as_json, session.info, session.id)
 

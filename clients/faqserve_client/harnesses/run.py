@@ -1,19 +1,23 @@
 """The driver of every harness: check the bank and the gate, load the model, score, report."""
 
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, wait
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, Self
 
 from faqserve_client import running
+from faqserve_client.calls import Errand
 from faqserve_client.client import Client, Session
 from faqserve_client.commands import note, warn
 from faqserve_client.errors import ClientError, InputError, InvalidRequestError
 from faqserve_client.errors import ModelError as ModelError
 from faqserve_client.flips_command import Wanted, report_of, write_report
 from faqserve_client.formats.identity import AT_MOST_TAG, LOWER_TAG, differences, facts_in, metric_name
+from faqserve_client.formatting import counted
 from faqserve_client.harnesses.banking import (
     Benchmark,
     as_stored,
@@ -27,7 +31,8 @@ from faqserve_client.harnesses.extending import limits_to_extend
 from faqserve_client.harnesses.forecast import Prospect, forecast
 from faqserve_client.harnesses.gate import Bar, Gate, bar_for, bar_of, check_top_up, gate_of
 from faqserve_client.harnesses.history import History
-from faqserve_client.harnesses.measuring import Measure, check_caps, check_same_model
+from faqserve_client.harnesses.measuring import Measure, call_bounds, check_caps, check_same_model
+from faqserve_client.harnesses.opening import Opening, may_open, opening_size, would_be_accepted
 from faqserve_client.harnesses.options import FOR_SUITES, RunOptions
 from faqserve_client.harnesses.sampling import ONE_RUN_ONLY, is_sampled, one_run_note
 from faqserve_client.harnesses.summary import markdown, usage_line
@@ -37,6 +42,8 @@ from faqserve_client.scoring import Scoring
 from faqserve_client.spending import CAPS, Meter, Usage
 
 _HISTORY_WAIT_SECONDS = 30
+_SOON_SECONDS = 0.25
+"""A bank that is ready this soon is waited for, so that its history chooses the first questions too."""
 _LIMITS = ("width", "budget", *CAPS.values())
 
 
@@ -103,10 +110,14 @@ class Harness(Protocol):
         """Calls `score`, which runs the session to its end, and gives the report's further details.
 
         Where the session `repeats`, no seed or cache may make a sample a copy of another, even of one that
-        an earlier process took.
+        an earlier process took. If the bank is still being prepared, the session's id is empty until `begun`.
         """
         score()
         return {}
+
+    def begun(self, session: Session) -> None:
+        """The server now has the session that had no id. None of its scores has been told yet."""
+        return
 
 
 def benchmark_of(harness: Harness, bank: Json | None, stored: Callable[[Json], list[Question]]) -> Benchmark:
@@ -144,16 +155,14 @@ def run_harness(harness: Harness, options: RunOptions) -> Report:
         evaluation = Evaluation(client, options, usual, harness.models)
         found = locate(client, harness, evaluation.bank_name, evaluation.bank, bool(options.resumed))
         evaluation.bank_name, evaluation.bank = found.name, found.bank
-        evaluation.prepare(found.benchmark)
+        evaluation.check(found.benchmark)
+        evaluation.prepare_meanwhile()
         scoring = harness.load()
         evaluation.check_caps(scoring.meters)
-        session = evaluation.start()
-        if options.guided:
-            evaluation.announce(scoring.meters, harness.prompt_length())
         try:
-            details = harness.supervise(session, partial(evaluation.score, scoring))
+            details = evaluation.run(harness, scoring)
         except BaseException as error:
-            if usage := usage_of(scoring.meters):
+            if (usage := usage_of(scoring.meters)) and usage["requests"]:
                 error.add_note(f"Spent: {usage_line(usage)}")
             raise
         return evaluation.report({"usage": usage_of(scoring.meters), **details})
@@ -170,12 +179,16 @@ def usage_of(meters: Sequence[Meter]) -> Json | None:
 
 
 class Evaluation:
-    """The server's side of a run. Use in order: `prepare`, `check_caps`, `start`, `score` and `report`."""
+    """The server's side of a run. Use in order: `check`, `prepare_meanwhile`, `check_caps`, `run`, `report`.
+
+    Without a harness to run, `prepare` and `start` give the session.
+    """
 
     def __init__(self, client: Client, options: RunOptions, task: str | None, models: Sequence[str]) -> None:
         self.client, self.options, self._models, self._paired = client, options, models, len(models) > 1
         options.check(self._paired)
         self._failures: Json = {}
+        self._prepared: Future[None] = Future()
         self._given = client.session(options.resumed) if options.resumed else None
         version, self._extension = None, None
         if self._given is not None:
@@ -201,14 +214,15 @@ class Evaluation:
             raise InputError("name a bank with --bank, or a session with --session")
         self.bank = find_bank(client, self.bank_name, version)
 
-    def prepare(self, benchmark: Benchmark) -> None:
-        """Refuses all that can be refused without the model."""
+    def check(self, benchmark: Benchmark) -> None:
+        """Refuses all that can be refused without the model. It waits for no fit."""
         options, given = self.options, self._given
-        began = given.info if given else None
-        history = History(self.client, options)
-        measure = Measure.of(
-            self.client, self.bank_name, self.bank, benchmark, options, self._paired, began, history
-        )
+        self._history = History(self.client, options)
+        self._is_unmade = self._can_be_made_later(benchmark)
+        if self._is_unmade:
+            measure = Measure.of_a_new_bank(self.bank_name, benchmark, options, self._paired)
+        else:
+            measure = self._measured(benchmark)
         if unused := options.scales.keys() - benchmark.further.keys():
             raise InputError(f"--scale-of names {min(unused)!r}, which is no further metric of this run")
         bank, self._metric = measure.settled.bank, metric_name(benchmark.settings)
@@ -216,8 +230,7 @@ class Evaluation:
         self._bar = bar = bar_for(self.client, measure.settled, benchmark, options, self._paired, sampled)
         if options.top_up is not None:
             check_top_up(self.client, bank, benchmark, options.top_up, options.name or self._models[0])
-        self._measure = measure = measure.with_history(history)
-        history.conclude()
+        self._measure = self._checked = measure
         tags = [*(options.tag or ()), *measure.tags, *([AT_MOST_TAG] if bar and bar.at_most else [])]
         tags += [LOWER_TAG] * (bar is None and not benchmark.higher_is_better)
         self._settings: Json = options.session_settings | measure.settings
@@ -232,16 +245,59 @@ class Evaluation:
         self._settings |= {"sampled": sampled or None, "threshold_error": (bar and bar.error) or None}
         self._detected = sampled and options.sampled is None
         if sampled and all(self._settings[name] is None for name in ("budget", *CAPS.values())):
-            self._keep_to_one_run(bank)
+            self._keep_to_one_run()
 
-    def _keep_to_one_run(self, bank: Json) -> None:
+    def _measured(self, benchmark: Benchmark) -> Measure:
+        began = self._given.info if self._given else None
+        return Measure.of(
+            self.client,
+            self.bank_name,
+            self.bank,
+            benchmark,
+            self.options,
+            self._paired,
+            began,
+            self._history,
+        )
+
+    def _can_be_made_later(self, benchmark: Benchmark) -> bool:
+        """Whether the bank is missing, no check needs it, and the server has no cause to refuse it."""
+        options = self.options
+        if self.bank is not None or not benchmark.questions or benchmark.lender is not None:
+            return False
+        if options.not_worse_than or options.top_up or self.bank_name != bank_name_for(self.bank_name):
+            return False
+        return bool(self.client.request("GET", "/v1/access")["role"] == "admin")
+
+    def prepare(self) -> None:
+        """Makes the bank if it is still missing, borrows its history, and waits for the fit."""
+        measure = self._measured(self._checked.benchmark) if self._is_unmade else self._checked
+        self._measure = measure.with_history(self._history)
+        self._history.conclude()
+
+    def prepare_meanwhile(self) -> None:
+        """As `prepare`, on a thread, so that the model can load and the first questions go out."""
+        errand = Errand(self.prepare)
+        self._prepared = errand.outcome
+        threading.Thread(target=errand.run, name="faqserve-bank", daemon=True).start()
+
+    def _question_ids(self) -> list[str]:
+        """The bank's ids of the questions that the session is about."""
+        settled = self._checked.settled
+        if self._is_unmade:
+            questions = self._checked.benchmark.questions
+        else:
+            questions = bank_questions(self.client, settled.bank)
+        subset = set(settled.subset or ())
+        return [q.id for q in questions if q.weight > 0 and (not subset or q.id in subset)]
+
+    def _keep_to_one_run(self) -> None:
         """Nobody pays for repeats without asking for them. Without a width, the server sees to that."""
         if self.options.width is None:
             if self._bar is not None:
                 note("the gate stops at one full run's calls. Allow more with --budget or --max-cost")
         elif self._detected:
-            settled = self._measure.settled
-            whole = settled.subset or [q.id for q in bank_questions(self.client, bank) if q.weight > 0]
+            whole = self._question_ids()
             self._settings["budget"] = len(whole)
             note(one_run_note(len(whole)))
 
@@ -274,8 +330,14 @@ class Evaluation:
                 f"for this metric lower is better: confirm the bar with --at-most {own.threshold}"
             )
 
-    def start(self, **more: Any) -> Session:
+    def _names(self) -> Json:
         name = self.options.name or self._models[0]
+        baseline = (self.options.baseline_name or self._models[1]) if self._paired else None
+        return {"model": name, "baseline": f"{name} (baseline)" if baseline == name else baseline}
+
+    def start(self, **more: Any) -> Session:
+        """Call it once the bank is prepared. `more` are further settings of a new session."""
+        name = self._names()["model"]
         if self._given is not None:
             self.session = self._given
             if self._extension is not None:
@@ -283,17 +345,14 @@ class Evaluation:
             if self.session.result.scored and self.session.info["model"] != name:
                 warn(f"the session has scores of {self.session.info['model']!r}, and goes on with {name!r}")
             return self.session
-        baseline = (self.options.baseline_name or self._models[1]) if self._paired else None
-        if baseline == name:
-            baseline = f"{name} (baseline)"
-        settings: Json = self._settings | {"baseline": baseline} | more
+        settings: Json = self._settings | self._measure.settings | self._names() | more
         try:
-            self.session = self.client.create_session(self.bank_name, name, **settings)
+            self.session = self.client.create_session(self.bank_name, **settings)
         except InvalidRequestError as error:
             if not (self._detected and "sampled" in error.detail):
                 raise
             settings |= {"sampled": None, "budget": self.options.budget}
-            self.session = self.client.create_session(self.bank_name, name, **settings)
+            self.session = self.client.create_session(self.bank_name, **settings)
             warn(f"this server is too old for sampled models, {ONE_RUN_ONLY}")
         info, result = self.session.info, self.session.result
         # A sampled session with no stop rule foresees its one full run.
@@ -305,24 +364,79 @@ class Evaluation:
             note(f"no --width, --budget, cap or gate is given, so {every} asked")
         return self.session
 
-    def announce(self, meters: Sequence[Meter], prompt_length: float | None) -> None:
-        session = self.session
+    def run(self, harness: Harness, scoring: Scoring) -> Json:
+        """Scores the session to its end, and gives the harness's details."""
+        scoring = self._checked.adapted(scoring)
+        if (stand_in := self._stand_in()) is None:
+            self._prepared.result()
+            self._begin(harness, scoring, call_bounds(self._settings, scoring.meters))
+            scoring = scoring.on(self.session.info, self.options.failure_score)
+            return harness.supervise(self.session, partial(self._score, scoring))
+        scoring = scoring.on(stand_in.info, self.options.failure_score)
+        return harness.supervise(stand_in, partial(self._open_and_score, harness, scoring, stand_in))
+
+    def _stand_in(self) -> Session | None:
+        """A session without an id, if the first questions are to go out before the bank is ready."""
+        measure, settings = self._checked, self._settings | self._names()
+        if not may_open(self.options, bool(settings.get("sampled"))):
+            return None
+        # Only with the bank can the server refuse a width, or a macro average of questions without groups.
+        low, high = scale = measure.settled.bank["scale"]
+        if (self.options.width or 0) >= high - low or self.options.average == "macro":
+            return None
+        is_fitted = measure.settled.bank.get("status") == "ready"
+        if wait([self._prepared], _SOON_SECONDS * is_fitted).done:
+            return None
+        if not would_be_accepted(self.client, settings | {"bank": self.bank_name}):
+            return None
+        state = {"id": "", "status": "running", "scale": scale, "failure_score": None}
+        return Session(self.client, settings | state)
+
+    def _open_and_score(self, harness: Harness, scoring: Scoring, session: Session) -> None:
+        (low, high), has_a_bar = session.info["scale"], self._bar is not None
+        opening = Opening(scoring, self._question_ids(), opening_size(self.options, high - low, has_a_bar))
+        try:
+            opening.score_until(self._prepared.done)
+            self._prepared.result()
+            self._begin(harness, scoring, {"opening": opening.setting})
+            session.info, self.session = self.session.info, session
+            harness.begun(session)
+        except BaseException as error:
+            opening.abandon()
+            if asked := len(opening.questions):
+                error.add_note(
+                    f"The model was asked {counted(asked, 'question')} while the bank was being prepared. "
+                    "No session has those scores"
+                )
+            raise
+        self._score(scoring, opening)
+
+    def _begin(self, harness: Harness, scoring: Scoring, more: Json) -> None:
+        session = self.start(**more)
+        if not self.options.guided:
+            return
         if self._given is None:
-            own = Prospect.of(self.client, self._measure.settled, session.repeats, prompt_length)
-            for line in forecast({self.bank_name: own}, session.info, meters):
+            own = Prospect.of(self.client, self._measure.settled, session.repeats, harness.prompt_length())
+            for line in forecast({self.bank_name: own}, session.info, scoring.meters):
                 note(line)
         note(f"dashboard: {self.client.url}/#/sessions/{session.id}")
 
-    def score(self, scoring: Scoring) -> None:
+    def _score(self, scoring: Scoring, opening: Opening | None = None) -> None:
         session = self.session
-        scoring = self._measure.adapted(scoring).on(session.info, self.options.failure_score)
         loop = RunLoop(session, scoring, self.options.progress, reclaim=True)
+        loop.adopt(opening.batches if opening else ())
         try:
-            running.run(loop)
+            running.run(loop, opening.workers if opening else None)
         except BaseException as error:
             again = "give the same command again" if self.options.extend else f"add --session {session.id}"
             error.__notes__ = [f"The scores so far are kept. To go on, {again}"]
             raise
+        finally:
+            if loop.undrawn:
+                early = counted(len(loop.undrawn), "question")
+                note(
+                    f"{early} went out while the bank was being prepared, and the session did not get to them"
+                )
         session.refresh()
         if words := loop.copies_in_words():
             warn(words)
@@ -346,7 +460,7 @@ def wait_for_history(sessions: Sequence[Session]) -> None:
     deadline = time.monotonic() + _HISTORY_WAIT_SECONDS
     for session in sessions:
         while session.info["history_status"] == "waiting" and time.monotonic() < deadline:
-            time.sleep(0.25)
+            time.sleep(0.05)
             session.refresh()
 
 

@@ -64,7 +64,12 @@ def main() -> None:
     # Collecting less often shortens the imports, which are most of a small job.
     gc.set_threshold(50_000)
     incoming, outgoing = _take_pipes()
+    for module in sys.argv[1:]:
+        resolve_name(module)
     with os.fdopen(incoming, "rb", closefd=False) as pipe:
+        if not pipe.peek(1):
+            # It was started ahead, and its parent has ended with no task for it.
+            return
         task = pickle.load(pipe)
     threading.Thread(target=_exit_with_parent, args=(incoming,), daemon=True).start()
     if sys.platform != "win32" and not task.awaited:

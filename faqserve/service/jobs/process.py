@@ -43,20 +43,38 @@ def _kill(child: subprocess.Popen[bytes]) -> None:
         child.stdin.close()
 
 
+def _start_child(*modules: str) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", "faqserve.service.jobs.child", *modules],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env=os.environ | ONE_THREAD,
+        process_group=None if sys.platform == "win32" else 0,
+    )
+
+
+class Spare:
+    """One process that imports a module now, for the first task to come. It ends with its parent."""
+
+    def __init__(self, module: str) -> None:
+        self._children = [_start_child(module)]
+
+    def take(self) -> subprocess.Popen[bytes] | None:
+        with suppress(IndexError):
+            child = self._children.pop()
+            return child if child.poll() is None else None
+        return None
+
+
 @dataclass(frozen=True)
 class ProcessExecutor:
     awaited: bool = False
     """Whether someone waits for every task, so that none should yield to the machine's other work."""
+    spare: Spare | None = None
 
     def run(self, task: Task, progress: Progress, cancelled: Callable[[], bool]) -> Output | Failure:
         task = replace(task, awaited=task.awaited or self.awaited)
-        child = subprocess.Popen(
-            [sys.executable, "-P", "-m", "faqserve.service.jobs.child"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | ONE_THREAD,
-            process_group=None if sys.platform == "win32" else 0,
-        )
+        child = (self.spare and self.spare.take()) or _start_child()
         outcomes: queue.Queue[Output | Failure] = queue.Queue()
         reader = threading.Thread(target=_converse, args=(child, task, progress, outcomes), daemon=True)
         reader.start()
@@ -78,4 +96,5 @@ class ProcessExecutor:
             _kill(child)
 
     def close(self) -> None:
-        """Nothing outlives a run."""
+        if child := self.spare and self.spare.take():
+            _kill(child)

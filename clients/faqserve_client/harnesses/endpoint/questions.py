@@ -25,7 +25,7 @@ def on_questions(path: Path | None, options: RunOptions) -> RunOptions:
     name = f"{bank_name_for(path.name.partition('.')[0])}.{hashlib.sha256(content).hexdigest()[:8]}"
     with Client(options.url, options.token) as client:
         if not options.resumed and find_bank(client, name) is None:
-            bank = client.add_bank(name, questions=path)
+            bank = client.add_bank(name, questions=path, wait=False)
             note(f"made the bank {name!r} from the {bank['questions']:,} questions of {path}")
             for warning in bank["warnings"]:
                 warn(warning)

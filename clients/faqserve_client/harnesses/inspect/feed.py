@@ -20,8 +20,8 @@ from faqserve_client.harnesses.inspect.usage import Ledger, Used
 from faqserve_client.harnesses.run import ModelError
 
 _ENDED = "Inspect's task ended early"
-_CANCELLED_CALL = "model call cancelled"
-"""The error that Inspect records for one."""
+_CANCELLED_CALL = ("Cancelled by operator", "model call cancelled")
+"""The errors that Inspect records for one."""
 _LOOK_AGAIN_SECONDS = 0.01
 _Key = tuple[str, int]
 """A sample's id and an epoch."""
@@ -55,7 +55,7 @@ class Epoch:
         # A cut-off reply is made good only by a later reply to the same messages.
         last = {(c.model, *(message.text for message in c.input)): c for c in calls if not c.error}
         cut_off = next(filter(None, map(_cut_off, last.values())), None)
-        unfinished = sum(_CANCELLED_CALL in (call.error or "") for call in calls)
+        unfinished = sum(any(words in (call.error or "") for words in _CANCELLED_CALL) for call in calls)
         return cls(sample.scores or {}, error or None, cut_off, used, sample.output.completion, unfinished)
 
 

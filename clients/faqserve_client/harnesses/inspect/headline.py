@@ -12,11 +12,13 @@ def write_headline(location: str, session: Json, size: int, ids: list[Any], scor
     """The task's own metrics stay, but they are plain means of chosen questions, and so biased."""
     in_place = location.endswith(".eval")
     log = read_eval_log(location, header_only=in_place)
-    result = session["result"]
+    result = session.get("result")
     log.eval.dataset.samples, log.eval.dataset.sample_ids = size, ids
     # An epoch that was run again is in the log twice, so its own reductions need not be what was counted.
     log.eval.metadata[OURS]["scores"] = scores
-    if result["estimate"] is not None:
+    # The task may have started before the session had an id.
+    log.eval.metadata[OURS]["session"] = session["id"]
+    if result and result["estimate"] is not None:
         prefix = "" if result["stop_reason"] else "anytime_"
         ends = {"low": result[f"{prefix}low"], "high": result[f"{prefix}high"]}
         lead = "difference" if session["baseline"] else "estimate"

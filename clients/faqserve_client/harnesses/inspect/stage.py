@@ -113,7 +113,8 @@ class Stage:
     def _write_headlines(self) -> None:
         with suppress(ClientError):
             for session in {role.session.id: role.session for role, _ in self._logs}.values():
-                session.refresh()
+                if session.id:
+                    session.refresh()
         for role, log in self._logs:
             # A task that failed before it began has no log, though it may have a name for one.
             if not log.location:

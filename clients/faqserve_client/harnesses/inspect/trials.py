@@ -14,6 +14,8 @@ from faqserve_client.formats.aggregates import close, groupings_of, trials, weig
 from faqserve_client.harnesses.inspect import internals
 
 _GRADES = {0.0: "I", 1.0: "C"}
+# Copying is a hundred times quicker than `model_construct`, and a trial has a score for every sample.
+_BLANK = Score(value=0.0)
 # The other keys of a dict vary too, so that a ratio of two keys is not taken for a mean of one.
 _FILLERS = ((1.0, 2.0, 3.0), (0.25, 0.5, 1.0))
 
@@ -32,7 +34,7 @@ class Form:
         if self.key is not None:
             pick = random.Random(1).choice
             values = [{key: pick(self.fillers) for key in self.keys} | {self.key: value} for value in values]
-        return [Score.model_construct(value=value) for value in values]
+        return [_BLANK.model_copy(update={"value": value}) for value in values]
 
 
 class _KeyRecorder(dict[str, Any]):

@@ -107,6 +107,8 @@ class LmEvalHarness(Harness):
         self._requests: list[Mapping[str, list[Any]]] = []
         self._repeats, self._session_id = False, ""
         self._samples: dict[tuple[str, int], Samples] = {}
+        self._unfiled: list[tuple[int, list[Json], Json]] = []
+        """The side, the rows and the facts of each answer that came before the session had an id."""
 
     def bank_name(self, client: Client) -> str:
         first = (self.metric or "").partition(",")[0]
@@ -208,6 +210,19 @@ class LmEvalHarness(Harness):
             score()
         return {}
 
+    def begun(self, session: Session) -> None:
+        self._session_id = session.id
+        self._file_samples()
+
+    def _file_samples(self) -> None:
+        try:
+            while self._session_id and self._unfiled:
+                side, rows, about = self._unfiled.pop(0)
+                self.samples(self._session_id, side).add(rows, **about)
+        except OSError as cause:
+            assert self.output is not None
+            raise ScoringError(f"{self.output.folder}: the samples cannot be kept: {cause}") from None
+
     def _observe(self, side: int, meter: Meter, questions: list[Question]) -> list[Observation | Exception]:
         requests = self._requests[side]
         batch = [[unanswered(request) for request in requests[question.id]] for question in questions]
@@ -296,10 +311,11 @@ class LmEvalHarness(Harness):
             return Halt(error)
         if self.output is not None:
             about = {"question": question.id, "draw": question.draw, "score": float(first)}
+            self._unfiled.append((side, sample_rows(task, requests, marks), about))
             try:
-                self.samples(self._session_id, side).add(sample_rows(task, requests, marks), **about)
-            except OSError as cause:
-                return Halt(ScoringError(f"{self.output.folder}: the samples cannot be kept: {cause}"))
+                self._file_samples()
+            except ScoringError as error:
+                return Halt(error)
         metrics = dict(zip(map(name_of, self._scores[1:]), further, strict=True)) or None
         return Observation(first, metrics=metrics, margin=answer.margin, output=answer.reply)
 

@@ -1,0 +1,19 @@
+"""The entry point of the `faqserve` command. It imports next to nothing, so that a server can start early."""
+
+import gc
+import os
+import sys
+
+from faqserve.cli import run_server
+
+
+def main() -> None:
+    # Importing the libraries makes many objects and no garbage: at the usual 700, collecting slows the start.
+    gc.set_threshold(50_000)
+    words = [word.partition("=")[0] for word in sys.argv[1:]]
+    has_a_server = "--url" in words or os.environ.get("FAQSERVE_URL")
+    if words[:1] == ["run"] and len(words) > 2 and "--help" not in words and not has_a_server:
+        run_server.start_ahead()
+    from faqserve.cli import main as commands
+
+    commands.main()
