@@ -1,0 +1,1 @@
+"""The real commands, beside plain lm-eval, plain Inspect and a bare loop."""
