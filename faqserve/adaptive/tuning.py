@@ -59,8 +59,10 @@ class Tuning:
     """No run to a width w is expected to take fewer than this over w, which the guard alone nearly needs."""
     mixing: float = 0.7
     """About how much log-capital is lost by backing several gamblers in the place of the best."""
-    arrival_bias: float = 0.15
-    """How far the scores that are back may lie from all the scores, if nearly all are still out."""
+    hope: float = 0.85
+    """A gate sends what a verdict needs if the score is this many standard errors further from the bar."""
+    gate_growth: float = 2.0
+    """But no more than this many times the scores that are back."""
     gate_lead: float = 0.1
     """A gate's draws may always run this share past the counted ones."""
     largest_top_up: float = 0.05
@@ -73,7 +75,9 @@ class Tuning:
     last_wave_margin: float = 1.2
     """These two are standard errors of the forecast: under it for a middle wave, and over it for the last."""
     price_doubt: float = 15.0
-    """After k prices, a call in flight is taken to cost 1 + price_doubt/k times the dearest of them."""
+    """After k prices, a call in flight is taken to cost 1 + price_doubt/k times what they suggest."""
+    price_margin: float = 1.5
+    """What they suggest is this many times their mean, weighted by price, or the dearest if that is less."""
 
 
 TUNING = Tuning()

@@ -127,7 +127,7 @@ def spread_of(
     """
     variance, total = max(moments.variance - taken_out, 0.0), moments.w
     # A run that has been lucky so far has too small a variance, and that is just when a width stops it.
-    fewness = moments.x4 / moments.x2**2 if moments.x4 else 0.0
+    fewness = min(moments.x4 / moments.x2**2, 1.0) if moments.x4 > 0 and moments.x2**2 > 0 else 0.0
     # The rule of three: surprises up to this rate could all have been missed.
     unseen_rate = tuning.guard * (1 - math.pow(1 - level, moments.w2 / total**2))
     return Spread(

@@ -5,9 +5,24 @@ with each missing score at its lowest and one with each at its highest.
 """
 
 from copy import copy
+from typing import NamedTuple
+
+import numpy as np
 
 from faqserve.adaptive.inference.estimator import Estimator, Verdict
+from faqserve.adaptive.inference.fixed import Moments
 from faqserve.adaptive.sampling.draws import Draw
+
+
+class Gap(NamedTuple):
+    """A draw without a score."""
+
+    draw: Draw
+    lowest: Estimator
+    highest: Estimator
+    """These two are as they stood before it."""
+    after: Moments
+    """Those of `lowest` once it was added."""
 
 
 class Hull:
@@ -15,8 +30,7 @@ class Hull:
 
     def __init__(self, estimator: Estimator):
         self.estimand, self.lowest, self.highest = estimator.estimand, estimator, estimator
-        self.gaps: tuple[tuple[Draw, Estimator, Estimator], ...] = ()
-        """Each draw without a score, with both estimators as they stood before it."""
+        self.gaps: tuple[Gap, ...] = ()
 
     def copy(self) -> "Hull":
         twin = copy(self)
@@ -30,20 +44,30 @@ class Hull:
 
     def add_gap(self, draw: Draw, lowest: float, highest: float, repeat: bool) -> None:
         """For a draw whose outcome is only known to lie in this range."""
-        self.gaps += ((draw, self.lowest, self.highest),)
+        before = self.lowest, self.highest
         self.lowest, self.highest = self.lowest.copy(), self.highest.copy()
         self.lowest.add(draw, lowest, repeat)
         self.highest.add(draw, highest, repeat)
+        self.gaps += (Gap(draw, *before, self.lowest.moments),)
+
+    def without_gaps(self) -> Estimator:
+        """For forecasts alone: an estimator whose moments are about those of the scores that are there."""
+        if not self.gaps:
+            return self.lowest
+        estimator, filled = copy(self.lowest), [np.subtract(g.after, g.lowest.moments) for g in self.gaps]
+        estimator.moments = Moments._make((estimator.moments - np.sum(filled, axis=0)).tolist())
+        estimator.labels = self.labels
+        return estimator
 
     def rewind(self, gap: int) -> None:
         """Goes back to just before the gap with this number."""
-        self.lowest, self.highest = _copies(*self.gaps[gap][1:])
+        self.lowest, self.highest = _copies(self.gaps[gap].lowest, self.gaps[gap].highest)
         self.gaps = self.gaps[:gap]
 
     @property
     def unbroken(self) -> Estimator:
         """The estimator of the draws before the first gap."""
-        return self.gaps[0][1] if self.gaps else self.lowest
+        return self.gaps[0].lowest if self.gaps else self.lowest
 
     @property
     def draws(self) -> int:

@@ -38,13 +38,13 @@ class Projection:
         enough = math.inf if estimator.most_labels else self.most * (1 - width / (1 - lowest))
         return min(self._labels_at(shrink), enough)
 
-    def labels_for_a_verdict(self, errors: float, further: float = 0.0) -> float:
-        """If the score lies this many standard errors, and this much, further from the bar than it seems."""
+    def labels_for_a_verdict(self, errors: float, bias: float = 0.0, further: float = 0.0) -> float:
+        """If the estimate is too high by `bias`, and the score lies `errors` and `further` beyond it."""
         estimator, spread = self._estimator, self._spread
         assert estimator.threshold is not None
         if spread is None:
             return 0.0 if errors > 0 else self.most
-        seen = estimator.unclipped - estimator.threshold
+        seen = estimator.unclipped - bias - estimator.threshold
         gap = abs(seen) + errors * math.sqrt(spread.variance + spread.surprise) + further
         if gap <= estimator.bar_allowance:
             return self.most

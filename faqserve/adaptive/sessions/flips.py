@@ -168,7 +168,7 @@ class _Comparison:
             self._estimand = copy(log.estimand)
             self._estimand.shares = shares_of(bank, session.settings.average, shared)
         drawn = positions_of(bank, log.draws[: log.counted])
-        self._asked = np.delete(drawn, [gap.index for gap, *_ in log.hull.gaps])
+        self._asked = np.delete(drawn, [gap.draw.index for gap in log.hull.gaps])
         # A row for each way of filling in the missing scores.
         self._outcomes = np.zeros((len(completions := log.completions), len(counted)))
         for outcomes, (_, labels) in zip(self._outcomes, completions, strict=True):

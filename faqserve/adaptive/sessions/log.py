@@ -141,7 +141,7 @@ class Log:
                 self._note_draw(draw)
         filled = [draw.index for draw in map(self._note_score, observations) if draw]
         if filled and min(filled) < self.counted:
-            self.hull.rewind(next(n for n, (gap, *_) in enumerate(self.hull.gaps) if self.label_of(gap)))
+            self.hull.rewind(next(n for n, gap in enumerate(self.hull.gaps) if self.label_of(gap.draw)))
         self._count()
 
     def _note_draw(self, draw: Draw) -> None:
@@ -290,7 +290,7 @@ class Log:
         if not self.estimand.bank.group_names:
             return ()
         results = [one.results(level) for one in self.group_estimators()]
-        return hull_of_groups(results, self.estimand.bank, [gap for gap, *_ in self.hull.gaps])
+        return hull_of_groups(results, self.estimand.bank, [gap.draw for gap in self.hull.gaps])
 
     def group_estimators(self) -> list[GroupEstimator]:
         draws, outcome = self.draws[: self.counted], self.estimand.outcome

@@ -62,8 +62,9 @@ def _trickle(log: Log, out: list[int]) -> int:
     few = max(len(log.hull.gaps), 1 + draws // TUNING.scores_per_gap)
     if out and (out[-1] == draws - 1 or len(out) > few):
         return 0
+    newest = out[-1] if out else -1
     largest, size, index = max(TUNING.largest_top_up * draws, 1), 0.25, draws
-    while index and size < largest:
+    while index > newest + 1 and size < largest:
         seen = log.draws[index - 1].seen
         while index and log.draws[index - 1].seen == seen and seen is not None:
             index -= 1
@@ -120,9 +121,20 @@ class _Need:
                 projection.labels_for_width(self._width, self._variance_factor(self._width, caution))
             )
         if self._decides:
-            # The scores that are back first are more often right, which may hide a verdict either way.
-            needs.append(projection.labels_for_a_verdict(caution, TUNING.arrival_bias * self._out_share))
+            needs.append(self._for_a_verdict(caution))
         return max(min(needs), self.fewest)
+
+    def _for_a_verdict(self, caution: float) -> float:
+        projection, bias = self._projection, 0.0
+        if projection.labels > 1:
+            # The scores that are back first are more often right, by an amount that is known only roughly.
+            bias = math.log(TUNING.lateness) * projection.variance_per_label * self._out_share
+        if caution < 0:
+            return projection.labels_for_a_verdict(caution)
+        known = bias * (self._log.estimand.models == 1)
+        hopeful = projection.labels_for_a_verdict(TUNING.hope, known, bias / 2)
+        # An estimate that passes near the bar by chance must not send for the whole bank.
+        return hopeful if self._log.settings.waves else min(hopeful, TUNING.gate_growth * projection.labels)
 
     def _variance_factor(self, width: float, caution: float) -> float:
         """How the terms' variance in the end may compare with that so far."""
@@ -150,10 +162,7 @@ class _Need:
 
 def _with_uncounted_scores(log: Log, sampler: Sampler) -> Projection:
     """Takes the scores that wait to be counted as if they had been drawn in the order in which they came."""
-    estimator = log.hull.lowest
-    if log.hull.gaps:
-        # A bound on a missing score is no surprise that the run has met.
-        estimator = min(estimator, log.hull.highest, key=lambda one: one.moments.variance)
+    estimator = log.hull.without_gaps()
     if log.counted < len(log.draws) and (since := log.draws[log.counted].seen) is not None:
         later = np.array(log.arrivals[since:], dtype=int)
         if (waiting := later >= log.counted).any():

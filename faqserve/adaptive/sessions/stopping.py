@@ -105,7 +105,8 @@ class Cap(StopRule):
         amount: Amount = getattr(spent, self.reason)
         room, models = self.most * (1 + 1e-9) - amount.total, hull.estimand.models
         # Cheap calls come back first, so only the counted ones show how far prices can be trusted.
-        calls = calls_within(room, amount.largest, min(amount.paid, models * hull.labels), self.bound)
+        paid = min(amount.paid, models * hull.labels)
+        calls = calls_within(room, amount.largest, paid, self.bound, amount.usual)
         if self.bound is None and not spent.in_flight and room >= models * amount.largest:
             calls = max(calls, models)
         return draws + (calls - spent.in_flight) // models

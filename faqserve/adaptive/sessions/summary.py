@@ -90,7 +90,7 @@ def _no_wider(interval: tuple[float, float], estimate: float, width: float) -> t
 
 
 def _labels_needed(hull: Hull, rules: Sequence[StopRule], spent: Spent) -> int | None:
-    estimator = hull.lowest
+    estimator = hull.without_gaps()
     totals = [total for rule in rules if (total := rule.labels_in_all(estimator, spent)) is not None]
     most = estimator.most_labels or estimator.estimand.questions
     return max(min(*totals, most) - hull.labels, 1) if totals else None
