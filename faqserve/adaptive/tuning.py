@@ -74,10 +74,8 @@ class Tuning:
     wave_caution: float = 0.3
     last_wave_margin: float = 1.2
     """These two are standard errors of the forecast: under it for a middle wave, and over it for the last."""
-    price_doubt: float = 15.0
-    """After k prices, a call in flight is taken to cost 1 + price_doubt/k times what they suggest."""
-    price_margin: float = 1.5
-    """What they suggest is this many times their mean, weighted by price, or the dearest if that is less."""
+    price_doubt: float = 20.0
+    """After k prices, a call in flight is taken to cost 1 + price_doubt/k times the dearest of them."""
 
 
 TUNING = Tuning()

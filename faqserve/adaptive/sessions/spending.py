@@ -15,28 +15,20 @@ class Amount(NamedTuple):
     largest: float = 0.0
     paid: int = 0
     """The calls that were not free. A failed or a cached one says nothing of what the next will cost."""
-    squares: float = 0.0
 
     def plus(self, amount: float | None) -> "Amount":
         if amount is None:
             return self
-        largest, paid = max(self.largest, amount), self.paid + (amount > 0)
-        return Amount(self.calls + 1, self.total + amount, largest, paid, self.squares + float(amount) ** 2)
-
-    @property
-    def usual(self) -> float:
-        """What a call in flight is expected to take. Dear calls are out for longest, so they weigh more."""
-        return self.squares / self.total if self.squares else self.largest
+        return Amount(
+            self.calls + 1, self.total + amount, max(self.largest, amount), self.paid + (amount > 0)
+        )
 
 
-def calls_within(
-    room: float, largest: float, paid: int, bound: float | None, usual: float = math.inf
-) -> float:
+def calls_within(room: float, largest: float, paid: int, bound: float | None) -> float:
     """How many calls may be out at once with `room` left under a cap.
 
-    `bound` is the most that a call can take, if that is known. Otherwise one call is taken to be as dear as
-    `largest`, the dearest of the `paid` ones so far, and the others dearer than `usual`: the more so while
-    few prices are known. With none known, one call goes alone.
+    `bound` is the most that a call can take, if that is known. Otherwise each call is taken to be as dear as
+    `largest`, the dearest of the `paid` ones so far, and dearer while those are few. The first goes alone.
     """
     if bound is not None:
         return max(math.floor(min(room / max(bound, largest), 2**53)), 0)
@@ -44,8 +36,7 @@ def calls_within(
         return 0
     if not largest:
         return 1
-    price = min(largest, TUNING.price_margin * usual) * (1 + TUNING.price_doubt / max(paid, 1))
-    return 1 + math.floor(min((room - largest) / price, 2**53))
+    return 1 + math.floor(min((room / largest - 1) / (1 + TUNING.price_doubt / max(paid, 1)), 2**53))
 
 
 class Spent(NamedTuple):

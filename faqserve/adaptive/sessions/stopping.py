@@ -106,10 +106,14 @@ class Cap(StopRule):
         room, models = self.most * (1 + 1e-9) - amount.total, hull.estimand.models
         # Cheap calls come back first, so only the counted ones show how far prices can be trusted.
         paid = min(amount.paid, models * hull.labels)
-        calls = calls_within(room, amount.largest, paid, self.bound, amount.usual)
+        calls = calls_within(room, amount.largest, paid, self.bound)
         if self.bound is None and not spent.in_flight and room >= models * amount.largest:
             calls = max(calls, models)
-        return draws + (calls - spent.in_flight) // models
+        most = draws + (calls - spent.in_flight) // models
+        if self.bound is not None or not spent.in_flight:
+            return most
+        # Each cheap call that comes back frees a slot, so without this the slots would fill with dear ones.
+        return min(most, hull.draws + max(hull.labels, calls // models))
 
     def labels_in_all(self, estimator: Estimator, spent: Spent) -> int | None:
         amount: Amount = getattr(spent, self.reason)
