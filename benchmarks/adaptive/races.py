@@ -4,7 +4,9 @@ import time
 
 import numpy as np
 
+import faqserve
 from benchmarks.adaptive.banks import held_out, parser, row
+from benchmarks.adaptive.study_clock import IN_FLIGHT, time_for, time_race, times_of
 from faqserve.adaptive.backtesting.studies import field_of, replay_race
 
 TOLERANCE, FIELD = 0.01, 8
@@ -39,7 +41,7 @@ def right(regrets):
 def report(name, runs, *more):
     shares = [100 * run.choice.share_of_full_run for run in runs]
     share = f"{np.mean(shares):.1f} ± {np.std(shares) / np.sqrt(len(runs)):.1f}"
-    loads = f"{np.mean([run.loads for run in runs]):.0f}"
+    loads = f"{np.mean([run.loads for run in runs]):.0f}, at most {max(run.loads for run in runs)}"
     row(name, len(runs), share, loads, right([run.regret for run in runs]), *more)
 
 
@@ -69,30 +71,71 @@ def with_flips(scores, gained, lost, random):
     return variant
 
 
+def variants(models, seed, behind):
+    """Simulated relatives of one real model, which have each lost so many more answers than they gained."""
+    models, flips = models[abs(models.mean(axis=1) - 0.5) < 0.3], models.shape[1] // 20
+    random, base = np.random.default_rng(seed), models[seed % len(models)]
+    return random.permutation([with_flips(base, flips, max(flips + lost, 0), random) for lost in behind])
+
+
 def simulated(fitted, models, runs):
-    questions, models = models.shape[1], models[abs(models.mean(axis=1) - 0.5) < 0.3]
-    flips, behind = questions // 20, int(TOLERANCE * questions) + 1
-    found = []
-    for seed in range(runs):
-        random, base = np.random.default_rng(seed), models[seed % len(models)]
-        field = [with_flips(base, flips, flips + behind * (place > 0), random) for place in range(FIELD)]
-        found.append(replay_race(fitted, random.permutation(field), seed=seed))
-    report("Seven just over the tolerance behind (simulated)", found)
+    behind = [0, *[int(TOLERANCE * models.shape[1]) + 1] * (FIELD - 1)]
+    for name, load_calls in (("in turns", None), ("side by side", 0), ("one turn each", 10_000)):
+        found = [
+            replay_race(fitted, variants(models, seed, behind), seed=seed, load_calls=load_calls)
+            for seed in range(runs)
+        ]
+        report(f"Seven just over the tolerance behind, {name} (simulated)", found)
+
+
+def prompts(fitted, models, runs):
     found, start = [], time.process_time()
-    for seed in range(count := max(runs // 20, 1)):
-        random, base = np.random.default_rng(seed), models[seed % len(models)]
-        losses = (flips + random.normal(0, 0.02 * questions, 100)).clip(0).astype(int)
-        found.append(
-            replay_race(fitted, np.array([with_flips(base, flips, n, random) for n in losses]), seed=seed)
-        )
-    report("100 prompts (simulated)", found, f"{(time.process_time() - start) / count:.0f} CPU seconds each")
+    for seed in range(runs):
+        behind = np.random.default_rng([seed, 1]).normal(0, 0.02 * models.shape[1], 100).astype(int)
+        found.append(replay_race(fitted, variants(models, seed, behind), seed=seed, load_calls=0))
+    report("100 prompts (simulated)", found, f"{(time.process_time() - start) / runs:.0f} CPU seconds each")
+
+
+def clock(fitted, models, runs):
+    """Beside eight full runs, one after another. A load takes a minute, and a median call 10 s or 1 s."""
+    row("Answering", "In flight", "Share of the calls, %", "Loads", "most", "Time", "longest", "Right, %")
+    for name, load in (("Side by side", 0), ("In turns, 10 s", 6), ("In turns, 1 s", 60)):
+        for in_flight in IN_FLIGHT:
+            found = np.array(
+                [
+                    [timed(fitted, field_of(models, FIELD, near, n), n, in_flight, load) for n in range(runs)]
+                    for near in (False, True)
+                ]
+            )
+            (share, loads, usual, rights), (_, most, longest, _) = found.mean(axis=1).T, found.max(axis=1).T
+            loading = [[f"{one:.0f}" for one in own] if load else "" for own in (loads, most)]
+            row(
+                name,
+                in_flight,
+                [f"{one:.1f}" for one in share],
+                *loading,
+                usual,
+                longest,
+                [f"{one:.0f}" for one in rights],
+            )
+
+
+def timed(fitted, field, seed, in_flight, load):
+    rows = {str(place): scores for place, scores in enumerate(field)}
+    race = faqserve.start_race(
+        fitted, list(rows), seed=seed, concurrency=in_flight, load_calls=None if load else 0
+    )
+    run, means = time_race(race, rows, times := times_of(rows, seed), in_flight, load), field.mean(axis=1)
+    full = sum(load + time_for(own, in_flight) for own in times.values())
+    is_right = means.max() - means[int(race.result.best)] <= TOLERANCE + 1e-9
+    return 100 * run.calls / field.size, run.loads, run.time / full, 100 * is_right
 
 
 def main():
     options = parser(__doc__)
     options.add_argument("--runs", type=int, default=200)
     options.add_argument("--low-rank-runs", type=int, default=50)
-    options.add_argument("--parts", default="real,simulated")
+    options.add_argument("--parts", default="real,simulated,prompts,clock")
     arguments = options.parse_args()
     fitted, models = held_out(arguments, "banks/arc-challenge")
     row(
@@ -107,6 +150,10 @@ def main():
         real(fitted, models, arguments.runs, arguments.low_rank_runs)
     if "simulated" in arguments.parts:
         simulated(fitted, models, arguments.runs)
+    if "prompts" in arguments.parts:
+        prompts(fitted, models, max(arguments.runs // 20, 1))
+    if "clock" in arguments.parts:
+        clock(fitted, models, arguments.runs)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from httpx_sse import EventSource
 from faqserve_client import evaluating, jobs, running, studying
 from faqserve_client.handle import Handle, new_session
 from faqserve_client.models import Json, Result, SessionSettings
-from faqserve_client.run_loop import RunLoop
+from faqserve_client.run_loop import Loop
 from faqserve_client.steps import awaiting
 from faqserve_client.study_handle import StudyHandle, new_race, new_suite
 from faqserve_client.study_results import RaceSettings, StudyResult, SuiteSettings, Tasks, result_of
@@ -41,10 +41,10 @@ class AsyncClient(BaseClient):
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    async def _perform(self, step: Send | RunLoop | float) -> Any:
+    async def _perform(self, step: Send | Loop | float) -> Any:
         if isinstance(step, int | float):
             return await asyncio.sleep(step)
-        if isinstance(step, RunLoop):
+        if isinstance(step, Loop):
             return await running.run_async(step)
         return await tenacity.AsyncRetrying(**self._retry_policy(step))(self._send_once, step)
 

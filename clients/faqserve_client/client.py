@@ -18,7 +18,7 @@ from faqserve_client.formats.sniffing import UPLOAD_ADVICE, log_kind_at
 from faqserve_client.handle import Handle, new_session
 from faqserve_client.jobs import JobProgress as JobProgress
 from faqserve_client.models import Json, Result, SessionSettings, without_none
-from faqserve_client.run_loop import RunLoop
+from faqserve_client.run_loop import Loop
 from faqserve_client.steps import blocking
 from faqserve_client.study_handle import StudyHandle, new_race, new_suite
 from faqserve_client.study_results import RaceSettings, StudyResult, SuiteSettings, Tasks, result_of
@@ -69,10 +69,10 @@ class Client(BaseClient):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _perform(self, step: Send | RunLoop | float) -> Any:
+    def _perform(self, step: Send | Loop | float) -> Any:
         if isinstance(step, int | float):
             return time.sleep(step)
-        if isinstance(step, RunLoop):
+        if isinstance(step, Loop):
             return running.run(step)
         return tenacity.Retrying(**self._retry_policy(step))(self._send_once, step)
 

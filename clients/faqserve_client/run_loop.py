@@ -14,6 +14,7 @@ from faqserve_client.progress import Progress, ProgressLine
 from faqserve_client.scoring import MAX_BATCH, Batch, Scoring
 from faqserve_client.spending import Meter
 from faqserve_client.steps import Steps
+from faqserve_client.study_handle import StudyHandle
 from faqserve_client.transport import segment
 
 LEAVING_SECONDS = 5.0
@@ -34,7 +35,20 @@ class Work:
     timeout: float | None
 
 
-class RunLoop:
+class Loop:
+    """What a driver runs. Its steps are requests to the server, and `Work`."""
+
+    session: Handle | StudyHandle
+    """Whose leases the driver keeps."""
+    scoring: Scoring
+
+    def steps(self) -> Steps[None]:
+        raise NotImplementedError
+
+
+class RunLoop(Loop):
+    session: Handle
+
     def __init__(self, session: Handle, scoring: Scoring, progress: Progress, reclaim: bool) -> None:
         self.session, self.scoring, self._progress, self._reclaim = session, scoring, progress, reclaim
         session.send_outputs |= scoring.send_outputs

@@ -13,7 +13,7 @@ from typing import Any
 from faqserve_client.calls import CallCancelledError, CallControl, Errand
 from faqserve_client.errors import ClientError
 from faqserve_client.handle import Handle
-from faqserve_client.run_loop import LEAVING_SECONDS, RunLoop, Work
+from faqserve_client.run_loop import LEAVING_SECONDS, Loop, Work
 from faqserve_client.scoring import Batch, Call, Scoring, score_steps
 from faqserve_client.steps import drive, drive_async
 from faqserve_client.study_handle import StudyHandle
@@ -77,7 +77,7 @@ class Workers:
 
     def perform(self, work: Work) -> list[Batch]:
         for batch in work.batches:
-            if self._scoring.concurrency == 1:
+            if (batch.scoring or self._scoring).concurrency == 1:
                 self._score(batch)
                 return [batch]
             batch.control.send_errand = self._send_errand
@@ -132,14 +132,14 @@ class Workers:
             self._todo.put(None)
 
 
-def run(loop: RunLoop, workers: Workers | None = None) -> None:
+def run(loop: Loop, workers: Workers | None = None) -> None:
     """Drives the loop to its end. `workers` are those that have begun its first calls, if any have."""
     send = loop.session._perform
     with keep_leases(loop.session), closing(workers or Workers(loop.scoring)) as calling:
         drive(loop.steps(), lambda step: calling.perform(step) if isinstance(step, Work) else send(step))
 
 
-async def run_async(loop: RunLoop) -> None:
+async def run_async(loop: Loop) -> None:
     threads = ThreadPoolExecutor(loop.scoring.concurrency, "faqserve-score")
     tasks: set[asyncio.Task[Batch]] = set()
     slots = asyncio.Semaphore(loop.scoring.concurrency)

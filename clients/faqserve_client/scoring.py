@@ -131,6 +131,8 @@ class Batch:
     """The questions of a call that raised as a whole. They go again singly, to find the culprit."""
     error: ClientError | None = None
     control: CallControl = field(default_factory=CallControl)
+    scoring: Scoring | None = None
+    """Its member's, where those of a study share one driver."""
 
 
 @dataclass(frozen=True)
@@ -223,6 +225,7 @@ def score_steps(scoring: Scoring, batch: Batch) -> Generator[Call | float, Any, 
 
     A batch that is cancelled keeps the scores that it has, makes no further call, and reports no failure.
     """
+    scoring = batch.scoring or scoring
     for side in batch.sides:
         questions, raised = list(batch.questions), []
         for attempt in range(batch.attempts):

@@ -6,6 +6,7 @@ from typing import Any
 
 from faqserve_client.base_handle import BaseHandle
 from faqserve_client.errors import InputError
+from faqserve_client.handle import Handle
 from faqserve_client.margins import with_finite_margins
 from faqserve_client.models import Json, Observation, without_none
 from faqserve_client.steps import Steps
@@ -52,6 +53,8 @@ class StudyHandle(BaseHandle):
     def __init__(self, client: BaseClient, info: Json) -> None:
         super().__init__(client, info)
         self._held: set[StudyQuestion] = set()
+        self._members: list[Handle] = []
+        """Handles of members' sessions, whose leases are renewed with this one's."""
 
     @property
     def kind(self) -> str:
@@ -75,9 +78,18 @@ class StudyHandle(BaseHandle):
     def lease_seconds(self) -> float:
         return float(self.info["settings"]["lease_seconds"])
 
-    def _next(self) -> Steps[list[str]]:
-        """The members that are due. If none has work left, the study plans its next round or finishes."""
-        self._update((yield from self._request("POST", "next")))
+    def _next(
+        self, *, concurrency: int | None = None, load_calls: float | None = None, wait: bool = True
+    ) -> Steps[list[str]]:
+        """The members that are due. If none has work left, the study plans its next round or finishes.
+
+        Args:
+            concurrency: How many calls are in flight at once, if that has changed.
+            load_calls: In a race, how many calls could be made in the time that a model took to load.
+            wait: Whether a suite waits for a round's last few scores, or goes on with bounds on them.
+        """
+        body = without_none({"concurrency": concurrency, "load_calls": load_calls, "wait": wait})
+        self._update((yield from self._request("POST", "next", json=body)))
         return self.due
 
     def _ask(self, count: int = 1, *, reclaim: bool = False) -> Steps[list[StudyQuestion]]:
@@ -124,6 +136,8 @@ class StudyHandle(BaseHandle):
             held = list(map(_named, self._held))
         if held:
             self._update((yield from self._request("POST", "renew", json={"questions": held})))
+        for member in list(self._members):
+            yield from member._renew()
 
     def _stop(self) -> Steps[StudyResult]:
         self._update((yield from self._request("POST", "stop")))

@@ -153,6 +153,7 @@ class StudySettings(TypedDict, total=False):
     max_cost: float | None
     max_tokens_total: int | None
     max_pending: int | None
+    waves: int | None
     lease_seconds: float | None
     tags: list[str] | None
     add_to_history: bool | None
@@ -168,6 +169,7 @@ class SuiteSettings(StudySettings, total=False):
 
 class RaceSettings(StudySettings, total=False):
     tolerance: float | None
+    load_calls: float | None
     bank_version: int | None
     lower_is_better: bool | None
     average: str | None

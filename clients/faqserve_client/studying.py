@@ -12,7 +12,7 @@ from faqserve_client.models import Json, Question
 from faqserve_client.scoring import Scoring
 from faqserve_client.steps import Steps
 from faqserve_client.study_handle import StudyHandle, new_race, new_suite, task_settings
-from faqserve_client.study_loop import StudyLoop
+from faqserve_client.study_loop import StudyLoop, questions_at_once
 from faqserve_client.study_results import RaceResult, RaceSettings, SuiteResult, SuiteSettings, Tasks
 from faqserve_client.study_words import StudyProgress
 from faqserve_client.transport import BaseClient, segment
@@ -40,8 +40,8 @@ def evaluate_suite(
 ) -> Steps[SuiteResult]:
     """Evaluate a model on several tasks under one stop rule. The other arguments are those of `evaluate`.
 
-    A task that keeps failing while the model answers the others is withdrawn, with a warning. The result then
-    lists it in `failed`, and has no overall score.
+    The tasks share the `concurrency` calls in flight. One that keeps failing while the model answers the
+    others is withdrawn, with a warning. The result then lists it in `failed`, and has no overall score.
 
     Args:
         tasks: A list of banks, or by each task's name its bank or its settings.
@@ -55,7 +55,7 @@ def evaluate_suite(
     own = {} if tasks is None else task_settings(tasks)
     if study_id is None:
         scoring.check_pairing(settings.get("baseline"))
-        study = yield from _create(self, new_suite(tasks, model, settings))
+        study = yield from _create(self, new_suite(tasks, model, settings), scoring)
     else:
         study = yield from _find(self, study_id)
         study._check_same("suite", own or None, {"model": model, "tasks": own, **settings})
@@ -85,14 +85,15 @@ def select_best(
 
     Args:
         score: Gets a model's name and a question. `score_batch` gets the name and a list. All calls for one
-            model end before the next model's begin, so it may load a model when the name changes.
+            model end before the next model's begin, so it may load a model when the name changes. With
+            `load_calls=0` there is nothing to load, and the models share the calls in flight.
         study_id: A race to resume, or to join.
         progress: Whether to show a line on standard error, or a function to give each round's result to.
         settings: Those of a new race, such as `tolerance` and `budget`.
     """
     scoring = scoring_of((score, None), (score_batch, None), batch_size, concurrency, attempts)
     if study_id is None:
-        study = yield from _create(self, new_race(bank, models, settings))
+        study = yield from _create(self, new_race(bank, models, settings), scoring)
     else:
         study = yield from _find(self, study_id)
         study._check_same("race", models, {"bank": bank, **settings})
@@ -100,7 +101,8 @@ def select_best(
     return RaceResult.of(study.info)
 
 
-def _create(client: BaseClient, body: Json) -> Steps[StudyHandle]:
+def _create(client: BaseClient, body: Json, scoring: Scoring) -> Steps[StudyHandle]:
+    body = {"concurrency": questions_at_once([scoring])} | body
     return StudyHandle(client, (yield from client._request("POST", "/v1/studies", json=body)))
 
 
@@ -121,7 +123,7 @@ def _run(
         own = replace(scoring, functions=[partial(function, name) for function in scoring.functions])
         return own.on(session.info, asked.get("failure_score"))
 
-    loop = StudyLoop(study, scoring_for, progress, reclaim)
-    yield from loop.steps()
+    loop = StudyLoop(study, [scoring], scoring_for, progress, reclaim)
+    yield loop
     for words in loop.warnings():
         warnings.warn(words, stacklevel=5)

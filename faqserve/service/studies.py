@@ -9,7 +9,7 @@ from functools import partial
 from sqlalchemy import Connection
 
 from faqserve.adaptive.studies.race import Race
-from faqserve.adaptive.studies.settings import StudyLimits
+from faqserve.adaptive.studies.settings import Pace, StudyLimits
 from faqserve.adaptive.studies.suite import Suite
 from faqserve.errors import InputError, SettingsError
 from faqserve.reports.study_conclusion import study_conclusion
@@ -134,8 +134,8 @@ class Studies:
         with self._database.read() as connection:
             return studies.revisions(connection, study_ids)
 
-    def next_round(self, study_id: str) -> View:
-        return self._change(study_id, lambda draft: draft.next_round(every=True))
+    def next_round(self, study_id: str, pace: Pace, wait: bool) -> View:
+        return self._change(study_id, lambda draft: draft.next_round(True, pace))
 
     def take_turns(
         self, study_id: str, turns: Mapping[str, Turn], ask: int, reclaim: bool, key: IdempotencyKey

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from faqserve.adaptive.sessions.session import Session
 from faqserve.adaptive.studies.race import Race, RaceProgress
-from faqserve.adaptive.studies.settings import RaceSettings, SuiteSettings, Task
+from faqserve.adaptive.studies.settings import Pace, RaceSettings, SuiteSettings, Task
 from faqserve.adaptive.studies.suite import Suite, SuiteProgress
 from faqserve.errors import InputError, SettingsError
 from faqserve.service.idempotency import NO_KEY
@@ -102,10 +102,10 @@ class Draft:
         first = next((place for place, name in enumerate(due) if self._is_due(name)), len(due))
         self.record = replace(self.record, due=list(filter(self._is_due, due)) if every else due[first:])
 
-    def next_round(self, every: bool = False) -> None:
+    def next_round(self, every: bool = False, pace: Pace | None = None) -> None:
         self.settle(every)
         if not self.record.due and self.record.status == "running":
-            self.steer(lambda study: study.advance())
+            self.steer(lambda study: study.note_pace(pace or Pace()))
 
     def study(self) -> Suite | Race:
         record, settings = self.record, self.record.settings

@@ -2,7 +2,9 @@
 
 import json
 from collections import Counter
-from itertools import count, groupby
+from functools import partial
+from itertools import count, groupby, permutations
+from math import prod
 
 import numpy as np
 import pytest
@@ -12,7 +14,8 @@ import faqserve
 from benchmarks.adaptive.banks import bank_of
 from benchmarks.adaptive.races import with_flips
 from faqserve.adaptive.backtesting.studies import replay_race
-from faqserve.adaptive.studies import standings
+from faqserve.adaptive.studies import course, standings
+from faqserve.adaptive.studies.settings import Pace
 from faqserve.errors import SettingsError
 from tests.adaptive.simulated import simulated_scores
 
@@ -47,22 +50,23 @@ def test_a_race_finds_the_best_and_turns_to_a_model_once_a_round(fitted, newcome
         assert standing.low <= means[int(name)] <= standing.high
 
 
-def wrong_choices(runs):
+def wrong_choices(runs, **settings):
     """Simulated rivals lie just over the tolerance behind, and the level is low, so that errors can show."""
     scores = simulated_scores(5, 100, seed=3)
     fitted, wrong = faqserve.fit(bank_of(scores[:4])), 0
     for seed in range(runs):
         random = np.random.default_rng(seed)
         field = [with_flips(scores[4], 12, 12 + 6 * (place > 0), random) for place in range(4)]
-        wrong += (
-            replay_race(fitted, random.permutation(field), seed=seed, tolerance=0.059, level=0.7).regret
-            > 0.059
+        run = replay_race(
+            fitted, random.permutation(field), seed=seed, tolerance=0.059, level=0.7, **settings
         )
+        wrong += run.regret > 0.059
     return wrong
 
 
-def test_a_race_errs_no_more_than_its_level_allows():
-    assert binomtest(wrong_choices(120), 120, 0.3, alternative="less").pvalue < 0.01
+@pytest.mark.parametrize("load_calls", [None, 0, 10_000], ids=["in turns", "side by side", "one turn each"])
+def test_a_race_errs_no_more_than_its_level_allows(load_calls):
+    assert binomtest(wrong_choices(120, load_calls=load_calls), 120, 0.3, alternative="less").pvalue < 0.01
 
 
 def test_a_race_that_asks_for_too_little_evidence_fails_that_check(monkeypatch):
@@ -70,10 +74,63 @@ def test_a_race_that_asks_for_too_little_evidence_fails_that_check(monkeypatch):
     assert binomtest(wrong_choices(120), 120, 0.3, alternative="less").pvalue > 0.01
 
 
+def test_the_gambler_of_a_tied_model_gains_nothing_whoever_has_led(monkeypatch):
+    """Every order of a tiny bank, in a race of one turn each where the last model ties with the others."""
+    rows = np.array([[1, 1, 0, 0, 1], [0, 1, 1, 1, 0], [1, 0, 0, 1, 1]], dtype=float)
+    fitted, mean = faqserve.fit(bank_of(simulated_scores(4, 5, 0))), 0.0
+    for order in permutations(range(5)):
+        monkeypatch.setattr(course, "drawing_order", lambda *_, order=order: np.array(order))
+        race = faqserve.start_race(fitted, names(rows), tolerance=0, load_calls=10_000, seed=0)
+        [last], draws = race.progress.rounds, race.members["0"].draws
+        for name, member in race.members.items():
+            member.log.extend(draws)
+            member.tell({draw.question: rows[int(name), int(draw.question[1:])] for draw in draws})
+        last.leaders = ["0", "1"]
+        capital = standings.Standings(race.members, [last], False, 0, 0.95)._capitals("2", ())[-1]
+        mean += prod(draw.probability for draw in draws) * np.exp(capital)
+    assert mean == pytest.approx(1, abs=1e-12)
+
+
+def close_field(newcomers, size):
+    random = np.random.default_rng(0)
+    return np.array([with_flips(newcomers[0], 40, 40 + 5 * place, random) for place in range(size)])[::-1]
+
+
+@pytest.mark.parametrize(("load_calls", "most"), [(None, 24), (100, 20), (10_000, 8)])
+def test_a_close_race_of_eight_loads_less_the_more_a_load_costs(fitted, newcomers, load_calls, most):
+    run = replay_race(fitted, close_field(newcomers, 8), seed=0, load_calls=load_calls)
+    assert run.choice.decided and run.regret <= 0.01 and 8 <= run.loads <= most
+
+
+def test_a_measured_load_is_heeded_before_the_second_model_loads(fitted, newcomers):
+    rows, asked = close_field(newcomers, 8), []
+    race = faqserve.start_race(fitted, names(rows), seed=0)
+    race.note_pace(Pace(load_calls=10_000))
+    assert faqserve.run_race(race, scorer(rows, asked)).decided
+    assert [model for model, _ in groupby(model for model, _ in asked)] == names(rows)
+
+
+@pytest.mark.parametrize("waves", [1, 2, 3])
+def test_a_race_in_waves(fitted, newcomers, waves):
+    rows, rounds = close_field(newcomers, 4), 0
+    rows[0] = 0
+    race = faqserve.start_race(fitted, names(rows), waves=waves, seed=0)
+    assert race.due == names(rows)
+    while not race.finished:
+        for name in race.due:
+            race.members[name].work(partial(scorer(rows, []), name), 1000)
+        race.advance()
+        rounds += 1
+    assert rounds == waves and race.result.decided and race.result.best in ("2", "3")
+    assert (race.result.models["0"].labels == 600) == (waves == 1)
+
+
 def test_lower_is_better_and_a_tie_ends_with_the_bank(fitted, newcomers):
     rows = newcomers[np.argsort(newcomers.mean(axis=1))[[0, 20, 39]]]
     assert replay_race(fitted, rows, seed=0, lower_is_better=True).choice.best == "0"
-    tied = replay_race(fitted, np.array([rows[1], np.roll(rows[1], 1)]), seed=0, tolerance=0).choice
+    # At a lower level, luck would end some ties early, as it may.
+    tie = np.array([rows[1], np.roll(rows[1], 1)])
+    tied = replay_race(fitted, tie, seed=0, tolerance=0, level=0.9999).choice
     assert tied.decided and tied.calls > 1150
 
 
@@ -168,12 +225,12 @@ def test_a_sampled_race_past_its_full_runs_ends_when_extended_without_a_budget(t
 
 
 def test_an_extension_has_room_for_the_questions_that_were_out(fitted):
-    race = faqserve.start_race(fitted, ["a", "b"], seed=0)
+    race = faqserve.start_race(fitted, ["a", "b"], seed=0, load_calls=0)
     race.stop()
-    with pytest.raises(SettingsError, match="budget must be at least 32"):
+    with pytest.raises(SettingsError, match="budget must be at least 64"):
         race.extend(budget=10)
-    race.extend(budget=32)
-    assert faqserve.run_race(race, lambda *_: 1).calls == 32
+    race.extend(budget=64)
+    assert faqserve.run_race(race, lambda *_: 1).calls == 64
 
 
 def test_a_smaller_tolerance_brings_contenders_back_in_mid_round():
@@ -182,7 +239,13 @@ def test_a_smaller_tolerance_brings_contenders_back_in_mid_round():
         return number >= 45 if model == "c" else number < (58 if model == "d" else 60)
 
     fitted = faqserve.fit(bank_of(simulated_scores(4, 100, 0)))
-    race = faqserve.start_race(fitted, [*"abcd"], tolerance=0.15, budget=140, seed=0)
-    assert "b" not in faqserve.run_race(race, score).contenders and race.progress.queue
-    race.extend(tolerance=0.001, budget=141)
-    assert "b" in faqserve.run_race(race, score).contenders
+    race = faqserve.start_race(fitted, [*"abcd"], tolerance=0.1, seed=0)
+    while "b" in race.result.contenders:
+        for name in race.due:
+            race.members[name].work(partial(score, name), 8)
+        race.advance()
+    race.stop()
+    assert race.progress.queue and not race.result.decided
+    race.extend(tolerance=0.001)
+    assert "b" in race.result.contenders
+    assert faqserve.run_race(race, score).decided

@@ -2,14 +2,16 @@
 
 import asyncio
 import json
+import threading
 import zlib
 from collections import Counter
-from itertools import groupby
+from itertools import count, groupby
+from types import SimpleNamespace
 
 import pytest
 from typer.testing import CliRunner
 
-from faqserve_client import AsyncClient, InputError, Observation, ScoringError
+from faqserve_client import AsyncClient, InputError, Observation, ScoringError, study_clock
 from faqserve_client.cli import app
 from faqserve_client.study_words import describe_study
 from tests.server.samples import QUESTIONS, truth
@@ -89,6 +91,68 @@ def test_a_race_asks_one_model_at_a_time(client):
     assert choice.calls == len(calls) == len(set(calls)) < 3 * QUESTIONS
     assert Counter(model for model, _ in calls) == {name: own.labels for name, own in choice.models.items()}
     assert len(list(groupby(model for model, _ in calls))) < len(calls) / 8
+
+
+def meeting(score, members, seen):
+    """Each member's first call waits until all have one in flight. `seen` gets the numbers in flight."""
+    barrier, lock, firsts, flying = threading.Barrier(members, timeout=60), threading.Lock(), set(), []
+
+    def met(member, question):
+        with lock:
+            first = member not in firsts
+            firsts.add(member)
+            flying.append(member)
+            seen.append(len(flying))
+        if first:
+            barrier.wait()
+        with lock:
+            flying.remove(member)
+        return score(member, question)
+
+    return met
+
+
+def test_tasks_and_models_with_nothing_to_load_share_the_calls_in_flight(client):
+    seen, shared = [], {"concurrency": 3, "attempts": 1, **QUIET}
+    assert client.evaluate_suite(TASKS, "m", meeting(on_task, 2, seen), budget=60, **shared).calls == 60
+    models = ["p30", "p85", "p50"]
+    assert (
+        client.select_best("sample", models, meeting(of_model, 3, seen), load_calls=0, **shared).best == "p85"
+    )
+    assert max(seen) == 3
+
+
+def test_a_suite_ends_without_a_call_that_is_stuck(client, monkeypatch):
+    monkeypatch.setattr(study_clock, "LEAST_PATIENCE_SECONDS", 0.2)
+    numbers, released = count(), threading.Event()
+
+    def score(task, question):
+        if next(numbers) == 2:
+            released.wait()
+        return on_task(task, question)
+
+    try:
+        result = client.evaluate_suite(TASKS, "m", score, width=0.25, concurrency=4, **QUIET)
+    finally:
+        released.set()
+    assert (result.stop_reason, sum(map(len, result.missing.values()))) == ("width", 1)
+    assert result.overall.width <= 0.25 and result.calls < QUESTIONS + 39
+
+
+@pytest.mark.parametrize(("seconds", "loads"), [(600, 3), (0, None)])
+def test_a_race_measures_what_a_load_costs(client, monkeypatch, seconds, loads):
+    now, loaded = [0.0], []
+    monkeypatch.setattr(study_clock, "time", SimpleNamespace(monotonic=lambda: now[0]))
+
+    def score(model, question):
+        if loaded[-1:] != [model]:
+            loaded.append(model)
+            now[0] += seconds
+        now[0] += 1
+        return of_model(model, question)
+
+    assert client.select_best("sample", ["p60", "p70", "p65"], score, **QUIET).best == "p70"
+    assert len(loaded) == loads if loads else len(loaded) > 3
 
 
 def test_the_async_client_gives_the_same_results(server, client):

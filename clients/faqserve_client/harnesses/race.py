@@ -72,6 +72,7 @@ def run_race(
         if began is None:
             sampling = max(filter(None, (each.sampling for each in benchmarks.values())), default=None)
             settings |= measure.settings | {"sampled": is_sampled(options, sampling)}
+            settings["load_calls"] = 0 if lineup.side_by_side else None
         else:
             settings |= {"sampled": options.sampled, "average": options.average}
         run.prepare(list(benchmarks), settings)

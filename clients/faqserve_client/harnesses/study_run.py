@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 from faqserve_client import running
 from faqserve_client.client import Client, Session, Study
 from faqserve_client.commands import EXIT_FAILURE, about, note, warn
+from faqserve_client.handle import Handle
 from faqserve_client.harnesses.choices import Faults
 from faqserve_client.harnesses.extending import limits_to_extend
 from faqserve_client.harnesses.forecast import Prospect, forecast
@@ -18,11 +19,9 @@ from faqserve_client.harnesses.options import RunOptions
 from faqserve_client.harnesses.run import Harness, usage_of, wait_for_history
 from faqserve_client.harnesses.summary import study_markdown, usage_line
 from faqserve_client.models import Json, without_none
-from faqserve_client.run_loop import RunLoop
 from faqserve_client.scoring import Scoring
 from faqserve_client.spending import CAPS, Meter
-from faqserve_client.steps import drive
-from faqserve_client.study_loop import StudyLoop
+from faqserve_client.study_loop import StudyLoop, questions_at_once
 from faqserve_client.study_results import RaceResult, SuiteResult
 
 R = TypeVar("R", SuiteResult, RaceResult)
@@ -68,6 +67,11 @@ class Lineup:
 
     def __init__(self, members: Mapping[str, Harness]) -> None:
         self.members = members
+
+    @property
+    def side_by_side(self) -> bool:
+        """Whether a race's entrants can answer at the same time, with nothing to load between them."""
+        return False
 
     def attend(self, name: str, session: Session) -> None:
         """Before each of a member's rounds. In a race, this is when its model must be in memory."""
@@ -145,7 +149,7 @@ class StudyRun:
                 if self.given is not None:
                     scoring.on(self.sessions[name].info, self.options.failure_score)
         self._faults.refuse()
-        study = self._start()
+        study = self._start(questions_at_once(scorings.values()))
         meters = [meter for scoring in scorings.values() for meter in scoring.meters]
         if self.options.guided:
             self._announce(study, lineup, measures, next(iter(scorings.values())).meters)
@@ -176,10 +180,11 @@ class StudyRun:
         url = self.client.url
         note(f"dashboard: {url}/#/sessions, and the {self._kind}'s page: {url}/v1/studies/{study.id}/report")
 
-    def _start(self) -> Study:
+    def _start(self, concurrency: int) -> Study:
         study = self.given
         if study is None:
-            study = Study(self.client, self.client.request("POST", "/v1/studies", json=self._body))
+            body = self._body | {"concurrency": concurrency}
+            study = Study(self.client, self.client.request("POST", "/v1/studies", json=body))
         elif self._extension is not None:
             study.extend(**self._extension)
         self._find_sessions(study)
@@ -197,12 +202,13 @@ class _Scorer:
 
     def __call__(self) -> None:
         study, rule = self.study, self.options.failure_score
-        self._names = {id: name for name, id in study.sessions.items()}
-        loop = StudyLoop(
-            study, lambda name, own: self.scorings[name].on(own.info, rule), self.options.progress, True
-        )
+
+        def adapted(name: str, session: Handle) -> Scoring:
+            return self.scorings[name].on(session.info, rule)
+
+        loop = StudyLoop(study, self.scorings.values(), adapted, self.options.progress, True, self._attend)
         try:
-            drive(loop.steps(), self._perform)
+            running.run(loop)
         except BaseException as error:
             notes = [each for each in getattr(error, "__notes__", ()) if "study_id=" not in each]
             again = "give the same command again" if self.options.resumed else f"add --study {study.id}"
@@ -214,13 +220,9 @@ class _Scorer:
             if own.failed:
                 self.failed[name] = len({failure.question for failure in own.failed})
 
-    def _perform(self, step: Any) -> Any:
-        if not isinstance(step, RunLoop):
-            return self.study._perform(step)
-        name = self._names[step.session.id]
+    def _attend(self, name: str) -> None:
         with about(name):
             self.lineup.attend(name, self.sessions[name])
-        return running.run(step)
 
 
 def written(report: StudyReport[R], path: Path | None) -> StudyReport[R]:

@@ -59,7 +59,8 @@ def replay_suite(
 ) -> SuiteRun:
     suite = start_suite(fits, **settings)
     own = {name: (fits[name].bank, rows[name]) for name in fits}
-    result = run_suite(suite, _Player(own, settings.get("sampled", False), settings["seed"]), batch=batch)
+    player = _Player(own, settings.get("sampled", False), settings["seed"])
+    result = run_suite(suite, player, batch=max(batch, suite.settings.concurrency))
     means = {name: float(member.log.estimand.shares @ rows[name]) for name, member in suite.members.items()}
     truths = {name: fits[name].bank.scale.from_unit(mean) for name, mean in means.items()}
     return SuiteRun(result, suite.tally().combined(means), truths)
@@ -138,7 +139,13 @@ def backtest_suite(
     """What a suite with these settings of `evaluate_suite` takes, and whether its intervals hold."""
     if not hasattr(banks, "items") or not banks or not all(isinstance(one, Bank) for one in banks.values()):
         raise SettingsError("a suite's backtest takes a bank for each task's name")
-    if "baseline" in settings or not settings.keys() - {"level", "sampled", "weights"}:
+    if "baseline" in settings or not settings.keys() - {
+        "level",
+        "sampled",
+        "weights",
+        "concurrency",
+        "waves",
+    }:
         raise SettingsError("a suite's backtest is of one model, and needs a budget, a width or a task_width")
     runs, seed, price = (
         whole_number("runs", runs, 1),

@@ -55,12 +55,10 @@ class Duel:
             np.sqrt(spread / total),
         )
         unasked = max(1 - float(settled.sum()), 0.0)
-        self.certain = float(settled @ differences) - unasked * (unasked > ROUNDING)
-        """The least that the gap can still be."""
         self.gap, self.error = 0.0, 1.0
         if len(differences):
             exact = unasked <= ROUNDING
-            self.gap = self.certain if exact else float(weights @ self.terms / weights.sum())
+            self.gap = float(settled @ differences if exact else weights @ self.terms / weights.sum())
             self.error = 0.0 if exact else float(np.sqrt(spread[-1] / weights.sum()))
 
     def stakes(self, tolerance: float) -> Floats:
@@ -72,6 +70,11 @@ class Duel:
         return stakes
 
 
-def has_won(returns: Floats, level: float) -> bool:
-    """Whether a capital of one, with these returns on its bets, has ever reached 1/α."""
-    return bool(np.cumsum(np.log1p(np.maximum(returns, -MOST_STAKED))).max(initial=0) >= -np.log(1 - level))
+def growth(returns: Floats) -> Floats:
+    """The logarithm of a capital of one, after each of the bets with these returns."""
+    return np.cumsum(np.log1p(np.maximum(returns, -MOST_STAKED)))
+
+
+def has_won(capitals: Floats, level: float) -> bool:
+    """Whether a capital with these logarithms has ever reached 1/α."""
+    return bool(capitals.max(initial=0) >= -np.log(1 - level))

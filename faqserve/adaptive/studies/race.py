@@ -9,23 +9,24 @@ import numpy as np
 from pydantic import Field
 
 from faqserve.adaptive.fitted import FittedBank
-from faqserve.adaptive.sessions.changes import Stint
+from faqserve.adaptive.sessions.changes import Change, Stint
 from faqserve.adaptive.sessions.methods import steered_seed
 from faqserve.adaptive.sessions.stopping import StopReason
 from faqserve.adaptive.studies.course import next_draws
+from faqserve.adaptive.studies.race_pace import RacePace
 from faqserve.adaptive.studies.results import Choice, EarlierChoice, Standing
 from faqserve.adaptive.studies.settings import FEWEST_CALLS_EACH, MAX_MEMBERS, RaceSettings
-from faqserve.adaptive.studies.standings import Round, Standings
+from faqserve.adaptive.studies.standings import Round, Standings, holder_of
 from faqserve.adaptive.studies.study import Faults, Progress, Study, budget_faults, member_session
 from faqserve.checks import checked
 from faqserve.errors import SettingsError
 
 # These were set on rows inside the histories, never on held-out rows.
-_FIRST_ROUND = 32
-_GROWTH, _LEAST_GROWTH = 2.0, 1.25
+_MOST_GROWTH = 4
+_HOPE = 0.3
+_LEAST_ODDS = 0.02
 _MOST_LEADS = 3
 _LEAST_PART = 0.25
-_STINT_GROWTH, _SHORTEST_STINT = 1.08, 8
 # Under a budget, no round takes more than this part of what is left. The least likely models sit it out.
 _ROUND_OF_THE_REST = 0.3
 
@@ -40,6 +41,9 @@ class RaceProgress(Progress):
     standings: dict[str, Standing] = Field(default={})
     """Kept, so that a result reads only the logs that have grown."""
     earlier: list[EarlierChoice] = Field(default=[])
+    loads: int = 0
+    loaded: str | None = None
+    """How often the race has turned to another model, and the last that it turned to."""
 
 
 class Race(Study[RaceSettings, RaceProgress, Choice]):
@@ -108,48 +112,93 @@ class Race(Study[RaceSettings, RaceProgress, Choice]):
             budget = self.members[settings.models[0]].log.estimand.questions * len(settings.models)
         return (budget or math.inf) - self._calls
 
+    @property
+    def _pace(self) -> RacePace:
+        settings = self.settings
+        return RacePace(
+            len(settings.models),
+            self.members[self._holder].log.estimand.questions,
+            self._concurrency,
+            settings.load_calls or self.progress.pace.load_calls or 0.0,
+            settings.side_by_side,
+        )
+
+    @property
+    def _holder(self) -> str:
+        return holder_of(self.progress.rounds, self.settings.models)
+
     def _plan(self) -> StopReason | None:
         progress, standings = self.progress, self._standings(self.settings)
-        while progress.queue:
-            name, this = progress.queue[0], progress.rounds[-1]
-            labels = self._account(name).labels
-            if labels >= this.end:
-                progress.queue.pop(0)
-            elif name not in this.leads and progress.leader and standings.judge(name, progress.leader)[1]:
-                progress.open.remove(progress.queue.pop(0))
-            else:
-                reach = (
-                    this.end
-                    if name in this.leads
-                    else max(int(labels * _STINT_GROWTH), labels + _SHORTEST_STINT)
-                )
-                return self._stint(name, min(reach, this.end) - labels)
-        if progress.rounds:
+        if wanted := self._whole_round() if self.settings.side_by_side else self._next_turn(standings):
+            return self._give_out(wanted)
+        if progress.rounds and progress.rounds[-1].leads:
             self._rank(standings)
             if not progress.open:
                 return "decided"
-        return self._next_round(standings)
+        if self._waves_left <= 0:
+            return "waves"
+        if progress.leader is not None:
+            return self._next_round(standings, progress.leader)
+        self._first_round()
+        return None
 
-    def _stint(self, name: str, count: int) -> StopReason | None:
-        counts, cap = self._affordable({name: int(min(count, self._left))})
+    def _whole_round(self) -> dict[str, int]:
+        """What each model has yet to answer of the round."""
+        progress = self.progress
+        missing = {name: progress.rounds[-1].end - self._account(name).labels for name in progress.queue}
+        progress.queue = [name for name in missing if missing[name] > 0]
+        return {name: missing[name] for name in progress.queue}
+
+    def _next_turn(self, standings: Standings) -> dict[str, int]:
+        """The first model in the queue that has not conceded, and its answers until the next look."""
+        progress = self.progress
+        while progress.queue:
+            name, this, leader = progress.queue[0], progress.rounds[-1], progress.leader
+            labels = self._account(name).labels
+            if labels >= this.end:
+                progress.queue.pop(0)
+                if this.leaders and name != leader:
+                    self._settle(standings, name)
+            elif leader is None or name in (this.leaders or this.leads):
+                return {name: this.end - labels}
+            elif standings.judge(name, leader)[1]:
+                progress.open.remove(progress.queue.pop(0))
+            else:
+                need = self._labels_to_concede(standings, leader, name, _HOPE)
+                return {name: self._pace.next_look(labels, need, this.end) - labels}
+        return {}
+
+    def _settle(self, standings: Standings, name: str) -> None:
+        """A model that has answered every question either takes the lead or is out."""
+        progress, leaders = self.progress, self.progress.rounds[-1].leaders
+        progress.open = [other for other in progress.open if other != name]
+        if progress.leader is None or standings.least_gap(progress.leader, name) < 0:
+            progress.leader = name
+            leaders += [name] * (name not in leaders)
+
+    def _give_out(self, wanted: dict[str, int]) -> StopReason | None:
+        progress, left = self.progress, self._left
+        if self._waves_left <= 0:
+            return "waves"
+        for name, count in wanted.items():
+            wanted[name] = int(min(count, left))
+            left -= wanted[name]
+        counts, cap = self._affordable(wanted)
         if not counts:
             return cap or "budget"
-        start, course = (
-            self._account(name).labels,
-            self.members[next(iter(self.progress.rounds[-1].leads))].draws,
-        )
-        end = start + counts[name]
-        self._allow(name, Stint(allowance=end), course[len(self.members[name].draws) : end])
+        order = self.members[self._holder].draws
+        for name, count in counts.items():
+            end = self._account(name).labels + count
+            self._allow(name, Stint(allowance=end), order[len(self.members[name].draws) : end])
+            progress.loads, progress.loaded = progress.loads + (name != progress.loaded), name
         return None
 
     def _rank(self, standings: Standings) -> None:
         """The leader is the best of those that have answered every draw, and are not shown to be beaten."""
-        progress, end = self.progress, self.progress.rounds[-1].end
-        if len(progress.rounds) == 1:
-            progress.rounds[0].pooled = np.sum(
-                list(map(standings.scores, progress.rounds[0].leads)), axis=0
-            ).tolist()
-        complete = [name for name in self.settings.models if self._account(name).labels >= end]
+        progress, latest = self.progress, self.progress.rounds[-1]
+        if progress.leader is None:
+            latest.pooled = np.sum(list(map(standings.scores, latest.leads)), axis=0).tolist()
+        complete = [name for name in self.settings.models if self._account(name).labels >= latest.end]
         by_gap = sorted(complete, key=lambda name: standings.duel(complete[0], name).gap)
         # Once every question is asked, the scores outrank any test.
         exact = self.members[by_gap[0]].log.estimator.exhausted
@@ -167,47 +216,81 @@ class Race(Study[RaceSettings, RaceProgress, Choice]):
         duel = standings.duel(leader, name)
         return duel.gap / max(duel.error, 1e-12)
 
-    def _next_round(self, standings: Standings) -> StopReason | None:
-        progress, left, leader = self.progress, self._left, self.progress.leader
-        names = list(progress.open)
-        if leader is None:
-            size = min(_FIRST_ROUND, max(_ROUND_OF_THE_REST * left / len(names), FEWEST_CALLS_EACH))
-            # Under a cap nobody may have more out than it has paid for.
-            size = 1 if self.settings.max_cost or self.settings.max_tokens_total else size
-            return self._open_round(dict.fromkeys(names, 1.0), names, names[1], int(size))
-        start, left = progress.rounds[-1].end, min(left, self._room_in_caps())
-        size = int(min(self._round_size(standings, leader, start), max(self._paid(leader), 1)))
-        while len(names) > 1 and self._calls_for([leader, *names], start + size) > _ROUND_OF_THE_REST * left:
-            names.pop()
+    def _odds(self, standings: Standings, leader: str, name: str) -> float:
+        """That the model is better than the leader."""
+        chance = math.erfc(max(self._behind(standings, leader, name), 0) / math.sqrt(2)) / 2
+        return chance / (1 - chance)
+
+    def _labels_to_concede(self, standings: Standings, leader: str, name: str, hope: float = 0.0) -> float:
+        """In all, if the model is truly `hope` standard errors further behind than it seems."""
+        duel, labels = standings.duel(leader, name), self._account(name).labels
+        if labels <= self._pace.probe:
+            return 0.0
+        gap = max(duel.gap + hope * duel.error + standings.tolerance, 0)
+        shrink = gap**2 / (-2 * math.log(1 - self.settings.level) * duel.error**2 + 1e-300)
+        questions = self._most_draws(leader)
+        return 1 / (shrink * (1 / labels - 1 / questions) + 1 / questions)
+
+    def _can_finish(self, names: list[str]) -> bool:
+        """Whether the limits have room for these models to answer every question."""
+        room = min(self._left, self._room_in_caps())
+        return not self.settings.sampled and self._calls_for(names, self._pace.questions) <= room
+
+    def _first_round(self) -> None:
+        progress, pace, names = self.progress, self._pace, list(self.progress.open)
+        if not pace.side_by_side and self._can_finish(names):
+            if not progress.rounds and self.settings.load_calls is None and pace.questions > pace.probe:
+                # The first model shows what a load costs. Nobody bets on these draws: wrong answers are
+                # slower, and the choice of bets must not depend on the scores that they are paid on.
+                self._open_round({}, names[:1], names[1], pace.probe)
+                return
+            if pace.loads < 2 * len(names):
+                self._open_last_round(dict.fromkeys(names, 1.0))
+                return
+        room = max(_ROUND_OF_THE_REST, 1 / self._waves_left) * min(self._left, self._room_in_caps())
+        end = int(min(pace.first_end(self._waves_left), max(room / len(names), FEWEST_CALLS_EACH)))
+        self._open_round(dict.fromkeys(names, 1.0), names, names[1], end)
+
+    def _next_round(self, standings: Standings, leader: str) -> StopReason | None:
+        progress, pace, names = self.progress, self._pace, list(self.progress.open)
+        start, left = progress.rounds[-1].end, min(self._left, self._room_in_caps())
+        rounds = min(self._waves_left, max((pace.loads - progress.loads) / (1 + len(names)), 1))
+        rounds = math.floor(rounds) if rounds < math.inf else rounds
+        can_finish, last = self._can_finish([leader, *names]), self._most_draws(leader)
+        if not can_finish:
+            # A limit comes first, so the round is planned as if only the closest two went on to it.
+            last = int(
+                min(last, start + max(left / 2, 1), math.inf if self.settings.waves else _MOST_GROWTH * start)
+            )
+        need = max(self._labels_to_concede(standings, leader, name) for name in names)
+        end = pace.round_end(start, need, 1 + len(names), rounds, last)
+        if can_finish and start < end == last and not pace.side_by_side:
+            odds = {name: max(self._odds(standings, leader, name), _LEAST_ODDS) for name in names}
+            self._open_last_round({leader: 1.0} | odds)
+            return None
+        if not can_finish:
+            room = max(_ROUND_OF_THE_REST, 1 / rounds) * left
+            while len(names) > 1 and self._calls_for([leader, *names], min(end, 2 * start)) > room:
+                names.pop()
+            end = int(min(end, start + max(room / (1 + len(names)), start)))
         level = [name for name in names if self._account(name).labels == start]
         behind = self._calls_for(names, start)
-        if not level or (behind and self._calls_for([leader, *names], start + 1) > left):
+        if not level or end == start or (behind and self._calls_for([leader, *names], start + 1) > left):
             progress.queue = [name for name in names if name not in level]
             return None
-        size = int(min(size, (left - behind) / (1 + len(names))))
-        if size < 1:
+        end = int(min(end, start + (left - behind) / (1 + len(names))))
+        if end <= start:
             return "budget" if self._left == left else "cost" if self.settings.max_cost else "tokens"
-        odds = {
-            name: math.erfc(max(self._behind(standings, leader, name), 0) / math.sqrt(2))
-            for name in level[: _MOST_LEADS - 1]
-        }
-        leads = {leader: 1.0} | {
-            name: odd / (2 - odd) for name, odd in odds.items() if odd / (2 - odd) >= _LEAST_PART
-        }
-        return self._open_round(
-            leads, [*leads, *(name for name in names if name not in leads)], level[0], size
-        )
+        odds = {name: self._odds(standings, leader, name) for name in level[: _MOST_LEADS - 1]}
+        leads = {leader: 1.0} | {name: odd for name, odd in odds.items() if odd >= _LEAST_PART}
+        self._open_round(leads, [*leads, *(name for name in names if name not in leads)], level[0], end)
+        return None
 
-    def _round_size(self, standings: Standings, leader: str, start: int) -> int:
-        """The leader answers a round whole, so it is short when the closest rival is about to concede."""
-        span, questions = self.members[leader].bank.scale.span, self._most_draws(leader)
-        evidence, needs = -math.log(1 - self.settings.level), []
-        for duel in (standings.duel(leader, name) for name in self.progress.open):
-            shrink = (max(duel.gap, 0) + self.settings.tolerance / span) ** 2 / (
-                2 * evidence * duel.error**2 + 1e-300
-            )
-            needs.append(1 / (shrink * (1 / start - 1 / questions) + 1 / questions))
-        return math.ceil(min(max(max(needs), _LEAST_GROWTH * start), _GROWTH * start)) - start
+    def _open_last_round(self, odds: dict[str, float]) -> None:
+        """Each model has one more turn, in which it concedes or answers every question."""
+        first, rival, *_ = odds
+        self._open_round(odds, list(odds), rival, self._pace.questions)
+        self.progress.rounds[-1].leaders = [first]
 
     def _calls_for(self, names: list[str], end: int) -> int:
         return sum(end - self._account(name).labels for name in names)
@@ -217,23 +300,20 @@ class Race(Study[RaceSettings, RaceProgress, Choice]):
         room = math.inf
         for most, counted in ((self.settings.max_cost, "cost"), (self.settings.max_tokens_total, "tokens")):
             amounts = [getattr(account, counted) for account in self.progress.accounts.values()]
-            if most is not None and (dearest := max(amount.largest for amount in amounts)):
+            if most is not None and (dearest := max((amount.largest for amount in amounts), default=0)):
                 room = min(room, (most * (1 + 1e-9) - sum(amount.total for amount in amounts)) / dearest)
         return room
 
-    def _open_round(
-        self, leads: dict[str, float], queue: list[str], rival: str, size: int
-    ) -> StopReason | None:
-        """The first lead's log holds the course, so it gets all the round's draws at once."""
+    def _open_round(self, leads: dict[str, float], queue: list[str], rival: str, end: int) -> None:
+        """The log of the first in the queue stores the shared order, so it gets the round's draws at once."""
         progress, first = self.progress, self.members[queue[0]]
-        start = len(first.draws)
-        size = min(size, self._most_draws(queue[0]) - start)
+        start, end = len(first.draws), min(end, self._most_draws(queue[0]))
+        end = max(end, start + 1)
         seed = steered_seed(self.settings.seed, first.fitted)
-        draws, reach = next_draws(first, self.members[rival], size, seed)
-        progress.rounds.append(Round(end=start + size, leads=leads, reach=reach))
+        draws, reach = next_draws(first, self.members[rival], end - start, seed)
+        progress.rounds.append(Round(end=end, leads=leads, reach=reach))
         progress.queue = queue
-        self._allow(queue[0], Stint(allowance=start + size), draws)
-        return None
+        self._order(queue[0], Change(stint=Stint(allowance=start)), draws)
 
     def _reopen(self, settings: RaceSettings, named: bool) -> None:
         result, span = self.result, self.members[settings.models[0]].bank.scale.span

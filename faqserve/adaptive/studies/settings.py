@@ -43,12 +43,29 @@ class StudyLimits(Spending):
     tolerance: Tolerance | None = None
 
 
+Concurrency = Annotated[int, Field(ge=1, lt=2**31)]
+LoadCalls = Annotated[float, Field(ge=0, lt=1e100)]
+
+
+class Pace(_Frozen):
+    """What a worker has measured while the study ran. It sizes the further rounds."""
+
+    concurrency: Concurrency | None = None
+    """How many calls are in flight at once, in the place of the setting."""
+    load_calls: LoadCalls | None = None
+    """In a race without the setting, how many calls could be made in the time that a model takes to load."""
+
+
 class StudyOptions(Spending):
     level: float = Field(default=0.95, ge=0.5, lt=1)
     seed: int | None = Field(default=None, ge=0, lt=2**63)
     """Random if left out."""
     max_pending: int = Field(default=256, ge=1, lt=2**63)
     """For each member, how far draws may run past the first question without a score."""
+    concurrency: Concurrency = 1
+    """How many calls are in flight at once. With more, the rounds are fewer and wider."""
+    waves: int | None = Field(default=None, ge=1, le=10**6)
+    """Finish in at most so many rounds, each asked whole and told whole."""
 
 
 class OnBank(_Frozen):
@@ -94,6 +111,14 @@ class RaceOptions(StudyOptions, OnBank):
     kind: Literal["race"] = "race"
     tolerance: Tolerance = 0.01
     """How far the chosen model's score may lie from the best one's, on the bank's scale."""
+    load_calls: LoadCalls | None = None
+    """How many calls could be made in the time that a model takes to load. With 0 there is nothing to load,
+    and the models answer side by side. Left out, they answer in turns, and the client measures it."""
+
+    @property
+    def side_by_side(self) -> bool:
+        """Whether a round's models are all due at once."""
+        return self.load_calls == 0 or self.waves is not None
 
 
 class RaceSettings(RaceOptions):

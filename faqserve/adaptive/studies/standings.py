@@ -1,13 +1,14 @@
 """What a race's labels show of one model against the others."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import takewhile
 
 import numpy as np
 from pydantic import BaseModel
 
 from faqserve.adaptive.arrays import Floats
-from faqserve.adaptive.inference.duels import Course, Duel, has_won
+from faqserve.adaptive.inference.duels import Course, Duel, growth, has_won
 from faqserve.adaptive.inference.estimator import ROUNDING
 from faqserve.adaptive.sessions.session import Session
 
@@ -21,6 +22,14 @@ class Round(BaseModel):
     """For each of the round's draws, the largest importance that it could have had."""
     pooled: list[float] | None = None
     """The first round's leads are all the models. This sum of their scores spares reading every one's log."""
+    leaders: list[str] = []
+    """Only in a last round, which goes to the end of the bank: the models that have led in it, in order.
+    Its `leads` are all that take part, in the order of their turns, and they may concede on the way."""
+
+
+def holder_of(rounds: Sequence[Round], models: Iterable[str]) -> str:
+    """The model whose log stores the shared order of questions."""
+    return next(iter(rounds[-1].leads if rounds and rounds[-1].leads else models))
 
 
 class Standings:
@@ -34,13 +43,13 @@ class Standings:
         tolerance: float,
         level: float,
     ):
-        self._members, self._rounds, self._tolerance, self._level = members, rounds, tolerance, level
+        self._members, self._rounds, self.tolerance, self._level = members, rounds, tolerance, level
         self._sign = -1 if lower_is_better else 1
         self._scores: dict[str, Floats] = {}
 
     @cached_property
     def _course(self) -> Course:
-        first = self._members[next(iter(self._rounds[-1].leads))]
+        first = self._members[holder_of(self._rounds, self._members)]
         shares, chances = np.array([(draw.share, draw.probability) for draw in first.draws]).reshape(-1, 2).T
         reach = np.concatenate([one.reach for one in self._rounds])
         return Course(shares, shares / chances, reach, first.settings.repeats)
@@ -55,29 +64,73 @@ class Standings:
         own, others = self.scores(name), self.scores(other)
         return Duel(self._course, own[: len(others)] - others[: len(own)])
 
+    def least_gap(self, name: str, other: str) -> float:
+        """The least that the one's score can still lie above the other's, whatever they would answer."""
+        return self._possible(name)[0] - self._possible(other)[1]
+
+    def _possible(self, name: str) -> list[float]:
+        if self._course.with_replacement:
+            return sorted((0, self._sign))
+        return sorted(self._sign * end for end in self._members[name].log.estimator.possible())
+
     def judge(self, name: str, winner: str) -> tuple[bool, bool]:
         """Whether the model is shown not to be the best, and whether it concedes to this winner."""
-        own, start = self.scores(name), 0
-        returns, credits = [np.empty(0)], [np.empty(0)]
+        beaten = has_won(self._capitals(name, ()), self._level)
+        if beaten or self.least_gap(winner, name) >= -self.tolerance - ROUNDING:
+            return beaten, True
+        # If the winner is more than the tolerance behind this model, so is any that the winner has overtaken.
+        leads = {lead for one in self._rounds if not one.pooled for lead in one.leaders or one.leads}
+        overtaken = (lead for lead in leads if self.least_gap(winner, lead) >= 0)
+        return False, has_won(self._capitals(name, {winner, *overtaken}), self._level)
+
+    def _capitals(self, name: str, credited: Collection[str]) -> Floats:
+        """The logarithm of the capital of the model's gambler, with the tolerance added to some bets."""
+        capitals, start = np.zeros(1), 0
         for one in self._rounds:
             parts = {lead: part for lead, part in one.leads.items() if lead != name}
-            end = min([one.end, len(own), *(len(self.scores(lead)) for lead in parts if not one.pooled)])
-            if end > start and parts:
-                total = sum(parts.values())
-                if one.pooled:
-                    leads = np.array(one.pooled) - own[:end]
-                else:
-                    leads = np.sum([part * self.scores(lead)[:end] for lead, part in parts.items()], axis=0)
-                duel = Duel(self._course, leads / total - own[:end])
-                stakes = duel.stakes(self._tolerance)[start:]
-                returns.append(stakes * duel.terms[start:])
-                credits.append(stakes * self._tolerance * parts.get(winner, 0.0) / total)
-            if end < one.end:
+            if one.leaders:
+                own = self._split_bets(name, one, start, credited)
+            else:
+                own = self._bets(name, parts, start, one.end, credited, one.pooled)
+            capitals = np.concatenate([capitals, capitals[-1] + own])
+            if len(own) < one.end - start:
                 break
-            start = end
-        gains, certain = np.concatenate(returns), self.duel(winner, name).certain
-        beaten = has_won(gains, self._level)
-        concedes = certain >= -self._tolerance - ROUNDING or has_won(
-            gains + np.concatenate(credits), self._level
-        )
-        return beaten, beaten or concedes
+            start = one.end
+        return capitals
+
+    def _bets(
+        self,
+        name: str,
+        parts: Mapping[str, float],
+        start: int,
+        end: int,
+        credited: Collection[str],
+        pooled: Sequence[float] | None = None,
+    ) -> Floats:
+        """How bets on the mean of these leads make the capital grow, as far as all have answered."""
+        end = min([end, len(self.scores(name)), *(len(self.scores(lead)) for lead in parts if not pooled)])
+        if end <= start or not parts:
+            return np.zeros(max(end - start, 0))
+        own, total = self.scores(name)[:end], sum(parts.values())
+        if pooled:
+            leads = np.array(pooled[:end]) - own
+        else:
+            leads = np.sum([part * self.scores(lead)[:end] for lead, part in parts.items()], axis=0)
+        duel = Duel(self._course, leads / total - own)
+        credit = self.tolerance * sum(parts.get(lead, 0.0) for lead in sorted(credited)) / total
+        return growth((duel.stakes(self.tolerance) * (duel.terms + credit))[start:])
+
+    def _split_bets(self, name: str, last: Round, start: int, credited: Collection[str]) -> Floats:
+        """The capital is split over the models whose turn comes earlier, and each part bets on its own.
+
+        Which of them will lead is not known when the bets are placed. The parts of those that never did are
+        taken to be lost.
+        """
+        ahead = {lead: last.leads[lead] for lead in takewhile(name.__ne__, last.leads)}
+        total = np.full(max(len(self.scores(name)) - start, 0), -np.inf)
+        for lead in filter(ahead.__contains__, last.leaders):
+            own = np.log(ahead[lead] / sum(ahead.values())) + self._bets(
+                name, {lead: 1}, start, last.end, credited
+            )
+            total[: len(own)] = np.logaddexp(total[: len(own)], own)
+        return total

@@ -16,7 +16,7 @@ from faqserve.adaptive.sessions.extending import CAPS
 from faqserve.adaptive.sessions.session import Session
 from faqserve.adaptive.sessions.spending import Amount
 from faqserve.adaptive.sessions.stopping import StopReason
-from faqserve.adaptive.studies.settings import FEWEST_CALLS_EACH, OnBank, StudyLimits, StudySettings
+from faqserve.adaptive.studies.settings import FEWEST_CALLS_EACH, OnBank, Pace, StudyLimits, StudySettings
 from faqserve.checks import checked
 from faqserve.errors import InputError, SettingsError
 
@@ -37,6 +37,9 @@ class Progress(BaseModel):
     accounts: dict[str, Account] = {}
     due: list[str] = []
     """The members of the present stint."""
+    waves: int = 0
+    """How often questions have been given out since the start or the last extension."""
+    pace: Pace = Pace()
     stop_reason: StopReason | None = None
 
 
@@ -89,6 +92,10 @@ class Study(Generic[S, P, R]):
             self.progress.due = []
             if (reason := self._plan()) is not None:
                 self._finish(reason)
+            self.progress.waves += bool(self.progress.due)
+
+    def note_pace(self, pace: Pace) -> None:
+        self.progress.pace = self.progress.pace.model_copy(update=pace.model_dump(exclude_none=True))
 
     def stop(self) -> None:
         """Finishes by hand. Results then quote the anytime intervals."""
@@ -117,7 +124,7 @@ class Study(Generic[S, P, R]):
             if counted == self.progress.stop_reason and named.get(cap, 0) <= getattr(self.settings, cap):
                 raise SettingsError(f"the study stopped at {cap}={getattr(self.settings, cap):g}: raise it")
         self._reopen(settings, bool(named))
-        self.settings, self.progress.stop_reason = settings, None
+        self.settings, self.progress.stop_reason, self.progress.waves = settings, None, 0
         caps = Limits(max_cost=settings.max_cost, max_tokens_total=settings.max_tokens_total)
         for name, member in self.members.items():
             # Draws that were out at a stop by hand are still owed, and come first.
@@ -182,6 +189,14 @@ class Study(Generic[S, P, R]):
     @property
     def _calls(self) -> int:
         return sum(account.calls for account in self.progress.accounts.values())
+
+    @property
+    def _concurrency(self) -> int:
+        return self.progress.pace.concurrency or self.settings.concurrency
+
+    @property
+    def _waves_left(self) -> float:
+        return (self.settings.waves or math.inf) - self.progress.waves
 
     def _paid(self, name: str) -> float:
         """Under a cap, the member's calls that were not free. Without one there is no need to know."""

@@ -7,7 +7,7 @@ import fastapi
 from fastapi import Query, Request, Response
 from pydantic import Field
 
-from faqserve.adaptive.studies.settings import MAX_MEMBERS, StudyLimits
+from faqserve.adaptive.studies.settings import MAX_MEMBERS, Pace, StudyLimits
 from faqserve.api import answers
 from faqserve.api.requests import AskRequest, Body, Told
 from faqserve.api.routing import Cursor, Limit, Routes, idempotency_key, json_response, service_of
@@ -57,6 +57,11 @@ class StudyRenewRequest(Body):
     questions: MemberDraws
 
 
+class NextRequest(Body, Pace):
+    wait: bool = True
+    """Whether a suite waits for a round's last few scores, or goes on with bounds on them."""
+
+
 class StudyExtendRequest(Body, StudyLimits):
     pass
 
@@ -97,9 +102,11 @@ def renew_study(request: Request, id: str, body: StudyRenewRequest) -> Response:
 
 
 @router.post("/studies/{id}/next", "evaluate", answers.Study)
-def next_round(request: Request, id: str) -> Response:
+def next_round(request: Request, id: str, body: NextRequest | None = None) -> Response:
     """For workers that use the members' own routes. Once none is `due`, plan the next round or finish."""
-    return json_response(service_of(request).studies.next_round(id))
+    body = body or NextRequest()
+    pace = Pace(**body.model_dump(exclude={"wait"}))
+    return json_response(service_of(request).studies.next_round(id, pace, body.wait))
 
 
 @router.post("/studies/{id}/stop", "evaluate", answers.Study)

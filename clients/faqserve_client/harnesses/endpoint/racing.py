@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from faqserve_client.chat import ChatClient, Endpoint
+from faqserve_client.chat import PROVIDERS, ChatClient, Endpoint
 from faqserve_client.client import Session
 from faqserve_client.harnesses.choices import Faults
 from faqserve_client.harnesses.endpoint.adapter import EndpointHarness, EndpointModel, Replies, grading
@@ -30,6 +30,16 @@ class EndpointEntrant:
 
 class _Lineup(Lineup):
     members: Mapping[str, EndpointHarness]
+
+    @property
+    def side_by_side(self) -> bool:
+        """A server of the user's own that has several of the models may hold only one in memory."""
+        models = {
+            (model.endpoint.base_url, model.model) for one in self.members.values() for model, _ in one.served
+        }
+        hosted = {provider.base_url for provider in PROVIDERS.values()}
+        addresses = [address for address, _ in models if address not in hosted]
+        return len(set(addresses)) == len(addresses)
 
     def attend(self, name: str, session: Session) -> None:
         self.members[name].repeats = session.repeats

@@ -41,6 +41,12 @@ class LmEvalEntrant:
 class LmEvalLineup(Lineup):
     members: Mapping[str, LmEvalHarness]
 
+    @property
+    def side_by_side(self) -> bool:
+        """Prompts for one model share it."""
+        first, *others = self.members.values()
+        return all(other.wanted == first.wanted for other in others)
+
     def attend(self, name: str, session: Session) -> None:
         self.members[name].attend(session)
 
