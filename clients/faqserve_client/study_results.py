@@ -152,6 +152,8 @@ class StudySettings(TypedDict, total=False):
     seed: int | None
     max_cost: float | None
     max_tokens_total: int | None
+    max_call_cost: float | None
+    max_call_tokens: int | None
     max_pending: int | None
     waves: int | None
     lease_seconds: float | None

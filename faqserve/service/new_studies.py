@@ -37,8 +37,8 @@ class _OnServer(BaseModel):
     """Every member's session gets them."""
     add_to_history: bool = False
     lease_seconds: LeaseSeconds = 600
-    max_pending: int = Field(default=256, ge=1, le=MAX_BATCH)
-    """For each member, how far draws may run past the first question without a score."""
+    max_pending: int | None = Field(default=None, ge=1, le=MAX_BATCH)
+    """A bound of your own on how far a member's draws may run past the first score that is waited for."""
 
 
 class _OnBank(OnBank):

@@ -58,26 +58,31 @@ def unclipped_sum(strata: Sequence[Stratum]) -> float:
     )
 
 
-def fixed_sum(strata: Sequence[Stratum], level: float) -> tuple[float, float]:
+def pooled_spread(strata: Sequence[Stratum], level: float) -> Spread:
     """Variances add up. Surprises that have not come up need allowing for once, where they matter most."""
+    open_ones = [one for one in strata if not one.estimator.exhausted]
+    weights = np.array([one.weight for one in open_ones])
+    variance, third, second, surprise, down, up = np.array(
+        [one.estimator.spread(level) for one in open_ones]
+    ).T
+    return Spread(
+        float(weights**2 @ variance),
+        float(weights**3 @ third),
+        float(weights**2 @ second),
+        float((weights**2 * surprise).max()),
+        float(np.maximum(weights * down, -weights * up).max()),
+        float(np.maximum(weights * up, -weights * down).max()),
+    )
+
+
+def fixed_sum(strata: Sequence[Stratum], level: float) -> tuple[float, float]:
     least, most = possible_sum(strata)
     open_ones = [one for one in strata if not one.estimator.exhausted]
     if any(one.estimator.labels < 2 for one in open_ones):
         return _whole_range(strata) if _one_runs(strata) else (least, most)
     mean, low, high = unclipped_sum(strata), least, most
     if open_ones:
-        weights = np.array([one.weight for one in open_ones])
-        variance, third, second, surprise, down, up = np.array(
-            [one.estimator.spread(level) for one in open_ones]
-        ).T
-        pooled = Spread(
-            float(weights**2 @ variance),
-            float(weights**3 @ third),
-            float(weights**2 @ second),
-            float((weights**2 * surprise).max()),
-            float(np.maximum(weights * down, -weights * up).max()),
-            float(np.maximum(weights * up, -weights * down).max()),
-        )
+        pooled = pooled_spread(strata, level)
         low, high = possible_interval(mean, *pooled.interval(mean, level), least, most)
     mean = within(mean, low, high)
     below, above = [mean - low], [high - mean]

@@ -241,14 +241,17 @@ class Session:
 
     def _settle(self, drawing: bool) -> None:
         """Gives the draws that can now count their final predictions, and then applies the stop rules."""
+        self.count_to(draws_to_count(self.log, drawing))
+        self.log.check()
+
+    def count_to(self, end: int) -> None:
+        """Makes the estimate cover so many of the first draws, with bounds on the scores that are missing."""
         log = self.log
-        end = draws_to_count(log, drawing)
         while log.counted < end:
             draw = log.draws[log.counted]
             if draw.provisional:
                 draw = self.sampler.predict(log, draw)
             log.extend([draw if log.label_of(draw) else replace(draw, overdue=True)])
-        log.check()
 
     def draw_of(self, named: str | int, model: int = MODEL) -> Draw:
         """By its index, or the one that a score for this question would answer."""

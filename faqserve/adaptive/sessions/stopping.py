@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Protocol
 
 from faqserve.adaptive.inference.estimator import ROUNDING, Estimator
 from faqserve.adaptive.inference.hull import Hull
@@ -169,7 +169,20 @@ class Allowance(StopRule):
         return self.draws
 
 
-def caps_of(settings: Settings) -> list[Cap]:
+class Capped(Protocol):
+    """The settings of a session or of a study."""
+
+    @property
+    def max_cost(self) -> float | None: ...
+    @property
+    def max_call_cost(self) -> float | None: ...
+    @property
+    def max_tokens_total(self) -> int | None: ...
+    @property
+    def max_call_tokens(self) -> int | None: ...
+
+
+def caps_of(settings: Capped) -> list[Cap]:
     caps = [
         settings.max_cost and Cap("cost", settings.max_cost, settings.max_call_cost),
         settings.max_tokens_total and Cap("tokens", settings.max_tokens_total, settings.max_call_tokens),

@@ -1,13 +1,16 @@
 """A suite's overall score, on the user's scale, and its gate."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from statistics import fmean
 
 import numpy as np
 
 from faqserve.adaptive.inference import strata
 from faqserve.adaptive.inference.estimator import ROUNDING, Verdict, bar_allowance, within
+from faqserve.adaptive.inference.fixed import level_after
+from faqserve.adaptive.sessions.log import Completion, Log
 from faqserve.adaptive.sessions.session import Session
 from faqserve.adaptive.sessions.stopping import StopReason
 from faqserve.adaptive.studies.results import Gate, Overall
@@ -24,24 +27,40 @@ class Tally:
     """The tasks, added up. Where their directions differ, the lower-is-better ones are turned round."""
 
     def __init__(
-        self, settings: SuiteSettings, members: Mapping[str, Session], ends: Mapping[str, Sequence[int]]
+        self,
+        settings: SuiteSettings,
+        members: Mapping[str, Session],
+        ends: Mapping[str, Sequence[int]],
+        looks: int,
     ):
-        """`ends` has the tasks that count, each with its labels at the end of every complete round."""
+        """`ends` has the tasks that count, each with its draws at the end of every complete round.
+
+        `looks` are the fixed intervals that were quoted before the suite was extended.
+        """
         self._settings, self._members, tasks = settings, members, settings.tasks
         self.scale = common_scale([member.bank for member in members.values()])
         self.lower_is_better = all(task.lower_is_better for task in tasks.values())
+        self.fixed_level = level_after(settings.level, looks)
         total = math.fsum(tasks[name].weight for name in ends)
-        self.strata = {}
-        for name, own_ends in ends.items():
+        completed = {}
+        for name, task_ends in ends.items():
             log, turned = members[name].log, tasks[name].lower_is_better != self.lower_is_better
-            outcomes = np.array(list(map(log.estimand.outcome, log.labels)))
-            terms = strata.Terms.of(log.draws[: len(outcomes)], outcomes, log.estimator.with_replacement)
             weight = tasks[name].weight / total * (-1 if turned else 1)
-            self.strata[name] = strata.Stratum(weight, log.estimator, terms, own_ends)
-        self._parts = list(self.strata.values())
-        turned_weight = sum(max(-part.weight, 0.0) for part in self._parts)
+            completed[name] = [_stratum(log, one, weight, task_ends) for one in log.completions][
+                :: -1 if turned else 1
+            ]
+        self._sums = [[task[end] for task in completed.values()] for end in (0, -1)]
+        """The strata with the missing scores set to make the sum lowest, and highest. With none missing, one."""
+        if all(len(task) == 1 for task in completed.values()):
+            self._sums.pop()
+        # A bound on a missing score is no surprise that the run has met.
+        self.strata = {
+            name: min(task, key=lambda one: one.estimator.moments.x2) for name, task in completed.items()
+        }
+        """For planning."""
+        turned_weight = sum(max(-part.weight, 0.0) for part in self._sums[0])
         self._origin = 0.0 if settings.baseline else self.scale.from_unit(turned_weight)
-        self.labels = sum(part.estimator.labels for part in self._parts)
+        self.labels = sum(members[name].log.hull.labels for name in ends)
         self.exact = all(members[name].log.stop_reason == "exhausted" for name in ends)
         self.has_task_gate = any(task.threshold is not None for task in tasks.values())
 
@@ -55,36 +74,52 @@ class Tally:
             one.weight * scores[name] for name, one in self.strata.items()
         )
 
+    def _hull(self, interval: Callable[[Sequence[strata.Stratum]], Sequence[float]]) -> tuple[float, float]:
+        lows, highs = zip(*map(interval, self._sums), strict=True)
+        return self._on_scale((min(lows), max(highs)))
+
     @cached_property
     def fixed(self) -> tuple[float, float]:
-        return self._on_scale(strata.fixed_sum(self._parts, self._settings.level))
+        return self._hull(lambda parts: strata.fixed_sum(parts, self.fixed_level))
 
     @cached_property
     def anytime(self) -> tuple[float, float]:
-        if not self.has_task_gate:
-            return self._on_scale(strata.anytime_sum(self._parts, self._settings.level))
-        # Tasks end one by one, which leaves no whole rounds. Their own intervals hold all at once.
-        ends = [part.weight * np.array(part.estimator.anytime_interval()) for part in self._parts]
-        return self._on_scale(np.sort(ends, axis=1).sum(axis=0).tolist())
+        if self.has_task_gate:
+            # Tasks end one by one, which leaves no whole rounds. Their own intervals hold all at once.
+            return self._hull(_sum_of_intervals)
+        return self._hull(lambda parts: strata.anytime_sum(parts, self._settings.level))
 
-    def _estimate(self, low: float, high: float) -> float | None:
-        if not all(part.estimator.labels for part in self._parts):
-            return None
-        return within(self._origin + self.scale.span * strata.unclipped_sum(self._parts), low, high)
+    @property
+    def width_to_stop_on(self) -> float:
+        """That of the interval that will be quoted."""
+        low, high = self.anytime if self._settings.gated else self.fixed
+        return high - low
+
+    @property
+    def unclipped(self) -> float:
+        """With scores missing, the middle of the estimates that they could give."""
+        return self._origin + self.scale.span * fmean(map(strata.unclipped_sum, self._sums))
 
     def overall(self, stop_reason: StopReason | None) -> Overall:
-        tasks_decided = any(self._members[name].log.stop_reason == "decided" for name in self.strata)
-        looked = stop_reason in (None, "decided", "stopped") or tasks_decided
+        """A suite that could have stopped on a verdict quotes the interval that verdicts come from."""
+        looked = stop_reason in (None, "stopped") or self._settings.gated
         low, high = self.anytime if looked and not self.exact else self.fixed
         kind = "exact" if self.exact else "anytime" if looked else "fixed"
-        return Overall(self._estimate(low, high), low, high, kind, self.labels)  # type: ignore[arg-type]
+        scored = all(self._members[name].log.hull.labels for name in self.strata)
+        estimate = within(self.unclipped, low, high) if scored else None
+        return Overall(estimate, low, high, kind, self.labels)  # type: ignore[arg-type]
 
-    def verdict(self) -> Verdict | None:
-        """As in a session, a bar's own error and the anytime interval's add up in squares."""
-        if (bar := self._settings.threshold) is None or (estimate := self._estimate(*self.anytime)) is None:
+    def verdict(self, stop_reason: StopReason | None = None) -> Verdict | None:
+        """Where the quoted interval lies against the threshold or, in a paired suite without one, against 0.
+
+        As in a session, a bar's own error and the interval's add up in squares.
+        """
+        settings = self._settings
+        bar = 0.0 if settings.threshold is None and settings.baseline else settings.threshold
+        if bar is None or (estimate := (quoted := self.overall(stop_reason)).estimate) is None:
             return None
-        half_width = estimate - self.anytime[0] if estimate > bar else self.anytime[1] - estimate
-        allowance = bar_allowance(self._settings.threshold_error, self._settings.level)
+        half_width = estimate - quoted.low if estimate > bar else quoted.high - estimate
+        allowance = bar_allowance(settings.threshold_error, settings.level)
         if abs(estimate - bar) <= math.hypot(half_width, allowance) + ROUNDING * self.scale.span:
             return None
         return "above" if estimate > bar else "below"
@@ -102,7 +137,19 @@ class Tally:
     def task_gate(self, name: str) -> Gate:
         log, task = self._members[name].log, self._settings.tasks[name]
         tie = log.stop_reason == "exhausted" and not task.threshold_error
-        return _gate(log.estimator.verdict(), task.lower_is_better, tie)
+        return _gate(log.hull.verdict(), task.lower_is_better, tie)
+
+
+def _stratum(log: Log, completion: Completion, weight: float, ends: Sequence[int]) -> strata.Stratum:
+    estimator, labels = completion
+    outcomes = np.array(list(map(log.estimand.outcome, labels)))
+    terms = strata.Terms.of(log.draws[: len(outcomes)], outcomes, estimator.with_replacement)
+    return strata.Stratum(weight, estimator, terms, ends)
+
+
+def _sum_of_intervals(parts: Sequence[strata.Stratum]) -> list[float]:
+    ends = [part.weight * np.array(part.estimator.anytime_interval()) for part in parts]
+    return list(np.sort(ends, axis=1).sum(axis=0).tolist())
 
 
 def _gate(verdict: Verdict | None, lower_is_better: bool, tie: bool) -> Gate:

@@ -4,6 +4,8 @@ import math
 
 # The slowest of n calls takes about 1 + 0.75 ln n times as long as their mean, if times are lognormal.
 _TAIL = 0.75
+IDLE_PRICE = 0.15
+"""Where calls cost money, one that an idle slot could have made counts as this part of a wasted one."""
 
 
 def wait_in_calls(concurrency: int) -> float:

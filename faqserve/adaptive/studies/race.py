@@ -11,13 +11,13 @@ from pydantic import Field
 from faqserve.adaptive.fitted import FittedBank
 from faqserve.adaptive.sessions.changes import Change, Stint
 from faqserve.adaptive.sessions.methods import steered_seed
-from faqserve.adaptive.sessions.stopping import StopReason
+from faqserve.adaptive.sessions.stopping import StopReason, caps_of
 from faqserve.adaptive.studies.course import next_draws
 from faqserve.adaptive.studies.race_pace import RacePace
 from faqserve.adaptive.studies.results import Choice, EarlierChoice, Standing
 from faqserve.adaptive.studies.settings import FEWEST_CALLS_EACH, MAX_MEMBERS, RaceSettings
 from faqserve.adaptive.studies.standings import Round, Standings, holder_of
-from faqserve.adaptive.studies.study import Faults, Progress, Study, budget_faults, member_session
+from faqserve.adaptive.studies.study import Faults, Progress, Study, member_session, spending_faults
 from faqserve.checks import checked
 from faqserve.errors import SettingsError
 
@@ -186,10 +186,15 @@ class Race(Study[RaceSettings, RaceProgress, Choice]):
         counts, cap = self._affordable(wanted)
         if not counts:
             return cap or "budget"
+        if self._holder in wanted and self.members[self._holder].log.out:
+            # Its draws are all out already, and the caps had room for them when they were made.
+            counts[self._holder] = wanted[self._holder]
         order = self.members[self._holder].draws
         for name, count in counts.items():
             end = self._account(name).labels + count
-            self._allow(name, Stint(allowance=end), order[len(self.members[name].draws) : end])
+            # A draw that was overdue for one model is not for the next.
+            draws = [replace(draw, overdue=False) for draw in order[len(self.members[name].draws) : end]]
+            self._allow(name, Stint(allowance=end), draws)
             progress.loads, progress.loaded = progress.loads + (name != progress.loaded), name
         return None
 
@@ -233,11 +238,18 @@ class Race(Study[RaceSettings, RaceProgress, Choice]):
 
     def _can_finish(self, names: list[str]) -> bool:
         """Whether the limits have room for these models to answer every question."""
-        room = min(self._left, self._room_in_caps())
-        return not self.settings.sampled and self._calls_for(names, self._pace.questions) <= room
+        return not self.settings.sampled and self._calls_for(names, self._pace.questions) <= self._room
 
     def _first_round(self) -> None:
         progress, pace, names = self.progress, self._pace, list(self.progress.open)
+        if (
+            not progress.rounds
+            and any(cap.bound is None for cap in caps_of(self.settings))
+            and self._most_draws(names[0]) > 1
+        ):
+            # One call of each shows the prices.
+            self._open_round({}, names, names[1], 1)
+            return
         if not pace.side_by_side and self._can_finish(names):
             if not progress.rounds and self.settings.load_calls is None and pace.questions > pace.probe:
                 # The first model shows what a load costs. Nobody bets on these draws: wrong answers are
@@ -247,13 +259,13 @@ class Race(Study[RaceSettings, RaceProgress, Choice]):
             if pace.loads < 2 * len(names):
                 self._open_last_round(dict.fromkeys(names, 1.0))
                 return
-        room = max(_ROUND_OF_THE_REST, 1 / self._waves_left) * min(self._left, self._room_in_caps())
+        room = max(_ROUND_OF_THE_REST, 1 / self._waves_left) * self._room
         end = int(min(pace.first_end(self._waves_left), max(room / len(names), FEWEST_CALLS_EACH)))
         self._open_round(dict.fromkeys(names, 1.0), names, names[1], end)
 
     def _next_round(self, standings: Standings, leader: str) -> StopReason | None:
         progress, pace, names = self.progress, self._pace, list(self.progress.open)
-        start, left = progress.rounds[-1].end, min(self._left, self._room_in_caps())
+        start, left = progress.rounds[-1].end, self._room
         rounds = min(self._waves_left, max((pace.loads - progress.loads) / (1 + len(names)), 1))
         rounds = math.floor(rounds) if rounds < math.inf else rounds
         can_finish, last = self._can_finish([leader, *names]), self._most_draws(leader)
@@ -295,20 +307,16 @@ class Race(Study[RaceSettings, RaceProgress, Choice]):
     def _calls_for(self, names: list[str], end: int) -> int:
         return sum(end - self._account(name).labels for name in names)
 
-    def _room_in_caps(self) -> float:
-        """In calls as dear as the dearest so far."""
-        room = math.inf
-        for most, counted in ((self.settings.max_cost, "cost"), (self.settings.max_tokens_total, "tokens")):
-            amounts = [getattr(account, counted) for account in self.progress.accounts.values()]
-            if most is not None and (dearest := max((amount.largest for amount in amounts), default=0)):
-                room = min(room, (most * (1 + 1e-9) - sum(amount.total for amount in amounts)) / dearest)
-        return room
+    @property
+    def _room(self) -> float:
+        """The calls that the budget and the caps have left."""
+        return min([self._left, *(purse.draws_at_most for purse in self._purses().values())])
 
     def _open_round(self, leads: dict[str, float], queue: list[str], rival: str, end: int) -> None:
         """The log of the first in the queue stores the shared order, so it gets the round's draws at once."""
         progress, first = self.progress, self.members[queue[0]]
         start, end = len(first.draws), min(end, self._most_draws(queue[0]))
-        end = max(end, start + 1)
+        end = start + max(self._affordable({queue[0]: end - start})[0].get(queue[0], 0), 1)
         seed = steered_seed(self.settings.seed, first.fitted)
         draws, reach = next_draws(first, self.members[rival], end - start, seed)
         progress.rounds.append(Round(end=end, leads=leads, reach=reach))
@@ -343,4 +351,4 @@ def race_faults(settings: RaceSettings) -> list[str]:
     faults += [
         f"model {name!r} is named {count} times" for name, count in Counter(models).items() if count > 1
     ]
-    return faults + budget_faults(settings.budget, len(models), "model")
+    return faults + spending_faults(settings, len(models), "model")

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from faqserve.adaptive.studies.pacing import stride, wait_in_calls
+from faqserve.adaptive.studies.pacing import IDLE_PRICE, stride, wait_in_calls
 
 # These were set on rows inside the histories, never on held-out rows.
 _FIRST_ROUND_IN_TURNS, _FIRST_ROUND_SIDE_BY_SIDE = 48, 32
@@ -14,8 +14,6 @@ _LOOK_GROWTH, _SHORTEST_LOOK, _USUAL_NEED = 1.08, 8, 64
 _MOST_LOADS, _LOADS_EACH = 24, 3
 # Coming back to models may take this part of the time that their full runs' calls would.
 _LOADING_SHARE = 0.25
-# Where nothing is loaded, calls cost money, and an idle slot counts as only this part of a call.
-_IDLE_PRICE = 0.15
 
 
 class RacePace(NamedTuple):
@@ -37,7 +35,7 @@ class RacePace(NamedTuple):
     @property
     def _price_of_a_look(self) -> float:
         """A model that has to be loaded runs on the user's machine, where a call costs only its time."""
-        return wait_in_calls(self.concurrency) * (1 if self.load_calls else _IDLE_PRICE)
+        return wait_in_calls(self.concurrency) * (1 if self.load_calls else IDLE_PRICE)
 
     @property
     def probe(self) -> int:

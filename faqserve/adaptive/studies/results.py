@@ -51,7 +51,7 @@ class SuiteResult(Totals):
     """The tasks' own if they share one, and else 0 to 1."""
     tasks: dict[str, Result]
     verdict: Verdict | None
-    """Where the overall score lies against the threshold."""
+    """Where the overall score lies against the threshold or, in a paired suite without one, against 0."""
     gate: Gate | None
     """Of the overall threshold, or of the tasks' own. None without any."""
     full_run_cost: float | None

@@ -60,11 +60,15 @@ class StudyOptions(Spending):
     level: float = Field(default=0.95, ge=0.5, lt=1)
     seed: int | None = Field(default=None, ge=0, lt=2**63)
     """Random if left out."""
-    max_pending: int = Field(default=256, ge=1, lt=2**63)
-    """For each member, how far draws may run past the first question without a score."""
+    max_pending: int | None = Field(default=None, ge=1, lt=2**63)
+    """A bound of your own on how far a member's draws may run past the first score that is waited for."""
+    max_call_cost: float | None = Field(default=None, gt=0, lt=1e100)
+    """The most that one call can cost. With it, `max_cost` is never passed, and starts with a wide round."""
+    max_call_tokens: int | None = Field(default=None, ge=1, lt=2**63)
+    """Likewise for `max_tokens_total`."""
     concurrency: Concurrency = 1
     """How many calls are in flight at once. With more, the rounds are fewer and wider."""
-    waves: int | None = Field(default=None, ge=1, le=10**6)
+    waves: int | None = Field(default=None, ge=1, le=1000)
     """Finish in at most so many rounds, each asked whole and told whole."""
 
 
@@ -105,6 +109,11 @@ class SuiteOptions(StudyOptions):
 class SuiteSettings(SuiteOptions):
     seed: int = Field(ge=0, lt=2**63)
     tasks: Mapping[str, Task]
+
+    @property
+    def gated(self) -> bool:
+        """Whether the suite may stop on a verdict."""
+        return self.threshold is not None or any(task.threshold is not None for task in self.tasks.values())
 
 
 class RaceOptions(StudyOptions, OnBank):

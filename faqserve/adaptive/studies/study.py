@@ -14,20 +14,13 @@ from faqserve.adaptive.sampling.draws import Draw
 from faqserve.adaptive.sessions.changes import Change, Limits, Stint
 from faqserve.adaptive.sessions.extending import CAPS
 from faqserve.adaptive.sessions.session import Session
-from faqserve.adaptive.sessions.spending import Amount
-from faqserve.adaptive.sessions.stopping import StopReason
+from faqserve.adaptive.sessions.stopping import StopReason, caps_of
+from faqserve.adaptive.studies.caps import Account, Purse
 from faqserve.adaptive.studies.settings import FEWEST_CALLS_EACH, OnBank, Pace, StudyLimits, StudySettings
 from faqserve.checks import checked
 from faqserve.errors import InputError, SettingsError
 
-
-class Account(NamedTuple):
-    """What one member has spent."""
-
-    labels: int = 0
-    calls: int = 0
-    cost: Amount = Amount()
-    tokens: Amount = Amount()
+_PRICING_ROUNDS = 2
 
 
 class Progress(BaseModel):
@@ -83,7 +76,13 @@ class Study(Generic[S, P, R]):
 
     def _rests(self, name: str) -> bool:
         member = self.members[name]
-        return member.finished or len(member.log.labels) >= self.progress.allowances[name]
+        return member.finished or (
+            len(member.draws) >= self.progress.allowances[name] and not self._waits_for(name)
+        )
+
+    def _waits_for(self, name: str) -> list[int]:
+        """The member's draws that hold the round up."""
+        return self.members[name].log.out
 
     def advance(self) -> None:
         """Once no member is due, gives out the next stints or finishes."""
@@ -176,7 +175,11 @@ class Study(Generic[S, P, R]):
         for name in names:
             log = self.members[name].log
             self.progress.accounts[name] = Account(
-                len(log.labels), log.spent.questions, log.spent.cost, log.spent.tokens
+                log.hull.labels,
+                log.spent.questions,
+                log.spent.cost,
+                log.spent.tokens,
+                0 if log.finished else len(log.out),
             )
 
     def _most_draws(self, name: str) -> int:
@@ -222,38 +225,18 @@ class Study(Generic[S, P, R]):
             "tokens": round(sum(amount.total for amount in tokens)) if tokens else None,
         }
 
+    def _purses(self, models: int = 1) -> dict[StopReason, Purse]:
+        return {cap.reason: Purse(cap, self.progress.accounts, models) for cap in caps_of(self.settings)}
+
     def _affordable(
         self, wanted: Mapping[str, int], models: int = 1
     ) -> tuple[dict[str, int], StopReason | None]:
-        """The part of these draws that the caps have room for, and the cap that cut them.
-
-        As in a session, each call is taken to be as dear as its member's dearest so far, and a member
-        never has more out than it has paid for.
-        """
+        """The part of these draws that the caps have room for, and the cap that cut them."""
         counts, binding = {name: count for name, count in wanted.items() if count > 0}, None
-        for cap, counted in CAPS.items():
-            if (most := getattr(self.settings, cap)) is None:
-                continue
-            everyone = [getattr(account, counted) for account in self.progress.accounts.values()]
-            room = most * (1 + 1e-9) - math.fsum(amount.total for amount in everyone)
-            own = {name: getattr(self._account(name), counted) for name in counts}
-            unknown = max((amount.largest for amount in everyone), default=0.0)
-            prices = {
-                name: models * (amount.largest if amount.paid else unknown) for name, amount in own.items()
-            }
-            counts = {name: min(count, max(own[name].paid // models, 1)) for name, count in counts.items()}
-            if not any(amount.paid for amount in everyone):
-                counts = {min(counts, key=lambda name: self._account(name).calls): 1} if counts else {}
-            need = sum(count * prices[name] for name, count in counts.items())
-            if need > room:
-                binding, part = counted, max(room, 0.0) / max(need, 1e-300)
-                cut = {name: int(count * part) for name, count in counts.items()}
-                room -= sum(count * prices[name] for name, count in cut.items())
-                for name in sorted(cut, key=lambda name: cut[name] - counts[name] * part):
-                    if prices[name] <= room and cut[name] < counts[name]:
-                        cut[name], room = cut[name] + 1, room - prices[name]
-                counts = cut
-        return {name: count for name, count in counts.items() if count}, binding
+        for reason, purse in self._purses(models).items():
+            counts, is_cut = purse.affordable(counts)
+            binding = reason if is_cut else binding
+        return counts, binding
 
 
 def member_session(
@@ -261,9 +244,9 @@ def member_session(
 ) -> Session:
     """Each member has a random stream of its own, even where two share a bank."""
     digest = hashlib.sha256(json.dumps([study.seed, name]).encode()).digest()
-    shared = study.model_dump(include={"level", "max_pending", *CAPS}) | on_bank.model_dump(
-        include={"average", "sampled"}
-    )
+    shared = study.model_dump(
+        include={"level", "max_pending", "max_call_cost", "max_call_tokens", *CAPS}
+    ) | on_bank.model_dump(include={"average", "sampled"})
     session = Session(
         fitted, seed=int.from_bytes(digest[:6], "little"), subset=on_bank.subset, **shared | own
     )
@@ -271,11 +254,18 @@ def member_session(
     return Session.from_settings(fitted, session.settings.model_copy(update={"member": member}))
 
 
-def budget_faults(budget: int | None, members: int, noun: str) -> list[str]:
-    least = FEWEST_CALLS_EACH * members
-    if budget is None or budget >= least:
-        return []
-    return [f"a budget of {budget:,} is too small for {members:,} {noun}s: give at least {least:,}"]
+def spending_faults(settings: StudySettings, members: int, noun: str) -> list[str]:
+    budget, least, faults = settings.budget, FEWEST_CALLS_EACH * members, []
+    if budget is not None and budget < least:
+        faults.append(f"a budget of {budget:,} is too small for {members:,} {noun}s: give at least {least:,}")
+    if (settings.waves or math.inf) <= _PRICING_ROUNDS and any(
+        cap.bound is None for cap in caps_of(settings)
+    ):
+        faults.append(
+            f"under a cap, {_PRICING_ROUNDS} waves go to learning the prices: allow more, "
+            "or give max_call_cost or max_call_tokens"
+        )
+    return faults
 
 
 class Faults(list[str]):

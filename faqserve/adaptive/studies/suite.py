@@ -7,31 +7,36 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field
 
+from faqserve.adaptive.arrays import Floats
 from faqserve.adaptive.fitted import FittedBank
-from faqserve.adaptive.inference.random_sample import ENDLESS
+from faqserve.adaptive.inference.projection import Projection
+from faqserve.adaptive.inference.random_sample import ENDLESS, labels_for_width
 from faqserve.adaptive.sessions.changes import Change, Stint
 from faqserve.adaptive.sessions.results import Earlier
 from faqserve.adaptive.sessions.settings import checked_width
-from faqserve.adaptive.sessions.stopping import FEWEST_LABELS_FOR_A_WIDTH, StopReason, Width
+from faqserve.adaptive.sessions.stopping import FEWEST_LABELS_FOR_A_WIDTH, StopReason, Width, caps_of
 from faqserve.adaptive.studies.allocation import shared_out, spread_per_label, weight_between
 from faqserve.adaptive.studies.kinship import kinships
+from faqserve.adaptive.studies.outlook import Outlook
 from faqserve.adaptive.studies.overall import Tally, common_scale
+from faqserve.adaptive.studies.pacing import IDLE_PRICE, wait_in_calls
 from faqserve.adaptive.studies.results import SuiteResult
 from faqserve.adaptive.studies.settings import FEWEST_CALLS_EACH, MAX_MEMBERS, SuiteSettings
-from faqserve.adaptive.studies.study import Faults, Progress, Study, budget_faults, member_session
+from faqserve.adaptive.studies.study import Faults, Progress, Study, member_session, spending_faults
+from faqserve.adaptive.studies.suite_pace import SuitePace
+from faqserve.adaptive.tuning import TUNING
 from faqserve.checks import checked
 from faqserve.errors import SettingsError
 
-_FIRST_ROUND = 10
-"""Labels for each task."""
-_GROWTH, _GROWTH_WITH_A_GATE = 1.6, 1.25
-# A round goes only this part of the way to where a width is foreseen, since going too far cannot be undone.
-_APPROACH = 0.75
+_LEAST_WORTH_A_ROUND = 0.03
+"""Of the calls so far. What a cap has left for less than this may not be worth waiting for."""
+_FEWEST_FOR_A_GATE, _USUAL_SCORE = 100, 0.15
+_ALWAYS_EXCUSED = 2
 
 
 class SuiteProgress(Progress):
     rounds: list[dict[str, int]] = Field(default=[])
-    """Each task's labels at the end of every complete round."""
+    """Each task's draws at the end of every complete round."""
     weights: dict[str, float] = Field(default={})
     """What each task's draws have their weights multiplied by."""
     unspent: dict[str, float] | None = None
@@ -81,7 +86,7 @@ class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
             )
             if member is not None:
                 members[name] = member
-        faults += budget_faults(settings.budget, len(tasks), "task")
+        faults += spending_faults(settings, len(tasks), "task")
         _check_on_scale(settings, [fitted.bank for fitted in fits.values()], faults)
         faults.refuse()
         return cls(settings, members, SuiteProgress())
@@ -99,11 +104,51 @@ class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
         progress = self.progress
         return dict(progress.allowances), len(progress.failed), len(progress.earlier), progress.stop_reason
 
+    def _waits_for(self, name: str) -> list[int]:
+        closed = self.progress.rounds[-1][name] if self.progress.rounds else 0
+        return [index for index in self.members[name].log.out if index >= closed]
+
+    def go_on(self) -> None:
+        """Ends the round without its last scores, if they are few. Until they come, the result bounds them.
+
+        A full run waits all the same, since it is there for the exact score.
+        """
+        if not self.finished and not self._asks_all:
+            self._close_round()
+
+    def stop(self) -> None:
+        if not self.finished:
+            self._close_round()
+        super().stop()
+
+    def _close_round(self) -> None:
+        due, allowances = {name: self.members[name] for name in self.due}, self.progress.allowances
+        few = max(_ALWAYS_EXCUSED, sum(allowances.values()) // TUNING.scores_per_gap)
+        all_drawn = all(len(member.draws) >= allowances[name] for name, member in due.items())
+        if not due or not all_drawn or sum(len(member.log.out) for member in due.values()) > few:
+            return
+        for name, member in due.items():
+            twin = member.copy()
+            twin.count_to(len(member.draws))
+            stint = Stint(allowance=allowances[name], weight=self.progress.weights.get(name, 1.0))
+            self._order(name, Change(stint=stint), twin.log.draws.entries[len(member.log.draws.entries) :])
+        self.progress.rounds = self._rounds()
+
+    def _rounds(self) -> list[dict[str, int]]:
+        """With the present one, if every task's estimate covers it."""
+        progress, ends = self.progress, {name: member.log.counted for name, member in self.members.items()}
+        covered = all(
+            ends[name] >= progress.allowances[name] or self.members[name].finished for name in progress.due
+        )
+        is_new = any(ends.values()) and [ends] != progress.rounds[-1:]
+        return [*progress.rounds, ends] if covered and is_new and not self.finished else progress.rounds
+
     def tally(self) -> Tally:
-        progress = self.progress
+        progress, rounds = self.progress, self._rounds()
         names = [name for name in self.settings.tasks if name not in progress.failed]
+        looks = len({one.labels for one in progress.earlier if one.interval == "fixed"})
         return Tally(
-            self.settings, self.members, {name: [ends[name] for ends in progress.rounds] for name in names}
+            self.settings, self.members, {name: [ends[name] for ends in rounds] for name in names}, looks
         )
 
     @property
@@ -119,7 +164,7 @@ class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
             overall=tally.overall(progress.stop_reason) if whole else None,
             scale=(tally.scale.low, tally.scale.high),
             tasks=tasks,
-            verdict=tally.verdict() if whole else None,
+            verdict=tally.verdict(progress.stop_reason) if whole else None,
             gate=tally.gate() if whole or self.settings.threshold is None else "undecided",
             full_run_cost=None if None in costs else sum(filter(None, costs), 0.0),
             failed=dict(progress.failed),
@@ -128,30 +173,29 @@ class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
 
     def _plan(self) -> StopReason | None:
         progress, settings = self.progress, self.settings
-        ends = {name: len(member.log.labels) for name, member in self.members.items()}
-        if any(ends.values()) and [ends] != progress.rounds[-1:]:
-            progress.rounds.append(ends)
-        if len(progress.failed) == len(ends):
+        progress.rounds = self._rounds()
+        if len(progress.failed) == len(self.members):
             return "stopped"
         tally = self.tally()
         names = [name for name in tally.strata if self._may_go_on(name, tally)]
-        left = self._budget - self._calls
+        left = self._budget - self._calls - sum(account.out for account in progress.accounts.values())
         if (reason := self._reason_to_stop(tally, names, left)) is not None:
             return reason
-        wanted = self._round(tally, names, left)
-        counts, cap = self._affordable(wanted, 1 + (settings.baseline is not None))
-        said = kinships(self.members) if any(ends.values()) and not self._asks_all else {}
+        pace = SuitePace(IDLE_PRICE * wait_in_calls(self._concurrency), self._waves_left)
+        counts, cap = self._affordable(
+            self._round(tally, names, left, pace), 1 + (settings.baseline is not None)
+        )
+        if not counts or (cap and sum(counts.values()) < min(_LEAST_WORTH_A_ROUND * self._calls, pace.price)):
+            return cap or "budget"
+        said = kinships(self.members) if progress.rounds and not self._asks_all else {}
         for name, count in counts.items():
-            weight = progress.weights.get(name, 1.0)
-            self._allow(name, Stint(allowance=ends[name] + count, weight=weight, kinship=said.get(name)))
-        return None if counts else cap or "budget"
+            allowance, weight = len(self.members[name].draws) + count, progress.weights.get(name, 1.0)
+            self._allow(name, Stint(allowance=allowance, weight=weight, kinship=said.get(name)))
+        return None
 
     @property
     def _asks_all(self) -> bool:
-        gated = self.settings.threshold is not None or any(
-            task.threshold is not None for task in self.settings.tasks.values()
-        )
-        return _open_ended(self.settings) and not gated
+        return _open_ended(self.settings) and not self.settings.gated
 
     @property
     def _budget(self) -> int:
@@ -167,8 +211,8 @@ class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
 
     def _may_go_on(self, name: str, tally: Tally) -> bool:
         log, width = self.members[name].log, self._task_width(name, tally)
-        narrow = width is not None and width.is_reached(log.estimator)
-        return not (log.finished or narrow or len(log.labels) >= self._most_draws(name))
+        narrow = width is not None and width.is_reached(log.hull)
+        return not (log.finished or narrow or len(log.draws) >= self._most_draws(name))
 
     def _reason_to_stop(self, tally: Tally, names: list[str], left: int) -> StopReason | None:
         settings, progress = self.settings, self.progress
@@ -182,58 +226,128 @@ class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
             and tally.gate() in ("pass", "fail")
         ):
             return "decided"
-        if settings.width is not None and tally.labels >= FEWEST_LABELS_FOR_A_WIDTH:
-            low, high = tally.fixed
-            if high - low <= settings.width:
-                return "width"
-        if not names:
-            return "width" if settings.task_width else "decided" if tally.has_task_gate else "budget"
-        return "budget" if left <= 0 else None
+        if self._is_narrow(tally):
+            return "width"
+        if names:
+            return "budget" if left <= 0 else "waves" if self._waves_left <= 0 else None
+        if settings.task_width and not any(
+            self._is_wide(name, tally) for name in tally.strata if not self.members[name].finished
+        ):
+            return "width"
+        if any(account.out for account in progress.accounts.values()):
+            # Only scores that the suite was told not to wait for could add anything.
+            return "stopped"
+        return "decided" if tally.has_task_gate else "budget"
 
-    def _round(self, tally: Tally, names: list[str], left: int) -> dict[str, int]:
+    def _is_narrow(self, tally: Tally) -> bool:
+        width = self.settings.width
+        return (
+            width is not None
+            and tally.labels >= FEWEST_LABELS_FOR_A_WIDTH
+            and tally.width_to_stop_on <= width
+        )
+
+    def _round(self, tally: Tally, names: list[str], left: int, pace: SuitePace) -> dict[str, int]:
         """How many more labels each task gets."""
         settings, parts = self.settings, [tally.strata[name] for name in names]
-        have = np.array([part.estimator.labels for part in parts])
+        have = np.array([len(self.members[name].draws) for name in names])
         room = np.array([self._most_draws(name) for name in names], dtype=float) - have
         if self._asks_all:
             return dict(zip(names, room.astype(int).tolist(), strict=True))
         spreads = np.array([spread_per_label(part.terms) for part in parts])
         claims = np.abs([part.weight for part in parts]) * spreads
-        gated = tally.has_task_gate or settings.threshold is not None
-        size = max(int(have.sum() * ((_GROWTH_WITH_A_GATE if gated else _GROWTH) - 1)), len(names))
-        if not have.any():
-            size = max(min(_FIRST_ROUND * len(names), left // 3), FEWEST_CALLS_EACH * len(names))
-        only_a_budget = not any(
-            (gated, settings.width, settings.task_width, settings.max_cost, settings.max_tokens_total)
-        )
-        if only_a_budget and not self.progress.earlier:
+        if not any(
+            (settings.gated, settings.width, settings.task_width, caps_of(settings), self.progress.earlier)
+        ):
+            size = self._size_under_a_budget(int(have.sum()), len(names), left, pace)
             return self._round_of_a_budget(names, claims, have, room, size, left)
-        if tally.has_task_gate:
-            claims = np.ones(len(names))
-        elif settings.task_width is not None and settings.width is None:
-            claims = spreads**2
-        for place, name in enumerate(names):
-            if (width := self._task_width(name, tally)) is not None and have[place]:
-                log = self.members[name].log
-                missing = width.labels_in_all(log.estimator, log.spent) - have[place]
-                room[place] = min(room[place], max(math.ceil(_APPROACH * missing), 2, have[place] // 100))
-        if settings.width is not None and have.min() >= FEWEST_CALLS_EACH:
-            size = min(
-                size,
-                max(self._to_the_width(tally, claims, have, spreads, names), len(names), have.sum() // 100),
-            )
         least = np.minimum(np.where(have, 1, FEWEST_CALLS_EACH), room) * (left >= len(names))
         if left < FEWEST_CALLS_EACH * len(names):
             least = np.minimum(least, 1)
-        totals = shared_out(int(have.sum()) + min(size, left), claims, have + least, have + room)
+        if any(
+            part.estimator.labels < FEWEST_CALLS_EACH and not part.estimator.exhausted
+            for part in tally.strata.values()
+        ):
+            size = self._first_round(tally, names, left, pace)
+        else:
+            room = np.maximum(np.minimum(room, [self._for_task(name, tally, pace) for name in names]), least)
+            size = self._size(
+                tally, Outlook(settings, tally, claims, have, self._most(names)), have, room, pace
+            )
+        if tally.has_task_gate:
+            claims = have + room if have.min() >= FEWEST_CALLS_EACH else np.ones(len(names))
+        elif settings.task_width is not None and settings.width is None:
+            claims = spreads**2
+        size = math.ceil(min(max(size, len(names)), left, max(self._most_in_a_round, have.sum())))
+        totals = shared_out(int(have.sum()) + size, claims, have + least, have + np.ceil(room))
         return dict(zip(names, (totals - have).tolist(), strict=True))
 
-    def _to_the_width(self, tally: Tally, claims: Any, have: Any, spreads: Any, names: list[str]) -> int:
-        """The squared width falls as 1/labels − 1/questions, if every task grows in step."""
-        (low, high), wanted = tally.fixed, self.settings.width or 0.0
-        now, floor = claims**2 @ (1 / have), claims**2 @ [1 / self._most_draws(name) for name in names]
-        factor = now / (floor + (now - floor) * (wanted / max(high - low, wanted)) ** 2)
-        return math.ceil(float(_APPROACH * have.sum() * (factor - 1)))
+    def _most(self, names: list[str]) -> Floats:
+        return np.array([self._most_draws(name) for name in names], dtype=float)
+
+    @property
+    def _most_in_a_round(self) -> float:
+        """Tasks that sample have no last question, so only a limit lets a round pass one full run."""
+        limits = [
+            self.settings.budget or math.inf,
+            *(purse.draws_at_most for purse in self._purses().values()),
+        ]
+        questions = sum(member.log.estimand.questions for member in self.members.values())
+        return max(questions, 0 if math.isinf(min(limits)) else min(limits))
+
+    def _first_round(self, tally: Tally, names: list[str], left: int, pace: SuitePace) -> float:
+        settings, span, models = self.settings, tally.scale.span, 1 + (self.settings.baseline is not None)
+        most = float(min(self._most(names).sum(), left, self._most_in_a_round))
+        needs = [(_FEWEST_FOR_A_GATE if settings.gated else most, most, most)]
+        for width, times in ((settings.width, 1), (settings.task_width, len(names))):
+            if width is not None:
+                fewest = max(TUNING.fewest_for_a_width * models * span / width, FEWEST_LABELS_FOR_A_WIDTH)
+                width, questions = (
+                    width / span / models / math.sqrt(1 + settings.gated),
+                    int(self._most(names).sum() / times),
+                )
+                usual, hardest = (
+                    labels_for_width(score, width, questions, settings.level) for score in (_USUAL_SCORE, 0.5)
+                )
+                needs.append((times * fewest, times * usual, times * max(hardest, fewest)))
+        size = pace.first_round(len(names), *np.min(needs, axis=0).tolist())
+        return max(min(size, left if pace.waves == 1 else left // 3), FEWEST_CALLS_EACH * len(names))
+
+    def _size_under_a_budget(self, labels: int, tasks: int, left: int, pace: SuitePace) -> int:
+        if not labels:
+            size = min(pace.first_round(tasks, left, left, left), left if pace.waves == 1 else left // 3)
+            return max(int(size), FEWEST_CALLS_EACH * tasks)
+        return max(int(min(pace.longest_round(labels, gated=False), left)), tasks)
+
+    def _for_task(self, name: str, tally: Tally, pace: SuitePace) -> float:
+        """The most that the task's own width or verdict asks for in this round."""
+        estimator, width = tally.strata[name].estimator, self._task_width(name, tally)
+        projection, labels, wanted = Projection(estimator), estimator.labels, math.inf
+        if width is not None:
+
+            def needed(factor: float) -> float:
+                own = projection.labels_for_width(width.width / estimator.estimand.scale.span, factor)
+                return max(own, FEWEST_LABELS_FOR_A_WIDTH)
+
+            wanted = max(pace.to_a_width(labels, needed), FEWEST_CALLS_EACH)
+        if tally.has_task_gate:
+            step = pace.longest_round(tally.labels, gated=True) / len(tally.strata)
+            wanted = min(
+                wanted, pace.to_a_verdict(labels, projection.labels_for_a_verdict, max(step, labels / 4))
+            )
+        return wanted
+
+    def _size(self, tally: Tally, outlook: Outlook, have: Any, room: Any, pace: SuitePace) -> float:
+        """Of a round after the first."""
+        settings, labels = self.settings, int(have.sum())
+        size = pace.longest_round(labels, settings.gated)
+        if settings.threshold is not None and not tally.verdict():
+            size = pace.to_a_verdict(labels, outlook.labels_for_a_verdict, size)
+        elif tally.has_task_gate:
+            size = float(room.sum())
+        if settings.width is not None:
+            size = min(size, pace.to_a_width(labels, outlook.labels_for_width))
+        return size
 
     def _round_of_a_budget(
         self, names: list[str], claims: Any, have: Any, room: Any, size: int, left: int
@@ -262,8 +376,7 @@ class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
     def _reached(self) -> dict[str, None]:
         reached, tally = super()._reached(), self.tally()
         if self.progress.stop_reason == "width" and not self.progress.failed:
-            low, high = tally.fixed
-            if self.settings.width is not None and high - low <= self.settings.width:
+            if self._is_narrow(tally):
                 reached["width"] = None
             if not any(self._is_wide(name, tally) for name in tally.strata):
                 reached["task_width"] = None
@@ -271,14 +384,14 @@ class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
 
     def _is_wide(self, name: str, tally: Tally) -> bool:
         log, width = self.members[name].log, self._task_width(name, tally)
-        return width is not None and not (log.estimator.exhausted or width.is_reached(log.estimator))
+        return width is not None and not (log.hull.exhausted or width.is_reached(log.hull))
 
     def _reopen(self, settings: SuiteSettings, named: bool) -> None:
         progress, faults = self.progress, Faults()
         if not progress.failed:
             if not named:
                 faults.append(f"an extension needs one of {', '.join(self.limits)}")
-            if all(member.log.estimator.exhausted for member in self.members.values()):
+            if all(member.log.hull.exhausted for member in self.members.values()):
                 faults.append("the suite cannot be extended: every question has been asked")
         elif progress.stop_reason == "budget" and _open_ended(settings) and not _open_ended(self.settings):
             faults.append(

@@ -1,0 +1,70 @@
+"""How wide a suite's rounds are, given what it costs to wait for one. No interval rests on any of this."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from faqserve.adaptive.studies.pacing import stride
+from faqserve.adaptive.tuning import TUNING
+
+# These were set on rows inside the histories, never on held-out rows.
+_FIRST_ROUND = 10
+"""Labels for each task."""
+_OPENING = 0.6
+"""With many slots, the first round has this many calls for each that a round's wait is worth."""
+_GROWTH, _GROWTH_WITH_A_GATE = 1.6, 1.25
+_STRIDES, _STRIDES_WITH_A_GATE = 2.0, 1.0
+_LEAST_ERRORS, _MOST_ERRORS = -1.0, 1.5
+_LEAST_TOP_UP = 0.01
+_HOPE = 0.7
+
+
+class SuitePace(NamedTuple):
+    price: float
+    """Of one more round, in calls."""
+    waves: float
+    """How many rounds are left."""
+
+    def first_round(self, tasks: int, fewest: float, usual: float, most: float) -> float:
+        """For a run that takes `fewest` calls whatever its scores are, `most` at worst, and else about `usual`."""
+        if self.waves == 1:
+            return most
+        size = max(_FIRST_ROUND * tasks, min(_OPENING * self.price, fewest))
+        return size if math.isinf(self.waves) else max(size, TUNING.first_wave * usual / (self.waves - 1))
+
+    def longest_round(self, labels: int, gated: bool) -> float:
+        """It bounds what a forecast from few labels can waste. Waves have no room for such care."""
+        if not math.isinf(self.waves):
+            return math.inf
+        growth, strides = (_GROWTH_WITH_A_GATE, _STRIDES_WITH_A_GATE) if gated else (_GROWTH, _STRIDES)
+        return max((growth - 1) * labels, strides * stride(labels, self.price))
+
+    def to_a_width(self, labels: int, needed: Callable[[float], float]) -> float:
+        """Further labels. `needed` gives those in all, if the variance turns out so many times as large.
+
+        Going too far wastes calls, and falling short costs a round. The two balance where the normal
+        distribution's Φ/φ is the round's price over the forecast's error, and Φ/φ is near 1.25·e^z.
+        """
+        forecast = max(needed(1.0), labels + 1)
+        doubt = math.sqrt(TUNING.kurtosis * (1 / labels - 1 / forecast))
+        errors = math.log(self.price / (1.25 * doubt * forecast) + 1e-9)
+        errors = min(max(errors, _LEAST_ERRORS), _MOST_ERRORS)
+        if not math.isinf(self.waves):
+            errors = TUNING.last_wave_margin if self.waves == 1 else -TUNING.wave_caution
+        spare = TUNING.largest_top_up * labels
+        least = spare if self.waves == 1 else max(_LEAST_TOP_UP * labels, min(spare, self.price))
+        return max(needed(math.exp(errors * doubt)) - labels, least)
+
+    def to_a_verdict(self, labels: int, needed: Callable[[float], float], step: float) -> float:
+        """Further labels. `needed` gives those in all, if the gap is so many errors wider than it seems.
+
+        `step` is a usual round. One is longer where even the hopeful end of the interval needs more.
+        """
+        if self.waves == 1:
+            return max(needed(-TUNING.last_wave_margin) - labels, TUNING.largest_top_up * labels)
+        if not math.isinf(self.waves):
+            return max(needed(TUNING.wave_caution) - labels, (_GROWTH_WITH_A_GATE - 1) * labels)
+        return max(needed(_HOPE) - labels, step) if self.price > _DEAR * labels else step
+
+
+_DEAR = 0.05
