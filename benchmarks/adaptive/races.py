@@ -6,8 +6,9 @@ import numpy as np
 
 import faqserve
 from benchmarks.adaptive.banks import held_out, parser, row
-from benchmarks.adaptive.study_clock import IN_FLIGHT, time_for, time_race, times_of
+from benchmarks.adaptive.study_clock import IN_FLIGHT, time_race, times_of
 from faqserve.adaptive.backtesting.studies import field_of, replay_race
+from faqserve.adaptive.holdout.clock import time_of_list
 
 TOLERANCE, FIELD = 0.01, 8
 BUDGETS = (0.05, 0.1)
@@ -126,7 +127,7 @@ def timed(fitted, field, seed, in_flight, load):
         fitted, list(rows), seed=seed, concurrency=in_flight, load_calls=None if load else 0
     )
     run, means = time_race(race, rows, times := times_of(rows, seed), in_flight, load), field.mean(axis=1)
-    full = sum(load + time_for(own, in_flight) for own in times.values())
+    full = sum(load + time_of_list(own, in_flight) for own in times.values())
     is_right = means.max() - means[int(race.result.best)] <= TOLERANCE + 1e-9
     return 100 * run.calls / field.size, run.loads, run.time / full, 100 * is_right
 

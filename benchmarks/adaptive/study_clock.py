@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.adaptive.clock import call_times
 from faqserve import Observation
+from faqserve.adaptive.holdout.clock import Clock, time_of_list
 from faqserve.adaptive.studies.settings import Pace
 
 IN_FLIGHT = (1, 32, 256)
@@ -20,18 +20,9 @@ class Timed(NamedTuple):
     loads: int = 0
 
 
-def time_for(times, in_flight):
-    """Until the last of these calls is back, if each goes out as soon as a slot is free."""
-    ends = list(times[:in_flight])
-    heapq.heapify(ends)
-    for time in times[in_flight:]:
-        heapq.heapreplace(ends, ends[0] + time)
-    return max(ends)
-
-
 def times_of(rows, seed):
     random = np.random.default_rng([seed, 3])
-    return {name: call_times(scores, random) for name, scores in rows.items()}
+    return {name: Clock().times(scores, random) for name, scores in rows.items()}
 
 
 def time_suite(suite, rows, times, in_flight, costs=None):
@@ -68,7 +59,7 @@ def time_race(race, rows, times, in_flight, load=0.0):
             member.observe([Observation(rows[name][place], draw=index) for index, place in asked.items()])
             taken += times[name][list(asked.values())].tolist()
             loads, loaded = loads + (name != loaded), name
-        calls, now, rounds = calls + len(taken), now + time_for(taken, in_flight), rounds + 1
+        calls, now, rounds = calls + len(taken), now + time_of_list(np.array(taken), in_flight), rounds + 1
         race.note_pace(Pace(load_calls=load * in_flight / times[loaded].mean()))
         race.advance()
     return Timed(calls, now + load * loads, rounds, loads)

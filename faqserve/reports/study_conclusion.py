@@ -18,7 +18,7 @@ def study_conclusion(settings: Json, result: Json) -> str:
         return (
             _race(result) + credit + extensions_in_words([one["calls"] for one in result["earlier"]], "call")
         )
-    words = _overall(settings, result) + _gate(settings, result)
+    words = _overall(settings, result) + _gate(settings, result) + _shortfall(settings, result)
     if sources := dict.fromkeys(task["credit"] for task in result["tasks"].values() if task.get("credit")):
         told = [task["history_helped"] for task in result["tasks"].values() if task.get("credit")]
         judged = f", and helped on {told.count(True)} of the {counted(len(told), 'task')}" * (
@@ -54,10 +54,26 @@ def _overall(settings: Json, result: Json) -> str:
     return f"With {confidence} confidence, {claim}.{looked}"
 
 
+def _shortfall(settings: Json, result: Json) -> str:
+    if result["stop_reason"] is None or result["overall"] is None:
+        return ""
+    words = ""
+    if result["stop_reason"] == "waves":
+        words = f" The {counted(settings['waves'], 'wave')} ran out before any stop rule was met."
+    if missing := sum(task.get("missing", 0) for task in result["tasks"].values()):
+        words += f" The interval allows for {counted(missing, 'score')} that did not come."
+    return words
+
+
 def _gate(settings: Json, result: Json) -> str:
     gate, yet = result["gate"], " yet" * (result["stop_reason"] is None)
     if gate is None:
-        return ""
+        better = "higher" if result["verdict"] == "above" else "lower"
+        return (
+            f" So {settings['model']!r} scores {better} than {settings['baseline']!r}."
+            if result["verdict"]
+            else ""
+        )
     if settings["threshold"] is not None:
         bar = format_threshold(settings["threshold"], result["scale"])
         if gate == "undecided":

@@ -135,7 +135,7 @@ class Studies:
             return studies.revisions(connection, study_ids)
 
     def next_round(self, study_id: str, pace: Pace, wait: bool) -> View:
-        return self._change(study_id, lambda draft: draft.next_round(True, pace))
+        return self._change(study_id, lambda draft: draft.next_round(True, pace, wait))
 
     def take_turns(
         self, study_id: str, turns: Mapping[str, Turn], ask: int, reclaim: bool, key: IdempotencyKey

@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 
 from faqserve.adaptive.sessions.session import Session
 from faqserve.adaptive.studies.race import Race, RaceProgress
+from faqserve.adaptive.studies.results import Overall
 from faqserve.adaptive.studies.settings import Pace, RaceSettings, SuiteSettings, Task
 from faqserve.adaptive.studies.suite import Suite, SuiteProgress
 from faqserve.errors import InputError, SettingsError
@@ -94,7 +95,12 @@ class Draft:
 
     def _is_due(self, name: str) -> bool:
         record = self.state(name).record
-        return record.status == "running" and not record.resting
+        if record.status != "running" or record.resting:
+            return False
+        # Only a task that began the round with scores missing can have done its part without them all.
+        return not self.record.result.get("tasks", {}).get(name, {}).get("missing") or not self.study().rests(
+            name
+        )
 
     def settle(self, every: bool = False) -> None:
         """Drops the members that have done their part, up to the first that has not unless `every` is set."""
@@ -102,10 +108,15 @@ class Draft:
         first = next((place for place, name in enumerate(due) if self._is_due(name)), len(due))
         self.record = replace(self.record, due=list(filter(self._is_due, due)) if every else due[first:])
 
-    def next_round(self, every: bool = False, pace: Pace | None = None) -> None:
+    def next_round(self, every: bool = False, pace: Pace | None = None, wait: bool = True) -> None:
+        def go_on(study: Suite | Race) -> None:
+            study.note_pace(pace or Pace())
+            if not wait and isinstance(study, Suite):
+                study.go_on()
+
         self.settle(every)
-        if not self.record.due and self.record.status == "running":
-            self.steer(lambda study: study.note_pace(pace or Pace()))
+        if not (wait and self.record.due) and self.record.status == "running":
+            self.steer(go_on)
 
     def study(self) -> Suite | Race:
         record, settings = self.record, self.record.settings
@@ -117,7 +128,10 @@ class Draft:
             )
         tasks = {name: _known(Task, task) for name, task in settings["tasks"].items()}
         own = SuiteSettings(**_known(SuiteSettings, settings | {"tasks": tasks}))
-        return Suite(own, _Engines(self), SuiteProgress(**progress))
+        suite = Suite(own, _Engines(self), SuiteProgress(**progress))
+        if record.status == "finished" and (overall := record.result["overall"]):
+            suite.quoted = Overall(**overall)
+        return suite
 
     def steer(self, action: Callable[[Suite | Race], None]) -> None:
         study, now = self.study(), time.time()

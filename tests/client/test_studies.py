@@ -135,7 +135,7 @@ def test_a_suite_ends_without_a_call_that_is_stuck(client, monkeypatch):
         result = client.evaluate_suite(TASKS, "m", score, width=0.25, concurrency=4, **QUIET)
     finally:
         released.set()
-    assert (result.stop_reason, sum(map(len, result.missing.values()))) == ("width", 1)
+    assert (result.stop_reason, sum(task.missing for task in result.tasks.values())) == ("width", 1)
     assert result.overall.width <= 0.25 and result.calls < QUESTIONS + 39
 
 

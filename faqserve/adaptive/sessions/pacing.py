@@ -39,8 +39,9 @@ def draws_to_send(log: Log, sampler: Sampler, wanted: int) -> float:
     """How many draws in all the session expects to need, for a caller with room for `wanted` more."""
     draws, out = len(log.draws), log.out
     if log.settings.waves is not None:
-        return draws if out else _end_of_wave(log, sampler)
-    if log.settings.member or not any(isinstance(rule, Width | Decided) for rule in log.rules):
+        # A study sets its members' waves.
+        return math.inf if log.settings.member else draws if out else _end_of_wave(log, sampler)
+    if not any(isinstance(rule, Width | Decided) for rule in log.rules):
         return math.inf
     if wanted == 1 and not out:
         return draws + 1

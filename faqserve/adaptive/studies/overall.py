@@ -50,7 +50,7 @@ class Tally:
                 :: -1 if turned else 1
             ]
         self._sums = [[task[end] for task in completed.values()] for end in (0, -1)]
-        """The strata with the missing scores set to make the sum lowest, and highest. With none missing, one."""
+        """The strata with the missing scores set to make the sum lowest and, if there are any, highest."""
         if all(len(task) == 1 for task in completed.values()):
             self._sums.pop()
         # A bound on a missing score is no surprise that the run has met.

@@ -67,14 +67,15 @@ class Study(Generic[S, P, R]):
 
     @property
     def due(self) -> list[str]:
-        return [name for name in self.progress.due if not self._rests(name)]
+        return [name for name in self.progress.due if not self.rests(name)]
 
     @property
     def milestone(self) -> object:
         """Changes when there is news: a round has ended, or the study has."""
         raise NotImplementedError
 
-    def _rests(self, name: str) -> bool:
+    def rests(self, name: str) -> bool:
+        """Whether the member has done its part of the round."""
         member = self.members[name]
         return member.finished or (
             len(member.draws) >= self.progress.allowances[name] and not self._waits_for(name)
@@ -245,7 +246,7 @@ def member_session(
     """Each member has a random stream of its own, even where two share a bank."""
     digest = hashlib.sha256(json.dumps([study.seed, name]).encode()).digest()
     shared = study.model_dump(
-        include={"level", "max_pending", "max_call_cost", "max_call_tokens", *CAPS}
+        include={"level", "max_pending", "waves", "max_call_cost", "max_call_tokens", *CAPS}
     ) | on_bank.model_dump(include={"average", "sampled"})
     session = Session(
         fitted, seed=int.from_bytes(digest[:6], "little"), subset=on_bank.subset, **shared | own

@@ -20,7 +20,7 @@ from faqserve.adaptive.studies.kinship import kinships
 from faqserve.adaptive.studies.outlook import Outlook
 from faqserve.adaptive.studies.overall import Tally, common_scale
 from faqserve.adaptive.studies.pacing import IDLE_PRICE, wait_in_calls
-from faqserve.adaptive.studies.results import SuiteResult
+from faqserve.adaptive.studies.results import Overall, SuiteResult
 from faqserve.adaptive.studies.settings import FEWEST_CALLS_EACH, MAX_MEMBERS, SuiteSettings
 from faqserve.adaptive.studies.study import Faults, Progress, Study, member_session, spending_faults
 from faqserve.adaptive.studies.suite_pace import SuitePace
@@ -54,6 +54,8 @@ def _open_ended(settings: SuiteSettings) -> bool:
 
 class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
     limits = ("width", "task_width", "budget", "max_cost", "max_tokens_total")
+    quoted: Overall | None = None
+    """What a stored suite finished with, perhaps under an older release. An extension records it."""
 
     @classmethod
     def begin(
@@ -331,10 +333,8 @@ class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
 
             wanted = max(pace.to_a_width(labels, needed), FEWEST_CALLS_EACH)
         if tally.has_task_gate:
-            step = pace.longest_round(tally.labels, gated=True) / len(tally.strata)
-            wanted = min(
-                wanted, pace.to_a_verdict(labels, projection.labels_for_a_verdict, max(step, labels / 4))
-            )
+            step = pace.step_of_a_gated_task(labels, tally.labels, len(tally.strata))
+            wanted = min(wanted, pace.to_a_verdict(labels, projection.labels_for_a_verdict, step))
         return wanted
 
     def _size(self, tally: Tally, outlook: Outlook, have: Any, room: Any, pace: SuitePace) -> float:
@@ -402,7 +402,7 @@ class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
         result = self.result
         low, high = result.scale
         figures = (
-            vars(result.overall)
+            vars(self.quoted or result.overall)
             if result.overall
             else {"estimate": None, "low": low, "high": high, "interval": "anytime", "labels": result.labels}
         )

@@ -13,10 +13,15 @@ _FIRST_ROUND = 10
 _OPENING = 0.6
 """With many slots, the first round has this many calls for each that a round's wait is worth."""
 _GROWTH, _GROWTH_WITH_A_GATE = 1.6, 1.25
-_STRIDES, _STRIDES_WITH_A_GATE = 2.0, 1.0
+_STRIDES, _STRIDES_WITH_A_GATE, _STRIDES_OF_GATED_TASKS = 2.0, 1.0, 4.0
 _LEAST_ERRORS, _MOST_ERRORS = -1.0, 1.5
 _LEAST_TOP_UP = 0.01
 _HOPE = 0.7
+"""A gate's round goes as far as a verdict needs, if the gap is this many errors wider than it seems."""
+_DEAR = 0.05
+"""As a share of the calls so far, the price from which on a gate's rounds follow that forecast."""
+_LEARNING = 1.1
+"""Forecasts of a width run high by about this many of their errors, since the predictors go on learning."""
 
 
 class SuitePace(NamedTuple):
@@ -26,7 +31,7 @@ class SuitePace(NamedTuple):
     """How many rounds are left."""
 
     def first_round(self, tasks: int, fewest: float, usual: float, most: float) -> float:
-        """For a run that takes `fewest` calls whatever its scores are, `most` at worst, and else about `usual`."""
+        """For a run that takes at least `fewest` calls, at worst `most`, and else about `usual`."""
         if self.waves == 1:
             return most
         size = max(_FIRST_ROUND * tasks, min(_OPENING * self.price, fewest))
@@ -39,6 +44,12 @@ class SuitePace(NamedTuple):
         growth, strides = (_GROWTH_WITH_A_GATE, _STRIDES_WITH_A_GATE) if gated else (_GROWTH, _STRIDES)
         return max((growth - 1) * labels, strides * stride(labels, self.price))
 
+    def step_of_a_gated_task(self, labels: int, of_all: int, tasks: int) -> float:
+        """It can be long, since a task with a bar of its own sends no more than it expects to need."""
+        return max(
+            (_GROWTH_WITH_A_GATE - 1) * labels, _STRIDES_OF_GATED_TASKS * stride(of_all, self.price) / tasks
+        )
+
     def to_a_width(self, labels: int, needed: Callable[[float], float]) -> float:
         """Further labels. `needed` gives those in all, if the variance turns out so many times as large.
 
@@ -47,7 +58,7 @@ class SuitePace(NamedTuple):
         """
         forecast = max(needed(1.0), labels + 1)
         doubt = math.sqrt(TUNING.kurtosis * (1 / labels - 1 / forecast))
-        errors = math.log(self.price / (1.25 * doubt * forecast) + 1e-9)
+        errors = math.log(self.price / (1.25 * doubt * forecast) + 1e-9) - _LEARNING
         errors = min(max(errors, _LEAST_ERRORS), _MOST_ERRORS)
         if not math.isinf(self.waves):
             errors = TUNING.last_wave_margin if self.waves == 1 else -TUNING.wave_caution
@@ -65,6 +76,3 @@ class SuitePace(NamedTuple):
         if not math.isinf(self.waves):
             return max(needed(TUNING.wave_caution) - labels, (_GROWTH_WITH_A_GATE - 1) * labels)
         return max(needed(_HOPE) - labels, step) if self.price > _DEAR * labels else step
-
-
-_DEAR = 0.05
