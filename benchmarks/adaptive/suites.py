@@ -4,14 +4,17 @@ import numpy as np
 
 import faqserve
 from benchmarks.adaptive.banks import parser, row
+from benchmarks.adaptive.study_clock import IN_FLIGHT, time_suite, times_of
 from benchmarks.adaptive.trials import covers, hostile_model
-from faqserve.adaptive.backtesting.studies import replay_suite
+from faqserve.adaptive.backtesting.studies import SuiteRun, replay_suite
+from faqserve.adaptive.holdout.clock import time_of_list
 from faqserve.adaptive.holdout.replay import Replay
 from faqserve.adaptive.holdout.suites import split_suite
 from faqserve.adaptive.inference.random_sample import random_sample_width
 
 TASKS = ("ifeval", "arc-challenge", "math-hard")
-BUDGET, MARGIN = 450, 0.03
+BUDGET, MARGIN, WIDTH = 450, 0.03, 0.06
+WHOLE_ROUNDS = 10_000
 
 
 def shared_models(arguments):
@@ -53,22 +56,81 @@ def peers(fits, models):
     def sample(task, scores, seed):
         return random_sample_width(np.full(len(scores), 1 / len(scores)), scores, BUDGET // len(TASKS), 0.95)
 
-    for name, width in (("Three sessions", session), ("Stratified random sample", sample)):
-        found = np.array([[width(*own, seed) for own in one.items()] for seed, one in enumerate(models * 2)])
+    for name, width_of in (("Three sessions", session), ("Stratified random sample", sample)):
+        found = np.array(
+            [[width_of(*own, seed) for own in one.items()] for seed, one in enumerate(models * 2)]
+        )
         overall = np.linalg.norm(found, axis=1) / len(TASKS)
         row(name, BUDGET, with_error(overall), with_error(found.mean(axis=1)), "")
 
 
+def width(fits, models, runs):
+    for in_flight in (1, 256):
+        found = [replay(fits, models, n, width=WIDTH, concurrency=in_flight) for n in range(runs)]
+        report(f"Overall width {WIDTH}, {in_flight} in flight", found)
+
+
+def replay(fits, models, run, **settings):
+    return replay_suite(fits, models[run % len(models)], WHOLE_ROUNDS, seed=run, **settings)
+
+
 def stops(fits, models, runs):
-    for name, settings in (
-        ("Overall width 0.06", {"width": 0.06}),
-        ("Task width 0.1", {"task_width": 0.1}),
-        ("Sampled, 450 calls (simulated)", {"budget": BUDGET, "sampled": True}),
-    ):
-        # A sampling model is simulated with rates of 0.15 and 0.85.
-        played = [{task: 0.15 + 0.7 * own for task, own in one.items()} for one in models]
-        played = played if "sampled" in settings else models
-        report(name, [replay_suite(fits, played[n % len(models)], seed=n, **settings) for n in range(runs)])
+    report("Task width 0.1", [replay(fits, models, n, task_width=0.1) for n in range(runs)])
+    # A sampling model is simulated with rates of 0.15 and 0.85.
+    rates = [{task: 0.15 + 0.7 * own for task, own in one.items()} for one in models]
+    found = [replay(fits, rates, n, budget=BUDGET, sampled=True) for n in range(runs)]
+    report("Sampled, 450 calls (simulated)", found)
+
+
+def extensions(fits, models, runs):
+    """A suite is extended only while its interval has not cleared a bar at the true score."""
+    found = []
+    for run in range(runs):
+        rows = models[run % len(models)]
+        truths = {task: scores.mean() for task, scores in rows.items()}
+        suite, truth = faqserve.start_suite(fits, width=0.16, seed=run), np.mean(list(truths.values()))
+
+        def score(task, question, rows=rows):
+            return rows[task][fits[task].bank.question_positions[question]]
+
+        result = faqserve.run_suite(suite, score, batch=WHOLE_ROUNDS)
+        for narrower in (0.11, 0.08, WIDTH):
+            if result.overall.low <= truth:
+                suite.extend(width=narrower)
+                result = faqserve.run_suite(suite, score, batch=WHOLE_ROUNDS)
+        found.append(SuiteRun(result, truth, truths))
+    report(f"Widths 0.16, 0.11, 0.08, then {WIDTH}", found)
+
+
+def clock(fits, models, runs):
+    """Beside one full run of all the tasks. Under the cap, a call costs as much as it takes time."""
+    row(
+        "Stop",
+        "Calls at " + " / ".join(map(str, IN_FLIGHT)) + " in flight",
+        "Time, over the full run's",
+        "Rounds",
+    )
+    for name in ("width", "task width", "gate", "gate on each task", "cap", "width in 3 waves"):
+        cells = [
+            [timed(fits, models[n % len(models)], n, name, slots) for n in range(runs)] for slots in IN_FLIGHT
+        ]
+        calls, time, rounds = np.mean(cells, axis=1).T
+        row(name, [f"{one:.0f}" for one in calls], time, [f"{one:.1f}" for one in rounds])
+
+
+def timed(fits, rows, seed, stop, in_flight):
+    bars, times = {task: scores.mean() - MARGIN for task, scores in rows.items()}, times_of(rows, seed)
+    settings = {
+        "width": {"width": WIDTH},
+        "task width": {"task_width": 0.1},
+        "gate": {"threshold": np.mean(list(bars.values()))},
+        "gate on each task": {"tasks": {task: {"threshold": max(bar, 1e-9)} for task, bar in bars.items()}},
+        "cap": {"max_cost": 800.0},
+        "width in 3 waves": {"width": WIDTH, "waves": 3},
+    }[stop]
+    suite = faqserve.start_suite(fits, seed=seed, concurrency=in_flight, **settings)
+    run = time_suite(suite, rows, times, in_flight, times if stop == "cap" else None)
+    return run.calls, run.time / time_of_list(np.concatenate(list(times.values())), in_flight), run.rounds
 
 
 def hostile(fits, models, runs):
@@ -77,7 +139,7 @@ def hostile(fits, models, runs):
         own = models[run % len(models)]
         return {task: hostile_model(random.choice(kinds), own[task], None, random)[0] for task in TASKS}
 
-    found = [replay_suite(fits, model(run), budget=150, seed=run) for run in range(runs)]
+    found = [replay_suite(fits, model(run), WHOLE_ROUNDS, budget=150, seed=run) for run in range(runs)]
     report("Unlike the history (simulated)", found)
 
 
@@ -112,7 +174,7 @@ def gates(fits, models, runs):
 def main():
     options = parser(__doc__)
     options.add_argument("--runs", type=int, default=600)
-    options.add_argument("--parts", default="budget,stops,hostile,gates")
+    options.add_argument("--parts", default="budget,width,stops,extensions,hostile,gates,clock")
     arguments = options.parse_args()
     (fits, models), runs, parts = shared_models(arguments), arguments.runs, arguments.parts.split(",")
     row(f"{len(models)} models", "Calls", "Overall width", "Mean task width", "Coverage: overall / tasks")
@@ -122,9 +184,9 @@ def main():
             [replay_suite(fits, models[n % len(models)], 1, budget=BUDGET, seed=n) for n in range(runs)],
         )
         peers(fits, models)
-    for part in (stops, hostile, gates):
+    for part in (width, stops, extensions, hostile, gates, clock):
         if part.__name__ in parts:
-            part(fits, models, runs // 5 if part is gates else runs)
+            part(fits, models, runs)
 
 
 if __name__ == "__main__":

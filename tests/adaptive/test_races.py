@@ -239,7 +239,7 @@ def test_a_smaller_tolerance_brings_contenders_back_in_mid_round():
         return number >= 45 if model == "c" else number < (58 if model == "d" else 60)
 
     fitted = faqserve.fit(bank_of(simulated_scores(4, 100, 0)))
-    race = faqserve.start_race(fitted, [*"abcd"], tolerance=0.1, seed=0)
+    race = faqserve.start_race(fitted, [*"abcd"], tolerance=0.1, load_calls=10_000, seed=0)
     while "b" in race.result.contenders:
         for name in race.due:
             race.members[name].work(partial(score, name), 8)

@@ -182,6 +182,22 @@ def test_a_stop_by_hand_quotes_the_anytime_interval(api):
     assert len(asked) == 150 - stopped["result"]["calls"]
 
 
+def test_a_suite_that_is_told_not_to_wait_ends_without_a_stuck_call(api):
+    http, study = api.http, start(api.http, suite_body("sample", "sample", width=0.25, concurrency=64))
+    path = f"/v1/studies/{study['id']}"
+    questions = post(http, f"{path}/ask", count=100)["questions"]
+    assert post(http, f"{path}/next", wait=False)["result"]["calls"] == 0
+    questions.pop(2)
+    assert not post(http, f"{path}/tell", observations=observations(questions), ask=100)["questions"]
+    assert post(http, f"{path}/next")["due"] == ["task-0"]
+    study = post(http, f"{path}/next", wait=False)
+    while questions := post(http, f"{path}/ask", count=100)["questions"]:
+        study = post(http, f"{path}/tell", observations=observations(questions))["study"]
+    overall = study["result"]["overall"]
+    assert study["result"]["stop_reason"] == "width" and overall["high"] - overall["low"] <= 0.25
+    assert study["conclusion"].endswith("The interval allows for 1 score that did not come.")
+
+
 def test_a_bank_outlives_its_running_studies(api):
     with api.client() as client:
         add_banks(client, "short-lived")

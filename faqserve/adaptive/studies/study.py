@@ -129,7 +129,7 @@ class Study(Generic[S, P, R]):
         for name, member in self.members.items():
             # Draws that were out at a stop by hand are still owed, and come first.
             self.progress.allowances[name] = len(member.draws)
-            if member.log.stop_reason != "exhausted":
+            if not self._stays_finished(name, bool(named)):
                 self._order(name, Change(limits=caps, stint=Stint(allowance=len(member.draws))))
         self.progress.due = list(self.members)
         self.advance()
@@ -145,6 +145,10 @@ class Study(Generic[S, P, R]):
     def _reached(self) -> dict[str, None]:
         """The limits that an extension drops."""
         return {"budget": None} if self.progress.stop_reason == "budget" else {}
+
+    def _stays_finished(self, name: str, named: bool) -> bool:
+        """At an extension. `named` says whether that has any new limit."""
+        return self.members[name].log.stop_reason == "exhausted"
 
     def _reopen(self, settings: S, named: bool) -> None:
         """Refuses the extension before anything has changed, or records the result so far."""

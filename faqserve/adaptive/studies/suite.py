@@ -30,7 +30,7 @@ from faqserve.errors import SettingsError
 
 _LEAST_WORTH_A_ROUND = 0.03
 """Of the calls so far. What a cap has left for less than this may not be worth waiting for."""
-_FEWEST_FOR_A_GATE, _USUAL_SCORE = 100, 0.15
+_FEWEST_FOR_A_GATE, _USUAL_SCORE = 150, 0.15
 _ALWAYS_EXCUSED = 2
 
 
@@ -331,7 +331,7 @@ class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
                 own = projection.labels_for_width(width.width / estimator.estimand.scale.span, factor)
                 return max(own, FEWEST_LABELS_FOR_A_WIDTH)
 
-            wanted = max(pace.to_a_width(labels, needed), FEWEST_CALLS_EACH)
+            wanted = max(pace.to_a_width(labels, needed, len(tally.strata)), FEWEST_CALLS_EACH)
         if tally.has_task_gate:
             step = pace.step_of_a_gated_task(labels, tally.labels, len(tally.strata))
             wanted = min(wanted, pace.to_a_verdict(labels, projection.labels_for_a_verdict, step))
@@ -381,6 +381,11 @@ class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
             if not any(self._is_wide(name, tally) for name in tally.strata):
                 reached["task_width"] = None
         return {} if self.progress.failed and self.progress.stop_reason != "budget" else reached
+
+    def _stays_finished(self, name: str, named: bool) -> bool:
+        """Taking up a withdrawn task is no second look at another that has reached its own width."""
+        is_done = not named and self.members[name].log.stop_reason == "width" and self.settings.width is None
+        return is_done or super()._stays_finished(name, named)
 
     def _is_wide(self, name: str, tally: Tally) -> bool:
         log, width = self.members[name].log, self._task_width(name, tally)

@@ -10,7 +10,7 @@ from faqserve.adaptive.tuning import TUNING
 # These were set on rows inside the histories, never on held-out rows.
 _FIRST_ROUND = 10
 """Labels for each task."""
-_OPENING = 0.6
+_OPENING = 0.9
 """With many slots, the first round has this many calls for each that a round's wait is worth."""
 _GROWTH, _GROWTH_WITH_A_GATE = 1.6, 1.25
 _STRIDES, _STRIDES_WITH_A_GATE, _STRIDES_OF_GATED_TASKS = 2.0, 1.0, 4.0
@@ -50,20 +50,22 @@ class SuitePace(NamedTuple):
             (_GROWTH_WITH_A_GATE - 1) * labels, _STRIDES_OF_GATED_TASKS * stride(of_all, self.price) / tasks
         )
 
-    def to_a_width(self, labels: int, needed: Callable[[float], float]) -> float:
+    def to_a_width(self, labels: int, needed: Callable[[float], float], widths: int = 1) -> float:
         """Further labels. `needed` gives those in all, if the variance turns out so many times as large.
 
         Going too far wastes calls, and falling short costs a round. The two balance where the normal
-        distribution's Φ/φ is the round's price over the forecast's error, and Φ/φ is near 1.25·e^z.
+        distribution's Φ/φ is the round's price over the forecast's error, and Φ/φ is near 1.25·e^z. The last
+        wave has a wider margin the more `widths` it has to reach at once.
         """
         forecast = max(needed(1.0), labels + 1)
         doubt = math.sqrt(TUNING.kurtosis * (1 / labels - 1 / forecast))
         errors = math.log(self.price / (1.25 * doubt * forecast) + 1e-9) - _LEARNING
         errors = min(max(errors, _LEAST_ERRORS), _MOST_ERRORS)
         if not math.isinf(self.waves):
-            errors = TUNING.last_wave_margin if self.waves == 1 else -TUNING.wave_caution
+            margin = math.sqrt(TUNING.last_wave_margin**2 + 2 * math.log(widths))
+            errors = margin if self.waves == 1 else -TUNING.wave_caution
         spare = TUNING.largest_top_up * labels
-        least = spare if self.waves == 1 else max(_LEAST_TOP_UP * labels, min(spare, self.price))
+        least = errors * spare if self.waves == 1 else max(_LEAST_TOP_UP * labels, min(spare, self.price))
         return max(needed(math.exp(errors * doubt)) - labels, least)
 
     def to_a_verdict(self, labels: int, needed: Callable[[float], float], step: float) -> float:
