@@ -30,6 +30,11 @@ class StudyFlags:
     task_width: Annotated[float | None, _flag("The width for each task of a suite.")] = None
     tolerance: Annotated[float | None, _flag("A race's tolerance. 0.01, if left out.")] = None
     neighbours: Annotated[bool, _flag("Race models that are next in rank.", "--neighbours")] = False
+    concurrency: Annotated[int | None, _flag("How many calls are in flight at once. 1, if left out.")] = None
+    waves: Annotated[int | None, _flag("Finish in at most so many rounds.")] = None
+    load_calls: Annotated[float | None, _flag("The calls that could be made while a race's model loads.")] = (
+        None
+    )
     runs: Annotated[int | None, _flag("Replays. 120 in a backtest and 24 in a plan, if left out.")] = None
 
     def wanted(self, for_sessions: Mapping[str, Any], for_both: Sequence[str] = ()) -> bool:
@@ -40,7 +45,7 @@ class StudyFlags:
         _refuse(for_sessions, "is not for suites and races")
         if self.suite:
             _refuse(
-                {name: getattr(self, name) for name in ("race", "tolerance", "neighbours")},
+                {name: getattr(self, name) for name in ("race", "tolerance", "neighbours", "load_calls")},
                 "is not for a suite",
             )
         return True
@@ -50,7 +55,8 @@ class StudyFlags:
     ) -> None:
         import faqserve
 
-        settings |= {name: getattr(self, name) for name in ("budget", "task_width", "tolerance")}
+        passed_on = ("budget", "task_width", "tolerance", "concurrency", "waves", "load_calls")
+        settings |= {name: getattr(self, name) for name in passed_on}
         settings = {name: value for name, value in settings.items() if value is not None}
         settings["runs"] = runs if self.runs is None else self.runs
         if self.race is not None:

@@ -42,6 +42,14 @@ def test_a_plan_foresees_what_real_suites_take():
     assert (plan.models, plan.questions) == (4, 250)
 
 
+def test_a_plan_allows_for_the_calls_in_flight():
+    banks = {task: bank_of(own) for task, own in TABLES.items()}
+    alone, wide = (
+        faqserve.plan_suite(banks, threshold=0.05, concurrency=slots, runs=4, workers=1) for slots in (1, 256)
+    )
+    assert alone.median < wide.median
+
+
 def test_a_race_needs_enough_held_out_models():
     with pytest.raises(InputError, match="gives 4 models: too few for a race of 5"):
         faqserve.backtest_race(bank_of(TABLES["a"]), 5)
@@ -59,7 +67,9 @@ def test_the_commands(tmp_path):
         and "b.csv: " in suite.stdout
     )
     race = json.loads(
-        run_command("backtest", files[0], "--race", 3, "--tolerance", 0, *common, "--json").stdout
+        run_command(
+            "backtest", files[0], "--race", 3, "--tolerance", 0, "--concurrency", 4, *common, "--json"
+        ).stdout
     )
     assert (race["right"], race["decided"], race["questions"]) == (1, 1, 450) and race["median"] < 450
     mixed = run_command("backtest", *files, "--suite", "--width", 0.1, "--methods", "random")

@@ -54,7 +54,7 @@ def test_moving_calls_between_tasks_leaves_a_tasks_estimate_unbiased(monkeypatch
     rows = {"a": np.array([1, 0, 0.25, 1, 0, 0]), "b": np.array([0, 0, 1, 0.5, 0, 1, 1])}
     fits = faqserve.fit_suite({task: bank_of(simulated_scores(6, len(own), 1)) for task, own in rows.items()})
     monkeypatch.setattr(
-        "faqserve.adaptive.studies.suite.spread_per_label", lambda own: 0.01 + own.terms.sum() ** 4
+        "faqserve.adaptive.studies.round_plan.spread_per_label", lambda own: 0.01 + own.terms.sum() ** 4
     )
     seen, total, mean = set(), 0.0, 0.0
     for order in permutations(range(6)):
@@ -156,7 +156,7 @@ def test_waves_are_asked_whole_and_mostly_reach_the_rule(suite, tables, rule, wa
 
 
 def test_the_result_says_when_the_last_wave_fell_short(suite, tables):
-    """The model answers as most of the history does in the first wave, and the other way round in the last."""
+    """The model answers as most of the history does in the first wave, and then the other way round."""
     study = faqserve.start_suite(suite, waves=2, width=0.12, seed=0)
     rows = {task: (scores[:HISTORY].mean(axis=0) > 0.5).astype(float) for task, scores in tables.items()}
     for answers in (rows, {task: 1 - own for task, own in rows.items()}):

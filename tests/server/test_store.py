@@ -126,6 +126,12 @@ def test_every_releases_database_opens_whole(release, database_url, make_service
         with closing(open_database(database_url)) as database:
             restore(release, database)
     service, recorded = make_service(start=False), json.loads(release.with_suffix(".json").read_text())
+    for study in recorded["contents"].get("studies", []):
+        if study["kind"] == "suite" and study["status"] == "running":
+            # A running suite's tasks are worked out afresh, by today's engine.
+            study["result"]["tasks"] = {
+                name: {"labels": task["labels"]} for name, task in study["result"]["tasks"].items()
+            }
     assert_contains(json.loads(json.dumps(contents(service))), recorded["contents"])
     compact(service.database, service.bank_cache)
     assert_contains(json.loads(json.dumps(contents(make_service(start=False)))), recorded["contents"])

@@ -136,7 +136,10 @@ def backtest_suite(
     progress: Progress = silent,
     **settings: Any,
 ) -> SuiteBacktest:
-    """What a suite with these settings of `evaluate_suite` takes, and whether its intervals hold."""
+    """What a suite with these settings of `evaluate_suite` takes, and whether its intervals hold.
+
+    With `concurrency`, its rounds are as wide as they would be with so many calls in flight.
+    """
     if not hasattr(banks, "items") or not banks or not all(isinstance(one, Bank) for one in banks.values()):
         raise SettingsError("a suite's backtest takes a bank for each task's name")
     if "baseline" in settings or not settings.keys() - {

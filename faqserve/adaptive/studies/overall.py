@@ -12,7 +12,7 @@ from faqserve.adaptive.inference.estimator import ROUNDING, Verdict, bar_allowan
 from faqserve.adaptive.inference.fixed import level_after
 from faqserve.adaptive.sessions.log import Completion, Log
 from faqserve.adaptive.sessions.session import Session
-from faqserve.adaptive.sessions.stopping import StopReason
+from faqserve.adaptive.sessions.stopping import StopReason, Width
 from faqserve.adaptive.studies.results import Gate, Overall
 from faqserve.adaptive.studies.settings import SuiteSettings
 from faqserve.banks.bank import Bank, Scale
@@ -73,6 +73,11 @@ class Tally:
         return self._origin + self.scale.span * sum(
             one.weight * scores[name] for name, one in self.strata.items()
         )
+
+    def task_width(self, name: str) -> Width | None:
+        """The rule that stops the task by itself, on its own scale."""
+        width = self._settings.task_width
+        return Width(width / self.scale.span * self._members[name].bank.scale.span) if width else None
 
     def _hull(self, interval: Callable[[Sequence[strata.Stratum]], Sequence[float]]) -> tuple[float, float]:
         lows, highs = zip(*map(interval, self._sums), strict=True)

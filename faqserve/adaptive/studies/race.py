@@ -17,13 +17,21 @@ from faqserve.adaptive.studies.race_pace import RacePace
 from faqserve.adaptive.studies.results import Choice, EarlierChoice, Standing
 from faqserve.adaptive.studies.settings import FEWEST_CALLS_EACH, MAX_MEMBERS, RaceSettings
 from faqserve.adaptive.studies.standings import Round, Standings, holder_of
-from faqserve.adaptive.studies.study import Faults, Progress, Study, member_session, spending_faults
+from faqserve.adaptive.studies.study import (
+    Faults,
+    Progress,
+    Study,
+    member_session,
+    most_draws,
+    spending_faults,
+)
 from faqserve.checks import checked
 from faqserve.errors import SettingsError
 
 # These were set on rows inside the histories, never on held-out rows.
 _MOST_GROWTH = 4
 _HOPE = 0.3
+"""A model is next looked at where it would concede, if it were this many standard errors further behind."""
 _LEAST_ODDS = 0.02
 _MOST_LEADS = 3
 _LEAST_PART = 0.25
@@ -233,7 +241,7 @@ class Race(Study[RaceSettings, RaceProgress, Choice]):
             return 0.0
         gap = max(duel.gap + hope * duel.error + standings.tolerance, 0)
         shrink = gap**2 / (-2 * math.log(1 - self.settings.level) * duel.error**2 + 1e-300)
-        questions = self._most_draws(leader)
+        questions = most_draws(self.members[leader])
         return 1 / (shrink * (1 / labels - 1 / questions) + 1 / questions)
 
     def _can_finish(self, names: list[str]) -> bool:
@@ -245,7 +253,7 @@ class Race(Study[RaceSettings, RaceProgress, Choice]):
         if (
             not progress.rounds
             and any(cap.bound is None for cap in caps_of(self.settings))
-            and self._most_draws(names[0]) > 1
+            and most_draws(self.members[names[0]]) > 1
         ):
             # One call of each shows the prices.
             self._open_round({}, names, names[1], 1)
@@ -268,7 +276,7 @@ class Race(Study[RaceSettings, RaceProgress, Choice]):
         start, left = progress.rounds[-1].end, self._room
         rounds = min(self._waves_left, max((pace.loads - progress.loads) / (1 + len(names)), 1))
         rounds = math.floor(rounds) if rounds < math.inf else rounds
-        can_finish, last = self._can_finish([leader, *names]), self._most_draws(leader)
+        can_finish, last = self._can_finish([leader, *names]), most_draws(self.members[leader])
         if not can_finish:
             # A limit comes first, so the round is planned as if only the closest two went on to it.
             last = int(
@@ -315,7 +323,7 @@ class Race(Study[RaceSettings, RaceProgress, Choice]):
     def _open_round(self, leads: dict[str, float], queue: list[str], rival: str, end: int) -> None:
         """The log of the first in the queue stores the shared order, so it gets the round's draws at once."""
         progress, first = self.progress, self.members[queue[0]]
-        start, end = len(first.draws), min(end, self._most_draws(queue[0]))
+        start, end = len(first.draws), min(end, most_draws(self.members[queue[0]]))
         end = start + max(self._affordable({queue[0]: end - start})[0].get(queue[0], 0), 1)
         seed = steered_seed(self.settings.seed, first.fitted)
         draws, reach = next_draws(first, self.members[rival], end - start, seed)

@@ -187,10 +187,6 @@ class Study(Generic[S, P, R]):
                 0 if log.finished else len(log.out),
             )
 
-    def _most_draws(self, name: str) -> int:
-        member = self.members[name]
-        return ENDLESS if member.settings.repeats else member.log.estimand.questions
-
     def _account(self, name: str) -> Account:
         return self.progress.accounts.get(name, Account())
 
@@ -242,6 +238,10 @@ class Study(Generic[S, P, R]):
             counts, is_cut = purse.affordable(counts)
             binding = reason if is_cut else binding
         return counts, binding
+
+
+def most_draws(member: Session) -> int:
+    return ENDLESS if member.settings.repeats else member.log.estimand.questions
 
 
 def member_session(

@@ -4,25 +4,28 @@ import math
 from collections.abc import Mapping
 from typing import Any, Self
 
-import numpy as np
 from pydantic import Field
 
-from faqserve.adaptive.arrays import Floats
 from faqserve.adaptive.fitted import FittedBank
-from faqserve.adaptive.inference.projection import Projection
-from faqserve.adaptive.inference.random_sample import ENDLESS, labels_for_width
+from faqserve.adaptive.inference.random_sample import ENDLESS
 from faqserve.adaptive.sessions.changes import Change, Stint
 from faqserve.adaptive.sessions.results import Earlier
 from faqserve.adaptive.sessions.settings import checked_width
-from faqserve.adaptive.sessions.stopping import FEWEST_LABELS_FOR_A_WIDTH, StopReason, Width, caps_of
-from faqserve.adaptive.studies.allocation import shared_out, spread_per_label, weight_between
+from faqserve.adaptive.sessions.stopping import FEWEST_LABELS_FOR_A_WIDTH, StopReason, caps_of
 from faqserve.adaptive.studies.kinship import kinships
-from faqserve.adaptive.studies.outlook import Outlook
 from faqserve.adaptive.studies.overall import Tally, common_scale
 from faqserve.adaptive.studies.pacing import IDLE_PRICE, wait_in_calls
 from faqserve.adaptive.studies.results import Overall, SuiteResult
-from faqserve.adaptive.studies.settings import FEWEST_CALLS_EACH, MAX_MEMBERS, SuiteSettings
-from faqserve.adaptive.studies.study import Faults, Progress, Study, member_session, spending_faults
+from faqserve.adaptive.studies.round_plan import RoundPlan
+from faqserve.adaptive.studies.settings import MAX_MEMBERS, SuiteSettings
+from faqserve.adaptive.studies.study import (
+    Faults,
+    Progress,
+    Study,
+    member_session,
+    most_draws,
+    spending_faults,
+)
 from faqserve.adaptive.studies.suite_pace import SuitePace
 from faqserve.adaptive.tuning import TUNING
 from faqserve.checks import checked
@@ -30,8 +33,8 @@ from faqserve.errors import SettingsError
 
 _LEAST_WORTH_A_ROUND = 0.03
 """Of the calls so far. What a cap has left for less than this may not be worth waiting for."""
-_FEWEST_FOR_A_GATE, _USUAL_SCORE = 150, 0.15
-_ALWAYS_EXCUSED = 2
+_FEW_MISSING = 2
+"""A round can end without so many scores, however short it is."""
 
 
 class SuiteProgress(Progress):
@@ -125,7 +128,7 @@ class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
 
     def _close_round(self) -> None:
         due, allowances = {name: self.members[name] for name in self.due}, self.progress.allowances
-        few = max(_ALWAYS_EXCUSED, sum(allowances.values()) // TUNING.scores_per_gap)
+        few = max(_FEW_MISSING, sum(allowances.values()) // TUNING.scores_per_gap)
         all_drawn = all(len(member.draws) >= allowances[name] for name, member in due.items())
         if not due or not all_drawn or sum(len(member.log.out) for member in due.values()) > few:
             return
@@ -207,14 +210,25 @@ class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
             return sum(member.log.estimand.questions for member in self.members.values())
         return self.settings.budget or ENDLESS
 
-    def _task_width(self, name: str, tally: Tally) -> Width | None:
-        width = self.settings.task_width
-        return Width(width / tally.scale.span * self.members[name].bank.scale.span) if width else None
+    def _round(self, tally: Tally, names: list[str], left: int, pace: SuitePace) -> dict[str, int]:
+        """How many more labels each task gets."""
+        settings, progress = self.settings, self.progress
+        room = min([settings.budget or math.inf, *(purse.draws_at_most for purse in self._purses().values())])
+        questions = sum(member.log.estimand.questions for member in self.members.values())
+        # Tasks that sample have no last question, so only a limit lets a round pass one full run.
+        longest = min(left, max(questions, self._calls, room if room < math.inf else 0))
+        plan = RoundPlan(settings, tally, {name: self.members[name] for name in names}, left, pace)
+        if self._asks_all:
+            return plan.all_the_rest()
+        if any((settings.gated, settings.width, settings.task_width, caps_of(settings), progress.earlier)):
+            return plan.towards_the_rules(longest)
+        progress.unspent = progress.unspent or {}
+        return plan.of_a_budget(progress.weights, progress.unspent)
 
     def _may_go_on(self, name: str, tally: Tally) -> bool:
-        log, width = self.members[name].log, self._task_width(name, tally)
+        log, width = self.members[name].log, tally.task_width(name)
         narrow = width is not None and width.is_reached(log.hull)
-        return not (log.finished or narrow or len(log.draws) >= self._most_draws(name))
+        return not (log.finished or narrow or len(log.draws) >= most_draws(self.members[name]))
 
     def _reason_to_stop(self, tally: Tally, names: list[str], left: int) -> StopReason | None:
         settings, progress = self.settings, self.progress
@@ -249,127 +263,6 @@ class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
             and tally.width_to_stop_on <= width
         )
 
-    def _round(self, tally: Tally, names: list[str], left: int, pace: SuitePace) -> dict[str, int]:
-        """How many more labels each task gets."""
-        settings, parts = self.settings, [tally.strata[name] for name in names]
-        have = np.array([len(self.members[name].draws) for name in names])
-        room = np.array([self._most_draws(name) for name in names], dtype=float) - have
-        if self._asks_all:
-            return dict(zip(names, room.astype(int).tolist(), strict=True))
-        spreads = np.array([spread_per_label(part.terms) for part in parts])
-        claims = np.abs([part.weight for part in parts]) * spreads
-        if not any(
-            (settings.gated, settings.width, settings.task_width, caps_of(settings), self.progress.earlier)
-        ):
-            size = self._size_under_a_budget(int(have.sum()), len(names), left, pace)
-            return self._round_of_a_budget(names, claims, have, room, size, left)
-        least = np.minimum(np.where(have, 1, FEWEST_CALLS_EACH), room) * (left >= len(names))
-        if left < FEWEST_CALLS_EACH * len(names):
-            least = np.minimum(least, 1)
-        if any(
-            part.estimator.labels < FEWEST_CALLS_EACH and not part.estimator.exhausted
-            for part in tally.strata.values()
-        ):
-            size = self._first_round(tally, names, left, pace)
-        else:
-            room = np.maximum(np.minimum(room, [self._for_task(name, tally, pace) for name in names]), least)
-            size = self._size(
-                tally, Outlook(settings, tally, claims, have, self._most(names)), have, room, pace
-            )
-        if tally.has_task_gate:
-            claims = have + room if have.min() >= FEWEST_CALLS_EACH else np.ones(len(names))
-        elif settings.task_width is not None and settings.width is None:
-            claims = spreads**2
-        size = math.ceil(min(max(size, len(names)), left, max(self._most_in_a_round, have.sum())))
-        totals = shared_out(int(have.sum()) + size, claims, have + least, have + np.ceil(room))
-        return dict(zip(names, (totals - have).tolist(), strict=True))
-
-    def _most(self, names: list[str]) -> Floats:
-        return np.array([self._most_draws(name) for name in names], dtype=float)
-
-    @property
-    def _most_in_a_round(self) -> float:
-        """Tasks that sample have no last question, so only a limit lets a round pass one full run."""
-        limits = [
-            self.settings.budget or math.inf,
-            *(purse.draws_at_most for purse in self._purses().values()),
-        ]
-        questions = sum(member.log.estimand.questions for member in self.members.values())
-        return max(questions, 0 if math.isinf(min(limits)) else min(limits))
-
-    def _first_round(self, tally: Tally, names: list[str], left: int, pace: SuitePace) -> float:
-        settings, span, models = self.settings, tally.scale.span, 1 + (self.settings.baseline is not None)
-        most = float(min(self._most(names).sum(), left, self._most_in_a_round))
-        needs = [(_FEWEST_FOR_A_GATE if settings.gated else most, most, most)]
-        for width, times in ((settings.width, 1), (settings.task_width, len(names))):
-            if width is not None:
-                fewest = max(TUNING.fewest_for_a_width * models * span / width, FEWEST_LABELS_FOR_A_WIDTH)
-                width, questions = (
-                    width / span / models / math.sqrt(1 + settings.gated),
-                    int(self._most(names).sum() / times),
-                )
-                usual, hardest = (
-                    labels_for_width(score, width, questions, settings.level) for score in (_USUAL_SCORE, 0.5)
-                )
-                needs.append((times * fewest, times * usual, times * max(hardest, fewest)))
-        size = pace.first_round(len(names), *np.min(needs, axis=0).tolist())
-        return max(min(size, left if pace.waves == 1 else left // 3), FEWEST_CALLS_EACH * len(names))
-
-    def _size_under_a_budget(self, labels: int, tasks: int, left: int, pace: SuitePace) -> int:
-        if not labels:
-            size = min(pace.first_round(tasks, left, left, left), left if pace.waves == 1 else left // 3)
-            return max(int(size), FEWEST_CALLS_EACH * tasks)
-        return max(int(min(pace.longest_round(labels, gated=False), left)), tasks)
-
-    def _for_task(self, name: str, tally: Tally, pace: SuitePace) -> float:
-        """The most that the task's own width or verdict asks for in this round."""
-        estimator, width = tally.strata[name].estimator, self._task_width(name, tally)
-        projection, labels, wanted = Projection(estimator), estimator.labels, math.inf
-        if width is not None:
-
-            def needed(factor: float) -> float:
-                own = projection.labels_for_width(width.width / estimator.estimand.scale.span, factor)
-                return max(own, FEWEST_LABELS_FOR_A_WIDTH)
-
-            wanted = max(pace.to_a_width(labels, needed, len(tally.strata)), FEWEST_CALLS_EACH)
-        if tally.has_task_gate:
-            step = pace.step_of_a_gated_task(labels, tally.labels, len(tally.strata))
-            wanted = min(wanted, pace.to_a_verdict(labels, projection.labels_for_a_verdict, step))
-        return wanted
-
-    def _size(self, tally: Tally, outlook: Outlook, have: Any, room: Any, pace: SuitePace) -> float:
-        """Of a round after the first."""
-        settings, labels = self.settings, int(have.sum())
-        size = pace.longest_round(labels, settings.gated)
-        if settings.threshold is not None and not tally.verdict():
-            size = pace.to_a_verdict(labels, outlook.labels_for_a_verdict, size)
-        elif tally.has_task_gate:
-            size = float(room.sum())
-        if settings.width is not None:
-            size = min(size, pace.to_a_width(labels, outlook.labels_for_width))
-        return size
-
-    def _round_of_a_budget(
-        self, names: list[str], claims: Any, have: Any, room: Any, size: int, left: int
-    ) -> dict[str, int]:
-        """Plans the whole budget afresh, and spreads each task's unspent weight over its planned draws."""
-        progress, least = self.progress, np.minimum(np.where(have, 1, FEWEST_CALLS_EACH), room)
-        planned = shared_out(int(have.sum()) + left, claims, have + least, have + room) - have
-        counts = planned
-        # Every round but the last leaves each task a draw to carry the rest of its weight.
-        if planned.sum() - size >= max(size // 2, len(names)) and (planned > least).any():
-            counts = shared_out(size, planned.astype(float), np.minimum(least, planned - 1), planned - 1)
-        unspent = progress.unspent = progress.unspent or {}
-        for name, start, count, plan in zip(
-            names, have.tolist(), counts.tolist(), planned.tolist(), strict=True
-        ):
-            member = self.members[name]
-            whole = weight_between(member, start, start + plan)
-            progress.weights[name] = unspent.setdefault(name, whole) / whole
-            if count < plan:
-                unspent[name] -= progress.weights[name] * weight_between(member, start, start + count)
-        return dict(zip(names, counts.tolist(), strict=True))
-
     def _ending(self, name: str, reason: StopReason) -> StopReason:
         return "stopped" if reason == "decided" else reason
 
@@ -388,7 +281,7 @@ class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
         return is_done or super()._stays_finished(name, named)
 
     def _is_wide(self, name: str, tally: Tally) -> bool:
-        log, width = self.members[name].log, self._task_width(name, tally)
+        log, width = self.members[name].log, tally.task_width(name)
         return width is not None and not (log.hull.exhausted or width.is_reached(log.hull))
 
     def _reopen(self, settings: SuiteSettings, named: bool) -> None:

@@ -15,7 +15,12 @@ _OPENING = 0.9
 _GROWTH, _GROWTH_WITH_A_GATE = 1.6, 1.25
 _STRIDES, _STRIDES_WITH_A_GATE, _STRIDES_OF_GATED_TASKS = 2.0, 1.0, 4.0
 _LEAST_ERRORS, _MOST_ERRORS = -1.0, 1.5
-_LEAST_TOP_UP = 0.01
+_LEAST_TOP_UP, _TOP_UP = 0.01, 0.05
+"""As shares of the labels so far, where rounds are cheap and where they are dear."""
+_FIRST_WAVE = 0.2
+"""As a share of the whole run."""
+_MIDDLE_WAVE, _LAST_WAVE = 0.5, 1.8
+"""Standard errors of the forecast: under it, and over it."""
 _HOPE = 0.7
 """A gate's round goes as far as a verdict needs, if the gap is this many errors wider than it seems."""
 _DEAR = 0.05
@@ -35,7 +40,9 @@ class SuitePace(NamedTuple):
         if self.waves == 1:
             return most
         size = max(_FIRST_ROUND * tasks, min(_OPENING * self.price, fewest))
-        return size if math.isinf(self.waves) else max(size, TUNING.first_wave * usual / (self.waves - 1))
+        if math.isinf(self.waves):
+            return size
+        return max(size, min(fewest, usual / self.waves), _FIRST_WAVE * usual / (self.waves - 1))
 
     def longest_round(self, labels: int, gated: bool) -> float:
         """It bounds what a forecast from few labels can waste. Waves have no room for such care."""
@@ -62,9 +69,9 @@ class SuitePace(NamedTuple):
         errors = math.log(self.price / (1.25 * doubt * forecast) + 1e-9) - _LEARNING
         errors = min(max(errors, _LEAST_ERRORS), _MOST_ERRORS)
         if not math.isinf(self.waves):
-            margin = math.sqrt(TUNING.last_wave_margin**2 + 2 * math.log(widths))
-            errors = margin if self.waves == 1 else -TUNING.wave_caution
-        spare = TUNING.largest_top_up * labels
+            margin = math.sqrt(_LAST_WAVE**2 + 2 * math.log(widths))
+            errors = margin if self.waves == 1 else -_MIDDLE_WAVE
+        spare = _TOP_UP * labels
         least = errors * spare if self.waves == 1 else max(_LEAST_TOP_UP * labels, min(spare, self.price))
         return max(needed(math.exp(errors * doubt)) - labels, least)
 
@@ -74,7 +81,7 @@ class SuitePace(NamedTuple):
         `step` is a usual round. One is longer where even the hopeful end of the interval needs more.
         """
         if self.waves == 1:
-            return max(needed(-TUNING.last_wave_margin) - labels, TUNING.largest_top_up * labels)
+            return max(needed(-_LAST_WAVE) - labels, _TOP_UP * labels)
         if not math.isinf(self.waves):
-            return max(needed(TUNING.wave_caution) - labels, (_GROWTH_WITH_A_GATE - 1) * labels)
+            return max(needed(_MIDDLE_WAVE) - labels, (_GROWTH_WITH_A_GATE - 1) * labels)
         return max(needed(_HOPE) - labels, step) if self.price > _DEAR * labels else step
