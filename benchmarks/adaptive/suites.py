@@ -65,9 +65,12 @@ def peers(fits, models):
 
 
 def width(fits, models, runs):
-    for in_flight in (1, 256):
-        found = [replay(fits, models, n, width=WIDTH, concurrency=in_flight) for n in range(runs)]
-        report(f"Overall width {WIDTH}, {in_flight} in flight", found)
+    report(f"Overall width {WIDTH}", [replay(fits, models, n, width=WIDTH) for n in range(runs)])
+
+
+def flight(fits, models, runs):
+    found = [replay(fits, models, n, width=WIDTH, concurrency=256) for n in range(runs)]
+    report(f"Overall width {WIDTH}, in rounds for 256 in flight", found)
 
 
 def replay(fits, models, run, **settings):
@@ -174,7 +177,7 @@ def gates(fits, models, runs):
 def main():
     options = parser(__doc__)
     options.add_argument("--runs", type=int, default=600)
-    options.add_argument("--parts", default="budget,width,stops,extensions,hostile,gates,clock")
+    options.add_argument("--parts", default="budget,width,flight,stops,extensions,hostile,gates,clock")
     arguments = options.parse_args()
     (fits, models), runs, parts = shared_models(arguments), arguments.runs, arguments.parts.split(",")
     row(f"{len(models)} models", "Calls", "Overall width", "Mean task width", "Coverage: overall / tasks")
@@ -184,7 +187,7 @@ def main():
             [replay_suite(fits, models[n % len(models)], 1, budget=BUDGET, seed=n) for n in range(runs)],
         )
         peers(fits, models)
-    for part in (width, stops, extensions, hostile, gates, clock):
+    for part in (width, flight, stops, extensions, hostile, gates, clock):
         if part.__name__ in parts:
             part(fits, models, runs)
 

@@ -75,7 +75,7 @@ class SharedCalls:
         starting = []
         while self._queued:
             batch, loop = self._queued[0]
-            most = 1 if self._clock.awaits_first_answer else loop.scoring.calls_at_once()
+            most = 1 if self._clock.awaits_first_answer else loop._most_open()
             if len(self._open) >= most:
                 break
             self._queued.popleft()

@@ -7,8 +7,7 @@ import time
 import pytest
 
 import faqserve
-from faqserve_client import InputError, ScoringError
-from faqserve_client.harnesses import endpoint
+from faqserve_client import ScoringError
 from faqserve_client.harnesses.lm_eval import LmEvalModel, LmEvalTask
 from tests.harnesses.chat_mock import NEVER, number_in
 from tests.harnesses.conftest import scores_of
@@ -145,10 +144,3 @@ def test_a_known_bound_lets_a_capped_run_start_wide(run, mock):
     assert crowd.most == 8 and report.session["max_call_tokens"] > longest + mock.seen[0]["max_tokens"]
     # A cap that the bound would mostly waste goes without.
     assert run("p70", 8, max_tokens_total=90).session["max_call_tokens"] is None
-
-
-def test_studies_take_no_waves(mock, server):
-    entrants = {name: endpoint.EndpointModel(name, mock.url) for name in ("p1", "p2")}
-    with pytest.raises(InputError, match="takes no --waves"):
-        endpoint.select_best(entrants, url=server.url, bank="any", waves=2)
-    assert not mock.seen

@@ -59,6 +59,21 @@ def test_a_budget_that_runs_out_is_undecided_and_an_extension_decides(race, mock
     assert set(asked.values()) == {1} and len(asked) == result["calls"] < 300
 
 
+def test_a_race_in_one_wave_under_a_cap_knows_what_a_call_can_take(race):
+    flags = ["--waves", 1, "--max-tokens-total", 10**6, "--parameter", "max_tokens=8", "--json"]
+    report = json.loads(race(*flags, entrants=["p20", "p80"]).stdout)
+    assert (report["result"]["best"], report["result"]["calls"]) == ("p80", 200)
+    assert report["settings"]["max_call_tokens"] and report["settings"]["load_calls"] is None
+
+
+def test_prompts_for_one_model_answer_side_by_side(race, tmp_path):
+    (tmp_path / "e.jsonl").write_bytes(
+        json_lines([{"name": "plain"}, {"name": "brief", "system": "Be brief."}])
+    )
+    report = json.loads(race("--model", "p50", "--entrants", tmp_path / "e.jsonl", "--json").stdout)
+    assert report["settings"]["load_calls"] == 0 and report["result"]["decided"]
+
+
 def test_the_lowest_can_win_and_each_entrant_has_its_price(race, tmp_path):
     lines = [{"name": "dear", "model": "p10", "price": [100, 100]}]
     (tmp_path / "e.jsonl").write_bytes(json_lines(lines))

@@ -14,7 +14,7 @@ from faqserve_client.harnesses.extending import limits_to_extend
 from faqserve_client.harnesses.forecast import Prospect, forecast
 from faqserve_client.harnesses.gate import EXIT_CODES, Gate
 from faqserve_client.harnesses.history import credit_of
-from faqserve_client.harnesses.measuring import Measure, check_caps
+from faqserve_client.harnesses.measuring import Measure, call_bounds, check_caps
 from faqserve_client.harnesses.options import RunOptions
 from faqserve_client.harnesses.run import Harness, usage_of, wait_for_history
 from faqserve_client.harnesses.summary import study_markdown, usage_line
@@ -118,12 +118,20 @@ class StudyRun:
     def prepare(self, members: Sequence[str], own: Json) -> None:
         """Refuses all that can be refused without a model. `own` has the settings of this kind of study."""
         options = self.options
-        shared = {"level": options.level, "seed": options.draw_seed, "tags": options.tag}
+        shared = {
+            "level": options.level,
+            "seed": options.draw_seed,
+            "tags": options.tag,
+            "waves": options.waves,
+        }
         shared |= {"add_to_history": options.add_to_history or None}
         self._body = without_none(shared | ({} if options.extend else self._limits) | own)
         if self.given is None:
             self._body["kind"] = self._kind
-            self.client.request("POST", "/v1/studies", json=self._body, params={"dry_run": True})
+            # Whether few waves suit a cap depends on a call's bound, which is known once the model is.
+            capped = any(cap in self._body for cap in CAPS.values())
+            body = self._body | ({"waves": None} if capped else {})
+            self.client.request("POST", "/v1/studies", json=body, params={"dry_run": True})
         else:
             self.given._check_same(self._kind, members, self._body | {"models": None})
 
@@ -149,8 +157,10 @@ class StudyRun:
                 if self.given is not None:
                     scoring.on(self.sessions[name].info, self.options.failure_score)
         self._faults.refuse()
-        study = self._start(questions_at_once(scorings.values()))
         meters = [meter for scoring in scorings.values() for meter in scoring.meters]
+        study = self._start(
+            call_bounds(settings, meters) | {"concurrency": questions_at_once(scorings.values())}
+        )
         if self.options.guided:
             self._announce(study, lineup, measures, next(iter(scorings.values())).meters)
         score = _Scorer(study, self.sessions, lineup, scorings, self.options)
@@ -180,10 +190,11 @@ class StudyRun:
         url = self.client.url
         note(f"dashboard: {url}/#/sessions, and the {self._kind}'s page: {url}/v1/studies/{study.id}/report")
 
-    def _start(self, concurrency: int) -> Study:
+    def _start(self, of_the_models: Json) -> Study:
+        """A new study gets these settings too."""
         study = self.given
         if study is None:
-            body = self._body | {"concurrency": concurrency}
+            body = self._body | of_the_models
             study = Study(self.client, self.client.request("POST", "/v1/studies", json=body))
         elif self._extension is not None:
             study.extend(**self._extension)

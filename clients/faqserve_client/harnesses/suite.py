@@ -84,7 +84,7 @@ class _Suite:
         with faults.at():
             options.check(self._paired)
         with faults.at():
-            options.refuse(("session", "method", "top_up", "waves"), "a suite")
+            options.refuse(("session", "method", "top_up"), "a suite")
         with faults.at():
             self._weights = _weights(by_task(options.weights))
         with faults.at():

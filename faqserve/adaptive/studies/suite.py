@@ -116,9 +116,9 @@ class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
     def go_on(self) -> None:
         """Ends the round without its last scores, if they are few. Until they come, the result bounds them.
 
-        A full run waits all the same, since it is there for the exact score.
+        A full run waits all the same, since it is there for the exact score, and so does a wave.
         """
-        if not self.finished and not self._asks_all:
+        if not (self.finished or self._asks_all or self.settings.waves):
             self._close_round()
 
     def stop(self) -> None:
