@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from rich.table import Table
@@ -29,6 +29,11 @@ Files = Annotated[list[Path], typer.Argument(help="Tables of history, harness lo
 Level = Annotated[float, option("The intervals' confidence level.")]
 Sampled = Annotated[bool, option("The model samples: take the history's scores for rates.", "--sampled")]
 Workers = Annotated[int | None, option("Processes to use. All cores, if left out.")]
+_PACE = ("concurrency", "waves")
+
+
+def _pace(flags: StudyFlags) -> dict[str, Any]:
+    return {name: getattr(flags, name) for name in _PACE}
 
 
 def _has_table(files: list[Path]) -> bool:
@@ -79,7 +84,7 @@ def backtest(
 
     changed = {name: own for name, own in vars(design).items() if own != getattr(_DesignFlags, name)}
     shared = {name: changed.pop(name, None) for name in ("width", "level", "seed", "sampled", "workers")}
-    if study.wanted(changed | {"test": test, "report": report}):
+    if study.wanted(changed | {"test": test, "report": report}, for_both=_PACE):
         study.replay(files, options, BACKTEST_RUNS, as_json, **shared)
         return
     if report is not None:
@@ -91,7 +96,7 @@ def backtest(
     like = {"questions": None, "scale": bank.scale, "logs": LogOptions().choice(bank.settings)}
     tried = None if test is None else of_test.read([test], **like).bank
     with progress_bar("Backtest") as progress:
-        found = faqserve.backtest(bank, test=tried, **vars(design), progress=progress)
+        found = faqserve.backtest(bank, test=tried, **vars(design), **_pace(study), progress=progress)
     if as_json:
         print_json(found.to_dict())
     else:
@@ -131,7 +136,7 @@ def plan(
     import faqserve
     from faqserve.adaptive.backtesting.studies import PLAN_RUNS
 
-    if study.wanted({"paired": paired}, for_both=["budget"]):
+    if study.wanted({"paired": paired}, for_both=["budget", *_PACE]):
         shared = {"level": level, "sampled": sampled, "cost_per_call": cost_per_call, "workers": workers}
         study.replay(files, options, PLAN_RUNS, as_json, width=width, **shared)
         return
@@ -147,6 +152,7 @@ def plan(
             paired=paired,
             budget=study.budget,
             cost_per_call=cost_per_call,
+            **_pace(study),
             workers=workers,
             progress=progress,
         )

@@ -38,6 +38,8 @@ def finding(backtest: Backtest) -> str:
             f"questions on average. A plain random sample needs {need.random_labels:,.0f}, so the label "
             f"ratio is {_ratio(need.label_ratio)}."
         )
+    if backtest.in_flight is not None:
+        cost += f" {backtest.in_flight.sentence}"
     truth = "expected" if backtest.sampled else "true"
     if last.share_of_full_run == 1 and not backtest.sampled:
         return f"{cost} At {last.budget:,} labels the whole bank is asked, and the score is exact."

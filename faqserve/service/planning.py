@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from faqserve.adaptive.backtesting.in_flight import checked_pace
 from faqserve.adaptive.backtesting.options import (
     DEFAULT_BUDGETS,
     SAMPLED_BUDGETS,
@@ -11,7 +12,7 @@ from faqserve.adaptive.backtesting.options import (
     parse_methods,
     parse_share,
 )
-from faqserve.adaptive.backtesting.planner import Outlook, check_kind, checked_price, checked_stops
+from faqserve.adaptive.backtesting.planner import Outlook, check_kind, checked_price, checked_stops, pace_of
 from faqserve.adaptive.sessions.settings import checked_level, checked_width
 from faqserve.adaptive.sessions.stopping import FEWEST_LABELS_FOR_A_WIDTH
 from faqserve.service.idempotency import IdempotencyKey
@@ -37,6 +38,7 @@ def start_backtest(
     parse_methods(options["methods"], sampled)
     parse_budgets(options["budgets"], bank.questions, sampled)
     checked_level(options["level"])
+    checked_pace(options["concurrency"], options["waves"])
     if options["width"] is not None:
         checked_width(options["width"], bank.scale[1] - bank.scale[0])
     if options["observed"] is not None:
@@ -80,15 +82,22 @@ def plan(
     cost_per_call: float | None = None,
     paired: bool = False,
     budget: int | None = None,
+    concurrency: int | None = None,
+    waves: int | None = None,
 ) -> View:
-    """One outlook job serves every width. With `start`, it is queued unless this version has had one."""
+    """With `start`, an outlook job is queued unless this version has had one.
+
+    One job serves every width, but a run with a concurrency or waves needs its own.
+    """
     bank = service.banks.version(name, version)
     checked_stops(width, budget, bank.scale[1] - bank.scale[0])
     check_kind(sampled, paired)
     checked_level(level)
     checked_price(cost_per_call)
-    options = {"bank_version": bank.version} | ({"sampled": True} if sampled else {})
+    options: dict[str, Any] = {"bank_version": bank.version} | ({"sampled": True} if sampled else {})
     options |= {"paired": True} if paired else {}
+    if pace := pace_of(width, budget, level, concurrency, waves):
+        options["pace"] = pace._asdict()
     earlier = service.jobs.search(kind="outlook", bank=name)["items"]
     usable = [
         job for job in earlier if job["options"] == options and job["status"] not in ("failed", "cancelled")

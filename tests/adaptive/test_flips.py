@@ -10,6 +10,7 @@ from benchmarks.adaptive.banks import bank_of
 from benchmarks.adaptive.checkpoints import drifted, one_report, parent_fits, session_of
 from benchmarks.adaptive.trials import covers
 from faqserve import Session
+from faqserve.adaptive.inference.estimator import Aim
 from faqserve.adaptive.sessions.parts import part_means, stages_of
 from faqserve.banks.bank import Scale
 from tests.adaptive.simulated import assert_covers, finished
@@ -52,7 +53,9 @@ def test_the_whole_bank_as_one_part_is_the_sessions_own_result(fitted):
         (False, (result.low, result.high)),
         (True, (result.anytime_low, result.anytime_high)),
     ):
-        [(_, own)] = part_means(stages_of(session), session.log.estimand, whole, CHILD > 0, 0.95, anytime)
+        [(_, own)] = part_means(
+            stages_of(session), session.log.estimand, whole, CHILD > 0, Aim(0.95), anytime
+        )
         assert (own.low, own.high) == pytest.approx(ends)
 
 
@@ -140,7 +143,7 @@ def test_a_sampled_model_gets_subjects_with_the_references_noise_and_no_shares()
 def test_a_log_that_another_fit_made_gets_no_shares(fitted):
     session = session_of(fitted, CHILD, parent="m0", budget=100, seed=0)
     moved = Session.from_settings(parent_fits(PARENT, NAMES)[0], session.settings)
-    moved.log.extend(session.draws, session.log.observations)
+    moved.replay(session.draws, session.scores)
     report = faqserve.flips(moved)
     assert report.worse is None and "cannot be worked out again" in report.notes[0]
     assert report.difference == faqserve.flips(session).difference

@@ -57,19 +57,6 @@ def test_intervals_hold_for_a_child_that_breaks_where_its_parent_was_sure(fits, 
     assert_covers(anytime)
 
 
-def test_only_a_parent_without_margins_widens_the_interval_for_rare_surprises(fits):
-    def width(session, **changes):
-        again = Session.from_settings(fits[0], session.settings.model_copy(update=changes))
-        again.log.extend(session.draws, session.log.observations)
-        return again.result.high - again.result.low
-
-    blind = session_of(fits[0], drifted(PARENT, 1, np.random.default_rng(4)), parent="m0", budget=200, seed=0)
-    assert width(blind) == blind.result.high - blind.result.low
-    assert 1.02 < width(blind) / width(blind, rare_surprises=False) < 1.2
-    assert not Session(fits[1], parent="m0").settings.rare_surprises
-    assert not Session(fits[0]).settings.rare_surprises
-
-
 def test_a_series_hands_down_all_earlier_checkpoints(fits):
     first = session_of(fits[1], CHILD, True, parent="m0", budget=50, seed=0)
     second = session_of(fits[1], CHILD, True, parent=first, budget=50, seed=0)

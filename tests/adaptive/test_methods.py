@@ -17,7 +17,6 @@ from faqserve.adaptive.holdout.replay import Replay
 from faqserve.adaptive.sampling.draws import Draw
 from faqserve.adaptive.sessions.methods import METHODS
 from faqserve.adaptive.sessions.observations import Observation
-from faqserve.adaptive.sessions.stopping import Budget, Exhausted
 from tests.adaptive.simulated import finished, simulated_scores
 
 SCORES = simulated_scores(10, 90, seed=5)
@@ -75,10 +74,10 @@ def test_a_copy_a_pickle_and_a_stored_log_all_go_on_alike(small, kind):
     assert detour.result != session.result
 
 
-def test_a_change_of_rule_reopens_a_session_and_keeps_its_first_finish(small):
+def test_an_extension_keeps_the_first_finish_in_the_trajectory(small):
     session = finished(small, SCORES[8], budget=20, seed=3).session
     first = session.result
-    session.log.change_rules([Exhausted(), Budget(40)])
+    session.extend(budget=40)
     replay_of(session).run()
     results = session.trajectory()
     assert [(r.labels, r.stop_reason) for r in results if r.stop_reason] == [(20, "budget"), (40, "budget")]

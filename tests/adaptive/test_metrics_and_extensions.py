@@ -60,6 +60,8 @@ def test_an_extension_draws_what_a_longer_run_would_have(fitted, newcomers):
     short = session.run(score)
     session.extend(width=0.1)
     result, paid = session.run(score), list(asked)
-    straight = faqserve.evaluate(fitted, score, width=0.1, seed=0)
-    assert asked == paid * 2 and (result.low, result.high) == (straight.low, straight.high)
+    straight = faqserve.evaluate(fitted, score, budget=result.labels, seed=0)
+    assert asked == paid * 2 and result.estimate == straight.estimate
+    # The second look is at half the error: the normal quantile is 2.24 for 1.96.
+    assert 1.13 < result.width / straight.width < 1.18 and result.width <= 0.1
     assert [(one.low, one.labels, one.stop_reason) for one in result.earlier] == [(short.low, 40, "budget")]

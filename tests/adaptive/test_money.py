@@ -93,9 +93,43 @@ def test_an_absurd_cap_gets_a_short_answer(fitted, cap, words):
 
 
 def test_cheap_calls_that_come_back_first_let_no_more_dear_ones_out(fitted):
-    session = faqserve.Session(fitted, max_cost=100, seed=0)
+    session = faqserve.Session(fitted, max_cost=1, seed=0)
     for _ in range(4):
         session.tell({question: faqserve.Observation(1, 0.01) for question in session.ask(1)})
     _, *quick = session.ask(64)
     session.tell({question: faqserve.Observation(1, 0.01) for question in quick})
-    assert len(quick) == 3 and session.ask(64) == []
+    assert 8 < len(quick) < 32 and session.ask(64) == []
+
+
+def waves_under_a_cap(session, cost_of):
+    sizes = []
+    while not session.finished:
+        sizes.append(len(asked := session.ask(1000)))
+        session.tell({question: Observation(1, cost_of(question)) for question in asked})
+    return sizes
+
+
+def test_one_price_is_enough_for_a_wide_wave(fitted):
+    session = Session(fitted, max_cost=400, seed=0)
+    sizes = waves_under_a_cap(session, lambda _: 1)
+    assert sizes[0] == 1 and sizes[1] > 16 and len(sizes) <= 7 and session.result.cost == 400
+
+
+def test_a_bound_on_a_calls_price_fills_the_first_wave_and_is_never_passed(fitted):
+    for seed in range(20):
+        session = Session(fitted, max_cost=300, max_call_cost=5, seed=seed)
+        sizes = waves_under_a_cap(session, lambda question: 0.1 if int(question[1:]) % 5 else 5)
+        assert sizes[0] == 60 and 295 < session.result.cost <= 300
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"max_cost": 1, "max_call_cost": 2}, "no room for one question"),
+        ({"max_tokens_total": 100, "max_call_tokens": 60, "baseline": "b"}, "no room for one question"),
+        ({"max_cost": 1, "waves": 1}, "needs max_call_cost"),
+    ],
+)
+def test_a_cap_that_could_not_be_kept_is_refused(fitted, settings, words):
+    with pytest.raises(SettingsError, match=words):
+        Session(fitted, **settings)

@@ -10,7 +10,8 @@ from scipy.stats import binomtest
 import faqserve
 from benchmarks.adaptive.banks import bank_of
 from faqserve import Session
-from faqserve.adaptive.inference.anytime import USUAL_GAMBLERS, BettingTest
+from faqserve.adaptive.holdout.replay import Replay
+from faqserve.adaptive.inference.anytime import USUAL_GAMBLERS, BettingTest, mean_exceeds
 from faqserve.adaptive.inference.random_sample import labels_for_width, wilson_interval
 from faqserve.adaptive.sampling.draws import Draw
 from faqserve.adaptive.sessions.results import Result
@@ -47,7 +48,8 @@ def test_the_whole_bank_gives_the_exact_mean(fitted, newcomers):
 
 
 def test_a_width_stop_comes_at_the_first_narrow_prefix(fitted, newcomers):
-    session = finished(fitted, newcomers[0], width=0.12, seed=0).session
+    session = Session(fitted, width=0.12, seed=0)
+    Replay(session, newcomers[0]).run(lag=0)
     *earlier, last = session.trajectory()
     assert (last.stop_reason, last.interval) == ("width", "fixed")
     assert last.width <= 0.12 < min(result.width for result in earlier[29:])
@@ -64,18 +66,20 @@ def test_a_verdict_quotes_the_anytime_interval(fitted, newcomers, offset, verdic
     assert result.labels < 300
 
 
-def test_a_stop_by_hand_quotes_the_anytime_interval_and_later_scores_change_nothing(fitted, newcomers):
+def test_a_stop_by_hand_quotes_the_anytime_interval_and_later_scores_narrow_it(fitted, newcomers):
     session = Session(fitted, seed=0)
     answer(session, newcomers[0], session.ask(80))
-    out, running = session.ask(5), session.result
+    out, running = session.ask(40), session.result
     session.stop()
+    assert (session.result.low, session.result.high) == (running.anytime_low, running.anytime_high)
     answer(session, newcomers[0], out)
     result = session.result
-    assert (result.stop_reason, result.labels, result.scored, session.ask(1)) == ("stopped", 80, 85, [])
-    assert (result.low, result.high) == (running.anytime_low, running.anytime_high)
+    assert (result.stop_reason, result.labels, result.scored, session.ask(1)) == ("stopped", 120, 120, [])
+    assert running.anytime_low <= result.low < result.high <= running.anytime_high
+    assert result.width < running.anytime_high - running.anytime_low
 
 
-def test_only_the_labelled_prefix_counts_and_draws_wait_for_it(fitted, newcomers):
+def test_max_pending_bounds_how_far_draws_run_past_a_slow_one(fitted, newcomers):
     session = Session(fitted, max_pending=10, seed=0)
     slow, *quick = session.ask(50)
     answer(session, newcomers[0], quick)
@@ -90,13 +94,12 @@ def test_only_the_labelled_prefix_counts_and_draws_wait_for_it(fitted, newcomers
 
 
 def test_the_outcome_does_not_depend_on_how_scores_were_batched(fitted, newcomers):
-    at_once, singly = (Session(fitted, width=0.2, seed=0) for _ in range(2))
-    answer(at_once, newcomers[0], at_once.ask(200))
+    at_once, singly = (Session(fitted, budget=200, seed=0) for _ in range(2))
+    answer(at_once, newcomers[0], at_once.ask(200)[::-1])
     for question in singly.ask(200):
         answer(singly, newcomers[0], [question])
-        assert singly.result.labels <= 200
     assert at_once.result == singly.result
-    assert at_once.result.labels < 200
+    assert at_once.result.labels == 200
 
 
 @settings(max_examples=25)
@@ -218,29 +221,21 @@ def test_a_paired_draw_counts_once_both_scores_have_come(fitted):
 
 
 def test_the_anytime_bound_is_where_a_single_wager_turns(fitted, newcomers):
-    """The windowed grid search, against the plain product of the bets."""
+    """The windowed grid search and the running test, against the plain product of the bets."""
     session = finished(fitted, newcomers[0], budget=250, seed=0).session
     bound = session.trajectory()[-2].anytime_low
 
-    def won(value):
-        test, known = BettingTest(value, 0.95, USUAL_GAMBLERS), 0.0
-        for draw in session.draws[:249]:
-            score = session.scores[draw.question]
-            centre = known + draw.expected
-            test.add(
-                (
-                    centre + draw.share * (score - draw.prediction) / draw.probability,
-                    centre - draw.fall,
-                    draw.variance,
-                    max(-draw.skew / draw.variance, 0),
-                    True,
-                )
-            )
-            known += draw.share * score
-        return test.won
-
-    assert won(bound)
-    assert not won(bound + 2.5e-4)
+    steps, known = [], 0.0
+    for draw in session.draws[:249]:
+        score, centre = session.scores[draw.question], known + draw.expected
+        term = centre + draw.share * (score - draw.prediction) / draw.probability
+        steps.append((term, centre - draw.fall, draw.variance, max(-draw.skew / draw.variance, 0), True))
+        known += draw.share * score
+    for value, exceeded in ((bound - 0.1, True), (bound, True), (bound + 2.5e-4, False)):
+        test = BettingTest(value, 0.95, USUAL_GAMBLERS)
+        for step in steps:
+            test.add(step)
+        assert mean_exceeds(steps, value, 0.95, USUAL_GAMBLERS) == test.won == exceeded
 
 
 def test_the_yardstick_is_wilsons_interval():

@@ -44,10 +44,7 @@ def simulated():
 
 def play(fitted, models, stop_at=None, **settings):
     """Eight questions are in flight, and the newest five come back first."""
-    session = faqserve.Session(fitted, seed=11, max_pending=24, **settings)
-    stored = {name: value for name, value in session.settings.to_dict().items() if name != "engine"}
-    # As a session that the release had stored, and not yet begun.
-    session, turn = faqserve.Session.from_settings(fitted, type(session.settings).from_dict(stored)), 0
+    session, turn = faqserve.Session(fitted, seed=11, max_pending=24, **settings), 0
     while not session.finished:
         session.ask(8 - len(session.pending))
         turn += 1

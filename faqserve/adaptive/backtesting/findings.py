@@ -9,6 +9,7 @@ from scipy.special import bdtr
 
 from faqserve.adaptive.arrays import Floats, Mask
 from faqserve.adaptive.backtesting.baselines import uniform_coin_error
+from faqserve.adaptive.backtesting.in_flight import InFlight
 from faqserve.adaptive.backtesting.options import Design
 from faqserve.adaptive.backtesting.runs import Trial
 from faqserve.adaptive.backtesting.widths import calls_to_reach, labels_to_reach
@@ -103,6 +104,8 @@ class Backtest:
     """If so, labels are calls, and equal epochs stand in the place of a plain random sample."""
     assumption: str | None = None
     """What was assumed of rows that hold no rates."""
+    in_flight: InFlight | None = None
+    """The default method's runs to the width, where a concurrency or waves were given."""
 
     def result(self, method: str, budget: int) -> MethodResult:
         return {(result.method, result.budget): result for result in self.results}[method, budget]

@@ -1,5 +1,6 @@
 """How the interval of a difference narrows, from paired sessions on held-out models."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Literal
 
@@ -8,29 +9,29 @@ import numpy as np
 from faqserve.adaptive.arrays import Floats
 from faqserve.adaptive.backtesting.widths import curve_labels
 from faqserve.adaptive.fitted import FittedBank
-from faqserve.adaptive.fitting import fit
 from faqserve.adaptive.holdout.replay import Replay
 from faqserve.adaptive.holdout.splitting import Split
 from faqserve.adaptive.inference.fixed import normal_quantile
 from faqserve.adaptive.sessions.session import Session
 from faqserve.adaptive.sessions.stopping import FEWEST_LABELS_FOR_A_WIDTH
-from faqserve.progress import Progress, portion
+from faqserve.progress import Progress
 
 Curve = list[tuple[int, float]]
 
 
+def neighbours(split: Split, runs: int) -> list[Floats]:
+    """Pairs of rows that are next to each other in score, since those are the ones that people compare."""
+    pairs = [np.array(pair) for pair in pairwise(split.scores[np.argsort(split.scores.mean(axis=1))])]
+    return pairs * min(runs // max(len(pairs), 1), 4)
+
+
 def paired_curves(
-    split: Split, runs: int, longest: int, progress: Progress
+    fitted: FittedBank, pairs: Sequence[Floats], longest: int, progress: Progress
 ) -> tuple[list[Curve], list[Curve]]:
-    """Ours and a random sample's, for neighbours in score: those are the pairs that people compare."""
-    pairs = list(pairwise(split.scores[np.argsort(split.scores.mean(axis=1))]))
-    if not pairs:
-        return [], []
-    fitted = fit(split.history, progress=portion(progress, 0, 0.4))
-    tried = pairs * min(runs // len(pairs), 4)
+    """Ours and a random sample's."""
     ours, at_random = [], []
-    for seed, pair in enumerate(tried):
-        progress(0.4 + 0.6 * seed / len(tried), f"replayed {seed} of {len(tried)} pairs")
+    for seed, pair in enumerate(pairs):
+        progress(seed / len(pairs), f"replayed {seed} of {len(pairs)} pairs")
         ours.append(_curve(fitted, "adaptive", pair, seed, longest))
         at_random.append(_curve(fitted, "random", pair, seed, longest))
     return ours, at_random
@@ -39,7 +40,7 @@ def paired_curves(
 def _curve(
     fitted: FittedBank,
     method: Literal["adaptive", "random"],
-    pair: tuple[Floats, Floats],
+    pair: Floats,
     seed: int,
     most: int,
 ) -> Curve:

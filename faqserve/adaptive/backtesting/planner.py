@@ -3,16 +3,19 @@
 import math
 from bisect import bisect_left
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import TypeAdapter, computed_field
 
+from faqserve.adaptive.arrays import Floats
+from faqserve.adaptive.backtesting.in_flight import TOO_LONG, InFlight, checked_pace, replay_in_flight
 from faqserve.adaptive.backtesting.options import Design
-from faqserve.adaptive.backtesting.pairs import labels_for_a_difference, paired_curves
+from faqserve.adaptive.backtesting.pairs import labels_for_a_difference, neighbours, paired_curves
 from faqserve.adaptive.backtesting.runner import run_all
 from faqserve.adaptive.backtesting.widths import calls_to_reach, curve_labels, labels_to_reach
 from faqserve.adaptive.backtesting.yardsticks import model_of, yardstick_for
+from faqserve.adaptive.fitted import FittedBank
 from faqserve.adaptive.fitting import fit
 from faqserve.adaptive.holdout.rates import as_rates, assumption
 from faqserve.adaptive.holdout.splitting import TooLittleHistoryError, split_bank, with_questions
@@ -72,6 +75,8 @@ class Plan:
     """What `width` would take, if the budget comes first."""
     width_at_budget: float | None = None
     """What to expect if the budget comes first. None for a full run, and for too few labels to say."""
+    in_flight: InFlight | None = None
+    """Where a concurrency or waves were given. `low`, `median` and `high` are then from these runs."""
 
     @property
     def _ends_by_budget(self) -> bool:
@@ -111,8 +116,9 @@ class Plan:
         else:
             need = self._calls_in_words() if self.sampled else self._labels_in_words()
             need += " The budget may end some runs first." * (self.high == self.budget != self.questions)
+        pace = self.in_flight and self.in_flight.sentence
         pairs = (_REPLAYED_PAIRS if self.source == "backtest" else _ASSUMED_PAIRS) * self.paired
-        return " ".join(filter(None, (need, pairs, self._cost_in_words(), self.assumption)))
+        return " ".join(filter(None, (need, pace, pairs, self._cost_in_words(), self.assumption)))
 
     def _budget_in_words(self) -> str:
         if self.median == self.questions and not self.sampled:
@@ -199,6 +205,8 @@ class Outlook:
     paired: bool = False
     random_curves: list[list[tuple[int, float]]] = field(default_factory=list)
     """For pairs, the same runs with questions drawn at random."""
+    in_flight: dict[str, Any] | None = None
+    """The fields of an `InFlight`. An outlook that has them serves only the run that it was made for."""
 
     def plan(
         self,
@@ -215,6 +223,9 @@ class Outlook:
         if budget is not None and (not needs or needs[1] > budget):
             labels_for_width, reached = needs[1] if needs else None, self._width_at(budget, level)
             needs = [budget, budget, budget, budget if reached is None else self._needs(reached, level)[3]]
+        in_flight = InFlight(**self.in_flight) if self.in_flight else None
+        if in_flight and labels_for_width is None:
+            needs[:3] = in_flight.low, in_flight.median, in_flight.high
         low, median, high = (min(labels, budget or labels) for labels in needs[:3])
         return Plan(
             width,
@@ -232,6 +243,7 @@ class Outlook:
             budget=budget,
             labels_for_width=labels_for_width,
             width_at_budget=reached and reached * self.span,
+            in_flight=in_flight,
         )
 
     def _needs(self, width: float, level: float) -> list[int]:
@@ -287,12 +299,31 @@ def checked_price(cost_per_call: float | None) -> float | None:
     return None if cost_per_call is None else checked(float, cost_per_call, "cost_per_call", ge=0, lt=1e100)
 
 
+class Pace(NamedTuple):
+    """One run to plan for with many calls in flight."""
+
+    width: float | None
+    budget: int | None
+    level: float
+    concurrency: int | None
+    waves: int | None
+
+
+def pace_of(
+    width: float | None, budget: int | None, level: float, concurrency: object, waves: object
+) -> Pace | None:
+    """None for one call at a time, which an outlook's curves serve at any width."""
+    concurrency, waves = checked_pace(concurrency, waves)
+    return Pace(width, budget, level, concurrency, waves) if concurrency or waves else None
+
+
 def outlook(
     bank: Bank,
     *,
     sampled: bool = False,
     paired: bool = False,
     narrowest: float = 0.0,
+    pace: Pace | None = None,
     workers: int | None = None,
     progress: Progress = silent,
 ) -> Outlook:
@@ -305,8 +336,12 @@ def outlook(
     except TooLittleHistoryError:
         return unknown
     if paired:
-        ours_for_pairs, at_random = paired_curves(split, _RUNS, _LONGEST_RUN, progress)
-        return replace(unknown, curves=ours_for_pairs, random_curves=at_random)
+        if not (pairs := neighbours(split, _RUNS)):
+            return unknown
+        fitted = fit(split.history, progress=portion(progress, 0, 0.4))
+        ours_for_pairs, at_random = paired_curves(fitted, pairs, _LONGEST_RUN, portion(progress, 0.4, 1))
+        found = replace(unknown, curves=ours_for_pairs, random_curves=at_random)
+        return _with_pace(found, pace, fitted, pairs, workers)
     split, single_samples = as_rates(split) if sampled else (split, 0)
     questions = len(split.history.questions)
     longest, gain_labels = min(questions, _LONGEST_RUN), max(min(_GAIN_AT_LABELS, questions // 4), 1)
@@ -320,7 +355,7 @@ def outlook(
     shares, yardstick = shares_of(split.history), yardstick_for(questions, _LEVEL, sampled)
     ours = np.mean([(one := run.outcomes["adaptive", gain_labels]).high - one.low for run in runs])
     theirs = np.mean([yardstick.textbook_width(shares, scores, gain_labels) for scores in split.scores])
-    return Outlook(
+    found = Outlook(
         questions=len(bank.questions),
         span=bank.scale.span,
         curves=[run.curves["adaptive"] for run in runs],
@@ -330,6 +365,22 @@ def outlook(
         sampled=sampled,
         assumption=assumption(single_samples, len(split.models)),
     )
+    return _with_pace(found, pace, fitted, [scores[None] for scores in split.scores] * repeats, workers)
+
+
+def _with_pace(
+    found: Outlook, pace: Pace | None, fitted: FittedBank, cases: list[Floats], workers: int | None
+) -> Outlook:
+    if pace is None:
+        return found
+    alone, settings = found.plan(pace.width, pace.level, budget=pace.budget), pace._asdict()
+    settings |= {"sampled": found.sampled, "baseline": "baseline" if found.paired else None}
+    labels = alone.median, alone.random_labels
+    if in_flight := replay_in_flight(
+        fitted, cases, settings, settings.pop("concurrency"), labels, workers=workers
+    ):
+        return replace(found, in_flight=vars(in_flight))
+    return replace(found, assumption=" ".join(filter(None, (found.assumption, TOO_LONG))))
 
 
 def plan(
@@ -341,6 +392,8 @@ def plan(
     paired: bool = False,
     budget: int | None = None,
     cost_per_call: float | None = None,
+    concurrency: int | None = None,
+    waves: int | None = None,
     workers: int | None = None,
     progress: Progress = silent,
 ) -> Plan:
@@ -348,12 +401,20 @@ def plan(
 
     With `sampled`, the history's scores are rates, and the plan is in calls, for the expected score.
     With `paired`, it is for the difference between two models. Where a `budget` comes first, or the width is
-    None, the plan gives the width to expect.
+    None, the plan gives the width to expect. With `concurrency` or `waves`, it is for so many calls in
+    flight, and gives the time too.
     """
     (width, budget), paired = checked_stops(width, budget, bank.scale.span), checked(bool, paired, "paired")
     narrowest = _at_usual_level((width or 0.0) / bank.scale.span, checked_level(level))
     sampled, price = checked(bool, sampled, "sampled"), checked_price(cost_per_call)
+    pace = pace_of(width, budget, level, concurrency, waves)
     found = outlook(
-        bank, sampled=sampled, paired=paired, narrowest=narrowest, workers=workers, progress=progress
+        bank,
+        sampled=sampled,
+        paired=paired,
+        narrowest=narrowest,
+        pace=pace,
+        workers=workers,
+        progress=progress,
     )
     return found.plan(width, level, price, budget)

@@ -8,6 +8,7 @@ from typing import get_args
 from joblib import Parallel, cpu_count, delayed
 
 from faqserve.adaptive.backtesting.findings import Backtest, summarise
+from faqserve.adaptive.backtesting.in_flight import TOO_LONG, checked_pace, replay_in_flight
 from faqserve.adaptive.backtesting.options import (
     MOST_RUNS,
     Design,
@@ -54,6 +55,8 @@ def backtest(
     repeats: int | None = None,
     seed: int = 0,
     sampled: bool = False,
+    concurrency: int | None = None,
+    waves: int | None = None,
     workers: int | None = None,
     progress: Progress = silent,
 ) -> Backtest:
@@ -66,12 +69,16 @@ def backtest(
 
     With `sampled`, held-out rows are rates from which coins are flipped, and the truth is their mean.
     Budgets may then exceed the bank, as "4x" full runs does, and the yardstick is equal epochs.
+
+    With `concurrency` or `waves`, the runs to the width are also made with so many calls in flight, on a
+    simulated clock, and `in_flight` gives the calls that they paid for and the time that they took.
     """
     if not isinstance(bank, Bank) or not isinstance(test, Bank | None):
         raise SettingsError("backtest needs the result of read_bank")
     if split not in get_args(SplitRule):
         raise SettingsError(f"split must be one of {', '.join(get_args(SplitRule))}, not {split!r}")
     sampled = checked(bool, sampled, "sampled")
+    concurrency, waves = checked_pace(concurrency, waves)
     chosen, span = parse_methods(methods, sampled), bank.scale.span
     models, seed = whole_number("models", models, 1), whole_number("seed", seed, 0)
     bank = with_questions(bank, bank.weights > 0)
@@ -104,7 +111,15 @@ def backtest(
         tuned_at = design.budgets if "paper" in chosen else ()
         fitted = with_paper_model(fitted, tuned_at, portion(progress, 0.15, 0.35))
     runs = run_all(fitted, parts, design, repeats, workers, portion(progress, 0.35, 1))
-    return replace(summarise(parts, design, runs), assumption=assumption(single_samples, tried))
+    found = replace(summarise(parts, design, runs), assumption=assumption(single_samples, tried))
+    if not (concurrency or waves):
+        return found
+    need, cases = found.labels_needed[0], [scores[None] for scores in parts.scores] * repeats
+    settings = {"width": wanted * span, "level": design.level, "sampled": sampled, "waves": waves}
+    labels = need.median, need.random_labels or 0.0
+    if in_flight := replay_in_flight(fitted, cases, settings, concurrency, labels, seed, workers):
+        return replace(found, in_flight=in_flight)
+    return replace(found, assumption=" ".join(filter(None, (found.assumption, TOO_LONG))))
 
 
 def run_all(

@@ -39,6 +39,9 @@ class BacktestRequest(Body):
     seed: int = Field(0, ge=0, le=2**53)
     sampled: bool = False
     """Take held-out rows for rates, and flip coins with them."""
+    concurrency: int | None = None
+    waves: int | None = None
+    """With either, the runs to the width are also made with many calls in flight, on a simulated clock."""
 
 
 class StudyBacktestRequest(Body):
@@ -81,6 +84,9 @@ class PlanRequest(Body):
     """Plan for the difference between two models."""
     budget: int | None = None
     """Where it comes before the width, or no width is given, the plan says what width to expect."""
+    concurrency: int | None = None
+    waves: int | None = None
+    """With either, the plan is for many calls in flight, and gives the time too."""
 
 
 class Planning(answers.Answer):
@@ -130,6 +136,8 @@ def start_plan(request: Request, name: BankName, body: PlanRequest) -> Any:
         body.cost_per_call,
         body.paired,
         body.budget,
+        body.concurrency,
+        body.waves,
     )
 
 
@@ -144,8 +152,21 @@ def get_plan(
     cost_per_call: float | None = None,
     paired: bool = False,
     budget: int | None = None,
+    concurrency: int | None = None,
+    waves: int | None = None,
 ) -> Any:
     """The same, without queueing anything."""
     return planning.plan(
-        service_of(request), name, version, width, level, False, sampled, cost_per_call, paired, budget
+        service_of(request),
+        name,
+        version,
+        width,
+        level,
+        False,
+        sampled,
+        cost_per_call,
+        paired,
+        budget,
+        concurrency,
+        waves,
     )

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from faqserve.adaptive.backtesting.planner import outlook
+from faqserve.adaptive.backtesting.planner import Pace, outlook
 from faqserve.adaptive.backtesting.runner import backtest
 from faqserve.adaptive.backtesting.studies import backtest_race, backtest_suite
 from faqserve.banks.archive import load_bank
@@ -29,5 +29,6 @@ def run_study(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress:
 def run_outlook(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress: Progress) -> Output:
     # One process, since a form that asks for a plan should not take every core from running sessions.
     sampled, paired = bool(options.get("sampled")), bool(options.get("paired"))
-    found = outlook(load_bank(inputs["bank"]), sampled=sampled, paired=paired, workers=1, progress=progress)
+    bank, pace = load_bank(inputs["bank"]), Pace(**options["pace"]) if "pace" in options else None
+    found = outlook(bank, sampled=sampled, paired=paired, pace=pace, workers=1, progress=progress)
     return Output(vars(found))
