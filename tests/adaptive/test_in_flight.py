@@ -249,7 +249,7 @@ def test_opening_orders_are_uniform():
     [
         {"waves": 0},
         {"waves": 2, "method": "paper"},
-        {"opening": {"key": "short", "count": 3}},
+        {"opening": {"key": KEY, "count": 3}, "method": "paper"},
         {"opening": {"key": KEY, "count": 3}, "sampled": True, "width": 0.1},
     ],
 )

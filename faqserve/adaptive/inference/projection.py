@@ -50,7 +50,7 @@ class Projection:
             return self.most
         shrink, gap = 1.0, math.sqrt(gap**2 - estimator.bar_allowance**2)
         for _ in range(_STEPS):
-            shrink *= (gap / self._half_widths(spread.scaled(shrink))[seen < 0]) ** 1.5
+            shrink *= (gap / self._half_widths(spread.scaled(shrink))[int(seen < 0)]) ** 1.5
         return self._labels_at(shrink)
 
     def _labels_at(self, shrink: float) -> float:
