@@ -151,6 +151,16 @@ def test_a_cost_cap_holds_from_the_first_call(fitted):
     assert choice.stop_reason == "cost" and 34 <= choice.cost <= 41
 
 
+@pytest.mark.parametrize("load_calls", [None, 0])
+@pytest.mark.parametrize("most", [3, 5, 200])
+def test_a_cap_holds_where_one_model_is_far_dearer(fitted, load_calls, most):
+    def score(model, question):
+        return faqserve.Observation(int(question[1:]) % 2, 1 if model != "e" or most < 200 else 30)
+
+    choice = faqserve.select_best(fitted, [*"abcde"], score, max_cost=most, load_calls=load_calls, seed=0)
+    assert choice.stop_reason == "cost" and most / 2 < choice.cost <= most
+
+
 def test_extensions_go_on_from_what_was_paid_for(fitted, newcomers):
     random, asked = np.random.default_rng(0), []
     rows = [with_flips(newcomers[0], 30, 30 + 9 * place, random) for place in range(4)]

@@ -55,7 +55,10 @@ class RaceProgress(Progress):
 
 
 class Race(Study[RaceSettings, RaceProgress, Choice]):
-    """A model that has conceded only rests. If the lead changes hands, it may have to catch up."""
+    """Asks the models the same questions in rounds, until all have conceded to one.
+
+    A model that has conceded only rests. If the lead changes hands, it may have to catch up.
+    """
 
     limits = ("tolerance", "budget", "max_cost", "max_tokens_total")
 
@@ -145,10 +148,9 @@ class Race(Study[RaceSettings, RaceProgress, Choice]):
                 return "decided"
         if self._waves_left <= 0:
             return "waves"
-        if progress.leader is not None:
-            return self._next_round(standings, progress.leader)
-        self._first_round()
-        return None
+        return (
+            self._first_round() if progress.leader is None else self._next_round(standings, progress.leader)
+        )
 
     def _whole_round(self) -> dict[str, int]:
         """What each model has yet to answer of the round."""
@@ -191,12 +193,9 @@ class Race(Study[RaceSettings, RaceProgress, Choice]):
         for name, count in wanted.items():
             wanted[name] = int(min(count, left))
             left -= wanted[name]
-        counts, cap = self._affordable(wanted)
+        counts, cap = self._within_caps(wanted)
         if not counts:
             return cap or "budget"
-        if self._holder in wanted and self.members[self._holder].log.out:
-            # Its draws are all out already, and the caps had room for them when they were made.
-            counts[self._holder] = wanted[self._holder]
         order = self.members[self._holder].draws
         for name, count in counts.items():
             end = self._account(name).labels + count
@@ -205,6 +204,17 @@ class Race(Study[RaceSettings, RaceProgress, Choice]):
             self._allow(name, Stint(allowance=end), draws)
             progress.loads, progress.loaded = progress.loads + (name != progress.loaded), name
         return None
+
+    def _within_caps(self, wanted: dict[str, int]) -> tuple[dict[str, int], StopReason | None]:
+        """A new round's draws are out already in the log that stores them. The others share what is left."""
+        holder = self._holder
+        if holder not in wanted or not self.members[holder].log.out:
+            return self._affordable(wanted)
+        self._count([holder])
+        is_priced = all(purse.knows_price_of(holder) for purse in self._purses().values())
+        others = {name: count for name, count in wanted.items() if name != holder and is_priced}
+        counts, cap = self._affordable(others)
+        return {holder: len(self.members[holder].log.out)} | counts, cap
 
     def _rank(self, standings: Standings) -> None:
         """The leader is the best of those that have answered every draw, and are not shown to be beaten."""
@@ -248,7 +258,7 @@ class Race(Study[RaceSettings, RaceProgress, Choice]):
         """Whether the limits have room for these models to answer every question."""
         return not self.settings.sampled and self._calls_for(names, self._pace.questions) <= self._room
 
-    def _first_round(self) -> None:
+    def _first_round(self) -> StopReason | None:
         progress, pace, names = self.progress, self._pace, list(self.progress.open)
         if (
             not progress.rounds
@@ -256,20 +266,17 @@ class Race(Study[RaceSettings, RaceProgress, Choice]):
             and most_draws(self.members[names[0]]) > 1
         ):
             # One call of each shows the prices.
-            self._open_round({}, names, names[1], 1)
-            return
+            return self._open_round({}, names, names[1], 1)
         if not pace.side_by_side and self._can_finish(names):
             if not progress.rounds and self.settings.load_calls is None and pace.questions > pace.probe:
                 # The first model shows what a load costs. Nobody bets on these draws: wrong answers are
                 # slower, and the choice of bets must not depend on the scores that they are paid on.
-                self._open_round({}, names[:1], names[1], pace.probe)
-                return
+                return self._open_round({}, names[:1], names[1], pace.probe)
             if pace.loads < 2 * len(names):
-                self._open_last_round(dict.fromkeys(names, 1.0))
-                return
+                return self._open_last_round(dict.fromkeys(names, 1.0))
         room = max(_ROUND_OF_THE_REST, 1 / self._waves_left) * self._room
         end = int(min(pace.first_end(self._waves_left), max(room / len(names), FEWEST_CALLS_EACH)))
-        self._open_round(dict.fromkeys(names, 1.0), names, names[1], end)
+        return self._open_round(dict.fromkeys(names, 1.0), names, names[1], end)
 
     def _next_round(self, standings: Standings, leader: str) -> StopReason | None:
         progress, pace, names = self.progress, self._pace, list(self.progress.open)
@@ -286,8 +293,7 @@ class Race(Study[RaceSettings, RaceProgress, Choice]):
         end = pace.round_end(start, need, 1 + len(names), rounds, last)
         if can_finish and start < end == last and not pace.side_by_side:
             odds = {name: max(self._odds(standings, leader, name), _LEAST_ODDS) for name in names}
-            self._open_last_round({leader: 1.0} | odds)
-            return None
+            return self._open_last_round({leader: 1.0} | odds)
         if not can_finish:
             room = max(_ROUND_OF_THE_REST, 1 / rounds) * left
             while len(names) > 1 and self._calls_for([leader, *names], min(end, 2 * start)) > room:
@@ -303,14 +309,18 @@ class Race(Study[RaceSettings, RaceProgress, Choice]):
             return "budget" if self._left == left else "cost" if self.settings.max_cost else "tokens"
         odds = {name: self._odds(standings, leader, name) for name in level[: _MOST_LEADS - 1]}
         leads = {leader: 1.0} | {name: odd for name, odd in odds.items() if odd >= _LEAST_PART}
-        self._open_round(leads, [*leads, *(name for name in names if name not in leads)], level[0], end)
-        return None
+        return self._open_round(
+            leads, [*leads, *(name for name in names if name not in leads)], level[0], end
+        )
 
-    def _open_last_round(self, odds: dict[str, float]) -> None:
+    def _open_last_round(self, odds: dict[str, float]) -> StopReason | None:
         """Each model has one more turn, in which it concedes or answers every question."""
         first, rival, *_ = odds
-        self._open_round(odds, list(odds), rival, self._pace.questions)
-        self.progress.rounds[-1].leaders = [first]
+        reason = self._open_round(odds, list(odds), rival, self._pace.questions)
+        # A cap may have cut the round short, and it is then an ordinary one.
+        if reason is None and (latest := self.progress.rounds[-1]).end == self._pace.questions:
+            latest.leaders = [first]
+        return reason
 
     def _calls_for(self, names: list[str], end: int) -> int:
         return sum(end - self._account(name).labels for name in names)
@@ -320,16 +330,22 @@ class Race(Study[RaceSettings, RaceProgress, Choice]):
         """The calls that the budget and the caps have left."""
         return min([self._left, *(purse.draws_at_most for purse in self._purses().values())])
 
-    def _open_round(self, leads: dict[str, float], queue: list[str], rival: str, end: int) -> None:
+    def _open_round(
+        self, leads: dict[str, float], queue: list[str], rival: str, end: int
+    ) -> StopReason | None:
         """The log of the first in the queue stores the shared order, so it gets the round's draws at once."""
         progress, first = self.progress, self.members[queue[0]]
-        start, end = len(first.draws), min(end, most_draws(self.members[queue[0]]))
-        end = start + max(self._affordable({queue[0]: end - start})[0].get(queue[0], 0), 1)
+        start = len(first.draws)
+        wanted = int(min(max(end - start, 1), most_draws(first) - start, self._left))
+        counts, cap = self._affordable({queue[0]: wanted})
+        if not counts:
+            return cap or "budget"
         seed = steered_seed(self.settings.seed, first.fitted)
-        draws, reach = next_draws(first, self.members[rival], end - start, seed)
-        progress.rounds.append(Round(end=end, leads=leads, reach=reach))
+        draws, reach = next_draws(first, self.members[rival], counts[queue[0]], seed)
+        progress.rounds.append(Round(end=start + len(draws), leads=leads, reach=reach))
         progress.queue = queue
         self._order(queue[0], Change(stint=Stint(allowance=start)), draws)
+        return None
 
     def _reopen(self, settings: RaceSettings, named: bool) -> None:
         result, span = self.result, self.members[settings.models[0]].bank.scale.span

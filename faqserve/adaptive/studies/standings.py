@@ -15,7 +15,7 @@ from faqserve.adaptive.sessions.session import Session
 
 class Round(BaseModel):
     end: int
-    """The course's draws up to here."""
+    """The draws up to here, in the order that the models share."""
     leads: dict[str, float]
     """The models that the bets are on, with their parts of each stake. They answer the whole round."""
     reach: list[float]

@@ -124,7 +124,7 @@ class Study(Generic[S, P, R]):
             if counted == self.progress.stop_reason and named.get(cap, 0) <= getattr(self.settings, cap):
                 raise SettingsError(f"the study stopped at {cap}={getattr(self.settings, cap):g}: raise it")
         self._reopen(settings, bool(named))
-        self.settings, self.progress.stop_reason, self.progress.waves = settings, None, 0
+        self.settings, self.progress.stop_reason = settings, None
         caps = Limits(max_cost=settings.max_cost, max_tokens_total=settings.max_tokens_total)
         for name, member in self.members.items():
             # Draws that were out at a stop by hand are still owed, and come first.
@@ -132,6 +132,7 @@ class Study(Generic[S, P, R]):
             if not self._stays_finished(name, bool(named)):
                 self._order(name, Change(limits=caps, stint=Stint(allowance=len(member.draws))))
         self.progress.due = list(self.members)
+        self.progress.waves = int(bool(self.due))
         self.advance()
 
     @property

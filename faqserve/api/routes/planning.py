@@ -52,6 +52,9 @@ class StudyBacktestRequest(Body):
     """For a plan, 24 are enough."""
     seed: int = Field(0, ge=0, le=2**53)
     cost_per_call: float | None = Field(None, ge=0, lt=1e100)
+    concurrency: int = Field(1, ge=1, le=MAX_INTEGER)
+    """How many calls are in flight at once."""
+    waves: int | None = Field(None, ge=1, le=1000)
 
 
 class SuiteBacktestRequest(StudyBacktestRequest):
@@ -67,6 +70,7 @@ class RaceBacktestRequest(StudyBacktestRequest):
     bank: Name
     models: int = Field(ge=2, le=MAX_MEMBERS)
     neighbours: bool = False
+    load_calls: float | None = Field(None, ge=0, lt=1e100)
     """Race models that are next to each other in rank."""
     tolerance: float | None = None
     lower_is_better: bool = False
