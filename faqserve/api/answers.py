@@ -272,6 +272,8 @@ class Draw(Answer):
     margin: float | None
     late: bool
     """Whether a score came after the finish."""
+    counted: bool
+    """Whether the estimate uses its score. One may have to wait for those of earlier draws."""
     group: str | None
     text: str | None
 

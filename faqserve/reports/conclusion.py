@@ -11,7 +11,7 @@ from faqserve_client.formatting import Figures, counted, format_figures, format_
 from faqserve_client.progress import threshold_of
 
 _GUARDED = " The scores vary so little that the width is set by rare surprises that may not have come up yet."
-_LOOKED = " If that result was the reason, the interval misses more often than it says."
+_LOOKED = " Each look halves the error that the next interval may have."
 
 
 def _what_would_decide(settings: Mapping[str, Any], result: Result) -> str:
@@ -67,6 +67,17 @@ def _of_history(result: Result) -> str:
     return f"{history} did not help this model: a random sample would have done about as well, or better."
 
 
+def _of_waves(settings: Mapping[str, Any], result: Result) -> str:
+    if result.stop_reason != "waves":
+        return ""
+    goal = "its limit"
+    if settings["width"] is not None:
+        goal = f"the width of {settings['width']:g}"
+    elif settings["threshold"] is not None:
+        goal = "a verdict"
+    return f" The last of {counted(settings['waves'], 'wave')} fell short of {goal}."
+
+
 def models_in_words(settings: Mapping[str, Any]) -> str:
     return " against ".join(filter(None, (settings["model"], settings["baseline"])))
 
@@ -107,7 +118,7 @@ def _finding(settings: Mapping[str, Any], result: Result) -> str:
     if threshold is not None and not (verdict is None and settings["threshold_error"]):
         side = "above" if quoted.low > threshold else "below" if quoted.high < threshold else None
         if quoted.interval == "fixed" and side not in (None, verdict):
-            # Only the anytime interval gives verdicts, and the fixed one can lie elsewhere.
+            # Only a result that an earlier release stored can quote one interval and judge by another.
             _, anytime_low, anytime_high = figures(result.anytime_low, result.anytime_high)
             anytime = f"the anytime interval, {anytime_low} to {anytime_high}"
             remark = f" It lies {side} {bar}, but " + (
@@ -132,4 +143,4 @@ def _finding(settings: Mapping[str, Any], result: Result) -> str:
         kind = "this anytime interval, because the published method's own misses too often"
     else:
         kind = "this anytime interval, which allows for when the run stopped"
-    return f"With {confidence}, {claim}: quote {kind}.{remark}{advice}{_GUARDED * guarded}"
+    return f"With {confidence}, {claim}: quote {kind}.{remark}{advice}{_GUARDED * guarded}{_of_waves(settings, result)}"

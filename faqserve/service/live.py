@@ -142,8 +142,9 @@ class LiveSessions:
             with suppress(DuplicateError, InputError):
                 return self._commit_if_current(slot, slot.value, turn, key)
         state = self._refreshed(slot, session_id)
-        if state.record.status == "finished" and state.engine.log.out:
-            # A late score needs the fit, which may have to be made again. That cannot be done under a lock.
+        log = state.engine.log
+        if turn.observations and log.finished and any(one.provisional for one in log.draws[log.counted :]):
+            # A finished session's fit may have to be made again, which cannot be done under a lock.
             _ = state.engine.fitted
         if self._database.is_sqlite:
             # SQLite's lock stops every session, so the predictor should still work outside it.

@@ -148,6 +148,8 @@ def _draw_view(state: State, index: int, texts: bool, paid: Mapping[Key, Sequenc
     engine, draw = state.engine, state.engine.draws[index]
     question, key = engine.bank.questions[engine.bank.question_positions[draw.question]], engine.log.key(draw)
     scores = {one.model: one.score for one in paid.get(key, ())}
+    # An older engine's result may leave out scores that today's would count.
+    counted = min(engine.log.counted, state.record.result.labels + len(engine.log.hull.gaps))
     # A score that the published method reuses was paid for once.
     own = () if engine.log.reuses_a_score(draw) else paid.get(key, ())
     amounts = {
@@ -162,6 +164,7 @@ def _draw_view(state: State, index: int, texts: bool, paid: Mapping[Key, Sequenc
         "metrics": next((one.metrics for one in paid.get(key, ()) if one.model == MODEL), None),
         "margin": engine.log.margins.get((key, MODEL)),
         "late": key in state.late,
+        "counted": index < counted and len(scores) == len(engine.log.scores),
         "group": question.group,
         "text": question.text if texts else None,
     }

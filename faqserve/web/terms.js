@@ -3,7 +3,7 @@
 import { html } from "./vendor/htm-preact.js";
 
 const MEANINGS = {
-  "anytime interval": "A wider interval that holds however often you look and whenever you stop. Quote it while a run is under way, and after a verdict or a stop by hand.",
+  "anytime interval": "A wider interval that holds however often you look and whenever you stop. Quote it while a run is under way, in a run with a threshold, and after a stop by hand.",
   "fixed interval": "The narrower interval. It holds only once a run has reached the width or the budget that was set beforehand.",
   interval: "The range in which the true score very likely lies. A 95% interval holds it in 19 of 20 runs. More questions make it narrower.",
   confidence: "How often the interval holds the true score: at 95%, in 19 of 20 runs.",
@@ -21,7 +21,7 @@ const MEANINGS = {
   race: "A search for the best of several models. All answer the same questions, and a model drops out once it is shown not to beat the leader.",
   tolerance: "A gap that is too small to matter. A race may pick a model that is this far behind the true best.",
   threshold: "The score that a model must reach. A run stops as soon as the score is shown to lie above or below it.",
-  verdict: "The finding that a score lies above or below its threshold. It is given once the anytime interval excludes the threshold.",
+  verdict: "The finding that a score lies above or below its threshold. It is given once the quoted interval excludes the threshold.",
   gate: "A check that passes or fails by a threshold, as before a release.",
   baseline: "A second model that answers the same questions. The result is then the first model's score less the baseline's.",
   reference: "A model whose full run is stored, and with which another is compared.",

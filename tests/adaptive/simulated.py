@@ -22,6 +22,10 @@ def finished(fitted, scores, baseline_scores=None, **settings):
     return replay
 
 
+def one_by_one(fitted, scores, **settings):
+    return Session(fitted, **settings).run(lambda question: scores[fitted.bank.question_positions[question]])
+
+
 def answer(session, scores, questions):
     positions = session.fitted.bank.question_positions
     return session.tell({question: scores[positions[question]] for question in questions})

@@ -12,7 +12,7 @@ from faqserve.adaptive.holdout.splitting import TooLittleHistoryError, split_ban
 from faqserve.banks.export import write_history
 from faqserve.errors import InputError
 from faqserve.reports.backtest import finding
-from tests.adaptive.simulated import finished, simulated_scores
+from tests.adaptive.simulated import finished, one_by_one, simulated_scores
 from tests.servers import run_command
 
 
@@ -153,10 +153,7 @@ def test_the_label_ratio_is_what_sessions_and_random_samples_really_take(fitted,
         return np.mean([random_sample_stops(scores, width, random) for scores in newcomers[:10]])
 
     ours = np.mean(
-        [
-            finished(fitted, newcomers[seed % 10], width=0.07, seed=seed).session.result.labels
-            for seed in range(40)
-        ]
+        [one_by_one(fitted, newcomers[seed % 10], width=0.07, seed=seed).labels for seed in range(40)]
     )
     need, at_budget = found.labels_needed[0], found.result("adaptive", 200)
     assert need.share_of_full_run == pytest.approx(ours / 600, rel=0.04)

@@ -14,7 +14,7 @@ from faqserve.adaptive.holdout.clock import Clock, answers_from, run_on_clock, t
 from faqserve.adaptive.sampling.draws import Draw
 from faqserve.errors import SettingsError
 from faqserve_client.formats.opening import opening_order
-from tests.adaptive.simulated import answer, assert_covers, finished, simulated_scores
+from tests.adaptive.simulated import answer, assert_covers, finished, one_by_one, simulated_scores
 
 KEY = "0123456789abcdef"
 
@@ -101,7 +101,7 @@ def test_a_session_rebuilt_at_every_turn_goes_on_as_one_that_never_stopped(setti
 def test_few_more_calls_are_paid_than_one_at_a_time(fitted, newcomers, slots, settings, most):
     alone, paid = [], []
     for seed, scores in enumerate(newcomers):
-        alone.append(finished(fitted, scores, width=0.07, seed=seed).session.result.labels)
+        alone.append(one_by_one(fitted, scores, width=0.07, seed=seed).labels)
         session, timed = on_clock(fitted, [scores], slots, seed, width=0.07, **settings)
         result = session.result
         assert result.labels == result.scored == timed.calls - result.missing

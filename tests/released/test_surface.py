@@ -14,8 +14,9 @@ releases = pytest.mark.parametrize(
 )
 
 
-# A number that was a default is now left to the runner. Every call that fitted still does.
-NOW_CHOSEN_BY_THE_RUNNER = ("concurrency", "questions_per_batch")
+# A number that was a default is now worked out. Every call that fitted still does.
+NOW_WORKED_OUT = ("concurrency", "questions_per_batch", "max_pending")
+NEVER_DOCUMENTED = ("drawer",)
 
 
 def broken_calls(then, now):
@@ -31,7 +32,7 @@ def broken_calls(then, now):
                 yield f"lacks {name}"
         elif old["kind"] != "KEYWORD_ONLY" and (list(now).index(name) != place or new["kind"] != old["kind"]):
             yield f"moved {name}"
-        elif name in NOW_CHOSEN_BY_THE_RUNNER and new.get("default", 0) is None:
+        elif name in NOW_WORKED_OUT and new.get("default", 0) is None:
             continue
         elif not old["required"] and (
             new["required"] or new.get("default") != old.get("default", new.get("default"))
@@ -67,6 +68,8 @@ def test_names_and_arguments(recorded):
         assert module in surface.ADAPTERS or getattr(import_module(then["module"]), name) is value
         calls = [(path, then["arguments"], value)]
         for member, old in then.get("members", {}).items():
+            if member in NEVER_DOCUMENTED:
+                continue
             if member not in surface.members(value):
                 faults.append(f"{path} lacks {member}")
             else:

@@ -52,11 +52,11 @@ def told(scores, baseline_scores=None, **more) -> Turn:
 def recomputed(session: dict, draws: list[dict], archive: bytes) -> dict:
     """The result from nothing but what the API gives: the session's settings, its draws and its bank."""
     bank = read_bank(Upload("bank.faqbank", archive))
-    names = ("seed", "budget", "width", "level", "method", "threshold", "baseline", "average", "max_pending")
-    settings = Settings(engine=session["engine_version"], **{name: session[name] for name in names})
+    names = ("seed", "budget", "width", "level", "method", "threshold", "baseline", "average", "waves")
+    settings = Settings(**{name: session[name] for name in names})
     log = [Draw.from_dict({name: draw.get(name) for name in Draw.__dataclass_fields__}) for draw in draws]
     scores, baseline_scores = (
-        {draw["question"]: draw[side] for draw in draws if draw[side] is not None and not draw["late"]}
+        {draw["question"]: draw[side] for draw in draws if draw[side] is not None}
         for side in ("score", "baseline_score")
     )
     stopped = session["result"]["stop_reason"] == "stopped"

@@ -106,16 +106,21 @@ def test_a_pruned_fit_is_made_again_and_draws_the_same(service, make_service):
     assert versions_with(service, "arrays") == [1, 2]
 
 
-def test_a_late_score_needs_no_pruned_fit(service, make_service):
+@pytest.mark.parametrize(("at_once", "fits"), [(False, [2]), (True, [1, 2])])
+def test_a_late_score_counts_and_needs_a_pruned_fit_only_to_be_predicted(
+    service, make_service, at_once, fits
+):
     stopped = start(service)
-    first, late = ask(service, stopped, count=2)
-    service.live.take_turn(stopped, told({first: 1}, stop=True))
+    first, *out = ask(service, stopped, count=1 + at_once)
+    service.live.take_turn(stopped, told({first: 1}, stop=at_once))
+    [late] = out or ask(service, stopped, count=1)
+    service.live.take_turn(stopped, told({}, stop=True))
     run(service, add_to_history=True)
     run(service)
     compact(service)
     other = make_service(start=False)
-    assert other.live.take_turn(stopped, told({late: 0}, ask=1))["session"]["result"]["scored"] == 2
-    assert versions_with(service, "arrays") == [2]
+    assert other.live.take_turn(stopped, told({late: 0}, ask=1))["session"]["result"]["labels"] == 2
+    assert versions_with(service, "arrays") == fits
 
 
 def test_a_running_session_keeps_its_fit_and_its_place_in_memory(service, monkeypatch):

@@ -76,15 +76,17 @@ def test_a_row_from_the_published_method_keeps_the_interval_that_holds(client):
 
 
 def test_the_cost_is_the_share_of_a_full_run_and_never_a_negative_saving(client, shown):
-    session = client.create_session("sample", "wasteful", budget=90, seed=0, max_pending=90, width=0.4)
-    session.tell({question.id: truth(question.id) for question in session.ask(90)})
-    result = session.result
-    assert (result.labels, result.scored) == (30, 90) and result.labels_saved < 0
-    assert describe(result).startswith("75% of a full run, 90 labels")
+    session = client.create_session("sample", "wasteful", budget=90, seed=0)
+    # With every other one of the last 60 missing, their scores cannot count.
+    asked = session.ask(90)
+    session.tell({question.id: truth(question.id) for question in asked[:30] + asked[31::2]})
+    result = session.stop()
+    assert (result.labels, result.scored) == (30, 60) and result.labels_saved < 0
+    assert describe(result).startswith("50% of a full run, 60 labels")
     for text in shown(session).values():
-        assert "75% of a full run" in text and f"label ratio {result.random_labels / 90:.2f}" in text
+        assert "50% of a full run" in text and f"label ratio {result.random_labels / 60:.2f}" in text
         assert "saved" not in text and str(result.labels_saved) not in re.findall(r"(?<!\w)-\d+", text)
-        assert "The groups hold 30 of the 90 labels: the rest came too late to count." in text
+        assert "The groups hold 30 of the 60 labels: the rest came too late to count." in text
 
 
 def test_labels_on_questions_without_a_group_are_explained(client, shown):
@@ -97,16 +99,15 @@ def test_labels_on_questions_without_a_group_are_explained(client, shown):
         assert f"hold {grouped} of the 60 labels: the rest are on questions without a group." in text
 
 
-def test_a_fixed_interval_that_clears_the_bar_is_no_verdict_and_says_so(client, shown):
+def test_a_gate_that_ends_on_its_budget_quotes_the_interval_that_its_verdict_needs(client, shown):
     free = run(client, budget=60).result
-    bar = round((free.anytime_low + free.low) / 2, 2)
+    bar = round(free.anytime_low + 0.01, 2)
     session = run(client, budget=60, threshold=bar)
     result = session.result
-    assert result.verdict is None and result.anytime_low < bar < result.low
-    assert session.info["conclusion"] == (
-        f"With 95% confidence, the score lies between {result.low:.3f} and {result.high:.3f}: quote this "
-        f"interval. It lies above {bar}, but that is no verdict: a verdict needs the anytime interval, "
-        f"{result.anytime_low:.3f} to {result.anytime_high:.3f}, which still includes {bar}."
+    assert (result.verdict, result.quoted.interval) == (None, "anytime") and result.low < bar < free.low
+    assert session.info["conclusion"].startswith(
+        f"With 95% confidence, the score cannot be placed above or below {bar}, and lies between "
+        f"{result.low:.3f} and {result.high:.3f}: quote this anytime interval"
     )
     assert f"budget spent | no verdict against {bar}" in shown(session)["terminal"]
 

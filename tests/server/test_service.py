@@ -194,14 +194,14 @@ def test_a_renewed_lease_outlasts_the_first(ready, monkeypatch):
     assert ask(ready, session, 2) == [dropped]
 
 
-def test_a_finished_result_is_never_recomputed(ready, make_service):
+def test_a_result_that_an_older_engine_finished_is_never_recomputed(ready, make_service):
     session = start(ready)
     out = ask(ready, session, 2)
     ready.live.take_turn(session, told(scores={out[0]: 1}, stop=True))
     record = ready.sessions.record(session)
     older_engines = replace(record.result, estimate=0.123)
     with ready.database.write() as connection:
-        sessions.advance(connection, [(record, replace(record, result=older_engines))])
+        sessions.advance(connection, [(record, replace(record, result=older_engines, engine_version=2))])
     answer = make_service(start=False).live.take_turn(session, told(scores={out[1]: 0}))
     assert (answer["session"]["result"]["estimate"], answer["session"]["result"]["scored"]) == (0.123, 2)
 

@@ -154,7 +154,7 @@ def test_failure_score_scores_failures_but_not_releases(api):
     assert session["pending"] == [released] and run.get("/draws")["items"][0]["score"] == 0.25
 
 
-def test_scores_after_a_stop_are_kept_and_change_no_result(api):
+def test_scores_after_a_stop_still_count(api):
     run = Run(api)
     out = run.ask(20)
     run.answer(out[:10])
@@ -162,8 +162,45 @@ def test_scores_after_a_stop_are_kept_and_change_no_result(api):
     assert (stopped["stop_reason"], stopped["interval"]) == ("stopped", "anytime")
     late = run.answer(out[10:], ask=5)
     assert late["questions"] == []
-    paid = {"scored": 20, "labels_saved": stopped["labels_saved"] - 10, "share_of_full_run": 20 / QUESTIONS}
-    assert late["session"]["result"] == stopped | paid
+    result = late["session"]["result"]
+    assert (stopped["labels"], stopped["missing"], result["labels"], result["missing"]) == (10, 10, 20, 0)
+    assert (
+        result["stop_reason"] == "stopped"
+        and stopped["low"] <= result["low"] < result["high"] <= stopped["high"]
+    )
+    run.check_log()
+
+
+def test_a_wave_is_handed_out_in_parts_and_the_next_waits_for_all_of_it(api):
+    run = Run(api, budget=100, waves=2)
+    first = run.ask(20) + run.ask(500)
+    run.answer(first[1:])
+    assert (len(set(first)), run.ask(500)) == (30, [])
+    run.answer(first[:1])
+    result = run.answer(run.ask(500))["session"]["result"]
+    assert (result["stop_reason"], result["labels"], result["waves"]) == ("budget", 100, 2)
+    run.check_log()
+
+
+def test_a_last_wave_that_falls_short_says_so(api):
+    run = Run(api, threshold=0.66, budget=110, waves=1, max_pending=20)
+    session = run.answer(run.ask(500))["session"]
+    assert session["result"]["stop_reason"] == "waves"
+    assert session["conclusion"].endswith("The last of 1 wave fell short of a verdict.")
+
+
+def test_a_stuck_call_is_bounded_and_the_result_follows_from_the_draws(api):
+    run = Run(api, width=0.3)
+    asked = run.ask(500)
+    stuck = asked.pop(2)
+    while asked:
+        answer = run.answer(asked, ask=500)
+        asked = [question["id"] for question in answer["questions"]]
+    result = answer["session"]["result"]
+    assert (result["stop_reason"], result["missing"], result["labels"]) == ("width", 1, result["scored"])
+    assert [draw["question"] for draw in run.get("/draws")["items"] if not draw["counted"]] == [stuck]
+    run.check_log()
+    assert run.answer([stuck])["session"]["result"]["labels"] == result["labels"] + 1
     run.check_log()
 
 

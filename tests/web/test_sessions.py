@@ -13,17 +13,18 @@ from tests.web.world import LLAMAS, LONG, QWEN, answer, feed
 
 def test_a_watched_session_shows_all_that_comes_after_its_finish(page, visit, client):
     add_sample_bank(client, "late")
-    session = client.create_session("late", LONG, width=0.6, add_to_history=True, seed=0)
-    ids = [question.id for question in session.ask(45)]
+    session = client.create_session("late", LONG, threshold=0.1, add_to_history=True, seed=0)
+    ids = [question.id for question in session.ask(30)]
     visit(f"sessions/{session.id}")
     expect(figure(page, "Joined the history")).to_contain_text("once it has finished")
-    session.tell({id: truth(id) for id in ids[:35]})
-    expect(page.get_by_text("Width reached")).to_be_visible()
-    expect(figure(page, "Share of a full run")).to_contain_text("35 of 120")
-    session.tell({id: truth(id) for id in ids[35:]})
-    expect(figure(page, "Share of a full run")).to_contain_text("45 of 120")
-    expect(figure(page, "Labels used")).to_have_text("3015 more came too late")
-    expect(page.locator(".badge", has_text="Too late to count")).to_have_count(15)
+    session.tell({id: truth(id) for id in ids[:20]})
+    expect(figure(page, "Share of a full run")).to_contain_text("20 of 120")
+    assert session.finished
+    # The scores behind one that never comes cannot count.
+    session.tell({id: truth(id) for id in ids[20:24] + ids[25:]})
+    expect(figure(page, "Share of a full run")).to_contain_text("29 of 120")
+    expect(figure(page, "Labels used")).to_have_text("245 more came too late")
+    expect(page.locator(".badge", has_text="Too late to count")).to_have_count(5)
     expect(figure(page, "Joined the history")).to_have_text(re.compile(r"Yes, in version \d of the bank"))
     session.extend(budget=60)
     expect(page.get_by_text("● Running")).to_be_visible()

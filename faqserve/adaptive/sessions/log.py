@@ -297,7 +297,7 @@ class Log:
         return [GroupEstimator(one, draws, list(map(outcome, labels))) for one, labels in self.completions]
 
     def trajectory(self, points: int) -> Iterator[Result]:
-        count = self.hull.labels
+        count = (self._stored or self.hull).labels
         # The interval changes fastest at the start, so the points lie closest there.
         spaced = np.ceil(count * np.linspace(1, 0, max(points, 1), endpoint=False) ** 1.5)
         wanted = range(count + 1) if count <= points else set(spaced.astype(int).tolist())

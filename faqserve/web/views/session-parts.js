@@ -48,8 +48,7 @@ export function Recent({ session }) {
   const outcome = (draw) => (draw.score == null || (session.baseline && draw.baseline_score == null) ? null : draw.score - (draw.baseline_score ?? 0));
   const expected = (draw) => (session.baseline ? 0 : low) + draw.prediction * (high - low);
   const isSurprise = (draw) => outcome(draw) != null && Math.abs(outcome(draw) - expected(draw)) >= SURPRISE * (high - low);
-  // A score that came with the one that ended the run is not marked late, but does not count either.
-  const isUnused = (draw) => draw.late || (session.status === "finished" && outcome(draw) != null && draw.index >= session.result.labels);
+  const isUnused = (draw) => session.status === "finished" && outcome(draw) != null && !draw.counted;
   const mark = (draw) => html`${isSurprise(draw) && html`<${Badge} tone="warn">Surprise<//>`} ${isUnused(draw) && html`<${Badge}>Too late to count<//>`}`;
   const missing = html`<span class="muted">${session.status === "running" ? "waiting" : "none"}</span>`;
   const columns = [
