@@ -12,6 +12,7 @@ from faqserve.adaptive.holdout.splitting import split_bank
 from faqserve.banks.bank import Bank, Cells, HistoryRow, Question
 
 REAL_BANKS = ("arc-challenge", "legalbench", "ifeval", "math-hard", "gsm8k", "mmlu-pro")
+ALL_BANKS = (*REAL_BANKS, "swebench-verified")
 
 
 def parser(description):

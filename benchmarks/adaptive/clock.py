@@ -10,13 +10,12 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 import faqserve
-from benchmarks.adaptive.banks import REAL_BANKS, held_out, parser, real_bank, row
+from benchmarks.adaptive.banks import ALL_BANKS, held_out, parser, real_bank, row
 from benchmarks.adaptive.trials import covers, flipped
 from faqserve.adaptive.holdout.clock import Clock, answers_from, run_on_clock, time_of_list
 from faqserve.adaptive.holdout.splitting import split_bank
 from faqserve.adaptive.inference.random_sample import labels_for_width
 
-BANKS = (*REAL_BANKS, "swebench-verified")
 CLOCKS = {"usual": Clock(), "stragglers": Clock(sigma=0.5, stragglers=0.01)}
 WHOLE_WAVES = 10_000
 
@@ -139,7 +138,7 @@ PARTS = {part.__name__: part for part in (widths, gates, pairs, sampled, caps)}
 
 def main():
     options = parser(__doc__)
-    options.set_defaults(banks=BANKS)
+    options.set_defaults(banks=ALL_BANKS)
     options.add_argument("--parts", type=lambda names: names.split(","), default=list(PARTS))
     options.add_argument("--runs", type=int, default=300, help="for each cell")
     options.add_argument("--slots", type=lambda text: list(map(int, text.split(","))), default=[32, 256])

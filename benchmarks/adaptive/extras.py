@@ -106,7 +106,7 @@ def groups(arguments):
 
 def main():
     options = parser(__doc__)
-    options.add_argument("--runs", type=int, default=1000)
+    options.add_argument("--runs", type=int, default=3000)
     options.add_argument("--parts", default="extensions,metrics,groups")
     arguments = options.parse_args()
     for part in (extensions, metrics, groups):

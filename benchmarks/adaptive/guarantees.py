@@ -4,12 +4,12 @@ import numpy as np
 from joblib import Parallel, delayed
 
 import faqserve
-from benchmarks.adaptive.banks import parser, real_bank, row
+from benchmarks.adaptive.banks import ALL_BANKS, parser, real_bank, row
 from benchmarks.adaptive.trials import HOSTILE_KINDS, coverage_trial, hostile_model
 from faqserve.adaptive.holdout.splitting import split_bank
 
 LABELS = (30, 100, 300)
-WIDTH = 0.12
+WIDTH = 0.1
 
 
 def trials(fitted, models, kind, runs, seed):
@@ -23,8 +23,9 @@ def trials(fitted, models, kind, runs, seed):
 
 def main():
     options = parser(__doc__)
-    options.add_argument("--runs", type=int, default=800, help="of held-out models, for each bank")
-    options.add_argument("--hostile-runs", type=int, default=60, help="of each kind, for each bank")
+    options.set_defaults(banks=ALL_BANKS)
+    options.add_argument("--runs", type=int, default=3000, help="of held-out models, for each bank")
+    options.add_argument("--hostile-runs", type=int, default=430, help="of each kind, for each bank")
     arguments = options.parse_args()
     kinds, hostile = ("real", *HOSTILE_KINDS), []
     row(
@@ -48,7 +49,7 @@ def main():
         )
 
     for number, name in enumerate(arguments.banks):
-        split = split_bank(real_bank(arguments, name))
+        split = split_bank(real_bank(arguments, name), "standard")
         fitted = faqserve.fit(split.history)
         real, *others = Parallel(arguments.workers)(
             delayed(trials)(

@@ -6,11 +6,12 @@ import numpy as np
 from joblib import Parallel, delayed
 
 import faqserve
-from benchmarks.adaptive.banks import parser, real_bank, row
+from benchmarks.adaptive.banks import ALL_BANKS, parser, real_bank, row
 from benchmarks.adaptive.trials import covers
 from faqserve.adaptive.holdout.replay import Replay
 from faqserve.adaptive.holdout.splitting import split_bank
-from faqserve.adaptive.sessions.session import recompute
+from faqserve.adaptive.inference.estimator import Aim, Estimator
+from faqserve.adaptive.sessions.stopping import Width
 
 WIDTHS = (0.1, 0.05)
 RANDOM_RUNS = 400
@@ -32,24 +33,24 @@ def random_sample_stops(scores, width, random, runs=RANDOM_RUNS):
     return 1 + np.argmax((high - low <= width) & (labels >= min(30, total)), axis=1)
 
 
+def first_stop(replay, width):
+    """The draws do not depend on the width, so the longest session holds the shorter ones."""
+    log = replay.session.log
+    estimator = Estimator(log.estimand, Aim(0.95))
+    for draw, label in zip(log.draws, log.labels, strict=False):
+        estimator.add(draw, label[0], repeat=False)
+        if Width(width).is_reached(estimator):
+            break
+    return estimator.labels, covers(*estimator.fixed_interval(), replay.truth)
+
+
 def one_model(fitted, scores, number, repeats):
     """For each run and width, the labels and whether the interval held. Then the random samples' labels."""
     random, ours = np.random.default_rng([0, number]), []
     for seed in random.integers(2**48, size=repeats).tolist():
         replay = Replay(faqserve.Session(fitted, width=min(WIDTHS), seed=seed), scores)
-        replay.run()
-        session = replay.session
-        # The draws do not depend on the width, so the longest session holds the shorter ones.
-        results = [
-            recompute(
-                fitted.bank,
-                session.settings.model_copy(update={"width": width}),
-                session.draws,
-                session.scores,
-            )
-            for width in WIDTHS
-        ]
-        ours.append([(result.labels, covers(result.low, result.high, replay.truth)) for result in results])
+        replay.run(lag=0.2)
+        ours.append([first_stop(replay, width) for width in WIDTHS])
     return ours, np.transpose([random_sample_stops(scores, width, random) for width in WIDTHS])
 
 
@@ -60,7 +61,8 @@ def relative_error(labels):
 
 def main():
     options = parser(__doc__)
-    options.add_argument("--runs", type=int, default=1000, help="at least this many for each bank")
+    options.set_defaults(banks=ALL_BANKS)
+    options.add_argument("--runs", type=int, default=3000, help="at least this many for each bank")
     arguments = options.parse_args()
     row(
         *("Bank", "Models", "Runs", "Width", "Labels", "Share of a full run", "A random sample's labels"),

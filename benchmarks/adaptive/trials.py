@@ -5,6 +5,7 @@ import heapq
 import numpy as np
 
 from faqserve import Observation, Session
+from faqserve.adaptive.holdout.clock import Clock, answers_from, run_on_clock
 from faqserve.adaptive.holdout.replay import Replay
 from faqserve.adaptive.inference.random_sample import random_sample_error, random_sample_width
 
@@ -51,18 +52,6 @@ def covers(low, high, truth):
     return low - 1e-9 <= truth <= high + 1e-9
 
 
-def run_with_slow_wrong_answers(replay, scores, random, in_flight=64):
-    """Keeps questions in flight until the session finishes. A wrong answer takes five times as long."""
-    session, positions = replay.session, replay.session.fitted.bank.question_positions
-    now, due = 0.0, []
-    while not session.finished:
-        for question in session.ask(in_flight - len(due)):
-            heapq.heappush(due, (now + random.exponential(5 - 4 * scores[positions[question]]), question))
-        if due:
-            now, question = heapq.heappop(due)
-            replay.tell([question])
-
-
 def run_with_costs(fitted, scores, costs, max_cost, random, in_flight=64):
     """The result at a cost stop. A dear answer takes longer to come back."""
     session = Session(fitted, max_cost=max_cost, seed=int(random.integers(2**48)))
@@ -76,11 +65,11 @@ def run_with_costs(fitted, scores, costs, max_cost, random, in_flight=64):
 
 
 def coverage_trial(fitted, scores, random, labels, width, **settings):
-    """Coverage at each of `labels`, with the first asked at once, at a width stop, and at any time."""
+    """Coverage at each of `labels`, with the first at once, at a width with 256 out, and at any time."""
     replay = Replay(Session(fitted, seed=int(random.integers(2**48)), **settings), scores)
     covered, always = [], True
     for count in labels:
-        replay.run(until=count, lag=0.1)
+        replay.run(until=count, lag=0.2)
         result = replay.session.result
         covered.append(covers(result.low, result.high, replay.truth))
         # The anytime interval only ever shrinks, so it covers now only if it has at every step before.
@@ -88,9 +77,9 @@ def coverage_trial(fitted, scores, random, labels, width, **settings):
     replay = Replay(Session(fitted, seed=int(random.integers(2**48)), **settings), scores)
     replay.tell(replay.session.ask(labels[0]))
     covered.append(covers(*replay.session.log.estimator.fixed_interval(), replay.truth))
-    replay = Replay(Session(fitted, width=width, seed=int(random.integers(2**48)), **settings), scores)
-    run_with_slow_wrong_answers(replay, scores, random)
-    return [*covered, covers(*replay.session.log.estimator.fixed_interval(), replay.truth), always]
+    session = Session(fitted, width=width, seed=int(random.integers(2**48)), **settings)
+    run_on_clock(session, answers_from(session, scores[None], random, Clock()), slots=256)
+    return [*covered, covers(*session.log.hull.fixed_interval(), replay.truth), always]
 
 
 def gains(fitted, models, labels, seed=0, lag=1 / 32):

@@ -118,7 +118,7 @@ def _finding(settings: Mapping[str, Any], result: Result) -> str:
     if threshold is not None and not (verdict is None and settings["threshold_error"]):
         side = "above" if quoted.low > threshold else "below" if quoted.high < threshold else None
         if quoted.interval == "fixed" and side not in (None, verdict):
-            # Only a result that an earlier release stored can quote one interval and judge by another.
+            # Only a result that an earlier release stored quotes one interval and judges by another.
             _, anytime_low, anytime_high = figures(result.anytime_low, result.anytime_high)
             anytime = f"the anytime interval, {anytime_low} to {anytime_high}"
             remark = f" It lies {side} {bar}, but " + (

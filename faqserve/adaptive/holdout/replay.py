@@ -47,7 +47,11 @@ class Replay:
             count = min(1 + int(start * lag), next_refit(last_refit(start)) - start)
             questions = session.ask(count if until is None else min(count, until - start))
             self._note_variances(start)
-            self.tell(questions)
+            # A width or a verdict may come within a batch, and the rest of it is then never scored.
+            may_end = session.settings.width is not None or session.settings.threshold is not None
+            for part in [[question] for question in questions] if may_end else [questions]:
+                if not session.finished:
+                    self.tell(part)
 
     def _note_variances(self, start: int) -> None:
         sampler, first = self.session.sampler, None

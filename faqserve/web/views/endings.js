@@ -52,6 +52,6 @@ export function Extend({ what, address, limits, settings, result, spent, onDone 
   return html`<${Dialog} label="Extend" title="Extend this ${what}" confirm="Extend the ${what}" onConfirm=${extend}>
     <p>It goes on from the ${count(spent)} answers that it has, once you run its command again. Give at least one new limit.</p>
     <div class="fields">${offered.map(field)}</div>
-    <p class="notice">Extend because you need more precision. If you go on only when you dislike the result, the interval misses more often than it says.</p>
+    <p class="notice">Each extension after a fixed interval halves the error that the next one may have, so a width takes more questions than in one run.</p>
   <//>`;
 }
