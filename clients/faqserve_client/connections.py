@@ -23,7 +23,7 @@ class _Connection:
         self.http = httpx.Client(**options)
         self._socket: socket.socket | None = None
 
-    def post(self, path: str, body: Any) -> httpx.Response:
+    def post(self, url: httpx.URL, body: Any) -> httpx.Response:
         call, sent = this_call(), False
 
         def trace(event: str, details: dict[str, Any]) -> None:
@@ -36,9 +36,15 @@ class _Connection:
                     raise CallCancelledError
                 sent = True
 
+        # Built here, since `post` would work out the address anew each time.
+        http = self.http
+        extensions = {"trace": trace, "timeout": http.timeout.as_dict()}
+        request = httpx.Request(
+            "POST", url, headers=http.headers, cookies=http.cookies, json=body, extensions=extensions
+        )
         try:
             with call.on_cancel(self._hang_up):
-                return self.http.post(path, json=body, extensions={"trace": trace})
+                return http.send(request)
         except httpx.RequestError:
             if call.cancelled:
                 raise (HungUpError if sent else CallCancelledError) from None
@@ -64,6 +70,7 @@ class Connections:
         shared = {"verify": httpx.create_ssl_context() if tls is True else tls, "cookies": CookieJar()}
         self._options = options | shared | {"base_url": base_url}
         self._idle = deque([_Connection(self._options)])
+        self._urls: dict[str, httpx.URL] = {}
         self._closed = False
 
     def post(self, path: str, body: Any) -> httpx.Response:
@@ -73,7 +80,9 @@ class Connections:
         except IndexError:
             connection = _Connection(self._options)
         try:
-            return connection.post(path, body)
+            if path not in self._urls:
+                self._urls[path] = connection.http.build_request("POST", path).url
+            return connection.post(self._urls[path], body)
         finally:
             self._idle.append(connection)
             if self._closed:

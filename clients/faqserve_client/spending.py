@@ -2,7 +2,7 @@
 
 import operator
 import threading
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from faqserve_client.models import Observation
@@ -23,7 +23,7 @@ class Usage:
     output_tokens: int = 0
 
     def __add__(self, other: "Usage") -> "Usage":
-        return Usage(*map(operator.add, astuple(self), astuple(other)))
+        return Usage(*map(operator.add, vars(self).values(), vars(other).values()))
 
     @property
     def tokens(self) -> int:

@@ -7,6 +7,7 @@ Two such servers share a data folder as replicas do, so neither command depends 
 import atexit
 import gc
 import json
+import logging
 import os
 import socket
 import subprocess
@@ -131,6 +132,8 @@ def _serve() -> None:
 
     def leave_after(wait: Callable[[], object]) -> None:
         wait()
+        # An interrupted run leaves requests behind, and cutting them off is no error.
+        logging.disable()
         server.should_exit = True
 
     def orphaned() -> None:

@@ -67,10 +67,11 @@ def main() -> None:
     for module in sys.argv[1:]:
         resolve_name(module)
     with os.fdopen(incoming, "rb", closefd=False) as pipe:
-        if not pipe.peek(1):
-            # It was started ahead, and its parent has ended with no task for it.
+        try:
+            task = pickle.load(pipe)
+        except (EOFError, pickle.UnpicklingError):
+            # The parent has ended before it sent a whole task.
             return
-        task = pickle.load(pipe)
     threading.Thread(target=_exit_with_parent, args=(incoming,), daemon=True).start()
     if sys.platform != "win32" and not task.awaited:
         os.nice(10)
