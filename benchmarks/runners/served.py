@@ -44,10 +44,11 @@ def main():
     options.add_argument("--slots", type=int, default=8)
     options.add_argument("--threads", type=int, default=1)
     options.add_argument("--reply-tokens", type=int, default=64)
+    options.add_argument("--questions", type=int, default=1319, help="cuts the task short, for both runs")
     options.add_argument("--width", type=float, default=0.05)
     arguments = options.parse_args()
     task = ["--num_fewshot", 0, "--gen_kwargs", f"max_gen_toks={arguments.reply_tokens}"]
-    with gsm8k(arguments.data) as (place, questions, _):
+    with gsm8k(arguments.data) as (place, _, _):
         log = place.folder / "llama.log"
         with llama_server(arguments.model.resolve(), arguments.slots, arguments.threads, log) as url:
             plain, ours = lm_eval(url, arguments.slots)
@@ -62,14 +63,14 @@ def main():
                 "--filter",
                 "flexible-extract",
             ]
-            timed = place.run(*ours, *task, *stop, "--json")
+            timed = place.run(*ours, *task, *stop, "--limit", arguments.questions, "--json")
             report = json.loads(timed.output)
             score = "{estimate:.3f} [{low:.3f}, {high:.3f}]".format(**report["result"]["quoted"])
             row("faqserve run lm-eval", report["usage"]["requests"], score, timed.ended - timed.began)
-            timed = place.run(*plain, len(questions), *task, "--output_path", "full")
+            timed = place.run(*plain, arguments.questions, *task, "--output_path", "full")
             results = json.loads(next(place.folder.glob("full/**/results*.json")).read_text())["results"]
             score = f"{results['gsm8k']['exact_match,flexible-extract']:.3f}"
-            row("lm-eval, in full", len(questions), score, timed.ended - timed.began)
+            row("lm-eval, in full", arguments.questions, score, timed.ended - timed.began)
 
 
 if __name__ == "__main__":
