@@ -53,8 +53,7 @@ class Tuning:
     lateness: float = 3.0
     """How many times the usual odds of being wrong an answer has that is still out."""
     spare: float = 0.02
-    spare_of_slots: float = 0.15
-    """Draws beyond the forecast: the smaller of these shares of it, and of the caller's slots."""
+    """The share of draws that go out beyond the forecast."""
     fewest_for_a_width: float = 4.0
     """No run to a width w is expected to take fewer than this over w, which the guard alone nearly needs."""
     mixing: float = 0.7

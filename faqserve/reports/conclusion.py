@@ -143,4 +143,5 @@ def _finding(settings: Mapping[str, Any], result: Result) -> str:
         kind = "this anytime interval, because the published method's own misses too often"
     else:
         kind = "this anytime interval, which allows for when the run stopped"
-    return f"With {confidence}, {claim}: quote {kind}.{remark}{advice}{_GUARDED * guarded}{_of_waves(settings, result)}"
+    notes = f"{remark}{advice}{_GUARDED * guarded}{_of_waves(settings, result)}"
+    return f"With {confidence}, {claim}: quote {kind}.{notes}"

@@ -275,6 +275,16 @@ def test_the_quoted_interval_and_the_verdict_agree(fitted, newcomers, settings, 
     assert verdicts >= {None, "above"}
 
 
+def test_late_scores_do_not_undo_a_verdict_against_a_noisy_bar(blank):
+    session = Session(blank, threshold=0.5, threshold_error=0.1, seed=0)
+    asked = session.ask(30)
+    while not session.finished:
+        session.tell({asked.pop(0): 1})
+    session.tell(dict.fromkeys(asked, 0))
+    assert session.log.hull.verdict() is None
+    assert (session.result.stop_reason, session.result.verdict) == ("decided", "above")
+
+
 def test_extending_until_a_bar_is_cleared_still_covers(fitted, newcomers):
     hits = []
     for seed in range(600):

@@ -5,7 +5,7 @@ import math
 from faqserve.adaptive.inference.anytime import foreseen_half_width
 from faqserve.adaptive.inference.estimator import Estimator, possible_interval, within
 from faqserve.adaptive.inference.fixed import Spread
-from faqserve.adaptive.inference.random_sample import labels_for_width
+from faqserve.adaptive.inference.random_sample import ENDLESS, labels_for_width
 
 _STEPS = 5
 
@@ -15,8 +15,15 @@ class Projection:
 
     def __init__(self, estimator: Estimator):
         self._estimator, self.labels = estimator, estimator.labels
-        self.most = estimator.most_labels or estimator.estimand.questions
-        self._spread: Spread | None = estimator.spread(estimator.fixed_level) if self.labels > 1 else None
+        self._endless = bool(estimator.most_labels) or estimator.with_replacement
+        self.most = ENDLESS if self._endless else estimator.estimand.questions
+        known = self.labels > 1 and math.isfinite(estimator.moments.variance)
+        self._spread: Spread | None = estimator.spread(estimator.fixed_level) if known else None
+
+    @property
+    def is_blind(self) -> bool:
+        """Whether the scores say nothing yet of their spread."""
+        return self._spread is None
 
     @property
     def variance_per_label(self) -> float:
@@ -35,7 +42,7 @@ class Projection:
         for _ in range(_STEPS):
             shrink *= (width / max(self._width(shrink, variance_factor), 1e-12)) ** 1.5
         # The unasked questions alone bound the score this closely.
-        enough = math.inf if estimator.most_labels else self.most * (1 - width / (1 - lowest))
+        enough = math.inf if self._endless else self.most * (1 - width / (1 - lowest))
         return min(self._labels_at(shrink), enough)
 
     def labels_for_a_verdict(self, errors: float, bias: float = 0.0, further: float = 0.0) -> float:
@@ -68,11 +75,9 @@ class Projection:
         assert self._spread is not None
         estimator, lowest = self._estimator, self._estimator.estimand.lowest
         spread = self._spread.scaled(shrink)
-        spread, mean = spread._replace(variance=spread.variance * variance_factor), estimator.unclipped
-        mean, asked = (
-            within(mean, lowest, 1.0),
-            0.0 if estimator.most_labels else self._labels_at(shrink) / self.most,
-        )
+        spread = spread._replace(variance=spread.variance * variance_factor)
+        mean = within(estimator.unclipped, lowest, 1.0)
+        asked = 0.0 if self._endless else self._labels_at(shrink) / self.most
         if estimator.is_gate:
             down, up = self._half_widths(spread)
             ends = mean - down, mean + up

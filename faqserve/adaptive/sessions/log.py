@@ -9,7 +9,7 @@ import numpy as np
 
 from faqserve.adaptive.append_only import AppendOnlyList, AppendOnlyMap
 from faqserve.adaptive.arrays import Floats
-from faqserve.adaptive.inference.estimator import Estimator
+from faqserve.adaptive.inference.estimator import Estimator, Verdict
 from faqserve.adaptive.inference.groups import GroupEstimator, GroupResult, hull_of_groups
 from faqserve.adaptive.inference.hull import Hull
 from faqserve.adaptive.inference.metrics import Labelled
@@ -68,6 +68,7 @@ class Log:
         self.hull = Hull(self._new_estimator(0))
         self._out: dict[int, None] = {}
         self._stored: Result | None = None
+        self._verdict: Verdict | None = None
         self._at_the_finish: dict[str, Any] | None = None
         self._earlier: tuple[Earlier, ...] = ()
 
@@ -216,6 +217,7 @@ class Log:
         self._stored = None
         if self.stop_reason is None:
             self.stop_reason = reason_to_stop(self.rules, self.hull, self.spent)
+            self._verdict = self.hull.verdict() if self.stop_reason == "decided" else None
         elif self.hull.exhausted and not self.settings.sampled:
             self.stop_reason = "exhausted"
 
@@ -226,6 +228,7 @@ class Log:
     def restore(self, result: Result) -> None:
         """Takes the ending, or the lack of one, from a stored result. A final one is then kept as it is."""
         self.stop_reason, self._stored = result.stop_reason, result if result.stop_reason else None
+        self._verdict = result.verdict
 
     def allow(self, draws: int) -> None:
         self.rules = tuple(Allowance(draws) if isinstance(rule, Allowance) else rule for rule in self.rules)
@@ -255,6 +258,9 @@ class Log:
         if self._stored is not None:
             return with_spending(self._stored, self.spent)
         result = summarise(self.hull, self.stop_reason, self.rules, self.spent, self.settings)
+        if self.stop_reason == "decided" and result.verdict is None:
+            # Against a bar with an error of its own, a late score could undo the verdict that ended the run.
+            result = replace(result, verdict=self._verdict, labels_for_a_verdict=None)
         return replace(result, earlier=self._earlier) if self._earlier else result
 
     @property

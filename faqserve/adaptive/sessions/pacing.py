@@ -14,6 +14,9 @@ from faqserve.adaptive.sessions.log import Log
 from faqserve.adaptive.sessions.stopping import FEWEST_LABELS_FOR_A_WIDTH, Decided, Width
 from faqserve.adaptive.tuning import TUNING
 
+LARGEST_WAVE = 100_000
+"""A wave is drawn and stored in one step, which must stay quick."""
+
 
 def draws_to_count(log: Log, drawing: bool) -> int:
     """How many of the first draws the estimate should cover. Those without a score among them are overdue.
@@ -46,8 +49,8 @@ def draws_to_send(log: Log, sampler: Sampler, wanted: int) -> float:
     if wanted == 1 and not out:
         return draws + 1
     expected = _Need(log, sampler).labels(TUNING.caution)
-    # Each top-up at the end waits for its own slowest call, so a caller with many slots gets a few to spare.
-    expected += min(TUNING.spare * expected, TUNING.spare_of_slots * (wanted + len(out)))
+    # Each top-up at the end waits for its own slowest call, so a few calls to spare are worth their price.
+    expected *= 1 + TUNING.spare
     if any(isinstance(rule, Decided) for rule in log.rules):
         expected = max(expected, (1 + TUNING.gate_lead) * log.counted)
     return max(expected, draws + _trickle(log, out))
@@ -127,7 +130,7 @@ class _Need:
 
     def _for_a_verdict(self, caution: float) -> float:
         projection, bias = self._projection, 0.0
-        if projection.labels > 1:
+        if not projection.is_blind:
             # The scores that are back first are more often right, by an amount that is known only roughly.
             bias = math.log(TUNING.lateness) * projection.variance_per_label * self._out_share
         if caution < 0:
@@ -140,7 +143,7 @@ class _Need:
     def _variance_factor(self, width: float, caution: float) -> float:
         """How the terms' variance in the end may compare with that so far."""
         projection, log = self._projection, self._log
-        if projection.labels < 2:
+        if projection.is_blind:
             return 1.0
         need, seen = projection.labels_for_width(width), projection.variance_per_label + 1e-9
         done = min(projection.labels / max(need, 1), 1.0)

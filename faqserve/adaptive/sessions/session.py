@@ -35,7 +35,7 @@ from faqserve.adaptive.sessions.observations import (
     observations_of,
     position_of,
 )
-from faqserve.adaptive.sessions.pacing import draws_to_count, draws_to_send
+from faqserve.adaptive.sessions.pacing import LARGEST_WAVE, draws_to_count, draws_to_send
 from faqserve.adaptive.sessions.results import GroupResult, Interval, Result
 from faqserve.adaptive.sessions.settings import Options, Settings
 from faqserve.banks.bank import Bank
@@ -201,19 +201,15 @@ class Session:
     def new_draws(self, count: int) -> list[Draw]:
         """Makes up to `count` further draws. With `waves` it makes a whole wave or none."""
         log, drawn = self.log, list[Draw]()
-        end = 0.0
-        while count > 0 and len(log.draws) < log.most_draws() and (not drawn or len(log.draws) < end):
-            if not drawn:
-                end = min(draws_to_send(log, self.sampler, count), log.most_draws())
-                if self.settings.waves is None:
-                    end = min(end, len(log.draws) + count)
-                if len(log.draws) >= end:
-                    break
+        if count < 1 or len(log.draws) >= log.most_draws():
+            return drawn
+        room = draws_to_send(log, self.sampler, count) - len(log.draws)
+        room = min(room, count if self.settings.waves is None else LARGEST_WAVE)
+        while len(drawn) < room and len(log.draws) < log.most_draws():
             draw = self.sampler.draw(log)
             log.extend([draw if self._weight == 1 else replace(draw, weight=draw.weight * self._weight)])
             if log.reuses_a_score(draw):
                 # The published method reuses a repeated question's score, which may end the session.
-                end += 1
                 self._settle(drawing=True)
             else:
                 drawn.append(log.draws[-1])
