@@ -32,7 +32,8 @@ class Bench:
         if not first_day:
             shutil.copytree(self.place.folder / f"earlier-{name}", data)
         flags = ["--data", data, "--history", "history.faqbank", "--json"]
-        flags += ["--width", self.arguments.width] * stop
+        # With no stop rule, a seed keeps the run from asking everything before it has a session.
+        flags += ["--width", self.arguments.width] if stop else ["--draw-seed", behaviour.seed]
         found = self.measure(behaviour, [*HARNESSES[name](self.endpoint.url, in_flight).ours, *flags])
         report = json.loads(found["output"])
         quoted, truth = report["result"]["quoted"], fmean(behaviour.right)
