@@ -142,7 +142,9 @@ class Tally:
     def task_gate(self, name: str) -> Gate:
         log, task = self._members[name].log, self._settings.tasks[name]
         tie = log.stop_reason == "exhausted" and not task.threshold_error
-        return _gate(log.hull.verdict(), task.lower_is_better, tie)
+        # The verdict that ended a task stands, whatever scores came after it.
+        verdict = log.summary.verdict if log.stop_reason == "decided" else log.hull.verdict()
+        return _gate(verdict, task.lower_is_better, tie)
 
 
 def _stratum(log: Log, completion: Completion, weight: float, ends: Sequence[int]) -> strata.Stratum:
