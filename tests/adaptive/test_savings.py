@@ -108,8 +108,11 @@ def test_degenerate_histories_fit_and_run(history, method):
         faqserve.fit(bank_of(history), paper=method == "paper"),
         np.arange(history.shape[1]) % 2.0,
     )
-    result = finished(fitted, scores, budget=35, method=method, seed=0).session.result
-    assert result.low <= scores.mean() <= result.high
+    found = [
+        finished(fitted, scores, budget=35, method=method, seed=n).session.result.quoted for n in range(20)
+    ]
+    # At a coverage of 95 %, five misses in twenty come once in 400 times.
+    assert sum(one.low <= scores.mean() <= one.high for one in found) >= 16
 
 
 def test_a_new_bank_borrows_difficulty_from_anothers_texts():

@@ -101,7 +101,7 @@ def test_labels_on_questions_without_a_group_are_explained(client, shown):
 
 def test_a_gate_that_ends_on_its_budget_quotes_the_interval_that_its_verdict_needs(client, shown):
     free = run(client, budget=60).result
-    bar = round(free.anytime_low + 0.01, 2)
+    bar = round(free.low - 0.01, 2)
     session = run(client, budget=60, threshold=bar)
     result = session.result
     assert (result.verdict, result.quoted.interval) == (None, "anytime") and result.low < bar < free.low
