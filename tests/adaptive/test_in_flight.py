@@ -235,6 +235,10 @@ def test_an_opening_is_drawn_in_its_own_order_with_equal_chances(fitted, newcome
     assert session.draws[25].probability != pytest.approx(1 / 275)
 
 
+def test_all_of_an_opening_goes_out_at_once(fitted):
+    assert len(Session(fitted, width=0.5, opening={"key": KEY, "count": 70}).ask(100)) == 70
+
+
 def test_opening_orders_are_uniform():
     counts = {}
     for number in range(6000):

@@ -116,7 +116,7 @@ class Plan:
         else:
             need = self._calls_in_words() if self.sampled else self._labels_in_words()
             need += " The budget may end some runs first." * (self.high == self.budget != self.questions)
-        pace = self.in_flight and self.in_flight.sentence
+        pace = self.in_flight.sentence if self.in_flight else None
         pairs = (_REPLAYED_PAIRS if self.source == "backtest" else _ASSUMED_PAIRS) * self.paired
         return " ".join(filter(None, (need, pace, pairs, self._cost_in_words(), self.assumption)))
 

@@ -114,6 +114,9 @@ class _Need:
         if self._width and not self._decides:
             guard = TUNING.fewest_for_a_width * estimand.models / self._width
             self.fewest = max(self.fewest, 1 / (1 / guard + 1 / self._projection.most))
+        if opening := log.settings.opening:
+            # These have been paid for already.
+            self.fewest = max(self.fewest, opening.count)
 
     def labels(self, caution: float) -> float:
         """The forecast, less this many of its own standard errors."""
