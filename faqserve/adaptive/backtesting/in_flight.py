@@ -88,10 +88,18 @@ def replay_in_flight(
     )
     calls, time, full, at_random, covered, short = np.vstack(parts).T
     low, median, high = map(math.ceil, np.quantile(calls, [0.1, 0.5, 0.9]))
-    times = (float(one.sum() / full.sum()) for one in (time, at_random))
-    shares = float(covered.mean()), float(short.mean())
     return InFlight(
-        concurrency, settings["waves"], len(calls), float(calls.mean()), low, median, high, *times, *shares
+        concurrency=concurrency,
+        waves=settings["waves"],
+        runs=len(calls),
+        calls=float(calls.mean()),
+        low=low,
+        median=median,
+        high=high,
+        time=float(time.sum() / full.sum()),
+        random_time=float(at_random.sum() / full.sum()),
+        coverage=float(covered.mean()),
+        fell_short=float(short.mean()),
     )
 
 
