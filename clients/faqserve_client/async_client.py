@@ -66,15 +66,25 @@ class AsyncClient(BaseClient):
         return AsyncSession(self, await self.request("GET", f"/v1/sessions/{segment(session_id)}"))
 
     async def create_suite(
-        self, tasks: Tasks | Sequence[str], model: str, **settings: Unpack[SuiteSettings]
+        self,
+        tasks: Tasks | Sequence[str],
+        model: str,
+        *,
+        concurrency: int | None = None,
+        **settings: Unpack[SuiteSettings],
     ) -> "AsyncStudy":
-        body = new_suite(tasks, model, settings)
+        body = new_suite(tasks, model, {**settings, "concurrency": concurrency})
         return AsyncStudy(self, await self.request("POST", "/v1/studies", json=body))
 
     async def create_race(
-        self, bank: str, models: Sequence[str], **settings: Unpack[RaceSettings]
+        self,
+        bank: str,
+        models: Sequence[str],
+        *,
+        concurrency: int | None = None,
+        **settings: Unpack[RaceSettings],
     ) -> "AsyncStudy":
-        body = new_race(bank, models, settings)
+        body = new_race(bank, models, {**settings, "concurrency": concurrency})
         return AsyncStudy(self, await self.request("POST", "/v1/studies", json=body))
 
     async def study(self, study_id: str) -> "AsyncStudy":

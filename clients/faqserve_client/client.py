@@ -105,12 +105,34 @@ class Client(BaseClient):
         return Session(self, self.request("GET", f"/v1/sessions/{segment(session_id)}"))
 
     def create_suite(
-        self, tasks: Tasks | Sequence[str], model: str, **settings: Unpack[SuiteSettings]
+        self,
+        tasks: Tasks | Sequence[str],
+        model: str,
+        *,
+        concurrency: int | None = None,
+        **settings: Unpack[SuiteSettings],
     ) -> "Study":
-        return Study(self, self.request("POST", "/v1/studies", json=new_suite(tasks, model, settings)))
+        return Study(
+            self,
+            self.request(
+                "POST", "/v1/studies", json=new_suite(tasks, model, {**settings, "concurrency": concurrency})
+            ),
+        )
 
-    def create_race(self, bank: str, models: Sequence[str], **settings: Unpack[RaceSettings]) -> "Study":
-        return Study(self, self.request("POST", "/v1/studies", json=new_race(bank, models, settings)))
+    def create_race(
+        self,
+        bank: str,
+        models: Sequence[str],
+        *,
+        concurrency: int | None = None,
+        **settings: Unpack[RaceSettings],
+    ) -> "Study":
+        return Study(
+            self,
+            self.request(
+                "POST", "/v1/studies", json=new_race(bank, models, {**settings, "concurrency": concurrency})
+            ),
+        )
 
     def study(self, study_id: str) -> "Study":
         return Study(self, self.request("GET", f"/v1/studies/{segment(study_id)}"))

@@ -74,7 +74,8 @@ def test_the_async_client_awaits_scores_and_follows_events(client):
             return [result async for result in session.events()], await running, await session.draws()
 
     events, result, draws = asyncio.run(run())
-    assert events[-1] == result and len(events) == 13 == len(draws) + 1
+    # One event at the start, one for the first question that went out, and one for each score.
+    assert events[-1] == result and len(events) == 14 == len(draws) + 2
 
 
 def test_the_async_session_does_what_the_plain_one_does(client):

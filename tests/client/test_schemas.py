@@ -91,8 +91,8 @@ def test_the_answers_are_the_servers(document):
 def test_a_studys_settings_and_results_are_the_servers(document):
     schemas = document["components"]["schemas"]
     for kind, name, apart in [
-        (SuiteSettings, "SuiteRequest", {"kind", "model", "tasks"}),
-        (RaceSettings, "RaceRequest", {"kind", "bank", "models"}),
+        (SuiteSettings, "SuiteRequest", {"kind", "model", "tasks", "concurrency"}),
+        (RaceSettings, "RaceRequest", {"kind", "bank", "models", "concurrency"}),
         (TaskSettings, "TaskRequest", set()),
         (SuiteResult, "SuiteResult", set()),
         (RaceResult, "Choice", set()),

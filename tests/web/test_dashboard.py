@@ -74,14 +74,15 @@ def test_a_running_session_shows_its_anytime_interval_and_its_cost(page, site, c
     expect(figure(page, "95% interval")).to_have_text("exactevery question was asked")
 
 
-def test_a_width_stop_shows_its_verdict_and_where_its_labels_went(page, site, client):
+def test_a_width_stop_shows_its_verdict_and_counts_every_score(page, site, client):
     session = client.create_session("sample", "judged", baseline="worse", width=0.5, seed=0)
     ids = [question.id for question in session.ask(60)]
     session.tell(dict.fromkeys(ids, 1), dict.fromkeys(ids, 0))
     page.goto(f"{site.url}/#/sessions/{session.id}")
     expect(page.get_by_text("Width reached")).to_be_visible()
     assert page.get_by_text("Above 0", exact=False).and_(page.locator(".badge")).count() == 1
-    expect(page.get_by_text("The groups hold 30 of the 60 labels")).to_be_visible()
+    expect(page.get_by_text(f"{len(ids)} of 120 questions")).to_be_visible()
+    assert page.get_by_text("too late").count() == 0
 
 
 def test_the_dashboard_writes_figures_as_python_does(page, site):
