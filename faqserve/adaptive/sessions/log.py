@@ -187,11 +187,14 @@ class Log:
                 if index == self.counted and draw.seen is None:
                     self._arrive(index)
             elif draw.overdue:
-                lowest, highest = (outcome(self._filled(draw, end)) for end in (0.0, 1.0))
-                hull.add_gap(draw, lowest, highest, self.reuses_a_score(draw))
+                self._add_gap(hull, draw)
             else:
                 break
             self.counted, self._at_the_finish = max(self.counted, index + 1), None
+
+    def _add_gap(self, hull: Hull, draw: Draw) -> None:
+        lowest, highest = (self.estimand.outcome(self._filled(draw, end)) for end in (0.0, 1.0))
+        hull.add_gap(draw, lowest, highest, self.reuses_a_score(draw))
 
     def _filled(self, draw: Draw, end: float) -> Label:
         """With what is missing set so that the outcome is the lowest, for 0, or the highest, for 1."""
@@ -310,8 +313,7 @@ class Log:
         hull, ended = Hull(self._new_estimator(0)), {one.labels: one for one in self._earlier}
         for draw in self.draws[: self.counted]:
             if (label := self.label_of(draw)) is None:
-                ends = [self.estimand.outcome(self._filled(draw, end)) for end in (0.0, 1.0)]
-                hull.add_gap(draw, ends[0], ends[1], self.reuses_a_score(draw))
+                self._add_gap(hull, draw)
                 continue
             hull.add(draw, self.estimand.outcome(label), self.reuses_a_score(draw))
             if (labels := hull.labels) in wanted and labels < count:
