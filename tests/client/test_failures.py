@@ -1,6 +1,7 @@
 """What is not the model's answer is never its score. The model here is perfect wherever it answers."""
 
 import itertools
+import socket
 import warnings
 
 import httpx
@@ -8,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from faqserve_client import InputError, ScoringError, UnreachableError
+from faqserve_client import Client, InputError, ScoringError, UnreachableError
 from tests.client.test_evaluate import evaluate as evaluate
 from tests.server.samples import QUESTIONS
 
@@ -138,6 +139,9 @@ def test_a_score_that_is_over_the_scale_by_rounding_is_its_end(evaluate):
         )
 
 
-def test_a_request_with_a_body_keeps_its_timeout(server):
-    with server.client(retry_seconds=0) as client, pytest.raises(UnreachableError):
-        client.request("POST", "/v1/sessions", json={"bank": "sample", "model": "m"}, timeout=1e-9)
+def test_a_request_with_a_body_keeps_its_timeout():
+    # It accepts connections and never answers, so only a time-out can end the request.
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        with Client(url, retry_seconds=0, timeout=3600) as client, pytest.raises(UnreachableError):
+            client.request("POST", "/v1/sessions", json={"bank": "sample", "model": "m"}, timeout=0.05)

@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from itertools import pairwise
 
 import pytest
 
@@ -101,7 +102,10 @@ def replicas(folder, database_url):
 def test_sixteen_workers_on_two_replicas(database_url, tmp_path):
     with replicas(tmp_path, database_url) as servers, under_load(servers, 16, budget=300) as load:
         results = list(load.clients[0].session(load.session_id).events())
-        assert [result.scored for result in results] == list(range(301))
+        # An event is a score that came, or a question that went out without one.
+        steps = {(b.scored - a.scored, b.missing - a.missing) for a, b in pairwise(results)}
+        assert steps <= {(0, 1), (1, 0), (1, -1)}
+        assert (results[0].scored, results[-1].scored) == (0, 300)
         assert results[-1] == load.clients[1].session(load.session_id).result
     assert not any('"level": "error"' in server.log.read_text() for server in servers)
 
