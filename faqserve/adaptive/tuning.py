@@ -54,14 +54,16 @@ class Tuning:
     """How many times the usual odds of being wrong an answer has that is still out."""
     spare: float = 0.02
     """The share of draws that go out beyond the forecast."""
+    haste: float = 0.75
+    """How much that share grows for a caller so wide that a full run would take only a round or two."""
     fewest_for_a_width: float = 4.0
     """No run to a width w is expected to take fewer than this over w, which the guard alone nearly needs."""
     mixing: float = 0.7
     """About how much log-capital is lost by backing several gamblers in the place of the best."""
     hope: float = 0.85
     """A gate sends what a verdict needs if the score is this many standard errors further from the bar."""
-    gate_growth: float = 2.0
-    """But no more than this many times the scores that are back."""
+    growth: float = 2.0
+    """But no more than this many times the scores that are back. Nor does a sampled run, past one epoch."""
     gate_lead: float = 0.1
     """A gate's draws may always run this share past the counted ones."""
     largest_top_up: float = 0.05

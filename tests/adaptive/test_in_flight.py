@@ -314,3 +314,18 @@ def test_plans_and_backtests_take_the_concurrency(all_scores):
     assert found.in_flight.runs == 12 and found.to_dict()["in_flight"]["waves"] == 2
     with pytest.raises(SettingsError, match="concurrency"):
         faqserve.plan(bank, 0.12, concurrency=0)
+
+
+def test_a_sampled_model_on_few_questions_is_not_overbought():
+    """Simulated rates near 0 and 1, so that most of one sweep's spread cancels in the next."""
+    random = np.random.default_rng(0)
+    rates = np.clip(random.random((9, 30)) < 0.4, 0.05, 0.95)
+    fitted = faqserve.fit(bank_of(rates[:3]))
+    alone, wide = (
+        sum(
+            on_clock(fitted, [row], slots, seed, sampled=True, width=0.08)[1].calls
+            for seed, row in enumerate([*rates[3:]] * 2)
+        )
+        for slots in (1, 256)
+    )
+    assert wide < 1.3 * alone

@@ -48,12 +48,21 @@ def draws_to_send(log: Log, sampler: Sampler, wanted: int) -> float:
         return math.inf
     if wanted == 1 and not out:
         return draws + 1
-    expected = _Need(log, sampler).labels(TUNING.caution)
-    # Each top-up at the end waits for its own slowest call, so a few calls to spare are worth their price.
-    expected *= 1 + TUNING.spare
+    need = _Need(log, sampler)
+    expected = need.labels(TUNING.caution)
+    expected *= 1 + _spare(expected / need.most, (wanted + len(out)) / need.most)
     if any(isinstance(rule, Decided) for rule in log.rules):
         expected = max(expected, (1 + TUNING.gate_lead) * log.counted)
     return max(expected, draws + _trickle(log, out))
+
+
+def _spare(needed: float, room: float) -> float:
+    """The share of draws to send beyond the forecast, since each top-up waits for its own slowest call.
+
+    `needed` and `room` are the shares of the bank that the run will ask and that the caller can have out.
+    Where both are large, one top-up would use up all the time that the run saves.
+    """
+    return TUNING.spare + TUNING.haste * min(needed, 0.5) * min(room, 0.5) ** 2
 
 
 def _trickle(log: Log, out: list[int]) -> int:
@@ -106,6 +115,8 @@ class _Need:
         estimand = log.estimand
         self._log, self._sampler = log, sampler
         self._projection = _with_uncounted_scores(log, sampler)
+        self.most = self._projection.most
+        """The most draws that there can be."""
         self._width = log.settings.width and log.settings.width / estimand.scale.span
         self._decides = any(isinstance(rule, Decided) for rule in log.rules)
         self._out_share = len(log.out) / max(len(log.draws), 1)
@@ -113,7 +124,7 @@ class _Need:
         """What the run will take whatever its scores are."""
         if self._width and not self._decides:
             guard = TUNING.fewest_for_a_width * estimand.models / self._width
-            self.fewest = max(self.fewest, 1 / (1 / guard + 1 / self._projection.most))
+            self.fewest = max(self.fewest, 1 / (1 / guard + 1 / self.most))
         if opening := log.settings.opening:
             # These have been paid for already.
             self.fewest = max(self.fewest, opening.count)
@@ -129,6 +140,9 @@ class _Need:
             )
         if self._decides:
             needs.append(self._for_a_verdict(caution))
+        if caution > 0 and self._log.settings.repeats and not self._log.settings.waves:
+            # Only repeats show how much of the spread cancels within a sweep, so early forecasts run high.
+            needs.append(max(TUNING.growth * projection.labels, self._log.estimand.questions))
         return max(min(needs), self.fewest)
 
     def _for_a_verdict(self, caution: float) -> float:
@@ -141,7 +155,7 @@ class _Need:
         known = bias * (self._log.estimand.models == 1)
         hopeful = projection.labels_for_a_verdict(TUNING.hope, known, bias / 2)
         # An estimate that passes near the bar by chance must not send for the whole bank.
-        return hopeful if self._log.settings.waves else min(hopeful, TUNING.gate_growth * projection.labels)
+        return hopeful if self._log.settings.waves else min(hopeful, TUNING.growth * projection.labels)
 
     def _variance_factor(self, width: float, caution: float) -> float:
         """How the terms' variance in the end may compare with that so far."""
