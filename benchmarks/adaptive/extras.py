@@ -85,18 +85,17 @@ def groups(arguments):
     split = split_bank(faqserve.read_bank(arguments.data / "banks" / "mmlu-pro.csv.gz", questions=questions))
     bank = replace(split.history, questions=tuple(replace(one, text=None) for one in split.history.questions))
     fitted = faqserve.fit(bank)
-    row("Groups of mmlu-pro", "Labels", "Coverage", "Width", "Mean error")
-    for engine, budget in ((2, 150), (2, 600), (1, 150), (1, 600)):
+    row("Labels for the groups of mmlu-pro", "Coverage", "Width", "Mean error")
+    for budget in (150, 600):
         found = []
         for run in range(arguments.runs // 10):
             scores = split.scores[run % len(split.scores)]
-            replay = replay_on(engine, fitted, scores, budget=budget, seed=run)
+            replay = replay_on(fitted, scores, budget=budget, seed=run)
             replay.run(lag=0.2)
             for number, group in enumerate(replay.session.result.groups):
                 found.append((group, scores[bank.group_numbers == number].mean()))
         errors = [group.estimate - truth for group, truth in found if group.labels]
         row(
-            f"Engine {engine}",
             budget,
             percent([covers(group.low, group.high, truth) for group, truth in found]),
             f"{np.mean([group.high - group.low for group, _ in found]):.3f}",

@@ -1,4 +1,4 @@
-"""The labels that the anytime interval and a gate take, beside engine 1's and an exact binomial test's."""
+"""The labels that the anytime interval and a gate take, beside an exact binomial test's."""
 
 import numpy as np
 from scipy import stats
@@ -11,9 +11,8 @@ WIDTHS = (0.16, 0.08)
 RARE, BAR, QUESTIONS = 0.005, 0.01, 50_000
 
 
-def replay_on(engine, fitted, scores, **settings):
-    settings = faqserve.Session(fitted, **settings).settings.model_copy(update={"engine": engine})
-    return Replay(faqserve.Session.from_settings(fitted, settings), scores)
+def replay_on(fitted, scores, **settings):
+    return Replay(faqserve.Session(fitted, **settings), scores)
 
 
 def labels_for_widths(replay):
@@ -39,41 +38,37 @@ def binomial_labels(power):
     return sizes[np.argmax(stats.binom.cdf(most_failures, sizes, RARE) >= power)]
 
 
+def means_of(table):
+    pairs = zip(np.mean(table, axis=0), stats.sem(table), strict=True)
+    return [f"{mean:.0f} ± {error:.0f}" for mean, error in pairs]
+
+
 def main():
     options = parser(__doc__)
     options.add_argument("--runs", type=int, default=133)
     arguments = options.parse_args()
-    row("Bank", "Engine", f"Labels for an anytime width of {WIDTHS}", "For a verdict 3 points from the bar")
+    row("Bank", f"Labels for an anytime width of {WIDTHS}", "For a verdict 3 points from the bar")
     for name in ("mmlu-pro", "legalbench"):
         fitted, models = held_out(arguments, f"banks/{name}")
         runs = [(run, models[run % len(models)]) for run in range(arguments.runs)]
-        for engine in (2, 1):
-            widths = [labels_for_widths(replay_on(engine, fitted, scores, seed=run)) for run, scores in runs]
-            verdicts = [
-                labels_for_a_verdict(
-                    replay_on(engine, fitted, scores, seed=run, threshold=scores.mean() + 0.03 * (-1) ** run)
-                )
-                for run, scores in runs
-            ]
-            shown = (
-                [
-                    f"{mean:.0f} ± {error:.0f}"
-                    for mean, error in zip(np.mean(one, axis=0), stats.sem(one), strict=True)
-                ]
-                for one in (widths, np.array(verdicts)[:, None])
+        widths = [labels_for_widths(replay_on(fitted, scores, seed=run)) for run, scores in runs]
+        verdicts = [
+            labels_for_a_verdict(
+                replay_on(fitted, scores, seed=run, threshold=scores.mean() + 0.03 * (-1) ** run)
             )
-            row(name, engine, *shown)
+            for run, scores in runs
+        ]
+        row(name, means_of(widths), means_of(np.array(verdicts)[:, None]))
     blank, failures = (
         faqserve.fit(bank_of(np.empty((0, QUESTIONS)))),
         1.0 * (np.arange(QUESTIONS) < RARE * QUESTIONS),
     )
     row("A simulated failure rate of 0.5 % is under 1 %", "Labels for half of the runs / for 80 %")
-    for engine in (2, 1):
-        labels = [
-            labels_for_a_verdict(replay_on(engine, blank, failures, seed=run, threshold=BAR))
-            for run in range(arguments.runs)
-        ]
-        row(f"engine {engine}", np.quantile(labels, [0.5, 0.8]).round().astype(int).tolist())
+    labels = [
+        labels_for_a_verdict(replay_on(blank, failures, seed=run, threshold=BAR))
+        for run in range(arguments.runs)
+    ]
+    row("a gate", np.quantile(labels, [0.5, 0.8]).round().astype(int).tolist())
     row("exact binomial test", [binomial_labels(power) for power in (0.5, 0.8)])
 
 

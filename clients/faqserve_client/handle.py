@@ -105,6 +105,7 @@ class Handle(BaseHandle):
         failed: Iterable[Asked] = (),
         release: Iterable[Asked | int] = (),
         ask: int = 0,
+        wait: bool = True,
         **options: Any,
     ) -> Steps[list[Question]]:
         body: Json = {"failed": list(map(self._name, failed)), "release": list(map(self._name, release))}
@@ -132,6 +133,7 @@ class Handle(BaseHandle):
                 else:
                     body[by_id][id] = observation.score
         body = {name: part for name, part in body.items() if part} | {"ask": ask}
+        body |= {} if wait else {"wait": False}
         return (yield from self._turn("tell", body, **options))
 
     def _turn(self, action: str, body: Json, **options: Any) -> Steps[list[Question]]:

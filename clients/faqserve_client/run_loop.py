@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from faqserve_client.call_clock import CallClock
 from faqserve_client.errors import ClientError, UnreachableError
 from faqserve_client.failures import PROBES, Failure, Failures
 from faqserve_client.handle import Handle
@@ -54,6 +55,7 @@ class RunLoop(Loop):
         session.send_outputs |= scoring.send_outputs
         self._failures = [Failures() for _ in scoring.functions]
         self._clock = itertools.count()
+        self._times = CallClock()
         self._queued: deque[Batch] = deque()
         self._open: list[Batch] = []
         self._untold: list[dict[Question, Observation]] = [{} for _ in scoring.functions]
@@ -133,12 +135,14 @@ class RunLoop(Loop):
             # After an error, the scores of the calls under way are still needed.
             if self._ending and not self._open:
                 break
-            starting = self._start()
-            done = yield Work(starting, self._patience())
+            starting, polling = self._start(), self._patience()
+            # A study keeps its own clock for all its members.
+            times_calls = polling is None and not session.info.get("study")
+            done = yield Work(starting, self._times.patience if times_calls else polling)
             for batch in done:
                 self._close(batch)
             self._ahead = max(sum(not (b.error or b.failures or b.split) for b in done) - 1, 0)
-            yield from self._tell(line)
+            yield from self._tell(line, wait=bool(done) or not times_calls)
         if session.finished:
             yield from self._finish(line)
         elif self._error is not None:
@@ -161,10 +165,10 @@ class RunLoop(Loop):
         others_may_tell = len(session.info["pending"]) > len(session.held)
         return session.retry_after if self._wanted() and (others_may_tell or not self._open) else None
 
-    def _tell(self, line: ProgressLine) -> Steps[None]:
+    def _tell(self, line: ProgressLine, wait: bool = True) -> Steps[None]:
         while True:
             early, ready = len(self.undrawn), self._ready_to_tell()
-            asked = yield from self.session._report(ready, ask=early or self._wanted())
+            asked = yield from self.session._report(ready, ask=early or self._wanted(), wait=wait)
             self._untold = [
                 {q: seen for q, seen in own.items() if q.draw in self.undrawn} for own in self._untold
             ]
@@ -245,11 +249,13 @@ class RunLoop(Loop):
         while self._queued and len(self._open) < most and not self._ending:
             starting.append(batch := self._queued.popleft())
             batch.opened_at = next(self._clock)
+            self._times.started(batch)
             self._open.append(batch)
         return starting
 
     def _close(self, batch: Batch) -> None:
         self._open.remove(batch)
+        self._times.ended(batch)
         self._error = self._error or batch.error
         self._keep(batch)
         if not batch.probe:

@@ -5,11 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from faqserve_client.call_clock import CallClock
 from faqserve_client.errors import ClientError, ModelError, ScoringError
 from faqserve_client.run_loop import RunLoop, Work
 from faqserve_client.scoring import Batch
 from faqserve_client.steps import Steps
-from faqserve_client.study_clock import StudyClock
 
 
 @dataclass
@@ -22,7 +22,7 @@ class _Running:
 class SharedCalls:
     """Stands between the loops and the driver. It queues their batches, and starts them as there is room."""
 
-    def __init__(self, clock: StudyClock) -> None:
+    def __init__(self, clock: CallClock) -> None:
         self._clock = clock
         self._running: dict[RunLoop, _Running] = {}
         self._queued: deque[tuple[Batch, RunLoop]] = deque()

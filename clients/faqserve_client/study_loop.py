@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
 
+from faqserve_client.call_clock import CallClock
 from faqserve_client.calls import CallCancelledError
 from faqserve_client.errors import ClientError, ModelError, ScoringError, UnreachableError
 from faqserve_client.failures import PROBES, is_account_fault
@@ -14,7 +15,6 @@ from faqserve_client.run_loop import LEAVING_SECONDS, Loop, RunLoop
 from faqserve_client.scoring import Scoring
 from faqserve_client.steps import Steps
 from faqserve_client.study_calls import SharedCalls
-from faqserve_client.study_clock import StudyClock
 from faqserve_client.study_handle import StudyHandle
 from faqserve_client.study_words import StudyLine, StudyProgress
 from faqserve_client.transport import segment
@@ -53,7 +53,7 @@ class StudyLoop(Loop):
         self.session, self.scoring = study, max(scorings, key=lambda one: one.concurrency)
         self._scorings, self._adapted, self._reclaim, self._attend = scorings, adapted, reclaim, attend
         self._in_turns = study.kind == "race" and study.info["settings"].get("load_calls") != 0
-        self._line, self._clock = StudyLine(progress, study.id), StudyClock()
+        self._line, self._clock = StudyLine(progress, study.id), CallClock()
         self._calls = SharedCalls(self._clock)
         self.loops: dict[str, RunLoop] = {}
         self._latest: str | None = None

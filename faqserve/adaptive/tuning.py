@@ -62,14 +62,18 @@ class Tuning:
     """About how much log-capital is lost by backing several gamblers in the place of the best."""
     hope: float = 0.85
     """A gate sends what a verdict needs if the score is this many standard errors further from the bar."""
-    growth: float = 2.0
-    """But no more than this many times the scores that are back. Nor does a sampled run, past one epoch."""
+    gate_growth: float = 2.0
+    """But no more than this many times the scores that are back."""
     gate_lead: float = 0.1
     """A gate's draws may always run this share past the counted ones."""
+    sweep_growth: float = 1.5
+    """Past one full run, a sampled model's draws are at most this many times the scores that are back."""
     largest_top_up: float = 0.05
     """As a share of the draws, where the forecast is met and the rule does not yet hold."""
     scores_per_gap: int = 32
     """How many scores it takes to pay for the bound on a missing one."""
+    most_gaps: float = 0.125
+    """The share of the draws that may lack a score, in a session that is told not to wait."""
     first_wave: float = 0.2
     """As a share of the whole run."""
     wave_caution: float = 0.3

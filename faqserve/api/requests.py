@@ -83,6 +83,8 @@ class TellRequest(Body):
     """Draws or question ids. These go out again, or get the session's `failure_score`."""
     release: QuestionIds = []
     """These go out again, whatever `failure_score` says. For a worker that leaves."""
+    wait: bool = True
+    """False if the questions that are out seem stuck. The session then goes on, and bounds their scores."""
     ask: int = Field(0, ge=0, le=MAX_BATCH)
     """How many questions to ask for in the same round trip."""
 

@@ -31,6 +31,8 @@ class Turn:
     release: Sequence[str | int] = ()
     renew: Sequence[str | int] = ()
     reclaim: bool = False
+    wait: bool = True
+    """False if the questions that are out seem stuck."""
     stop: bool = False
     ask: int = 0
     extend: Limits | None = None
@@ -220,6 +222,8 @@ def advance(state: State, turn: Turn, now: float) -> Move:
     repeated = dict.fromkeys(draw.index for draw, model in named if before.key(draw) in before.scores[model])
     if record.settings.failure_score is not None:
         engine.observe(_failures(engine, failed, record.settings.failure_score))
+    if not turn.wait:
+        engine.go_on()
     stopped = turn.stop and running and not engine.finished
     if stopped:
         engine.stop()

@@ -177,6 +177,52 @@ def test_a_stuck_call_holds_up_neither_a_width_nor_a_verdict(fitted, newcomers, 
         assert session.result.labels == result.labels + 1 and session.result.width <= result.width
 
 
+@pytest.mark.parametrize("settings", [{"width": 0.2}, {"threshold": 0.02}], ids=str)
+def test_a_session_that_is_told_to_go_on_finishes_past_many_stuck_calls(fitted, newcomers, settings):
+    waited = 0
+    for seed, scores in enumerate(newcomers[newcomers.mean(axis=1) > 0.2][:8]):
+        session = Session(fitted, seed=seed, **settings)
+        for _ in range(20):
+            while drawn := session.draw(64):
+                answer(session, scores, [draw.question for draw in drawn if draw.index % 15 != 14])
+            waited += not session.finished
+            session.go_on()
+        assert session.result.stop_reason in ("width", "decided")
+        assert covers(session.result.anytime_low, session.result.anytime_high, scores.mean())
+    assert waited
+
+
+def test_a_stop_by_hand_uses_the_scores_behind_a_few_missing_ones(fitted, newcomers):
+    session = Session(fitted, budget=200, seed=0)
+    asked = session.ask(200)
+    answer(session, newcomers[0], [question for place, question in enumerate(asked[:180]) if place % 15 != 3])
+    session.stop()
+    assert session.result.labels == session.result.scored == 168
+    assert session.result.width < 0.4
+
+
+def test_a_stop_by_hand_leaves_out_scores_that_lie_among_many_missing_ones(fitted, newcomers):
+    session = Session(fitted, budget=200, seed=0)
+    asked = session.ask(200)
+    answer(session, newcomers[0], asked[:40] + asked[100::3])
+    session.stop()
+    assert session.result.labels == 40 and not session.log.hull.gaps
+
+
+def test_a_sampled_wave_is_not_handed_out_by_ids(fitted):
+    with pytest.raises(SettingsError, match="use `draw` and `observe`"):
+        Session(fitted, sampled=True, width=0.06, waves=3).ask(1000)
+
+
+def test_a_race_in_waves_under_a_cap_names_its_likeliest_best(fitted, newcomers):
+    def score(model, question):
+        return Observation(newcomers[int(model), int(question[1:])], cost=0.01)
+
+    choice = faqserve.select_best(fitted, list("01234"), score, max_cost=10, waves=3, load_calls=0, seed=0)
+    assert choice.best is not None and choice.cost <= 10
+    assert len({standing.labels for standing in choice.models.values()}) == 1
+
+
 def test_a_regression_report_allows_for_a_missing_score(fitted):
     parent = fitted.bank.dense_row(0)
     session = Session(fitted, reference="m0", width=0.05, seed=0)

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 from typer.testing import CliRunner
 
-from faqserve_client import AsyncClient, InputError, Observation, ScoringError, study_clock
+from faqserve_client import AsyncClient, InputError, Observation, ScoringError, call_clock
 from faqserve_client.cli import app
 from faqserve_client.study_words import describe_study
 from tests.server.samples import QUESTIONS, truth
@@ -122,8 +122,25 @@ def test_tasks_and_models_with_nothing_to_load_share_the_calls_in_flight(client)
     assert max(seen) == 3
 
 
+def test_a_session_ends_though_its_newest_calls_are_stuck(client, monkeypatch):
+    monkeypatch.setattr(call_clock, "LEAST_PATIENCE_SECONDS", 0.2)
+    released = threading.Event()
+
+    def score(question):
+        # A run to this width begins with 30 questions.
+        if question.draw in (28, 29):
+            released.wait()
+        return 1
+
+    try:
+        result = client.evaluate("sample", "m", score, width=0.6, concurrency=64, progress=False)
+    finally:
+        released.set()
+    assert (result.stop_reason, result.missing) == ("width", 2)
+
+
 def test_a_suite_ends_without_a_call_that_is_stuck(client, monkeypatch):
-    monkeypatch.setattr(study_clock, "LEAST_PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr(call_clock, "LEAST_PATIENCE_SECONDS", 0.2)
     numbers, released = count(), threading.Event()
 
     def score(task, question):
@@ -142,7 +159,7 @@ def test_a_suite_ends_without_a_call_that_is_stuck(client, monkeypatch):
 @pytest.mark.parametrize(("seconds", "loads"), [(600, 3), (0, None)])
 def test_a_race_measures_what_a_load_costs(client, monkeypatch, seconds, loads):
     now, loaded = [0.0], []
-    monkeypatch.setattr(study_clock, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr(call_clock, "time", SimpleNamespace(monotonic=lambda: now[0]))
 
     def score(model, question):
         if loaded[-1:] != [model]:

@@ -95,13 +95,23 @@ def test_a_run_that_will_be_refused_spends_nothing(run, mock, slow_bank, given):
     assert not mock.seen
 
 
+@only("endpoint")
+def test_a_history_file_that_is_cut_short_spends_nothing(run, client, mock, tmp_path):
+    client.add_bank("earlier", ("history.csv", b"model,q1,q2\na,1,0\n"))
+    (tmp_path / "cut.faqbank").write_bytes(client.download("/v1/banks/earlier/export")[:-200])
+    with pytest.raises(InputError, match="cut short"):
+        run("p70", 8, history=tmp_path / "cut.faqbank")
+    assert not mock.seen
+
+
 def test_scores_that_no_session_gets_are_owned_up_to(run, slow_bank):
     def fail():
-        raise ClientError("the disk is full")
+        raise InputError("the disk is full")
 
     slow_bank(5, fail)
     with pytest.raises(ClientError, match="the disk is full") as stopped:
         run("p70", 8, budget=5)
+    assert not isinstance(stopped.value, InputError)
     notes = " ".join(stopped.value.__notes__)
     assert "asked 5 questions while the bank was being prepared" in notes and "Spent: 5 requests" in notes
 

@@ -1,6 +1,8 @@
 """History that a task's bank borrows: a public one, a carried file's, or another bank's."""
 
 import hashlib
+import io
+import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -56,6 +58,8 @@ class History:
                 self._file = Path(name).read_bytes()
             except OSError as error:
                 raise InputError(f"--history {name}: cannot be opened: {error.strerror}") from None
+            if not zipfile.is_zipfile(io.BytesIO(self._file)):
+                raise InputError(f"--history {name}: the file is cut short, or is no .faqbank")
             return
         entries = {entry["name"]: entry for entry in self._catalog(())}
         self._entry = entries.get(name)
@@ -100,7 +104,7 @@ class History:
             if not self._exists(name):
                 self._client.add_bank(name, (path.name, content), wait=False)
                 note(f"added {path} as the bank {name!r}")
-        except AccessError as error:
+        except (AccessError, InputError) as error:
             self._stopped = f"{path} cannot be added: {error}"
         else:
             yield name

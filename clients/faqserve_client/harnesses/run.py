@@ -403,12 +403,15 @@ class Evaluation:
             harness.begun(session)
         except BaseException as error:
             opening.abandon()
-            if asked := len(opening.questions):
-                error.add_note(
-                    f"The model was asked {counted(asked, 'question')} while the bank was being prepared. "
-                    "No session has those scores"
-                )
-            raise
+            if not opening.questions:
+                raise
+            # Bad input's exit code says that nothing was spent.
+            failure = ClientError(str(error)) if isinstance(error, InputError) else error
+            failure.add_note(
+                f"The model was asked {counted(len(opening.questions), 'question')} while the bank was being "
+                "prepared. No session has those scores"
+            )
+            raise failure from error.__cause__
         self._score(scoring, opening)
 
     def _begin(self, harness: Harness, scoring: Scoring, more: Json) -> None:

@@ -38,6 +38,21 @@ def draws_to_count(log: Log, drawing: bool) -> int:
     return max(stop for passed, stop in enumerate(reach) if stop - stops[0] - passed >= per_gap * passed)
 
 
+def draws_to_count_without_waiting(log: Log, to_the_end: bool) -> int:
+    """As `draws_to_count`, once the scores that are out may never come.
+
+    It stops at the last score or, `to_the_end`, at the last draw. But the estimate is the middle of what the
+    missing scores could give, so only a small share of them is taken in.
+    """
+    out, ends = log.out, [*log.out, len(log.draws)]
+    fitting = (
+        end
+        for gaps, end in enumerate(ends)
+        if gaps <= TUNING.most_gaps * end and (to_the_end or not gaps or out[gaps - 1] < end - 1)
+    )
+    return max(log.counted, *fitting)
+
+
 def draws_to_send(log: Log, sampler: Sampler, wanted: int) -> float:
     """How many draws in all the session expects to need, for a caller with room for `wanted` more."""
     draws, out = len(log.draws), log.out
@@ -73,7 +88,7 @@ def _trickle(log: Log, out: list[int]) -> int:
     """
     draws = len(log.draws)
     few = max(len(log.hull.gaps), 1 + draws // TUNING.scores_per_gap)
-    if out and (out[-1] == draws - 1 or len(out) > few):
+    if out and (out[-1] == draws - 1 >= log.counted or len(out) > few):
         return 0
     newest = out[-1] if out else -1
     largest, size, index = max(TUNING.largest_top_up * draws, 1), 0.25, draws
@@ -142,7 +157,7 @@ class _Need:
             needs.append(self._for_a_verdict(caution))
         if caution > 0 and self._log.settings.repeats and not self._log.settings.waves:
             # Only repeats show how much of the spread cancels within a sweep, so early forecasts run high.
-            needs.append(max(TUNING.growth * projection.labels, self._log.estimand.questions))
+            needs.append(max(TUNING.sweep_growth * projection.labels, self._log.estimand.questions))
         return max(min(needs), self.fewest)
 
     def _for_a_verdict(self, caution: float) -> float:
@@ -155,7 +170,7 @@ class _Need:
         known = bias * (self._log.estimand.models == 1)
         hopeful = projection.labels_for_a_verdict(TUNING.hope, known, bias / 2)
         # An estimate that passes near the bar by chance must not send for the whole bank.
-        return hopeful if self._log.settings.waves else min(hopeful, TUNING.growth * projection.labels)
+        return hopeful if self._log.settings.waves else min(hopeful, TUNING.gate_growth * projection.labels)
 
     def _variance_factor(self, width: float, caution: float) -> float:
         """How the terms' variance in the end may compare with that so far."""

@@ -35,7 +35,12 @@ from faqserve.adaptive.sessions.observations import (
     observations_of,
     position_of,
 )
-from faqserve.adaptive.sessions.pacing import LARGEST_WAVE, draws_to_count, draws_to_send
+from faqserve.adaptive.sessions.pacing import (
+    LARGEST_WAVE,
+    draws_to_count,
+    draws_to_count_without_waiting,
+    draws_to_send,
+)
 from faqserve.adaptive.sessions.results import GroupResult, Interval, Result
 from faqserve.adaptive.sessions.settings import Options, Settings
 from faqserve.banks.bank import Bank
@@ -178,6 +183,8 @@ class Session:
         count = whole_number("count", count, 0)
         if not self.settings.repeats:
             return [draw.question for draw in self.draw(count)]
+        if self.settings.waves is not None:
+            raise SettingsError("a sampled session's wave holds questions twice, so use `draw` and `observe`")
         out, asked, held = set(self.pending), list[str](), list[Draw]()
         for draw in (*self._held_back, *self.draw(count - len(self._held_back))):
             if draw.question in out or len(asked) == count or self.finished:
@@ -289,7 +296,19 @@ class Session:
 
     def stop(self) -> None:
         """Finishes by hand. The result then quotes the anytime interval, which allows for having looked."""
+        if not self.finished:
+            self.count_to(draws_to_count_without_waiting(self.log, to_the_end=False))
         self.log.stop()
+
+    def go_on(self) -> None:
+        """Stops waiting for the questions that are out, if they are few. Call it when they seem stuck.
+
+        Until their scores come, the result allows for any that they could have. A session with a width or a
+        threshold may then finish, or give further questions. A budget, a cap and a wave still wait.
+        """
+        if not (self.finished or self.settings.member or self.settings.waves):
+            self.count_to(draws_to_count_without_waiting(self.log, to_the_end=True))
+            self.log.check()
 
     def extend(self, **limits: float | None) -> None:
         """Reopens a finished session to a new `width`, `budget`, `max_cost` or `max_tokens_total`.

@@ -1,5 +1,6 @@
 """A session's settings, declared once. `Session`, the HTTP API and the dashboard's form follow from these."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
 
@@ -9,6 +10,7 @@ from faqserve.adaptive.fitted import Source
 from faqserve.adaptive.inference.estimands import Average, Difference, Estimand, Mean
 from faqserve.adaptive.inference.estimator import Aim
 from faqserve.adaptive.sessions.observations import Metrics, checked_score, position_of
+from faqserve.adaptive.sessions.spending import PRICING_WAVES
 from faqserve.banks.bank import Bank
 from faqserve.banks.merging import checked_margins
 from faqserve.checks import checked, plain_number
@@ -197,8 +199,10 @@ class Settings(KeptOptions):
             most, each = getattr(self, cap), getattr(self, bound)
             if most is not None and each is not None and calls * each > most:
                 raise SettingsError(f"{cap}={most:g} has no room for one question at {bound}={each:g}")
-            if most is not None and each is None and self.waves == 1:
-                raise SettingsError(f"one wave under {cap} needs {bound}: no price is known before it")
+            if most is not None and each is None and (self.waves or math.inf) <= PRICING_WAVES:
+                raise SettingsError(
+                    f"under {cap}, {PRICING_WAVES} waves go to learning prices: allow more, or give {bound}"
+                )
 
 
 def checked_subset(bank: Bank, subset: Sequence[str] | None) -> list[str] | None:

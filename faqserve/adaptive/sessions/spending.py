@@ -6,6 +6,9 @@ from typing import NamedTuple
 from faqserve.adaptive.sessions.observations import Observation
 from faqserve.adaptive.tuning import TUNING
 
+PRICING_WAVES = 2
+"""Where no call's price has a bound, one call goes alone and then only a few."""
+
 
 class Amount(NamedTuple):
     """Money or tokens, over the observations that state them."""

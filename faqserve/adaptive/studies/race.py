@@ -337,6 +337,11 @@ class Race(Study[RaceSettings, RaceProgress, Choice]):
         progress, first = self.progress, self.members[queue[0]]
         start = len(first.draws)
         wanted = int(min(max(end - start, 1), most_draws(first) - start, self._left))
+        if self.settings.waves and start:
+            # A round that a cap cut short could not be ranked, and would take a further wave to complete.
+            labels = {name: self._account(name).labels for name in queue}
+            shares, _ = self._affordable({name: start + wanted - labels[name] for name in queue})
+            wanted = max(min(labels[name] + shares.get(name, 0) for name in queue) - start, 1)
         counts, cap = self._affordable({queue[0]: wanted})
         if not counts:
             return cap or "budget"

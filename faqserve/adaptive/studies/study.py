@@ -14,13 +14,12 @@ from faqserve.adaptive.sampling.draws import Draw
 from faqserve.adaptive.sessions.changes import Change, Limits, Stint
 from faqserve.adaptive.sessions.extending import CAPS
 from faqserve.adaptive.sessions.session import Session
+from faqserve.adaptive.sessions.spending import PRICING_WAVES
 from faqserve.adaptive.sessions.stopping import StopReason, caps_of
 from faqserve.adaptive.studies.caps import Account, Purse
 from faqserve.adaptive.studies.settings import FEWEST_CALLS_EACH, OnBank, Pace, StudyLimits, StudySettings
 from faqserve.checks import checked
 from faqserve.errors import InputError, SettingsError
-
-_PRICING_ROUNDS = 2
 
 
 class Progress(BaseModel):
@@ -264,11 +263,9 @@ def spending_faults(settings: StudySettings, members: int, noun: str) -> list[st
     budget, least, faults = settings.budget, FEWEST_CALLS_EACH * members, []
     if budget is not None and budget < least:
         faults.append(f"a budget of {budget:,} is too small for {members:,} {noun}s: give at least {least:,}")
-    if (settings.waves or math.inf) <= _PRICING_ROUNDS and any(
-        cap.bound is None for cap in caps_of(settings)
-    ):
+    if (settings.waves or math.inf) <= PRICING_WAVES and any(cap.bound is None for cap in caps_of(settings)):
         faults.append(
-            f"under a cap, {_PRICING_ROUNDS} waves go to learning the prices: allow more, "
+            f"under a cap, {PRICING_WAVES} waves go to learning the prices: allow more, "
             "or give max_call_cost or max_call_tokens"
         )
     return faults

@@ -27,7 +27,7 @@ async def tell(request: Request, id: str, body: TellRequest) -> Response:
     told = [one.observation() for one in body.observations] + observations_of(
         body.scores, body.baseline_scores
     )
-    turn = Turn(told, body.failed, body.release, ask=body.ask)
+    turn = Turn(told, body.failed, body.release, wait=body.wait, ask=body.ask)
     return json_response(await _take(request, id, turn, body))
 
 

@@ -1,4 +1,4 @@
-"""Timing a study's calls, so that its rounds can be sized by what loading and waiting cost."""
+"""Timing calls, to tell a stuck one from a slow one, and to size a study's rounds by what a load costs."""
 
 import time
 from statistics import median
@@ -12,7 +12,7 @@ LEAST_PATIENCE_SECONDS = 30.0
 _UNUSUAL = 4
 
 
-class StudyClock:
+class CallClock:
     def __init__(self) -> None:
         self._started: dict[Batch, float] = {}
         self._calls, self._seconds, self._longest = 0, 0.0, 0.0
