@@ -12,10 +12,12 @@ from pathlib import Path
 from urllib.parse import quote
 
 import httpx
+import tenacity
 
 from faqserve.catalog.recipes import Entry, Pin
 from faqserve.errors import OfflineError, PullError, SettingsError
 from faqserve.progress import Progress, portion
+from faqserve_client.redaction import public_url, scrub
 from faqserve_client.replies import cache_folder
 
 log = logging.getLogger("faqserve.catalog")
@@ -25,6 +27,10 @@ FIRST_ANSWER_SECONDS = 2.5
 """A run that has no network goes on without history, and should learn that at once."""
 STALL_SECONDS = 15.0
 """Once the source has answered, the network is there, and deserves more patience."""
+ATTEMPTS = 5
+LONGEST_WAIT_SECONDS = 60.0
+"""A source that asks for a longer pause is given up, since a run may be waiting for the history."""
+_BUSY = (429, 500, 502, 503, 504)
 
 
 def _mirror() -> httpx.URL:
@@ -68,32 +74,62 @@ def write_whole(file: Path, content: bytes) -> None:
             part.unlink()
 
 
+class _BusyError(PullError):
+    """The source may serve the file if it is asked again."""
+
+    asked_seconds: float | None = None
+
+
+def _pause(state: tenacity.RetryCallState) -> float:
+    asked = getattr(state.outcome and state.outcome.exception(), "asked_seconds", None)
+    return 2.0 ** (state.attempt_number - 1) if asked is None else float(asked)
+
+
 class _Source:
     """GitHub or its mirror. It follows no redirect, so only pinned addresses are ever asked for."""
 
     def __init__(self) -> None:
         mirror = _mirror()
         # A mirror's address may hold a password, and messages are shown to all who can read jobs.
-        self._name = str(mirror.copy_with(username=None, password=None)).rstrip("/")
+        self._name = public_url(str(mirror)).rstrip("/")
         self._patience = _patience()
         self._answered = False
-        self._http = httpx.Client(
-            base_url=mirror,
-            # Nothing is unpacked, so the bytes that are counted are the bytes that arrive.
-            headers={"Accept-Encoding": "identity"},
-            timeout=max(STALL_SECONDS, self._patience),
-            follow_redirects=False,
-            # A proxy from the environment cannot reach this machine's loopback.
-            trust_env=mirror.host not in ("127.0.0.1", "localhost", "::1"),
-        )
+        try:
+            self._http = httpx.Client(
+                base_url=mirror,
+                # Nothing is unpacked, so the bytes that are counted are the bytes that arrive.
+                headers={"Accept-Encoding": "identity"},
+                timeout=max(STALL_SECONDS, self._patience),
+                follow_redirects=False,
+                # A proxy from the environment cannot reach this machine's loopback.
+                trust_env=mirror.host not in ("127.0.0.1", "localhost", "::1"),
+            )
+        except (ImportError, ValueError, httpx.InvalidURL) as error:
+            raise OfflineError(f"the environment's proxy cannot be used: {scrub(str(error))}") from None
 
     def close(self) -> None:
         self._http.close()
 
     def fetch(self, path: str, pin: Pin, progress: Progress, step: str) -> bytes:
+        """Asks again while the source says that it is busy, after the pause that it names."""
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(_BusyError),
+            wait=_pause,
+            stop=lambda state: state.attempt_number >= ATTEMPTS or _pause(state) > LONGEST_WAIT_SECONDS,
+            before_sleep=lambda _: progress(0.0, f"waiting for {self._name}, which is busy"),
+            reraise=True,
+        )
+        return retrying(self._fetch_once, path, pin, progress, step)
+
+    def _fetch_once(self, path: str, pin: Pin, progress: Progress, step: str) -> bytes:
         address, content = f"{self._name}/{path}", bytearray()
         with closing(self._open(path)) as response:
-            if (status := response.status_code) != 200:
+            if (status := response.status_code) in _BUSY:
+                busy = _BusyError(f"{address} was not served (HTTP {status}): pull again later")
+                if (asked := response.headers.get("retry-after", "")).isdecimal():
+                    busy.asked_seconds = float(asked)
+                raise busy
+            if status != 200:
                 cause = "is missing" if status in (404, 410) else "was not served"
                 cause = "redirects elsewhere, and a pull follows no redirect" if status // 100 == 3 else cause
                 raise PullError(f"{address} {cause} (HTTP {status})")
@@ -134,7 +170,9 @@ class _Source:
             cause = f"no answer in {seconds:g} s (FAQSERVE_PULL_SECONDS allows more)"
             raise OfflineError(f"{self._name} cannot be reached: {cause}") from None
         except httpx.TransportError as error:
-            raise OfflineError(f"{self._name} cannot be reached: {str(error) or repr(error)}") from None
+            raise OfflineError(
+                f"{self._name} cannot be reached: {scrub(str(error)) or repr(error)}"
+            ) from None
         self._answered = True
         return response
 

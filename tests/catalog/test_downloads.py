@@ -1,5 +1,6 @@
 """A download that goes wrong gets a message, and leaves nothing unchecked in the cache."""
 
+import os
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
@@ -17,7 +18,7 @@ FAULTS = {
     "longer": (lambda own: (200, {"Content-Length": len(own) + 1}, own + b"."), "has changed: it has"),
     "longer, with no length": (lambda own: (200, {}, own * 2), "has more than the pinned"),
     "missing": (lambda own: (404, {}, b""), r"is missing \(HTTP 404\)"),
-    "refused": (lambda own: (429, {}, b""), r"was not served \(HTTP 429\)"),
+    "refused": (lambda own: (403, {}, b""), r"was not served \(HTTP 403\)"),
     "redirected": (lambda own: (302, {"Location": "/elsewhere"}, b""), "follows no redirect"),
 }
 
@@ -87,3 +88,51 @@ def test_nothing_is_unpickled(mirror, tmp_path, monkeypatch):
     assert (
         "unpickled" in [row.name for row in faqserve.pull(ARC).rows] and not (tmp_path / "unpickled").exists()
     )
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_a_busy_source_is_asked_again(mirror, status):
+    mirror.answer = lambda path, own: (status, {"Retry-After": 0}, b"") if len(mirror.asked) < 3 else None
+    assert len(faqserve.pull(AGENTS).rows) == 12 and len(mirror.asked) == 3
+
+
+@pytest.mark.parametrize(("pause", "requests"), [(0, 5), (3600, 1)])
+def test_a_source_that_stays_busy_is_given_up(mirror, pause, requests):
+    mirror.answer = lambda path, own: (429, {"Retry-After": pause}, b"")
+    with pytest.raises(PullError, match="HTTP 429") as caught:
+        faqserve.pull(AGENTS)
+    assert caught.value.code == "pull_failed" and len(mirror.asked) == requests
+
+
+@pytest.fixture
+def behind_a_proxy(mirror, monkeypatch):
+    """The mirror gets a name that only a proxy can know."""
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("FAQSERVE_MIRROR", "http://mirror.invalid")
+    return lambda address: monkeypatch.setenv("ALL_PROXY", address)
+
+
+def test_a_socks_proxy_is_used(mirror, behind_a_proxy):
+    def relay():
+        caller, address = proxy.accept()
+        with caller:
+            caller.recv(1024)
+            caller.sendall(b"\x05\x00")
+            target = caller.recv(1024)
+            caller.sendall(b"\x05\x00\x00\x01" + bytes(6))
+            mirror.finish_request(caller, address)
+        return target
+
+    with socket.create_server(("127.0.0.1", 0)) as proxy, ThreadPoolExecutor(1) as pool:
+        proxy.settimeout(30)
+        behind_a_proxy(f"socks5://127.0.0.1:{proxy.getsockname()[1]}")
+        relayed = pool.submit(relay)
+        assert len(faqserve.pull(AGENTS).rows) == 12 and b"mirror.invalid" in relayed.result()
+
+
+def test_a_proxy_of_an_unknown_kind_gets_a_message_without_its_password(behind_a_proxy):
+    behind_a_proxy("socks4://me:planted@127.0.0.1:1")
+    with pytest.raises(OfflineError, match="proxy cannot be used") as caught:
+        faqserve.pull(AGENTS)
+    assert "planted" not in str(caught.value)
