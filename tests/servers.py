@@ -123,3 +123,16 @@ def server(tmp_path_factory):
     """One server on SQLite for many tests, which keep apart by the names of their banks."""
     with Server(tmp_path_factory.mktemp("server")) as running:
         yield running
+
+
+def as_another_user(*command) -> subprocess.CompletedProcess:
+    """Runs a system program as `nobody`."""
+    if sys.platform != "linux" or os.geteuid() != 0:
+        pytest.skip("needs root on Linux, to act as a second user")
+    ids = {"user": "nobody", "group": 65534, "extra_groups": []}
+    return subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=60, cwd="/", **ids)
+
+
+def status_for_another_user(url: str, *options) -> int:
+    curl = ["curl", "-s", "--noproxy", "*", "-o", os.devnull, "-w", "%{http_code}"]
+    return int(as_another_user(*curl, *options, url).stdout)

@@ -130,7 +130,7 @@ def whole_group(arguments):
 def from_the_cache(_):
     """On the server of `faqserve run`, until the pulled bank is fitted."""
     faqserve.pull("leaderboard")
-    with TemporaryDirectory() as folder, own_server(None, Path(folder)) as url, Client(url) as client:
+    with TemporaryDirectory() as folder, own_server(None, Path(folder)) as own, Client(*own) as client:
         client.catalog()
         started = time.perf_counter()
         client.pull("leaderboard")

@@ -6,7 +6,7 @@ import os
 import secrets
 import ssl
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +19,7 @@ from faqserve_client import errors
 from faqserve_client.errors import ApiError, InputError, InvalidRequestError, ServerError, UnreachableError
 from faqserve_client.exports import Export
 from faqserve_client.models import without_none
+from faqserve_client.redaction import public_url, register, scrub
 from faqserve_client.steps import Steps
 
 DEFAULT_URL = "http://127.0.0.1:8000"
@@ -38,6 +39,17 @@ _ERROR_OF: dict[int, type[ApiError]] = {
     409: errors.ConflictError,
     429: ServerError,
 }
+_exit_code_at: dict[str, Callable[[], int | None]] = {}
+
+
+@contextmanager
+def served_by(url: str, exit_code: Callable[[], int | None]) -> Iterator[None]:
+    """Says that a child process serves this address. Once it has an exit code, nothing more is sent there."""
+    _exit_code_at[url] = exit_code
+    try:
+        yield
+    finally:
+        del _exit_code_at[url]
 
 
 def segment(name: str) -> str:
@@ -95,18 +107,22 @@ class BaseClient:
         retry_seconds: float = 120,
         transport: httpx.BaseTransport | httpx.AsyncBaseTransport | None = None,
     ) -> None:
-        self._url = (url or os.environ.get("FAQSERVE_URL") or DEFAULT_URL).rstrip("/")
+        url = (url or os.environ.get("FAQSERVE_URL") or DEFAULT_URL).rstrip("/")
         token = (token or os.environ.get("FAQSERVE_TOKEN") or "").strip()
         try:
-            address = httpx.URL(self.url)
-        except httpx.InvalidURL as error:
-            raise InputError(f"{self.url!r} is no URL: {error}") from None
+            address = httpx.URL(url)
+        except httpx.InvalidURL:
+            # The cause would quote a part of it, which may be a password.
+            address = httpx.URL()
         if address.scheme not in ("http", "https") or not address.host:
-            raise InputError(f"the server's URL must be like {DEFAULT_URL}, not {self.url!r}")
+            raise InputError(f"the server's URL must be like {DEFAULT_URL}, not {public_url(url)!r}")
+        # The path stays, since links to the dashboard need a proxy's prefix.
+        self._url = str(address.copy_with(userinfo=b"", query=None, fragment=None)).rstrip("/")
+        register(token, str(address.copy_with(path="/")))
         if not (token.isascii() and token.isprintable()):
             raise InputError("the token has characters that no token has")
         self._http: Any = self._http_class(
-            base_url=self.url,
+            base_url=url,
             headers={"Authorization": f"Bearer {token}"} if token else {},
             timeout=httpx.Timeout(timeout, connect=min(timeout, 10)),
             # A proxy from the environment cannot reach this machine's loopback.
@@ -116,9 +132,11 @@ class BaseClient:
         )
         self._retry_seconds = retry_seconds
         self._answered = False
+        self._first_contact_seconds = FIRST_CONTACT_SECONDS
 
     @property
     def url(self) -> str:
+        """The server's address, without any user and password that it was given with."""
         return self._url
 
     def _perform(self, step: Any) -> Any:
@@ -160,18 +178,35 @@ class BaseClient:
             return backoff + float(getattr(error, "retry_after", 0.05))
 
         def stop(state: tenacity.RetryCallState) -> bool:
-            patience = min(self._retry_seconds, math.inf if self._answered else FIRST_CONTACT_SECONDS)
-            return send.once or (state.seconds_since_start or 0) >= patience
+            patience = min(self._retry_seconds, math.inf if self._answered else self._first_contact_seconds)
+            return send.once or self._exit_code() is not None or (state.seconds_since_start or 0) >= patience
 
         return {"retry": tenacity.retry_if_exception(_may_pass), "wait": wait, "stop": stop, "reraise": True}
 
+    def _expect_a_restart(self) -> None:
+        """From now on, wait as long for a server that has never answered as for one that has."""
+        self._first_contact_seconds = math.inf
+
+    def _exit_code(self) -> int | None:
+        """That of the server, if it was a child process and has ended."""
+        exit_code = _exit_code_at.get(self.url)
+        return None if exit_code is None else exit_code()
+
+    def _check_alive(self) -> None:
+        if (code := self._exit_code()) is not None:
+            how = f"was killed by signal {-code}" if code < 0 else f"exited with {code}"
+            raise UnreachableError(f"this command's own server has ended: it {how}")
+
     @contextmanager
     def _reaching(self) -> Iterator[None]:
+        # Anybody may have taken the port of a server that has ended.
+        self._check_alive()
         try:
             yield
         except httpx.TransportError as error:
+            self._check_alive()
             hint = "" if self._answered else _NO_SERVER
-            cause = str(error) or type(error).__name__
+            cause = scrub(str(error)) or type(error).__name__
             raise UnreachableError(f"no answer from {self.url}: {cause}{hint}") from error
 
     def _checked(self, response: httpx.Response) -> httpx.Response:

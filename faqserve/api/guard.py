@@ -1,15 +1,17 @@
-"""What a request must pass before its body is read: host, origin, rate and token."""
+"""What a request must pass before its body is read: host, origin, rate, and its token or its user."""
 
+import hmac
 import ipaddress
 import time
 from collections import OrderedDict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import cookie_parser
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from faqserve.api.peers import THIS_USER
 from faqserve.api.problems import Refusal, problem_for, unauthorized
 from faqserve.service.access import ANYONE, Caller
 from faqserve.service.server import Service
@@ -17,6 +19,11 @@ from faqserve.store.database import StoreUnavailableError
 
 COOKIE = "faqserve_token"
 _MOST_CALLERS = 10_000
+_FROM_A_PROXY = {b"forwarded", b"x-forwarded-for", b"x-real-ip"}
+_ONLY_ITS_USER = (
+    "this server lets in only the user who started it, on its own machine. "
+    "That user can make a token for others with `faqserve token create`"
+)
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,9 @@ class AccessPolicy:
     """Whether the server listens on this machine alone."""
     no_auth: bool = False
     allowed_hosts: tuple[str, ...] = ()
+    own_token: str | None = field(default=None, repr=False)
+    """For the server of a single command, which sends this token. The user who gave the command then gets in
+    whether or not the database has tokens."""
 
 
 def is_loopback(host: str) -> bool:
@@ -93,26 +103,41 @@ class Guard:
         await self._app(scope, receive, send)
 
     async def _admit(self, scope: Scope, headers: dict[bytes, bytes]) -> None:
-        path, token = scope["path"], _token(headers)
+        path, token, state = scope["path"], _token(headers), scope.setdefault("state", {})
+        # Whoever runs a proxy owns its socket, and is not the one who sent the request.
+        is_direct = "peer" in state and not headers.keys() & _FROM_A_PROXY
+        needs_no_user = self._policy.no_auth or self._is_own(token)
+        user = await state["peer"].user() if is_direct and not needs_no_user else None
         # Probes and static files must answer while the database is down.
         asks_store = path.startswith(("/v1", "/metrics"))
-        unknown = token is not None and self._keyring.caller(token) is None
+        unknown = token is not None and self._caller(token, user) is None
         if unknown:
-            self._rate.check(_address(scope))
+            self._rate.check(user or _address(scope))
         if asks_store and not self._policy.no_auth and (unknown or self._keyring.stale):
             await run_in_threadpool(self._keyring.refresh)
-        required = not self._policy.no_auth and (self._keyring.in_use or not self._policy.loopback)
-        self._check_site(headers, required)
-        caller: Caller | None = ANYONE
-        if required:
-            caller = None if token is None else self._keyring.caller(token)
-        scope.setdefault("state", {}).update(caller=caller, token_required=required)
+        caller = self._caller(token, user)
+        self._check_site(headers, token_required=caller is not ANYONE)
+        state.update(caller=caller, token_required=caller is not ANYONE, user=user)
+        state["is_still_admitted"] = lambda: self._caller(token, user) is not None
         if not unknown:
-            self._rate.check(f"token {caller.name}" if caller and caller.name else _address(scope))
+            name = f"token {caller.name}" if caller and caller.name else user
+            self._rate.check(THIS_USER if self._is_own(token) else name or _address(scope))
         if caller is None and _is_closed(path):
-            raise unauthorized("the token is unknown or revoked" if token else "this server needs a token")
+            cause = "the token is unknown or revoked" if token else "this server needs a token"
+            raise unauthorized(cause if self._keyring.in_use or not self._policy.loopback else _ONLY_ITS_USER)
         if "\0" in path or b"%00" in scope["query_string"]:
             raise Refusal(400, "invalid_request", "the URL contains a NUL character")
+
+    def _is_own(self, token: str | None) -> bool:
+        own = self._policy.own_token
+        return bool(own and token and hmac.compare_digest(own.encode(), token.encode()))
+
+    def _caller(self, token: str | None, user: str | None) -> Caller | None:
+        policy = self._policy
+        trusts_its_user = policy.loopback and (policy.own_token is not None or not self._keyring.in_use)
+        if policy.no_auth or self._is_own(token) or (trusts_its_user and user == THIS_USER):
+            return ANYONE
+        return None if token is None else self._keyring.caller(token, user)
 
     def _check_site(self, headers: dict[bytes, bytes], token_required: bool) -> None:
         """Stops a page from another site, also one that has pointed its own name at this machine."""

@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from faqserve.api.app import create_app
 from faqserve.api.guard import AccessPolicy
+from faqserve.api.peers import PeerProtocol
 from faqserve.errors import FaqserveError, InputError
 from faqserve.service.server import Service
 
@@ -49,6 +50,7 @@ def make_server(service: Service, policy: AccessPolicy) -> uvicorn.Server:
     threadpool_limits(1)
     config = uvicorn.Config(
         create_app(service, policy),
+        http=PeerProtocol,
         log_config=None,
         access_log=False,
         server_header=False,

@@ -1,12 +1,12 @@
 """Event streams. They read the log in the store, so any replica can serve any session's or study's."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
-from fastapi import Header, Query
+from fastapi import Header, Query, Request
 from prometheus_client import Gauge
 from pydantic_core import to_json
 from sse_starlette import EventSourceResponse, ServerSentEvent
@@ -41,6 +41,7 @@ class _Waiter:
     source: Source
     id: str
     revision: int
+    is_admitted: Callable[[], bool]
     moved: asyncio.Event = field(default_factory=asyncio.Event)
 
 
@@ -56,6 +57,9 @@ class Streams:
     async def watch(self) -> None:
         while True:
             await asyncio.sleep(POLL_SECONDS)
+            for waiter in self._waiters:
+                if not waiter.is_admitted():
+                    waiter.moved.set()
             for source in {waiter.source for waiter in self._waiters}:
                 waiters = [waiter for waiter in self._waiters if waiter.source is source]
                 with suppress(StoreUnavailableError):
@@ -66,7 +70,10 @@ class Streams:
                         if revisions.get(waiter.id, waiter.revision + 1) > waiter.revision:
                             waiter.moved.set()
 
-    async def respond(self, source: Source, id: str, after: int, last_event_id: int | None) -> Response:
+    async def respond(
+        self, request: Request, source: Source, id: str, after: int, last_event_id: int | None
+    ) -> Response:
+        """The stream also ends once its caller would no longer be let in, as when a token is revoked."""
         after = after if last_event_id is None else last_event_id
         events, reached = await run_in_threadpool(source.events, id, after)
         if not events and reached is None:
@@ -74,18 +81,25 @@ class Streams:
             return Response(status_code=204)
         if self.open >= self._most:
             raise Refusal(429, "too_many_streams", f"{self._most} event streams are open, which is the limit")
-        return _Stream(self, self._follow(source, id, events, reached))
+        return _Stream(self, self._follow(source, id, events, reached, request.state.is_still_admitted))
 
     async def _follow(
-        self, source: Source, id: str, events: list[View], reached: int | None
+        self,
+        source: Source,
+        id: str,
+        events: list[View],
+        reached: int | None,
+        is_admitted: Callable[[], bool],
     ) -> AsyncIterator[ServerSentEvent]:
         while True:
             for event in events:
+                if not is_admitted():
+                    return
                 yield ServerSentEvent(to_json(event).decode(), id=str(event["revision"]), retry=1000)
-            if reached is None:
+            if reached is None or not is_admitted():
                 return
             if len(events) < EVENTS_PER_READ:
-                await self._wait(_Waiter(source, id, reached))
+                await self._wait(_Waiter(source, id, reached, is_admitted))
             try:
                 events, reached = await run_in_threadpool(source.events, id, reached)
             except StoreUnavailableError:

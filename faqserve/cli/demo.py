@@ -1,5 +1,6 @@
 """`faqserve demo`: a server, the starter bank, and a session, a suite and a race of simulated models."""
 
+import secrets
 import sys
 import threading
 import time
@@ -155,14 +156,14 @@ def demo(
         if port is not None:
             raise
         listener = serving.listen("127.0.0.1", 0)
-    url = serving.url_of(listener)
+    url, token = serving.url_of(listener), secrets.token_urlsafe(32)
     outcome: Future[None] = Future()
     with listener, scratch_folder() as folder:
-        server = serving.make_server(Service(connect(None, folder)), AccessPolicy())
+        server = serving.make_server(Service(connect(None, folder)), AccessPolicy(own_token=token))
 
         def drive() -> None:
             try:
-                with Client(url) as client:
+                with Client(url, token) as client:
                     _evaluate(client, not exit, seed, as_json)
                 outcome.set_result(None)
             except Exception as error:

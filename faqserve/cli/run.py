@@ -55,7 +55,7 @@ def _self_served(runner: Callable[..., None]) -> Callable[..., None]:
             before = signal.signal(signal.SIGTERM, signal.default_int_handler)
             stack.callback(signal.signal, signal.SIGTERM, before)
             if not given["url"]:
-                given["url"] = stack.enter_context(own_server(database, data))
+                given["url"], given["token"] = stack.enter_context(own_server(database, data))
                 note(_afterwards(database, data))
             runner(**given, guided=True)
 
@@ -86,8 +86,9 @@ def _flips(data: Path, database: str | None, **given: Any) -> None:
     with ExitStack() as stack:
         if not given["url"]:
             # Where no run has kept anything, the session can only be on a server that is running.
-            kept = database or data != DEFAULT_DATA or data.is_dir()
-            given["url"] = stack.enter_context(own_server(database, data)) if kept else DEFAULT_URL
+            given["url"] = DEFAULT_URL
+            if database or data != DEFAULT_DATA or data.is_dir():
+                given["url"], given["token"] = stack.enter_context(own_server(database, data))
         show_flips(**given)
 
 

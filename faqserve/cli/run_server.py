@@ -9,6 +9,7 @@ import gc
 import json
 import logging
 import os
+import secrets
 import socket
 import subprocess
 import sys
@@ -17,11 +18,18 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from faqserve.errors import FaqserveError, InputError
 
 _STOP_SECONDS = 20
 _started_ahead: list[subprocess.Popen[bytes]] = []
+
+
+class OwnServer(NamedTuple):
+    url: str
+    token: str
+    """Made for this server, and good for no other."""
 
 
 def _start_process() -> subprocess.Popen[bytes]:
@@ -50,20 +58,24 @@ def _end_unused() -> None:
 
 
 @contextmanager
-def own_server(database: str | None, data: Path) -> Iterator[str]:
+def own_server(database: str | None, data: Path) -> Iterator[OwnServer]:
     """Gives its URL at once. Requests wait at its socket while it starts."""
     # Not at the top, since this module must load quickly.
     from faqserve_client import UnreachableError
+    from faqserve_client.transport import served_by
 
     child = _started_ahead.pop() if _started_ahead else _start_process()
     assert child.stdin is not None and child.stdout is not None
+    token = secrets.token_urlsafe(32)
     try:
         # Not as arguments, which other users can read.
-        _say(child.stdin.write, database=database, data=str(data), parent=os.getpid())
+        _say(child.stdin.write, database=database, data=str(data), token=token, parent=os.getpid())
         if not (port := child.stdout.readline().strip()):
             raise FaqserveError("no server could start: it ended at once")
+        url = f"http://127.0.0.1:{int(port)}"
         try:
-            yield f"http://127.0.0.1:{int(port)}"
+            with served_by(url, child.poll):
+                yield OwnServer(url, token)
         except UnreachableError:
             _raise_for_a_failed_start(child)
             raise
@@ -121,13 +133,15 @@ def _serve() -> None:
         return
     # The end of a run cuts the dashboard's streams and requeues jobs, and none of that is news.
     configure_logging("error", as_json=False)
+    # That the database was upgraded is.
+    logging.getLogger("faqserve.store").setLevel(logging.WARNING)
     try:
         service = Service(connect(order["database"], Path(order["data"])), executor=executor, reader=executor)
     except FaqserveError as error:
         _say(answer, error=str(error), input=isinstance(error, InputError))
         # At once, so that the command finds this process ended when its request fails.
         os._exit(1)
-    server = serving.make_server(service, AccessPolicy())
+    server = serving.make_server(service, AccessPolicy(own_token=order["token"]))
     server.config.timeout_graceful_shutdown = 2
 
     def leave_after(wait: Callable[[], object]) -> None:

@@ -1,6 +1,7 @@
 """Access tokens and their roles."""
 
 import hashlib
+import re
 import secrets
 import time
 from dataclasses import dataclass
@@ -28,11 +29,27 @@ class Caller:
 
 
 ANYONE = Caller(None, "admin")
+"""A caller who needs no token."""
+_SEALED = "sealed_"
 
 
 def _digest(token: str) -> str:
     # A token has 256 random bits, so a slow hash would add nothing.
     return hashlib.sha256(token.encode()).hexdigest()
+
+
+def _masked(content: bytes, digest: str, user: str | None) -> bytes:
+    """Its own inverse."""
+    mask = hashlib.shake_256(f"{digest} {user}".encode()).digest(len(content))
+    return bytes(a ^ b for a, b in zip(content, mask, strict=True))
+
+
+def sealed(token: str, user: str | None) -> str:
+    """The token for a cookie, in a form that only this server can read, and takes from this user alone.
+
+    A browser sends a cookie to every port of a host, and so to other users' servers on the same machine.
+    """
+    return _SEALED + _masked(token.encode(), _digest(token), user).hex()
 
 
 def create_token(database: Database, name: str, role: str) -> str:
@@ -95,5 +112,10 @@ class Keyring:
         self.in_use = bool(records)
         self._read_at = began
 
-    def caller(self, token: str) -> Caller | None:
+    def caller(self, token: str, user: str | None = None) -> Caller | None:
+        """Whose token it is. One that is `sealed` counts only if it comes from the same `user`."""
+        if match := re.fullmatch(rf"{_SEALED}((?:[0-9a-f]{{2}}){{1,64}})", token):
+            for digest, caller in self._callers.items():
+                if _digest(_masked(bytes.fromhex(match[1]), digest, user).decode("latin-1")) == digest:
+                    return caller
         return self._callers.get(_digest(token))

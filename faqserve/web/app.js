@@ -72,7 +72,7 @@ function Theme() {
 function SignIn({ onDone }) {
   const [values, bind] = useFields({});
   const signIn = useAction(() => post("access", { token: values.token.trim() }).then(onDone));
-  return html`<${Heading} title="Sign in" lead="This server needs a token. Ask whoever runs it for one." />
+  return html`<${Heading} title="Sign in" lead="This server needs a token. Whoever runs it can make one with “faqserve token create”." />
     <form class="card" onSubmit=${signIn.run}>
       <${Field} label="Token" type="password" autocomplete="current-password" required ...${bind("token")} />
       <${Problem} error=${signIn.error} />

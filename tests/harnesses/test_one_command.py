@@ -9,6 +9,7 @@ import sys
 import threading
 from contextlib import ExitStack
 
+import httpx
 import psutil
 import pytest
 from typer.testing import CliRunner
@@ -17,7 +18,7 @@ from faqserve.cli.main import app
 from faqserve_client import InputError
 from tests.harnesses.chat_mock import chat_mock, number_in
 from tests.harnesses.conftest import json_lines
-from tests.servers import Server, environment, run_command, wait_until
+from tests.servers import Server, environment, run_command, status_for_another_user, wait_until
 
 WITH_NO_OPENING = "--draw-seed=0"
 QUESTIONS = json_lines({"id": f"q{n}", "text": f"{n} plus one?", "answer": n + 1} for n in range(200))
@@ -140,3 +141,29 @@ def test_with_a_url_it_starts_nothing(server, client, mock, tmp_path, monkeypatc
 def test_a_data_folder_that_cannot_be_made(mock, tmp_path):
     done = run_command(*flags_for(mock, tmp_path, "p60", "--data", tmp_path / "sums.jsonl" / "data"))
     assert done.returncode == 2 and "cannot be made" in done.stderr and not mock.seen
+
+
+def test_its_server_lets_in_only_its_user_whatever_tokens_the_folder_has(start, mock, tmp_path):
+    assert run_command("token", "create", "ops", "--data", tmp_path / "faqserve-data").returncode == 0
+    go, _ = hold_after(mock, "p30", 3)
+    process = start("p30", "--budget=10", "--concurrency=1", WITH_NO_OPENING)
+    try:
+        url = next(found[1] for line in process.stderr if (found := re.match(r"dashboard: (\S+)/#", line)))
+        [bank] = httpx.get(f"{url}/v1/banks", trust_env=False).json()["items"]
+        assert status_for_another_user(f"{url}/v1/banks/{bank['name']}", "-X", "DELETE") == 401
+    finally:
+        go.set()
+    assert process.wait(120) == 0
+
+
+def test_it_ends_when_its_server_dies_and_can_be_resumed(start, mock):
+    go, waiting = hold_after(mock, "p30", 3)
+    process = start("p30", "--budget=10", "--concurrency=1", WITH_NO_OPENING)
+    wait_until(lambda: waiting)
+    [server] = psutil.Process(process.pid).children()
+    server.kill()
+    wait_until(lambda: has_ended([server]))
+    go.set()
+    err = process.communicate(timeout=100)[1]
+    assert process.returncode == 4 and "own server has ended: it was killed by signal 9" in err
+    assert start("p30", "--session", re.search(r"--session (\w+)", err)[1]).wait(120) == 0

@@ -35,7 +35,7 @@ def test_other_sites_are_refused_on_loopback(api, headers, code):
 
 
 @one_store
-def test_loopback_needs_no_token(api):
+def test_the_user_who_started_the_server_needs_no_token(api):
     for headers in ({"Origin": api.url}, {"Host": f"localhost:{api.port}"}, {"Host": "[::1]:80"}):
         assert api.http.get("/v1/access", headers=headers).json() == {
             "required": False,

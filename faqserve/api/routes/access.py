@@ -9,7 +9,7 @@ from faqserve.api.guard import COOKIE
 from faqserve.api.problems import unauthorized
 from faqserve.api.requests import SignInRequest
 from faqserve.api.routing import Routes, service_of
-from faqserve.service.access import Caller
+from faqserve.service.access import Caller, sealed
 from faqserve.service.views import View
 
 router = Routes("access")
@@ -24,7 +24,7 @@ def _view(request: Request, caller: Caller | None) -> View:
 
 @router.get("/access", "anyone", answers.Access)
 def get_access(request: Request) -> Any:
-    """Whether this server needs a token, and what this request's token may do."""
+    """Whether this caller needs a token, and what the request may do."""
     return _view(request, request.state.caller)
 
 
@@ -41,7 +41,8 @@ def sign_in(request: Request, response: Response, body: SignInRequest) -> Any:
         raise unauthorized("the token is unknown or revoked")
     # Behind a proxy that ends TLS, only the browser's Origin tells.
     secure = request.headers.get("origin", request.url.scheme).startswith("https")
-    response.set_cookie(COOKIE, token, COOKIE_SECONDS, secure=secure, httponly=True, samesite="strict")
+    cookie = sealed(token, request.state.user)
+    response.set_cookie(COOKIE, cookie, COOKIE_SECONDS, secure=secure, httponly=True, samesite="strict")
     return _view(request, caller)
 
 

@@ -81,7 +81,7 @@ async def stream_events(
     The stream ends when the session has finished.
     """
     streams: Streams = request.app.state.streams
-    return await streams.respond(service_of(request).sessions, id, after, last_event_id)
+    return await streams.respond(request, service_of(request).sessions, id, after, last_event_id)
 
 
 @router.get(

@@ -183,4 +183,4 @@ async def stream_study_events(
 ) -> Response:
     """An event for every round: `{study, revision, status, result, conclusion}`. It ends with the study."""
     streams: Streams = request.app.state.streams
-    return await streams.respond(service_of(request).studies, id, after, last_event_id)
+    return await streams.respond(request, service_of(request).studies, id, after, last_event_id)
