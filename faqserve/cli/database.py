@@ -26,20 +26,25 @@ DataOption = Annotated[
 FileArgument = Annotated[Path, typer.Argument(help="The backup.")]
 
 
-def connect(url: str | None, data: Path, *, create: bool = True) -> "Database":
+def connect(url: str | None, data: Path, *, create: bool = True, as_it_is: bool = False) -> "Database":
     from faqserve.store.database import Database, sqlite_url
+    from faqserve.store.privacy import make_private
     from faqserve.store.schema import open_database
 
-    target = Database(url or sqlite_url(data / "faqserve.db")).url
-    if target.get_backend_name() == "sqlite":
-        file = Path(target.database or "")
+    target = Database(url or sqlite_url(data / "faqserve.db"))
+    if (file := target.file) is not None:
         if not create and not file.exists():
             raise InputError(f"{file}: there is no database here. Name one with --data or --database")
         try:
             file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"{file.parent}: cannot be made: {error.strerror}") from None
-    return open_database(target)
+        make_private(file)
+    return open_database(target.url, data, as_it_is=as_it_is)
+
+
+def _unchanged(database: DatabaseOption = None, data: DataOption = DEFAULT_DATA) -> "closing[Database]":
+    return closing(connect(database, data, create=False, as_it_is=True))
 
 
 def existing(database: DatabaseOption = None, data: DataOption = DEFAULT_DATA) -> "closing[Database]":
@@ -60,9 +65,9 @@ def _clean_up_on_sigterm() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
-@flags_of(existing)
+@flags_of(_unchanged)
 def backup(store: "Database", file: FileArgument, as_json: JsonOption = False) -> None:
-    """Copy the whole database to one file, while servers go on using it."""
+    """Copy the whole database to one file, while servers of any release go on using it."""
     from faqserve.store.backup import back_up
 
     _clean_up_on_sigterm()

@@ -59,6 +59,6 @@ def serve(
     serving.check_access(service, policy, host)
     with serving.listen(host, port) as listener:
         server = serving.make_server(service, policy)
-        where = {"url": serving.url_of(listener), "database": str(service.database.url.set(query={}))}
+        where = {"url": serving.url_of(listener), "database": service.database.name}
         logging.getLogger("faqserve").info("listening", extra=where)
         serving.run(server, listener)

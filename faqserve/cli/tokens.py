@@ -27,11 +27,11 @@ def create(
     ] = "evaluate",
     as_json: JsonOption = False,
 ) -> None:
-    """Make a token and print it. From the first one on, the server asks every caller for a token."""
+    """Make a token and print it. From the first one on, `faqserve serve` asks you too for a token."""
     from faqserve.service.access import create_token
 
     token = create_token(store, name, role)
-    print(f"Only its hash is kept, in {store.url.set(query={})}: copy the token now.", file=sys.stderr)
+    print(f"Only its hash is kept, in {store.name}: copy the token now.", file=sys.stderr)
     print_result(as_json, {"name": name, "role": role, "token": token}, token)
 
 

@@ -1,5 +1,6 @@
 """Connections and transactions. What differs between SQLite and PostgreSQL is in this file."""
 
+import re
 import sqlite3
 import threading
 import time
@@ -40,9 +41,12 @@ def _checked(url: str | URL) -> URL:
         raise InputError(f"the database URL cannot be read: {forms}") from None
     backend = parsed.get_backend_name()
     if backend in ("postgresql", "postgres"):
+        # The rest of the password would be taken for the host, which messages show.
+        if isinstance(url, str) and re.search(r"://[^:/]*:[^@]*@[^=]*@", url):
+            raise InputError("the database URL cannot be read: write an @ in its password as %40")
         return parsed.set(drivername="postgresql+psycopg")
     if backend != "sqlite" or parsed.database in (None, "", ":memory:"):
-        raise InputError(f"{parsed} is no database that faqserve can use: {forms}")
+        raise InputError(f"this {backend} URL names no database that faqserve can use: {forms}")
     return parsed
 
 
@@ -70,6 +74,9 @@ class Database:
     def __init__(self, url: str | URL) -> None:
         self.url = _checked(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
+        self.file = Path(self.url.database or "") if self.is_sqlite else None
+        self.name = str(self.url.set(query={}))
+        """For messages: the URL without its password, and without its query, which may hold one."""
         self._writer: AbstractContextManager[Any] = nullcontext()
         if self.is_sqlite:
             self._begin: str | None = "BEGIN IMMEDIATE"

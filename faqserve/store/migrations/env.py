@@ -1,4 +1,4 @@
-"""Run by Alembic, inside the transaction that `faqserve.store.schema.upgrade` holds."""
+"""Run by Alembic, inside the transaction that `faqserve.store.revisions.migrate` is given."""
 
 from alembic import context
 

@@ -1,0 +1,91 @@
+"""A database of an earlier release is migrated only while no server uses it, and after a copy is made."""
+
+import shutil
+import sqlite3
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from sqlalchemy import MetaData
+
+from faqserve.cli.database import connect
+from faqserve.errors import InputError
+from faqserve.store import schema
+from faqserve.store.backup import _copy_rows
+from faqserve.store.database import Database, sqlite_url
+from faqserve.store.revisions import latest_revision, migrate, revision_of
+from tests.released.test_old_client import COMMIT, run
+from tests.servers import Server, run_command
+
+RELEASED = Path(__file__).with_name("releases") / "0.1.0.db"
+
+
+@pytest.fixture
+def old(database_url, tmp_path):
+    """The address of a database as release 0.1.0 left it."""
+    file = shutil.copyfile(RELEASED, tmp_path / ("faqserve.db" if "sqlite" in database_url else "source.db"))
+    if "sqlite" not in database_url:
+        with (
+            closing(Database(sqlite_url(file))) as stored,
+            closing(Database(database_url)) as database,
+            stored.read() as source,
+            database.write() as target,
+        ):
+            migrate(target, revision_of(source))
+            (tables := MetaData()).reflect(source, only=lambda name, _: name != "alembic_version")
+            _copy_rows(source, target, tables)
+    return database_url
+
+
+def revision_at(url):
+    with closing(Database(url)) as database, database.read() as connection:
+        return revision_of(connection)
+
+
+def rows_in(file):
+    with closing(sqlite3.connect(f"file:{file}?immutable=1", uri=True)) as connection:
+        return sorted(line for line in connection.iterdump() if line.startswith("INSERT"))
+
+
+def test_those_that_open_it_together_keep_one_whole_copy(old, tmp_path):
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda _: connect(old, tmp_path).close(), range(2)))
+    [copy] = tmp_path.glob("faqserve-schema-0002-*.backup")
+    assert rows_in(copy) == rows_in(RELEASED) and not copy.stat().st_mode & 0o077
+    assert revision_at(old) == latest_revision()
+
+
+def test_without_a_copy_nothing_is_migrated(old, tmp_path, monkeypatch):
+    def fail(*_):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(schema, "write_backup", fail)
+    with pytest.raises(InputError, match="no copy could be kept: No space"):
+        connect(old, tmp_path)
+    assert revision_at(old) == "0002"
+
+
+def test_a_running_older_server_is_left_alone_and_can_be_backed_up(old, tmp_path, monkeypatch):
+    here, code = Path(__file__).parents[2], tmp_path / "code"
+    if subprocess.run(["git", "cat-file", "-e", COMMIT], cwd=here, capture_output=True).returncode:
+        pytest.skip(f"needs a checkout with commit {COMMIT}")
+    code.mkdir()
+    run("git", "archive", "--output", code / "old.tar", COMMIT, "faqserve", "clients", cwd=here)
+    run("tar", "-xf", "old.tar", cwd=code)
+    monkeypatch.setattr(schema, "_PATIENCE_SECONDS", 0, raising=False)
+    with monkeypatch.context() as patch:
+        patch.chdir(code)
+        server = Server(tmp_path, database=old, env={"PYTHONPATH": f"{code}:{code / 'clients'}"}).start()
+    try:
+        with pytest.raises(InputError, match="older schema 0002 and is in use"):
+            connect(old, tmp_path)
+        assert run_command("backup", tmp_path / "live.db", "--database", old).returncode == 0
+        assert revision_at(old) == revision_at(sqlite_url(tmp_path / "live.db")) == "0002"
+        assert server.http.get("/readyz").is_success and not list(tmp_path.glob("*.backup"))
+    finally:
+        server.stop()
+    monkeypatch.undo()
+    connect(old, tmp_path).close()
+    assert revision_at(old) == latest_revision()
