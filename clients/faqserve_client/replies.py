@@ -41,6 +41,7 @@ def _append(file: Path, entry: object) -> None:
             for old in file.parent.glob("*.replies") if file.suffix == ".replies" else ():
                 if old.stat().st_mtime < time.time() - KEPT_DAYS * 86400:
                     old.unlink(missing_ok=True)
+            file.touch(mode=0o600)
         with file.open("a", encoding="utf-8") as stream:
             # The break comes first, since a kill may have cut the last line short.
             stream.write(f"\n{json.dumps(entry)}")
@@ -63,6 +64,15 @@ def kept(session_id: str, side: int) -> dict[str, str]:
     """By question id. A later reply stands, since an earlier one's score never reached the server."""
     entries = (entry for entry in _entries(_file(session_id, ".replies")) if len(entry) == 3)
     return {str(question): str(reply) for own, question, reply in entries if own == side}
+
+
+def keep_untold(session_id: str, lines: bytes) -> Path:
+    """Saves scores that did not reach the server in a new file, which only this user can read."""
+    file = _file(session_id, f"-untold-{time.time_ns()}.jsonl")
+    file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    file.touch(mode=0o600)
+    file.write_bytes(lines)
+    return file
 
 
 def remember_logs(sources: Mapping[str, str]) -> None:

@@ -158,7 +158,7 @@ def write_sheet(path: Path, questions: Sequence[Question], paired: bool, further
 
 
 def read_sheet(path: Path, further: Sequence[str] = ()) -> Iterator[tuple[str, Json]]:
-    """The rows that have a score. The others stay out, and are asked again when their lease ends."""
+    """The rows that have a score. The others stay out until they are told or taken back."""
     rows = read_rows(path, "id", "Write sheets with `faqserve-client ask --sheet`")
     ids = [cell(row, "id").removeprefix(_PREFIX) for row in rows]
     places = [f"{path}, the row of {id!r}" for id in ids]

@@ -5,6 +5,7 @@ import json
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import xlsxwriter
@@ -12,6 +13,7 @@ from python_calamine import CalamineWorkbook
 
 from faqserve_client import ClientError, InputError
 from tests.harnesses.conftest import json_lines, scores_of
+from tests.server.quick_server import QuickServer
 from tests.servers import environment
 
 IDS = ["007", "7", "1-2", "=cmd", "MAR1", "id:x", "é, q", "plain"]
@@ -121,3 +123,39 @@ def test_a_line_carries_the_sessions_further_metrics(client, command, bank):
     told = [line | {"metrics": {"parts": [1, whole]}} for line, whole in zip(lines, (2, 3), strict=True)]
     command("tell", session.id, input=json_lines(told))
     assert "parts: 0.4000, exact" in command("session", "show", session.id).stdout
+
+
+@pytest.mark.parametrize("nothing", ["", "\n \n"])
+def test_a_grader_that_prints_nothing_fails_the_tell_until_the_session_has_finished(
+    client, command, session, nothing
+):
+    command("ask", session)
+    with pytest.raises(InputError, match="did the grader fail"):
+        command("tell", session, input=nothing)
+    client.session(session).stop()
+    assert command("tell", session, input=nothing).exit_code == 0
+
+
+def test_a_slow_question_goes_to_no_second_worker(client, session):
+    assert client.session(session).lease_seconds >= 365 * 86400
+
+
+def test_a_batch_that_is_refused_is_saved_for_this_user_alone(command, session):
+    command("ask", session, "--count", 8)
+    with pytest.raises(InputError) as caught:
+        command("tell", session, input=(batch := '{"id": "plain", "score": 1}\nTraceback\n'))
+    saved = Path(*shlex.split(caught.value.__notes__[0].rpartition("< ")[2]))
+    assert saved.read_text() == batch and not saved.stat().st_mode & 0o077
+
+
+def test_a_tell_waits_for_a_server_that_restarts(tmp_path):
+    with QuickServer(tmp_path) as server, server.client() as client:
+        client.add_bank("b", questions=("q.jsonl", json_lines([{"id": "q"}])))
+        (session := client.create_session("b", "m")).ask()
+        server.kill()
+        (batch := tmp_path / "batch").write_text('{"id": "q", "score": 1}')
+        tell = [sys.executable, "-m", "faqserve_client.cli", "tell", session.id, "--url", server.url]
+        with batch.open() as lines, subprocess.Popen(tell, stdin=lines, stderr=subprocess.PIPE) as process:
+            assert b"no answer" in process.stderr.readline()
+            server.start()
+        assert process.returncode == 0 and scores_of(client, session.id) == {"q": 1}

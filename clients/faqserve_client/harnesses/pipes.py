@@ -1,10 +1,12 @@
 """Any other harness: `start`, `ask`, `tell` and `gate`, with JSON Lines on pipes or a spreadsheet."""
 
 import json
+import shlex
 import sys
 import time
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -19,7 +21,7 @@ from faqserve_client.commands import (
     print_result,
     warn,
 )
-from faqserve_client.errors import ClientError, InputError, ScoringError
+from faqserve_client.errors import ClientError, InputError, ScoringError, UnreachableError
 from faqserve_client.handle import Asked, Observations
 from faqserve_client.harnesses.banking import Benchmark
 from faqserve_client.harnesses.commands import show_report
@@ -27,6 +29,7 @@ from faqserve_client.harnesses.options import FOR_SUITES, RunOptions
 from faqserve_client.harnesses.run import Evaluation, Report, write_summary
 from faqserve_client.models import Json, Observation, Question
 from faqserve_client.progress import describe
+from faqserve_client.replies import keep_untold
 from faqserve_client.scoring import MAX_BATCH, checked_observation
 from faqserve_client.session_commands import SessionId
 from faqserve_client.sheets import check_new_sheet, read_sheet, write_sheet
@@ -47,6 +50,8 @@ _ONLY_FOR_RUNNERS = (
 )
 _PRICES = ("price", "baseline_price")
 _FURTHER = ("extend", "study", "scale_of", *FOR_SUITES)
+_LONGEST_LEASE_SECONDS = 366 * 86400
+"""Nothing renews a lease in a pipe, so one that ended would have a slow question paid for twice."""
 
 
 @flags_of(RunOptions, "name", "baseline_name", *_ONLY_FOR_RUNNERS, *_PRICES, *_FURTHER, "guided")
@@ -55,7 +60,7 @@ def start(
     model: Annotated[str, option("The model's name.")],
     baseline: Annotated[str | None, option("A second model, which makes the session paired.")] = None,
     lease_seconds: Annotated[
-        float | None, option("How long a question stays out before it is asked again, if not 600.")
+        float | None, option("Ask a question again after this long. Left out, only `ask --reclaim` does.")
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -64,7 +69,9 @@ def start(
         evaluation = Evaluation(client, options, None, [model] if baseline is None else [model, baseline])
         evaluation.check(Benchmark({}))
         evaluation.prepare()
-        session = evaluation.start(lease_seconds=lease_seconds)
+        session = evaluation.start(
+            lease_seconds=_LONGEST_LEASE_SECONDS if lease_seconds is None else lease_seconds
+        )
     print_result(as_json, session.info, session.id)
 
 
@@ -106,8 +113,8 @@ def ask(
             print(json.dumps(vars(question)))
 
 
-def _lines() -> Iterator[tuple[str, Json]]:
-    for number, line in enumerate(sys.stdin.buffer, 1):
+def _lines(batch: bytes) -> Iterator[tuple[str, Json]]:
+    for number, line in enumerate(batch.split(b"\n"), 1):
         place = f"standard input, line {number}"
         if line.strip():
             try:
@@ -145,8 +152,6 @@ def _asked(place: str, record: Json, drawn: Mapping[int, str] | None) -> Asked:
 def _observed(records: Iterable[tuple[str, Json]], session: Session) -> tuple[Observations, list[Asked]]:
     """Each model's observations, and the questions that failed. Any fault refuses them all."""
     observations: list[dict[Asked, Observation]] = [{} for _ in _PREFIXES]
-    # In a pipe from `ask`, the draws exist only once their lines have come.
-    records = list(records)
     drawn = {draw["index"]: draw["question"] for draw in session.draws()} if session.repeats else None
     failed = []
     for place, record in records:
@@ -181,6 +186,43 @@ def _refuse_outage(session: Session, observations: Observations, failed: list[As
         )
 
 
+def _session_after_any_restart(client: Client, session_id: str) -> Session:
+    try:
+        return client.session(session_id)
+    except UnreachableError:
+        note(f"no answer from {client.url}. The scores wait, in case the server is restarting")
+    client._expect_a_restart()
+    return client.session(session_id)
+
+
+def _send(session: Session, records: Iterable[tuple[str, Json]]) -> None:
+    observations, failed = _observed(records, session)
+    _refuse_outage(session, observations, failed)
+    if any(observations) or failed:
+        with warnings.catch_warnings(action="ignore"):
+            drive(session._report(observations, failed), session._client._perform)
+    elif not session.finished:
+        raise InputError(
+            "standard input has no scores: did the grader fail? "
+            "`ask --reclaim` takes back the questions that it was given"
+        )
+
+
+def _send_standard_input(client: Client, session_id: str) -> Session:
+    """Scores in a pipe exist nowhere else, so those that cannot be sent are saved."""
+    # First, since in a pipe from `ask` the draws exist only once their lines have come.
+    batch = sys.stdin.buffer.read()
+    try:
+        _send(session := _session_after_any_restart(client, session_id), _lines(batch))
+    except BaseException as error:
+        with suppress(OSError):
+            if batch.strip():
+                file = shlex.quote(str(keep_untold(session_id, batch)))
+                error.add_note(f"The lines are saved. To send them, give `tell` this input: < {file}")
+        raise
+    return session
+
+
 @flags_of(connect)
 def tell(
     client: Client,
@@ -191,13 +233,11 @@ def tell(
     as_json: JsonOption = False,
 ) -> None:
     """Read lines like {"id": "q1", "score": 1} from standard input, and send them."""
-    session = client.session(session_id)
-    records = _lines() if sheet is None else read_sheet(sheet, _sheet_columns(session))
-    observations, failed = _observed(records, session)
-    _refuse_outage(session, observations, failed)
-    if any(observations) or failed:
-        with warnings.catch_warnings(action="ignore"):
-            drive(session._report(observations, failed), client._perform)
+    if sheet is None:
+        session = _send_standard_input(client, session_id)
+    else:
+        session = client.session(session_id)
+        _send(session, read_sheet(sheet, _sheet_columns(session)))
     if session.conflicts:
         warn(f"earlier, different scores stand for {', '.join(map(repr, session.conflicts))}")
     if session.repeated:

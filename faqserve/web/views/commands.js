@@ -59,9 +59,9 @@ function throughPipes(session) {
   const keys = ["id", "draw", ...own, ...(baseline ? own.map((key) => `baseline_${key}`) : [])];
   return {
     fields: { grader: ["Your grader's command", "YOUR_GRADER"] },
-    about: `The grader reads a line of JSON for each question, and prints one with ${keys.map((key) => `"${key}"`).join(", ")}.`,
+    about: `The grader reads a line of JSON for each question, and prints one with ${keys.map((key) => `"${key}"`).join(", ")}. The loop first takes back any questions that are out: for a second worker, leave out its first line.`,
     write: ({ grader }) =>
-      `while batch=$(faqserve-client ask ${id} ${here()} --count 16) && [ -n "$batch" ]; do\n` +
+      `first=--reclaim\nwhile batch=$(faqserve-client ask ${id} ${here()} --count 16 $first) && first= && [ -n "$batch" ]; do\n` +
       `  printf '%s\\n' "$batch" | ${grader} | faqserve-client tell ${id} ${here()} || break\ndone`,
   };
 }

@@ -11,6 +11,9 @@ import { PlanEstimate, usePlan } from "./planner.js";
 
 const ON_THE_SCALE = ["width", "threshold"];
 
+// The session may be fed through pipes, where nothing renews a lease. Every command offered for it reclaims.
+const LONGEST_LEASE = 366 * 86400;
+
 export const tagsIn = (text = "") => text.split(",").map((tag) => tag.trim()).filter(Boolean);
 
 function requestBody({ tags, atMost, ...values }, settings) {
@@ -18,7 +21,7 @@ function requestBody({ tags, atMost, ...values }, settings) {
   const typed = ([name, value]) => [name, isNumber(settings[name]) ? Number(value) : typeof value === "string" && name !== "parent" ? value.trim() || value : value];
   const body = Object.fromEntries(given.map(typed));
   if (body.baseline === body.model) throw new Error("The baseline is the model itself. Name the other model, or leave the baseline empty.");
-  return { ...body, tags: [...tagsIn(tags), ...(atMost && body.threshold != null ? [AT_MOST_TAG] : [])] };
+  return { lease_seconds: LONGEST_LEASE, ...body, tags: [...tagsIn(tags), ...(atMost && body.threshold != null ? [AT_MOST_TAG] : [])] };
 }
 
 /** The settings whose declaration puts them in this section of the form. */

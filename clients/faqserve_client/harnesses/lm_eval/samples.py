@@ -85,7 +85,7 @@ class Samples:
             kept = [
                 row | {key: sanitize_list(row[key]) for key in ("resps", "filtered_resps")} for row in rows
             ]
-            self._journal.parent.mkdir(exist_ok=True)
+            self._journal.parent.mkdir(mode=0o700, exist_ok=True)
             with self._journal.open("a", encoding="utf-8") as journal:
                 # The break comes first, since a kill may have cut the last line short.
                 journal.write(f"\n{json.dumps(kept, default=handle_non_serializable)}")
