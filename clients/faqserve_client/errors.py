@@ -73,3 +73,14 @@ class AccessError(ApiError):
 
 class ServerError(ApiError):
     """The server failed, or stayed too busy."""
+
+
+def what_is_kept(error: BaseException, advice: str) -> str:
+    """A note for an error that ends a run: `advice` on its scores, unless the server no longer has them."""
+    if isinstance(error, NotFoundError) and error.code in (
+        "unknown_session",
+        "unknown_study",
+        "unknown_bank",
+    ):
+        return "The run has been deleted from the server, by itself or with its bank, and its scores with it."
+    return advice

@@ -102,9 +102,18 @@ def _sessions(client: Client, id: str) -> list[Session]:
         return [client.session(id)]
     except NotFoundError as error:
         try:
-            return list(map(client.session, client.study(id).sessions.values()))
+            members = client.study(id).sessions
         except NotFoundError:
             raise error from None
+    sessions = []
+    for name, session_id in members.items():
+        try:
+            sessions.append(client.session(session_id))
+        except NotFoundError:
+            warn(f"{name!r} is left out, since its bank has been deleted")
+    if not sessions:
+        raise InputError(f"study {id} has no questions left, since its banks have been deleted")
+    return sessions
 
 
 @flags_of(connect)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from faqserve_client.call_clock import CallClock
-from faqserve_client.errors import ClientError, UnreachableError
+from faqserve_client.errors import ClientError, UnreachableError, what_is_kept
 from faqserve_client.failures import PROBES, Failure, Failures
 from faqserve_client.handle import Handle
 from faqserve_client.models import Observation, Question
@@ -115,9 +115,8 @@ class RunLoop(Loop):
         except BaseException as error:
             if isinstance(error, ClientError):
                 error.session_id = session.id
-            error.add_note(
-                f"The scores that the server acknowledged are kept. Resume with session_id={session.id!r}."
-            )
+            kept = f"The scores that the server acknowledged are kept. Resume with session_id={session.id!r}."
+            error.add_note(what_is_kept(error, kept))
             self._cancel()
             if not isinstance(error, UnreachableError):
                 yield from self._leave()

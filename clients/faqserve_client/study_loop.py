@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from faqserve_client.call_clock import CallClock
 from faqserve_client.calls import CallCancelledError
-from faqserve_client.errors import ClientError, ModelError, ScoringError, UnreachableError
+from faqserve_client.errors import ClientError, ModelError, ScoringError, UnreachableError, what_is_kept
 from faqserve_client.failures import PROBES, is_account_fault
 from faqserve_client.formats.identity import storable
 from faqserve_client.handle import Handle
@@ -73,8 +73,9 @@ class StudyLoop(Loop):
             yield from self._calls.dismiss(error)
             if isinstance(error, ClientError):
                 error.session_id, error.study_id = None, study.id
-            error.__notes__ = [note for note in getattr(error, "__notes__", ()) if "session_id=" not in note]
-            error.add_note(f"The scores so far are kept. Resume with study_id={study.id!r}.")
+            kept = what_is_kept(error, f"The scores so far are kept. Resume with study_id={study.id!r}.")
+            notes = getattr(error, "__notes__", ())
+            error.__notes__ = [*(note for note in notes if "session_id=" not in note and note != kept), kept]
             if not isinstance(error, UnreachableError):
                 # The last line should count the round that was cut short.
                 with suppress(ClientError):

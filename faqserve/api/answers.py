@@ -77,6 +77,12 @@ class UploadedBank(Bank):
     `questions`, `scores`, `texts`, `groups`, `weights`, `payloads` and `settings`."""
 
 
+class StudyOnBank(Answer):
+    id: str
+    name: str | None
+    status: str
+
+
 class Deletion(Answer):
     """What goes with a bank. The first three are of its latest version."""
 
@@ -93,6 +99,8 @@ class Deletion(Answer):
     """Queued or running."""
     borrowers: list[str]
     """These banks keep a copy of the latest version, and go on borrowing from it."""
+    studies: list[StudyOnBank]
+    """Suites and races with a member on the bank. They keep their results, and their other members."""
     sentence: str
 
 

@@ -4,7 +4,7 @@ import logging
 import re
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from sqlalchemy import Connection
@@ -39,6 +39,7 @@ class Draft:
     """These three are as the request gave them. What it left out may carry over from `follows`."""
     embedding: str | None = None
     paper: bool | None = None
+    donor_copy: bytes | None = field(default=None, repr=False)
 
 
 def check_bank_name(name: str) -> None:
@@ -61,6 +62,8 @@ def version_view(version: VersionRow) -> View:
 def _donor(connection: Connection, draft: Draft) -> tuple[str, donors.Place] | None:
     """The name of the bank that the version borrows from, and where its archive is."""
     name = draft.donor
+    if name is not None and draft.donor_copy and (copy := donors.find_copy(connection, draft.name)):
+        return name, copy
     if name is None and draft.follows is not None and draft.change != "replace":
         name = draft.follows.donor
         if name is not None and (copy := donors.find_copy(connection, draft.name)):
@@ -76,6 +79,7 @@ def _going_with(connection: Connection, latest: VersionRow) -> View:
         **{name: getattr(latest, name) for name in ("models", "questions", "observed")},
         **banks.count_dependents(connection, latest.bank),
         "borrowers": donors.borrowers(connection, latest.bank),
+        "studies": studies.on_bank(connection, latest.bank),
     }
     return going | {"sentence": deletion_sentence(latest.bank, going)}
 
@@ -130,15 +134,15 @@ class Banks:
         function = "faqserve.service.jobs.tables:preview_bank"
         return self._readers.run(function, {"upload": upload}, inputs).files["json"]
 
-    def replace(self, name: str, upload: BankUpload, key: IdempotencyKey = NO_KEY) -> View:
-        return once(self._database, key, lambda: self._change(name, upload, "replace", key))
+    def replace(
+        self, name: str, upload: BankUpload, key: IdempotencyKey = NO_KEY, create: bool = True
+    ) -> View:
+        return once(self._database, key, lambda: self._change(name, upload, "replace", key, create))
 
     def append(
         self, name: str, upload: BankUpload, key: IdempotencyKey = NO_KEY, create: bool = False
     ) -> View:
-        if not create:
-            self.version(name)
-        return once(self._database, key, lambda: self._change(name, upload, "append", key))
+        return once(self._database, key, lambda: self._change(name, upload, "append", key, create))
 
     def retire(
         self,
@@ -173,9 +177,9 @@ class Banks:
             latest = banks.lock_latest(connection, name)
             if latest is None:
                 raise UnknownBankError(f"there is no bank {name!r}")
-            if running := studies.running_on(connection, name):
-                raise ConflictError(f"study {running[0]} is running on bank {name!r}: stop it first")
             gone = _going_with(connection, latest)
+            if running := [study["id"] for study in gone["studies"] if study["status"] == "running"]:
+                raise ConflictError(f"study {running[0]} is running on bank {name!r}: stop it first")
             for borrower in gone["borrowers"]:
                 donors.keep_copy(connection, borrower, latest.id)
             banks.remove(connection, name)
@@ -185,20 +189,28 @@ class Banks:
         return {role: self._bank_cache.archive(version.id) for role, version in versions.items() if version}
 
     def _change(
-        self, name: str, upload: BankUpload, change: Literal["replace", "append"], key: IdempotencyKey
+        self,
+        name: str,
+        upload: BankUpload,
+        change: Literal["replace", "append"],
+        key: IdempotencyKey,
+        create: bool,
     ) -> View:
+        latest = self.find(name) if create else self.version(name)
         check_bank_name(name)
         if upload.donor == name:
             raise InputError(f"bank {name!r} cannot borrow from itself")
-        latest = self.find(name)
         inputs = self._archives(
             base=latest if change == "append" else None,
             replaced=latest if change == "replace" else None,
-            donor=None if upload.donor is None else self.version(upload.donor),
+            donor=None if upload.donor is None or upload.donor_copy else self.version(upload.donor),
         )
+        inputs |= {"donor": upload.donor_copy} if upload.donor_copy else {}
         read = self._readers.run("faqserve.service.jobs.tables:read_bank", {"upload": upload}, inputs)
         bank = PackedBank(read.files["archive"], read.result["facts"], read.result["can_lend"])
-        draft = Draft(name, bank, change, latest, upload.donor, upload.embedding, upload.paper)
+        draft = Draft(
+            name, bank, change, latest, upload.donor, upload.embedding, upload.paper, upload.donor_copy
+        )
         removed, warnings = read.result["removed"], list(read.result["warnings"])
         with self._database.write() as connection:
             stored = self.store(connection, draft)
@@ -222,6 +234,7 @@ class Banks:
         latest = banks.lock_latest(connection, draft.name)
         if (latest and latest.id) != (draft.follows and draft.follows.id):
             raise DuplicateError(f"other requests keep changing bank {draft.name!r}; try again")
+        has_new_copy = draft.donor_copy and donors.set_copy(connection, draft.name, draft.donor_copy)
         donor_name, donor_place = _donor(connection, draft) or (None, None)
         continued = latest if draft.change != "replace" else None
         values = {
@@ -231,9 +244,10 @@ class Banks:
             # Unlike a donor, this says how the bank is used, which new files do not change.
             "paper": bool(latest and latest.paper) if draft.paper is None else draft.paper,
         }
+        is_same = latest and latest.status != "failed" and values.items() <= latest._asdict().items()
         if donors.find_copy(connection, draft.name) not in (None, donor_place):
             donors.drop_copy(connection, draft.name)
-        elif latest and latest.status != "failed" and values.items() <= latest._asdict().items():
+        elif latest and is_same and not has_new_copy:
             return latest
         if continued and continued.donor and donor_name is None:
             log.warning(

@@ -33,7 +33,7 @@ def references(service: Service, study_id: str, reference: str | None) -> View:
     study = service.studies.get(study_id)
     if study["kind"] != "suite" or study["settings"]["baseline"]:
         raise SettingsError("only a suite without a baseline is compared with a reference")
-    members = {one["name"]: service.live.current(one["session"]) for one in study["members"]}
+    members = service.studies.remaining_members(study_id)
     runs = {task: _full_runs(member) for task, member in members.items()}
     names = list(dict.fromkeys(name for own in runs.values() for name in own))
     if reference is None:
@@ -44,7 +44,7 @@ def references(service: Service, study_id: str, reference: str | None) -> View:
     found = {
         "name": reference,
         "tasks": {task: members[task].engine.bank.scale.from_unit(score) for task, score in scores.items()},
-        "overall": _overall(study, scores) if len(scores) == len(members) else None,
+        "overall": _overall(study, scores) if len(scores) == len(study["members"]) else None,
         "sampled": any(runs[task][reference][1] for task in scores),
     }
     return {"names": names, "reference": found}

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from faqserve.banks.bank import Bank, Question
-from faqserve.tables.spelling import in_words
+from faqserve.banks.retiring import restore, retired_ids
+from faqserve.tables.spelling import in_words, listing
 from faqserve_client.formatting import counted
 
 # The fields of a question that a file may leave out, under the name of their count.
@@ -22,7 +23,8 @@ _NOUNS = {
 
 
 def left_out_by(new: Bank, old: Bank) -> dict[str, int]:
-    """How much of each kind `old` has and `new` lacks."""
+    """How much of each kind `old` has and `new` lacks, whether its questions are retired or not."""
+    new, old = restore(new), restore(old)
     gone = [row for row in old.rows if row.name not in new.row_positions]
     places = np.array([new.question_positions.get(question.id, -1) for question in old.questions], dtype=int)
     staying = [
@@ -49,6 +51,20 @@ def left_out_by(new: Bank, old: Bank) -> dict[str, int]:
         **{count: lost(field) for count, field in _DETAILS.items()},
         "settings": len(old.settings.keys() - new.settings.keys()),
     }
+
+
+def retirement_warnings(new: Bank, old: Bank) -> list[str]:
+    """Which questions are retired in the new version, and which count again."""
+    warnings = []
+    if retired := retired_ids(new):
+        warnings.append(
+            f"{counted(len(retired), 'question is', 'questions are')} retired in the new version: "
+            f"{listing(retired)}. `faqserve bank retire --restore` brings questions back"
+        )
+    if again := [id for id in retired_ids(old) if id in new.question_positions]:
+        some = counted(len(again), "retired question counts", "retired questions count")
+        warnings.append(f"{some} again: {listing(again)}")
+    return warnings
 
 
 def _borrow(borrowers: Sequence[str]) -> str:
@@ -99,6 +115,15 @@ def deletion_sentence(name: str, going: Mapping[str, Any]) -> str:
         sentence += (
             f" So do the rows that {counted(going['joined_sessions'], 'session')} added to the history."
         )
+    if studies := going["studies"]:
+        names = in_words([repr(study["name"] or study["id"]) for study in studies], 11)
+        sentence += (
+            f" Some of those sessions belong to {counted(len(studies), 'suite or race', 'suites or races')}: "
+            f"{names}. A finished one keeps its result and its tasks on other banks, but loses its questions "
+            "on this one, and cannot be extended."
+        )
+        if any(study["status"] == "running" for study in studies):
+            sentence += " A running one must be stopped first."
     if going["borrowers"]:
         sentence += (
             f" {_borrow(going['borrowers'])}, and will keep a copy of the latest version to borrow from."

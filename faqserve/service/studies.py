@@ -90,6 +90,14 @@ class Studies:
         except UnknownSessionError:
             raise ConflictError("a member of the study is gone, since its bank has been deleted") from None
 
+    def remaining_members(self, study_id: str) -> dict[str, State]:
+        """By name, without those that went with a deleted bank."""
+        states = {}
+        for member in self._record(study_id).members:
+            with suppress(UnknownSessionError):
+                states[member["name"]] = self._live.current(member["session"])
+        return states
+
     def get(self, study_id: str) -> View:
         """A running study's result counts the scores of the present round too."""
         record = self._record(study_id)

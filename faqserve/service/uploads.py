@@ -24,6 +24,10 @@ class BankUpload:
     paper: bool | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
     """Any of `model_column`, `question_column` and `score_column`."""
+    is_rollback: bool = False
+    """Whether the file is an earlier version, which is then copied exactly, retired questions included."""
+    donor_copy: bytes | None = field(default=None, repr=False)
+    """The archive to borrow from, where the bank that `donor` names is gone."""
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,15 @@ def find_copy(connection: Connection, borrower: str) -> Place | None:
     return place if blobs.exists(connection, *place) else None
 
 
+def set_copy(connection: Connection, borrower: str, archive: bytes) -> bool:
+    """False if the borrower has that very copy already."""
+    if blobs.get(connection, *_place_of_copy(borrower)) == archive:
+        return False
+    drop_copy(connection, borrower)
+    blobs.put(connection, *_place_of_copy(borrower), archive)
+    return True
+
+
 def drop_copy(connection: Connection, borrower: str) -> None:
     blobs.remove(connection, [_place_of_copy(borrower)[0]])
 
@@ -38,6 +47,12 @@ def fitted_with(connection: Connection, version_id: str) -> bytes | None:
     borrower, summary = connection.execute(query).first() or ("", None)
     digest = (summary or {}).get("donor_digest")
     return blobs.get(connection, _owner_of_fitted(borrower), digest) if digest else None
+
+
+def has_had(connection: Connection, donor: str, digest: str) -> bool:
+    """Whether a version of the bank that now has this name has this digest."""
+    query = select(versions.c.id).where(versions.c.bank == donor, versions.c.digest == digest)
+    return connection.execute(query.limit(1)).first() is not None
 
 
 def drop_all(connection: Connection, borrower: str) -> None:

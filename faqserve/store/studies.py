@@ -117,10 +117,11 @@ def revisions(connection: Connection, study_ids: Collection[str]) -> dict[str, i
     return {row.id: row.revision for row in connection.execute(query)}
 
 
-def running_on(connection: Connection, bank: str) -> list[str]:
-    on_bank = select(session_table.c.study).where(session_table.c.bank == bank)
-    query = select(studies.c.id).where(studies.c.status == "running", studies.c.id.in_(on_bank))
-    return list(connection.scalars(query.order_by(studies.c.id)))
+def on_bank(connection: Connection, bank: str) -> list[Json]:
+    """The `id`, `name` and `status` of each study that has a member on the bank."""
+    owners = select(session_table.c.study).where(session_table.c.bank == bank)
+    query = select(studies.c.id, studies.c.name, studies.c.status).where(studies.c.id.in_(owners))
+    return [row._asdict() for row in connection.execute(query.order_by(studies.c.id))]
 
 
 def remove(connection: Connection, record: StudyRecord) -> None:

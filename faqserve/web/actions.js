@@ -14,14 +14,21 @@ function Opened({ title, confirm, onConfirm, danger, onClosed, children }) {
     dialog.current.showModal();
     dialog.current.querySelector("input, .safe").focus();
   }, []);
-  return html`<dialog ref=${dialog} aria-label=${title} onclose=${onClosed}>
+  // A request that has been sent cannot be taken back, so nothing may look as if it did that.
+  const stay = (event) => action.busy && (event.type === "cancel" || event.key === "Escape") && event.preventDefault();
+  useLayoutEffect(() => {
+    addEventListener("keydown", stay);
+    return () => removeEventListener("keydown", stay);
+  }, [action.busy]);
+  return html`<dialog ref=${dialog} aria-label=${title} onclose=${onClosed} oncancel=${stay}>
     <form class="stack" onSubmit=${action.run}>
       <h2>${title}</h2>
       ${children}
       <${Problem} error=${action.error} />
       <div class="bar">
-        <button type="button" class="safe" onClick=${close}>${confirm ? "Cancel" : "Close"}</button>
+        <button type="button" class="safe" disabled=${action.busy} onClick=${close}>${confirm ? "Cancel" : "Close"}</button>
         ${confirm && html`<button class=${danger ? "danger" : "primary"} disabled=${action.busy}>${confirm}</button>`}
+        <span class="muted small" role="status">${action.busy && "Under way, and too late to cancel."}</span>
       </div>
     </form>
   </dialog>`;

@@ -259,3 +259,37 @@ def test_an_upload_shows_one_hole_the_bank_it_borrows_from_and_why_it_was_not_sa
     page.get_by_role("link", name="Add history").click()
     expect(page.get_by_label("Borrow from").locator(":checked")).to_have_text("sample, as before")
     assert client.bank("borrower")["donor"] == "sample"
+
+
+@pytest.mark.parametrize(
+    ("link", "save"), [("Add history", "Add to the bank"), ("Replace", "Replace the bank")]
+)
+def test_a_form_left_open_does_not_bring_back_a_deleted_bank(page, visit, client, site, link, save):
+    client.add_bank("fleeting", ("marks.csv", b"model,a,b\nfirst,1,0\n"))
+    visit("banks/fleeting")
+    page.get_by_role("link", name=link).click()
+    choose(page, "more.csv", b"model,a,b\nsecond,1,1\n")
+    expect(button(page, save)).to_be_enabled()
+    page.expects_failures = True
+    client.request("DELETE", "/v1/banks/fleeting")
+    button(page, save).click()
+    expect(page.get_by_text("There is no bank 'fleeting'.")).to_be_visible()
+    assert site.http.get("/v1/banks/fleeting").status_code == 404
+
+
+def test_a_busy_dialog_offers_no_cancel_that_would_not_cancel(page, visit, client):
+    client.add_bank("held", ("marks.csv", b"model,a,b\nfirst,1,0\n"))
+    visit("banks/held")
+    held = []
+    page.route(
+        "**/v1/banks/held", lambda one: held.append(one) if one.request.method == "DELETE" else one.fallback()
+    )
+    with page.expect_request(lambda request: request.method == "DELETE"):
+        confirm(page, "Delete", "Delete the bank")
+    expect(button(page, "Cancel")).to_be_disabled()
+    for _ in range(3):
+        page.keyboard.press("Escape")
+    expect(page.get_by_role("dialog")).to_contain_text("too late to cancel")
+    page.expects_failures = True
+    held[0].fallback()
+    expect(page.get_by_text("The bank was deleted.")).to_be_visible()

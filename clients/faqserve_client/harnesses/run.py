@@ -13,7 +13,7 @@ from faqserve_client import running
 from faqserve_client.calls import Errand
 from faqserve_client.client import Client, Session
 from faqserve_client.commands import note, warn
-from faqserve_client.errors import ClientError, InputError, InvalidRequestError
+from faqserve_client.errors import ClientError, InputError, InvalidRequestError, what_is_kept
 from faqserve_client.errors import ModelError as ModelError
 from faqserve_client.flips_command import Wanted, report_of, write_report
 from faqserve_client.formats.identity import AT_MOST_TAG, LOWER_TAG, differences, facts_in, metric_name
@@ -432,7 +432,7 @@ class Evaluation:
             running.run(loop, opening.workers if opening else None)
         except BaseException as error:
             again = "give the same command again" if self.options.extend else f"add --session {session.id}"
-            error.__notes__ = [f"The scores so far are kept. To go on, {again}"]
+            error.__notes__ = [what_is_kept(error, f"The scores so far are kept. To go on, {again}")]
             raise
         finally:
             if loop.undrawn:

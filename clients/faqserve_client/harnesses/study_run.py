@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 from faqserve_client import running
 from faqserve_client.client import Client, Session, Study
 from faqserve_client.commands import EXIT_FAILURE, about, note, warn
+from faqserve_client.errors import what_is_kept
 from faqserve_client.handle import Handle
 from faqserve_client.harnesses.choices import Faults
 from faqserve_client.harnesses.extending import limits_to_extend
@@ -223,7 +224,8 @@ class _Scorer:
         except BaseException as error:
             notes = [each for each in getattr(error, "__notes__", ()) if "study_id=" not in each]
             again = "give the same command again" if self.options.resumed else f"add --study {study.id}"
-            error.__notes__ = [*notes, f"The scores so far are kept. To go on, {again}"]
+            kept = what_is_kept(error, f"The scores so far are kept. To go on, {again}")
+            error.__notes__ = [*(each for each in notes if each != kept), kept]
             raise
         for words in loop.warnings():
             warn(words)

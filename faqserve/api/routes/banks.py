@@ -80,6 +80,7 @@ async def _checked_upload(
 
 
 Uploaded = Annotated[BankUpload, Depends(_checked_upload)]
+Create = Annotated[bool, Query(description="Make the bank if there is none.")]
 
 
 def _upload_key(request: Request, upload: BankUpload) -> IdempotencyKey:
@@ -101,18 +102,13 @@ def list_banks(
 
 
 @router.put("/banks/{name}", "admin", answers.UploadedBank, status_code=202)
-def replace_bank(request: Request, name: BankName, upload: Uploaded) -> Any:
+def replace_bank(request: Request, name: BankName, upload: Uploaded, create: Create = True) -> Any:
     """Make a bank, or a new version from these files alone. `warnings` and `removed` say what it lacks."""
-    return service_of(request).banks.replace(name, upload, _upload_key(request, upload))
+    return service_of(request).banks.replace(name, upload, _upload_key(request, upload), create)
 
 
 @router.post("/banks/{name}/history", "admin", answers.UploadedBank, status_code=202)
-def append_history(
-    request: Request,
-    name: BankName,
-    upload: Uploaded,
-    create: Annotated[bool, Query(description="Make the bank if there is none.")] = False,
-) -> Any:
+def append_history(request: Request, name: BankName, upload: Uploaded, create: Create = False) -> Any:
     """Make a new version with more models or questions. The fit runs as a job."""
     return service_of(request).banks.append(name, upload, _upload_key(request, upload), create)
 
@@ -162,7 +158,7 @@ def delete_bank(request: Request, response: Response, name: BankName) -> None:
     """Delete a bank with all its versions, sessions and jobs. A header has the counts of `/deletion`."""
     gone = service_of(request).banks.delete(name)
     # Names could make the header longer than a proxy accepts.
-    gone["borrowers"] = len(gone["borrowers"])
+    gone |= {listed: len(gone[listed]) for listed in ("borrowers", "studies")}
     del gone["sentence"]
     response.headers[_REMOVED] = json.dumps(gone)
 

@@ -1,5 +1,6 @@
 """Routes that give sessions, studies and leaderboards as tables."""
 
+from dataclasses import replace
 from typing import Any, Literal
 
 from fastapi import Request, Response
@@ -8,6 +9,7 @@ from faqserve.api import answers
 from faqserve.api.routing import BankName, Routes, download, json_response, service_of
 from faqserve.reports import exports
 from faqserve.service.leaderboard import leaderboard
+from faqserve.tables.spelling import in_words
 from faqserve_client.exports import SUFFIXES, Export, Part
 
 router = Routes("exports")
@@ -49,8 +51,11 @@ def export_study(request: Request, id: str, part: Part = "results", format: Form
     if part == "results":
         table = exports.study_table(study["result"], study["settings"])
     else:
-        members = {one["name"]: service.live.current(one["session"]).engine for one in study["members"]}
+        members = {name: one.engine for name, one in service.studies.remaining_members(id).items()}
         table = exports.questions_table(members, "task" if study["kind"] == "suite" else "model")
+        if gone := [one["name"] for one in study["members"] if one["name"] not in members]:
+            note = f"The questions of {in_words(gone, len(gone))} went with a bank that was deleted."
+            table = replace(table, notes=[*table.notes, note])
     return respond(table, f"study-{study['id']}-{part}", format)
 
 

@@ -14,10 +14,10 @@ from faqserve.banks.export import write_history, write_questions
 from faqserve.banks.inspection import Inspection
 from faqserve.banks.layouts import Columns
 from faqserve.banks.reading import inspect_bank
-from faqserve.banks.retiring import restore, retire
+from faqserve.banks.retiring import keep_retired, restore, retire
 from faqserve.progress import Progress
 from faqserve.service.jobs.work import Output
-from faqserve.service.removals import left_out_by
+from faqserve.service.removals import left_out_by, retirement_warnings
 from faqserve.service.uploads import BankUpload, PackedBank
 from faqserve.tables.reading import read_table
 from faqserve.tables.sources import Upload
@@ -55,10 +55,14 @@ def read_bank(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress:
         inspection = Inspection(load_bank(inputs["base"]), (), ())
     else:
         inspection = _inspect(upload, inputs.get("base"))
-    bank = inspection.bank
+    bank, replaced = inspection.bank, load_bank(inputs["replaced"]) if "replaced" in inputs else None
+    warnings = list(inspection.warnings)
+    if replaced is not None:
+        bank = bank if upload.is_rollback else keep_retired(bank, replaced)
+        warnings += retirement_warnings(bank, replaced)
     if "donor" in inputs:
         check_donor(bank, load_bank(inputs["donor"]))
-    packed, replaced = PackedBank.of(bank), load_bank(inputs["replaced"]) if "replaced" in inputs else None
+    packed = PackedBank.of(bank)
     # A donor that never had texts lends by its ids, which the new version does as well.
     lends = packed.can_lend or (
         replaced is not None and not can_lend(replaced) and len(bank.cells.values) > 0
@@ -68,7 +72,7 @@ def read_bank(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress:
         "can_lend": lends,
         "removed": left_out_by(bank, replaced) if replaced else {},
     }
-    return Output(result | {"warnings": list(inspection.warnings)}, files={"archive": packed.archive})
+    return Output(result | {"warnings": warnings}, files={"archive": packed.archive})
 
 
 def retire_questions(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress: Progress) -> Output:

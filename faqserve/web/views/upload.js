@@ -78,7 +78,9 @@ export function Upload({ query }) {
       banks.reload();
       throw new Error("A bank of this name has just been made. Choose what to do with it, or another name.");
     }
-    const made = await (change === "replace" ? request("PUT", own, body()) : post(`${own}/history?create=true`, body()));
+    // A bank that has been deleted since the form was opened must not come back with these files alone.
+    const create = change === "new";
+    const made = await (change === "replace" ? request("PUT", withQuery(own, { create }), body()) : post(withQuery(`${own}/history`, { create }), body()));
     const isSame = made.version === bank?.version;
     goTo(`#/${own}`, [...(isSame ? ["The bank already had all of this, so nothing changed."] : []), ...made.warnings]);
   });
