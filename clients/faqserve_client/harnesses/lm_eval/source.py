@@ -7,9 +7,9 @@ once, as a full run does, and the model is sent only those of the questions that
 import json
 import random
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
-from functools import cached_property
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import cached_property, lru_cache
 from typing import Any
 
 from faqserve_client.errors import InputError
@@ -19,6 +19,20 @@ from faqserve_client.harnesses.lm_eval.loading import Index, TaskArguments
 from faqserve_client.harnesses.lm_eval.models import without_bars
 from faqserve_client.harnesses.lm_eval.scores import Scores
 from faqserve_client.models import Json, Question
+
+_MOST_TEMPLATES = 64
+
+
+@contextmanager
+def _compiling_templates_once() -> Iterator[None]:
+    """lm-eval compiles a template anew for each document, which takes most of the time to build requests."""
+    from lm_eval.utils import env
+
+    env.from_string = lru_cache(_MOST_TEMPLATES)(env.from_string)
+    try:
+        yield
+    finally:
+        del env.from_string
 
 
 class Source:
@@ -98,7 +112,7 @@ class Source:
         requests = defaultdict(list)
         for name, task in tasks.items():
             task.set_fewshot_seed(seed=arguments.seeds[3])
-            with nullcontext() if len(tasks) == 1 else without_bars():
+            with nullcontext() if len(tasks) == 1 else without_bars(), _compiling_templates_once():
                 task.build_all_requests(
                     limit=arguments.limit,
                     system_instruction=arguments.system_instruction,
