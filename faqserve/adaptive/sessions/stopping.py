@@ -112,8 +112,8 @@ class Cap(StopRule):
         most = draws + (calls - spent.in_flight) // models
         if self.bound is not None or not spent.in_flight:
             return most
-        # Each cheap call that comes back frees a slot, so without this the slots would fill with dear ones.
-        return min(most, hull.draws + max(hull.labels, calls // models))
+        # The call that has been out longest may be the dearest, so the run never gets far ahead of it.
+        return min(most, hull.unbroken.labels + calls // models)
 
     def labels_in_all(self, estimator: Estimator, spent: Spent) -> int | None:
         amount: Amount = getattr(spent, self.reason)
