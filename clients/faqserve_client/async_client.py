@@ -97,6 +97,7 @@ class AsyncSession(Handle):
     ask = awaiting(Handle._ask)
     tell = awaiting(Handle._tell)
     renew = awaiting(Handle._renew)
+    set_scorer = awaiting(Handle._set_scorer)
     stop = awaiting(Handle._stop)
     extend = awaiting(Handle._extend)
     refresh = awaiting(Handle._refresh)

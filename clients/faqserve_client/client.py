@@ -209,6 +209,7 @@ class Session(Handle):
     ask = blocking(Handle._ask)
     tell = blocking(Handle._tell)
     renew = blocking(Handle._renew)
+    set_scorer = blocking(Handle._set_scorer)
     stop = blocking(Handle._stop)
     extend = blocking(Handle._extend)
     refresh = blocking(Handle._refresh)

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from faqserve_client.base_handle import BaseHandle
 from faqserve_client.errors import InputError
@@ -158,6 +158,10 @@ class Handle(BaseHandle):
         if held := self._holding():
             self._update((yield from self._request("POST", "renew", json={"questions": held})))
 
+    def _set_scorer(self, scorer: Mapping[str, str], *, replace: bool = False) -> Steps[None]:
+        """Record what gives the scores. Raises `ConflictError` if another is recorded, unless `replace`."""
+        self._update((yield from self._request("PUT", "scorer", json={"scorer": scorer, "replace": replace})))
+
     def _stop(self) -> Steps[Result]:
         self._update((yield from self._request("POST", "stop")))
         return self.result
@@ -166,7 +170,7 @@ class Handle(BaseHandle):
         self,
         *,
         width: float | None = None,
-        budget: int | None = None,
+        budget: int | Literal["none"] | None = None,
         max_cost: float | None = None,
         max_tokens_total: int | None = None,
     ) -> Steps[None]:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from faqserve_client.base_handle import BaseHandle
 from faqserve_client.errors import InputError
@@ -149,7 +149,7 @@ class StudyHandle(BaseHandle):
         width: float | None = None,
         task_width: float | None = None,
         tolerance: float | None = None,
-        budget: int | None = None,
+        budget: int | Literal["none"] | None = None,
         max_cost: float | None = None,
         max_tokens_total: int | None = None,
     ) -> Steps[None]:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from faqserve.adaptive.sessions.changes import Limits
+from faqserve.adaptive.sessions.changes import NewLimits
 from faqserve.adaptive.sessions.observations import (
     BASELINE,
     MAX_METRICS,
@@ -15,6 +15,7 @@ from faqserve.adaptive.sessions.observations import (
 )
 from faqserve.service.limits import MAX_BATCH
 from faqserve.service.sessions import NewSession, Score
+from faqserve.store.records import MAX_TAGS, Tag
 from faqserve_client.replies import MAX_OUTPUT_LENGTH
 
 _MOST_UNKNOWN_FIELDS = 20
@@ -93,7 +94,13 @@ class RenewRequest(Body):
     questions: QuestionIds
 
 
-class ExtendRequest(Body, Limits):
+class ScorerRequest(Body):
+    scorer: Annotated[dict[Tag, Tag], Field(min_length=1, max_length=MAX_TAGS)]
+    replace: bool = False
+    """Without it, a session refuses while another scorer has scores in it, or holds a lease."""
+
+
+class ExtendRequest(Body, NewLimits):
     pass
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from faqserve.adaptive.sampling.draws import Draw
-from faqserve.adaptive.sessions.changes import Change, Limits
+from faqserve.adaptive.sessions.changes import Change, NewLimits
 from faqserve.adaptive.sessions.log import Key
 from faqserve.adaptive.sessions.observations import Observation
 from faqserve.adaptive.sessions.results import Result
@@ -35,8 +35,10 @@ class Turn:
     """False if the questions that are out seem stuck."""
     stop: bool = False
     ask: int = 0
-    extend: Limits | None = None
-    """Comes alone."""
+    extend: NewLimits | None = None
+    scorer: dict[str, str] | None = None
+    """Each of these two comes alone."""
+    replace_scorer: bool = False
 
 
 @dataclass(frozen=True)
@@ -205,8 +207,23 @@ def refuse_member(record: SessionRecord, action: str) -> None:
         raise ConflictError(f"session {record.id} belongs to study {record.study}: {action} that instead")
 
 
+def _with_scorer(state: State, turn: Turn, now: float) -> Move:
+    record = state.record
+    in_use = record.result.scored or any(until > now for until in record.leases.values())
+    if in_use and record.settings.scorer not in (None, turn.scorer) and not turn.replace_scorer:
+        raise ConflictError(f"session {record.id} is being scored by another model, or with other settings")
+    if record.status == "running":
+        settings = record.settings.model_copy(update={"scorer": turn.scorer})
+        record = replace(record, settings=settings, revision=record.revision + 1, updated_at=now)
+    return Move(
+        replace(state, record=record), None, {"questions": [], "draws": [], "session": session_view(record)}
+    )
+
+
 def advance(state: State, turn: Turn, now: float) -> Move:
     """Raises if any part of the turn is invalid."""
+    if turn.scorer is not None:
+        return _with_scorer(state, turn, now)
     if turn.stop or turn.extend is not None:
         refuse_member(state.record, "stop" if turn.stop else "extend")
     if turn.extend is not None:

@@ -61,6 +61,8 @@ class ShownSettings(ServerOptions, KeptOptions):
     """How many questions the result is about, if not all of the bank."""
     allowance: int | None = None
     """For a member of a study, the draws that it may have until the study's next round."""
+    scorer: dict[str, str] | None = None
+    """What gives the scores, as its worker has described it. A runner records digests of its model."""
 
 
 @dataclass(frozen=True)

@@ -58,7 +58,9 @@ def test_an_extension_draws_what_a_longer_run_would_have(fitted, newcomers):
     with pytest.raises(SettingsError, match="has not finished"):
         session.extend(budget=80)
     short = session.run(score)
-    session.extend(width=0.1)
+    with pytest.raises(SettingsError, match="the budget of 40 is spent"):
+        session.extend(width=0.1)
+    session.extend(width=0.1, budget="none")
     result, paid = session.run(score), list(asked)
     straight = faqserve.evaluate(fitted, score, budget=result.labels, seed=0)
     assert asked == paid * 2 and result.estimate == straight.estimate

@@ -230,7 +230,9 @@ def test_free_calls_under_a_cap_stay_within_the_budget(three_questions, budget):
 def test_a_sampled_race_past_its_full_runs_ends_when_extended_without_a_budget(three_questions):
     race = faqserve.start_race(three_questions, [*"abc"], sampled=True, budget=11, seed=0)
     calls = faqserve.run_race(race, lambda model, _: model == "a").calls
-    race.extend(tolerance=0.02)
+    with pytest.raises(SettingsError, match="the budget of 11 is spent"):
+        race.extend(tolerance=0.02)
+    race.extend(tolerance=0.02, budget="none")
     assert (race.result.stop_reason, race.result.calls) == ("budget", calls)
 
 

@@ -33,17 +33,17 @@ def run(request, server, client, bank, mock, tmp_path, monkeypatch):
     """`run(model, in_flight, **options)` sets the calls in flight as the plain harness's user would."""
     where = {"url": server.url, "bank": bank, "progress": False, "sampled": False}
 
-    def on_an_endpoint(name, in_flight, **options):
+    def on_an_endpoint(name, in_flight, /, **options):
         model = endpoint.EndpointModel(name, mock.url, parameters={"max_tokens": 8})
         return endpoint.evaluate(model, concurrency=in_flight, **where | options)
 
-    def with_lm_eval(name, in_flight, task="write_many", **options):
+    def with_lm_eval(name, in_flight, /, task="write_many", **options):
         arguments = {"model": name, "base_url": f"{mock.url}/chat/completions", "max_retries": 1}
         model = LmEvalModel("local-chat-completions", arguments | {"num_concurrent": in_flight})
         loaded = LmEvalTask(task, request.getfixturevalue("tasks"), filter="last", apply_chat_template=True)
         return loaded.evaluate(model, **where | options)
 
-    def with_inspect(name, in_flight, eval_args=None, **options):
+    def with_inspect(name, in_flight, /, eval_args=None, **options):
         given = {"max_retries": 0, "model_base_url": mock.url, "max_connections": in_flight}
         arguments = {"eval_args": given | (eval_args or {}), "task_args": {"size": SIZE}}
         return inspect.evaluate("served.py", f"openai-api/mock/{name}", **arguments | where | options)

@@ -186,7 +186,9 @@ def test_a_resumed_inspect_run_uses_new_epochs(by_inspect, client):
     from inspect_ai.log import read_eval_log
 
     first = by_inspect({}, budget=6)
-    session = client.create_session(first.session["bank"], "m", sampled=True, budget=12, seed=0)
+    session = client.create_session(
+        first.session["bank"], first.session["model"], sampled=True, budget=12, seed=0
+    )
     session.tell(dict.fromkeys(session.ask(6), 1))
     [log] = map(read_eval_log, by_inspect({}, session=session.id).details["logs"])
     assert len(log.samples) == 6 and min(sample.epoch for sample in log.samples) > 1

@@ -147,7 +147,10 @@ def test_a_withdrawn_task_loses_no_other_and_can_be_taken_up_again(api):
 
 @pytest.mark.parametrize(
     ("body", "wider"),
-    [(suite_body("sample", "sample", budget=40), {"width": 0.1}), (race_body(budget=20), {"budget": 360})],
+    [
+        (suite_body("sample", "sample", budget=40), {"width": 0.1, "budget": "none"}),
+        (race_body(budget=20), {"budget": 360}),
+    ],
     ids=["suite", "race"],
 )
 def test_an_extension_never_pays_twice(api, body, wider):

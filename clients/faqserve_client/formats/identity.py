@@ -101,7 +101,7 @@ def _condition(value: Any) -> Any:
         isinstance(value, str) and re.fullmatch(r"[a-z_]{1,12}|[\d.]{1,6}", value)
     ):
         return value
-    return digest(_without_addresses(value))
+    return digest(without_addresses(value))
 
 
 def _conditions(given: Mapping[str, Any]) -> Json:
@@ -117,7 +117,7 @@ def _generation(config: Mapping[str, Any]) -> Json:
     }
 
 
-def _without_addresses(value: Any) -> Any:
+def without_addresses(value: Any) -> Any:
     """lm-eval writes a function, an image or a sound as its place in memory, which differs in each run."""
     return json.loads(_ADDRESS.sub("", json.dumps(value, default=str)))
 
@@ -186,7 +186,7 @@ def lm_eval_questions(
 
     Without `doc_ids` they are the subtask's first. `size` is its number of questions without any limit.
     """
-    docs, whole, questions = _without_addresses(docs), size if size > len(docs) else None, []
+    docs, whole, questions = without_addresses(docs), size if size > len(docs) else None, []
     for id, doc, place in zip(question_ids(subtask, docs), docs, doc_ids or range(len(docs)), strict=True):
         own = next((doc[key] for key in _SOURCE_IDS if doc.get(key) not in (None, "")), None)
         text = storable(_doc_text(doc)).strip() or None

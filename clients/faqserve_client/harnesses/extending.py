@@ -47,11 +47,17 @@ def limits_to_extend(
     spent = result.get("calls", result["labels"])
     if asked.get("budget", spent + 1) <= spent:
         raise InputError(f"--budget counts from the start of {what}, so it must be over {spent:,}")
+    if "budget" in asked or result["stop_reason"] != "budget":
+        return asked
     samples = any(one.get("target") == "expected" for one in result.get("tasks", {"": result}).values())
-    limited = "budget" in asked or any(asked.get(cap) or settings.get(cap) for cap in CAPS.values())
-    if samples and result["stop_reason"] == "budget" and not (limited or sampled):
+    # A runner keeps a model that samples to one full run's calls, until the user allows more.
+    if samples and settings.get("budget") in (None, result["questions"]):
+        if sampled or any(cap in asked for cap in CAPS.values()):
+            return asked | {"budget": "none"}
         raise InputError(
             f"{what} has spent its budget, and a sampled run can take many full runs to reach a width. "
             "Give a new --budget or --max-cost, or allow as many as it takes with --sampled"
         )
-    return asked
+    if settings.get("budget") is None:
+        return asked
+    raise InputError(f"{what} has spent its budget of {settings['budget']:,}: give a larger --budget too")

@@ -167,10 +167,3 @@ def call_bounds(settings: Mapping[str, Any], meters: Sequence[Meter]) -> Json:
     # The session never risks the bound, and a loose one would leave much of a small cap unspent.
     room = len(meters) * (1 if settings.get("waves") else _FEWEST_CALLS_UNDER_A_CAP)
     return {name: most for (cap, name), most in bounds.items() if 0 < room * most <= (settings.get(cap) or 0)}
-
-
-def check_same_model(what: str, recorded: str, used: str, flag: str) -> None:
-    if recorded != used:
-        raise InputError(
-            f"{what} has scores of {recorded!r}, not of {used!r}. If they are one model, say so with {flag}"
-        )

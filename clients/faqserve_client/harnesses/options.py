@@ -133,6 +133,9 @@ class RunOptions:
     waves: Annotated[
         int | None, option("Finish in at most this many rounds, each asked and answered whole.", min=1)
     ] = None
+    same_model: Annotated[
+        bool, option("The model is the one that the run began with, and has only moved.", "--same-model")
+    ] = False
 
     @property
     def resumed(self) -> str | None:
@@ -182,6 +185,8 @@ class RunOptions:
         """Before anything is loaded or spent."""
         if sum(given is not None for given in (self.session, self.study, self.extend)) > 1:
             raise InputError("give only one of --session, --study and --extend")
+        if self.same_model and not self.resumed:
+            raise InputError("--same-model goes with --session, --study or --extend")
         relative = self.not_worse_than if self.margin is None else self.margin
         if sum(bar is not None for bar in (self.threshold, self.at_most, relative)) > 1:
             raise InputError("give either --threshold, or --at-most, or --not-worse-than with --margin")

@@ -38,6 +38,7 @@ from faqserve_client.steps import drive
 
 _PREFIXES = ("", "baseline_")
 _ONLY_FOR_RUNNERS = (
+    "same_model",
     "session",
     "add_questions",
     "scale",

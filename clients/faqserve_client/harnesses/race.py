@@ -1,12 +1,11 @@
 """The driver of a race: the entrants are checked against one bank, and then answer in turns."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
 from faqserve_client.client import Client
-from faqserve_client.commands import warn
 from faqserve_client.errors import InputError
 from faqserve_client.formats.identity import CONDITIONS, digest, metric_name, tags_of
 from faqserve_client.harnesses.banking import Benchmark, as_stored, bank_questions, find_bank
@@ -58,6 +57,10 @@ def run_race(
                     bank_name, bank, own = locate(client, entrant, bank_name, bank, False)
                     lender = own.lender
             benchmarks = _benchmarks(client, lineup, bank, faults)
+            named_alike = began is None or _has_its_names(began["tags"], lineup)
+            for name, benchmark in benchmarks.items():
+                with faults.at(name):
+                    run.check_scorer(name, lineup.members[name], benchmark, named_alike)
         faults.refuse()
         first = replace(next(iter(benchmarks.values())), lender=lender)
         measure = Measure.of(client, bank_name, bank, first, options, False, began, history).with_history(
@@ -65,9 +68,8 @@ def run_race(
         )
         history.conclude()
         tags = [*_tags(benchmarks), *measure.subset_tags]
-        models = f"models:{digest({name: list(own.models) for name, own in lineup.members.items()})}"
         settings: Json = {"bank": bank_name, "models": list(benchmarks), "name": options.name}
-        settings |= {"failure_score": options.failure_score, "tags": [*(options.tag or ()), *tags, models]}
+        settings |= {"failure_score": options.failure_score, "tags": [*(options.tag or ()), *tags]}
         settings["lower_is_better"] = lower_is_better or not first.higher_is_better or None
         if began is None:
             sampling = max(filter(None, (each.sampling for each in benchmarks.values())), default=None)
@@ -78,10 +80,14 @@ def run_race(
         run.prepare(list(benchmarks), settings)
         if began is not None:
             measure.check_same(f"study {began['study']}", began, tags)
-            if any(tag.startswith("models:") and tag != models for tag in began["tags"]):
-                warn("an entrant has another model than it began with, and its earlier scores still count")
         study, details = run.run(lineup, dict.fromkeys(benchmarks, measure))
     return written(StudyReport(study, RaceResult.of(study), details), options.summary)
+
+
+def _has_its_names(tags: Sequence[str], lineup: Lineup) -> bool:
+    """A race that release 0.2.0 stored has no scorers, and only a tag for its models' names."""
+    own = f"models:{digest({name: list(harness.models) for name, harness in lineup.members.items()})}"
+    return all(tag == own for tag in tags if tag.startswith("models:"))
 
 
 def _bank_of(

@@ -31,9 +31,10 @@ from faqserve_client.harnesses.extending import limits_to_extend
 from faqserve_client.harnesses.forecast import Prospect, forecast
 from faqserve_client.harnesses.gate import Bar, Gate, bar_for, bar_of, check_top_up, gate_of
 from faqserve_client.harnesses.history import History
-from faqserve_client.harnesses.measuring import Measure, call_bounds, check_caps, check_same_model
+from faqserve_client.harnesses.measuring import Measure, call_bounds, check_caps
 from faqserve_client.harnesses.opening import Opening, may_open, opening_size, would_be_accepted
 from faqserve_client.harnesses.options import FOR_SUITES, RunOptions
+from faqserve_client.harnesses.same_model import Fingerprint, Scorer
 from faqserve_client.harnesses.sampling import ONE_RUN_ONLY, is_sampled, one_run_note
 from faqserve_client.harnesses.summary import markdown, usage_line
 from faqserve_client.models import Json, Question, Result
@@ -99,6 +100,10 @@ class Harness(Protocol):
         """Without calling a model. If there is a bank, `stored` fetches its questions, and `recorded` holds
         the settings that this harness gave it."""
 
+    def fingerprints(self) -> Sequence[Fingerprint]:
+        """One for each of `models`, found without loading it."""
+        return [Fingerprint.of(name, {}) for name in self.models]
+
     def load(self) -> Scoring:
         """Loads the models. Each gets a function that gives an `Observation` for a question, or raises."""
 
@@ -155,6 +160,7 @@ def run_harness(harness: Harness, options: RunOptions) -> Report:
         evaluation = Evaluation(client, options, usual, harness.models)
         found = locate(client, harness, evaluation.bank_name, evaluation.bank, bool(options.resumed))
         evaluation.bank_name, evaluation.bank = found.name, found.bank
+        evaluation.check_scorer(Scorer(harness.fingerprints(), found.benchmark.settings, options.same_model))
         evaluation.check(found.benchmark)
         evaluation.prepare_meanwhile()
         scoring = harness.load()
@@ -179,15 +185,17 @@ def usage_of(meters: Sequence[Meter]) -> Json | None:
 
 
 class Evaluation:
-    """The server's side of a run. Use in order: `check`, `prepare_meanwhile`, `check_caps`, `run`, `report`.
+    """The server's side of a run.
 
-    Without a harness to run, `prepare` and `start` give the session.
+    Use in order: `check_scorer`, `check`, `prepare_meanwhile`, `check_caps`, `run` and `report`. Without a
+    harness to run, `check`, `prepare` and `start` give the session.
     """
 
     def __init__(self, client: Client, options: RunOptions, task: str | None, models: Sequence[str]) -> None:
         self.client, self.options, self._models, self._paired = client, options, models, len(models) > 1
         options.check(self._paired)
         self._failures: Json = {}
+        self._scorer: Scorer | None = None
         self._prepared: Future[None] = Future()
         self._given = client.session(options.resumed) if options.resumed else None
         version, self._extension = None, None
@@ -200,11 +208,6 @@ class Evaluation:
             if study := info.get("study"):
                 raise InputError(f"session {info['id']} is part of a study: give the study's id, {study}")
             if options.extend:
-                check_same_model(f"session {info['id']}", info["model"], options.name or models[0], "--name")
-                if self._paired:
-                    own = options.baseline_name or models[1]
-                    recorded = info["baseline"].removesuffix(" (baseline)" * (own == info["model"]))
-                    check_same_model(f"session {info['id']}", recorded, own, "--baseline-name")
                 limits = {name: getattr(options, name) for name in _LIMITS}
                 self._extension = limits_to_extend("session", info, info, limits, options.sampled)
             self.bank_name, version = info["bank"], info["bank_version"]
@@ -213,6 +216,13 @@ class Evaluation:
         else:
             raise InputError("name a bank with --bank, or a session with --session")
         self.bank = find_bank(client, self.bank_name, version)
+
+    def check_scorer(self, scorer: Scorer) -> None:
+        """Refuses to go on with a session that another model began."""
+        self._scorer = scorer
+        if self._given is not None:
+            info = self._given.info
+            scorer.check(f"session {info['id']}", info, self._names().items() <= info.items())
 
     def check(self, benchmark: Benchmark) -> None:
         """Refuses all that can be refused without the model. It waits for no fit."""
@@ -337,13 +347,10 @@ class Evaluation:
 
     def start(self, **more: Any) -> Session:
         """Call it once the bank is prepared. `more` are further settings of a new session."""
-        name = self._names()["model"]
         if self._given is not None:
             self.session = self._given
             if self._extension is not None:
                 self.session.extend(**self._extension)
-            if self.session.result.scored and self.session.info["model"] != name:
-                warn(f"the session has scores of {self.session.info['model']!r}, and goes on with {name!r}")
             return self.session
         settings: Json = self._settings | self._measure.settings | self._names() | more
         try:
@@ -416,6 +423,8 @@ class Evaluation:
 
     def _begin(self, harness: Harness, scoring: Scoring, more: Json) -> None:
         session = self.start(**more)
+        if self._scorer is not None:
+            self._scorer.record(session)
         if not self.options.guided:
             return
         if self._given is None:

@@ -10,6 +10,7 @@ from faqserve_client.client import Client, Session, Study
 from faqserve_client.commands import EXIT_FAILURE, about, note, warn
 from faqserve_client.errors import what_is_kept
 from faqserve_client.handle import Handle
+from faqserve_client.harnesses.banking import Benchmark
 from faqserve_client.harnesses.choices import Faults
 from faqserve_client.harnesses.extending import limits_to_extend
 from faqserve_client.harnesses.forecast import Prospect, forecast
@@ -18,6 +19,7 @@ from faqserve_client.harnesses.history import credit_of
 from faqserve_client.harnesses.measuring import Measure, call_bounds, check_caps
 from faqserve_client.harnesses.options import RunOptions
 from faqserve_client.harnesses.run import Harness, usage_of, wait_for_history
+from faqserve_client.harnesses.same_model import Scorer
 from faqserve_client.harnesses.summary import study_markdown, usage_line
 from faqserve_client.models import Json, without_none
 from faqserve_client.scoring import Scoring
@@ -84,13 +86,14 @@ class Lineup:
 
 
 class StudyRun:
-    """The server's side of a study. Use in order: `check_budget`, `prepare` and `run`."""
+    """The server's side of a study. Use in order: `check_budget`, `check_scorer`, `prepare` and `run`."""
 
     def __init__(self, client: Client, options: RunOptions, kind: str, limits: Json, faults: Faults) -> None:
         """`limits` are those that only this kind of study has."""
         self.client, self.options, self._kind, self._faults = client, options, kind, faults
         self._limits = limits | {name: getattr(options, name) for name in ("budget", *CAPS.values())}
         self._extension: Json | None = None
+        self._scorers: dict[str, Scorer] = {}
         resumed = options.study or options.extend
         self.given = client.study(resumed) if resumed else None
         self.sessions: dict[str, Session] = {}
@@ -115,6 +118,13 @@ class StudyRun:
             self._faults.add(
                 f"a budget of {budget:,} is too small for {members:,} {what}: give at least {least:,}"
             )
+
+    def check_scorer(self, member: str, harness: Harness, benchmark: Benchmark, has_its_name: bool) -> None:
+        """Refuses to go on with a member that another model began."""
+        scorer = Scorer(harness.fingerprints(), benchmark.settings, self.options.same_model)
+        self._scorers[member] = scorer
+        if self.given is not None and member in self.sessions:
+            scorer.check(f"study {self.given.id}", self.sessions[member].info, has_its_name)
 
     def prepare(self, members: Sequence[str], own: Json) -> None:
         """Refuses all that can be refused without a model. `own` has the settings of this kind of study."""
@@ -200,6 +210,8 @@ class StudyRun:
         elif self._extension is not None:
             study.extend(**self._extension)
         self._find_sessions(study)
+        for member, scorer in self._scorers.items():
+            scorer.record(self.sessions[member])
         return study
 
 

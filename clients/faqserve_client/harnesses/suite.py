@@ -12,7 +12,7 @@ from faqserve_client.harnesses.banking import Benchmark, as_stored, checked_scal
 from faqserve_client.harnesses.choices import EVERY_TASK, Faults, by_task, check_named
 from faqserve_client.harnesses.gate import BORROWED_ROWS, Bar, reference_of
 from faqserve_client.harnesses.history import History
-from faqserve_client.harnesses.measuring import Measure, check_same_model, declared_metrics
+from faqserve_client.harnesses.measuring import Measure, declared_metrics
 from faqserve_client.harnesses.options import RunOptions
 from faqserve_client.harnesses.run import Harness, locate, report_changes
 from faqserve_client.harnesses.sampling import is_sampled, one_run_note
@@ -110,14 +110,14 @@ class _Suite:
         return name, f"{name} (baseline)" if baseline == name else baseline
 
     def _check_models(self, what: str, settings: Json) -> None:
-        name, baseline = self._model_names()
         if (settings.get("baseline") is not None) != self._paired:
             raise InputError(
                 f"{what} {'has no baseline' if self._paired else 'is paired, so give a baseline'}"
             )
-        check_same_model(what, settings["model"], name, "--name")
-        if baseline is not None:
-            check_same_model(what, settings["baseline"], baseline, "--baseline-name")
+        named = {"model": self._options.name, "baseline": self._options.baseline_name}
+        for side, name in named.items():
+            if name is not None and settings[side] not in (name, f"{name} (baseline)"):
+                raise InputError(f"{what} has {side}={settings[side]!r}, not {name!r}")
 
     def examine(self, members: Mapping[str, Harness]) -> None:
         """Finds each task's bank, score and questions, and changes nothing on the server."""
@@ -132,6 +132,11 @@ class _Suite:
                 bank = find_bank(self._client, bank_name, version)
                 resumed = name in self._run.sessions
                 bank_name, bank, benchmark = locate(self._client, harness, bank_name, bank, resumed)
+                named_alike = not resumed or self._model_names() == (
+                    began.info["model"],
+                    began.info["baseline"],
+                )
+                self._run.check_scorer(name, harness, benchmark, named_alike)
                 options = replace(self._options, scale=self._scales.get(name, self._options.scale))
                 scale = checked_scale(bank_name, bank, benchmark, options)
                 declared_metrics(benchmark, scale, options, self._paired)
@@ -198,7 +203,8 @@ class _Suite:
         self._history.conclude()
         parents = self._parents()
         tasks = {name: self._task_settings(name, overall, bars.get(name), parents) for name in self._tasks}
-        model, baseline = self._model_names()
+        # A study that goes on keeps its names, and its models have been checked by their fingerprints.
+        model, baseline = (None, None) if self._run.given else self._model_names()
         settings: Json = {"model": model, "baseline": baseline, "tasks": tasks}
         if overall is not None:
             settings |= {"threshold": overall.threshold, "threshold_error": overall.error or None}

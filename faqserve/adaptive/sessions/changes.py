@@ -1,19 +1,34 @@
 """What can happen to a session beside draws and scores: an extension, or a word from its study."""
 
+from typing import Annotated, Literal
+
 from pydantic import BaseModel, ConfigDict, Field
 
 from faqserve.adaptive.sessions.stopping import StopReason
 
+Budget = Annotated[int, Field(ge=1, lt=2**63)]
+NewBudget = Budget | Literal["none"] | None
+"""In an extension, None keeps the budget and "none" lifts it."""
 
-class Limits(BaseModel):
-    """When a run ends. The budget and the caps count all that it has spent from its start."""
 
+class _OtherLimits(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     width: float | None = Field(default=None, gt=0, lt=1e300)
-    budget: int | None = Field(default=None, ge=1, lt=2**63)
     max_cost: float | None = Field(default=None, gt=0, lt=1e100)
     max_tokens_total: int | None = Field(default=None, ge=1, lt=2**63)
+
+
+class Limits(_OtherLimits):
+    """When a run ends. The budget and the caps count all that it has spent from its start."""
+
+    budget: Budget | None = None
+
+
+class NewLimits(_OtherLimits):
+    """The limits that an extension changes."""
+
+    budget: NewBudget = None
 
 
 class Stint(BaseModel):

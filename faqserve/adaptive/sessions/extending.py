@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from faqserve.adaptive.sessions.changes import Limits
+from faqserve.adaptive.sessions.changes import Limits, NewBudget, NewLimits
 from faqserve.adaptive.sessions.log import Log
 from faqserve.adaptive.sessions.settings import Settings, checked_width
 from faqserve.adaptive.sessions.spending import Amount
@@ -13,8 +13,8 @@ CAPS: dict[str, Literal["cost", "tokens"]] = {"max_cost": "cost", "max_tokens_to
 """Each cap's setting, and what it counts."""
 
 
-def extended_limits(log: Log, settings: Settings, wanted: Limits) -> Limits:
-    """A limit that is not named stays, unless it is a width or a budget that has been reached."""
+def extended_limits(log: Log, settings: Settings, wanted: NewLimits) -> Limits:
+    """A limit that is not named stays, unless it is a width that has been reached."""
     named = wanted.model_dump(exclude_none=True)
     if refusal := _refusal(log, settings):
         raise SettingsError(f"the session cannot be extended: {refusal}")
@@ -23,12 +23,10 @@ def extended_limits(log: Log, settings: Settings, wanted: Limits) -> Limits:
     hull, kept = log.hull, {name: getattr(settings, name) for name in Limits.model_fields}
     if wanted.width is not None:
         checked_width(wanted.width, log.estimand.bank.scale.span)
-    if wanted.budget is not None and wanted.budget <= hull.labels:
-        raise SettingsError(f"budget counts from the start, so it must be over {hull.labels:,}")
+    spent = settings.budget is not None and hull.labels >= settings.budget
+    named["budget"] = extended_budget(settings.budget, wanted.budget, hull.labels, spent)
     if settings.width is not None and (log.stop_reason == "width" or Width(settings.width).is_reached(hull)):
         kept["width"] = None
-    if settings.budget is not None and hull.labels >= settings.budget:
-        kept["budget"] = None
     limits = Limits(**kept | named)
     bounds = {"cost": settings.max_call_cost, "tokens": settings.max_call_tokens}
     for name, counted in CAPS.items():
@@ -42,6 +40,17 @@ def extended_limits(log: Log, settings: Settings, wanted: Limits) -> Limits:
                 f"{amount.total:g} is spent already, so {name}={most:g} leaves no room: raise it"
             )
     return limits
+
+
+def extended_budget(budget: int | None, wanted: NewBudget, calls: int, spent: bool) -> int | None:
+    """The budget after an extension. One that is `spent` must be raised or lifted, and is never dropped."""
+    if wanted is None and spent and budget is not None:
+        raise SettingsError(
+            f"the budget of {budget:,} is spent, and counts from the start: give a larger one"
+        )
+    if isinstance(wanted, int) and wanted <= calls:
+        raise SettingsError(f"budget counts from the start, so it must be over {calls:,}")
+    return None if wanted == "none" else wanted or budget
 
 
 def _refusal(log: Log, settings: Settings) -> str | None:

@@ -8,14 +8,14 @@ from copy import copy
 from dataclasses import replace
 from statistics import fmean
 from types import MappingProxyType
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from faqserve.adaptive.fitted import FittedBank
 from faqserve.adaptive.sampling.draws import Draw
 from faqserve.adaptive.sampling.samplers import Sampler
-from faqserve.adaptive.sessions.changes import Change, Limits
+from faqserve.adaptive.sessions.changes import Change, NewLimits
 from faqserve.adaptive.sessions.extending import extended_limits
 from faqserve.adaptive.sessions.lineage import Lineage
 from faqserve.adaptive.sessions.log import Log
@@ -310,18 +310,18 @@ class Session:
             self.count_to(draws_to_count_without_waiting(self.log, to_the_end=True))
             self.log.check()
 
-    def extend(self, **limits: float | None) -> None:
+    def extend(self, **limits: float | Literal["none"] | None) -> None:
         """Reopens a finished session to a new `width`, `budget`, `max_cost` or `max_tokens_total`.
 
         No score is asked for twice. The result so far is kept in `result.earlier`, and questions that were
-        out at the finish go out again.
+        out at the finish go out again. A spent budget must be raised, or lifted with `budget="none"`.
         """
-        if unknown := limits.keys() - Limits.model_fields.keys():
+        if unknown := limits.keys() - NewLimits.model_fields.keys():
             raise TypeError(f"extend has no limit {unknown.pop()!r}")
-        self.apply(self.extension(checked(Limits, {name: plain_number(v) for name, v in limits.items()})))
+        self.apply(self.extension(checked(NewLimits, {name: plain_number(v) for name, v in limits.items()})))
         self._held_back, self._owed = (), tuple(self.log.pending)
 
-    def extension(self, wanted: Limits) -> Change:
+    def extension(self, wanted: NewLimits) -> Change:
         return Change(limits=extended_limits(self.log, self.settings, wanted))
 
     def apply(self, change: Change) -> None:

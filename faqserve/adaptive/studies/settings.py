@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation, model_validator
 
 from faqserve.adaptive.inference.estimands import Average
+from faqserve.adaptive.sessions.changes import Budget, NewBudget
 from faqserve.adaptive.sessions.observations import Metrics
 from faqserve.checks import plain_number
 
@@ -26,18 +27,22 @@ class _Frozen(BaseModel):
         return {name: plain_number(value) for name, value in given.items()} if type(given) is dict else given
 
 
-class Spending(_Frozen):
-    """Each counts all that the study has spent from its start."""
-
-    budget: int | None = Field(default=None, ge=1, lt=2**63)
-    """The most questions to ask, over all the tasks or models."""
+class _Caps(_Frozen):
     max_cost: float | None = Field(default=None, gt=0, lt=1e100)
     max_tokens_total: int | None = Field(default=None, ge=1, lt=2**63)
 
 
-class StudyLimits(Spending):
+class Spending(_Caps):
+    """Each counts all that the study has spent from its start."""
+
+    budget: Budget | None = None
+    """The most questions to ask, over all the tasks or models."""
+
+
+class StudyLimits(_Caps):
     """What an extension can change."""
 
+    budget: NewBudget = None
     width: Width = None
     task_width: Width = None
     tolerance: Tolerance | None = None

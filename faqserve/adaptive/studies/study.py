@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel
 
@@ -12,7 +12,7 @@ from faqserve.adaptive.fitted import FittedBank
 from faqserve.adaptive.inference.random_sample import ENDLESS
 from faqserve.adaptive.sampling.draws import Draw
 from faqserve.adaptive.sessions.changes import Change, Limits, Stint
-from faqserve.adaptive.sessions.extending import CAPS
+from faqserve.adaptive.sessions.extending import CAPS, extended_budget
 from faqserve.adaptive.sessions.session import Session
 from faqserve.adaptive.sessions.spending import PRICING_WAVES
 from faqserve.adaptive.sessions.stopping import StopReason, caps_of
@@ -101,8 +101,8 @@ class Study(Generic[S, P, R]):
         if not self.finished:
             self._finish("stopped")
 
-    def extend(self, **limits: float | None) -> None:
-        """Reopens a finished study. A limit that is not named stays, unless it has been reached."""
+    def extend(self, **limits: float | Literal["none"] | None) -> None:
+        """Reopens a finished study. A limit that is not named stays, unless it is a width reached."""
         if unknown := limits.keys() - set(self.limits):
             raise SettingsError(
                 f"a {self.settings.kind} has no {unknown.pop()}: give {', '.join(self.limits)}"
@@ -111,9 +111,9 @@ class Study(Generic[S, P, R]):
         if not self.finished:
             raise SettingsError("the study cannot be extended: it has not finished")
         self._count(list(self.members))
-        if named.get("budget", math.inf) <= self._calls:
-            raise SettingsError(f"budget counts from the start, so it must be over {self._calls:,}")
-        settings: Any = self.settings.model_copy(update=self._reached() | named)
+        spent = self.progress.stop_reason == "budget"
+        budget = extended_budget(self.settings.budget, named.get("budget"), self._calls, spent)
+        settings: Any = self.settings.model_copy(update=self._reached() | named | {"budget": budget})
         if (settings.budget or math.inf) < (drawn := sum(len(one.draws) for one in self.members.values())):
             raise SettingsError(f"the questions that were out are owed, so budget must be at least {drawn:,}")
         for cap, counted in CAPS.items():
@@ -143,8 +143,8 @@ class Study(Generic[S, P, R]):
         raise NotImplementedError
 
     def _reached(self) -> dict[str, None]:
-        """The limits that an extension drops."""
-        return {"budget": None} if self.progress.stop_reason == "budget" else {}
+        """The widths that an extension drops."""
+        return {}
 
     def _stays_finished(self, name: str, named: bool) -> bool:
         """At an extension. `named` says whether that has any new limit."""

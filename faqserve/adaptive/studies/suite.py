@@ -267,13 +267,13 @@ class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
         return "stopped" if reason == "decided" else reason
 
     def _reached(self) -> dict[str, None]:
-        reached, tally = super()._reached(), self.tally()
+        reached, tally = dict[str, None](), self.tally()
         if self.progress.stop_reason == "width" and not self.progress.failed:
             if self._is_narrow(tally):
                 reached["width"] = None
             if not any(self._is_wide(name, tally) for name in tally.strata):
                 reached["task_width"] = None
-        return {} if self.progress.failed and self.progress.stop_reason != "budget" else reached
+        return reached
 
     def _stays_finished(self, name: str, named: bool) -> bool:
         """Taking up a withdrawn task is no second look at another that has reached its own width."""
@@ -291,10 +291,6 @@ class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
                 faults.append(f"an extension needs one of {', '.join(self.limits)}")
             if all(member.log.hull.exhausted for member in self.members.values()):
                 faults.append("the suite cannot be extended: every question has been asked")
-        elif progress.stop_reason == "budget" and _open_ended(settings) and not _open_ended(self.settings):
-            faults.append(
-                f"the other tasks have spent the budget of {self.settings.budget:,}: give a larger one"
-            )
         _check_on_scale(settings, [member.bank for member in self.members.values()], faults)
         faults.refuse()
         result = self.result

@@ -5,7 +5,7 @@ from fastapi import Request, Response
 from faqserve.adaptive.sessions.observations import observations_of
 from faqserve.api import answers
 from faqserve.api.batching import Batcher
-from faqserve.api.requests import AskRequest, Body, ExtendRequest, RenewRequest, TellRequest
+from faqserve.api.requests import AskRequest, Body, ExtendRequest, RenewRequest, ScorerRequest, TellRequest
 from faqserve.api.routing import Routes, idempotency_key, json_response
 from faqserve.service.live import TurnRequest
 from faqserve.service.state import Turn
@@ -42,6 +42,13 @@ async def ask(request: Request, id: str, body: AskRequest | None = None) -> Resp
 async def renew(request: Request, id: str, body: RenewRequest) -> Response:
     """Start these questions' leases afresh."""
     return json_response((await _take(request, id, Turn(renew=body.questions), body))["session"])
+
+
+@router.put("/sessions/{id}/scorer", "evaluate", answers.Session)
+async def set_scorer(request: Request, id: str, body: ScorerRequest) -> Response:
+    """Record what gives a running session's scores, so that no other model adds to them by mistake."""
+    turn = Turn(scorer=body.scorer, replace_scorer=body.replace)
+    return json_response((await _take(request, id, turn, body))["session"])
 
 
 @router.post("/sessions/{id}/stop", "evaluate", answers.Session)

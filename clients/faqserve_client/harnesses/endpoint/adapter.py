@@ -31,6 +31,7 @@ from faqserve_client.harnesses.endpoint.graders import Grader, odd_answers, pick
 from faqserve_client.harnesses.endpoint.prompts import messages_of
 from faqserve_client.harnesses.options import RunOptions, check_prices, run_options
 from faqserve_client.harnesses.run import Harness, Report, run_harness
+from faqserve_client.harnesses.same_model import Fingerprint
 from faqserve_client.harnesses.sampling import by_temperature, reseeded
 from faqserve_client.models import Json, Observation, Question, without_none
 from faqserve_client.pacing import FIRST_LIMIT, Throttle
@@ -129,6 +130,9 @@ class EndpointHarness(Harness):
         settings = endpoint_settings(name, prompt, self.served[0][0].parameters)
         sampling = max(by_temperature(model.parameters.get("temperature")) for model, _ in self.served)
         return Benchmark(settings, sampling=sampling)
+
+    def fingerprints(self) -> Sequence[Fingerprint]:
+        return [Fingerprint.of(m.model, m.parameters, m.endpoint.base_url) for m, _ in self.served]
 
     def prompt_length(self) -> float | None:
         return self._prompt_length

@@ -31,6 +31,7 @@ from faqserve_client.harnesses.inspect.stage import Role, Stage
 from faqserve_client.harnesses.inspect.usage import Ledger, charge, knows_price
 from faqserve_client.harnesses.options import RunOptions
 from faqserve_client.harnesses.run import Harness
+from faqserve_client.harnesses.same_model import Fingerprint
 from faqserve_client.models import Json, Observation, Question
 from faqserve_client.scoring import Scoring
 from faqserve_client.spending import Meter
@@ -98,6 +99,17 @@ class InspectHarness(Harness):
             further[ratio.name] = FurtherMetric(denominators=counts)
         sampling = max(map(sampling_of, self._loaded))
         return Benchmark(settings, questions, "macro" if macro else None, sampling=sampling, further=further)
+
+    def fingerprints(self) -> Sequence[Fingerprint]:
+        return [
+            Fingerprint.of(
+                str(each.model),
+                # A local provider loads the folder that the model's name ends with.
+                {"path": each.model.name, **each.arguments.for_model},
+                each.model.api.base_url,
+            )
+            for each in self._loaded
+        ]
 
     def _chosen(self, given: str | None) -> tuple[list[Figure], list[Ratio]]:
         choose = partial(choose_figure, self._task, self._loaded[0].samples)

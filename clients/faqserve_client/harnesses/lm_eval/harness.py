@@ -42,6 +42,7 @@ from faqserve_client.harnesses.lm_eval.scores import Score, mark, unanswered
 from faqserve_client.harnesses.lm_eval.source import Library, Source
 from faqserve_client.harnesses.options import RunOptions
 from faqserve_client.harnesses.run import Harness
+from faqserve_client.harnesses.same_model import Fingerprint
 from faqserve_client.harnesses.sampling import fresh_seed
 from faqserve_client.models import Json, Observation, Question
 from faqserve_client.scoring import Scoring
@@ -52,6 +53,20 @@ def model_name(model: Any) -> str:
     if isinstance(model, LmEvalModel):
         return lm_eval_model_name(model.model_args) or model.model
     return "baseline"
+
+
+def _fingerprint(model: Any) -> Fingerprint:
+    if isinstance(model, LmEvalModel):
+        return Fingerprint.of(model.model, model.model_args, model.model_args.get("base_url"))
+    # It is in memory. lm-eval's `LM` objects hold a network, or an API's name for one, as their `model`.
+    network: Any = model if hasattr(model, "parameters") else getattr(model, "model", None)
+    if not hasattr(network, "parameters"):
+        name = network if isinstance(network, str) else None
+        return Fingerprint.of(type(model).__name__, {"name": name}, getattr(model, "base_url", None))
+    # A sharded or an offloaded tensor cannot be read here.
+    tensors = (one.data for one in network.parameters())
+    held = [one for one in tensors if type(one).__name__ == "Tensor" and not one.is_meta]
+    return Fingerprint.of("network", {"weights": [one.reshape(-1)[:4].tolist() for one in held]})
 
 
 class Memory:
@@ -151,6 +166,9 @@ class LmEvalHarness(Harness):
         self._sampling = sampling_of(source.tasks.values(), self.wanted)
         benchmark = benchmark_of(source, self._scores, self._ratios, whole, unasked)
         return replace(benchmark, sampling=self._sampling)
+
+    def fingerprints(self) -> Sequence[Fingerprint]:
+        return list(map(_fingerprint, self.wanted))
 
     def scores_in(self, session: Session) -> list[Score]:
         """Those that the session estimates, the one that steers first."""
