@@ -27,6 +27,12 @@ def own_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def no_earlier_keys(monkeypatch):
+    """One test's key may be a word in another's message."""
+    monkeypatch.setattr("faqserve_client.redaction._registered", frozenset())
+
+
 @pytest.fixture(scope="session")
 def real_data() -> Path:
     if not REAL_DATA.is_dir():

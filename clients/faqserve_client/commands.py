@@ -20,6 +20,7 @@ from typer.core import TyperGroup
 from faqserve_client.client import Client
 from faqserve_client.errors import ClientError, InputError
 from faqserve_client.formatting import printable as printable
+from faqserve_client.redaction import scrub
 from faqserve_client.transport import DEFAULT_URL as DEFAULT_URL
 
 # 0, 1 and 3 are a release gate's verdicts, so no failure may use them.
@@ -91,16 +92,20 @@ def about(subject: str) -> Iterator[None]:
 
 
 def note(message: str) -> None:
-    print(printable(f"{_subject.get()}{message}"), file=sys.stderr, flush=True)
+    print(printable(scrub(f"{_subject.get()}{message}")), file=sys.stderr, flush=True)
 
 
 def warn(message: str) -> None:
-    print(printable(f"warning: {_subject.get()}{message}"), file=sys.stderr, flush=True)
+    print(printable(scrub(f"warning: {_subject.get()}{message}")), file=sys.stderr, flush=True)
 
 
 def check_writable(path: str | Path) -> None:
     if Path(path).is_dir() or not Path(path).parent.is_dir():
         raise InputError(f"{path}: cannot be written: name a file in a folder that exists")
+
+
+def _print_error(message: str, error: BaseException) -> None:
+    print(scrub("\n".join([message, *getattr(error, "__notes__", ())])), file=sys.stderr)
 
 
 class SafeExitGroup(TyperGroup):
@@ -117,7 +122,12 @@ class SafeExitGroup(TyperGroup):
             print("error: aborted", file=sys.stderr)
             raise typer.Exit(EXIT_FAILURE) from None
         except KeyboardInterrupt as interrupt:
-            print("interrupted", *getattr(interrupt, "__notes__", ()), sep="\n", file=sys.stderr)
+            _print_error("interrupted", interrupt)
+            raise
+        except Exception as error:
+            # Typer's complaint about a stray word quotes it, and it may be the end of --model_args.
+            if isinstance(getattr(error, "message", None), str) and hasattr(error, "exit_code"):
+                vars(error)["message"] = scrub(vars(error)["message"])
             raise
         return result
 
@@ -145,8 +155,8 @@ def run_app(
         print("error: there is not enough memory for this input", file=sys.stderr)
         sys.exit(EXIT_FAILURE)
     except expected as error:
-        print(f"error: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
+        _print_error(f"error: {error}", error)
         sys.exit(EXIT_BAD_INPUT if isinstance(error, (InputError, *bad_input)) else EXIT_FAILURE)
     except Exception:
-        traceback.print_exc()
+        print(scrub(traceback.format_exc()), end="", file=sys.stderr)
         sys.exit(EXIT_FAILURE)

@@ -43,6 +43,7 @@ _URL = re.compile(
 )
 _USER_IN_TEXT = re.compile(r"(?<=://)[^\s/?#'\"]+@")
 _QUERY_IN_TEXT = re.compile(r"(?<=[?&])([\w.%-]{1,40})=[^\s&'\"\\<>)]+")
+_SETTING_IN_TEXT = re.compile(r"(?<![\w-])([\w-]{1,40})=([^\s,;&'\"\\<>)=]{8,}=*)")
 _SHORTEST = 8
 """A shorter value is taken for a key only if its name or its place says that it is one."""
 _LARGEST_HARMLESS = 2**32
@@ -69,6 +70,33 @@ def public(settings: Any) -> Any:
     return _filtered(settings, "", [])
 
 
+def public_name(name: str) -> str:
+    """A model's name or place without credentials. Its path stays, since that tells checkpoints apart.
+
+    >>> public_name("s3://me:secret@bucket/step-100?signature=secret")
+    's3://bucket/step-100?signature=***'
+    >>> public_name("small api_key=a-secret-key")
+    'small api_key=***'
+    """
+    return _without_credentials(name) if "://" in name else _without_key_settings(name)
+
+
+def without_named_keys(config: Any, name: str = "") -> Any:
+    """A copy of a task's definition without the registered keys, and any text whose name says it is a key.
+
+    Use `public` wherever that is possible. Here it would hide the prompts, by which a task is recognised.
+    """
+    if isinstance(config, Mapping):
+        return {key: without_named_keys(value, str(key)) for key, value in config.items()}
+    if isinstance(config, list):
+        return [without_named_keys(value, name) for value in config]
+    if not isinstance(config, str):
+        return config
+    if config and _NAMES_A_KEY.search(name) and not _is_harmless(name):
+        return HIDDEN
+    return without_keys(public_name(config) if re.fullmatch(r"\w+://\S+", config) else config)
+
+
 def register(*settings: Any) -> None:
     """From now on, `scrub` hides all that `public` would hide in these. A string is an address or a key."""
     global _registered
@@ -82,6 +110,15 @@ def register(*settings: Any) -> None:
 def without_keys(text: str) -> str:
     """The text without the registered keys. Nothing else changes, so this suits a model's reply."""
     return _replaced(text, {secret for secret in _registered if len(secret) >= _SHORTEST})
+
+
+def without_keys_in(value: Any) -> Any:
+    """`without_keys` for every text in lists and dicts, at any depth."""
+    if isinstance(value, dict):
+        return {name: without_keys_in(own) for name, own in value.items()}
+    if isinstance(value, list):
+        return list(map(without_keys_in, value))
+    return without_keys(value) if isinstance(value, str) else value
 
 
 def scrub(text: str) -> str:
@@ -98,7 +135,20 @@ def scrub(text: str) -> str:
 
     # Some providers repeat only the start or the end of a key.
     text = re.sub(rf"[\w-]{{{_SHORTEST},}}", unless_part_of_a_key, _replaced(text, secrets))
-    text = _USER_IN_TEXT.sub("", text)
+    return _without_credentials(text)
+
+
+def _without_key_settings(text: str) -> str:
+    def hidden(pair: re.Match[str]) -> str:
+        return (
+            f"{pair[1]}={HIDDEN}" if _NAMES_A_KEY.search(pair[1]) and not _is_harmless(pair[1]) else pair[0]
+        )
+
+    return _SETTING_IN_TEXT.sub(hidden, text)
+
+
+def _without_credentials(text: str) -> str:
+    text = _without_key_settings(_USER_IN_TEXT.sub("", text))
     return _QUERY_IN_TEXT.sub(lambda pair: pair[0] if _is_harmless(pair[1]) else f"{pair[1]}={HIDDEN}", text)
 
 
@@ -118,8 +168,8 @@ def _filtered(value: Any, name: str, found: list[str]) -> Any:
     """The public form of the value that stands under `name`. What it hides is added to `found`."""
     if isinstance(value, str) and ("://" in value[:30] or name.lower().endswith("url")):
         shown, hidden = _split_url(value)
-        found += hidden
-        return shown
+        found += [one for one in hidden if one not in public_name(value)] if _is_harmless(name) else hidden
+        return public_name(value) if _is_harmless(name) else shown
     if value is None or isinstance(value, bool) or value == "":
         return value
     if isinstance(value, Mapping):
@@ -128,7 +178,7 @@ def _filtered(value: Any, name: str, found: list[str]) -> Any:
             return dict(value)
         return {key: _filtered(own, str(key), found) for key, own in value.items()}
     if _is_harmless(name):
-        return value
+        return _without_key_settings(value) if isinstance(value, str) else value
     if isinstance(value, list | tuple):
         return [_filtered(each, name, found) for each in value]
     is_key = bool(_NAMES_A_KEY.search(name))

@@ -10,14 +10,16 @@ from pathlib import Path
 
 import platformdirs
 
+from faqserve_client.redaction import without_keys
+
 MAX_OUTPUT_LENGTH = 20_000
 """Characters of one reply, on a server, in the cache and in a report."""
 KEPT_DAYS = 90
 
 
 def clipped(text: str, most: int = MAX_OUTPUT_LENGTH) -> str:
-    """A long reply loses its middle, since the answer stands at its end."""
-    text = text.replace("\0", "\ufffd").encode(errors="replace").decode()
+    """A reply as it may be stored: without keys, and if long without its middle, as the answer comes last."""
+    text = without_keys(text).replace("\0", "\ufffd").encode(errors="replace").decode()
     if len(text) <= most:
         return text
     half = (most - 40) // 2

@@ -9,6 +9,7 @@ from faqserve_client.errors import InputError
 from faqserve_client.handle import Handle
 from faqserve_client.margins import with_finite_margins
 from faqserve_client.models import Json, Observation, without_none
+from faqserve_client.redaction import scrub
 from faqserve_client.steps import Steps
 from faqserve_client.study_results import StudyQuestion, StudyResult, Tasks, result_of
 from faqserve_client.transport import BaseClient
@@ -160,7 +161,7 @@ class StudyHandle(BaseHandle):
 
     def _withdraw(self, member: str, reason: str) -> Steps[None]:
         """Give up a suite's task. The others go on, and there is no overall score."""
-        body = {"member": member, "reason": reason}
+        body = {"member": member, "reason": scrub(reason)}
         self._update((yield from self._request("POST", "withdraw", json=body)))
 
     def _check_same(self, kind: str, members: Iterable[str] | None, asked: Mapping[str, Any]) -> None:

@@ -11,13 +11,8 @@ from faqserve_client.redaction import public, public_url, register, scrub, witho
 KEY = "Zq81/planted+Key7f3a"
 
 
-@pytest.fixture(autouse=True)
-def nothing_registered(monkeypatch):
-    monkeypatch.setattr(redaction, "_registered", frozenset())
-
-
 def test_the_examples_run():
-    assert doctest.testmod(redaction) == (0, 2)
+    assert doctest.testmod(redaction) == (0, 4)
 
 
 PLACES = [

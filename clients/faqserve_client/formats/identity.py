@@ -37,6 +37,8 @@ _PROMPT_PARTS = (
     *("target_delimiter", "fewshot_delimiter", "fewshot_split", "gen_prefix"),
 )
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+(?=>)")
+_A_KEY = re.compile(r"(?i)(api.?key|secret|password|(auth|access|api).?token|authorization)$")
+"""Under such a name, even a number or a short word is kept as a digest only."""
 _NOT_GENERATION = (
     *("seed", "user", "metadata", "store", "service_tier", "extra_headers", "cache", "cache_prompt", "batch"),
     *("max_retries", "timeout", "attempt_timeout", "stream_idle_timeout"),
@@ -105,7 +107,8 @@ def _condition(value: Any) -> Any:
 
 
 def _conditions(given: Mapping[str, Any]) -> Json:
-    return {name: _condition(value) for name, value in given.items() if value not in (None, "", [], {})}
+    own = {name: value for name, value in given.items() if value not in (None, "", [], {})}
+    return {name: digest(value) if _A_KEY.search(name) else _condition(value) for name, value in own.items()}
 
 
 def _generation(config: Mapping[str, Any]) -> Json:
@@ -367,7 +370,7 @@ def inspect_settings(
         "metric": metric,
         "task_version": str(version),
         "task_args": {
-            name: value if isinstance(value, int) else digest(value)
+            name: value if isinstance(value, int) and not _A_KEY.search(name) else digest(value)
             for name, value in task_args.items()
             if value is not None
         },

@@ -8,6 +8,7 @@ from typing import Any
 from faqserve.banks.sampling import UNKNOWN, Sampling
 from faqserve.errors import SettingsError
 from faqserve_client.formats.questions import Question
+from faqserve_client.redaction import public_name
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,11 @@ class LoggedRun:
     """What Inspect's attempts at one run have in common."""
     sampling: Sampling = UNKNOWN
     margins: Mapping[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        # A model may be named by an address, or by arguments that were not taken apart.
+        object.__setattr__(self, "model", public_name(self.model))
+        object.__setattr__(self, "facts", {name: public_name(own) for name, own in self.facts.items()})
 
 
 @dataclass(frozen=True)

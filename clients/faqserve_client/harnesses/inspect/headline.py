@@ -1,17 +1,50 @@
 """Puts the session's estimate at the head of an Inspect log."""
 
+import json
+import zipfile
 from typing import Any
 
-from inspect_ai.log import EvalMetric, EvalResults, EvalScore, HeadlineMetric, read_eval_log, write_eval_log
+import fsspec
+from inspect_ai.log import (
+    EvalLog,
+    EvalMetric,
+    EvalResults,
+    EvalScore,
+    HeadlineMetric,
+    read_eval_log,
+    write_eval_log,
+)
 
 from faqserve_client.formats.inspect_scores import OURS
+from faqserve_client.harnesses.inspect import internals
 from faqserve_client.models import Json
+from faqserve_client.redaction import without_keys, without_keys_in
+
+
+def _holds_a_key(location: str) -> bool:
+    """Inspect hides a key only where its name says that it is one, and never in a provider's error."""
+    with fsspec.open(location, "rb") as file:
+        archive = zipfile.ZipFile(file) if location.endswith(".eval") else None
+        parts = map(archive.read, archive.infolist()) if archive else [file.read()]
+        return any(without_keys(text) != text for text in (part.decode(errors="replace") for part in parts))
+
+
+def _without_keys(log: Any) -> Any:
+    """The questions stay as they are, since a local server's key may be any word, and banks go by them."""
+    plain = json.loads(log.model_dump_json())
+    hidden = without_keys_in(plain)
+    for sample, before in zip(hidden["samples"] or (), plain["samples"] or (), strict=True):
+        sample.update({part: before[part] for part in ("id", "input", "choices", "target")})
+    return EvalLog.model_validate(hidden, context=internals.get_deserializing_context())
 
 
 def write_headline(location: str, session: Json, size: int, ids: list[Any], scores: Json) -> None:
     """The task's own metrics stay, but they are plain means of chosen questions, and so biased."""
-    in_place = location.endswith(".eval")
+    holds_a_key = _holds_a_key(location)
+    in_place = location.endswith(".eval") and not holds_a_key
     log = read_eval_log(location, header_only=in_place)
+    if holds_a_key:
+        log = _without_keys(log)
     result = session.get("result")
     log.eval.dataset.samples, log.eval.dataset.sample_ids = size, ids
     # An epoch that was run again is in the log twice, so its own reductions need not be what was counted.

@@ -11,6 +11,7 @@ from inspect_ai._eval.task.log import plan_to_eval_plan
 from inspect_ai._eval.task.results import call_metric
 from inspect_ai._eval.task.run import create_sample_semaphore, resolve_plan
 from inspect_ai._util.config import parse_cli_args
+from inspect_ai._util.constants import get_deserializing_context
 from inspect_ai._util.dotenv import init_dotenv
 from inspect_ai._util.registry import RegistryInfo, registry_unqualified_name, set_registry_info
 from inspect_ai.log._samples import active_samples

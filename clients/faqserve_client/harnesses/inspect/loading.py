@@ -7,6 +7,7 @@ import copy
 import inspect
 import json
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -21,6 +22,7 @@ from faqserve_client.formats.identity import INSPECT_LIMITS
 from faqserve_client.harnesses.inspect import internals
 from faqserve_client.harnesses.inspect.models import Memory, load_model
 from faqserve_client.models import Json
+from faqserve_client.redaction import register, scrub, without_named_keys
 
 _OURS_TO_SET = (
     *("limit", "sample_id", "sample_shuffle", "epochs", "fail_on_error", "retry_on_error", "score"),
@@ -43,7 +45,16 @@ def environment_arguments() -> Json:
     return dict(internals.parse_cli_args([f"{name}={found[name]}" for name in known])) | texts
 
 
-@dataclass(frozen=True)
+def _register_keys(eval_args: Mapping[str, Any], task_args: Mapping[str, Any]) -> None:
+    """Other arguments are often text for the model, so they count as keys only if their names say so."""
+    register({name: eval_args.get(name) for name in ("model_args", "model_base_url", "extra_headers")})
+    others = {**eval_args, **task_args}
+    register(
+        {n: own for n, own in others.items() if isinstance(own, str) and without_named_keys(own, n) != own}
+    )
+
+
+@dataclass(frozen=True, repr=False)
 class Arguments:
     """The arguments of `inspect_ai.eval`, sorted by when they take effect."""
 
@@ -60,13 +71,16 @@ class Arguments:
             raise InputError(f"`{taken[0]}` cannot be passed on to Inspect: the session decides it")
         named = inspect.signature(inspect_ai.eval).parameters
         internals.init_dotenv()
+        _register_keys(given, task_args)
         try:
             config = GenerateConfig(**{name: value for name, value in given.items() if name not in named})
             for_model = {"base_url": given.pop("model_base_url", None), **given.pop("model_args", {})}
             for_task = {**given.pop("task_args", {}), **task_args}
             given["model_roles"] = internals.resolve_model_roles(given.get("model_roles"))
         except Exception as error:
-            raise InputError(f"Inspect refuses these arguments: {error}") from None
+            # pydantic quotes the values that it refuses, cut short.
+            cause = re.sub(r", input_value=.*, input_type=", ", input_type=", str(error))
+            raise InputError(scrub(f"Inspect refuses these arguments: {cause}")) from None
         return cls(given, for_model, for_task, config, epochs)
 
     def model(self, given: Any, memory: Memory | None = None) -> Any:
@@ -107,7 +121,9 @@ def _load_tasks(given: Any, task_args: Json) -> list[Any]:
     try:
         tasks = [given(**task_args)] if callable(given) else internals.load_tasks([str(given)], task_args)
     except Exception as error:
-        raise InputError(f"the task {given!r} failed to load: {type(error).__name__}: {error}") from error
+        raise InputError(
+            scrub(f"the task {given!r} failed to load: {type(error).__name__}: {error}")
+        ) from error
     if not tasks:
         raise InputError(f"Inspect finds no task {given!r}")
     return list(tasks)

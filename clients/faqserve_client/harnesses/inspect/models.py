@@ -8,6 +8,7 @@ from inspect_ai.model import Model, ModelInfo, get_model, set_model_info
 from faqserve_client.errors import ModelError
 from faqserve_client.harnesses.inspect import internals
 from faqserve_client.models import Json
+from faqserve_client.redaction import scrub
 
 _LOCAL = ("hf", "vllm", "vllm-completions", "sglang", "transformer_lens", "nnterp")
 
@@ -17,7 +18,7 @@ def load_model(model: Any, **arguments: Any) -> Any:
     try:
         loaded = get_model(model, **arguments)
     except Exception as error:
-        raise ModelError(f"the model failed to load: {type(error).__name__}: {error}") from error
+        raise ModelError(scrub(f"the model failed to load: {type(error).__name__}: {error}")) from error
     _describe(str(loaded))
     return loaded
 

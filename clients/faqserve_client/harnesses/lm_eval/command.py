@@ -12,7 +12,7 @@ from faqserve_client.commands import JsonOption, flags_of, option
 from faqserve_client.errors import InputError
 from faqserve_client.harnesses.choices import Faults
 from faqserve_client.harnesses.commands import EntrantsFile, LowestWins, Metric, Tolerance, finish
-from faqserve_client.harnesses.entrants import read_entrants
+from faqserve_client.harnesses.entrants import named_by_arguments, read_entrants
 from faqserve_client.harnesses.lm_eval.models import LmEvalModel, is_api, require_lm_eval
 from faqserve_client.harnesses.lm_eval.studies import PROMPT_PARTS, LmEvalEntrant
 from faqserve_client.harnesses.lm_eval.task import LmEvalTask
@@ -173,7 +173,15 @@ def race(
 ) -> None:
     """Find the best of several models or prompts on an lm-eval task, with one model in memory at a time."""
     faults, kinds = Faults(), {"model": str, "model_args": dict, **PROMPT_PARTS}
-    flags = [(text, {"model_args": _entrant_arguments(text, given.model, faults)}) for text in entrant or ()]
+    texts = [
+        (text, _entrant_arguments(text, given.model, faults, f"entrant {number}"))
+        for number, text in enumerate(entrant or (), 1)
+    ]
+    flags = [
+        (name, {"model_args": own})
+        for name, (_, own) in zip(named_by_arguments(texts), texts, strict=True)
+        if own
+    ]
     found = {}
     for name, own in read_entrants(flags, entrants, kinds, faults).items():
         arguments = {**given.model.model_args, **own.pop("model_args", {})}
@@ -187,9 +195,9 @@ def race(
     finish(as_json, given.task.select_best, found, questions_per_batch=size, options=options, **settings)
 
 
-def _entrant_arguments(text: str, model: LmEvalModel, faults: Faults) -> Json:
+def _entrant_arguments(text: str, model: LmEvalModel, faults: Faults, place: str) -> Json:
     """Trainers write folders such as `epoch=3`, so a path that exists is never taken apart."""
-    with faults.at(text):
+    with faults.at(place):
         if "=" in text and not os.path.exists(text):  # noqa: PTH110 (Path.exists raises on a long name)
             return _lm_eval_arguments("--entrant", text)
         return {"model" if is_api(model) else "pretrained": text}

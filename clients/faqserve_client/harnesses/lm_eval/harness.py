@@ -45,13 +45,14 @@ from faqserve_client.harnesses.run import Harness
 from faqserve_client.harnesses.same_model import Fingerprint
 from faqserve_client.harnesses.sampling import fresh_seed
 from faqserve_client.models import Json, Observation, Question
+from faqserve_client.redaction import public_name
 from faqserve_client.scoring import Scoring
 from faqserve_client.spending import Bill, Meter, Usage
 
 
 def model_name(model: Any) -> str:
     if isinstance(model, LmEvalModel):
-        return lm_eval_model_name(model.model_args) or model.model
+        return public_name(lm_eval_model_name(model.model_args) or model.model)
     return "baseline"
 
 

@@ -3,7 +3,7 @@
 import os
 import random
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from faqserve_client.errors import InputError, ModelError
 from faqserve_client.harnesses.choices import PerTask
 from faqserve_client.harnesses.lm_eval.models import seeded
 from faqserve_client.models import Json
+from faqserve_client.redaction import register, scrub
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +24,7 @@ class TaskArguments:
     """With `filter`, the score to estimate, and then any further ones. Left out, it is the bank's, or else
     the task's only one. For a suite, it may be a dict by task."""
     filter: PerTask = None
-    gen_kwargs: Mapping[str, Any] | None = None
+    gen_kwargs: Mapping[str, Any] | None = field(default=None, repr=False)
     apply_chat_template: bool | str = False
     fewshot_as_multiturn: bool = True
     system_instruction: str | None = None
@@ -31,10 +32,13 @@ class TaskArguments:
     """Keep only each subtask's first questions."""
     seeds: tuple[int, int, int, int] = (0, 1234, 1234, 1234)
     """For Python, NumPy, PyTorch and the few-shot examples."""
-    metadata: Mapping[str, Any] | None = None
+    metadata: Mapping[str, Any] | None = field(default=None, repr=False)
     confirm_run_unsafe_code: bool = False
     config: Mapping[str, Any] | None = None
     """Takes the place of keys in the task's YAML, such as `doc_to_text`."""
+
+    def __post_init__(self) -> None:
+        register(self.metadata, self.gen_kwargs)
 
     @cached_property
     def names(self) -> list[str]:
@@ -122,7 +126,7 @@ class Index:
             except InputError:
                 raise
             except Exception as error:
-                fault = f"{type(error).__name__}: {error}"
+                fault = scrub(f"{type(error).__name__}: {error}")
                 raise ModelError(f"lm-eval failed to load the task: {fault}") from error
             # Tasks that shuffle draw from the global generator, so requests are built from this very state.
             state = random.getstate()

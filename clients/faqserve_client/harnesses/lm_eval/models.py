@@ -1,13 +1,14 @@
 """Loading and calling lm-eval's models, without disturbing a training loop around them."""
 
 import gc
+import logging
 import os
 import random
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
-from functools import partial, partialmethod
+from functools import cache, partial, partialmethod
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -15,6 +16,7 @@ from typing import Any
 from faqserve_client.errors import InputError
 from faqserve_client.failures import ending, fault_in
 from faqserve_client.harnesses.run import ModelError
+from faqserve_client.redaction import register, scrub
 
 NO_REPLY = "<faqserve: no reply> "
 """Starts what stands in for a reply that is not the model's. The cause follows."""
@@ -35,10 +37,30 @@ class LmEvalModel:
     device: str | None = None
     """Left out, it is cuda:0, which lm-eval takes to mean the CPU where there is no GPU."""
 
+    def __post_init__(self) -> None:
+        register(self.model_args)
+
 
 def require_lm_eval() -> None:
     if find_spec("lm_eval") is None:
         raise InputError("this needs lm-eval 0.4.12 or later: install the client's `lm-eval` extra")
+    _keep_keys_out_of_its_log()
+
+
+@cache
+def _keep_keys_out_of_its_log() -> None:
+    """lm-eval logs a failed request's answer, address and headers. A filter would miss its child loggers."""
+    make_record = logging.getLogRecordFactory()
+
+    def scrubbed(*given: Any, **named: Any) -> logging.LogRecord:
+        record = make_record(*given, **named)
+        if str(record.name).startswith("lm_eval"):
+            # A message that does not fit its arguments is for the handler to report.
+            with suppress(TypeError, ValueError):
+                record.msg, record.args = scrub(record.getMessage()), ()
+        return record
+
+    logging.setLogRecordFactory(scrubbed)
 
 
 @contextmanager
@@ -74,7 +96,7 @@ def _loading(wanted: LmEvalModel) -> Iterator[Any]:
     try:
         yield get_model(wanted.model)
     except Exception as error:
-        raise ModelError(f"the model failed to load: {type(error).__name__}: {error}") from error
+        raise ModelError(scrub(f"the model failed to load: {type(error).__name__}: {error}")) from error
 
 
 def _load(wanted: LmEvalModel) -> Any:
@@ -165,6 +187,8 @@ def open_model(model: Any, tokenizer: Any, batch_size: int | None) -> Iterator[A
 
             model = HFLM(pretrained=model, tokenizer=tokenizer, batch_size=batch_size or USUAL_LIST)
         refuse_ranks(model)
+        # Of a model that the caller has built, nothing else is known.
+        register({name: vars(model).get(name) for name in ("base_url", "_header", "auth_token")})
         if is_api(model):
             stack.enter_context(wrapped(model, "parse_generations", _parse_strictly))
         yield model

@@ -1,7 +1,6 @@
 """The files that lm-eval leaves, written by its own tracker, with estimates in place of its means."""
 
 import logging
-import re
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,11 +17,13 @@ from faqserve_client.formats.inspect_scores import OURS
 from faqserve_client.harnesses.banking import bank_questions
 from faqserve_client.harnesses.lm_eval.figures import Figures
 from faqserve_client.harnesses.lm_eval.harness import LmEvalHarness
+from faqserve_client.harnesses.lm_eval.loading import TaskArguments
 from faqserve_client.harnesses.lm_eval.models import LmEvalModel
 from faqserve_client.harnesses.lm_eval.samples import Output, Samples
 from faqserve_client.harnesses.run import Report
 from faqserve_client.harnesses.study_run import StudyReport
 from faqserve_client.models import Json
+from faqserve_client.redaction import public, without_named_keys
 
 R = TypeVar("R", Report, StudyReport[Any])
 
@@ -31,8 +32,6 @@ WARNING = (
     "The results hold estimates of a full run's scores, and metrics that have none are left out."
 )
 _BOOTSTRAP_ITERS = 100_000
-_SECRET = re.compile(r"(?i)(^|[_-])(api_?key|token|secret|password|authorization)$")
-_NO_SECRETS = ("eos_token", "bos_token", "pad_token", "think_end_token", "add_bos_token")
 
 
 @dataclass(frozen=True)
@@ -152,7 +151,11 @@ class Writer:
         results = dict(found._to_eval_results())
         adaptive = any(mark["adaptive"] for mark in marks.values())
         results[OURS] = {"adaptive": adaptive, "warning": WARNING if adaptive else None, "subtasks": marks}
-        return _without_secrets(results), samples
+        for part in results.keys() & {"configs", "group_configs"}:
+            results[part] = {
+                name: _public_config(own, sources[0].arguments) for name, own in results[part].items()
+            }
+        return results, samples
 
     def _rows(
         self, member: _Member, answers: Samples, told: Sequence[Json]
@@ -234,7 +237,7 @@ def _describe_run(tracked: Any, harness: LmEvalHarness, side: int, name: str, da
     arguments, given = harness.source.arguments, harness.wanted[side]
     lm = harness.memory.lms[side] if harness.memory.lms else None
     model = given if isinstance(given, LmEvalModel) else LmEvalModel(type(given).__name__)
-    model_args, chat = _without_secrets(dict(model.model_args)), arguments.apply_chat_template
+    model_args, chat = public(dict(model.model_args)), arguments.apply_chat_template
     tracked.log_experiment_args(
         model_source=model.model if model is given else "CUSTOM",
         model_args=model_args,
@@ -248,7 +251,7 @@ def _describe_run(tracked: Any, harness: LmEvalHarness, side: int, name: str, da
     config = {"model": model.model, "model_args": model_args, **getattr(lm, "get_model_info", dict)()}
     config |= {"batch_size": model.batch_size, "batch_sizes": list(getattr(lm, "batch_sizes", {}).values())}
     config |= {"device": model.device, "use_cache": None, "limit": arguments.limit}
-    config |= {"bootstrap_iters": _BOOTSTRAP_ITERS, "gen_kwargs": arguments.gen_kwargs}
+    config |= {"bootstrap_iters": _BOOTSTRAP_ITERS, "gen_kwargs": public(arguments.gen_kwargs)}
     config |= zip(("random_seed", "numpy_seed", "torch_seed", "fewshot_seed"), arguments.seeds, strict=True)
     described = {"config": config, "git_hash": utils.get_git_commit_hash(), "date": date}
     utils.add_env_info(described)
@@ -256,15 +259,13 @@ def _describe_run(tracked: Any, harness: LmEvalHarness, side: int, name: str, da
     return described
 
 
-def _without_secrets(value: Any) -> Any:
-    """lm-eval writes an API key in clear, in the model's arguments and again under each task."""
-    if not isinstance(value, dict):
-        return value
-
-    def is_secret(key: object, own: object) -> bool:
-        return isinstance(own, str) and key not in _NO_SECRETS and bool(_SECRET.search(str(key)))
-
-    return {key: "***" if is_secret(key, own) else _without_secrets(own) for key, own in value.items()}
+def _public_config(config: Json, arguments: TaskArguments) -> Json:
+    """lm-eval copies the model's arguments into each task's metadata, and --gen_kwargs into its settings."""
+    config = dict(config)
+    for part, given in (("metadata", arguments.metadata), ("generation_kwargs", arguments.gen_kwargs)):
+        if given and isinstance(own := config.get(part), Mapping):
+            config[part] = {**own, **public({name: own[name] for name in given if name in own})}
+    return dict(without_named_keys(config))
 
 
 def _check_written(path: Path, lines: int) -> None:

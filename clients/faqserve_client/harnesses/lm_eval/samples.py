@@ -12,6 +12,7 @@ from typing import Any
 from faqserve_client.errors import InputError
 from faqserve_client.formats.inspect_scores import OURS
 from faqserve_client.models import Json
+from faqserve_client.redaction import public, without_keys_in
 
 _JOURNALS = ".faqserve"
 
@@ -43,6 +44,13 @@ class Output:
         return self.path.parent if self.path.suffix == ".json" else self.path
 
 
+def _public_arguments(arguments: Sequence[Any]) -> tuple[Any, ...]:
+    """After the prompt come any generation settings, and then any images."""
+    return tuple(
+        public(own) if place == 1 and isinstance(own, dict) else own for place, own in enumerate(arguments)
+    )
+
+
 def sample_rows(task: Any, requests: Sequence[Any], marks: Mapping[str, Json]) -> list[Json]:
     """One for each filter, as lm-eval's evaluator makes them. `marks` are by filter."""
     from lm_eval.utils import handle_non_serializable, hash_dict_images, hash_string
@@ -53,9 +61,9 @@ def sample_rows(task: Any, requests: Sequence[Any], marks: Mapping[str, Json]) -
     rows = [
         {
             **{"doc_id": requests[0].doc_id, "doc": doc, "target": target},
-            "arguments": [request.args for request in requests],
-            "resps": [request.resps for request in requests],
-            "filtered_resps": [request.filtered_resps[filter] for request in requests],
+            "arguments": [_public_arguments(request.args) for request in requests],
+            "resps": without_keys_in([request.resps for request in requests]),
+            "filtered_resps": without_keys_in([request.filtered_resps[filter] for request in requests]),
             **{"filter": filter, "metrics": list(metrics), "doc_hash": hash_string(dumped)},
             "prompt_hash": hash_string(requests[0].arguments[0]),
             "target_hash": hash_string(str(target)),
