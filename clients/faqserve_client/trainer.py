@@ -1,19 +1,24 @@
 """A callback that evaluates a Hugging Face `Trainer`'s checkpoints, each as the child of the last."""
 
 import logging
+import math
 import re
-from collections.abc import Iterator, Sequence
-from copy import deepcopy
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, Literal
 
+from accelerate.utils import broadcast_object_list
 from transformers import TrainerCallback
 
 from faqserve_client.client import Client
 from faqserve_client.errors import InputError, InvalidRequestError
 from faqserve_client.harnesses.lm_eval import LmEvalTask
+from faqserve_client.harnesses.lm_eval.models import seeded
+from faqserve_client.harnesses.lm_eval.undisturbed import with_evaluation_weights
 from faqserve_client.harnesses.options import run_options
 from faqserve_client.harnesses.run import Report
 from faqserve_client.harnesses.study_run import StudyReport
+from faqserve_client.redaction import scrub
 
 log = logging.getLogger("faqserve_client.trainer")
 
@@ -21,11 +26,22 @@ _ANSWER_SECONDS = 5
 _FOR_ONE_RUN = ("session", "study", "extend", "top_up", "baseline_name")
 
 
+class _OnEvaluate(TrainerCallback):  # type: ignore[misc]
+    """Gives a function the Trainer's own metrics, from another place among the callbacks than its owner's."""
+
+    def __init__(self, add_to: Callable[[dict[str, float], Any, Any], None]) -> None:
+        self._add_to = add_to
+
+    def on_evaluate(self, args: Any, state: Any, control: Any, metrics: Any, **given: Any) -> None:
+        self._add_to(metrics, state, control)
+
+
 class EvaluationCallback(TrainerCallback):  # type: ignore[misc]
     """Logs `eval_BANK`, with `_low`, `_high` and `_labels`, or for a suite each task and `eval_overall`.
 
     Add it with `trainer.add_callback(EvaluationCallback(trainer, "arc_easy", width=0.03))`. Only the first
-    rank evaluates, while the others wait. An evaluation that fails is skipped with a warning.
+    rank evaluates, while the others wait. An evaluation that fails is skipped with a warning. Any of the
+    figures may be the `metric_for_best_model`, and is then worked out whenever the Trainer evaluates.
 
     Args:
         tasks: lm-eval's names, or an `LmEvalTask`. Several make a suite.
@@ -61,6 +77,8 @@ class EvaluationCallback(TrainerCallback):  # type: ignore[misc]
             raise InputError(
                 "no single rank holds a sharded model: evaluate its saved checkpoints with `faqserve run`"
             )
+        if every == "save" and trainer.args.save_strategy == "best" and trainer.args.eval_strategy == "no":
+            raise InputError("nothing says when to look for the best checkpoint: give the callback `every`")
         self._trainer, self._every, self._at_start = trainer, every, at_start
         self._task = tasks if isinstance(tasks, LmEvalTask) else LmEvalTask(tasks)
         self._name = (
@@ -69,7 +87,10 @@ class EvaluationCallback(TrainerCallback):  # type: ignore[misc]
             or re.split(r"[/\\]", str(trainer.args.output_dir).rstrip("/\\"))[-1]
         )
         self._batch, self._last_step = questions_per_batch, -1
-        with trainer.args.main_process_first(desc="loading the tasks"):
+        self._figures: dict[str, float] = {}
+        """Those of the last step that was evaluated, on every rank. Empty if that failed."""
+        self._ahead = _OnEvaluate(self._add_figures)
+        with trainer.args.main_process_first(desc="loading the tasks"), seeded(self._task.seeds):
             self._is_a_suite = self._task.has_several_scores() or self._options.asks_for_a_suite
         # Two callbacks may score one task in two ways, and each then has its own bank and its own series.
         self._key = f"faqserve_{_plain(self._options.bank or '-'.join(self._task.names))}"
@@ -77,43 +98,110 @@ class EvaluationCallback(TrainerCallback):  # type: ignore[misc]
         """By step, on the first rank."""
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
-        self._last_step = state.global_step or -1
+        # Early stopping needs the figures before its turn, and this needs to know what the others decided.
+        handler = self._trainer.callback_handler
+        others = (each for each in handler.callbacks if each not in (self, self._ahead))
+        handler.callbacks = [self._ahead, *others, self]
+        self._last_step, self._figures = state.global_step or -1, {}
         if self._at_start:
             self._evaluate(state, control)
 
+    def on_train_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        # The weights may now be the best checkpoint's, so the last step's figures are not theirs.
+        handler = self._trainer.callback_handler
+        handler.callbacks = [each for each in handler.callbacks if each is not self._ahead]
+
     def on_step_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
-        # This comes before the Trainer saves, so a checkpoint holds its own figures and session.
-        on_schedule = isinstance(self._every, int) and state.global_step % self._every == 0
-        if on_schedule or control.should_training_stop or (self._every == "save" and control.should_save):
-            self._evaluate(state, control)
+        self._if_due(isinstance(self._every, int) and state.global_step % self._every == 0, state, control)
 
     def on_epoch_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
-        saves = self._every == "save" and control.should_save
-        if self._every == "epoch" or saves or control.should_training_stop:
+        self._if_due(self._every == "epoch", state, control)
+
+    def on_evaluate(self, args: Any, state: Any, control: Any, metrics: Any, **given: Any) -> None:
+        if self._ahead not in self._trainer.callback_handler.callbacks:
+            return
+        if control.should_training_stop:
             self._evaluate(state, control)
+        has_failed = not self._figures or (self._is_a_suite and "eval_overall" not in self._figures)
+        if has_failed and (wanted := self._missing_from(metrics)):
+            # Never the best. It comes after early stopping's turn, so an outage uses up no patience.
+            metrics[wanted] = math.nan
+
+    def on_save(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        # Under `save_strategy="best"`, no callback hears of a checkpoint before it is written.
+        if self._every == "save" and state.global_step != self._last_step:
+            self._evaluate(state, control)
+            file = Path(args.output_dir, f"checkpoint-{state.global_step}", "trainer_state.json")
+            if args.should_save and file.exists():
+                state.save_to_json(str(file))
+
+    def _if_due(self, on_schedule: bool, state: Any, control: Any) -> None:
+        """This comes before the Trainer saves, so a checkpoint holds its own figures and session."""
+        if not (
+            on_schedule or control.should_training_stop or (self._every == "save" and control.should_save)
+        ):
+            return
+        self._evaluate(state, control)
+        args = self._trainer.args
+        if args.eval_strategy == "no" and self._wanted() in self._figures:
+            # The Trainer looks for its best checkpoint only after an evaluation of its own.
+            may_be_kept = control.should_save or args.save_strategy == "best"
+            if may_be_kept and self._trainer._determine_best_metric(self._figures, None):
+                control.should_save = True
+
+    def _wanted(self) -> str | None:
+        """The name of the metric that chooses the best checkpoint."""
+        name = self._trainer.args.metric_for_best_model
+        return None if name is None else f"eval_{name.removeprefix('eval_')}"
+
+    def _missing_from(self, metrics: dict[str, float]) -> str | None:
+        """That name, unless the Trainer's own evaluation has it.
+
+        Several data sets are evaluated one by one, and only the last counts as the end of an evaluation.
+        """
+        datasets, wanted = self._trainer.eval_dataset, self._wanted()
+        prefixes = tuple(f"eval_{name}_" for name in datasets) if isinstance(datasets, dict) else ()
+        if (
+            wanted is None
+            or wanted in metrics
+            or (wanted.startswith(prefixes) and wanted not in self._figures)
+        ):
+            return None
+        return wanted if not prefixes or any(name.startswith(prefixes[-1]) for name in metrics) else None
+
+    def _add_figures(self, metrics: dict[str, float], state: Any, control: Any) -> None:
+        if self._missing_from(metrics):
+            self._evaluate(state, control)
+            metrics.update(self._figures)
 
     def _evaluate(self, state: Any, control: Any) -> None:
         if (step := state.global_step) == self._last_step:
             return
         self._last_step = step
-        if state.is_world_process_zero:
-            # A checkpoint keeps the log's history, so a resumed run finds its parent there.
-            earlier = [entry[self._key] for entry in state.log_history if self._key in entry]
-            try:
-                self.reports[step] = report = self._run(
-                    step, earlier[-1] if earlier else self._options.parent
-                )
-            except Exception as error:
-                log.warning("step %d was not evaluated, and training goes on: %s", step, error)
-            else:
-                # Logging clears this flag, which would cost the step its loss.
-                should_log = control.should_log
-                self._trainer.log(dict(self._figures(report)))
-                control.should_log = should_log
-                state.log_history[-1][self._key] = (
-                    report.session_id if isinstance(report, Report) else report.study_id
-                )
-        self._trainer.accelerator.wait_for_everyone()
+        outcome = [self._outcome(state) if state.is_world_process_zero else None]
+        # Every rank must choose the same checkpoint, and some trainers' `log` gathers from all ranks.
+        self._figures, id = broadcast_object_list(outcome)[0]
+        if id is not None:
+            # Logging clears this flag, which would cost the step its loss.
+            should_log = control.should_log
+            self._trainer.log(dict(self._figures))
+            control.should_log = should_log
+            for entry in state.log_history[-1:]:
+                entry[self._key] = id
+
+    def _outcome(self, state: Any) -> tuple[dict[str, float], str | None]:
+        """The figures, and the id of their session or suite."""
+        step = state.global_step
+        # A checkpoint keeps the log's history, so a resumed run finds its parent there.
+        earlier = [entry[self._key] for entry in state.log_history if self._key in entry]
+        try:
+            with seeded(self._task.seeds), with_evaluation_weights(self._trainer.optimizer):
+                report = self._run(step, earlier[-1] if earlier else self._options.parent)
+        except Exception as error:
+            log.warning("step %d was not evaluated, and training goes on: %s", step, scrub(str(error)))
+            return {}, None
+        self.reports[step] = report
+        return dict(_figures_of(report)), report.session_id if isinstance(report, Report) else report.study_id
 
     def _run(self, step: int, parent: str | None) -> Report | StudyReport[Any]:
         options = self._options
@@ -121,9 +209,7 @@ class EvaluationCallback(TrainerCallback):  # type: ignore[misc]
             client.request("GET", "/v1/banks", params={"limit": 1})
         evaluate = self._task.evaluate_suite if self._is_a_suite else self._task.evaluate
         model = self._trainer.accelerator.unwrap_model(self._trainer.model, keep_torch_compile=False)
-        # lm-eval gives a padding token to a tokenizer that has none, and collators mask that token's labels.
-        tokenizer = deepcopy(self._tokenizer)
-        given = {"tokenizer": tokenizer, "questions_per_batch": self._batch, "options": options}
+        given = {"tokenizer": self._tokenizer, "questions_per_batch": self._batch, "options": options}
         given |= {"name": f"{self._name}@{step}", "tag": [*(options.tag or ()), f"step:{step}"]}
         try:
             return evaluate(model, parent=parent, **given)
@@ -133,20 +219,21 @@ class EvaluationCallback(TrainerCallback):  # type: ignore[misc]
             log.warning("step %d is evaluated without its parent: %s", step, error)
             return evaluate(model, parent=None, **given)
 
-    def _figures(self, report: Report | StudyReport[Any]) -> Iterator[tuple[str, float]]:
-        if isinstance(report, Report):
-            results = {report.session["bank"]: (report.result.quoted, report.result.scored)}
-        else:
-            results = {name: (own, own.labels) for name, own in report.result.tasks.items()}
-            for name, cause in report.result.failed.items():
-                log.warning("%s was not evaluated: %s", name, cause)
-                results.pop(name, None)
-            if not report.result.failed:
-                results["overall"] = report.result.overall, report.result.overall.labels
-        for name, (quoted, labels) in results.items():
-            if quoted.estimate is not None:
-                figures = {"": quoted.estimate, "_low": quoted.low, "_high": quoted.high, "_labels": labels}
-                yield from ((f"eval_{_plain(name)}{end}", figure) for end, figure in figures.items())
+
+def _figures_of(report: Report | StudyReport[Any]) -> Iterator[tuple[str, float]]:
+    if isinstance(report, Report):
+        results = {report.session["bank"]: (report.result.quoted, report.result.scored)}
+    else:
+        results = {name: (own, own.labels) for name, own in report.result.tasks.items()}
+        for name, cause in report.result.failed.items():
+            log.warning("%s was not evaluated: %s", name, cause)
+            results.pop(name, None)
+        if not report.result.failed:
+            results["overall"] = report.result.overall, report.result.overall.labels
+    for name, (quoted, labels) in results.items():
+        if quoted.estimate is not None:
+            figures = {"": quoted.estimate, "_low": quoted.low, "_high": quoted.high, "_labels": labels}
+            yield from ((f"eval_{_plain(name)}{end}", figure) for end, figure in figures.items())
 
 
 def _plain(name: str) -> str:

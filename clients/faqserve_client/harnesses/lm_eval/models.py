@@ -7,6 +7,7 @@ import random
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cache, partial, partialmethod
 from importlib import import_module
@@ -15,6 +16,7 @@ from typing import Any
 
 from faqserve_client.errors import InputError
 from faqserve_client.failures import ending, fault_in
+from faqserve_client.harnesses.lm_eval.undisturbed import in_eval_mode
 from faqserve_client.harnesses.run import ModelError
 from faqserve_client.redaction import register, scrub
 
@@ -74,8 +76,13 @@ def seeded(seeds: Sequence[int]) -> Iterator[None]:
         if find_spec("torch") is not None:
             torch = import_module("torch")
             stack.callback(torch.set_rng_state, torch.get_rng_state())
-            if torch.cuda.is_initialized():
-                stack.callback(torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all())
+            for kind in (getattr(torch, name, None) for name in ("cuda", "xpu", "npu")):
+                if kind is not None and kind.is_initialized():
+                    stack.callback(kind.set_rng_state_all, kind.get_rng_state_all())
+            if torch.backends.mps.is_available():
+                stack.callback(torch.mps.set_rng_state, torch.mps.get_rng_state())
+            # This one runs first. A device that starts later takes the last seed that was set.
+            stack.callback(torch.manual_seed, torch.initial_seed())
         seed(seeds)
         yield
 
@@ -174,10 +181,7 @@ def open_model(model: Any, tokenizer: Any, batch_size: int | None) -> Iterator[A
             model = _load(model)
         network = getattr(model, "model", None) if isinstance(model, LM) else model
         if hasattr(network, "modules"):
-            # Dropout must be off now, and as it was afterwards.
-            for module in network.modules():  # type: ignore[union-attr]
-                stack.callback(setattr, module, "training", module.training)
-            network.eval()  # type: ignore[union-attr]
+            stack.enter_context(in_eval_mode(network))
         elif not isinstance(model, LM):
             raise InputError(
                 f"give an LmEvalModel, an LM or a transformers model, not {type(model).__name__}"
@@ -185,7 +189,12 @@ def open_model(model: Any, tokenizer: Any, batch_size: int | None) -> Iterator[A
         if not isinstance(model, LM):
             from lm_eval.models.huggingface import HFLM
 
-            model = HFLM(pretrained=model, tokenizer=tokenizer, batch_size=batch_size or USUAL_LIST)
+            # lm-eval would tie the embeddings again, which undoes PEFT's trained copy of either one.
+            # It also gives a padding token to a tokenizer that has none, and collators mask that token.
+            with wrapped(model, "tie_weights", lambda *_: None), wrapped(model, "eval", lambda *_: None):
+                model = HFLM(
+                    pretrained=model, tokenizer=deepcopy(tokenizer), batch_size=batch_size or USUAL_LIST
+                )
         refuse_ranks(model)
         # Of a model that the caller has built, nothing else is known.
         register({name: vars(model).get(name) for name in ("base_url", "_header", "auth_token")})
