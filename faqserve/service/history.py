@@ -89,11 +89,10 @@ def _rows(state: State, bank: Bank, taken: set[str]) -> Iterator[_Joining]:
                 name = str(record.settings.top_up)
             taken.add(name)
             margins = {id: margin for id, margin in engine.margins_of(model).items() if id in scores}
-            yield _Joining(
-                HistoryRow(name, date, info | ({"side": "baseline"} if model else {}), "session", **result),
-                scores,
-                margins,
-            )
+            side = {"side": "baseline"} if model else {}
+            if fingerprint := (record.settings.scorer or {}).get(side.get("side", "model")):
+                side["fingerprint"] = fingerprint
+            yield _Joining(HistoryRow(name, date, info | side, "session", **result), scores, margins)
 
 
 class HistoryKeeper:

@@ -8,6 +8,7 @@ from faqserve_client import ConflictError, InputError
 from faqserve_client.harnesses import endpoint
 from faqserve_client.harnesses.same_model import Fingerprint
 from tests.harnesses.chat_mock import chat_mock
+from tests.harnesses.conftest import require
 from tests.harnesses.served import mock as mock
 from tests.harnesses.served import run as run
 from tests.harnesses.served import tasks as tasks
@@ -116,6 +117,28 @@ def test_a_race_keeps_its_entrants_and_its_spent_budget(run, server, bank, mock)
         race("p72", extend=first.study_id, tolerance=0.001)
     assert len(mock.seen) == first.result.calls
     assert 30 < race("p72", extend=first.study_id, budget=60).result.calls <= 60
+
+
+@on_an_endpoint
+def test_a_row_is_topped_up_only_by_its_own_model(run, client, bank, mock):
+    run("p90", 4, budget=280, name="nightly", add_to_history=True)
+    client.wait_for_bank(bank)
+    with pytest.raises(InputError, match="the row 'nightly' is of a model with other arguments"):
+        run("p20", 4, top_up="nightly", name="nightly")
+    assert len(mock.seen) == 280
+    assert run("p90", 4, top_up="nightly", name="nightly").result.scored == 20
+
+
+def test_inspects_variables_that_are_not_read_are_refused(monkeypatch):
+    require("inspect_ai")
+    from faqserve_client.harnesses.inspect.loading import environment_arguments
+
+    monkeypatch.setenv("INSPECT_EVAL_LOG_FORMAT", "json")
+    monkeypatch.setenv("INSPECT_EVAL_TEMPERATURE", "0.5")
+    assert environment_arguments() == {"temperature": 0.5}
+    monkeypatch.setenv("INSPECT_EVAL_MODEL_ARGS", "revision=old")
+    with pytest.raises(InputError, match="INSPECT_EVAL_MODEL_ARGS would change"):
+        environment_arguments()
 
 
 def test_a_checkpoint_that_is_written_over_is_another_model(tmp_path):

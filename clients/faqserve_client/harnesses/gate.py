@@ -11,6 +11,7 @@ from faqserve_client.errors import InputError, NotFoundError
 from faqserve_client.formats.identity import AT_MOST_TAG, CONDITIONS, MOST_MISSING, differences, digests
 from faqserve_client.harnesses.banking import Benchmark, Settled, bank_questions
 from faqserve_client.harnesses.options import RunOptions
+from faqserve_client.harnesses.same_model import Scorer
 from faqserve_client.models import Json
 from faqserve_client.transport import segment
 
@@ -132,9 +133,13 @@ def on_shared_questions(client: Client, settled: Settled, model: str) -> Settled
     return settled._replace(subset=[id for id in ids if id not in missing])
 
 
-def check_top_up(client: Client, bank: Json, benchmark: Benchmark, model: str, used: str) -> None:
+def check_top_up(
+    client: Client, bank: Json, benchmark: Benchmark, model: str, used: str, scorer: Scorer | None
+) -> None:
     """One row must not hold the scores of two models, or of two ways of scoring."""
     row = _row_of(client, bank, model)
+    if scorer is not None:
+        scorer.check_row(row)
     if used not in (model, row["info"].get("model")):
         raise InputError(
             f"the row is of {model!r}, and this run of {used!r}. If they are one model, say so with --name"

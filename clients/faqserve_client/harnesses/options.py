@@ -185,8 +185,8 @@ class RunOptions:
         """Before anything is loaded or spent."""
         if sum(given is not None for given in (self.session, self.study, self.extend)) > 1:
             raise InputError("give only one of --session, --study and --extend")
-        if self.same_model and not self.resumed:
-            raise InputError("--same-model goes with --session, --study or --extend")
+        if self.same_model and not (self.resumed or self.top_up):
+            raise InputError("--same-model goes with --session, --study, --extend or --top-up")
         relative = self.not_worse_than if self.margin is None else self.margin
         if sum(bar is not None for bar in (self.threshold, self.at_most, relative)) > 1:
             raise InputError("give either --threshold, or --at-most, or --not-worse-than with --margin")

@@ -239,7 +239,7 @@ class Evaluation:
         sampled = bool(given.info.get("sampled")) if given else is_sampled(options, benchmark.sampling)
         self._bar = bar = bar_for(self.client, measure.settled, benchmark, options, self._paired, sampled)
         if options.top_up is not None:
-            check_top_up(self.client, bank, benchmark, options.top_up, options.name or self._models[0])
+            check_top_up(self.client, bank, benchmark, options.top_up, self._names()["model"], self._scorer)
         self._measure = self._checked = measure
         tags = [*(options.tag or ()), *measure.tags, *([AT_MOST_TAG] if bar and bar.at_most else [])]
         tags += [LOWER_TAG] * (bar is None and not benchmark.higher_is_better)

@@ -97,6 +97,13 @@ class Scorer(NamedTuple):
         if differs:
             raise InputError(f"{what} has scores of a {side} at another address. {_MOVED}")
 
+    def check_row(self, row: Json) -> None:
+        """Refuses to add scores to a row of the history that a run of another model gave."""
+        if row["info"].get("fingerprint") not in (None, self.fingerprints[0].model) and not self.same_model:
+            raise InputError(
+                f"the row {row['name']!r} is of a model with other arguments or weights. {_MOVED}"
+            )
+
     def record(self, session: Session) -> None:
         """Call it before the first score is told."""
         own = self._digests(session.info)

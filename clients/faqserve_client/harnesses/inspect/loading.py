@@ -16,7 +16,6 @@ import inspect_ai
 from inspect_ai.log import EvalConfig
 from inspect_ai.model import GenerateConfig
 
-from faqserve_client.commands import warn
 from faqserve_client.errors import InputError
 from faqserve_client.formats.identity import INSPECT_LIMITS
 from faqserve_client.harnesses.inspect import internals
@@ -29,6 +28,10 @@ _OURS_TO_SET = (
     *("tasks", "model", "run_samples", "debug_errors"),
 )
 _PREFIX = "INSPECT_EVAL_"
+_CHANGES_NO_SCORE = re.compile(
+    r"(no_)?(log|retry)_(?!on_error)\w+|max_(samples|sandboxes|subprocesses|tasks|dataset_memory)"
+    r"|tags|metadata|trace|json|notification|score_display|no_sandbox_cleanup|sandbox_prebuilt"
+)
 
 
 def environment_arguments() -> Json:
@@ -38,9 +41,14 @@ def environment_arguments() -> Json:
         name[len(_PREFIX) :].lower(): value for name, value in os.environ.items() if name.startswith(_PREFIX)
     }
     known = [name for name in found if name in (*GenerateConfig.model_fields, *INSPECT_LIMITS)]
-    if ignored := [name for name in found if name not in (*known, "model") and not name.startswith("log")]:
-        names = ", ".join(_PREFIX + name.upper() for name in ignored)
-        warn(f"unlike `inspect eval`, this does not read {names}: give them as flags")
+    unread = (
+        name for name in found if name not in (*known, "model") and not _CHANGES_NO_SCORE.fullmatch(name)
+    )
+    if names := ", ".join(_PREFIX + name.upper() for name in unread):
+        raise InputError(
+            f"{names} would change what `inspect eval` measures, and is not read here. Unset it, and give "
+            "the setting as a flag"
+        )
     texts = {"system_message": found["system_message"]} if "system_message" in found else {}
     return dict(internals.parse_cli_args([f"{name}={found[name]}" for name in known])) | texts
 
