@@ -302,3 +302,16 @@ def test_the_step_of_an_early_stop_is_evaluated(training, scripted, tmp_path):
     callback = scripted(trainer, {16: 0.5}, every=50)
     trainer.add_callback(EarlyStoppingCallback(1))
     assert trainer.train().global_step == 16 and list(callback.reports) == [16]
+
+
+def test_a_long_prompt_leaves_no_trace_in_the_network(training):
+    import torch
+    import transformers
+
+    from faqserve_client.harnesses.lm_eval.models import open_model
+
+    network, short = llama(None), torch.arange(12)[None]
+    before = network(short).logits
+    with open_model(network, transformers.ByT5Tokenizer(), 1) as lm:
+        lm.model(torch.arange(200)[None])
+    assert torch.equal(network(short).logits, before)
