@@ -16,6 +16,10 @@ class HungUpError(CallCancelledError):
     """The request was cancelled after it had been sent."""
 
 
+class UnansweredError(Exception):
+    """The request was sent, and then timed out or lost its connection. The `__cause__` says which."""
+
+
 class _Connection:
     """An httpx client that one thread uses at a time, so that it has one socket."""
 
@@ -45,9 +49,11 @@ class _Connection:
         try:
             with call.on_cancel(self._hang_up):
                 return http.send(request)
-        except httpx.RequestError:
+        except httpx.RequestError as error:
             if call.cancelled:
                 raise (HungUpError if sent else CallCancelledError) from None
+            if sent:
+                raise UnansweredError from error
             raise
 
     def _hang_up(self) -> None:

@@ -28,6 +28,10 @@ class ModelError(ClientError):
     """The model failed to load, or the harness failed. Its own exception is the `__cause__`."""
 
 
+class CapError(ClientError):
+    """A cap on money or tokens has no room for a call that the run needs."""
+
+
 class JobError(ClientError):
     """A job on the server failed or was cancelled."""
 

@@ -1,29 +1,44 @@
-"""What is not the model's answer is never its score. Every runner and both clients use this rule.
+"""The model's own failure is its score, and the provider's is not. All runners and clients use this rule.
+
+A reply that ran out of tokens, was refused or is empty is the model's own, and is graded as it stands.
 
 A failure rule, such as `failure_score=0`, is for a stray question that the model cannot be asked. A failure
 counts under it only if the model answers another question afterwards, the question then fails again, and the
 model answers once more. A fault of the account never counts.
 """
 
+import email.utils
 import json
 import re
+import time
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from faqserve_client.errors import ClientError, ScoringError
 from faqserve_client.models import Question
+from faqserve_client.redaction import scrub
 
 MOST_IN_A_ROW = 25
 """This many failures with no answer between them are an outage."""
 PROBES = 3
 """With nothing left to ask, this many other questions are tried to see whether the model is up."""
 
+LONGEST_WAIT_SECONDS = 300.0
+"""A provider that asks for a longer pause stops the run."""
+
+Outcome = Literal["answered", "out_of_tokens", "refused", "empty", "cut off", "missing"]
+PROVIDERS_FAULTS = ("cut off", "missing")
+"""The outcomes that are not the model's own."""
+
 _ACCOUNT_STATUSES = (401, 402, 403, 407, 429)
 _OUT_OF_CREDIT = re.compile(
-    r"(?i)insufficient[ _](quota|balance|credits?|funds)|credit balance|billing[_ ]|arrearage"
-    r"|budget (has been |was )?exceeded|exceeded ?budget|spending limit|API usage limit"
+    r"(?i)insufficient[ _](quota|balance|credits?|funds)|credit balance|arrearage"
+    r"|budget (has been |was )?exceeded|exceeded ?budget|spending (limit|cap)|API usage limit"
+    # An ordinary rate limit may point to "billing details". Gemini's names a quota by minute or by day.
+    r"|billing[_ ](hard|not|error|disabled|is|has|to be|account)|(Requests|Tokens)\w*PerDay"
 )
 _ACCOUNT = re.compile(
     r"(?i)(invalid|incorrect|valid|missing|no|wrong|expired|bad)[ _](x-)?api[ _-]?key"
@@ -37,10 +52,14 @@ _MODERATED = re.compile(
     r"(?i)moderat|flagged|content[ _]?(filter|policy|management|violates)|guardrail|safety[ _](system|check)"
 )
 
-_FILTERED = re.compile(r"(?i)filter|safety|recitation|block|prohibited|sensitive|spii|guardrail")
+_REFUSED = re.compile(r"(?i)filter|safety|recitation|block|prohibited|sensitive|spii|guardrail|refusal")
+# vLLM ends a reply that repeats itself, which would otherwise go on to the limit.
+_OUT_OF_TOKENS = re.compile(
+    r"(?i)(model_)?length|max_(output_|new_)?tokens|limit|model_context_window_exceeded|repetition"
+)
 _COMPLETE = re.compile(
-    r"(?i)|stop(ped|_sequence|_word)?|eos(_token)?|end(_turn|oftext)?|completed?|finished|normal|word|refusal"
-    r"|(model_)?length|max_tokens|limit|model_context_window_exceeded|tool_(calls?|use)|function_call"
+    r"(?i)|stop(ped|_sequence|_word)?|eos(_token)?|end(_turn|oftext)?|completed?|finished|normal|word"
+    r"|tool_(calls?|use)|(malformed_)?function_call"
 )
 
 
@@ -60,16 +79,29 @@ class ScoredFailureError(Exception):
         self.score, self.metrics = score, metrics
 
 
-def ending(finish_reason: object) -> Literal["complete", "filtered", "cut off"]:
-    """How a reply ended. One that reached the user's token limit is complete: that limit is a setting."""
-    reason = str(finish_reason or "")
-    return (
-        "complete" if _COMPLETE.fullmatch(reason) else "filtered" if _FILTERED.search(reason) else "cut off"
-    )
+def outcome_of(text: str | None, finish_reason: object, message: Mapping[str, Any] | None = None) -> Outcome:
+    """What came of a call, from its reply's text, why that ended, and the rest of the provider's message."""
+    reason, rest = str(finish_reason or ""), {part for part, value in (message or {}).items() if value}
+    if _REFUSED.search(reason) or "refusal" in rest:
+        return "refused"
+    if _OUT_OF_TOKENS.fullmatch(reason):
+        return "out_of_tokens"
+    if not _COMPLETE.fullmatch(reason):
+        return "cut off"
+    if (text and text.strip()) or rest & {"tool_calls", "function_call", "audio"}:
+        return "answered"
+    # A model may stop before its first word, or after thinking, but then the provider says that it stopped.
+    has_thought = any(part.startswith(("reasoning", "thinking")) for part in rest)
+    return "empty" if reason and (text is not None or has_thought) else "missing"
 
 
-def is_answer(text: str, finish_reason: object) -> bool:
-    return bool(text.strip()) and ending(finish_reason) == "complete"
+def text_and_outcome(choice: Mapping[str, Any]) -> tuple[str, Outcome]:
+    """Of one choice of a completion in OpenAI's form."""
+    message = choice.get("message") or {}
+    text = message.get("content", choice.get("text"))
+    if isinstance(text, list):
+        text = "".join(part.get("text") or "" for part in text)
+    return text or message.get("refusal") or "", outcome_of(text, choice.get("finish_reason"), message)
 
 
 def fault_in(answer: Any) -> tuple[int, str] | None:
@@ -99,6 +131,28 @@ def blames_account(status: object, text: str) -> bool:
     return status in _ACCOUNT_STATUSES or bool(_ACCOUNT.search(text))
 
 
+def is_moderated(text: str) -> bool:
+    return bool(_MODERATED.search(text))
+
+
+def pause_asked(headers: Mapping[str, str], text: str) -> float:
+    """The seconds that an error asks the caller to wait: in a header or, as Gemini's does, in its text."""
+    after = headers.get("retry-after", "")
+    with suppress(ValueError):
+        return max(0.0, float(headers.get("retry-after-ms", "")) / 1000)
+    with suppress(ValueError):
+        return max(0.0, float(after))
+    with suppress(ValueError):
+        return max(0.0, email.utils.parsedate_to_datetime(after).timestamp() - time.time())
+    stated = re.search(r"(?i)(?:retry_?delay|retry in|try again in)\W{1,6}(\d{1,9}(?:\.\d+)?) ?s", text)
+    return float(stated[1]) if stated else 0.0
+
+
+def may_be_billed(status: int | None) -> bool:
+    """Of a request that failed. A gateway that gives up waiting leaves the model at work behind it."""
+    return status in (None, 504, 524)
+
+
 def _chain(error: BaseException | None) -> Iterator[BaseException]:
     for _ in range(10):
         if error is not None:
@@ -106,7 +160,7 @@ def _chain(error: BaseException | None) -> Iterator[BaseException]:
             error = error.__cause__ or error.__context__
 
 
-def is_account_fault(error: BaseException) -> bool:
+def status_and_text(error: BaseException) -> tuple[int | None, str]:
     """Reads the errors of HTTP libraries and of the providers' own, with their causes."""
     statuses: list[Any] = []
     texts = []
@@ -117,7 +171,26 @@ def is_account_fault(error: BaseException) -> bool:
         # A streamed response of httpx has no text yet, and raises when it is asked for it.
         body = getattr(response, "_content", b"")
         texts += [type(each).__name__, str(each), repr(body)]
-    return blames_account(next((s for s in statuses if isinstance(s, int)), None), " ".join(texts))
+    return next((s for s in statuses if isinstance(s, int)), None), " ".join(texts)
+
+
+def was_never_sent(error: BaseException) -> bool:
+    """Whether no connection was made, by the names that httpx, aiohttp and requests have for that."""
+    unconnected = (
+        r"Connect(or\w*)?(Error|Timeout)|NewConnectionError|NameResolutionError|ConnectionRefusedError"
+    )
+    return any(re.search(unconnected, type(each).__name__) for each in _chain(error))
+
+
+def is_account_fault(error: BaseException) -> bool:
+    return blames_account(*status_and_text(error))
+
+
+def described(error: BaseException) -> str:
+    """For a message. The errors of `requests` leave out what the provider said."""
+    body = getattr(getattr(error, "response", None), "_content", None)
+    said = body.decode(errors="replace") if isinstance(body, bytes) and isinstance(error, OSError) else ""
+    return scrub(repr(error)) + (f": {' '.join(scrub(said).split())[:500]}" if said else "")
 
 
 @dataclass(frozen=True)
@@ -174,7 +247,7 @@ class Failures:
         last = max(self.held.values(), key=lambda failure: failure.time)
         error = ScoringError(
             f"the model seems to be down: {len(self.held):,} questions in a row failed, "
-            f"last with {last.error!r}. None of them was scored"
+            f"last with {described(last.error)}. None of them was scored"
         )
         error.question_id, error.__cause__ = last.question.id, last.error
         return error

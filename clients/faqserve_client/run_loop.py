@@ -7,13 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from faqserve_client.call_clock import CallClock
-from faqserve_client.errors import ClientError, UnreachableError, what_is_kept
+from faqserve_client.errors import CapError, ClientError, UnreachableError, what_is_kept
 from faqserve_client.failures import PROBES, Failure, Failures
 from faqserve_client.handle import Handle
 from faqserve_client.models import Observation, Question
 from faqserve_client.progress import Progress, ProgressLine
-from faqserve_client.scoring import MAX_BATCH, Batch, Scoring
-from faqserve_client.spending import Meter
+from faqserve_client.scoring import MAX_BATCH, Batch, Scoring, UnexplainedError
+from faqserve_client.spending import Bill, Meter, keep_to_caps
 from faqserve_client.steps import Steps
 from faqserve_client.study_handle import StudyHandle
 from faqserve_client.transport import segment
@@ -127,6 +127,9 @@ class RunLoop(Loop):
 
     def _run(self, line: ProgressLine) -> Steps[None]:
         session = self.session
+        alone = not session.info.get("study")
+        if alone:
+            keep_to_caps(self.scoring.meters, session.info, Bill(session.result.cost, session.result.tokens))
         yield from self._begin(line)
         while not session.finished:
             if not (self._ending or self._open or self._queued):
@@ -142,9 +145,13 @@ class RunLoop(Loop):
                 self._close(batch)
             self._ahead = max(sum(not (b.error or b.failures or b.split) for b in done) - 1, 0)
             yield from self._tell(line, wait=bool(done) or not times_calls)
+        if isinstance(self._error, CapError) and alone and session.result.scored and not session.finished:
+            yield from session._stop()
         if session.finished:
             yield from self._finish(line)
         elif self._error is not None:
+            if isinstance(self._error, UnexplainedError):
+                self._error.explain(self.has_answers or session.result.scored > 0)
             raise self._error
         self._forget()
 

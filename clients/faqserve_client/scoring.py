@@ -6,13 +6,14 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from faqserve_client.advice import Advice, advice_on, last_resort
 from faqserve_client.calls import CallControl
 from faqserve_client.errors import ClientError, InputError, ScoringError
-from faqserve_client.failures import Failure, Halt, ScoredFailureError, is_account_fault
+from faqserve_client.failures import Failure, Halt, ScoredFailureError, described, is_account_fault
 from faqserve_client.formats.lm_eval_answers import LARGEST_MARGIN
 from faqserve_client.formatting import UNIT_SCALE
 from faqserve_client.models import Json, Observation, Question
-from faqserve_client.spending import CAPS, Meter
+from faqserve_client.spending import CAPS, Flags, Meter
 
 FIRST_PAUSE_SECONDS = 0.5
 MAX_BATCH = 10_000
@@ -100,9 +101,14 @@ class Scoring:
         free: Json = dict.fromkeys(self.capped, 0)
         return self.checked(failure.question, Observation(failure.score, metrics=metrics, **free))
 
-    def rule_for(self, error: Exception) -> float | None:
+    def advice(self, side: int, error: Exception) -> Advice | None:
+        meter = self.meters[side] if self.meters else Meter()
+        return advice_on(error, meter.flags, meter.has_answered) if meter.flags else None
+
+    def rule_for(self, side: int, error: Exception) -> float | None:
         """The score of a question that fails with this error, or None if the run must stop."""
-        if is_account_fault(error):
+        advice = self.advice(side, error)
+        if is_account_fault(error) or (advice and advice.is_about_the_run):
             return None
         return error.score if isinstance(error, ScoredFailureError) else self.failure_score
 
@@ -133,6 +139,15 @@ class Batch:
     control: CallControl = field(default_factory=CallControl)
     scoring: Scoring | None = None
     """Its member's, where those of a study share one driver."""
+
+
+class UnexplainedError(ScoringError):
+    """A provider's error that may be one question's or the whole run's. Other calls will tell."""
+
+    flags: Flags
+
+    def explain(self, has_answered: bool) -> None:
+        self.args = (f"{self}. {last_resort(self.__cause__ or self, self.flags, has_answered)}",)
 
 
 @dataclass(frozen=True)
@@ -237,29 +252,42 @@ def score_steps(scoring: Scoring, batch: Batch) -> Generator[Call | float, Any, 
             raised = _keep_scores(scoring, batch, side, questions, returned)
             if batch.control.cancelled:
                 return
-            if len(raised) > 1 and raised[0][1] is returned and scoring.rule_for(returned) is not None:
+            if len(raised) > 1 and raised[0][1] is returned and scoring.rule_for(side, returned) is not None:
                 batch.split += [(side, question) for question in questions]
                 raised = []
             questions = [question for question, _ in raised]
             if batch.error or not raised:
                 break
         for question, cause in raised:
-            if (score := scoring.rule_for(cause)) is not None:
+            if (score := scoring.rule_for(side, cause)) is not None:
                 batch.failures.append((side, question, cause, score))
             elif not batch.error and not batch.probe:
-                batch.error = _failure_error(question, cause, batch.attempts)
+                batch.error = _failure_error(scoring, side, question, cause, batch.attempts)
         if batch.error:
             return
 
 
-def _failure_error(question: Question, cause: Exception, attempts: int) -> ScoringError:
-    advice = (
-        "A fault of the key, the credit or the rate limit is never scored"
-        if is_account_fault(cause)
-        else "If this question can never be asked, resume with a failure score"
-    )
+def _failure_error(
+    scoring: Scoring, side: int, question: Question, cause: Exception, attempts: int
+) -> ScoringError:
     times = f" {attempts} times" if attempts > 1 else ""
-    return _scoring_error(question, f"scoring failed{times}: {cause!r}. {advice}", cause)
+    failed = f"scoring failed{times}: {described(cause)}"
+    if advice := scoring.advice(side, cause):
+        if not advice.is_about_the_run:
+            return _scoring_error(question, f"{failed}. {advice.words}", cause)
+        error = ScoringError(f"{failed}. {advice.words}")
+    elif scoring.meters and (flags := scoring.meters[side].flags):
+        error = UnexplainedError(f"question {question.id!r}: {failed}")
+        error.flags, error.question_id = flags, question.id
+    else:
+        words = (
+            "A fault of the key, the credit or the rate limit is never scored"
+            if is_account_fault(cause)
+            else "If this question can never be asked, resume with a failure score"
+        )
+        return _scoring_error(question, f"{failed}. {words}", cause)
+    error.__cause__ = cause
+    return error
 
 
 def _keep_scores(

@@ -6,13 +6,21 @@ from contextlib import suppress
 
 from faqserve_client.call_clock import CallClock
 from faqserve_client.calls import CallCancelledError
-from faqserve_client.errors import ClientError, ModelError, ScoringError, UnreachableError, what_is_kept
+from faqserve_client.errors import (
+    CapError,
+    ClientError,
+    ModelError,
+    ScoringError,
+    UnreachableError,
+    what_is_kept,
+)
 from faqserve_client.failures import PROBES, is_account_fault
 from faqserve_client.formats.identity import storable
 from faqserve_client.handle import Handle
 from faqserve_client.models import Json, Result
 from faqserve_client.run_loop import LEAVING_SECONDS, Loop, RunLoop
 from faqserve_client.scoring import Scoring
+from faqserve_client.spending import Bill, keep_to_caps
 from faqserve_client.steps import Steps
 from faqserve_client.study_calls import SharedCalls
 from faqserve_client.study_handle import StudyHandle
@@ -62,11 +70,10 @@ class StudyLoop(Loop):
 
     def steps(self) -> Steps[None]:
         study = self.session
+        meters = [meter for scoring in self._scorings for meter in scoring.meters]
+        keep_to_caps(meters, study.info["settings"], Bill(study.result.cost, study.result.tokens))
         try:
-            while (due := (yield from study._next(**self._pace()))) or not study.finished:
-                self._line.update(study.result)
-                yield from self._round(due)
-            yield from self._calls.dismiss(CallCancelledError())
+            yield from self._rounds()
         except GeneratorExit:
             raise
         except BaseException as error:
@@ -83,6 +90,20 @@ class StudyLoop(Loop):
             raise
         finally:
             self._line.close(study.result)
+
+    def _rounds(self) -> Steps[None]:
+        study = self.session
+        try:
+            while (due := (yield from study._next(**self._pace()))) or not study.finished:
+                self._line.update(study.result)
+                yield from self._round(due)
+        except CapError as error:
+            if not any(loop.session.result.scored for loop in self.loops.values()):
+                raise
+            yield from self._calls.dismiss(error)
+            yield from study._stop()
+        else:
+            yield from self._calls.dismiss(CallCancelledError())
 
     def warnings(self) -> list[str]:
         said = (

@@ -16,6 +16,7 @@ from faqserve.banks.sampled_tables import long_sampling, sampling_columns
 from faqserve.errors import TableError
 from faqserve.tables import headers, limits
 from faqserve.tables.bookkeeping.columns import find_repeat, score_columns
+from faqserve.tables.bookkeeping.names import names_a_measure, names_a_metric
 from faqserve.tables.spelling import fold, key, listing
 from faqserve.tables.table import NO_ROWS, Table, is_unnamed
 from faqserve_client.formats.cells import quote
@@ -76,6 +77,8 @@ def _read(
     # Only a wide table may have no rows, since its header alone names the questions.
     if not len(table) and (question or score or not model or layout == "long"):
         raise table.error(NO_ROWS)
+    if not named.question and (question is None or key(question) == "id"):
+        _refuse_summaries(table)
     if layout == "long" or named.score:
         return _read_long(table, scale, model, question, score, warnings)
     if layout == "wide" and named.question:
@@ -87,8 +90,41 @@ def _read(
         if (score or model) and not leaderboard:
             return _read_long(table, scale, model, question, score, warnings)
         if not model and not bare_id:
-            return _read_by_question(table, scale, question, warnings)
+            bank, reading = _read_by_question(table, scale, question, warnings)
+            if len(bank.rows) > 1 and all(names_a_metric(row.name) for row in bank.rows):
+                raise _ask_for(table, "score")
+            return bank, reading
     return _read_wide(table, scale, model, layout == "wide", asked, warnings)
+
+
+def _refuse_summaries(table: Table) -> None:
+    """A record that sums up a whole run has an id and a score too, with those of its questions inside it."""
+    telling = set(map(key, (*headers.QUESTION, *headers.SCORE))) - {"id", "value", "prompt", "result"}
+
+    def holds_scores(value: Any, depth: int = 0) -> bool:
+        if isinstance(value, dict):
+            return depth < 2 and any(holds_scores(own, depth + 1) for own in value.values())
+        records = [own for own in value[:2] if isinstance(own, dict)] if isinstance(value, list) else []
+        return bool(records) and all(telling.intersection(map(key, own)) for own in records)
+
+    for name, values in table.typed.items() if len(table) else ():
+        lists_ids = isinstance(values[0], list) and re.search(r"(?i)(resolved|passed|failed)(_ids)?$", name)
+        is_one_question = len(table) > 1 and key(name) not in ("results", "samples", "examples", "trials")
+        if lists_ids or (holds_scores(values[0]) and not is_one_question):
+            cause = "this sums up a whole run, and the results of its questions lie inside this column"
+            raise table.error(f"{cause}, where they are not read. {headers.AS_A_TABLE}", 0, name)
+
+
+def _measures(table: Table, warnings: list[str], asked: Container[str] = ()) -> list[str]:
+    """The columns of tokens, money and time. One that is a question of the bank already stays one."""
+    found = [
+        name
+        for name in table.columns
+        if not name[-1].isdigit() and name not in asked and names_a_measure(name)
+    ]
+    if found := [name for name in found if not table.holds_words(name)]:
+        warnings.append(f"{table.source}: left out {listing(found)}, as what the calls took and no scores")
+    return found
 
 
 def _ask_for(table: Table, role: str) -> TableError:
@@ -123,7 +159,12 @@ def _read_wide(
     leftmost = table.columns[0]
     if model is None and leftmost != date and (is_unnamed(leftmost) or table.holds_words(leftmost)):
         model = leftmost
-    questions = score_columns(table, [model, date, *sampling_columns(table)], warnings if len(table) else [])
+    # Among named questions, `time` or `cost` may be one more.
+    numbered = 2 * sum(bool(re.search("[0-9]", name)) for name in table.columns) >= len(table.columns) - 2
+    measures = _measures(table, warnings, asked) if numbered else []
+    questions = score_columns(
+        table, [model, date, *sampling_columns(table), *measures], warnings if len(table) else []
+    )
     # Release 0.1.0 took these for questions, and its banks must know their own table again.
     settings = map(table.find, (*headers.SAMPLED, *headers.TEMPERATURE, *headers.EPOCHS))
     if mistaken := [name for name in settings if name and name in asked]:
@@ -185,7 +226,8 @@ def _read_by_question(table: Table, scale: Scale, question: str, warnings: list[
     questions = distinct_questions(table, question)
     usual = filter(None, (table.find(*names, besides=[question]) for names in (headers.TEXT, headers.GROUP)))
     labels = [name for name in usual if key(name) == "group" or table.loose_numbers(name)[1].any()]
-    models = score_columns(table, [question, table.find(*headers.WEIGHT), *labels], warnings)
+    taken = [question, table.find(*headers.WEIGHT), *labels, *_measures(table, warnings)]
+    models = score_columns(table, taken, warnings)
     cells = Cells.consume_dense(_unit_scores(table, models, scale).T)
     others = table.columns_besides(question, *models)
     questions, described = describe_questions(table, np.arange(len(table)), questions, others, warnings)
@@ -214,7 +256,7 @@ def _read_long(
     if score is None:
         taken = [model, question, repeat, date, table.find(*headers.WEIGHT), *sampling_columns(table)]
         try:
-            [score] = score_columns(table, taken, [])
+            [score] = score_columns(table, [*taken, *_measures(table, [])], [])
         except (TableError, ValueError):
             raise _ask_for(table, "score") from None
         others.remove(score)
@@ -227,6 +269,9 @@ def _read_long(
     question_of_row, questions = question_codes(table, question)
     ids = [each.id for each in questions]
     scores = _unit_scores(table, [score], scale)[:, 0]
+    if key(score) == "isresolved" and table.find("failure_mode"):
+        # Terminal-Bench leaves this null for a trial that broke off, and counts that as failed.
+        scores = np.nan_to_num(scores)
     places = model_codes.astype(np.int64) * len(ids) + question_of_row
 
     runs, labels = table.levels(repeat) if repeat else (np.zeros(len(table), dtype=np.int32), [])

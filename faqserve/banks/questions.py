@@ -2,7 +2,10 @@
 
 import hashlib
 import json
+import re
+from collections import Counter
 from dataclasses import replace
+from string import ascii_uppercase
 from typing import Any
 
 import numpy as np
@@ -10,10 +13,11 @@ from numpy.typing import NDArray
 
 from faqserve.banks.bank import Question
 from faqserve.tables import headers, limits
+from faqserve.tables.grid import text_array
 from faqserve.tables.spelling import as_json, key
 from faqserve.tables.strict_json import check_depth
 from faqserve.tables.table import Table, is_unnamed
-from faqserve_client.formats.cells import loose_number, quote
+from faqserve_client.formats.cells import decimal_marks, is_number, loose_number, quote
 
 
 def read_questions(
@@ -22,8 +26,13 @@ def read_questions(
     """The questions, and how the columns were understood."""
     # Beside an `id`, a column `question` holds the text.
     ids = [name for name in headers.QUESTION if key(name).endswith("id")]
-    id_column = id_column or table.find(*ids, *headers.QUESTION) or table.column("question_id")
+    table = table if id_column or table.find(*headers.QUESTION, *headers.TEXT) else _with_a_header(table)
+    id_column = id_column or table.find(*ids, *headers.QUESTION, *headers.TEXT, *headers.OTHER_TEXT)
+    id_column = id_column or table.column("question_id")
     text = table.find(*headers.TEXT, besides=[id_column])
+    # Benchmarks are published without ids, and then a question's text is its id too.
+    is_text = text is None and _holds_texts(table, id_column)
+    named = _named_by_text(table, id_column) if is_text else distinct_questions(table, id_column)
     group, weight = table.find(*headers.GROUP), table.find(*headers.WEIGHT)
     others = [name for name in table.columns_besides(id_column, text, group, weight) if not is_unnamed(name)]
 
@@ -38,9 +47,12 @@ def read_questions(
     weight = None if np.isnan(weights).all() else weight
     weights = np.nan_to_num(weights, nan=1.0)
 
+    # Such a column stays among the others too, where a user's own scoring may look for it.
+    text = text or (None if is_text else table.find(*headers.OTHER_TEXT, besides=[id_column]))
     texts = table.texts(text) if text else [""] * len(table)
     codes, labels = table.labels(group, warnings) if group else (np.full(len(table), -1), [])
     payloads = {name: table.values(name) for name in others}
+    _check_answers(table)
     questions = [
         Question(
             question.id,
@@ -49,10 +61,65 @@ def read_questions(
             float(weights[row]),
             _payload(table, {name: values[row] for name, values in payloads.items()}),
         )
-        for row, question in enumerate(distinct_questions(table, id_column))
+        for row, question in enumerate(named)
     ]
-    reading = {"question_column": id_column, "text_column": text, "group_column": group}
+    reading = {
+        "question_column": id_column,
+        "text_column": id_column if is_text else text,
+        "group_column": group,
+    }
     return questions, {"layout": "questions", **reading, "weight_column": weight, "other_columns": others}
+
+
+def _with_a_header(table: Table) -> Table:
+    """MMLU's own files have none: each row is a question, its choices and the right letter."""
+    letters = ascii_uppercase[: len(table.columns) - 2]
+    if len(letters) < 2 or not {table.columns[-1], *map(str.strip, table.texts(table.columns[-1]))} <= {
+        *letters
+    }:
+        return table
+    columns = [text_array(["" if is_unnamed(name) else name, *table.texts(name)]) for name in table.columns]
+    lines = np.concatenate([table.lines[:1] - 1, table.lines])
+    return replace(table, columns=("question", *letters, "answer"), arrays=tuple(columns), lines=lines)
+
+
+def _holds_texts(table: Table, column: str) -> bool:
+    """A column `question` may as well hold ids, such as q17 or algebra/3."""
+    if key(column) not in map(key, (*headers.TEXT, *headers.OTHER_TEXT)):
+        return False
+    are_ids = [re.fullmatch(r"[A-Za-z0-9_./:#|@-]*", text.strip()) for text in table.texts(column)]
+    return 2 * sum(map(bool, are_ids)) <= len(are_ids)
+
+
+def _named_by_text(table: Table, column: str) -> list[Question]:
+    """Questions that share a text, as some do that differ in their choices, are numbered in order."""
+    codes, names = table.levels(column, exact=True)
+    table.refuse_holes(column, "question", codes)
+    seen: Counter[int] = Counter()
+    questions = []
+    for code in codes:
+        seen[code] += 1
+        name = names[code] + (f" ({seen[code]})" if seen[code] > 1 else "")
+        questions.append(Question(_question(name).id, names[code]))
+    return questions
+
+
+def _check_answers(table: Table) -> None:
+    """Only the separator shows that 2,125 may not be in the thousands, and a grader never sees that."""
+    column = table.find("answer", "target", "reference", "gold")
+    if column is None or table.format.get("separator") != ";":
+        return
+    cells = [text.strip() for text in table.texts(column)]
+    marks = list(map(decimal_marks, cells))
+    unclear = [row for row, cell in enumerate(cells) if "," in cell and len(marks[row]) == 2]
+    if unclear and all(len(mark) != 1 for mark in marks) and all(map(is_number, cells)):
+        cell = cells[unclear[0]]
+        readings = f"{cell.replace(',', '')} or {cell.replace(',', '.')}"
+        raise table.error(
+            f"{quote(cell)} may mean {readings}: write it without the comma, or as {cell}0",
+            unclear[0],
+            column,
+        )
 
 
 def _payload(table: Table, cells: dict[str, Any]) -> dict[str, Any]:

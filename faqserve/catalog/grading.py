@@ -1,38 +1,38 @@
-"""Grading ZeroEval's replies, each of which should hold a JSON object with an `answer`."""
+"""The marks that ZeroEval gave its replies, each of which should hold a JSON object with an `answer`.
 
-import json
+ZeroEval publishes the replies and each model's total, but not the marks. Its rule is cruder than our graders,
+and is kept so that a public history has the scores that its source published.
+"""
+
 import re
-from contextlib import suppress
+from fractions import Fraction
 
-# Models break lines inside strings, which strict JSON forbids.
-_DECODER = json.JSONDecoder(strict=False)
+from faqserve_client.answers.quantities import number_in
+from faqserve_client.answers.statements import json_answer
+
 _QUOTED = re.compile(r'"answer"\s*:\s*"([^"]*)"')
 _BARE = re.compile(r'answer"?\s*:\s*([^,\s]*)')
 _BOXED = re.compile(r"\\boxed\{(\w+)\}.{0,20}$", re.DOTALL)
-_NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
-_FRACTION = re.compile(r"\s*(-?\d+)\s*/\s*([1-9]\d*)\s*")
+_NUMBER = re.compile(r"^-?\d+ */ *[1-9]\d*$|-?\d+(?:\.\d+)?")
 
 
 def answer_in(reply: str) -> str | None:
     """The answer of the first JSON object or, if that is broken, of whatever looks like one."""
-    with suppress(ValueError, KeyError, RecursionError):
-        return str(_DECODER.raw_decode(reply, reply.index("{"))[0]["answer"])
+    if (answer := json_answer(reply)) is not None:
+        return answer
     found = _QUOTED.search(reply) or _BARE.search(reply) or _BOXED.search(reply)
     return found[1] if found else None
 
 
-def _number_in(answer: str) -> float | None:
-    plain = answer.replace(",", "").replace("$", "")
-    if fraction := _FRACTION.fullmatch(plain):
-        return float(fraction[1]) / float(fraction[2])
-    found = _NUMBER.search(plain)
-    return float(found[0]) if found else None
+def _first_number(answer: str) -> Fraction | None:
+    found = _NUMBER.search(answer.replace(",", "").replace("$", "").strip())
+    return number_in(found[0]) if found else None
 
 
 def same_number(answer: str, target: str) -> bool:
     """Units, currency signs and thousands separators do not count."""
-    number = _number_in(answer)
-    return number is not None and number == _number_in(target)
+    number = _first_number(answer)
+    return number is not None and number == _first_number(target)
 
 
 def same_literal(answer: str, target: str) -> bool:

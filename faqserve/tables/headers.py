@@ -8,10 +8,23 @@ QUESTION = (
 SCORE = (
     *("score", "correct", "is_correct", "acc", "accuracy", "exact_match", "outcome", "result", "value"),
     *("passed", "pass", "success", "grade", "rating", "reward"),
+    *("is_resolved", "resolved", "is_solved", "solved", "is_success"),
 )
+AS_A_TABLE = "Save the scores as a table with the columns model, question and score"
 REPEAT = ("seed", "epoch", "run", "run_id", "repeat", "replicate", "trial", "attempt")
 DATE = ("date", "created_date", "release_date", "released", "created", "created_at", "run_date", "timestamp")
 TEXT = ("text", "question_text", "prompt", "question", "input", "problem")
+OTHER_TEXT = (
+    "problem_statement",
+    "problem_text",
+    "question_stem",
+    "stem",
+    "query",
+    "instruction",
+    "ctx",
+    "sentence",
+)
+"""In a file of questions that has none of `TEXT`."""
 GROUP = ("group", "category", "subject", "subtask", "topic", "task")
 WEIGHT = ("weight",)
 SAMPLED = ("sampled", "do_sample")

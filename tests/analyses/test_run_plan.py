@@ -176,7 +176,7 @@ def test_failures_never_count_as_wrong_answers(endpoint, plan, settings):
         run_plan(plan, out, replace(settings, scorer=lambda row: 1 / 0))
 
 
-@pytest.mark.parametrize(("text", "reason"), [("", "stop"), ("What", "content_filter"), ("Wh", "error")])
+@pytest.mark.parametrize(("text", "reason"), [(None, "stop"), ("Wh", "error")])
 def test_a_reply_that_is_not_whole_is_a_failed_run(endpoint, plan, settings, text, reason):
     out, settings, answer = (
         plan.with_name("out.csv"),
@@ -191,6 +191,26 @@ def test_a_reply_that_is_not_whole_is_a_failed_run(endpoint, plan, settings, tex
     endpoint.interfere = lambda body: None
     again = run_plan(plan, out, settings)
     assert (again.failed, again.usage.requests) == (0, 10)
+
+
+def test_a_spent_token_limit_is_scored_and_counted(endpoint, plan, settings):
+    out, answer = plan.with_name("out.csv"), completion(None)
+    answer["choices"][0]["finish_reason"] = "length"
+    endpoint.interfere = lambda body: (200, {}, answer) if body["temperature"] > 1 else None
+    for requests in (20, 0):
+        summary = run_plan(plan, out, replace(settings, scorer=grading.exact))
+        assert (summary.failed, summary.usage.requests, summary.shortfalls) == (
+            0,
+            requests,
+            {"out_of_tokens": 10},
+        )
+    assert {row["score"] for row in read_rows(out)} == {"0"}
+
+
+def test_a_plan_whose_replies_have_no_answer_stops_with_examples(endpoint, plan, settings):
+    endpoint.interfere = lambda body: (200, {}, completion("Let me ponder that. " * 5))
+    with pytest.raises(ScoringError, match=r"(?s)no answer in any of the first 20.*ponder"):
+        run_plan(plan, plan.with_name("out.csv"), replace(settings, scorer=grading.exact))
 
 
 @pytest.mark.parametrize(
@@ -234,7 +254,7 @@ def test_the_client_gives_up_on_silence_and_hides_its_key(endpoint, monkeypatch)
     endpoint.interfere = lambda body: (401, {}, {"error": "sesame is wrong"})
     with (
         ChatClient(Endpoint(endpoint.url, "LOCAL_KEY")) as client,
-        pytest.raises(ChatError, match=r"\[key\] is"),
+        pytest.raises(ChatError, match=r"\*\*\* is"),
     ):
         client.complete("a", messages)
     endpoint.interfere = lambda body: time.sleep(0.3)

@@ -281,7 +281,7 @@ def test_the_minimum_of_right_and_wrong_is_no_model():
 
 def test_a_setting_is_no_question_and_an_odd_column_is_pointed_out():
     assert scores(faqserve.read_bank(BANK.assign(temperature=0.7, num_fewshot=0))) == BANK.to_dict("index")
-    assert "kept 'cost' among the questions" in inspect_bank(BANK.assign(cost=0.2)).warnings[0]
+    assert "kept 'safety' among the questions" in inspect_bank(BANK.assign(safety=0.2)).warnings[0]
 
 
 def test_a_year_and_a_month_with_a_dot():

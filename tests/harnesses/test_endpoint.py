@@ -192,7 +192,7 @@ def test_a_bar_may_point_down(command, run, sums, mock):
     judged = command("gate", gates[0].session_id)
     assert judged.exit_code == 1 and "a score of at most that passes" in judged.stdout
     with pytest.raises(InputError, match="points the other way"):
-        run(grader=wrong, session=gates[0].session_id, threshold=0.2)
+        run("p0", grader=wrong, session=gates[0].session_id, threshold=0.2)
     with pytest.raises(InputError, match="either"):
         run(at_most=0.2, threshold=0.1)
 

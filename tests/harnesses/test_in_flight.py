@@ -142,5 +142,5 @@ def test_a_known_bound_lets_a_capped_run_start_wide(run, mock):
     report = run("p70", 8, max_tokens_total=10_000, budget=20, draw_seed=0)
     longest = max(sum(len(message["content"]) for message in body["messages"]) for body in mock.seen)
     assert crowd.most == 8 and report.session["max_call_tokens"] > longest + mock.seen[0]["max_tokens"]
-    # A cap that the bound would mostly waste goes without.
-    assert run("p70", 8, max_tokens_total=90).session["max_call_tokens"] is None
+    # Even a cap with room for few such calls keeps to the bound.
+    assert run("p70", 8, max_tokens_total=900, budget=20).session["max_call_tokens"] is not None

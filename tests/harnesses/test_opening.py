@@ -77,7 +77,7 @@ def test_calls_that_are_under_way_go_on_in_the_session(run, mock, slow_bank):
 
 @only("endpoint")
 @pytest.mark.parametrize(
-    "given", [{"draw_seed": 1}, {"sampled": True}, {"waves": 2}, {"max_tokens_total": 99}]
+    "given", [{"draw_seed": 1}, {"sampled": True}, {"waves": 2}, {"max_tokens_total": 999}]
 )
 def test_runs_that_must_choose_every_question_wait(run, slow_bank, given):
     held = slow_bank(0)

@@ -105,10 +105,9 @@ def test_replies_that_the_provider_cut_off_are_asked_again(run, mock):
     assert report.result.estimate == pytest.approx(1) and "failed" not in report.details
 
 
-@pytest.mark.parametrize("fault", [MODERATED, ended("content_filter")])
-def test_one_moderated_prompt_stops_the_run_until_there_is_a_rule(run, mock, fault):
-    mock.interfere = lambda body: fault if number_in(body) == 3 else None
-    with pytest.raises(ClientError) as stopped:
+def test_one_moderated_prompt_stops_the_run_until_there_is_a_rule(run, mock):
+    mock.interfere = lambda body: MODERATED if number_in(body) == 3 else None
+    with pytest.raises(ClientError, match="resume with --failure-score 0") as stopped:
         run(attempts=1)
     report = run(session=stopped.value.session_id, failure_score=0, attempts=1)
     assert report.result.estimate == pytest.approx(1 - 1 / SIZE) and report.details["failed"] == 1

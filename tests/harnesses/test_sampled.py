@@ -134,10 +134,11 @@ def test_a_cap_is_kept_and_failed_calls_are_paid_for(run, mock):
     cut_off = completion("Let me")
     cut_off["choices"][0]["finish_reason"] = "error"
     mock.interfere = lambda body: (200, {}, cut_off) if len(mock.seen) == 2 else flip(body)
-    report = run({"temperature": 1}, max_cost=30, price=PRICE)
+    report = run({"temperature": 1}, max_cost=90, price=PRICE)
     result, calls = report.result, len(mock.seen)
     assert (result.stop_reason, result.scored, result.tokens) == ("cost", calls - 1, 9 * calls)
-    assert 20 < result.cost == pytest.approx(COST * calls) and result.cost <= 30
+    unspent = report.session["max_call_cost"] or 10
+    assert 90 - unspent < result.cost == pytest.approx(COST * calls) and result.cost <= 90
     assert report.details["usage"] == pytest.approx(
         {"requests": calls, "input_tokens": 7 * calls, "output_tokens": 2 * calls, "cost": COST * calls}
     )
@@ -147,7 +148,7 @@ def test_a_cap_is_kept_and_failed_calls_are_paid_for(run, mock):
 def test_a_cap_on_tokens_that_nobody_counts_stops_at_the_first_reply(run, mock):
     mock.interfere = lambda body: (200, {}, completion("Answer: 1") | {"usage": None})
     with pytest.raises(ScoringError, match="came without its tokens"):
-        run({"temperature": 1}, max_tokens_total=100)
+        run({"temperature": 1}, max_tokens_total=1000)
     assert len(mock.seen) == 1
 
 

@@ -1,6 +1,7 @@
 """All that a release offered is still there."""
 
 import json
+import math
 from importlib import import_module
 from pathlib import Path
 
@@ -16,7 +17,15 @@ releases = pytest.mark.parametrize(
 
 # A number that was a default is now worked out. Every call that fitted still does.
 NOW_WORKED_OUT = ("concurrency", "questions_per_batch", "max_pending")
+# A longer wait ends no call that got its answer before.
+NOW_LONGER = ("timeout",)
 NEVER_DOCUMENTED = ("drawer",)
+
+
+def is_a_harmless_default(name, old, new):
+    if name in NOW_LONGER:
+        return (new.get("default") or 0) >= (old.get("default") or math.inf)
+    return name in NOW_WORKED_OUT and new.get("default", 0) is None
 
 
 def broken_calls(then, now):
@@ -32,7 +41,7 @@ def broken_calls(then, now):
                 yield f"lacks {name}"
         elif old["kind"] != "KEYWORD_ONLY" and (list(now).index(name) != place or new["kind"] != old["kind"]):
             yield f"moved {name}"
-        elif name in NOW_WORKED_OUT and new.get("default", 0) is None:
+        elif is_a_harmless_default(name, old, new):
             continue
         elif not old["required"] and (
             new["required"] or new.get("default") != old.get("default", new.get("default"))

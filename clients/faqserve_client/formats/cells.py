@@ -87,6 +87,12 @@ def is_number(text: str) -> bool:
     return bool(_readings(text))
 
 
+def decimal_marks(text: str) -> str:
+    """The decimal marks that a text may have: ".," for 1.351, "," for 1,5, and "" for 15 or a word."""
+    readings = _readings(text)
+    return "".join(readings) if len(readings) == 1 or "." in text or "," in text else ""
+
+
 def loose_number(text: str) -> float | None:
     """The text's likeliest value, for guesses that must not fail. NaN is a hole, and None is no number."""
     readings = _readings(text)

@@ -20,7 +20,6 @@ from faqserve_client.scoring import Scoring, on_scale
 from faqserve_client.spending import CAPS, Meter
 
 _SUBSET_TAG = "subset:"
-_FEWEST_CALLS_UNDER_A_CAP = 10
 
 
 def declared_metrics(benchmark: Benchmark, scale: Sequence[float], options: RunOptions, paired: bool) -> Json:
@@ -164,6 +163,11 @@ def call_bounds(settings: Mapping[str, Any], meters: Sequence[Meter]) -> Json:
         ("max_tokens_total", "max_call_tokens"): max(most.tokens for most, _ in known),
         ("max_cost", "max_call_cost"): max(most.cost_at(price) if price else 0.0 for most, price in known),
     }
-    # The session never risks the bound, and a loose one would leave much of a small cap unspent.
-    room = len(meters) * (1 if settings.get("waves") else _FEWEST_CALLS_UNDER_A_CAP)
-    return {name: most for (cap, name), most in bounds.items() if 0 < room * most <= (settings.get(cap) or 0)}
+    capped = {(cap, name): most for (cap, name), most in bounds.items() if most > 0 and settings.get(cap)}
+    for (cap, _), most in capped.items():
+        if most > settings[cap]:
+            raise InputError(
+                f"--{cap.replace('_', '-')} {settings[cap]:g} has no room for one question, which may take "
+                f"{most:.4g}. Raise it, or lower the limit on a reply's tokens"
+            )
+    return {name: most for (_, name), most in capped.items()}

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, Self
@@ -40,7 +40,7 @@ from faqserve_client.harnesses.summary import markdown, usage_line
 from faqserve_client.models import Json, Question, Result
 from faqserve_client.run_loop import RunLoop
 from faqserve_client.scoring import Scoring
-from faqserve_client.spending import CAPS, Meter, Usage
+from faqserve_client.spending import CAPS, Meter, account_of
 
 _HISTORY_WAIT_SECONDS = 30
 _SOON_SECONDS = 0.25
@@ -177,11 +177,7 @@ def run_harness(harness: Harness, options: RunOptions) -> Report:
 def usage_of(meters: Sequence[Meter]) -> Json | None:
     if not meters or not all(meter.counts_tokens for meter in meters):
         return None
-    costs = [0.0 if m.priced and not m.usage.requests else m.total.cost for m in meters]
-    cost = None if None in costs else sum(filter(None, costs), 0.0)
-    cancelled = sum(meter.cancelled for meter in meters)
-    usage = asdict(sum((meter.usage for meter in meters), Usage(cancelled)))
-    return usage | {"cost": cost} | ({"cancelled": cancelled} if cancelled else {})
+    return account_of(meters)
 
 
 class Evaluation:

@@ -24,6 +24,7 @@ from faqserve_client.progress import (
     money_spent,
     quoted_figures,
 )
+from faqserve_client.spending import shortfalls_in_words
 from faqserve_client.study_results import RaceResult, result_of
 from faqserve_client.study_tables import credit_in, scales_of, table_of
 from faqserve_client.study_words import spent_on
@@ -42,8 +43,19 @@ def usage_line(usage: Mapping[str, Any]) -> str:
     cost = "" if usage["cost"] is None else f", costing {format_cost(usage['cost'])}"
     tokens = f"{usage['input_tokens']:,} tokens in and {usage['output_tokens']:,} out"
     line = f"{counted(usage['requests'], 'request')}, {tokens}{cost}"
-    if cancelled := usage.get("cancelled"):
-        line += f". That leaves out the tokens of the {counted(cancelled, 'request')} that the run cancelled"
+    kinds = {"unanswered": "got no answer", "cancelled": "the run cancelled"}
+    if lost := [f"{counted(usage[n], 'request')} that {words}" for n, words in kinds.items() if n in usage]:
+        line += f". That has an estimate for {' and '.join(lost)}"
+    if "grader_tokens" in usage:
+        line += f". The grader took {usage['grader_tokens']:,} more tokens"
+    for cap, most in usage.get("caps_passed", {}).items():
+        line += f". The run passed its --{cap.replace('_', '-')} of {most:g}"
+    if usage.get("held_back"):
+        line += ". It stopped since the cap had no room for another call"
+    if shortfalls := shortfalls_in_words(usage):
+        line += f". Of the replies, {shortfalls}, and these were graded as they stood"
+    if "token_limit_flag" in usage:
+        line += f". To allow more tokens, raise {usage['token_limit_flag']}"
     return line
 
 

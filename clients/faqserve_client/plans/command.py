@@ -12,6 +12,8 @@ from faqserve_client.commands import EXIT_FAILURE, JsonOption, flags_of, option,
 from faqserve_client.errors import InputError
 from faqserve_client.plans import runner
 from faqserve_client.plans.grading import load_scorer
+from faqserve_client.redaction import public_url
+from faqserve_client.spending import shortfalls_in_words
 
 
 @flags_of(runner.RunSettings, "endpoints", "scorer", "metrics")
@@ -25,7 +27,8 @@ def run_plan(
         list[str] | None, option("An endpoint for models named NAME:MODEL.", metavar="NAME=URL[,VARIABLE]")
     ] = None,
     scorer: Annotated[
-        str | None, option("exact, contains, numeric, choice, FILE.py:FUNCTION or MODULE:FUNCTION.")
+        str | None,
+        option("choice, numeric, math, exact, contains, auto, FILE.py:FUNCTION or MODULE:FUNCTION."),
     ] = None,
     metric: Annotated[
         list[str] | None, option("A column for the judge, or else for people.", metavar="NAME[=MEANING]")
@@ -40,7 +43,7 @@ def run_plan(
         name, _, rest = text.partition("=")
         url, _, variable = rest.partition(",")
         if not name or not url:
-            raise InputError(f"--provider takes NAME=URL or NAME=URL,VARIABLE, not {text!r}")
+            raise InputError(f"--provider takes NAME=URL or NAME=URL,VARIABLE, not {public_url(text)!r}")
         endpoints[name] = Endpoint(url, variable or None)
     metrics = {name: meaning or name for name, _, meaning in (text.partition("=") for text in metric or ())}
     grade = load_scorer(scorer) if scorer else None
@@ -51,7 +54,9 @@ def run_plan(
         f"Wrote {summary.runs:,} runs to {out}. This took {usage.requests:,} requests, with "
         f"{usage.input_tokens:,} tokens in and {usage.output_tokens:,} out."
     )
-    print_result(as_json, asdict(summary), sentence)
+    if shortfalls := shortfalls_in_words(summary.shortfalls):
+        sentence += f" Of the replies, {shortfalls}."
+    print_result(as_json, {name: own for name, own in asdict(summary).items() if own != {}}, sentence)
     if summary.failed:
         print(f"error: {summary.failed:,} runs failed. The column `error` says why", file=sys.stderr)
         raise typer.Exit(EXIT_FAILURE)

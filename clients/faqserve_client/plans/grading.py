@@ -7,47 +7,59 @@ import os
 import re
 import runpy
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from faqserve_client import answers
+from faqserve_client.answers.references import UnsuitableError, checked_references
 from faqserve_client.errors import InputError, ScoringError
+from faqserve_client.failures import described, outcome_of
 from faqserve_client.sheets import Row, cell
 
 Scorer = Callable[[Row], Any]
 """From a row with its `reply` to a number, or to a dict of numbers by metric."""
 
 TOP_MARK = 10
+_NEEDS_REFERENCES = "this scorer needs a `reference` of its kind in every row of the plan"
 
 
-def exact(row: Row) -> bool:
-    return answers.equals(row["reply"], [cell(row, "reference")])
+@dataclass(frozen=True)
+class BuiltIn:
+    """One of the endpoint runner's graders, for rows with a `reference`."""
+
+    name: str
+    references: Mapping[str, str] = field(default_factory=dict)
+    """How each of the plan's references is read, which may depend on the others."""
+
+    def for_plan(self, rows: Sequence[Row]) -> "BuiltIn":
+        """Raises `InputError` if a reference does not suit this grader."""
+        given = [cell(row, "reference") for row in rows]
+        pattern = r"\s*\(?[A-Za-z]\)?\s*" if self.name == "choice" else r"(?s).*\S.*"
+        if not all(re.fullmatch(pattern, text) for text in given):
+            raise InputError(_NEEDS_REFERENCES)
+        try:
+            read = checked_references(self.name, [[text] for text in given])
+        except UnsuitableError as error:
+            run = cell(rows[error.position], "run")
+            raise InputError(f"{_NEEDS_REFERENCES}. In run {run}, {error.advice('--scorer')}") from None
+        return replace(self, references={text: own[0] for text, own in zip(given, read, strict=True)})
+
+    def verdict(self, row: Row) -> bool | None:
+        """None if the reply gives no answer."""
+        given = cell(row, "reference")
+        reference = (
+            given.strip().strip("()").upper() if self.name == "choice" else self.references.get(given, given)
+        )
+        cut_off = outcome_of(row["reply"], row.get("finish_reason")) in ("out_of_tokens", "refused")
+        return answers.grade(self.name, row["reply"], [reference], cut_off=cut_off)
+
+    def __call__(self, row: Row) -> bool:
+        return bool(self.verdict(row))
 
 
-def contains(row: Row) -> bool:
-    return answers.mentions(row["reply"], [cell(row, "reference")])
-
-
-def numeric(row: Row) -> bool:
-    return answers.same_number(row["reply"], [cell(row, "reference")])
-
-
-def choice(row: Row) -> bool:
-    return answers.chosen_letter(row["reply"], ()) == cell(row, "reference").strip("() ").upper()
-
-
-BUILT_IN: Mapping[str, Scorer] = {"exact": exact, "contains": contains, "numeric": numeric, "choice": choice}
-_SUITS: Mapping[Scorer, Callable[[str], object]] = {
-    exact: str.strip,
-    contains: str.strip,
-    numeric: answers.is_numeric,
-    choice: re.compile(r"\s*\(?[A-Za-z]\)?\s*").fullmatch,
-}
-
-
-def can_score(scorer: Scorer | None, row: Row) -> bool:
-    """Whether the row has the reference that a built-in scorer needs."""
-    return all(suits(cell(row, "reference")) for built_in, suits in _SUITS.items() if built_in is scorer)
+BUILT_IN: Mapping[str, Scorer] = {name: BuiltIn(name) for name in answers.GRADERS}
+exact, contains, numeric, choice = (BUILT_IN[name] for name in ("exact", "contains", "numeric", "choice"))
 
 
 def load_scorer(name: str) -> Scorer:
@@ -79,7 +91,7 @@ def apply_scorer(scorer: Scorer, row: Row) -> Row:
         if taken := scores.keys() & row.keys():
             raise ValueError(f"the table already has a column {taken.pop()!r}")
     except Exception as error:
-        raise ScoringError(f"the scorer failed on run {cell(row, 'run')}: {error!r}") from error
+        raise ScoringError(f"the scorer failed on run {cell(row, 'run')}: {described(error)}") from error
     return {str(metric): f"{float(score):.12g}" for metric, score in scores.items()}
 
 

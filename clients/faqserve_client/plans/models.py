@@ -6,8 +6,9 @@ from typing import Any
 
 from faqserve_client.chat import PROVIDERS, ChatClient, Endpoint, Usage
 from faqserve_client.errors import InputError
-from faqserve_client.failures import is_answer
+from faqserve_client.failures import PROVIDERS_FAULTS, outcome_of
 from faqserve_client.plans.journal import Journal
+from faqserve_client.redaction import without_keys
 
 _TEXTS_PER_REQUEST = 64
 
@@ -57,11 +58,12 @@ class Models:
         """The reply's columns. `run` keeps apart replicates, whose requests are the same."""
         request = [run, name, messages, dict(parameters)]
         kept = self._journal.get(request)
-        if kept is None or not is_answer(kept["reply"], kept["finish_reason"]):
+        if kept is None or outcome_of(kept["reply"], kept["finish_reason"]) in PROVIDERS_FAULTS:
             client, model = self._routes[name]
             reply = client.complete(model, messages, **parameters)
             tokens = {name: str(getattr(reply.usage, name)) for name in ("input_tokens", "output_tokens")}
-            self._journal.put(request, {"reply": reply.text, "finish_reason": reply.finish_reason, **tokens})
+            text, reason = without_keys(reply.text), reply.finish_reason
+            self._journal.put(request, {"reply": text, "finish_reason": reason, **tokens})
         return dict(self._journal.get(request))
 
     def embed(self, name: str, texts: Sequence[str]) -> list[list[float]]:

@@ -2,25 +2,39 @@
 
 import itertools
 import shutil
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from faqserve_client.chat import ChatRefusedError, Endpoint, Usage
+from faqserve_client.advice import advice_on
+from faqserve_client.chat import TIMEOUT_SECONDS, ChatError, ChatRefusedError, Endpoint, Usage
 from faqserve_client.commands import option
-from faqserve_client.errors import InputError
+from faqserve_client.errors import InputError, ScoringError
+from faqserve_client.failures import outcome_of
 from faqserve_client.plans import grading, prompts, retrieval
 from faqserve_client.plans.journal import Journal
 from faqserve_client.plans.models import Models
 from faqserve_client.sheets import Row, cell, read_rows, write_rows
+from faqserve_client.spending import SHORTFALLS, Flags
 
 REPLY_COLUMNS = ("input", "reply", "finish_reason", "input_tokens", "output_tokens", "error")
 _JUDGE_ATTEMPTS = 3
 _REFUSALS_BEFORE_STOP = 20
+_FLAGS = Flags(
+    model="the models' names, --base-url and --provider",
+    key="the variable that --key-env or --provider names",
+    timeout="--timeout",
+    concurrency="--concurrency",
+    system="the plan's `system`",
+    max_tokens="the plan's `max_tokens`",
+    temperature="the plan's `temperature`",
+    other="the plan's `{}`",
+)
 
 
 @dataclass(frozen=True)
@@ -36,7 +50,7 @@ class RunSettings:
     metrics: Mapping[str, str] = field(default_factory=dict)
     """What each metric means. The judge marks them, and without one they are left empty for people."""
     concurrency: Annotated[int, option("Requests in flight.")] = 8
-    timeout: Annotated[float, option("Seconds to wait for one answer.")] = 120.0
+    timeout: Annotated[float, option("Seconds to wait for one answer.")] = TIMEOUT_SECONDS
 
 
 @dataclass(frozen=True)
@@ -46,6 +60,8 @@ class RunSummary:
     """Runs with no whole reply, or whose marks could not be read. Their scores are empty."""
     usage: Usage
     """Of this call alone."""
+    shortfalls: Mapping[str, int] = field(default_factory=dict)
+    """How many replies were the model's own failures, by kind. They are scored as they stand."""
 
 
 def run_plan(
@@ -56,6 +72,8 @@ def run_plan(
 ) -> RunSummary:
     rows = prompts.read_plan(plan, settings.model)
     _check(rows, plan, out, settings)
+    if isinstance(settings.scorer, grading.BuiltIn):
+        settings = replace(settings, scorer=settings.scorer.for_plan(rows))
     earlier = {cell(row, "run"): row for row in read_rows(out)} if out.exists() else {}
     if strays := earlier.keys() - {cell(row, "run") for row in rows}:
         raise InputError(
@@ -70,21 +88,47 @@ def run_plan(
         pool = ThreadPoolExecutor(settings.concurrency)
         try:
             work = partial(_run_row, contexts=contexts, settings=settings, models=models, results=results)
-            refused = 0
-            for done, future in enumerate(as_completed([pool.submit(work, row) for row in rows]), start=1):
+            refused, shortfalls, unanswered = 0, Counter[str](), list[str]()
+            submitted = {pool.submit(work, row): row for row in rows}
+            for done, future in enumerate(as_completed(submitted), start=1):
                 result = future.result()
                 refused += "reply" not in result
                 if refused == done == _REFUSALS_BEFORE_STOP:
                     raise ChatRefusedError(f"the first {done} runs were all refused: {result['error']}")
+                if "reply" in result:
+                    outcome: str = outcome_of(result["reply"], result["finish_reason"])
+                    lacks_an_answer = _lacks_an_answer(settings.scorer, submitted[future] | result)
+                    shortfalls["no_answer" if lacks_an_answer and outcome == "answered" else outcome] += 1
+                    unanswered += [result["reply"]] if lacks_an_answer else []
+                if len(unanswered) == done == _REFUSALS_BEFORE_STOP and not earlier:
+                    raise _no_answers(unanswered)
                 report(done, len(rows))
         except BaseException as error:
+            if isinstance(error, ChatError) and (advice := advice_on(error, _FLAGS, has_answered=False)):
+                error.add_note(f"{advice.words}.")
             error.add_note("The replies so far are saved. Run the same command again to go on.")
             raise
         finally:
             models.stop()
             pool.shutdown(cancel_futures=True)
             _write(out, rows, results, earlier, settings)
-        return RunSummary(len(rows), sum("error" in result for result in results.values()), models.usage)
+        failed = sum("error" in result for result in results.values())
+        return RunSummary(
+            len(rows), failed, models.usage, {n: shortfalls[n] for n in SHORTFALLS if shortfalls[n]}
+        )
+
+
+def _lacks_an_answer(scorer: grading.Scorer | None, row: Row) -> bool:
+    return scorer.verdict(row) is None if isinstance(scorer, grading.BuiltIn) else not row["reply"].strip()
+
+
+def _no_answers(replies: Sequence[str]) -> ScoringError:
+    examples = "".join(f"\n  {reply[-150:]!r}" for reply in replies[:3])
+    return ScoringError(
+        f"the scorer finds no answer in any of the first {len(replies)} replies: check --scorer, the "
+        "templates and `max_tokens`. If they are the models' real answers, go on, and they score 0. "
+        f"They end like this:{examples}"
+    )
 
 
 def _model(row: Row, settings: RunSettings) -> str:
@@ -96,7 +140,6 @@ def _check(rows: Sequence[Row], plan: Path, out: Path, settings: RunSettings) ->
     taken = [name for name in (*REPLY_COLUMNS, *settings.metrics) if name in rows[0]]
     taken += [name for name in settings.metrics if name in REPLY_COLUMNS]
     unused = prompts.unused_factors(rows)
-    unreferenced = not all(grading.can_score(settings.scorer, row) for row in rows)
     problems = {
         "--out must end in .csv, and differ from the plan": out.suffix.lower() != ".csv"
         or out.resolve() == plan.resolve(),
@@ -107,7 +150,6 @@ def _check(rows: Sequence[Row], plan: Path, out: Path, settings: RunSettings) ->
         "retrieval by embedding needs --embedding-model": "embedding" in methods
         and not settings.embedding_model,
         "a judge needs at least one --metric": settings.judge and not settings.metrics,
-        "this scorer needs a `reference` of its kind in every row of the plan": unreferenced,
         "--concurrency and --passages must be from 1 to 1,000": not (
             1 <= settings.concurrency <= 1_000 and 1 <= settings.passages <= 1_000
         ),
@@ -153,7 +195,8 @@ def _run_row(
             result |= _judge(answered, settings.judge, settings.metrics, models)
     except ChatRefusedError as error:
         results[run] = result
-        result["error"] = str(error)
+        advice = advice_on(error, _FLAGS, has_answered=False)
+        result["error"] = f"{error}. {advice.words}" if advice and advice.is_about_the_run else str(error)
     return result
 
 

@@ -137,6 +137,23 @@ def names_a_difference(name: str) -> bool:
     return bool(re.search(rf"\b({_DIFFERENCES})\b", _words(name)))
 
 
+def names_a_measure(name: str) -> bool:
+    """What a call took, such as `total_input_tokens` or `Cost (USD)`. Small ones pass for scores."""
+    which = (
+        "total|avg|mean|n|num|input|output|prompt|completion|reasoning|thinking|cached?|read|write|api|tool"
+        "|response|wall|run|elapsed|execution|inference|generation|instance|agent"
+    )
+    what = "tokens?|cost|price|latency|duration|time|runtime|seconds|length|chars|steps|turns|calls|retries"
+    unit = "count|used|taken|in|out|usd|eur|dollars|ms|s|secs?|seconds|min"
+    return bool(re.fullmatch(rf"(({which}) )*({what})( ({unit}))*", _words(name)))
+
+
+def names_a_metric(name: str) -> bool:
+    """Such as `f1`, `ROUGE-L` and `pass@1`."""
+    metrics = r"f1|em|bleu|chrf|meteor|rouge ?\w*|bert ?score|precision|recall|acc norm|pass (at )?\d+"
+    return bool(re.fullmatch(rf"({metrics})( score)?", _words(name)))
+
+
 def names_a_counter(name: str) -> bool:
     """Such as `template no`, but also `prime_number`, so the values must agree."""
     return bool(re.fullmatch(rf"(\w+ ){{0,2}}({_NUMBERS})|row|line|step|order|rank|position|i", _words(name)))

@@ -1,34 +1,38 @@
 """Asking a chat endpoint a bank's questions, and grading its replies."""
 
-import json
 import os
 import re
-import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from faqserve_client import chat
+from faqserve_client import redaction
+from faqserve_client.advice import advice_on, last_resort
 from faqserve_client.chat import (
     PROVIDERS,
+    TIMEOUT_SECONDS,
     ChatCancelledError,
     ChatClient,
     ChatError,
     ChatFailedError,
+    ChatRefusedError,
+    ChatTimeoutError,
     Endpoint,
+    Reply,
 )
 from faqserve_client.client import Session
-from faqserve_client.commands import check_writable, note, warn
-from faqserve_client.errors import ScoringError
-from faqserve_client.failures import Halt
+from faqserve_client.commands import note
+from faqserve_client.errors import CapError, ScoringError
+from faqserve_client.failures import Halt, described
 from faqserve_client.formats.identity import digest, endpoint_settings
 from faqserve_client.harnesses.banking import Benchmark
-from faqserve_client.harnesses.endpoint.graders import Grader, odd_answers, pick_grader
-from faqserve_client.harnesses.endpoint.prompts import messages_of
+from faqserve_client.harnesses.endpoint.graders import BuiltIn, Grader, pick_grader
+from faqserve_client.harnesses.endpoint.prompts import messages_of, passage_of
+from faqserve_client.harnesses.endpoint.replies import Replies, Watch
 from faqserve_client.harnesses.options import RunOptions, check_prices, run_options
 from faqserve_client.harnesses.run import Harness, Report, run_harness
 from faqserve_client.harnesses.same_model import Fingerprint
@@ -36,8 +40,18 @@ from faqserve_client.harnesses.sampling import by_temperature, reseeded
 from faqserve_client.models import Json, Observation, Question, without_none
 from faqserve_client.pacing import FIRST_LIMIT, Throttle
 from faqserve_client.scoring import Scoring
-from faqserve_client.spending import Meter, Usage, most_prompt_tokens
+from faqserve_client.spending import Flags, Meter, Usage, most_usage_of
 
+_FLAGS = Flags(
+    model="--model and --base-url",
+    key="the variable that --key-env names",
+    timeout="--timeout",
+    concurrency="--concurrency",
+    system="--system",
+    max_tokens="--max-tokens",
+    temperature="--temperature",
+    other="--parameter {}",
+)
 _MOST_IN_FLIGHT = 256
 
 
@@ -54,6 +68,12 @@ class EndpointModel:
     price: tuple[float, float] | None = None
     """For a million tokens in, and a million out."""
 
+    def __repr__(self) -> str:
+        shown = redaction.public({"model": self.model, "parameters": self.parameters})
+        return (
+            f"EndpointModel({shown['model']!r}, {self.endpoint!r}, {shown['parameters']!r}, {self.price!r})"
+        )
+
     @property
     def endpoint(self) -> Endpoint:
         url = self.base_url.rstrip("/").removesuffix("/chat/completions")
@@ -66,34 +86,10 @@ class EndpointModel:
         return Endpoint(known.base_url, self.key_env or known.key_variable or usual)
 
 
-class Replies:
-    """Keeps the replies if the user wants them, and counts those that ran out of tokens."""
-
-    def __init__(self, path: Path | None) -> None:
-        if path is not None:
-            check_writable(path)
-        self._path, self._lock, self._cut_short = path, threading.Lock(), 0
-
-    @contextmanager
-    def open(self) -> Iterator[None]:
-        with Path(self._path).open("a", encoding="utf-8") if self._path else nullcontext() as self._kept:
-            yield
-        if self._cut_short:
-            warn(f"{self._cut_short:,} replies ran out of tokens, and were graded as they stood")
-
-    def add(self, record: Json, finish_reason: str | None) -> None:
-        with self._lock:
-            self._cut_short += finish_reason == "length"
-            if self._kept is not None and not self._kept.closed:
-                print(json.dumps(record, default=str), file=self._kept, flush=True)
-
-
 def grading(given: str | Grader | None, questions: Sequence[Question]) -> tuple[str, Grader]:
     name, grade = pick_grader(given, questions)
     if given is None and questions:
         note(f"grading by {name}; --grader chooses another way")
-        if name == "exact" and (words := odd_answers(questions)):
-            warn(words)
     return name, grade
 
 
@@ -108,10 +104,12 @@ class EndpointHarness(Harness):
     entrant: str | None = None
     """Its name in a race."""
     repeats: bool = False
+    resumed: bool = False
 
     def __post_init__(self) -> None:
         self.name, self.task = "endpoint", None
-        self.models = [model.model for model, _ in self.served]
+        self.models = [redaction.public({"model": model.model})["model"] for model, _ in self.served]
+        redaction.register(*({"model": model.model, **model.parameters} for model, _ in self.served))
 
     def benchmark(self, recorded: Json, stored: Callable[[], list[Question]]) -> Benchmark:
         questions, wording = stored(), [self.system, self.instruction]
@@ -122,10 +120,13 @@ class EndpointHarness(Harness):
         prompts = list(map(self._messages, questions))
         lengths = [sum(len(str(part["content"])) for part in own) for own in prompts]
         self._prompt_length = fmean(lengths) if lengths else None
-        only_text = all(isinstance(part["content"], str) for own in prompts for part in own)
-        self._longest_prompt = (
-            max(map(str, prompts), key=most_prompt_tokens, default=None) if only_text else None
-        )
+        self._most = [_most_usage(model, prompts) for model, _ in self.served]
+        self._watches = [
+            Watch(self.entrant or model, name, len(questions), is_on=not self.resumed)
+            for model in self.models
+        ]
+        # Release 0.2.0 left passages out, and its runs must not pass for the same.
+        wording += ["with passages"] * any(map(passage_of, questions))
         prompt = None if wording == [None, None] else digest(wording)
         settings = endpoint_settings(name, prompt, self.served[0][0].parameters)
         sampling = max(by_temperature(model.parameters.get("temperature")) for model, _ in self.served)
@@ -138,15 +139,15 @@ class EndpointHarness(Harness):
         return self._prompt_length
 
     def load(self) -> Scoring:
-        meters = [Meter(model.price) for model, _ in self.served]
-        functions = [partial(self._observe, *each, m) for each, m in zip(self.served, meters, strict=True)]
+        meters = [Meter(model.price, flags=_FLAGS) for model, _ in self.served]
+        functions = [partial(self._observe, side, meter) for side, meter in enumerate(meters)]
         most = _MOST_IN_FLIGHT if self.concurrency is None else self.concurrency
         throttles = [
             client.throttles.setdefault(model.model, Throttle(self.concurrency or FIRST_LIMIT, most))
             for model, client in self.served
         ]
-        for (model, _), meter in zip(self.served, meters, strict=True):
-            meter.most = self._most_usage(model.parameters)
+        for meter, bound in zip(meters, self._most, strict=True):
+            meter.most = bound
         return Scoring(
             functions,
             concurrency=most,
@@ -155,51 +156,76 @@ class EndpointHarness(Harness):
             interruptible=True,
         )
 
-    def _most_usage(self, parameters: Mapping[str, Any]) -> Usage | None:
-        """Known if the reply has a limit, and nothing but text is sent."""
-        limits = [parameters[name] for name in ("max_tokens", "max_completion_tokens") if name in parameters]
-        counts = [*limits, parameters.get("n", 1)]
-        if self._longest_prompt is None or not limits or not all(type(n) is int and n > 0 for n in counts):
-            return None
-        # Parameters such as `tools` become a part of the prompt.
-        prompt = most_prompt_tokens(self._longest_prompt + json.dumps(dict(parameters), default=str))
-        return Usage(1, prompt, max(limits) * counts[-1])
-
     def supervise(self, session: Session, score: Callable[[], None]) -> Json:
         self.repeats = session.repeats
         with self.replies.open():
             score()
+        if objection := self.objection():
+            objection.session_id = session.id
+            objection.add_note(f"To see the result all the same, add --session {session.id}")
+            raise objection
         return {}
 
-    def _observe(
-        self, model: EndpointModel, client: ChatClient, meter: Meter, question: Question
-    ) -> Observation:
+    def objection(self) -> ScoringError | None:
+        """To a run that reached its verdict on fewer replies than would have stopped it."""
+        return next(filter(None, (watch.objection() for watch in self._watches)), None)
+
+    def _observe(self, side: int, meter: Meter, question: Question) -> Observation:
         question = replace(self._questions[question.id], draw=question.draw)
+        reply = self._ask(*self.served[side], meter, question)
+        try:
+            verdict = self._verdict(side, question, reply)
+        except Exception as error:
+            meter.carry(reply.bill)
+            failure = ScoringError(f"the grader failed on question {question.id!r}: {described(error)}")
+            raise Halt(failure) from error
+        is_built_in = isinstance(self._grade, BuiltIn)
+        has_an_answer = verdict is not None if is_built_in else bool(reply.text.strip())
+        if not has_an_answer and reply.outcome == "answered":
+            meter.count("no_answer")
+        graded = Observation.of(bool(verdict) if is_built_in else verdict)
+        bill, text = reply.bill + meter.charge_grader(graded), redaction.without_keys(reply.text)
+        record: Json = {"id": question.id, "model": self.models[side], "reply": text, "score": graded.score}
+        record |= without_none({"draw": question.draw if self.repeats else None, "entrant": self.entrant})
+        self.replies.add(record)
+        if objection := self._watches[side].note(reply, has_an_answer):
+            meter.carry(bill)
+            raise Halt(objection)
+        return Observation(graded.score, bill.cost, bill.tokens, output=text)
+
+    def _verdict(self, side: int, question: Question, reply: Reply) -> Any:
+        if not isinstance(self._grade, BuiltIn):
+            return self._grade(question, reply.text)
+        if self._watches[side].is_all_reasoning(reply):
+            return None
+        return self._grade(question, reply.text, cut_off=reply.outcome in ("out_of_tokens", "refused"))
+
+    def _ask(self, model: EndpointModel, client: ChatClient, meter: Meter, question: Question) -> Reply:
         parameters = reseeded(model.parameters) if self.repeats else model.parameters
         try:
-            reply = client.complete(model.model, self._messages(question), **parameters)
+            return client.send(
+                {**parameters, "model": model.model, "messages": self._messages(question)}, meter
+            )
+        except CapError as error:
+            raise Halt(error) from None
+        except (ChatCancelledError, ChatRefusedError, ChatTimeoutError):
+            raise
         except ChatError as error:
-            meter.carry(meter.charge(error.usage))
-            if isinstance(error, ChatCancelledError):
-                meter.count_cancelled(error.sent)
-                raise
             # Only a fault of this one request may be scored by the failure rule. Others end the run.
-            passing = isinstance(error, ChatFailedError) and client.usage.requests > 0
-            if passing or isinstance(error, chat.ChatRefusedError):
+            if isinstance(error, ChatFailedError) and meter.has_answered:
                 raise
-            keyless = model.endpoint.key_variable is None and not isinstance(error, ChatFailedError)
-            advice = ". No key was sent: if it needs one, name its variable with --key-env" if keyless else ""
-            raise Halt(ChatError(f"{error}{advice}")) from None
-        bill = meter.charge(reply.usage)
-        try:
-            score = self._grade(question, reply.text)
-        except Exception as error:
-            meter.carry(bill)
-            raise Halt(ScoringError(f"the grader failed on question {question.id!r}: {error!r}")) from error
-        record: Json = {"id": question.id, "model": model.model, "reply": reply.text, "score": score}
-        record |= without_none({"draw": question.draw if self.repeats else None, "entrant": self.entrant})
-        self.replies.add(record, reply.finish_reason)
-        return Observation(score, bill.cost, bill.tokens, output=reply.text)
+            advice = advice_on(error, _FLAGS, has_answered=False)
+            words = advice.words if advice else last_resort(error, _FLAGS, has_answered=False)
+            if model.endpoint.key_variable is None and error.status_code in (400, 401, 403):
+                words = "No key was sent: if it needs one, name its variable with --key-env"
+            raise Halt(ChatError(f"{error}. {words}")) from None
+
+
+def _most_usage(model: EndpointModel, prompts: Sequence[list[Json]]) -> Usage | None:
+    # The limit's longer name may take the place of `max_tokens`, and its letters count too.
+    request = {"max_completion_tokens": None, **model.parameters, "model": model.model}
+    bounds = [most_usage_of(request | {"messages": own}) for own in prompts]
+    return None if None in bounds else max(filter(None, bounds), key=lambda most: most.tokens, default=None)
 
 
 def evaluate(
@@ -210,7 +236,7 @@ def evaluate(
     system: str | None = None,
     instruction: str | None = None,
     concurrency: int | None = None,
-    timeout: float = 120.0,
+    timeout: float = TIMEOUT_SECONDS,
     replies: Path | None = None,
     options: RunOptions | None = None,
     **more: Any,
@@ -219,7 +245,7 @@ def evaluate(
 
     Args:
         baseline: A second model, which makes the run paired.
-        grader: exact, contains, choice, numeric, or a function of a question and a reply.
+        grader: choice, numeric, math, exact, contains, auto, or a function of a question and a reply.
             Left out, the answers decide.
         instruction: Ends each prompt, in the place of the grader's own.
         concurrency: The most requests in flight, which is also where the run starts. Left out, it starts at
@@ -235,5 +261,13 @@ def evaluate(
     with ExitStack() as stack:
         connect = partial(ChatClient, timeout=timeout, attempts=options.attempts or 6)
         served = [(each, stack.enter_context(connect(each.endpoint))) for each in models]
-        harness = EndpointHarness(served, partial(grading, grader), system, instruction, concurrency, kept)
+        harness = EndpointHarness(
+            served,
+            partial(grading, grader),
+            system,
+            instruction,
+            concurrency,
+            kept,
+            resumed=bool(options.resumed),
+        )
         return run_harness(harness, options)

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
+from faqserve_client.chat import TIMEOUT_SECONDS
 from faqserve_client.commands import JsonOption, flags_of, option
 from faqserve_client.errors import InputError
 from faqserve_client.harnesses.choices import Faults
@@ -25,7 +26,7 @@ from faqserve_client.models import Json, without_none
 
 KeyVariable = Annotated[str | None, option("Holds the endpoint's key.", metavar="VARIABLE")]
 QuestionsFile = Annotated[
-    Path | None, option("A table of ids, texts and answers to make the bank from.", metavar="FILE")
+    Path | None, option("A table of questions and answers to make the bank from.", metavar="FILE")
 ]
 _ADDRESS = "An address, or openai, deepseek, gemini or huggingface."
 _MODEL = "The model, as the endpoint names it."
@@ -43,7 +44,9 @@ def _parameters(given: Json) -> Json:
 
 
 def _asking(
-    grader: Annotated[str | None, option("exact, contains, choice, numeric or FILE.py:FUNCTION.")] = None,
+    grader: Annotated[
+        str | None, option("choice, numeric, math, exact, contains, auto or FILE.py:FUNCTION.")
+    ] = None,
     system: Annotated[str | None, option("A system prompt.")] = None,
     instruction: Annotated[str | None, option("Ends each prompt, instead of the grader's.")] = None,
     temperature: float | None = None,
@@ -52,7 +55,7 @@ def _asking(
     concurrency: Annotated[
         int | None, option("The most requests in flight. Left out, the run finds a number, up to 256.", min=1)
     ] = None,
-    timeout: Annotated[float, option("Seconds to wait for one answer.")] = 120.0,
+    timeout: Annotated[float, option("Seconds to wait for one answer.")] = TIMEOUT_SECONDS,
     replies: Annotated[Path | None, option("Add each reply to it.", metavar="FILE.jsonl")] = None,
 ) -> Json:
     """The arguments of `evaluate`, and the model's `parameters`."""

@@ -7,11 +7,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from faqserve_client.chat import PROVIDERS, ChatClient, Endpoint
+from faqserve_client.chat import PROVIDERS, TIMEOUT_SECONDS, ChatClient, Endpoint
 from faqserve_client.client import Session
 from faqserve_client.harnesses.choices import Faults
-from faqserve_client.harnesses.endpoint.adapter import EndpointHarness, EndpointModel, Replies, grading
+from faqserve_client.harnesses.endpoint.adapter import EndpointHarness, EndpointModel, grading
 from faqserve_client.harnesses.endpoint.graders import Grader
+from faqserve_client.harnesses.endpoint.replies import Replies
 from faqserve_client.harnesses.options import RunOptions, check_prices, run_options
 from faqserve_client.harnesses.race import run_race
 from faqserve_client.harnesses.study_run import Lineup, StudyReport
@@ -47,6 +48,11 @@ class _Lineup(Lineup):
     def supervise(self, sessions: Mapping[str, Session], score: Callable[[], None]) -> Json:
         with next(iter(self.members.values())).replies.open():
             score()
+        for name, member in self.members.items():
+            if objection := member.objection():
+                objection.study_id = sessions[name].info["study"]
+                objection.add_note(f"To see the result all the same, add --study {objection.study_id}")
+                raise objection
         return {}
 
 
@@ -59,7 +65,7 @@ def select_best(
     system: str | None = None,
     instruction: str | None = None,
     concurrency: int | None = None,
-    timeout: float = 120.0,
+    timeout: float = TIMEOUT_SECONDS,
     replies: Path | None = None,
     options: RunOptions | None = None,
     faults: Faults | None = None,
@@ -95,6 +101,14 @@ def select_best(
             with faults.at():
                 check_prices([model.price])
                 served = [(model, connected(model.endpoint))]
-                members[name] = EndpointHarness(served, grader_for, *wording, concurrency, kept, name)
+                members[name] = EndpointHarness(
+                    served,
+                    grader_for,
+                    *wording,
+                    concurrency,
+                    kept,
+                    name,
+                    resumed=bool(options.study or options.extend),
+                )
         broken = len(entrants) - len(members)
         return run_race(_Lineup(members), options, tolerance, lower_is_better, faults, broken)

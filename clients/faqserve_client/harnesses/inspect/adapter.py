@@ -28,7 +28,7 @@ from faqserve_client.harnesses.inspect.models import bring
 from faqserve_client.harnesses.inspect.ratios import Ratio
 from faqserve_client.harnesses.inspect.sampling import sampling_of
 from faqserve_client.harnesses.inspect.stage import Role, Stage
-from faqserve_client.harnesses.inspect.usage import Ledger, charge, knows_price
+from faqserve_client.harnesses.inspect.usage import FLAGS, Ledger, charge, knows_price, most_usage
 from faqserve_client.harnesses.options import RunOptions
 from faqserve_client.harnesses.run import Harness
 from faqserve_client.harnesses.same_model import Fingerprint
@@ -64,6 +64,7 @@ class InspectHarness(Harness):
         self._task, self._questions = loaded[0].task, _questions(loaded[0])
         self._epochs, self._in_a_race = self._task.epochs or 1, in_a_race
         self._feeds: list[Feed] = []
+        self._is_capped = options.max_cost is not None or options.max_tokens_total is not None
         self._samples = {q.id: sample for q, sample in zip(self._questions, loaded[0].samples, strict=True)}
         self.name, self.task = "inspect", self._task.name.rpartition("/")[2]
         self.models = [str(each.model) for each in loaded]
@@ -149,7 +150,12 @@ class InspectHarness(Harness):
         for each in () if self._in_a_race else self._loaded:
             bring(each.model)
         priced = zip(self._loaded, self._prices, strict=False)
-        meters = [Meter(price, knows_prices=price is None and knows_price(each)) for each, price in priced]
+        self._meters = meters = [
+            Meter(price, knows_prices=price is None and knows_price(each), flags=FLAGS)
+            for each, price in priced
+        ]
+        for each, meter in zip(self._loaded, meters, strict=True) if self._is_capped else ():
+            meter.most = most_usage(each)
         functions = [partial(self._observe, side, meter) for side, meter in enumerate(meters)]
         scoring = Scoring(functions, meters=meters, interruptible=True)
         if self._concurrency is not None:
@@ -172,7 +178,8 @@ class InspectHarness(Harness):
             score, metrics = self._score(self._feeds[side], question, tried)
         finally:
             bill = charge(meter, self.models[side], [used for epoch in tried for used in epoch.used])
-            meter.count_cancelled(sum(epoch.cancelled_calls for epoch in tried))
+            for outcome in (each for epoch in tried if not self._fault(epoch) for each in epoch.outcomes):
+                meter.count(outcome)
             if score is None:
                 meter.carry(bill)
         reply = next(epoch.reply for epoch in tried if not self._fault(epoch))
@@ -185,6 +192,8 @@ class InspectHarness(Harness):
             tried += epochs
             if any(epoch.cancelled for epoch in epochs):
                 raise CallCancelledError
+            if held_back := next((epoch.held_back for epoch in epochs if epoch.held_back), None):
+                raise Halt(held_back)
             kept += [epoch for epoch in epochs if not self._fault(epoch)]
             if not (failed := [epoch for epoch in epochs if self._fault(epoch)]):
                 break
@@ -234,6 +243,7 @@ class InspectHarness(Harness):
             arguments["log_dir"] = f"{folder}/race-{session.info['study']}"
         for side, (each, feed) in enumerate(zip(self._loaded, self._feeds, strict=True)):
             bring(each.model)
+            ledger.meters[each.task.name, str(each.model)] = self._meters[side]
             # Marked from the start, so that even a killed run's log is never read as a fair sample.
             ours: Json = {"session": session.id, "metric": self._figures[0].name, "side": side}
             ours["size"] = len(self._samples)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import re
 import threading
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,15 +14,17 @@ from typing import Any
 from inspect_ai import SampleSource, enqueue_sample
 
 from faqserve_client.calls import CallCancelledError, this_call
-from faqserve_client.failures import Halt, ending, fault_in
+from faqserve_client.errors import CapError
+from faqserve_client.failures import PROVIDERS_FAULTS, Halt, Outcome, fault_in, outcome_of, text_and_outcome
 from faqserve_client.harnesses.inspect import internals
 from faqserve_client.harnesses.inspect.loading import Loaded
 from faqserve_client.harnesses.inspect.usage import Ledger, Used
 from faqserve_client.harnesses.run import ModelError
+from faqserve_client.redaction import scrub
 
 _ENDED = "Inspect's task ended early"
-_CANCELLED_CALL = ("Cancelled by operator", "model call cancelled")
-"""The errors that Inspect records for one."""
+_REQUEST = re.compile(r"(?s)(?:\n|\\n)Request:(?:\n|\\n).*\}(?:\n|\\n){2}")
+"""Inspect puts the request into its error, where a prompt's words would be taken for the provider's."""
 _LOOK_AGAIN_SECONDS = 0.01
 _Key = tuple[str, int]
 """A sample's id and an epoch."""
@@ -38,15 +41,17 @@ class Epoch:
     """Why a reply in it is not the model's own."""
     used: Sequence[Used] = ()
     reply: str | None = None
-    cancelled_calls: int = 0
-    """Calls to a model that were under way when it was cancelled, or ran out of time."""
+    outcomes: Sequence[Outcome] = ()
+    """How each of the model's replies ended."""
+    held_back: CapError | None = None
+    """Why one of its calls was not made."""
     cancelled: bool = False
     """Whether the run cancelled it before it was scored."""
 
     @classmethod
     def of(cls, sample: Any, used: Sequence[Used]) -> "Epoch":
         calls = [event for event in sample.events if event.event == "model"]
-        error = sample.error and sample.error.message
+        error = sample.error and scrub(_REQUEST.sub("", sample.error.message))
         if not error and sample.limit is not None and sample.limit.type in ("time", "working"):
             # Inspect retries a provider that is down until the time is up, and then scores the empty reply.
             faults = [call.error or "it was retried" for call in calls if call.error or call.retries]
@@ -55,25 +60,26 @@ class Epoch:
         # A cut-off reply is made good only by a later reply to the same messages.
         last = {(c.model, *(message.text for message in c.input)): c for c in calls if not c.error}
         cut_off = next(filter(None, map(_cut_off, last.values())), None)
-        unfinished = sum(any(words in (call.error or "") for words in _CANCELLED_CALL) for call in calls)
-        return cls(sample.scores or {}, error or None, cut_off, used, sample.output.completion, unfinished)
+        outcomes = [outcome for call in last.values() for outcome, _ in _outcomes(call)[:1]]
+        return cls(sample.scores or {}, error or None, cut_off, used, sample.output.completion, outcomes)
+
+
+def _outcomes(call: Any) -> list[tuple[Outcome, object]]:
+    """Of each of a call's choices, with the reason that the provider gave.
+
+    The raw answer comes first, since Inspect turns a `finish_reason` that it does not know into "unknown".
+    """
+    raw = call.call and call.call.response
+    if isinstance(choices := raw.get("choices") if isinstance(raw, dict) else None, list) and choices:
+        return [(text_and_outcome(choice)[1], choice.get("finish_reason")) for choice in choices]
+    own = [(c, "stop" if c.stop_reason == "unknown" else c.stop_reason) for c in call.output.choices]
+    return [(outcome_of(c.message.text, why, {"tool_calls": c.message.tool_calls}), why) for c, why in own]
 
 
 def _cut_off(call: Any) -> str | None:
-    """Inspect turns a `finish_reason` that it does not know into "unknown", as it does a missing one."""
-    raw = call.call and call.call.response
-    reasons = [choice.stop_reason for choice in call.output.choices if choice.stop_reason != "unknown"]
-    if fault := fault_in(raw):
-        return f"the reply holds the error {fault[1][:300]}"
-    choices = raw.get("choices") if isinstance(raw, dict) else None
-    for choice in choices if isinstance(choices, list) else ():
-        reasons.append(reason := choice.get("finish_reason"))
-        message = {part: value for part, value in (choice.get("message") or {}).items() if part != "role"}
-        # A model may stop before its first word, but then the provider says why, and sends an empty text.
-        null = reason == "stop" and "message" in choice and message.get("content") is None
-        if (null or not reason) and not any(message.values()) and not choice.get("text"):
-            return f"the reply is missing, with finish_reason {reason!r}"
-    faults = (f"the reply was {how}, with {r!r}" for r in reasons if (how := ending(r)) != "complete")
+    if fault := fault_in(call.call and call.call.response):
+        return f"the reply holds the error {scrub(fault[1])[:300]}"
+    faults = (f"the reply was {how}, with {why!r}" for how, why in _outcomes(call) if how in PROVIDERS_FAULTS)
     return next(faults, None)
 
 
@@ -161,7 +167,10 @@ class Feed(SampleSource):  # type: ignore[misc]
         return None if self._closed else []
 
     async def sample_complete(self, sample: Any) -> None:
-        self._note(sample.id, sample.epoch, Epoch.of(sample, self._ledger.take(sample)))
+        epoch = Epoch.of(sample, self._ledger.take(sample))
+        self._note(
+            sample.id, sample.epoch, replace(epoch, held_back=self._ledger.held_back.pop(sample.uuid, None))
+        )
 
     async def sample_abandoned(self, sample: Any, epoch: int) -> None:
         self._note(sample.id, epoch, Epoch({}, "Inspect abandoned the sample"))

@@ -2,7 +2,7 @@
 # ruff: noqa: F401
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from inspect_ai._eval.loader import load_tasks, resolve_task_args
@@ -14,7 +14,7 @@ from inspect_ai._util.config import parse_cli_args
 from inspect_ai._util.constants import get_deserializing_context
 from inspect_ai._util.dotenv import init_dotenv
 from inspect_ai._util.registry import RegistryInfo, registry_unqualified_name, set_registry_info
-from inspect_ai.log._samples import active_samples
+from inspect_ai.log._samples import active_samples, sample_active
 from inspect_ai.model._model import Model, init_active_model, init_model_roles, sample_model_usage
 from inspect_ai.model._model_info import _get_model_info_direct
 from inspect_ai.model._util import resolve_model_roles
@@ -28,11 +28,19 @@ if not hasattr(Model, "_generate_prepared"):
 
 
 @contextmanager
-def around_every_call(wrapper: Callable[..., Any]) -> Iterator[None]:
-    """`wrapper` gets the method, then the model, the input, the final config and the cache policy."""
-    original = Model._generate_prepared
-    Model._generate_prepared = lambda *given, **named: wrapper(original, *given, **named)
+def around_method(kind: type, name: str, wrapper: Callable[..., Any]) -> Iterator[None]:
+    """Calls of the method go to `wrapper`, which gets the method first."""
+    original, is_own = getattr(kind, name), name in vars(kind)
+    setattr(kind, name, lambda *given, **named: wrapper(original, *given, **named))
     try:
         yield
     finally:
-        Model._generate_prepared = original
+        if is_own:
+            setattr(kind, name, original)
+        else:
+            delattr(kind, name)
+
+
+def around_every_call(wrapper: Callable[..., Any]) -> AbstractContextManager[None]:
+    """`wrapper` gets the method, then the model, the input, the final config and the cache policy."""
+    return around_method(Model, "_generate_prepared", wrapper)

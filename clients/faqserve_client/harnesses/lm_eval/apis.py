@@ -5,61 +5,211 @@ Here all lists share one event loop, one pool of connections and one limit, as a
 """
 
 import asyncio
+import copy
 import logging
+import os
 import threading
-from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
+import time
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
+from faqserve_client import redaction
 from faqserve_client.calls import CallCancelledError, this_call
-from faqserve_client.harnesses.lm_eval.models import wrapped
+from faqserve_client.errors import CapError
+from faqserve_client.failures import (
+    LONGEST_WAIT_SECONDS,
+    PROVIDERS_FAULTS,
+    Halt,
+    Outcome,
+    fault_in,
+    is_out_of_credit,
+    may_be_billed,
+    outcome_of,
+    pause_asked,
+    status_and_text,
+    text_and_outcome,
+    was_never_sent,
+)
+from faqserve_client.harnesses.lm_eval.models import NO_REPLY, wrapped
 from faqserve_client.harnesses.sampling import reseeded
-from faqserve_client.spending import Usage, most_prompt_tokens, usage_in
+from faqserve_client.spending import Attempt, Flags, Meter, Usage, most_prompt_tokens, most_usage_of, usage_in
+
+FLAGS = Flags(
+    model="model= and base_url= in --model_args",
+    key="the key in the environment",
+    timeout="--model_args timeout=SECONDS",
+    concurrency="--model_args num_concurrent=N",
+    system="--system_instruction",
+    max_tokens="--gen_kwargs max_gen_toks=N",
+    temperature="--gen_kwargs temperature=T",
+    other="{} in --gen_kwargs",
+)
+_PLACEHOLDER = "LMEVAL_MODEL_NONE_ANSWER_PLACEHOLDER"
+_RATE_LIMIT_SECONDS = 120.0
+"""This outlasts a quota by the minute, which lm-eval's own few retries do not."""
+_FIRST_WAIT_SECONDS = 0.5
 
 
 @dataclass
 class Exchange:
     """What one list of requests took."""
 
+    meter: Meter
     fresh_seeds: bool
     used: list[Usage] = field(default_factory=list)
     """Of each answer that the API sent."""
-    cancelled: int = 0
-    """Requests that were cancelled after they had been sent."""
     tasks: set[asyncio.Task[Any]] = field(default_factory=set)
 
 
+class RefusalError(Exception):
+    """An API's error. That of aiohttp leaves out what the API said, and shows the request's key."""
+
+    def __init__(self, status: int, text: str, headers: Mapping[str, str]) -> None:
+        super().__init__(f"{status} {' '.join(redaction.scrub(text).split())[:2000]}")
+        self.status, self.headers = status, headers
+
+
 _exchange: ContextVar[Exchange] = ContextVar("exchange")
+_attempt: ContextVar[Attempt | None] = ContextVar("attempt", default=None)
+"""That of an asynchronous request, whose answer only the parser sees."""
 
 
 @contextmanager
-def exchange(fresh_seeds: bool) -> Iterator[Exchange]:
+def exchange(meter: Meter, fresh_seeds: bool) -> Iterator[Exchange]:
     """Surrounds each use of a model that is `shared`. lm-eval would send the same seed with every request."""
-    token = _exchange.set(own := Exchange(fresh_seeds))
+    token = _exchange.set(own := Exchange(meter, fresh_seeds))
     try:
         yield own
+    except _Cancelled:
+        raise CallCancelledError from None
     finally:
         _exchange.reset(token)
+
+
+def _counted(parse: Any, outputs: Any, **options: Any) -> Any:
+    used = list(map(usage_in, outputs if isinstance(outputs, list) else [outputs]))
+    _exchange.get().used += used
+    if attempt := _attempt.get():
+        attempt.answered(sum(used, Usage()))
+    return parse(outputs, **options)
+
+
+def _parse_strictly(parse: Any, outputs: Any, **options: Any) -> Any:
+    """lm-eval would grade a reply that the provider cut off or left out, or an error in its place."""
+    replies: list[Any] = []
+    for output in outputs if isinstance(outputs, list) else [outputs]:
+        if fault := fault_in(output):
+            replies.append(f"{NO_REPLY}status {fault[0]}: {redaction.scrub(fault[1])}")
+            continue
+        parsed = parse(output, **options)
+        # Anthropic's reply has no part with text if the model refused, or thought up to its limit.
+        for place, reply in enumerate(parsed or [None]):
+            outcome, reason = _outcome(output, place, reply)
+            # Users who want even a missing reply graded say so by lm-eval's own variable.
+            if outcome in PROVIDERS_FAULTS and not (
+                outcome == "missing" and reason and _PLACEHOLDER in os.environ
+            ):
+                replies.append(f"{NO_REPLY}finish_reason {reason!r}")
+            else:
+                _exchange.get().meter.count(outcome)
+                replies.append(os.environ.get(_PLACEHOLDER, "") if reply is None else reply)
+    return replies
+
+
+def _outcome(output: Any, place: int, reply: str | None) -> tuple[Outcome, object]:
+    """With the reason that the API gave."""
+    output = output if isinstance(output, dict) else {}
+    choices = output.get("choices") or ()
+    if choice := next((each for each in choices if each.get("index", place) == place), None):
+        return text_and_outcome(choice)[1], choice.get("finish_reason")
+    return outcome_of(reply, output.get("stop_reason")), output.get("stop_reason")
+
+
+class _Attempts:
+    """Charges each of one model's requests to the meter, and waits out rate limits."""
+
+    def __init__(self, lm: Any) -> None:
+        self._lm = lm
+        self._limited_since: float | None = None
+
+    def new(self, messages: Any, generate: bool = True, gen_kwargs: Any = None, **_: Any) -> Attempt:
+        meter, most = _exchange.get().meter, None
+        # A model that builds its requests in another way has no bound.
+        with suppress(Exception):
+            given = {
+                "generate": generate,
+                "gen_kwargs": copy.deepcopy(gen_kwargs),
+                "eos": self._lm.eos_string,
+            }
+            most = most_usage_of(self._lm._create_payload(self._lm.create_message(messages), **given))
+        return Attempt(meter, most)
+
+    def pause_after(self, error: Exception, attempt: Attempt) -> float:
+        """The seconds to wait before trying again. Raises the error unless it is a passing rate limit."""
+        status, text = status_and_text(error)
+        if may_be_billed(status) and not was_never_sent(error) and not attempt.is_answered:
+            attempt.lost()
+        if status != 429 or is_out_of_credit(text):
+            raise error
+        self._limited_since = self._limited_since or time.monotonic()
+        waited = time.monotonic() - self._limited_since
+        asked = pause_asked(getattr(getattr(error, "response", error), "headers", None) or {}, text)
+        if waited > _RATE_LIMIT_SECONDS or asked > LONGEST_WAIT_SECONDS:
+            raise error
+        return max(asked, min(max(waited, _FIRST_WAIT_SECONDS), 60 * _FIRST_WAIT_SECONDS))
+
+    def succeeded(self) -> None:
+        self._limited_since = None
+
+    def call(self, send: Any, messages: Any, **named: Any) -> Any:
+        """A request that is made on the caller's thread."""
+        while not this_call().cancelled:
+            with _halting(), self.new(messages, **named) as attempt:
+                try:
+                    output = send(messages, **named)
+                except Exception as error:
+                    pause = self.pause_after(error, attempt)
+                else:
+                    attempt.answered(usage_in(output))
+                    self.succeeded()
+                    return output
+            this_call().pause(pause)
+        raise _Cancelled
+
+
+class _Cancelled(BaseException):
+    """Passes through lm-eval's retries, which would wait and try again after any `Exception`."""
+
+
+@contextmanager
+def _halting() -> Iterator[None]:
+    try:
+        yield
+    except CapError as error:
+        raise Halt(error) from None
 
 
 @contextmanager
 def shared(lm: Any) -> Iterator[None]:
     """Lets threads call the model at once, each within an `exchange`."""
+    attempts = _Attempts(lm)
 
-    def count(parse: Any, outputs: Any, **options: Any) -> Any:
-        _exchange.get().used.extend(map(usage_in, outputs if isinstance(outputs, list) else [outputs]))
-        return parse(outputs, **options)
+    def parse_generations(parse: Any, outputs: Any, **options: Any) -> Any:
+        return _counted(partial(_parse_strictly, parse), outputs, **options)
 
     def payload(create: Any, *given: Any, **named: Any) -> Any:
         made = create(*given, **named)
         return reseeded(made) if _exchange.get().fresh_seeds else made
 
     wrappers: dict[str, Callable[..., Any]] = {
-        "parse_generations": count,
-        "parse_logprobs": count,
+        "parse_generations": parse_generations,
+        "parse_logprobs": _counted,
+        "model_call": attempts.call,
         "_create_payload": payload,
     }
     with ExitStack() as stack:
@@ -68,7 +218,7 @@ def shared(lm: Any) -> Iterator[None]:
             for name in {kind.__module__ for kind in type(lm).__mro__ if "amodel_call" in vars(kind)}:
                 logging.getLogger(name).addFilter(_is_still_wanted)
                 stack.callback(logging.getLogger(name).removeFilter, _is_still_wanted)
-            sender = stack.enter_context(closing(_Sender(lm)))
+            sender = stack.enter_context(closing(_Sender(lm, attempts)))
             wrappers |= {"get_batched_requests": sender.hand_over, "amodel_call": sender.request}
         for name, wrapper in wrappers.items():
             stack.enter_context(wrapped(lm, name, wrapper))
@@ -82,8 +232,8 @@ def _is_still_wanted(_: logging.LogRecord) -> bool:
 class _Sender:
     """The event loop on which all of one model's requests are made."""
 
-    def __init__(self, lm: Any) -> None:
-        self._loop = asyncio.new_event_loop()
+    def __init__(self, lm: Any, attempts: _Attempts) -> None:
+        self._loop, self._attempts = asyncio.new_event_loop(), attempts
         # When two requests of a list fail, lm-eval raises one error, and the loop would print the other.
         self._loop.set_exception_handler(lambda *_: None)
         self._slots = asyncio.Semaphore(lm._concurrent)
@@ -118,18 +268,27 @@ class _Sender:
             await _cancel_all(list(tasks))
 
     async def request(self, send: Any, **named: Any) -> Any:
-        """One attempt at one request."""
+        """One of lm-eval's attempts at one request."""
         own, task = _exchange.get(), asyncio.current_task()
         assert task is not None
         own.tasks.add(task)
-        async with self._slots:
-            if this_call().cancelled:
-                raise asyncio.CancelledError
-            try:
-                return await send(**named | {"session": self._session})
-            except asyncio.CancelledError:
-                own.cancelled += 1
-                raise
+        while True:
+            with _halting():
+                async with self._slots, self._attempts.new(**named) as attempt:
+                    if this_call().cancelled:
+                        raise asyncio.CancelledError
+                    _attempt.set(attempt)
+                    try:
+                        answers = await send(**named | {"session": self._session})
+                    except asyncio.CancelledError:
+                        attempt.lost(cancelled=True)
+                        raise
+                    except Exception as error:
+                        pause = self._attempts.pause_after(error, attempt)
+                    else:
+                        self._attempts.succeeded()
+                        return answers
+            await asyncio.sleep(pause)
 
     def close(self) -> None:
         async def end() -> None:
@@ -145,8 +304,12 @@ class _Sender:
 async def _session_for(lm: Any) -> Any:
     from aiohttp import ClientSession, ClientTimeout, TCPConnector
 
+    async def check(response: Any) -> None:
+        if not response.ok:
+            raise RefusalError(response.status, await response.text(errors="replace"), response.headers)
+
     connector = TCPConnector(limit=lm._concurrent, ssl=lm.verify_certificate)
-    return ClientSession(connector=connector, timeout=ClientTimeout(total=lm.timeout))
+    return ClientSession(connector=connector, timeout=ClientTimeout(total=lm.timeout), raise_for_status=check)
 
 
 async def _cancel_all(tasks: Sequence[asyncio.Task[Any]]) -> None:

@@ -185,7 +185,10 @@ class LmEvalHarness(Harness):
             may_repeat = self.in_a_suite or self._sampling.sampled or self.options.sampled
             self._open(bool(self.options.resumed and may_repeat))
         priced = zip(self.wanted, self.options.prices, strict=False)
-        meters = [Meter(price, counts_tokens=is_api(model)) for model, price in priced]
+        meters = [
+            Meter(price, counts_tokens=is_api(model), flags=apis.FLAGS if is_api(model) else None)
+            for model, price in priced
+        ]
         functions = [partial(self._observe, side, meter) for side, meter in enumerate(meters)]
         if self.options.max_cost is not None or self.options.max_tokens_total is not None:
             for lm, requests, meter in zip(self.memory.lms, self._requests, meters, strict=False):
@@ -285,12 +288,11 @@ class LmEvalHarness(Harness):
 
     def _ask_api(self, side: int, meter: Meter, batch: list[list[Any]]) -> list[Bill]:
         """Gives each question's share of the bill, since an API states one usage for a whole request."""
-        with apis.exchange(fresh_seeds=self._repeats) as exchange:
+        with apis.exchange(meter, fresh_seeds=self._repeats) as exchange:
             try:
                 self._answer(side, batch)
             except BaseException:
                 meter.carry(meter.charge(sum(exchange.used, Usage())))
-                meter.count_cancelled(exchange.cancelled)
                 raise
         return meter.charge(sum(exchange.used, Usage())).split(len(batch))
 

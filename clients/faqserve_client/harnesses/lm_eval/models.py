@@ -15,7 +15,6 @@ from importlib.util import find_spec
 from typing import Any
 
 from faqserve_client.errors import InputError
-from faqserve_client.failures import ending, fault_in
 from faqserve_client.harnesses.lm_eval.undisturbed import in_eval_mode
 from faqserve_client.harnesses.run import ModelError
 from faqserve_client.redaction import register, scrub
@@ -25,7 +24,6 @@ NO_REPLY = "<faqserve: no reply> "
 USUAL_LIST = 16
 """Questions in one list, for a model that gains nothing from more."""
 _RUN_ON_EVERY_RANK = ("megatron_lm", "nemo_lm")
-_PLACEHOLDER = "LMEVAL_MODEL_NONE_ANSWER_PLACEHOLDER"
 
 
 @dataclass(frozen=True)
@@ -147,31 +145,6 @@ def without_bars() -> Iterator[None]:
         tqdm.__init__ = original
 
 
-def _parse_strictly(parse: Any, outputs: Any, **options: Any) -> Any:
-    """lm-eval grades a reply that is null, filtered or cut off, or an error in its place, as an answer."""
-    replies: list[Any] = []
-    for output in outputs if isinstance(outputs, list) else [outputs]:
-        if fault := fault_in(output):
-            replies.append(f"{NO_REPLY}status {fault[0]}: {fault[1]}")
-            continue
-        parsed = parse(output, **options)
-        choices = (output.get("choices") or [{}]) if isinstance(output, dict) and "choices" in output else []
-        for place, reply in enumerate(parsed):
-            choice = next((each for each in choices if each.get("index", place) == place), None)
-            anthropic = output.get("stop_reason") if isinstance(output, dict) else None
-            reason = choice.get("finish_reason") if choice else anthropic
-            lacking = (
-                choice is not None and "text" not in choice and "content" not in (choice.get("message") or {})
-            )
-            # Users who want a null reply graded say so by lm-eval's own variable.
-            null = (reply is None or lacking) and _PLACEHOLDER not in os.environ
-            # A model may stop before its first word, but then the provider says why it stopped.
-            failed = null or ending(reason) != "complete" or (reply == "" and not reason)
-            replies.append(f"{NO_REPLY}finish_reason {reason!r}" if failed else reply)
-        replies += [] if parsed else [f"{NO_REPLY}no choices"]
-    return replies
-
-
 @contextmanager
 def open_model(model: Any, tokenizer: Any, batch_size: int | None) -> Iterator[Any]:
     from lm_eval.api.model import LM
@@ -198,8 +171,6 @@ def open_model(model: Any, tokenizer: Any, batch_size: int | None) -> Iterator[A
         refuse_ranks(model)
         # Of a model that the caller has built, nothing else is known.
         register({name: vars(model).get(name) for name in ("base_url", "_header", "auth_token")})
-        if is_api(model):
-            stack.enter_context(wrapped(model, "parse_generations", _parse_strictly))
         yield model
 
 

@@ -9,7 +9,8 @@ from typing import Any
 from faqserve_client.harnesses.lm_eval.models import LmEvalModel, is_api
 from faqserve_client.harnesses.sampling import Sampling, by_temperature, fresh_seed, reseeded
 
-_HEED_DO_SAMPLE = ("hf", "hf-auto", "huggingface", "hf-multimodal", "vllm", "vllm-vlm", "sglang")
+_HEED_DO_SAMPLE = ("hf", "hf-auto", "huggingface", "hf-multimodal", "vllm", "vllm-vlm", "trtllm")
+"""SGLang is not among them: it drops `do_sample`, and samples at any temperature above 0."""
 _FORCED = re.compile("o[134]|5")
 """lm-eval takes these in a name for one of OpenAI's reasoning models."""
 

@@ -15,6 +15,7 @@ from faqserve.banks.logs.checks import check_name, is_number
 from faqserve.banks.logs.runs import LogFile, distinct_paths
 from faqserve.errors import TableError
 from faqserve.tables import limits
+from faqserve.tables.headers import AS_A_TABLE
 from faqserve.tables.sources import reading
 from faqserve.tables.strict_json import parse_json, read_json
 from faqserve_client.formats.identity import lm_eval_model_name
@@ -192,8 +193,24 @@ def open_runs(paths: Sequence[Path], tasks: Sequence[str]) -> list[Results]:
 
     samples = {path for path in paths if log_kind_at(path) == "samples"}
     paths = distinct_paths(results_in(p.parent).get(_stamp(p), p) if p in samples else p for p in paths)
-    logs = [Results(path, read_json(path)) for path in paths if path not in samples]
+    logs = [Results(path, _read_results(path)) for path in paths if path not in samples]
     return logs + _without_results([path for path in paths if path in samples], logs, tasks)
+
+
+def _read_results(path: Path) -> Any:
+    """Other harnesses have copied the name and the start of lm-eval's results file."""
+    fields = read_json(path)
+    if not isinstance(fields, dict) or not isinstance(results := fields.get("results"), dict):
+        return fields
+    if "config_general" in fields:
+        found = "this is a results file of lighteval, whose logs are not read"
+    elif any(isinstance(own, dict) and {"examples", "num_total"} & own.keys() for own in results.values()):
+        found = "this is a results file of evalchemy, whose logs are not read"
+    elif not {"configs", "group_subtasks"} & fields.keys():
+        found = "this has `results` but no `configs`, so lm-eval 0.4.0 or later did not write it"
+    else:
+        return fields
+    raise TableError(str(path), cause=f"{found}. {AS_A_TABLE}")
 
 
 def _without_results(paths: Sequence[Path], others: Sequence[Results], tasks: Sequence[str]) -> list[Results]:
