@@ -2,12 +2,15 @@
 
     python -m benchmarks.grading FOLDER [--part tuning] [--show 20]
 
-The folder holds publishers' files, unchanged and at any depth:
+The folder holds publishers' files, unchanged and at any depth. The documented figures are for these:
 
-- `results_*.json` of MATH500, AIME24, AIME25 or AMC23, from `logs/` of mlfoundations/evalchemy (3e807c6f).
-- `example_model_solutions.jsonl`, from openai/grade-school-math (3101c7d5).
-- `model_outputs_*.zip`, from `eval_results/` of TIGER-AI-Lab/MMLU-Pro (f418b116).
-- `gsm/*.json` and `math-l5/*.json`, from `result_dirs/` of WildEval/ZeroEval (8c1485ed).
+- mlfoundations/evalchemy (3e807c6f), `logs/`: the `results_*.json` of 23 March 2026 that hold MATH500,
+  AIME24, AIME25 and AMC23 for Qwen2.5-1.5B-Instruct and SmolLM2-1.7B-Instruct.
+- openai/grade-school-math (3101c7d5): `example_model_solutions.jsonl`.
+- TIGER-AI-Lab/MMLU-Pro (f418b116), `eval_results/`: `model_outputs_*.zip` of DeepSeek-Coder-V2,
+  gemini-1.5-pro-002, Meta-Llama-3_1-70B-Instruct and Mixtral-8x7B-Instruct-v0.1.
+- WildEval/ZeroEval (8c1485ed), `result_dirs/`: `gsm/*.json` and `math-l5/*.json` of gpt-4o-2024-08-06,
+  claude-3-5-sonnet-20241022, Meta-Llama-3.1-8B-Instruct and Qwen2-72B-Instruct.
 
 evalchemy and ZeroEval publish only totals, so each reply's mark comes from their own rule. evalchemy's needs
 lm-eval. A hash of its text puts each question in one of two parts: tune a grader on `tuning` alone.

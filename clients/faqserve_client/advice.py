@@ -38,6 +38,8 @@ class Advice:
     words: str
     is_about_the_run: bool
     """Whether any question would meet this fault, so that no rule may score it."""
+    is_final: bool = False
+    """Whether the harness has tried often enough, since each further attempt may be billed in full."""
 
 
 def advice_on(error: BaseException, flags: Flags, has_answered: bool) -> Advice | None:
@@ -54,7 +56,8 @@ def advice_on(error: BaseException, flags: Flags, has_answered: bool) -> Advice 
     if blames_account(status, text):
         return Advice(f"A fault of the key or the account is never scored: check {flags.key}", True)
     if _TIMED_OUT.search(text):
-        return Advice(f"A time-out is never scored: raise {flags.timeout}, or lower {flags.max_tokens}", True)
+        words = f"A time-out is never scored: raise {flags.timeout}, or lower {flags.max_tokens}"
+        return Advice(words, is_about_the_run=True, is_final=True)
     if is_moderated(text):
         return Advice(f"The provider withheld the prompt from the model. {STRAY_QUESTION}", False)
     if _TOO_LONG.search(text) or has_answered:

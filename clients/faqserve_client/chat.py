@@ -20,6 +20,7 @@ from faqserve_client.connections import Connections, HungUpError, UnansweredErro
 from faqserve_client.errors import ClientError, InputError
 from faqserve_client.failures import (
     LONGEST_WAIT_SECONDS,
+    MOST_UNANSWERED,
     Outcome,
     blames_account,
     fault_in,
@@ -40,8 +41,6 @@ _PASSING = frozenset({408, 409, 425, 429})
 _ABOUT_THE_REQUEST = frozenset({400, 403, 413, 422})
 _RATE_LIMIT_ATTEMPTS = 10
 """Their pauses add up to two minutes, which outlasts a quota by the minute."""
-_MOST_TIMEOUTS = 3
-"""For one request, as in OpenAI's client. Each may be billed in full."""
 
 
 @dataclass(frozen=True)
@@ -262,7 +261,7 @@ class ChatClient:
             limited = faults[_RateLimitError]
             return (
                 limited >= max(self._attempts, _RATE_LIMIT_ATTEMPTS)
-                or faults[_TimeoutError] >= _MOST_TIMEOUTS
+                or faults[_TimeoutError] >= MOST_UNANSWERED
                 or state.attempt_number - limited >= self._attempts
             )
 

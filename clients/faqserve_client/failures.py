@@ -26,6 +26,8 @@ MOST_IN_A_ROW = 25
 PROBES = 3
 """With nothing left to ask, this many other questions are tried to see whether the model is up."""
 
+MOST_UNANSWERED = 3
+"""How often one request may time out, as in OpenAI's client. Each may be billed in full."""
 LONGEST_WAIT_SECONDS = 300.0
 """A provider that asks for a longer pause stops the run."""
 

@@ -256,13 +256,14 @@ def score_steps(scoring: Scoring, batch: Batch) -> Generator[Call | float, Any, 
                 batch.split += [(side, question) for question in questions]
                 raised = []
             questions = [question for question, _ in raised]
-            if batch.error or not raised:
+            advised = (scoring.advice(side, cause) for _, cause in raised)
+            if batch.error or all(advice and advice.is_final for advice in advised):
                 break
         for question, cause in raised:
             if (score := scoring.rule_for(side, cause)) is not None:
                 batch.failures.append((side, question, cause, score))
             elif not batch.error and not batch.probe:
-                batch.error = _failure_error(scoring, side, question, cause, batch.attempts)
+                batch.error = _failure_error(scoring, side, question, cause, attempt + 1)
         if batch.error:
             return
 

@@ -274,8 +274,8 @@ class Meter:
         return bill
 
     def charge_grader(self, spent: Observation) -> Bill:
-        """Adds what a grader says that its own calls took."""
-        bill = Bill() + spent
+        """Adds what a grader says that its own calls took. Its cost alone must not pass for the whole."""
+        bill = Bill(spent.cost if self.priced else None, spent.tokens)
         with self._lock:
             self.total += bill
         if self.purse is not None:

@@ -23,6 +23,7 @@ OTHER_TEXT = (
     "instruction",
     "ctx",
     "sentence",
+    "goal",
 )
 """In a file of questions that has none of `TEXT`."""
 GROUP = ("group", "category", "subject", "subtask", "topic", "task")

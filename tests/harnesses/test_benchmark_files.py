@@ -106,6 +106,19 @@ FORMS = {
         for q, labels, key in zip(ASKED, ["ABC", "123", "ABC"], "A2C", strict=True)
     ],
     "HellaSwag": [{"ind": n, "ctx": q, "endings": list("xyz"), "label": str(n)} for n, q in enumerate(ASKED)],
+    "ARC's own file": [
+        {
+            "id": key,
+            "question": {"stem": q, "choices": [{"text": t, "label": t} for t in labels]},
+            "answerKey": key,
+        }
+        for q, labels, key in zip(ASKED, ["ABC", "123", "ABC"], "A2C", strict=True)
+    ],
+    "MedMCQA": [{"question": q, "opa": "x", "opb": "y", "opc": "z", "cop": n} for n, q in enumerate(ASKED)],
+    "numbered answers": [
+        {"question": q, "answer_1": "x", "answer_2": "y", "answer_3": "z", "correct": n}
+        for n, q in enumerate(ASKED, 1)
+    ],
     "BBH, with its choices in the text": [
         {"input": q, "target": f"({a})"} for q, a in zip(ASKED, "ABC", strict=True)
     ],
@@ -120,8 +133,9 @@ def test_choices_in_the_forms_of_published_benchmarks(run, tmp_path, form):
     assert result["estimate"] == pytest.approx(1) and result["questions"] >= 3
 
 
-def test_gpqas_right_answer_does_not_always_come_first(run, mock, tmp_path):
-    header = ["Question", "Correct Answer", *(f"Incorrect Answer {n}" for n in (1, 2, 3))]
+@pytest.mark.parametrize("wrong", ["Incorrect Answer ", "distractor"])
+def test_gpqas_and_sciqs_right_answer_does_not_always_come_first(run, mock, tmp_path, wrong):
+    header = ["Question", "Correct Answer", *(f"{wrong}{n}" for n in (1, 2, 3))]
     (file := tmp_path / "gpqa.csv").write_bytes(
         as_csv([header, *([f"Why {n}?", "so", "x", "y", "z"] for n in range(12))])
     )
@@ -129,10 +143,37 @@ def test_gpqas_right_answer_does_not_always_come_first(run, mock, tmp_path):
     assert len({"A. so" in body["messages"][0]["content"] for body in mock.seen}) == 2
 
 
-def test_a_passage_is_part_of_the_prompt(run, tmp_path):
-    rows = [{"question": "is it so", "passage": f"It is #{n}#.", "answer": bool(n)} for n in (0, 1)]
+@pytest.mark.parametrize(
+    ("column", "cell"),
+    [
+        *((name, str) for name in ("passage", "Body", "narrative", "instruction")),
+        ("context", lambda text: {"contexts": ["First.", text], "labels": ["#0#", "#1#"]}),
+        ("context", lambda text: [["Title", ["First.", text]]]),
+    ],
+)
+def test_a_passage_is_part_of_the_prompt(run, tmp_path, column, cell):
+    rows = [{"question": "is it so", column: cell(f"It is #{n}#."), "answer": bool(n)} for n in (0, 1)]
     (file := tmp_path / "boolq.jsonl").write_bytes(json_lines(rows))
     assert run(file, {"#0#": "Answer: No", "#1#": "Answer: Yes"})["result"]["estimate"] == pytest.approx(1)
+
+
+def test_a_question_is_not_asked_without_its_picture(run, mock, tmp_path):
+    rows = [
+        {"question": f"What is on #{n}#?", "image": image, "answer": 1}
+        for n, image in enumerate(["", "a.png"])
+    ]
+    (file := tmp_path / "hle.jsonl").write_bytes(json_lines(rows))
+    with pytest.raises(InputError, match=r"#1#.*without its 'image'"):
+        run(file, {"": "Answer: 1"})
+    assert not mock.seen
+
+
+def test_points_are_compared_as_mathematics(run, tmp_path):
+    (file := tmp_path / "q.csv").write_bytes(
+        as_csv([["question", "answer"], *([q, "(1,-2,3)"] for q in ASKED)])
+    )
+    replies = {"#0#": "Answer: (1, -2, 3)", "#1#": "Answer: (1, -2, 3.0)", "#2#": "Answer: (3, -2, 1)"}
+    assert run(file, replies)["result"]["estimate"] == pytest.approx(2 / 3)
 
 
 @pytest.mark.parametrize(

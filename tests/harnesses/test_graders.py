@@ -260,6 +260,40 @@ CASES = [
             "Answer: 1 8",
         ],
     ),
+    (
+        "numeric",
+        "18",
+        [
+            *("Answer: She makes $18 by selling 9 eggs.", "Answer: It takes 18 minutes to fill 3 tanks."),
+            *("Answer: The total is 18, not 20.", "Answer: 3 boxes cost $18.", "Answer: 18 ✅"),
+            *("Answer: 16 - 7 = 9, and 9 * 2 = 18", "Answer: She has 3 hens and needs to buy 18 eggs."),
+            *("Answer: 18 is the sum of 9 and 9", "Answer: **Eighteen** eggs"),
+        ],
+        [
+            *("Answer: 18 boxes cost $90.", "Answer: It is 20, not 18.", "Answer: eighteen hundred"),
+            *("Answer: eighteen and a half", "Answer: eighteen point five", "Answer: eighteen or twenty"),
+        ],
+    ),
+    (
+        "numeric",
+        "2105",
+        ["Answer: two thousand one hundred and five", "Answer: twenty-one hundred five"],
+        ["two"],
+    ),
+    ("math", r"12^{\mathrm{th}}\text{ grade}", ["Answer: 12", "Answer: 12th grade"], ["Answer: 11"]),
+    ("math", r"(-\infty, 2) \cup (3, \infty)", ["Answer: (-∞, 2) U (3, ∞)"], ["Answer: (-∞, 2] U (3, ∞)"]),
+    ("math", "2^{x+1}", ["Answer: 2^(x+1)"], ["Answer: 2^x + 1"]),
+    ("exact", "Oslo", ["Answer: Oslo is the capital."], ["Answer: Oslo is the wrong one."]),
+    ("exact", "yes", ["Answer: True"], ["Answer: False"]),
+    (
+        "choice",
+        "A",
+        [
+            *("The answer is A obviously.", "Answer: A while B is not", "The answer is clearly A."),
+            *("The answer is most likely A, I think", "I'd go with A.", "The answer is A not B"),
+        ],
+        ["The answer is: A guess", "The answer is a guess", "The answer is probably not A."],
+    ),
     ("math", r"30^\circ, 150^\circ", ["Answer: 150°, 30°"], ["Answer: 30°"]),
     ("math", "2024-01-05", ["Answer: 2024-01-05"], ["Answer: 2024-05-01"]),
     ("numeric", "70000", ["She pays 70 000 in all.", "Answer: 70 thousand", "Answer: 70.000,00"], ["70 001"]),
@@ -306,8 +340,9 @@ def test_a_reply_is_graded_by_its_answer(grader, answer, right, wrong):
 @pytest.mark.parametrize("answer", [1, "B", "A dog"])
 def test_a_choice_may_be_given_by_its_text(answer):
     question = Question("q", "?", data={"answer": answer, "choices": ["A cat", "A dog", "Oslo"]})
-    replies = ["a dog", "Answer: A dog", "B", "Answer: A", "Oslo"]
-    assert [reply for reply in replies if graders.choice(question, reply)] == replies[:3]
+    replies = ["a dog", "Answer: A dog", "B", "Answer: The pet is a dog.", "The answer is A dog, I say"]
+    replies += ["Answer: A", "Oslo"]
+    assert [reply for reply in replies if graders.choice(question, reply)] == replies[:5]
 
 
 @pytest.mark.parametrize(

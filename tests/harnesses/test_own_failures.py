@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from faqserve_client import ClientError, Observation
+from faqserve_client import ClientError, InputError, Observation
 from faqserve_client.harnesses import endpoint, inspect
 from faqserve_client.harnesses.lm_eval import LmEvalModel, LmEvalTask
 from faqserve_client.harnesses.lm_eval.sampling import _sampling
@@ -139,10 +139,12 @@ def test_geminis_ordinary_rate_limit_is_waited_out(run, mock):
     assert run(attempts=1).result.estimate == pytest.approx(1) and not faults
 
 
-def test_a_time_out_is_never_scored_and_names_its_flag(client, run, mock):
+def test_a_time_out_is_never_scored_and_names_its_flag(request, client, run, mock):
+    """lm-eval has been told not to retry."""
     mock.interfere = lambda body: NEVER if number_in(body) == 3 else None
     with pytest.raises(ClientError, match=r"time-out is never scored: raise -.*timeout") as stopped:
-        run(timeout=1, failure_score=0, attempts=1)
+        run(timeout=1, failure_score=0)
+    assert sum(number_in(body) == 3 for body in mock.seen) == (1 if "lm-eval" in request.node.name else 3)
     assert set(scores_of(client, stopped.value.session_id).values()) <= {1}
 
 
@@ -224,6 +226,61 @@ def test_a_graders_own_calls_are_counted(server, sums, mock):
         11 * SIZE,
         30 * SIZE,
     )
+
+
+def test_a_graders_cost_alone_is_not_called_the_runs(server, sums, mock):
+    where = {"url": server.url, "bank": sums, "progress": False, "sampled": False}
+    model = endpoint.EndpointModel("p100", mock.url)
+    report = endpoint.evaluate(model, grader=lambda *_: Observation(1, cost=2), **where)
+    assert report.result.cost is None and report.details["usage"]["cost"] is None
+
+
+@pytest.mark.parametrize(("given", "lacking"), [("price", "--baseline-price"), ("baseline_price", "--price")])
+def test_a_price_for_one_of_two_models_is_refused(server, sums, mock, given, lacking):
+    model, baseline = (endpoint.EndpointModel(name, mock.url) for name in ("p100", "p5"))
+    where = {"url": server.url, "bank": sums, "progress": False, "sampled": False, "baseline": baseline}
+    with pytest.raises(InputError, match=f"give {lacking} IN OUT"):
+        endpoint.evaluate(model, **where, **{given: (1e6, 1e6)})
+    assert not mock.seen
+    report = endpoint.evaluate(model, **where, price=(1e6, 1e6), baseline_price=(0, 0))
+    assert report.result.cost == report.details["usage"]["cost"] == 9 * SIZE
+
+
+def test_a_price_for_only_some_entrants_is_refused(server, sums, mock):
+    entrants = {
+        "a": endpoint.EndpointModel("p1", mock.url, price=(1, 1)),
+        "b": endpoint.EndpointModel("p9", mock.url),
+    }
+    with pytest.raises(InputError, match="--price IN OUT for 'b'"):
+        endpoint.select_best(entrants, url=server.url, bank=sums, progress=False, sampled=False)
+    assert not mock.seen
+
+
+@pytest.mark.parametrize("run", ["endpoint"], indirect=True)
+@pytest.mark.parametrize(
+    ("first", "then", "words"), [((1e6, 1e6), None, "give --price"), (None, (1, 1), "began without a price")]
+)
+def test_a_run_that_goes_on_prices_all_of_its_calls_or_none(run, mock, first, then, words):
+    more = {"extend": run(budget=4, price=first).session_id, "budget": 8}
+    with pytest.raises(InputError, match=words):
+        run(price=then, **more)
+    assert len(mock.seen) == 4
+    assert run(price=first, **more).result.cost == (first and 9 * 8)
+
+
+def test_inspect_does_not_pay_for_lost_answers_without_end(server, bank, mock, monkeypatch, tmp_path):
+    require("openai")
+    monkeypatch.setenv("MOCK_API_KEY", "none")
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    monkeypatch.setattr("tenacity.wait_exponential_jitter.__call__", lambda *_: 0)
+    mock.interfere = lambda body: (504, {}, {}) if len(mock.seen) < 10 else None
+    given = {"model_base_url": mock.url, "temperature": 0, "log_dir": str(tmp_path / "logs")}
+    where = {"url": server.url, "bank": bank, "progress": False, "concurrency": 1}
+    with pytest.raises(ClientError, match="504"):
+        inspect.evaluate(
+            "tests/harnesses/inspect_served_task.py", "openai-api/mock/p100", eval_args=given, **where
+        )
+    assert len(mock.seen) == 3
 
 
 def test_sglang_samples_whatever_do_sample_says():

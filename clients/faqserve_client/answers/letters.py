@@ -7,7 +7,7 @@ from string import ascii_uppercase
 
 from faqserve_client.answers.quantities import quantities
 from faqserve_client.answers.statements import LONGEST, Statement
-from faqserve_client.answers.words import plain, without_markup
+from faqserve_client.answers.words import plain, readings, without_markup
 
 SEVERAL = "several"
 """What a reply chose if it names two choices, or denies one."""
@@ -16,7 +16,8 @@ _OPENING = r"(?i:option|choice|letter|[\s*(\[{}<$`\"':-])*"
 # "A" and "I" are words too, but not before one of these.
 _AFTER_A_LETTER = (
     r"(?:because|since|as|is|was|which|and|but|given|due|for|with|here|so|based|in|on|if|the|it|seems|only"
-    r"|although|though|according|considering|assuming|by|from|that|this|therefore)\b"
+    r"|although|though|according|considering|assuming|by|from|that|this|therefore|once|while"
+    r"|whereas|after|not|despite|when|where|at|per|unless|rather|instead|of|to|we|its|they|has|would)\b"
 )
 
 
@@ -31,6 +32,11 @@ def chosen_letter(reply: str, stated: Sequence[Statement], choices: Sequence[str
             continue
         if letter := _opening(text, letters, texts, marked=True) or _named(_first_sentence(text), letters):
             return letter
+        if len(named := {texts[words] for words in readings(text) if words in texts}) == 1:
+            return named.pop()
+        # In the middle of a sentence, the article would be a small "a".
+        if re.search("[a-z] $", reply[each.start : each.end]) and each.text.startswith("A "):
+            return "A"
     return None if not reply else _unmarked(reply, letters, texts)
 
 
@@ -97,7 +103,7 @@ def _by_value(said: str, texts: dict[str, str]) -> str | None:
 
 def _named(sentence: str, letters: str) -> str | None:
     """The one letter that stands in brackets, in bold or after "option" in the sentence."""
-    verb = rf"(?:\bis|'s|\bchoose|\bpick|\bselect) (?=[{letters}](?:[.)]|$))"
+    verb = rf"(?:\bis|'s|\bchoose|\bpick|\bselect|\bgo with) (?=[{letters}](?:[.)]|$))"
     before = rf"(?<!not )(?:(?<!\w)\(|\*\*\(?|\b[Oo]ption |\b[Cc]hoice |{verb})"
     pattern = rf"{before}([{letters}])(?:[).:,*]|$|(?<![AI]) )"
     named = set(re.findall(pattern, sentence))

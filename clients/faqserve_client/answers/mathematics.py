@@ -15,20 +15,10 @@ Answer = Sequence[Quantity]
 _TOLERANCE = Fraction(1, 10**6)
 """Relative, and only for a reference that is not whole, so that 0.3333333 is a third."""
 _HEDGES = {
-    "approximately",
-    "about",
-    "approx",
-    "around",
-    "roughly",
-    "exactly",
-    "equal",
-    "to",
-    "**",
-    ":",
-    '"',
-    "€",
-    "£",
+    *("approximately", "about", "approx", "around", "roughly", "exactly", "equal", "to"),
+    *("**", ":", '"', "€", "£"),
 }
+_VERBS = re.compile(r"(?:cost|make|take|need|weigh|hold|earn|equal|give)s?|is|are|has|have")
 _SETS_THE_SCENE = re.compile(
     r"after|in|for|over|of|per|from|within|during|on|at|with|each|every|the|all|these|those|first|last|next"
     r"|than|among|across|into|when|if|since|between|her|his|their|its|an?|day|week|year|step|and"
@@ -43,7 +33,7 @@ def stated_answer(reply: str, stated: Sequence[Statement], wants_a_number: bool)
         text = each.text if each.kind in ("box", "field") else _first_line(each.text)
         text = text if each.kind == "box" or not wants_a_number else re.sub(r"!(\W*)$", r".\1", text)
         found = _usable(quantities(text), wants_a_number and each.kind != "box")
-        if found and _opens_with(found[0]):
+        if found and _opens_with_its_answer(found):
             return _first_answer(found, wants_a_number)
         if each.kind in ("conclusion", "remark"):
             if found and found[0].before == ("not",):
@@ -91,12 +81,19 @@ def _usable(found: list[Quantity], wants_a_number: bool) -> list[Quantity]:
     return usable
 
 
-def _opens_with(first: Quantity) -> bool:
-    return _HEDGES.issuperset(first.before)
+def _opens_with_its_answer(found: list[Quantity]) -> bool:
+    """Unlike "3 boxes cost $18"."""
+    between = found[1].before if len(found) > 1 else ()
+    is_a_subject = len(between) == 2 and between[0].isalpha() and _VERBS.fullmatch(between[1])
+    return _HEDGES.issuperset(found[0].before) and not is_a_subject
 
 
 def _first_answer(found: list[Quantity], wants_a_number: bool) -> Answer:
     """Of a statement that opens with mathematics: that, or the result of the sum which it begins."""
+    # Working in steps: 16 - 7 = 9, and 9 * 2 = 18.
+    is_joined = len(found) > 1 and found[1].before[-1:] in (("and",), ("so",), ("then",))
+    if is_joined and all(re.match(r"[\d(][^A-Za-z]*=", each.text) for each in found[:2]):
+        return _first_answer(found[1:], wants_a_number)
     clause = found[:1]
     for each in found[1:]:
         if not re.match(r"[-+=*/x]|\\(?:times|cdot|div|approx)", each.text) or {
@@ -140,6 +137,9 @@ def _in_a_sentence(found: list[Quantity]) -> Answer:
         is_bold = before[-1:] == ["**"] and "**" in each.after[:4]
         is_setting = bool(before and _SETS_THE_SCENE.fullmatch(before[-1]))
         is_setting &= before[-2:] not in (["total", "of"], ["profit", "of"], ["average", "of"])
+        is_setting |= before[-1:] == ["not"] or bool(place and before and before[-1].endswith("ing"))
+        # What it is for: "18 minutes to fill 3 tanks".
+        is_setting |= bool(place) and before[1:-1] == ["to"]
         is_setting |= each.after[:1] in (("st",), ("nd",), ("rd",), ("th",))
         return is_bold, bool(_RELATION.search(each.text)) and not is_setting, not is_setting, place
 

@@ -46,6 +46,10 @@ _IN_WORDS = {
     r"(?<=\d) root (?=\d)|\b(?:the )?square root of ": r"\\sqrt ",
     r"\b(?:less|fewer|more|greater) than (?=\d)": "< ",
     r"(?i)(?<=\d) ?([ap])\.m\b": r" \1m",
+    r"(?<=[)\]]) ?U ?(?=[(\[])": r" \\cup ",
+    r"\^ ?\{ *(st|nd|rd|th) *\}": r"\1",
+    # Ticks, stars and other pictures.
+    r"[\u2600-\u27bf\u2b50\ufe0f\U0001f300-\U0001faff]": " ",
     # AMC's solutions put the choice's letter before the number.
     r"^\W*\([A-E]\) +(?=[-\d\\])|^<(?=[^<>]*>$)": "",
 }
@@ -113,11 +117,20 @@ def quantities(text: str) -> list[Quantity]:
 
 
 def spelt_out(text: str) -> Quantity | None:
-    """A number below a hundred with which the text begins, in English words."""
-    first, second, *_ = [*re.findall("[a-z]+", text[:60].lower()), "", ""]
-    if first not in _NUMBER_WORDS or second in ("of", "half", "third", *_SCALES):
-        return None
-    return Quantity(str(_NUMBER_WORDS[first] + _NUMBER_WORDS.get(second, 0)))
+    """A whole number with which the text begins, in English words."""
+    total, group, is_a_number = 0, 0, False
+    for word in re.findall("[a-z]+|[^\\sa-z-]", text[:100].lower().lstrip("*:\n ")):
+        if word in _NUMBER_WORDS:
+            group, is_a_number = group + _NUMBER_WORDS[word], True
+        elif word == "hundred":
+            group *= 100
+        elif word in _SCALES:
+            total, group = total + group * _SCALES[word], 0
+        elif re.fullmatch("of|a|half|point|or|(?:third|quarter|fourth|fifth|tenth)s?", word):
+            return None
+        elif word != "and" or (total + group) % 100:
+            return Quantity(str(total + group)) if is_a_number and word != "and" else None
+    return Quantity(str(total + group)) if is_a_number else None
 
 
 def _normalised(text: str) -> str:

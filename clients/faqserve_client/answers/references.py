@@ -24,6 +24,7 @@ _WHOLE_NUMBER = re.compile(r"-?[0-9]+")
 _DATE = re.compile(r"\d+([-/.])\d{1,2}\1\d+")
 _FORMULA = re.compile(
     r"\\[A-Za-z]|[\^=]|\d ?[a-z/+_]|[a-z] ?[-+] ?\d|\d ?- ?[a-z]|^[(\[][^,]*\d[^,]*,[^,]+[)\]]$"
+    r"|^\([^,]*\d[^,]*,.+\)$"
 )
 _SPELT_NUMBER = re.compile(r"([^\w.,]*)(\d[\d.,' \u00a0\u202f]*(?<=\d))((?: ?[^\d.,]*)?)")
 

@@ -29,7 +29,8 @@ _MARK = re.compile(
     rf"|(?:{_ANSWER}|\b(?:correct|right|best) (?:option|choice)\b)[*_]{{0,3}}(?:"
     r"(?P<label>(?: \([^()\n]{1,30}\))?[ \t]{0,3}(?:[:=：]|[-–—→](?= )|$))"
     r"|(?P<sentence>(?: (?:to|for) (?:the|this|your) \w+| choice| option| here|,? therefore,?|,? then,?)?"
-    r" (?:is|are|(?:would|should|must|will) be|ist|est|es)\b(?:,? (?:therefore|thus|indeed|then)\b,?)?"
+    r" (?:is|are|(?:would|should|must|will) be|ist|est|es)\b"
+    r"(?:,? (?:therefore|thus|indeed|then|(?:most )?(?:likely|probably)|clearly|definitely|simply)\b,?)?"
     r"[*_]{0,3} ?:?|[是为][:：]?))"
 )
 _SENTENCE_END = re.compile(r"\n|[.!?。]\**\s")

@@ -17,7 +17,7 @@ _DECIMALS = 6
 def _repaired(latex: str) -> str:
     """Mends what is misread: \\sqrt(2), \\sqrt 12, 2**3, 0.\\overline{3}, and 2(3), which it adds."""
     for _ in range(3):
-        latex = re.sub(r"(\\sqrt|\^) ?\(((?:[^()]|\([^()]*\))*)\)", r"\1{\2}", latex)
+        latex = re.sub(r"\\sqrt ?\(((?:[^()]|\([^()]*\))*)\)", r"\\sqrt{\1}", latex)
     latex = re.sub(r"\\sqrt ?(\d+)", r"\\sqrt{\1}", latex.replace("**", "^"))
     latex = re.sub(
         r"(?<![\w^_.])(\d+) ?(?=\([^,]*\))|(?<![\w^_.])(\d+) (?=\d+(?![\d/]))", r"\1\2 \\cdot ", latex

@@ -45,7 +45,7 @@ def _forms(text: str) -> set[str]:
     return {said, bare, re.sub(r"^(?:the|an?) (?=\w\w)", "", bare)} - {""}
 
 
-def _readings(answer: str) -> set[str]:
+def readings(answer: str) -> set[str]:
     """What the text after "Answer:" may mean: all of it, its first line, or that line's first clause."""
     line = without_markup(answer).lstrip("*\n ").removeprefix("- ").partition("\n")[0]
     parts = [answer, line]
@@ -54,20 +54,21 @@ def _readings(answer: str) -> set[str]:
         parts += [clause, *re.findall(r"(?i)^(yes|no|true|false),", clause)]
         if not re.search(r"(?i)\b(?:not|never|neither|no)\b|n't", clause):
             parts += re.findall(r"(?:\b(?:is|are|was|were)|'s) (.+)", clause)
+            parts += re.findall(r"^(.+?) (?:is|are|was|were) the (?!wrong|incorrect)", clause)
     return {form for part in parts for form in _forms(part)}
 
 
 def equals(reply: str, stated: Sequence[Statement], accepted: Sequence[str]) -> bool | None:
     wanted = {form for each in accepted for form in _forms(each)}
-    wanted |= {word for word, truth in _TRUTHS.items() if truth in wanted}
+    wanted |= {word for pair in _TRUTHS.items() if wanted & {*pair} for word in pair}
     if _forms(reply) & wanted or reply in map(str.strip, accepted):
         return True
     given = [each for each in stated if plain(each.text)]
     # "The answer is well known" comments on an answer that was labelled before.
     if first := next((each for each in given if each.kind not in ("conclusion", "remark")), None):
-        return bool(_readings(first.text) & wanted)
+        return bool(readings(first.text) & wanted)
     if given:
-        return bool(_readings(given[0].text) & wanted)
+        return bool(readings(given[0].text) & wanted)
     if wanted & {*_TRUTHS, *_TRUTHS.values()} and (
         opening := re.match(r"(yes|no|true|false)[*]*[,.]", plain(reply))
     ):

@@ -1,13 +1,12 @@
 """One task on its bank: what its session is told, in a run of its own and in a study alike."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
 from faqserve_client import replies
 from faqserve_client.client import Client
-from faqserve_client.commands import warn
 from faqserve_client.errors import InputError
 from faqserve_client.failures import MOST_IN_A_ROW, PROBES
 from faqserve_client.formats.identity import digest, facts_in, tags_of
@@ -19,6 +18,7 @@ from faqserve_client.models import Json, Question, without_none
 from faqserve_client.scoring import Scoring, on_scale
 from faqserve_client.spending import CAPS, Meter
 
+PRICE_FLAGS = ("--price IN OUT", "--baseline-price IN OUT")
 _SUBSET_TAG = "subset:"
 
 
@@ -145,13 +145,33 @@ class Measure:
 def check_caps(settings: Mapping[str, Any], meters: Sequence[Meter]) -> None:
     for cap in (cap for cap in CAPS.values() if settings.get(cap) is not None):
         flag = f"--{cap.replace('_', '-')}"
-        for meter, price in zip(meters, ("--price", "--baseline-price"), strict=False):
+        for meter, price in zip(meters, PRICE_FLAGS, strict=False):
             if not meter.counts_tokens:
                 raise InputError(f"{flag} cannot be kept: this kind of model reports no tokens")
             if cap == "max_cost" and not meter.priced:
-                raise InputError(f"{flag} needs the price of a million tokens: give {price} IN OUT")
-    if len({meter.priced for meter in meters}) > 1:
-        warn("only one of the two models has a price, so the cost leaves out the other's calls")
+                raise InputError(f"{flag} needs the price of a million tokens: give {price}")
+
+
+def check_all_priced(meters: Mapping[str, Meter], so_far: Iterable[Json]) -> None:
+    """A cost that is stated covers all of a run's calls, or it would pass for their whole.
+
+    Args:
+        meters: By the setting that gives each one's price.
+        so_far: The results of the sessions that go on.
+    """
+    billed = {setting: meter.priced for setting, meter in meters.items() if meter.counts_tokens}
+    earlier = {result.get("cost") is not None for result in so_far if result.get("tokens")}
+    lacking = [setting for setting, is_priced in billed.items() if not is_priced]
+    if lacking and (any(billed.values()) or True in earlier):
+        others = "the run's other calls" if any(billed.values()) else "the run's earlier calls"
+        raise InputError(
+            f"{others} have a price, and its cost would leave some out: give {lacking[0]}, or 0 0 if free"
+        )
+    if any(billed.values()) and earlier == {False}:
+        raise InputError(
+            "the run began without a price, so its cost would leave out the earlier calls: "
+            "leave out --price, and limit it with --max-tokens-total"
+        )
 
 
 def call_bounds(settings: Mapping[str, Any], meters: Sequence[Meter]) -> Json:

@@ -31,7 +31,13 @@ from faqserve_client.harnesses.extending import limits_to_extend
 from faqserve_client.harnesses.forecast import Prospect, forecast
 from faqserve_client.harnesses.gate import Bar, Gate, bar_for, bar_of, check_top_up, gate_of
 from faqserve_client.harnesses.history import History
-from faqserve_client.harnesses.measuring import Measure, call_bounds, check_caps
+from faqserve_client.harnesses.measuring import (
+    PRICE_FLAGS,
+    Measure,
+    call_bounds,
+    check_all_priced,
+    check_caps,
+)
 from faqserve_client.harnesses.opening import Opening, may_open, opening_size, would_be_accepted
 from faqserve_client.harnesses.options import FOR_SUITES, RunOptions
 from faqserve_client.harnesses.same_model import Fingerprint, Scorer
@@ -309,6 +315,9 @@ class Evaluation:
 
     def check_caps(self, meters: Sequence[Meter]) -> None:
         check_caps(self._given.info | (self._extension or {}) if self._given else self._settings, meters)
+        if self._given is None or not self._given.finished or self._extension is not None:
+            so_far = [self._given.info["result"]] if self._given else []
+            check_all_priced(dict(zip(PRICE_FLAGS, meters, strict=False)), so_far)
 
     def _check_given(self, given: Session, recorded: Json, benchmark: Benchmark) -> None:
         given._check_same(self._settings | dict.fromkeys(_LIMITS if self.options.extend else ()))

@@ -16,7 +16,13 @@ from faqserve_client.harnesses.extending import limits_to_extend
 from faqserve_client.harnesses.forecast import Prospect, forecast
 from faqserve_client.harnesses.gate import EXIT_CODES, Gate
 from faqserve_client.harnesses.history import credit_of
-from faqserve_client.harnesses.measuring import Measure, call_bounds, check_caps
+from faqserve_client.harnesses.measuring import (
+    PRICE_FLAGS,
+    Measure,
+    call_bounds,
+    check_all_priced,
+    check_caps,
+)
 from faqserve_client.harnesses.options import RunOptions
 from faqserve_client.harnesses.run import Harness, usage_of, wait_for_history
 from faqserve_client.harnesses.same_model import Scorer
@@ -168,6 +174,14 @@ class StudyRun:
                 if self.given is not None:
                     scoring.on(self.sessions[name].info, self.options.failure_score)
         self._faults.refuse()
+        check_all_priced(
+            {
+                f"{flag} for {name!r}": meter
+                for name, scoring in scorings.items()
+                for flag, meter in zip(PRICE_FLAGS, scoring.meters, strict=False)
+            },
+            [session.info["result"] for session in self.sessions.values()],
+        )
         meters = [meter for scoring in scorings.values() for meter in scoring.meters]
         study = self._start(
             call_bounds(settings, meters) | {"concurrency": questions_at_once(scorings.values())}

@@ -30,8 +30,9 @@ from faqserve_client.errors import CapError, ScoringError
 from faqserve_client.failures import Halt, described
 from faqserve_client.formats.identity import digest, endpoint_settings
 from faqserve_client.harnesses.banking import Benchmark
+from faqserve_client.harnesses.endpoint.columns import passage_of
 from faqserve_client.harnesses.endpoint.graders import BuiltIn, Grader, pick_grader
-from faqserve_client.harnesses.endpoint.prompts import messages_of, passage_of
+from faqserve_client.harnesses.endpoint.prompts import messages_of
 from faqserve_client.harnesses.endpoint.replies import Replies, Watch
 from faqserve_client.harnesses.options import RunOptions, check_prices, run_options
 from faqserve_client.harnesses.run import Harness, Report, run_harness

@@ -1,4 +1,4 @@
-"""A question's choices and answers, from the columns in which benchmarks publish them."""
+"""A question's passage, choices and answers, from the columns in which benchmarks publish them."""
 
 import ast
 import json
@@ -17,20 +17,20 @@ from faqserve_client.models import Question
 
 _USUAL_ANSWERS = ("answer", "target", "reference", "gold")
 _OTHER_ANSWERS = (
-    *(
-        "finalanswer",
-        "expectedanswer",
-        "correctanswer",
-        "goldanswer",
-        "referenceanswer",
-        "answerkey",
-        "answers",
-    ),
-    *("groundtruth", "answerletter", "answerindex", "answeridx", "answernumber", "correctoption", "correct"),
-    *("label", "expected", "ideal", "targets", "solution"),
+    *("finalanswer", "expectedanswer", "correctanswer", "goldanswer", "referenceanswer", "answerkey"),
+    *("answers", "groundtruth", "answerletter", "answerindex", "answeridx", "answernumber", "correctoption"),
+    *("correctanswernum", "cop", "finaldecision", "correct", "label", "expected", "ideal", "targets"),
+    "solution",
 )
+_PASSAGES = (
+    *("instruction", "passage", "florespassage", "context", "article", "body", "story", "narrative"),
+    *("paragraph", "premise"),
+)
+_MEDIA = re.compile(r"(?:image|audio|video)(?:s|\d|url|path|file)?")
 _CHOICES = ("choices", "options", "endings", "answerchoices")
-_CHOICE_PREFIXES = ("", "option", "choice", "op", "answer")
+_LETTERED = ("", "option", "choice", "op", "answer")
+_NUMBERED = ("option", "choice", "ending", "sol", "mcanswer")
+_COUNTING = [str(n) for n in range(26)]
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 
 
@@ -45,7 +45,42 @@ class Choices:
 
 def _cells(question: Question) -> dict[str, Any]:
     """The filled ones, by their column's name without case and punctuation."""
-    return {_key(name): value for name, value in question.data.items() if value is not None and value != ""}
+    cells = _nested(question) | dict(question.data)
+    return {_key(name): value for name, value in cells.items() if value is not None and value != ""}
+
+
+def _nested(question: Question) -> dict[str, Any]:
+    """In ARC's and CommonsenseQA's own files, `question` is an object with the stem and the choices."""
+    parts = listed(question.text) if question.text and question.text.startswith("{") else None
+    return parts if isinstance(parts, dict) and isinstance(parts.get("stem"), str) else {}
+
+
+def text_of(question: Question) -> str | None:
+    stem: str | None = _nested(question).get("stem")
+    return stem or question.text
+
+
+def passage_of(question: Question) -> str | None:
+    """What comes before the question itself, such as BoolQ's passage or SVAMP's body."""
+    cells = _cells(question)
+    parts = (_prose(cells[name]) for name in _PASSAGES if name in cells)
+    return "\n\n".join(dict.fromkeys(part for part in parts if part and part != question.text)) or None
+
+
+def _prose(cell: Any) -> str:
+    """PubMedQA and HotpotQA give a passage in pieces, beside fields that may hold the answer."""
+    parts = listed(cell)
+    if isinstance(parts, dict) and (texts := parts.get("contexts") or parts.get("sentences")):
+        return _prose(texts)
+    if isinstance(parts, list) and all(isinstance(part, str | list) for part in parts):
+        return "\n".join(map(_prose, parts))
+    return cell if isinstance(cell, str) else ""
+
+
+def media_of(question: Question) -> str | None:
+    """The column with a picture or a recording that belongs to the question."""
+    filled = (name for name, value in question.data.items() if value)
+    return next((name for name in filled if _MEDIA.fullmatch(_key(name))), None)
 
 
 @lru_cache(maxsize=1024)
@@ -120,23 +155,23 @@ def choices_of(question: Question) -> Choices:
 def _in_columns(question: Question) -> Choices:
     """A column for each choice: A, B, C, D, or option_a, or choice1, or GPQA's right and wrong answers."""
     cells = {name: as_text(value).strip() for name, value in _cells(question).items()}
-    wrong = [cells[name] for n in range(1, 26) if (name := f"incorrectanswer{n}") in cells]
+    wrong = [text for name, text in cells.items() if re.fullmatch(r"(incorrectanswer|distractor)\d+", name)]
     if wrong and "correctanswer" in cells:
         # The right one must not always come first, and must stand in the same place in every run.
         texts = sorted([cells["correctanswer"], *wrong], key=lambda text: digest([question.id, text]))
         return Choices(texts, right=ascii_uppercase[texts.index(cells["correctanswer"])])
-    for prefix in _CHOICE_PREFIXES:
-        numbered = (
-            [[str(n) for n in range(first, 26)] for first in (0, 1)] if prefix in ("option", "choice") else []
-        )
-        for labels in (list(ascii_uppercase), *numbered):
-            filled = [place for place, label in enumerate(labels) if prefix + label.lower() in cells]
-            # A spreadsheet may have emptied a choice such as "None", but a lone column `n` is no choice.
-            count = next(n for n in range(27) if n not in filled and n + 1 not in filled)
-            if sum(place < count for place in filled) > 1 and (labels[0] != "0" or 0 in filled):
-                return Choices(
-                    [cells.get(prefix + label.lower(), "") for label in labels[:count]], labels[:count]
-                )
+    # Beside `answer`, such columns as answer2 are further right ones.
+    prefixes = _NUMBERED if "answer" in cells else (*_NUMBERED, "answer")
+    ways = [(prefix, list(ascii_uppercase)) for prefix in _LETTERED]
+    ways += [(prefix, _COUNTING[first:]) for prefix in prefixes for first in (0, 1)]
+    for prefix, labels in ways:
+        filled = [place for place, label in enumerate(labels) if prefix + label.lower() in cells]
+        # A spreadsheet may have emptied a choice such as "None", but a lone column `n` is no choice.
+        count = next(n for n in range(27) if n not in filled and n + 1 not in filled)
+        if sum(place < count for place in filled) > 1 and (labels[0] != "0" or 0 in filled):
+            return Choices(
+                [cells.get(prefix + label.lower(), "") for label in labels[:count]], labels[:count]
+            )
     return Choices()
 
 

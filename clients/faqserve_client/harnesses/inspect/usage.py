@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from faqserve_client.errors import CapError
 from faqserve_client.failures import (
+    MOST_UNANSWERED,
     described,
     is_out_of_credit,
     may_be_billed,
@@ -56,6 +57,8 @@ class Ledger:
     def __init__(self) -> None:
         self._attempts: dict[str, dict[int, Any]] = defaultdict(dict)
         self._calls: dict[str, Counter[str]] = defaultdict(Counter)
+        self._unanswered: dict[str, list[str]] = defaultdict(list)
+        """By a sample's uuid, the errors of the requests in a row that were sent and got no answer."""
         self.meters: dict[tuple[str, str], Meter] = {}
         """By the names of a task and of its model."""
         self.held_back: dict[str, CapError] = {}
@@ -92,12 +95,15 @@ class Ledger:
         if getattr(client := getattr(api, "client", None), "max_retries", 0):
             # A provider's own client would retry out of sight. Inspect retries the same faults.
             client.max_retries = 0  # type: ignore[union-attr]
+        if len(unanswered := self._unanswered[state.uuid]) >= MOST_UNANSWERED:
+            # Inspect would send it again for ever, and each time it may be billed.
+            raise RuntimeError(unanswered[-1])
         price = None if meter.price and str(model) == str(state.model) else _price_of(model)
         # A provider's method may call that of its base class, which may be watched too.
         token = _calling.set(None)
         try:
             async with Attempt(meter, _most_for_call(**named), price) as attempt:
-                return await _attempted(attempt, generate(api, *given, **named))
+                return await _attempted(attempt, generate(api, *given, **named), unanswered)
         except CapError as error:
             self.held_back[state.uuid] = error
             raise
@@ -106,6 +112,7 @@ class Ledger:
 
     def take(self, sample: Any) -> list[Used]:
         attempts = self._attempts.pop(sample.uuid, {}).values() or [sample.model_usage]
+        self._unanswered.pop(sample.uuid, None)
         calls = self._calls.pop(sample.uuid, Counter())
         totals: dict[str, Any] = {}
         for model, usage in (entry for attempt in attempts for entry in attempt.items()):
@@ -116,7 +123,7 @@ class Ledger:
         return [Used(model, _usage(calls[model] or 1, own), own.total_cost) for model, own in totals.items()]
 
 
-async def _attempted(attempt: Attempt, request: Any) -> Any:
+async def _attempted(attempt: Attempt, request: Any, unanswered: list[str]) -> Any:
     try:
         returned = await request
     except asyncio.CancelledError:
@@ -133,7 +140,9 @@ async def _attempted(attempt: Attempt, request: Any) -> Any:
             and not was_never_sent(error)
         ):
             attempt.lost()
+            unanswered.append(described(error))
         raise
+    unanswered.clear()
     output = returned[0] if isinstance(returned, tuple) else returned
     if isinstance(output, Exception):
         _without_keys(output)
