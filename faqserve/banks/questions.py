@@ -28,7 +28,7 @@ def read_questions(
     ids = [name for name in headers.QUESTION if key(name).endswith("id")]
     table = table if id_column or table.find(*headers.QUESTION, *headers.TEXT) else _with_a_header(table)
     id_column = id_column or table.find(*ids, *headers.QUESTION, *headers.TEXT, *headers.OTHER_TEXT)
-    id_column = id_column or table.column("question_id")
+    id_column = id_column or table.column("question")
     text = table.find(*headers.TEXT, besides=[id_column])
     # Benchmarks are published without ids, and then a question's text is its id too.
     is_text = text is None and _holds_texts(table, id_column)

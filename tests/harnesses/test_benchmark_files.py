@@ -254,3 +254,9 @@ def test_questions_without_ids_keep_the_ids_that_banks_have_stored(tmp_path):
     (file := tmp_path / "q.jsonl").write_bytes(json_lines(rows))
     ids = [question.id for question in faqserve.read_bank(questions=file).questions]
     assert ids == ["Why not?", "Why? " * 12 + "... 9459c0812f8c9532"]
+
+
+def test_a_file_without_questions_is_told_which_column_it_lacks(tmp_path):
+    (file := tmp_path / "q.csv").write_bytes(as_csv([["riddle", "answer"], ["Why not?", 1]]))
+    with pytest.raises(faqserve.InputError, match=r"no column 'question'\. There are: 'riddle'"):
+        faqserve.read_bank(questions=file)
