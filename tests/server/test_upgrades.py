@@ -6,6 +6,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 from sqlalchemy import MetaData
@@ -16,16 +17,30 @@ from faqserve.store import schema
 from faqserve.store.backup import _copy_rows
 from faqserve.store.database import Database, sqlite_url
 from faqserve.store.revisions import latest_revision, migrate, revision_of
-from tests.released.test_old_client import COMMIT, run
+from tests.released.test_old_client import run
 from tests.servers import Server, run_command
 
-RELEASED = Path(__file__).with_name("releases") / "0.1.0.db"
+
+class Release(NamedTuple):
+    name: str
+    commit: str
+    schema: str
+
+    @property
+    def file(self):
+        return Path(__file__).with_name("releases") / f"{self.name}.db"
+
+
+@pytest.fixture(params=[("0.1.0", "36ab62d", "0002"), ("0.2.0", "8d743ec", "0004")], ids=lambda one: one[0])
+def release(request):
+    return Release(*request.param)
 
 
 @pytest.fixture
-def old(database_url, tmp_path):
-    """The address of a database as release 0.1.0 left it."""
-    file = shutil.copyfile(RELEASED, tmp_path / ("faqserve.db" if "sqlite" in database_url else "source.db"))
+def old(release, database_url, tmp_path):
+    """The address of a database as that release left it."""
+    name = "faqserve.db" if "sqlite" in database_url else "source.db"
+    file = shutil.copyfile(release.file, tmp_path / name)
     if "sqlite" not in database_url:
         with (
             closing(Database(sqlite_url(file))) as stored,
@@ -49,40 +64,40 @@ def rows_in(file):
         return sorted(line for line in connection.iterdump() if line.startswith("INSERT"))
 
 
-def test_those_that_open_it_together_keep_one_whole_copy(old, tmp_path):
+def test_those_that_open_it_together_keep_one_whole_copy(release, old, tmp_path):
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda _: connect(old, tmp_path).close(), range(2)))
-    [copy] = tmp_path.glob("faqserve-schema-0002-*.backup")
-    assert rows_in(copy) == rows_in(RELEASED) and not copy.stat().st_mode & 0o077
+    [copy] = tmp_path.glob(f"faqserve-schema-{release.schema}-*.backup")
+    assert rows_in(copy) == rows_in(release.file) and not copy.stat().st_mode & 0o077
     assert revision_at(old) == latest_revision()
 
 
-def test_without_a_copy_nothing_is_migrated(old, tmp_path, monkeypatch):
+def test_without_a_copy_nothing_is_migrated(release, old, tmp_path, monkeypatch):
     def fail(*_):
         raise OSError("No space left on device")
 
     monkeypatch.setattr(schema, "write_backup", fail)
     with pytest.raises(InputError, match="no copy could be kept: No space"):
         connect(old, tmp_path)
-    assert revision_at(old) == "0002"
+    assert revision_at(old) == release.schema
 
 
-def test_a_running_older_server_is_left_alone_and_can_be_backed_up(old, tmp_path, monkeypatch):
+def test_a_running_older_server_is_left_alone_and_can_be_backed_up(release, old, tmp_path, monkeypatch):
     here, code = Path(__file__).parents[2], tmp_path / "code"
-    if subprocess.run(["git", "cat-file", "-e", COMMIT], cwd=here, capture_output=True).returncode:
-        pytest.skip(f"needs a checkout with commit {COMMIT}")
+    if subprocess.run(["git", "cat-file", "-e", release.commit], cwd=here, capture_output=True).returncode:
+        pytest.skip(f"needs a checkout with commit {release.commit}")
     code.mkdir()
-    run("git", "archive", "--output", code / "old.tar", COMMIT, "faqserve", "clients", cwd=here)
+    run("git", "archive", "--output", code / "old.tar", release.commit, "faqserve", "clients", cwd=here)
     run("tar", "-xf", "old.tar", cwd=code)
     monkeypatch.setattr(schema, "_PATIENCE_SECONDS", 0, raising=False)
     with monkeypatch.context() as patch:
         patch.chdir(code)
         server = Server(tmp_path, database=old, env={"PYTHONPATH": f"{code}:{code / 'clients'}"}).start()
     try:
-        with pytest.raises(InputError, match="older schema 0002 and is in use"):
+        with pytest.raises(InputError, match=f"older schema {release.schema} and is in use"):
             connect(old, tmp_path)
         assert run_command("backup", tmp_path / "live.db", "--database", old).returncode == 0
-        assert revision_at(old) == revision_at(sqlite_url(tmp_path / "live.db")) == "0002"
+        assert revision_at(old) == revision_at(sqlite_url(tmp_path / "live.db")) == release.schema
         assert server.http.get("/readyz").is_success and not list(tmp_path.glob("*.backup"))
     finally:
         server.stop()
