@@ -19,7 +19,7 @@ from faqserve.store.database import StoreUnavailableError
 
 COOKIE = "faqserve_token"
 _MOST_CALLERS = 10_000
-_FROM_A_PROXY = {b"forwarded", b"x-forwarded-for", b"x-real-ip"}
+_FROM_A_PROXY = (b"forwarded", b"via", b"x-forwarded-", b"x-real-ip")
 _ONLY_ITS_USER = (
     "this server lets in only the user who started it, on its own machine. "
     "That user can make a token for others with `faqserve token create`"
@@ -54,6 +54,11 @@ def _host_name(header: str) -> str:
         return urlsplit(f"//{header}").hostname or ""
     except ValueError:
         return ""
+
+
+def _is_relayed(scope: Scope, headers: dict[bytes, bytes]) -> bool:
+    """With a bare `proxy_pass`, nginx adds no header, but unlike any client it speaks HTTP/1.0."""
+    return scope["http_version"] == "1.0" or any(name.startswith(_FROM_A_PROXY) for name in headers)
 
 
 def _token(headers: dict[bytes, bytes]) -> str | None:
@@ -105,7 +110,7 @@ class Guard:
     async def _admit(self, scope: Scope, headers: dict[bytes, bytes]) -> None:
         path, token, state = scope["path"], _token(headers), scope.setdefault("state", {})
         # Whoever runs a proxy owns its socket, and is not the one who sent the request.
-        is_direct = "peer" in state and not headers.keys() & _FROM_A_PROXY
+        is_direct = "peer" in state and not _is_relayed(scope, headers)
         needs_no_user = self._policy.no_auth or self._is_own(token)
         user = await state["peer"].user() if is_direct and not needs_no_user else None
         # Probes and static files must answer while the database is down.

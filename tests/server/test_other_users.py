@@ -18,7 +18,7 @@ from faqserve.store.schema import open_database
 from tests.server.conftest import one_store
 from tests.server.quick_server import QuickServer
 from tests.server.samples import add_sample_bank, assert_problem
-from tests.servers import as_another_user, environment, status_for_another_user
+from tests.servers import as_another_user, environment, free_port, status_for_another_user, wait_until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's table of sockets")
 
@@ -43,8 +43,26 @@ def test_another_user_reaches_no_data_whatever_the_request_claims(api):
 
 @one_store
 def test_a_proxy_of_the_same_user_does_not_let_its_callers_in(api):
-    relayed = api.http.get("/v1/banks", headers={"X-Forwarded-For": "127.0.0.1"})
-    assert_problem(relayed, 401, "unauthorized", "only the user who started it")
+    for header in ("X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Real-IP", "Via"):
+        relayed = api.http.get("/v1/banks", headers={header: "127.0.0.1"})
+        assert_problem(relayed, 401, "unauthorized", "only the user who started it")
+
+
+@one_store
+@pytest.mark.skipif(not Path("/usr/sbin/nginx").exists(), reason="needs nginx")
+def test_nor_does_nginx_with_a_bare_proxy_pass(api, tmp_path):
+    port, kinds = free_port(), ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    (config := tmp_path / "nginx.conf").write_text(
+        "daemon off; master_process off; pid pid; events {} http { access_log off;"
+        + "".join(f"{kind}_temp_path {kind};" for kind in kinds)
+        + f"server {{ listen 127.0.0.1:{port}; location / {{ proxy_pass {api.url}; }} }} }}"
+    )
+    with subprocess.Popen(["/usr/sbin/nginx", "-p", tmp_path, "-c", config, "-e", "stderr"]) as nginx:
+        try:
+            status = wait_until(lambda: status_for_another_user(f"http://127.0.0.1:{port}/v1/banks"))
+            assert status == 401
+        finally:
+            nginx.terminate()
 
 
 def test_no_auth_lets_another_user_in(tmp_path):
