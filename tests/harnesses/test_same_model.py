@@ -1,11 +1,13 @@
 """A run that goes on is about the model that it began with, or is refused before a call is made."""
 
 import os
+import shutil
+from pathlib import Path
 
 import pytest
 
 from faqserve_client import ConflictError, InputError
-from faqserve_client.harnesses import endpoint
+from faqserve_client.harnesses import endpoint, inspect
 from faqserve_client.harnesses.same_model import Fingerprint
 from tests.harnesses.chat_mock import chat_mock
 from tests.harnesses.conftest import require
@@ -157,6 +159,52 @@ def test_a_checkpoint_that_is_written_over_is_another_model(tmp_path):
     weights.write_bytes(b"new")
     os.utime(weights, ns=(0, weights.stat().st_mtime_ns + 10**9))
     assert fingerprint() != before
+
+
+def test_a_checkpoint_in_a_subfolder_counts_too(tmp_path):
+    (tmp_path / "last").mkdir()
+    arguments, found = {"pretrained": str(tmp_path), "subfolder": "last"}, set()
+    for weights in (b"old", b"newer"):
+        (tmp_path / "last" / "model.safetensors").write_bytes(weights)
+        found.add(Fingerprint.of("hf", arguments))
+    assert len(found) == 2
+
+
+def test_a_gateway_may_choose_the_model_by_a_header_or_the_query():
+    def address(query="", **header):
+        return Fingerprint.of("chat", {"header": header}, f"https://example.com/v1?{query}").address
+
+    assert address("deployment=blue") != address("deployment=green")
+    assert address(deployment="blue") != address(deployment="green")
+    assert address("sig=1", Authorization="Bearer 1") == address()
+
+
+def test_a_model_that_inspect_has_built_goes_by_its_own_arguments(server, client, bank, mock, tmp_path):
+    require("openai")
+    from inspect_ai.model import get_model
+
+    def run(deployment, **options):
+        given = {"base_url": mock.url, "api_key": "none", "default_query": {"deployment": deployment}}
+        task = f"{shutil.copy(Path(__file__).with_name('inspect_served_task.py'), tmp_path)}"
+        where = {"url": server.url, "bank": bank, "progress": False, "sampled": False}
+        model, logs = get_model("openai-api/mock/p90", **given), {"log_dir": str(tmp_path)}
+        return inspect.evaluate(task, model, eval_args=logs, **where, **options)
+
+    first = run("blue", budget=4)
+    with pytest.raises(InputError, match="is about another model"):
+        run("green", extend=first.session_id, budget=8)
+    assert run("blue", extend=first.session_id, budget=8).result.scored == 8
+
+
+def test_a_network_that_differs_only_in_its_embeddings_is_another_model():
+    require("lm_eval")
+    import torch
+
+    from faqserve_client.harnesses.lm_eval.harness import _fingerprint
+
+    before = _fingerprint(network := torch.nn.Embedding(50, 8, padding_idx=0))
+    network.weight.data[1:] += 1
+    assert _fingerprint(network) != before
 
 
 def test_a_new_key_is_not_another_model():

@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from faqserve_client.client import Session
 from faqserve_client.errors import ConflictError, InputError
@@ -17,7 +17,8 @@ from faqserve_client.models import Json
 
 # Any other argument may change an answer, and so counts.
 _CHANGES_NO_ANSWER = re.compile(
-    r"(?i).*(key|secret|password|credentials?|headers?)|((use_)?auth_|hf_|api_)?token|seed|user"
+    r"(?i).*(key|secret|password|credentials?|authorization)|((use_)?auth_|hf_|api_|access_|.*-)?token"
+    r"|cookie|sig(nature)?|seed|user|user-agent|.*request-id"
     r"|(max_)?batch_size|num_concurrent|max_retries|.*timeout|verify_certificate|trust_remote_code"
     r"|device(_map)?|gpus|parallelize|(tensor|data|pipeline)_parallel_size|[td]p_size|swap_space"
     r"|gpu_memory_utilization|mem_fraction_static|max_(cpu_)?memory(_per_gpu)?|max_num_seqs"
@@ -37,23 +38,39 @@ class Fingerprint(NamedTuple):
     @classmethod
     def of(cls, kind: str, arguments: Mapping[str, Any], base_url: str | None = None) -> "Fingerprint":
         """`kind` is the harness's name for the backend. `arguments` load the model, or go with each call."""
-        kept = {
-            name: value
-            for name, value in arguments.items()
-            if value is not None and name != "base_url" and not _CHANGES_NO_ANSWER.fullmatch(name)
-        }
+        kept = {name: own for name, own in _what_counts(arguments).items() if name != "base_url"}
+        # A gateway may choose the model by a header or by the query, so those are a part of the address.
+        headers = [kept.pop(name) for name in sorted(kept) if name.endswith(("header", "headers"))]
         # A training job may write each checkpoint over the last, so a folder's name does not identify it.
-        files = [] if base_url else [_weight_files(kept.get(name)) for name in _NAMES_A_CHECKPOINT]
+        places = [] if base_url else [kept.get(name) for name in _NAMES_A_CHECKPOINT]
+        files = [_weight_files(place, kept.get("subfolder") or "") for place in places]
         url = urlsplit(base_url or "")
-        address = url.netloc.rpartition("@")[2].lower(), url.path.rstrip("/")
+        query = _what_counts(dict(parse_qsl(url.query)))
+        address = url.netloc.rpartition("@")[2].lower(), url.path.rstrip("/"), query, headers
         return cls(digest([kind, without_addresses(kept), files]), digest(address))
 
 
-def _weight_files(given: object) -> list[tuple[str, int, int]]:
+def _what_counts(arguments: Mapping[str, Any]) -> Json:
+    """At any depth, without what is unset or changes no answer."""
+    kept = {
+        name: _what_counts(value) if isinstance(value, Mapping) else value
+        for name, value in arguments.items()
+        if not _CHANGES_NO_ANSWER.fullmatch(str(name))
+    }
+    return {name: value for name, value in kept.items() if value is not None and not _is_empty(value)}
+
+
+def _is_empty(value: object) -> bool:
+    return isinstance(value, dict) and not value
+
+
+def _weight_files(given: object, subfolder: str) -> list[tuple[str, int, int]]:
     if not isinstance(given, str | Path) or not given:
         return []
     path = Path(given).expanduser()
-    files = [path] if path.is_file() else sorted(file for kind in _WEIGHTS for file in path.glob(kind))
+    folders = {path, path / str(subfolder)}
+    found = (file for folder in folders for kind in _WEIGHTS for file in folder.glob(kind))
+    files = [path] if path.is_file() else sorted(found)
     return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
 
 

@@ -106,7 +106,7 @@ class InspectHarness(Harness):
             Fingerprint.of(
                 str(each.model),
                 # A local provider loads the folder that the model's name ends with.
-                {"path": each.model.name, **each.arguments.for_model},
+                {"path": each.model.name, **each.model.model_args, **each.arguments.for_model},
                 each.model.api.base_url,
             )
             for each in self._loaded

@@ -49,6 +49,8 @@ from faqserve_client.redaction import public_name
 from faqserve_client.scoring import Scoring
 from faqserve_client.spending import Bill, Meter, Usage
 
+_VALUES_OF_A_TENSOR = 256
+
 
 def model_name(model: Any) -> str:
     if isinstance(model, LmEvalModel):
@@ -67,7 +69,9 @@ def _fingerprint(model: Any) -> Fingerprint:
     # A sharded or an offloaded tensor cannot be read here.
     tensors = (one.data for one in network.parameters())
     held = [one for one in tensors if type(one).__name__ == "Tensor" and not one.is_meta]
-    return Fingerprint.of("network", {"weights": [one.reshape(-1)[:4].tolist() for one in held]})
+    # From all over each tensor, since an embedding's first row is often the padding's, which never changes.
+    samples = [one.reshape(-1)[:: one.numel() // _VALUES_OF_A_TENSOR + 1].tolist() for one in held]
+    return Fingerprint.of("network", {"weights": samples})
 
 
 class Memory:
