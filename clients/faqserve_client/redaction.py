@@ -107,6 +107,16 @@ def register(*settings: Any) -> None:
         _registered |= {spelling for secret in found for spelling in _spellings(secret)}
 
 
+def register_environment() -> None:
+    """For a harness that reads its providers' keys from variables, and writes their errors to files."""
+    register(*_keys_in_environment())
+
+
+def _keys_in_environment() -> set[str]:
+    found = (value.strip() for name, value in os.environ.items() if _NAMES_A_KEY.search(name))
+    return {value for value in found if len(value) >= _SHORTEST}
+
+
 def without_keys(text: str) -> str:
     """The text without the registered keys. Nothing else changes, so this suits a model's reply."""
     return _replaced(text, {secret for secret in _registered if len(secret) >= _SHORTEST})
@@ -126,8 +136,7 @@ def scrub(text: str) -> str:
 
     Scrub before cutting a text short, since half of a key may not be recognised.
     """
-    in_environment = (value.strip() for name, value in os.environ.items() if _NAMES_A_KEY.search(name))
-    secrets = _registered | {value for value in in_environment if len(value) >= _SHORTEST}
+    secrets = _registered | _keys_in_environment()
 
     def unless_part_of_a_key(word: re.Match[str]) -> str:
         is_part = any(secret.startswith(word[0]) or secret.endswith(word[0]) for secret in secrets)

@@ -1,8 +1,10 @@
 """Keys are planted wherever the runners take one, and must turn up in no name, file, message or table."""
 
+import gzip
 import json
 import shutil
 import zipfile
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -34,7 +36,8 @@ def texts_in(file):
     if zipfile.is_zipfile(file):
         with zipfile.ZipFile(file) as archive:
             return b"".join(map(archive.read, archive.infolist())).decode(errors="replace")
-    return file.read_bytes().decode(errors="replace")
+    content = file.read_bytes()
+    return (gzip.decompress(content) if file.suffix == ".gz" else content).decode(errors="replace")
 
 
 @pytest.fixture
@@ -44,7 +47,11 @@ def run(server, client, tmp_path):
 
     def run(*words, **env):
         words = [*words, "--url", with_keys(server.url).partition("?")[0], "--summary", out / "summary.md"]
-        env |= {"FAQSERVE_CACHE": str(out / "cache"), "XDG_DATA_HOME": str(tmp_path), "HF_HUB_OFFLINE": "1"}
+        env |= {
+            "FAQSERVE_CACHE": str(out / "cache"),
+            "XDG_DATA_HOME": str(out / "home"),
+            "HF_HUB_OFFLINE": "1",
+        }
         done = run_command(*words, module="faqserve_client.cli", cwd=tmp_path, env=env)
         places = {"printed": done.stdout + done.stderr, "the server's log": server.log.read_text()}
         places |= {str(file): str(file) + texts_in(file) for file in out.rglob("*") if file.is_file()}
@@ -157,6 +164,27 @@ def test_inspects_logs(run, mock, bank, tmp_path, format):
     log = read_eval_log(file)
     assert log.results.scores[0].name == "faqserve" and len(log.samples) >= 12
     assert len(read_bank(file).questions) == 12
+
+
+def test_inspects_log_and_trace_of_a_refused_key_from_the_environment(run, mock, bank, tmp_path):
+    require("openai")
+    # It teaches zipfile the compression of Inspect's logs.
+    import_module("inspect_ai.log")
+    shutil.copy(Path(__file__).with_name("inspect_served_task.py"), tmp_path / "served.py")
+    mock.interfere = lambda _: (401, {}, {"error": {"message": "bad {key} at {path}".format(**mock.seen[0])}})
+    flags = ["--model=openai-api/mock/p50", "--bank", bank, "--log-dir", run.out, "-E", "max_retries=0"]
+    variables = {"MOCK_API_KEY": key("variable"), "MOCK_BASE_URL": f"{mock.url}/{key('path')}"}
+    done = run("inspect", "served.py", *flags, **variables)
+    assert done.returncode == 4 and "bad Bearer ***" in done.stderr
+    assert list(run.out.glob("*.eval")) and list(run.out.rglob("trace-*"))
+
+
+def test_lm_evals_samples_with_a_key_from_the_environment(run, mock, tasks, bank):
+    mock.interfere = lambda _: (200, {}, completion(f"{mock.seen[0]['key']} Answer: 1"))
+    flags = ["--model=local-chat-completions", f"--model_args=model=p50,base_url={mock.url}/chat/completions"]
+    flags += [*lm_eval_flags(mock, tasks, bank)[3:], "--log_samples", "-o", run.out]
+    assert run("lm-eval", *flags, OPENAI_API_KEY=key("variable")).returncode == 0
+    assert "Bearer ***" in next(run.out.rglob("samples_*.jsonl")).read_text()
 
 
 @pytest.mark.parametrize(

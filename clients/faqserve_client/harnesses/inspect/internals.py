@@ -14,6 +14,7 @@ from inspect_ai._util.config import parse_cli_args
 from inspect_ai._util.constants import get_deserializing_context
 from inspect_ai._util.dotenv import init_dotenv
 from inspect_ai._util.registry import RegistryInfo, registry_unqualified_name, set_registry_info
+from inspect_ai._util.trace import TraceFormatter
 from inspect_ai.log._samples import active_samples, sample_active
 from inspect_ai.model._model import Model, init_active_model, init_model_roles, sample_model_usage
 from inspect_ai.model._model_info import _get_model_info_direct

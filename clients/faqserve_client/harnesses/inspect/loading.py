@@ -10,6 +10,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Self
 
 import inspect_ai
@@ -21,7 +22,7 @@ from faqserve_client.formats.identity import INSPECT_LIMITS
 from faqserve_client.harnesses.inspect import internals
 from faqserve_client.harnesses.inspect.models import Memory, load_model
 from faqserve_client.models import Json
-from faqserve_client.redaction import register, scrub, without_named_keys
+from faqserve_client.redaction import register, register_environment, scrub, without_keys, without_named_keys
 
 _OURS_TO_SET = (
     *("limit", "sample_id", "sample_shuffle", "epochs", "fail_on_error", "retry_on_error", "score"),
@@ -53,8 +54,18 @@ def environment_arguments() -> Json:
     return dict(internals.parse_cli_args([f"{name}={found[name]}" for name in known])) | texts
 
 
+@cache
+def _keep_keys_out_of_its_trace() -> None:
+    """Inspect traces each request's address and error to a file that other users can read."""
+    formatter: Any = internals.TraceFormatter
+    plain = formatter.format
+    formatter.format = lambda self, record: without_keys(plain(self, record))
+
+
 def _register_keys(eval_args: Mapping[str, Any], task_args: Mapping[str, Any]) -> None:
     """Other arguments are often text for the model, so they count as keys only if their names say so."""
+    register_environment()
+    _keep_keys_out_of_its_trace()
     register({name: eval_args.get(name) for name in ("model_args", "model_base_url", "extra_headers")})
     others = {**eval_args, **task_args}
     register(

@@ -8,7 +8,7 @@ from inspect_ai.model import Model, ModelInfo, get_model, set_model_info
 from faqserve_client.errors import ModelError
 from faqserve_client.harnesses.inspect import internals
 from faqserve_client.models import Json
-from faqserve_client.redaction import scrub
+from faqserve_client.redaction import register, scrub
 
 _LOCAL = ("hf", "vllm", "vllm-completions", "sglang", "transformer_lens", "nnterp")
 
@@ -19,6 +19,8 @@ def load_model(model: Any, **arguments: Any) -> Any:
         loaded = get_model(model, **arguments)
     except Exception as error:
         raise ModelError(scrub(f"the model failed to load: {type(error).__name__}: {error}")) from error
+    # The caller may have built it, and its address may come from a variable.
+    register(loaded.model_args, {"api_key": loaded.api.api_key, "base_url": loaded.api.base_url})
     _describe(str(loaded))
     return loaded
 

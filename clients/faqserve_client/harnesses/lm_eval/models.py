@@ -17,7 +17,7 @@ from typing import Any
 from faqserve_client.errors import InputError
 from faqserve_client.harnesses.lm_eval.undisturbed import in_eval_mode
 from faqserve_client.harnesses.run import ModelError
-from faqserve_client.redaction import register, scrub
+from faqserve_client.redaction import register, register_environment, scrub
 
 NO_REPLY = "<faqserve: no reply> "
 """Starts what stands in for a reply that is not the model's. The cause follows."""
@@ -44,6 +44,7 @@ class LmEvalModel:
 def require_lm_eval() -> None:
     if find_spec("lm_eval") is None:
         raise InputError("this needs lm-eval 0.4.12 or later: install the client's `lm-eval` extra")
+    register_environment()
     _keep_keys_out_of_its_log()
 
 
