@@ -12,6 +12,7 @@ from transformers import TrainerCallback
 
 from faqserve_client.client import Client
 from faqserve_client.errors import InputError, InvalidRequestError
+from faqserve_client.formats.identity import AT_MOST_TAG, LOWER_TAG
 from faqserve_client.harnesses.lm_eval import LmEvalTask
 from faqserve_client.harnesses.lm_eval.models import seeded
 from faqserve_client.harnesses.lm_eval.undisturbed import with_evaluation_weights
@@ -180,7 +181,11 @@ class EvaluationCallback(TrainerCallback):  # type: ignore[misc]
         self._last_step = step
         outcome = [self._outcome(state) if state.is_world_process_zero else None]
         # Every rank must choose the same checkpoint, and some trainers' `log` gathers from all ranks.
-        self._figures, id = broadcast_object_list(outcome)[0]
+        self._figures, id, lowest_wins = broadcast_object_list(outcome)[0]
+        if self._wanted() in lowest_wins and self._trainer.args.greater_is_better:
+            # That is the Trainer's default for any name but a loss's, and would keep the worst checkpoint.
+            log.warning("lower is better for %s, so `greater_is_better` is now False", self._wanted())
+            self._trainer.args.greater_is_better = False
         if id is not None:
             # Logging clears this flag, which would cost the step its loss.
             should_log = control.should_log
@@ -189,8 +194,8 @@ class EvaluationCallback(TrainerCallback):  # type: ignore[misc]
             for entry in state.log_history[-1:]:
                 entry[self._key] = id
 
-    def _outcome(self, state: Any) -> tuple[dict[str, float], str | None]:
-        """The figures, and the id of their session or suite."""
+    def _outcome(self, state: Any) -> tuple[dict[str, float], str | None, set[str]]:
+        """The figures, the id of their session or suite, and the figures for which lower is better."""
         step = state.global_step
         # A checkpoint keeps the log's history, so a resumed run finds its parent there.
         earlier = [entry[self._key] for entry in state.log_history if self._key in entry]
@@ -199,9 +204,10 @@ class EvaluationCallback(TrainerCallback):  # type: ignore[misc]
                 report = self._run(step, earlier[-1] if earlier else self._options.parent)
         except Exception as error:
             log.warning("step %d was not evaluated, and training goes on: %s", step, scrub(str(error)))
-            return {}, None
+            return {}, None, set()
         self.reports[step] = report
-        return dict(_figures_of(report)), report.session_id if isinstance(report, Report) else report.study_id
+        id = report.session_id if isinstance(report, Report) else report.study_id
+        return dict(_figures_of(report)), id, _lowest_wins(report)
 
     def _run(self, step: int, parent: str | None) -> Report | StudyReport[Any]:
         options = self._options
@@ -234,6 +240,15 @@ def _figures_of(report: Report | StudyReport[Any]) -> Iterator[tuple[str, float]
         if quoted.estimate is not None:
             figures = {"": quoted.estimate, "_low": quoted.low, "_high": quoted.high, "_labels": labels}
             yield from ((f"eval_{_plain(name)}{end}", figure) for end, figure in figures.items())
+
+
+def _lowest_wins(report: Report | StudyReport[Any]) -> set[str]:
+    if isinstance(report, Report):
+        lower = {report.session["bank"]: bool({LOWER_TAG, AT_MOST_TAG} & set(report.session["tags"]))}
+    else:
+        lower = {name: task["lower_is_better"] for name, task in report.study["settings"]["tasks"].items()}
+        lower["overall"] = all(lower.values())
+    return {f"eval_{_plain(name)}{end}" for name in lower if lower[name] for end in ("", "_low", "_high")}
 
 
 def _plain(name: str) -> str:

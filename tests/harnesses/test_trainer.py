@@ -234,7 +234,8 @@ def scripted(training, folder, monkeypatch):
         def run(step, parent):
             if by_step[step] is None:
                 raise ConnectionError("down")
-            return SimpleNamespace(study_id=f"study-{step}", figure=by_step[step])
+            study = {"settings": {"tasks": {}}}
+            return SimpleNamespace(study_id=f"study-{step}", study=study, figure=by_step[step])
 
         monkeypatch.setattr(
             "faqserve_client.trainer._figures_of", lambda report: [("eval_ours", report.figure)]
@@ -271,6 +272,22 @@ def test_a_figure_chooses_the_checkpoint_and_stops_early(training, scripted, tmp
     best = load_file(tmp_path / "checkpoint-2" / "model.safetensors")["transformer.wte.weight"]
     assert (trainer.model.transformer.wte.weight == best).all()
     assert "eval_ours" not in trainer.evaluate()
+
+
+@pytest.mark.parametrize("suite", [False, True])
+def test_where_lower_is_better_the_lowest_figure_wins(training, server, bank, folder, tmp_path, suite):
+    from faqserve_client.harnesses.lm_eval import LmEvalTask
+    from faqserve_client.trainer import EvaluationCallback
+
+    name = "overall" if suite else bank
+    trainer = training.trainer_in(tmp_path, metric_for_best_model=name, **EVERY_STEP)
+    metrics = [{"metric": "acc", "aggregation": "mean", "higher_is_better": False}]
+    task = LmEvalTask("pick", include_path=folder, num_fewshot=0, config={"metric_list": metrics})
+    where = {"task_width": 0.01, "bank": f"pick={bank}"} if suite else {"bank": bank}
+    trainer.add_callback(EvaluationCallback(trainer, task, at_start=False, url=server.url, budget=8, **where))
+    trainer.train()
+    figures = [entry[f"eval_{name}"] for entry in trainer.state.log_history if f"eval_{name}" in entry]
+    assert trainer.args.greater_is_better is False and trainer.state.best_metric == min(figures)
 
 
 def test_a_figure_chooses_the_checkpoint_of_a_trainer_that_never_evaluates(training, scripted, tmp_path):
