@@ -25,7 +25,7 @@ def keep_leases(self: Handle | StudyHandle) -> Iterator[None]:
     done = threading.Event()
 
     def renew_until_done() -> None:
-        while not done.wait(self.lease_seconds / 3):
+        while not done.wait(min(self.lease_seconds / 3, threading.TIMEOUT_MAX)):
             # The next ask or tell reports a lasting fault. RuntimeError is a client that was closed.
             with suppress(ClientError, RuntimeError):
                 drive(self._renew(), self._perform)

@@ -2,7 +2,9 @@
 
 import os
 import socket
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -129,6 +131,12 @@ def test_a_socks_proxy_is_used(mirror, behind_a_proxy):
         behind_a_proxy(f"socks5://127.0.0.1:{proxy.getsockname()[1]}")
         relayed = pool.submit(relay)
         assert len(faqserve.pull(AGENTS).rows) == 12 and b"mirror.invalid" in relayed.result()
+
+
+@pytest.mark.parametrize("project", ["pyproject.toml", "clients/pyproject.toml"])
+def test_socks_support_comes_with_a_plain_install(project):
+    needed = tomllib.loads((Path(__file__).parents[2] / project).read_text())["project"]["dependencies"]
+    assert any(one.startswith("httpx[socks]") for one in needed)
 
 
 def test_a_proxy_of_an_unknown_kind_gets_a_message_without_its_password(behind_a_proxy):
