@@ -127,7 +127,7 @@ def test_a_bound_on_a_calls_price_fills_the_first_wave_and_is_never_passed(fitte
     [
         ({"max_cost": 1, "max_call_cost": 2}, "no room for one question"),
         ({"max_tokens_total": 100, "max_call_tokens": 60, "baseline": "b"}, "no room for one question"),
-        ({"max_cost": 1, "waves": 1}, "needs max_call_cost"),
+        ({"max_cost": 1, "waves": 1}, "or give max_call_cost"),
     ],
 )
 def test_a_cap_that_could_not_be_kept_is_refused(fitted, settings, words):

@@ -28,18 +28,20 @@ HUB_MODELS = ("distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct")
 LONG_PAGES = ("docs/guides/regressions.md",)
 
 
-class SaysParis(BaseHTTPRequestHandler):
+class StandInModel(BaseHTTPRequestHandler):
     def do_POST(self):
-        self.rfile.read(int(self.headers["content-length"]))
+        request = self.rfile.read(int(self.headers["content-length"]))
         self.send_response(200)
         self.send_header("Content-Type", "application/json")
         self.end_headers()
-        self.wfile.write(json.dumps(completion("Answer: Paris")).encode())
+        self.wfile.write(
+            json.dumps(completion("Answer: A" if b"capital" in request else "Answer: 1")).encode()
+        )
 
 
 @pytest.fixture(scope="module")
 def endpoint():
-    with ThreadingHTTPServer(("127.0.0.1", 0), SaysParis) as mock:
+    with ThreadingHTTPServer(("127.0.0.1", 0), StandInModel) as mock:
         threading.Thread(target=mock.serve_forever, args=(0.02,), daemon=True).start()
         yield f"http://127.0.0.1:{mock.server_port}"
         mock.shutdown()

@@ -129,9 +129,7 @@ def test_a_failed_call_is_not_scored_without_a_rule(server, client, bank, folder
         task.evaluate(LmEvalModel("no-such-kind"), **where)
 
 
-@pytest.mark.parametrize(
-    "answer", [completion(None), {"choices": [{"index": 0, "finish_reason": "content_filter"}]}]
-)
+@pytest.mark.parametrize("answer", [completion(None), {"choices": [{"index": 0, "finish_reason": "error"}]}])
 def test_a_missing_reply_is_a_failure(server, client, bank, folder, answer):
     with chat_mock() as mock:
         mock.interfere = lambda body: (200, {}, answer) if number_in(body) == 1 else None

@@ -168,7 +168,7 @@ def test_a_task_that_fails_loses_no_other_and_is_asked_again(run, figures):
     assert done.exit_code == 4 and result["overall"] is None and "out of memory" in result["failed"]["write"]
     assert result["tasks"]["both"]["estimate"] == pytest.approx(figures["both"]["acc,none"])
 
-    again = run("--extend", said(done)["id"], "--json")
+    again = run("--extend", said(done)["id"], "--same-model", "--json")
     mean = sum(figures[task][score] for task, score in TASKS.items()) / 3
     assert again.exit_code == 0 and said(again)["result"]["overall"]["estimate"] == pytest.approx(mean)
 

@@ -161,6 +161,7 @@ def walk_session(walk, name, kind, settings, ending):
         assert "needs a group" in walk("create_session", status=422, json=settings).text
         del settings["average"]
     id = walk("create_session", json=settings)["id"]
+    walk("set_scorer", id, json={"scorer": {"model": "digest"}})
     read_session(walk, id, kind)
 
     def turn(count):

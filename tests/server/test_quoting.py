@@ -77,16 +77,16 @@ def test_a_row_from_the_published_method_keeps_the_interval_that_holds(client):
 
 def test_the_cost_is_the_share_of_a_full_run_and_never_a_negative_saving(client, shown):
     session = client.create_session("sample", "wasteful", budget=90, seed=0)
-    # With every other one of the last 60 missing, their scores cannot count.
+    # With every other one of the last 60 missing, only the scores up to the first few gaps can count.
     asked = session.ask(90)
     session.tell({question.id: truth(question.id) for question in asked[:30] + asked[31::2]})
     result = session.stop()
-    assert (result.labels, result.scored) == (30, 60) and result.labels_saved < 0
+    assert (result.labels, result.scored) == (35, 60) and result.labels_saved < 0
     assert describe(result).startswith("50% of a full run, 60 labels")
     for text in shown(session).values():
         assert "50% of a full run" in text and f"label ratio {result.random_labels / 60:.2f}" in text
         assert "saved" not in text and str(result.labels_saved) not in re.findall(r"(?<!\w)-\d+", text)
-        assert "The groups hold 30 of the 60 labels: the rest came too late to count." in text
+        assert "The groups hold 35 of the 60 labels: the rest came too late to count." in text
 
 
 def test_labels_on_questions_without_a_group_are_explained(client, shown):

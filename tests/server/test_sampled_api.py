@@ -28,9 +28,9 @@ def coin(question):
     }
 
 
-def run(api, path, turns=None, asked=()):
+def run(api, path, turns=None, asked=(), score=coin):
     while turns != 0:
-        answer = tell(api, path, map(coin, asked), ask=50).raise_for_status().json()
+        answer = tell(api, path, map(score, asked), ask=50).raise_for_status().json()
         asked, turns = answer["questions"], turns and turns - 1
         if answer["session"]["status"] == "finished":
             break
@@ -125,6 +125,8 @@ def test_an_undecided_gate_says_what_it_would_take(api, error, words):
 
 @one_store
 def test_an_exact_score_is_not_told_to_run_longer(api):
-    exact = run(api, start(api))["session"]["result"]["estimate"]
-    session = run(api, start(api, threshold=exact - 0.03, threshold_error=0.02))["session"]
+    def score(question):
+        return {"draw": question["draw"], "score": int(question["id"][1:]) % 2}
+
+    session = run(api, start(api, threshold=0.47, threshold_error=0.02), score=score)["session"]
     assert session["conclusion"].endswith("about 3 times the reference's samples, or else a wider margin.")

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from faqserve_client.formats.sniffing import log_kind_at
+from faqserve_client.formats.sniffing import log_kind
 from tests.catalog import conftest as catalog
 from tests.server.samples import add_sample_bank, history_csv, questions_csv
 from tests.web.conftest import button, cell, confirm, exported, figure, rows_of
@@ -60,7 +60,7 @@ def test_a_log_is_refused_before_any_request(page, visit):
 def test_the_browser_tells_logs_from_tables_as_python_does(page, visit):
     files = [path for path in sorted(CASES.rglob("*.*")) if path.suffix in (".json", ".jsonl", ".csv")]
     named = [(name, path) for path in files for name in (path.name, "renamed")]
-    expected = ["log" if log_kind_at(path) else "table" for _, path in named]
+    expected = ["log" if log_kind(name, path.read_bytes()) else "table" for name, path in named]
     assert {"log", "table"} == set(expected)
     tables = [gzip.compress(history_csv()), zipped(**{"a.csv": history_csv()}), bz2.compress(history_csv())]
     given = [(name, path.read_bytes()) for name, path in named] + [("a.csv.bz2", own) for own in tables]
