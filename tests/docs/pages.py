@@ -27,12 +27,12 @@ class Block:
     """A `text` block just after it, which shows what it prints."""
 
 
-def tokens_of(page):
-    return MarkdownIt("commonmark").enable("table").parse((ROOT / page).read_text(encoding="utf-8"))
+def tokens_of(page, root=ROOT):
+    return MarkdownIt("commonmark").enable("table").parse((root / page).read_text(encoding="utf-8"))
 
 
-def blocks_of(page) -> list[Block]:
-    tokens, blocks = tokens_of(page), []
+def blocks_of(page, root=ROOT) -> list[Block]:
+    tokens, blocks = tokens_of(page, root), []
     for before, token, after in zip([None, *tokens], tokens, [*tokens[1:], None], strict=False):
         if token.type == "fence":
             marked = before and re.fullmatch(r"<!-- not run: (\w.+) -->\s*", before.content)
@@ -42,5 +42,5 @@ def blocks_of(page) -> list[Block]:
     return blocks
 
 
-def examples_of(page) -> list[Block]:
-    return [block for block in blocks_of(page) if block.language in CODE and not block.excuse]
+def examples_of(page, root=ROOT) -> list[Block]:
+    return [block for block in blocks_of(page, root) if block.language in CODE and not block.excuse]

@@ -134,8 +134,8 @@ def in_python(code, place, names):
     return printed.getvalue()
 
 
-def run_page(page, url, endpoint):
-    blocks, names = examples_of(page), {"__name__": "__main__"}
+def run_blocks(blocks, url, endpoint):
+    names = {"__name__": "__main__"}
     prepare_for("".join(block.text for block in blocks))
     with ExitStack() as terminals:
         for block in blocks:
@@ -150,13 +150,18 @@ def run_page(page, url, endpoint):
                 assert " ".join(shown.split()) in " ".join(printed.split()), f"{block.place}:\n{printed}"
 
 
-def test_the_tutorial_runs_from_top_to_bottom(endpoint, monkeypatch):
+def tutorial_url(monkeypatch):
+    """The address at which the tutorial's own `faqserve serve` will listen."""
     port = free_port()
     url = f"http://127.0.0.1:{port}"
     monkeypatch.setenv("FAQSERVE_PORT", str(port))
     monkeypatch.setenv("FAQSERVE_URL", url)
+    return url
+
+
+def test_the_tutorial_runs_from_top_to_bottom(endpoint, monkeypatch):
     assert not any(block.excuse for block in blocks_of(TUTORIAL))
-    run_page(TUTORIAL, url, endpoint)
+    run_blocks(examples_of(TUTORIAL), tutorial_url(monkeypatch), endpoint)
 
 
 @pytest.mark.parametrize(
@@ -169,4 +174,4 @@ def test_the_tutorial_runs_from_top_to_bottom(endpoint, monkeypatch):
 )
 def test_a_pages_examples_run(page, server, endpoint, monkeypatch):
     monkeypatch.setenv("FAQSERVE_URL", server.url)
-    run_page(page, server.url, endpoint)
+    run_blocks(examples_of(page), server.url, endpoint)

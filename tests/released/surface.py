@@ -1,11 +1,7 @@
-"""What a program may use of the installed release: names, arguments, flags and routes.
-
-To record a release, run this file with that release installed, and save what it prints.
-"""
+"""The names, arguments, flags and routes of the installed packages."""
 
 import dataclasses
 import inspect
-import json
 import tempfile
 from contextlib import closing
 from importlib import import_module
@@ -13,7 +9,10 @@ from importlib import import_module
 import typer
 
 PACKAGES = ("faqserve", "faqserve_client")
-ADAPTERS = tuple(f"faqserve_client.harnesses.{name}" for name in ("lm_eval", "inspect", "endpoint"))
+OTHER_MODULES = (
+    "faqserve_client.trainer",
+    *(f"faqserve_client.harnesses.{name}" for name in ("lm_eval", "inspect", "endpoint")),
+)
 COMMANDS = {"faqserve": "faqserve.cli.main", "faqserve-client": "faqserve_client.cli"}
 
 
@@ -36,10 +35,9 @@ def members(cls):
 
 def _described(value):
     if not inspect.isclass(value):
-        return {"module": value.__module__, "arguments": arguments(value)}
+        return {"arguments": arguments(value)}
     methods = {name: getattr(value, name, None) for name in sorted(members(value))}
     return {
-        "module": value.__module__,
         "arguments": arguments(value) if inspect.isfunction(value.__init__) else None,
         "members": {name: arguments(one) if callable(one) else None for name, one in methods.items()},
     }
@@ -57,11 +55,9 @@ def names():
     found = {}
     for package in map(import_module, PACKAGES):
         found.update(_exported(package))
-    for module in map(import_module, ADAPTERS):
+    for module in map(import_module, OTHER_MODULES):
         for name, value in vars(module).items():
-            home = getattr(value, "__module__", "")
-            own = home == module.__name__ or (inspect.isclass(value) and home.startswith(module.__name__))
-            if own and not name.startswith("_"):
+            if getattr(value, "__module__", "").startswith("faqserve") and not name.startswith("_"):
                 found[f"{module.__name__}:{name}"] = _described(value)
     return found
 
@@ -126,7 +122,3 @@ def routes():
         for path, by_method in document["paths"].items()
         for method, operation in by_method.items()
     }
-
-
-if __name__ == "__main__":
-    print(json.dumps({"names": names(), "flags": flags(), "routes": routes()}))

@@ -1,4 +1,4 @@
-"""All that a release offered is still there."""
+"""Every name, argument, flag and route that a release's user docs show is still there."""
 
 import json
 import math
@@ -19,7 +19,6 @@ releases = pytest.mark.parametrize(
 NOW_WORKED_OUT = ("concurrency", "questions_per_batch", "max_pending")
 # A longer wait ends no call that got its answer before.
 NOW_LONGER = ("timeout",)
-NEVER_DOCUMENTED = ("drawer",)
 
 
 def is_a_harmless_default(name, old, new):
@@ -73,12 +72,8 @@ def test_names_and_arguments(recorded):
         if value is None:
             faults.append(f"{path} is gone")
             continue
-        # Editors import a name from the module that defines it.
-        assert module in surface.ADAPTERS or getattr(import_module(then["module"]), name) is value
         calls = [(path, then["arguments"], value)]
         for member, old in then.get("members", {}).items():
-            if member in NEVER_DOCUMENTED:
-                continue
             if member not in surface.members(value):
                 faults.append(f"{path} lacks {member}")
             else:
