@@ -2,7 +2,5 @@
 
 import lazy_loader
 
-from faqserve import _moved as _moved
-
 # The names in __init__.pyi load on first use, so that a command pays only for the libraries that it needs.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

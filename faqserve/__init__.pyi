@@ -6,7 +6,7 @@ from .adaptive.backtesting.studies import backtest_race as backtest_race
 from .adaptive.backtesting.studies import backtest_suite as backtest_suite
 from .adaptive.backtesting.studies import plan_race as plan_race
 from .adaptive.backtesting.studies import plan_suite as plan_suite
-from .adaptive.fitting import FittedBank as FittedBank
+from .adaptive.fitted import FittedBank as FittedBank
 from .adaptive.fitting import fit as fit
 from .adaptive.sessions.evaluation import evaluate as evaluate
 from .adaptive.sessions.flips import Flips as Flips

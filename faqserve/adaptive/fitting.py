@@ -15,7 +15,7 @@ from faqserve.adaptive.fit.donors import (
 )
 from faqserve.adaptive.fit.factors import Factors
 from faqserve.adaptive.fit.selection import select_factors
-from faqserve.adaptive.fitted import FittedBank as FittedBank
+from faqserve.adaptive.fitted import FittedBank
 from faqserve.adaptive.holdout.paper_tuning import with_paper_model
 from faqserve.adaptive.predictors.blend import Blend, tune_blend
 from faqserve.banks.appending import unrelatedness

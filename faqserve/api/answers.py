@@ -4,7 +4,8 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
-from faqserve.adaptive.sessions.results import GroupResult, Result
+from faqserve.adaptive.inference.groups import GroupResult
+from faqserve.adaptive.sessions.results import Result
 from faqserve.adaptive.studies.results import Choice, SuiteResult
 from faqserve.store.records import ShownSettings
 

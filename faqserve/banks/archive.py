@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from faqserve.banks.bank import Bank, Cells, HistoryRow, PublishedFactors, Question, Scale
+from faqserve.banks.upgrading import upgraded
 from faqserve.errors import TableError
 from faqserve.tables import limits
 from faqserve.tables.sources import Upload, reading, unzip, zip_names
@@ -83,11 +84,11 @@ def load_bank(content: bytes, name: str = "the bank archive", *, uploaded: bool 
     members = unzip(Upload(name, content), _MAX_BYTES)
     bank = _bank_of(members, name, uploaded)
     if _RETIRED not in members:
-        return bank
+        return upgraded(bank)
     retired = _bank_of(unzip(Upload(name, members[_RETIRED]), _MAX_BYTES), name, uploaded)
     if retired.scale != bank.scale or retired.question_positions.keys() & bank.question_positions.keys():
         raise TableError(name, cause="its retired questions do not fit its others")
-    return replace(bank, retired=retired)
+    return upgraded(replace(bank, retired=retired))
 
 
 def _bank_of(members: dict[str, bytes], name: str, uploaded: bool) -> Bank:

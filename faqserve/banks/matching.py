@@ -115,15 +115,14 @@ def _subtasks(bank: Bank, name_of: Callable[[Question], str]) -> dict[str, list[
     return positions
 
 
-def _doc_ids(bank: Bank, questions: Sequence[Question]) -> list[int] | None:
+def _doc_ids(questions: Sequence[Question]) -> list[int] | None:
     for numbers in (
         [question.doc_id for question in questions],
         [whole_number(question.id.partition("/")[2]) for question in questions],
     ):
         if None not in numbers:
             return [number or 0 for number in numbers]
-    # Release 0.1.0 kept no doc_id, but it kept lm-eval's order.
-    return list(range(len(questions))) if bank.settings.get("harness") == "lm-eval" else None
+    return None
 
 
 def _by_position(matching: Matching, bank: Bank, donor: Bank) -> None:
@@ -143,7 +142,7 @@ def _by_position(matching: Matching, bank: Bank, donor: Bank) -> None:
         if name not in theirs:
             continue
         questions, size = [bank.questions[position] for position in positions], len(theirs[name])
-        numbers = _doc_ids(bank, questions)
+        numbers = _doc_ids(questions)
         if numbers is None:
             matching.warnings.append(
                 f"{name} is matched by position, and each of its questions needs a whole number in a column "

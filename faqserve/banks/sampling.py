@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from faqserve.tables import headers
 from faqserve.tables.spelling import key
 from faqserve_client.formats.cells import loose_number
-from faqserve_client.formats.identity import settings_digest
 
 # The command line's help lists the log formats, which import this, and must not wait for NumPy.
 if TYPE_CHECKING:
@@ -99,9 +98,4 @@ def sampling_of(bank: "Bank", position: int) -> Sampling:
     info = bank.rows[position].info
     if (found := Sampling.from_info(info)) != UNKNOWN:
         return found
-    found = stated(info, bank.cells.row(position)[1])
-    # Release 0.1.0 kept an Inspect log's epochs only among the bank's settings.
-    if "epochs" in bank.settings and info.get("settings") == settings_digest(bank.settings):
-        epochs = _count(_number(str(bank.settings["epochs"])))
-        return Sampling(found.sampled, epochs, bank.settings.get("reducer") == "mean")
-    return found
+    return stated(info, bank.cells.row(position)[1])

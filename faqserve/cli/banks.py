@@ -180,11 +180,7 @@ def delete(
     yes: Annotated[bool, option("Do not ask first.", "--yes")] = False,
 ) -> None:
     """Delete a bank with all its versions and sessions, for good."""
-    going = f"Deleting {describe(client.bank(name))} removes all its versions, sessions and jobs."
-    # A server of release 0.1.0 does not count them.
-    with suppress(NotFoundError):
-        going = client.request("GET", f"/v1/banks/{segment(name)}/deletion")["sentence"]
-    typer.echo(going, err=True)
+    typer.echo(client.request("GET", f"/v1/banks/{segment(name)}/deletion")["sentence"], err=True)
     if not yes:
         typer.confirm("Delete it for good?", abort=True, err=True)
     client.request("DELETE", f"/v1/banks/{segment(name)}")

@@ -45,9 +45,7 @@ def write_moves(connection: Connection, moves: Sequence[tuple[State, Move, Idemp
 
 
 def with_questions(state: State, answer: View) -> View:
-    bank, ids = state.engine.bank, answer["questions"]
-    # An answer that release 0.1.0 stored names no draws.
-    draws = answer.get("draws") or [state.engine.log.first_draws[id] for id in ids]
+    bank, ids, draws = state.engine.bank, answer["questions"], answer["draws"]
     questions = (vars(bank.questions[bank.question_positions[id]]) for id in ids)
     shown = {name: value for name, value in answer.items() if name != "draws"}
     return shown | {"questions": [one | {"draw": draw} for one, draw in zip(questions, draws, strict=True)]}

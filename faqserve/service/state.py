@@ -241,8 +241,7 @@ def advance(state: State, turn: Turn, now: float) -> Move:
         engine.observe(_failures(engine, failed, record.settings.failure_score))
     if not turn.wait:
         engine.go_on()
-    stopped = turn.stop and running and not engine.finished
-    if stopped:
+    if turn.stop and running and not engine.finished:
         engine.stop()
     questions, leases = _hand_out(engine, record, turn, now) if running else ([], {})
     if engine.finished:
@@ -256,7 +255,7 @@ def advance(state: State, turn: Turn, now: float) -> Move:
         record = _on_this_engine(record)
         result = _result(record, engine)
         news = result if finishing or result != record.result else None
-        step = Step(record.revision + 1, draws, observations, stopped, news)
+        step = Step(record.revision + 1, draws, observations, news)
         record = replace(record, revision=step.revision, result=result, leases=leases, updated_at=now)
     elif leases != record.leases:
         record = replace(record, revision=record.revision + 1, leases=leases, updated_at=now)

@@ -1,4 +1,4 @@
-"""A stored session and the steps of its log, as types. Older stored forms are upgraded here, on read."""
+"""A stored session and the steps of its log, as types."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from faqserve.adaptive.sampling.draws import Draw
 from faqserve.adaptive.sessions.changes import Change
-from faqserve.adaptive.sessions.observations import Observation, observations_of
+from faqserve.adaptive.sessions.observations import Observation
 from faqserve.adaptive.sessions.results import Result
 from faqserve.adaptive.sessions.settings import KeptOptions
 
@@ -100,7 +100,6 @@ class Step:
     revision: int
     draws: Sequence[Draw] = ()
     observations: Sequence[Observation] = ()
-    stopped: bool = False
     result: Result | None = None
     """None where the step left the result as it was. The others are the event stream."""
     change: Change | None = None
@@ -110,30 +109,17 @@ class Step:
         return vars(self) | {
             "draws": [draw.to_dict() for draw in self.draws],
             "observations": [observation.to_dict() for observation in self.observations],
-            "baseline_scores": {},
             "change": self.change and self.change.model_dump(exclude_none=True),
             "result": self.result and self.result.to_stored(),
         }
 
-
-def upgraded_record(row: Mapping[str, Any], questions: int) -> SessionRecord:
-    """A setting or a figure that is younger than the row takes its default."""
-    settings = ShownSettings.model_validate(row["settings"])
-    result = Result.from_dict({"questions": questions, "method": settings.method} | row["result"])
-    return SessionRecord(**{**row, "settings": settings, "result": result})
-
-
-def upgraded_step(row: Mapping[str, Any], record: SessionRecord) -> Step:
-    told, result = row["observations"], row["result"]
-    if isinstance(told, dict):
-        # Release 0.1.0 stored each model's scores by question id.
-        observations = observations_of(told, row["baseline_scores"])
-    else:
-        observations = [Observation(**observation) for observation in told]
-    if result is not None:
-        result = Result.from_dict(
-            {"questions": record.result.questions, "method": record.result.method} | result
+    @classmethod
+    def from_row(cls, row: Mapping[str, Any]) -> "Step":
+        """Read a row of the table `steps`, or one of a packed page."""
+        return cls(
+            row["revision"],
+            [Draw.from_dict(draw) for draw in row["draws"]],
+            [Observation(**observation) for observation in row["observations"]],
+            row["result"] and Result.from_dict(row["result"]),
+            row["change"] and Change.model_validate(row["change"]),
         )
-    change = row.get("change") and Change.model_validate(row["change"])
-    draws = list(map(Draw.from_dict, row["draws"]))
-    return Step(row["revision"], draws, observations, row["stopped"], result, change)

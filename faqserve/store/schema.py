@@ -13,7 +13,6 @@ from sqlalchemy import URL, Connection, exc, inspect
 from faqserve.errors import InputError
 from faqserve.store.backup import write_backup
 from faqserve.store.database import Database
-from faqserve.store.revisions import NewerDatabaseError as NewerDatabaseError
 from faqserve.store.revisions import latest_revision, migrate, revision_of
 from faqserve.store.tables import metadata
 

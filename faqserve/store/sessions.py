@@ -6,10 +6,11 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, bindparam, delete, exists, false, insert, select, update
 
+from faqserve.adaptive.sessions.results import Result
 from faqserve.store import blobs
-from faqserve.store.records import SessionRecord, upgraded_record
+from faqserve.store.records import SessionRecord, ShownSettings
 from faqserve.store.searching import first_matches, mentions
-from faqserve.store.tables import session_tags, sessions, versions
+from faqserve.store.tables import session_tags, sessions
 
 
 @dataclass(frozen=True)
@@ -30,10 +31,7 @@ class SessionFilter:
 
 
 # Built once, because every ask and tell runs them.
-_RECORDS = select(
-    *(column for column in sessions.c if column.name != "compacted"),
-    select(versions.c.questions).where(versions.c.id == sessions.c.version_id).label("questions"),
-)
+_RECORDS = select(*(column for column in sessions.c if column.name != "compacted"))
 _FIND = _RECORDS.where(sessions.c.id == bindparam("session_id"))
 _ADVANCE = update(sessions).where(
     sessions.c.id == bindparam("session_id"), sessions.c.revision == bindparam("read_revision")
@@ -43,8 +41,8 @@ _AT_A_CHANGE = (*_AT_EVERY_TURN, "status", "finished_at", "history_status", "eng
 
 
 def _record(row: Row[*tuple[Any, ...]]) -> SessionRecord:
-    columns = row._asdict()
-    return upgraded_record(columns, columns.pop("questions"))
+    settings, result = ShownSettings.model_validate(row.settings), Result.from_dict(row.result)
+    return SessionRecord(**{**row._asdict(), "settings": settings, "result": result})
 
 
 def add(connection: Connection, record: SessionRecord) -> None:

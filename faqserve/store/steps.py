@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, delete, insert, select
 
-from faqserve.store.records import SessionRecord, Step, upgraded_step
+from faqserve.store.records import SessionRecord, Step
 from faqserve.store.tables import packed_steps, steps
 
 PAGE = 200
@@ -35,7 +35,7 @@ def read(connection: Connection, record: SessionRecord, after: int) -> Iterator[
         rows = connection.scalar(later.order_by(packed_steps.c.last_revision).limit(1)) or rows
         if not rows:
             return
-        yield from (upgraded_step(row, record) for row in rows if after < row["revision"] <= record.revision)
+        yield from (Step.from_row(row) for row in rows if after < row["revision"] <= record.revision)
         after = rows[-1]["revision"]
 
 

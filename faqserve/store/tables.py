@@ -176,8 +176,6 @@ steps = Table(
     Column("revision", Integer, primary_key=True),
     Column("draws", JsonText, nullable=False),
     Column("observations", JsonText, nullable=False),
-    Column("baseline_scores", JsonText, nullable=False),
-    Column("stopped", Boolean, nullable=False),
     Column("result", JsonText),
     Column("change", JsonText),
 )

@@ -14,8 +14,8 @@ from faqserve.adaptive.holdout.replay import Replay
 from faqserve.adaptive.inference.anytime import USUAL_GAMBLERS, BettingTest, mean_exceeds
 from faqserve.adaptive.inference.random_sample import labels_for_width, wilson_interval
 from faqserve.adaptive.sampling.draws import Draw
+from faqserve.adaptive.sessions.log import recompute
 from faqserve.adaptive.sessions.results import Result
-from faqserve.adaptive.sessions.session import recompute
 from faqserve.adaptive.sessions.settings import Settings
 from faqserve.banks.bank import Scale
 from faqserve.errors import NotAskedError, ScoreError, SettingsError, UnknownQuestionError

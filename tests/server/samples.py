@@ -5,8 +5,8 @@ import zlib
 import numpy as np
 
 from faqserve.adaptive.sampling.draws import Draw
+from faqserve.adaptive.sessions.log import recompute
 from faqserve.adaptive.sessions.observations import observations_of
-from faqserve.adaptive.sessions.session import recompute
 from faqserve.adaptive.sessions.settings import Settings
 from faqserve.banks.reading import read_bank
 from faqserve.service.banks import BankUpload

@@ -26,7 +26,8 @@ from faqserve.service.state import Turn
 from faqserve.store import blobs
 from faqserve.store.backup import back_up, restore
 from faqserve.store.database import sqlite_url
-from faqserve.store.schema import NewerDatabaseError, open_database
+from faqserve.store.revisions import NewerDatabaseError
+from faqserve.store.schema import open_database
 from faqserve.store.tables import metadata
 from tests.server.releases.make import contents, go_on, go_on_with_study
 from tests.server.samples import assert_follows_from_draws, fitted, told, truth, upload

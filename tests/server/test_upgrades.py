@@ -1,5 +1,6 @@
 """A database of an earlier release is migrated only while no server uses it, and after a copy is made."""
 
+import json
 import shutil
 import sqlite3
 import subprocess
@@ -9,15 +10,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
-from sqlalchemy import MetaData
+from sqlalchemy import MetaData, insert, text
 
 from faqserve.cli.database import connect
 from faqserve.errors import InputError
-from faqserve.store import schema
+from faqserve.service.idempotency import IdempotencyKey
+from faqserve.service.state import Turn
+from faqserve.store import schema, steps
 from faqserve.store.backup import _copy_rows
 from faqserve.store.database import Database, sqlite_url
 from faqserve.store.revisions import latest_revision, migrate, revision_of
+from faqserve.store.tables import replies
 from tests.released.test_old_client import run
+from tests.server.releases.make import contents
+from tests.server.test_store import assert_contains
 from tests.servers import Server, run_command
 
 
@@ -70,6 +76,39 @@ def test_those_that_open_it_together_keep_one_whole_copy(release, old, tmp_path)
     [copy] = tmp_path.glob(f"faqserve-schema-{release.schema}-*.backup")
     assert rows_in(copy) == rows_in(release.file) and not copy.stat().st_mode & 0o077
     assert revision_at(old) == latest_revision()
+
+
+def recorded_sessions(release):
+    return json.loads(release.file.with_suffix(".json").read_text())["contents"]["sessions"]
+
+
+def test_sessions_are_whole_after_a_migration_in_place(release, old, tmp_path, make_service):
+    connect(old, tmp_path).close()
+    assert_contains(contents(make_service(start=False))["sessions"], recorded_sessions(release))
+
+
+@pytest.mark.parametrize("release", [Release("0.1.0", "36ab62d", "0002")], ids=["0.1.0"])
+def test_logs_and_answers_that_went_through_both_releases(release, old, tmp_path, make_service):
+    """Release 0.2.0 packed the steps of 0.1.0 as they were, and kept its answers, which name no draws."""
+    recorded = recorded_sessions(release)
+    session = next(one for one in recorded if one["model"] == "paired")
+    asked = [session["draws"][index]["question"] for index in (6, 7)]
+    with closing(Database(old)) as database, database.write() as connection:
+        migrate(connection, "0004")
+        for one in recorded:
+            query = text("SELECT * FROM steps WHERE session = :id ORDER BY revision")
+            rows = [row._asdict() for row in connection.execute(query, {"id": one["id"]})]
+            for row in rows:
+                names = ("draws", "observations", "baseline_scores", "result")
+                row |= {name: json.loads(row[name] or "null") for name in names}
+            steps.pack(connection, one["id"], rows)
+        answer = {"questions": asked, "session": session}
+        connection.execute(insert(replies).values(key="k", fingerprint="", body=answer, created_at=0))
+    connect(old, tmp_path).close()
+    service = make_service(start=False)
+    assert_contains(contents(service)["sessions"], recorded)
+    repeated = service.live.take_turn(session["id"], Turn(ask=2), IdempotencyKey("k"))["questions"]
+    assert [(one["id"], one["draw"]) for one in repeated] == [(asked[0], 6), (asked[1], 7)]
 
 
 def test_without_a_copy_nothing_is_migrated(release, old, tmp_path, monkeypatch):

@@ -8,7 +8,7 @@ from pydantic import ConfigDict, TypeAdapter, computed_field, with_config
 
 from faqserve.adaptive.fitted import Source
 from faqserve.adaptive.inference.estimator import Verdict
-from faqserve.adaptive.inference.groups import GroupResult as GroupResult
+from faqserve.adaptive.inference.groups import GroupResult
 from faqserve.adaptive.sessions.settings import MethodName
 from faqserve.adaptive.sessions.stopping import FEWEST_LABELS_FOR_A_WIDTH, StopReason
 

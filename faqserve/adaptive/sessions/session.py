@@ -13,13 +13,13 @@ from typing import Any, Literal
 import numpy as np
 
 from faqserve.adaptive.fitted import FittedBank
+from faqserve.adaptive.inference.groups import GroupResult
 from faqserve.adaptive.sampling.draws import Draw
 from faqserve.adaptive.sampling.samplers import Sampler
 from faqserve.adaptive.sessions.changes import Change, NewLimits
 from faqserve.adaptive.sessions.extending import extended_limits
 from faqserve.adaptive.sessions.lineage import Lineage
 from faqserve.adaptive.sessions.log import Log
-from faqserve.adaptive.sessions.log import recompute as recompute
 from faqserve.adaptive.sessions.methods import METHODS
 from faqserve.adaptive.sessions.observations import (
     BASELINE,
@@ -41,7 +41,7 @@ from faqserve.adaptive.sessions.pacing import (
     draws_to_count_without_waiting,
     draws_to_send,
 )
-from faqserve.adaptive.sessions.results import GroupResult, Interval, Result
+from faqserve.adaptive.sessions.results import Interval, Result
 from faqserve.adaptive.sessions.settings import Options, Settings
 from faqserve.banks.bank import Bank
 from faqserve.checks import checked, plain_number, whole_number

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from faqserve.adaptive.fitting import FittedBank, fit
+from faqserve.adaptive.fitted import FittedBank
+from faqserve.adaptive.fitting import fit
 from faqserve.banks.archive import load_bank
 from faqserve.banks.bank import Bank
 from faqserve.progress import Progress
