@@ -12,9 +12,9 @@ from sqlalchemy import Connection
 
 from faqserve.adaptive.sessions.session import ENGINE_VERSION, Session
 from faqserve.adaptive.sessions.settings import Settings
-from faqserve.errors import InputError
 from faqserve.service.bank_cache import BankCache
 from faqserve.service.cache import Cache, Slot
+from faqserve.service.commits import Outcome, commit
 from faqserve.service.errors import ConflictError, UnknownSessionError
 from faqserve.service.idempotency import NO_KEY, IdempotencyKey, keep_answers
 from faqserve.service.state import Move, State, Turn, advance, replayed, result_view
@@ -93,8 +93,7 @@ class LiveSessions:
         """Answers only once all that the turn did is committed."""
         slot = self.cache.slot(session_id)
         with slot.lock:
-            answer = self._commit(slot, session_id, turn, key)
-            assert slot.value is not None
+            slot.value, answer = self._commit(slot, session_id, turn, key)
             return with_questions(slot.value, answer)
 
     def suits_a_batch(self, request: TurnRequest) -> bool:
@@ -132,41 +131,22 @@ class LiveSessions:
         answers = {place: with_questions(state, move.answer) for place, (state, move, _) in moves.items()}
         return [answers.get(place) for place in range(len(requests))]
 
-    def _commit(self, slot: Slot[State], session_id: str, turn: Turn, key: IdempotencyKey) -> View:
-        # The cached state is nearly always current and the request new, so first try with no read at all.
-        # A stale state or a used key fails the commit; a stale state can also make valid input look wrong.
-        # A finished session's keys may have been packed, and would then not fail it.
-        if slot.value is not None and slot.value.record.status == "running":
-            with suppress(DuplicateError, InputError):
-                return self._commit_if_current(slot, slot.value, turn, key)
-        state = self._refreshed(slot, session_id)
-        log = state.engine.log
-        if turn.observations and log.finished and any(one.provisional for one in log.draws[log.counted :]):
-            # A finished session's fit may have to be made again, which cannot be done under a lock.
-            _ = state.engine.fitted
-        if self._database.is_sqlite:
-            # SQLite's lock stops every session, so the predictor should still work outside it.
-            with self._database.read() as connection:
-                if (answer := _earlier_answer(connection, state, key)) is not None:
-                    return answer
-            with suppress(DuplicateError):
-                return self._commit_if_current(slot, state, turn, key)
-        # Replicas are racing for this session. Under the lock, each one gets its turn.
-        with self._database.write() as connection:
-            slot.value = state = caught_up(connection, state, lock=True)
-            if (answer := _earlier_answer(connection, state, key)) is not None:
-                return answer
-            move = advance(state, turn, time.time())
-            write_moves(connection, [(state, move, key)])
-        slot.value = move.state
-        return move.answer
+    def _commit(
+        self, slot: Slot[State], session_id: str, turn: Turn, key: IdempotencyKey
+    ) -> tuple[State, View]:
+        known = slot.value or self._unplayed(session_id)
 
-    def _commit_if_current(self, slot: Slot[State], state: State, turn: Turn, key: IdempotencyKey) -> View:
-        move = advance(state, turn, time.time())
-        with self._database.write() as connection:
-            write_moves(connection, [(state, move, key)])
-        slot.value = move.state
-        return move.answer
+        def read(connection: Connection, lock: bool) -> tuple[State, View | None]:
+            slot.value = state = caught_up(connection, slot.value or known, lock=lock)
+            return state, _earlier_answer(connection, state, key)
+
+        def work(state: State, _: Connection | None) -> Outcome[State]:
+            move = advance(state, turn, time.time())
+            return Outcome(move.state, move.answer, partial(write_moves, moves=[(state, move, key)]))
+
+        # A finished session's keys may have been packed. A repeat would then not fail the commit.
+        cached = slot.value if known.record.status == "running" else None
+        return commit(self._database, cached, read, work, lambda: (slot.value or known).engine.fitted)
 
     def _refreshed(self, slot: Slot[State], session_id: str) -> State:
         state = slot.value or self._unplayed(session_id)

@@ -11,9 +11,10 @@ from sqlalchemy import Connection
 from faqserve.adaptive.studies.race import Race
 from faqserve.adaptive.studies.settings import Pace, StudyLimits
 from faqserve.adaptive.studies.suite import Suite
-from faqserve.errors import InputError, SettingsError
+from faqserve.errors import SettingsError
 from faqserve.reports.study_conclusion import study_conclusion
 from faqserve.service.cache import Cache
+from faqserve.service.commits import Outcome, commit
 from faqserve.service.errors import ConflictError, UnknownSessionError, UnknownStudyError
 from faqserve.service.idempotency import NO_KEY, IdempotencyKey, once
 from faqserve.service.live import LiveSessions, caught_up
@@ -203,50 +204,38 @@ class Studies:
     def _commit(
         self, cached: StudyRecord | None, study_id: str, action: Action, key: IdempotencyKey
     ) -> tuple[StudyRecord, View]:
-        # As for a session, a stale record or a used key fails the commit, so the first try reads neither.
-        if cached is not None:
-            with suppress(DuplicateError, InputError):
-                return self._commit_if_current(cached, action, key)
-        with self._database.read() as connection:
-            answer, record = key.earlier_answer(connection), _find(connection, study_id)
-        if answer is not None:
-            return record, answer
-        with suppress(DuplicateError):
-            return self._commit_if_current(record, action, key)
-        return self._under_locks(study_id, action, key)
+        members: dict[str, State] = {}
 
-    def _commit_if_current(
-        self, record: StudyRecord, action: Action, key: IdempotencyKey
-    ) -> tuple[StudyRecord, View]:
-        """Works outside any transaction, since on SQLite one holds up every session."""
-        draft = Draft(record, self._member, self._progress)
-        answer = action(draft) or {}
-        with self._database.write() as connection:
-            draft.write(connection)
-            key.keep(connection, answer)
-        self._remember(draft)
-        return draft.record, answer
+        def read(connection: Connection, lock: bool) -> tuple[StudyRecord, View | None]:
+            if lock:
+                _find(connection, study_id, lock=True)
+            # The study is read after the key, so that a repeat is never shown a study older than its answer.
+            answer = key.earlier_answer(connection)
+            return _find(connection, study_id), answer
 
-    def _under_locks(self, study_id: str, action: Action, key: IdempotencyKey) -> tuple[StudyRecord, View]:
-        """Workers or replicas are racing for this study. Under the locks, each one gets its turn."""
-        states = {one["session"]: self._member(one["session"]) for one in self._record(study_id).members}
-        for state in states.values():
-            # A fit may have to be made again, which cannot happen inside a transaction.
-            _ = state.engine.fitted
-        with self._database.write() as connection:
-            record = _find(connection, study_id, lock=True)
-            if (answer := key.earlier_answer(connection)) is not None:
-                return record, answer
-            draft = Draft(
-                record,
-                lambda session_id: caught_up(connection, states[session_id], lock=True),
-                partial(studies.progress_of, connection),
-            )
+        def load_members() -> None:
+            for member in self._record(study_id).members:
+                state = members[member["session"]] = self._member(member["session"])
+                _ = state.engine.fitted
+
+        def work(record: StudyRecord, locked: Connection | None) -> Outcome[StudyRecord]:
+            if locked is None:
+                draft = Draft(record, self._member, self._progress)
+            else:
+                draft = Draft(
+                    record,
+                    lambda session_id: caught_up(locked, members[session_id], lock=True),
+                    partial(studies.progress_of, locked),
+                )
             answer = action(draft) or {}
-            draft.write(connection)
-            key.keep(connection, answer)
-        self._remember(draft)
-        return draft.record, answer
+
+            def write(connection: Connection) -> None:
+                draft.write(connection)
+                key.keep(connection, answer)
+
+            return Outcome(draft.record, answer, write, then=partial(self._remember, draft))
+
+        return commit(self._database, cached, read, work, load_members)
 
     def _remember(self, draft: Draft) -> None:
         for state in draft.states.values():

@@ -232,3 +232,22 @@ def test_events_end_when_the_session_finishes_between_their_two_reads(ready, mon
     assert reached < ready.sessions.revisions([session])[session]
     events, reached = ready.sessions.events(session, reached)
     assert (events[-1]["status"], reached) == ("finished", None)
+
+
+@pytest.mark.parametrize("losses", [1, 2])
+def test_a_turn_that_keeps_losing_to_another_replica_is_committed_once(
+    ready, make_service, monkeypatch, losses
+):
+    session, rival, taken = start(ready), make_service(start=False), []
+    taken += ask(ready, session, 1)
+    advance, left = live.advance, [losses]
+
+    def overtaken(state, turn, now):
+        if turn.ask == 2 and left[0]:
+            left[0] -= 1
+            taken.extend(ask(rival, session, 1))
+        return advance(state, turn, now)
+
+    monkeypatch.setattr(live, "advance", overtaken)
+    taken.extend(ask(ready, session, 2))
+    assert len(set(taken)) == 3 + losses and sorted(taken) == sorted(ready.sessions.get(session)["pending"])
