@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 from faqserve.errors import TableError
 from faqserve.tables import limits
-from faqserve.tables.bookkeeping.judging import advice
-from faqserve.tables.bookkeeping.names import quantile, statistic
+from faqserve.tables.bookkeeping.names import is_percentile, wording
+from faqserve.tables.bookkeeping.summaries import left_out
 from faqserve.tables.spelling import valid_text
 from faqserve.tables.table import Table, empty_cells, is_text, is_unnamed, unnamed
 from faqserve_client.formats.cells import is_number, quote
@@ -45,7 +45,7 @@ def _summaries_above(head: Sequence[Row]) -> list[int]:
             continue
         if not any(map(is_number, rest)):
             return found
-        named = statistic(label) or (quantile(label) if found else None)
+        named = wording(label) or (found and is_percentile(label))
         if not named or not all(map(is_number, rest)):
             break
         found.append(position)
@@ -177,7 +177,7 @@ def build_table(
 def without_headings(table: Table, head: Sequence[Row]) -> Table:
     """Warn of the summaries above the header, and leave out its repeats, which joined files have."""
     above = ((head[n][0], next(filter(str.strip, head[n][1]))) for n in _summaries_above(head))
-    warnings = (f"{table.source}, line {line}: {advice('summary', label, 'row')}" for line, label in above)
+    warnings = (f"{table.source}, line {line}: {left_out(label, 'row')}" for line, label in above)
     table = replace(table, warnings=tuple(warnings))
     repeats = np.arange(len(table) if len(table.columns) > 1 else 0)
     for name, array in zip(table.columns, table.arrays, strict=True):

@@ -1,4 +1,4 @@
-"""Summaries and counters are left out with a warning, and what only looks like them is kept."""
+"""Summaries and counters are left out, what only looks like them is kept, and doubt is refused."""
 
 import io
 
@@ -48,9 +48,7 @@ SUMMARIES = {
     "german": {"Mittelwert": VALUES.mean(), "Standardabweichung": VALUES.std(), "Anzahl": VALUES.count()},
     "french": {"Moyenne": VALUES.mean(), "Écart-type": VALUES.std()},
     "chinese": {"平均值": VALUES.mean(), "最大值": VALUES.max()},
-    "unknown words": {"Keskiarvo": VALUES.mean(), "Keskihajonta": VALUES.std()},
     "phrase": {"Mean over all seeds": VALUES.mean()},
-    "unknown statistics": {"Mean": VALUES.mean(), "Skewness": VALUES.skew(), "Mode": VALUES.iloc[0]},
     "sum": {"Grand Total": VALUES.sum()},
     "lone maximum": {"max": VALUES.max()},
     "lone count": {"N": VALUES.count()},
@@ -85,6 +83,20 @@ def test_summary_rows(summary, above):
     assert sum("left out" in note for note in notes) == len(SUMMARIES[summary])
 
 
+@pytest.mark.parametrize(
+    "rows",
+    [
+        {"Keskiarvo": VALUES.mean(), "Keskihajonta": VALUES.std()},
+        {"Mean": VALUES.mean(), "Skewness": VALUES.skew(), "Mode": VALUES.iloc[0]},
+    ],
+    ids=["unknown words", "unknown statistics"],
+)
+def test_unknown_summaries_are_left_out_below_the_seeds_and_refused_above_them(rows):
+    same_comparison(FORMATS["csv"](with_rows(rows.items())))
+    with pytest.raises(InputError, match="may be a summary"):
+        faqserve.compare(FORMATS["csv"](with_rows(rows.items(), above=True)))
+
+
 @pytest.mark.parametrize("format", FORMATS)
 def test_every_reader(format):
     same_comparison(FORMATS[format](with_rows(SUMMARIES["describe"].items())))
@@ -105,10 +117,12 @@ def test_summaries_as_people_type_them(text):
     assert "summary" in " ".join(same_comparison(file(text.format(clean=SEEDS.to_csv(index=False)))))
 
 
-def test_rows_with_no_label_at_all():
+def test_summaries_with_no_label_at_all_are_refused():
     frame = pd.concat([VALUES, VALUES.agg(["mean", "std"])])
-    for source in (frame, frame.reset_index(drop=True), file(frame.round(4).to_csv(index=False))):
-        assert faqserve.compare(source).rows == 8
+    assert faqserve.compare(frame).rows == 8
+    for source in (frame.reset_index(drop=True), file(frame.round(4).to_csv(index=False))):
+        with pytest.raises(InputError, match="a row with no name may be a summary"):
+            faqserve.compare(source)
 
 
 def test_subtotals_of_a_long_table():
@@ -161,11 +175,6 @@ def test_models_and_questions_may_have_such_names(name):
             assert scores(faqserve.read_bank(source)) == expected
 
 
-def test_a_model_named_max_that_is_the_best_everywhere_is_kept_with_a_warning():
-    read = inspect_bank(file("model,x,y\na,1,0\nb,0,1\nMax,1,1\n"))
-    assert list(scores(read.bank)) == ["a", "b", "Max"] and "kept 'Max' as data" in read.warnings[0]
-
-
 def test_settings_may_be_named_mean_and_max():
     clean = example("factorial")
     named = clean.replace({"model": {"small": "mean", "large": "max"}, "prompt": {"p0": "min"}})
@@ -177,16 +186,47 @@ def test_a_question_about_statistics_is_a_question():
     assert len(faqserve.read_bank(questions=questions).questions) == 3
 
 
-def test_a_row_that_could_be_either_is_refused():
-    with pytest.raises(InputError, match=r"line 5: 'mean' is named like a summary.*rename it"):
-        read_table(file("model,x,y\ncls,0.61,0.72\nlast,0.71,0.52\nfirst,0.51,0.42\nmean,0.65,0.51\n"))
+@pytest.mark.parametrize(
+    ("text", "place"),
+    [
+        ("model,x,y\na,1,0\nb,0,1\nMax,1,1\n", "line 4: 'Max'"),
+        ("model,x,y\ncls,0.61,0.72\nlast,0.71,0.52\nfirst,0.51,0.42\nmean,0.65,0.51\n", "line 5: 'mean'"),
+        (SEEDS.to_csv(index=False) + "p-value,0.0001,0.0002", "line 10: 'p-value'"),
+    ],
+)
+def test_a_row_that_could_be_either_is_refused(text, place):
+    with pytest.raises(InputError, match=f"{place} may be a summary.*rename"):
+        read_table(file(text))
 
 
-def test_an_ensemble_is_kept_with_a_warning():
-    frame = pd.DataFrame(np.random.default_rng(0).random((4, 3)), ["ada", "bo", "cy", "di"], list("xyz"))
-    frame.loc["ensemble"] = frame.mean()
-    table = read_table(frame)
-    assert len(table) == 5 and "kept 'ensemble'" in table.warnings[0]
+@pytest.mark.parametrize("by_question", [False, True])
+def test_the_mean_of_the_others_is_refused_under_any_name(by_question):
+    frame = pd.concat([BANK, BANK.mean().to_frame("ensemble").T]).rename_axis("model")
+    with pytest.raises(InputError, match="'ensemble' may be a summary"):
+        faqserve.read_bank(frame.T.rename_axis("question") if by_question else frame)
+
+
+def test_a_column_that_could_be_either_is_settled_by_its_flag():
+    frame = SEEDS.assign(mean=SEEDS.baseline + 0.01)
+    with pytest.raises(InputError, match=r"'mean' may be a summary.*--score"):
+        faqserve.compare(frame)
+    assert len(faqserve.compare(frame, score="baseline,tuned,mean").systems) == 3
+
+
+def test_real_scores_are_seldom_doubted():
+    """Simulated tables with free labels, where a line at either end may equal a mean by chance."""
+    random, refused = np.random.default_rng(0), 0
+    for _ in range(300):
+        rows, columns, decimals = random.integers(4, 12), random.integers(1, 6), random.integers(1, 5)
+        numbers = random.normal(0.6, 0.1, (rows, columns)).round(decimals)
+        frame = pd.DataFrame(numbers, list("abcdefghijk")[:rows], list("uvwxy")[:columns]).rename_axis(
+            "model"
+        )
+        try:
+            assert len(read_table(frame)) == rows
+        except InputError:
+            refused += 1
+    assert refused <= 1
 
 
 def test_a_counter_is_no_system():
@@ -226,9 +266,10 @@ def test_a_counter_may_have_gaps():
 
 
 def test_a_system_may_score_one_two_three():
-    found = faqserve.compare(file("a,b\n1,2\n2,2\n3,5\n"))
+    with pytest.raises(InputError, match=r"'a' may count the rows.*--score"):
+        faqserve.compare(file("a,b\n1,2\n2,2\n3,5\n"))
+    found = faqserve.compare(file("a,b\n1,2\n2,2\n3,5\n"), score="a,b")
     assert [system.mean for system in found.systems] == [2, 3]
-    assert "kept 'a' as scores" in " ".join(found.notes)
     named = faqserve.compare(CASES / "index-column-as-system/templates.csv", score="template no,small")
     assert named.systems[0].mean == 6.5
 
@@ -268,10 +309,6 @@ def test_a_counter_is_known_by_its_numbers_in_any_place(numbers, unit):
 def test_a_lone_summary_of_whole_numbers(header, row):
     found = faqserve.compare(file(SEEDS.to_csv(index=False).replace("seed", header) + row))
     assert [system.mean for system in found.systems] == pytest.approx(VALUES.mean().tolist())
-
-
-def test_an_unknown_word_below_the_seeds():
-    same_comparison(file(SEEDS.to_csv(index=False) + "p-value,0.0001,0.0002"))
 
 
 def test_the_minimum_of_right_and_wrong_is_no_model():

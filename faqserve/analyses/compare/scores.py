@@ -52,7 +52,7 @@ def read_comparison(table: Table, options: CompareOptions) -> Scores:
     if not columns and system and (usual := role(None, *headers.SCORE)):
         columns = [usual]
     left_out: list[str] = []
-    columns = columns or score_columns(table, labels, left_out)
+    columns = columns or score_columns(table, labels, left_out, "--score")
     if system is None and (len(columns) < 2 or table.find(*headers.SCORE) in columns):
         choices = listing(table.columns, 12)
         raise table.error(f"no column names the system: choose one of {choices} as `system`")

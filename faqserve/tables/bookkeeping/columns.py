@@ -1,15 +1,23 @@
 """Which of a table's columns hold scores, and which hold summaries, counters and facts."""
 
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Collection, Iterator, Sequence
 from itertools import permutations
+from typing import NamedTuple
 
 import numpy as np
 
 from faqserve.tables import headers
 from faqserve.tables.bookkeeping import names
-from faqserve.tables.bookkeeping.evidence import Floats
-from faqserve.tables.bookkeeping.judging import Suspect, Verdict, advice, judge, judge_ends
-from faqserve.tables.bookkeeping.names import MOST_SUSPECTS, Naming, breaks_pattern
+from faqserve.tables.bookkeeping.names import breaks_pattern, pattern
+from faqserve.tables.bookkeeping.summaries import (
+    Floats,
+    Suspect,
+    could_be_either,
+    judge,
+    left_out,
+    unlabelled_summary,
+)
 from faqserve.tables.spelling import key, listing
 from faqserve.tables.table import Table, is_unnamed
 from faqserve_client.formats.cells import quote
@@ -21,7 +29,16 @@ OUTER_COLUMNS = 8
 _LONG_COUNT = 8
 
 
+class _Finding(NamedTuple):
+    """A column that may hold no scores. The message is a warning if that is `certain`, and else a refusal."""
+
+    column: str
+    certain: bool
+    message: str
+
+
 def outer_columns(columns: Sequence[str]) -> list[str]:
+    """The first and the last few columns."""
     return list(dict.fromkeys([*columns[:OUTER_COLUMNS], *columns[-OUTER_COLUMNS:]]))
 
 
@@ -47,8 +64,15 @@ def counts_lines(numbers: Floats) -> bool:
     )
 
 
-def score_columns(table: Table, taken: Collection[str | None], warnings: list[str]) -> list[str]:
-    """The columns that hold scores, besides those that are `taken` for another role."""
+def score_columns(
+    table: Table, taken: Collection[str | None], warnings: list[str], flag: str | None = None
+) -> list[str]:
+    """Find the columns that hold scores, and add a warning for each that is left out as bookkeeping.
+
+    Args:
+        taken: The columns that have another role.
+        flag: The flag with which the user can name the scores, for the refusal of a doubtful column.
+    """
     facts = {key(name) for name in (*headers.MODEL, *headers.MODEL_FACTS, *headers.DATE)}
     scores = []
     for name in table.columns:
@@ -65,9 +89,15 @@ def score_columns(table: Table, taken: Collection[str | None], warnings: list[st
             scores.append(name)
         elif counts_lines(table.loose_numbers(name)[0]):
             warnings.append(f"{table.source}: left out {quote(name)} as a counter")
-    for rule in (_counters, _differences, _summaries):
-        dropped = rule(table, scores, warnings) if len(table) else set()
-        scores = [name for name in scores if name not in dropped]
+    for rule in (_counters, _differences, _summaries) if len(table) else ():
+        for name, certain, message in list(rule(table, scores)):
+            if not certain:
+                remedy = (
+                    f"or name the columns of scores with {flag}" if flag else "and rename any other column"
+                )
+                raise table.error(f"{message}, {remedy}", column=name)
+            warnings.append(f"{table.source}: {message}")
+            scores.remove(name)
     if not scores:
         raise table.error(f"no column holds scores; the columns are {listing(table.columns)}")
     return scores
@@ -83,7 +113,7 @@ def _evenly_spaced(whole: Floats) -> bool:
     return len(values) > 3 and not np.ptp(np.diff(values)) and not np.ptp(counts)
 
 
-def _apart(whole: Floats, others: Floats) -> bool:
+def _off_the_scale(whole: Floats, others: Floats) -> bool:
     """Whether these whole numbers cannot be on the others' scale."""
     if not len(others):
         return False
@@ -95,104 +125,90 @@ def _apart(whole: Floats, others: Floats) -> bool:
     return len(whole) > 3 and (far or 2 * whole.max() < others.min())
 
 
-def _counters(table: Table, columns: Sequence[str], warnings: list[str]) -> set[str]:
-    outer = outer_columns(columns)
-    rows = np.arange(min(len(table), 10**6))
+def _counters(table: Table, columns: Sequence[str]) -> Iterator[_Finding]:
+    """A counter is named so, or its whole numbers count and are off the others' scale."""
+    outer, rows = outer_columns(columns), np.arange(min(len(table), 10**6))
     numbers = {name: table.loose_numbers(name, rows)[0] for name in outer}
     numbers = {name: column[np.isfinite(column)] for name, column in numbers.items()}
     counting = [name for name in outer if counts_lines(numbers[name])]
-    dropped = set()
-    for name, own in numbers.items():
-        if not len(own) or (own != own.round()).any():
+    for name, values in numbers.items():
+        if not len(values) or (values != values.round()).any():
             continue
         others = np.concatenate([[], *(numbers[other] for other in outer if other not in (name, *counting))])
-        ascending = name == table.columns[0] and len(own) > 2 and (np.diff(own) > 0).all()
-        if names.names_a_repeat(name):
-            counter = True
-        elif names.names_a_counter(name):
+        if names.names_a_counter(name):
             # A counter has each value equally often, which marks seldom do.
-            evenly = np.ptp(np.unique(own, return_counts=True)[1]) == 0
-            counter = name in counting or (
-                own.max() > 1 and (evenly or key(name) == "rank" or _all_within_unit(others))
+            evenly = np.ptp(np.unique(values, return_counts=True)[1]) == 0
+            is_counter = name in counting or (
+                values.max() > 1 and (evenly or key(name) == "rank" or _all_within_unit(others))
             )
-        elif (ascending or name in counting or _evenly_spaced(own)) and _apart(own, others):
-            counter = True
-        elif name in counting and len(others):
-            like_marks = (others == others.round()).all() and own.max() <= 10
-            counter = len(own) >= _LONG_COUNT and not like_marks
-            if not counter:
-                warnings.append(f"{table.source}: kept {quote(name)} as scores, though it may be a counter")
         else:
-            continue
-        if counter:
-            dropped.add(name)
-            warnings.append(f"{table.source}: left out {quote(name)} as a counter")
-    return dropped
+            ascending = name == table.columns[0] and len(values) > 2 and (np.diff(values) > 0).all()
+            counts = ascending or name in counting or _evenly_spaced(values)
+            is_counter = counts and _off_the_scale(values, others)
+        if is_counter or names.names_a_repeat(name):
+            yield _Finding(name, True, f"left out {quote(name)} as a counter")
+        elif name in counting and len(others) and not re.search("[0-9]", name):
+            yield _Finding(name, False, f"{quote(name)} may count the rows, or hold scores. Remove a counter")
 
 
-def _differences(table: Table, columns: Sequence[str], warnings: list[str]) -> set[str]:
+def _differences(table: Table, columns: Sequence[str]) -> Iterator[_Finding]:
+    """A difference is named so, and equals one column less another."""
     named = [name for name in columns[-OUTER_COLUMNS:] if names.names_a_difference(name)]
     if not named or len(columns) > 3 * OUTER_COLUMNS:
-        return set()
+        return
     rows = np.arange(min(len(table), _ROWS_CHECKED))
     numbers = dict(zip(columns, table.loose_matrix(columns, rows), strict=True))
-    dropped = set()
     for name in named:
-        own = numbers[name]
+        values = numbers[name]
         for a, b in permutations((other for other in columns if other not in named), 2):
             gap = numbers[a] - numbers[b]
-            if len(own) > 2 and own.any() and np.allclose(own, gap, rtol=0, atol=np.abs(gap).max() / 10):
-                dropped.add(name)
-                pair = listing([a, b])
-                warnings.append(f"{table.source}: left out {quote(name)} as the difference of {pair}")
+            if (
+                len(values) > 2
+                and values.any()
+                and np.allclose(values, gap, rtol=0, atol=np.abs(gap).max() / 10)
+            ):
+                yield _Finding(name, True, f"left out {quote(name)} as the difference of {listing([a, b])}")
                 break
-    return dropped
 
 
-def _summaries(table: Table, columns: Sequence[str], warnings: list[str]) -> set[str]:
-    found = {name: each for name in columns if (each := names.statistic(name))}
-    if len(found) > MOST_SUSPECTS:
-        found = dict([pair for pair in found.items() if pair[1].whole][:MOST_SUSPECTS])
-    if any(each.whole for each in found.values()):
-        quantiles = {name: each for name in columns if "%" in name and (each := names.quantile(name))}
-        found |= quantiles if len(quantiles) < 10 else {}
-    # Beside a column for each question, these are the model's figure over all of them.
+def _summaries(table: Table, columns: Sequence[str]) -> Iterator[_Finding]:
+    """A summary is a statistic of the other columns, or the error of one of them."""
+    # Beside a column for each question, `accuracy` is the model's figure over all of them.
     overall = [name for name in columns if key(name) in headers.OVERALL]
-    found |= dict.fromkeys(overall, names.Statistic("total", True, True))
+    found = names.suspected(columns)
+    found.update(dict.fromkeys(overall, "statistic"))
     if len(columns) < 2 or (not found and len(columns) > _MOST_COLUMNS_UNLABELLED):
-        return set()
+        return
     rows = np.unique(np.linspace(0, len(table) - 1, _ROWS_CHECKED).astype(np.int64))
-    numbers = table.loose_matrix(columns, rows)
-    plain = [name for name in columns if name not in found]
+    numbers, plain = table.loose_matrix(columns, rows), [name for name in columns if name not in found]
     suspects = [
-        Suspect(name, each, np.array([columns.index(name)]), breaks_pattern(name, plain))
-        for name, each in found.items()
+        Suspect(name, found[name], np.array([position]), breaks_pattern(name, plain))
+        for position, name in enumerate(columns)
+        if name in found and plain
     ]
-    verdicts: dict[str, Verdict] = {s.label: verdict for s, verdict in judge(numbers, suspects).items()}
-    for name, each in found.items():
-        # The error of one column, as in `acc_stderr`, cannot be checked against the others.
-        if each.kind in ("spread", "interval") and not each.whole and _has_sibling(name, columns):
-            own = numbers[columns.index(name)]
-            verdicts[name] = "summary" if (own % 1 > 0).any() else verdicts[name]
-    rest = [position for position, name in enumerate(columns) if verdicts.get(name, "data") == "data"]
+    is_data = np.ones(len(columns), dtype=bool)
+    for suspect, verdict in judge(numbers, suspects).items():
+        name = suspect.label
+        if verdict == "summary" or _is_an_error(name, columns) or (verdict == "either" and name in overall):
+            is_data[suspect.lines] = False
+            yield _Finding(name, True, left_out(name, "column"))
+        elif verdict == "either":
+            yield _Finding(name, False, could_be_either(name, "column"))
+    rest = [name for name, kept in zip(columns, is_data, strict=True) if kept]
     if len(rest) <= _MOST_COLUMNS_UNLABELLED:
-        labels = [columns[position] for position in rest]
-
-        def naming(block: range, others: range) -> Naming:
-            return names.naming([labels[n] for n in block], [labels[n] for n in others])
-
-        ends = judge_ends(numbers[rest], naming)
-        verdicts |= {labels[end]: verdict for end, verdict in ends.items()}
-    for name, verdict in verdicts.items():
-        if verdict == "unclear" and name in overall:
-            verdicts[name] = verdict = "summary"
-        if verdict == "unclear":
-            raise table.error(advice(verdict, name, "column"), column=name)
-        if verdict != "data":
-            warnings.append(f"{table.source}: {advice(verdict, name, 'column')}")
-    return {name for name, verdict in verdicts.items() if verdict == "summary"}
+        patterns = list(map(pattern, rest))
+        line = unlabelled_summary(
+            numbers[is_data], lambda line: "#" in patterns[line] and patterns.count(patterns[line]) > 1
+        )
+        if line is not None:
+            yield _Finding(rest[line], False, could_be_either(rest[line], "column"))
 
 
-def _has_sibling(name: str, columns: Sequence[str]) -> bool:
-    stems = (key(other).removesuffix("mean").removesuffix("avg") for other in columns if other != name)
-    return any(stem and key(name).startswith(stem) for stem in stems)
+def _is_an_error(name: str, columns: Sequence[str]) -> bool:
+    """Whether it is the error of another column, as `acc_stderr` is of `acc` or `acc_mean`."""
+    found = re.fullmatch(
+        r"(.+?)(stderr|stderror|stdev|stddev|std|variance|ci(9[059])?(low|high|lower|upper)?)", key(name)
+    )
+    return found is not None and any(
+        re.fullmatch(f"{re.escape(found[1])}(mean|avg)?", key(other)) for other in columns
+    )
