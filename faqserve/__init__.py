@@ -1,4 +1,9 @@
-"""Adaptive evaluation of language models: fewer questions, honest intervals."""
+"""Adaptive evaluation of language models: fewer questions, honest intervals.
+
+`read_bank` reads a benchmark's history, `fit` learns from it, and `evaluate` or `Session` then estimates a
+new model's score. `evaluate_suite` covers several tasks, and `select_best` chooses among several models.
+`plan` and `backtest` say beforehand what a run will take.
+"""
 
 import lazy_loader
 

@@ -35,6 +35,7 @@ def checked(kind: type[T], value: object, name: str = "", **bounds: float) -> T:
 
 
 def settings_error(finding: Mapping[str, Any], name: str = "") -> SettingsError:
+    """Turn one of pydantic's findings into an error that names the setting and its rule."""
     rule = finding["msg"].partition(" should ")[2]
     given, ceiling = finding["input"], finding.get("ctx", {}).get("lt")
     if isinstance(given, float) and not math.isfinite(given) and " than " in rule:
@@ -48,4 +49,5 @@ def settings_error(finding: Mapping[str, Any], name: str = "") -> SettingsError:
 
 
 def whole_number(name: str, value: object, least: int) -> int:
+    """Check that the setting `name` is a whole number of at least `least`, and return it."""
     return checked(int, value, name, ge=least, lt=2**63)

@@ -18,6 +18,7 @@ _BATCH = 16
 
 
 def minilm(texts: Sequence[str], progress: Progress) -> NDArray[np.float64]:
+    """Embed the texts with MiniLM, as a row of 384 numbers each. It needs the `text` extra."""
     model = _load_minilm()
     # Texts of like length share a batch, so that little of it is padding.
     order = np.argsort([len(text) for text in texts], kind="stable")

@@ -17,13 +17,17 @@ _GROWING = threading.Lock()
 
 
 class AppendOnlyList(Sequence[T]):
+    """A list that only grows, and is copied in constant time."""
+
     def __init__(self, items: list[T] | None = None, length: int = 0) -> None:
         self._items, self._length = items or [], length
 
     def copy(self) -> Self:
+        """Return a copy that shares this list's storage."""
         return type(self)(self._items, self._length)
 
     def append(self, item: T) -> None:
+        """Add an item at the end. No copy sees it."""
         with _GROWING:
             if len(self._items) > self._length:
                 self._items = self._items[: self._length]
@@ -40,10 +44,14 @@ class AppendOnlyList(Sequence[T]):
     def __getitem__(self, place: int | slice) -> T | list[T]:
         if type(place) is int and 0 <= place < self._length:
             return self._items[place]
-        own = range(self._length)[place]
-        if isinstance(own, int):
-            return self._items[own]
-        return self._items[own.start : own.stop] if own.step == 1 else [self._items[index] for index in own]
+        places = range(self._length)[place]
+        if isinstance(places, int):
+            return self._items[places]
+        return (
+            self._items[places.start : places.stop]
+            if places.step == 1
+            else [self._items[index] for index in places]
+        )
 
     def __iter__(self) -> Iterator[T]:
         return islice(self._items, self._length)
@@ -56,14 +64,17 @@ class AppendOnlyList(Sequence[T]):
 
 
 class AppendOnlyMap(Mapping[K, T]):
+    """A mapping that only grows, and is copied in constant time."""
+
     def __init__(self, entries: dict[K, tuple[int, T]] | None = None, length: int = 0) -> None:
         self._entries, self._length = entries or {}, length
 
     def copy(self) -> Self:
+        """Return a copy that shares this mapping's storage."""
         return type(self)(self._entries, self._length)
 
     def add(self, key: K, value: T) -> None:
-        """The key must be new."""
+        """Add an entry, whose key must be new. No copy sees it."""
         with _GROWING:
             if len(self._entries) > self._length:
                 self._entries = dict(islice(self._entries.items(), self._length))

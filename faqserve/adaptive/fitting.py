@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from faqserve.adaptive.fit import lending
+from faqserve.adaptive.fit import donor_rows
 from faqserve.adaptive.fit.donors import (
     Borrowing,
-    can_lend,
+    can_be_donor,
     check_donor,
     matched_to,
     matched_to_itself,
@@ -38,11 +38,18 @@ def fit(
     paper: bool = False,
     progress: Progress = silent,
 ) -> FittedBank:
-    """Fits the factor model, with its rank, its penalties and the predictor's blend chosen from the history.
+    """Learn from a bank's history how to predict a new model's scores. Every session starts from a fit.
 
-    The rows of `donor` steer wherever its questions match the bank's, and give way where the bank's own
-    predict better. Other questions are predicted from their texts, by `embedding`: "tfidf" or "minilm".
-    With `paper`, the published method gets its own fit and a tuned policy, for `method="paper"`.
+    The factor model's rank and penalties are chosen on scores that are held out. A bank with no history can
+    be fitted too.
+
+    Args:
+        bank: What `read_bank` returned.
+        donor: Another bank, whose history steers wherever its questions match. It gives way where the bank's
+            own predicts better. Questions without a match are predicted from their texts.
+        embedding: How texts are compared: "tfidf", or "minilm", which needs the `text` extra.
+        paper: Also fit and tune the published method, for sessions with `method="paper"`.
+        progress: Called with the fraction that is done, and the name of the present step.
     """
     if not isinstance(bank, Bank) or not isinstance(donor, Bank | None):
         raise SettingsError("fit needs the result of read_bank")
@@ -77,30 +84,30 @@ def _fit_history(bank: Bank, progress: Progress) -> FittedBank:
 def _borrow(bank: Bank, donor: Bank, matching: Matching, embedding: str, progress: Progress) -> FittedBank:
     places, matched = matching.places, int((matching.places >= 0).sum())
     account = Borrowing(len(places), matched, 0, matching.by, 0, donor.credit, list(matching.warnings))
-    by_text = matched < _FEW * len(places) and can_lend(donor) and any(one.text for one in bank.questions)
+    by_text = matched < _FEW * len(places) and can_be_donor(donor) and any(one.text for one in bank.questions)
     if own_runs(bank) < 1 and (by_text or not matched):
         check_donor(bank, donor, matching)
         account = replace(account, matched=0, by={}, predicted=len(places), rows=len(donor.rows))
         return replace(_from_texts(bank, donor, embedding, progress), borrowing=account)
-    own = _fit_history(bank, portion(progress, 0, 0.3 if matched else 1))
+    own_fit = _fit_history(bank, portion(progress, 0, 0.3 if matched else 1))
     if not matched:
-        return replace(own, borrowing=account)
-    names, table = lending.lent_table(donor, places)
-    predicted = lending.guess_from_texts(bank, table, embedding, portion(progress, 0.3, 0.5))
-    lent = Bank(bank.questions, tuple(map(HistoryRow, names)), Cells.from_dense(table))
-    if found := unrelatedness(bank, lent):
+        return replace(own_fit, borrowing=account)
+    names, table = donor_rows.donor_table(donor, places)
+    predicted = donor_rows.guess_from_texts(bank, table, embedding, portion(progress, 0.3, 0.5))
+    donated = Bank(bank.questions, tuple(map(HistoryRow, names)), Cells.from_dense(table))
+    if found := unrelatedness(bank, donated):
         account.warnings.append(
             "the borrowed history does not find the same questions hard as the bank's own models (a "
             f"correlation of {found[0]:.2f}, against {found[1]:.2f} among them). Is it in another order?"
         )
     if donor.factors is not None and not donor.rows:
-        factors = lending.published_factors(donor.factors, places, table)
-        lent = replace(lent, cells=Cells.from_dense(table[:, :0]))
-        lender = FittedBank(lent, factors, np.zeros(factors.rank), Blend.of_full_rows(), penalty=0.0)
+        factors = donor_rows.published_factors(donor.factors, places, table)
+        donated = replace(donated, cells=Cells.from_dense(table[:, :0]))
+        donor_fit = FittedBank(donated, factors, np.zeros(factors.rank), Blend.of_full_rows(), penalty=0.0)
     else:
-        lender = _fit_history(lent, portion(progress, 0.5, 1))
+        donor_fit = _fit_history(donated, portion(progress, 0.5, 1))
     account = replace(account, predicted=predicted, rows=len(names))
-    return replace(own, borrowed=True, lender=lender, borrowing=account)
+    return replace(own_fit, borrowed=True, donor_fit=donor_fit, borrowing=account)
 
 
 def _from_texts(bank: Bank, donor: Bank, embedding: str, progress: Progress) -> FittedBank:

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Tuning:
+    """The engine's tuned constants."""
+
     # The fixed interval.
     doubt: float = 0.8
     """A variance that rests on k equal surprises counts 1 + doubt·z²/k times, as it is itself an estimate."""

@@ -18,7 +18,7 @@ _ROWS_COMPARED = 200
 
 
 def respell(questions: Sequence[Question], known: Sequence[Bank]) -> tuple[Question, ...]:
-    """The questions under the ids that the known banks have for them."""
+    """Give the questions the ids that the known banks have for them, where the two only look alike."""
     ids = dict.fromkeys(question.id for bank in known for question in bank.questions)
     by_look = {look(id): id for id in ids}
     taken = {question.id for question in questions}
@@ -40,8 +40,8 @@ def align(part: Bank, known: Sequence[Bank]) -> Bank:
     questions = [replace(q, id=former[q.id]) if q.id in former else q for q in part.questions]
     part = name_runs(known, replace(part, questions=respell(questions, known)))
     names = {look(row.name): row.name for bank in known for row in bank.rows}
-    own = {look(row.name) for row in part.rows}
-    if len(own) < len(part.rows):
+    part_names = {look(row.name) for row in part.rows}
+    if len(part_names) < len(part.rows):
         return part
     exact = {row.name for bank in known for row in bank.rows}
     rows = (r if r.name in exact else replace(r, name=names.get(look(r.name), r.name)) for r in part.rows)
@@ -83,6 +83,7 @@ def _topped_up(base: Bank, part: Bank) -> list[str]:
 
 
 def unrelated(name: str, base: Bank, part: Bank) -> list[str]:
+    """The warning, if any, that a file's scores look like those of another benchmark."""
     if (found := unrelatedness(base, part)) is None:
         return []
     return [
@@ -112,7 +113,10 @@ def _compare_runs(name: str, base: Bank, part: Bank, fresh: int) -> list[str]:
 
 
 def unrelatedness(base: Bank, part: Bank) -> tuple[float, float] | None:
-    """If the part's new rows do not find the same questions hard: their correlation, and the usual one."""
+    """Check whether the part's new rows find the same questions hard as the bank's.
+
+    If the part's new rows do not find the same questions hard: their correlation, and the usual one.
+    """
     old = [n for n, row in enumerate(base.rows) if row.origin == "file"]
     new = [n for n, r in enumerate(part.rows) if r.origin == "file" and r.name not in base.row_positions]
     pairs = _shared_questions(base, part)
@@ -127,10 +131,10 @@ def unrelatedness(base: Bank, part: Bank) -> tuple[float, float] | None:
     with np.errstate(invalid="ignore", divide="ignore"):
         found, size = _correlation(np.nansum(added, axis=0) / np.isfinite(added).sum(axis=0), sums / counts)
         # Each of the bank's models against the others.
-        own = [_correlation(row, (sums - row) / (counts - 1))[0] for row in history]
-    if math.isnan(found) or np.isnan(own).all():
+        correlations = [_correlation(row, (sums - row) / (counts - 1))[0] for row in history]
+    if math.isnan(found) or np.isnan(correlations).all():
         return None
-    usual, error = float(np.nanmedian(own)), 1 / math.sqrt(size)
+    usual, error = float(np.nanmedian(correlations)), 1 / math.sqrt(size)
     # Unrelated means a correlation that is not clearly above 0, and is clearly below the usual one.
     return (found, usual) if found < min(3 * error, usual / 2, usual - 3 * error) else None
 

@@ -34,10 +34,12 @@ class _Manifest(BaseModel):
 
 
 def is_archive(upload: Upload) -> bool:
+    """Whether the file is a `.faqbank`."""
     return _MANIFEST in zip_names(upload)
 
 
 def dump_bank(bank: Bank) -> bytes:
+    """Write a whole bank as the bytes of a `.faqbank`."""
     manifest = {
         "version": 1,
         "scale": {"low": float(bank.scale.low), "high": float(bank.scale.high)},
@@ -80,7 +82,10 @@ def dump_bank(bank: Bank) -> bytes:
 
 
 def load_bank(content: bytes, name: str = "the bank archive", *, uploaded: bool = False) -> Bank:
-    """Only an upload is held to the limits on JSON, since appending can take a stored bank past them."""
+    """Read a `.faqbank` of this or an earlier release. `name` is the file's, for messages.
+
+    Only an upload is held to the limits on JSON, since appending can take a stored bank past them.
+    """
     members = unzip(Upload(name, content), _MAX_BYTES)
     bank = _bank_of(members, name, uploaded)
     if _RETIRED not in members:

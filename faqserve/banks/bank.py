@@ -24,23 +24,28 @@ class Scale:
 
     @property
     def span(self) -> float:
+        """`high` less `low`."""
         return self.high - self.low
 
     def to_unit(self, score: float) -> float:
+        """Map a score on this scale to [0, 1]."""
         return (score - self.low) / self.span
 
     def from_unit(self, fraction: float) -> float:
+        """Map a number in [0, 1] to this scale."""
         return self.low + fraction * self.span
 
 
 def whole_number(value: object) -> int | None:
-    """A CSV file gives it as text, and a workbook as a float."""
+    """Read a whole number that may come as text or as a float. None if the value is no such number."""
     found = re.fullmatch(r"(\d{1,9})(\.0)?", str(value).strip())
     return int(found[1]) if found else None
 
 
 @dataclass(frozen=True)
 class Question:
+    """One question of a bank. Only its id is needed."""
+
     id: str
     text: str | None = None
     group: str | None = None
@@ -50,18 +55,23 @@ class Question:
 
     @property
     def doc_id(self) -> int | None:
-        """Its place in its subtask, as the harness counts."""
+        """The question's place in its subtask, as the harness counts, if that is known."""
         return whole_number(self._column("doc_id"))
 
     @property
     def task_size(self) -> int | None:
+        """How many questions its whole subtask has, where the bank holds only some of them."""
         return whole_number(self._column("task_size"))
 
     @property
     def source_id(self) -> str | None:
         """The data set's own id. pandas and workbooks turn 70 into 70.0."""
-        own = self._column("source_id")
-        return None if own is None else str(int(own) if isinstance(own, float) and own.is_integer() else own)
+        value = self._column("source_id")
+        return (
+            None
+            if value is None
+            else str(int(value) if isinstance(value, float) and value.is_integer() else value)
+        )
 
     def _column(self, name: str) -> Any:
         """The payload keeps a file's own spelling of a header, since graders read it."""
@@ -87,12 +97,12 @@ class HistoryRow:
 
     @property
     def public(self) -> bool:
-        """Others scored such a row, in ways that nothing records, so it steers and is never compared with."""
+        """Whether the row is from a public history. Such a row steers, and is never compared with."""
         return "catalog" in self.info
 
     @property
     def was_a_full_run(self) -> bool:
-        """If so, any holes that it has are no choice of a session's, which would go by its answers."""
+        """Whether no session chose the row's questions, so that any holes say nothing of its answers."""
         return self.origin == "file" or (self.low is not None and self.low == self.high)
 
 
@@ -109,7 +119,7 @@ class Cells:
 
     @classmethod
     def from_dense(cls, matrix: NDArray[np.floating[Any]]) -> "Cells":
-        """From a model-by-question matrix in which NaN is a hole."""
+        """Make the cells of a model-by-question matrix in which NaN is a hole."""
         observed = ~np.isnan(matrix)
         positions = np.broadcast_to(np.arange(matrix.shape[1], dtype=np.int32), matrix.shape)
         starts = np.concatenate([[0], np.cumsum(observed.sum(axis=1))]).astype(np.int64)
@@ -131,18 +141,20 @@ class Cells:
 
     @classmethod
     def from_rows(cls, rows: Sequence[tuple[NDArray[np.int32], NDArray[np.float64]]]) -> "Cells":
-        """From each row's ascending question positions and their scores."""
+        """Make the cells from each row's ascending question positions and their scores."""
         starts = np.concatenate([[0], np.cumsum([len(columns) for columns, _ in rows])]).astype(np.int64)
         columns = np.concatenate([np.empty(0, np.int32), *(columns for columns, _ in rows)], dtype=np.int32)
         values = np.concatenate([np.empty(0), *(values for _, values in rows)], dtype=np.float64)
         return cls(starts, columns, values)
 
     def row(self, position: int) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
+        """One row's question positions, and its scores on them."""
         entries = slice(self.starts[position], self.starts[position + 1])
         return self.columns[entries], self.values[entries]
 
     @property
     def row_sizes(self) -> NDArray[np.int64]:
+        """How many scores each row has."""
         return np.diff(self.starts)
 
 
@@ -160,6 +172,11 @@ class PublishedFactors:
 
 @dataclass(frozen=True, eq=False)
 class Bank:
+    """A benchmark's questions, with earlier models' scores on them. `read_bank` returns one.
+
+    A bank never changes. Its scores are kept in [0, 1], and `scale` maps them to the user's range.
+    """
+
     questions: tuple[Question, ...]
     rows: tuple[HistoryRow, ...]
     cells: Cells
@@ -181,22 +198,27 @@ class Bank:
 
     @property
     def credit(self) -> str | None:
+        """A public history's source and licence. None for any other bank."""
         return f"{facts.get('source')} ({facts.get('licence')})" if (facts := self.catalog) else None
 
     @cached_property
     def question_positions(self) -> Mapping[str, int]:
+        """Each question's position, by its id."""
         return {question.id: position for position, question in enumerate(self.questions)}
 
     @cached_property
     def row_positions(self) -> Mapping[str, int]:
+        """Each row's position, by its model's name."""
         return {row.name: position for position, row in enumerate(self.rows)}
 
     @cached_property
     def weights(self) -> NDArray[np.float64]:
+        """Each question's weight."""
         return np.array([question.weight for question in self.questions], dtype=np.float64)
 
     @cached_property
     def group_names(self) -> tuple[str, ...]:
+        """The names of the questions' groups, sorted."""
         return tuple(sorted({question.group for question in self.questions if question.group is not None}))
 
     @cached_property
@@ -231,11 +253,11 @@ class Bank:
             questions=tuple(question for question, keep in zip(self.questions, kept, strict=True) if keep),
             cells=Cells(starts, columns, self.cells.values[inside]),
             factors=self.factors and replace(self.factors, questions=self.factors.questions[kept]),
-            margins={name: own[kept] for name, own in self.margins.items()},
+            margins={name: row_margins[kept] for name, row_margins in self.margins.items()},
         )
 
     def renamed(self, rows: Sequence[HistoryRow]) -> "Bank":
-        """With these in the places of its rows."""
+        """The same bank, with these names and facts in the places of its rows'."""
         pairs = zip(self.rows, rows, strict=True)
         margins = {new.name: self.margins[old.name] for old, new in pairs if old.name in self.margins}
         return replace(self, rows=tuple(rows), margins=margins)

@@ -20,7 +20,7 @@ Format = Literal["csv", "parquet"]
 
 
 def write_history(bank: Bank, format: Format = "csv", layout: Literal["wide", "long"] = "long") -> bytes:
-    """The scores on the bank's own scale."""
+    """Write a bank's scores, on its own scale, as the bytes of a CSV or a Parquet file."""
     if layout not in ("wide", "long"):
         raise SettingsError(f"the layout must be wide or long, not {layout!r}")
     names = pa.array([row.name for row in bank.rows], pa.string())
@@ -46,6 +46,7 @@ def write_history(bank: Bank, format: Format = "csv", layout: Literal["wide", "l
 
 
 def write_questions(bank: Bank, format: Format = "csv") -> bytes:
+    """Write a bank's questions as the bytes of a CSV or a Parquet file."""
     questions = bank.questions
     payloads = [json.dumps(dict(question.data)) if question.data else None for question in questions]
     columns = {

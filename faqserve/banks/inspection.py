@@ -22,6 +22,7 @@ class Inspection:
     """By the digest of each run that came from a log, that log's path."""
 
     def to_dict(self) -> dict[str, Any]:
+        """What `faqserve bank inspect` shows, as plain values for JSON."""
         bank = self.bank
         return {
             "questions": len(bank.questions),

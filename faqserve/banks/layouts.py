@@ -57,7 +57,10 @@ def _roles(table: Table, named: Columns) -> list[str | None]:
 def read_history(
     table: Table, scale: Scale, layout: Layout, named: Columns, asked: Container[str] = ()
 ) -> Inspection:
-    """`asked` has the questions of the bank that the table joins."""
+    """Read a table of scores as a bank, with an account of how its columns were understood.
+
+    `asked` has the questions of the bank that the table joins.
+    """
     warnings = list(table.warnings)
     bank, reading = _read(table, scale, layout, named, asked, warnings)
     if not (sizes := bank.cells.row_sizes).all():
@@ -103,9 +106,9 @@ def _refuse_summaries(table: Table) -> None:
 
     def holds_scores(value: Any, depth: int = 0) -> bool:
         if isinstance(value, dict):
-            return depth < 2 and any(holds_scores(own, depth + 1) for own in value.values())
-        records = [own for own in value[:2] if isinstance(own, dict)] if isinstance(value, list) else []
-        return bool(records) and all(telling.intersection(map(key, own)) for own in records)
+            return depth < 2 and any(holds_scores(inner, depth + 1) for inner in value.values())
+        records = [inner for inner in value[:2] if isinstance(inner, dict)] if isinstance(value, list) else []
+        return bool(records) and all(telling.intersection(map(key, inner)) for inner in records)
 
     for name, values in table.typed.items() if len(table) else ():
         lists_ids = isinstance(values[0], list) and re.search(r"(?i)(resolved|passed|failed)(_ids)?$", name)

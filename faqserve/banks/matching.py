@@ -20,6 +20,8 @@ _IDS_HOLD = 0.8
 
 @dataclass
 class Matching:
+    """Which of a donor's questions each of a bank's is, and how each match was found."""
+
     places: NDArray[np.int64]
     """For each of the bank's questions its position in the donor, or -1."""
     warnings: list[str] = field(default_factory=list)
@@ -28,21 +30,22 @@ class Matching:
 
     @property
     def by(self) -> dict[str, int]:
+        """How many questions were matched in each way, the commonest first."""
         return dict(Counter(self._ways.values()).most_common())
 
     def among(self, usable: NDArray[np.bool_]) -> "Matching":
-        """Only the matches with these of the donor's questions."""
+        """Keep only the matches with these of the donor's questions."""
         places = np.where(np.append(usable, False)[self.places], self.places, -1)
         return Matching(places, self.warnings, {n: way for n, way in self._ways.items() if usable[n]})
 
     def add(self, way: Way, pairs: Iterable[tuple[int, int]]) -> None:
-        """A question that has its match keeps it."""
+        """Add pairs of positions in the bank and the donor. A question that has a match keeps it."""
         for ours, theirs in pairs:
             if self.places[ours] < 0 and theirs not in self._ways:
                 self.places[ours], self._ways[theirs] = theirs, way
 
     def add_equal(self, way: Way, ours: Sequence[Hashable], theirs: Sequence[Hashable]) -> None:
-        """Questions that share a key are paired in their order. An empty key matches nothing."""
+        """Pair the questions that share a key, in their order. An empty key matches nothing."""
         free = defaultdict(list)
         for position in reversed(range(len(theirs))):
             if theirs[position] and position not in self._ways:
@@ -53,6 +56,7 @@ class Matching:
 
 
 def match_questions(bank: Bank, donor: Bank) -> Matching:
+    """Find the bank's questions in the donor: by position if either asks for that, else by id and text."""
     matching = Matching(np.full(len(bank.questions), -1))
     if donor.catalog.get("match") == "position":
         _by_position(matching, bank, donor)

@@ -66,6 +66,7 @@ def topped_up(bank: Bank, name: str, scores: Mapping[str, float], margins: Mappi
 
 
 def checked_margins(bank: Bank, margins: Mapping[str, float], what: str) -> dict[str, float]:
+    """Check margins by question id, and clip them to the usual range. `what` names them in the error."""
     if not hasattr(margins, "items"):
         raise SettingsError(f"margins must map question ids to numbers, not be a {type(margins).__name__}")
     checked: dict[str, float] = {}
@@ -162,13 +163,16 @@ def join(bank: Bank, parts: Sequence[tuple[str, Bank]]) -> Bank:
 
 
 def _moved_margins(banks: Sequence[Bank], positions: Mapping[str, int]) -> dict[str, NDArray[np.float32]]:
-    """A log that is added again brings the margins that an earlier release did not keep."""
+    """Join the banks' margins, laid out on the joined questions.
+
+    A log that is added again brings the margins that an earlier release did not keep.
+    """
     margins: dict[str, NDArray[np.float32]] = {}
     for bank in banks:
         moved = [positions[question.id] for question in bank.questions] if bank.margins else []
-        for name, own in bank.margins.items():
+        for name, row_margins in bank.margins.items():
             known = margins.setdefault(name, np.full(len(positions), np.nan, np.float32))
-            known[moved] = np.where(np.isnan(own), known[moved], own)
+            known[moved] = np.where(np.isnan(row_margins), known[moved], row_margins)
     return margins
 
 

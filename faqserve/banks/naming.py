@@ -36,7 +36,7 @@ def _is_logged(row: HistoryRow) -> bool:
 
 
 def attempt_at(row: HistoryRow) -> tuple[str | None, ...] | None:
-    """What Inspect's attempts at one run have in common."""
+    """What Inspect's attempts at the row's run have in common. None for any other row."""
     return tuple(map(row.info.get, ("task_id", "model", "metric"))) if "task_id" in row.info else None
 
 

@@ -41,7 +41,9 @@ class Noise:
         step = max(-(-self._questions // _QUESTIONS_COMPARED), 1)
         self._compared = [np.arange(first, self._questions, 2 * step) for first in (0, step)]
         self._half = np.arange(self._questions) // step % 2
-        self._halves = [(scores[:, own], scores[:, own] ** 2, self._seen[:, own]) for own in self._compared]
+        self._halves = [
+            (scores[:, half], scores[:, half] ** 2, self._seen[:, half]) for half in self._compared
+        ]
 
     def variances(self, position: int, epochs: float) -> Floats:
         """For each of the row's scores, an estimate of its variance that does not run low on average."""
@@ -61,14 +63,14 @@ class Noise:
     def _predictors(self, position: int) -> list[Floats]:
         """What the other rows say of each of this row's questions: all of them, the nearest few, and one."""
         columns, scores = self._cells.row(position)
-        own, seen = np.zeros((2, self._questions), dtype=np.float32)
-        own[columns], seen[columns] = scores, 1
+        row, seen = np.zeros((2, self._questions), dtype=np.float32)
+        row[columns], seen[columns] = scores, 1
         shared, squares = np.zeros((2, 2, len(self._others)))
         for half, (some, (theirs, squared, known)) in enumerate(
             zip(self._compared, self._halves, strict=True)
         ):
             shared[half] = known @ seen[some]
-            squares[half] = squared @ seen[some] - 2 * (theirs @ own[some]) + known @ own[some] ** 2
+            squares[half] = squared @ seen[some] - 2 * (theirs @ row[some]) + known @ row[some] ** 2
         apart = squares.sum(axis=0) / np.maximum(shared.sum(axis=0), 1)
         usable = (self._others != position) & (apart > 1e-6)
         if not usable.any():
@@ -94,6 +96,9 @@ class Noise:
 
 
 def standard_error(variances: Floats, shares: Floats, epochs: float) -> float:
-    """Of a mean with these shares. Samples that all agree count as if one of them had not."""
+    """The standard error of a mean of scores with these variances.
+
+    Of a mean with these shares. Samples that all agree count as if one of them had not.
+    """
     squares = (shares / shares.sum()) ** 2
     return math.sqrt(max(squares @ variances, min(squares.mean() / epochs**2, squares.sum() / 4)))

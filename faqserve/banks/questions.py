@@ -23,7 +23,7 @@ from faqserve_client.formats.cells import decimal_marks, is_number, loose_number
 def read_questions(
     table: Table, warnings: list[str], id_column: str | None = None
 ) -> tuple[list[Question], dict[str, Any]]:
-    """The questions, and how the columns were understood."""
+    """Read a questions file. Return its questions, and how its columns were understood."""
     # Beside an `id`, a column `question` holds the text.
     ids = [name for name in headers.QUESTION if key(name).endswith("id")]
     table = table if id_column or table.find(*headers.QUESTION, *headers.TEXT) else _with_a_header(table)
@@ -139,6 +139,7 @@ def _payload(table: Table, cells: dict[str, Any]) -> dict[str, Any]:
 
 
 def distinct_questions(table: Table, column: str) -> list[Question]:
+    """Read a column in which each row names another question."""
     codes, names = table.levels(column, exact=True)
     table.refuse_holes(column, "question", codes)
     questions = list(map(_question, names))
@@ -147,7 +148,7 @@ def distinct_questions(table: Table, column: str) -> list[Question]:
 
 
 def question_codes(table: Table, column: str) -> tuple[NDArray[np.int32], list[Question]]:
-    """Each row's position among the questions."""
+    """Read a column that repeats its questions. Return each row's position among them, and the questions."""
     codes, names = table.levels(column)
     table.refuse_holes(column, "question", codes)
     return codes, list(map(_question, names))
@@ -170,18 +171,18 @@ def describe_questions(
         if column is None:
             continue
         given, spellings = table.labels(column, warnings) if field == "group" else table.levels(column)
-        own = np.full(len(questions), -1, dtype=np.int32)
-        own[codes[given >= 0]] = given[given >= 0]
+        by_question = np.full(len(questions), -1, dtype=np.int32)
+        by_question[codes[given >= 0]] = given[given >= 0]
         values: list[Any] = [*spellings, None]
         if field == "weight":
             values = [loose_number(text) for text in spellings] + [None]
         left_out = f"{table.source}: left out {quote(column)}"
-        if ((given >= 0) & (given != own[codes])).any():
+        if ((given >= 0) & (given != by_question[codes])).any():
             warnings.append(f"{left_out}, which differs between one question's rows")
-        elif field == "weight" and not all((values[code] or 0) > 0 for code in own):
+        elif field == "weight" and not all((values[code] or 0) > 0 for code in by_question):
             warnings.append(f"{left_out}, which is not above 0 for every question")
         else:
             used[f"{field}_column"] = column
-            pairs = zip(questions, own, strict=True)
+            pairs = zip(questions, by_question, strict=True)
             questions = [replace(q, **{field: values[code]}) if code >= 0 else q for q, code in pairs]
     return questions, {**used, "other_columns": [name for name in others if name not in used.values()]}

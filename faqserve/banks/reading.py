@@ -48,7 +48,7 @@ def read_bank(
     question_column: str | None = None,
     score_column: str | None = None,
 ) -> Bank:
-    """Read earlier models' scores, and optionally the questions themselves.
+    """Read a bank: earlier models' scores on a benchmark, and optionally the questions themselves.
 
     Args:
         history: Paths or DataFrames, wide (a row for each model) or long (model, question, score).

@@ -13,11 +13,15 @@ from faqserve_client.formats.identity import differences
 
 
 def retired_ids(bank: Bank | None) -> list[str]:
+    """The ids of a bank's retired questions."""
     return list(bank.retired.question_positions) if bank and bank.retired else []
 
 
 def retire(bank: Bank, questions: Iterable[str]) -> Bank:
-    """The bank without these questions. No session asks them and no score counts them, until `restore`."""
+    """Return the bank without the questions that have these ids.
+
+    No session asks them and no score counts them. Their scores are kept, and `restore` brings them back.
+    """
     if not (ids := _known(bank, questions)):
         return bank
     if bank.catalog or bank.factors:
@@ -34,7 +38,7 @@ def retire(bank: Bank, questions: Iterable[str]) -> Bank:
 
 
 def restore(bank: Bank, questions: Iterable[str] | None = None) -> Bank:
-    """The bank with these retired questions back, or with all of them, and with their history."""
+    """Return the bank with the retired questions that have these ids back, or with all of them."""
     staying = set() if questions is None else set(retired_ids(bank)) - _known(bank, questions)
     if (gone := bank.retired) is None:
         return bank

@@ -13,7 +13,7 @@ from faqserve.tables.table import Table
 
 
 def sampling_columns(table: Table) -> list[str]:
-    """A column stays a question if it holds what cannot be a count."""
+    """The columns that say whether a model was sampled, and how often. Their values must fit."""
     counts = [name for name in map(table.find, headers.EPOCHS) if name]
     counts = [name for name in counts if not (table.loose_numbers(name)[0] < 1).any()]
     return [name for name in (*map(table.find, headers.SAMPLED), *counts) if name]
@@ -28,7 +28,10 @@ def long_sampling(
     firsts: NDArray[np.int64],
     scores: NDArray[np.float64],
 ) -> list[Sampling]:
-    """For each model. The scores come by model and question, and each cell's repeats start at `firsts`."""
+    """Work out from a long table how each model was sampled.
+
+    For each model. The scores come by model and question, and each cell's repeats start at `firsts`.
+    """
     facts: list[dict[str, str]] = [{} for _ in range(models)]
     for column in (*sampling_columns(table), table.find(*headers.TEMPERATURE)):
         if column is not None and column in others:
@@ -36,15 +39,15 @@ def long_sampling(
             counts = column in map(table.find, headers.EPOCHS)
             numbers = np.full(models, np.nan)
             (np.fmin if counts else np.fmax).at(numbers, model_of_line, table.loose_numbers(column)[0])
-            for own, number in zip(facts, numbers.tolist(), strict=True):
-                own[column] = str(number)
+            for model_facts, number in zip(facts, numbers.tolist(), strict=True):
+                model_facts[column] = str(number)
     if len(firsts) == len(scores) and not any(facts):
         return [Sampling()] * models
     starts = np.searchsorted(model_of_cell, np.arange(models + 1))
     ends = np.append(firsts, len(scores))
     return [
-        _of_one_model(own, scores[ends[first] : ends[last]], ends[first:last] - ends[first])
-        for own, first, last in zip(facts, starts, starts[1:], strict=False)
+        _of_one_model(model_facts, scores[ends[first] : ends[last]], ends[first:last] - ends[first])
+        for model_facts, first, last in zip(facts, starts, starts[1:], strict=False)
     ]
 
 

@@ -24,6 +24,8 @@ _MOST_USUAL_EPOCHS = 64
 
 @dataclass(frozen=True)
 class Sampling:
+    """Whether a row's model was sampled, and how many samples each of its scores rests on."""
+
     sampled: bool | None = None
     """None is unknown."""
     epochs: float | None = None
@@ -41,14 +43,22 @@ class Sampling:
         return self.epochs if self.averaged and self.epochs and self.epochs >= 2 else 1
 
     def to_info(self) -> dict[str, str]:
+        """What is known, as entries of a row's `info`."""
         told = {name: value for name, value in vars(self).items() if value != vars(UNKNOWN)[name]}
         return {PREFIX + name: str(value).lower() for name, value in told.items()}
 
     @classmethod
     def from_info(cls, info: Mapping[str, str]) -> "Sampling":
-        own = {name: _number(info.get(PREFIX + name)) for name in vars(UNKNOWN)}
-        sampled = None if own["sampled"] is None else bool(own["sampled"])
-        return cls(sampled, _count(own["epochs"]), own["averaged"] != 0, bool(own["repeated"]), own["error"])
+        """Read what `to_info` wrote."""
+        numbers = {name: _number(info.get(PREFIX + name)) for name in vars(UNKNOWN)}
+        sampled = None if numbers["sampled"] is None else bool(numbers["sampled"])
+        return cls(
+            sampled,
+            _count(numbers["epochs"]),
+            numbers["averaged"] != 0,
+            bool(numbers["repeated"]),
+            numbers["error"],
+        )
 
 
 UNKNOWN = Sampling()
@@ -64,7 +74,10 @@ def _count(number: float | None) -> float | None:
 
 
 def typical_epochs(counts: Sequence[int]) -> float | None:
-    """With the harmonic mean, the usual formula for the noise stays unbiased where a few samples are lost."""
+    """Sum up the questions' numbers of samples as one number of epochs.
+
+    With the harmonic mean, the usual formula for the noise stays unbiased where a few samples are lost.
+    """
     return _count(round(float(harmonic_mean(counts)), 2)) if counts else None
 
 
@@ -95,6 +108,7 @@ def stated(facts: Mapping[str, str], scores: "NDArray[np.float64]") -> Sampling:
 
 
 def sampling_of(bank: "Bank", position: int) -> Sampling:
+    """How the row at this position was sampled, as its reader recorded or its table's columns say."""
     info = bank.rows[position].info
     if (found := Sampling.from_info(info)) != UNKNOWN:
         return found

@@ -29,12 +29,16 @@ _LEAST_SHARED = 0.5
 
 
 def words_of(text: str | None) -> Words:
-    """A break stands for each choice's label, since that changes when the choices are shuffled."""
+    """Split a text into the words by which it is compared.
+
+    A break stands for each choice's label, since that changes when the choices are shuffled.
+    """
     text = unicodedata.normalize("NFKC", (text or "")[-_MOST_CHARACTERS:]).translate(_QUOTES)
     return tuple(_WORD.findall(_CHOICE_LABEL.sub(_BREAK, text).casefold()))
 
 
 def one_holds_the_other(first: Words, second: Words) -> bool:
+    """Whether every word of one text is in the other."""
     fewer, more = sorted((set(first) | {_BREAK}, set(second) | {_BREAK}), key=len)
     return fewer <= more
 
@@ -49,7 +53,9 @@ class _Texts:
 
     def __init__(self, texts: Sequence[Words], numbers: dict[str, int]) -> None:
         self._words = [np.array([0, *map(numbers.__getitem__, words), 0], np.int64) for words in texts]
-        self._by_place = [(own[:-2] << 42) ^ (own[1:-1] << 21) ^ own[2:] for own in self._words]
+        self._by_place = [
+            (text_words[:-2] << 42) ^ (text_words[1:-1] << 21) ^ text_words[2:] for text_words in self._words
+        ]
         distinct = list(map(np.unique, self._by_place))
         self._phrases = np.concatenate([np.empty(0, np.int64), *distinct])
         self._owners = np.repeat(np.arange(len(texts)), list(map(len, distinct)))
@@ -69,14 +75,15 @@ class _Texts:
     def is_within(self, text: int, others: "_Texts", other: int) -> bool:
         """Whether all of this text but its prompt is in the other."""
         words, phrases = self._words[text], self._by_place[text]
-        own = (np.convolve(_among(phrases, self._of_the_prompt), [1, 1, 1]) == 0) & (words > 0)
-        return set(words[own].tolist()) <= set(others._words[other].tolist()) and set(
-            phrases[own[:-2] & own[1:-1] & own[2:]].tolist()
+        outside_prompt = (np.convolve(_among(phrases, self._of_the_prompt), [1, 1, 1]) == 0) & (words > 0)
+        return set(words[outside_prompt].tolist()) <= set(others._words[other].tolist()) and set(
+            phrases[outside_prompt[:-2] & outside_prompt[1:-1] & outside_prompt[2:]].tolist()
         ) <= set(others._by_place[other].tolist())
 
 
 def similar_texts(ours: Sequence[Words], theirs: Sequence[Words]) -> list[tuple[int, int]]:
-    """Pairs of positions, the likeliest first. A text can be in several.
+    """Find the pairs of texts that are one question, as positions, the likeliest first. A text can be in
+    several.
 
     Rare phrases bring two texts together. They are one question if all of one is in the other, so a question
     with one number changed is another question.

@@ -38,7 +38,10 @@ def _tensor(contents: Mapping[str, bytes], part: str) -> NDArray[np.float32]:
 
 
 def read_leaderboard(contents: Mapping[str, bytes]) -> Bank:
-    """MMLU-Pro was fitted apart from the other tasks, so each question uses half of a model's factors."""
+    """Read the Open LLM Leaderboard's published factors as a bank.
+
+    MMLU-Pro was fitted apart from the other tasks, so each question uses half of a model's factors.
+    """
     others, mmlu_pro = _tensor(contents, "musr/V_"), _tensor(contents, "mmlu-pro/V_")
     questions = np.zeros((len(others) + len(mmlu_pro), 2 * RANK), np.float32)
     questions[: len(others), :RANK], questions[len(others) :, RANK:] = others, mmlu_pro
@@ -48,6 +51,7 @@ def read_leaderboard(contents: Mapping[str, bytes]) -> Bank:
 
 
 def read_arc_challenge(contents: Mapping[str, bytes]) -> Bank:
+    """Read the published ARC-Challenge scores as a bank, with the questions in lm-eval's order."""
     # This lists a pickle's instructions, and runs none of them.
     listed = pickletools.genops(contents["data/scores/arc_challenge_models.jbl"])
     names, size = [text for _, text, _ in listed if isinstance(text, str)], 1172

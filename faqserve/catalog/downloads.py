@@ -64,7 +64,10 @@ def _cached(file: Path, pin: Pin) -> bytes | None:
 
 
 def write_whole(file: Path, content: bytes) -> None:
-    """Others see the old file or the whole new one, so two writers need no lock."""
+    """Write a file in one step.
+
+    Others see the old file or the whole new one, so two writers need no lock.
+    """
     part = file.with_name(f".{uuid.uuid4().hex}.part")
     try:
         part.write_bytes(content)
@@ -178,7 +181,10 @@ class _Source:
 
 
 def download(entry: Entry, progress: Progress) -> dict[str, bytes]:
-    """Each file's content by its path. The cache is laid out as the source is, so it can be a mirror."""
+    """Fetch an entry's files, from the cache where it has them.
+
+    Each file's content by its path. The cache is laid out as the source is, so it can be a mirror.
+    """
     folder, contents, done = cache_folder(), {}, 0
     source, unkept = None, None
     try:

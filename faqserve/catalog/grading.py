@@ -30,11 +30,11 @@ def _first_number(answer: str) -> Fraction | None:
 
 
 def same_number(answer: str, target: str) -> bool:
-    """Units, currency signs and thousands separators do not count."""
+    """Whether two answers start with the same number. Units, currency signs and separators do not count."""
     number = _first_number(answer)
     return number is not None and number == _first_number(target)
 
 
 def same_literal(answer: str, target: str) -> bool:
-    """Models often leave out the quotes around a string, and ZeroEval forgives that."""
+    """Whether two Python literals are the same. As in ZeroEval, the quotes around a string may be missing."""
     return answer.strip("'\"").replace("\n", "\\n") == target.strip("'\"")

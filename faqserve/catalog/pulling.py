@@ -12,7 +12,9 @@ if TYPE_CHECKING:
 
 
 def pull(entry: str | Entry, progress: Progress | None = None) -> "Bank":
-    """A public history as a bank, from the cache or else from its source. Pass it to `fit` as `donor`.
+    """Fetch a public history as a bank, from the cache or else from its source. Pass it to `fit` as `donor`.
+
+    `entry` is its name in the catalogue, such as "gsm8k".
 
     Raises `OfflineError` if the source cannot be reached, and `PullError` if a file is not as pinned.
     """

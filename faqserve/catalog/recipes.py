@@ -50,6 +50,7 @@ class Entry:
 
     @property
     def files(self) -> tuple[Pin, ...]:
+        """The files that must be fetched, with their sizes and hashes."""
         return _pins()[self.name]
 
     @property
@@ -74,6 +75,7 @@ class Entry:
         return {"entry": self.name, **shown, "aliases": dict(self.aliases)}
 
     def to_dict(self) -> dict[str, Any]:
+        """The entry as the catalogue lists it."""
         shown = ("models", "questions", "bytes", "licence", "source", "commit", "citation", "match")
         named = {"name": self.name, "title": self.title, "tasks": list(self.tasks)}
         return named | {name: getattr(self, name) for name in shown}
@@ -209,6 +211,7 @@ def entries(tasks: str | Iterable[str] = ()) -> list[Entry]:
 
 
 def find(name: str) -> Entry:
+    """The entry with this name. Raises `UnknownEntryError` if there is none."""
     for entry in _ENTRIES:
         if entry.name == name:
             return entry

@@ -24,7 +24,10 @@ def _bank(questions: Iterable[Question], scores: Mapping[str, Mapping[str, float
 
 
 def read_agents(contents: Mapping[str, bytes]) -> Bank:
-    """A line for each agent. An outcome is 0 or 1, or else a count of successes and trials."""
+    """Read agents' outcomes on a benchmark as a bank.
+
+    A line for each agent. An outcome is 0 or 1, or else a count of successes and trials.
+    """
     [content] = contents.values()
     scores = {
         agent["subject_id"]: {
@@ -56,6 +59,8 @@ def _read_zero_eval(
 
 
 def read_gsm8k(contents: Mapping[str, bytes]) -> Bank:
+    """Read and grade ZeroEval's replies to GSM8K, as a bank."""
+
     def question(position: int, text: str) -> Question:
         return Question(f"gsm8k/{position}", text.strip(), "gsm8k")
 
@@ -63,7 +68,9 @@ def read_gsm8k(contents: Mapping[str, bytes]) -> Bank:
 
 
 def read_cruxeval(contents: Mapping[str, bytes]) -> Bank:
-    """The source has whole prompts. A question's text is the call's arguments, as in a bank from lm-eval.
+    """Read and grade ZeroEval's replies to CRUXEval, as a bank.
+
+    The source has whole prompts. A question's text is the call's arguments, as in a bank from lm-eval.
 
     Some questions share their arguments, and the data set's own ids tell those apart.
     """
@@ -85,7 +92,9 @@ def _mmlu_pro_answers(content: bytes) -> list[dict[str, Any]]:
 
 
 def read_mmlu_pro(contents: Mapping[str, bytes]) -> Bank:
-    """A zip file for each model. An answer that could not be extracted counts as wrong.
+    """Read MMLU-Pro's published answers as a bank.
+
+    A zip file for each model. An answer that could not be extracted counts as wrong.
 
     A few questions were reworded between runs. The first file that has one gives its text, so the latest run
     is pinned first, and a model that was asked another wording has no score there.

@@ -20,10 +20,13 @@ ROLES = get_args(Role)
 
 @dataclass(frozen=True)
 class Caller:
+    """Who sends a request: a token's name, and its role."""
+
     name: str | None
     role: str
 
     def require(self, role: Role, deed: str = "this") -> None:
+        """Raise `ForbiddenError` unless the caller has at least this role. `deed` names what it is for."""
         if ROLES.index(self.role) < ROLES.index(role):
             raise ForbiddenError(f"{deed} needs the {role} role, and the token has {self.role}")
 
@@ -53,6 +56,7 @@ def sealed(token: str, user: str | None) -> str:
 
 
 def create_token(database: Database, name: str, role: str) -> str:
+    """Make a token and store its hash. The token itself is returned this once."""
     if role not in ROLES:
         raise InputError(f"{role!r} is no role: choose from {', '.join(ROLES)}")
     if not name.strip() or not name.isprintable():
@@ -66,12 +70,14 @@ def create_token(database: Database, name: str, role: str) -> str:
 
 
 def revoke_token(database: Database, name: str) -> None:
+    """Revoke the active token with this name."""
     with database.write() as connection:
         if not tokens.revoke(connection, name, time.time()):
             raise NotFoundError(f"there is no active token named {name!r}")
 
 
 def list_tokens(database: Database) -> list[View]:
+    """List every token's name, role and times, the revoked ones included."""
     with database.read() as connection:
         return [
             {
@@ -95,13 +101,16 @@ class Keyring:
 
     @property
     def stale(self) -> bool:
+        """Whether the tokens are due to be read again."""
         return time.monotonic() - self._read_at > self.FRESH_SECONDS
 
     @property
     def has_active_tokens(self) -> bool:
+        """Whether any token has not been revoked."""
         return bool(self._callers)
 
     def refresh(self) -> None:
+        """Read the tokens from the database."""
         began = time.monotonic()
         with self._database.read() as connection:
             records = tokens.every(connection)

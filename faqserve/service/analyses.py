@@ -11,6 +11,7 @@ from faqserve.tables.sources import Upload
 
 
 def list_analyses() -> View:
+    """List the kinds of analysis, each with the schema of its options."""
     # Late, because the analyses bring in libraries that a server for sessions alone never needs.
     from faqserve.analyses.kinds import ANALYSES
 
@@ -24,6 +25,7 @@ def list_analyses() -> View:
 def start_analysis(
     jobs: Jobs, kind: str, data: Upload, options: Mapping[str, Any], key: IdempotencyKey = NO_KEY
 ) -> View:
+    """Check an analysis's options, and queue its job on this table."""
     from faqserve.analyses.kinds import ANALYSES
 
     if kind not in ANALYSES:

@@ -19,6 +19,8 @@ _DELETED = "the bank has just been deleted"
 
 @dataclass
 class Loaded:
+    """A version in memory, with its fit once that has been needed."""
+
     bank: Bank
     fitted: FittedBank | None = None
 
@@ -33,6 +35,7 @@ class BankCache:
         self._in_use: WeakValueDictionary[str, FittedBank] = WeakValueDictionary()
 
     def archive(self, version_id: str) -> bytes:
+        """A version as the bytes of a `.faqbank`. These are not cached."""
         with self._database.read() as connection:
             content = archives.read_file(connection, version_id, "archive")
         if content is None:
@@ -40,12 +43,13 @@ class BankCache:
         return content
 
     def bank(self, version_id: str) -> Bank:
+        """A version's bank."""
         slot = self.cache.slot(version_id)
         with slot.lock:
             return self._loaded(slot, version_id).bank
 
     def fitted(self, version_id: str) -> FittedBank:
-        """Only for a version that is ready."""
+        """The fit of a version that is ready."""
         slot = self.cache.slot(version_id)
         with slot.lock:
             loaded = self._loaded(slot, version_id)
@@ -54,7 +58,7 @@ class BankCache:
             return loaded.fitted
 
     def arrays(self, version_id: str) -> bytes:
-        """A fit that was pruned is made again."""
+        """A version's fit as it is stored. One that was pruned is made again."""
         with self._database.read() as connection:
             if (arrays := blobs.get(connection, version_id, "arrays")) is not None:
                 return arrays

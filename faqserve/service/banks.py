@@ -43,11 +43,13 @@ class Draft:
 
 
 def check_bank_name(name: str) -> None:
+    """Raise `InputError` unless this may be a bank's name."""
     if not re.fullmatch(BANK_NAME, name) or len(name) > MAX_BANK_NAME_LENGTH:
         raise InputError(f"{name!r} is no bank name: use up to {MAX_BANK_NAME_LENGTH} of {BANK_NAME}")
 
 
 def version_view(version: VersionRow) -> View:
+    """A version of a bank, as answers show it."""
     shown = ("version", "status", "ready_version", "models", "questions", "observed", "scale", "settings")
     shown_too = ("question_set", "change", "donor", "embedding", "paper", "job", "summary", "error")
     return {
@@ -85,6 +87,8 @@ def _going_with(connection: Connection, latest: VersionRow) -> View:
 
 
 class Banks:
+    """Makes, lists and deletes banks. Every change is a new version, whose fit is queued as a job."""
+
     def __init__(self, database: Database, bank_cache: BankCache, jobs: Jobs, readers: Readers) -> None:
         self._database = database
         self._bank_cache = bank_cache
@@ -92,6 +96,7 @@ class Banks:
         self._readers = readers
 
     def find(self, name: str, version: int | None = None) -> VersionRow | None:
+        """That version of a bank, or its latest. None if there is none."""
         with self._database.read() as connection:
             return banks.find_version(connection, name, version)
 
@@ -115,21 +120,24 @@ class Banks:
         raise BankNotReadyError(f"version {found.version} of bank {name!r} {state}")
 
     def get(self, name: str, version: int | None = None) -> View:
+        """Show that version of a bank, or its latest."""
         return version_view(self.version(name, version))
 
     def search(self, *, cursor: str | None = None, limit: int = 100, **wanted: str | None) -> View:
+        """List a page of banks, each by its latest version. `wanted` may have `status` and `search`."""
         with self._database.read() as connection:
             rows = banks.list_latest(connection, wanted, cursor, limit + 1)
         return page(rows, limit, version_view, lambda version: version.bank)
 
     def versions(self, name: str, cursor: int | None = None, limit: int = 100) -> View:
+        """List a page of a bank's versions, the newest first."""
         self.version(name)
         with self._database.read() as connection:
             rows = banks.list_versions(connection, name, cursor, limit + 1)
         return page(rows, limit, version_view, lambda version: version.version)
 
     def preview(self, upload: BankUpload, append_to: str | None = None) -> bytes:
-        """As JSON."""
+        """Say, as JSON, how an upload would be read. Nothing is stored."""
         inputs = self._archives(base=None if append_to is None else self.version(append_to))
         function = "faqserve.service.jobs.tables:preview_bank"
         return self._readers.run(function, {"upload": upload}, inputs).files["json"]
@@ -137,11 +145,13 @@ class Banks:
     def replace(
         self, name: str, upload: BankUpload, key: IdempotencyKey = NO_KEY, create: bool = True
     ) -> View:
+        """Make a version that holds only the upload. With `create`, the bank need not exist yet."""
         return once(self._database, key, lambda: self._change(name, upload, "replace", key, create))
 
     def append(
         self, name: str, upload: BankUpload, key: IdempotencyKey = NO_KEY, create: bool = False
     ) -> View:
+        """Make a version with the upload added to the latest. With `create`, the bank need not exist yet."""
         return once(self._database, key, lambda: self._change(name, upload, "append", key, create))
 
     def retire(
@@ -151,11 +161,13 @@ class Banks:
         change: Literal["retire", "restore"],
         key: IdempotencyKey = NO_KEY,
     ) -> View:
+        """Make a version in which these questions are retired, or restored."""
+
         def attempt() -> View:
             latest, options = self.version(name), {"questions": questions, "change": change}
             function = "faqserve.service.jobs.tables:retire_questions"
             read = self._readers.run(function, options, self._archives(base=latest))
-            bank = PackedBank(read.files["archive"], read.result["facts"], read.result["can_lend"])
+            bank = PackedBank(read.files["archive"], read.result["facts"], read.result["can_be_donor"])
             with self._database.write() as connection:
                 answer = key.keep(
                     connection, version_view(self.store(connection, Draft(name, bank, change, latest)))
@@ -172,7 +184,7 @@ class Banks:
             return _going_with(connection, latest)
 
     def delete(self, name: str) -> View:
-        """Returns what was removed."""
+        """Delete a bank with its versions, sessions and jobs, and say what was removed."""
         with self._database.write() as connection:
             latest = banks.lock_latest(connection, name)
             if latest is None:
@@ -207,7 +219,7 @@ class Banks:
         )
         inputs |= {"donor": upload.donor_copy} if upload.donor_copy else {}
         read = self._readers.run("faqserve.service.jobs.tables:read_bank", {"upload": upload}, inputs)
-        bank = PackedBank(read.files["archive"], read.result["facts"], read.result["can_lend"])
+        bank = PackedBank(read.files["archive"], read.result["facts"], read.result["can_be_donor"])
         draft = Draft(
             name, bank, change, latest, upload.donor, upload.embedding, upload.paper, upload.donor_copy
         )
@@ -220,10 +232,12 @@ class Banks:
                 )
             if latest is not None and change == "replace" and stored.digest != latest.digest:
                 borrowers = donors.borrowers(connection, name)
-                for borrower in () if bank.can_lend else borrowers:
+                for borrower in () if bank.can_be_donor else borrowers:
                     donors.keep_copy(connection, borrower, latest.id)
                 running = banks.count_dependents(connection, name)["running_sessions"]
-                warnings += replacement_warnings(latest.version, removed, running, borrowers, bank.can_lend)
+                warnings += replacement_warnings(
+                    latest.version, removed, running, borrowers, bank.can_be_donor
+                )
             answer = version_view(stored) | {"warnings": warnings, "removed": removed}
             key.keep(connection, answer)
         self._jobs.submitted.set()

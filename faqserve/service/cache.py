@@ -12,7 +12,10 @@ T = TypeVar("T")
 
 @dataclass
 class Slot(Generic[T]):
-    """Hold `lock` while using `value`. A slot that is evicted meanwhile just ceases to be shared."""
+    """One entry of the cache.
+
+    Hold `lock` while using `value`. A slot that is evicted meanwhile just ceases to be shared.
+    """
 
     value: T | None = None
     lock: threading.Lock = field(default_factory=threading.Lock)
@@ -20,6 +23,8 @@ class Slot(Generic[T]):
 
 
 class Cache(Generic[T]):
+    """Keeps the entries that were used last, up to its capacity."""
+
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
         self._slots: OrderedDict[str, Slot[T]] = OrderedDict()
@@ -32,6 +37,7 @@ class Cache(Generic[T]):
         return key in self._slots
 
     def slot(self, key: str) -> Slot[T]:
+        """The entry for this key, which is empty if the key is new."""
         with self._lock:
             slot = self._slots.get(key)
             if slot is None:
@@ -43,6 +49,7 @@ class Cache(Generic[T]):
             return slot
 
     def drop(self, unwanted: Callable[[Slot[T]], bool]) -> None:
+        """Evict every entry for which `unwanted` is true."""
         with self._lock:
             for key in [key for key, slot in self._slots.items() if unwanted(slot)]:
                 del self._slots[key]

@@ -29,24 +29,31 @@ def _taken(bank: str, entry: str) -> str:
 
 
 class Catalog:
+    """Lists the public histories, and pulls them to banks."""
+
     def __init__(self, database: Database, banks: Banks, jobs: Jobs) -> None:
         self._database = database
         self._banks = banks
         self._jobs = jobs
 
     def search(self, tasks: Sequence[str] = ()) -> View:
-        """A history that came as a .faqbank file counts as pulled, so a server that is offline finds it."""
+        """List the entries that cover these tasks, or all, each with a bank that holds it.
+
+        A history that came as a .faqbank file counts as pulled, so a server that is offline finds it.
+        """
         with self._database.read() as connection:
             held = {bank: _entry_of(settings) for bank, settings in banks.latest_settings(connection).items()}
         items = []
         for entry in recipes.entries(tasks):
-            own = [bank for bank, name in held.items() if name == entry.name]
+            holders = [bank for bank, name in held.items() if name == entry.name]
             items.append(
-                entry.to_dict() | {"bank": entry.bank if entry.bank in own else min(own, default=None)}
+                entry.to_dict()
+                | {"bank": entry.bank if entry.bank in holders else min(holders, default=None)}
             )
         return {"items": items, "next": None}
 
     def pull(self, name: str, bank: str | None = None, key: IdempotencyKey = NO_KEY) -> View:
+        """Queue the job that fetches an entry to a bank."""
         try:
             entry = recipes.find(name)
         except UnknownEntryError as error:
@@ -59,9 +66,12 @@ class Catalog:
         return self._jobs.submit("pull", entry.notice, {"entry": name, "bank": bank}, {}, key=key)
 
     def keep(self, connection: Connection, job: JobRow, pulled: Output) -> Output | Failure:
-        """A bank that has the entry stays as it is, since its owner may have added to it."""
+        """Store what a pull has fetched, in the transaction that ends its job.
+
+        A bank that has the entry stays as it is, since its owner may have added to it.
+        """
         entry, name = job.options["entry"], job.options["bank"]
-        packed = PackedBank(pulled.files["archive"], pulled.result["facts"], pulled.result["can_lend"])
+        packed = PackedBank(pulled.files["archive"], pulled.result["facts"], pulled.result["can_be_donor"])
         latest = banks.lock_latest(connection, name)
         if latest is not None and _entry_of(latest.settings) != entry:
             return Failure(ConflictError.code, _taken(name, entry))

@@ -13,7 +13,10 @@ QUIET_SECONDS = 2.0
 
 
 def compact(database: Database, bank_cache: BankCache) -> None:
-    """Does a little at a time. Meanwhile another replica may do the same, or a user may delete a bank."""
+    """Pack finished sessions, share archives between versions, and prune unneeded fits.
+
+    It does a little at a time. Meanwhile another replica may do the same, or a user may delete a bank.
+    """
     with suppress(DuplicateError, NotFoundError):
         for bank in _pack_sessions(database) | _share_archives(database, bank_cache):
             with database.write() as connection:

@@ -26,27 +26,37 @@ class _Query(BaseModel):
 
 
 class PageQuery(_Query):
+    """Which page of a list to show."""
+
     cursor: int = Field(0, ge=0, le=MAX_INTEGER, description="The `next` of the page before.")
     limit: int = Field(1000, ge=1, le=100_000, description="The most items on a page.")
 
 
 class RowQuery(PageQuery):
+    """Which rows of a bank's history to list."""
+
     model: str | None = Field(None, description="Only the row with this name.")
 
 
 class QuestionQuery(PageQuery):
+    """Which of a bank's questions to list, and in what order."""
+
     group: str | None = None
     search: str | None = Field(None, description="A part of the id or the text.")
     order: Literal["bank", "hardest", "easiest"] = "bank"
 
 
 class ExportQuery(_Query):
+    """Which part of a bank to export, and in what format."""
+
     format: Literal["faqbank", "csv", "parquet"] = "faqbank"
     part: Literal["history", "questions"] = Field("history", description="For CSV and Parquet.")
     layout: Literal["wide", "long"] = "long"
 
 
 class RowScoreQuery(_Query):
+    """Which row to score, and on which questions."""
+
     model_config = ConfigDict(use_attribute_docstrings=True)
 
     model: str
@@ -58,12 +68,12 @@ class RowScoreQuery(_Query):
 def _row_view(bank: Bank, noise: RowNoise, position: int) -> View:
     row, sampling, shares = bank.rows[position], sampling_of(bank, position), noise.shares
     columns, values = bank.cells.row(position)
-    own = shares["weighted"][columns]
+    row_shares = shares["weighted"][columns]
     mean = None
     exact: View | None = None
     # The plain mean of questions that a session chose is biased, so such a row has only its estimate.
     if row.origin == "file" and len(values):
-        mean = bank.scale.from_unit(_mean(values, own))
+        mean = bank.scale.from_unit(_mean(values, row_shares))
     complete = len(values) == len(bank.questions) and not _is_chosen(row)
     if complete and len(values) and not sampling.repeated:
         # A complete row's score is exact in whatever order its questions were asked.
@@ -87,12 +97,15 @@ def _mean(scores: Floats, shares: Floats) -> float:
 
 
 class Contents:
+    """Reads what is in a bank: its rows, its questions and its groups."""
+
     def __init__(self, banks: Banks, bank_cache: BankCache, readers: Readers) -> None:
         self._banks = banks
         self._bank_cache = bank_cache
         self._readers = readers
 
     def rows(self, name: str, query: RowQuery) -> View:
+        """List a page of a bank's rows, each with its score and its noise."""
         bank = self._bank_cache.bank(self._banks.version(name, query.version).id)
         positions = [position for position, row in enumerate(bank.rows) if query.model in (None, row.name)]
         noise = RowNoise(bank)
@@ -101,6 +114,7 @@ class Contents:
         )
 
     def row_score(self, name: str, query: RowScoreQuery) -> View:
+        """A row's score on a subset of the questions, with the ids that it lacks."""
         bank = self._bank_cache.bank(self._banks.version(name, query.version).id)
         if (position := bank.row_positions.get(query.model)) is None:
             raise NotFoundError(f"bank {name!r} has no row {query.model!r}")
@@ -123,11 +137,13 @@ class Contents:
         }
 
     def retired(self, name: str, query: PageQuery) -> View:
+        """List a page of a bank's retired questions."""
         gone = self._bank_cache.bank(self._banks.version(name, query.version).id).retired
         questions = gone.questions if gone else ()
         return page_at(range(len(questions)), query.cursor, query.limit, lambda place: vars(questions[place]))
 
     def questions(self, name: str, query: QuestionQuery) -> View:
+        """List a page of a bank's questions, each with its typical score once the bank is fitted."""
         order = query.order
         found = (self._banks.version if order == "bank" else self._banks.ready_version)(name, query.version)
         bank = self._bank_cache.bank(found.id)
@@ -153,13 +169,14 @@ class Contents:
         return page_at(positions, query.cursor, query.limit, view)
 
     def groups(self, name: str, version: int | None) -> View:
+        """List a bank's groups, with their sizes."""
         bank = self._bank_cache.bank(self._banks.version(name, version).id)
         sizes = Counter(question.group for question in bank.questions)
         items = [{"name": group, "questions": sizes[group]} for group in bank.group_names]
         return {"items": items, "next": None, "ungrouped": sizes[None]}
 
     def export(self, name: str, query: ExportQuery) -> tuple[str, bytes]:
-        """A file's name and content. Only the archive holds the whole bank."""
+        """Export a bank, and return the file's name and content. Only a `.faqbank` holds all of it."""
         found = self._banks.version(name, query.version)
         stem = f"{name}-v{found.version}"
         archive = self._bank_cache.archive(found.id)

@@ -4,14 +4,20 @@ from faqserve.errors import FaqserveError, InputError, LimitError
 
 
 class NotFoundError(InputError):
+    """The thing that a request names does not exist."""
+
     code = "not_found"
 
 
 class UnknownBankError(NotFoundError):
+    """There is no such bank, or no such version of it."""
+
     code = "unknown_bank"
 
 
 class UnknownSessionError(NotFoundError):
+    """There is no session with this id."""
+
     code = "unknown_session"
 
     def __init__(self, session_id: str) -> None:
@@ -19,6 +25,8 @@ class UnknownSessionError(NotFoundError):
 
 
 class UnknownStudyError(NotFoundError):
+    """There is no suite or race with this id."""
+
     code = "unknown_study"
 
     def __init__(self, study_id: str) -> None:
@@ -26,6 +34,8 @@ class UnknownStudyError(NotFoundError):
 
 
 class UnknownJobError(NotFoundError):
+    """There is no job with this id."""
+
     code = "unknown_job"
 
 
@@ -36,14 +46,20 @@ class ConflictError(InputError):
 
 
 class BankNotReadyError(ConflictError):
+    """The version is still being fitted, or its fit has failed."""
+
     code = "bank_not_ready"
 
 
 class KeyReusedError(InputError):
+    """An idempotency key came with another request before."""
+
     code = "idempotency_key_reused"
 
 
 class ForbiddenError(FaqserveError):
+    """The caller's role does not allow this."""
+
     code = "forbidden"
 
 

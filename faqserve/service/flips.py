@@ -29,18 +29,25 @@ _OWN = ""
 def regression_report(
     service: Service, session_id: str, name: str | None = None, lower_is_better: bool | None = None
 ) -> View:
+    """Compare a session with the reference `name`, or with its own baseline, reference or parent."""
     state = service.live.current(session_id)
     record, settings = state.record, state.record.settings
     name = name or settings.baseline or settings.reference or settings.parent
     if name is None:
         raise SettingsError(f"session {record.id} has no baseline, reference or parent: name a reference")
-    own = facts_in(settings.tags)
+    session_facts = facts_in(settings.tags)
     reference, facts = (
-        (name, own | {"session": record.id}) if settings.baseline else _reference(service, state, name)
+        (name, session_facts | {"session": record.id})
+        if settings.baseline
+        else _reference(service, state, name)
     )
     lower = _is_lower_better(service, record) if lower_is_better is None else lower_is_better
     found = flips(state.engine, reference, lower_is_better=lower)
-    unlike = any(facts.get(fact, own[fact]) != own[fact] for fact in ("settings", CONDITIONS) if fact in own)
+    unlike = any(
+        facts.get(fact, session_facts[fact]) != session_facts[fact]
+        for fact in ("settings", CONDITIONS)
+        if fact in session_facts
+    )
     notes = ["The reference was scored with other settings, which flip answers too."] * unlike
     with service.database.read() as connection:
         sent = _sent(connection, record.id)
@@ -61,7 +68,7 @@ def regression_report(
 
 
 def _is_lower_better(service: Service, record: SessionRecord) -> bool:
-    """A gate, a runner or the session's study may say so."""
+    """Whether a gate, a runner or the session's study says that lower scores are better."""
     if {AT_MOST_TAG, LOWER_TAG} & set(record.settings.tags):
         return True
     with service.database.read() as connection:
@@ -69,8 +76,8 @@ def _is_lower_better(service: Service, record: SessionRecord) -> bool:
     if study is None:
         return False
     name = next(member["name"] for member in study.members if member["session"] == record.id)
-    own = study.settings["tasks"][name] if study.kind == "suite" else study.settings
-    return bool(own["lower_is_better"])
+    member_settings = study.settings["tasks"][name] if study.kind == "suite" else study.settings
+    return bool(member_settings["lower_is_better"])
 
 
 def _reference(service: Service, state: State, name: str) -> tuple[Reference, Mapping[str, str]]:
@@ -116,6 +123,7 @@ def _sent(connection: Connection, session_id: str) -> dict[str, dict[str, str]]:
 def keep_outputs(
     service: Service, session_id: str, reference: str | None, outputs: Mapping[str, str]
 ) -> None:
+    """Store replies by question id for a session's report: its model's, or those of `reference`."""
     asked = service.live.current(session_id).engine.log.first_draws
     if unasked := [question for question in outputs if question not in asked]:
         raise NotAskedError(f"question {unasked[0]!r} has not been asked in this session")

@@ -56,7 +56,9 @@ def _sampling(state: State) -> Sampling:
             if "sampled" in state.engine.settings.model_fields_set and CONDITIONS in facts_in(settings.tags)
             else UNKNOWN
         )
-    repeated = any(len(own) > len(state.engine.scores_of(model)) for model, own in enumerate(log.scores))
+    repeated = any(
+        len(scores) > len(state.engine.scores_of(model)) for model, scores in enumerate(log.scores)
+    )
     # A gate widens this error for its own looks, so the anytime interval would pay for them twice.
     low, high = log.estimator.fixed_interval()
     error = (high - low) * log.estimand.scale.span / (2 * normal_quantile(settings.level))
@@ -96,6 +98,8 @@ def _rows(state: State, bank: Bank, taken: set[str]) -> Iterator[_Joining]:
 
 
 class HistoryKeeper:
+    """Adds finished sessions to their banks' histories, in the background."""
+
     def __init__(self, database: Database, banks: Banks, bank_cache: BankCache, live: LiveSessions) -> None:
         self._database = database
         self._banks = banks
@@ -103,6 +107,7 @@ class HistoryKeeper:
         self._live = live
 
     def add_waiting_sessions(self) -> None:
+        """Make one new version of each bank that has sessions waiting to join it."""
         with self._database.read() as connection:
             waiting = sessions.waiting_for_history(connection, time.time() - QUIET_SECONDS)
         by_bank = defaultdict(list)

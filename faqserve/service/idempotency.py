@@ -15,6 +15,8 @@ from faqserve.store.database import Database, DuplicateError
 
 @dataclass(frozen=True)
 class IdempotencyKey:
+    """What tells a repeated request from a new one."""
+
     digest: str | None = None
     """A hash of the caller's key together with the route. Without one, nothing is remembered."""
     fingerprint: str = ""
@@ -23,6 +25,7 @@ class IdempotencyKey:
     """For a turn, its session, with whose log the answer is packed in the end."""
 
     def earlier_answer(self, connection: Connection) -> View | None:
+        """The answer that this key got before, or None. Raises if the key came with another request."""
         reply = None if self.digest is None else replies.find(connection, self.digest, self.session)
         if reply is None:
             return None
@@ -42,6 +45,7 @@ NO_KEY = IdempotencyKey()
 
 
 def keep_answers(connection: Connection, answers: Iterable[tuple[IdempotencyKey, View]]) -> None:
+    """Store each answer under its key, in the transaction that holds the requests' effects."""
     kept = [
         {"key": key.digest, "fingerprint": key.fingerprint, "session": key.session, "body": answer}
         for key, answer in answers
@@ -66,6 +70,7 @@ def once(database: Database, key: IdempotencyKey, action: Callable[[], View], at
 
 
 def forget_old_replies(database: Database) -> None:
+    """Delete the stored answers that are too old to be repeated."""
     # Small transactions, because on SQLite each one holds up every session.
     batch = removed = 500
     while removed == batch:

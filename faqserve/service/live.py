@@ -26,13 +26,18 @@ _MOST_QUESTIONS_IN_A_BATCHED_TURN = 64
 
 
 class TurnRequest(NamedTuple):
+    """One request to a session."""
+
     session_id: str
     turn: Turn
     key: IdempotencyKey = NO_KEY
 
 
 def write_moves(connection: Connection, moves: Sequence[tuple[State, Move, IdempotencyKey]]) -> None:
-    """Each move comes with the state that it began from. Those of one session follow on from each other."""
+    """Write sessions' moves and their answers. Raises `DuplicateError` if another request came first.
+
+    Each move comes with the state that it began from. Those of one session follow on from each other.
+    """
     first = {state.record.id: state.record for state, _, _ in reversed(moves)}
     last = {state.record.id: move.state.record for state, move, _ in moves}
     if not sessions.advance(connection, [(first[session_id], record) for session_id, record in last.items()]):
@@ -45,6 +50,7 @@ def write_moves(connection: Connection, moves: Sequence[tuple[State, Move, Idemp
 
 
 def with_questions(state: State, answer: View) -> View:
+    """Put the whole questions, each with its draw, in the place of the ids in a turn's answer."""
     bank, ids, draws = state.engine.bank, answer["questions"], answer["draws"]
     questions = (vars(bank.questions[bank.question_positions[id]]) for id in ids)
     shown = {name: value for name, value in answer.items() if name != "draws"}
@@ -52,6 +58,7 @@ def with_questions(state: State, answer: View) -> View:
 
 
 def caught_up(connection: Connection, state: State, *, lock: bool = False) -> State:
+    """Bring a state up to date with the store. With `lock`, no other writer can then change the session."""
     session_id, known = state.record.id, state.record.revision
     record = sessions.find(connection, session_id, lock=lock)
     if record is None:
@@ -70,6 +77,8 @@ def _earlier_answer(connection: Connection, state: State, key: IdempotencyKey) -
 
 
 class LiveSessions:
+    """Carries out asks and tells, on sessions that it keeps in memory."""
+
     def __init__(self, database: Database, bank_cache: BankCache, capacity: int) -> None:
         self._database = database
         self._bank_cache = bank_cache
@@ -83,14 +92,14 @@ class LiveSessions:
             return replace(state, engine=state.engine.copy())
 
     def remember(self, state: State) -> None:
-        """For a state that was committed elsewhere, whose predictor need then not catch up."""
+        """Cache a state that was committed elsewhere, so that its predictor need not catch up."""
         slot = self.cache.slot(state.record.id)
         with slot.lock:
             if slot.value is None or slot.value.record.revision < state.record.revision:
                 slot.value = state
 
     def take_turn(self, session_id: str, turn: Turn, key: IdempotencyKey = NO_KEY) -> View:
-        """Answers only once all that the turn did is committed."""
+        """Carry out one turn, and answer once all that it did is committed."""
         slot = self.cache.slot(session_id)
         with slot.lock:
             slot.value, answer = self._commit(slot, session_id, turn, key)
@@ -103,7 +112,7 @@ class LiveSessions:
         return self._database.is_sqlite and size <= _MOST_QUESTIONS_IN_A_BATCHED_TURN
 
     def take_turns(self, requests: Sequence[TurnRequest]) -> list[View | None]:
-        """Several turns in one commit. None stands for one that is left undone, for `take_turn`."""
+        """Carry out several turns in one commit. An answer of None leaves its turn to `take_turn`."""
         slots: dict[str, Slot[State]] = {}
         states: dict[str, State] = {}
         moves: dict[int, tuple[State, Move, IdempotencyKey]] = {}

@@ -51,10 +51,14 @@ class _OnBank(OnBank):
 
 
 class NewTask(_OnBank, Task, Relatives):
+    """One task of a new suite."""
+
     tags: Tags = Field([])
 
 
 class NewSuite(_OnServer, SuiteOptions):
+    """A request to start a suite."""
+
     kind: Literal["suite"]
     model: Name
     baseline: Name | None = None
@@ -63,6 +67,8 @@ class NewSuite(_OnServer, SuiteOptions):
 
 
 class NewRace(_OnServer, _OnBank, RaceOptions):
+    """A request to start a race."""
+
     kind: Literal["race"]
     models: Annotated[list[Name], Field(max_length=MAX_MEMBERS)]
 
@@ -77,15 +83,18 @@ class Beginning:
     """As answers show them. Subsets can be long, and stay with the members."""
 
 
-def _own(kind: type[BaseModel], wanted: BaseModel) -> dict[str, Any]:
+def _fields_for(kind: type[BaseModel], wanted: BaseModel) -> dict[str, Any]:
     return {name: getattr(wanted, name) for name in kind.model_fields if hasattr(wanted, name)}
 
 
 class Starter:
+    """Checks a new suite or race against its banks, and makes its sessions."""
+
     def __init__(self, banks: Banks, bank_cache: BankCache, sessions: Sessions) -> None:
         self._banks, self._bank_cache, self._sessions = banks, bank_cache, sessions
 
     def begin(self, study_id: str, wanted: NewSuite | NewRace) -> Beginning:
+        """Make the study and its members' first states. Nothing is stored."""
         if wanted.seed is None:
             wanted = wanted.model_copy(update={"seed": secrets.randbits(48)})
         return self._suite(study_id, wanted) if wanted.kind == "suite" else self._race(study_id, wanted)
@@ -106,10 +115,10 @@ class Starter:
             if found := self._bank(task, place := f"task {name!r}", faults):
                 versions[name], fits[name] = found
                 task = task.model_copy(update={"parent": task.parent or task.reference})
-                own = faults.attempt(place, self._sessions.relatives, task.bank, fits[name].bank, task)
-                relatives[name] = own or {}
-        tasks = {name: Task(**_own(Task, task)) for name, task in wanted.tasks.items()}
-        settings = SuiteSettings.model_validate(_own(SuiteSettings, wanted) | {"tasks": tasks})
+                checked = faults.attempt(place, self._sessions.relatives, task.bank, fits[name].bank, task)
+                relatives[name] = checked or {}
+        tasks = {name: Task(**_fields_for(Task, task)) for name, task in wanted.tasks.items()}
+        settings = SuiteSettings.model_validate(_fields_for(SuiteSettings, wanted) | {"tasks": tasks})
         suite = Suite.begin(fits, settings, relatives, faults)
         shown, states = (
             wanted.model_dump(exclude={"name": True, "tasks": {"__all__": {"subset", "parent_margins"}}}),
@@ -117,21 +126,26 @@ class Starter:
         )
         for name, task in wanted.tasks.items():
             shown["tasks"][name]["bank_version"] = versions[name].version
-            own = dict(wanted) | dict(task) | {"tags": wanted.tags + task.tags}
-            own["parent"] = task.parent or task.reference
-            if len(set(own["tags"])) > MAX_TAGS:
+            member_settings = dict(wanted) | dict(task) | {"tags": wanted.tags + task.tags}
+            member_settings["parent"] = task.parent or task.reference
+            if len(set(member_settings["tags"])) > MAX_TAGS:
                 faults.append(f"task {name!r}: with the suite's, it has more than {MAX_TAGS} tags")
             else:
-                states[name] = first_state(versions[name], wanted.model, suite.members[name], own, study_id)
+                states[name] = first_state(
+                    versions[name], wanted.model, suite.members[name], member_settings, study_id
+                )
         faults.refuse()
         return Beginning(suite, states, shown)
 
     def _race(self, study_id: str, wanted: NewRace) -> Beginning:
-        faults, settings = Faults(), RaceSettings(**_own(RaceSettings, wanted))
+        faults, settings = Faults(), RaceSettings(**_fields_for(RaceSettings, wanted))
         if (found := self._bank(wanted, "", faults)) is None:
             raise Faults(faults + race_faults(settings)).error()
         version, fitted = found
-        race, own = Race.begin(fitted, settings, faults), dict(wanted, parent=None)
-        states = {name: first_state(version, name, one, own, study_id) for name, one in race.members.items()}
+        race, member_settings = Race.begin(fitted, settings, faults), dict(wanted, parent=None)
+        states = {
+            name: first_state(version, name, one, member_settings, study_id)
+            for name, one in race.members.items()
+        }
         shown = wanted.model_dump(exclude={"name", "subset"}) | {"bank_version": version.version}
         return Beginning(race, states, shown)

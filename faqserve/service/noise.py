@@ -15,6 +15,8 @@ _known: WeakKeyDictionary[Bank, dict[int, Errors | None]] = WeakKeyDictionary()
 
 
 class RowNoise:
+    """The standard errors of a bank's rows, where their models were sampled."""
+
     def __init__(self, bank: Bank) -> None:
         self._bank, self._errors = bank, _known.setdefault(bank, {})
         self.shares: dict[str, Floats] = {"weighted": shares_of(bank)}
@@ -44,6 +46,7 @@ class RowNoise:
         }
 
     def error(self, position: int, sampling: Sampling, shares: Floats) -> float:
+        """The standard error of a row's mean with these shares, on the bank's scale."""
         epochs, (columns, _) = sampling.averaged_epochs, self._bank.cells.row(position)
         variances = self._noise.variances(position, epochs)
         return self._bank.scale.span * standard_error(variances, shares[columns], epochs)

@@ -27,14 +27,17 @@ _SESSIONS_SEARCHED = 500
 def start_backtest(
     service: Service, name: str, version: int | None, options: Mapping[str, Any], key: IdempotencyKey
 ) -> View:
-    """What can be checked without the scores is refused now, so that a typing error wastes no job."""
+    """Queue the backtest of a bank.
+
+    What can be checked without the scores is refused now, so that a typing error wastes no job.
+    """
     bank = service.banks.version(name, version)
     sampled = options["sampled"]
     usual = {
         "budgets": SAMPLED_BUDGETS if sampled else DEFAULT_BUDGETS,
         "methods": parse_methods(None, sampled),
     }
-    options = {**options, **{name: list(own) for name, own in usual.items() if options[name] is None}}
+    options = {**options, **{name: list(default) for name, default in usual.items() if options[name] is None}}
     parse_methods(options["methods"], sampled)
     parse_budgets(options["budgets"], bank.questions, sampled)
     checked_level(options["level"])
@@ -51,7 +54,7 @@ def start_backtest(
 def start_study_backtest(
     service: Service, kind: str, names: Sequence[str], options: Mapping[str, Any], key: IdempotencyKey
 ) -> View:
-    """Its result is the plan too."""
+    """Queue the backtest of a suite or a race on these banks. Its result is the plan too."""
     found = {name: service.banks.version(name) for name in names}
     stored = {"kind": kind, "banks": {name: bank.version for name, bank in found.items()}, "options": options}
     inputs = {name: (bank.id, "archive") for name, bank in found.items()}
@@ -85,7 +88,9 @@ def plan(
     concurrency: int | None = None,
     waves: int | None = None,
 ) -> View:
-    """With `start`, an outlook job is queued unless this version has had one.
+    """Plan a run on a bank. The plan is None until the job that replays the bank's models has finished.
+
+    With `start`, an outlook job is queued unless this version has had one.
 
     One job serves every width, but a run with a concurrency or waves needs its own.
     """

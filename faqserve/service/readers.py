@@ -17,13 +17,18 @@ from faqserve.service.limits import MAX_READ_SECONDS, Limits
 
 
 class Readers:
+    """Runs work on users' files in a few processes at a time, each with a limit on time and memory."""
+
     def __init__(self, executor: Executor, limits: Limits) -> None:
         self._executor = executor
         self._memory_mb = limits.reader_memory_mb
         self._turns = threading.Semaphore(limits.readers)
 
     def run(self, function: str, options: Mapping[str, Any], inputs: Mapping[str, bytes]) -> Output:
-        """`function` is named and called as a job's is. Its errors are raised here, with their codes."""
+        """Run a function that is named and called as a job's is, and wait for it.
+
+        Its errors are raised here.
+        """
         with self._turns:
             deadline = time.monotonic() + MAX_READ_SECONDS
             task = Task(function, options, inputs, self._memory_mb, awaited=True)

@@ -16,12 +16,12 @@ from faqserve_client.formats.identity import digests, facts_in
 def _full_runs(member: State) -> dict[str, tuple[float, bool]]:
     """Each row's score in [0, 1], and whether it was sampled. Rows that scored otherwise are left out."""
     bank, shares = member.engine.bank, member.engine.log.estimand.shares
-    own = facts_in(member.record.settings.tags).get("settings")
+    member_digest = facts_in(member.record.settings.tags).get("settings")
     usual = digests(bank.settings)["settings"] if "harness" in bank.settings else None
     counted, found = np.count_nonzero(shares), {}
     for position, row in enumerate(bank.rows):
         columns, values = bank.cells.row(position)
-        unlike = own is not None and row.info.get("settings", usual) not in (None, own)
+        unlike = member_digest is not None and row.info.get("settings", usual) not in (None, member_digest)
         if row.public or unlike or np.count_nonzero(shares[columns]) < counted:
             continue
         if not (sampling := sampling_of(bank, position)).repeated:
@@ -30,17 +30,18 @@ def _full_runs(member: State) -> dict[str, tuple[float, bool]]:
 
 
 def references(service: Service, study_id: str, reference: str | None) -> View:
+    """List the full runs that a suite can be compared with, and give the scores of `reference`."""
     study = service.studies.get(study_id)
     if study["kind"] != "suite" or study["settings"]["baseline"]:
         raise SettingsError("only a suite without a baseline is compared with a reference")
     members = service.studies.remaining_members(study_id)
     runs = {task: _full_runs(member) for task, member in members.items()}
-    names = list(dict.fromkeys(name for own in runs.values() for name in own))
+    names = list(dict.fromkeys(name for task_runs in runs.values() for name in task_runs))
     if reference is None:
         return {"names": names, "reference": None}
     if reference not in names:
         raise NotFoundError(f"{reference!r} has no full run on any task of this suite")
-    scores = {task: own[reference][0] for task, own in runs.items() if reference in own}
+    scores = {task: task_runs[reference][0] for task, task_runs in runs.items() if reference in task_runs}
     found = {
         "name": reference,
         "tasks": {task: members[task].engine.bank.scale.from_unit(score) for task, score in scores.items()},

@@ -77,8 +77,9 @@ def replacement_warnings(
     removed: Mapping[str, int],
     running: int,
     borrowers: Sequence[str],
-    can_lend: bool,
+    can_be_donor: bool,
 ) -> list[str]:
+    """Say what replacing version `earlier` means for its data, its running sessions and its borrowers."""
     warnings = []
     if lost := [counted(removed[kind], *nouns) for kind, nouns in _NOUNS.items() if removed[kind]]:
         warnings.append(
@@ -93,7 +94,7 @@ def replacement_warnings(
     if borrowers:
         source = (
             "the new version"
-            if can_lend
+            if can_be_donor
             else f"a copy of version {earlier}, as the new one has too few texts"
         )
         warnings.append(f"{_borrow(borrowers)}: later fits use {source}")
@@ -101,6 +102,8 @@ def replacement_warnings(
 
 
 def deletion_sentence(name: str, going: Mapping[str, Any]) -> str:
+    """Say in words what deleting a bank removes."""
+
     def with_part(count: int, noun: str, part: int, state: str) -> str:
         return counted(count, noun) + (f" ({part:,} {state})" if part else "")
 

@@ -16,7 +16,7 @@ from faqserve.tables.sources import Upload
 
 
 def roll_back(service: Service, name: str, number: int, key: IdempotencyKey) -> View:
-    """Versions never change, so the earlier one is copied to a new one."""
+    """Go back to an earlier version of a bank, by copying it to a new one."""
 
     def copy() -> View:
         earlier, latest = service.banks.version(name, number), service.banks.version(name)
@@ -26,7 +26,7 @@ def roll_back(service: Service, name: str, number: int, key: IdempotencyKey) -> 
         upload = BankUpload([archive], embedding=earlier.embedding, paper=earlier.paper, is_rollback=True)
         *preferred, last = list(_with_donors(service, upload, earlier, latest)) or [upload]
         for borrowing in preferred:
-            # The donor may have changed so much that it has nothing to lend.
+            # The donor may have changed so much that nothing can be borrowed from it.
             with suppress(InputError):
                 return service.banks.replace(name, borrowing, key, create=False)
         return service.banks.replace(name, last, key, create=False)

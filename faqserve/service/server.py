@@ -35,6 +35,8 @@ IDLE_SESSION_SECONDS = 600
 
 
 class Service:
+    """All of one server's use cases, on one database."""
+
     def __init__(
         self,
         database: Database,
@@ -64,6 +66,7 @@ class Service:
         self._threads: list[threading.Thread] = []
 
     def start(self) -> None:
+        """Start the background work: jobs, joining the history, packing, and clearing caches."""
         self._repeat(self._runner.start_due_jobs, 0.5, self.jobs.submitted)
         self._repeat(self.keyring.refresh, Keyring.FRESH_SECONDS / 3)
         self._repeat(self.history.add_waiting_sessions, 0.5)
@@ -91,6 +94,7 @@ class Service:
         self._threads[-1].start()
 
     def check_ready(self) -> None:
+        """Raise `StoreUnavailableError` unless the database answers."""
         with self.database.read() as connection:
             connection.execute(select(1))
 
@@ -100,6 +104,7 @@ class Service:
             return {table.name: count_by_status(connection, table) for table in (sessions, jobs)}
 
     def close(self) -> None:
+        """Stop the background work, put running jobs back in the queue, and close the database."""
         self._closing.set()
         self.jobs.submitted.set()
         for thread in self._threads:

@@ -49,6 +49,8 @@ Subset = Annotated[list[str] | None, Field(fail_fast=True)]
 
 
 class Relatives(BaseModel):
+    """The earlier models that a new session or task is steered by, or compared with."""
+
     model_config = ConfigDict(use_attribute_docstrings=True)
 
     parent: Name | None = None
@@ -58,6 +60,8 @@ class Relatives(BaseModel):
 
 
 class NewSession(ServerOptions, Options, Relatives):
+    """A request to start a session."""
+
     bank: Name = Field(examples=["starter"])
     model: Name
     bank_version: int | None = Field(default=None, ge=1, lt=2**31)
@@ -83,6 +87,7 @@ class NewSession(ServerOptions, Options, Relatives):
 
 
 def check_failure_score(score: float | None, version: VersionRow) -> None:
+    """Raise `SettingsError` if the score of a failed question lies outside the bank's scale."""
     low, high = version.scale
     if score is not None and not low <= score <= high:
         raise SettingsError(f"failure_score is {score}, outside [{low:g}, {high:g}]")
@@ -110,7 +115,7 @@ def _topping_up(wanted: NewSession, name: str, bank: Bank) -> NewSession:
 def first_state(
     version: VersionRow, model: str, engine: Session, wanted: Mapping[str, Any], study: str | None = None
 ) -> State:
-    """`wanted` has the settings that only a server knows."""
+    """Make a new session's state. `wanted` has the settings that only a server knows."""
     settings, now = engine.settings, time.time()
     shown = dict(settings) | {name: wanted.get(name) for name in ServerOptions.model_fields}
     shown |= {"tags": list(dict.fromkeys(wanted["tags"])), "hinted": len(settings.hints or ())}
@@ -138,6 +143,7 @@ def first_state(
 
 
 def add_session(connection: Connection, state: State) -> None:
+    """Store a new session, with its settings and the first step of its log."""
     record = state.record
     sessions.add(connection, record)
     steps.add(connection, [(record.id, Step(0, result=record.result))])
@@ -151,9 +157,9 @@ def _draw_view(state: State, index: int, texts: bool, paid: Mapping[Key, Sequenc
     # An older engine's result may leave out scores that today's would count.
     counted = min(engine.log.counted, state.record.result.labels + len(engine.log.hull.gaps))
     # A score that the published method reuses was paid for once.
-    own = () if engine.log.reuses_a_score(draw) else paid.get(key, ())
+    billed = () if engine.log.reuses_a_score(draw) else paid.get(key, ())
     amounts = {
-        name: [getattr(one, name) for one in own if getattr(one, name) is not None]
+        name: [getattr(one, name) for one in billed if getattr(one, name) is not None]
         for name in ("cost", "tokens")
     }
     return {
@@ -171,6 +177,8 @@ def _draw_view(state: State, index: int, texts: bool, paid: Mapping[Key, Sequenc
 
 
 class Sessions:
+    """Starts, reads and deletes sessions."""
+
     def __init__(self, database: Database, banks: Banks, bank_cache: BankCache, live: LiveSessions) -> None:
         self._database = database
         self._banks = banks
@@ -178,6 +186,7 @@ class Sessions:
         self._live = live
 
     def create(self, wanted: NewSession, key: IdempotencyKey = NO_KEY) -> View:
+        """Check and store a new session, and show it."""
         return once(self._database, key, lambda: self._create(wanted, key))
 
     def _create(self, wanted: NewSession, key: IdempotencyKey) -> View:
@@ -198,7 +207,7 @@ class Sessions:
             return key.keep(connection, session_view(state.record))
 
     def relatives(self, bank_name: str, bank: Bank, wanted: Relatives) -> dict[str, Any]:
-        """As the engine takes them. It knows a reference only if that is a row."""
+        """Look up a parent and a reference, as arguments of `Session`. It takes a reference only as a row."""
         reference = wanted.reference and self.parent(bank_name, bank, wanted.reference, "reference")
         return {
             "parent": wanted.parent and self.parent(bank_name, bank, wanted.parent),
@@ -207,7 +216,10 @@ class Sessions:
         }
 
     def parent(self, bank_name: str, bank: Bank, name: str, role: str = "parent") -> str | Session:
-        """A full run's row goes first. A session knows more than the sparse row that it left."""
+        """Find a parent by name: a row of the history, or a finished session.
+
+        A full run's row goes first. A session knows more than the sparse row that it left.
+        """
         position = bank.row_positions.get(name)
         if position is not None and bank.rows[position].was_a_full_run:
             return name
@@ -229,6 +241,7 @@ class Sessions:
         return name
 
     def record(self, session_id: str) -> SessionRecord:
+        """A session as it is stored. Raises `UnknownSessionError` if there is none."""
         with self._database.read() as connection:
             record = sessions.find(connection, session_id)
         if record is None:
@@ -236,11 +249,13 @@ class Sessions:
         return record
 
     def get(self, session_id: str) -> View:
+        """Show a session."""
         return session_view(self.record(session_id))
 
     def search(
         self, wanted: SessionFilter, cursor: str | None = None, limit: int = 100, groups: bool = True
     ) -> View:
+        """List a page of sessions, the newest first. Without `groups`, their results leave those out."""
         with self._database.read() as connection:
             records = sessions.search(connection, wanted, cursor, limit + 1)
         if not groups:
@@ -248,6 +263,7 @@ class Sessions:
         return page(records, limit, session_view, lambda record: record.id)
 
     def delete(self, session_id: str) -> None:
+        """Delete a session that belongs to no study."""
         refuse_member(self.record(session_id), "delete")
         with self._database.write() as connection:
             if not sessions.remove(connection, session_id):
@@ -262,6 +278,7 @@ class Sessions:
         newest_first: bool = False,
         texts: bool = False,
     ) -> View:
+        """List a page of a session's draws with their scores, and with `texts` their questions' texts."""
         state = self._live.current(session_id)
         paid = defaultdict(list)
         for observation in state.engine.log.observations:
@@ -272,6 +289,7 @@ class Sessions:
         )
 
     def groups(self, session_id: str) -> View:
+        """Show each group's result so far."""
         record = self.record(session_id)
         result = record.result
         if record.status == "running":
@@ -282,6 +300,7 @@ class Sessions:
         return {"items": view["groups"], "next": None, "note": note}
 
     def trajectory(self, session_id: str, points: int = 400) -> View:
+        """Show the result as it stood at up to `points` numbers of labels."""
         state = self._live.current(session_id)
         results = [result.to_dict() for result in state.engine.trajectory(points)]
         # The last point is the stored result, whichever engine made it.
@@ -309,5 +328,6 @@ class Sessions:
         return events, None if record.status == "finished" else max(after, record.revision)
 
     def revisions(self, session_ids: Sequence[str]) -> dict[str, int]:
+        """The present revision of each of these sessions that exists."""
         with self._database.read() as connection:
             return sessions.revisions(connection, session_ids)

@@ -43,7 +43,10 @@ class Turn:
 
 @dataclass(frozen=True)
 class State:
-    """Never changed once made, so a failed commit leaves the cached one as it was."""
+    """A session as it is stored, with the engine that has replayed its log.
+
+    Never changed once made, so a failed commit leaves the cached one as it was.
+    """
 
     record: SessionRecord
     engine: Session
@@ -53,6 +56,8 @@ class State:
 
 @dataclass(frozen=True)
 class Move:
+    """What a request does to a session: the new state, the step for its log, and the answer."""
+
     state: State
     step: Step | None
     answer: View
@@ -60,10 +65,12 @@ class Move:
 
 
 def result_view(record: SessionRecord, result: Result) -> View:
+    """A session's result and its conclusion, as answers show them."""
     return {"result": result.to_dict(), "conclusion": conclusion(vars(record.settings), result)}
 
 
 def session_view(record: SessionRecord) -> View:
+    """A session as answers show it."""
     pending, draws = list(record.leases), None
     if record.settings.repeats:
         names = [name.split(" ", 1) for name in pending]
@@ -169,7 +176,7 @@ def _result(record: SessionRecord, engine: Session) -> Result:
 
 
 def changed(state: State, change: Change, draws: Sequence[Draw], now: float) -> Move:
-    """An extension, or an order from the session's study."""
+    """Work out the move that applies an extension, or new limits from the session's study."""
     record, engine, reopens = state.record, state.engine.copy(), change.limits is not None
     engine.log.extend(draws)
     engine.apply(change)
@@ -203,6 +210,7 @@ def _finished(record: SessionRecord, now: float) -> SessionRecord:
 
 
 def refuse_member(record: SessionRecord, action: str) -> None:
+    """Raise `ConflictError` if the session belongs to a study, which must be acted on instead."""
     if record.study is not None:
         raise ConflictError(f"session {record.id} belongs to study {record.study}: {action} that instead")
 
@@ -221,7 +229,7 @@ def _with_scorer(state: State, turn: Turn, now: float) -> Move:
 
 
 def advance(state: State, turn: Turn, now: float) -> Move:
-    """Raises if any part of the turn is invalid."""
+    """Work out the move that a turn makes, leaving `state` as it is. Raises if any part is invalid."""
     if turn.scorer is not None:
         return _with_scorer(state, turn, now)
     if turn.stop or turn.extend is not None:

@@ -32,6 +32,7 @@ Action = Callable[[Draft], View | None]
 
 
 def study_view(record: StudyRecord) -> View:
+    """A study as answers show it."""
     times = {name: timestamp(getattr(record, name)) for name in ("created_at", "updated_at", "finished_at")}
     return vars(record) | times | {"conclusion": study_conclusion(record.settings, record.result)}
 
@@ -44,14 +45,18 @@ def _find(connection: Connection, study_id: str, lock: bool = False) -> StudyRec
 
 
 class Studies:
+    """Starts, runs, reads and deletes suites and races."""
+
     def __init__(self, database: Database, starter: Starter, live: LiveSessions, capacity: int) -> None:
         self._database, self._starter, self._live = database, starter, live
         self._cache: Cache[StudyRecord] = Cache(capacity)
 
     def check(self, wanted: NewSuite | NewRace) -> None:
+        """Raise the error that creating this study would, and store nothing."""
         self._starter.begin(new_id(), wanted)
 
     def create(self, wanted: NewSuite | NewRace, key: IdempotencyKey = NO_KEY) -> View:
+        """Store a new study with its sessions, plan its first round, and show it."""
         return once(self._database, key, lambda: self._create(wanted, key))
 
     def _create(self, wanted: NewSuite | NewRace, key: IdempotencyKey) -> View:
@@ -92,7 +97,7 @@ class Studies:
             raise ConflictError("a member of the study is gone, since its bank has been deleted") from None
 
     def remaining_members(self, study_id: str) -> dict[str, State]:
-        """By name, without those that went with a deleted bank."""
+        """The states of a study's members by name, without those that went with a deleted bank."""
         states = {}
         for member in self._record(study_id).members:
             with suppress(UnknownSessionError):
@@ -100,7 +105,7 @@ class Studies:
         return states
 
     def get(self, study_id: str) -> View:
-        """A running study's result counts the scores of the present round too."""
+        """Show a study. A running one's result counts the scores of the present round too."""
         record = self._record(study_id)
         if record.status == "running":
             # A study that moves on meanwhile is shown as it was read.
@@ -113,11 +118,13 @@ class Studies:
     def search(
         self, kind: str | None, status: str | None, cursor: str | None, limit: int, part: str | None = None
     ) -> View:
+        """List a page of studies, the newest first. `part` is a part of a name to look for."""
         with self._database.read() as connection:
             records = studies.search(connection, kind, status, cursor, limit + 1, part)
         return page(records, limit, study_view, lambda record: record.id)
 
     def delete(self, study_id: str) -> None:
+        """Delete a study with its sessions."""
         with self._database.write() as connection:
             studies.remove(connection, _find(connection, study_id, lock=True))
 
@@ -140,16 +147,21 @@ class Studies:
         return events, None if record.status == "finished" else max(after, record.revision)
 
     def revisions(self, study_ids: Sequence[str]) -> dict[str, int]:
+        """The present revision of each of these studies that exists."""
         with self._database.read() as connection:
             return studies.revisions(connection, study_ids)
 
     def next_round(self, study_id: str, pace: Pace, wait: bool) -> View:
+        """Plan the next round if no member is due. Without `wait`, a suite may skip a few stuck scores."""
         return self._change(study_id, lambda draft: draft.next_round(True, pace, wait))
 
     def take_turns(
         self, study_id: str, turns: Mapping[str, Turn], ask: int, reclaim: bool, key: IdempotencyKey
     ) -> View:
-        """All the members' turns are committed together, or none."""
+        """Carry out a turn for each named member, and hand out up to `ask` questions.
+
+        All of it is committed together, or none.
+        """
 
         def act(draft: Draft) -> View:
             repeated = [
@@ -168,9 +180,12 @@ class Studies:
         return self._change(study_id, act, key)
 
     def stop(self, study_id: str, key: IdempotencyKey) -> View:
+        """Finish a study by hand."""
         return self._steer(study_id, lambda study: study.stop(), key)
 
     def withdraw(self, study_id: str, member: str, reason: str, key: IdempotencyKey) -> View:
+        """Give up one task of a suite."""
+
         def withdraw(study: Suite | Race) -> None:
             if not isinstance(study, Suite):
                 raise SettingsError("a race needs all its models, so none can be withdrawn")
@@ -186,6 +201,8 @@ class Studies:
         return self._change(study_id, act, key)
 
     def extend(self, study_id: str, limits: StudyLimits, key: IdempotencyKey) -> View:
+        """Reopen a finished study under new limits."""
+
         def act(draft: Draft) -> None:
             if draft.record.status == "running":
                 raise ConflictError(f"study {study_id} cannot be extended: it has not finished")

@@ -47,6 +47,8 @@ class _Engines(Mapping[str, Session]):
 
 
 class Draft:
+    """One request's changes to a study and its members, which `write` stores together."""
+
     def __init__(
         self,
         record: StudyRecord,
@@ -63,6 +65,7 @@ class Draft:
         self._news = False
 
     def state(self, name: str) -> State:
+        """A member's state, with the draft's changes so far."""
         if name not in self.sessions:
             raise SettingsError(f"the {self.record.kind} has no member {name!r}")
         if name not in self.states:
@@ -75,6 +78,7 @@ class Draft:
         self.states[name] = move.state
 
     def take(self, name: str, turn: Turn) -> View:
+        """Carry out a turn for one member, and return its answer."""
         state = self.state(name)
         try:
             move = advance(state, turn, time.time())
@@ -84,7 +88,7 @@ class Draft:
         return move.answer
 
     def ask(self, count: int) -> list[View]:
-        """Of the members that are due, in their order."""
+        """Hand out up to `count` questions of the members that are due, in their order."""
         questions: list[View] = []
         for name in self.record.due:
             if len(questions) < count:
@@ -109,6 +113,8 @@ class Draft:
         self.record = replace(self.record, due=list(filter(self._is_due, due)) if every else due[first:])
 
     def next_round(self, every: bool = False, pace: Pace | None = None, wait: bool = True) -> None:
+        """Let the study plan its next round, if no member is due or `wait` is false."""
+
         def go_on(study: Suite | Race) -> None:
             study.note_pace(pace or Pace())
             if not wait and isinstance(study, Suite):
@@ -119,6 +125,7 @@ class Draft:
             self.steer(go_on)
 
     def study(self) -> Suite | Race:
+        """Rebuild the engine's study from the draft."""
         record, settings = self.record, self.record.settings
         if (progress := self.progress or self._load_progress(record)) is None:
             raise DuplicateError(CHANGED_MEANWHILE)
@@ -127,13 +134,14 @@ class Draft:
                 RaceSettings(**_known(RaceSettings, settings)), _Engines(self), RaceProgress(**progress)
             )
         tasks = {name: _known(Task, task) for name, task in settings["tasks"].items()}
-        own = SuiteSettings(**_known(SuiteSettings, settings | {"tasks": tasks}))
-        suite = Suite(own, _Engines(self), SuiteProgress(**progress))
+        suite_settings = SuiteSettings(**_known(SuiteSettings, settings | {"tasks": tasks}))
+        suite = Suite(suite_settings, _Engines(self), SuiteProgress(**progress))
         if record.status == "finished" and (overall := record.result["overall"]):
             suite.quoted = Overall(**overall)
         return suite
 
     def steer(self, action: Callable[[Suite | Race], None]) -> None:
+        """Apply an action to the engine's study, and take over what it and the next round's plan changed."""
         study, now = self.study(), time.time()
         before = study.milestone
         action(study)
@@ -154,7 +162,10 @@ class Draft:
         )
 
     def write(self, connection: Connection) -> None:
-        """The study's row comes first, so that two drafts never wait for each other's members."""
+        """Write the draft. Raises `DuplicateError` if another request came first.
+
+        The study's row comes first, so that two drafts never wait for each other's members.
+        """
         if not studies.advance(connection, self._first, self.record, self.progress):
             raise DuplicateError(CHANGED_MEANWHILE)
         write_moves(connection, [(state, move, NO_KEY) for state, move in self._moves])

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from faqserve.adaptive.fit.donors import can_lend
+from faqserve.adaptive.fit.donors import can_be_donor
 from faqserve.banks.archive import dump_bank
 from faqserve.banks.bank import Bank
 from faqserve.store.archives import question_set
@@ -14,6 +14,8 @@ from faqserve.tables.sources import Upload
 
 @dataclass(frozen=True)
 class BankUpload:
+    """The files and options of a request that makes a version of a bank."""
+
     history: Sequence[Upload] = ()
     questions: Upload | None = None
     scale: tuple[float, float] | None = None
@@ -32,13 +34,16 @@ class BankUpload:
 
 @dataclass(frozen=True)
 class PackedBank:
+    """A bank as the store takes it: its archive, and the facts that lists show."""
+
     archive: bytes = field(repr=False)
     facts: Mapping[str, Any]
     """The columns of a version's row that describe its bank."""
-    can_lend: bool
+    can_be_donor: bool
 
     @classmethod
     def of(cls, bank: Bank) -> "PackedBank":
+        """Pack a bank."""
         archive = dump_bank(bank)
         facts = {
             "digest": hashlib.sha256(archive).hexdigest(),
@@ -49,4 +54,4 @@ class PackedBank:
             "scale": [bank.scale.low, bank.scale.high],
             "settings": dict(bank.settings),
         }
-        return cls(archive, facts, can_lend(bank))
+        return cls(archive, facts, can_be_donor(bank))

@@ -14,6 +14,7 @@ _FIRST_COLUMNS = ("index", "question", "group", "score", "baseline_score", "late
 
 @lru_cache(1024)
 def timestamp(seconds: float | None) -> str | None:
+    """Seconds since the epoch as ISO 8601 in UTC. None stays None."""
     if seconds is None:
         return None
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -28,7 +28,9 @@ def _beginning(bank: Bank, models: int, questions: int) -> Bank:
         [(columns[columns < questions], values[columns < questions]) for columns, values in rows]
     )
     margins = {
-        name: own[:questions] for name, own in bank.margins.items() if bank.row_positions[name] < models
+        name: row_margins[:questions]
+        for name, row_margins in bank.margins.items()
+        if bank.row_positions[name] < models
     }
     return replace(
         bank, questions=bank.questions[:questions], rows=bank.rows[:models], cells=cells, margins=margins
@@ -44,20 +46,23 @@ def extends(later: Bank, earlier: Bank) -> bool:
     cut = _beginning(later, len(earlier.rows), len(earlier.questions))
     # JSON tells apart what Python takes to be equal, such as 1 and True in a payload.
     one, other = (to_json([bank.questions, bank.rows, bank.scale, bank.settings]) for bank in (cut, earlier))
-    margins = [{name: own.tobytes() for name, own in bank.margins.items()} for bank in (cut, earlier)]
+    margins = [
+        {name: row_margins.tobytes() for name, row_margins in bank.margins.items()} for bank in (cut, earlier)
+    ]
     return (one, margins[0]) == (other, margins[1]) and all(
         map(np.array_equal, vars(cut.cells).values(), vars(earlier.cells).values())
     )
 
 
 def load(connection: Connection, version_id: str) -> Bank | None:
-    own = connection.execute(select(versions).where(versions.c.id == version_id)).first()
-    if own is None:
+    """Read a version's bank, cutting it from a later version's archive if need be. None if it is gone."""
+    version = connection.execute(select(versions).where(versions.c.id == version_id)).first()
+    if version is None:
         return None
     parts = select(blob_table.c.content).where(blob_table.c.name == "archive")
     holder = select(versions.c.id).where(
-        versions.c.bank == own.bank,
-        versions.c.version >= own.version,
+        versions.c.bank == version.bank,
+        versions.c.version >= version.version,
         parts.where(blob_table.c.owner == versions.c.id).exists(),
     )
     # One statement finds the archive and reads it, so that it cannot be dropped in between.
@@ -68,8 +73,8 @@ def load(connection: Connection, version_id: str) -> Bank | None:
     if not content:
         return None
     bank = load_bank(content)
-    whole = (len(bank.rows), len(bank.questions)) == (own.models, own.questions)
-    return bank if whole else _beginning(bank, own.models, own.questions)
+    whole = (len(bank.rows), len(bank.questions)) == (version.models, version.questions)
+    return bank if whole else _beginning(bank, version.models, version.questions)
 
 
 def read_file(connection: Connection, owner: str, name: str) -> bytes | None:

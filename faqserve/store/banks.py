@@ -31,6 +31,7 @@ def find_version(connection: Connection, bank: str, version: int | None = None) 
 
 
 def list_versions(connection: Connection, bank: str, before: int | None, limit: int) -> Sequence[VersionRow]:
+    """A bank's versions below the number `before`, the newest first."""
     query = _versions().where(versions.c.bank == bank).order_by(versions.c.version.desc()).limit(limit)
     if before is not None:
         query = query.where(versions.c.version < before)
@@ -40,6 +41,7 @@ def list_versions(connection: Connection, bank: str, before: int | None, limit: 
 def list_latest(
     connection: Connection, wanted: Mapping[str, str | None], after: str | None, limit: int
 ) -> Sequence[VersionRow]:
+    """The latest version of each bank whose name comes after `after`, in the order of their names."""
     latest = (banks.c.name == versions.c.bank) & (banks.c.latest_version == versions.c.version)
     query = _versions().join(banks, latest).order_by(versions.c.bank).limit(limit)
     if status := wanted.get("status"):
@@ -52,7 +54,7 @@ def list_latest(
 
 
 def latest_settings(connection: Connection) -> dict[str, Any]:
-    """By bank."""
+    """The settings of each bank's latest version, by the bank's name."""
     latest = (banks.c.name == versions.c.bank) & (banks.c.latest_version == versions.c.version)
     query = select(versions.c.bank, versions.c.settings).join(banks, latest)
     return {row.bank: row.settings for row in connection.execute(query)}
@@ -65,6 +67,7 @@ def lock_latest(connection: Connection, bank: str) -> VersionRow | None:
 
 
 def add_version(connection: Connection, values: Mapping[str, Any]) -> None:
+    """Add a version as its bank's latest, and the bank itself with its first."""
     name, version = values["bank"], values["version"]
     if version == 1:
         connection.execute(insert(banks).values(name=name, latest_version=version))
@@ -74,12 +77,13 @@ def add_version(connection: Connection, values: Mapping[str, Any]) -> None:
 
 
 def change_version(connection: Connection, version_id: str, **values: Any) -> bool:
-    """False if the version has been deleted meanwhile."""
+    """Set columns of a version. Return False if it has been deleted meanwhile."""
     statement = update(versions).where(versions.c.id == version_id).values(values)
     return connection.execute(statement).rowcount == 1
 
 
 def fit_options(connection: Connection, version_id: str) -> dict[str, Any]:
+    """The options with which a version was fitted."""
     query = select(versions.c.embedding, versions.c.paper).where(versions.c.id == version_id)
     return dict(connection.execute(query).mappings().first() or {})
 
@@ -124,6 +128,8 @@ def with_unneeded_fits(connection: Connection, bank: str) -> list[str]:
 
 
 def count_dependents(connection: Connection, bank: str) -> dict[str, int]:
+    """Count a bank's versions, sessions and jobs."""
+
     def count(table: Table, *conditions: ColumnElement[bool]) -> int:
         query = select(func.count()).select_from(table).where(table.c.bank == bank, *conditions)
         return connection.execute(query).scalar_one()

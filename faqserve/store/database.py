@@ -30,6 +30,7 @@ class DuplicateError(FaqserveError):
 
 
 def sqlite_url(path: Path) -> URL:
+    """The database URL of a SQLite file."""
     return URL.create("sqlite", database=str(path))
 
 
@@ -71,6 +72,8 @@ def _prepare_sqlite(connection: sqlite3.Connection, _: Any) -> None:
 
 
 class Database:
+    """A SQLite or PostgreSQL database, which hands out connections and transactions."""
+
     def __init__(self, url: str | URL) -> None:
         self.url = _checked(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
@@ -141,4 +144,5 @@ class Database:
             yield connection
 
     def close(self) -> None:
+        """Close the idle connections. The next use opens new ones."""
         self._engine.dispose()

@@ -14,12 +14,13 @@ def _place_of_copy(borrower: str) -> Place:
 
 
 def find_copy(connection: Connection, borrower: str) -> Place | None:
+    """Where the borrower's copy of its donor is stored, or None if it has none."""
     place = _place_of_copy(borrower)
     return place if blobs.exists(connection, *place) else None
 
 
 def set_copy(connection: Connection, borrower: str, archive: bytes) -> bool:
-    """False if the borrower has that very copy already."""
+    """Store the borrower's copy of its donor. Return False if it has that very copy already."""
     if blobs.get(connection, *_place_of_copy(borrower)) == archive:
         return False
     drop_copy(connection, borrower)
@@ -28,6 +29,7 @@ def set_copy(connection: Connection, borrower: str, archive: bytes) -> bool:
 
 
 def drop_copy(connection: Connection, borrower: str) -> None:
+    """Delete the borrower's copy of its donor."""
     blobs.remove(connection, [_place_of_copy(borrower)[0]])
 
 
@@ -36,13 +38,17 @@ def _owner_of_fitted(borrower: str) -> str:
 
 
 def keep_fitted(connection: Connection, borrower: str, digest: str, archive: bytes) -> None:
-    """The donor as a fit saw it. Versions share one, and their fits can then be pruned and made again."""
+    """Store a donor's archive under its digest, unless the borrower has it.
+
+    The donor as a fit saw it. Versions share one, and their fits can then be pruned and made again.
+    """
     connection.execute(select(banks.c.name).where(banks.c.name == borrower).with_for_update())
     if not blobs.exists(connection, _owner_of_fitted(borrower), digest):
         blobs.put(connection, _owner_of_fitted(borrower), digest, archive)
 
 
 def fitted_with(connection: Connection, version_id: str) -> bytes | None:
+    """The donor's archive as this version's fit saw it, if that was kept."""
     query = select(versions.c.bank, versions.c.summary).where(versions.c.id == version_id)
     borrower, summary = connection.execute(query).first() or ("", None)
     digest = (summary or {}).get("donor_digest")
@@ -56,6 +62,7 @@ def has_had(connection: Connection, donor: str, digest: str) -> bool:
 
 
 def drop_all(connection: Connection, borrower: str) -> None:
+    """Delete every donor's archive that is kept for this bank."""
     blobs.remove(connection, [_place_of_copy(borrower)[0], _owner_of_fitted(borrower)])
 
 
@@ -68,7 +75,7 @@ def borrowers(connection: Connection, donor: str) -> list[str]:
 
 
 def keep_copy(connection: Connection, borrower: str, donor_version_id: str) -> None:
-    """Fits that have not ended are pointed at the copy too."""
+    """Give a borrower a copy of this version of its donor, and point its open fits at the copy."""
     place = _place_of_copy(borrower)
     blobs.copy(connection, (donor_version_id, "archive"), place)
     waiting = select(jobs.c.id, jobs.c.inputs).where(

@@ -12,10 +12,12 @@ JobRow = Row[*tuple[Any, ...]]
 
 
 def add(connection: Connection, values: Mapping[str, Any]) -> None:
+    """Insert a job."""
     connection.execute(insert(jobs), values)
 
 
 def find(connection: Connection, job_id: str, *, lock: bool = False) -> JobRow | None:
+    """The job with this id, or None. With `lock`, it cannot change until the transaction ends."""
     query = select(jobs).where(jobs.c.id == job_id)
     return connection.execute(query.with_for_update() if lock else query).first()
 
@@ -23,7 +25,10 @@ def find(connection: Connection, job_id: str, *, lock: bool = False) -> JobRow |
 def search(
     connection: Connection, wanted: Mapping[str, str | None], before: str | None, limit: int
 ) -> Sequence[JobRow]:
-    """The newest first, among those whose columns have the wanted values."""
+    """List the jobs whose ids are below `before`.
+
+    The newest first, among those whose columns have the wanted values.
+    """
     query = select(jobs).order_by(jobs.c.id.desc()).limit(limit)
     query = query.filter_by(**{name: value for name, value in wanted.items() if value is not None})
     if before is not None:
@@ -45,10 +50,12 @@ def change(connection: Connection, job_id: str, expected: Mapping[str, Any], **v
 
 
 def count_by_status(connection: Connection, table: Table = jobs) -> dict[str, int]:
+    """Count the jobs, or the rows of another table, by their status."""
     query = select(table.c.status, func.count()).group_by(table.c.status)
     return {row[0]: row[1] for row in connection.execute(query)}
 
 
 def remove(connection: Connection, job_id: str) -> None:
+    """Delete a job with its files."""
     connection.execute(delete(jobs).where(jobs.c.id == job_id))
     blobs.remove(connection, [job_id])

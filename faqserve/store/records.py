@@ -67,6 +67,8 @@ class ShownSettings(ServerOptions, KeptOptions):
 
 @dataclass(frozen=True)
 class SessionRecord:
+    """A session's row in the database."""
+
     id: str
     version_id: str
     bank: str
@@ -89,6 +91,7 @@ class SessionRecord:
 
     @property
     def resting(self) -> bool:
+        """Whether it is a study's member that has done its part of the round."""
         allowance = self.settings.allowance
         return self.status == "running" and allowance is not None and self.result.labels >= allowance
 
@@ -106,6 +109,7 @@ class Step:
     """It comes after the step's draws and scores."""
 
     def to_row(self) -> dict[str, Any]:
+        """The step as a row of the table `steps`."""
         return vars(self) | {
             "draws": [draw.to_dict() for draw in self.draws],
             "observations": [observation.to_dict() for observation in self.observations],

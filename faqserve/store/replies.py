@@ -14,7 +14,7 @@ _ADD = insert(replies)
 
 
 def find(connection: Connection, key: str, session_id: str | None) -> Sequence[Any] | None:
-    """The request's fingerprint, and its answer."""
+    """The fingerprint and the answer that are stored under a key, loose or packed with the session's."""
     found = connection.execute(_FIND, {"key": key}).first()
     if found is not None or session_id is None:
         return found
@@ -23,13 +23,15 @@ def find(connection: Connection, key: str, session_id: str | None) -> Sequence[A
 
 
 def add(connection: Connection, rows: Collection[Mapping[str, Any]], now: float) -> None:
+    """Store answers. A key that is used already fails the transaction."""
     if rows:
         connection.execute(_ADD, [{**row, "created_at": now} for row in rows])
 
 
 def pack(connection: Connection, session_id: str, since: float, now: float) -> None:
-    own = select(replies.c.key).where(replies.c.created_at >= since, replies.c.session == session_id)
-    taken = delete(replies).where(replies.c.key.in_(own.limit(_MOST_PACKED)))
+    """Replace a finished session's answers by one packed row."""
+    keys = select(replies.c.key).where(replies.c.created_at >= since, replies.c.session == session_id)
+    taken = delete(replies).where(replies.c.key.in_(keys.limit(_MOST_PACKED)))
     rows = connection.execute(taken.returning(replies.c.key, replies.c.fingerprint, replies.c.body))
     if packed := {key: reply for key, *reply in rows}:
         for _, body in packed.values():
@@ -39,7 +41,10 @@ def pack(connection: Connection, session_id: str, since: float, now: float) -> N
 
 
 def unpack(connection: Connection, session_id: str, now: float) -> None:
-    """For a session that goes on, whose turns rely on a used key being a row of its own."""
+    """Turn a session's packed answers back into rows.
+
+    For a session that goes on, whose turns rely on a used key being a row of its own.
+    """
     packed = connection.scalar(delete(replies).where(replies.c.key == session_id).returning(replies.c.packed))
     rows = [
         {"key": key, "fingerprint": fingerprint, "session": session_id, "body": body}
@@ -49,5 +54,6 @@ def unpack(connection: Connection, session_id: str, now: float) -> None:
 
 
 def remove_older(connection: Connection, than: float, limit: int) -> int:
+    """Delete up to `limit` answers from before this time, and return how many."""
     oldest = select(replies.c.key).where(replies.c.created_at < than).limit(limit)
     return connection.execute(delete(replies).where(replies.c.key.in_(oldest))).rowcount

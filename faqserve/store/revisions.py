@@ -30,6 +30,7 @@ def _known() -> frozenset[str]:
 
 
 def latest_revision() -> str:
+    """The revision of this release's schema."""
     return max(_known())
 
 

@@ -95,6 +95,7 @@ def _made_if_empty(database: Database) -> str:
 
 
 def upgrade(database: Database, copies: Path) -> None:
+    """Make or migrate the schema. An older one is backed up first, and refused while a server uses it."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while (revision := _made_if_empty(database)) != latest_revision():
         try:

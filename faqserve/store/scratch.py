@@ -38,7 +38,7 @@ def _remove_abandoned(parent: Path) -> None:
 
 @contextmanager
 def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
-    """In `parent`, or in the system's temporary folder."""
+    """Make a temporary folder in `parent`, or in the system's, and remove it afterwards."""
     parent = parent or Path(tempfile.gettempdir())
     _remove_abandoned(parent)
     with (

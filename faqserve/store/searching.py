@@ -10,13 +10,14 @@ _ROWS_PER_READ = 2000
 
 
 def folded(text: str) -> str:
-    """Without case, accents or stray spaces."""
+    """The text without case, accents or stray spaces."""
     if not text.isascii():
         text = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
     return " ".join(text.casefold().split())
 
 
 def mentions(texts: Iterable[str | None], part: str | None) -> bool:
+    """Whether any of the texts holds `part`, whatever its case and accents. An empty part always matches."""
     wanted = folded(part or "")
     return not wanted or any(wanted in folded(text) for text in texts if text)
 

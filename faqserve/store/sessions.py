@@ -15,6 +15,8 @@ from faqserve.store.tables import session_tags, sessions
 
 @dataclass(frozen=True)
 class SessionFilter:
+    """Which sessions to list."""
+
     bank: str | None = None
     bank_version: int | None = None
     model: str | None = None
@@ -26,6 +28,7 @@ class SessionFilter:
     members: bool = True
 
     def names(self, row: Row[Any]) -> bool:
+        """Whether a session's row has the parts of a name and a tag that are searched for."""
         in_a_name = mentions([row.model, row.settings.get("baseline")], self.search)
         return in_a_name and mentions(row.settings.get("tags", ()), self.tag_search)
 
@@ -46,6 +49,7 @@ def _record(row: Row[*tuple[Any, ...]]) -> SessionRecord:
 
 
 def add(connection: Connection, record: SessionRecord) -> None:
+    """Insert a session with its tags."""
     stored = {"settings": dict(record.settings), "result": record.result.to_stored()}
     connection.execute(insert(sessions), vars(record) | stored)
     if tags := record.settings.tags:
@@ -53,6 +57,7 @@ def add(connection: Connection, record: SessionRecord) -> None:
 
 
 def find(connection: Connection, session_id: str, *, lock: bool = False) -> SessionRecord | None:
+    """The session with this id, or None. With `lock`, it cannot change until the transaction ends."""
     row = connection.execute(_FIND.with_for_update() if lock else _FIND, {"session_id": session_id}).first()
     return None if row is None else _record(row)
 
@@ -60,7 +65,7 @@ def find(connection: Connection, session_id: str, *, lock: bool = False) -> Sess
 def search(
     connection: Connection, wanted: SessionFilter, before: str | None, limit: int
 ) -> list[SessionRecord]:
-    """The newest first."""
+    """List the wanted sessions whose ids are below `before`, the newest first."""
     query = _RECORDS if wanted.members else _RECORDS.where(sessions.c.study.is_(None))
     for name in ("bank", "bank_version", "model", "status", "study"):
         if getattr(wanted, name) is not None:
@@ -96,11 +101,13 @@ def advance(connection: Connection, changes: Collection[tuple[SessionRecord, Ses
 
 
 def revisions(connection: Connection, session_ids: Collection[str]) -> dict[str, int]:
+    """The revision of each of these sessions that exists."""
     query = select(sessions.c.id, sessions.c.revision).where(sessions.c.id.in_(session_ids))
     return {row.id: row.revision for row in connection.execute(query)}
 
 
 def waiting_for_history(connection: Connection, quiet_since: float) -> list[SessionRecord]:
+    """The sessions that wait to join a history, and have not changed since this time."""
     query = _RECORDS.where(sessions.c.history_status == "waiting", sessions.c.updated_at <= quiet_since)
     return [_record(row) for row in connection.execute(query.order_by(sessions.c.finished_at))]
 
@@ -113,6 +120,7 @@ def settle_history(connection: Connection, record: SessionRecord, status: str, v
 
 
 def to_compact(connection: Connection, quiet_since: float) -> list[SessionRecord]:
+    """Some finished sessions that are not packed, and have not changed since this time."""
     query = _RECORDS.where(
         sessions.c.compacted == false(), sessions.c.status == "finished", sessions.c.updated_at <= quiet_since
     )
@@ -120,11 +128,12 @@ def to_compact(connection: Connection, quiet_since: float) -> list[SessionRecord
 
 
 def mark_compacted(connection: Connection, record: SessionRecord) -> bool:
-    """False if the session has changed since it was read."""
+    """Note that a session is packed. Return False if it has changed since it was read."""
     values = {"compacted": True, "session_id": record.id, "read_revision": record.revision}
     return connection.execute(_ADVANCE, values).rowcount == 1
 
 
 def remove(connection: Connection, session_id: str) -> bool:
+    """Delete a session with its log and files. Return False if there was none."""
     blobs.remove(connection, [session_id])
     return connection.execute(delete(sessions).where(sessions.c.id == session_id)).rowcount == 1

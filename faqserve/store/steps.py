@@ -14,6 +14,7 @@ _ADD = insert(steps)
 
 
 def add(connection: Connection, added: Collection[tuple[str, Step]]) -> None:
+    """Append steps to logs. Each comes with its session's id."""
     if added:
         connection.execute(_ADD, [{"session": session_id, **step.to_row()} for session_id, step in added])
 
@@ -40,7 +41,7 @@ def read(connection: Connection, record: SessionRecord, after: int) -> Iterator[
 
 
 def pack(connection: Connection, session_id: str, rows: Sequence[dict[str, Any]]) -> None:
-    """Replaces the session's first loose rows."""
+    """Replace a session's first loose rows by one packed page."""
     last = rows[-1]["revision"]
     connection.execute(insert(packed_steps), {"session": session_id, "last_revision": last, "steps": rows})
     connection.execute(delete(steps).where(steps.c.session == session_id, steps.c.revision <= last))

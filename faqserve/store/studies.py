@@ -15,6 +15,8 @@ Json = dict[str, Any]
 
 
 class Member(TypedDict):
+    """One session of a study."""
+
     name: str
     session: str
     bank: str
@@ -23,6 +25,8 @@ class Member(TypedDict):
 
 @dataclass(frozen=True)
 class StudyRecord:
+    """A study's row in the database."""
+
     id: str
     kind: Literal["suite", "race"]
     name: str | None
@@ -46,17 +50,19 @@ _ADVANCE = update(studies).where(
 
 
 def add(connection: Connection, record: StudyRecord, progress: Json) -> None:
+    """Insert a study with its progress."""
     connection.execute(insert(studies), vars(record))
     connection.execute(insert(study_progress), {"study": record.id, "progress": progress})
 
 
 def find(connection: Connection, study_id: str, *, lock: bool = False) -> StudyRecord | None:
+    """The study with this id, or None. With `lock`, it cannot change until the transaction ends."""
     row = connection.execute(_FIND.with_for_update() if lock else _FIND, {"study_id": study_id}).first()
     return None if row is None else StudyRecord(**row._asdict())
 
 
 def progress_of(connection: Connection, record: StudyRecord) -> Json | None:
-    """None if the study has changed since the record was read."""
+    """A study's progress, or None if the study has changed since the record was read."""
     query = select(study_progress.c.progress).join(studies)
     query = query.where(studies.c.id == record.id, studies.c.revision == record.revision)
     progress: Json | None = connection.scalar(query)
@@ -71,7 +77,7 @@ def search(
     limit: int,
     part: str | None = None,
 ) -> list[StudyRecord]:
-    """The newest first."""
+    """List the studies whose ids are below `before`, the newest first. `part` is a part of a name."""
     wanted = {name: value for name, value in {"kind": kind, "status": status}.items() if value}
     query = select(studies).filter_by(**wanted)
     if before is not None:
@@ -90,21 +96,26 @@ def _names(row: Row[Any]) -> list[str | None]:
 
 
 def advance(connection: Connection, old: StudyRecord, new: StudyRecord, progress: Json | None) -> bool:
-    """False if the stored study is no longer the old one. Even a turn that changes nothing locks its row."""
+    """Write a study's new record over its old one, with its progress if that has changed.
+
+    False if the stored study is no longer the old one. Even a turn that changes nothing locks its row.
+    """
     values = vars(new) if progress else {"due": new.due}
     done = connection.execute(_ADVANCE, values | {"study_id": old.id, "read_revision": old.revision})
     if progress:
-        own = update(study_progress).where(study_progress.c.study == old.id)
-        connection.execute(own.values(progress=progress))
+        statement = update(study_progress).where(study_progress.c.study == old.id)
+        connection.execute(statement.values(progress=progress))
     return done.rowcount == 1
 
 
 def add_event(connection: Connection, record: StudyRecord) -> None:
+    """Add the study's present result to its events."""
     event = {"study": record.id, "revision": record.revision, "result": record.result}
     connection.execute(insert(study_events), event)
 
 
 def events(connection: Connection, record: StudyRecord, after: int, limit: int) -> list[tuple[int, Json]]:
+    """The revision and the result of up to `limit` events after revision `after`."""
     revision = study_events.c.revision
     query = select(revision, study_events.c.result).where(
         study_events.c.study == record.id, revision > after, revision <= record.revision
@@ -113,6 +124,7 @@ def events(connection: Connection, record: StudyRecord, after: int, limit: int) 
 
 
 def revisions(connection: Connection, study_ids: Collection[str]) -> dict[str, int]:
+    """The revision of each of these studies that exists."""
     query = select(studies.c.id, studies.c.revision).where(studies.c.id.in_(study_ids))
     return {row.id: row.revision for row in connection.execute(query)}
 
@@ -125,6 +137,7 @@ def on_bank(connection: Connection, bank: str) -> list[Json]:
 
 
 def remove(connection: Connection, record: StudyRecord) -> None:
+    """Delete a study with its sessions."""
     connection.execute(delete(studies).where(studies.c.id == record.id))
     for member in record.members:
         sessions.remove(connection, member["session"])

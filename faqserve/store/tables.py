@@ -28,6 +28,7 @@ from sqlalchemy import (
 
 
 def new_id() -> str:
+    """Make a unique id that begins with the present time."""
     return f"{time.time_ns() // 1000:013x}{secrets.token_hex(6)}"
 
 
@@ -45,6 +46,8 @@ class JsonText(TypeDecorator[Any]):
 
 
 class PackedJson(TypeDecorator[Any]):
+    """JSON kept as compressed bytes."""
+
     impl = LargeBinary
     cache_ok = True
 

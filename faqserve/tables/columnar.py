@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 
 def read_parquet(upload: Upload) -> Table:
+    """Read a Parquet file, after checking from its metadata that it is within the limits."""
     name = upload.name
     with reading(name, "Parquet file"):
         metadata = pq.read_metadata(pa.BufferReader(upload.content))
@@ -71,7 +72,7 @@ def _decoded_size(array: Any) -> int:
 
 
 def read_frame(frame: "pd.DataFrame") -> Table:
-    """A DataFrame's columns, after its index unless that merely numbers the rows."""
+    """Read a DataFrame's columns, after its index unless that merely numbers the rows."""
     names = [as_text(name) for name in frame.columns]
     series = [column for _, column in frame.items()]
     if any(name is not None for name in frame.index.names) or frame.index.dtype.kind not in "iu":

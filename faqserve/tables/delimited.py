@@ -25,6 +25,7 @@ _SAMPLE_CHARACTERS = 2**24
 
 
 def read_delimited(name: str, text: bytes, encoding: str) -> Table:
+    """Read CSV text in UTF-8, with any separator. `encoding` is the file's own, for the account."""
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_TEXT_LENGTH))
     if b"\r" in text:
         text = text.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n")

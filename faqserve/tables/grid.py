@@ -29,6 +29,7 @@ _LONGEST_FOOTER = 8
 
 
 def is_blank(cells: Sequence[str]) -> bool:
+    """Whether every cell of a row is empty or white space."""
     return not any(cell.strip() for cell in cells)
 
 
@@ -84,6 +85,7 @@ def first_rows(rows: Iterable[Row]) -> list[Row]:
 
 
 def table_from_rows(source: str, rows: Iterable[Row], format: Mapping[str, str]) -> Table:
+    """Make a table from rows of cells: find the header, and skip titles, comments and blank rows."""
     rows = (row for row in rows if not is_blank(row[1]))
     head = first_rows(rows)
     if not head:
@@ -132,6 +134,7 @@ def _columns_of(flat: Any, width: int) -> list[Any]:
 
 
 def text_array(texts: Sequence[str]) -> Any:
+    """Make an Arrow array of texts, replacing what UTF-8 cannot hold."""
     try:
         return pa.array(texts, pa.large_string())
     except UnicodeError:

@@ -26,11 +26,13 @@ MAX_NAME_LENGTH = 1_000
 
 
 def check_limit(source: str, amount: int, limit: int, what: str) -> None:
+    """Raise `LimitError` if the amount is past the limit. `what` says what is counted."""
     if amount > limit:
         raise LimitError(f"{source}: more than {limit:,} {what}, which is the limit")
 
 
 def check_shape(source: str, rows: int, columns: int) -> None:
+    """Raise `LimitError` if a table has too many rows, columns or cells."""
     check_limit(source, columns, MAX_COLUMNS, "columns")
     check_limit(source, rows, MAX_ROWS, "rows")
     check_limit(source, rows * columns, MAX_CELLS, "cells (rows times columns)")

@@ -19,6 +19,7 @@ _BETWEEN_RECORDS = re.compile(r"(?:[\s,\x1e\ufeff]+|(?:#|//)[^\n]*)*+")
 
 
 def looks_like_json(text: bytes) -> bool:
+    """Whether the text starts as JSON Lines or a JSON array of objects does."""
     return bool(re.match(rb'(?:[\s\x1e]+|(?:#|//)[^\n]*\n)*+(\[\s*)?\{\s*["\'}]', text))
 
 
@@ -49,6 +50,7 @@ def _records(name: str, text: str) -> Iterator[tuple[int, dict[str, Any]]]:
 
 
 def read_records(name: str, text: bytes, encoding: str) -> Table:
+    """Read JSON objects in UTF-8 as a table, with a column for each key."""
     check_json_size(name, text, limits.MAX_JSON_BYTES)
     columns: dict[str, list[Any]] = {}
     lines: list[int] = []
@@ -73,5 +75,6 @@ def read_records(name: str, text: bytes, encoding: str) -> Table:
 
 
 def json_column(source: str, values: list[Any]) -> list[Any]:
+    """Turn a column's typed values into plain JSON, and refuse any that are nested too deeply."""
     check_depth(source, values)
     return [as_json(value) for value in values]

@@ -18,7 +18,7 @@ def key(name: str) -> str:
 
 
 def look(name: str) -> str:
-    """What is the same for names that look the same: no-break spaces and the spelling of accents are not."""
+    """A name as it looks: without no-break spaces, invisible marks, or different spellings of an accent."""
     if name.isascii():
         return name
     spaced = re.sub("[\u00a0\u2000-\u200a\u202f\u3000]", " ", unicodedata.normalize("NFC", name))
@@ -26,7 +26,7 @@ def look(name: str) -> str:
 
 
 def fold(name: str) -> str:
-    """What is the same for names that differ by a slip: letter case, spaces or a closing full stop."""
+    """A name without what a slip could change: letter case, spaces or a closing full stop."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
 
 
@@ -40,6 +40,7 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 
 def listing(names: Sequence[str], most: int = 5) -> str:
+    """Quote the first few names, and count the rest."""
     shown = ", ".join(quote(name) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
@@ -52,7 +53,7 @@ def in_words(names: Sequence[str], most: int = 6, last: str = "and") -> str:
 
 
 def valid_text(text: str) -> str:
-    """JSON can spell half of a surrogate pair, which no file or database can hold."""
+    """Replace any half of a surrogate pair, which JSON can spell and no file or database can hold."""
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 

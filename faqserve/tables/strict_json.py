@@ -20,17 +20,22 @@ def distinct_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def count_values(text: bytes) -> int:
-    """At least as many as there are. Count before parsing: `[],` takes 3 bytes as text and 64 in memory."""
+    """Count the values in JSON text without parsing it.
+
+    At least as many as there are. Count before parsing: `[],` takes 3 bytes as text and 64 in memory.
+    """
     return sum(map(text.count, (b",", b"[", b"{")))
 
 
 def check_json_size(source: str, text: bytes, most_bytes: int) -> None:
+    """Raise `LimitError` if JSON text has too many bytes, or too many keys and values."""
     limits.check_limit(source, len(text), most_bytes, "bytes of JSON")
     values = count_values(text) + text.count(b":")
     limits.check_limit(source, values, limits.MAX_OBJECTS, "keys and values in JSON")
 
 
 def check_depth(source: str, value: Any) -> None:
+    """Raise `LimitError` if a value is nested too deeply."""
     level = [value]
     for _ in range(limits.MAX_JSON_DEPTH + 1):
         containers = [item for item in level if isinstance(item, dict | list | tuple)]
@@ -41,6 +46,7 @@ def check_depth(source: str, value: Any) -> None:
 
 
 def too_deep(source: str, most: int = limits.MAX_JSON_DEPTH) -> LimitError:
+    """Make the error for values that are nested too deeply."""
     return LimitError(f"{source}: values are nested more than {most} deep, which is the limit")
 
 
@@ -56,6 +62,7 @@ def json_error(source: str, line: int | None, error: ValueError | RecursionError
 
 
 def parse_json(source: str, text: bytes, line: int | None = None) -> Any:
+    """Parse JSON, with an error that names the place."""
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -63,4 +70,5 @@ def parse_json(source: str, text: bytes, line: int | None = None) -> Any:
 
 
 def read_json(path: Path) -> Any:
+    """Read and parse a JSON file, which may be packed."""
     return parse_json(str(path), load(path).content)

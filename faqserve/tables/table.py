@@ -55,6 +55,7 @@ class Table:
 
     @property
     def size(self) -> int:
+        """The number of cells."""
         return len(self) * len(self.columns)
 
     @cached_property
@@ -74,6 +75,7 @@ class Table:
         return None
 
     def columns_besides(self, *used: str | None) -> list[str]:
+        """The names of all the columns but these."""
         taken = set(used)
         return [name for name in self.columns if name not in taken]
 
@@ -85,6 +87,7 @@ class Table:
         return found
 
     def error(self, cause: str, row: int | None = None, column: str | None = None) -> TableError:
+        """Make an error that names the file, the row's line and the column."""
         return TableError(self.source, None if row is None else int(self.lines[row]), column, cause)
 
     def take(self, rows: NDArray[Any]) -> "Table":
@@ -98,6 +101,7 @@ class Table:
         )
 
     def array(self, name: str) -> Any:
+        """A column as its Arrow array."""
         return self.arrays[self._positions[self.column(name)]]
 
     def levels(self, name: str, exact: bool = False) -> tuple[NDArray[np.int32], list[str]]:
@@ -131,10 +135,12 @@ class Table:
         return names
 
     def refuse_holes(self, name: str, what: str, codes: NDArray[np.int32]) -> None:
+        """Raise at the first empty cell of a column of names. `what` is the word for what they name."""
         if (codes < 0).any():
             raise self.error(f"the {what} has no name", int(np.argmax(codes < 0)), name)
 
     def refuse_repeats(self, name: str, what: str, codes: NDArray[np.int32], names: Sequence[str]) -> None:
+        """Raise at the first repeat in a column of names."""
         if len(names) < len(self):
             row = int(np.argmax(codes != np.arange(len(self))))
             cause = f"duplicate {what} {quote(names[codes[row]])}, first on line {self.lines[codes[row]]}"
@@ -162,6 +168,7 @@ class Table:
         return [as_text(value) for value in self.array(name).to_pylist()]
 
     def cell(self, name: str, row: int) -> str:
+        """One cell as text, without outer spaces."""
         return as_text(self.array(name)[row].as_py()).strip()
 
     def holds_words(self, name: str) -> bool:
@@ -194,6 +201,7 @@ class Table:
         return [None if value != value else value for value in self.array(name).to_pylist()]
 
     def dates(self, name: str) -> list[str | None]:
+        """A column as dates in the form YYYY-MM-DD, with None for holes."""
         codes, spellings = self.levels(name)
         try:
             dates = [*parse_dates(spellings), None]
@@ -247,18 +255,22 @@ class Table:
 
 
 def is_text(array: Any) -> bool:
+    """Whether an Arrow array holds text."""
     return bool(pa.types.is_string(array.type) or pa.types.is_large_string(array.type))
 
 
 def unnamed(position: int) -> str:
+    """The name that stands in for a column with none."""
     return f"(column {position + 1})"
 
 
 def is_unnamed(name: str) -> bool:
+    """Whether a column's name only stands in for one, as ours and those of pandas do."""
     return bool(re.fullmatch(r"\(column \d+\)|Unnamed: \d+|__index_level_\d+__", name))
 
 
 def empty_cells(array: Any) -> NDArray[np.bool_]:
+    """Mark the cells that are missing, NaN or white space."""
     if is_text(array):
         empty = pc.equal(pc.utf8_trim_whitespace(array), "").fill_null(True)
     else:

@@ -21,7 +21,7 @@ _SHARED_REFERENCE = re.compile(rb"""\st\s*=\s*["']s["'][^<>]{0,200}>\s*<(?:\w+:)
 
 
 def read_workbook(upload: Upload) -> Table:
-    """The visible sheet with the most cells, since a cover or notes often come first."""
+    """Read the visible sheet with the most cells, since a cover or notes often come first."""
     parts = unzip(upload, limits.MAX_WORKBOOK_BYTES)
     _refuse_bombs(upload, parts)
     errors = sum(len(_ERROR_CELL.findall(part)) for part in parts.values())

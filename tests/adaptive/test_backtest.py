@@ -80,7 +80,7 @@ def test_each_baseline_is_unbiased_and_knows_its_error(fitted, newcomers, method
         outcomes = [sequential(fitted.paper_model, shares, scores, 40, 0.95, random) for _ in range(200)]
     else:
         outcomes = [
-            coin_flips(method, fitted.difficulty, shares, scores, 40, 0.95, random) for _ in range(1000)
+            coin_flips(method, fitted.typical_scores, shares, scores, 40, 0.95, random) for _ in range(1000)
         ]
     estimates, _, _, errors, scored = np.transpose(outcomes)
     assert abs(estimates.mean() - scores.mean()) < 3.5 * estimates.std() / np.sqrt(len(outcomes))

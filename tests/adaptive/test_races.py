@@ -14,7 +14,7 @@ import faqserve
 from benchmarks.adaptive.banks import bank_of
 from benchmarks.adaptive.races import with_flips
 from faqserve.adaptive.backtesting.studies import replay_race
-from faqserve.adaptive.studies import course, standings
+from faqserve.adaptive.studies import shared_order, standings
 from faqserve.adaptive.studies.settings import Pace
 from faqserve.errors import SettingsError
 from tests.adaptive.simulated import simulated_scores
@@ -44,9 +44,9 @@ def test_a_race_finds_the_best_and_turns_to_a_model_once_a_round(fitted, newcome
     assert len(set(asked)) == len(asked) == choice.calls < rows.size / 2
     loads = Counter(model for model, _ in groupby(model for model, _ in asked))
     assert max(loads.values()) <= len(race.progress.rounds)
-    course = [question for model, question in asked if model == choice.best]
+    order = [question for model, question in asked if model == choice.best]
     for name, standing in choice.models.items():
-        assert [question for model, question in asked if model == name] == course[: standing.labels]
+        assert [question for model, question in asked if model == name] == order[: standing.labels]
         assert standing.low <= means[int(name)] <= standing.high
 
 
@@ -79,7 +79,7 @@ def test_the_gambler_of_a_tied_model_gains_nothing_whoever_has_led(monkeypatch):
     rows = np.array([[1, 1, 0, 0, 1], [0, 1, 1, 1, 0], [1, 0, 0, 1, 1]], dtype=float)
     fitted, mean = faqserve.fit(bank_of(simulated_scores(4, 5, 0))), 0.0
     for order in permutations(range(5)):
-        monkeypatch.setattr(course, "drawing_order", lambda *_, order=order: np.array(order))
+        monkeypatch.setattr(shared_order, "drawing_order", lambda *_, order=order: np.array(order))
         race = faqserve.start_race(fitted, names(rows), tolerance=0, load_calls=10_000, seed=0)
         [last], draws = race.progress.rounds, race.members["0"].draws
         for name, member in race.members.items():

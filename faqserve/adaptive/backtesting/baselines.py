@@ -45,6 +45,10 @@ def coin_flips(
     level: float,
     random: np.random.Generator,
 ) -> Outcome:
+    """Run one of `COIN_FLIP_METHODS` on a model's scores, with about `budget` labels.
+
+    `means` are the questions' mean scores in the history, from which the chances and predictions follow.
+    """
     _, rule, predictor = method.split("-")
     interest = {
         "uniform": np.ones(len(means)),
@@ -59,7 +63,7 @@ def coin_flips(
 def sequential(
     model: PaperModel, shares: Floats, scores: Floats, budget: int, level: float, random: np.random.Generator
 ) -> Outcome:
-    """The paper's ablation: its factor model learns, but the questions come in a fixed order."""
+    """Run the paper's ablation, whose factor model learns while the questions come in a fixed order."""
     questions = len(scores)
     coins, sample = random.random(questions), model.questions[:: max(1, questions // 256)]
     predictions, chances = np.empty(questions), np.empty(questions)

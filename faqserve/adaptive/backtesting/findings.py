@@ -87,6 +87,8 @@ class CoverageAudit:
 
 @dataclass(frozen=True)
 class Backtest:
+    """What `backtest` found: each method's width, coverage and saving on held-out models."""
+
     split: str
     history_models: int
     history_scores: int
@@ -108,6 +110,7 @@ class Backtest:
     """The default method's runs to the width, where a concurrency or waves were given."""
 
     def result(self, method: str, budget: int) -> MethodResult:
+        """Look up one method's result at one budget, given as a number of labels."""
         return {(result.method, result.budget): result for result in self.results}[method, budget]
 
     def undercovers(self, result: MethodResult) -> bool:
@@ -115,13 +118,17 @@ class Backtest:
         return bool(bdtr(round(result.coverage * result.runs), result.runs, self.level) < 0.005)
 
     def to_dict(self) -> dict[str, Any]:
+        """The fields as plain values for JSON."""
         return {
             name: list(value) if isinstance(value, tuple) else value for name, value in asdict(self).items()
         }
 
 
 def summarise(split: Split, design: Design, runs: Sequence[Trial]) -> Backtest:
-    """`runs` holds all the repeats of the first model, then those of the second, and so on."""
+    """Work out a backtest's results from its runs.
+
+    `runs` holds all the repeats of the first model, then those of the second, and so on.
+    """
     bank, models = split.history, len(split.models)
     shares = shares_of(bank)
     truths = split.scores @ shares

@@ -25,7 +25,10 @@ TOO_LONG = "The run is too long to replay with calls in flight, so these figures
 
 @dataclass(frozen=True)
 class InFlight:
-    """Times are shares of a full run's with as many calls in flight. A wrong answer takes twice as long."""
+    """What runs to a width paid, and how long they took, with many calls in flight.
+
+    Times are shares of a full run's with as many calls in flight. A wrong answer takes twice as long.
+    """
 
     concurrency: int | None
     """None where each wave goes out whole."""
@@ -46,6 +49,7 @@ class InFlight:
 
     @property
     def sentence(self) -> str:
+        """These figures in words."""
         ways = [f"{counted(self.concurrency, 'call')} in flight"] if self.concurrency else []
         ways += [f"at most {counted(self.waves, 'wave')}"] if self.waves else []
         ours, theirs = (format_runs(time) for time in (self.time, self.random_time))
@@ -59,6 +63,7 @@ class InFlight:
 
 
 def checked_pace(concurrency: object, waves: object) -> tuple[int | None, int | None]:
+    """Check a concurrency and a number of waves, either of which may be None, and return both."""
     if concurrency is not None:
         concurrency = checked(int, concurrency, "concurrency", ge=1, le=MOST_IN_FLIGHT)
     return concurrency, checked(Options, {"waves": waves}).waves

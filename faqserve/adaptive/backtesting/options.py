@@ -42,6 +42,9 @@ def _items(listed: str | int | Sequence[str | int]) -> list[str | int]:
 
 
 def parse_methods(methods: str | Sequence[str] | None, sampled: bool = False) -> tuple[str, ...]:
+    """Turn a list of methods, or their names with commas between, into checked names. None gives the usual
+    ones.
+    """
     if methods is None:
         return SAMPLED_METHODS if sampled else DEFAULT_METHODS
     names = [str(name).lower() for name in _items(methods)]
@@ -56,7 +59,7 @@ def parse_methods(methods: str | Sequence[str] | None, sampled: bool = False) ->
 
 
 def parse_share(name: str, share: str | float) -> float:
-    """From a percentage such as "2.5%", or a fraction."""
+    """Read a percentage such as "2.5%", or a fraction. `name` is the option's, for the error."""
     text = str(share).strip()
     try:
         number = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
@@ -70,7 +73,7 @@ def parse_share(name: str, share: str | float) -> float:
 def parse_budgets(
     budgets: str | int | Sequence[str | int] | None, questions: int, sampled: bool = False
 ) -> tuple[int, ...]:
-    """Numbers of labels, from whole numbers, percentages of the bank, and full runs such as "4x"."""
+    """Read whole numbers, percentages of the bank and full runs such as "4x" as rising numbers of labels."""
     items = _items((SAMPLED_BUDGETS if sampled else DEFAULT_BUDGETS) if budgets is None else budgets)
     if not 1 <= len(items) <= MOST_BUDGETS:
         raise SettingsError(f"give from 1 to {MOST_BUDGETS} budgets, not {len(items)}")

@@ -20,7 +20,7 @@ Curve = list[tuple[int, float]]
 
 
 def neighbours(split: Split, runs: int) -> list[Floats]:
-    """Pairs of rows that are next to each other in score, since those are the ones that people compare."""
+    """Pair the held-out rows that are next to each other in score, since people compare such models."""
     pairs = [np.array(pair) for pair in pairwise(split.scores[np.argsort(split.scores.mean(axis=1))])]
     return pairs * min(runs // max(len(pairs), 1), 4)
 
@@ -28,7 +28,7 @@ def neighbours(split: Split, runs: int) -> list[Floats]:
 def paired_curves(
     fitted: FittedBank, pairs: Sequence[Floats], longest: int, progress: Progress
 ) -> tuple[list[Curve], list[Curve]]:
-    """Ours and a random sample's."""
+    """Replay each pair for up to `longest` labels. Return the widths of adaptive and of random draws."""
     ours, at_random = [], []
     for seed, pair in enumerate(pairs):
         progress(seed / len(pairs), f"replayed {seed} of {len(pairs)} pairs")
@@ -53,6 +53,6 @@ def _curve(
 
 
 def labels_for_a_difference(disagreement: float, width: float, questions: int, level: float) -> float:
-    """For a random sample, and two models of one score that are right and wrong on different questions."""
+    """The labels that a random sample needs for a width, if two models of one score disagree so often."""
     endless = disagreement * (2 * normal_quantile(level) / max(width, 1e-9)) ** 2
     return min(max(1 / (1 / endless + 1 / questions), FEWEST_LABELS_FOR_A_WIDTH), questions)

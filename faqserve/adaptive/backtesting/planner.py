@@ -48,6 +48,8 @@ _STOP_WIDTHS = tuple(0.4 * 0.79**step for step in range(23))
 
 @dataclass(frozen=True)
 class Plan:
+    """What a run should take: its labels, its share of a full run and its cost. `plan` returns one."""
+
     width: float | None
     """None where only a budget is given."""
     level: float
@@ -88,17 +90,19 @@ class Plan:
     @computed_field  # type: ignore[prop-decorator]
     @property
     def cost(self) -> float | None:
-        """Of `median` labels."""
+        """What `median` labels cost, or None without a price."""
         return self._cost_of(self.median)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def full_run_cost(self) -> float | None:
+        """What asking every question costs, or None without a price."""
         return self._cost_of(self.questions)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def share_of_full_run(self) -> float:
+        """`median` over `questions`."""
         return self.median / self.questions
 
     @computed_field  # type: ignore[prop-decorator]
@@ -111,6 +115,7 @@ class Plan:
     @computed_field  # type: ignore[prop-decorator]
     @property
     def sentence(self) -> str:
+        """The plan in words."""
         if self._ends_by_budget:
             need = self._budget_in_words()
         else:
@@ -184,6 +189,7 @@ class Plan:
         )
 
     def to_dict(self) -> dict[str, Any]:
+        """The fields as plain values for JSON, with those that are worked out."""
         return dict(TypeAdapter(Plan).dump_python(self))
 
 
@@ -215,6 +221,7 @@ class Outlook:
         cost_per_call: float | None = None,
         budget: int | None = None,
     ) -> Plan:
+        """Make the plan for a width, a budget or both, without replaying anything."""
         (width, budget), level = checked_stops(width, budget, self.span), checked_level(level)
         if budget is not None and not self.sampled:
             budget = min(budget, self.questions)
@@ -277,6 +284,7 @@ class Outlook:
 
 
 def checked_stops(width: float | None, budget: int | None, span: float) -> tuple[float | None, int | None]:
+    """Check a plan's width and budget, of which one may be None. `span` is that of the bank's scale."""
     if width is None and budget is None:
         raise SettingsError("a plan needs a width, a budget or both")
     return (
@@ -286,6 +294,7 @@ def checked_stops(width: float | None, budget: int | None, span: float) -> tuple
 
 
 def check_kind(sampled: bool, paired: bool) -> None:
+    """Refuse a plan that is both sampled and paired."""
     if sampled and paired:
         raise SettingsError("there is no plan for a pair of models that sample: plan for each alone")
 
@@ -296,6 +305,7 @@ def _at_usual_level(width: float, level: float) -> float:
 
 
 def checked_price(cost_per_call: float | None) -> float | None:
+    """Check a cost per call, which may be None."""
     return None if cost_per_call is None else checked(float, cost_per_call, "cost_per_call", ge=0, lt=1e100)
 
 
@@ -312,7 +322,9 @@ class Pace(NamedTuple):
 def pace_of(
     width: float | None, budget: int | None, level: float, concurrency: object, waves: object
 ) -> Pace | None:
-    """None for one call at a time, which an outlook's curves serve at any width."""
+    """Check a run's concurrency and waves. Return None for one call at a time, which needs no replay of its
+    own.
+    """
     concurrency, waves = checked_pace(concurrency, waves)
     return Pace(width, budget, level, concurrency, waves) if concurrency or waves else None
 
@@ -327,7 +339,10 @@ def outlook(
     workers: int | None = None,
     progress: Progress = silent,
 ) -> Outlook:
-    """Sampled sessions are run no further than it takes to plan for the width `narrowest`, in [0, 1]."""
+    """Replay a bank's held-out models, and note how their intervals narrow.
+
+    Sampled sessions are run no further than it takes to plan for the width `narrowest`, in [0, 1].
+    """
     check_kind(sampled, paired)
     bank = with_questions(bank, bank.weights > 0)
     unknown = Outlook(len(bank.questions), bank.scale.span, [], [], None, 0, sampled, paired=paired)
@@ -397,7 +412,7 @@ def plan(
     workers: int | None = None,
     progress: Progress = silent,
 ) -> Plan:
-    """How many labels an interval of this width will take, and at `cost_per_call` how much money.
+    """Forecast how many questions an interval of this width will take, and at `cost_per_call` how much money.
 
     With `sampled`, the history's scores are rates, and the plan is in calls, for the expected score.
     With `paired`, it is for the difference between two models. Where a `budget` comes first, or the width is

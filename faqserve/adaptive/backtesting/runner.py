@@ -60,7 +60,10 @@ def backtest(
     workers: int | None = None,
     progress: Progress = silent,
 ) -> Backtest:
-    """Replays held-out models through the real `Session`, with a fit and a tuning that never see them.
+    """Measure what each method saves on a bank, and whether its intervals hold.
+
+    Some models are held out of the history and replayed through the real `Session`. The fit never sees them.
+    With `test`, that bank's rows are replayed instead.
 
     A budget is a number of labels or a percentage of the bank, such as "10%". `width` is the one for
     which the labels needed are reported, by default a twentieth of the scale. `observed`, such as
@@ -125,6 +128,7 @@ def backtest(
 def run_all(
     fitted: FittedBank, split: Split, design: Design, repeats: int, workers: int | None, progress: Progress
 ) -> list[Trial]:
+    """Replay each held-out model `repeats` times on `workers` cores. Return the runs in the models' order."""
     tasks = [
         (model, repeat, scores) for model, scores in enumerate(split.scores) for repeat in range(repeats)
     ]

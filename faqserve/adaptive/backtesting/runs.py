@@ -25,6 +25,8 @@ _MOST_CALLS_FOR_A_WIDTH, _ENOUGH_CALLS = 20_000, 3_000
 
 @dataclass(frozen=True, eq=False)
 class Trial:
+    """One replay of one held-out model, with an outcome for each method and budget."""
+
     model: int
     outcomes: dict[tuple[str, int], Outcome]
     curves: dict[str, list[tuple[int, float]]]
@@ -32,7 +34,10 @@ class Trial:
 
 
 def run_models(fitted: FittedBank, design: Design, tasks: Sequence[tuple[int, int, Floats]]) -> list[Trial]:
-    """Each task is a model's number, a repeat's number and the model's scores. Those alone fix its seeds."""
+    """Replay some held-out models under every method and budget.
+
+    Each task is a model's number, a repeat's number and the model's scores. Those alone fix its seeds.
+    """
     with threadpool_limits(1):
         if design.sampled:
             return [_run_sampled(fitted, design, *task) for task in tasks]

@@ -48,6 +48,8 @@ class _Player:
 
 
 class SuiteRun(NamedTuple):
+    """One replayed suite, with the true scores that it estimated."""
+
     result: SuiteResult
     overall: float
     tasks: dict[str, float]
@@ -57,9 +59,10 @@ class SuiteRun(NamedTuple):
 def replay_suite(
     fits: Mapping[str, FittedBank], rows: Mapping[str, Floats], batch: int = _BATCH, **settings: Any
 ) -> SuiteRun:
+    """Run a suite on a model whose scores in [0, 1] are known: `rows` has them for each task."""
     suite = start_suite(fits, **settings)
-    own = {name: (fits[name].bank, rows[name]) for name in fits}
-    player = _Player(own, settings.get("sampled", False), settings["seed"])
+    answers = {name: (fits[name].bank, rows[name]) for name in fits}
+    player = _Player(answers, settings.get("sampled", False), settings["seed"])
     result = run_suite(suite, player, batch=max(batch, suite.settings.concurrency))
     means = {name: float(member.log.estimand.shares @ rows[name]) for name, member in suite.members.items()}
     truths = {name: fits[name].bank.scale.from_unit(mean) for name, mean in means.items()}
@@ -67,6 +70,8 @@ def replay_suite(
 
 
 class RaceRun(NamedTuple):
+    """One replayed race."""
+
     choice: Choice
     regret: float
     """How far the chosen model's true score is from the best one's."""
@@ -74,19 +79,20 @@ class RaceRun(NamedTuple):
 
 
 def replay_race(fitted: FittedBank, rows: Floats, **settings: Any) -> RaceRun:
+    """Run a race between models whose scores in [0, 1] are known: `rows` has one for each."""
     names = list(map(str, range(len(rows))))
-    race, own = (
+    race, answers = (
         start_race(fitted, names, **settings),
         {name: (fitted.bank, rows[int(name)]) for name in names},
     )
-    choice = run_race(race, player := _Player(own, race.settings.sampled, settings["seed"]), batch=_BATCH)
+    choice = run_race(race, player := _Player(answers, race.settings.sampled, settings["seed"]), batch=_BATCH)
     truths = rows @ race.members["0"].log.estimand.shares * fitted.bank.scale.span
     truths *= -1 if race.settings.lower_is_better else 1
     return RaceRun(choice, float(truths.max() - truths[int(choice.best or 0)]), player.loads)
 
 
 def field_of(scores: Floats, size: int, neighbours: bool, seed: int) -> Floats:
-    """Rows at random, or next to each other in rank, in a random order."""
+    """Pick `size` rows for a race, at random or as neighbours in rank, and shuffle them."""
     random = np.random.default_rng([seed, 2])
     if neighbours:
         first = random.integers(len(scores) - size + 1)
@@ -136,7 +142,9 @@ def backtest_suite(
     progress: Progress = silent,
     **settings: Any,
 ) -> SuiteBacktest:
-    """What a suite with these settings of `evaluate_suite` takes, and whether its intervals hold.
+    """Measure what a suite takes and whether its intervals hold, by replaying held-out models `runs` times.
+
+    `banks` has a bank for each task's name, and `settings` are those of `evaluate_suite`.
 
     With `concurrency`, its rounds are as wide as they would be with so many calls in flight.
     """
@@ -171,9 +179,10 @@ def backtest_suite(
     done = list(_all(replays, workers, progress))
 
     def of_task(task: str) -> TaskBacktest:
-        own = [(run.result.tasks[task], run.tasks[task]) for run in done]
+        results_and_truths = [(run.result.tasks[task], run.tasks[task]) for run in done]
         figures = [
-            (one.scored, one.quoted.high - one.quoted.low, _covers(one.quoted, truth)) for one, truth in own
+            (one.scored, one.quoted.high - one.quoted.low, _covers(one.quoted, truth))
+            for one, truth in results_and_truths
         ]
         return TaskBacktest(*np.mean(figures, axis=0).tolist())
 
@@ -201,7 +210,9 @@ def backtest_race(
     progress: Progress = silent,
     **settings: Any,
 ) -> RaceBacktest:
-    """What a race of so many models takes with these settings of `select_best`, and how often it is right.
+    """Measure what a race takes and how often it is right, by replaying held-out models `runs` times.
+
+    `models` is how many take part in each race, and `settings` are those of `select_best`.
 
     With `neighbours` they are next to each other in rank, as checkpoints and prompts often are.
     """
@@ -221,8 +232,10 @@ def backtest_race(
         )
     fitted = fit(split.history, progress=portion(progress, 0, 0.3))
     replays = [
-        partial(replay_race, fitted, field_of(split.scores, size, neighbours, own), seed=own, **settings)
-        for own in range(seed, seed + runs)
+        partial(
+            replay_race, fitted, field_of(split.scores, size, neighbours, run_seed), seed=run_seed, **settings
+        )
+        for run_seed in range(seed, seed + runs)
     ]
     done = list(_all(replays, workers, progress))
     tolerance = done[0].choice.tolerance
@@ -240,10 +253,12 @@ def backtest_race(
 
 
 def plan_suite(banks: Mapping[str, Bank], *, runs: int = PLAN_RUNS, **settings: Any) -> SuiteBacktest:
-    """`backtest_suite` with just enough runs to tell the calls."""
+    """Forecast a suite's calls and cost. It is `backtest_suite` with fewer runs, and takes the same
+    arguments.
+    """
     return backtest_suite(banks, runs=runs, **settings)
 
 
 def plan_race(bank: Bank, models: int, *, runs: int = PLAN_RUNS, **settings: Any) -> RaceBacktest:
-    """`backtest_race` with just enough runs to tell the calls."""
+    """Forecast a race's calls and cost. It is `backtest_race`, with fewer runs."""
     return backtest_race(bank, models, runs=runs, **settings)

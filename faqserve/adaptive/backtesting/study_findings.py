@@ -10,6 +10,8 @@ from faqserve_client.formatting import counted, format_cost, format_level, forma
 
 @dataclass(frozen=True)
 class StudyBacktest:
+    """What the replays of a suite or a race took."""
+
     runs: int
     models: int
     """How many were held out."""
@@ -26,17 +28,19 @@ class StudyBacktest:
     @computed_field  # type: ignore[prop-decorator]
     @property
     def share_of_full_run(self) -> float:
+        """`median` over `questions`."""
         return self.median / self.questions
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def cost(self) -> float | None:
-        """Of `median` calls."""
+        """What `median` calls cost, or None without a price."""
         return None if self.cost_per_call is None else self.cost_per_call * self.median
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def sentence(self) -> str:
+        """The findings in words."""
         share = self.share_of_full_run
         part = format_share(share) if share <= 1 else f"{share:,.1f} times that"
         spread = f" (from {self.low:,} to {self.high:,} in 8 runs of 10)" * (self.low < self.high)
@@ -49,12 +53,13 @@ class StudyBacktest:
         raise NotImplementedError
 
     def to_dict(self) -> dict[str, Any]:
+        """The fields as plain values for JSON, with those that are worked out."""
         return dict(TypeAdapter(type(self)).dump_python(self, mode="json"))
 
 
 @dataclass(frozen=True)
 class TaskBacktest:
-    """Means over the runs."""
+    """One task's calls, width and coverage, each as the mean over the runs."""
 
     calls: float
     width: float
@@ -63,6 +68,8 @@ class TaskBacktest:
 
 @dataclass(frozen=True)
 class SuiteBacktest(StudyBacktest):
+    """What `backtest_suite` and `plan_suite` return."""
+
     width: float
     coverage: float
     """These two are the overall interval's."""
@@ -77,6 +84,8 @@ class SuiteBacktest(StudyBacktest):
 
 @dataclass(frozen=True)
 class RaceBacktest(StudyBacktest):
+    """What `backtest_race` and `plan_race` return."""
+
     tolerance: float
     decided: float
     right: float

@@ -11,7 +11,7 @@ Curve = Sequence[tuple[int, float]]
 
 
 def curve_labels(most: int) -> tuple[int, ...]:
-    """From the earliest width stop up to `most`, each a quarter more than the last."""
+    """The numbers of labels at which to note a width: up to `most`, each a quarter more than the last."""
     labels = [min(FEWEST_LABELS_FOR_A_WIDTH, most)]
     while labels[-1] < most:
         labels.append(min(math.ceil(labels[-1] * 1.25), most))
@@ -19,7 +19,10 @@ def curve_labels(most: int) -> tuple[int, ...]:
 
 
 def labels_to_reach(curve: Curve, width: float, questions: int, with_replacement: bool = False) -> float:
-    """Between and beyond the curve's points, the squared width is taken to fall as 1/labels − 1/questions."""
+    """Read off a curve of (labels, width) how many labels this width takes.
+
+    Between and beyond the curve's points, the squared width is taken to fall as 1/labels − 1/questions.
+    """
     unused = 0.0 if with_replacement else 1 / questions
     fewest = min(FEWEST_LABELS_FOR_A_WIDTH, questions)
     points = [(1 / labels - unused, seen**2) for labels, seen in curve if labels >= min(fewest, curve[-1][0])]
@@ -33,7 +36,10 @@ def labels_to_reach(curve: Curve, width: float, questions: int, with_replacement
 
 
 def calls_to_reach(stops: Curve, width: float) -> float:
-    """From where sampled sessions stopped, the widest first. Past them, calls go with 1/width²."""
+    """Read off where sampled sessions stopped, the widest first, how many calls this width takes.
+
+    Beyond those stops, the calls are taken to grow with 1/width².
+    """
     calls, widths = np.log(stops).T
     wanted = math.log(width)
     beyond = min(widths[0] - wanted, 0.0) + max(widths[-1] - wanted, 0.0)

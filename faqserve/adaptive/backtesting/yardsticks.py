@@ -24,20 +24,23 @@ Model = tuple[float, float]
 
 
 def model_of(shares: Floats, scores: Floats) -> Model:
+    """Sum up a model's scores as their mean and their dispersion."""
     return min(float(shares @ scores), 1.0), dispersion_in(shares, scores)
 
 
 @dataclass(frozen=True)
 class RandomSample:
-    """Questions at random, without repeats."""
+    """The usual yardstick: questions drawn at random, without repeats."""
 
     questions: int
     level: float
 
     def error(self, shares: Floats, scores: Floats, labels: int) -> float:
+        """The true standard error of the mean of so many labels."""
         return random_sample_error(shares, scores, labels)
 
     def width(self, model: Model, labels: int) -> float:
+        """The width of the interval after so many labels, if their mean is the model's."""
         mean, dispersion = model
         # A sample's own dispersion has a pseudo-count at the ends of the scale.
         most, extra = mean * (1 - mean), 0.25 / labels
@@ -47,19 +50,20 @@ class RandomSample:
         return min(high, mean * asked + 1 - asked) - max(low, mean * asked)
 
     def mean_width(self, shares: Floats, scores: Floats, labels: int) -> float:
+        """The width after so many labels, on average over the samples of these scores."""
         if (model := model_of(shares, scores))[1] < 1:
             return self.width(model, labels)
         return random_sample_width(shares, scores, labels, self.level)
 
     def textbook_width(self, shares: Floats, scores: Floats, labels: int) -> float:
-        """Wilson's for right-or-wrong scores, and else Student's, which has no guard against surprises."""
+        """The width of Wilson's interval for right-or-wrong scores, and else of Student's."""
         if dispersion_in(shares, scores) == 1:
             return self.mean_width(shares, scores, labels)
         quantile = float(stdtrit(max(labels - 1, 1), (1 + self.level) / 2))
         return 2 * quantile * self.error(shares, scores, labels)
 
     def labels(self, model: Model, width: float) -> int:
-        """What a width takes, if it may stop no sooner than a session."""
+        """How many labels this width takes, if the sample may stop no sooner than a session."""
         fewest = min(FEWEST_LABELS_FOR_A_WIDTH, self.questions)
         if model[1] == 1:
             return max(labels_for_width(model[0], width, self.questions, self.level), fewest)
@@ -74,15 +78,17 @@ class RandomSample:
         return np.geomspace(1, self.questions, 40)
 
     def labels_for_mean_widths(self, shares: Floats, models: Floats) -> Callable[[float], float]:
-        """Gives the labels at which the mean width, over these models' scores, is a given one."""
+        """Make a function from a width to the labels at which these models reach it on average."""
         sizes = np.unique(self._sizes().round().astype(int))[::-1]
-        widths = [np.mean([self.mean_width(shares, own, size) for own in models]) for size in sizes.tolist()]
+        widths = [
+            np.mean([self.mean_width(shares, scores, size) for scores in models]) for size in sizes.tolist()
+        ]
         # Between two sizes, the squared width is very nearly a straight line in 1/size.
         return lambda width: 1 / float(np.interp(width**2, np.square(widths), 1 / sizes))
 
 
 class EqualEpochs(RandomSample):
-    """Every question equally often. Scores are rates, and the first epoch leaves only the noise."""
+    """The yardstick for a model that samples: every question equally often. Its scores are rates."""
 
     def error(self, shares: Floats, scores: Floats, labels: int) -> float:
         noise = float(shares @ (scores * (1 - scores))) / labels
@@ -107,4 +113,5 @@ class EqualEpochs(RandomSample):
 
 
 def yardstick_for(questions: int, level: float, sampled: bool) -> RandomSample:
+    """Equal epochs for a model that samples, and else a random sample."""
     return (EqualEpochs if sampled else RandomSample)(questions, level)

@@ -28,7 +28,7 @@ _KEYS = ("doc_id", "source_id", "task_size")
 def borrowed_factors(
     bank: Bank, donor: Bank, factors: Factors, embedding: str, progress: Progress
 ) -> Factors:
-    """Predicts each donor model's chance on the new questions, then factors that table."""
+    """Make factors for a bank from its texts: predict each donor model's chances on it, and factor those."""
     teachers = teaching_questions(donor)
     known = [question for question, teaches in zip(donor.questions, teachers, strict=True) if teaches]
     models, questions = factors.as_product()
@@ -49,7 +49,10 @@ def predicted_chances(
     embedding: str,
     progress: Progress,
 ) -> Floats:
-    """By ridge regression on the texts. Both tables have questions as rows, and models as columns.
+    """Predict models' chances on `new` questions from those on `known` ones, by ridge regression on the
+    texts.
+
+    Both tables have questions as rows, and models as columns.
 
     Chances are predicted rather than logits, so that what the text cannot tell is averaged over properly.
     """

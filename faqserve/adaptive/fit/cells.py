@@ -95,7 +95,10 @@ def _loss_and_errors(block: _SparseBlock, half_left: Floats, right: Floats) -> t
 
 
 class ObservedCells:
-    """Every method takes two matrices whose product, `left @ right.T`, holds the logits."""
+    """A history's scores, laid out for the passes of a fit.
+
+    Every method takes two matrices whose product, `left @ right.T`, holds the logits.
+    """
 
     def __init__(self, cells: Cells, questions: int, kept: Mask | None = None):
         self.shape = (len(cells.starts) - 1, questions)
@@ -115,9 +118,11 @@ class ObservedCells:
         return ((block, *_loss_and_errors(block, half_left, right)) for block in self._blocks)
 
     def mean_loss(self, left: Floats, right: Floats) -> float:
+        """The mean log loss over the observed cells."""
         return sum(loss for _, loss, _ in self._errors(left, right)) / max(self.count, 1)
 
     def loss_and_gradients(self, left: Floats, right: Floats) -> tuple[float, Floats, Floats]:
+        """The total log loss, and its gradients by `left` and by `right`."""
         left, right = left.astype(np.float32), right.astype(np.float32)
         total, by_left, by_right = 0.0, np.empty_like(left), np.zeros_like(right)
         for block, loss, entries in self._errors(left, right):

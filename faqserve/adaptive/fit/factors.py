@@ -12,7 +12,10 @@ _ABILITY_PENALTY = 0.3
 
 @dataclass(frozen=True, eq=False)
 class Factors:
-    """Model i's logit on question j is centre + abilities[i] + easiness[j] + models[i]·questions[j]."""
+    """A fitted logistic factor model of a history.
+
+    Model i's logit on question j is centre + abilities[i] + easiness[j] + models[i]·questions[j].
+    """
 
     centre: float
     abilities: Floats
@@ -22,6 +25,7 @@ class Factors:
 
     @property
     def rank(self) -> int:
+        """The number of axes, beside the intercepts."""
         return int(self.models.shape[1])
 
     def as_product(self) -> tuple[Floats, Floats]:
@@ -47,6 +51,8 @@ class Factors:
 
 @dataclass(frozen=True)
 class Penalty:
+    """The ridge penalties on the factors and on the questions' easiness."""
+
     factors: float
     easiness: float | None
     """None leaves out all intercepts, as the published model does."""

@@ -24,6 +24,8 @@ _WEAKEST_AXIS = 0.5
 
 
 class Selection(NamedTuple):
+    """A fit, with the penalty that was chosen for it."""
+
     factors: Factors
     penalty: Penalty
     uncertainty: Floats
@@ -33,7 +35,9 @@ class Selection(NamedTuple):
 def select_factors(
     cells: Cells, questions: int, *, intercepts: bool = True, progress: Progress = silent
 ) -> Selection:
-    """Walks the penalty down from where no axis survives, until the loss on the checked cells turns up.
+    """Fit a history's factors, with the rank and the penalties that predict held-out cells best.
+
+    Walks the penalty down from where no axis survives, until the loss on the checked cells turns up.
 
     A ridge on both factors is a penalty on the singular values of their product, so the penalty
     chooses the rank too. Each fit starts from the last, and so needs few passes.
@@ -74,7 +78,7 @@ def select_factors(
 
 
 def settle(observed: ObservedCells, start: Factors, penalty: Penalty, passes: int) -> Selection:
-    """The final fit at a penalty that has been chosen."""
+    """Make the final fit at a penalty that has been chosen."""
     factors = refine(observed, start, penalty, passes).orthogonal(_WEAKEST_AXIS)
     curvatures = observed.curvatures(*factors.as_product())[0][:, 2:]
     return Selection(factors, penalty, (1 / (curvatures + penalty.factors)).mean(axis=0, dtype=np.float64))

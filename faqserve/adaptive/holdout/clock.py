@@ -21,7 +21,7 @@ Answer = Callable[[Draw], tuple[list[Observation], float]]
 
 @dataclass(frozen=True)
 class Clock:
-    """A call's time is lognormal, and a wrong answer's is twice a right one's."""
+    """How long simulated calls take. A time is lognormal, and a wrong answer's is twice a right one's."""
 
     sigma: float = 0.7
     stragglers: float = 0.0
@@ -29,13 +29,15 @@ class Clock:
     longest: float = 12.0
 
     def times(self, scores: Floats, random: np.random.Generator) -> Floats:
-        """Of calls with these scores in [0, 1]."""
+        """Draw a time for each call with these scores in [0, 1]."""
         times = random.lognormal(0, self.sigma, scores.shape) * (2 - scores)
         slowed = np.where(random.random(scores.shape) < self.stragglers, 10 * times, times)
         return np.minimum(slowed, self.longest)
 
 
 class Timed(NamedTuple):
+    """What a run on the clock paid, and how long it took."""
+
     calls: int
     """The questions that were sent, whether or not their scores came in time."""
     time: float
@@ -57,7 +59,10 @@ def answers_from(
     clock: Clock,
     costs: Floats | None = None,
 ) -> Answer:
-    """`rows` has each model's scores in [0, 1] by position, or for a sampled session its rates."""
+    """Make the function that answers a session's draws, and says how long each takes.
+
+    `rows` has each model's scores in [0, 1] by position, or for a sampled session its rates.
+    """
     scale, positions, sampled = session.bank.scale, session.bank.question_positions, session.settings.sampled
     # A pair's two calls run one after the other.
     times = clock.times(rows, random).sum(axis=0).tolist()

@@ -27,7 +27,10 @@ _TUNING_LAG = 0.25
 
 
 def with_paper_model(fitted: FittedBank, budgets: Sequence[int], progress: Progress = silent) -> FittedBank:
-    """A history with no complete row to validate on keeps the policy that the paper usually found best."""
+    """Add the published method's own model to a fit, with a policy tuned for each budget.
+
+    A history with no complete row to validate on keeps the policy that the paper usually found best.
+    """
     bank = fitted.bank
     if len(bank.cells.values) == 0:
         return fitted

@@ -60,7 +60,7 @@ def _epochs(bank: Bank, position: int, scores: Floats) -> float:
 
 
 def assumption(single: int, models: int) -> str | None:
-    """What must be said where `as_rates` met single samples."""
+    """The note that a backtest needs if `single` of its rows were single samples, or None if none was."""
     if not single:
         return None
     return (

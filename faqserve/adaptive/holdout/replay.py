@@ -13,7 +13,7 @@ from faqserve.adaptive.sessions.session import Session
 
 
 class Replay:
-    """Plays the harness. Scores are in [0, 1], by question position."""
+    """Answers a session from known scores, as a harness would. Scores are in [0, 1], by question position."""
 
     def __init__(self, session: Session, scores: Floats, baseline_scores: Floats | None = None):
         self.session = session
@@ -34,6 +34,7 @@ class Replay:
         return self.session.log.estimand.scale.from_unit(float(self._shares @ self._outcomes))
 
     def tell(self, questions: list[str]) -> None:
+        """Tell the session the known scores of these questions."""
         positions = self._bank.question_positions
         self.session.tell(
             *({question: told[positions[question]] for question in questions} for told in self._told)

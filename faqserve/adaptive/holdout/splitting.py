@@ -23,6 +23,8 @@ class TooLittleHistoryError(InputError):
 
 @dataclass(frozen=True, eq=False)
 class Split:
+    """A history, and the models that were held out of it."""
+
     rule: Literal["date", "standard", "test file"]
     history: Bank
     models: tuple[HistoryRow, ...]
@@ -57,6 +59,7 @@ def split_bank(bank: Bank, rule: SplitRule = "auto", most_models: int = 60) -> S
 
 
 def split_with_test(bank: Bank, test: Bank, most_models: int = 60) -> Split:
+    """Use the whole bank as history, and the rows of `test` as the held-out models."""
     if shared := [row.name for row in test.rows if row.name in bank.row_positions]:
         raise InputError(
             f"model {shared[0]!r} is in both the history and the test models, which would flatter us"
@@ -69,7 +72,10 @@ def split_with_test(bank: Bank, test: Bank, most_models: int = 60) -> Split:
 
 
 def usable_rows(bank: Bank) -> Mask:
-    """A session's row is no random sample, and a sparse row's mean is not the model's score."""
+    """Mark the rows that can stand as the truth: those from files that are nearly complete.
+
+    A session's row is no random sample, and a sparse row's mean is not the model's score.
+    """
     from_files = np.array([row.origin == "file" for row in bank.rows], dtype=bool)
     usable: Mask = from_files & (bank.cells.row_sizes >= _LEAST_SHARE_OF_QUESTIONS * len(bank.questions))
     return usable

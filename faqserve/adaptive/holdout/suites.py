@@ -21,7 +21,11 @@ def split_suite(banks: Mapping[str, Bank], most_models: int = 60) -> tuple[dict[
     task holds out its own, and those leave the other histories too.
     """
     usable = [{bank.rows[row].name for row in usable_rows(bank).nonzero()[0]} for bank in banks.values()]
-    shared = [row.name for row in next(iter(banks.values())).rows if all(row.name in own for own in usable)]
+    shared = [
+        row.name
+        for row in next(iter(banks.values())).rows
+        if all(row.name in names_in_task for names_in_task in usable)
+    ]
     tried = dict.fromkeys(banks, shared[3::4])
     if len(shared) < _FEWEST_SHARED:
         tried = {task: _own_held_out(task, bank) for task, bank in banks.items()}

@@ -29,14 +29,14 @@ the capital may be counted after it. Within a sweep it may not."""
 
 
 class Gamblers(NamedTuple):
-    """Each stakes what would be best if the mean lay its gap above the tested value."""
+    """A test's bettors. Each stakes what would be best if the mean lay its gap above the value."""
 
     gaps: tuple[float, ...]
     capitals: tuple[float, ...]
     """At the start. They sum to one."""
 
     def within(self, room: float) -> "Gamblers":
-        """For a gate: the mean cannot lie further above the bar than the end of the scale does."""
+        """Shrink the gaps for a gate, where the mean can lie at most `room` above the bar."""
         return self._replace(gaps=tuple(gap / math.hypot(1, gap / max(room, 1e-12)) for gap in self.gaps))
 
 
@@ -79,6 +79,7 @@ class BettingTest:
         self._gaps, self._capitals = gamblers.gaps, list(gamblers.capitals)
 
     def add(self, step: Step) -> None:
+        """Bet on one more step. `won` stays true once the capital has reached the bar."""
         if not self.won:
             self._capitals = _after(step, self.value, self._gaps, self._capitals)
             self.won = step[-1] and sum(self._capitals) >= self._bar
@@ -117,6 +118,7 @@ class LowerBound:
 
     @property
     def value(self) -> float:
+        """The bound as it stands."""
         return self._lowest + self._beaten * self._spacing
 
     def extended(self, steps: list[Step]) -> "LowerBound":

@@ -20,8 +20,8 @@ _HOPE = 0.6
 _FIRST_VARIANCE, _FIRST_LABELS = 0.2, 4.0
 
 
-class Course(NamedTuple):
-    """The draws that the models share, a number for each."""
+class SharedDraws(NamedTuple):
+    """The draws that a race's models all answer, in their order. Each array has an entry for each draw."""
 
     shares: Floats
     importance: Floats
@@ -30,15 +30,18 @@ class Course(NamedTuple):
     """The largest importance that the draw could have had."""
     with_replacement: bool
 
-    def first(self, count: int) -> "Course":
-        return Course(self.shares[:count], self.importance[:count], self.reach[:count], self.with_replacement)
+    def first(self, count: int) -> "SharedDraws":
+        """Only the first `count` draws."""
+        return SharedDraws(
+            self.shares[:count], self.importance[:count], self.reach[:count], self.with_replacement
+        )
 
 
 class Duel:
-    """One model's scores less another's, on the first draws of a course. Arrays have an entry for each."""
+    """One model's scores less another's, on the shared draws that both have answered."""
 
-    def __init__(self, course: Course, differences: Floats):
-        shares, importance, reach, with_replacement = course.first(len(differences))
+    def __init__(self, draws: SharedDraws, differences: Floats):
+        shares, importance, reach, with_replacement = draws.first(len(differences))
         settled, seen = shares * (not with_replacement), np.arange(len(differences))
         known, open_share = sums_before(settled * differences), np.maximum(1 - sums_before(settled), shares)
         relative = importance / open_share
@@ -62,7 +65,7 @@ class Duel:
             self.error = 0.0 if exact else float(np.sqrt(spread[-1] / weights.sum()))
 
     def stakes(self, tolerance: float) -> Floats:
-        """Each is fixed before its draw, and never risks the whole capital."""
+        """The stake on each draw. It is fixed before the draw, and never risks the whole capital."""
         gap = np.maximum(self.gaps_before, 0) + _HOPE * self.errors_before + tolerance
         stakes: Floats = np.minimum(
             gap / (self.variances + gap**2), MOST_STAKED / np.maximum(-self.least, 1e-9)

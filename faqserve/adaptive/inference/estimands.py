@@ -34,10 +34,13 @@ class Estimand:
         raise NotImplementedError
 
     def outcome(self, label: Label) -> float:
+        """What a draw's scores count as in the mean."""
         raise NotImplementedError
 
 
 class Mean(Estimand):
+    """One model's score."""
+
     models, lowest = 1, 0.0
 
     @property

@@ -37,7 +37,10 @@ class Aim(NamedTuple):
 
 
 class Estimator:
-    """Takes the labels one at a time in draw order, so that no outcome depends on how they were batched."""
+    """Turns labelled draws into an estimate, a fixed interval, an anytime interval and a verdict.
+
+    Takes the labels one at a time in draw order, so that no outcome depends on how they were batched.
+    """
 
     with_replacement = False
     most_labels: int | None = None
@@ -73,12 +76,14 @@ class Estimator:
         self._unplayed: tuple[list[Step], list[Step]] = ([], [])
 
     def copy(self) -> Self:
+        """Return a copy that can take further labels without changing this one."""
         twin = copy(self)
         twin._known, twin._unplayed = self._known.copy(), (self._unplayed[0][:], self._unplayed[1][:])
         twin._tests = tuple(map(copy, self._tests))
         return twin
 
     def add(self, draw: Draw, outcome: float, repeat: bool) -> None:
+        """Take the next draw with its outcome. `repeat` says that its question already had a score."""
         centre = draw.expected + (0.0 if self.with_replacement else self._known_sum)
         open_share = 1.0 if self.with_replacement else max(1 - self._known_share, draw.share)
         importance = draw.share / draw.probability
@@ -116,13 +121,16 @@ class Estimator:
             self._known_sum, self._known_share = math.fsum(parts) / math.fsum(shares), 1.0
 
     def possible(self) -> tuple[float, float]:
-        """The scores that the unasked questions can still bring about."""
+        """The lowest and the highest score that the unasked questions can still bring about."""
         open_share, lowest = max(1 - self._known_share, 0.0), self.estimand.lowest
         low = within(self._known_sum + lowest * open_share, lowest, 1.0)
         return low, within(self._known_sum + open_share, low, 1.0)
 
     def verdict(self) -> Verdict | None:
-        """Where the bar has an error of its own, that and the anytime interval's add up in squares."""
+        """On which side of the threshold the score has been shown to lie, or None.
+
+        Where the bar has an error of its own, that and the anytime interval's add up in squares.
+        """
         side = self._side()
         if side is None or not self.bar_allowance:
             return side
@@ -157,6 +165,7 @@ class Estimator:
         return self.moments.mean
 
     def fixed_interval(self) -> tuple[float, float]:
+        """The interval that holds at a budget or a width that was set beforehand."""
         least, most = self.possible()
         if self.labels == 0 or self.exhausted:
             return least, most
@@ -166,6 +175,7 @@ class Estimator:
         return self.spread(self.fixed_level).interval(self.unclipped, self.fixed_level)
 
     def spread(self, level: float) -> Spread:
+        """The estimate's variance, with its allowances at this level."""
         return spread_of(self.moments, level)
 
     def guard_sets_the_width(self) -> bool:
@@ -176,11 +186,11 @@ class Estimator:
         return spread.guard_down + spread.guard_up > 2 * z * math.sqrt(spread.variance)
 
     def widened(self, mean: float, low: float, high: float, squared_shares: float) -> tuple[float, float]:
-        """A group's interval, with whatever noise its terms do not show."""
+        """Widen a group's interval by the noise of a sampling model that its terms do not show."""
         return low, high
 
     def width_to_stop_on(self) -> float:
-        """That of the interval that will be quoted."""
+        """The width of the interval that will be quoted."""
         low, high = self.anytime_interval() if self.is_gate else self.fixed_interval()
         return high - low
 
@@ -192,6 +202,7 @@ class Estimator:
             self._unplayed = ([], [])
 
     def anytime_interval(self) -> tuple[float, float]:
+        """The interval that holds however often one looks."""
         self._play()
         ends = [bound.value for bound in self._bounds]
         for side, test in enumerate(self._tests):
@@ -212,7 +223,7 @@ class Estimator:
         return 1.0 if dispersion > 1 - 1e-9 else max(dispersion, 1e-6)
 
     def random_interval(self, position: float, labels: int) -> tuple[float, float]:
-        """A plain random sample's, with scores and ends as positions in [0, 1]."""
+        """A plain random sample's interval at so many labels. Its mean and ends are positions in [0, 1]."""
         return guarded_interval(
             position, labels, self.estimand.questions, self.fixed_level, self.dispersion()
         )
@@ -251,6 +262,7 @@ class SampleMean(Estimator):
 
 
 def bar_allowance(error: float, level: float) -> float:
+    """The margin that a verdict must leave for a threshold with this standard error."""
     return TUNING.bar_allowance * normal_quantile(level) * error
 
 
@@ -261,4 +273,5 @@ def possible_interval(mean: float, low: float, high: float, least: float, most: 
 
 
 def within(value: float, low: float, high: float) -> float:
+    """Clip a value to a range."""
     return min(max(value, low), high)

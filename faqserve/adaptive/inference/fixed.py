@@ -17,6 +17,7 @@ Value = Any
 
 @cache
 def normal_quantile(level: float) -> float:
+    """The z of a two-sided interval at this level, such as 1.96 for 0.95."""
     upper = 0.5 + level / 2
     # The highest level below 1 rounds up to 1 here, while its lower tail is still exact.
     return NormalDist().inv_cdf(upper) if upper < 1 else -NormalDist().inv_cdf((1 - level) / 2)
@@ -54,11 +55,12 @@ class Moments(NamedTuple):
 
     @property
     def mean(self) -> float:
+        """The weighted mean of the terms."""
         return self.w_phi / self.w
 
     @property
     def variance(self) -> float:
-        """Of the mean, estimated without bias from the terms' spread."""
+        """The variance of the mean, estimated without bias from the terms' spread."""
         mean = self.mean
         squares = self.w2_phi2 - 2 * mean * self.w2_phi + mean**2 * self.w2
         freedom = self.w**2 - self.w2
@@ -66,6 +68,7 @@ class Moments(NamedTuple):
 
     @property
     def third_moment(self) -> float:
+        """The third central moment of the mean."""
         mean = self.mean
         cubes = self.w3_phi3 - 3 * mean * self.w3_phi2 + 3 * mean**2 * self.w3_phi - mean**3 * self.w3
         # No sum of cubes exceeds this. Where all terms are equal, only rounding error is left of it.
@@ -100,7 +103,10 @@ class Spread(NamedTuple):
     """How far surprises that have not come up could move the mean."""
 
     def interval(self, mean: float, level: float) -> tuple[float, float]:
-        """As in Wilson's interval, each end uses the variance that the mean would have at that end."""
+        """The fixed interval around `mean`.
+
+        As in Wilson's interval, each end uses the variance that the mean would have at that end.
+        """
         if math.isinf(self.variance):
             return -math.inf, math.inf
         z = normal_quantile(level)
@@ -112,7 +118,7 @@ class Spread(NamedTuple):
         return mean - max(half_width - shift, self.guard_down), mean + max(half_width + shift, self.guard_up)
 
     def scaled(self, shrink: float) -> "Spread":
-        """About what it will be once further draws have multiplied the variance by `shrink`."""
+        """About what the spread will be once further draws have multiplied the variance by `shrink`."""
         powers = (1, 2, 1, 2, 1, 1)
         return Spread._make(part * shrink**power for part, power in zip(self, powers, strict=True))
 

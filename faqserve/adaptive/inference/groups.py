@@ -29,13 +29,14 @@ class GroupResult:
     high: float
 
     def to_dict(self) -> dict[str, Any]:
+        """The fields as plain values for JSON."""
         return dict(vars(self))
 
 
 def hull_of_groups(
     results: Sequence[tuple[GroupResult, ...]], bank: Bank, gaps: Sequence[Draw]
 ) -> tuple[GroupResult, ...]:
-    """From the groups' results with the scores of `gaps` at their lowest, and then at their highest."""
+    """Join the groups' results with the missing scores of `gaps` at their lowest and at their highest."""
     missing = Counter(bank.questions[bank.question_positions[gap.question]].group for gap in gaps)
     found = []
     for one, other in zip(results[0], results[-1], strict=True):
@@ -73,7 +74,7 @@ class GroupEstimator:
         self._left = np.exp(before - before[self._summarised_at])
 
     def results(self, level: float | None = None) -> tuple[GroupResult, ...]:
-        """At the session's level, unless another is given."""
+        """Each group's result, at the session's level unless another is given."""
         level = level or self._overall.fixed_level
         counted = (self._shares > 0) & (self._bank.group_numbers >= 0)
         return tuple(
@@ -81,7 +82,10 @@ class GroupEstimator:
         )
 
     def moments(self, group: int) -> Moments:
-        """Given that a draw falls in the group, its term is unbiased for the group's score."""
+        """The moments of the terms of the group with this number.
+
+        Given that a draw falls in the group, its term is unbiased for the group's score.
+        """
         name, inside = self._bank.group_names[group], self._group_of_draw == group
         summaries = np.array([summary[name] for summary in self._summaries])
         expected, fall, rise, variance, skew = summaries[self._summary_of_draw].T

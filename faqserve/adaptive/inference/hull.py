@@ -26,24 +26,29 @@ class Gap(NamedTuple):
 
 
 class Hull:
-    """Takes the draws in order, with or without their scores. With none missing, it is one estimator."""
+    """An estimator that allows for missing scores: its intervals span all that those scores could give.
+
+    It takes the draws in order, with or without their scores. With none missing, it is one estimator.
+    """
 
     def __init__(self, estimator: Estimator):
         self.estimand, self.lowest, self.highest = estimator.estimand, estimator, estimator
         self.gaps: tuple[Gap, ...] = ()
 
     def copy(self) -> "Hull":
+        """Return a copy that can take further draws without changing this one."""
         twin = copy(self)
         twin.lowest, twin.highest = _copies(self.lowest, self.highest)
         return twin
 
     def add(self, draw: Draw, outcome: float, repeat: bool) -> None:
+        """Take the next draw with its outcome."""
         self.lowest.add(draw, outcome, repeat)
         if self.gaps:
             self.highest.add(draw, outcome, repeat)
 
     def add_gap(self, draw: Draw, lowest: float, highest: float, repeat: bool) -> None:
-        """For a draw whose outcome is only known to lie in this range."""
+        """Take the next draw, whose outcome is only known to lie between `lowest` and `highest`."""
         before = self.lowest, self.highest
         self.lowest, self.highest = self.lowest.copy(), self.highest.copy()
         self.lowest.add(draw, lowest, repeat)
@@ -71,39 +76,45 @@ class Hull:
 
     @property
     def draws(self) -> int:
+        """How many draws it has taken, with a score or without."""
         return self.lowest.labels
 
     @property
     def labels(self) -> int:
+        """How many of its draws have a score."""
         return self.lowest.labels - len(self.gaps)
 
     @property
     def exhausted(self) -> bool:
+        """Whether every question has a score."""
         return self.lowest.exhausted and not self.gaps
 
     @property
     def unclipped(self) -> float:
-        """With gaps, the middle of the estimates that their scores could give."""
+        """The unbiased estimate. With gaps, it is the middle of those that their scores could give."""
         return (self.lowest.unclipped + self.highest.unclipped) / 2
 
     def fixed_interval(self) -> tuple[float, float]:
+        """The fixed interval, whatever the missing scores are."""
         if not self.gaps:
             return self.lowest.fixed_interval()
         return _around(self.lowest.fixed_interval(), self.highest.fixed_interval())
 
     def anytime_interval(self) -> tuple[float, float]:
+        """The anytime interval, whatever the missing scores are."""
         if not self.gaps:
             return self.lowest.anytime_interval()
         return _around(self.lowest.anytime_interval(), self.highest.anytime_interval())
 
     def width_to_stop_on(self) -> float:
+        """The width of the interval that will be quoted."""
         if not self.gaps:
             return self.lowest.width_to_stop_on()
         low, high = self.anytime_interval() if self.lowest.is_gate else self.fixed_interval()
         return max(high - low, self.lowest.width_to_stop_on())
 
     def verdict(self) -> Verdict | None:
-        """One that holds whatever the missing scores are."""
+        """The verdict, if it holds whatever the missing scores are."""
         verdict = self.lowest.verdict()
         return verdict if not self.gaps or verdict == self.highest.verdict() else None
 

@@ -30,13 +30,13 @@ class Labelled(NamedTuple):
     level: float
 
     def mean(self, outcomes: Floats, anytime: bool) -> tuple[float, float, float]:
-        """The estimate and the interval's ends, in the engine's units."""
+        """Estimate the mean of another metric's outcomes. Return it and its interval."""
         estimator = self.replayed(outcomes, self.level)
         low, high = estimator.anytime_interval() if anytime else estimator.fixed_interval()
         return within(estimator.unclipped, low, high), low, high
 
     def ratio(self, parts: Floats, wholes: Floats, anytime: bool) -> tuple[float | None, float, float]:
-        """Of the two means, where 0 ≤ part ≤ whole ≤ 1."""
+        """Estimate the ratio of two means, where 0 ≤ part ≤ whole ≤ 1. Return it and its interval."""
         # The anytime interval of the ratio needs those of the part and of the rest to hold together.
         both = [self.replayed(outcomes, (1 + self.level) / 2) for outcomes in (parts, wholes - parts)]
         part, rest = (within(one.unclipped, *one.possible()) for one in both)
@@ -53,6 +53,7 @@ class Labelled(NamedTuple):
         return within(ratio, low, high), low, high
 
     def replayed(self, outcomes: Floats, level: float) -> Estimator:
+        """An estimator that has taken the session's draws with another metric's outcomes."""
         estimator = self.estimator_at(level)
         lowest, draws = estimator.estimand.lowest, self.draws
         span = 1 - lowest
@@ -69,13 +70,13 @@ class Labelled(NamedTuple):
                 normal = past.T @ past + _LINE_WEIGHT * np.eye(2)
                 line = np.linalg.solve(normal, past.T @ seen[:basis] + _LINE_WEIGHT * _FIRST_LINE)
                 bottom, top = line.clip(0, 1).tolist()
-                own, first = (squares[:, :basis].sum(axis=1) + 0.5).tolist()
+                further, first = (squares[:, :basis].sum(axis=1) + 0.5).tolist()
                 lean = 1 - 2 * (float(seen[:basis].sum()) + 0.5) / (basis + 1)
             slope, shift = top - bottom, lowest + span * bottom - (top - bottom) * lowest
-            prediction, variance = shift + slope * draw.prediction, draw.variance * own / first
+            prediction, variance = shift + slope * draw.prediction, draw.variance * further / first
             # The part that the first metric does not explain is as skewed as a coin with the metric's mean.
             shared = max(slope, 0.0)
-            skew = shared * draw.skew * own / first + (1 - shared) * lean * variance * open_share
+            skew = shared * draw.skew * further / first + (1 - shared) * lean * variance * open_share
             as_seen = replace(
                 draw,
                 prediction=prediction,
@@ -84,7 +85,7 @@ class Labelled(NamedTuple):
                 rise=(1 - bottom) * draw.rise + (1 - top) * draw.fall,
                 variance=variance,
                 skew=skew if estimator.estimand.models == 1 else 0.0,
-                sweep=draw.sweep and draw.sweep._replace(variance=draw.sweep.variance * own / first),
+                sweep=draw.sweep and draw.sweep._replace(variance=draw.sweep.variance * further / first),
             )
             estimator.add(as_seen, outcome, repeat)
             squares[0, draw.index] = (importance[draw.index] * (outcome - prediction)) ** 2

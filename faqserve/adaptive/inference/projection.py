@@ -11,7 +11,10 @@ _STEPS = 5
 
 
 class Projection:
-    """A variance falls as 1/labels − 1/questions. `shrink` is the factor by which it has yet to fall."""
+    """Forecasts how many labels a width or a verdict will take.
+
+    A variance falls as 1/labels − 1/questions. `shrink` is the factor by which it has yet to fall.
+    """
 
     def __init__(self, estimator: Estimator):
         self._estimator, self.labels = estimator, estimator.labels
@@ -27,12 +30,14 @@ class Projection:
 
     @property
     def variance_per_label(self) -> float:
-        """That of one term, had all the questions still been open."""
+        """The variance of one term, had all the questions still been open."""
         assert self._spread is not None
         return self._spread.variance / max(1 / self.labels - 1 / self.most, 1e-300)
 
     def labels_for_width(self, width: float, variance_factor: float = 1.0) -> float:
-        """For the interval that will be quoted, if the terms' variance turns out this many times as large."""
+        """The labels in all for this width, if the terms' variance turns out `variance_factor` times as
+        large.
+        """
         estimator, lowest = self._estimator, self._estimator.estimand.lowest
         if self._spread is None:
             # With nothing to go by, assume the hardest case.
@@ -46,7 +51,11 @@ class Projection:
         return min(self._labels_at(shrink), enough)
 
     def labels_for_a_verdict(self, errors: float, bias: float = 0.0, further: float = 0.0) -> float:
-        """If the estimate is too high by `bias`, and the score lies `errors` and `further` beyond it."""
+        """The labels in all until a verdict.
+
+        The estimate is taken to be too high by `bias`. The score is taken to lie further from the threshold
+        than that, by `errors` standard errors and by `further`.
+        """
         estimator, spread = self._estimator, self._spread
         assert estimator.threshold is not None
         if spread is None:

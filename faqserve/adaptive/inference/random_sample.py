@@ -18,6 +18,7 @@ ENDLESS = 2**40
 def wilson_interval(
     mean: float, labels: float, questions: int, level: float, dispersion: float = 1.0
 ) -> tuple[float, float]:
+    """Wilson's interval for a sample of `labels` out of `questions`, without replacement."""
     if labels == 0:
         return 0.0, 1.0
     if labels >= questions:
@@ -53,12 +54,14 @@ def labels_for_width(mean: float, width: float, questions: int, level: float, di
 
 
 def random_sample_error(shares: Floats, scores: Floats, budget: int) -> float:
+    """The true standard error of the mean of `budget` of these scores, drawn at random."""
     questions = len(scores)
     variance = shares @ np.square(scores - shares @ scores)
     return float(np.sqrt(variance * max(questions - budget, 0) / (max(questions - 1, 1) * budget)))
 
 
 def dispersion_in(shares: Floats, scores: Floats) -> float:
+    """The scores' variance as a part of mean·(1 − mean), which is 1 for right-or-wrong scores."""
     mean = float(shares @ scores)
     return max(1 - float(shares @ (scores * (1 - scores))) / max(mean * (1 - mean), 1e-12), 1e-6)
 

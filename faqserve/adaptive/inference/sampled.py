@@ -57,7 +57,7 @@ class _OfExpectedScore(Estimator):
 
 
 class SweepEstimator(_OfExpectedScore):
-    """For draws with replacement, each with a fresh sample.
+    """The estimator for draws with replacement, each with a fresh sample.
 
     A term varies with its question's noise, and with the luck of which question was drawn. Within a sweep the
     luck cancels, as far as the counts are even, so for that part the variance has the noise alone.
@@ -127,7 +127,7 @@ class SweepEstimator(_OfExpectedScore):
 
 
 class OneRunEstimator(_OfExpectedScore):
-    """For one full run without repeats: the run's own estimate, widened by the noise of a whole run.
+    """The estimator for one full run without repeats: that run's estimate, widened by a whole run's noise.
 
     One sample cannot tell noise from a prediction's bias, so the squared errors stand for the noise.
     """
@@ -152,6 +152,7 @@ class OneRunEstimator(_OfExpectedScore):
         )
 
     def with_run_noise(self, mean: float, low: float, high: float) -> tuple[float, float]:
+        """Widen an interval for this run's score to one for the expected score."""
         return self.widened(mean, low, high, self._squared_shares, self._noise())
 
     def widened(

@@ -27,6 +27,7 @@ class Terms(NamedTuple):
 
     @classmethod
     def of(cls, draws: Sequence[Draw], outcomes: Floats, with_replacement: bool) -> "Terms":
+        """Work out the terms of these draws from their outcomes."""
         rows = [(d.share, d.probability, d.prediction, d.expected, d.fall, d.rise, d.variance) for d in draws]
         share, chance, prediction, expected, *others = np.array(rows).reshape(-1, 7).T
         settled = share * (not with_replacement)
@@ -36,6 +37,8 @@ class Terms(NamedTuple):
 
 
 class Stratum(NamedTuple):
+    """One task's part in a suite's weighted sum."""
+
     weight: float
     """Negative for a score that is turned round."""
     estimator: Estimator
@@ -45,13 +48,16 @@ class Stratum(NamedTuple):
 
 
 def possible_sum(strata: Sequence[Stratum]) -> tuple[float, float]:
-    """What the unasked questions can still bring about."""
+    """The lowest and the highest sum that the unasked questions can still bring about."""
     ends = np.sort([one.weight * np.array(one.estimator.possible()) for one in strata], axis=1)
     return math.fsum(ends[:, 0]), math.fsum(ends[:, 1])
 
 
 def unclipped_sum(strata: Sequence[Stratum]) -> float:
-    """Clipping each score first would add up to a bias over many tasks near an end of their scale."""
+    """The unbiased estimate of the weighted sum.
+
+    Clipping each score first would add up to a bias over many tasks near an end of their scale.
+    """
     return math.fsum(
         one.weight * (one.estimator.possible()[0] if one.estimator.exhausted else one.estimator.unclipped)
         for one in strata
@@ -59,7 +65,10 @@ def unclipped_sum(strata: Sequence[Stratum]) -> float:
 
 
 def pooled_spread(strata: Sequence[Stratum], level: float) -> Spread:
-    """Variances add up. Surprises that have not come up need allowing for once, where they matter most."""
+    """The spread of the weighted sum.
+
+    Variances add up. Surprises that have not come up need allowing for once, where they matter most.
+    """
     open_ones = [one for one in strata if not one.estimator.exhausted]
     weights = np.array([one.weight for one in open_ones])
     variance, third, second, surprise, down, up = np.array(
@@ -76,6 +85,7 @@ def pooled_spread(strata: Sequence[Stratum], level: float) -> Spread:
 
 
 def fixed_sum(strata: Sequence[Stratum], level: float) -> tuple[float, float]:
+    """The fixed interval for the weighted sum."""
     least, most = possible_sum(strata)
     open_ones = [one for one in strata if not one.estimator.exhausted]
     if any(one.estimator.labels < 2 for one in open_ones):
@@ -87,15 +97,17 @@ def fixed_sum(strata: Sequence[Stratum], level: float) -> tuple[float, float]:
     mean = within(mean, low, high)
     below, above = [mean - low], [high - mean]
     for weight, run in _one_runs(strata):
-        own = within(run.unclipped, *run.possible())
-        ends = sorted(weight * (end - own) for end in run.with_run_noise(own, own, own))
+        run_score = within(run.unclipped, *run.possible())
+        ends = sorted(
+            weight * (end - run_score) for end in run.with_run_noise(run_score, run_score, run_score)
+        )
         below, above = [*below, ends[0]], [*above, ends[1]]
     least, most = _whole_range(strata)
     return max(mean - math.hypot(*below), least), min(mean + math.hypot(*above), most)
 
 
 def anytime_sum(strata: Sequence[Stratum], level: float) -> tuple[float, float]:
-    """It holds whenever one looks, and moves at the ends of rounds."""
+    """The anytime interval for the weighted sum. It moves only at the ends of rounds."""
     runs, noise = _one_runs(strata), 0.0
     if runs:
         # As for one such session, half of the misses go to the runs' distance from their expected scores.
@@ -120,7 +132,7 @@ def _whole_range(strata: Sequence[Stratum]) -> tuple[float, float]:
 
 
 def _lower_bound(strata: Sequence[Stratum], sign: int, level: float) -> float:
-    """Of `sign` times the sum.
+    """The anytime lower bound of `sign` times the sum.
 
     For a term φ with mean μ, a stake λ and any c fixed beforehand, (1 + λ(φ − c))·exp(−λ(μ − c)) has a mean
     of at most one. In each round, a stratum's stakes add up to its weight times one common amount. The
@@ -135,8 +147,13 @@ def _lower_bound(strata: Sequence[Stratum], sign: int, level: float) -> float:
             if end > start:
                 side, drawn = math.copysign(1, sign * weight), slice(start, end)
                 reach = (terms.fall if side > 0 else terms.rise)[drawn]
-                own = (side * terms.terms[drawn], side * terms.centres[drawn], reach, terms.variance[drawn])
-                parts.append(np.array([np.full(end - start, abs(weight) / (end - start)), *own]))
+                columns = (
+                    side * terms.terms[drawn],
+                    side * terms.centres[drawn],
+                    reach,
+                    terms.variance[drawn],
+                )
+                parts.append(np.array([np.full(end - start, abs(weight) / (end - start)), *columns]))
             elif estimator.exhausted and start == estimator.labels:
                 known += sign * weight * estimator.possible()[0]
             else:

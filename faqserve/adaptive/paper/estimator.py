@@ -7,7 +7,7 @@ from faqserve.adaptive.inference.fixed import normal_quantile
 
 
 class WaldEstimator(Estimator):
-    """Its fixed interval covers too rarely where scores are near 0 or 1."""
+    """The published method's estimator. Its fixed interval covers too rarely where scores are near 0 or 1."""
 
     with_replacement = True
 

@@ -11,6 +11,8 @@ from faqserve.adaptive.arrays import Floats, Integers, sigmoid
 
 @dataclass(frozen=True)
 class PaperPolicy:
+    """The four settings of the published method's draws."""
+
     tempering: float = 1.0
     """β₀, the power to which the scores are raised."""
     learning_part: float = 0.0
@@ -32,18 +34,20 @@ class PaperModel:
 
     @classmethod
     def of_factors(cls, models: Floats, questions: Floats) -> "PaperModel":
+        """Start from the mean and the covariance of the history's models."""
         if len(models) < 2:
             return cls(questions, models.sum(axis=0), np.eye(questions.shape[1]))
         centred = models - models.mean(axis=0)
         return cls(questions, models.mean(axis=0), centred.T @ centred / (len(models) - 1))
 
     def policy_for(self, budget: int) -> PaperPolicy:
+        """The policy that was tuned for the nearest budget, or the default one."""
         if not self.policies:
             return PaperPolicy()
         return min(self.policies, key=lambda tuned: abs(np.log(tuned[0] / budget)))[1]
 
     def after(self, asked: Integers, scores: Sequence[float]) -> "PaperModel":
-        """One rank-one Laplace step for each of these new labels."""
+        """Update the belief by one rank-one Laplace step for each of these new labels."""
         mean, covariance = self.mean, self.covariance
         for factor, score in zip(self.questions[asked], scores, strict=True):
             chance = float(sigmoid(factor @ mean))
@@ -55,10 +59,13 @@ class PaperModel:
 
     @cached_property
     def chances(self) -> Floats:
+        """The predicted chance of a right answer to each question."""
         return np.clip(sigmoid(self.questions @ self.mean), 1e-9, 1 - 1e-9)
 
     def draw_chances(self, policy: PaperPolicy, shares: Floats, done: float) -> Floats:
-        """The hybrid policy, when the part `done` of the budget is reached."""
+        """Each question's chance of being drawn under the hybrid policy, when the part `done` of the budget
+        is spent.
+        """
         variances = self.chances * (1 - self.chances)
         scores = np.sqrt(variances)
         scores /= scores.sum()

@@ -15,6 +15,7 @@ from faqserve.banks.bank import Bank
 
 
 def pick(cumulative_chances: Floats, seed: int, index: int) -> int:
+    """Draw a position by its chance. The same seed and index give the same one."""
     spot = np.random.default_rng([seed, index]).random() * cumulative_chances[-1]
     return int(cumulative_chances.searchsorted(spot, side="right"))
 

@@ -24,12 +24,14 @@ _MOST_CELLS_TO_REFIT = 2_000_000
 
 @dataclass(frozen=True, eq=False)
 class Blend:
+    """How the factor model's prediction and that of a mix of earlier models are combined."""
+
     table: Floats
     """An intercept and the weights of the two logits, for each of `LABEL_COUNTS`."""
 
     @classmethod
     def usual(cls, bank: Bank) -> "Blend":
-        """For a history with nothing to tune on. Rows that are mostly holes add little to their factors."""
+        """The blend where there is nothing to tune on. The sparser its rows, the less the mix counts."""
         sizes = bank.cells.row_sizes
         return cls._mixing(
             _USUAL_MIXTURE * float(sizes @ sizes) / max(int(sizes.sum()) * len(bank.questions), 1)
@@ -37,6 +39,7 @@ class Blend:
 
     @classmethod
     def of_full_rows(cls) -> "Blend":
+        """The usual blend for rows that have no holes."""
         return cls._mixing(_USUAL_MIXTURE)
 
     @classmethod
@@ -44,6 +47,7 @@ class Blend:
         return cls(np.tile([0.0, 1 - mixture, mixture], (len(LABEL_COUNTS), 1)))
 
     def logits(self, resemblance: Resemblance) -> Floats:
+        """The blended logit of each question."""
         place = np.interp(np.log(max(resemblance.seen, 1)), np.log(LABEL_COUNTS), range(len(LABEL_COUNTS)))
         nearness = np.maximum(1 - np.abs(np.arange(len(LABEL_COUNTS)) - place), 0)
         logits: Floats = resemblance.blend_features() @ (nearness @ self.table)
@@ -51,6 +55,7 @@ class Blend:
 
 
 def tune_blend(bank: Bank, selection: Selection, progress: Progress = silent) -> Blend:
+    """Fit the blend on rows left out of the history in turn. Too few rows give the usual blend."""
     # A session's row is no random sample of the bank, so it cannot stand in for a new model.
     usable = np.array([row.origin == "file" for row in bank.rows]) & (
         bank.cells.row_sizes > 1.5 * LABEL_COUNTS[-1]

@@ -22,7 +22,10 @@ def _shape(chances: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Calibrated:
-    """For right-or-wrong scores it changes nothing: their variance follows from their mean."""
+    """A predictor whose variances are scaled to the errors that it has made.
+
+    For right-or-wrong scores it changes nothing: their variance follows from their mean.
+    """
 
     inner: Predictor
     history: History | None = None

@@ -22,6 +22,7 @@ _SUREST = 0.002
 
 
 def mean_so_far(scores: Floats) -> float:
+    """The mean of the scores, with half a right answer added so that it is never 0 or 1."""
     return (float(scores.sum()) + 0.5) / (len(scores) + 1)
 
 
@@ -42,6 +43,8 @@ class Constant:
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
+    """A predictor that weighs several experts by how well each has foreseen the labels."""
+
     sources: Sources
     guides: Sequence[Guide]
     scores: Floats
@@ -55,6 +58,7 @@ class Ensemble:
     def before_labels(
         cls, sources: Sources, guides: Sequence[Guide], ties: NearTies | None = None
     ) -> "Ensemble":
+        """Start with the history's experts, and those that use a parent, hints or margins."""
         nothing = np.empty(0)
         return cls(sources, guides, nothing, nothing, np.empty(0, int), _first_trust(guides, ties), ties)
 

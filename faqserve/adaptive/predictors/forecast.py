@@ -18,11 +18,12 @@ class Forecast:
 
     @classmethod
     def of_chances(cls, chances: Floats, dispersion: float | Floats = 1.0) -> "Forecast":
+        """The forecast for coins with these chances. A `dispersion` under 1 is for graded scores."""
         variance = dispersion * chances * (1 - chances)
         return cls(chances, variance, dispersion * variance * (1 - 2 * chances), chances)
 
     def with_odds(self, factor: float) -> "Forecast":
-        """For one model's scores, with the odds of a right answer multiplied by `factor`."""
+        """The forecast of one model's scores, with the odds of a right answer multiplied by `factor`."""
         chances = factor * self.mean / (factor * self.mean + 1 - self.mean)
         return Forecast.of_chances(chances, self.variance / (self.mean * (1 - self.mean) + 1e-300))
 
@@ -31,11 +32,12 @@ class Clues(NamedTuple):
     """What a predictor may know beside the labels."""
 
     kinship: Floats | None = None
-    """What a suite's other tasks say: a log-weight for each of the history's relatives."""
+    """How like the model each row of the history is on a suite's other tasks, as a log-weight."""
     margins: Floats | None = None
     """The model's own, laid out like the labels, with NaN where none was told."""
 
     def of_model(self, model: int) -> "Clues":
+        """Keep only the margins of the model with this number."""
         return self._replace(margins=None if self.margins is None else self.margins[:, model : model + 1])
 
 
@@ -43,7 +45,11 @@ NO_CLUES = Clues()
 
 
 class Predictor(Protocol):
-    """Never changed in place, so copies of a session can share one. A bad one costs width, never coverage."""
+    """Predicts every question's score from the labels so far.
+
+    It is never changed in place, so copies of a session can share one. A bad one makes intervals wider, but
+    never wrong.
+    """
 
     @property
     def forecast(self) -> Forecast: ...

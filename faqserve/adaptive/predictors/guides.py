@@ -21,6 +21,7 @@ class Guide:
     first_trust: float
 
     def chances(self, history_logits: Floats, asked: Integers, foreseen: Floats, scores: Floats) -> Floats:
+        """Fit the regression to the labels so far, and predict every question."""
         features = _features(foreseen, self.guesses[asked])
         fitted = posterior(self.prior, features, scores, dispersion=dispersion_of(scores))
         return sigmoid(_features(history_logits, self.guesses) @ fitted.mean)
@@ -32,7 +33,11 @@ def _features(history_logits: Floats, guesses: Floats) -> Floats:
 
 
 def guides_for(parent: Floats | None, hints: Floats | None, earlier: Floats | None = None) -> list[Guide]:
-    """From guesses in [0, 1] with NaN for holes. Each kind gets an expert with history and one without."""
+    """Make the experts that use a parent's scores, hints, and the scores of the checkpoints before the
+    parent.
+
+    From guesses in [0, 1] with NaN for holes. Each kind gets an expert with history and one without.
+    """
     guides, kinds = [], []
     for guesses, slope, trust in ((parent, 0.9, 0.4), (hints, 0.6, 0.3)):
         if guesses is not None:

@@ -112,6 +112,7 @@ class Resemblance:
 
     @classmethod
     def before_labels(cls, history: History) -> "Resemblance":
+        """Start from the history's average model."""
         nothing = np.empty(0)
         start = cls(
             history, 0, np.zeros(len(history.relatives)), Normal(history.mean, nothing), nothing, None
@@ -119,6 +120,7 @@ class Resemblance:
         return start.after(np.empty(0, int), nothing)
 
     def after(self, asked: Integers, scores: Floats, kinship: Floats | None = None) -> "Resemblance":
+        """Update with the labels: all so far, in order. `Clues` explains `kinship`."""
         history, dispersion = self.history, dispersion_of(scores)
         features = history.features[asked].astype(np.float64)
         log_likelihoods = self.log_likelihoods + history.evidence(asked[self.seen :], scores[self.seen :])
@@ -167,5 +169,6 @@ class Resemblance:
         return mixture
 
     def blend_features(self) -> Floats:
+        """For each question: a one, the factor model's logit, and that of the mix of earlier models."""
         other = self.factor_logits if self.mixture is None else logit(self.mixture)
         return np.column_stack([np.ones(len(other)), self.factor_logits, other])

@@ -13,18 +13,24 @@ _CLOSE_ENOUGH = 0.15
 
 @dataclass(frozen=True, eq=False)
 class Normal:
+    """A normal distribution, by its mean and its inverse covariance."""
+
     mean: Floats
     precision: Floats
 
     @classmethod
     def independent(cls, means: list[float], deviations: list[float]) -> "Normal":
+        """One whose coordinates are independent, with these standard deviations."""
         return cls(np.array(means), np.diag(1 / np.square(deviations)))
 
 
 def posterior(
     prior: Normal, features: Floats, scores: Floats, start: Floats | None = None, dispersion: float = 1.0
 ) -> Normal:
-    """By damped Newton steps. Scores that vary less than coin flips count for more, by `dispersion`."""
+    """Fit a Bayesian logistic regression, and return the normal approximation of its posterior.
+
+    By damped Newton steps. Scores that vary less than coin flips count for more, by `dispersion`.
+    """
     mean, precision = prior.mean if start is None else start, prior.precision
     for _ in range(_MOST_STEPS if len(scores) else 0):
         chances = sigmoid(features @ mean)

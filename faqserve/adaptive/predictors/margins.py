@@ -32,6 +32,8 @@ def _chances(margins: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class NearTies:
+    """Predicts a model's answers from how nearly its parent tied on each question."""
+
     margins: Floats
     """The parent's, as parts of its typical one, with NaN for holes."""
     typical: float
@@ -45,13 +47,14 @@ class NearTies:
 
     @classmethod
     def before_labels(cls, margins: Floats, ages: Floats) -> "NearTies":
+        """Start from the parent's margins. `ages` say how many checkpoints back each was seen."""
         sizes = np.abs(margins[np.abs(margins) > 0])
         typical = float(np.median(sizes)) if len(sizes) else 1.0
         return cls((margins / typical).clip(-1e3, 1e3), typical, np.sqrt(ages))
 
     @cached_property
     def chances(self) -> Floats:
-        """NaN where the parent has no margin."""
+        """The chance of a right answer to each question, or NaN where the parent has no margin."""
         belief = _PRIOR + self.of_scores + self.of_margins * _MOST_MARGINS / (self.told + _MOST_MARGINS)
         knots = np.linspace(-1, 1, _KNOTS) * np.arcsinh(1e3 / _SCALES[0])
         curve = np.average(_chances(np.sinh(knots) * _SCALES[0]), 0, np.exp(belief - belief.max()))
@@ -59,6 +62,7 @@ class NearTies:
         return chances
 
     def after(self, asked: Integers, scores: Floats, own_margins: Floats | None) -> "NearTies":
+        """Update with the labels so far, and with the model's own margins if it told any."""
         new = np.arange(self.seen, len(asked))
         new = new[~np.isnan(self.margins[asked[new]])]
         margins, drift = self.margins[asked[new]], self.drift[asked[new]]

@@ -11,7 +11,9 @@ from faqserve.adaptive.predictors.forecast import NO_CLUES, Clues, Forecast, Pre
 
 @dataclass(frozen=True, eq=False)
 class Pair:
-    """Related models err together, so each one's own predictor overstates how they differ.
+    """Predicts the difference between two models' scores.
+
+    Related models err together, so each one's own predictor overstates how they differ.
 
     How far to believe the gap between the two predictions, and whether the models disagree most where
     they are unsure, are therefore both learned from the labels.
@@ -25,6 +27,7 @@ class Pair:
 
     @classmethod
     def before_labels(cls, predictor: Predictor) -> "Pair":
+        """Start both models from the same predictor."""
         return cls(predictor, predictor, np.empty(0), np.empty((2, 0)))
 
     @cached_property

@@ -18,7 +18,10 @@ _FEWEST_REPEATS = 15
 
 @dataclass(frozen=True, eq=False)
 class Rates:
-    """Another predictor's forecast counts as a few samples of each question, beside the real ones."""
+    """Predicts each question's rate of right answers for a model that samples.
+
+    Another predictor's forecast counts as a few samples of each question, beside the real ones.
+    """
 
     general: Predictor
     forecast: Forecast
@@ -27,6 +30,7 @@ class Rates:
 
     @classmethod
     def before_labels(cls, general: Predictor) -> "Rates":
+        """Start from another predictor's forecast."""
         return cls(general, general.forecast, np.full(len(general.forecast.mean), _PSEUDO_COUNTS[-1]))
 
     def after(self, asked: Integers, scores: Floats, clues: Clues = NO_CLUES) -> "Rates":

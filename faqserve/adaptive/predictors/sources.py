@@ -16,6 +16,8 @@ _DOUBT_OF_THE_SHARE = 0.3
 
 
 class Sources(Protocol):
+    """What one history, or two together, predict of the model."""
+
     @property
     def logits(self) -> Floats: ...
 
@@ -28,11 +30,14 @@ class Sources(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class OneHistory:
+    """The predictions of a single history."""
+
     blend: Blend
     resemblance: Resemblance
 
     @classmethod
     def before_labels(cls, history: History, blend: Blend) -> "OneHistory":
+        """Start from the history's average model."""
         return cls(blend, Resemblance.before_labels(history))
 
     @cached_property
@@ -49,7 +54,10 @@ class OneHistory:
 
 @dataclass(frozen=True, eq=False)
 class TwoHistories:
-    """Each is fitted alone. The labels show how to weigh them, so the one that suits a model takes over."""
+    """The predictions of a bank's own history together with a donor's.
+
+    Each is fitted alone. The labels show how to weigh them, so the one that suits a model takes over.
+    """
 
     first: OneHistory
     second: OneHistory
@@ -58,6 +66,7 @@ class TwoHistories:
 
     @classmethod
     def before_labels(cls, first: OneHistory, second: OneHistory, share: float) -> "TwoHistories":
+        """Start with about this `share` of the say for the second history."""
         return cls(first, second, -0.5 * ((_SHARES - share) / _DOUBT_OF_THE_SHARE) ** 2)
 
     @cached_property

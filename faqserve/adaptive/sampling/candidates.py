@@ -51,7 +51,9 @@ class Candidates:
         self.skew = self.shares * importance**2 * forecast.skew[positions]
 
     def totals(self) -> list[float]:
-        """For a draw with replacement, from propensities that sum to one: `Draw`'s `expected` to `skew`."""
+        """`Draw`'s fields from `expected` to `skew`, for a draw with replacement. The propensities must sum
+        to one.
+        """
         totals = (self.expected.sum(), self.fall.max(), self.rise.max(), self.variance.sum(), self.skew.sum())
         return list(map(float, totals))
 
@@ -78,7 +80,9 @@ class Candidates:
 
 
 def figures_in_order(candidates: Candidates) -> Floats:
-    """For draws that take the candidates in order, a column each: `Draw`'s `probability` to `skew`."""
+    """`Draw`'s fields from `probability` to `skew`, with a column for each candidate as they are drawn in
+    order.
+    """
     mass = suffix_sums(candidates.propensities)
     return np.array(
         [
@@ -95,7 +99,9 @@ def figures_in_order(candidates: Candidates) -> Floats:
 
 
 def drawing_order(propensities: Floats, is_open: Mask, seed: int, basis: int) -> Integers:
-    """Sorting exponential keys divided by the propensities is the same as drawing one question at a time.
+    """Put the open questions in the order in which they will be drawn.
+
+    Sorting exponential keys divided by the propensities is the same as drawing one question at a time.
 
     The keys come from the seed and the basis, so a session that is rebuilt from its log has the same order.
     """

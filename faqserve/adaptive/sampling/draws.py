@@ -22,6 +22,8 @@ class GroupSummary(NamedTuple):
 
 
 class SweepPlace(NamedTuple):
+    """Where a draw lies in its sweep, which is a run of draws that covers the questions evenly."""
+
     done: float
     """The part of its sweep that is complete with this draw. An independent draw is a sweep of its own."""
     evenness: float
@@ -78,6 +80,7 @@ class Draw:
     """Whether the estimate went on without its score. No prediction then uses that score."""
 
     def to_dict(self) -> dict[str, Any]:
+        """The fields as plain values for JSON, without the optional ones that are unset."""
         fields = {name: getattr(self, name) for name in self.__slots__}
         fields["groups"] = self.groups and {name: list(row) for name, row in self.groups.items()}
         fields["sweep"] = self.sweep and list(self.sweep)
@@ -88,6 +91,7 @@ class Draw:
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Draw":
+        """Read what `to_dict` gave."""
         groups = stored.get("groups")
         summaries = groups and {name: GroupSummary(*row) for name, row in groups.items()}
         return cls(
@@ -105,6 +109,7 @@ class Draws(Sequence[Draw]):
         """The draws and their revisions, in the order in which they came. This is what is stored."""
 
     def copy(self) -> Self:
+        """Return a copy that shares this one's storage."""
         twin = type(self).__new__(type(self))
         vars(twin).update({name: part.copy() for name, part in vars(self).items()})
         return twin

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
-from math import isclose
 from typing import Any
 
 import numpy as np
@@ -36,14 +35,18 @@ class Stage:
 
     @cached_property
     def candidates(self) -> Candidates:
+        """The open questions, in their order."""
         return Candidates(self.order, self.shares, self.forecast, self.propensities, self.lowest)
 
     @cached_property
     def figures(self) -> Floats:
+        """What each of the stage's draws will record, as `figures_in_order` gives it."""
         return figures_in_order(self.candidates)
 
 
 class OrderedSampler(LearningSampler):
+    """A sampler that asks each question at most once, in an order that it sorts again at each refit."""
+
     def __init__(
         self,
         bank: Bank,
@@ -68,7 +71,7 @@ class OrderedSampler(LearningSampler):
 
     @property
     def stage(self) -> Stage:
-        """That of the latest draw."""
+        """The stage of the latest draw."""
         return self._stages[-1][1]
 
     def draw(self, log: Record) -> Draw:
@@ -94,16 +97,9 @@ class OrderedSampler(LearningSampler):
             self._predicting = drawn, learner.basis, replace(drawn, forecast=learner.predictor.forecast)
         stage, place = self._predicting[2], index - drawn.first
         chance, prediction, _, expected, fall, rise, variance, skew = stage.figures[:, place].tolist()
-        if not isclose(chance, draw.probability, rel_tol=1e-3):
-            # Another machine's rounding has led to other chances. This bounds a surprise for any prediction.
-            fall = rise = draw.fall + draw.rise
-        further: dict[str, Any] = {}
-        if draw.groups or (index and log.draws[index - 1].basis != learner.basis):
-            further = stage.candidates.by_group(self._bank, place)
-        figures = {"expected": expected, "fall": fall, "rise": rise, "variance": variance, "skew": skew}
-        return replace(
-            draw, basis=learner.basis, prediction=prediction, provisional=False, **figures | further
-        )
+        fields = {"basis": learner.basis, "prediction": prediction, "expected": expected}
+        fields |= {"fall": fall, "rise": rise, "variance": variance, "skew": skew}
+        return self._revised(log, draw, chance, fields, lambda: stage.candidates.by_group(self._bank, place))
 
     def retrace(self, log: Record) -> Iterator[tuple[Stage, int] | None]:
         """The counted draws' stages, each with its number of draws, from a sampler that has seen nothing.

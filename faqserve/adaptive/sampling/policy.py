@@ -20,6 +20,7 @@ _MOST_QUESTIONS_TRIED = 64
 
 
 def by_share(forecast: Forecast, shares: Floats, available: Mask, labels: int) -> Floats:
+    """The policy of a plain random sample: each question's chance is its share of the score."""
     return shares
 
 

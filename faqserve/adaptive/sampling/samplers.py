@@ -5,10 +5,11 @@ it takes the scores as they come back. To predict a draw's score it takes those 
 """
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import Protocol, Self
+from math import isclose
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from faqserve.banks.bank import Bank
 _GROWTH_BETWEEN_REFITS = 1.2
 
 Kinships = tuple[tuple[int, Floats], ...]
-"""What a suite's other tasks have said of the model, each with the number of draws at which they said it."""
+"""The kinships (see `Clues`) that a suite has sent, each with the number of draws at which it came."""
 
 
 class Record(Protocol):
@@ -42,8 +43,10 @@ class Record(Protocol):
 
 
 class Sampler(Protocol):
+    """Chooses a session's questions, and predicts their scores."""
+
     def draw(self, log: Record) -> Draw:
-        """The log's next draw."""
+        """Make the log's next draw."""
         ...
 
     def predict(self, log: Record, draw: Draw) -> Draw:
@@ -66,11 +69,15 @@ class Sampler(Protocol):
 
 
 def positions_of(bank: Bank, draws: Sequence[Draw]) -> Integers:
+    """The position in the bank of each draw's question."""
     return np.array([bank.question_positions[draw.question] for draw in draws], dtype=int)
 
 
 def next_refit(basis: int) -> int:
-    """A predictor is refitted at fixed numbers of scores, however they were batched."""
+    """The number of scores at which a predictor that has seen `basis` of them is refitted next.
+
+    A predictor is refitted at fixed numbers of scores, however they were batched.
+    """
     return max(basis + 1, int(basis * _GROWTH_BETWEEN_REFITS))
 
 
@@ -80,6 +87,7 @@ while _REFITS[-1] < 2**63:
 
 
 def last_refit(scores: int) -> int:
+    """The number of scores at the latest refit that so many scores have reached."""
     return _REFITS[bisect_right(_REFITS, scores) - 1]
 
 
@@ -98,11 +106,16 @@ class Learner:
 
     @classmethod
     def before_labels(cls, predictor: Predictor) -> "Learner":
+        """Wrap a predictor that has seen no label."""
         return cls(predictor, 0, [], np.empty(0, int), np.empty(0), np.empty((0, 2)))
 
 
 class LearningSampler:
-    """Keeps the two learners. While scores come back in the order of the draws, they are one."""
+    """The base of samplers whose predictor learns from the scores.
+
+    One learner takes the scores as they come back, and steers new draws. The other takes them in the order of
+    the draws, and predicts. While both orders agree, they are the same learner.
+    """
 
     def __init__(
         self, bank: Bank, shares: Floats, lowest: float, predictor: Predictor, policy: Policy, seed: int
@@ -112,6 +125,7 @@ class LearningSampler:
         self._by_arrival = self._by_draw = Learner.before_labels(predictor)
 
     def copy(self) -> Self:
+        """Return a copy that can go on without changing this sampler."""
         return copy(self)
 
     def forecast(self, log: Record) -> Forecast:
@@ -132,6 +146,22 @@ class LearningSampler:
     def _follow(self, log: Record) -> None:
         """Catches up with the draws that another process has made."""
         raise NotImplementedError
+
+    def _revised(
+        self,
+        log: Record,
+        draw: Draw,
+        chance: float,
+        fields: dict[str, Any],
+        by_group: Callable[[], dict[str, Any]],
+    ) -> Draw:
+        """A provisional draw with the `fields` of its final prediction. `chance` is as worked out now."""
+        if not isclose(chance, draw.probability, rel_tol=1e-3):
+            # Another machine's rounding has led to other chances. This bounds a surprise for any prediction.
+            fields = fields | dict.fromkeys(("fall", "rise"), draw.fall + draw.rise)
+        if draw.groups or (draw.index and log.draws[draw.index - 1].basis != fields["basis"]):
+            fields = fields | by_group()
+        return replace(draw, **fields, provisional=False)
 
     def _next_refit(self, basis: int) -> int:
         return next_refit(basis)

@@ -4,8 +4,6 @@ A short run's draws are independent. A long run goes on in sweeps: within one, e
 nearly its expected number of times, which takes out the luck of which questions were drawn.
 """
 
-from dataclasses import replace
-from math import isclose
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +22,7 @@ _INDEPENDENT_WEIGHT = 0.6
 
 
 def sweep_weight(sweep: range) -> float:
-    """Of each of the sweep's draws."""
+    """The weight in the estimate of each draw of the sweep with these indices."""
     return (sweep.stop + 3) / (sweep.stop + 6) * (_INDEPENDENT_WEIGHT if len(sweep) == 1 else 1.0)
 
 
@@ -65,7 +63,9 @@ class _Sweep(NamedTuple):
 
 
 class SweepSampler(LearningSampler):
-    """The sweeps' bounds and the draws' weights follow from the settings alone, which keeps out any bias.
+    """A sampler for a model that samples, which may ask a question again.
+
+    The sweeps' bounds and the draws' weights follow from the settings alone, which keeps out any bias.
 
     A sweep's draws are not independent, so they are all predicted from the scores before its start.
     """
@@ -131,12 +131,8 @@ class SweepSampler(LearningSampler):
         offer, position = self._predicting[1], self._bank.question_positions[draw.question]
         assert draw.sweep is not None
         fields = self._predicted(offer, position, draw.sweep)
-        if not isclose(offer.chances[position], draw.probability, rel_tol=1e-3):
-            # Another machine's rounding has led to other chances. This bounds a surprise for any prediction.
-            fields["fall"] = fields["rise"] = draw.fall + draw.rise
-        if draw.groups or (index and log.draws[index - 1].basis != learner.basis):
-            fields |= offer.candidates.by_group(self._bank)
-        return replace(draw, **fields, provisional=False)
+        chance = offer.chances[position]
+        return self._revised(log, draw, chance, fields, lambda: offer.candidates.by_group(self._bank))
 
     def _predicted(self, offer: _Offer, position: int, place: SweepPlace) -> dict[str, Any]:
         """The fields of a `Draw` that follow from the predictions."""

@@ -1,4 +1,4 @@
-"""What can happen to a session beside draws and scores: an extension, or a word from its study."""
+"""What can happen to a session beside draws and scores: an extension, or new limits from its study."""
 
 from typing import Annotated, Literal
 
@@ -32,24 +32,24 @@ class NewLimits(_OtherLimits):
 
 
 class Stint(BaseModel):
-    """How far a study's member may go now."""
+    """What a study lets one of its sessions do in a round: how far it may draw, and with what weight."""
 
     model_config = ConfigDict(frozen=True)
 
     allowance: int
-    """Draws in all."""
+    """The most draws that the member may have in all, until its next stint."""
     weight: float = 1.0
     """Multiplies the weights of the stint's draws."""
     kinship: list[int] | None = None
-    """From the other tasks: a log-weight, in tenths, for each relative in the history."""
+    """How like the model each history row is on a suite's other tasks: a log-weight in tenths."""
 
 
 class Change(BaseModel):
-    """An entry of the log. The parts that it has apply in this order."""
+    """An entry of a session's log that changes its limits or ends it. Its parts apply in this order."""
 
     model_config = ConfigDict(frozen=True)
 
     limits: Limits | None = None
-    """Reopens the session, with these in place of its own."""
+    """Reopens a finished session, with these limits in the place of its earlier ones."""
     stint: Stint | None = None
     ending: StopReason | None = None

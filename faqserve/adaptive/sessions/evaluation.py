@@ -10,10 +10,18 @@ from faqserve.adaptive.sessions.session import Score, Session
 def evaluate(
     fitted: FittedBank, score: Score, *, batch: int = 1, baseline_score: Score | None = None, **settings: Any
 ) -> Result:
-    """Runs a session to its end. `score` takes a question's id, and gives a number or an `Observation`.
+    """Estimate a model's score on a bank, asking only as many questions as the settings need.
 
-    `settings` are those of `Session`. Questions are drawn `batch` at a time, and none is scored after the
-    finish. With `sampled`, each call must give a fresh sample. `baseline_score` makes the run paired.
+    Args:
+        fitted: What `fit` returned.
+        score: Takes a question's id, and gives the model's score as a number or an `Observation`. With
+            `sampled`, each call must give a fresh sample. It is not called after the finish.
+        batch: How many questions are drawn at a time.
+        baseline_score: The same for a second model. The result is then the difference between the two.
+        settings: Those of `Session`, such as `width`, `budget` or `threshold`.
+
+    Returns:
+        The finished session's result. Report its `quoted`.
 
     >>> import faqserve, pandas
     >>> bank = faqserve.read_bank(pandas.DataFrame({"model": ["old"], "q1": [1], "q2": [0]}))

@@ -14,7 +14,10 @@ CAPS: dict[str, Literal["cost", "tokens"]] = {"max_cost": "cost", "max_tokens_to
 
 
 def extended_limits(log: Log, settings: Settings, wanted: NewLimits) -> Limits:
-    """A limit that is not named stays, unless it is a width that has been reached."""
+    """Check an extension of a finished session, and return the limits that it goes on under.
+
+    A limit that is not named stays, unless it is a width that has been reached.
+    """
     named = wanted.model_dump(exclude_none=True)
     if refusal := _refusal(log, settings):
         raise SettingsError(f"the session cannot be extended: {refusal}")

@@ -90,6 +90,7 @@ class Flips:
     notes: tuple[str, ...]
 
     def to_dict(self) -> dict[str, Any]:
+        """The report as plain values for JSON."""
         return asdict(self)
 
 
@@ -99,9 +100,13 @@ def flips(
     *,
     lower_is_better: bool = False,
 ) -> Flips:
-    """Compares a session with a row of the history, another session, or scores by question id.
+    """Report what got worse and what got better against a reference: overall, by subject and by question.
 
-    Left out, the reference is the session's baseline, or else its reference or its parent's row.
+    Args:
+        session: The session of the model in question. It need not have finished.
+        reference: The name of a row of the history, another session, or scores by question id. Left out, it
+            is the session's baseline, or else its reference or its parent's row.
+        lower_is_better: Whether a higher score is the worse one.
     """
     other = _reference(session, reference)
     if not other.paired and np.isnan(other.scores).all():
@@ -210,12 +215,12 @@ class _Comparison:
         return difference, worse, better, subjects, notes
 
     def _between_estimates(self) -> _Figures:
-        own, theirs = self.quoted, self._reference.quoted
+        ours, theirs = self.quoted, self._reference.quoted
         note = "The reference has scores for only some of the questions, so shares and groups cannot be given"
         notes = [f"{note}. Top it up, or run both models paired."]
-        if theirs is None or own.estimate is None or theirs.estimate is None:
+        if theirs is None or ours.estimate is None or theirs.estimate is None:
             return None, None, None, (), notes
-        difference = Interval(own.estimate - theirs.estimate, own.low - theirs.high, own.high - theirs.low)
+        difference = Interval(ours.estimate - theirs.estimate, ours.low - theirs.high, ours.high - theirs.low)
         return difference, None, None, (), [*notes, "The difference spans both sessions' intervals."]
 
     def _means(self, stages: Stages, parts: Integers, level: float) -> Iterator[tuple[int, Interval]]:
@@ -247,7 +252,9 @@ class _Comparison:
         )
 
     def _share(self, stages: Stages, side: int) -> Interval:
-        """Of the questions on which the model's score is lower than the reference's, or for 1 higher."""
+        """The share of the questions on which the model scores lower than the reference, or for side 1
+        higher.
+        """
         room = 1 - self._bar if side > 0 else self._bar - self._estimand.lowest
         able = self._inside & (room > _SAME)
         if not able.any():
@@ -279,10 +286,12 @@ class _Comparison:
         level = min(1 - (1 - self._level) / count, nextafter(1, 0))
         labels = np.bincount(parts[self._asked] + 1, minlength=len(sizes) + 1)[1:]
         for part, mean in self._sampled_means(level) if stages is None else self._means(stages, parts, level):
-            own = self._less_the_reference(mean, parts == part, level)
-            side = self._sign * ((own.low > 0) - (own.high < 0))
+            difference = self._less_the_reference(mean, parts == part, level)
+            side = self._sign * ((difference.low > 0) - (difference.high < 0))
             flag: Change | None = None if not side else "better" if side > 0 else "worse"
-            yield Subject(bank.group_names[part], int(sizes[part]), int(labels[part]), **vars(own), flag=flag)
+            yield Subject(
+                bank.group_names[part], int(sizes[part]), int(labels[part]), **vars(difference), flag=flag
+            )
 
     def _sampled_means(self, level: float) -> Iterator[tuple[int, Interval]]:
         """The log's own summaries give fixed intervals, and only for whole groups."""
@@ -293,10 +302,12 @@ class _Comparison:
         for group in log.groups(level_after(level, log.looks)):
             yield numbers[group.name], self._in_units(group)
 
-    def _in_units(self, own: Quoted | GroupResult) -> Interval:
+    def _in_units(self, figures: Quoted | GroupResult) -> Interval:
         to_unit = self._estimand.scale.to_unit
         return Interval(
-            None if own.estimate is None else to_unit(own.estimate), to_unit(own.low), to_unit(own.high)
+            None if figures.estimate is None else to_unit(figures.estimate),
+            to_unit(figures.low),
+            to_unit(figures.high),
         )
 
     def seen_flips(self) -> Iterator[Flip]:

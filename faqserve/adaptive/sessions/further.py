@@ -15,7 +15,7 @@ Told = Sequence[Sequence[MetricScores | None]]
 
 
 def hull_of(intervals: Sequence[Interval]) -> Interval:
-    """Of the same figure with the missing scores at their lowest and at their highest."""
+    """Join a figure's intervals with the missing scores at their lowest and at their highest."""
     estimates = [one.estimate for one in intervals if one.estimate is not None]
     estimate = fmean(estimates) if len(estimates) == len(intervals) else None
     return Interval(estimate, min(one.low for one in intervals), max(one.high for one in intervals))
@@ -24,7 +24,7 @@ def hull_of(intervals: Sequence[Interval]) -> Interval:
 def further_metrics(
     runs: Sequence[Labelled], told: Told, declared: Mapping[str, Metric], bank: Bank, anytime: bool
 ) -> dict[str, Interval]:
-    """The metrics that every score came with. `runs` has one entry for each of the log's completions."""
+    """Estimate each metric that every score came with. `runs` has one entry for each completion."""
     present = [scores for row in told for scores in row if scores is not None]
     found = {}
     for name in present[0]:

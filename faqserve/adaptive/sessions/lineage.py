@@ -14,7 +14,9 @@ _FADING = 0.7
 
 
 def by_position(bank: Bank, values: Mapping[str, float] | None) -> Floats | None:
-    """With NaN for holes."""
+    """Lay values by question id out as an array in the bank's order, with NaN for holes. None if there are
+    none.
+    """
     if not values:
         return None
     found = np.full(len(bank.questions), np.nan)
@@ -23,12 +25,16 @@ def by_position(bank: Bank, values: Mapping[str, float] | None) -> Floats | None
 
 
 def unit_scores(bank: Bank, scores: Mapping[str, float] | None) -> Floats | None:
+    """`by_position`, for scores on the bank's scale, which it maps to [0, 1]."""
     found = by_position(bank, scores)
     return None if found is None else (found - bank.scale.low) / bank.scale.span
 
 
 class Lineage(NamedTuple):
-    """By question position, with scores in [0, 1] and NaN for holes."""
+    """What is known of the checkpoints before a session's model.
+
+    By question position, with scores in [0, 1] and NaN for holes.
+    """
 
     scores: Floats | None
     """The parent's."""
@@ -41,6 +47,7 @@ class Lineage(NamedTuple):
 
     @classmethod
     def of(cls, bank: Bank, settings: Settings) -> "Lineage":
+        """Gather it from a session's settings, and from the rows that those name."""
         scores, margins = (
             unit_scores(bank, settings.parent_scores),
             by_position(bank, settings.parent_margins),
@@ -59,12 +66,17 @@ class Lineage(NamedTuple):
             if earlier is None:
                 earlier = bank.dense_row(bank.row_positions[settings.reference])
             if (theirs := bank.margins.get(settings.reference)) is not None:
-                own = np.full(len(theirs), np.nan) if margins is None else margins
-                margins, ages = np.where(np.isnan(own), theirs, own), np.where(np.isnan(own), 2, ages)
+                parents = np.full(len(theirs), np.nan) if margins is None else margins
+                margins, ages = (
+                    np.where(np.isnan(parents), theirs, parents),
+                    np.where(np.isnan(parents), 2, ages),
+                )
         return cls(scores, earlier, margins, ages)
 
     def handed_down(self, bank: Bank, own_margins: Mapping[str, float], to: Bank) -> dict[str, Any]:
-        """A child's settings, for the questions that its bank has too."""
+        """The settings with which a child session on the bank `to` inherits this lineage and the model's
+        margins.
+        """
 
         def by_id(values: Floats | None) -> dict[str, float]:
             pairs = zip(bank.question_positions, () if values is None else values.tolist(), strict=False)
@@ -74,14 +86,14 @@ class Lineage(NamedTuple):
         if earlier is not None and self.earlier is not None:
             earlier = np.where(np.isnan(self.earlier), earlier, earlier + _FADING * (self.earlier - earlier))
         scale, inherited = to.scale, by_id(self.margins)
-        own = {id: margin for id, margin in own_margins.items() if id in to.question_positions}
+        newest = {id: margin for id, margin in own_margins.items() if id in to.question_positions}
         found = {
             "earlier_scores": {
                 id: min(scale.from_unit(score), scale.high) for id, score in by_id(earlier).items()
             },
-            "parent_margins": inherited | own,
+            "parent_margins": inherited | newest,
             "margin_ages": {
-                id: age for id, age in by_id(self.ages + 1).items() if id in inherited and id not in own
+                id: age for id, age in by_id(self.ages + 1).items() if id in inherited and id not in newest
             },
         }
         return {name: values for name, values in found.items() if values}

@@ -19,7 +19,7 @@ from faqserve.adaptive.sessions.changes import Limits
 from faqserve.adaptive.sessions.further import further_metrics
 from faqserve.adaptive.sessions.methods import METHODS
 from faqserve.adaptive.sessions.observations import MODEL, Observation, observations_of
-from faqserve.adaptive.sessions.results import Earlier, Interval, Result
+from faqserve.adaptive.sessions.results import Earlier, Interval, Result, count_looks
 from faqserve.adaptive.sessions.settings import Settings
 from faqserve.adaptive.sessions.spending import Spent
 from faqserve.adaptive.sessions.stopping import Allowance, Decided, StopReason, reason_to_stop, rules_for
@@ -37,8 +37,10 @@ class Completion(NamedTuple):
 
 
 class Log:
-    """Draws count in their order, never by the order of their scores, because quick answers are more often
-    right. The count waits at a draw that is provisional, or that has no score and is not marked overdue.
+    """A session's draws, scores and stop rules, from which its result follows without any predictor.
+
+    Draws count in their order, never in that of their scores, because quick answers are more often right. The
+    count waits at a draw that is provisional, or that has no score and is not marked overdue.
     """
 
     def __init__(self, bank: Bank, settings: Settings):
@@ -73,7 +75,7 @@ class Log:
         self._earlier: tuple[Earlier, ...] = ()
 
     def copy(self) -> "Log":
-        """Takes the same time however long the log is."""
+        """Return an independent copy. It takes the same time however long the log is."""
         twin = copy(self)
         for name in ("draws", "first_draws", "observations", "margins", "arrivals", "labels", "hull", "_out"):
             setattr(twin, name, getattr(self, name).copy())
@@ -82,11 +84,12 @@ class Log:
 
     @property
     def finished(self) -> bool:
+        """Whether the session has ended."""
         return self.stop_reason is not None
 
     @property
     def estimator(self) -> Estimator:
-        """That of `labels`."""
+        """The estimator of the draws before the first missing score."""
         return self.hull.unbroken
 
     @property
@@ -96,6 +99,7 @@ class Log:
 
     @property
     def pending(self) -> list[Draw]:
+        """The draws that wait for a score, in order."""
         return [self.draws[index] for index in self._out]
 
     def key(self, entry: Draw | Observation) -> Key:
@@ -104,16 +108,17 @@ class Log:
         return index if self._repeats and index is not None else entry.question
 
     def reuses_a_score(self, draw: Draw) -> bool:
+        """Whether the draw takes its question's earlier score, as the published method's repeats do."""
         return not self._repeats and self.first_draws[draw.question] < draw.index
 
     def label_of(self, draw: Draw) -> Label | None:
-        """None until every model has a score for it."""
+        """The draw's score in [0, 1] for each model, or None until every model has one."""
         key, to_unit = self.key(draw), self.estimand.bank.scale.to_unit
         label = tuple([to_unit(scores[key]) for scores in self.scores if key in scores])
         return label if len(label) == len(self.scores) else None
 
     def margins_of(self, indices: Sequence[int]) -> Floats | None:
-        """Those that came with these draws' scores, a column for each model, with NaN for holes."""
+        """The margins that came with these draws' scores: a column for each model, with NaN for holes."""
         if not self.margins:
             return None
         keys, models = (self.key(self.draws[index]) for index in indices), range(len(self.scores))
@@ -206,7 +211,10 @@ class Log:
 
     @property
     def completions(self) -> tuple[Completion, ...]:
-        """One, or two if scores are missing. Every figure is the hull of theirs."""
+        """The labels with their missing scores filled in: all at their lowest, and all at their highest.
+
+        With none missing there is only one. Every figure spans what the completions give.
+        """
         if not self.hull.gaps:
             return (Completion(self.hull.lowest, self.labels),)
         later = self.draws[len(self.labels) : self.counted]
@@ -225,6 +233,7 @@ class Log:
             self.stop_reason = "exhausted"
 
     def stop(self, reason: StopReason = "stopped") -> None:
+        """End the session for this reason, unless it has ended already."""
         if not self.finished:
             self.stop_reason, self._at_the_finish = reason, None
 
@@ -234,6 +243,7 @@ class Log:
         self._verdict = result.verdict
 
     def allow(self, draws: int) -> None:
+        """Let a study's member have so many draws in all."""
         self.rules = tuple(Allowance(draws) if isinstance(rule, Allowance) else rule for rule in self.rules)
 
     def reopen(self, limits: Limits) -> None:
@@ -249,7 +259,7 @@ class Log:
     @property
     def looks(self) -> int:
         """How many different fixed intervals were quoted before the session was extended."""
-        return len({one.labels for one in self._earlier if one.interval == "fixed"})
+        return count_looks(self._earlier)
 
     def _new_estimator(self, looks: int, **settings: Any) -> Estimator:
         changed = self.settings.model_copy(update=settings)
@@ -268,6 +278,7 @@ class Log:
 
     @property
     def result(self) -> Result:
+        """The result as it stands. Groups and further metrics are filled in once the session has finished."""
         result = self.summary
         if not self.finished or self._stored is not None:
             return result
@@ -277,7 +288,7 @@ class Log:
         return replace(result, **self._at_the_finish)
 
     def metrics(self, anytime: bool) -> dict[str, Interval]:
-        """The further metrics that every counted score has."""
+        """Estimate the further metrics that every counted score has, with anytime or with fixed intervals."""
         told = {(self.key(one), one.model): one.metrics or {} for one in self.observations}
         if not any(told.values()) or not self.hull.labels:
             return {}
@@ -296,16 +307,19 @@ class Log:
         return further_metrics(runs, rows, self.settings.metrics, self.estimand.bank, anytime)
 
     def groups(self, level: float | None = None) -> tuple[GroupResult, ...]:
+        """Each group's result, at the session's level unless another is given."""
         if not self.estimand.bank.group_names:
             return ()
         results = [one.results(level) for one in self.group_estimators()]
         return hull_of_groups(results, self.estimand.bank, [gap.draw for gap in self.hull.gaps])
 
     def group_estimators(self) -> list[GroupEstimator]:
+        """An estimator of the groups for each of `completions`."""
         draws, outcome = self.draws[: self.counted], self.estimand.outcome
         return [GroupEstimator(one, draws, list(map(outcome, labels))) for one, labels in self.completions]
 
     def trajectory(self, points: int) -> Iterator[Result]:
+        """The result as it stood at up to `points` numbers of labels, the latest included."""
         count = (self._stored or self.hull).labels
         # The interval changes fastest at the start, so the points lie closest there.
         spaced = np.ceil(count * np.linspace(1, 0, max(points, 1), endpoint=False) ** 1.5)

@@ -41,12 +41,15 @@ _TYPICAL_NOISE = 0.1
 
 
 class Method:
+    """A way to draw questions, with the estimator that suits it. The flags say which settings it takes."""
+
     takes_guesses = False
     takes_a_baseline = True
     takes_samples = True
     takes_waves = True
 
     def check(self, settings: Settings) -> None:
+        """Raise `SettingsError` if the settings ask for something that the method cannot do."""
         name = settings.method
         if settings.paired and not self.takes_a_baseline:
             raise SettingsError(f"method {name!r} evaluates one model: a paired session needs another method")
@@ -60,15 +63,18 @@ class Method:
             raise SettingsError("an opening is drawn without replacement, so a sampled session takes none")
 
     def estimator(self, estimand: Estimand, settings: Settings, looks: int) -> Estimator:
-        """`looks` is how many fixed intervals the session has quoted before."""
+        """Make an empty estimator. `looks` is how many fixed intervals the session has quoted before."""
         kind = SweepEstimator if settings.repeats else OneRunEstimator if settings.sampled else Estimator
         return kind(estimand, settings.aim(looks))
 
     def sampler(self, fitted: FittedBank, estimand: Estimand, settings: Settings) -> Sampler:
+        """Make a sampler that has seen no label."""
         raise NotImplementedError
 
 
 class Adaptive(Method):
+    """The default method, which asks where the history and the scores so far leave most doubt."""
+
     takes_guesses = True
 
     def sampler(self, fitted: FittedBank, estimand: Estimand, settings: Settings) -> Sampler:
@@ -86,6 +92,8 @@ class Adaptive(Method):
 
 
 class Random(Method):
+    """A plain random sample, for comparison."""
+
     def estimator(self, estimand: Estimand, settings: Settings, looks: int) -> Estimator:
         if estimand.models > 1 or settings.sampled or np.ptp(estimand.shares[estimand.shares > 0]):
             return super().estimator(estimand, settings, looks)
@@ -97,6 +105,8 @@ class Random(Method):
 
 
 class Paper(Method):
+    """Factorized Active Querying as published, for comparison."""
+
     takes_a_baseline = takes_samples = takes_waves = False
 
     def estimator(self, estimand: Estimand, settings: Settings, looks: int) -> Estimator:
@@ -159,8 +169,9 @@ def _planned_labels(estimand: Estimand, settings: Settings) -> int | None:
 def steered_seed(
     seed: int, fitted: FittedBank, parent: Floats | None = None, hints: Floats | None = None
 ) -> int:
+    """The seed of steered draws: the user's, mixed with the history, the donor, the parent and the hints."""
     seed = _stream_seed(seed, fitted.bank, parent, hints)
-    return seed if fitted.lender is None else _stream_seed(seed, fitted.lender.bank)
+    return seed if fitted.donor_fit is None else _stream_seed(seed, fitted.donor_fit.bank)
 
 
 def _stream_seed(seed: int, bank: Bank, parent: Floats | None = None, hints: Floats | None = None) -> int:

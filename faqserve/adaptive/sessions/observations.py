@@ -41,6 +41,7 @@ class Metric(BaseModel):
         return self
 
     def scale_on(self, bank: Bank) -> Scale:
+        """The range of the metric's figure on this bank."""
         return Scale() if self.most else Scale(*self.scale) if self.scale else bank.scale
 
 
@@ -51,7 +52,10 @@ MetricScores = Mapping[str, float | Sequence[float]]
 
 @dataclass(frozen=True, slots=True)
 class Observation:
-    """A score, with what it cost. Only the score counts towards the estimate."""
+    """A model's score on one question, with what the call cost. Return one in the place of a bare number.
+
+    Only the score counts towards the estimate.
+    """
 
     score: float
     """On the bank's scale."""
@@ -70,6 +74,7 @@ class Observation:
     """The model's reply, for the regression report."""
 
     def to_dict(self) -> dict[str, Any]:
+        """The fields that are set, as plain values for JSON."""
         return {name: value for name in self.__slots__ if (value := getattr(self, name)) is not None}
 
 
@@ -77,7 +82,9 @@ Scores = Mapping[str, float | Observation]
 
 
 def observations_of(*by_model: Scores | None) -> list[Observation]:
-    """From each model's scores by question id."""
+    """Turn scores by question id into observations. The first mapping is the model's, the second the
+    baseline's.
+    """
     observations = []
     for model, scores in enumerate(by_model):
         if scores is not None and not hasattr(scores, "items"):
@@ -88,6 +95,7 @@ def observations_of(*by_model: Scores | None) -> list[Observation]:
 
 
 def observation_of(told: float | Observation, **place: Any) -> Observation:
+    """Turn what a user's function gave into an observation. `place` has its question, draw or model."""
     if isinstance(told, Observation):
         return replace(told, **place)
     # The client has an Observation of its own, and a user's function may serve both.
@@ -97,6 +105,7 @@ def observation_of(told: float | Observation, **place: Any) -> Observation:
 
 
 def checked_amount(kind: type[T], question: str, name: str, value: object, cap: float | None) -> T | None:
+    """Check a call's cost or tokens. Under a `cap` it must be stated."""
     if value is None:
         if cap is not None:
             raise ScoreError(f"the session has a cap on {name}, but the score for {question!r} states none")
@@ -108,10 +117,12 @@ def checked_amount(kind: type[T], question: str, name: str, value: object, cap: 
 
 
 def checked_margin(bank: Bank, question: str, margin: float | None) -> float | None:
+    """Check a margin, which may be None, and clip it to the usual range."""
     return None if margin is None else checked_margins(bank, {question: margin}, "the margin")[question]
 
 
 def checked_output(question: str, output: object) -> str | None:
+    """Check that a model's reply is text that is short enough to keep, or None."""
     if output is None or (isinstance(output, str) and len(output) <= MAX_OUTPUT_LENGTH):
         return output
     raise ScoreError(
@@ -122,7 +133,10 @@ def checked_output(question: str, output: object) -> str | None:
 def checked_metrics(
     bank: Bank, declared: Mapping[str, Metric], question: str, told: MetricScores | None
 ) -> MetricScores | None:
-    """A metric that the session was not told of is taken to be a mean on the bank's scale."""
+    """Check a question's further metrics against those that the session declared.
+
+    A metric that the session was not told of is taken to be a mean on the bank's scale.
+    """
     if not declared and not told:
         return None
     told = told or {}
@@ -154,6 +168,7 @@ def checked_metrics(
 
 
 def position_of(bank: Bank, question: object) -> int:
+    """A question's position in the bank. Raises `UnknownQuestionError` for any other id."""
     position = bank.question_positions.get(question) if isinstance(question, str) else None
     if position is None:
         hint = "" if isinstance(question, str) else " (ids are text)"
@@ -162,6 +177,7 @@ def position_of(bank: Bank, question: object) -> int:
 
 
 def checked_score(scale: Scale, question: str, value: object, what: str = "the score") -> float:
+    """Check that a value is a number on the scale, and return it as a float. `what` names it in the error."""
     if not isinstance(value, float | int | Real | np.bool_):
         raise ScoreError(f"{what} for question {question!r} is not a number: {value!r}")
     # Compared before it is converted, since a huge integer has no float. NaN fails the comparison.

@@ -23,7 +23,7 @@ Stages = Sequence[tuple[Stage, int]]
 
 
 def stages_of(session: Session) -> Stages | None:
-    """Of the counted draws. None where the chances that the log holds cannot be had again."""
+    """Work out again the stages of a session's counted draws. None if its chances cannot be had again."""
     sampler, stages = session.new_sampler(), []
     if not isinstance(sampler, OrderedSampler):
         return None

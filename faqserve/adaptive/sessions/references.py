@@ -17,6 +17,8 @@ from faqserve.errors import SettingsError
 
 @dataclass(frozen=True)
 class Reference:
+    """The scores that a session is compared with, laid out on the session's questions."""
+
     name: str
     scores: Floats
     """By position, in [0, 1], with NaN for holes."""
@@ -41,7 +43,7 @@ class Reference:
 
     @classmethod
     def of_row(cls, session: Session, bank: Bank, name: str) -> "Reference":
-        """`bank` may be another version of the session's."""
+        """Take a row of the history as the reference. `bank` may be another version of the session's."""
         if (position := bank.row_positions.get(name)) is None:
             raise SettingsError(f"the reference {name!r} is not a model in the bank's history")
         row, sampling, scores = bank.rows[position], sampling_of(bank, position), bank.dense_row(position)
@@ -66,24 +68,26 @@ class Reference:
 
     @classmethod
     def of_session(cls, session: Session, other: Session, name: str) -> "Reference":
+        """Take the model of another session as the reference."""
         _check_scale(session, other.bank)
         theirs, result = other.log.estimand, other.log.summary
         shares = _moved(theirs.shares, other.bank, session.bank)
         alike = not other.settings.paired and np.allclose(
             np.nan_to_num(shares), session.log.estimand.shares, 1e-9, 0
         )
-        scores, margins = (_moved(own, other.bank, session.bank) for own in _told(other, MODEL))
+        scores, margins = (_moved(told, other.bank, session.bank) for told in _told(other, MODEL))
         chosen = other.settings.sampled or len(other.scores) < theirs.questions
         return cls(name, scores, margins, other.outputs_of(MODEL), chosen, result.quoted if alike else None)
 
     @classmethod
     def of_baseline(cls, session: Session) -> "Reference":
+        """Take a paired session's baseline as the reference."""
         name, outputs = str(session.settings.baseline), session.outputs_of(BASELINE)
         return cls(name, *_told(session, BASELINE), outputs, paired=True)
 
     @classmethod
     def of_scores(cls, session: Session, scores: Mapping[str, float]) -> "Reference":
-        """Nothing shows how they were made, so against a session that samples they count as its kind."""
+        """Take scores by question id as the reference. They count as sampled if the session is."""
         bank = session.bank
         found = np.full(len(bank.questions), np.nan)
         for id, score in scores.items():
@@ -110,7 +114,7 @@ def _told(session: Session, model: int) -> tuple[Floats, Floats]:
 
 
 def _moved(values: Floats, origin: Bank, to: Bank) -> Floats:
-    """A question whose text has changed is another question."""
+    """Lay values out on another bank's questions, with NaN for one that is new or whose text has changed."""
     if origin is to:
         return values
     places = [origin.question_positions.get(question.id, -1) for question in to.questions]

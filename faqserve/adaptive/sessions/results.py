@@ -1,6 +1,6 @@
 """What a session reports. Scores are on the bank's scale; in a paired session they are differences."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -25,12 +25,15 @@ class Quoted:
 
 @dataclass(frozen=True)
 class Interval:
+    """An estimate with its interval."""
+
     estimate: float | None
     low: float
     high: float
 
     @property
     def width(self) -> float:
+        """`high` less `low`."""
         return self.high - self.low
 
 
@@ -46,10 +49,18 @@ class Earlier:
     stop_reason: StopReason | None
 
 
+def count_looks(earlier: Iterable[Earlier]) -> int:
+    """Count the different fixed intervals that a run quoted before it was extended."""
+    return len({one.labels for one in earlier if one.interval == "fixed"})
+
+
 @with_config(ConfigDict(use_attribute_docstrings=True, json_schema_serialization_defaults_required=True))
 @dataclass(frozen=True)
 class Result:
-    """The HTTP API serves and documents these same fields."""
+    """A session's estimate, its intervals, and what it has spent. Report `quoted`.
+
+    The HTTP API serves these same fields.
+    """
 
     estimate: float | None
     """Of the score that `target` names. None before the first label."""
@@ -111,6 +122,7 @@ class Result:
 
     @property
     def width(self) -> float:
+        """`high` less `low`."""
         return self.high - self.low
 
     @computed_field  # type: ignore[prop-decorator]
@@ -141,11 +153,12 @@ class Result:
         return self.random_labels / self.scored
 
     def to_dict(self) -> dict[str, Any]:
+        """The result as plain values for JSON, with the fields that are worked out."""
         view: dict[str, Any] = _FORMAT.dump_python(self)
         return view | {"groups": list(view["groups"]), "earlier": list(view["earlier"])}
 
     def to_stored(self) -> dict[str, Any]:
-        """Without the fields that are worked out from the others."""
+        """The result as the database keeps it, without the fields that are worked out from the others."""
         return {
             **vars(self),
             "groups": [group.to_dict() for group in self.groups],
@@ -155,7 +168,10 @@ class Result:
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Result":
-        """A field that is younger than the stored result takes its default, and an unknown one is ignored."""
+        """Read what `to_dict` or `to_stored` gave.
+
+        A field that is younger than the stored result takes its default, and an unknown one is ignored.
+        """
         return _FORMAT.validate_python(stored)
 
 

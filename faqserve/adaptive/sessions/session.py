@@ -132,7 +132,7 @@ class Session:
 
     @classmethod
     def from_settings(cls, fitted: FittedBank, settings: Settings) -> "Session":
-        """An empty session with the settings of an earlier one, ready for `replay`."""
+        """Make an empty session with the settings of an earlier one, ready for `replay`."""
         return cls.on_bank(fitted.bank, fitted, settings)
 
     @classmethod
@@ -152,7 +152,7 @@ class Session:
         self._owed: tuple[Draw, ...] = ()
 
     def copy(self) -> "Session":
-        """A cheap clone. Nothing done to one affects the other."""
+        """Return a cheap copy. Nothing done to one affects the other."""
         twin = copy(self)
         twin.log = self.log.copy()
         twin._sampler = self._sampler and self._sampler.copy()
@@ -160,23 +160,26 @@ class Session:
 
     @property
     def fitted(self) -> FittedBank:
+        """The fit that steers the session. One that was given as a function is loaded now."""
         if callable(self._fit):
             self._fit = self._fit()
         return self._fit
 
     @property
     def sampler(self) -> Sampler:
-        """Built on first use, so that reading a stored session costs no predictor."""
+        """What draws the questions. It is built on first use, so that reading a stored session is cheap."""
         if self._sampler is None:
             self._sampler = self.new_sampler()
         return self._sampler
 
     def new_sampler(self) -> Sampler:
-        """One that has seen no label yet, and would make this session's draws again."""
+        """Make a sampler that has seen no label yet, and would make this session's draws again."""
         return METHODS[self.settings.method].sampler(self.fitted, self.log.estimand, self._first_settings)
 
     def ask(self, count: int = 1) -> list[str]:
-        """Up to `count` questions. There are fewer, or none, while all that should be needed are out.
+        """Return the ids of up to `count` questions to score next.
+
+        There are fewer, or none, while all that should be needed are waiting for their scores.
 
         A sampled session asks questions again, but never one that is out, so a score needs only its id.
         """
@@ -196,7 +199,10 @@ class Session:
         return asked
 
     def draw(self, count: int = 1) -> list[Draw]:
-        """`ask`, for a caller that names each score's draw to `observe`. A question may be out twice."""
+        """Like `ask`, but return the draws, for a caller that names each score's draw to `observe`.
+
+        A sampled session's question may then be pending twice.
+        """
         if self.finished:
             return []
         out = set(self.log.out) if self._owed else ()
@@ -223,14 +229,18 @@ class Session:
         return drawn
 
     def tell(self, scores: Scores, baseline_scores: Scores | None = None) -> list[str]:
-        """Records scores, and returns the ids whose earlier, different score stands.
+        """Record scores by question id, in any order. Each is a number or an `Observation`.
 
-        Any invalid entry refuses the whole call. Scores that are told after the finish still count.
+        A paired session needs the baseline's too. Any invalid entry raises `InputError` and changes nothing.
+        Scores that are told after the finish still count.
+
+        Returns:
+            The ids of the questions that already had a different score. The earlier one stands.
         """
         return self.observe(observations_of(scores, baseline_scores))
 
     def observe(self, observations: Iterable[Observation]) -> list[str]:
-        """`tell`, for observations that name their model, and their draw or their question."""
+        """Like `tell`, for observations that name their model, and their draw or their question."""
         log, told = self.log, list(map(self._checked, observations))
         if len({(one.draw, one.model) for one in told}) < len(told):
             [((draw, _), _)] = Counter((one.draw, one.model) for one in told).most_common(1)
@@ -257,7 +267,7 @@ class Session:
             log.extend([draw if log.label_of(draw) else replace(draw, overdue=True)])
 
     def draw_of(self, named: str | int, model: int = MODEL) -> Draw:
-        """By its index, or the one that a score for this question would answer."""
+        """Find a draw by its index, or the one that this model's score for a question id would answer."""
         log = self.log
         if isinstance(named, int):
             if not 0 <= named < len(log.draws):
@@ -322,6 +332,7 @@ class Session:
         self._held_back, self._owed = (), tuple(self.log.pending)
 
     def extension(self, wanted: NewLimits) -> Change:
+        """Check new limits for a finished session, and return the change that `apply` takes."""
         return Change(limits=extended_limits(self.log, self.settings, wanted))
 
     def apply(self, change: Change) -> None:
@@ -340,14 +351,19 @@ class Session:
             log.stop(change.ending)
 
     def run(self, score: Score, *, batch: int = 1, baseline_score: Score | None = None) -> Result:
-        """Asks and scores until the session finishes, as `faqserve.evaluate` does."""
+        """Ask and score until the session finishes, and return its result.
+
+        `evaluate` explains the arguments.
+        """
         if (baseline_score is None) == self.settings.paired or not callable(score):
             raise SettingsError("give a function as `score`, and with a baseline another as `baseline_score`")
         self.work(score, whole_number("batch", batch, 1), baseline_score)
         return self.result
 
     def work(self, score: Score, batch: int, baseline_score: Score | None = None) -> None:
-        """Scores what is out, and then new draws for as long as there are any."""
+        """Score the pending questions, and then new ones, `batch` at a time, for as long as the session gives
+        any.
+        """
         functions = [score] if baseline_score is None else [score, baseline_score]
         self._held_back = self._owed = ()
         while not self.finished and (draws := self.log.pending or self.new_draws(batch)):
@@ -374,53 +390,59 @@ class Session:
 
     @property
     def finished(self) -> bool:
+        """Whether the session has ended. It then asks no more, unless it is extended."""
         return self.log.finished
 
     @property
     def result(self) -> Result:
+        """The result as it stands. Its `quoted` is what may be reported now."""
         return self.log.result
 
     @property
     def pending(self) -> list[str]:
-        """The questions that are out, in draw order."""
+        """The ids of the questions that were asked and have no score yet, in the order of their draws."""
         held = {draw.index for draw in (*self._held_back, *self._owed)}
         return [draw.question for draw in self.log.pending if draw.index not in held]
 
     @property
     def draws(self) -> Sequence[Draw]:
+        """Every draw so far, in order."""
         return self.log.draws
 
     @property
     def scores(self) -> Mapping[str, float]:
-        """By question. Where one was asked several times, the mean of its samples."""
+        """The model's scores by question id. For a question that was asked several times, their mean."""
         return self.scores_of(MODEL)
 
     @property
     def baseline_scores(self) -> Mapping[str, float]:
+        """The baseline's scores by question id. Empty unless the session is paired."""
         return self.scores_of(BASELINE) if self.settings.paired else MappingProxyType({})
 
     @property
     def margins(self) -> Mapping[str, float]:
-        """The model's, by question, where its observations had one."""
+        """The model's margins by question id, where its observations had one."""
         return self.margins_of(MODEL)
 
     def margins_of(self, model: int) -> Mapping[str, float]:
+        """The margins of `MODEL` or of `BASELINE`, by question id."""
         told = (one for one in self.log.observations if one.model == model) if self.log.margins else ()
         return {one.question: one.margin for one in told if one.margin is not None}
 
     def outputs_of(self, model: int) -> Mapping[str, str]:
-        """By question, the first reply that came with a score."""
+        """The replies of `MODEL` or of `BASELINE`: by question id, the first that came with a score."""
         told = reversed([one for one in self.log.observations if one.model == model])
         return {one.question: one.output for one in told if one.output is not None}
 
     def scores_of(self, model: int) -> Mapping[str, float]:
+        """The scores of `MODEL` or of `BASELINE` by question id, with repeats averaged."""
         scores: Mapping[Any, float] = self.log.scores[model]
         if not self.settings.repeats:
             return MappingProxyType(scores)
         samples = defaultdict(list)
         for index, score in scores.items():
             samples[self.log.draws[index].question].append(score)
-        return {question: fmean(own) for question, own in samples.items()}
+        return {question: fmean(question_scores) for question, question_scores in samples.items()}
 
     def groups(self) -> tuple[GroupResult, ...]:
         """The result so far in each group of questions."""
@@ -445,14 +467,14 @@ class Session:
 
 def _with_options(function: Callable[..., None]) -> None:
     """Shows each of `Options` as an argument in `help` and in editors' hints."""
-    *own, _ = inspect.signature(function).parameters.values()
+    *named, _ = inspect.signature(function).parameters.values()
     options = [
         inspect.Parameter(
             name, inspect.Parameter.KEYWORD_ONLY, default=one.default, annotation=one.annotation
         )
         for name, one in Options.model_fields.items()
     ]
-    vars(function)["__signature__"] = inspect.Signature([*own, *options])
+    vars(function)["__signature__"] = inspect.Signature([*named, *options])
 
 
 _with_options(Session.__init__)

@@ -100,7 +100,7 @@ class Options(BaseModel):
 
 
 class KeptOptions(Options):
-    """With what a session keeps and shows beside them."""
+    """The options, and the other small settings that a stored session keeps and shows."""
 
     metrics: Metrics = {}
     """Further scores that every observation carries, by name."""
@@ -136,25 +136,30 @@ class Settings(KeptOptions):
     """These two are what the result says of the fit, so that reading a result needs no fit."""
 
     def to_dict(self) -> dict[str, Any]:
+        """The settings as they are stored."""
         return dict(self) | self.model_dump(include={"opening"})
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Self:
-        """A setting that is younger than the stored session takes its default."""
+        """Read stored settings. One that is newer than the stored session takes its default."""
         return cls.model_validate(stored)
 
     @property
     def paired(self) -> bool:
+        """Whether the session compares its model with a baseline."""
         return self.baseline is not None
 
     @property
     def guided(self) -> bool:
+        """Whether a parent or hints steer, beside the history."""
         return bool(self.parent or self.parent_scores or self.parent_margins or self.hints)
 
     def aim(self, looks: int = 0) -> Aim:
+        """What the estimator is asked for, after so many earlier fixed intervals were quoted."""
         return Aim(self.level, self.threshold, self.threshold_error, looks)
 
     def estimand(self, bank: Bank) -> Estimand:
+        """What the session estimates on this bank: a mean, or a difference."""
         return (Difference if self.paired else Mean)(bank, self.average, self.subset)
 
     def checked(self, bank: Bank) -> Self:
@@ -206,6 +211,7 @@ class Settings(KeptOptions):
 
 
 def checked_subset(bank: Bank, subset: Sequence[str] | None) -> list[str] | None:
+    """Check a subset's ids, and return them in the bank's order. None stands for all the questions."""
     if subset is None:
         return None
     if isinstance(subset, str) or not hasattr(subset, "__iter__"):
@@ -214,10 +220,12 @@ def checked_subset(bank: Bank, subset: Sequence[str] | None) -> list[str] | None
 
 
 def checked_level(level: object) -> float:
+    """Check a confidence level as `Session` does."""
     return checked(Options, {"level": level}).level
 
 
 def checked_width(width: object, span: float) -> float:
+    """Check that a width is above 0, and less than the scale's `span`."""
     return checked(float, width, "width", gt=0, lt=span)
 
 

@@ -20,6 +20,7 @@ class Amount(NamedTuple):
     """The calls that were not free. A failed or a cached one says nothing of what the next will cost."""
 
     def plus(self, amount: float | None) -> "Amount":
+        """Add one call's amount. None, for a call that stated none, changes nothing."""
         if amount is None:
             return self
         return Amount(
@@ -43,6 +44,8 @@ def calls_within(room: float, largest: float, paid: int, bound: float | None) ->
 
 
 class Spent(NamedTuple):
+    """What a session has asked and paid so far."""
+
     questions: int = 0
     """The draws that have an observation from some model."""
     in_flight: int = 0
@@ -60,12 +63,16 @@ class Spent(NamedTuple):
     """How often a draw was made with none out, since the start or the latest extension."""
 
     def with_draw(self, calls: int, begins_a_wave: bool) -> "Spent":
+        """Add a draw that takes so many calls."""
         return self._replace(
             in_flight=self.in_flight + calls, asked=self.asked + 1, waves=self.waves + begins_a_wave
         )
 
     def with_score(self, observation: Observation, first: bool, last: bool, weight: float) -> "Spent":
-        """`first` and `last` are its place among its draw's scores. `weight` undoes the draw's chance."""
+        """Add one model's score for a draw.
+
+        `first` and `last` are its place among its draw's scores. `weight` undoes the draw's chance.
+        """
         (weights, weighted_costs), priced = self.typical_cost, self.priced
         if observation.cost is not None:
             weights, weighted_costs = weights + weight, weighted_costs + weight * observation.cost

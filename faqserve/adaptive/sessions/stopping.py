@@ -19,9 +19,12 @@ _MOST_REPEATS_PER_QUESTION = 100
 
 
 class StopRule:
+    """A condition that ends a session, and may limit how far it draws."""
+
     reason: StopReason
 
     def holds(self, hull: Hull, spent: Spent) -> bool:
+        """Whether the session should end now."""
         raise NotImplementedError
 
     def most_draws(self, draws: int, hull: Hull, spent: Spent) -> float:
@@ -34,6 +37,8 @@ class StopRule:
 
 
 class Exhausted(StopRule):
+    """Stops once every question has a score."""
+
     reason = "exhausted"
 
     def holds(self, hull: Hull, spent: Spent) -> bool:
@@ -41,6 +46,8 @@ class Exhausted(StopRule):
 
 
 class Decided(StopRule):
+    """Stops once the score is shown to lie above or below the threshold."""
+
     reason = "decided"
 
     def holds(self, hull: Hull, spent: Spent) -> bool:
@@ -49,7 +56,7 @@ class Decided(StopRule):
 
 @dataclass
 class Width(StopRule):
-    """It is about the interval that will be quoted, over all the scores that are back."""
+    """Stops once the interval that will be quoted is narrow enough, with every score that is back counted."""
 
     width: float
     """On the bank's scale."""
@@ -64,6 +71,7 @@ class Width(StopRule):
         return not nearly_exact and hull.labels >= spent.answered and self.is_reached(hull)
 
     def is_reached(self, reading: Hull | Estimator) -> bool:
+        """Whether the interval is narrow enough, and rests on enough labels to trust its width."""
         if reading.labels < FEWEST_LABELS_FOR_A_WIDTH:
             return False
         span = reading.estimand.scale.span
@@ -76,6 +84,8 @@ class Width(StopRule):
 
 @dataclass
 class Budget(StopRule):
+    """Stops at so many labels."""
+
     labels: int
     reason = "budget"
 
@@ -91,19 +101,23 @@ class Budget(StopRule):
 
 @dataclass
 class Cap(StopRule):
-    """On money or on tokens. It holds once nothing is in flight and one more draw might not fit."""
+    """Stops at a limit on money or on tokens, once nothing is in flight and one more draw might not fit."""
 
     reason: Literal["cost", "tokens"]
     most: float
     bound: float | None = None
     """The most that one call can take, if that is known."""
 
+    def room_after(self, spent: float) -> float:
+        """What is left under the cap once this much is spent. A call that fits but for rounding fits."""
+        return self.most * (1 + 1e-9) - spent
+
     def holds(self, hull: Hull, spent: Spent) -> bool:
         return not spent.in_flight and self.most_draws(0, hull, spent) < 1
 
     def most_draws(self, draws: int, hull: Hull, spent: Spent) -> float:
         amount: Amount = getattr(spent, self.reason)
-        room, models = self.most * (1 + 1e-9) - amount.total, hull.estimand.models
+        room, models = self.room_after(amount.total), hull.estimand.models
         # Cheap calls come back first, so only the counted ones show how far prices can be trusted.
         paid = min(amount.paid, models * hull.labels)
         calls = calls_within(room, amount.largest, paid, self.bound)
@@ -122,7 +136,7 @@ class Cap(StopRule):
 
 @dataclass
 class NothingSpent(StopRule):
-    """Free calls never reach a cap, so a sampled session with no other limit ends with one full run."""
+    """Stops a sampled session after one full run if its calls are free and it has no limit but caps."""
 
     caps: Sequence[Cap]
     reason = "budget"
@@ -137,7 +151,7 @@ class NothingSpent(StopRule):
 
 
 class OnlyRepeats(StopRule):
-    """Draws with replacement could otherwise wait for a very light question without end."""
+    """Stops draws with replacement that might wait for a very light question without end."""
 
     reason = "budget"
 
@@ -147,7 +161,7 @@ class OnlyRepeats(StopRule):
 
 @dataclass
 class Waves(StopRule):
-    """It holds only if the last wave has reached no other rule."""
+    """Stops once the last wave is scored, if that has reached no other rule."""
 
     waves: int
     reason = "waves"
@@ -158,7 +172,7 @@ class Waves(StopRule):
 
 @dataclass
 class Allowance(StopRule):
-    """A study's member rests at so many draws, and does not finish."""
+    """Pauses a study's member at so many draws. It never ends the session."""
 
     draws: int
 
@@ -183,6 +197,7 @@ class Capped(Protocol):
 
 
 def caps_of(settings: Capped) -> list[Cap]:
+    """The caps on money and on tokens that the settings have."""
     caps = [
         settings.max_cost and Cap("cost", settings.max_cost, settings.max_call_cost),
         settings.max_tokens_total and Cap("tokens", settings.max_tokens_total, settings.max_call_tokens),
@@ -191,6 +206,7 @@ def caps_of(settings: Capped) -> list[Cap]:
 
 
 def rules_for(settings: Settings, questions: int) -> tuple[StopRule, ...]:
+    """The stop rules of a session with these settings, in the order in which they are tried."""
     decisive = (None if settings.sampled else Exhausted(), None if settings.threshold is None else Decided())
     if settings.member:
         return (*filter(None, decisive), Allowance(0))
@@ -209,4 +225,5 @@ def rules_for(settings: Settings, questions: int) -> tuple[StopRule, ...]:
 
 
 def reason_to_stop(rules: Sequence[StopRule], hull: Hull, spent: Spent) -> StopReason | None:
+    """The reason of the first rule that holds, or None."""
     return next((rule.reason for rule in rules if rule.holds(hull, spent)), None)

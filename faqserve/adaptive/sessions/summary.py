@@ -18,6 +18,7 @@ _HELPED = 0.95
 def summarise(
     hull: Hull, stop_reason: StopReason | None, rules: Sequence[StopRule], spent: Spent, settings: Settings
 ) -> Result:
+    """Build a session's result, without its groups and further metrics."""
     estimator, fixed, anytime = hull.lowest, hull.fixed_interval(), hull.anytime_interval()
     if stop_reason == "width" and settings.width is not None and not estimator.is_gate:
         fixed = _no_wider(fixed, within(hull.unclipped, *fixed), settings.width / hull.estimand.scale.span)

@@ -36,7 +36,7 @@ def shared_out(total: int, claims: Floats, least: Floats, most: Floats) -> Integ
 
 
 def weight_between(member: Session, start: int, end: int) -> float:
-    """What the member's sampler gives these draws in all."""
+    """The total weight that a member's sampler gives its draws from `start` up to `end`."""
     if member.settings.repeats:
         near = min(end, start + 1000)
         return sum(sweep_weight(range(index, index + 1)) for index in range(start, near)) + (

@@ -20,12 +20,12 @@ class Account(NamedTuple):
 
 
 class Purse:
-    """One cap over all the members, whose prices may differ widely. Each draw takes `models` calls."""
+    """What is left under one cap that all the members share. Each draw takes `models` calls."""
 
     def __init__(self, cap: Cap, accounts: Mapping[str, Account], models: int):
         self._cap, self._accounts, self._models = cap, accounts, models
         amounts = [self._amount(name) for name in accounts]
-        self._room = cap.most * (1 + 1e-9) - math.fsum(amount.total for amount in amounts)
+        self._room = cap.room_after(math.fsum(amount.total for amount in amounts))
         self._dearest = max((amount.largest for amount in amounts), default=0.0)
         self._paid = sum(amount.paid for amount in amounts)
 
@@ -34,11 +34,12 @@ class Purse:
         return amount
 
     def knows_price_of(self, name: str) -> bool:
+        """Whether the member has made a paid call, or every call's price has a bound."""
         return self._cap.bound is not None or self._amount(name).paid > 0
 
     @property
     def draws_at_most(self) -> float:
-        """In all the rounds to come, if each call is as dear as the dearest so far."""
+        """How many more draws fit in all, if each call is as dear as the dearest so far."""
         price = self._dearest or self._cap.bound
         return max(self._room / price / self._models, 0.0) if price else math.inf
 

@@ -23,7 +23,11 @@ Score = Callable[[str, str], float | Observation]
 
 
 def fit_suite(banks: Mapping[str, Bank | FittedBank], **fitting: Any) -> dict[str, FittedBank]:
-    """Fits each task's bank. Rows of the same name are the same model, so the tasks help each other."""
+    """Fit a bank for each task's name, for `evaluate_suite`. `fitting` are the arguments of `fit`.
+
+    A bank that is fitted already is kept. Rows of the same name in several banks are taken to be the same
+    model, so that one task's scores help to predict another's.
+    """
     if not hasattr(banks, "items"):
         raise SettingsError(f"fit_suite takes a bank for each task's name, not a {type(banks).__name__}")
     return {
@@ -44,7 +48,10 @@ def start_suite(
     tasks: Mapping[str, Mapping[str, Any]] | None = None,
     **settings: Any,
 ) -> Suite:
-    """A suite for `run_suite`, which can be extended afterwards. `evaluate_suite` has the settings."""
+    """Start a suite, to be given to `run_suite`. Unlike with `evaluate_suite`, it can be extended afterwards.
+
+    `suite` is what `fit_suite` returned, and the settings are those of `evaluate_suite`.
+    """
     if not hasattr(suite, "items") or not all(
         isinstance(name, str) and isinstance(one, FittedBank) for name, one in suite.items()
     ):
@@ -54,7 +61,7 @@ def start_suite(
         for name in ("average", "sampled", "lower_is_better", "metrics", "parent", "reference")
         if name in settings
     }
-    faults, own, relatives = Faults(), {}, {}
+    faults, task_settings, relatives = Faults(), {}, {}
     settings = _seeded(settings, SuiteOptions.model_fields, "a suite")
     faults += [
         f"the suite has no task {name!r}"
@@ -68,9 +75,9 @@ def start_suite(
             | dict((tasks or {}).get(name, {}))
         )
         relatives[name] = {key: given.pop(key, None) for key in ("parent", "parent_margins", "reference")}
-        own[name] = faults.attempt(f"task {name!r}", checked, Task, given) or Task()
-    chosen = faults.attempt("", checked, SuiteSettings, settings | {"tasks": own})
-    begun = Suite.begin(suite, chosen or SuiteSettings(seed=0, tasks=own), relatives, faults)
+        task_settings[name] = faults.attempt(f"task {name!r}", checked, Task, given) or Task()
+    chosen = faults.attempt("", checked, SuiteSettings, settings | {"tasks": task_settings})
+    begun = Suite.begin(suite, chosen or SuiteSettings(seed=0, tasks=task_settings), relatives, faults)
     begun.advance()
     return begun
 
@@ -78,7 +85,11 @@ def start_suite(
 def run_suite(
     suite: Suite, score: Score, *, batch: int = 1, baseline_score: Score | None = None
 ) -> SuiteResult:
-    """A task whose `score` raises is withdrawn with a warning, unless it is the last one."""
+    """Ask and score until a suite from `start_suite` finishes, and return its result.
+
+    `score` takes a task's name and a question's id. A task whose `score` raises is withdrawn with a warning,
+    unless it is the last one.
+    """
     if not callable(score) or (suite.settings.baseline is None) != (baseline_score is None):
         raise SettingsError("give a function as `score`, and with a baseline another as `baseline_score`")
     batch = checked(int, batch, "batch", ge=1)
@@ -125,7 +136,10 @@ def evaluate_suite(
 
 
 def start_race(fitted: FittedBank, models: Sequence[str], **settings: Any) -> Race:
-    """A race for `run_race`, which can be extended afterwards. `select_best` has the settings."""
+    """Start a race, to be given to `run_race`. Unlike with `select_best`, it can be extended afterwards.
+
+    `models` are the names of those that take part, and the settings are those of `select_best`.
+    """
     if not isinstance(fitted, FittedBank):
         raise SettingsError(f"a race needs the result of fit(bank), not a {type(fitted).__name__}")
     if isinstance(models, str) or not hasattr(models, "__iter__"):
@@ -137,6 +151,9 @@ def start_race(fitted: FittedBank, models: Sequence[str], **settings: Any) -> Ra
 
 
 def run_race(race: Race, score: Score, *, batch: int = 1) -> Choice:
+    """Ask and score until a race from `start_race` finishes. `score` takes a model's name and a question's
+    id.
+    """
     if not callable(score):
         raise SettingsError("give a function as `score`")
     batch = checked(int, batch, "batch", ge=1)

@@ -14,7 +14,7 @@ _STEPS = 5
 
 
 class Outlook:
-    """As `Projection` is for one session. It counts the labels of the tasks that go on."""
+    """Forecasts the labels that a suite's open tasks need, as `Projection` does for one session."""
 
     def __init__(self, settings: SuiteSettings, tally: Tally, claims: Floats, have: Floats, most: Floats):
         """A task's claim is its weight times the spread of a term."""
@@ -23,6 +23,7 @@ class Outlook:
         self._full = float(claims**2 @ (1 / most)) / float(claims**2 @ (1 / have))
 
     def labels_for_width(self, variance_factor: float) -> float:
+        """The labels in all for the suite's width, if the variance turns out this many times as large."""
         assert self._settings.width is not None
         spread = self._spread._replace(variance=self._spread.variance * variance_factor)
         # The interval as it stands has what the spread leaves out: missing scores, and the scale's ends.
@@ -30,7 +31,7 @@ class Outlook:
         return self._labels_for(spread, wanted, (1, 1))
 
     def labels_for_a_verdict(self, errors: float) -> float:
-        """If the score lies this many standard errors further from the bar than it seems."""
+        """The labels in all for a verdict, if the score lies so many errors further from the bar."""
         settings, spread, span = self._settings, self._spread, self._tally.scale.span
         assert settings.threshold is not None
         seen = (self._tally.unclipped - settings.threshold) / span

@@ -19,12 +19,16 @@ from faqserve.banks.bank import Bank, Scale
 
 
 def common_scale(banks: Sequence[Bank]) -> Scale:
+    """The banks' scale if they share one, and else 0 to 1."""
     scales = {bank.scale for bank in banks}
     return scales.pop() if len(scales) == 1 else Scale()
 
 
 class Tally:
-    """The tasks, added up. Where their directions differ, the lower-is-better ones are turned round."""
+    """A suite's tasks, added up to its overall score and its gate.
+
+    Where the tasks' directions differ, those in which lower is better are turned round.
+    """
 
     def __init__(
         self,
@@ -85,10 +89,12 @@ class Tally:
 
     @cached_property
     def fixed(self) -> tuple[float, float]:
+        """The overall score's fixed interval."""
         return self._hull(lambda parts: strata.fixed_sum(parts, self.fixed_level))
 
     @cached_property
     def anytime(self) -> tuple[float, float]:
+        """The overall score's anytime interval."""
         if self.has_task_gate:
             # Tasks end one by one, which leaves no whole rounds. Their own intervals hold all at once.
             return self._hull(_sum_of_intervals)
@@ -96,17 +102,20 @@ class Tally:
 
     @property
     def width_to_stop_on(self) -> float:
-        """That of the interval that will be quoted."""
+        """The width of the interval that will be quoted."""
         low, high = self.anytime if self._settings.gated else self.fixed
         return high - low
 
     @property
     def unclipped(self) -> float:
-        """With scores missing, the middle of the estimates that they could give."""
+        """The unbiased overall estimate. With scores missing, the middle of those that they could give."""
         return self._origin + self.scale.span * fmean(map(strata.unclipped_sum, self._sums))
 
     def overall(self, stop_reason: StopReason | None) -> Overall:
-        """A suite that could have stopped on a verdict quotes the interval that verdicts come from."""
+        """The overall score, with the interval that may be quoted.
+
+        A suite that could have stopped on a verdict quotes the interval that verdicts come from.
+        """
         looked = stop_reason in (None, "stopped") or self._settings.gated
         low, high = self.anytime if looked and not self.exact else self.fixed
         kind = "exact" if self.exact else "anytime" if looked else "fixed"
@@ -130,6 +139,7 @@ class Tally:
         return "above" if estimate > bar else "below"
 
     def gate(self) -> Gate | None:
+        """Whether the suite passes its threshold, or every task its own. None if there is no threshold."""
         settings = self._settings
         if settings.threshold is not None:
             tie = self.exact and not settings.threshold_error
@@ -140,6 +150,7 @@ class Tally:
         return "fail" if "fail" in gates else "undecided" if "undecided" in gates else "pass"
 
     def task_gate(self, name: str) -> Gate:
+        """Whether one task passes its own threshold."""
         log, task = self._members[name].log, self._settings.tasks[name]
         tie = log.stop_reason == "exhausted" and not task.threshold_error
         # The verdict that ended a task stands, whatever scores came after it.

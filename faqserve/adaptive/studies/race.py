@@ -12,10 +12,10 @@ from faqserve.adaptive.fitted import FittedBank
 from faqserve.adaptive.sessions.changes import Change, Stint
 from faqserve.adaptive.sessions.methods import steered_seed
 from faqserve.adaptive.sessions.stopping import StopReason, caps_of
-from faqserve.adaptive.studies.course import next_draws
 from faqserve.adaptive.studies.race_pace import RacePace
 from faqserve.adaptive.studies.results import Choice, EarlierChoice, Standing
 from faqserve.adaptive.studies.settings import FEWEST_CALLS_EACH, MAX_MEMBERS, RaceSettings
+from faqserve.adaptive.studies.shared_order import next_draws
 from faqserve.adaptive.studies.standings import Round, Standings, holder_of
 from faqserve.adaptive.studies.study import (
     Faults,
@@ -40,6 +40,8 @@ _ROUND_OF_THE_REST = 0.3
 
 
 class RaceProgress(Progress):
+    """Where a race stands between two requests."""
+
     rounds: list[Round] = Field(default=[])
     queue: list[str] = Field(default=[])
     """Who still has to answer this round, one at a time. The leads come first."""
@@ -64,6 +66,9 @@ class Race(Study[RaceSettings, RaceProgress, Choice]):
 
     @classmethod
     def begin(cls, fitted: FittedBank, settings: RaceSettings, faults: Faults | None = None) -> Self:
+        """Check the settings, and start a session for each model. `faults` are those that the caller has
+        found.
+        """
         faults, models = Faults(faults or ()), settings.models
         faults += race_faults(settings)
         faults.attempt("", checked, float, settings.tolerance, "tolerance", lt=fitted.bank.scale.span)
@@ -79,7 +84,9 @@ class Race(Study[RaceSettings, RaceProgress, Choice]):
         some = self.members[progress.leader or models[0]]
         contenders = [*filter(None, [progress.leader]), *progress.open]
         standings = {
-            name: replace(own := self._standing(name), out_at=None if name in contenders else own.labels)
+            name: replace(
+                standing := self._standing(name), out_at=None if name in contenders else standing.labels
+            )
             for name in models
         }
         return Choice(
@@ -235,17 +242,19 @@ class Race(Study[RaceSettings, RaceProgress, Choice]):
         )
 
     def _behind(self, standings: Standings, leader: str, name: str) -> float:
-        """In standard errors."""
+        """How far the model is behind the leader, in standard errors."""
         duel = standings.duel(leader, name)
         return duel.gap / max(duel.error, 1e-12)
 
     def _odds(self, standings: Standings, leader: str, name: str) -> float:
-        """That the model is better than the leader."""
+        """The odds that the model is better than the leader."""
         chance = math.erfc(max(self._behind(standings, leader, name), 0) / math.sqrt(2)) / 2
         return chance / (1 - chance)
 
     def _labels_to_concede(self, standings: Standings, leader: str, name: str, hope: float = 0.0) -> float:
-        """In all, if the model is truly `hope` standard errors further behind than it seems."""
+        """The labels in all until the model concedes, if it is `hope` standard errors further behind than it
+        seems.
+        """
         duel, labels = standings.duel(leader, name), self._account(name).labels
         if labels <= self._pace.probe:
             return 0.0
@@ -373,7 +382,7 @@ class Race(Study[RaceSettings, RaceProgress, Choice]):
 
 
 def race_faults(settings: RaceSettings) -> list[str]:
-    """Those that need no bank."""
+    """What is wrong with a race's settings, as far as that can be told without its bank."""
     models, faults = settings.models, []
     if not 2 <= len(models) <= MAX_MEMBERS:
         faults.append(f"a race takes 2 to {MAX_MEMBERS} models, not {len(models):,}")

@@ -17,6 +17,8 @@ _LOADING_SHARE = 0.25
 
 
 class RacePace(NamedTuple):
+    """Sizes a race's rounds and turns, given what it costs to load a model and to wait for calls."""
+
     models: int
     questions: int
     concurrency: int
@@ -43,6 +45,7 @@ class RacePace(NamedTuple):
         return min(max(self.concurrency, _LEAST_PROBE), _MOST_PROBE)
 
     def first_end(self, waves: float) -> int:
+        """The number of questions in the first round, with so many waves left."""
         least = _FIRST_ROUND_SIDE_BY_SIDE if self.side_by_side else _FIRST_ROUND_IN_TURNS
         return max(
             least,

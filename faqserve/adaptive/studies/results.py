@@ -17,7 +17,7 @@ _documented = with_config(
 
 @dataclass(frozen=True)
 class Overall(Interval):
-    """Always the interval that may be quoted."""
+    """A suite's overall score. Its interval is always the one that may be quoted."""
 
     interval: Literal["fixed", "anytime", "exact"]
     labels: int
@@ -26,6 +26,8 @@ class Overall(Interval):
 @_documented
 @dataclass(frozen=True)
 class Totals:
+    """What a suite or a race has spent in all."""
+
     level: float
     stop_reason: StopReason | None
     labels: int
@@ -39,12 +41,15 @@ class Totals:
     @computed_field  # type: ignore[prop-decorator]
     @property
     def share_of_full_run(self) -> float:
+        """`calls` over `questions`."""
         return self.calls / self.questions
 
 
 @_documented
 @dataclass(frozen=True)
 class SuiteResult(Totals):
+    """One model's result on several tasks: the overall score, each task's result, and the gate."""
+
     overall: Overall | None
     """The tasks' weighted mean. None if a task has failed."""
     scale: tuple[float, float]
@@ -61,6 +66,7 @@ class SuiteResult(Totals):
     """The overall score at each finish that was followed by an extension."""
 
     def to_dict(self) -> dict[str, Any]:
+        """The result as plain values for JSON."""
         return dict(_SUITE.dump_python(self, mode="json"))
 
 
@@ -75,6 +81,8 @@ class Standing(Interval):
 
 @dataclass(frozen=True)
 class EarlierChoice:
+    """What a race had chosen when it finished, before it was extended."""
+
     best: str | None
     decided: bool
     tolerance: float
@@ -84,6 +92,8 @@ class EarlierChoice:
 @_documented
 @dataclass(frozen=True)
 class Choice(Totals):
+    """A race's result: the best model, whether that is decided, and each model's standing."""
+
     best: str | None
     """The winner if the race is decided, and else the likeliest one. None before the first round is done."""
     decided: bool
@@ -97,6 +107,7 @@ class Choice(Totals):
     """The source and the licence of a public history that steered."""
 
     def to_dict(self) -> dict[str, Any]:
+        """The result as plain values for JSON."""
         return dict(_RACE.dump_python(self, mode="json"))
 
 

@@ -24,6 +24,8 @@ _USUAL_SCORE = 0.15
 
 
 class RoundPlan:
+    """Shares a suite's next round out among its tasks. Each method returns the further labels by task."""
+
     def __init__(
         self, settings: SuiteSettings, tally: Tally, tasks: Mapping[str, Session], left: int, pace: SuitePace
     ):
@@ -41,6 +43,7 @@ class RoundPlan:
         return dict(zip(self._tasks, counts.tolist(), strict=True))
 
     def all_the_rest(self) -> dict[str, int]:
+        """Plan a round that asks every remaining question."""
         return self._by_task(self._room.astype(int))
 
     def of_a_budget(self, weights: dict[str, float], unspent: dict[str, float]) -> dict[str, int]:
@@ -66,7 +69,7 @@ class RoundPlan:
         return self._by_task(counts)
 
     def towards_the_rules(self, longest: float) -> dict[str, int]:
-        """For widths, gates and caps, in a round of at most `longest` calls."""
+        """Plan a round of at most `longest` calls, for a suite with a width, a gate or a cap."""
         settings, tally, have, room = self._settings, self._tally, self._have, self._room
         least = self._least * (self._left >= len(have))
         if self._left < FEWEST_CALLS_EACH * len(have):

@@ -33,7 +33,7 @@ class _Caps(_Frozen):
 
 
 class Spending(_Caps):
-    """Each counts all that the study has spent from its start."""
+    """A study's limits on calls, money and tokens. Each counts all that it has spent from its start."""
 
     budget: Budget | None = None
     """The most questions to ask, over all the tasks or models."""
@@ -62,6 +62,8 @@ class Pace(_Frozen):
 
 
 class StudyOptions(Spending):
+    """The settings that suites and races share."""
+
     level: float = Field(default=0.95, ge=0.5, lt=1)
     seed: int | None = Field(default=None, ge=0, lt=2**63)
     """Random if left out."""
@@ -88,6 +90,8 @@ class OnBank(_Frozen):
 
 
 class Task(OnBank):
+    """The settings of one task of a suite."""
+
     weight: float = Field(default=1.0, gt=0, lt=1e100)
     """Its say in the overall score."""
     threshold: float | None = None
@@ -97,7 +101,10 @@ class Task(OnBank):
 
 
 class SuiteOptions(StudyOptions):
-    """Widths and the threshold are on the overall score's scale: the tasks' own, or 0 to 1 if they differ."""
+    """A suite's settings, beside its tasks.
+
+    Widths and the threshold are on the overall score's scale: the tasks' own, or 0 to 1 if they differ.
+    """
 
     kind: Literal["suite"] = "suite"
     width: Width = None
@@ -112,6 +119,8 @@ class SuiteOptions(StudyOptions):
 
 
 class SuiteSettings(SuiteOptions):
+    """All the settings that a suite is rebuilt from."""
+
     seed: int = Field(ge=0, lt=2**63)
     tasks: Mapping[str, Task]
 
@@ -122,6 +131,8 @@ class SuiteSettings(SuiteOptions):
 
 
 class RaceOptions(StudyOptions, OnBank):
+    """A race's settings, beside its models."""
+
     kind: Literal["race"] = "race"
     tolerance: Tolerance = 0.01
     """How far the chosen model's score may lie from the best one's, on the bank's scale."""
@@ -136,6 +147,8 @@ class RaceOptions(StudyOptions, OnBank):
 
 
 class RaceSettings(RaceOptions):
+    """All the settings that a race is rebuilt from."""
+
     seed: int = Field(ge=0, lt=2**63)
     models: Sequence[str]
 

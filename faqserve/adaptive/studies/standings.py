@@ -8,12 +8,14 @@ import numpy as np
 from pydantic import BaseModel
 
 from faqserve.adaptive.arrays import Floats
-from faqserve.adaptive.inference.duels import Course, Duel, growth, has_won
+from faqserve.adaptive.inference.duels import Duel, SharedDraws, growth, has_won
 from faqserve.adaptive.inference.estimator import ROUNDING
 from faqserve.adaptive.sessions.session import Session
 
 
 class Round(BaseModel):
+    """One round of a race, as it is stored."""
+
     end: int
     """The draws up to here, in the order that the models share."""
     leads: dict[str, float]
@@ -33,7 +35,10 @@ def holder_of(rounds: Sequence[Round], models: Iterable[str]) -> str:
 
 
 class Standings:
-    """Scores are turned so that higher is better, and `tolerance` is in the engine's units."""
+    """Compares a race's models on the draws that they have answered.
+
+    Scores are turned so that higher is better, and `tolerance` is in the engine's units.
+    """
 
     def __init__(
         self,
@@ -48,28 +53,29 @@ class Standings:
         self._scores: dict[str, Floats] = {}
 
     @cached_property
-    def _course(self) -> Course:
+    def _shared_draws(self) -> SharedDraws:
         first = self._members[holder_of(self._rounds, self._members)]
         shares, chances = np.array([(draw.share, draw.probability) for draw in first.draws]).reshape(-1, 2).T
         reach = np.concatenate([one.reach for one in self._rounds])
-        return Course(shares, shares / chances, reach, first.settings.repeats)
+        return SharedDraws(shares, shares / chances, reach, first.settings.repeats)
 
     def scores(self, name: str) -> Floats:
+        """The model's scores in the order of the shared draws."""
         if name not in self._scores:
             self._scores[name] = self._sign * np.array([label[0] for label in self._members[name].log.labels])
         return self._scores[name]
 
     def duel(self, name: str, other: str) -> Duel:
-        """On the draws that both have answered."""
-        own, others = self.scores(name), self.scores(other)
-        return Duel(self._course, own[: len(others)] - others[: len(own)])
+        """Compare two models on the draws that both have answered."""
+        ours, others = self.scores(name), self.scores(other)
+        return Duel(self._shared_draws, ours[: len(others)] - others[: len(ours)])
 
     def least_gap(self, name: str, other: str) -> float:
         """The least that the one's score can still lie above the other's, whatever they would answer."""
         return self._possible(name)[0] - self._possible(other)[1]
 
     def _possible(self, name: str) -> list[float]:
-        if self._course.with_replacement:
+        if self._shared_draws.with_replacement:
             return sorted((0, self._sign))
         return sorted(self._sign * end for end in self._members[name].log.estimator.possible())
 
@@ -89,11 +95,11 @@ class Standings:
         for one in self._rounds:
             parts = {lead: part for lead, part in one.leads.items() if lead != name}
             if one.leaders:
-                own = self._split_bets(name, one, start, credited)
+                gains = self._split_bets(name, one, start, credited)
             else:
-                own = self._bets(name, parts, start, one.end, credited, one.pooled)
-            capitals = np.concatenate([capitals, capitals[-1] + own])
-            if len(own) < one.end - start:
+                gains = self._bets(name, parts, start, one.end, credited, one.pooled)
+            capitals = np.concatenate([capitals, capitals[-1] + gains])
+            if len(gains) < one.end - start:
                 break
             start = one.end
         return capitals
@@ -111,12 +117,12 @@ class Standings:
         end = min([end, len(self.scores(name)), *(len(self.scores(lead)) for lead in parts if not pooled)])
         if end <= start or not parts:
             return np.zeros(max(end - start, 0))
-        own, total = self.scores(name)[:end], sum(parts.values())
+        ours, total = self.scores(name)[:end], sum(parts.values())
         if pooled:
-            leads = np.array(pooled[:end]) - own
+            leads = np.array(pooled[:end]) - ours
         else:
             leads = np.sum([part * self.scores(lead)[:end] for lead, part in parts.items()], axis=0)
-        duel = Duel(self._course, leads / total - own)
+        duel = Duel(self._shared_draws, leads / total - ours)
         credit = self.tolerance * sum(parts.get(lead, 0.0) for lead in sorted(credited)) / total
         return growth((duel.stakes(self.tolerance) * (duel.terms + credit))[start:])
 
@@ -129,8 +135,8 @@ class Standings:
         ahead = {lead: last.leads[lead] for lead in takewhile(name.__ne__, last.leads)}
         total = np.full(max(len(self.scores(name)) - start, 0), -np.inf)
         for lead in filter(ahead.__contains__, last.leaders):
-            own = np.log(ahead[lead] / sum(ahead.values())) + self._bets(
+            part = np.log(ahead[lead] / sum(ahead.values())) + self._bets(
                 name, {lead: 1}, start, last.end, credited
             )
-            total[: len(own)] = np.logaddexp(total[: len(own)], own)
+            total[: len(part)] = np.logaddexp(total[: len(part)], part)
         return total

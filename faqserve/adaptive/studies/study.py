@@ -1,4 +1,4 @@
-"""What suites and races share. A study gives its member sessions stints, and ends them together."""
+"""What suites and races share. A study sets its sessions' limits round by round, and ends them together."""
 
 import hashlib
 import json
@@ -23,12 +23,12 @@ from faqserve.errors import InputError, SettingsError
 
 
 class Progress(BaseModel):
-    """With the settings and the members' logs, it is all that a study is rebuilt from."""
+    """Where a study stands. A study is rebuilt from this, its settings and its members' logs."""
 
     allowances: dict[str, int] = {}
     accounts: dict[str, Account] = {}
     due: list[str] = []
-    """The members of the present stint."""
+    """The members that have questions to answer in the present round."""
     waves: int = 0
     """How often questions have been given out since the start or the last extension."""
     pace: Pace = Pace()
@@ -49,7 +49,10 @@ R = TypeVar("R")
 
 
 class Study(Generic[S, P, R]):
-    """Call `advance`, let each member that is `due` work until it has no question left, and repeat."""
+    """Several sessions, its members, that run in rounds under one budget.
+
+    Call `advance`, let each member that is `due` work until it has no question left, and repeat.
+    """
 
     limits: tuple[str, ...]
     """Those of `StudyLimits` that this kind has."""
@@ -62,15 +65,17 @@ class Study(Generic[S, P, R]):
 
     @property
     def finished(self) -> bool:
+        """Whether the study has ended."""
         return self.progress.stop_reason is not None
 
     @property
     def due(self) -> list[str]:
+        """The names of the members that still have questions to answer in this round."""
         return [name for name in self.progress.due if not self.rests(name)]
 
     @property
     def milestone(self) -> object:
-        """Changes when there is news: a round has ended, or the study has."""
+        """A value that changes whenever there is news: a round has ended, or the study has."""
         raise NotImplementedError
 
     def rests(self, name: str) -> bool:
@@ -85,7 +90,7 @@ class Study(Generic[S, P, R]):
         return self.members[name].log.out
 
     def advance(self) -> None:
-        """Once no member is due, gives out the next stints or finishes."""
+        """Once no member is due, plan the next round or finish."""
         while not self.finished and not self.due:
             self._count(self.progress.due)
             self.progress.due = []
@@ -94,6 +99,7 @@ class Study(Generic[S, P, R]):
             self.progress.waves += bool(self.progress.due)
 
     def note_pace(self, pace: Pace) -> None:
+        """Take note of what a worker has measured, which sizes the further rounds."""
         self.progress.pace = self.progress.pace.model_copy(update=pace.model_dump(exclude_none=True))
 
     def stop(self) -> None:
@@ -117,7 +123,10 @@ class Study(Generic[S, P, R]):
         if (settings.budget or math.inf) < (drawn := sum(len(one.draws) for one in self.members.values())):
             raise SettingsError(f"the questions that were out are owed, so budget must be at least {drawn:,}")
         for cap, counted in CAPS.items():
-            amounts = [(getattr(own, counted).calls, own.calls) for own in self.progress.accounts.values()]
+            amounts = [
+                (getattr(account, counted).calls, account.calls)
+                for account in self.progress.accounts.values()
+            ]
             if cap in named and any(stated < calls for stated, calls in amounts):
                 raise SettingsError(f"{cap} cannot be kept: earlier scores came without their {counted}")
             if counted == self.progress.stop_reason and named.get(cap, 0) <= getattr(self.settings, cap):
@@ -126,7 +135,7 @@ class Study(Generic[S, P, R]):
         self.settings, self.progress.stop_reason = settings, None
         caps = Limits(max_cost=settings.max_cost, max_tokens_total=settings.max_tokens_total)
         for name, member in self.members.items():
-            # Draws that were out at a stop by hand are still owed, and come first.
+            # Draws that were pending at a stop by hand are asked first.
             self.progress.allowances[name] = len(member.draws)
             if not self._stays_finished(name, bool(named)):
                 self._order(name, Change(limits=caps, stint=Stint(allowance=len(member.draws))))
@@ -136,10 +145,11 @@ class Study(Generic[S, P, R]):
 
     @property
     def result(self) -> R:
+        """The study's result as it stands."""
         raise NotImplementedError
 
     def _plan(self) -> StopReason | None:
-        """Gives out stints, or says why there are no more."""
+        """Give the members their stints for the next round, or return why there is none."""
         raise NotImplementedError
 
     def _reached(self) -> dict[str, None]:
@@ -215,7 +225,12 @@ class Study(Generic[S, P, R]):
     def _totals(self) -> dict[str, Any]:
         accounts = self.progress.accounts.values()
         cost, tokens = (
-            [getattr(own, name) for own in accounts if getattr(own, name).calls] for name in CAPS.values()
+            [
+                getattr(member_account, name)
+                for member_account in accounts
+                if getattr(member_account, name).calls
+            ]
+            for name in CAPS.values()
         )
         return {
             "level": self.settings.level,
@@ -241,25 +256,32 @@ class Study(Generic[S, P, R]):
 
 
 def most_draws(member: Session) -> int:
+    """How many draws a member can make: one for each question, or without end if it repeats them."""
     return ENDLESS if member.settings.repeats else member.log.estimand.questions
 
 
 def member_session(
-    fitted: FittedBank, study: StudySettings, name: str, on_bank: OnBank, repeats: bool, **own: Any
+    fitted: FittedBank,
+    study: StudySettings,
+    name: str,
+    on_bank: OnBank,
+    repeats: bool,
+    **member_settings: Any,
 ) -> Session:
-    """Each member has a random stream of its own, even where two share a bank."""
+    """Start one session of a study. Each has a random stream of its own, even where two share a bank."""
     digest = hashlib.sha256(json.dumps([study.seed, name]).encode()).digest()
     shared = study.model_dump(
         include={"level", "max_pending", "waves", "max_call_cost", "max_call_tokens", *CAPS}
     ) | on_bank.model_dump(include={"average", "sampled"})
     session = Session(
-        fitted, seed=int.from_bytes(digest[:6], "little"), subset=on_bank.subset, **shared | own
+        fitted, seed=int.from_bytes(digest[:6], "little"), subset=on_bank.subset, **shared | member_settings
     )
     member = "repeats" if repeats and on_bank.sampled else "once"
     return Session.from_settings(fitted, session.settings.model_copy(update={"member": member}))
 
 
 def spending_faults(settings: StudySettings, members: int, noun: str) -> list[str]:
+    """What is wrong with a study's budget and caps. `noun` is the word for a member: task or model."""
     budget, least, faults = settings.budget, FEWEST_CALLS_EACH * members, []
     if budget is not None and budget < least:
         faults.append(f"a budget of {budget:,} is too small for {members:,} {noun}s: give at least {least:,}")
@@ -275,9 +297,11 @@ class Faults(list[str]):
     """Gathers what is wrong with a study's settings, so that one message can name it all."""
 
     def add(self, place: str, error: InputError) -> None:
+        """Note an error, with the place that it is about, if any."""
         self.append(f"{place}: {error}" if place else str(error))
 
     def attempt(self, place: str, action: Callable[..., R], *given: Any, **named: Any) -> R | None:
+        """Call `action` and return its result. If it raises `InputError`, note that and return None."""
         try:
             return action(*given, **named)
         except InputError as error:
@@ -285,8 +309,10 @@ class Faults(list[str]):
             return None
 
     def error(self) -> SettingsError:
+        """One error that names all the faults."""
         return SettingsError("; ".join(self))
 
     def refuse(self) -> None:
+        """Raise that error, if there is any fault."""
         if self:
             raise self.error()

@@ -9,7 +9,7 @@ from pydantic import Field
 from faqserve.adaptive.fitted import FittedBank
 from faqserve.adaptive.inference.random_sample import ENDLESS
 from faqserve.adaptive.sessions.changes import Change, Stint
-from faqserve.adaptive.sessions.results import Earlier
+from faqserve.adaptive.sessions.results import Earlier, count_looks
 from faqserve.adaptive.sessions.settings import checked_width
 from faqserve.adaptive.sessions.stopping import FEWEST_LABELS_FOR_A_WIDTH, StopReason, caps_of
 from faqserve.adaptive.studies.kinship import kinships
@@ -38,6 +38,8 @@ _FEW_MISSING = 2
 
 
 class SuiteProgress(Progress):
+    """Where a suite stands between two requests."""
+
     rounds: list[dict[str, int]] = Field(default=[])
     """Each task's draws at the end of every complete round."""
     weights: dict[str, float] = Field(default={})
@@ -56,6 +58,8 @@ def _open_ended(settings: SuiteSettings) -> bool:
 
 
 class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
+    """Evaluates one model on several tasks, and gives each round's calls to those that need them most."""
+
     limits = ("width", "task_width", "budget", "max_cost", "max_tokens_total")
     quoted: Overall | None = None
     """What a stored suite finished with, perhaps under an older release. An extension records it."""
@@ -68,7 +72,9 @@ class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
         relatives: Mapping[str, Mapping[str, Any]] | None = None,
         faults: Faults | None = None,
     ) -> Self:
-        """`relatives` has each task's `parent`, `parent_margins` and `reference`.
+        """Check the settings, and start a session for each task.
+
+        `relatives` has each task's `parent`, `parent_margins` and `reference`.
 
         `faults` are those that the caller has found. A task at fault may be missing from `fits`.
         """
@@ -81,13 +87,20 @@ class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
         repeats = bool(gated) or settings.threshold is not None or not _open_ended(settings)
         members = {}
         for name, fitted in fits.items():
-            own = tasks[name].model_dump(include={"threshold", "threshold_error", "metrics"})
-            own |= {"baseline": settings.baseline, **(relatives or {}).get(name, {})}
+            task_settings = tasks[name].model_dump(include={"threshold", "threshold_error", "metrics"})
+            task_settings |= {"baseline": settings.baseline, **(relatives or {}).get(name, {})}
             if gated:
-                # The error is shared out, so that all the tasks' verdicts hold together.
-                own["level"] = 1 - (1 - settings.level) / len(tasks)
+                # The error rate is split across the tasks, so that all the tasks' verdicts hold together.
+                task_settings["level"] = 1 - (1 - settings.level) / len(tasks)
             member = faults.attempt(
-                f"task {name!r}", member_session, fitted, settings, name, tasks[name], repeats, **own
+                f"task {name!r}",
+                member_session,
+                fitted,
+                settings,
+                name,
+                tasks[name],
+                repeats,
+                **task_settings,
             )
             if member is not None:
                 members[name] = member
@@ -97,7 +110,7 @@ class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
         return cls(settings, members, SuiteProgress())
 
     def withdraw(self, name: str, cause: str) -> None:
-        """For a task that has failed. The others go on, and there is no overall score."""
+        """Give up a task that has failed. The others go on, and there is no overall score."""
         if name not in self.settings.tasks:
             raise SettingsError(f"the suite has no task {name!r}")
         if not self.finished and not self.members[name].finished:
@@ -149,9 +162,10 @@ class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
         return [*progress.rounds, ends] if covered and is_new and not self.finished else progress.rounds
 
     def tally(self) -> Tally:
+        """Add up the tasks that have not failed."""
         progress, rounds = self.progress, self._rounds()
         names = [name for name in self.settings.tasks if name not in progress.failed]
-        looks = len({one.labels for one in progress.earlier if one.interval == "fixed"})
+        looks = count_looks(progress.earlier)
         return Tally(
             self.settings, self.members, {name: [ends[name] for ends in rounds] for name in names}, looks
         )

@@ -30,13 +30,17 @@ _LEARNING = 1.1
 
 
 class SuitePace(NamedTuple):
+    """Sizes a suite's rounds, given what it costs to wait for one."""
+
     price: float
     """Of one more round, in calls."""
     waves: float
     """How many rounds are left."""
 
     def first_round(self, tasks: int, fewest: float, usual: float, most: float) -> float:
-        """For a run that takes at least `fewest` calls, at worst `most`, and else about `usual`."""
+        """The first round's calls, in a run that takes at least `fewest`, at worst `most`, and else about
+        `usual`.
+        """
         if self.waves == 1:
             return most
         size = max(_FIRST_ROUND * tasks, min(_OPENING * self.price, fewest))
@@ -45,20 +49,28 @@ class SuitePace(NamedTuple):
         return max(size, min(fewest, usual / self.waves), _FIRST_WAVE * usual / (self.waves - 1))
 
     def longest_round(self, labels: int, gated: bool) -> float:
-        """It bounds what a forecast from few labels can waste. Waves have no room for such care."""
+        """The most calls that the next round may have, after so many labels.
+
+        That bounds what a forecast from few labels can waste. With waves there is no bound.
+        """
         if not math.isinf(self.waves):
             return math.inf
         growth, strides = (_GROWTH_WITH_A_GATE, _STRIDES_WITH_A_GATE) if gated else (_GROWTH, _STRIDES)
         return max((growth - 1) * labels, strides * stride(labels, self.price))
 
     def step_of_a_gated_task(self, labels: int, of_all: int, tasks: int) -> float:
-        """It can be long, since a task with a bar of its own sends no more than it expects to need."""
+        """The usual further labels in a round, for a task that has a threshold of its own.
+
+        It can be long, since a task with a bar of its own sends no more than it expects to need.
+        """
         return max(
             (_GROWTH_WITH_A_GATE - 1) * labels, _STRIDES_OF_GATED_TASKS * stride(of_all, self.price) / tasks
         )
 
     def to_a_width(self, labels: int, needed: Callable[[float], float], widths: int = 1) -> float:
-        """Further labels. `needed` gives those in all, if the variance turns out so many times as large.
+        """The further labels that the next round needs for a width.
+
+        `needed` gives the labels in all, if the variance turns out so many times as large.
 
         Going too far wastes calls, and falling short costs a round. The two balance where the normal
         distribution's Φ/φ is the round's price over the forecast's error, and Φ/φ is near 1.25·e^z. The last
@@ -76,7 +88,9 @@ class SuitePace(NamedTuple):
         return max(needed(math.exp(errors * doubt)) - labels, least)
 
     def to_a_verdict(self, labels: int, needed: Callable[[float], float], step: float) -> float:
-        """Further labels. `needed` gives those in all, if the gap is so many errors wider than it seems.
+        """The further labels that the next round needs for a verdict.
+
+        `needed` gives the labels in all, if the gap is so many standard errors wider than it seems.
 
         `step` is a usual round. One is longer where even the hopeful end of the interval needs more.
         """

@@ -86,7 +86,10 @@ def _range_of(runs: Sequence[LoggedRun]) -> Scale:
 
 
 def read_logs(paths: Sequence[Path], choice: LogChoice, scale: Scale | None) -> Inspection:
-    """With no scale, the bank gets one that holds all the scores."""
+    """Read a harness's log files, or folders of them, as a bank with a row for each run.
+
+    With no scale, the bank gets one that holds all the scores.
+    """
     warnings: list[str] = []
     format, files = _find(paths)
     if choice.filter is not None and format.filter is None:

@@ -13,16 +13,20 @@ from faqserve_client.formats.sniffing import HEAD_BYTES
 
 @cache
 def log_formats() -> tuple[LogFormat, ...]:
+    """The format that each module in `formats/` defines."""
     names = (module.name for module in pkgutil.iter_modules(formats.__path__))
     return tuple(import_module(f"{formats.__name__}.{name}").FORMAT for name in names if name[0] != "_")
 
 
 def format_of(name: str, content: bytes) -> LogFormat | None:
+    """The log format of a file with this name and content, or None if it is no log."""
     return next((each for each in log_formats() if each.recognises(name, content[:HEAD_BYTES])), None)
 
 
 def format_at(path: Path) -> LogFormat | None:
-    """A pipe is left unread, since it can be read only once."""
+    """The log format of the file at this path, or None. A pipe is left unread, since it can be read only
+    once.
+    """
     try:
         if not path.is_file():
             return None

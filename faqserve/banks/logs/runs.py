@@ -22,10 +22,12 @@ class LogChoice:
     """The settings of the bank that the logs will join. They are the defaults for the three above."""
 
     def refuse_without_logs(self) -> None:
+        """Raise `SettingsError` if anything is chosen. It is for a call that was given no log."""
         if self.task or self.metric or self.filter:
             raise SettingsError("task, metric and filter choose among a harness's logs, and no file is one")
 
     def completed(self, harness: str) -> "LogChoice":
+        """Fill in what was left out from the bank's settings, if those are of this harness and task."""
         recorded = self.recorded
         if recorded.get("harness") != harness or self.task not in (None, recorded.get("task")):
             return self
@@ -60,7 +62,7 @@ class LoggedRun:
     def __post_init__(self) -> None:
         # A model may be named by an address, or by arguments that were not taken apart.
         object.__setattr__(self, "model", public_name(self.model))
-        object.__setattr__(self, "facts", {name: public_name(own) for name, own in self.facts.items()})
+        object.__setattr__(self, "facts", {name: public_name(fact) for name, fact in self.facts.items()})
 
 
 @dataclass(frozen=True)
@@ -83,14 +85,18 @@ class LogFormat:
 
 @dataclass(frozen=True)
 class LogFile:
+    """A file of a harness's log."""
+
     path: Path
 
     @property
     def source(self) -> str:
+        """The path, for messages."""
         return str(self.path)
 
 
 def distinct_paths(paths: Iterable[Path]) -> list[Path]:
+    """The paths in their order, without those that lead to an earlier one's file."""
     found: dict[Path, Path] = {}
     for path in paths:
         found.setdefault(path.resolve(), path)

@@ -34,7 +34,7 @@ def _table(path: Path, columns: dict[str, Any], warnings: list[str]) -> Table:
 
 
 def scores_table(path: Path, choice: LogChoice) -> Table:
-    """The columns system, item and score."""
+    """Read logs as a table for `compare`, with the columns system, item and score."""
     bank, warnings = _fair_runs(path, choice)
     rows = np.repeat(np.arange(len(bank.rows)), bank.cells.row_sizes)
     columns = {
@@ -46,7 +46,9 @@ def scores_table(path: Path, choice: LogChoice) -> Table:
 
 
 def prompts_table(path: Path, choice: LogChoice) -> Table:
-    """The columns text, group, successes and trials, of one run. Inspect's epochs are the trials."""
+    """Read one run's log as a table for `dependence`: text, group, successes and trials, which are its
+    epochs.
+    """
     bank, warnings = _fair_runs(path, choice)
     if len(bank.rows) > 1:
         raise InputError(f"{path} holds {len(bank.rows)} runs, and this analysis is of one: give its log")

@@ -12,6 +12,7 @@ from faqserve.tables.sources import Upload
 
 
 def run(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress: Progress) -> Output:
+    """Run one analysis on an uploaded table, and write its report."""
     kind = options["analysis"]
     analysis = ANALYSES[kind]
     table = read_table(Upload(options["file"], inputs["data"]))

@@ -18,6 +18,7 @@ from faqserve.service.jobs.work import Failure, Output, Task
 
 
 def perform(task: Task, progress: Progress) -> Output | Failure:
+    """Call the task's function. Any error becomes a `Failure`."""
     try:
         output: Output = resolve_name(task.function)(task.options, task.inputs, progress)
     except FaqserveError as error:
@@ -61,6 +62,7 @@ def _spare_the_server(memory_mb: int | None) -> None:
 
 
 def main() -> None:
+    """Import the modules that the arguments name, then wait for one task and perform it."""
     # Collecting less often shortens the imports, which are most of a small job.
     gc.set_threshold(50_000)
     incoming, outgoing = _take_pipes()

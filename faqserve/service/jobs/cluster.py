@@ -37,6 +37,8 @@ def _run_on_worker(task: Task, name: str) -> Output | Failure:
 
 
 class ClusterExecutor:
+    """Runs tasks on the Dask cluster whose scheduler is at this address."""
+
     def __init__(self, address: str) -> None:
         try:
             import distributed

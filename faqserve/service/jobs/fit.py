@@ -16,6 +16,7 @@ from faqserve.service.jobs.work import Output
 
 
 def run(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress: Progress) -> Output:
+    """Fit a bank. The output has the fit's arrays, and the donor's archive if it borrowed."""
     progress(0.0, "loading the bank")
     donor = load_bank(inputs["donor"]) if "donor" in inputs else None
     fitted = fit(
@@ -26,7 +27,7 @@ def run(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress: Progr
         progress=progress,
     )
     arrays = io.BytesIO()
-    (np.savez_compressed if fitted.lender else np.savez)(arrays, allow_pickle=False, **fitted.to_arrays())
+    (np.savez_compressed if fitted.donor_fit else np.savez)(arrays, allow_pickle=False, **fitted.to_arrays())
     summary, files = fitted.summary, {"arrays": arrays.getvalue()}
     if fitted.borrowed and donor is not None:
         summary["donor_digest"], files["donor"] = hashlib.sha256(inputs["donor"]).hexdigest(), inputs["donor"]
@@ -34,5 +35,6 @@ def run(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress: Progr
 
 
 def load_fitted(bank: Bank, arrays: bytes) -> FittedBank:
+    """Read the arrays that `run` wrote for this bank."""
     with np.load(io.BytesIO(arrays), allow_pickle=False) as stored:
         return FittedBank.from_arrays(bank, dict(stored))

@@ -13,6 +13,8 @@ from faqserve.store.jobs import JobRow
 
 @dataclass(frozen=True)
 class JobKind:
+    """What a kind of job runs, who may start it, and what is stored when it ends."""
+
     function: str
     """`module:name` of a function `(options, inputs, progress) -> Output`, imported in the job's process."""
     on_end: Callable[[Connection, JobRow, Output | Failure], None] | None = None

@@ -60,6 +60,7 @@ class Spare:
         self._children = [_start_child(module)]
 
     def take(self) -> subprocess.Popen[bytes] | None:
+        """Hand over the process, or None if it has been taken or has died."""
         with suppress(IndexError):
             child = self._children.pop()
             return child if child.poll() is None else None
@@ -68,6 +69,8 @@ class Spare:
 
 @dataclass(frozen=True)
 class ProcessExecutor:
+    """Runs each task in a new process on this machine."""
+
     awaited: bool = False
     """Whether someone waits for every task, so that none should yield to the machine's other work."""
     spare: Spare | None = None

@@ -10,5 +10,8 @@ from faqserve.service.uploads import PackedBank
 
 
 def run(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress: Progress) -> Output:
+    """Fetch a public history, and pack it as a bank."""
     packed = PackedBank.of(pull(options["entry"], progress))
-    return Output({"facts": packed.facts, "can_lend": packed.can_lend}, files={"archive": packed.archive})
+    return Output(
+        {"facts": packed.facts, "can_be_donor": packed.can_be_donor}, files={"archive": packed.archive}
+    )

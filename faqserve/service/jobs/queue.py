@@ -60,6 +60,8 @@ def end_job(connection: Connection, job: JobRow, claim: str | None, outcome: Out
 
 
 class Jobs:
+    """The queue of jobs, which all replicas share."""
+
     def __init__(self, database: Database, max_queued: int) -> None:
         self._database = database
         self._max_queued = max_queued
@@ -102,6 +104,8 @@ class Jobs:
         bank: str | None = None,
         key: IdempotencyKey = NO_KEY,
     ) -> View:
+        """Queue a job in a transaction of its own, and show it."""
+
         def add() -> View:
             with self._database.write() as connection:
                 job_id = self.enqueue(connection, kind, title, options, inputs, bank)
@@ -112,12 +116,14 @@ class Jobs:
         return answer
 
     def get(self, job_id: str) -> View:
+        """Show a job, with its result once it has finished."""
         with self._database.read() as connection:
             job = _existing(connection, job_id)
             result = blobs.get(connection, job_id, "result") if job.status == "finished" else None
         return _view(job) | {"result": None if result is None else from_json(result)}
 
     def report(self, job_id: str) -> bytes:
+        """A finished job's report, as HTML."""
         with self._database.read() as connection:
             job = _existing(connection, job_id)
             report = blobs.get(connection, job_id, "report")
@@ -126,13 +132,16 @@ class Jobs:
         return report
 
     def search(self, *, cursor: str | None = None, limit: int = 100, **wanted: str | None) -> View:
-        """The newest first, without their results. `wanted` has values of columns, and None matches any."""
+        """List a page of jobs.
+
+        The newest first, without their results. `wanted` has values of columns, and None matches any.
+        """
         with self._database.read() as connection:
             rows = jobs.search(connection, wanted, cursor, limit + 1)
         return page(rows, limit, _view, lambda job: job.id)
 
     def cancel(self, job_id: str, key: IdempotencyKey = NO_KEY, caller: Caller = ANYONE) -> View:
-        """A job that has ended stays as it is."""
+        """Cancel a job, if the caller's role could start one. A job that has ended stays as it is."""
 
         def end() -> View:
             with self._database.write() as connection:
@@ -144,6 +153,7 @@ class Jobs:
         return once(self._database, key, end)
 
     def delete(self, job_id: str) -> None:
+        """Cancel a job if it is open, and delete it."""
         with self._database.write() as connection:
             self._cancel(connection, job_id)
             jobs.remove(connection, job_id)

@@ -104,6 +104,8 @@ class _Attempt:
 
 
 class Runner:
+    """Runs up to `workers` jobs at a time for this replica."""
+
     def __init__(
         self,
         database: Database,
@@ -120,6 +122,7 @@ class Runner:
         self._closing = threading.Event()
 
     def start_due_jobs(self) -> None:
+        """Claim and start jobs while a worker is free."""
         self._threads = [thread for thread in self._threads if thread.is_alive()]
         while len(self._threads) < self._workers and not self._closing.is_set():
             # A job of a kind that this release lacks is left for a newer replica.

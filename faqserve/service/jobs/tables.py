@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from pydantic_core import to_json
 
-from faqserve.adaptive.fit.donors import can_lend, check_donor
+from faqserve.adaptive.fit.donors import can_be_donor, check_donor
 from faqserve.adaptive.inference.estimands import shares_of
 from faqserve.banks.archive import load_bank
 from faqserve.banks.export import write_history, write_questions
@@ -49,7 +49,10 @@ def _inspect(upload: BankUpload, base: bytes | None) -> Inspection:
 
 
 def read_bank(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress: Progress) -> Output:
-    """The inputs are archives, each optional: a `base` to append to, a `donor`, and the bank `replaced`."""
+    """Read an upload as the next version of a bank, and pack it.
+
+    The inputs are archives, each optional: a `base` to append to, a `donor`, and the bank `replaced`.
+    """
     upload = options["upload"]
     if {"base", "donor"} <= inputs.keys() and not upload.history and upload.questions is None:
         inspection = Inspection(load_bank(inputs["base"]), (), ())
@@ -63,25 +66,29 @@ def read_bank(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress:
     if "donor" in inputs:
         check_donor(bank, load_bank(inputs["donor"]))
     packed = PackedBank.of(bank)
-    # A donor that never had texts lends by its ids, which the new version does as well.
-    lends = packed.can_lend or (
-        replaced is not None and not can_lend(replaced) and len(bank.cells.values) > 0
+    # A donor that never had texts is matched by its ids, which the new version has as well.
+    is_usable = packed.can_be_donor or (
+        replaced is not None and not can_be_donor(replaced) and len(bank.cells.values) > 0
     )
     result = {
         "facts": packed.facts,
-        "can_lend": lends,
+        "can_be_donor": is_usable,
         "removed": left_out_by(bank, replaced) if replaced else {},
     }
     return Output(result | {"warnings": warnings}, files={"archive": packed.archive})
 
 
 def retire_questions(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress: Progress) -> Output:
+    """Retire or restore questions of the bank `base`, and pack the result."""
     change = restore if options["change"] == "restore" else retire
     packed = PackedBank.of(change(load_bank(inputs["base"]), options["questions"]))
-    return Output({"facts": packed.facts, "can_lend": packed.can_lend}, files={"archive": packed.archive})
+    return Output(
+        {"facts": packed.facts, "can_be_donor": packed.can_be_donor}, files={"archive": packed.archive}
+    )
 
 
 def preview_bank(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress: Progress) -> Output:
+    """Say how an upload would be read, as JSON."""
     inspection = _inspect(options["upload"], inputs.get("base"))
     bank = inspection.bank
     if (bank.weights != 1).any():
@@ -92,6 +99,7 @@ def preview_bank(options: Mapping[str, Any], inputs: Mapping[str, bytes], progre
 
 
 def preview_table(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress: Progress) -> Output:
+    """Give a table's columns and first rows, as JSON."""
     table = read_table(Upload(options["name"], inputs["data"]))
     top = table.take(np.arange(min(len(table), PREVIEW_ROWS)))
     columns = [top.texts(name) for name in table.columns[:PREVIEW_COLUMNS]]
@@ -112,6 +120,7 @@ def _as_json(preview: Mapping[str, Any]) -> Output:
 
 
 def export(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress: Progress) -> Output:
+    """Write a bank's history or its questions as a table."""
     bank, format = load_bank(inputs["bank"]), options["format"]
     if options["part"] == "history":
         return Output({}, files={"table": write_history(bank, format, options["layout"])})

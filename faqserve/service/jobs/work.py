@@ -9,6 +9,8 @@ from faqserve.progress import Progress
 
 @dataclass(frozen=True)
 class Task:
+    """A function to call in a job's process, with its arguments."""
+
     function: str
     """`module:name` of a function `(options, inputs, progress) -> Output`."""
     options: Mapping[str, Any]
@@ -21,6 +23,8 @@ class Task:
 
 @dataclass(frozen=True)
 class Output:
+    """What a task made."""
+
     result: Mapping[str, Any]
     """JSON."""
     report: str | None = None
@@ -31,6 +35,8 @@ class Output:
 
 @dataclass(frozen=True)
 class Failure:
+    """Why a task did not finish."""
+
     code: str
     detail: str
     transient: bool = False
@@ -41,6 +47,8 @@ CANCELLED = Failure("cancelled", "the job was cancelled")
 
 
 class Executor(Protocol):
+    """Runs tasks, on this machine or on a cluster."""
+
     def run(self, task: Task, progress: Progress, cancelled: Callable[[], bool]) -> Output | Failure:
         """Do the task, and give up soon after `cancelled()` turns true."""
 

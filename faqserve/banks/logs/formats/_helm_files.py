@@ -31,6 +31,8 @@ def _part(name: Mapping[str, Any]) -> Part:
 
 @dataclass(frozen=True)
 class HelmRun(LogFile):
+    """One HELM run, known by its file of scores."""
+
     name: str
     """Such as mmlu:subject=law,method=multiple_choice_joint,model=openai_gpt2."""
     spec: Mapping[str, Any]
@@ -38,6 +40,7 @@ class HelmRun(LogFile):
 
     @classmethod
     def open(cls, path: Path) -> "HelmRun":
+        """Open the run whose file of scores is at this path."""
         beside = path.with_name("run_spec.json")
         spec = dict(read_json(beside)) if beside.is_file() else {}
         # Copies made for Windows have another sign in the place of the colon.
@@ -46,15 +49,18 @@ class HelmRun(LogFile):
 
     @property
     def arguments(self) -> dict[str, str]:
+        """The arguments in the run's name."""
         pairs = (pair.partition("=") for pair in self.name.partition(":")[2].split(","))
         return {name: value for name, _, value in pairs if value}
 
     @property
     def adapter(self) -> Mapping[str, Any]:
+        """How the run prompted its model. Empty if run_spec.json is missing."""
         return dict(self.spec.get("adapter_spec") or {})
 
     @property
     def model(self) -> str:
+        """The model's name."""
         return check_name(self.source, self.adapter.get("model") or self.arguments.get("model") or self.name)
 
     @property
@@ -86,7 +92,7 @@ class HelmRun(LogFile):
                     yield str(stat["name"]["name"]), _part(stat["name"]), id, float(stat["mean"])
 
     def scores(self, metric: str) -> dict[Part, dict[str, float]]:
-        """By instance, as means over the trials, which differ in their few-shot examples."""
+        """A metric's scores by part and instance, as means over the trials."""
         trials: dict[Part, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
         for name, part, id, value in self.stats():
             if name == metric:

@@ -50,10 +50,13 @@ def _slim(sample: Mapping[str, Any]) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class InspectLog(LogFile):
+    """One Inspect log, of which only the header has been read."""
+
     header: Mapping[str, Any]
 
     @classmethod
     def open(cls, path: Path) -> "InspectLog":
+        """Read the header of a .json or an .eval log."""
         if path.suffix.lower() != ".eval":
             fields = read_json(path)
             return cls(path, {name: fields.get(name) for name in ("eval", "plan", "results", "status")})

@@ -30,6 +30,7 @@ _TELLING_ARGUMENTS = ("dtype", "revision", "quantization", "load_in_4bit", "load
 
 
 def is_adaptive(mark: Any) -> bool:
+    """Whether our runner's mark in a log says that a session chose the questions."""
     return isinstance(mark, Mapping) and bool(mark.get("adaptive", True))
 
 
@@ -39,12 +40,15 @@ def _stamp(path: Path) -> str:
 
 @dataclass(frozen=True)
 class Results(LogFile):
+    """The results file of one lm-eval run, through which its samples are found."""
+
     fields: Mapping[str, Any]
     alone: Mapping[str, Path] | None = None
     """For a run whose results file is missing: each task's samples, from which `fields` were made up."""
 
     @cached_property
     def model_args(self) -> Mapping[str, Any]:
+        """The run's `model_args` as a mapping, in whichever form they were logged."""
         given = self.fields["config"].get("model_args") or {}
         if isinstance(given, str):
             return dict(pair.strip().partition("=")[::2] for pair in given.split(","))
@@ -52,13 +56,17 @@ class Results(LogFile):
 
     @property
     def model(self) -> str:
+        """The model's name."""
         # Where the arguments name no model, lm-eval makes up a random name.
         name = lm_eval_model_name(self.model_args) or self.fields.get("model_name")
         return check_name(self.source, name or self.fields["config"].get("model"))
 
     @property
     def facts(self) -> dict[str, str]:
-        """Only known arguments are kept, since any other may hold an API key."""
+        """What tells the run from others of its model, such as the dtype.
+
+        Only known arguments are kept, since any other may hold an API key.
+        """
         facts = {name: self.model_args.get(name) for name in _TELLING_ARGUMENTS}
         config = self.fields["config"]
         facts["dtype"] = str(config.get("model_dtype") or facts["dtype"] or "").removeprefix("torch.")
@@ -69,6 +77,7 @@ class Results(LogFile):
 
     @property
     def time(self) -> str | None:
+        """When the run was made, in ISO 8601."""
         if is_number(self.fields.get("date")):
             return datetime.fromtimestamp(self.fields["date"], UTC).isoformat()
         day, _, clock = _stamp(self.path).partition("T")
@@ -76,6 +85,7 @@ class Results(LogFile):
 
     @cached_property
     def children(self) -> Mapping[str, Sequence[str]]:
+        """Each group's subtasks."""
         listed = self.fields.get("group_subtasks")
         if listed is None:
             # Before 0.4.2 each task named its groups.
@@ -89,6 +99,7 @@ class Results(LogFile):
 
     @property
     def top_tasks(self) -> list[str]:
+        """The tasks and groups that are in no other group."""
         inner = {task for tasks in self.children.values() for task in tasks}
         listed = dict.fromkeys([*self.fields["results"], *self.children])
         return [task for task in listed if task not in inner]
@@ -109,7 +120,10 @@ class Results(LogFile):
         return mark if is_adaptive(mark) else None
 
     def reported(self, task: str) -> dict[Score, float]:
-        """NaN is what lm-eval reports where one question has no score, and stands for a missing estimate."""
+        """A task's reported mean of each metric and filter.
+
+        NaN is what lm-eval reports where one question has no score, and stands for a missing estimate.
+        """
         found = {}
         if mark := self.chosen(task):
             known = {} if mark["paired"] else mark["estimates"]
@@ -126,21 +140,24 @@ class Results(LogFile):
         subtasks = self.subtasks(tasks)
         means = [self.reported(subtask) for subtask in subtasks]
         sizes = [self.count(subtask, "effective") or 1 for subtask in subtasks]
-        own = self.reported(tasks[0]) if len(tasks) == 1 else {}
+        of_the_task = self.reported(tasks[0]) if len(tasks) == 1 else {}
         return {
-            score: own.get(score, fmean([mean[score] for mean in means], sizes))
+            score: of_the_task.get(score, fmean([mean[score] for mean in means], sizes))
             for score in (means[0] if means else ())
             if all(score in mean for mean in means)
         }
 
     def count(self, subtask: str, which: str) -> int | None:
+        """A subtask's "original" or "effective" number of questions, if the log has it."""
         count = self.fields.get("n-samples", {}).get(subtask, {}).get(which)
         return count if isinstance(count, int) and count > 0 else None
 
     def config(self, subtask: str) -> Mapping[str, Any]:
+        """A subtask's configuration."""
         return dict(self.fields.get("configs", {}).get(subtask, {}))
 
     def samples_file(self, subtask: str) -> Path | None:
+        """The file of a subtask's samples, or None if there is none."""
         if self.alone is not None:
             return self.alone.get(subtask)
         stamp = _stamp(self.path)
@@ -158,7 +175,10 @@ class Results(LogFile):
         return None if path and self.chosen(subtask) and not path.stat().st_size else path
 
     def used_chat_template(self, subtask: str) -> bool:
-        """A model behind an API logs its template as "" when it is on, and null when it is off."""
+        """Whether the subtask's prompts went through a chat template.
+
+        A model behind an API logs its template as "" when it is on, and null when it is off.
+        """
         template, path = self.fields.get("chat_template"), self.samples_file(subtask)
         if template != "" or path is None:
             return template is not None
@@ -204,7 +224,9 @@ def _read_results(path: Path) -> Any:
         return fields
     if "config_general" in fields:
         found = "this is a results file of lighteval, whose logs are not read"
-    elif any(isinstance(own, dict) and {"examples", "num_total"} & own.keys() for own in results.values()):
+    elif any(
+        isinstance(entry, dict) and {"examples", "num_total"} & entry.keys() for entry in results.values()
+    ):
         found = "this is a results file of evalchemy, whose logs are not read"
     elif not {"configs", "group_subtasks"} & fields.keys():
         found = "this has `results` but no `configs`, so lm-eval 0.4.0 or later did not write it"

@@ -134,7 +134,7 @@ def _choose_split(scored: Sequence[_Scored], metric: str, given: str | None, war
     return "test"
 
 
-def _own(each: _Scored, split: str) -> Iterator[tuple[str, str, str, float]]:
+def _instances(each: _Scored, split: str) -> Iterator[tuple[str, str, str, float]]:
     """For each instance: its id in the bank, its id in the run, its group and its score."""
     for (its_split, sub_split), by_id in each.scores.items():
         group = storable(f"{each.subtask} ({sub_split})" if sub_split else each.subtask)
@@ -146,10 +146,10 @@ def _questions(scored: Sequence[_Scored], split: str) -> dict[str, Question]:
     found: dict[str, tuple[str | None, str]] = {}
     for each in scored:
         # The file of texts is large, and is the same for every model.
-        if fresh := [own for own in _own(each, split) if own[0] not in found]:
+        if fresh := [instance for instance in _instances(each, split) if instance[0] not in found]:
             with reading(each.run.source, _KIND):
                 texts = each.run.texts()
-            found |= {id: (texts.get(own_id) or None, group) for id, own_id, group, _ in fresh}
+            found |= {id: (texts.get(run_id) or None, group) for id, run_id, group, _ in fresh}
     # HELM averages its runs and sub-splits without regard to their sizes.
     sizes = Counter(group for _, group in found.values())
     return {
@@ -168,7 +168,10 @@ def _rows(scored: Sequence[_Scored]) -> Iterator[tuple[dict[str, str], list[_Sco
     for by_subtask in by_model.values():
         marks = {each: each.run.arguments for twins in by_subtask.values() for each in twins}
         if any(len({each.run.name for each in twins}) < len(twins) for twins in by_subtask.values()):
-            marks = {each: own | {"suite": str(each.run.path.parent.parent)} for each, own in marks.items()}
+            marks = {
+                each: arguments | {"suite": str(each.run.path.parent.parent)}
+                for each, arguments in marks.items()
+            }
         telling = {
             name: None
             for twins in by_subtask.values()
@@ -177,8 +180,8 @@ def _rows(scored: Sequence[_Scored]) -> Iterator[tuple[dict[str, str], list[_Sco
             if any(marks[twin].get(name) != marks[each][name] for twin in twins)
         }
         rows: dict[tuple[tuple[str, str], ...], list[_Scored]] = defaultdict(list)
-        for each, own in marks.items():
-            rows[tuple((name, own[name]) for name in telling if name in own)].append(each)
+        for each, arguments in marks.items():
+            rows[tuple((name, arguments[name]) for name in telling if name in arguments)].append(each)
         for facts, members in rows.items():
             if len({each.subtask for each in members}) < len(members):
                 raise TableError(members[0].run.source, cause="another run of the same name has other scores")
@@ -188,20 +191,22 @@ def _rows(scored: Sequence[_Scored]) -> Iterator[tuple[dict[str, str], list[_Sco
 def _run(
     members: Sequence[_Scored], facts: dict[str, str], chosen: dict[str, str], questions: dict[str, Question]
 ) -> LoggedRun:
-    scores = {questions[id].id: score for each in members for id, _, _, score in _own(each, chosen["filter"])}
+    scores = {
+        questions[id].id: score for each in members for id, _, _, score in _instances(each, chosen["filter"])
+    }
     settings: dict[str, object] = dict(chosen)
     if adapters := [each.run.adapter for each in members if each.run.adapter]:
         settings["method"] = ",".join(sorted({str(adapter.get("method")) for adapter in adapters}))
         settings["num_fewshot"] = max(int(adapter.get("max_train_instances") or 0) for adapter in adapters)
     first, checked = members[0].run, all(each.checked for each in members)
-    own = [questions[id] for id in scores]
+    scored_questions = [questions[id] for id in scores]
     return LoggedRun(
         first.source,
         first.model,
         None,
         facts,
         settings,
-        own,
+        scored_questions,
         scores,
         len(questions),
         checked,

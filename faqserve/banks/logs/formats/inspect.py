@@ -145,13 +145,18 @@ def _with_key(logs: Sequence[InspectLog], metric: str, given: str | None) -> str
             with suppress(ValueError):
                 means[name] = list(_sample_scores(log, contents, f"{scorer}.{name}").values())
         # For each key, the log's figures that equal its mean.
-        equal = {k: [f for f in figures if own and agrees(own, figures[f])] for k, own in means.items()}
+        equal = {
+            k: [f for f in figures if key_scores and agrees(key_scores, figures[f])]
+            for k, key_scores in means.items()
+        }
     named = key or next(iter(figures), "")
     if fitting := [name for name in means if named in equal[name]]:
         return f"{scorer}.{max(fitting, key=lambda name: SequenceMatcher(None, name, named).ratio())}"
-    usable = {name: own for name, own in means.items() if equal[name]}
+    usable = {name: key_scores for name, key_scores in means.items() if equal[name]}
     problem = f"the logs have no {quote(given)}" if given and key else f"{quote(scorer)} gives several scores"
-    raise must_choose(problem, {f"--metric {scorer}.{name}": own for name, own in (usable or means).items()})
+    raise must_choose(
+        problem, {f"--metric {scorer}.{name}": key_scores for name, key_scores in (usable or means).items()}
+    )
 
 
 def _score_entry(log: InspectLog, metric: str) -> Mapping[str, Any] | None:
@@ -177,8 +182,8 @@ def _sample_scores(log: InspectLog, contents: tuple[list[Any], list[Any]], metri
         for each in epochs:
             if scorer in (each["scores"] or ()):
                 values[str(each["id"])].append(to_number(each["scores"][scorer]["value"], key))
-    numbers = {id: list(filter(is_number, own)) for id, own in values.items()}
-    return {id: fmean(own) for id, own in numbers.items() if own}
+    numbers = {id: list(filter(is_number, samples)) for id, samples in values.items()}
+    return {id: fmean(samples) for id, samples in numbers.items() if samples}
 
 
 def _places(spec: Mapping[str, Any]) -> dict[str, int]:
@@ -222,8 +227,8 @@ def _run(log: InspectLog, metric: str, warnings: list[str]) -> LoggedRun:
             warnings.append(f"{log.source}: {trimmed}")
         if grouping is not None:
             questions, _ = weighted(questions, macro_weights(grouping), [grouping])
-    own = zip(questions, (str(sample["id"]) for sample in samples), strict=True)
-    scores = {question.id: by_sample[id] for question, id in own if id in by_sample}
+    with_sample_ids = zip(questions, (str(sample["id"]) for sample in samples), strict=True)
+    scores = {question.id: by_sample[id] for question, id in with_sample_ids if id in by_sample}
 
     given = {**(spec.get("model_args") or {}), **(spec.get("model_generate_config") or {})}
     estimated = ours and ours["metric"] == metric and ours.get("result")
@@ -266,11 +271,11 @@ def _sampling(log: InspectLog, epochs: Sequence[Mapping[str, Any]], metric: str)
     for each in epochs:
         if scorer in (each["scores"] or ()):
             values[str(each["id"])].append(each["scores"][scorer]["value"])
-    differ = any(value != own[0] for own in values.values() for value in own)
+    differ = any(value != samples[0] for samples in values.values() for value in samples)
     greedy = cold or (spec.get("model_args") or {}).get("do_sample") is False
     # A session's log holds its repeats too, and the score is only that of the first asking.
     most = int(spec["config"].get("epochs") or 1)
-    count = typical_epochs([min(len(own), most) for own in values.values()])
+    count = typical_epochs([min(len(samples), most) for samples in values.values()])
     return Sampling(differ or not greedy, count, count == 1 or _reducer(log, metric) == "mean")
 
 

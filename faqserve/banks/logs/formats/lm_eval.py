@@ -200,14 +200,16 @@ def _run(log: Results, tasks: Sequence[str], score: Score, macro: bool, warnings
         docs, values = _read_subtask(log, subtask, score)
         whole = log.count(subtask, "original") or int((log.chosen(subtask) or {}).get("size") or len(docs))
         weight = 1 / whole if macro else 1.0
-        own = lm_eval_questions(
+        of_subtask = lm_eval_questions(
             subtask, [doc for doc, *_ in docs.values()], weight, doc_ids=list(docs), size=whole
         )
         # Questions that are alike are numbered in order, which only the whole task shows.
-        own = [replace(q, id=str(id or q.id)) for q, (_, id, _) in zip(own, docs.values(), strict=True)]
-        scores |= {q.id: value for q, value in zip(own, values, strict=True) if is_number(value)}
-        margins |= {q.id: m for q, (*_, m) in zip(own, docs.values(), strict=True) if m is not None}
-        questions += own
+        of_subtask = [
+            replace(q, id=str(id or q.id)) for q, (_, id, _) in zip(of_subtask, docs.values(), strict=True)
+        ]
+        scores |= {q.id: value for q, value in zip(of_subtask, values, strict=True) if is_number(value)}
+        margins |= {q.id: m for q, (*_, m) in zip(of_subtask, docs.values(), strict=True) if m is not None}
+        questions += of_subtask
         size += whole
     if broken := [id for id, margin in margins.items() if math.isnan(margin)]:
         warnings.append(
@@ -260,8 +262,8 @@ def _estimate(log: Results, tasks: Sequence[str], score: Score) -> dict[str, flo
     mark = next(filter(None, map(log.chosen, subtasks)))
     known = mark["task_estimates"] if mark["task"] == ",".join(tasks) else {}
     known = mark["estimates"] if subtasks == list(tasks) and len(tasks) == 1 else known
-    own = {} if mark["paired"] or mark["limited"] else known.get(",".join(score), {})
-    return {end: float(own[end]) for end in ("estimate", "low", "high") if own}
+    figures = {} if mark["paired"] or mark["limited"] else known.get(",".join(score), {})
+    return {end: float(figures[end]) for end in ("estimate", "low", "high") if figures}
 
 
 def _sampling(log: Results, subtasks: Sequence[str]) -> Sampling:

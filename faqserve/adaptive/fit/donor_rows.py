@@ -8,8 +8,8 @@ from faqserve.adaptive.fit.factors import Factors
 from faqserve.banks.bank import Bank, PublishedFactors
 from faqserve.progress import Progress
 
-_MOST_LENT_ROWS = 400
-_MOST_LENT_CELLS = 3_000_000
+_MOST_ROWS = 400
+_MOST_CELLS = 3_000_000
 _WEAKEST_AXIS = 1e-3
 
 
@@ -18,9 +18,12 @@ def _some_of(count: int, most: int) -> Integers:
     return np.random.default_rng(0).permutation(count)[:most]
 
 
-def lent_table(donor: Bank, places: Integers) -> tuple[list[str], Floats]:
-    """The names of the donor's models, and their scores on the bank's questions, with NaN for holes."""
-    most, matched = min(_MOST_LENT_ROWS, max(_MOST_LENT_CELLS // len(places), 32)), places >= 0
+def donor_table(donor: Bank, places: Integers) -> tuple[list[str], Floats]:
+    """Lay out the donor's rows on the bank's questions. `places` has each one's position there, or −1.
+
+    The names of the donor's models, and their scores on the bank's questions, with NaN for holes.
+    """
+    most, matched = min(_MOST_ROWS, max(_MOST_CELLS // len(places), 32)), places >= 0
     if donor.factors is not None and not donor.rows:
         rows = _some_of(len(donor.factors.models), most)
         names = [f"model {row}" for row in rows]
@@ -53,7 +56,7 @@ def guess_from_texts(bank: Bank, table: Floats, embedding: str, progress: Progre
 
 
 def published_factors(published: PublishedFactors, places: Integers, guesses: Floats) -> Factors:
-    """The lent models' part of a fit made elsewhere, as it stands.
+    """The borrowed models' part of a fit made elsewhere, as it stands.
 
     `guesses` has their chances on the unmatched questions, and NaN where the text gives none.
     """

@@ -21,7 +21,11 @@ _FLOOR = 0.45
 
 
 def next_draws(leader: Session, rival: Session, count: int, seed: int) -> tuple[list[Draw], list[float]]:
-    """Draws that follow the leader's, where it and its rival are likeliest to differ, each with its reach."""
+    """Make a race's next `count` shared draws, where the leader and its rival are likeliest to differ.
+
+    Returns the draws, which follow those in the leader's log, and the largest importance that each could have
+    had.
+    """
     bank, shares, start = leader.bank, leader.log.estimand.shares, len(leader.draws)
     asked, pair = positions_of(bank, leader.draws), _predictor(leader, rival)
     is_open = shares > 0
@@ -40,8 +44,8 @@ def next_draws(leader: Session, rival: Session, count: int, seed: int) -> tuple[
         places = np.random.default_rng([seed, start]).choice(
             len(candidates.shares), count, p=candidates.propensities
         )
-        own = np.array([candidates.propensities, candidates.predictions, candidates.shares])[:, places]
-        for index, figures in enumerate(own.T.tolist(), start):
+        columns = np.array([candidates.propensities, candidates.predictions, candidates.shares])[:, places]
+        for index, figures in enumerate(columns.T.tolist(), start):
             rows.append([sweep_weight(range(index, index + 1)), *figures, *candidates.totals()])
         reach = np.full(count, (candidates.shares / candidates.propensities).max())
         sweeps: list[Any] = [
