@@ -1,0 +1,1 @@
+"""The batch analyses: compare, dependence, error budget and factorial."""

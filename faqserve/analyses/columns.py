@@ -23,6 +23,8 @@ _MANY_ROWS = 20
 
 @dataclass(frozen=True, eq=False)
 class Factor:
+    """A column of labels, held as a code for each row."""
+
     name: str
     codes: Codes
     """Each row's position in `levels`."""
@@ -30,7 +32,7 @@ class Factor:
 
 
 def resolve(table: Table, names: Sequence[str]) -> list[str]:
-    """The columns as the file spells them. None may play two roles."""
+    """Return the columns as the file spells them. None may play two roles."""
     columns = [table.column(name) for name in names]
     for name, count in Counter(columns).items():
         if count > 1:
@@ -98,6 +100,7 @@ def _natural(text: str) -> list[tuple[int, str]]:
 
 
 def require_levels(table: Table, factor: Factor) -> Factor:
+    """Return the factor, or refuse it if it has only one level."""
     if len(factor.levels) < 2:
         cause = (
             f"the factor has only one level, {quote(factor.levels[0])}, so it explains nothing: leave it out"
@@ -107,6 +110,7 @@ def require_levels(table: Table, factor: Factor) -> Factor:
 
 
 def read_scores(table: Table, name: str, *, varying: bool = True) -> Floats:
+    """Read a column of scores, with NaN for empty cells. If `varying`, a constant one is refused."""
     scores = table.numbers(name)
     present = scores[~np.isnan(scores)]
     if not len(present):
@@ -128,6 +132,7 @@ def combine(*codes: Codes) -> Codes:
 
 
 def count_levels(codes: Codes) -> int:
+    """Return the number of levels, for codes that run from 0 without gaps."""
     return int(codes.max()) + 1
 
 
@@ -139,4 +144,5 @@ def refines(fine: Codes, coarse: Codes) -> bool:
 
 
 def group_means(codes: Codes, values: Floats) -> Floats:
+    """Return the mean of the values at each level."""
     return np.asarray(np.bincount(codes, values) / np.bincount(codes))

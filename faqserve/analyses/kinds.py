@@ -20,6 +20,8 @@ from faqserve.tables.table import Table
 
 @dataclass(frozen=True)
 class Analysis:
+    """One kind of analysis: its title, its options and the function that runs it."""
+
     question: str
     """What it answers, as a title."""
     options: type[Options]

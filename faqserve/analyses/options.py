@@ -29,6 +29,8 @@ def column(description: str, count: Literal["one", "many"] = "one", **constraint
 
 
 class Options(BaseModel):
+    """The base of each analysis's options. Unknown options are refused."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     level: float = Field(0.95, ge=0.5, le=0.999, description="The level of the intervals.")

@@ -15,6 +15,8 @@ NOT_IN_JSON = {"json": False}
 
 @dataclass(frozen=True)
 class Interval:
+    """An estimate with its lower and upper bound."""
+
     estimate: float
     low: float
     high: float
@@ -25,6 +27,8 @@ class Interval:
 
 @dataclass(frozen=True, eq=False)
 class AnalysisResult:
+    """The fields that every analysis's result has."""
+
     finding: str
     """The answer in plain words."""
     notes: tuple[str, ...]
@@ -55,6 +59,7 @@ def _plain(value: Any) -> Any:
 
 
 def t_interval(estimate: float, error: float, df: float, level: float) -> Interval:
+    """Return Student's t interval for an estimate with this standard error."""
     half = float(stats.t.ppf((1 + level) / 2, df)) * error
     return Interval(float(estimate), float(estimate - half), float(estimate + half))
 
@@ -73,4 +78,5 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def level_words(level: float) -> str:
+    """Word a level, as in "95%"."""
     return f"{100 * level:g}%"

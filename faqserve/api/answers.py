@@ -17,7 +17,7 @@ JobStatus = Literal["queued", "running", "finished", "failed", "cancelled"]
 
 
 class Answer(BaseModel):
-    """Later releases may add fields."""
+    """The base of all answers. Later releases may add fields."""
 
     model_config = ConfigDict(
         extra="allow", use_attribute_docstrings=True, json_schema_serialization_defaults_required=True
@@ -25,21 +25,29 @@ class Answer(BaseModel):
 
 
 class Page(Answer, Generic[T]):
+    """One page of a list."""
+
     items: list[T]
     next: str | None
     """Pass it as `cursor` for the next page. Null on the last."""
 
 
 class CountedPage(Page[T], Generic[T]):
+    """One page of a list, with the length of the whole list."""
+
     total: int
 
 
 class Failure(Answer):
+    """Why something failed: a stable code, and the cause in words."""
+
     code: str
     detail: str
 
 
 class Bank(Answer):
+    """One version of a bank."""
+
     name: str
     version: int
     status: BankStatus
@@ -72,6 +80,8 @@ class Bank(Answer):
 
 
 class UploadedBank(Bank):
+    """The version that an upload made, with the warnings from reading it."""
+
     warnings: list[str]
     removed: dict[str, int] = {}
     """After a replacement, how much the last version has and this one lacks: `models`, `session_rows`,
@@ -79,6 +89,8 @@ class UploadedBank(Bank):
 
 
 class StudyOnBank(Answer):
+    """A suite or a race that uses a bank."""
+
     id: str
     name: str | None
     status: str
@@ -106,6 +118,8 @@ class Deletion(Answer):
 
 
 class BankPreview(Answer):
+    """How some files would be read as a bank."""
+
     questions: int
     models: list[dict[str, Any]]
     files: list[dict[str, Any]]
@@ -113,6 +127,8 @@ class BankPreview(Answer):
 
 
 class HistoryRow(Answer):
+    """One model's run in a bank's history."""
+
     name: str
     date: str | None
     info: dict[str, str]
@@ -141,6 +157,8 @@ class HistoryRow(Answer):
 
 
 class RowScore(Answer):
+    """A row's score on a set of questions."""
+
     score: float | None
     """Null unless the row has each of the questions, and asked none of them again."""
     missing: list[str]
@@ -152,6 +170,8 @@ class RowScore(Answer):
 
 
 class Question(Answer):
+    """A question of a bank."""
+
     id: str
     text: str | None
     group: str | None
@@ -160,11 +180,15 @@ class Question(Answer):
 
 
 class AskedQuestion(Question):
+    """A question that is out to be scored."""
+
     draw: int
     """Name it with the score."""
 
 
 class BankQuestion(Question):
+    """A question, with what the history knows of it."""
+
     observed: int
     """How many rows of the history have a score for it."""
     typical_score: float | None
@@ -172,16 +196,22 @@ class BankQuestion(Question):
 
 
 class Groups(Page[GroupResult]):
+    """A session's result in each group of questions."""
+
     note: str
     """How far the intervals hold, and why the groups' labels may not add up to the session's."""
 
 
 class Trajectory(Page[Result]):
+    """A session's result at several numbers of labels."""
+
     revision: int
     """Open the event stream with this as `after` to carry on from the last point."""
 
 
 class Session(Answer, ShownSettings):
+    """A session's settings, state and result."""
+
     id: str
     bank: str
     bank_version: int
@@ -210,6 +240,8 @@ class Session(Answer, ShownSettings):
 
 
 class Exchange(Answer):
+    """The answer to a turn: the questions to score next, and the session as it now stands."""
+
     questions: list[AskedQuestion]
     session: Session
     conflicts: list[str]
@@ -221,6 +253,8 @@ class Exchange(Answer):
 
 
 class Member(Answer):
+    """One of the sessions of a suite or a race."""
+
     name: str
     """Of the suite's task, or of the race's model."""
     session: str
@@ -229,6 +263,8 @@ class Member(Answer):
 
 
 class Study(Answer):
+    """The settings, state and result of a suite or a race."""
+
     id: str
     kind: Literal["suite", "race"]
     name: str | None
@@ -249,15 +285,21 @@ class Study(Answer):
 
 
 class StudyQuestion(AskedQuestion):
+    """A question that is out to be scored, with the member that asks it."""
+
     member: str
 
 
 class MemberDraw(Answer):
+    """One draw of one member."""
+
     member: str
     draw: int
 
 
 class StudyExchange(Answer):
+    """The answer to a study's turn: the questions to score next, and the study as it now stands."""
+
     questions: list[StudyQuestion]
     study: Study
     repeated: list[MemberDraw]
@@ -266,7 +308,10 @@ class StudyExchange(Answer):
 
 
 class Draw(Answer):
-    """The further fields are all that the intervals need from the draw."""
+    """One drawn question and its score.
+
+    The further fields are all that the intervals need from the draw.
+    """
 
     index: int
     question: str
@@ -288,6 +333,8 @@ class Draw(Answer):
 
 
 class Job(Answer):
+    """A piece of background work, such as a fit or an analysis."""
+
     id: str
     kind: str
     bank: str | None
@@ -306,6 +353,8 @@ class Job(Answer):
 
 
 class AnalysisKind(Answer):
+    """A kind of analysis and its options."""
+
     kind: str
     title: str
     """The question that it answers."""
@@ -314,6 +363,8 @@ class AnalysisKind(Answer):
 
 
 class TablePreview(Answer):
+    """How a table would be read."""
+
     columns: list[str]
     rows: list[list[str]]
     """The start of the table, with long cells cut short."""
@@ -323,6 +374,8 @@ class TablePreview(Answer):
 
 
 class Access(Answer):
+    """Whether a token is needed, and who the caller is."""
+
     required: bool
     """Whether this server asks for a token."""
     name: str | None

@@ -84,7 +84,10 @@ class _Application(FastAPI):
 
 
 def create_app(service: Service, policy: AccessPolicy) -> FastAPI:
-    """The application starts the service's background work, and closes the service when it ends."""
+    """Make the ASGI application for a service.
+
+    The application starts the service's background work, and closes the service when it ends.
+    """
     metrics = Metrics(service)
     streams = Streams(service, metrics.streams)
 

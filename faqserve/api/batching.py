@@ -16,6 +16,8 @@ _MOST_AT_ONCE = 64
 
 
 class Batcher:
+    """Gathers the small turns that wait, and takes them together."""
+
     def __init__(self, live: LiveSessions) -> None:
         self._live = live
         # Its own, so that turns never wait for a thread behind uploads and reports.
@@ -24,6 +26,7 @@ class Batcher:
         self._working: asyncio.Task[None] | None = None
 
     async def take_turn(self, request: TurnRequest) -> View:
+        """Take a turn, in a batch if it suits one and otherwise alone, and return its answer."""
         if self._live.suits_a_batch(request):
             done: asyncio.Future[View | None] = asyncio.get_running_loop().create_future()
             self._waiting.append((request, done))

@@ -17,6 +17,8 @@ _SMALL_BYTES = 1 << 20
 
 
 class Bodies:
+    """Limits how many uploads and large JSON bodies are read at once."""
+
     def __init__(self, limits: Limits) -> None:
         self._upload_bytes = limits.max_upload_mb << 20
         # Waiting here holds no thread, so a queue of uploads does not hold up other requests.

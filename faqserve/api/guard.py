@@ -28,6 +28,8 @@ _ONLY_ITS_USER = (
 
 @dataclass(frozen=True)
 class AccessPolicy:
+    """Who may use a server, as its command line says."""
+
     loopback: bool = True
     """Whether the server listens on this machine alone."""
     no_auth: bool = False
@@ -38,6 +40,7 @@ class AccessPolicy:
 
 
 def is_loopback(host: str) -> bool:
+    """Whether a host is `localhost` or a loopback address."""
     try:
         return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -77,6 +80,7 @@ class RateLimiter:
         self._buckets: OrderedDict[str, tuple[float, float]] = OrderedDict()
 
     def check(self, caller: str) -> None:
+        """Count a request, and refuse it with 429 if the caller is over the limit."""
         now = time.monotonic()
         level, then = self._buckets.pop(caller, (2.0 * self._rate, now))
         level = min(2.0 * self._rate, level + (now - then) * self._rate)
@@ -90,6 +94,8 @@ class RateLimiter:
 
 
 class Guard:
+    """Middleware that checks each request's host, origin, rate and caller."""
+
     def __init__(self, app: ASGIApp, service: Service, policy: AccessPolicy) -> None:
         self._app = app
         self._keyring = service.keyring
@@ -134,8 +140,8 @@ class Guard:
             raise Refusal(400, "invalid_request", "the URL contains a NUL character")
 
     def _is_own(self, token: str | None) -> bool:
-        own = self._policy.own_token
-        return bool(own and token and hmac.compare_digest(own.encode(), token.encode()))
+        expected = self._policy.own_token
+        return bool(expected and token and hmac.compare_digest(expected.encode(), token.encode()))
 
     def _caller(self, token: str | None, user: str | None) -> Caller | None:
         policy = self._policy

@@ -18,6 +18,7 @@ from faqserve.tables import limits
 
 
 def to_json_lines(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress: Progress) -> Output:
+    """Turn an analysis request's JSON body into a table in JSON Lines and its options."""
     try:
         body = AnalysisRequest.model_validate(strict_json.parse(inputs["body"], most_values=None))
     except Refusal as refusal:

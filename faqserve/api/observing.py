@@ -46,6 +46,8 @@ class _StoreCollector(Collector):
 
 
 class Metrics:
+    """The server's Prometheus metrics."""
+
     def __init__(self, service: Service) -> None:
         self.registry = registry = CollectorRegistry()
         labels = ("method", "route")
@@ -65,6 +67,8 @@ class Metrics:
 
 
 class Observer:
+    """Middleware that times, counts and logs each request, and adds the common headers."""
+
     def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
         self._app = app
         self._metrics = metrics
@@ -132,6 +136,7 @@ class _Formatter(logging.Formatter):
 
 
 def configure_logging(level: str, as_json: bool) -> None:
+    """Send the log to standard error, as text or as JSON."""
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_Formatter(as_json))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)

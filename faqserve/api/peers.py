@@ -44,15 +44,18 @@ def user_in_proc(client: Address, server: Address) -> str | None:
 
 
 def user_among_processes(client: Address, server: Address) -> str | None:
-    """Elsewhere only a user's own processes can be looked into, so any other user is None."""
+    """Off Linux: `THIS_USER` if one of this user's processes has the client's socket, else None.
+
+    Only a user's own processes can be looked into there.
+    """
     import psutil
 
-    own = psutil.Process().username()
+    this_user = psutil.Process().username()
     # The newest first, since a command that has just been started is the likeliest caller.
     for pid in reversed(psutil.pids()):
         with suppress(psutil.Error):
             process = psutil.Process(pid)
-            sockets = process.net_connections("tcp") if process.username() == own else ()
+            sockets = process.net_connections("tcp") if process.username() == this_user else ()
             if any((one.laddr, one.raddr) == (client, server) for one in sockets):
                 return THIS_USER
     return None
@@ -85,5 +88,6 @@ class PeerProtocol(HttpToolsProtocol):
     """Gives each request its `peer`. The request's own `client` will not do, since a header can set it."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        """Record the connection's peer for the requests that come over it."""
         self.app_state = self.app_state | {"peer": Peer(transport)}
         super().connection_made(transport)

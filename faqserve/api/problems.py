@@ -35,6 +35,8 @@ _CODE_OF = {400: "invalid_request", 404: "not_found", 405: "method_not_allowed"}
 
 
 class Problem(BaseModel):
+    """The body of every error."""
+
     type: str
     title: str
     status: int
@@ -51,10 +53,12 @@ class Refusal(HTTPException):
 
 
 def unauthorized(cause: str) -> Refusal:
+    """Make the 401 that asks for a bearer token."""
     return Refusal(401, "unauthorized", cause, {"WWW-Authenticate": "Bearer"})
 
 
 def problem(status: int, code: str, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+    """Make the response for a problem."""
     document = {
         "type": "about:blank",
         "title": HTTPStatus(status).phrase,
@@ -67,6 +71,7 @@ def problem(status: int, code: str, detail: str, headers: Mapping[str, str] | No
 
 
 def problem_for(error: Exception) -> Response:
+    """Make the response for an exception, with the status and the code of its kind."""
     # FastAPI calls any failure while it reads a body a bad request.
     if isinstance(error, HTTPException) and isinstance(error.__cause__, MemoryError):
         error = error.__cause__
@@ -85,6 +90,8 @@ def problem_for(error: Exception) -> Response:
 
 
 def install(app: FastAPI) -> None:
+    """Make the application answer errors with problem documents."""
+
     async def handle(request: Request, error: Exception) -> Response:
         if isinstance(error, RequestValidationError) and request.scope["route"].name == "create_session":
             # A setting out of its range has the same code whether the engine or its declaration refuses it.

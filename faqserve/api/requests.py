@@ -27,7 +27,10 @@ QuestionIds = Annotated[list[str | int], Field(max_length=MAX_BATCH)]
 
 
 class Body(BaseModel):
-    """A misspelt field is refused, because a silently ignored `widht` would spend the whole bank."""
+    """The base of all request bodies.
+
+    A misspelt field is refused, because a silently ignored `widht` would spend the whole bank.
+    """
 
     model_config = ConfigDict(strict=True, extra="forbid", use_attribute_docstrings=True)
 
@@ -45,10 +48,12 @@ class Body(BaseModel):
 
 
 class SessionRequest(Body, NewSession):
-    pass
+    """The bank, the model and the settings of a new session."""
 
 
 class AskRequest(Body):
+    """How many questions to lease."""
+
     count: int = Field(default=1, ge=1, le=MAX_BATCH)
     reclaim: bool = False
     """End every lease first. For a client that resumes after its workers died."""
@@ -70,12 +75,15 @@ class Told(Body):
     """The model's reply, which the server then keeps for the regression report."""
 
     def observation(self) -> Observation:
+        """Convert it to the engine's `Observation`."""
         model = MODEL if self.model == "model" else BASELINE
         told = self.score, self.cost, self.tokens, self.metrics
         return Observation(*told, draw=self.draw, model=model, margin=self.margin, output=self.output)
 
 
 class TellRequest(Body):
+    """Scores, failures and releases, and how many more questions to lease."""
+
     observations: list[Told] = Field([], max_length=2 * MAX_BATCH, fail_fast=True)
     scores: Scores = {}
     """By question id. A session that asks questions again takes only `observations`."""
@@ -91,24 +99,32 @@ class TellRequest(Body):
 
 
 class RenewRequest(Body):
+    """The questions whose leases start afresh."""
+
     questions: QuestionIds
 
 
 class ScorerRequest(Body):
+    """What gives a session's scores."""
+
     scorer: Annotated[dict[Tag, Tag], Field(min_length=1, max_length=MAX_TAGS)]
     replace: bool = False
     """Without it, a session refuses while another scorer has scores in it, or holds a lease."""
 
 
 class ExtendRequest(Body, NewLimits):
-    pass
+    """The new limits of a finished session."""
 
 
 class AnalysisRequest(Body):
+    """A table and the options of its analysis."""
+
     data: list[dict[str, Any]] | dict[str, list[Any]]
     """The table, as a list of rows or as a list for each column."""
     options: dict[str, Any] = {}
 
 
 class SignInRequest(Body):
+    """The token to sign in with."""
+
     token: str = Field(max_length=200)

@@ -42,6 +42,7 @@ class Route(APIRoute):
     """Checks the caller's role and the body's size before the body is parsed."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        """Wrap FastAPI's handler in the checks."""
         handler, role = super().get_route_handler(), (self.openapi_extra or {})["x-role"]
         takes_json = self.body_field is not None and not isinstance(self.body_field.field_info, params.Form)
         # A route that describes its own body takes a table, as a file or as JSON.
@@ -69,7 +70,10 @@ class Route(APIRoute):
 
 
 class Routes:
-    """Each route states the role that it needs, so that none is open by oversight."""
+    """A router of the API's routes.
+
+    Each route states the role that it needs, so that none is open by oversight.
+    """
 
     def __init__(self, tag: str, prefix: str = "/v1") -> None:
         limits: Any = {"max_files": MAX_UPLOAD_FILES}
@@ -87,12 +91,16 @@ class Routes:
 
 
 def service_of(request: Request) -> Service:
+    """Return the service that a request's application serves."""
     service: Service = request.app.state.service
     return service
 
 
 def idempotency_key(request: Request, *content: object, session: str | None = None) -> IdempotencyKey:
-    """`content` is what the request asks for: uploads, pydantic models and JSON values."""
+    """Pair a request's idempotency key with a digest of its content.
+
+    `content` is what the request asks for: uploads, pydantic models and JSON values.
+    """
     given = request.headers.get("idempotency-key")
     if not given:
         return NO_KEY
@@ -113,7 +121,10 @@ def _lasting_form(part: object) -> object:
 
 
 def check_fields(form: FormData, known: Collection[str], repeatable: Collection[str] = ()) -> None:
-    """FastAPI ignores a misspelt field, and all but the last of a repeated one. Either loses data."""
+    """Refuse a form that has an unknown or a repeated field.
+
+    FastAPI ignores a misspelt field, and all but the last of a repeated one. Either loses data.
+    """
     for name in form:
         if name not in known:
             raise Refusal(422, "invalid_request", f"the form has no field {name!r}: use {', '.join(known)}")
@@ -122,15 +133,17 @@ def check_fields(form: FormData, known: Collection[str], repeatable: Collection[
 
 
 def read_upload(file: UploadFile) -> Upload:
+    """Read an uploaded file's name and bytes."""
     return Upload((file.filename or "upload")[-500:], file.file.read())
 
 
 def json_response(answer: object, status: int = 200) -> Response:
-    """For the busiest routes, whose answers skip a second validation."""
+    """Answer with JSON that is not validated again, as the busiest routes do."""
     return Response(to_json(answer, inf_nan_mode="null"), status, media_type="application/json")
 
 
 def download(name: str, content: bytes, media_type: str = "application/octet-stream") -> Response:
+    """Answer with a file that a browser saves under this name."""
     return Response(
         content, media_type=media_type, headers={"Content-Disposition": f'attachment; filename="{name}"'}
     )

@@ -19,6 +19,7 @@ SHUTDOWN_SECONDS = 10
 
 
 def check_access(service: Service, policy: AccessPolicy, host: str) -> None:
+    """Refuse to serve other machines without a token, unless the policy allows it."""
     if not (policy.loopback or policy.no_auth or service.keyring.has_active_tokens):
         raise InputError(
             f"{host} can be reached from other machines, and there is no token. Make one with "
@@ -27,7 +28,10 @@ def check_access(service: Service, policy: AccessPolicy, host: str) -> None:
 
 
 def listen(host: str, port: int) -> socket.socket:
-    """Bound here, since uvicorn would fail with an exit code that a release gate reads as a verdict."""
+    """Bind a socket for the server.
+
+    Bound here, since uvicorn would fail with an exit code that a release gate reads as a verdict.
+    """
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
@@ -41,11 +45,13 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def url_of(listener: socket.socket) -> str:
+    """Return the URL at which a socket listens."""
     host, port = listener.getsockname()[:2]
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 def make_server(service: Service, policy: AccessPolicy) -> uvicorn.Server:
+    """Make the uvicorn server for a service."""
     # Requests already run side by side, and BLAS would take every core for each of them.
     threadpool_limits(1)
     config = uvicorn.Config(

@@ -46,7 +46,10 @@ class _Waiter:
 
 
 class Streams:
-    """One query serves all the streams that wait, and none of them holds a connection."""
+    """The open event streams.
+
+    One query serves all the streams that wait, and none of them holds a connection.
+    """
 
     def __init__(self, service: Service, gauge: Gauge) -> None:
         self._most = service.limits.max_streams
@@ -55,6 +58,7 @@ class Streams:
         gauge.set_function(lambda: self.open)
 
     async def watch(self) -> None:
+        """Poll the store until cancelled, and wake the streams that have news or must end."""
         while True:
             await asyncio.sleep(POLL_SECONDS)
             for waiter in self._waiters:
@@ -73,7 +77,10 @@ class Streams:
     async def respond(
         self, request: Request, source: Source, id: str, after: int, last_event_id: int | None
     ) -> Response:
-        """The stream also ends once its caller would no longer be let in, as when a token is revoked."""
+        """Answer with an event stream.
+
+        The stream also ends once its caller would no longer be let in, as when a token is revoked.
+        """
         after = after if last_event_id is None else last_event_id
         events, reached = await run_in_threadpool(source.events, id, after)
         if not events and reached is None:

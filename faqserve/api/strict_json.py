@@ -34,6 +34,7 @@ def _check(value: Any, path: tuple[object, ...]) -> None:
 
 
 def parse(content: bytes | str, source: str = "body", most_values: int | None = MAX_JSON_VALUES) -> Any:
+    """Parse JSON, and refuse what the API does not accept. `source` names it in messages."""
     # Only a form's field comes as text, and that has at most 1 MiB.
     if len(content) > MAX_JSON_BYTES:
         raise Refusal(413, "limit_exceeded", f"{source}: larger than the limit of {MAX_JSON_BYTES >> 20} MiB")
@@ -51,6 +52,7 @@ def parse(content: bytes | str, source: str = "body", most_values: int | None = 
 
 
 def parse_object(content: bytes | str, source: str) -> dict[str, Any]:
+    """Parse JSON that must be an object."""
     value = parse(content, source)
     if not isinstance(value, dict):
         raise _invalid(source, "must be a JSON object")

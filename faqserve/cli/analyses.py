@@ -42,6 +42,7 @@ _PAIR_FLAGS = {"stage_costs": ("--stage-cost", "A:B=COST"), "max_levels": ("--ma
 
 
 def register(app: typer.Typer) -> None:
+    """Add a command for each analysis, and `factorial-plan`."""
     for kind, (model, help) in _COMMANDS.items():
         help += f" FILE may also be {_LOG_HELP[kind]}." if kind in _LOG_HELP else ""
         app.command(kind, help=help, rich_help_panel="Analyses")(_command(kind, model))
@@ -108,7 +109,9 @@ def factorial_plan(
     """Write the plan of a factorial experiment, for `faqserve-client run-plan`."""
     from faqserve.analyses.factorial.plan import factorial_plan as make_plan
 
-    factors = {name: list(map(str.strip, own.split(","))) for name, own in _pairs("--factor", factor).items()}
+    factors = {
+        name: list(map(str.strip, levels.split(","))) for name, levels in _pairs("--factor", factor).items()
+    }
     _check_output(out, prompts)
     plan = make_plan(
         factors, prompts, replicates=replicates, effect=effect, sd=sd, power=power, level=level, seed=seed

@@ -82,7 +82,7 @@ def backtest(
     from faqserve.adaptive.backtesting.studies import BACKTEST_RUNS
     from faqserve.reports import backtest as wording
 
-    changed = {name: own for name, own in vars(design).items() if own != getattr(_DesignFlags, name)}
+    changed = {name: value for name, value in vars(design).items() if value != getattr(_DesignFlags, name)}
     shared = {name: changed.pop(name, None) for name in ("width", "level", "seed", "sampled", "workers")}
     if study.wanted(changed | {"test": test, "report": report}, for_both=_PACE):
         study.replay(files, options, BACKTEST_RUNS, as_json, **shared)

@@ -32,6 +32,7 @@ VersionOption = Annotated[int | None, option("The latest, if left out.")]
 
 
 def describe(bank: dict[str, Any]) -> str:
+    """Describe a bank's version in one line."""
     size = f"{counted(bank['models'], 'model')}, {counted(bank['questions'], 'question')}"
     return f"{bank['name']} v{bank['version']}: {size}, {bank['status']}"
 

@@ -27,6 +27,10 @@ FileArgument = Annotated[Path, typer.Argument(help="The backup.")]
 
 
 def connect(url: str | None, data: Path, *, create: bool = True, as_it_is: bool = False) -> "Database":
+    """Open the database at `url`, or else the SQLite file in the folder `data`.
+
+    It is made if it is missing and `create` is set. It is migrated unless `as_it_is` is set.
+    """
     from faqserve.store.database import Database, sqlite_url
     from faqserve.store.privacy import make_private
     from faqserve.store.schema import open_database
@@ -48,10 +52,12 @@ def _unchanged(database: DatabaseOption = None, data: DataOption = DEFAULT_DATA)
 
 
 def existing(database: DatabaseOption = None, data: DataOption = DEFAULT_DATA) -> "closing[Database]":
+    """Open the database that the flags name, which must exist."""
     return closing(connect(database, data, create=False))
 
 
 def new_or_existing(database: DatabaseOption = None, data: DataOption = DEFAULT_DATA) -> "closing[Database]":
+    """Open the database that the flags name, and make it if it is missing."""
     return closing(connect(database, data))
 
 

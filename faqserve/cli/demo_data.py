@@ -23,6 +23,7 @@ _MODELS_OF_A_TASK = 30
 
 
 def starter_file(part: str) -> File:
+    """Return the name and the bytes of one of the starter bank's files."""
     name = f"starter-{part}.csv"
     # An editable install holds only a copy from the time of installing, so a checkout goes first.
     in_checkout = Path(__file__).parents[2] / "history" / name
@@ -52,7 +53,7 @@ def newcomer() -> tuple[str, Answers]:
 
 
 def task_files(task: str) -> tuple[File, File]:
-    """Its history and its questions."""
+    """Return a task's files: its history and its questions."""
     questions = [row for row in _rows("questions") if row["group"] in TASKS[task]]
     columns = [*_OF_A_MODEL, *(row["question"] for row in questions)]
     history = _table("simulated-history.csv", columns, _rows("history")[-_MODELS_OF_A_TASK:])

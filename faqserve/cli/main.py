@@ -70,6 +70,7 @@ def options(
 
 
 def main() -> None:
+    """Run the command line, and turn errors into messages and exit codes."""
     run_app(app, bad_input=(InputError,), failures=(FaqserveError,))
 
 

@@ -32,13 +32,17 @@ def _column(help: str) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class LogOptions:
-    """These are lists only so that a repeated flag can be refused. Typer would keep the last."""
+    """The flags that choose a task, a metric and a filter in a harness's logs.
+
+    These are lists only so that a repeated flag can be refused. Typer would keep the last.
+    """
 
     task: Annotated[list[str] | None, _for_logs("The task", "group")] = None
     metric: Annotated[list[str] | None, _for_logs(*_METRICS)] = None
     filter: Annotated[list[str] | None, _for_logs(*_FILTERS)] = None
 
     def choice(self, recorded: Mapping[str, Any] | None = None) -> LogChoice:
+        """Return what the flags choose. `recorded` is what the bank was read with before."""
         chosen = {name: values for name in ("task", "metric", "filter") if (values := getattr(self, name))}
         for name, values in chosen.items():
             if len(set(values)) > 1:
@@ -48,6 +52,8 @@ class LogOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class ReadingOptions(LogOptions):
+    """The flags that say how tables and logs are read as a bank."""
+
     questions: Annotated[Path | None, option("A table of the questions.")] = None
     scale: Annotated[str | None, option("The range of scores, if not 0 to 1.", metavar="LOW,HIGH")] = None
     layout: Annotated[Literal["auto", "wide", "long"], option("Overrides the guess.")] = "auto"

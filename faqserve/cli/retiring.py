@@ -49,17 +49,17 @@ def retire(
         chosen += found
     for wanted in doc_id or ():
         task, _, number = wanted.rpartition(":")
-        own = [
+        matches = [
             one for one in among if str(one["data"].get("doc_id")) == number and task in ("", one["group"])
         ]
-        if not own:
+        if not matches:
             raise InputError(f"bank {name!r} has no {kind} with the doc_id {wanted!r}")
-        if own[1:]:
-            tasks = listing([str(one["group"]) for one in own])
+        if matches[1:]:
+            tasks = listing([str(one["group"]) for one in matches])
             raise InputError(
                 f"the doc_id {number} stands in several tasks, {tasks}: give --doc-id TASK:{number}"
             )
-        chosen.append(own[0]["id"])
+        chosen.append(matches[0]["id"])
     if not chosen:
         raise InputError("name questions: by their ids, or with --questions, --group or --doc-id")
     before, bank = client.bank(name), client.retire(name, chosen, restore=restore)

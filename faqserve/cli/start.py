@@ -8,6 +8,7 @@ from faqserve.cli import run_server
 
 
 def main() -> None:
+    """Start a server ahead if `faqserve run` will need one, and then run the command line."""
     # Importing the libraries makes many objects and no garbage: at the usual 700, collecting slows the start.
     gc.set_threshold(50_000)
     words = [word.partition("=")[0] for word in sys.argv[1:]]

@@ -24,6 +24,8 @@ def _refuse(flags: Mapping[str, Any], words: str) -> None:
 
 @dataclass(frozen=True)
 class StudyFlags:
+    """The flags that ask for a suite or a race, and set it up."""
+
     suite: Annotated[bool, _flag("Each file is one task's history.", "--suite")] = False
     race: Annotated[int | None, _flag("A race of so many models.", metavar="MODELS")] = None
     budget: Annotated[int | None, _flag("The most calls in all. A plan of one run takes it too.")] = None
@@ -38,7 +40,10 @@ class StudyFlags:
     runs: Annotated[int | None, _flag("Replays. 120 in a backtest and 24 in a plan, if left out.")] = None
 
     def wanted(self, for_sessions: Mapping[str, Any], for_both: Sequence[str] = ()) -> bool:
-        """Refuses the flags that do not go with what is asked for. `for_both` also serve a single run."""
+        """Whether the flags ask for a suite or a race.
+
+        Refuses the flags that do not go with what is asked for. `for_both` also serve a single run.
+        """
         if not self.suite and self.race is None:
             _refuse(vars(self) | dict.fromkeys(for_both), "needs --suite or --race")
             return False
@@ -53,6 +58,7 @@ class StudyFlags:
     def replay(
         self, files: Sequence[Path], reading: ReadingOptions, runs: int, as_json: bool, **settings: Any
     ) -> None:
+        """Replay the suite or the race on the files' history, and print the outcome."""
         import faqserve
 
         passed_on = ("budget", "task_width", "tolerance", "concurrency", "waves", "load_calls")

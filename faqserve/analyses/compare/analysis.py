@@ -33,6 +33,7 @@ def compare(data: TableSource, **options: Any) -> CompareResult:
 
 
 def run_compare(table: Table, options: CompareOptions, progress: Progress = silent) -> CompareResult:
+    """Read the scores in a table and compare the systems."""
     scores = read_comparison(table, options)
     return compare_scores(scores, options, progress, dropped_rows=len(table) - scores.rows)
 
@@ -40,6 +41,7 @@ def run_compare(table: Table, options: CompareOptions, progress: Progress = sile
 def compare_scores(
     scores: Scores, options: CompareOptions, progress: Progress = silent, dropped_rows: int = 0
 ) -> CompareResult:
+    """Summarise each system, and test the difference for each chosen pair and metric."""
     reference = options.reference or scores.systems[0]
     if reference not in scores.systems:
         raise SettingsError(f"there is no system {reference!r}. {suggestion(reference, scores.systems)}")

@@ -18,10 +18,12 @@ def mean_along(scores: Floats, axis: int) -> Floats:
 
 
 def present(values: Floats) -> Floats:
+    """Return the values that are not NaN."""
     return values[~np.isnan(values)]
 
 
 def varies(values: Floats) -> bool:
+    """Whether the values differ by more than rounding."""
     return len(values) > 1 and bool(np.ptp(values) > 1e-12 * np.abs(values).max())
 
 
@@ -32,11 +34,14 @@ def error_variance(values: Floats) -> tuple[float, int]:
 
 @dataclass(frozen=True, eq=False)
 class Runs:
+    """One system's scores on one metric, and their means by seed and by item."""
+
     scores: Floats
     """Seeds by items, with NaN for holes."""
 
     @cached_property
     def by_seed(self) -> Floats:
+        """Each seed's mean, or NaN for a seed with no scores."""
         if not np.isnan(self.scores).any():
             return mean_along(self.scores, 1)
         # A seed that lacks some items would otherwise seem as good or bad as its items are easy or hard.
@@ -44,28 +49,35 @@ class Runs:
 
     @cached_property
     def by_item(self) -> Floats:
+        """Each item's mean, or NaN for an item with no scores."""
         return mean_along(self.scores, 0)
 
     @cached_property
     def seed_means(self) -> Floats:
+        """The means of the seeds that have scores."""
         return present(self.by_seed)
 
     @cached_property
     def item_means(self) -> Floats:
+        """The means of the items that have scores."""
         return present(self.by_item)
 
     @property
     def mean(self) -> float:
+        """The mean of the items' means."""
         return float(self.item_means.mean()) if len(self.item_means) else math.nan
 
     @property
     def right_or_wrong(self) -> bool:
+        """Whether every item's mean is 0 or 1."""
         return bool(np.isin(self.item_means, (0, 1)).all())
 
     def over_seeds(self, level: float) -> Interval | None:
+        """Return the t interval over seeds, or None if their means do not vary."""
         return mean_interval(self.seed_means, level) if varies(self.seed_means) else None
 
     def over_items(self, level: float) -> Interval | None:
+        """Return the interval over items: Wilson's for right-or-wrong scores, else Student's."""
         means = self.item_means
         if len(means) < 2:
             return None

@@ -1,3 +1,5 @@
+"""The options of a comparison."""
+
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
@@ -17,6 +19,8 @@ def _spell(name: Any) -> Any:
 
 
 class CompareOptions(Options):
+    """Which columns to compare, and by which test."""
+
     system: str | None = column(
         "The column that names the system. By default it is found by its name.", default=None
     )

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class SystemScore:
+    """One system's mean on one metric, with its intervals."""
+
     method: str
     metric: str
     mean: float
@@ -45,6 +47,8 @@ class Comparison:
 
 @dataclass(frozen=True, eq=False)
 class CompareResult(AnalysisResult):
+    """Each system's scores, and the tests of the differences between systems."""
+
     reference: str
     systems: tuple[SystemScore, ...]
     comparisons: tuple[Comparison, ...]

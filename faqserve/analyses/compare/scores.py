@@ -30,6 +30,8 @@ _MOST_METRICS = 20
 
 @dataclass(frozen=True, eq=False)
 class Scores:
+    """A comparison's scores, with the names of its systems and seeds."""
+
     systems: tuple[str, ...]
     seeds: tuple[str | int, ...]
     by_metric: dict[str, Floats]
@@ -39,6 +41,7 @@ class Scores:
 
 
 def read_comparison(table: Table, options: CompareOptions) -> Scores:
+    """Find the columns of system, seed, item and score, and arrange the scores by them."""
     given = resolve(table, [*options.score, *filter(None, (options.system, options.seed, options.item))])
 
     def role(chosen: str | None, *usual: str) -> str | None:

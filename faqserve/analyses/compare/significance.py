@@ -16,6 +16,8 @@ _PERMUTATIONS = 20_000
 
 @dataclass(frozen=True)
 class Test:
+    """The outcome of one test of a difference."""
+
     name: str
     p: float
     difference: Interval
@@ -50,6 +52,7 @@ def _permutation_p(samples: tuple[Floats, ...]) -> float:
 
 
 def unpaired_test(a: Floats, b: Floats, name: str, level: float) -> Test | None:
+    """Test the difference of two independent samples. None if they are too small or constant."""
     if min(len(a), len(b)) < 2 or not (varies(a) or varies(b)):
         return None
     difference, df = float(a.mean() - b.mean()), len(a) + len(b) - 2
@@ -63,6 +66,7 @@ def unpaired_test(a: Floats, b: Floats, name: str, level: float) -> Test | None:
 
 
 def paired_test(differences: Floats, name: str, level: float) -> Test | None:
+    """Test whether paired differences are centred on 0. None with fewer than two."""
     if len(differences) < 2:
         return None
     interval = mean_interval(differences, level)

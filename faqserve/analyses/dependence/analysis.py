@@ -24,6 +24,8 @@ _EXAMPLE_LENGTH = 200
 
 @dataclass(frozen=True)
 class Cluster:
+    """A set of similar prompts, and their results together."""
+
     size: int
     successes: int
     trials: int
@@ -36,6 +38,8 @@ class Cluster:
 
 @dataclass(frozen=True)
 class Sensitivity:
+    """The number of clusters and the score under another prior."""
+
     prior: str
     clusters: int
     score: float
@@ -43,6 +47,8 @@ class Sensitivity:
 
 @dataclass(frozen=True, eq=False)
 class DependenceResult(AnalysisResult):
+    """A benchmark's clusters of similar prompts, and its score with each counted once."""
+
     prompts: int
     embedding: str
     score: Interval
@@ -94,6 +100,7 @@ def dependence(data: TableSource, *, text: str, successes: str, **options: Any) 
 
 
 def run_dependence(table: Table, options: DependenceOptions, progress: Progress = silent) -> DependenceResult:
+    """Embed a table's prompts, cluster them, and estimate the score over the clusters."""
     prompts = read_prompts(table, options)
     if prompts.vectors is not None:
         vectors = prompts.vectors

@@ -17,6 +17,7 @@ _COMPONENTS = 50
 
 
 def tfidf(texts: Sequence[str]) -> Vectors:
+    """Return a TF-IDF vector for each text."""
     from sklearn.feature_extraction.text import TfidfVectorizer
 
     try:

@@ -13,7 +13,10 @@ _FEWEST_FOR_UMAP = 20
 
 
 def hopkins(components: Floats, rng: np.random.Generator) -> float:
-    """About 0.5 for points spread evenly over their bounding box, and near 1 for tight clumps."""
+    """Return the Hopkins statistic, which says whether the points clump.
+
+    About 0.5 for points spread evenly over their bounding box, and near 1 for tight clumps.
+    """
     points = components[:, :_HOPKINS_DIMENSIONS]
     count = min(len(points), 1_000, max(30, len(points) // 10))
     tree = KDTree(points)

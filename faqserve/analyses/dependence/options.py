@@ -1,3 +1,5 @@
+"""The options of a dependence analysis."""
+
 from typing import Literal
 
 from pydantic import Field
@@ -6,6 +8,8 @@ from faqserve.analyses.options import Names, Options, column
 
 
 class DependenceOptions(Options):
+    """Which columns hold the prompts and their results, and how the prompts are clustered."""
+
     text: str = column("The column of prompts.")
     successes: str = column("The column that counts each prompt's successes.")
     trials: str | None = column(

@@ -16,6 +16,8 @@ _MANY_CLUSTERS = 100
 
 @dataclass(frozen=True)
 class Prior:
+    """The priors on the number of clusters and on their success rates."""
+
     rate: float | None = None
     """Of the Binomial prior on S. None gives the rate a flat prior, which makes every S equally likely."""
     successes: float = 1.0
@@ -24,6 +26,8 @@ class Prior:
 
 
 class Posterior:
+    """The chance of each number of clusters, given the tree and the prompts' results."""
+
     def __init__(self, tree: Tree, successes: Floats, trials: Floats, prior: Prior):
         self.tree = tree
         self.alpha = prior.successes + tree.node_sums(successes)
@@ -42,12 +46,15 @@ class Posterior:
 
     @property
     def mean_score(self) -> float:
+        """The posterior mean of the score."""
         return float(self.probabilities @ self._score_means)
 
     def count_quantile(self, fraction: float) -> int:
+        """Return a quantile of the number of clusters."""
         return min(self.tree.size, int(np.searchsorted(np.cumsum(self.probabilities), fraction)) + 1)
 
     def draw_scores(self, rng: np.random.Generator) -> Floats:
+        """Draw scores from the posterior."""
         variances = self.tree.partition_sums(stats.beta.var(self.alpha, self.beta)) / self.counts**2
         draws = []
         shares = rng.multinomial(_DRAWS, self.probabilities / self.probabilities.sum())

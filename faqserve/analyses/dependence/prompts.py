@@ -19,7 +19,10 @@ MAX_TRIALS = 10**8
 
 @dataclass(frozen=True, eq=False)
 class Prompts:
-    """Sorted by text, so that the order of the rows cannot decide ties in the clustering."""
+    """The prompts, with their successes and trials.
+
+    Sorted by text, so that the order of the rows cannot decide ties in the clustering.
+    """
 
     texts: list[str]
     successes: Floats
@@ -32,6 +35,7 @@ class Prompts:
 
 
 def read_prompts(table: Table, options: DependenceOptions) -> Prompts:
+    """Read the prompts and their counts from a table."""
     counted = resolve(table, [options.text, options.successes, *filter(None, [options.trials])])[1:]
     named = [table.column(name) for name in (options.text, options.item, options.labels) if name]
     table, notes = complete_rows(table, [*named, *counted[1:]], counted[:1])

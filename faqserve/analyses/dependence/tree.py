@@ -17,7 +17,10 @@ _ROWS_PER_BLOCK = 256
 
 @dataclass(frozen=True, eq=False)
 class Tree:
-    """Nodes 0 to n − 1 are the prompts, and node n + i is the i-th merge."""
+    """The order in which prompts merge into clusters.
+
+    Nodes 0 to n − 1 are the prompts, and node n + i is the i-th merge.
+    """
 
     children: Codes
     order: Codes
@@ -27,6 +30,7 @@ class Tree:
 
     @property
     def size(self) -> int:
+        """The number of prompts."""
         return len(self.order)
 
     @cached_property
@@ -44,9 +48,11 @@ class Tree:
         return np.flatnonzero((fewest <= count) & (count <= most))
 
     def members(self, node: int) -> Codes:
+        """Return the prompts under a node."""
         return self.order[self.starts[node] : self.ends[node]]
 
     def node_sums(self, values: Floats) -> Floats:
+        """Return, for each node, the sum of its prompts' values."""
         running = np.concatenate([[0.0], np.cumsum(values[self.order])])
         return np.asarray(running[self.ends] - running[self.starts])
 
@@ -70,6 +76,7 @@ class Tree:
 
 
 def grow_tree(vectors: Vectors, linkage: str = "average", progress: Progress = silent) -> Tree:
+    """Cluster the vectors by merging the nearest, and return the tree of merges."""
     n = vectors.shape[0]
     try:
         # SciPy works on a copy of the distances. Asking for room for both now fails before the long work.

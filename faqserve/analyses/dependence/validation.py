@@ -19,6 +19,8 @@ _Split = tuple[Floats, Floats]
 
 @dataclass(frozen=True)
 class HeldOut:
+    """How well one model predicted results that were held out."""
+
     held_out: str
     """`prompts`, a fifth at a time, or `runs`, half of each prompt's at a time."""
     model: str
@@ -40,6 +42,7 @@ def validate(
     prior: Prior,
     rng: np.random.Generator,
 ) -> list[HeldOut]:
+    """Hold results out in turn, and score the predictions of the clusters and of simpler models."""
     schemes = {"prompts": list(_prompt_folds(successes, trials, rng))}
     if np.median(trials) >= 2:
         half = trials // 2

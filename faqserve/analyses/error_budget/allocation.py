@@ -22,6 +22,8 @@ Amounts = Sequence[tuple[frozenset[str], float]]
 
 @dataclass(frozen=True)
 class Allocation:
+    """One design of a study, with its cost and its error."""
+
     counts: dict[str, int]
     """How many of the item, of each facet, and of `repeats`."""
     cost: float
@@ -30,6 +32,8 @@ class Allocation:
 
 
 class Allocator:
+    """Searches all designs for the best one within a budget, or the cheapest for an error."""
+
     def __init__(
         self, variances: Amounts, costs: Amounts, item: str, most_items: int, choices: Mapping[str, range]
     ):
@@ -52,15 +56,18 @@ class Allocator:
         self._per_item, self._overhead = total(costs, 1, True), total(costs, 1, False)
 
     def best_for_budget(self, budget: float) -> Allocation | None:
+        """Return the design with the least error, or None if the budget pays for none."""
         items = np.minimum(np.floor((budget - self._overhead) / self._per_item + _SLACK), self._most_items)
         return self._best(items, items >= 1, by_error=True)
 
     def cheapest_for_error(self, error: float) -> Allocation | None:
+        """Return the cheapest design with at most this standard error, or None."""
         room = error**2 - self._floor
         items = np.maximum(np.ceil(self._shrinking / np.where(room > 0, room, np.inf) - _SLACK), 1)
         return self._best(items, (room > 0) & (items <= self._most_items), by_error=False)
 
     def least_error(self) -> float:
+        """Return the least standard error that any design reaches."""
         return float(np.sqrt(self._shrinking / self._most_items + self._floor).min())
 
     def _best(self, items: Floats, allowed: np.ndarray, by_error: bool) -> Allocation | None:

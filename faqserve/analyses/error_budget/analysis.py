@@ -34,6 +34,8 @@ _FEW_LEVELS = 5
 
 @dataclass(frozen=True)
 class Component:
+    """One term's variance, and its share of the whole."""
+
     term: str
     levels: int
     variance: float
@@ -45,6 +47,8 @@ class Component:
 
 @dataclass(frozen=True)
 class Facet:
+    """What one varied choice, such as the prompt or the judge, does to the score."""
+
     name: str
     fixed: bool
     means: dict[str, float]
@@ -61,6 +65,8 @@ class Facet:
 
 @dataclass(frozen=True, eq=False)
 class ErrorBudgetResult(AnalysisResult):
+    """The mean score, where its error comes from, and the designs that would shrink it."""
+
     score: Interval
     """The mean, for items and facet levels drawn anew."""
     standard_error: float
@@ -90,6 +96,7 @@ def error_budget(
 def run_error_budget(
     table: Table, options: ErrorBudgetOptions, progress: Progress = silent
 ) -> ErrorBudgetResult:
+    """Fit the variances of a pilot's table, and work out the intervals and the designs."""
     score, *names = resolve(table, [options.score, options.item, *options.facets])
     fixed = [table.column(name) for name in options.fixed]
     for name in set(fixed) - set(names[1:]):
@@ -167,7 +174,7 @@ def run_error_budget(
 
 
 def expected_maximum(count: int) -> float:
-    """Of so many standard normal variables."""
+    """Return the expected maximum of so many standard normal variables."""
     z = np.linspace(-8, 8, 1601)
     return float(integrate.trapezoid(z * count * stats.norm.pdf(z) * stats.norm.cdf(z) ** (count - 1), z))
 
@@ -188,6 +195,7 @@ def _with_one_more(pilot: Pilot, variances: Floats, facet: str, level: float) ->
 
 
 def describe_counts(counts: dict[str, int]) -> str:
+    """Word a design, as in "200 item × 3 judge"."""
     return " × ".join(f"{count:,} {name}" for name, count in counts.items() if name != REPEATS or count > 1)
 
 

@@ -26,7 +26,7 @@ class Strata:
     mean_squares: Floats
 
     def half_width(self, weights: Floats, level: float) -> float:
-        """For an estimate whose variance is `weights` times the variances."""
+        """Return the half-width for an estimate whose variance is `weights` times the variances."""
         parts = np.linalg.solve(self.expectations.T, weights) * self.mean_squares
         draws = [part * _inflation(n, float(self.df[n])) for n, part in enumerate(parts)]
         deviations = np.sqrt(np.maximum(np.sum(draws, axis=0), 0))

@@ -1,3 +1,5 @@
+"""The options of an error budget."""
+
 from typing import Annotated
 
 from pydantic import Field
@@ -6,6 +8,8 @@ from faqserve.analyses.options import Names, Options, column
 
 
 class ErrorBudgetOptions(Options):
+    """Which columns hold the scores, the items and the facets, and what the study may cost."""
+
     score: str = column("The column of scores.")
     item: str = column("The column that names each item.")
     facets: Names = column(

@@ -18,6 +18,8 @@ _FEWEST_REPEATS = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Term:
+    """A factor or an interaction, with each row's level of it."""
+
     name: str
     codes: Codes
     factors: frozenset[str]
@@ -26,11 +28,14 @@ class Term:
 
     @property
     def levels(self) -> int:
+        """How many levels it has."""
         return count_levels(self.codes)
 
 
 @dataclass(frozen=True, eq=False)
 class Pilot:
+    """The factors and terms of a pilot study."""
+
     factors: tuple[Factor, ...]
     """The item first."""
     fixed: FixedEffects
@@ -42,6 +47,7 @@ class Pilot:
 
     @property
     def random_terms(self) -> list[Term]:
+        """The terms whose levels were sampled."""
         return [term for term in self.terms if term.random]
 
 
@@ -60,6 +66,7 @@ def degrees_of_freedom(terms: tuple[Term, ...], levels: list[float]) -> list[flo
 
 
 def lay_out(table: Table, factors: tuple[Factor, ...], fixed_names: list[str], notes: list[str]) -> Pilot:
+    """Work out a pilot's terms from how its factors are crossed and nested. Cautions go to `notes`."""
     rows = len(table)
     for factor in factors:
         if factor.name in (REPEATS, "residual"):

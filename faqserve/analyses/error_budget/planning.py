@@ -15,6 +15,8 @@ _MOST_ITEMS = 10**9
 
 @dataclass(frozen=True)
 class Designs:
+    """The pilot's design, the best one for the budget, and the cheapest for the target error."""
+
     pilot: Allocation
     budget: float
     best: Allocation | None
@@ -27,6 +29,7 @@ class Designs:
 def plan_designs(
     pilot: Pilot, variances: Floats, error: float, options: ErrorBudgetOptions, notes: list[str]
 ) -> Designs:
+    """Find the designs worth running. `error` is the pilot's standard error."""
     item = pilot.factors[0].name
     residual = pilot.terms[-1]
     codes = {factor.name: factor.codes for factor in pilot.factors} | {REPEATS: residual.codes}

@@ -33,6 +33,7 @@ def factorial(
 
 
 def run_factorial(table: Table, options: FactorialOptions, progress: Progress = silent) -> FactorialResult:
+    """Fit a mixed model to each metric of a table, and test each setting."""
     metrics = resolve(table, [*options.score, *options.fixed])[: len(options.score)]
     lower = [table.column(name) for name in options.lower_is_better]
     for name in set(lower) - set(metrics):

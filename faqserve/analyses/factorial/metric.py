@@ -22,6 +22,8 @@ _MOST_LEVELS_PAIRED = 12
 
 
 class MetricFit:
+    """The mixed model of one metric, with its bootstrap."""
+
     def __init__(self, model: Model, scores: Floats, options: FactorialOptions, progress: Progress):
         self.fixed, self.design, self.scores, self.level = model.fixed, model.design, scores, options.level
         self.fit = fit_reml(self.design, scores)
@@ -57,14 +59,15 @@ class MetricFit:
         return float(fit.coefficients @ self._spread @ fit.coefficients) - self._noise(fit)
 
     def intervals(self, contrasts: Floats) -> list[Interval]:
+        """Return an interval for each row of `contrasts`."""
         lows, highs = percentile_bounds(self._coefficient_draws @ contrasts.T, self.level, self.blocks)
         intervals = []
         for contrast, low, high in zip(contrasts, lows, highs, strict=True):
             estimate = float(contrast @ self.fit.coefficients)
             if not self.by_block or self.blocks < FEW_LEVELS:
                 df = self.fit.degrees_of_freedom(contrast)
-                own = t_interval(estimate, self.fit.error(contrast), df, self.level)
-                low, high = min(low, own.low), max(high, own.high)
+                by_t = t_interval(estimate, self.fit.error(contrast), df, self.level)
+                low, high = min(low, by_t.low), max(high, by_t.high)
             intervals.append(Interval(estimate, float(low), float(high)))
         return intervals
 
@@ -80,6 +83,7 @@ class MetricFit:
         return float(stats.f.sf(statistic, count, blocks - count))
 
     def tests(self) -> tuple[TermTest, ...]:
+        """Test each setting and interaction, with Holm's adjustment."""
         hypotheses = {self.fixed.name(term): self.fixed.hypothesis(term) for term in self.fixed.terms[1:]}
         tested = [(*self.fit.f_test(each), self._bootstrap_p(each)) for each in hypotheses.values()]
         adjusted = holm([max(p, resampled or 0) for _, _, p, resampled in tested])
@@ -89,6 +93,7 @@ class MetricFit:
         )
 
     def contrasts(self, position: int) -> list[Contrast]:
+        """Compare the levels of the setting at this position."""
         factor, means = self.fixed.factors[position], self.fixed.means((position,))
         pairs = [
             (a, b)
@@ -114,6 +119,7 @@ class MetricFit:
         }
 
     def summarise(self, metric: str, lower_is_better: bool) -> MetricResult:
+        """Gather the variances, tests, means and checks into the metric's result."""
         fit, fixed, draws = self.fit, self.fixed, self._variance_draws
         parts = np.append(max(0.0, self._fixed_variance(fit)), fit.variances)
         variances = self._skewed(parts, draws)

@@ -23,6 +23,8 @@ _COEFFICIENTS_BY_DEFAULT = 300
 
 @dataclass(frozen=True, eq=False)
 class Model:
+    """A mixed model before it is fitted: its fixed effects and the layout of its random terms."""
+
     fixed: FixedEffects
     design: Design
 
@@ -33,6 +35,7 @@ def random_columns(table: Table, term: str) -> list[str]:
 
 
 def build_model(table: Table, options: FactorialOptions, notes: list[str]) -> Model:
+    """Make the model that the options ask for, as far as the rows can support it."""
     factors = [
         require_levels(table, read_factor(table, table.column(n), notes, setting=True)) for n in options.fixed
     ]

@@ -1,9 +1,13 @@
+"""The options of a factorial analysis."""
+
 from pydantic import Field
 
 from faqserve.analyses.options import Names, Options, column
 
 
 class FactorialOptions(Options):
+    """Which columns hold the scores, the varied settings and the sampled factors."""
+
     score: Names = column(
         "The column of scores, or several for several metrics.", "many", min_length=1, max_length=20
     )

@@ -24,6 +24,8 @@ MAX_RUNS = 1_000_000
 
 @dataclass(frozen=True, eq=False)
 class FactorialPlan:
+    """The runs of an experiment: each combination of settings, on each prompt, so many times."""
+
     factors: dict[str, tuple[str, ...]]
     prompts: tuple[dict[str, str], ...] = field(repr=False)
     """Each has `prompt` (its id), `template`, and the other columns of the prompts' file."""
@@ -34,14 +36,19 @@ class FactorialPlan:
 
     @property
     def runs(self) -> int:
+        """How many runs there are."""
         return math.prod(map(len, self.factors.values())) * len(self.prompts) * self.replicates
 
     @property
     def columns(self) -> list[str]:
+        """The header of the plan's table."""
         return ["run", *self.factors, "replicate", *self.prompts[0]]
 
     def rows(self) -> Iterator[list[str]]:
-        """In random order, so that a provider's drift over the day is not mistaken for a setting."""
+        """Give a row for each run.
+
+        In random order, so that a provider's drift over the day is not mistaken for a setting.
+        """
         shape = [*map(len, self.factors.values()), self.replicates, len(self.prompts)]
         order = np.random.default_rng(self.seed).permutation(self.runs)
         cells = zip(*np.unravel_index(order, shape), strict=True)
@@ -50,7 +57,7 @@ class FactorialPlan:
             yield [str(run), *settings, str(replicate + 1), *self.prompts[prompt].values()]
 
     def write(self, path: str | os.PathLike[str]) -> None:
-        """As xlsx if the name ends so, and otherwise as CSV."""
+        """Write the plan, as xlsx if the name ends so, and otherwise as CSV."""
         path = Path(path)
         workbook = path.suffix.lower() == ".xlsx"
         texts = chain(*map(dict.values, self.prompts), *self.factors.values())

@@ -38,6 +38,8 @@ class Contrast:
 
 @dataclass(frozen=True)
 class ResidualChecks:
+    """How far the residuals are from normal, and from equal in spread."""
+
     skewness: float
     excess_kurtosis: float
     spread_ratio: float
@@ -46,6 +48,8 @@ class ResidualChecks:
 
 @dataclass(frozen=True, eq=False)
 class MetricResult:
+    """The variances, tests and means of one metric."""
+
     metric: str
     lower_is_better: bool
     rows: int
@@ -75,15 +79,18 @@ class MetricResult:
 
 @dataclass(frozen=True, eq=False)
 class FactorialResult(AnalysisResult):
+    """The result for each metric, and the correlations between the metrics."""
+
     metrics: tuple[MetricResult, ...]
     correlations: dict[str, dict[str, float | None]]
     """Pearson's, between the metrics, over the rows that have both."""
 
     @property
     def variances(self) -> dict[str, float]:
-        """Those of the first metric."""
+        """The variances of the first metric."""
         return self.metrics[0].variances
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the result as JSON, with the first metric's variances at the top."""
         fields = super().to_dict()
         return {"variances": fields["metrics"][0]["variances"], **fields}

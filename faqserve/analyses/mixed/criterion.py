@@ -54,7 +54,7 @@ class Criterion:
 
     @property
     def covariance(self) -> Floats:
-        """Of the fixed effects."""
+        """The covariance of the fixed effects."""
         shared = len(self.design.shared_terms)
         return np.asarray(self.residual_variance * self._inverse[shared:, shared:])
 
@@ -84,6 +84,7 @@ class Criterion:
 
     @cached_property
     def gradient(self) -> Floats:
+        """The criterion's derivative by each ratio."""
         zz, zw = self._local
         rows = self._ww[: len(self.design.shared_terms), :-1]
         explained = ((_flat(zw)[:, :-1] @ self._inverse) * _flat(zw)[:, :-1]).sum(axis=1)

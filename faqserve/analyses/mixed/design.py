@@ -35,6 +35,8 @@ class Sums:
 
 
 class Design:
+    """Which levels and fixed effects each row has, arranged in blocks."""
+
     def __init__(self, random: Mapping[str, Codes], fixed: Floats, fixed_codes: Codes):
         """`random` has each row's level of each term. `fixed[fixed_codes]` is the fixed effects' matrix."""
         self.terms = tuple(random)
@@ -88,6 +90,7 @@ class Design:
         return np.asarray(ranked - first[self.blocks])
 
     def sums(self, response: Floats, weights: Floats | None = None) -> Sums:
+        """Compute the cross-products for a response. `weights` says how often each block counts."""
         weights = np.ones(self.block_count) if weights is None else weights
         row_weights = weights[self.blocks]
         weighted = row_weights * response

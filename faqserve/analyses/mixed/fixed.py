@@ -14,14 +14,18 @@ Term = tuple[int, ...]
 
 
 def terms_up_to(factors: Sequence[Factor], order: int) -> list[Term]:
+    """List the intercept, the factors, and their interactions of up to `order` factors."""
     return [term for size in range(order + 1) for term in combinations(range(len(factors)), size)]
 
 
 def count_columns(factors: Sequence[Factor], order: int) -> int:
+    """Count the coefficients that the terms up to `order` need."""
     return sum(math.prod(len(factors[f].levels) - 1 for f in term) for term in terms_up_to(factors, order))
 
 
 class FixedEffects:
+    """The matrix of the fixed effects, and the contrasts that give means and tests."""
+
     def __init__(self, factors: Sequence[Factor], order: int, rows: int):
         self.factors = tuple(factors)
         self.terms = terms_up_to(factors, order)
@@ -37,9 +41,11 @@ class FixedEffects:
         """A row for each combination that occurs."""
 
     def name(self, term: Term) -> str:
+        """Name a term, as in `model:temperature`."""
         return ":".join(self.factors[f].name for f in term)
 
     def column_names(self) -> list[str]:
+        """Name each coefficient."""
         levels = [[f"{factor.name}={level}" for level in factor.levels[1:]] for factor in self.factors]
         return [
             ":".join(each) or "intercept"

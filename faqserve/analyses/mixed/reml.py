@@ -27,19 +27,22 @@ class Fit:
 
     @property
     def criterion(self) -> float:
+        """The REML criterion at the fit."""
         return self.at.value
 
     @property
     def variances(self) -> Floats:
-        """One for each random term, and the residual's last."""
+        """A variance for each random term, and the residual's last."""
         return np.asarray(np.append(self.at.ratios, 1.0) * self.at.residual_variance)
 
     @property
     def coefficients(self) -> Floats:
+        """The estimates of the fixed effects."""
         return np.concatenate([self.at.coefficients[:1] + self.centre, self.at.coefficients[1:]])
 
     @cached_property
     def covariance(self) -> Floats:
+        """The covariance of `coefficients`."""
         return self.at.covariance
 
     @cached_property
@@ -57,13 +60,14 @@ class Fit:
         return slopes, 2 * np.linalg.pinv((hessian + hessian.T) / 2, hermitian=True)
 
     def degrees_of_freedom(self, contrast: Floats) -> float:
-        """Satterthwaite's."""
+        """Return Satterthwaite's degrees of freedom for a contrast."""
         slopes, ratio_covariance = self._sensitivity
         variance = contrast @ self.covariance @ contrast
         slope = slopes @ contrast @ contrast / variance
         return max(1.0, 2 / (2 / self.at.df + max(0.0, float(slope @ ratio_covariance @ slope))))
 
     def error(self, contrast: Floats) -> float:
+        """Return the standard error of a contrast."""
         return math.sqrt(contrast @ self.covariance @ contrast)
 
     def f_test(self, contrasts: Floats) -> tuple[float, float, float]:

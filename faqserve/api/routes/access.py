@@ -48,4 +48,5 @@ def sign_in(request: Request, response: Response, body: SignInRequest) -> Any:
 
 @router.delete("/access", "anyone", status_code=204)
 def sign_out(response: Response) -> None:
+    """Delete the cookie that holds the token."""
     response.delete_cookie(COOKIE, httponly=True, samesite="strict")

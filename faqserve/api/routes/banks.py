@@ -114,6 +114,8 @@ def append_history(request: Request, name: BankName, upload: Uploaded, create: C
 
 
 class RollbackRequest(Body):
+    """The version to go back to."""
+
     version: int = Field(ge=1, le=MAX_INTEGER)
 
 
@@ -135,6 +137,7 @@ def preview_bank(
 
 @router.get("/banks/{name}", "read", answers.Bank)
 def get_bank(request: Request, name: BankName, version: Version = None) -> Any:
+    """Get a version of a bank, by default the latest."""
     return service_of(request).banks.get(name, version)
 
 
@@ -167,7 +170,7 @@ def delete_bank(request: Request, response: Response, name: BankName) -> None:
 def list_versions(
     request: Request, name: BankName, cursor: Position = MAX_INTEGER, limit: Limit = 100
 ) -> Any:
-    """The newest first."""
+    """List a bank's versions, the newest first."""
     return service_of(request).banks.versions(name, cursor, limit)
 
 
@@ -178,7 +181,7 @@ def list_rows(request: Request, name: BankName, query: Annotated[RowQuery, Query
 
 
 class RowScoreRequest(Body, RowScoreQuery):
-    pass
+    """The row to score, and the questions to score it on."""
 
 
 @router.post("/banks/{name}/rows/score", "evaluate", answers.RowScore)
@@ -189,10 +192,13 @@ def score_row(request: Request, name: BankName, body: RowScoreRequest) -> Any:
 
 @router.get("/banks/{name}/questions", "read", answers.CountedPage[answers.BankQuestion])
 def list_questions(request: Request, name: BankName, query: Annotated[QuestionQuery, Query()]) -> Any:
+    """List a bank's questions."""
     return service_of(request).contents.questions(name, query)
 
 
 class QuestionIds(Body):
+    """The ids of the questions to retire or restore."""
+
     questions: Annotated[list[str], Field(min_length=1, fail_fast=True)]
 
 
@@ -210,6 +216,7 @@ def restore_questions(request: Request, name: BankName, body: QuestionIds) -> An
 
 @router.get("/banks/{name}/retired", "read", answers.CountedPage[answers.Question])
 def list_retired(request: Request, name: BankName, query: Annotated[PageQuery, Query()]) -> Any:
+    """List a bank's retired questions."""
     return service_of(request).contents.retired(name, query)
 
 

@@ -13,6 +13,8 @@ router = Routes("catalog")
 
 
 class CatalogEntry(answers.Answer):
+    """A public history that can be pulled."""
+
     name: str
     title: str
     tasks: list[str]
@@ -33,6 +35,8 @@ class CatalogEntry(answers.Answer):
 
 
 class PullRequest(Body):
+    """Where to put a pulled history."""
+
     bank: str | None = Field(None, description="The bank to make. Left out, it is `public.ENTRY`.")
 
 

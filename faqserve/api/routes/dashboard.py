@@ -25,7 +25,10 @@ router = Routes("dashboard")
 
 
 class WebFiles(StaticFiles):
+    """Serves the dashboard's files with its security headers."""
+
     def file_response(self, *arguments: Any, **options: Any) -> Response:
+        """Answer with a file, and add the headers."""
         response = super().file_response(*arguments, **options)
         response.headers.update(_HEADERS)
         return response
@@ -33,10 +36,13 @@ class WebFiles(StaticFiles):
 
 @page_router.get("/", "anyone", include_in_schema=False)
 def get_dashboard() -> FileResponse:
+    """Serve the dashboard's page."""
     return FileResponse(WEB / "index.html", headers=_HEADERS)
 
 
 class Entry(answers.Answer):
+    """One model's score and interval on a leaderboard."""
+
     name: str
     source: Literal["full", "partial", "session"]
     estimate: float
@@ -59,6 +65,8 @@ class Entry(answers.Answer):
 
 
 class Leaderboard(answers.Page[Entry]):
+    """A bank's models, the best first."""
+
     bank_version: int
     scale: list[float]
     notes: list[str]

@@ -20,12 +20,15 @@ FILES: dict[int | str, dict[str, Any]] = {200: {"content": {media: {} for media 
 
 
 class Table(answers.Answer):
+    """An exported table."""
+
     columns: list[str]
     rows: list[list[str | int | float | bool | None]]
     notes: list[str]
 
 
 def respond(table: Export, stem: str, format: Format) -> Response:
+    """Answer with a table, as JSON or as a download named after `stem`."""
     if format == "json":
         return json_response(vars(table))
     return download(f"{stem}{SUFFIXES[format]}", table.render(format).encode(), _MEDIA[format])
@@ -45,7 +48,7 @@ def export_session(request: Request, id: str, part: Part = "results", format: Fo
 
 @router.get("/studies/{id}/export", "read", Table, responses=FILES)
 def export_study(request: Request, id: str, part: Part = "results", format: Format = "json") -> Response:
-    """The same for a suite or a race."""
+    """Export the results or the questions of a suite or a race."""
     service = service_of(request)
     study = service.studies.get(id)
     if part == "results":
@@ -66,5 +69,6 @@ def export_leaderboard(
     average: Literal["weighted", "macro"] = "weighted",
     format: Format = "json",
 ) -> Response:
+    """Export a bank's leaderboard as a table."""
     table = exports.leaderboard_table(leaderboard(service_of(request), name, average))
     return respond(table, f"{name}-leaderboard", format)

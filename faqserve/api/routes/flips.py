@@ -20,6 +20,8 @@ router = Routes("sessions")
 
 
 class Flips(answers.Answer):
+    """What changed between a reference and a session's model."""
+
     session: str
     bank: str
     model: str
@@ -52,6 +54,8 @@ class Flips(answers.Answer):
 
 
 class Outputs(Body):
+    """A model's replies, to be kept for the regression report."""
+
     outputs: Annotated[dict[str, Annotated[str, Field(max_length=MAX_OUTPUT_LENGTH)]], Field(fail_fast=True)]
     """Replies by question id. Each question must have been asked."""
     reference: Name | None = None

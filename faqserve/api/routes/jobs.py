@@ -15,6 +15,7 @@ REPORT_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; f
 
 
 def report_response(html: bytes | str) -> HTMLResponse:
+    """Answer with a report's page, under the content security policy of reports."""
     return HTMLResponse(html, headers={"Content-Security-Policy": REPORT_POLICY})
 
 
@@ -27,24 +28,28 @@ def list_jobs(
     cursor: Cursor = None,
     limit: Limit = 100,
 ) -> Any:
-    """The newest first, without their results."""
+    """List jobs without their results, the newest first."""
     return service_of(request).jobs.search(kind=kind, status=status, bank=bank, cursor=cursor, limit=limit)
 
 
 @router.get("/jobs/{id}", "read", answers.Job)
 def get_job(request: Request, id: str) -> Any:
+    """Get a job, with its result if it has finished."""
     return service_of(request).jobs.get(id)
 
 
 @router.get("/jobs/{id}/report", "read", response_class=HTMLResponse)
 def get_report(request: Request, id: str) -> HTMLResponse:
-    """A self-contained page. Answers 409 if the job has none."""
+    """Get a job's report, as a self-contained page. Answers 409 if the job has none."""
     return report_response(service_of(request).jobs.report(id))
 
 
 @router.post("/jobs/{id}/cancel", "evaluate", answers.Job)
 def cancel_job(request: Request, id: str) -> Any:
-    """A job that has ended stays as it is. Cancelling a fit needs the admin role, as starting one does."""
+    """Cancel a job.
+
+    A job that has ended stays as it is. Cancelling a fit needs the admin role, as starting one does.
+    """
     return service_of(request).jobs.cancel(id, idempotency_key(request), request.state.caller)
 
 

@@ -37,4 +37,5 @@ def get_metrics(request: Request) -> Response:
 
 @router.get("/docs", "anyone", include_in_schema=False)
 def get_docs() -> FileResponse:
+    """Serve the page that documents the API."""
     return FileResponse(STATIC / "docs.html", headers={"Content-Security-Policy": DOCS_POLICY})

@@ -16,6 +16,8 @@ router = Routes("dashboard")
 
 
 class TaskColumn(answers.Answer):
+    """One task of the scoreboard, and the bank that it stands for."""
+
     name: str
     bank: str
     bank_version: int
@@ -26,7 +28,7 @@ class TaskColumn(answers.Answer):
 
 
 class TaskScore(answers.Answer):
-    """As on the bank's leaderboard."""
+    """One model's score on one task, as on the bank's leaderboard."""
 
     estimate: float
     low: float
@@ -45,12 +47,16 @@ class TaskScore(answers.Answer):
 
 
 class ModelScores(answers.Answer):
+    """One model's scores on all tasks."""
+
     name: str
     scores: dict[str, TaskScore]
     """By task."""
 
 
 class Scoreboard(answers.Page[ModelScores]):
+    """Every model's score on every task."""
+
     tasks: list[TaskColumn]
 
 
@@ -73,7 +79,10 @@ def export_scores(
     rising: bool = False,
     format: exports.Format = "json",
 ) -> Response:
-    """JSON and CSV have a row for each score. Markdown and LaTeX have one for each model."""
+    """Export the scoreboard as a table.
+
+    JSON and CSV have a row for each score. Markdown and LaTeX have one for each model.
+    """
     board = scoreboard(service_of(request), bank, search)
     models = sorted_models(board, sort, rising)
     table = long_table(models) if format in ("json", "csv") else wide_table(board, models)
@@ -81,6 +90,8 @@ def export_scores(
 
 
 class Reference(answers.Answer):
+    """The scores of a full run that a suite is compared with."""
+
     name: str
     tasks: dict[str, float]
     """Its score on each task of which it has every question."""
@@ -91,6 +102,8 @@ class Reference(answers.Answer):
 
 
 class References(answers.Answer):
+    """The full runs that a suite can be compared with."""
+
     names: list[str]
     """The rows that have a full run on at least one task."""
     reference: Reference | None
@@ -103,15 +116,20 @@ def get_references(request: Request, id: str, reference: str | None = None) -> A
 
 
 class Group(answers.Answer):
+    """A group of questions and its size."""
+
     name: str
     questions: int
 
 
 class BankGroups(answers.Page[Group]):
+    """A bank's groups of questions."""
+
     ungrouped: int
     """The questions without a group. A macro average needs there to be none."""
 
 
 @router.get("/banks/{name}/groups", "read", BankGroups)
 def list_bank_groups(request: Request, name: BankName, version: Version = None) -> Any:
+    """List a bank's groups of questions."""
     return service_of(request).contents.groups(name, version)

@@ -21,6 +21,8 @@ router = Routes("planning")
 
 
 class BacktestRequest(Body):
+    """The settings of a backtest."""
+
     bank_version: int | None = Field(None, ge=1, le=MAX_INTEGER)
     """The latest, if left out."""
     budgets: list[int | str] | None = Field(None, max_length=MOST_BUDGETS)
@@ -45,6 +47,8 @@ class BacktestRequest(Body):
 
 
 class StudyBacktestRequest(Body):
+    """The settings that the backtests of suites and of races share."""
+
     budget: int | None = Field(None, ge=1, le=MAX_INTEGER)
     level: float = Field(0.95, ge=0.5, lt=1)
     sampled: bool = False
@@ -58,6 +62,8 @@ class StudyBacktestRequest(Body):
 
 
 class SuiteBacktestRequest(StudyBacktestRequest):
+    """The settings of a suite's backtest."""
+
     kind: Literal["suite"]
     banks: list[Name] = Field(min_length=1, max_length=MAX_MEMBERS)
     weights: dict[str, float] | None = None
@@ -66,6 +72,8 @@ class SuiteBacktestRequest(StudyBacktestRequest):
 
 
 class RaceBacktestRequest(StudyBacktestRequest):
+    """The settings of a race's backtest."""
+
     kind: Literal["race"]
     bank: Name
     models: int = Field(ge=2, le=MAX_MEMBERS)
@@ -77,6 +85,8 @@ class RaceBacktestRequest(StudyBacktestRequest):
 
 
 class PlanRequest(Body):
+    """The width to plan for."""
+
     width: float | None = None
     level: float = 0.95
     bank_version: int | None = Field(None, ge=1, le=MAX_INTEGER)
@@ -94,6 +104,8 @@ class PlanRequest(Body):
 
 
 class Planning(answers.Answer):
+    """A plan, or the job that is working it out."""
+
     bank_version: int
     plan: Plan | None
     """Null until `job` has finished."""
@@ -159,7 +171,7 @@ def get_plan(
     concurrency: int | None = None,
     waves: int | None = None,
 ) -> Any:
-    """The same, without queueing anything."""
+    """How many labels a width will take, if that is known. It queues nothing."""
     return planning.plan(
         service_of(request),
         name,

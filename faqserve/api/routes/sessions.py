@@ -56,13 +56,14 @@ def list_sessions(
     cursor: Cursor = None,
     limit: Limit = 100,
 ) -> Any:
-    """The newest first. Searches ignore case and accents."""
+    """List sessions, the newest first. Searches ignore case and accents."""
     wanted = SessionFilter(bank, bank_version, model, status, tag, search, study, tag_search, members)
     return service_of(request).sessions.search(wanted, cursor, limit, groups)
 
 
 @router.get("/sessions/{id}", "read", answers.Session)
 def get_session(request: Request, id: str) -> Any:
+    """Get a session with its result so far."""
     return service_of(request).sessions.get(id)
 
 

@@ -22,23 +22,29 @@ router = Routes("studies")
 
 
 class TaskRequest(Body, NewTask):
-    pass
+    """One task of a new suite."""
 
 
 class SuiteRequest(Body, NewSuite):
+    """The tasks and the settings of a new suite."""
+
     tasks: Annotated[dict[Name, TaskRequest], Field(max_length=MAX_MEMBERS)]  # type: ignore[assignment]
 
 
 class RaceRequest(Body, NewRace):
-    pass
+    """The models and the settings of a new race."""
 
 
 class MemberDraw(Body):
+    """One draw of one member."""
+
     member: str
     draw: int
 
 
 class MemberTold(Told):
+    """One model's answer to one draw of one member."""
+
     member: str
 
 
@@ -46,6 +52,8 @@ MemberDraws = Annotated[list[MemberDraw], Field(max_length=MAX_BATCH, fail_fast=
 
 
 class StudyTellRequest(Body):
+    """Scores, failures and releases for a study's members."""
+
     observations: list[MemberTold] = Field([], max_length=2 * MAX_BATCH, fail_fast=True)
     failed: MemberDraws = Field([])
     """These go out again, or get the member's `failure_score`."""
@@ -54,19 +62,25 @@ class StudyTellRequest(Body):
 
 
 class StudyRenewRequest(Body):
+    """The draws whose leases start afresh."""
+
     questions: MemberDraws
 
 
 class NextRequest(Body, Pace):
+    """How to plan a study's next round."""
+
     wait: bool = True
     """Whether a suite waits for a round's last few scores, or goes on with bounds on them."""
 
 
 class StudyExtendRequest(Body, StudyLimits):
-    pass
+    """The new limits of a finished study."""
 
 
 class WithdrawRequest(Body):
+    """The task to give up, and why."""
+
     member: str
     reason: Name
 
@@ -77,7 +91,7 @@ def _take(request: Request, id: str, body: Body, ask: int = 0, reclaim: bool = F
     for part, entries in parts.items():
         for one in entries:
             by_member[one.member][part].append(one.observation() if isinstance(one, Told) else one.draw)
-    turns = {member: Turn(**own) for member, own in by_member.items()}
+    turns = {member: Turn(**member_parts) for member, member_parts in by_member.items()}
     return service_of(request).studies.take_turns(id, turns, ask, reclaim, idempotency_key(request, body))
 
 
@@ -162,12 +176,13 @@ def list_studies(
     cursor: Cursor = None,
     limit: Limit = 100,
 ) -> Response:
-    """The newest first."""
+    """List suites and races, the newest first."""
     return json_response(service_of(request).studies.search(kind, status, cursor, limit, search))
 
 
 @router.get("/studies/{id}", "read", answers.Study)
 def get_study(request: Request, id: str) -> Response:
+    """Get a suite or a race with its result so far."""
     return json_response(service_of(request).studies.get(id))
 
 
