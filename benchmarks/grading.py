@@ -27,7 +27,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from faqserve.catalog.grading import answer_in, same_number
-from faqserve_client.answers import grade
+from faqserve_client._llm.answers import grade
 
 
 class Marked(NamedTuple):

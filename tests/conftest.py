@@ -30,7 +30,7 @@ def own_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def no_earlier_keys(monkeypatch):
     """One test's key may be a word in another's message."""
-    monkeypatch.setattr("faqserve_client.redaction._registered", frozenset())
+    monkeypatch.setattr("faqserve_client.formats.redaction._registered", frozenset())
 
 
 @pytest.fixture(scope="session")

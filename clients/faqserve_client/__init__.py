@@ -1,7 +1,8 @@
 """The client of a faqserve server. It knows the server by HTTP alone."""
 
-from faqserve_client.async_client import AsyncClient, AsyncSession, AsyncStudy
-from faqserve_client.client import Client, Session, Study
+from faqserve_client._clients.asynchronous import AsyncClient, AsyncSession, AsyncStudy
+from faqserve_client._clients.blocking import Client, Session, Study
+from faqserve_client._views.exports import Export
 from faqserve_client.errors import (
     AccessError,
     ApiError,
@@ -15,9 +16,15 @@ from faqserve_client.errors import (
     ServerError,
     UnreachableError,
 )
-from faqserve_client.exports import Export
-from faqserve_client.models import GroupResult, Observation, Question, Result
-from faqserve_client.study_results import RaceResult, StudyQuestion, SuiteResult
+from faqserve_client.types import (
+    GroupResult,
+    Observation,
+    Question,
+    RaceResult,
+    Result,
+    StudyQuestion,
+    SuiteResult,
+)
 
 __all__ = [
     "AccessError",

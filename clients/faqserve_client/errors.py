@@ -1,5 +1,9 @@
 """The client's errors, in one tree that callers catch by cause."""
 
+# 0, 1 and 3 are a release gate's verdicts, so no failure may use them.
+EXIT_BAD_INPUT = 2
+EXIT_FAILURE = 4
+
 
 class ClientError(Exception):
     """Anything that the client raises on purpose."""

@@ -10,16 +10,16 @@ from typing import Any, Literal
 from accelerate.utils import broadcast_object_list
 from transformers import TrainerCallback
 
-from faqserve_client.client import Client
+from faqserve_client._clients.blocking import Client
+from faqserve_client._runner.options import run_options
+from faqserve_client._runner.report import Report
 from faqserve_client.errors import InputError, InvalidRequestError
 from faqserve_client.formats.identity import AT_MOST_TAG, LOWER_TAG
+from faqserve_client.formats.redaction import scrub
 from faqserve_client.harnesses.lm_eval import LmEvalTask
 from faqserve_client.harnesses.lm_eval.models import seeded
 from faqserve_client.harnesses.lm_eval.undisturbed import with_evaluation_weights
-from faqserve_client.harnesses.options import run_options
-from faqserve_client.harnesses.run import Report
-from faqserve_client.harnesses.study_run import StudyReport
-from faqserve_client.redaction import scrub
+from faqserve_client.types import Result
 
 log = logging.getLogger("faqserve_client.trainer")
 
@@ -95,7 +95,7 @@ class EvaluationCallback(TrainerCallback):  # type: ignore[misc]
             self._is_a_suite = self._task.has_several_scores() or self._options.asks_for_a_suite
         # Two callbacks may score one task in two ways, and each then has its own bank and its own series.
         self._key = f"faqserve_{_plain(self._options.bank or '-'.join(self._task.names))}"
-        self.reports: dict[int, Report | StudyReport[Any]] = {}
+        self.reports: dict[int, Report[Any]] = {}
         """By step, on the first rank."""
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
@@ -206,10 +206,10 @@ class EvaluationCallback(TrainerCallback):  # type: ignore[misc]
             log.warning("step %d was not evaluated, and training goes on: %s", step, scrub(str(error)))
             return {}, None, set()
         self.reports[step] = report
-        id = report.session_id if isinstance(report, Report) else report.study_id
+        id = report.info["id"]
         return dict(_figures_of(report)), id, _lowest_wins(report)
 
-    def _run(self, step: int, parent: str | None) -> Report | StudyReport[Any]:
+    def _run(self, step: int, parent: str | None) -> Report[Any]:
         options = self._options
         with Client(options.url, options.token, timeout=_ANSWER_SECONDS, retry_seconds=0) as client:
             client.request("GET", "/v1/banks", params={"limit": 1})
@@ -226,11 +226,11 @@ class EvaluationCallback(TrainerCallback):  # type: ignore[misc]
             return evaluate(model, parent=None, **given)
 
 
-def _figures_of(report: Report | StudyReport[Any]) -> Iterator[tuple[str, float]]:
-    if isinstance(report, Report):
+def _figures_of(report: Report[Any]) -> Iterator[tuple[str, float]]:
+    if isinstance(report.result, Result):
         results = {report.session["bank"]: (report.result.quoted, report.result.scored)}
     else:
-        results = {name: (own, own.labels) for name, own in report.result.tasks.items()}
+        results = {name: (task.quoted, task.scored) for name, task in report.result.tasks.items()}
         for name, cause in report.result.failed.items():
             log.warning("%s was not evaluated: %s", name, cause)
             results.pop(name, None)
@@ -242,8 +242,8 @@ def _figures_of(report: Report | StudyReport[Any]) -> Iterator[tuple[str, float]
             yield from ((f"eval_{_plain(name)}{end}", figure) for end, figure in figures.items())
 
 
-def _lowest_wins(report: Report | StudyReport[Any]) -> set[str]:
-    if isinstance(report, Report):
+def _lowest_wins(report: Report[Any]) -> set[str]:
+    if isinstance(report.result, Result):
         lower = {report.session["bank"]: bool({LOWER_TAG, AT_MOST_TAG} & set(report.session["tags"]))}
     else:
         lower = {name: task["lower_is_better"] for name, task in report.study["settings"]["tasks"].items()}

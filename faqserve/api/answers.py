@@ -8,6 +8,7 @@ from faqserve.adaptive.inference.groups import GroupResult
 from faqserve.adaptive.sessions.results import Result
 from faqserve.adaptive.studies.results import Choice, SuiteResult
 from faqserve.store.records import ShownSettings
+from faqserve_client._views.model import ResultView, Table
 
 T = TypeVar("T")
 
@@ -200,6 +201,8 @@ class Groups(Page[GroupResult]):
 
     note: str
     """How far the intervals hold, and why the groups' labels may not add up to the session's."""
+    table: Table
+    """The same in words."""
 
 
 class Trajectory(Page[Result]):
@@ -228,6 +231,10 @@ class Session(Answer, ShownSettings):
     result: Result
     conclusion: str
     """What can be concluded now and which interval to quote, in words that may change between releases."""
+    line: str
+    """How it stands, in one line."""
+    view: ResultView | None = None
+    """The whole result in words. Only `GET` gives it, and a list leaves out its tables."""
     engine_version: int
     revision: int
     """Grows with every change. Events carry it as their id."""
@@ -279,6 +286,9 @@ class Study(Answer):
     result: SuiteResult | Choice
     """As the last round left it. Only `GET` of one study counts the scores since."""
     conclusion: str
+    line: str
+    view: ResultView | None = None
+    """These three are as in a session."""
     created_at: str
     updated_at: str
     finished_at: str | None

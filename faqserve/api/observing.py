@@ -16,12 +16,17 @@ from faqserve.api.problems import problem_for
 from faqserve.service.server import Service
 from faqserve.service.views import timestamp
 from faqserve.store.database import StoreUnavailableError
+from faqserve_client._http.transport import API_HEADER, API_VERSION
 
 access_log = logging.getLogger("faqserve.access")
 
 _METHODS = {"GET", "HEAD", "POST", "PUT", "DELETE"}
 _STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "color_message"}
-_HEADERS = [(b"x-content-type-options", b"nosniff"), (b"referrer-policy", b"same-origin")]
+_HEADERS = [
+    (b"x-content-type-options", b"nosniff"),
+    (b"referrer-policy", b"same-origin"),
+    (API_HEADER.lower().encode(), b"%d" % API_VERSION),
+]
 
 
 class _StoreCollector(Collector):

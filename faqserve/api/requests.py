@@ -16,7 +16,7 @@ from faqserve.adaptive.sessions.observations import (
 from faqserve.service.limits import MAX_BATCH
 from faqserve.service.sessions import NewSession, Score
 from faqserve.store.records import MAX_TAGS, Tag
-from faqserve_client.replies import MAX_OUTPUT_LENGTH
+from faqserve_client._replies.kept import MAX_OUTPUT_LENGTH
 
 _MOST_UNKNOWN_FIELDS = 20
 
@@ -110,6 +110,8 @@ class ScorerRequest(Body):
     scorer: Annotated[dict[Tag, Tag], Field(min_length=1, max_length=MAX_TAGS)]
     replace: bool = False
     """Without it, a session refuses while another scorer has scores in it, or holds a lease."""
+    lower_is_better: bool = False
+    """Says that low scores are the good ones, so that a score under the threshold passes."""
 
 
 class ExtendRequest(Body, NewLimits):

@@ -17,8 +17,8 @@ import tenacity
 from faqserve.catalog.recipes import Entry, Pin
 from faqserve.errors import OfflineError, PullError, SettingsError
 from faqserve.progress import Progress, portion
-from faqserve_client.redaction import public_url, scrub
-from faqserve_client.replies import cache_folder
+from faqserve_client._replies.kept import cache_folder
+from faqserve_client.formats.redaction import public_url, scrub
 
 log = logging.getLogger("faqserve.catalog")
 

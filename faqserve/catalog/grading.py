@@ -7,8 +7,8 @@ and is kept so that a public history has the scores that its source published.
 import re
 from fractions import Fraction
 
-from faqserve_client.answers.quantities import number_in
-from faqserve_client.answers.statements import json_answer
+from faqserve_client._llm.answers.quantities import number_in
+from faqserve_client._llm.answers.statements import json_answer
 
 _QUOTED = re.compile(r'"answer"\s*:\s*"([^"]*)"')
 _BARE = re.compile(r'answer"?\s*:\s*([^,\s]*)')

@@ -19,7 +19,9 @@ from faqserve.banks.logs.runs import LogChoice
 from faqserve.cli.common import print_table, progress_bar, wide_console
 from faqserve.cli.reading import LogOptions
 from faqserve.errors import InputError, SettingsError
-from faqserve_client.commands import JsonOption, flags_of, option, print_json, printable, warn
+from faqserve_client._runner.flags import JsonOption, flags_of, option
+from faqserve_client._views.formatting import printable
+from faqserve_client._views.messages import print_json, warn
 
 if TYPE_CHECKING:
     from faqserve.analyses.results import AnalysisResult

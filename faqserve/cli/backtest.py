@@ -12,15 +12,8 @@ from faqserve.cli.common import console, progress_bar
 from faqserve.cli.reading import LogOptions, ReadingOptions
 from faqserve.cli.study_backtest import StudyFlags
 from faqserve.errors import SettingsError
-from faqserve_client.commands import (
-    JsonOption,
-    check_writable,
-    flags_of,
-    option,
-    print_json,
-    print_result,
-    warn,
-)
+from faqserve_client._runner.flags import JsonOption, check_writable, flags_of, option
+from faqserve_client._views.messages import print_json, print_result, warn
 
 if TYPE_CHECKING:
     from faqserve.reports.page import DataTable

@@ -7,8 +7,9 @@ import typer
 
 from faqserve.cli.common import print_table, sampling_in_words, wide_console
 from faqserve.cli.reading import ReadingOptions
-from faqserve_client.commands import JsonOption, flags_of, print_json, printable
-from faqserve_client.formatting import counted
+from faqserve_client._runner.flags import JsonOption, flags_of
+from faqserve_client._views.formatting import counted, printable
+from faqserve_client._views.messages import print_json
 
 _MODELS_SHOWN = 40
 

@@ -12,20 +12,12 @@ from faqserve.cli.common import progress_bar, sampling_in_words
 from faqserve.cli.reading import ReadingOptions
 from faqserve.errors import InputError
 from faqserve_client import Client, NotFoundError
-from faqserve_client.client import File
-from faqserve_client.commands import (
-    JsonOption,
-    connect,
-    flags_of,
-    option,
-    print_json,
-    print_result,
-    printable,
-    warn,
-)
-from faqserve_client.formatting import counted, format_figures, format_score
-from faqserve_client.replies import remember_logs
-from faqserve_client.transport import segment
+from faqserve_client._clients.blocking import File
+from faqserve_client._http.transport import segment
+from faqserve_client._replies.kept import remember_logs
+from faqserve_client._runner.flags import JsonOption, connect, flags_of, option
+from faqserve_client._views.formatting import counted, format_figures, format_score, printable
+from faqserve_client._views.messages import print_json, print_result, warn
 
 NameArgument = Annotated[str, typer.Argument(help="The bank's name.")]
 VersionOption = Annotated[int | None, option("The latest, if left out.")]

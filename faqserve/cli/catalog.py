@@ -10,16 +10,8 @@ from faqserve.cli.banks import describe
 from faqserve.cli.common import print_table, progress_bar
 from faqserve.errors import InputError
 from faqserve_client import Client
-from faqserve_client.commands import (
-    JsonOption,
-    check_writable,
-    connect,
-    flags_of,
-    note,
-    option,
-    print_json,
-    print_result,
-)
+from faqserve_client._runner.flags import JsonOption, check_writable, connect, flags_of, option
+from faqserve_client._views.messages import note, print_json, print_result
 
 _TASKS_SHOWN = 3
 

@@ -10,7 +10,7 @@ from rich.progress import Progress as Bar
 from rich.table import Table
 
 from faqserve.progress import Progress, silent
-from faqserve_client.commands import printable
+from faqserve_client._views.formatting import printable
 
 
 def console(*, stderr: bool = False) -> Console:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from faqserve.errors import InputError
-from faqserve_client.commands import JsonOption, flags_of, option, print_result
+from faqserve_client._runner.flags import JsonOption, flags_of, option
+from faqserve_client._views.messages import print_result
 
 if TYPE_CHECKING:
     from faqserve.store.database import Database

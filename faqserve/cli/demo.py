@@ -15,9 +15,9 @@ from faqserve.cli.database import connect
 from faqserve.cli.demo_data import starter_file
 from faqserve.errors import FaqserveError
 from faqserve_client import Client, Question
-from faqserve_client.commands import JsonOption, note, option, print_json
-from faqserve_client.formatting import format_share
-from faqserve_client.progress import against_random, interval_name, labels_spent, quoted_figures
+from faqserve_client._runner.flags import JsonOption, option
+from faqserve_client._views.formatting import format_share
+from faqserve_client._views.messages import note, print_json
 
 BANK = "starter"
 WIDTH = 0.06
@@ -64,12 +64,12 @@ class _Demo:
             **self._pace,
         )
         truth, questions = fmean(self._answers.values()), len(self._answers)
-        estimate, low, high = quoted_figures(result)
+        session.refresh()
         place = _place(truth, result.quoted.low, result.quoted.high)
         return {"url": page, "true_score": truth, "questions": questions, "result": result.to_dict()}, [
-            f"Estimate    {estimate}, {interval_name(result)} [{low}, {high}]",
+            f"Session     {session.line}",
             f"True score  {truth:.4f} on all {questions:,} questions (simulated): {place}",
-            f"Spent       {'; '.join(filter(None, [labels_spent(result), against_random(result)]))}",
+            f"Saving      a random sample would take about {result.random_labels:,} calls",
         ]
 
     def _start(self, kind: str, name: str, **settings: Any) -> tuple[str, str]:

@@ -6,8 +6,10 @@ from typing import Annotated, Any
 import typer
 
 from faqserve_client import Client
-from faqserve_client.commands import JsonOption, connect, flags_of, option, print_result, printable
-from faqserve_client.transport import segment
+from faqserve_client._http.transport import segment
+from faqserve_client._runner.flags import JsonOption, connect, flags_of, option
+from faqserve_client._views.formatting import printable
+from faqserve_client._views.messages import print_result
 
 app = typer.Typer(no_args_is_help=True, help="List and cancel a server's jobs.")
 

@@ -20,9 +20,9 @@ from faqserve.cli import (
     tokens,
 )
 from faqserve.errors import FaqserveError, InputError
-from faqserve_client import session_commands, study_commands
-from faqserve_client.commands import SafeExitGroup, run_app
-from faqserve_client.export_commands import leaderboard
+from faqserve_client.cli import runs
+from faqserve_client.cli.exits import SafeExitGroup, run_app
+from faqserve_client.cli.exports import leaderboard
 
 app = typer.Typer(
     cls=SafeExitGroup, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
@@ -48,8 +48,8 @@ app.command()(backtest.backtest)
 app.command()(backtest.plan)
 app.command()(database.backup)
 app.command()(database.restore)
-app.add_typer(session_commands.app, name="session")
-app.add_typer(study_commands.app, name="study")
+app.add_typer(runs.sessions, name="session")
+app.add_typer(runs.studies, name="study")
 app.add_typer(jobs.app, name="job")
 app.add_typer(tokens.app, name="token")
 

@@ -12,7 +12,8 @@ from faqserve.banks.logs.runs import LogChoice
 from faqserve.banks.scales import parse_scale
 from faqserve.errors import SettingsError
 from faqserve.tables.spelling import in_words
-from faqserve_client.commands import option, warn
+from faqserve_client._runner.flags import option
+from faqserve_client._views.messages import warn
 
 if TYPE_CHECKING:
     from faqserve.banks.inspection import Inspection

@@ -9,9 +9,10 @@ from faqserve.cli.banks import NameArgument
 from faqserve.errors import InputError
 from faqserve.tables.spelling import listing
 from faqserve_client import Client
-from faqserve_client.commands import JsonOption, connect, flags_of, option, print_result, warn
-from faqserve_client.formatting import counted
-from faqserve_client.transport import segment
+from faqserve_client._http.transport import segment
+from faqserve_client._runner.flags import JsonOption, connect, flags_of, option
+from faqserve_client._views.formatting import counted
+from faqserve_client._views.messages import print_result, warn
 
 
 def _ids_in(file: Path) -> list[str]:

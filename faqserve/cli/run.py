@@ -12,11 +12,11 @@ import typer
 
 from faqserve.cli.database import DEFAULT_DATA, DatabaseOption, DataOption
 from faqserve.cli.run_server import own_server
-from faqserve_client.commands import DEFAULT_URL, note, option
-from faqserve_client.flips_command import show_flips
-from faqserve_client.harnesses.endpoint import command as endpoint
-from faqserve_client.harnesses.inspect import command as inspect_ai
-from faqserve_client.harnesses.lm_eval import command as lm_eval
+from faqserve_client import harnesses
+from faqserve_client._http.transport import DEFAULT_URL
+from faqserve_client._runner.flags import option
+from faqserve_client._views.messages import note
+from faqserve_client.cli.flips import show_flips
 
 # Rich's tables cut long flags short.
 app = typer.Typer(
@@ -108,11 +108,7 @@ def _afterwards(database: str | None, data: Path) -> str:
     )
 
 
-for _name, _single, _race in (
-    ("lm-eval", lm_eval.lm_eval, lm_eval.race),
-    ("inspect", inspect_ai.inspect, inspect_ai.race),
-    ("endpoint", endpoint.endpoint, endpoint.race),
-):
-    app.command(_name)(_self_served(_single))
-    race.command(_name)(_self_served(_race))
+for _group, _function in ((app, "evaluate"), (race, "race")):
+    for _name, _runner in harnesses.commands(_function).items():
+        _group.command(_name)(_self_served(_runner))
 app.add_typer(race, name="race")

@@ -62,7 +62,7 @@ def own_server(database: str | None, data: Path) -> Iterator[OwnServer]:
     """Gives its URL at once. Requests wait at its socket while it starts."""
     # Not at the top, since this module must load quickly.
     from faqserve_client import UnreachableError
-    from faqserve_client.transport import served_by
+    from faqserve_client._http.transport import served_by
 
     child = _started_ahead.pop() if _started_ahead else _start_process()
     assert child.stdin is not None and child.stdout is not None

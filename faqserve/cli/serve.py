@@ -9,7 +9,7 @@ import typer
 
 from faqserve.cli.database import DEFAULT_DATA, DatabaseOption, DataOption, connect
 from faqserve.service.limits import Limits
-from faqserve_client.commands import flags_of
+from faqserve_client._runner.flags import flags_of
 
 
 def _option(name: str, help: str, **details: Any) -> Any:

@@ -10,7 +10,8 @@ import typer
 from faqserve.cli.common import progress_bar
 from faqserve.cli.reading import ReadingOptions
 from faqserve.errors import SettingsError
-from faqserve_client.commands import print_result, printable
+from faqserve_client._views.formatting import printable
+from faqserve_client._views.messages import print_result
 
 
 def _flag(help: str, *names: str, **more: Any) -> Any:

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from faqserve.cli.database import existing, new_or_existing
-from faqserve_client.commands import JsonOption, flags_of, option, print_json, print_result
+from faqserve_client._runner.flags import JsonOption, flags_of, option
+from faqserve_client._views.messages import print_json, print_result
 
 if TYPE_CHECKING:
     from faqserve.store.database import Database

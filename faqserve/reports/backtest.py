@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from faqserve.adaptive.backtesting.findings import Backtest, MethodResult
 from faqserve.reports import charts
 from faqserve.reports.page import DataTable, Rows, Section, number, percent, render_page
-from faqserve_client.formatting import format_level, format_runs, format_share
+from faqserve_client._views.formatting import format_level, format_runs, format_share
 
 _Figure = Callable[[MethodResult], float | None]
 _MARKERS = "osD^vP*X<>"

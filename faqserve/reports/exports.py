@@ -11,7 +11,12 @@ from faqserve.adaptive.sessions.session import Session
 from faqserve.adaptive.studies.results import Choice, SuiteResult
 from faqserve.adaptive.studies.study import Study
 from faqserve.errors import InputError
-from faqserve_client.exports import Export, Part
+from faqserve.reports.views.bars import Bar
+from faqserve.reports.views.parts import calls_of
+from faqserve.reports.views.race import OVERLAP, standings
+from faqserve_client._views.exports import Export, Part
+from faqserve_client._views.formatting import counted
+from faqserve_client._views.model import plain
 from faqserve_client.formats.identity import facts_in
 from faqserve_client.formats.spreadsheets import WARNING_COLUMN
 
@@ -21,6 +26,8 @@ NO_PLAIN_MEAN = "The plain mean of these scores is biased: quote the estimate."
 _WHY = "A session picks the questions that tell it most, and weighs them for that."
 _FIGURES = ("estimate", "low", "high")
 _RESULT = ("metric", *_FIGURES, "level", "interval", "labels", "questions", "target", "credit")
+_GATE = ("calls", "verdict", "gate", "threshold", "passes", "reference", "margin")
+_OF_THE_LIBRARY = {"baseline", "threshold", "reference"}
 _QUESTION = ("draw", "question", "doc_id", "source_id", "group", "text", "score")
 
 
@@ -43,13 +50,14 @@ def export(source: Any, part: Part = "results") -> Export:
     if part != "results":
         raise InputError("the part must be results or, for a session or a study itself, questions")
     if isinstance(source, Session):
-        return session_table(source.result.to_dict(), {"baseline": source.settings.baseline})
+        return session_table(source.result.to_dict(), source.settings.model_dump(include=_OF_THE_LIBRARY))
     result = source.result if isinstance(source, Study) else source
     if isinstance(result, Result):
         return session_table(result.to_dict(), {})
     if isinstance(result, SuiteResult | Choice):
-        paired = isinstance(source, Study) and getattr(source.settings, "baseline", None)
-        return study_table(result.to_dict(), {"baseline": paired or None})
+        return study_table(
+            result.to_dict(), source.settings.model_dump() if isinstance(source, Study) else {}
+        )
     if isinstance(result, Mapping) and all(isinstance(each, Result) for each in result.values()):
         rows = [{"model": name, **next(_result_rows(own.to_dict(), {}))} for name, own in result.items()]
         rows.sort(key=lambda row: (row["estimate"] is None, -(row["estimate"] or 0)))
@@ -74,14 +82,22 @@ def _result_rows(result: Json, settings: Json) -> Iterator[dict[str, Any]]:
         yield shared | {"metric": name, **own}
 
 
-def _subject(settings: Json) -> tuple[dict[str, Any], list[str]]:
+def _subject(settings: Json, view: Json | None) -> tuple[dict[str, Any], list[str]]:
+    """The models' columns, and the first notes."""
     names = {name: settings.get(name) for name in ("model", "baseline")}
-    return names, ["The figures are the model's score less the baseline's."] * bool(names["baseline"])
+    notes = [plain(view["headline"])] if view else []
+    return names, notes + ["The figures are the model's score less the baseline's."] * bool(names["baseline"])
+
+
+def _gate_cells(verdict: str | None, settings: Json, bar: Bar | None, gate: str | None) -> dict[str, Any]:
+    cells = {"verdict": verdict, "gate": gate, "passes": bar and bar.side}
+    return cells | {name: settings.get(name) for name in ("threshold", "reference", "margin")}
 
 
 def session_table(result: Json, settings: Json) -> Export:
-    """`settings` may be a session as the API gives it."""
-    (names, notes), rows = _subject(settings), list(_result_rows(result, settings))
+    """`settings` may be a session as the API gives it. Without a server, a threshold makes no gate."""
+    view, rows = settings.get("view"), list(_result_rows(result, settings))
+    names, notes = _subject(settings, view)
     if len(result["groups"]) > 1:
         # Groups have no anytime interval, so after a verdict or a stop by hand theirs only guide.
         kind = "guide" if rows[0]["interval"] == "anytime" else "fixed"
@@ -89,40 +105,50 @@ def session_table(result: Json, settings: Json) -> Export:
             exact = result["target"] == "run" and group["labels"] == group["questions"]
             rows.append(rows[0] | group | {"group": group["name"], "interval": "exact" if exact else kind})
         notes.append("Each group's interval is for that group, and not for all at once.")
-    names["bank"] = settings.get("bank")
-    return _table((*names, "group", *_RESULT), [names | row for row in rows], *notes)
+    bar = Bar.of(settings, settings["scale"]) if view else None
+    rows[0] |= _gate_cells(result["verdict"], settings, bar, view["outcome"] if view else None)
+    rows[0]["calls"], names["bank"] = calls_of(result["scored"], settings), settings.get("bank")
+    return _table((*names, "group", *_RESULT, *_GATE), [names | row for row in rows], *notes)
 
 
-def study_table(result: Json, settings: Json) -> Export:
+def study_table(result: Json, settings: Json, view: Json | None = None) -> Export:
+    """A row for each task and one for the overall score, or for each model of a race."""
     if "models" in result:
-        return _race_table(result)
-    (names, notes), rows = _subject(settings), []
+        return _race_table(result, settings, view)
+    (names, notes), rows = _subject(settings, view), []
     for name, own in result["tasks"].items():
+        task = settings.get("tasks", {}).get(name, {})
         if name in result["failed"]:
-            rows.append({"task": name, "labels": own["labels"], "questions": own["questions"]})
+            first, further = {"labels": own["labels"], "questions": own["questions"]}, list[dict[str, Any]]()
             notes.append(f"Task {name} failed, so it has no score, and there is no overall one.")
         else:
-            task = settings.get("tasks", {}).get(name, {})
-            rows += [{"task": name, **row} for row in _result_rows(own, task)]
-    totals = {name: result[name] for name in ("level", "labels", "questions")}
-    rows.append({"task": "(overall)", **totals, **(result["overall"] or {})})
+            first, *further = _result_rows(own, task)
+            bar = Bar.of(task, result["scale"]) if task else None
+            first |= _gate_cells(
+                own["verdict"], task, bar, (bar.outcome(Result.from_dict(own)) if bar else None)
+            )
+        first["calls"] = calls_of(own["scored"], settings)
+        rows += [{"task": name, **row} for row in (first, *further)]
+    overall = {name: result[name] for name in ("level", "labels", "questions")} | (result["overall"] or {})
+    bar = Bar.overall(settings, result["scale"]) if settings else None
+    overall |= _gate_cells(result["verdict"], settings, bar, view["outcome"] if view else result["gate"])
+    if len(references := {row.get("reference") for row in rows} - {None}) == 1:
+        overall["reference"] = references.pop()
+    rows.append({"task": "(overall)", **overall, "calls": calls_of(result["calls"], settings)})
     notes.append("The overall score is the tasks' weighted mean, on {:g} to {:g}.".format(*result["scale"]))
-    return _table((*names, "task", *_RESULT), [names | row for row in rows], *notes)
+    return _table((*names, "task", *_RESULT, *_GATE), [names | row for row in rows], *notes)
 
 
-def _race_table(result: Json) -> Export:
+def _race_table(result: Json, settings: Json, view: Json | None) -> Export:
     rows = []
-    for name, own in result["models"].items():
-        standing = "contender" if name in result["contenders"] else "out"
-        if name == result["best"]:
-            standing = "best" if result["decided"] else "likeliest best"
+    for name, standing in standings(result, settings.get("lower_is_better", False)).items():
+        own = result["models"][name]
         interval = "exact" if own["low"] == own["high"] else "anytime"
         rows.append(
             {"model": name, "standing": standing, "level": result["level"], "interval": interval} | own
         )
-    rows.sort(key=lambda row: (row["model"] != result["best"], row["standing"] == "out", -row["labels"]))
-    note = "The race compares answers to the same questions, so intervals may overlap."
-    return _table(("model", "standing", *_FIGURES, "level", "interval", "labels"), rows, note)
+    notes = [*_subject({}, view)[1], f"It took {counted(result['calls'], 'call')}.", OVERLAP]
+    return _table(("model", "standing", *_FIGURES, "level", "interval", "labels"), rows, *notes)
 
 
 def leaderboard_table(board: Json) -> Export:
@@ -130,7 +156,7 @@ def leaderboard_table(board: Json) -> Export:
     columns = ("best_rank", "worst_rank", "model", *_FIGURES, "level", "source", "labels", "date")
     rows = [entry | {"model": entry["name"]} for entry in board["items"]]
     ranks = "A model could have any rank from its best to its worst, given which intervals overlap."
-    return _table((*columns, "sampled", "running", "session"), rows, ranks, *board["notes"])
+    return _table((*columns, "sampled", "running", "session", "calls"), rows, ranks, *board["notes"])
 
 
 def questions_table(sessions: Mapping[str, Session], member: str | None) -> Export:

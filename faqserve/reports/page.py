@@ -1,10 +1,12 @@
 """A self-contained HTML report that opens with the finding. It has no script, and loads nothing."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from faqserve_client._views.model import ResultView, plain
 
 CONTENT_SECURITY_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 """All that a report needs. Serve reports with this header."""
@@ -95,3 +97,22 @@ def render_page(title: str, finding: str, sections: Iterable[Section], notes: It
     return environment.get_template("page.html").render(
         title=title, finding=finding, notes=list(notes), sections=sections, policy=CONTENT_SECURITY_POLICY
     )
+
+
+def render_view(view: ResultView, sections: Iterable[Section]) -> str:
+    """The page for a session or a study: its view, and then further sections such as charts."""
+    facts = [[fact.label, plain(fact.value), plain(fact.note)] for fact in (*view.figures, *view.facts)]
+    facts.append(["Status", ", ".join(badge.text for badge in view.badges), ""])
+    first = [Section("Result", [DataTable(["figure", "value", "note"], facts)])]
+    for table in view.tables:
+        rows = [list(map(plain, row.cells)) for row in table.rows]
+        first.append(Section(table.title, [DataTable(table.header, rows), *map(plain, table.notes)]))
+    finding = " ".join(filter(None, [view.headline, view.detail, view.next_step]))
+    return render_page(plain(view.title), plain(finding), [*first, *sections], map(plain, view.notes))
+
+
+def settings_table(settings: Mapping[str, object]) -> DataTable:
+    rows = [
+        [name.replace("_", " "), "yes" if value is True else str(value)] for name, value in settings.items()
+    ]
+    return DataTable(["setting", "value"], rows)

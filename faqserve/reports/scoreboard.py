@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from faqserve.errors import SettingsError
-from faqserve_client.exports import Export
-from faqserve_client.formatting import format_figures, format_level
+from faqserve_client._views.exports import Export
+from faqserve_client._views.formatting import format_figures, format_level
 
 Json = Mapping[str, Any]
 

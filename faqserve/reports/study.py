@@ -7,24 +7,16 @@ from typing import Any
 from matplotlib.axes import Axes
 
 from faqserve.reports import charts
-from faqserve.reports.conclusion import about_a_difference, models_in_words
-from faqserve.reports.page import DataTable, Section, render_page
-from faqserve_client.study_results import result_of
-from faqserve_client.study_tables import scales_of, table_of
-from faqserve_client.study_words import spent_on
+from faqserve.reports.page import DataTable, Section, render_view, settings_table
+from faqserve_client._views.model import ResultView
 
 Json = dict[str, Any]
-
-_SCOPES = {
-    "suite": "Each interval holds by itself, and covers neither other prompts nor other questions.",
-    "race": "The choice rests on differences on the same questions, not on these intervals.",
-}
 _MOST_DRAWN = 40
 
 
 def _intervals(study: Json) -> Mapping[str, Json]:
     """Those that can share an axis."""
-    result, scales = study["result"], scales_of(study).values()
+    result, scales = study["result"], [member["scale"] for member in study["members"]]
     if len(scales) > _MOST_DRAWN or len(set(map(tuple, scales))) > 1:
         return {}
     own = result.get("models") or {name: task["quoted"] for name, task in result["tasks"].items()}
@@ -39,26 +31,22 @@ def _paint(rows: Sequence[tuple[str, float, float, float]], paired: bool, axes: 
 
 
 def render_study(study: Json) -> str:
-    """From a study as the API gives it."""
-    table, settings = table_of(study, scales_of(study), str), study["settings"]
-    paired = bool(settings.get("baseline"))
-    spent = f"It took {spent_on(result_of(study))}."
-    sections = [Section("Result", [DataTable(table.header, table.rows), spent, *table.notes])]
+    """The page for a suite or a race, as the API gives it."""
+    view, settings, sections = ResultView.from_dict(study["view"]), study["settings"], []
     if intervals := _intervals(study):
-        rows = [(name, one["estimate"], one["low"], one["high"]) for name, one in intervals.items()]
-        paint, height = partial(_paint, rows, paired), charts.rows_height(len(rows))
+        shown_first = (
+            (row.name, intervals[str(row.name)]) for row in view.tables[0].rows if row.name in intervals
+        )
+        rows = [(str(name), one["estimate"], one["low"], one["high"]) for name, one in shown_first]
+        paint, height = partial(_paint, rows, bool(settings.get("baseline"))), charts.rows_height(len(rows))
         chart = charts.draw("Estimates, with the intervals of the table.", paint, height)
         sections.append(Section("Side by side", [chart]))
-    shown = {"id": study["id"], **settings, **{name: study[name] for name in ("created_at", "finished_at")}}
-    given = [
-        [name.replace("_", " "), "yes" if value is True else str(value)]
-        for name, value in shown.items()
+    every = {**{name: study[name] for name in ("id", "name", "created_at", "finished_at")}, **settings}
+    shown = {
+        name: value
+        for name, value in every.items()
         if (value or name in ("seed", "tolerance", "threshold")) and isinstance(value, str | int | float)
-    ]
+    }
     sessions = [[one["name"], one["bank"], one["session"]] for one in study["members"]]
     members = DataTable(["member", "bank", "session"], sessions, "The members' sessions", folded=True)
-    sections.append(Section("Settings", [DataTable(["setting", "value"], given), members]))
-    is_race = study["kind"] == "race"
-    title = f"A race on {settings['bank']}" if is_race else f"{models_in_words(settings)} on a suite"
-    notes = [_SCOPES[study["kind"]], *([about_a_difference(settings)] if paired else [])]
-    return render_page(study["name"] or title, study["conclusion"], sections, notes)
+    return render_view(view, [*sections, Section("Settings", [settings_table(shown), members])])

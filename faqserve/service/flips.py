@@ -11,15 +11,15 @@ from faqserve.adaptive.sessions.flips import flips
 from faqserve.adaptive.sessions.observations import BASELINE, MODEL
 from faqserve.adaptive.sessions.references import Reference
 from faqserve.errors import NotAskedError, SettingsError
+from faqserve.reports.views.flips import flips_view
 from faqserve.service.errors import UnknownSessionError
 from faqserve.service.server import Service
 from faqserve.service.state import State
 from faqserve.service.views import View
-from faqserve.store import blobs, sessions, studies
-from faqserve.store.records import SessionRecord
+from faqserve.store import blobs, sessions
 from faqserve.store.sessions import SessionFilter
-from faqserve_client.flips import conclusion
-from faqserve_client.formats.identity import AT_MOST_TAG, CONDITIONS, LOWER_TAG, facts_in
+from faqserve_client._views.model import ResultView
+from faqserve_client.formats.identity import CONDITIONS, facts_in
 
 MOST_REFERENCES = 8
 _OWN = ""
@@ -41,7 +41,7 @@ def regression_report(
         if settings.baseline
         else _reference(service, state, name)
     )
-    lower = _is_lower_better(service, record) if lower_is_better is None else lower_is_better
+    lower = service.sessions.is_lower_better(record) if lower_is_better is None else lower_is_better
     found = flips(state.engine, reference, lower_is_better=lower)
     unlike = any(
         facts.get(fact, session_facts[fact]) != session_facts[fact]
@@ -64,20 +64,8 @@ def regression_report(
     report = {"session": record.id, "bank": record.bank, "model": record.model, **found.to_dict()}
     report |= {f"reference_{fact}": facts.get(fact) for fact in ("run", "session")}
     side = BASELINE if settings.baseline or facts.get("side") == "baseline" else MODEL
-    return report | {"reference_side": side, "conclusion": conclusion(report)}
-
-
-def _is_lower_better(service: Service, record: SessionRecord) -> bool:
-    """Whether a gate, a runner or the session's study says that lower scores are better."""
-    if {AT_MOST_TAG, LOWER_TAG} & set(record.settings.tags):
-        return True
-    with service.database.read() as connection:
-        study = studies.find(connection, record.study) if record.study else None
-    if study is None:
-        return False
-    name = next(member["name"] for member in study.members if member["session"] == record.id)
-    member_settings = study.settings["tasks"][name] if study.kind == "suite" else study.settings
-    return bool(member_settings["lower_is_better"])
+    view = flips_view(report, ResultView.from_dict(service.sessions.get(record.id)["view"]))
+    return report | {"reference_side": side, "conclusion": view.detail, "view": view.to_dict()}
 
 
 def _reference(service: Service, state: State, name: str) -> tuple[Reference, Mapping[str, str]]:

@@ -8,7 +8,9 @@ import numpy as np
 from faqserve.adaptive.arrays import Floats
 from faqserve.adaptive.inference.estimands import Average
 from faqserve.adaptive.inference.fixed import normal_quantile
+from faqserve.adaptive.sessions.results import Result
 from faqserve.adaptive.sessions.settings import Settings
+from faqserve.adaptive.sessions.stopping import FEWEST_LABELS_FOR_A_WIDTH
 from faqserve.banks.bank import Bank, Scale
 from faqserve.banks.sampling import sampling_of
 from faqserve.service.noise import RowNoise
@@ -32,6 +34,8 @@ def leaderboard(service: Service, name: str, average: Average) -> View:
         alike = banks.measuring_the_same(connection, version)
         found = search(connection, SessionFilter(bank=name), None, MOST_SESSIONS + 1)
     single = [one for one in found[:MOST_SESSIONS] if not one.settings.baseline and one.result.labels]
+    too_short = {one.id for one in single if _says_too_little(one.result)}
+    single = [one for one in single if one.id not in too_short]
     sessions = [
         session
         for session in single
@@ -71,6 +75,10 @@ def leaderboard(service: Service, name: str, average: Average) -> View:
             "Sessions left out, for other questions, another metric, other settings, another average "
             f"or the paper's method: {left_out:,}."
         )
+    if too_short:
+        notes.append(
+            f"Sessions left out, for having under {FEWEST_LABELS_FOR_A_WIDTH} scores: {len(too_short):,}."
+        )
     if public:
         notes.append(f"Models left out, for being public history, which only steers: {len(public):,}.")
     if other_score:
@@ -90,6 +98,11 @@ def leaderboard(service: Service, name: str, average: Average) -> View:
         "scale": version.scale,
         "notes": notes,
     }
+
+
+def _says_too_little(result: Result) -> bool:
+    """Such an estimate could lead the board by luck, and its interval would widen every other rank."""
+    return result.labels < FEWEST_LABELS_FOR_A_WIDTH and result.quoted.interval != "exact"
 
 
 def _unlike(bank: Bank, facts: Mapping[str, str]) -> set[str]:
@@ -129,7 +142,7 @@ def _row_entries(bank: Bank, positions: Sequence[int], shares: Floats, average: 
         yield {
             **{"name": row.name, "source": "partial" if missing else "full", "date": row.date, "tags": []},
             **{"estimate": estimate, "low": low, "high": high, "level": _LEVEL if error else None},
-            **{"labels": len(scores), "session": None, "running": False},
+            **{"labels": len(scores), "calls": None, "session": None, "running": False},
             **{"sampled": bool(sampling.sampled), "epochs": sampling.epochs},
         }
 
@@ -149,6 +162,7 @@ def _session_entry(scale: Scale, session: SessionRecord) -> View:
         **{name: _rounded(getattr(result.quoted, name), scale) for name in ("estimate", "low", "high")},
         "level": result.level,
         "labels": result.labels,
+        "calls": result.scored,
         "session": session.id,
         "running": session.status == "running",
         "sampled": session.settings.sampled,

@@ -17,7 +17,7 @@ from faqserve.service.cache import Cache, Slot
 from faqserve.service.commits import Outcome, commit
 from faqserve.service.errors import ConflictError, UnknownSessionError
 from faqserve.service.idempotency import NO_KEY, IdempotencyKey, keep_answers
-from faqserve.service.state import Move, State, Turn, advance, replayed, result_view
+from faqserve.service.state import Move, State, Turn, advance, replayed, result_answer
 from faqserve.service.views import View
 from faqserve.store import blobs, replies, sessions, steps
 from faqserve.store.database import Database, DuplicateError
@@ -72,7 +72,7 @@ def _earlier_answer(connection: Connection, state: State, key: IdempotencyKey) -
     answer = key.earlier_answer(connection)
     if answer is not None and (session := answer["session"])["result"] is None:
         until_then = steps.read(connection, replace(state.record, revision=session["revision"]), -1)
-        session |= result_view(state.record, [step.result for step in until_then if step.result][-1])
+        session |= result_answer(state.record, [step.result for step in until_then if step.result][-1])
     return answer
 
 

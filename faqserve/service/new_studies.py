@@ -23,10 +23,17 @@ from faqserve.service.bank_cache import BankCache
 from faqserve.service.banks import Banks
 from faqserve.service.errors import UnknownBankError
 from faqserve.service.limits import MAX_BATCH, MAX_INTEGER
-from faqserve.service.sessions import Relatives, Sessions, Subset, check_failure_score, first_state
+from faqserve.service.sessions import (
+    MARGIN_ALONE,
+    Relatives,
+    Sessions,
+    Subset,
+    check_failure_score,
+    first_state,
+)
 from faqserve.service.state import State
 from faqserve.store.banks import VersionRow
-from faqserve.store.records import MAX_TAGS, LeaseSeconds, Name, Tag
+from faqserve.store.records import MAX_TAGS, LeaseSeconds, Margin, Name, Tag
 
 Tags = Annotated[list[Tag], Field(max_length=MAX_TAGS)]
 
@@ -63,6 +70,8 @@ class NewSuite(_OnServer, SuiteOptions):
     model: Name
     baseline: Name | None = None
     """A second model that answers the same questions. Results are then differences."""
+    margin: Margin | None = None
+    """How much worse than the reference or the baseline the thresholds let the model be. Results name it."""
     tasks: Annotated[dict[Name, NewTask], Field(max_length=MAX_MEMBERS)]
 
 
@@ -119,6 +128,9 @@ class Starter:
                 relatives[name] = checked or {}
         tasks = {name: Task(**_fields_for(Task, task)) for name, task in wanted.tasks.items()}
         settings = SuiteSettings.model_validate(_fields_for(SuiteSettings, wanted) | {"tasks": tasks})
+        bars = [wanted.threshold, *(task.threshold for task in tasks.values())]
+        if wanted.margin is not None and all(bar is None for bar in bars):
+            faults.append(MARGIN_ALONE)
         suite = Suite.begin(fits, settings, relatives, faults)
         shown, states = (
             wanted.model_dump(exclude={"name": True, "tasks": {"__all__": {"subset", "parent_margins"}}}),
@@ -126,7 +138,9 @@ class Starter:
         )
         for name, task in wanted.tasks.items():
             shown["tasks"][name]["bank_version"] = versions[name].version
-            member_settings = dict(wanted) | dict(task) | {"tags": wanted.tags + task.tags}
+            member_settings: dict[str, Any] = (
+                dict(wanted) | dict(task) | {"tags": wanted.tags + task.tags, "margin": None}
+            )
             member_settings["parent"] = task.parent or task.reference
             if len(set(member_settings["tags"])) > MAX_TAGS:
                 faults.append(f"task {name!r}: with the suite's, it has more than {MAX_TAGS} tags")

@@ -8,7 +8,7 @@ import numpy as np
 from faqserve.banks.bank import Bank, Question
 from faqserve.banks.retiring import restore, retired_ids
 from faqserve.tables.spelling import in_words, listing
-from faqserve_client.formatting import counted
+from faqserve_client._views.formatting import counted
 
 # The fields of a question that a file may leave out, under the name of their count.
 _DETAILS = {"texts": "text", "groups": "group", "weights": "weight", "payloads": "data"}

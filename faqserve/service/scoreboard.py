@@ -18,17 +18,11 @@ MOST_BANKS = 200
 _SHOWN = ("estimate", "low", "high", "level", "source", "labels", "session", "running", "sampled")
 
 
-def _standing(entry: View) -> tuple[bool, bool, bool, str]:
-    """A full run goes before a finished session, and a newer session before an older one."""
-    kind = entry["source"]
-    return kind == "full", not entry["running"], kind == "session", entry["session"] or ""
-
-
-def _shown(entries: Sequence[View]) -> View:
-    """A run with a few holes says more than a short session, such as that of a race's first loser."""
-    first = max(entries, key=_standing)
-    with_holes = [entry for entry in entries if entry["source"] == "partial" and first["source"] == "session"]
-    return min([first, *with_holes], key=lambda entry: entry["high"] - entry["low"])
+def _most_precise(entries: Sequence[View]) -> View:
+    """Of equally narrow ones, a full run goes before a session, and a newer session before an older one."""
+    return max(
+        entries, key=lambda one: (one["low"] - one["high"], one["source"] == "full", one["session"] or "")
+    )
 
 
 def _boards(service: Service, bank: View) -> Iterator[tuple[Average, View]]:
@@ -61,7 +55,7 @@ def scoreboard(service: Service, names: Sequence[str] = (), search: str | None =
             task = bank["name"] + " (macro)" * (average == "macro")
             for model, entries in by_model.items():
                 if mentions([model], search):
-                    first = _shown(entries)
+                    first = _most_precise(entries)
                     models[model][task] = {name: first[name] for name in _SHOWN} | {"results": len(entries)}
             if by_model:
                 about = {name: board[name] for name in ("bank_version", "scale", "notes")}

@@ -3,7 +3,8 @@
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
+from functools import partial
 from itertools import islice
 from typing import Annotated, Any
 
@@ -20,24 +21,25 @@ from faqserve.adaptive.sessions.settings import Options, checked_subset
 from faqserve.banks.bank import Bank
 from faqserve.banks.sampling import sampling_of
 from faqserve.errors import SettingsError
+from faqserve.reports.views.bars import is_lower_better
+from faqserve.reports.views.session import group_table, groups_note, session_view
 from faqserve.service.bank_cache import BankCache
 from faqserve.service.banks import Banks
 from faqserve.service.errors import UnknownSessionError
 from faqserve.service.idempotency import NO_KEY, IdempotencyKey, once
 from faqserve.service.limits import MAX_BATCH
 from faqserve.service.live import LiveSessions
-from faqserve.service.state import State, refuse_member, result_view, session_view
+from faqserve.service.state import State, refuse_member, result_answer, session_answer
 from faqserve.service.views import View, page, page_at
-from faqserve.store import blobs, sessions, steps
+from faqserve.store import blobs, sessions, steps, studies
 from faqserve.store.banks import VersionRow
 from faqserve.store.database import Database
 from faqserve.store.records import Name, ServerOptions, SessionRecord, ShownSettings, Step
 from faqserve.store.sessions import SessionFilter
 from faqserve.store.tables import new_id
-from faqserve_client import models
-from faqserve_client.progress import groups_note
 
 EVENTS_PER_READ = 200
+MARGIN_ALONE = "margin says where a threshold came from: give the threshold too"
 
 
 def _true_is_one(value: Any) -> Any:
@@ -193,6 +195,8 @@ class Sessions:
         version = self._banks.ready_version(wanted.bank, wanted.bank_version)
         fitted = self._bank_cache.fitted(version.id)
         check_failure_score(wanted.failure_score, version)
+        if wanted.margin is not None and wanted.threshold is None:
+            raise SettingsError(MARGIN_ALONE)
         if wanted.top_up is not None:
             wanted = _topping_up(wanted, wanted.top_up, fitted.bank)
         options = {
@@ -204,7 +208,7 @@ class Sessions:
         state = first_state(version, wanted.model, engine, dict(wanted))
         with self._database.write() as connection:
             add_session(connection, state)
-            return key.keep(connection, session_view(state.record))
+            return key.keep(connection, session_answer(state.record))
 
     def relatives(self, bank_name: str, bank: Bank, wanted: Relatives) -> dict[str, Any]:
         """Look up a parent and a reference, as arguments of `Session`. It takes a reference only as a row."""
@@ -249,8 +253,34 @@ class Sessions:
         return record
 
     def get(self, session_id: str) -> View:
-        """Show a session."""
-        return session_view(self.record(session_id))
+        """Show a session, with its view."""
+        return self._with_its_view(self.record(session_id))
+
+    def with_groups(self, session_id: str) -> View:
+        """As `get`, with the groups even of a session that still runs."""
+        return self._with_its_view(self._with_groups(self.record(session_id)))
+
+    def is_lower_better(self, record: SessionRecord) -> bool:
+        """A gate, a runner or the session's study may say so."""
+        if record.study is None:
+            return is_lower_better(vars(record.settings))
+        with self._database.read() as connection:
+            study = studies.find(connection, record.study)
+        if study is None:
+            raise UnknownSessionError(record.id)
+        name = next(member["name"] for member in study.members if member["session"] == record.id)
+        return is_lower_better(study.settings["tasks"][name] if study.kind == "suite" else study.settings)
+
+    def _with_its_view(self, record: SessionRecord, with_tables: bool = True) -> View:
+        answer = session_answer(record)
+        lower = record.settings.threshold is not None and self.is_lower_better(record)
+        return answer | {"view": session_view(answer | {"lower_is_better": lower}, with_tables).to_dict()}
+
+    def _with_groups(self, record: SessionRecord) -> SessionRecord:
+        if record.status != "running":
+            return record
+        state = self._live.current(record.id)
+        return replace(state.record, result=replace(state.record.result, groups=state.engine.groups()))
 
     def search(
         self, wanted: SessionFilter, cursor: str | None = None, limit: int = 100, groups: bool = True
@@ -260,7 +290,7 @@ class Sessions:
             records = sessions.search(connection, wanted, cursor, limit + 1)
         if not groups:
             records = [replace(record, result=replace(record.result, groups=())) for record in records]
-        return page(records, limit, session_view, lambda record: record.id)
+        return page(records, limit, partial(self._with_its_view, with_tables=False), lambda record: record.id)
 
     def delete(self, session_id: str) -> None:
         """Delete a session that belongs to no study."""
@@ -290,14 +320,15 @@ class Sessions:
 
     def groups(self, session_id: str) -> View:
         """Show each group's result so far."""
-        record = self.record(session_id)
-        result = record.result
-        if record.status == "running":
-            engine = self._live.current(session_id).engine
-            result = replace(engine.result, groups=engine.groups())
-        view = result.to_dict()
-        note = groups_note(models.Result.from_dict(view, session_id))
-        return {"items": view["groups"], "next": None, "note": note}
+        record = self._with_groups(self.record(session_id))
+        answer, result = session_answer(record), record.result
+        table = asdict(group_table(answer, result))
+        return {
+            "items": answer["result"]["groups"],
+            "next": None,
+            "note": groups_note(result),
+            "table": table,
+        }
 
     def trajectory(self, session_id: str, points: int = 400) -> View:
         """Show the result as it stood at up to `points` numbers of labels."""
@@ -311,18 +342,21 @@ class Sessions:
         """The next changes of the result, and the revision that they reach, or None once all are told."""
         record = self.record(session_id)
         with self._database.read() as connection:
-            changes = (step for step in steps.read(connection, record, after) if step.result)
-            events: list[View] = [
-                {
-                    "session": session_id,
-                    "revision": step.revision,
-                    "status": "finished" if step.result.stop_reason else "running",
-                    **result_view(record, step.result),
-                    "scores": {one.question: one.score for one in step.observations if one.model == MODEL},
-                }
-                for step in islice(changes, EVENTS_PER_READ)
-                if step.result
-            ]
+            every = ((step, step.result) for step in steps.read(connection, record, after) if step.result)
+            changes = list(islice(every, EVENTS_PER_READ))
+        events: list[View] = [
+            {
+                "session": session_id,
+                "revision": step.revision,
+                "status": "finished" if result.stop_reason else "running",
+                **result_answer(record, result),
+                "scores": {one.question: one.score for one in step.observations if one.model == MODEL},
+            }
+            for step, result in changes
+        ]
+        if changes:
+            # A reader shows only the latest.
+            events[-1]["view"] = self._with_its_view(replace(record, result=changes[-1][1]), False)["view"]
         if len(events) == EVENTS_PER_READ:
             return events, events[-1]["revision"]
         return events, None if record.status == "finished" else max(after, record.revision)

@@ -11,10 +11,12 @@ from faqserve.adaptive.sessions.results import Result
 from faqserve.adaptive.sessions.session import ENGINE_VERSION, Session
 from faqserve.adaptive.sessions.summary import with_spending
 from faqserve.errors import ScoreError
-from faqserve.reports.conclusion import conclusion
+from faqserve.reports.views.session import session_line
+from faqserve.reports.views.session_conclusion import session_conclusion
 from faqserve.service.errors import ConflictError
 from faqserve.service.views import View, timestamp
-from faqserve.store.records import SessionRecord, Step
+from faqserve.store.records import MAX_TAGS, SessionRecord, Step
+from faqserve_client.formats.identity import LOWER_TAG
 
 RETRY_SECONDS = 0.5
 FREE = 0.0
@@ -39,6 +41,7 @@ class Turn:
     scorer: dict[str, str] | None = None
     """Each of these two comes alone."""
     replace_scorer: bool = False
+    lower_is_better: bool = False
 
 
 @dataclass(frozen=True)
@@ -64,12 +67,14 @@ class Move:
     """With the questions as bare ids, and their `draws` beside them."""
 
 
-def result_view(record: SessionRecord, result: Result) -> View:
-    """A session's result and its conclusion, as answers show them."""
-    return {"result": result.to_dict(), "conclusion": conclusion(vars(record.settings), result)}
+def result_answer(record: SessionRecord, result: Result) -> View:
+    """A session's result, with its conclusion and its line, as answers show them."""
+    settings = vars(record.settings)
+    words = {"conclusion": session_conclusion(settings, result), "line": session_line(settings, result)}
+    return {"result": result.to_dict(), **words}
 
 
-def session_view(record: SessionRecord) -> View:
+def session_answer(record: SessionRecord) -> View:
     """A session as answers show it."""
     pending, draws = list(record.leases), None
     if record.settings.repeats:
@@ -85,7 +90,7 @@ def session_view(record: SessionRecord) -> View:
         "resting": record.resting,
         "pending": pending,
         "pending_draws": draws,
-        **result_view(record, record.result),
+        **result_answer(record, record.result),
         **vars(record.settings),
         "engine_version": record.engine_version,
         "revision": record.revision,
@@ -194,7 +199,7 @@ def changed(state: State, change: Change, draws: Sequence[Draw], now: float) -> 
     record = replace(record, revision=step.revision, result=result, leases=leases, updated_at=now)
     if engine.finished and record.status == "running":
         record = _finished(record, now)
-    answer = {"questions": [], "draws": [], "session": session_view(record)}
+    answer = {"questions": [], "draws": [], "session": session_answer(record)}
     return Move(State(record, engine, frozenset() if reopens else state.late), step, answer)
 
 
@@ -220,11 +225,16 @@ def _with_scorer(state: State, turn: Turn, now: float) -> Move:
     in_use = record.result.scored or any(until > now for until in record.leases.values())
     if in_use and record.settings.scorer not in (None, turn.scorer) and not turn.replace_scorer:
         raise ConflictError(f"session {record.id} is being scored by another model, or with other settings")
-    if record.status == "running":
-        settings = record.settings.model_copy(update={"scorer": turn.scorer})
+    news: dict[str, object] = {"scorer": turn.scorer} if record.status == "running" else {}
+    if turn.lower_is_better and LOWER_TAG not in record.settings.tags:
+        if len(record.settings.tags) == MAX_TAGS:
+            raise ConflictError(f"session {record.id} has no room for the tag {LOWER_TAG!r}")
+        news["tags"] = [*record.settings.tags, LOWER_TAG]
+    if news:
+        settings = record.settings.model_copy(update=news)
         record = replace(record, settings=settings, revision=record.revision + 1, updated_at=now)
     return Move(
-        replace(state, record=record), None, {"questions": [], "draws": [], "session": session_view(record)}
+        replace(state, record=record), None, {"questions": [], "draws": [], "session": session_answer(record)}
     )
 
 
@@ -275,7 +285,7 @@ def advance(state: State, turn: Turn, now: float) -> Move:
         "questions": [draw.question for draw in questions],
         "draws": [draw.index for draw in questions],
         "repeated": list(repeated),
-        "session": session_view(record),
+        "session": session_answer(record),
         "conflicts": conflicts,
         "retry_after": RETRY_SECONDS if must_wait else None,
     }

@@ -12,7 +12,7 @@ from faqserve.adaptive.studies.race import Race
 from faqserve.adaptive.studies.settings import Pace, StudyLimits
 from faqserve.adaptive.studies.suite import Suite
 from faqserve.errors import SettingsError
-from faqserve.reports.study_conclusion import study_conclusion
+from faqserve.reports.views.study import study_words
 from faqserve.service.cache import Cache
 from faqserve.service.commits import Outcome, commit
 from faqserve.service.errors import ConflictError, UnknownSessionError, UnknownStudyError
@@ -27,14 +27,24 @@ from faqserve.store import studies
 from faqserve.store.database import Database, DuplicateError
 from faqserve.store.studies import Json, Member, StudyRecord
 from faqserve.store.tables import new_id
+from faqserve_client._views.model import plain
 
 Action = Callable[[Draft], View | None]
 
 
-def study_view(record: StudyRecord) -> View:
+def study_answer(record: StudyRecord) -> View:
     """A study as answers show it."""
     times = {name: timestamp(getattr(record, name)) for name in ("created_at", "updated_at", "finished_at")}
-    return vars(record) | times | {"conclusion": study_conclusion(record.settings, record.result)}
+    return vars(record) | times | _in_words(record)
+
+
+def _in_words(record: StudyRecord) -> View:
+    words = study_words(vars(record))
+    return {"conclusion": plain(words.conclusion()), "line": plain(words.line())}
+
+
+def _with_its_view(record: StudyRecord, with_tables: bool = True) -> View:
+    return study_answer(record) | {"view": study_words(vars(record)).view(with_tables).to_dict()}
 
 
 def _find(connection: Connection, study_id: str, lock: bool = False) -> StudyRecord:
@@ -78,7 +88,7 @@ class Studies:
             for state in by_id.values():
                 add_session(connection, state)
             draft.write(connection)
-            view = key.keep(connection, study_view(draft.record))
+            view = key.keep(connection, study_answer(draft.record))
         self._remember(draft)
         return view
 
@@ -113,7 +123,7 @@ class Studies:
                 draft = Draft(record, self._member, self._progress)
                 draft.settle(every=True)
                 record = replace(draft.record, result=draft.study().result.to_dict())
-        return study_view(record)
+        return _with_its_view(record)
 
     def search(
         self, kind: str | None, status: str | None, cursor: str | None, limit: int, part: str | None = None
@@ -121,7 +131,7 @@ class Studies:
         """List a page of studies, the newest first. `part` is a part of a name to look for."""
         with self._database.read() as connection:
             records = studies.search(connection, kind, status, cursor, limit + 1, part)
-        return page(records, limit, study_view, lambda record: record.id)
+        return page(records, limit, partial(_with_its_view, with_tables=False), lambda record: record.id)
 
     def delete(self, study_id: str) -> None:
         """Delete a study with its sessions."""
@@ -138,7 +148,7 @@ class Studies:
                     "revision": revision,
                     "status": "finished" if result["stop_reason"] else "running",
                     "result": result,
-                    "conclusion": study_conclusion(record.settings, result),
+                    **_in_words(replace(record, result=result)),
                 }
                 for revision, result in studies.events(connection, record, after, EVENTS_PER_READ)
             ]
@@ -215,7 +225,7 @@ class Studies:
         slot = self._cache.slot(study_id)
         with slot.lock:
             slot.value, answer = self._commit(slot.value, study_id, action, key)
-            view = study_view(slot.value)
+            view = study_answer(slot.value)
         return answer | {"study": view} if answer else view
 
     def _commit(

@@ -36,7 +36,7 @@ def pack(connection: Connection, session_id: str, since: float, now: float) -> N
     if packed := {key: reply for key, *reply in rows}:
         for _, body in packed.values():
             # Most of an answer's size, and the session's log has them too.
-            body["session"] |= {"result": None, "conclusion": None}
+            body["session"] |= {"result": None, "conclusion": None, "line": None}
         add(connection, [{"key": session_id, "fingerprint": "", "body": {}, "packed": packed}], now)
 
 

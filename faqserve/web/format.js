@@ -1,6 +1,6 @@
 export const count = (value) => (value == null ? "–" : value.toLocaleString("en-US"));
 
-// Scores, levels and shares follow the rules of faqserve_client/formatting.py.
+// Scores, levels and shares follow the rules of faqserve_client/_views/formatting.py.
 
 const NOISE = 1e-12;
 const [DIGITS, MOST_DIGITS] = [3, 6];

@@ -14,11 +14,11 @@ import pytest
 
 import faqserve
 from faqserve.tables.reading import read_table
-from faqserve_client.chat import ChatClient, ChatError, Endpoint, Usage
+from faqserve_client._llm.chat import ChatClient, ChatError, Endpoint, Usage
+from faqserve_client.cli.sheets import read_rows
 from faqserve_client.errors import InputError, ScoringError
 from faqserve_client.plans import grading, prompts
 from faqserve_client.plans.runner import RunSettings, run_plan
-from faqserve_client.sheets import read_rows
 from tests.analyses.examples import EXAMPLES
 
 COUNTRIES = ("France", "Japan", "Kenya", "Peru", "Canada")
@@ -62,7 +62,7 @@ def completion(text):
 
 @pytest.fixture
 def endpoint(monkeypatch):
-    monkeypatch.setattr("faqserve_client.chat._FIRST_WAIT_SECONDS", 0.001)
+    monkeypatch.setattr("faqserve_client._llm.chat._FIRST_WAIT_SECONDS", 0.001)
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     server.seen, server.interfere, server.url = (
         [],

@@ -11,8 +11,8 @@ from faqserve.banks.bank import Question
 from faqserve.banks.export import write_history, write_questions
 from faqserve.service.views import draws_csv
 from faqserve.tables.sources import Upload
-from faqserve_client import models
-from faqserve_client.sheets import read_rows, write_rows, write_sheet
+from faqserve_client import types as models
+from faqserve_client.cli.sheets import read_rows, write_rows, write_sheet
 
 TEXTS = ["a\r=2+2", "\t=2+2", "\r=2+2", " =2+2", "\tplain", "＝2+2", "-1+2", "'=2"]
 

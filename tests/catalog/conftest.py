@@ -102,7 +102,7 @@ def mirror(cache, monkeypatch):
 @pytest.fixture
 def client(mirror, tmp_path, monkeypatch):
     """Of a server in this process, where the simulated pins hold."""
-    monkeypatch.setattr("faqserve_client.jobs.POLL_SECONDS", 0.02)
+    monkeypatch.setattr("faqserve_client._http.jobs.POLL_SECONDS", 0.02)
     monkeypatch.setattr("gc.freeze", lambda: None)
     database = open_database(f"sqlite:///{tmp_path / 'faqserve.db'}")
     server = serving.make_server(Service(database, None, InlineExecutor(), InlineExecutor()), AccessPolicy())

@@ -5,13 +5,13 @@ import pytest
 import faqserve
 from faqserve.banks.archive import dump_bank
 from faqserve_client import InputError, Observation, Question
-from faqserve_client.harnesses.banking import Benchmark
-from faqserve_client.harnesses.choices import Faults
-from faqserve_client.harnesses.options import RunOptions
-from faqserve_client.harnesses.run import Harness, run_harness
-from faqserve_client.harnesses.study_run import Lineup
-from faqserve_client.harnesses.suite import run_suite
-from faqserve_client.scoring import Scoring
+from faqserve_client._runner.banks import Benchmark
+from faqserve_client._runner.choices import Faults
+from faqserve_client._runner.harness import Harness
+from faqserve_client._runner.options import RunOptions
+from faqserve_client._runner.single import run_harness
+from faqserve_client._runner.suite import run_suite
+from faqserve_client._scoring.batches import Scoring
 from tests.catalog.conftest import AGENTS, ISSUES, cached_in, simulated_scores
 from tests.servers import offline
 
@@ -60,7 +60,7 @@ def test_a_first_run_borrows_saves_labels_and_gives_credit(client, mirror, capsy
 def test_with_no_network_a_suite_warns_once_and_a_later_run_borrows(client, mirror, monkeypatch, capsys):
     monkeypatch.setenv("FAQSERVE_MIRROR", offline()["FAQSERVE_MIRROR"])
     tasks = {name: Replayed(name) for name in ("swe_bench", "swe_bench_verified_mini", "other")}
-    report = run_suite(Lineup(tasks), ["new"], options_for(client, budget=9), Faults())
+    report = run_suite(tasks, options_for(client, budget=9), Faults())
     said = capsys.readouterr().err
     assert report.result.calls == 9 and said.count("warning:") == said.count("cannot be reached") == 1
     assert len(list(client.items("/v1/jobs", kind="pull"))) == 1

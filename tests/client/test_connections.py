@@ -9,8 +9,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import httpx
 import pytest
 
-from faqserve_client.calls import CallCancelledError, CallControl
-from faqserve_client.connections import Connections, HungUpError
+from faqserve_client._llm.connections import Connections, HungUpError
+from faqserve_client._scoring.calls import CallCancelledError, CallControl
 
 
 class _Handler(BaseHTTPRequestHandler):

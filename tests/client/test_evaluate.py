@@ -9,16 +9,9 @@ import httpx
 import numpy as np
 import pytest
 
-from faqserve_client import (
-    AsyncClient,
-    Client,
-    InputError,
-    InvalidRequestError,
-    NotFoundError,
-    ScoringError,
-    scoring,
-)
-from faqserve_client.models import Observation
+from faqserve_client import AsyncClient, Client, InputError, InvalidRequestError, NotFoundError, ScoringError
+from faqserve_client._scoring import batches as scoring
+from faqserve_client.types import Observation
 from tests.server.samples import QUESTIONS, truth
 
 TRUE_SCORE = sum(truth(f"q{number}") for number in range(QUESTIONS)) / QUESTIONS

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import pytest
 
-from faqserve_client.pacing import FIRST_LIMIT, Pace
+from faqserve_client._llm.throttle import FIRST_LIMIT, Pace
 
 CALLS = 3000
 

@@ -5,8 +5,8 @@ from urllib.parse import quote
 
 import pytest
 
-from faqserve_client import redaction
-from faqserve_client.redaction import public, public_url, register, scrub, without_keys
+from faqserve_client.formats import redaction
+from faqserve_client.formats.redaction import public, public_url, register, scrub, without_keys
 
 KEY = "Zq81/planted+Key7f3a"
 

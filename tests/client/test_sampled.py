@@ -6,11 +6,11 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from faqserve_client.progress import describe
 
 import faqserve
 from faqserve_client import InvalidRequestError, Observation, ScoringError
-from faqserve_client.formatting import format_cost, format_runs
-from faqserve_client.progress import describe
+from faqserve_client._views.formatting import format_cost, format_runs
 from tests.client.test_evaluate import evaluate as evaluate
 from tests.harnesses.conftest import json_lines
 

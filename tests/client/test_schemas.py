@@ -5,12 +5,17 @@ from typing import Literal, get_args, get_origin, get_type_hints
 
 import pytest
 
-from faqserve_client.harnesses.options import RunOptions
-from faqserve_client.models import Earlier, GroupResult, Question, Quoted, Result, SessionSettings
-from faqserve_client.study_results import (
+from faqserve_client._runner.options import RunOptions
+from faqserve_client.types import (
+    Earlier,
+    GroupResult,
     Overall,
+    Question,
+    Quoted,
     RaceResult,
     RaceSettings,
+    Result,
+    SessionSettings,
     Standing,
     SuiteResult,
     SuiteSettings,

@@ -9,11 +9,12 @@ from itertools import count, groupby
 from types import SimpleNamespace
 
 import pytest
+from faqserve_client.study_words import describe_study
 from typer.testing import CliRunner
 
-from faqserve_client import AsyncClient, InputError, Observation, ScoringError, call_clock
+from faqserve_client import AsyncClient, InputError, Observation, ScoringError
+from faqserve_client._scoring import call_clock
 from faqserve_client.cli import app
-from faqserve_client.study_words import describe_study
 from tests.server.samples import QUESTIONS, truth
 
 TASKS = {"one": "sample", "two": {"bank": "sample", "weight": 3, "subset": [f"q{n}" for n in range(40)]}}

@@ -28,8 +28,8 @@ def server(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
-    monkeypatch.setattr("faqserve_client.jobs.POLL_SECONDS", 0.02)
-    monkeypatch.setattr("faqserve_client.scoring.FIRST_PAUSE_SECONDS", 0.001)
+    monkeypatch.setattr("faqserve_client._http.jobs.POLL_SECONDS", 0.02)
+    monkeypatch.setattr("faqserve_client._scoring.batches.FIRST_PAUSE_SECONDS", 0.001)
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import pytest
 
 import faqserve
 from faqserve.banks.archive import dump_bank
-from faqserve_client.harnesses.banking import bank_questions
+from faqserve_client._runner.banks import bank_questions
 from tests.harnesses.conftest import row_scores, scores_of
 
 

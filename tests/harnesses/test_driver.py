@@ -5,14 +5,14 @@ from dataclasses import replace
 import pytest
 
 from faqserve_client import InputError, Question
-from faqserve_client.harnesses.banking import Benchmark
-from faqserve_client.harnesses.choices import Faults
-from faqserve_client.harnesses.options import RunOptions
-from faqserve_client.harnesses.run import Harness, run_harness
-from faqserve_client.harnesses.study_run import Lineup
-from faqserve_client.harnesses.suite import run_suite
-from faqserve_client.models import Observation
-from faqserve_client.scoring import Scoring
+from faqserve_client._runner.banks import Benchmark
+from faqserve_client._runner.choices import Faults
+from faqserve_client._runner.harness import Harness
+from faqserve_client._runner.options import RunOptions
+from faqserve_client._runner.single import run_harness
+from faqserve_client._runner.suite import run_suite
+from faqserve_client._scoring.batches import Scoring
+from faqserve_client.types import Observation
 
 
 class Parity(Harness):
@@ -57,7 +57,7 @@ def test_a_suites_bars_allow_for_scales_and_directions(server, bank):
     def run(more=0, **options):
         members = {"even": Parity(f"{bank}-even"), "slips": Mistakes(f"{bank}-slips", more)}
         options = RunOptions(url=server.url, weights="slips=3", **options)
-        return run_suite(Lineup(members), ["old"], options, Faults())
+        return run_suite(members, options, Faults())
 
     with pytest.raises(InputError, match=r"slips: .*such as 4.*--scale-of"):
         run()

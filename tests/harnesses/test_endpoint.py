@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from faqserve_client import InputError, ScoringError
-from faqserve_client.chat import ChatError
+from faqserve_client._llm.chat import ChatError
 from faqserve_client.harnesses.endpoint import EndpointModel, evaluate, graders
 from tests.harnesses.chat_mock import chat_mock, completion, number_in
 from tests.harnesses.conftest import json_lines, scores_of

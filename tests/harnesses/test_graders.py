@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from faqserve_client import Question, ScoringError
-from faqserve_client.answers import GRADERS, grade, verifier
+from faqserve_client._llm.answers import GRADERS, grade, verifier
 from faqserve_client.harnesses.endpoint import graders
 from faqserve_client.plans import grading
 

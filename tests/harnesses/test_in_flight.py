@@ -116,7 +116,7 @@ def test_inspect_grows_its_connections_as_it_would_by_itself(run, mock):
 
 @only("endpoint")
 def test_an_endpoint_runner_settles_under_a_limit_of_calls_at_once(run, mock, monkeypatch):
-    monkeypatch.setattr("faqserve_client.chat._FIRST_WAIT_SECONDS", 0.01)
+    monkeypatch.setattr("faqserve_client._llm.chat._FIRST_WAIT_SECONDS", 0.01)
     slots, refused = threading.Semaphore(5), []
 
     def interfere(body):

@@ -10,8 +10,8 @@ import faqserve
 from faqserve.banks.archive import dump_bank
 from faqserve.errors import TableError
 from faqserve_client import InputError, ScoringError
+from faqserve_client._replies.logged import replies_in
 from faqserve_client.harnesses.inspect import evaluate
-from faqserve_client.logged_replies import replies_in
 from tests.harnesses.conftest import require, row_scores, scores_of
 
 

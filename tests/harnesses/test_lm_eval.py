@@ -8,8 +8,8 @@ import pytest
 import faqserve
 from faqserve.banks.archive import dump_bank
 from faqserve_client import InputError, ScoringError
+from faqserve_client.errors import ModelError
 from faqserve_client.harnesses.lm_eval import LmEvalModel, LmEvalTask
-from faqserve_client.harnesses.run import ModelError
 from tests.harnesses.chat_mock import chat_mock, completion, number_in
 from tests.harnesses.conftest import require, row_scores, scores_of
 from tests.harnesses.lm_eval_tasks import full_run, scripted, write_tasks

@@ -6,8 +6,8 @@ import threading
 import pytest
 
 from faqserve_client import ClientError, InputError, ScoringError
+from faqserve_client._runner.history import History
 from faqserve_client.formats.opening import opening_order
-from faqserve_client.harnesses.history import History
 from tests.harnesses.chat_mock import number_in
 from tests.harnesses.conftest import scores_of
 from tests.harnesses.served import mock as mock

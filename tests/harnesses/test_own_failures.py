@@ -28,7 +28,7 @@ GEMINIS_LIMIT = {
 
 @pytest.fixture
 def mock(monkeypatch):
-    monkeypatch.setattr("faqserve_client.chat._FIRST_WAIT_SECONDS", 0.001)
+    monkeypatch.setattr("faqserve_client._llm.chat._FIRST_WAIT_SECONDS", 0.001)
     monkeypatch.setattr("faqserve_client.harnesses.lm_eval.apis._FIRST_WAIT_SECONDS", 0.001, raising=False)
     with chat_mock() as running:
         yield running
@@ -306,7 +306,7 @@ KEY = "planted0Key9"
     ],
 )
 def test_a_key_reaches_no_message_file_or_store(server, command, sums, mock, monkeypatch, tmp_path, flags):
-    monkeypatch.setattr("faqserve_client.redaction._registered", frozenset(), raising=False)
+    monkeypatch.setattr("faqserve_client.formats.redaction._registered", frozenset(), raising=False)
     monkeypatch.setenv("PLANTED", KEY)
     monkeypatch.setenv("FAQSERVE_CACHE", str(tmp_path / "cache"))
     files = [

@@ -12,8 +12,8 @@ import pytest
 from faqserve.banks.archive import dump_bank
 from faqserve.banks.reading import read_bank
 from faqserve_client import Client, ClientError
+from faqserve_client._runner.entrants import named_by_arguments
 from faqserve_client.formats.identity import endpoint_settings
-from faqserve_client.harnesses.entrants import named_by_arguments
 from tests.harnesses.chat_mock import completion
 from tests.harnesses.conftest import json_lines, require
 from tests.harnesses.served import mock as mock

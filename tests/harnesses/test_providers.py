@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from faqserve_client import ClientError
-from faqserve_client.chat import ChatClient, ChatError, Endpoint
+from faqserve_client._llm.chat import ChatClient, ChatError, Endpoint
 from faqserve_client.harnesses import endpoint, inspect
 from faqserve_client.harnesses.lm_eval import LmEvalModel, LmEvalTask
 from tests.harnesses.chat_mock import chat_mock, completion, number_in
@@ -37,7 +37,7 @@ def ended(reason, text="Let me think. First"):
 
 @pytest.fixture
 def mock(monkeypatch):
-    monkeypatch.setattr("faqserve_client.chat._FIRST_WAIT_SECONDS", 0.001)
+    monkeypatch.setattr("faqserve_client._llm.chat._FIRST_WAIT_SECONDS", 0.001)
     with chat_mock() as running:
         yield running
 

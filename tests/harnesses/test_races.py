@@ -9,7 +9,7 @@ import pytest
 
 import faqserve
 from faqserve_client import InputError
-from faqserve_client.chat import ChatError
+from faqserve_client._llm.chat import ChatError
 from faqserve_client.harnesses.lm_eval import LmEvalEntrant, LmEvalModel, LmEvalTask, models
 from tests.harnesses.chat_mock import chat_mock, completion, number_in
 from tests.harnesses.conftest import json_lines, require, row_scores, scores_of

@@ -14,11 +14,11 @@ from faqserve.banks.logs.runs import LogChoice
 from faqserve.banks.reading import inspect_bank
 from faqserve.cli.main import app
 from faqserve_client import InputError, InvalidRequestError, Observation
-from faqserve_client.flips import render
+from faqserve_client._replies.logged import replies_in
+from faqserve_client._views.flips import render
 from faqserve_client.formats.identity import lm_eval_questions
 from faqserve_client.formats.lm_eval_answers import answer_in
 from faqserve_client.harnesses.lm_eval import LmEvalTask
-from faqserve_client.logged_replies import replies_in
 from tests.harnesses.conftest import json_lines
 from tests.harnesses.lm_eval_tasks import _docs, full_run, scripted, write_tasks
 from tests.harnesses.test_lm_eval import folder as folder

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from faqserve_client import ConflictError, InputError
+from faqserve_client._runner.same_model import Fingerprint
 from faqserve_client.harnesses import endpoint, inspect
-from faqserve_client.harnesses.same_model import Fingerprint
 from tests.harnesses.chat_mock import chat_mock
 from tests.harnesses.conftest import require
 from tests.harnesses.served import mock as mock

@@ -37,7 +37,7 @@ def add_sums(client, bank, size):
 
 @pytest.fixture
 def mock(monkeypatch):
-    monkeypatch.setattr("faqserve_client.chat._FIRST_WAIT_SECONDS", 0.001)
+    monkeypatch.setattr("faqserve_client._llm.chat._FIRST_WAIT_SECONDS", 0.001)
     with chat_mock() as running:
         running.interfere = flip
         yield running

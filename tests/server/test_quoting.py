@@ -8,9 +8,7 @@ from pathlib import Path
 import pytest
 
 from faqserve_client import Result
-from faqserve_client.harnesses.summary import markdown
-from faqserve_client.progress import describe
-from faqserve_client.session_commands import print_info
+from faqserve_client._runner.report import Report
 from tests.server.samples import QUESTIONS, history_csv, truth
 from tests.servers import wait_until
 
@@ -26,18 +24,15 @@ def client(api):
 
 
 @pytest.fixture
-def shown(api, capsys):
+def shown(api):
     """A session's text in the terminal, the Markdown summary and the report."""
 
     def texts(session):
-        session.refresh()
-        capsys.readouterr()
-        print_info(session.info)
+        ours = Report.of(session, {})
         report = api.http.get(f"/v1/sessions/{session.id}/report").raise_for_status().text
-        gate = None if session.info["threshold"] is None else "undecided"
         return {
-            "terminal": capsys.readouterr().out,
-            "summary": markdown(session.info, session.result, gate, {}),
+            "terminal": ours.to_text(),
+            "summary": ours.to_markdown(),
             "report": re.sub(r"<(svg|style).*?</\1>", "", report, flags=re.S),
         }
 
@@ -57,9 +52,9 @@ def test_the_anytime_interval_is_shown_where_the_fixed_one_does_not_hold(client,
     session = run(client, 40, **settings)
     result = session.result
     assert result.anytime_low < result.low - 0.01
-    for text in [describe(result), *shown(session).values()]:
-        assert f"{result.anytime_low:.4f}" in text and "95% anytime interval" in text
-        assert f"{result.low:.4f}" not in text
+    for text in [session.line, *shown(session).values()]:
+        assert f"{result.anytime_low:.3f}" in text and "95% anytime interval" in text
+        assert f"{result.low:.3f}" not in text
     assert session.info["result"]["quoted"] == {
         "estimate": result.estimate,
         "low": result.anytime_low,
@@ -82,7 +77,7 @@ def test_the_cost_is_the_share_of_a_full_run_and_never_a_negative_saving(client,
     session.tell({question.id: truth(question.id) for question in asked[:30] + asked[31::2]})
     result = session.stop()
     assert (result.labels, result.scored) == (35, 60) and result.labels_saved < 0
-    assert describe(result).startswith("50% of a full run, 60 labels")
+    assert session.line.startswith("60 calls, 50% of a full run")
     for text in shown(session).values():
         assert "50% of a full run" in text and f"label ratio {result.random_labels / 60:.2f}" in text
         assert "saved" not in text and str(result.labels_saved) not in re.findall(r"(?<!\w)-\d+", text)
@@ -116,13 +111,13 @@ def test_a_gate_that_ends_on_its_budget_quotes_the_interval_that_its_verdict_nee
 def test_no_stop_hides_the_verdict(client, shown, stop):
     session = run(client, baseline="worse", baseline_score=lambda id: 0.0, **stop)
     assert (session.result.verdict, session.result.stop_reason) == ("above", next(iter(stop), "exhausted"))
-    assert "above the threshold" in describe(session.result)
+    assert "above the threshold" in session.line
     assert all("is above 0" in text for text in shown(session).values())
 
 
 def test_an_exact_result_is_one_number(client, shown):
     session = run(client, score=lambda id: float(id in ("q0", "q1")))
-    assert "| 0.0167, exact |" in describe(session.result)
+    assert "| 0.0167, exact |" in session.line
     for text in shown(session).values():
         assert "0.0167" in text and not re.search(r"0\.0166|0\.0167(,| to) 0", text)
 
@@ -165,5 +160,5 @@ def test_the_results_of_an_earlier_server_are_described_too(api):
     for info in recorded["contents"]["sessions"]:
         result = Result.from_dict(info["result"], info["id"])
         ends = (result.low, result.high) if result.stop_reason else (result.anytime_low, result.anytime_high)
-        assert f"[{ends[0]:.4f}, {ends[1]:.4f}]" in describe(result)
-        assert f"{ends[0]:.4f} to {ends[1]:.4f}" in markdown(info, result, None, {})
+        assert f"[{ends[0]:.3f}, {ends[1]:.3f}]" in describe(result)
+        assert f"{ends[0]:.3f} to {ends[1]:.3f}" in markdown(info, result, None, {})

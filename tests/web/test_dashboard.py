@@ -6,7 +6,7 @@ import shlex
 import pytest
 from playwright.sync_api import expect
 
-from faqserve_client.formatting import format_figures, format_level, format_share, format_threshold
+from faqserve_client._views.formatting import format_figures, format_level, format_share, format_threshold
 from tests.server.samples import add_sample_bank, history_csv, truth
 from tests.web.conftest import button, exported, figure
 from tests.web.world import feed

@@ -1,1 +1,13 @@
-"""Runners for lm-eval, Inspect and chat endpoints. A harness is imported only by its own adapter."""
+"""The harnesses that can be run. Each is a folder whose `command` module has its commands."""
+
+from collections.abc import Callable
+from importlib import import_module
+
+HARNESSES = ("lm-eval", "inspect", "endpoint")
+"""The names of their commands. A folder's name has `_` for `-`."""
+
+
+def commands(name: str) -> dict[str, Callable[..., None]]:
+    """By harness, the function of this name in its `command` module: `evaluate`, or `race` if it has one."""
+    modules = {one: import_module(f"{__name__}.{one.replace('-', '_')}.command") for one in HARNESSES}
+    return {one: getattr(module, name) for one, module in modules.items() if hasattr(module, name)}

@@ -7,13 +7,14 @@ from typing import Annotated
 
 import typer
 
-from faqserve_client.chat import Endpoint
-from faqserve_client.commands import EXIT_FAILURE, JsonOption, flags_of, option, print_result
-from faqserve_client.errors import InputError
+from faqserve_client._llm.chat import Endpoint
+from faqserve_client._runner.flags import JsonOption, flags_of, option
+from faqserve_client._scoring.spending import shortfalls_in_words
+from faqserve_client._views.messages import print_result
+from faqserve_client.errors import EXIT_FAILURE, InputError
+from faqserve_client.formats.redaction import public_url
 from faqserve_client.plans import runner
 from faqserve_client.plans.grading import load_scorer
-from faqserve_client.redaction import public_url
-from faqserve_client.spending import shortfalls_in_words
 
 
 @flags_of(runner.RunSettings, "endpoints", "scorer", "metrics")

@@ -1,21 +1,18 @@
 """Scoring a reply: by a function, or by a judge model."""
 
-import importlib
 import json
 import math
-import os
 import re
-import runpy
-import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from faqserve_client import answers
-from faqserve_client.answers.references import UnsuitableError, checked_references
+from faqserve_client._llm import answers
+from faqserve_client._llm.answers.references import UnsuitableError, checked_references
+from faqserve_client._runner.functions import load_function
+from faqserve_client._scoring.failures import described, outcome_of
 from faqserve_client.errors import InputError, ScoringError
-from faqserve_client.failures import described, outcome_of
-from faqserve_client.sheets import Row, cell
+from faqserve_client.plans.tables import Row, cell
 
 Scorer = Callable[[Row], Any]
 """From a row with its `reply` to a number, or to a dict of numbers by metric."""
@@ -65,21 +62,6 @@ exact, contains, numeric, choice = (BUILT_IN[name] for name in ("exact", "contai
 def load_scorer(name: str) -> Scorer:
     scorer: Scorer = BUILT_IN.get(name) or load_function(name, "scorer", BUILT_IN)
     return scorer
-
-
-def load_function(name: str, role: str, built_in: Iterable[str]) -> Any:
-    place, _, function = name.rpartition(":")
-    if not place:
-        known = ", ".join(built_in)
-        raise InputError(f"a {role} is {known}, FILE.py:FUNCTION or MODULE:FUNCTION, not {name!r}")
-    sys.path.append(os.curdir)
-    try:
-        names = runpy.run_path(place) if place.endswith(".py") else vars(importlib.import_module(place))
-    except (ImportError, OSError, SyntaxError) as error:
-        raise InputError(f"the {role} {name!r} cannot be loaded: {error}") from None
-    if not callable(found := names.get(function)):
-        raise InputError(f"{place} has no function {function!r}")
-    return found
 
 
 def apply_scorer(scorer: Scorer, row: Row) -> Row:

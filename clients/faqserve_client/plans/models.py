@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from faqserve_client.chat import PROVIDERS, ChatClient, Endpoint, Usage
+from faqserve_client._llm.chat import PROVIDERS, ChatClient, Endpoint, Usage
+from faqserve_client._scoring.failures import PROVIDERS_FAULTS, outcome_of
 from faqserve_client.errors import InputError
-from faqserve_client.failures import PROVIDERS_FAULTS, outcome_of
+from faqserve_client.formats.redaction import without_keys
 from faqserve_client.plans.journal import Journal
-from faqserve_client.redaction import without_keys
 
 _TEXTS_PER_REQUEST = 64
 

@@ -15,7 +15,7 @@ from faqserve.adaptive.holdout.clock import Clock, answers_from, run_on_clock, t
 from faqserve.adaptive.sessions.session import Session
 from faqserve.adaptive.sessions.settings import Options
 from faqserve.checks import checked
-from faqserve_client.formatting import counted, format_runs, format_share
+from faqserve_client._views.formatting import counted, format_runs, format_share
 
 MOST_IN_FLIGHT = 10_000
 # Long runs are replayed fewer times, and the longest not at all.

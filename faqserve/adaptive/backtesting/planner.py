@@ -27,7 +27,7 @@ from faqserve.banks.bank import Bank
 from faqserve.checks import checked
 from faqserve.errors import SettingsError
 from faqserve.progress import Progress, portion, silent
-from faqserve_client.formatting import format_cost, format_runs, format_share
+from faqserve_client._views.formatting import format_cost, format_runs, format_share
 
 _LEVEL = 0.95
 _RUNS = 32

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, computed_field
 
-from faqserve_client.formatting import counted, format_cost, format_level, format_share
+from faqserve_client._views.formatting import counted, format_cost, format_level, format_share
 
 
 @dataclass(frozen=True)

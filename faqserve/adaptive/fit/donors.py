@@ -14,7 +14,7 @@ from faqserve.banks.bank import Bank
 from faqserve.banks.matching import Matching, match_questions
 from faqserve.errors import SettingsError
 from faqserve.tables.spelling import in_words
-from faqserve_client.formatting import counted
+from faqserve_client._views.formatting import counted
 
 FEWEST_TEACHERS = 20
 

@@ -73,6 +73,7 @@ class Log:
         self._verdict: Verdict | None = None
         self._at_the_finish: dict[str, Any] | None = None
         self._earlier: tuple[Earlier, ...] = ()
+        self._before_extension: Result | None = None
 
     def copy(self) -> "Log":
         """Return an independent copy. It takes the same time however long the log is."""
@@ -248,8 +249,10 @@ class Log:
 
     def reopen(self, limits: Limits) -> None:
         """Goes on under these limits. A verdict stands, and no longer ends the session."""
-        result, self.settings = self.summary, self.settings.model_copy(update=dict(limits))
-        self._earlier += (Earlier(**vars(result.quoted), labels=result.labels, stop_reason=self.stop_reason),)
+        self._before_extension = result = self.result
+        self.settings = self.settings.model_copy(update=dict(limits))
+        last = Earlier(**vars(result.quoted), labels=result.labels, stop_reason=self.stop_reason)
+        self._earlier = (*result.earlier, last)
         rules = rules_for(self.settings, self.estimand.questions)
         self.rules = tuple(rule for rule in rules if not (result.verdict and isinstance(rule, Decided)))
         self.stop_reason = self._stored = None
@@ -274,13 +277,15 @@ class Log:
         if self.stop_reason == "decided" and result.verdict is None:
             # Against a bar with an error of its own, a late score could undo the verdict that ended the run.
             result = replace(result, verdict=self._verdict, labels_for_a_verdict=None)
+        if (before := self._before_extension) is not None and _added_nothing(result, before):
+            return replace(with_spending(before, self.spent), stop_reason=self.stop_reason)
         return replace(result, earlier=self._earlier) if self._earlier else result
 
     @property
     def result(self) -> Result:
         """The result as it stands. Groups and further metrics are filled in once the session has finished."""
         result = self.summary
-        if not self.finished or self._stored is not None:
+        if not self.finished or self._stored is not None or len(result.earlier) < len(self._earlier):
             return result
         if self._at_the_finish is None:
             metrics = self.metrics(anytime=result.quoted.interval == "anytime")
@@ -335,6 +340,13 @@ class Log:
                 yield summarise(hull, reason, self.rules, Spent(labels, in_flight=1), self.settings)
         if count:
             yield self.result
+
+
+def _added_nothing(result: Result, before: Result) -> bool:
+    """Whether an extension ended with no new score and no narrower interval, so that `before` stands."""
+    now, then = result.quoted, before.quoted
+    is_no_narrower = now.high - now.low >= then.high - then.low
+    return result.stop_reason is not None and result.labels == before.labels and is_no_narrower
 
 
 def recompute(

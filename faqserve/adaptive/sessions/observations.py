@@ -12,7 +12,7 @@ from faqserve.banks.bank import Bank, Scale
 from faqserve.banks.merging import checked_margins
 from faqserve.checks import checked
 from faqserve.errors import ScoreError, SettingsError, UnknownQuestionError
-from faqserve_client.replies import MAX_OUTPUT_LENGTH
+from faqserve_client._replies.kept import MAX_OUTPUT_LENGTH
 
 T = TypeVar("T")
 

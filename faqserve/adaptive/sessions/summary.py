@@ -65,9 +65,13 @@ def summarise(
         missing=spent.asked - spent.answered,
         waves=spent.waves if settings.waves else None,
     )
-    if settings.history in (None, "none") or settings.guided or (ratio := result.label_ratio) is None:
+    if settings.history in (None, "none") or settings.guided or estimate is None or not result.label_ratio:
         return result
-    return replace(result, history_helped=ratio * _HELPED >= 1)
+    # Scores that are missing or wait their turn come of the calls in flight, and are not the history's doing.
+    if hull.gaps:
+        low, high = hull.without_gaps().fixed_interval()
+        random_labels = estimator.random_sample(estimate, high - low)[0]
+    return replace(result, history_helped=random_labels * _HELPED >= hull.labels)
 
 
 def with_spending(result: Result, spent: Spent) -> Result:

@@ -13,7 +13,7 @@ from faqserve.adaptive.inference.fixed import level_after
 from faqserve.adaptive.sessions.log import Completion, Log
 from faqserve.adaptive.sessions.session import Session
 from faqserve.adaptive.sessions.stopping import StopReason, Width
-from faqserve.adaptive.studies.results import Gate, Overall
+from faqserve.adaptive.studies.results import Gate, Overall, gate_of
 from faqserve.adaptive.studies.settings import SuiteSettings
 from faqserve.banks.bank import Bank, Scale
 
@@ -123,14 +123,14 @@ class Tally:
         estimate = within(self.unclipped, low, high) if scored else None
         return Overall(estimate, low, high, kind, self.labels)  # type: ignore[arg-type]
 
-    def verdict(self, stop_reason: StopReason | None = None) -> Verdict | None:
+    def verdict(self, quoted: Overall) -> Verdict | None:
         """Where the quoted interval lies against the threshold or, in a paired suite without one, against 0.
 
         As in a session, a bar's own error and the interval's add up in squares.
         """
         settings = self._settings
         bar = 0.0 if settings.threshold is None and settings.baseline else settings.threshold
-        if bar is None or (estimate := (quoted := self.overall(stop_reason)).estimate) is None:
+        if bar is None or (estimate := quoted.estimate) is None:
             return None
         half_width = estimate - quoted.low if estimate > bar else quoted.high - estimate
         allowance = bar_allowance(settings.threshold_error, settings.level)
@@ -143,7 +143,7 @@ class Tally:
         settings = self._settings
         if settings.threshold is not None:
             tie = self.exact and not settings.threshold_error
-            return _gate(self.verdict(), self.lower_is_better, tie)
+            return gate_of(self.verdict(self.overall(None)), self.lower_is_better, tie)
         if not self.has_task_gate:
             return None
         gates = {self.task_gate(name) for name in settings.tasks}
@@ -155,7 +155,7 @@ class Tally:
         tie = log.stop_reason == "exhausted" and not task.threshold_error
         # The verdict that ended a task stands, whatever scores came after it.
         verdict = log.summary.verdict if log.stop_reason == "decided" else log.hull.verdict()
-        return _gate(verdict, task.lower_is_better, tie)
+        return gate_of(verdict, task.lower_is_better, tie)
 
 
 def _stratum(log: Log, completion: Completion, weight: float, ends: Sequence[int]) -> strata.Stratum:
@@ -168,9 +168,3 @@ def _stratum(log: Log, completion: Completion, weight: float, ends: Sequence[int
 def _sum_of_intervals(parts: Sequence[strata.Stratum]) -> list[float]:
     ends = [part.weight * np.array(part.estimator.anytime_interval()) for part in parts]
     return list(np.sort(ends, axis=1).sum(axis=0).tolist())
-
-
-def _gate(verdict: Verdict | None, lower_is_better: bool, tie: bool) -> Gate:
-    if verdict is None:
-        return "pass" if tie else "undecided"
-    return "pass" if (verdict == "below") == lower_is_better else "fail"

@@ -89,7 +89,7 @@ class Race(Study[RaceSettings, RaceProgress, Choice]):
             )
             for name in models
         }
-        return Choice(
+        choice = Choice(
             **self._totals(),
             questions=some.log.estimand.questions * len(models),
             best=progress.leader,
@@ -100,6 +100,7 @@ class Race(Study[RaceSettings, RaceProgress, Choice]):
             earlier=tuple(progress.earlier),
             credit=some.settings.credit,
         )
+        return _without_an_empty_extension(choice)
 
     @property
     def milestone(self) -> object:
@@ -371,9 +372,8 @@ class Race(Study[RaceSettings, RaceProgress, Choice]):
                 else f"one of {', '.join(self.limits)}"
             )
             raise SettingsError(f"to extend the race, give {wanted}")
-        self.progress.earlier.append(
-            EarlierChoice(result.best, result.decided, result.tolerance, result.calls)
-        )
+        last = EarlierChoice(result.best, result.decided, result.tolerance, result.calls)
+        self.progress.earlier = [*result.earlier, last]
         if result.best is not None and settings.tolerance < result.tolerance:
             # The race may end again before its next ranking, and a concession is only for its own tolerance.
             standings = self._standings(settings)
@@ -390,3 +390,24 @@ def race_faults(settings: RaceSettings) -> list[str]:
         f"model {name!r} is named {count} times" for name, count in Counter(models).items() if count > 1
     ]
     return faults + spending_faults(settings, len(models), "model")
+
+
+def _without_an_empty_extension(choice: Choice) -> Choice:
+    """An extension that ended with no new score leaves no mark, and does not take a winner away."""
+    if choice.stop_reason is None or not choice.earlier or choice.earlier[-1].calls != choice.calls:
+        return choice
+    before, choice = choice.earlier[-1], replace(choice, earlier=choice.earlier[:-1])
+    if choice.decided or not before.decided or before.best is None:
+        return choice
+    models = {
+        name: replace(own, out_at=None if name == before.best else own.labels)
+        for name, own in choice.models.items()
+    }
+    return replace(
+        choice,
+        best=before.best,
+        decided=True,
+        contenders=[before.best],
+        tolerance=before.tolerance,
+        models=models,
+    )

@@ -15,6 +15,13 @@ _documented = with_config(
 )
 
 
+def gate_of(verdict: Verdict | None, lower_is_better: bool, tie: bool) -> Gate:
+    """Whether a verdict passes. `tie` says that the score is exact, so that no verdict means a draw."""
+    if verdict is None:
+        return "pass" if tie else "undecided"
+    return "pass" if (verdict == "below") == lower_is_better else "fail"
+
+
 @dataclass(frozen=True)
 class Overall(Interval):
     """A suite's overall score. Its interval is always the one that may be quoted."""

@@ -130,7 +130,7 @@ class RoundPlan:
         settings, tally, pace, labels = self._settings, self._tally, self._pace, int(self._have.sum())
         outlook = Outlook(settings, tally, self._claims, self._have, self._most)
         size = pace.longest_round(labels, settings.gated)
-        if settings.threshold is not None and not tally.verdict():
+        if settings.threshold is not None and not tally.verdict(tally.overall(None)):
             size = pace.to_a_verdict(labels, outlook.labels_for_a_verdict, size)
         elif tally.has_task_gate:
             size = float(room.sum())

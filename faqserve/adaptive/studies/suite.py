@@ -176,18 +176,22 @@ class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
         progress, tally = self.progress, self.tally()
         tasks = {name: member.result for name, member in self.members.items()}
         costs = [task.full_run_cost for task in tasks.values()]
-        whole = not progress.failed
+        whole, earlier = not progress.failed, tuple(progress.earlier)
+        overall = tally.overall(progress.stop_reason) if whole else None
+        if self.finished and overall and earlier and _added_nothing(overall, before := earlier[-1]):
+            overall = Overall(before.estimate, before.low, before.high, before.interval, before.labels)
+            earlier = earlier[:-1]
         return SuiteResult(
             **self._totals(),
             questions=sum(task.questions or 0 for task in tasks.values()),
-            overall=tally.overall(progress.stop_reason) if whole else None,
+            overall=overall,
             scale=(tally.scale.low, tally.scale.high),
             tasks=tasks,
-            verdict=tally.verdict(progress.stop_reason) if whole else None,
+            verdict=tally.verdict(overall) if overall else None,
             gate=tally.gate() if whole or self.settings.threshold is None else "undecided",
             full_run_cost=None if None in costs else sum(filter(None, costs), 0.0),
             failed=dict(progress.failed),
-            earlier=tuple(progress.earlier),
+            earlier=earlier,
         )
 
     def _plan(self) -> StopReason | None:
@@ -314,10 +318,14 @@ class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
             if result.overall
             else {"estimate": None, "low": low, "high": high, "interval": "anytime", "labels": result.labels}
         )
-        progress.earlier.append(
-            Earlier(**figures, stop_reason=None if progress.failed else progress.stop_reason)
-        )
-        progress.failed = {}
+        last = Earlier(**figures, stop_reason=None if progress.failed else progress.stop_reason)
+        progress.earlier, progress.failed = [*result.earlier, last], {}
+
+
+def _added_nothing(overall: Overall, before: Earlier) -> bool:
+    """Whether an extension gave no new score and no narrower interval. The earlier result then stands."""
+    is_no_narrower = overall.width >= before.high - before.low
+    return before.estimate is not None and overall.labels == before.labels and is_no_narrower
 
 
 def _check_on_scale(settings: SuiteSettings, banks: list[Any], faults: Faults) -> None:

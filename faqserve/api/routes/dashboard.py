@@ -55,6 +55,8 @@ class Entry(answers.Answer):
     worst_rank: int
     """The ranks that the entry could have, given which intervals overlap."""
     labels: int
+    calls: int | None
+    """For a session, all that were paid for."""
     date: str | None
     tags: list[str]
     session: str | None
@@ -88,8 +90,7 @@ def get_session_report(request: Request, id: str) -> Response:
     from faqserve.reports.session import render_session
 
     sessions = service_of(request).sessions
-    session = sessions.get(id)
-    return report_response(render_session(session, sessions.trajectory(id)["items"], sessions.groups(id)))
+    return report_response(render_session(sessions.with_groups(id), sessions.trajectory(id)["items"]))
 
 
 @router.get("/studies/{id}/report", "read", response_class=HTMLResponse)

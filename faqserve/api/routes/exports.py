@@ -1,16 +1,18 @@
 """Routes that give sessions, studies and leaderboards as tables."""
 
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from fastapi import Request, Response
+from fastapi import Query, Request, Response
 
 from faqserve.api import answers
 from faqserve.api.routing import BankName, Routes, download, json_response, service_of
 from faqserve.reports import exports
 from faqserve.service.leaderboard import leaderboard
+from faqserve.store.records import MAX_NAME_LENGTH
+from faqserve.store.searching import mentions
 from faqserve.tables.spelling import in_words
-from faqserve_client.exports import SUFFIXES, Export, Part
+from faqserve_client._views.exports import SUFFIXES, Export, Part
 
 router = Routes("exports")
 
@@ -40,7 +42,8 @@ def export_session(request: Request, id: str, part: Part = "results", format: Fo
     service = service_of(request)
     session = service.sessions.get(id)
     if part == "results":
-        table = exports.session_table(session["result"], session)
+        lower = service.sessions.is_lower_better(service.sessions.record(id))
+        table = exports.session_table(session["result"], session | {"lower_is_better": lower})
     else:
         table = exports.questions_table({"": service.live.current(id).engine}, None)
     return respond(table, f"session-{session['id']}-{part}", format)
@@ -52,7 +55,7 @@ def export_study(request: Request, id: str, part: Part = "results", format: Form
     service = service_of(request)
     study = service.studies.get(id)
     if part == "results":
-        table = exports.study_table(study["result"], study["settings"])
+        table = exports.study_table(study["result"], study["settings"], study["view"])
     else:
         members = {name: one.engine for name, one in service.studies.remaining_members(id).items()}
         table = exports.questions_table(members, "task" if study["kind"] == "suite" else "model")
@@ -67,8 +70,12 @@ def export_leaderboard(
     request: Request,
     name: BankName,
     average: Literal["weighted", "macro"] = "weighted",
+    search: Annotated[
+        str | None, Query(max_length=MAX_NAME_LENGTH, description="A part of a model's name, or of a tag.")
+    ] = None,
     format: Format = "json",
 ) -> Response:
-    """Export a bank's leaderboard as a table."""
-    table = exports.leaderboard_table(leaderboard(service_of(request), name, average))
-    return respond(table, f"{name}-leaderboard", format)
+    """Export a bank's leaderboard. Ranks are those on the whole board, whatever `search` leaves out."""
+    board = leaderboard(service_of(request), name, average)
+    board["items"] = [entry for entry in board["items"] if mentions([entry["name"], *entry["tags"]], search)]
+    return respond(exports.leaderboard_table(board), f"{name}-leaderboard", format)

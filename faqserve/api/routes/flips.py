@@ -13,8 +13,9 @@ from faqserve.api.routing import Routes, download, json_response, service_of
 from faqserve.reports.page import CONTENT_SECURITY_POLICY
 from faqserve.service.flips import keep_outputs, regression_report
 from faqserve.store.records import Name
-from faqserve_client.flips import render
-from faqserve_client.replies import MAX_OUTPUT_LENGTH
+from faqserve_client._replies.kept import MAX_OUTPUT_LENGTH
+from faqserve_client._views.flips import render
+from faqserve_client._views.model import ResultView
 
 router = Routes("sessions")
 
@@ -33,6 +34,7 @@ class Flips(answers.Answer):
     reference_run: str | None
     """A digest of the log that the reference was read from, if it was."""
     conclusion: str
+    view: ResultView
     level: float
     interval: Literal["fixed", "anytime", "exact"]
     """The kind that the session quotes."""

@@ -40,10 +40,7 @@ class TaskScore(answers.Answer):
     running: bool
     sampled: bool
     results: int
-    """How many the model has on the task.
-
-    This one is its full run, or else its newest finished session, unless a run with holes is more precise.
-    """
+    """How many the model has on the task. This is the one with the narrowest interval."""
 
 
 class ModelScores(answers.Answer):

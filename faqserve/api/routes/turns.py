@@ -47,7 +47,7 @@ async def renew(request: Request, id: str, body: RenewRequest) -> Response:
 @router.put("/sessions/{id}/scorer", "evaluate", answers.Session)
 async def set_scorer(request: Request, id: str, body: ScorerRequest) -> Response:
     """Record what gives a running session's scores, so that no other model adds to them by mistake."""
-    turn = Turn(scorer=body.scorer, replace_scorer=body.replace)
+    turn = Turn(scorer=body.scorer, replace_scorer=body.replace, lower_is_better=body.lower_is_better)
     return json_response((await _take(request, id, turn, body))["session"])
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from faqserve.banks.sampling import UNKNOWN, Sampling
 from faqserve.errors import SettingsError
 from faqserve_client.formats.questions import Question
-from faqserve_client.redaction import public_name
+from faqserve_client.formats.redaction import public_name
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,10 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, Self
 
-from faqserve_client import redaction
-from faqserve_client.advice import advice_on, last_resort
-from faqserve_client.chat import (
+from faqserve_client._clients.blocking import Session
+from faqserve_client._llm.chat import (
     PROVIDERS,
     TIMEOUT_SECONDS,
     ChatCancelledError,
@@ -24,24 +23,29 @@ from faqserve_client.chat import (
     Endpoint,
     Reply,
 )
-from faqserve_client.client import Session
-from faqserve_client.commands import note
+from faqserve_client._llm.throttle import FIRST_LIMIT, Throttle
+from faqserve_client._runner.banks import Benchmark
+from faqserve_client._runner.harness import Harness
+from faqserve_client._runner.options import RunOptions, check_prices, run_options
+from faqserve_client._runner.report import Report
+from faqserve_client._runner.same_model import Fingerprint
+from faqserve_client._runner.sampling import by_temperature, reseeded
+from faqserve_client._runner.single import run_harness
+from faqserve_client._runner.suite import run_suite
+from faqserve_client._scoring.advice import advice_on, last_resort
+from faqserve_client._scoring.batches import Scoring
+from faqserve_client._scoring.failures import Halt, described
+from faqserve_client._scoring.spending import Flags, Meter, Usage, most_usage_of
+from faqserve_client._views.messages import note
 from faqserve_client.errors import CapError, ScoringError
-from faqserve_client.failures import Halt, described
+from faqserve_client.formats import redaction
 from faqserve_client.formats.identity import digest, endpoint_settings
-from faqserve_client.harnesses.banking import Benchmark
 from faqserve_client.harnesses.endpoint.columns import passage_of
 from faqserve_client.harnesses.endpoint.graders import BuiltIn, Grader, pick_grader
 from faqserve_client.harnesses.endpoint.prompts import messages_of
+from faqserve_client.harnesses.endpoint.questions import banks_of_a_suite
 from faqserve_client.harnesses.endpoint.replies import Replies, Watch
-from faqserve_client.harnesses.options import RunOptions, check_prices, run_options
-from faqserve_client.harnesses.run import Harness, Report, run_harness
-from faqserve_client.harnesses.same_model import Fingerprint
-from faqserve_client.harnesses.sampling import by_temperature, reseeded
-from faqserve_client.models import Json, Observation, Question, without_none
-from faqserve_client.pacing import FIRST_LIMIT, Throttle
-from faqserve_client.scoring import Scoring
-from faqserve_client.spending import Flags, Meter, Usage, most_usage_of
+from faqserve_client.types import Json, Observation, Question, without_none
 
 _FLAGS = Flags(
     model="--model and --base-url",
@@ -104,6 +108,8 @@ class EndpointHarness(Harness):
     replies: Replies
     entrant: str | None = None
     """Its name in a race."""
+    suite_task: str | None = None
+    """Its name in a suite."""
     repeats: bool = False
     resumed: bool = False
 
@@ -157,19 +163,30 @@ class EndpointHarness(Harness):
             interruptible=True,
         )
 
-    def supervise(self, session: Session, score: Callable[[], None]) -> Json:
-        self.repeats = session.repeats
-        with self.replies.open():
+    @classmethod
+    def answer_side_by_side(cls, entrants: Sequence[Self]) -> bool:
+        """A server of the user's own that has several of the models may hold only one in memory."""
+        models = {(model.endpoint.base_url, model.model) for one in entrants for model, _ in one.served}
+        hosted = {provider.base_url for provider in PROVIDERS.values()}
+        addresses = [address for address, _ in models if address not in hosted]
+        return len(set(addresses)) == len(addresses)
+
+    @classmethod
+    def supervise(cls, members: Sequence[tuple[Self, Session]], score: Callable[[], None]) -> Json:
+        with members[0][0].replies.open():
             score()
-        if objection := self.objection():
-            objection.session_id = session.id
-            objection.add_note(f"To see the result all the same, add --session {session.id}")
-            raise objection
+        # A run can reach its end on fewer replies without an answer than would have stopped it.
+        for member, session in members:
+            if objection := next(filter(None, (watch.objection() for watch in member._watches)), None):
+                study = objection.study_id = session.info["study"]
+                objection.session_id = None if study else session.id
+                flag = f"--study {study}" if study else f"--session {session.id}"
+                objection.add_note(f"To see the result all the same, add {flag}")
+                raise objection
         return {}
 
-    def objection(self) -> ScoringError | None:
-        """To a run that reached its verdict on fewer replies than would have stopped it."""
-        return next(filter(None, (watch.objection() for watch in self._watches)), None)
+    def attend(self, session: Session) -> None:
+        self.repeats = session.repeats
 
     def _observe(self, side: int, meter: Meter, question: Question) -> Observation:
         question = replace(self._questions[question.id], draw=question.draw)
@@ -187,7 +204,13 @@ class EndpointHarness(Harness):
         graded = Observation.of(bool(verdict) if is_built_in else verdict)
         bill, text = reply.bill + meter.charge_grader(graded), redaction.without_keys(reply.text)
         record: Json = {"id": question.id, "model": self.models[side], "reply": text, "score": graded.score}
-        record |= without_none({"draw": question.draw if self.repeats else None, "entrant": self.entrant})
+        record |= without_none(
+            {
+                "draw": question.draw if self.repeats else None,
+                "entrant": self.entrant,
+                "task": self.suite_task,
+            }
+        )
         self.replies.add(record)
         if objection := self._watches[side].note(reply, has_an_answer):
             meter.carry(bill)
@@ -241,8 +264,10 @@ def evaluate(
     replies: Path | None = None,
     options: RunOptions | None = None,
     **more: Any,
-) -> Report:
+) -> Report[Any]:
     """Evaluate a served model on the questions that the server asks.
+
+    Several banks, as `bank="a,b"` or `bank="TASK=BANK,TASK=BANK"`, make a suite.
 
     Args:
         baseline: A second model, which makes the run paired.
@@ -262,13 +287,10 @@ def evaluate(
     with ExitStack() as stack:
         connect = partial(ChatClient, timeout=timeout, attempts=options.attempts or 6)
         served = [(each, stack.enter_context(connect(each.endpoint))) for each in models]
-        harness = EndpointHarness(
-            served,
-            partial(grading, grader),
-            system,
-            instruction,
-            concurrency,
-            kept,
-            resumed=bool(options.resumed),
-        )
-        return run_harness(harness, options)
+        asking = served, partial(grading, grader), system, instruction, concurrency, kept
+        if (banks := banks_of_a_suite(options)) is None:
+            return run_harness(EndpointHarness(*asking, resumed=bool(options.resumed)), options)
+        tasks = {
+            task: EndpointHarness(*asking, suite_task=task, resumed=bool(options.resumed)) for task in banks
+        }
+        return run_suite(tasks, replace(options, bank=",".join(map("=".join, banks.items()))))

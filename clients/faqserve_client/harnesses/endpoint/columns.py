@@ -13,7 +13,7 @@ from typing import Any
 from faqserve_client.errors import InputError
 from faqserve_client.formats.cells import as_text
 from faqserve_client.formats.identity import digest
-from faqserve_client.models import Question
+from faqserve_client.types import Question
 
 _USUAL_ANSWERS = ("answer", "target", "reference", "gold")
 _OTHER_ANSWERS = (

@@ -3,11 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
-from faqserve_client.chat import TIMEOUT_SECONDS
-from faqserve_client.commands import JsonOption, flags_of, option
-from faqserve_client.errors import InputError
-from faqserve_client.harnesses.choices import Faults
-from faqserve_client.harnesses.commands import (
+from faqserve_client._llm.chat import TIMEOUT_SECONDS
+from faqserve_client._runner.choices import Faults
+from faqserve_client._runner.commands import (
     BaselineModel,
     EntrantsFile,
     LowestWins,
@@ -16,18 +14,19 @@ from faqserve_client.harnesses.commands import (
     pairs,
     repeated,
 )
-from faqserve_client.harnesses.endpoint.adapter import EndpointModel, evaluate
+from faqserve_client._runner.entrants import read_entrants
+from faqserve_client._runner.flags import JsonOption, flags_of, option
+from faqserve_client._runner.options import RunOptions
+from faqserve_client._runner.race import NOT_FOR_RACES
+from faqserve_client.errors import InputError
+from faqserve_client.harnesses.endpoint import adapter
+from faqserve_client.harnesses.endpoint.adapter import EndpointModel
 from faqserve_client.harnesses.endpoint.questions import on_questions
 from faqserve_client.harnesses.endpoint.racing import EndpointEntrant, select_best
-from faqserve_client.harnesses.entrants import read_entrants
-from faqserve_client.harnesses.options import FOR_SUITES, RunOptions
-from faqserve_client.harnesses.race import NOT_FOR_RACES
-from faqserve_client.models import Json, without_none
+from faqserve_client.types import Json, without_none
 
 KeyVariable = Annotated[str | None, option("Holds the endpoint's key.", metavar="VARIABLE")]
-QuestionsFile = Annotated[
-    Path | None, option("A table of questions and answers to make the bank from.", metavar="FILE")
-]
+_QUESTIONS = "A table of questions and answers to make the bank from."
 _ADDRESS = "An address, or openai, deepseek, gemini or huggingface."
 _MODEL = "The model, as the endpoint names it."
 _FOR_TASKS = ("add_questions", "scale", "scale_of")
@@ -64,15 +63,17 @@ def _asking(
     return wording | {"grader": grader, "concurrency": concurrency, "timeout": timeout, "replies": replies}
 
 
-@flags_of(RunOptions, "study", *_FOR_TASKS, *FOR_SUITES)
+@flags_of(RunOptions, *_FOR_TASKS)
 @flags_of(_asking)
-def endpoint(
+def evaluate(
     asking: Json,
     options: RunOptions,
     base_url: Annotated[str, option(_ADDRESS)],
     model: Annotated[str, option(_MODEL)],
     key_env: KeyVariable = None,
-    questions: QuestionsFile = None,
+    questions: Annotated[
+        list[Path] | None, option(f"{_QUESTIONS} Repeat it for a suite.", metavar="FILE")
+    ] = None,
     baseline_model: BaselineModel = None,
     baseline_base_url: Annotated[str | None, option("Its address, if another.")] = None,
     baseline_key_env: KeyVariable = None,
@@ -85,7 +86,8 @@ def endpoint(
         key = baseline_key_env or (None if baseline_base_url else key_env)
         address = baseline_base_url or base_url
         baseline = EndpointModel(baseline_model or model, address, key, wanted.parameters)
-    finish(as_json, evaluate, wanted, baseline=baseline, options=on_questions(questions, options), **asking)
+    options = on_questions(questions or (), options)
+    finish(as_json, adapter.evaluate, wanted, baseline=baseline, options=options, **asking)
 
 
 @flags_of(RunOptions, *_FOR_TASKS, *NOT_FOR_RACES)
@@ -96,7 +98,7 @@ def race(
     base_url: Annotated[str | None, option(_ADDRESS)] = None,
     model: Annotated[str | None, option("The model of entrants that name none, such as prompts.")] = None,
     key_env: KeyVariable = None,
-    questions: QuestionsFile = None,
+    questions: Annotated[Path | None, option(_QUESTIONS, metavar="FILE")] = None,
     entrant: Annotated[list[str] | None, option(f"{_MODEL} Repeat it.")] = None,
     entrants: EntrantsFile = None,
     tolerance: Tolerance = None,
@@ -118,4 +120,11 @@ def race(
         wanted = EndpointModel(served or "", address or "", key, parameters, own.get("price"))
         found[name] = EndpointEntrant(wanted, own.get("system"), own.get("instruction"))
     settings: Json = {"tolerance": tolerance, "lower_is_better": lowest_wins, "faults": faults}
-    finish(as_json, select_best, found, options=on_questions(questions, options), **settings, **asking)
+    finish(
+        as_json,
+        select_best,
+        found,
+        options=on_questions([questions] if questions else (), options),
+        **settings,
+        **asking,
+    )

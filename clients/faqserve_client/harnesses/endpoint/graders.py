@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from faqserve_client import answers
-from faqserve_client.answers.references import UnsuitableError, checked_references, usual_grader
+from faqserve_client._llm import answers
+from faqserve_client._llm.answers.references import UnsuitableError, checked_references, usual_grader
+from faqserve_client._runner.functions import load_function
 from faqserve_client.errors import InputError
 from faqserve_client.harnesses.endpoint.columns import answers_of, choices_of, right_letters
-from faqserve_client.models import Question
-from faqserve_client.plans.grading import load_function
+from faqserve_client.types import Question
 
 Grader = Callable[[Question, str], Any]
 """From a question and the model's reply to a score, or to an `Observation` with what its own calls took."""

@@ -11,7 +11,7 @@ from faqserve_client.harnesses.endpoint.columns import (
     passage_of,
     text_of,
 )
-from faqserve_client.models import Json, Question
+from faqserve_client.types import Json, Question
 
 _INSTRUCTIONS = {
     "choice": 'End your reply with "Answer:" and the letter of the right choice.',

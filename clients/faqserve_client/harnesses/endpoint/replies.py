@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
-from faqserve_client.answers.statements import begins_in_reasoning, ends_reasoning
-from faqserve_client.chat import Reply
-from faqserve_client.commands import check_writable
+from faqserve_client._llm.answers.statements import begins_in_reasoning, ends_reasoning
+from faqserve_client._llm.chat import Reply
+from faqserve_client._runner.flags import check_writable
 from faqserve_client.errors import ScoringError
-from faqserve_client.models import Json
-from faqserve_client.redaction import scrub
+from faqserve_client.formats.redaction import scrub
+from faqserve_client.types import Json
 
 _MOST_WITHOUT_AN_ANSWER = 20
 _FEWEST_TO_JUDGE_BY = 3

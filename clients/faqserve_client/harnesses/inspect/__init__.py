@@ -7,16 +7,16 @@ from importlib import import_module, metadata
 from re import findall
 from typing import Any
 
+from faqserve_client._runner.choices import Faults, PerTask, choice_for
+from faqserve_client._runner.extending import extends_a_study
+from faqserve_client._runner.options import RunOptions, run_options
+from faqserve_client._runner.race import run_race
+from faqserve_client._runner.report import Report
+from faqserve_client._runner.single import run_harness
+from faqserve_client._runner.suite import run_suite
+from faqserve_client._scoring.spending import Price
 from faqserve_client.errors import InputError
-from faqserve_client.harnesses.choices import Faults, PerTask, choice_for
-from faqserve_client.harnesses.extending import extends_a_study
-from faqserve_client.harnesses.options import RunOptions, run_options
-from faqserve_client.harnesses.race import run_race
-from faqserve_client.harnesses.run import Report, run_harness
-from faqserve_client.harnesses.study_run import StudyReport
-from faqserve_client.harnesses.suite import run_suite
-from faqserve_client.spending import Price
-from faqserve_client.study_results import RaceResult, SuiteResult
+from faqserve_client.types import RaceResult, Result, SuiteResult
 
 __all__ = ["InspectEntrant", "evaluate", "evaluate_suite", "select_best"]
 
@@ -35,7 +35,7 @@ def evaluate(
     eval_args: Mapping[str, Any] | None = None,
     options: RunOptions | None = None,
     **more: Any,
-) -> Report:
+) -> Report[Result]:
     """Evaluate a model on the samples that the server asks.
 
     Args:
@@ -54,7 +54,6 @@ def evaluate(
 
     options = run_options(options, more)
     arguments = Arguments.of(eval_args or {}, task_args or {}, epochs)
-    options.check(baseline is not None)
     models = [model] if baseline is None else [model, baseline]
     loaded = [arguments.load(task, arguments.model(each)) for each in models]
     return run_harness(InspectHarness(loaded, _metric_of(loaded, metric), concurrency, options), options)
@@ -81,7 +80,7 @@ def evaluate_suite(
     eval_args: Mapping[str, Any] | None = None,
     options: RunOptions | None = None,
     **more: Any,
-) -> StudyReport[SuiteResult]:
+) -> Report[SuiteResult]:
     """As `evaluate`, for several tasks. Each has its own bank and log, and their mean is the overall score.
 
     A task that keeps failing is withdrawn, and the result's `failed` says why.
@@ -92,11 +91,9 @@ def evaluate_suite(
     """
     models = [model] if baseline is None else [model, baseline]
     options, given = run_options(options, more), (eval_args or {}, task_args or {}, epochs)
-    report = run_tasks(
+    return run_tasks(
         [tasks] if isinstance(tasks, str) else tasks, models, metric, given, concurrency, options, True
     )
-    assert isinstance(report, StudyReport)
-    return report
 
 
 def run_tasks(
@@ -107,21 +104,21 @@ def run_tasks(
     concurrency: int | None,
     options: RunOptions,
     as_a_suite: bool = False,
-) -> Report | StudyReport[SuiteResult]:
+) -> Report[Any]:
     """A suite, unless there turns out to be just one task. `given` is for `Arguments.of`."""
     require_inspect()
     from faqserve_client.harnesses.inspect.adapter import InspectHarness
     from faqserve_client.harnesses.inspect.loading import Arguments
     from faqserve_client.harnesses.inspect.models import Memory, bring
-    from faqserve_client.harnesses.inspect.studies import load_tasks, suite_lineup
+    from faqserve_client.harnesses.inspect.studies import load_tasks, suite_members
 
     arguments, faults = Arguments.of(*given), Faults()
     with closing(Memory()) as memory:
         models = [arguments.model(each, memory) for each in models]
         found, broken = load_tasks(tasks, models, arguments, faults)
         if as_a_suite or len(found) + len(broken) > 1 or options.asks_for_a_suite or extends_a_study(options):
-            lineup = suite_lineup(found, broken, metric, concurrency, options, faults)
-            return run_suite(lineup, list(map(str, models)), options, faults, broken)
+            members = suite_members(found, broken, metric, concurrency, options, faults)
+            return run_suite(members, options, faults, broken)
         faults.refuse()
         # A provider may change a model's name as it loads, and the session takes that name.
         for each in models:
@@ -156,7 +153,7 @@ def select_best(
     options: RunOptions | None = None,
     faults: Faults | None = None,
     **more: Any,
-) -> StudyReport[RaceResult]:
+) -> Report[RaceResult]:
     """Find the best of several models or prompts, to within `tolerance`. The rest is as in `evaluate`.
 
     Args:
@@ -168,7 +165,6 @@ def select_best(
     from faqserve_client.harnesses.inspect.adapter import InspectHarness
     from faqserve_client.harnesses.inspect.loading import Arguments
     from faqserve_client.harnesses.inspect.models import Memory
-    from faqserve_client.harnesses.inspect.studies import RaceLineup
 
     options, faults, members = run_options(options, more), faults or Faults(), {}
     with closing(Memory(one_at_a_time=True)) as memory:
@@ -181,7 +177,7 @@ def select_best(
                 priced = replace(options, price=own.price or options.price)
                 members[name] = InspectHarness(loaded, _metric_of(loaded, metric), concurrency, priced, True)
         broken = len(entrants) - len(members)
-        return run_race(RaceLineup(members), options, tolerance, lower_is_better, faults, broken)
+        return run_race(members, options, tolerance, lower_is_better, faults, broken)
 
 
 def require_inspect() -> None:

@@ -8,18 +8,24 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Self
 
 import inspect_ai
 from inspect_ai.scorer import mean_score
 
-from faqserve_client.calls import CallCancelledError
-from faqserve_client.client import Session
+from faqserve_client._clients.blocking import Session
+from faqserve_client._runner.banks import Benchmark, FurtherMetric
+from faqserve_client._runner.harness import Harness
+from faqserve_client._runner.options import RunOptions
+from faqserve_client._runner.same_model import Fingerprint
+from faqserve_client._scoring.batches import Scoring
+from faqserve_client._scoring.calls import CallCancelledError
+from faqserve_client._scoring.failures import Halt, ScoredFailureError
+from faqserve_client._scoring.spending import Meter
 from faqserve_client.errors import InputError, ScoringError
-from faqserve_client.failures import Halt, ScoredFailureError
 from faqserve_client.formats.aggregates import close
 from faqserve_client.formats.identity import inspect_questions, inspect_settings, weighted
 from faqserve_client.formats.inspect_scores import OURS
-from faqserve_client.harnesses.banking import Benchmark, FurtherMetric
 from faqserve_client.harnesses.inspect import internals
 from faqserve_client.harnesses.inspect.feed import Epoch, Feed
 from faqserve_client.harnesses.inspect.figures import Figure, choose_figure, choose_ratio
@@ -29,12 +35,7 @@ from faqserve_client.harnesses.inspect.ratios import Ratio
 from faqserve_client.harnesses.inspect.sampling import sampling_of
 from faqserve_client.harnesses.inspect.stage import Role, Stage
 from faqserve_client.harnesses.inspect.usage import FLAGS, Ledger, charge, knows_price, most_usage
-from faqserve_client.harnesses.options import RunOptions
-from faqserve_client.harnesses.run import Harness
-from faqserve_client.harnesses.same_model import Fingerprint
-from faqserve_client.models import Json, Observation, Question
-from faqserve_client.scoring import Scoring
-from faqserve_client.spending import Meter
+from faqserve_client.types import Json, Observation, Question
 
 _IDENTIFYING = {"id", "input", "choices", "target"}
 _MOST_IN_FLIGHT = 2000
@@ -50,6 +51,8 @@ def _questions(loaded: Loaded) -> list[Question]:
 
 
 class InspectHarness(Harness):
+    _stage: Stage
+
     def __init__(
         self,
         loaded: Sequence[Loaded],
@@ -216,16 +219,26 @@ class InspectHarness(Harness):
         feed.scores.setdefault(str(sample.id), score)
         return score, metrics
 
-    def supervise(self, session: Session, score: Callable[[], None]) -> Json:
-        if session.finished:
-            return {"logs": []}
+    @classmethod
+    def supervise(cls, members: Sequence[tuple[Self, Session]], score: Callable[[], None]) -> Json:
+        """All tasks run from start to end, so each has one log. In a race, each turn has one instead."""
         stage = Stage()
+        for member, _ in members:
+            member._stage = stage
+
+        def everyone(ledger: Ledger) -> list[Role]:
+            return [role for member, session in members for role in member.roles(session, ledger)]
 
         def cast_and_score() -> None:
-            stage.cast(partial(self.roles, session))
+            if not members[0][0]._in_a_race:
+                stage.cast(everyone)
             score()
 
         return {"logs": stage.run(cast_and_score)}
+
+    def attend(self, session: Session) -> None:
+        if self._in_a_race and not self._stage.is_running(session):
+            self._stage.cast(partial(self.roles, session))
 
     def roles(self, session: Session, ledger: Ledger) -> list[Role]:
         """The task on a new feed for each model, which is then in memory."""

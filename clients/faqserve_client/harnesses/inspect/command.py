@@ -5,9 +5,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from faqserve_client.commands import JsonOption, flags_of, option
-from faqserve_client.harnesses.choices import Faults
-from faqserve_client.harnesses.commands import (
+from faqserve_client._runner.choices import Faults
+from faqserve_client._runner.commands import (
     BaselineModel,
     EntrantsFile,
     LowestWins,
@@ -17,11 +16,12 @@ from faqserve_client.harnesses.commands import (
     pairs,
     repeated,
 )
-from faqserve_client.harnesses.entrants import read_entrants
+from faqserve_client._runner.entrants import read_entrants
+from faqserve_client._runner.flags import JsonOption, flags_of, option
+from faqserve_client._runner.options import RunOptions
+from faqserve_client._runner.race import NOT_FOR_RACES
 from faqserve_client.harnesses.inspect import InspectEntrant, require_inspect, run_tasks, select_best
-from faqserve_client.harnesses.options import RunOptions
-from faqserve_client.harnesses.race import NOT_FOR_RACES
-from faqserve_client.models import Json, without_none
+from faqserve_client.types import Json, without_none
 
 _TASK = "FILE.py, FILE.py@NAME or a package's task."
 _OF_AN_ENTRANT = {
@@ -72,7 +72,7 @@ def _given(
 
 @flags_of(RunOptions)
 @flags_of(_given)
-def inspect(
+def evaluate(
     given: _Given,
     options: RunOptions,
     tasks: Annotated[list[str], typer.Argument(help=f"{_TASK} Several tasks make a suite.")],

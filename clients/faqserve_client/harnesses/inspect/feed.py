@@ -13,14 +13,20 @@ from typing import Any
 
 from inspect_ai import SampleSource, enqueue_sample
 
-from faqserve_client.calls import CallCancelledError, this_call
-from faqserve_client.errors import CapError
-from faqserve_client.failures import PROVIDERS_FAULTS, Halt, Outcome, fault_in, outcome_of, text_and_outcome
+from faqserve_client._scoring.calls import CallCancelledError, this_call
+from faqserve_client._scoring.failures import (
+    PROVIDERS_FAULTS,
+    Halt,
+    Outcome,
+    fault_in,
+    outcome_of,
+    text_and_outcome,
+)
+from faqserve_client.errors import CapError, ModelError
+from faqserve_client.formats.redaction import scrub
 from faqserve_client.harnesses.inspect import internals
 from faqserve_client.harnesses.inspect.loading import Loaded
 from faqserve_client.harnesses.inspect.usage import Ledger, Used
-from faqserve_client.harnesses.run import ModelError
-from faqserve_client.redaction import scrub
 
 _ENDED = "Inspect's task ended early"
 _REQUEST = re.compile(r"(?s)(?:\n|\\n)Request:(?:\n|\\n).*\}(?:\n|\\n){2}")

@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
 
-from faqserve_client.commands import warn
+from faqserve_client._views.messages import warn
 from faqserve_client.errors import InputError
 from faqserve_client.formats.aggregates import close
 from faqserve_client.formats.inspect_scores import to_number

@@ -16,9 +16,9 @@ from inspect_ai.log import (
 )
 
 from faqserve_client.formats.inspect_scores import OURS
+from faqserve_client.formats.redaction import without_keys, without_keys_in
 from faqserve_client.harnesses.inspect import internals
-from faqserve_client.models import Json
-from faqserve_client.redaction import without_keys, without_keys_in
+from faqserve_client.types import Json
 
 
 def _holds_a_key(location: str) -> bool:

@@ -19,10 +19,16 @@ from inspect_ai.model import GenerateConfig
 
 from faqserve_client.errors import InputError
 from faqserve_client.formats.identity import INSPECT_LIMITS
+from faqserve_client.formats.redaction import (
+    register,
+    register_environment,
+    scrub,
+    without_keys,
+    without_named_keys,
+)
 from faqserve_client.harnesses.inspect import internals
 from faqserve_client.harnesses.inspect.models import Memory, load_model
-from faqserve_client.models import Json
-from faqserve_client.redaction import register, register_environment, scrub, without_keys, without_named_keys
+from faqserve_client.types import Json
 
 _OURS_TO_SET = (
     *("limit", "sample_id", "sample_shuffle", "epochs", "fail_on_error", "retry_on_error", "score"),

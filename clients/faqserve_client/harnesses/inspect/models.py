@@ -6,9 +6,9 @@ from typing import Any
 from inspect_ai.model import Model, ModelInfo, get_model, set_model_info
 
 from faqserve_client.errors import ModelError
+from faqserve_client.formats.redaction import register, scrub
 from faqserve_client.harnesses.inspect import internals
-from faqserve_client.models import Json
-from faqserve_client.redaction import register, scrub
+from faqserve_client.types import Json
 
 _LOCAL = ("hf", "vllm", "vllm-completions", "sglang", "transformer_lens", "nnterp")
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from faqserve_client._runner.sampling import Sampling, by_temperature, fresh_seed, reseeded
 from faqserve_client.harnesses.inspect import internals
 from faqserve_client.harnesses.inspect.loading import Loaded
-from faqserve_client.harnesses.sampling import Sampling, by_temperature, fresh_seed, reseeded
 
 
 def sampling_of(loaded: Loaded) -> Sampling:

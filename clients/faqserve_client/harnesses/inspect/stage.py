@@ -10,14 +10,14 @@ from typing import Any
 
 import inspect_ai
 
-from faqserve_client.client import Session
+from faqserve_client._clients.blocking import Session
 from faqserve_client.errors import ClientError, ModelError
 from faqserve_client.formats.inspect_scores import OURS
 from faqserve_client.harnesses.inspect.feed import Feed
 from faqserve_client.harnesses.inspect.headline import write_headline
 from faqserve_client.harnesses.inspect.sampling import fresh_samples
 from faqserve_client.harnesses.inspect.usage import Ledger
-from faqserve_client.models import Json
+from faqserve_client.types import Json
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,10 @@ class Stage:
             self._waiting = ready = Future[None]()
             self._wanted.put((casting, ready))
         ready.result()
+
+    def is_running(self, session: Session) -> bool:
+        """Whether the tasks that were cast last include this session's."""
+        return any(role.session.id == session.id for role in self._roles)
 
     def run(self, score: Callable[[], None]) -> list[str]:
         """`score` must call `cast` before it asks anything. Gives the logs."""

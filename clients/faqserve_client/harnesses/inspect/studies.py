@@ -1,53 +1,13 @@
-"""The tasks of an Inspect suite, and the entrants of a race."""
+"""Loading the tasks of an Inspect suite."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
-from faqserve_client.client import Session
-from faqserve_client.harnesses.choices import Faults, PerTask, by_task, check_named, own_choice
+from faqserve_client._runner.choices import Faults, PerTask, by_task, check_named, own_choice
+from faqserve_client._runner.options import RunOptions
 from faqserve_client.harnesses.inspect.adapter import InspectHarness
 from faqserve_client.harnesses.inspect.loading import Arguments, Loaded
-from faqserve_client.harnesses.inspect.stage import Role, Stage
-from faqserve_client.harnesses.inspect.usage import Ledger
-from faqserve_client.harnesses.options import RunOptions
-from faqserve_client.harnesses.study_run import Lineup
-from faqserve_client.models import Json
-
-
-class SuiteLineup(Lineup):
-    """All the tasks run from start to end, so each has one log."""
-
-    members: Mapping[str, InspectHarness]
-
-    def supervise(self, sessions: Mapping[str, Session], score: Callable[[], None]) -> Json:
-        stage = Stage()
-
-        def everyone(ledger: Ledger) -> list[Role]:
-            return [role for name, own in self.members.items() for role in own.roles(sessions[name], ledger)]
-
-        def cast_and_score() -> None:
-            stage.cast(everyone)
-            score()
-
-        return {"logs": stage.run(cast_and_score)}
-
-
-class RaceLineup(Lineup):
-    """An entrant's task runs for as long as it is its turn, so each turn has a log."""
-
-    members: Mapping[str, InspectHarness]
-    _running: str | None = None
-
-    def attend(self, name: str, session: Session) -> None:
-        if name != self._running:
-            self._stage.cast(partial(self.members[name].roles, session))
-            self._running = name
-
-    def supervise(self, sessions: Mapping[str, Session], score: Callable[[], None]) -> Json:
-        self._stage = Stage()
-        return {"logs": self._stage.run(score)}
 
 
 def load_tasks(
@@ -65,14 +25,14 @@ def load_tasks(
     return found, broken
 
 
-def suite_lineup(
+def suite_members(
     tasks: Sequence[Sequence[Loaded]],
     broken: list[str],
     metric: PerTask,
     concurrency: int | None,
     options: RunOptions,
     faults: Faults,
-) -> SuiteLineup:
+) -> dict[str, InspectHarness]:
     """`broken` gains the tasks that cannot be members."""
     members, metrics = {}, by_task(metric)
     for loaded in tasks:
@@ -85,4 +45,4 @@ def suite_lineup(
             broken.pop()
     with faults.at():
         check_named("--metric", metrics, [*members, *broken])
-    return SuiteLineup(members)
+    return members

@@ -9,8 +9,7 @@ from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-from faqserve_client.errors import CapError
-from faqserve_client.failures import (
+from faqserve_client._scoring.failures import (
     MOST_UNANSWERED,
     described,
     is_out_of_credit,
@@ -18,11 +17,12 @@ from faqserve_client.failures import (
     status_and_text,
     was_never_sent,
 )
+from faqserve_client._scoring.spending import Attempt, Bill, Flags, Meter, Price, Usage, most_prompt_tokens
+from faqserve_client.errors import CapError
+from faqserve_client.formats.redaction import scrub
 from faqserve_client.harnesses.inspect import internals
 from faqserve_client.harnesses.inspect.loading import Loaded
 from faqserve_client.harnesses.inspect.models import Absent
-from faqserve_client.redaction import scrub
-from faqserve_client.spending import Attempt, Bill, Flags, Meter, Price, Usage, most_prompt_tokens
 
 FLAGS = Flags(
     model="--model and its address",

@@ -18,10 +18,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from faqserve_client import redaction
-from faqserve_client.calls import CallCancelledError, this_call
-from faqserve_client.errors import CapError
-from faqserve_client.failures import (
+from faqserve_client._runner.sampling import reseeded
+from faqserve_client._scoring.calls import CallCancelledError, this_call
+from faqserve_client._scoring.failures import (
     LONGEST_WAIT_SECONDS,
     PROVIDERS_FAULTS,
     Halt,
@@ -35,9 +34,18 @@ from faqserve_client.failures import (
     text_and_outcome,
     was_never_sent,
 )
+from faqserve_client._scoring.spending import (
+    Attempt,
+    Flags,
+    Meter,
+    Usage,
+    most_prompt_tokens,
+    most_usage_of,
+    usage_in,
+)
+from faqserve_client.errors import CapError
+from faqserve_client.formats import redaction
 from faqserve_client.harnesses.lm_eval.models import NO_REPLY, wrapped
-from faqserve_client.harnesses.sampling import reseeded
-from faqserve_client.spending import Attempt, Flags, Meter, Usage, most_prompt_tokens, most_usage_of, usage_in
 
 FLAGS = Flags(
     model="model= and base_url= in --model_args",

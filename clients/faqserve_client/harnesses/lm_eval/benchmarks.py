@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from faqserve_client.commands import note
+from faqserve_client._runner.banks import Benchmark, FurtherMetric
+from faqserve_client._views.messages import note
 from faqserve_client.errors import InputError
 from faqserve_client.formats.identity import lm_eval_settings
-from faqserve_client.harnesses.banking import Benchmark, FurtherMetric
 from faqserve_client.harnesses.lm_eval.choosing import name_of
 from faqserve_client.harnesses.lm_eval.scores import Score, denominators, group_average
 from faqserve_client.harnesses.lm_eval.source import Source
-from faqserve_client.models import Json
+from faqserve_client.types import Json
 
 _MOST_METRICS = 32
 

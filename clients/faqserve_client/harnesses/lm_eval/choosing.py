@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from faqserve_client.commands import note
+from faqserve_client._views.messages import note
 from faqserve_client.errors import InputError
 from faqserve_client.formats.identity import metric_name
 from faqserve_client.harnesses.lm_eval.scores import Score, Scores
-from faqserve_client.models import Json
+from faqserve_client.types import Json
 
 _SHARES = re.compile("acc|match|pass")
 """In the names of metrics that lie from 0 to 1, whatever the reply."""

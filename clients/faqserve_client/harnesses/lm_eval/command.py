@@ -8,19 +8,18 @@ from typing import Annotated, Any
 
 import typer
 
-from faqserve_client.commands import JsonOption, flags_of, option
+from faqserve_client._runner.choices import Faults
+from faqserve_client._runner.commands import EntrantsFile, LowestWins, Metric, Tolerance, finish
+from faqserve_client._runner.entrants import named_by_arguments, read_entrants
+from faqserve_client._runner.flags import JsonOption, flags_of, option
+from faqserve_client._runner.options import RunOptions
+from faqserve_client._runner.race import NOT_FOR_RACES
+from faqserve_client._runner.report import Report
 from faqserve_client.errors import InputError
-from faqserve_client.harnesses.choices import Faults
-from faqserve_client.harnesses.commands import EntrantsFile, LowestWins, Metric, Tolerance, finish
-from faqserve_client.harnesses.entrants import named_by_arguments, read_entrants
 from faqserve_client.harnesses.lm_eval.models import LmEvalModel, is_api, require_lm_eval
 from faqserve_client.harnesses.lm_eval.studies import PROMPT_PARTS, LmEvalEntrant
 from faqserve_client.harnesses.lm_eval.task import LmEvalTask
-from faqserve_client.harnesses.options import RunOptions
-from faqserve_client.harnesses.race import NOT_FOR_RACES
-from faqserve_client.harnesses.run import Report
-from faqserve_client.harnesses.study_run import StudyReport
-from faqserve_client.models import Json
+from faqserve_client.types import Json
 
 
 def _both(name: str, help: str, *more: str) -> Any:
@@ -115,7 +114,7 @@ def _given(
 
 @flags_of(RunOptions)
 @flags_of(_given)
-def lm_eval(
+def evaluate(
     given: _Given,
     options: RunOptions,
     baseline_model: Annotated[str | None, _both("baseline_model", "The baseline's kind, if another.")] = None,
@@ -126,7 +125,7 @@ def lm_eval(
         bool | None,
         option(
             "Give each task its own bank and score, or pool all their questions in one mean. "
-            "Left out, several tasks are a suite unless a bank pools them already.",
+            "Left out, several tasks are a suite unless --bank names one bank for them.",
             "--suite/--no-suite",
             show_default=False,
         ),
@@ -143,7 +142,7 @@ def lm_eval(
         own = _lm_eval_arguments("--baseline_model_args", baseline_model_args) | given.trust
         baseline = replace(given.model, model=baseline_model or given.model.model, model_args=own)
 
-    def evaluate() -> Report | StudyReport[Any]:
+    def run_tasks() -> Report[Any]:
         run = task.evaluate_suite if (task.is_a_suite(options) if suite is None else suite) else task.evaluate
         return run(
             given.model,
@@ -154,7 +153,7 @@ def lm_eval(
             log_samples=log_samples,
         )
 
-    finish(as_json, evaluate)
+    finish(as_json, run_tasks)
 
 
 @flags_of(RunOptions, *NOT_FOR_RACES)

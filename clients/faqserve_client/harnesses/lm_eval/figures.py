@@ -7,13 +7,13 @@ from functools import cached_property
 from math import hypot, sqrt
 from statistics import NormalDist
 
+from faqserve_client._views.formatting import metric_scale
 from faqserve_client.formats.identity import storable
 from faqserve_client.harnesses.lm_eval.benchmarks import averages_of
 from faqserve_client.harnesses.lm_eval.choosing import name_of
 from faqserve_client.harnesses.lm_eval.scores import Score
 from faqserve_client.harnesses.lm_eval.source import Source
-from faqserve_client.models import Json
-from faqserve_client.progress import metric_scale
+from faqserve_client.types import Json
 
 _ENDS = ("estimate", "low", "high")
 
@@ -75,7 +75,7 @@ class Figures:
 
     def _error(self, score: Score, own: Json, size: float) -> float:
         """lm-eval's standard error is for the choice of the task's questions. Ours adds the estimate's."""
-        low, high = metric_scale(self.session, name_of(score))
+        low, high = metric_scale(self.session["metrics"].get(name_of(score)), self.session["scale"])
         # This is the variance of scores that are right or wrong, and the most that others can have.
         variance = max((own["estimate"] - low) * (high - own["estimate"]), 0.0)
         ours = (own["high"] - own["low"]) / 2 / NormalDist().inv_cdf((1 + self.session["level"]) / 2)

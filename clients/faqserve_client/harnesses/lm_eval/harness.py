@@ -8,15 +8,22 @@ from contextvars import copy_context
 from dataclasses import dataclass, replace
 from functools import partial
 from statistics import fmean
-from typing import Any
+from typing import Any, Self
 
-from faqserve_client.calls import this_call
-from faqserve_client.client import Client, Session
+from faqserve_client._clients.blocking import Client, Session
+from faqserve_client._runner.banks import Benchmark, bank_name_for, bank_questions, find_bank
+from faqserve_client._runner.harness import Harness
+from faqserve_client._runner.options import RunOptions
+from faqserve_client._runner.same_model import Fingerprint
+from faqserve_client._runner.sampling import fresh_seed
+from faqserve_client._scoring.batches import Scoring
+from faqserve_client._scoring.calls import this_call
+from faqserve_client._scoring.failures import Halt
+from faqserve_client._scoring.spending import Bill, Meter, Usage
 from faqserve_client.errors import InputError, ModelError, ScoringError
-from faqserve_client.failures import Halt
 from faqserve_client.formats.identity import lm_eval_model_name
 from faqserve_client.formats.lm_eval_answers import answer_in
-from faqserve_client.harnesses.banking import Benchmark, bank_name_for, bank_questions, find_bank
+from faqserve_client.formats.redaction import public_name
 from faqserve_client.harnesses.lm_eval import apis
 from faqserve_client.harnesses.lm_eval.benchmarks import (
     averages_of,
@@ -40,14 +47,7 @@ from faqserve_client.harnesses.lm_eval.samples import Output, Samples, sample_ro
 from faqserve_client.harnesses.lm_eval.sampling import reseed_engines, resumed, sampling_of, with_its_own_seed
 from faqserve_client.harnesses.lm_eval.scores import Score, mark, unanswered
 from faqserve_client.harnesses.lm_eval.source import Library, Source
-from faqserve_client.harnesses.options import RunOptions
-from faqserve_client.harnesses.run import Harness
-from faqserve_client.harnesses.same_model import Fingerprint
-from faqserve_client.harnesses.sampling import fresh_seed
-from faqserve_client.models import Json, Observation, Question
-from faqserve_client.redaction import public_name
-from faqserve_client.scoring import Scoring
-from faqserve_client.spending import Bill, Meter, Usage
+from faqserve_client.types import Json, Observation, Question
 
 _VALUES_OF_A_TENSOR = 256
 
@@ -229,8 +229,13 @@ class LmEvalHarness(Harness):
             # The prompts are built, so from here on the seeds decide only the samples.
             seed([fresh_seed() for _ in range(3)])
 
-    def supervise(self, session: Session, score: Callable[[], None]) -> Json:
-        self.attend(session)
+    @classmethod
+    def answer_side_by_side(cls, entrants: Sequence[Self]) -> bool:
+        """Prompts for one model share it."""
+        return all(entrant.wanted == entrants[0].wanted for entrant in entrants)
+
+    @classmethod
+    def supervise(cls, members: Sequence[tuple[Self, Session]], score: Callable[[], None]) -> Json:
         # The run's own line shows the progress from here on.
         with without_bars():
             score()

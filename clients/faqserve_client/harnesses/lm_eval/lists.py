@@ -5,8 +5,8 @@ from contextlib import contextmanager, suppress
 from heapq import nlargest
 from typing import Any, NamedTuple
 
+from faqserve_client._scoring.batches import MAX_BATCH
 from faqserve_client.harnesses.lm_eval.models import USUAL_LIST, LmEvalModel, is_api, wrapped
-from faqserve_client.scoring import MAX_BATCH
 
 _BATCHES_IN_A_LIST = 8
 """lm-eval sorts a list by length, so the batches of a longer one need less padding."""

@@ -8,11 +8,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from faqserve_client._runner.choices import PerTask
 from faqserve_client.errors import InputError, ModelError
-from faqserve_client.harnesses.choices import PerTask
+from faqserve_client.formats.redaction import register, scrub
 from faqserve_client.harnesses.lm_eval.models import seeded
-from faqserve_client.models import Json
-from faqserve_client.redaction import register, scrub
+from faqserve_client.types import Json
 
 
 @dataclass(frozen=True, eq=False)

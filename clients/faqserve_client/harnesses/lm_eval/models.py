@@ -14,10 +14,9 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-from faqserve_client.errors import InputError
+from faqserve_client.errors import InputError, ModelError
+from faqserve_client.formats.redaction import register, register_environment, scrub
 from faqserve_client.harnesses.lm_eval.undisturbed import in_eval_mode
-from faqserve_client.harnesses.run import ModelError
-from faqserve_client.redaction import register, register_environment, scrub
 
 NO_REPLY = "<faqserve: no reply> "
 """Starts what stands in for a reply that is not the model's. The cause follows."""

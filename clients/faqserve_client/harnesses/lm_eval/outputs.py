@@ -7,25 +7,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from faqserve_client.client import Client
-from faqserve_client.commands import warn
+from faqserve_client._clients.blocking import Client
+from faqserve_client._runner.banks import bank_questions
+from faqserve_client._runner.report import Report
+from faqserve_client._views.messages import warn
 from faqserve_client.errors import ClientError
 from faqserve_client.formats.identity import former_ids, lm_eval_model_name
 from faqserve_client.formats.inspect_scores import OURS
-from faqserve_client.harnesses.banking import bank_questions
+from faqserve_client.formats.redaction import public, without_named_keys
 from faqserve_client.harnesses.lm_eval.figures import Figures
 from faqserve_client.harnesses.lm_eval.harness import LmEvalHarness
 from faqserve_client.harnesses.lm_eval.loading import TaskArguments
 from faqserve_client.harnesses.lm_eval.models import LmEvalModel
 from faqserve_client.harnesses.lm_eval.samples import Output, Samples
-from faqserve_client.harnesses.run import Report
-from faqserve_client.harnesses.study_run import StudyReport
-from faqserve_client.models import Json
-from faqserve_client.redaction import public, without_named_keys
-
-R = TypeVar("R", Report, StudyReport[Any])
+from faqserve_client.types import Json, Result
 
 WARNING = (
     "The questions were chosen adaptively, so the plain mean of the samples is biased. "
@@ -68,11 +65,11 @@ class Writer:
     def __init__(self, output: Output) -> None:
         self.output, self._date, self._began = output, time.time(), time.perf_counter()
 
-    def write(self, report: R, harnesses: Mapping[str, LmEvalHarness]) -> R:
+    def write(self, report: Report[Any], harnesses: Mapping[str, LmEvalHarness]) -> Report[Any]:
         """One set of files for each model. The report gains their `logs`."""
         options = next(iter(harnesses.values())).options
         failed: Mapping[str, str]
-        if isinstance(report, Report):
+        if isinstance(report.result, Result):
             view, sessions, failed = report.session, dict.fromkeys(harnesses, report.session_id), {}
             names, again = [view["model"], view["baseline"]], f"--session {view['id']}"
         else:

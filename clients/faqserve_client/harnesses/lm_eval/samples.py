@@ -11,8 +11,8 @@ from typing import Any
 
 from faqserve_client.errors import InputError
 from faqserve_client.formats.inspect_scores import OURS
-from faqserve_client.models import Json
-from faqserve_client.redaction import public, without_keys_in
+from faqserve_client.formats.redaction import public, without_keys_in
+from faqserve_client.types import Json
 
 _JOURNALS = ".faqserve"
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from faqserve_client._runner.sampling import Sampling, by_temperature, fresh_seed, reseeded
 from faqserve_client.harnesses.lm_eval.models import LmEvalModel, is_api
-from faqserve_client.harnesses.sampling import Sampling, by_temperature, fresh_seed, reseeded
 
 _HEED_DO_SAMPLE = ("hf", "hf-auto", "huggingface", "hf-multimodal", "vllm", "vllm-vlm", "trtllm")
 """SGLang is not among them: it drops `do_sample`, and samples at any temperature above 0."""

@@ -10,7 +10,7 @@ from typing import Any
 
 from faqserve_client.errors import InputError
 from faqserve_client.formats.aggregates import close, macro_weights, trials, weighted_mean, weights_of
-from faqserve_client.models import Json
+from faqserve_client.types import Json
 
 Score = tuple[str, str]
 """A metric and a filter."""

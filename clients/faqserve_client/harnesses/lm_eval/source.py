@@ -18,7 +18,7 @@ from faqserve_client.harnesses.lm_eval.choosing import Menu
 from faqserve_client.harnesses.lm_eval.loading import Index, TaskArguments
 from faqserve_client.harnesses.lm_eval.models import without_bars
 from faqserve_client.harnesses.lm_eval.scores import Scores
-from faqserve_client.models import Json, Question
+from faqserve_client.types import Json, Question
 
 _MOST_TEMPLATES = 64
 

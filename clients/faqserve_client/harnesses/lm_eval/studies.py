@@ -1,21 +1,18 @@
 """The members of an lm-eval suite, and the entrants of a race."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from faqserve_client.client import Session
+from faqserve_client._runner.choices import Faults, by_task, check_named, choice_for, own_choice
+from faqserve_client._runner.options import RunOptions
+from faqserve_client._scoring.spending import Price
 from faqserve_client.errors import InputError
-from faqserve_client.harnesses.choices import Faults, by_task, check_named, choice_for, own_choice
 from faqserve_client.harnesses.lm_eval.harness import LmEvalHarness, Memory
 from faqserve_client.harnesses.lm_eval.loading import short_name
-from faqserve_client.harnesses.lm_eval.models import refuse_ranks, without_bars
+from faqserve_client.harnesses.lm_eval.models import refuse_ranks
 from faqserve_client.harnesses.lm_eval.samples import Output
 from faqserve_client.harnesses.lm_eval.source import Library, Source
-from faqserve_client.harnesses.options import RunOptions
-from faqserve_client.harnesses.study_run import Lineup
-from faqserve_client.models import Json
-from faqserve_client.spending import Price
 
 PROMPT_PARTS: Mapping[str, type] = {
     "system_instruction": str,
@@ -38,24 +35,6 @@ class LmEvalEntrant:
     price: Price | None = None
 
 
-class LmEvalLineup(Lineup):
-    members: Mapping[str, LmEvalHarness]
-
-    @property
-    def side_by_side(self) -> bool:
-        """Prompts for one model share it."""
-        first, *others = self.members.values()
-        return all(other.wanted == first.wanted for other in others)
-
-    def attend(self, name: str, session: Session) -> None:
-        self.members[name].attend(session)
-
-    def supervise(self, sessions: Mapping[str, Session], score: Callable[[], None]) -> Json:
-        with without_bars():
-            score()
-        return {}
-
-
 def _parts(source: Source, label: str, *within: str) -> Iterator[tuple[Source, tuple[str, ...]]]:
     """A group whose tasks share no score comes apart. Each part has its name, and those of its groups."""
     if source.group is None or source.menu.means or len(source.tasks) < 2:
@@ -65,14 +44,14 @@ def _parts(source: Source, label: str, *within: str) -> Iterator[tuple[Source, t
             yield from _parts(child, child.name, label, *within)
 
 
-def suite_lineup(
+def suite_members(
     library: Library,
     models: Sequence[Any],
     memory: Memory,
     options: RunOptions,
     faults: Faults,
     output: Output | None = None,
-) -> tuple[LmEvalLineup, list[str]]:
+) -> tuple[dict[str, LmEvalHarness], list[str]]:
     """With the names that could not be loaded."""
     parts: dict[str, tuple[Source, tuple[str, ...]]] = {}
     index, broken = library.index, []
@@ -102,17 +81,17 @@ def suite_lineup(
         members[label] = LmEvalHarness(
             library, source, label, *choices, models, memory, options, in_a_suite=True, output=output
         )
-    return LmEvalLineup(members), broken
+    return members, broken
 
 
-def race_lineup(
+def race_members(
     library: Library,
     label: str,
     entrants: Mapping[str, Any],
     memory: Memory,
     options: RunOptions,
     faults: Faults,
-) -> LmEvalLineup:
+) -> dict[str, LmEvalHarness]:
     arguments, members = library.arguments, {}
     choices: tuple[str | None, str | None] = None, None
     with faults.at():
@@ -131,4 +110,4 @@ def race_lineup(
             members[name] = LmEvalHarness(
                 library, source, label, *choices, [entrant.model], memory, own, in_a_race=True
             )
-    return LmEvalLineup(members)
+    return members

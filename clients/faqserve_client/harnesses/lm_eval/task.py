@@ -7,14 +7,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from faqserve_client.client import Client
-from faqserve_client.commands import note, warn
-from faqserve_client.errors import InputError, ModelError
-from faqserve_client.harnesses.banking import bank_name_for, find_bank
-from faqserve_client.harnesses.choices import EVERY_TASK, Faults, by_task, choice_for
-from faqserve_client.harnesses.extending import extends_a_study
-from faqserve_client.harnesses.lm_eval.choosing import Menu
-from faqserve_client.harnesses.lm_eval.harness import LmEvalHarness, Memory, model_name
+from faqserve_client._runner.choices import Faults, choice_for
+from faqserve_client._runner.extending import extends_a_study
+from faqserve_client._runner.options import RunOptions, run_options
+from faqserve_client._runner.race import run_race
+from faqserve_client._runner.report import Report
+from faqserve_client._runner.single import run_harness
+from faqserve_client._runner.suite import run_suite
+from faqserve_client.errors import InputError
+from faqserve_client.harnesses.lm_eval.harness import LmEvalHarness, Memory
 from faqserve_client.harnesses.lm_eval.loading import TaskArguments, short_name
 from faqserve_client.harnesses.lm_eval.models import (
     LmEvalModel,
@@ -26,13 +27,8 @@ from faqserve_client.harnesses.lm_eval.models import (
 from faqserve_client.harnesses.lm_eval.outputs import Writer
 from faqserve_client.harnesses.lm_eval.samples import Output
 from faqserve_client.harnesses.lm_eval.source import Library
-from faqserve_client.harnesses.lm_eval.studies import race_lineup, suite_lineup
-from faqserve_client.harnesses.options import RunOptions, run_options
-from faqserve_client.harnesses.race import run_race
-from faqserve_client.harnesses.run import Report, run_harness
-from faqserve_client.harnesses.study_run import StudyReport
-from faqserve_client.harnesses.suite import run_suite
-from faqserve_client.study_results import RaceResult, SuiteResult
+from faqserve_client.harnesses.lm_eval.studies import race_members, suite_members
+from faqserve_client.types import RaceResult, Result, SuiteResult
 
 _CHOICES = ("metric", "filter")
 
@@ -52,7 +48,7 @@ class LmEvalTask(TaskArguments):
         output_path: str | Path | None = None,
         log_samples: bool = False,
         **more: Any,
-    ) -> Report:
+    ) -> Report[Result]:
         """Evaluate a model on the questions that the server asks. Several tasks are pooled in one bank.
 
         Args:
@@ -66,7 +62,6 @@ class LmEvalTask(TaskArguments):
         """
         options = run_options(options, more)
         models = _checked_models(model, baseline, named=options.name or options.session)
-        options.check(baseline is not None)
         output = Output.of(output_path, log_samples)
         writer = output and Writer(output)
         with self._running(options, tokenizer, questions_per_batch) as memory:
@@ -89,7 +84,7 @@ class LmEvalTask(TaskArguments):
         output_path: str | Path | None = None,
         log_samples: bool = False,
         **more: Any,
-    ) -> StudyReport[SuiteResult]:
+    ) -> Report[SuiteResult]:
         """As `evaluate`, but each task or group has its own bank and score. Their mean is the overall one.
 
         A task that keeps failing is withdrawn, and the result's `failed` says why.
@@ -99,9 +94,9 @@ class LmEvalTask(TaskArguments):
         output = Output.of(output_path, log_samples)
         writer = output and Writer(output)
         with self._running(options, tokenizer, questions_per_batch) as memory:
-            lineup, broken = suite_lineup(self._library, models, memory, options, faults, output)
-            report = run_suite(lineup, list(map(model_name, models)), options, faults, broken)
-            return writer.write(report, lineup.members) if writer else report
+            members, broken = suite_members(self._library, models, memory, options, faults, output)
+            report = run_suite(members, options, faults, broken)
+            return writer.write(report, members) if writer else report
 
     def select_best(
         self,
@@ -114,7 +109,7 @@ class LmEvalTask(TaskArguments):
         options: RunOptions | None = None,
         faults: Faults | None = None,
         **more: Any,
-    ) -> StudyReport[RaceResult]:
+    ) -> Report[RaceResult]:
         """Find the best of several models or prompts, to within `tolerance`.
 
         Args:
@@ -126,30 +121,15 @@ class LmEvalTask(TaskArguments):
         options, faults = run_options(options, more), faults or Faults()
         require_lm_eval()
         with self._running(options, tokenizer, questions_per_batch) as memory:
-            lineup = race_lineup(self._library, self._label, entrants, memory, options, faults)
-            broken = len(entrants) - len(lineup.members)
-            return run_race(lineup, options, tolerance, lower_is_better, faults, broken)
+            members = race_members(self._library, self._label, entrants, memory, options, faults)
+            broken = len(entrants) - len(members)
+            return run_race(members, options, tolerance, lower_is_better, faults, broken)
 
     def is_a_suite(self, options: RunOptions) -> bool:
-        """For a command line that does not say. Release 0.1.0 pooled any tasks that share a score."""
+        """Whether a command line that does not say means a suite. One named bank pools the tasks."""
         if options.asks_for_a_suite or extends_a_study(options):
             return True
-        if options.bank or options.resumed:
-            return False
-        if len(self.names) == 1:
-            return self.has_several_scores()
-        if any(by_task(getattr(self, how)).keys() - {EVERY_TASK} for how in _CHOICES):
-            return True
-        with Client(options.url, options.token) as client:
-            pooled = find_bank(client, bank_name_for(self._label))
-        if pooled is not None:
-            note(f"the bank {pooled['name']!r} pools these tasks in one mean. For a suite, give --suite")
-        elif not options.guided and self._share_one_score():
-            warn(
-                "these tasks run as a suite, whose overall score is the mean of the tasks. Release 0.1.0 "
-                "took the mean over all their questions: give --no-suite for that, or --suite for this"
-            )
-        return pooled is None
+        return not (options.bank or options.resumed) and (len(self.names) > 1 or self.has_several_scores())
 
     def has_several_scores(self) -> bool:
         """Whether it names several tasks, or a group whose tasks share no score."""
@@ -159,18 +139,6 @@ class LmEvalTask(TaskArguments):
             return True
         source = self._library.load(self.names)
         return len(source.tasks) > 1 and not source.menu.means
-
-    def _share_one_score(self) -> bool:
-        library = self._library
-        try:
-            found = [match for name in self.names for match in library.index.matches(name)]
-            sources = [library.load([task]) for match in found for task in library.index.untagged(match)]
-            menu = Menu(self._label, [scores for source in sources for scores in source.scores.values()])
-            metric, filter = (by_task(getattr(self, how)).get(EVERY_TASK) for how in _CHOICES)
-            return len(menu.choose(metric, filter, (), {}, lenient=False)) == 1
-        except (InputError, ModelError):
-            # The suite reports these, with all its other faults.
-            return False
 
     @cached_property
     def _library(self) -> Library:

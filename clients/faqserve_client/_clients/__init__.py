@@ -1,0 +1,1 @@
+"""The blocking and the asynchronous client, and their one-call ways to evaluate."""

@@ -1,0 +1,1 @@
+"""Requests to a server, and the handles of its sessions and studies. Both clients share these."""

@@ -1,0 +1,1 @@
+"""Asking a chat endpoint, and grading its replies."""

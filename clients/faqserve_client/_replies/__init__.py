@@ -1,0 +1,1 @@
+"""Models' replies on this machine, for regression reports."""

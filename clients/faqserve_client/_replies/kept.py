@@ -1,0 +1,89 @@
+"""Models' replies on this machine: those of the runners' sessions, and where rows' logs lie."""
+
+import json
+import os
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import platformdirs
+
+from faqserve_client.formats.redaction import without_keys
+
+MAX_OUTPUT_LENGTH = 20_000
+"""Characters of one reply, on a server, in the cache and in a report."""
+KEPT_DAYS = 90
+
+
+def clipped(text: str, most: int = MAX_OUTPUT_LENGTH) -> str:
+    """A reply as it may be stored: without keys, and if long without its middle, as the answer comes last."""
+    text = without_keys(text).replace("\0", "\ufffd").encode(errors="replace").decode()
+    if len(text) <= most:
+        return text
+    half = (most - 40) // 2
+    return f"{text[:half]}\n[{len(text) - 2 * half:,} characters left out]\n{text[-half:]}"
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("FAQSERVE_CACHE") or platformdirs.user_cache_dir("faqserve")).expanduser()
+
+
+def _file(key: str, suffix: str) -> Path:
+    """A key comes from the server, and must not lead out of the folder."""
+    return cache_folder() / "replies" / f"{re.sub(r'[^0-9A-Za-z]', '_', key)[:100]}{suffix}"
+
+
+def _append(file: Path, entry: object) -> None:
+    """Replies only adorn a report, so a cache that cannot be written stops no run."""
+    with suppress(OSError):
+        if not file.exists():
+            file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            for old in file.parent.glob("*.replies") if file.suffix == ".replies" else ():
+                if old.stat().st_mtime < time.time() - KEPT_DAYS * 86400:
+                    old.unlink(missing_ok=True)
+            file.touch(mode=0o600)
+        with file.open("a", encoding="utf-8") as stream:
+            # The break comes first, since a kill may have cut the last line short.
+            stream.write(f"\n{json.dumps(entry)}")
+
+
+def _entries(file: Path) -> list[list[object]]:
+    found = []
+    with suppress(OSError), file.open("rb") as stream:
+        for line in stream:
+            with suppress(ValueError):
+                found.append(json.loads(line))
+    return [entry for entry in found if isinstance(entry, list)]
+
+
+def keep(session_id: str, side: int, question: str, reply: str) -> None:
+    _append(_file(session_id, ".replies"), [side, question, clipped(reply)])
+
+
+def kept(session_id: str, side: int) -> dict[str, str]:
+    """By question id. A later reply stands, since an earlier one's score never reached the server."""
+    entries = (entry for entry in _entries(_file(session_id, ".replies")) if len(entry) == 3)
+    return {str(question): str(reply) for own, question, reply in entries if own == side}
+
+
+def keep_untold(session_id: str, lines: bytes) -> Path:
+    """Saves scores that did not reach the server in a new file, which only this user can read."""
+    file = _file(session_id, f"-untold-{time.time_ns()}.jsonl")
+    file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    file.touch(mode=0o600)
+    file.write_bytes(lines)
+    return file
+
+
+def remember_logs(sources: Mapping[str, str]) -> None:
+    """By the digest of each run, the file that it was read from."""
+    for run, source in sources.items():
+        if log_of(run) != (path := Path(source).resolve()):
+            _append(_file(run, ".log"), [str(path)])
+
+
+def log_of(run: str) -> Path | None:
+    entries = [entry for entry in _entries(_file(run, ".log")) if entry]
+    return Path(str(entries[-1][0])) if entries else None

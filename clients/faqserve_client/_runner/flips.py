@@ -1,0 +1,109 @@
+"""Fetching a regression report, and filling in the replies that this machine has."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from faqserve_client._clients.blocking import Session
+from faqserve_client._http.steps import drive
+from faqserve_client._http.transport import segment
+from faqserve_client._replies import kept as replies
+from faqserve_client._replies.logged import replies_in
+from faqserve_client._runner.flags import option
+from faqserve_client._runner.options import OutputOptions, format_of
+from faqserve_client._views import flips
+from faqserve_client._views.messages import warn
+from faqserve_client.errors import ClientError, InputError
+from faqserve_client.formats.identity import facts_in, metric_name
+from faqserve_client.types import Json
+
+_SENT_AT_ONCE = 25
+
+
+def write_report(reports: list[Json], path: Path, most: int | None = None) -> None:
+    Path(path).write_text(flips.render(reports, format_of(path), most), encoding="utf-8")
+
+
+@dataclass(frozen=True)
+class Wanted:
+    reference: Annotated[
+        str | None, option("A row of the history or a session, if not the baseline, reference or parent.")
+    ] = None
+    logs: Annotated[Path | None, option("The model's logs, if a runner did not keep its replies here.")] = (
+        None
+    )
+    reference_logs: Annotated[
+        Path | None, option("The reference's logs, if they are not where `faqserve bank add` read them.")
+    ] = None
+    send_outputs: Annotated[bool, option("Let the server keep these replies.", "--send-outputs")] = False
+    lower_is_better: Annotated[bool, option("Count a higher score as worse.", "--lower-is-better")] = False
+
+
+def _metric_of(session: Session) -> str | None:
+    """Only a runner's session names its own. Any other stands for the bank's score."""
+    if named := facts_in(session.info["tags"]).get("metric"):
+        return named
+    path = f"/v1/banks/{segment(session.info['bank'])}"
+    asking = session._client._request("GET", path, params={"version": session.info["bank_version"]})
+    return metric_name(drive(asking, session._perform)["settings"])
+
+
+def report_of(session: Session, wanted: Wanted) -> Json:
+    """With the replies that can be found. For those that cannot, the report and a warning say why."""
+    report = session.flips(wanted.reference, lower_is_better=wanted.lower_is_better or None)
+    metric, paired = _metric_of(session), session.info["baseline"] is not None
+    theirs = session.id if paired else report["reference_session"]
+    remembered = report["reference_run"] and replies.log_of(report["reference_run"])
+    sides = (
+        ("", "the model's", "--logs", replies.kept(session.id, 0), wanted.logs, None),
+        (
+            *("reference_", "the reference's", "--reference-logs"),
+            replies.kept(theirs, report["reference_side"]) if theirs else {},
+            *(wanted.reference_logs, remembered),
+        ),
+    )
+    for prefix, whose, flag, found, given, known in sides:
+        lacking = [flip for flip in report["questions"] if flip[f"{prefix}output"] is None]
+        scores = {
+            flip["question"]: flip[f"{prefix}score"] for flip in lacking if flip["question"] not in found
+        }
+        cause = "they are not on this machine"
+        if given is not None and scores:
+            found |= replies_in(given, scores, metric)
+        elif known and scores:
+            try:
+                found |= replies_in(known, scores, metric)
+            except InputError as error:
+                cause = str(error) if known.exists() else f"its logs are gone from {known.parent}"
+        for flip in lacking:
+            flip[f"{prefix}output"] = found.get(flip["question"])
+        if missing := len(scores.keys() - found.keys()):
+            cause = "the logs lack them" if given is not None or (known and found) else cause
+            warn(f"{missing:,} of {whose} replies are missing: {cause}. Name its logs with {flag}")
+            # The report may be published, so it names no path.
+            words = f"{missing:,} of {whose} replies were not found, so they are not shown."
+            report["notes"].append(words)
+            report["view"]["notes"].append(words)
+        sending = [flip["question"] for flip in lacking if wanted.send_outputs and flip["question"] in found]
+        for start in range(0, len(sending), _SENT_AT_ONCE):
+            outputs = {id: found[id] for id in sending[start : start + _SENT_AT_ONCE]}
+            session.send_replies(outputs, report["reference"] if prefix else None)
+    return report
+
+
+def report_changes(sessions: Sequence[Session], options: OutputOptions) -> None:
+    """Write the reports that a run's options ask for, on each session that has a model to compare with."""
+    if not (options.report or options.send_outputs):
+        return
+    compared = [one for one in sessions if any(map(one.info.get, ("baseline", "reference", "parent")))]
+    if options.report and not compared:
+        warn("no report is written, since the run has no baseline, reference or parent")
+    try:
+        reports = [report_of(one, Wanted(send_outputs=options.send_outputs)) for one in compared]
+    except ClientError as error:
+        # The verdict stands, and its exit code must get through.
+        warn(f"no report of what changed is possible: {error}")
+        return
+    for path in (options.report or ()) if reports else ():
+        write_report(reports, path)

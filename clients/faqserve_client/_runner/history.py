@@ -1,0 +1,217 @@
+"""History that a task's bank borrows: a public one, a carried file's, or another bank's."""
+
+import hashlib
+import io
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from faqserve_client._clients.blocking import Client
+from faqserve_client._runner.banks import (
+    Benchmark,
+    Settled,
+    bank_name_for,
+    bank_questions,
+    fitted,
+    questions_file,
+)
+from faqserve_client._runner.options import RunOptions
+from faqserve_client._views.messages import note, warn
+from faqserve_client._views.progress import LiveLine
+from faqserve_client.errors import (
+    AccessError,
+    ApiError,
+    InputError,
+    InvalidRequestError,
+    JobError,
+    NotFoundError,
+)
+from faqserve_client.types import Json
+
+_MOST_TASK_NAMES = 80
+_MOST_NAMED = 5
+
+
+class History:
+    """What `--history` asks for, over all the tasks of one command. End with `conclude`."""
+
+    def __init__(self, client: Client, options: RunOptions) -> None:
+        """Refuses a name that stands for nothing, and changes nothing on the server."""
+        self._client, self._progress = client, options.progress
+        # A run that goes on keeps its version of the bank.
+        self._wanted = "none" if options.resumed else str(options.history or "none")
+        self._entry: Json | None = None
+        self._file: bytes | None = None
+        self._pulled: dict[str, str] = {}
+        self._stopped: str | None = None
+        """Why no history is to be had for any task."""
+        self._refusals: dict[str, str] = {}
+        self._uncovered: list[str] = []
+        if self._wanted not in ("auto", "none"):
+            self._look_up(self._wanted)
+
+    def _look_up(self, name: str) -> None:
+        if name.endswith(".faqbank"):
+            try:
+                self._file = Path(name).read_bytes()
+            except OSError as error:
+                raise InputError(f"--history {name}: cannot be opened: {error.strerror}") from None
+            if not zipfile.is_zipfile(io.BytesIO(self._file)):
+                raise InputError(f"--history {name}: the file is cut short, or is no .faqbank")
+            return
+        entries = {entry["name"]: entry for entry in self._client.catalog(())}
+        self._entry = entries.get(name)
+        if self._entry is None and not self._exists(name):
+            listed = f"The catalogue has {', '.join(entries)}"
+            raise InputError(f"--history {name!r} is no public history, bank or .faqbank file. {listed}")
+
+    def _exists(self, name: str) -> bool:
+        with suppress(NotFoundError):
+            return bool(self._client.bank(name))
+        return False
+
+    def _donors(self, benchmark: Benchmark, bank: str) -> Iterator[str]:
+        """The banks to borrow from, the best first. One is fetched only if the one before it is refused."""
+        if self._wanted == "none" or self._stopped:
+            return
+        if self._file is not None:
+            yield from self._carried(self._file)
+        elif self._entry is not None:
+            yield from self._pull(self._entry)
+        elif self._wanted != "auto":
+            yield self._wanted
+        else:
+            entries = self._client.catalog(_task_names(benchmark, bank))
+            self._uncovered += [] if entries else [bank]
+            for entry in entries:
+                yield from () if self._stopped else self._pull(entry)
+
+    def _carried(self, content: bytes) -> Iterator[str]:
+        path = Path(self._wanted)
+        # Named by its content, so that a file is added once, and a changed one is never mixed with it.
+        name = f"{bank_name_for(f'carried.{path.stem}')}-{hashlib.sha256(content).hexdigest()[:8]}"
+        try:
+            if not self._exists(name):
+                self._client.add_bank(name, (path.name, content), wait=False)
+                note(f"added {path} as the bank {name!r}")
+        except (AccessError, InputError) as error:
+            self._stopped = f"{path} cannot be added: {error}"
+        else:
+            yield name
+
+    def _pull(self, entry: Json) -> Iterator[str]:
+        name = entry["name"]
+        if (bank := entry["bank"] or self._pulled.get(name)) is None:
+            size = f"{entry['bytes'] / 1e6:,.1f} MB"
+            title = f"pulling the public history {name!r} from {entry['source']}: {size}, {entry['licence']}"
+            if not self._progress:
+                note(title)
+            line, ending = LiveLine(self._progress, title), "not pulled"
+            try:
+                bank = self._client.pull(
+                    name,
+                    f"public.{name}",
+                    lambda share, step: line.update(f"{share:.0%} {step}"),
+                    # To lend, a bank need not be fitted.
+                    wait=False,
+                )["name"]
+                ending = f"pulled to the bank {bank!r}"
+            except (ApiError, JobError) as error:
+                # Another command may have pulled it meanwhile.
+                bank = next((each["bank"] for each in self._client.catalog(()) if each["name"] == name), None)
+                self._stopped = None if bank else f"{name!r} could not be pulled: {error}"
+                ending = f"found in the bank {bank!r}" if bank else ending
+            finally:
+                line.close(ending)
+        if bank is not None:
+            self._pulled[name] = bank
+            yield bank
+
+    def _add_borrower(self, name: str, donor: str, **upload: object) -> Json:
+        # The fit can take a while, and the run would seem to hang.
+        note(f"matching the questions of {name!r} to {donor!r}, and fitting its history")
+        return self._client.add_bank(name, donor=donor, **upload)  # type: ignore[arg-type]
+
+    def _borrow(self, name: str, benchmark: Benchmark, now: str | None, **upload: object) -> Json | None:
+        """The bank's new version, unless it has nothing new to borrow from. `now` is its donor."""
+        for donor in self._donors(benchmark, name):
+            if donor in (name, now):
+                return None
+            try:
+                bank = self._add_borrower(name, donor, **upload)
+            except AccessError as error:
+                self._stopped = f"bank {name!r} cannot be made to borrow from {donor!r}: {error}"
+            except InvalidRequestError as error:
+                self._refusals.setdefault(name, f"{name!r} cannot borrow from {donor!r}: {error}")
+            else:
+                self._refusals.pop(name, None)
+                return bank
+        return None
+
+    def make(self, name: str, benchmark: Benchmark, scale: tuple[float, float] | None) -> Json:
+        """A new bank of the task's questions, which borrows if it can."""
+        upload: Json = {"questions": questions_file(benchmark.questions), "settings": benchmark.settings}
+        bank, lender = None, benchmark.lender
+        # The user's own bank goes before a public history that nobody named.
+        if lender is None or self._wanted != "auto":
+            bank = self._borrow(name, benchmark, None, scale=scale, **upload)
+        if bank is None and lender is not None:
+            try:
+                bank = self._add_borrower(name, lender.name, scale=scale, **upload)
+            except InvalidRequestError as error:
+                refusal = InputError(lender.refusal)
+                refusal.add_note(f"Nor can the task borrow its history: {error}")
+                raise refusal from None
+        return bank or self._client.add_bank(name, scale=scale, **upload)
+
+    def lend(self, settled: Settled, benchmark: Benchmark) -> Settled:
+        """The same, on a fitted version of the bank that borrows if it is to. Says what it borrows."""
+        bank = settled.bank
+        left_alone = self._wanted == "none" or (self._wanted == "auto" and bank["donor"])
+        if not (left_alone or settled.made or "catalog" in bank["settings"]):
+            # An older bank lacks the keys by which questions are matched. Its own weights must stand.
+            keys = {question.id: question.data for question in benchmark.questions}
+            questions = [
+                replace(own, data={**own.data, **keys.get(settled.task_ids.get(own.id, own.id), {})})
+                for own in bank_questions(self._client, bank)
+            ]
+            upload = {"questions": questions_file(questions)} if keys else {}
+            bank = self._borrow(bank["name"], benchmark, bank["donor"], **upload) or bank
+        bank = fitted(self._client, bank)
+        if borrowing := borrowing_of(bank):
+            note(borrowing["sentence"])
+            for warning in borrowing["warnings"]:
+                warn(warning)
+        return settled._replace(bank=bank)
+
+    def conclude(self) -> None:
+        """One warning, however many tasks go without."""
+        if self._uncovered:
+            note(f"no public history covers {_some(self._uncovered, ', ')}")
+        if causes := [*filter(None, [self._stopped]), *self._refusals.values()]:
+            warn(f"going on without that history, which only costs labels: {_some(causes, '; ')}")
+
+
+def _some(names: Sequence[str], between: str) -> str:
+    more = len(names) - _MOST_NAMED
+    return between.join([*names[:_MOST_NAMED], *[f"and {more:,} more"] * (more > 0)])
+
+
+def _task_names(benchmark: Benchmark, bank: str) -> list[str]:
+    """A runner without tasks has only the bank's name, or the name of the file that it was made from."""
+    subtasks = [question.id.rpartition("/")[0] for question in benchmark.questions]
+    names = [*subtasks, *str(benchmark.settings.get("task") or "").split(",")]
+    return list(dict.fromkeys(filter(None, names)))[:_MOST_TASK_NAMES] or [bank.partition(".")[0]]
+
+
+def borrowing_of(bank: Json) -> Json | None:
+    found: Json | None = (bank.get("summary") or {}).get("borrowing")
+    return found
+
+
+def credit_of(banks: Sequence[Json]) -> str | None:
+    """The public sources of these banks' borrowed history, each once."""
+    credits = ((borrowing_of(bank) or {}).get("credit") for bank in banks)
+    return "; ".join(dict.fromkeys(filter(None, credits))) or None

@@ -1,0 +1,113 @@
+"""What a run gives back."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Generic, Literal, TypeVar
+
+from faqserve_client._clients.blocking import Session, Study
+from faqserve_client._runner.gate import bar_of
+from faqserve_client._runner.usage import usage_line
+from faqserve_client._views.markdown import as_markdown
+from faqserve_client._views.model import Fact, ResultView, code_span
+from faqserve_client._views.terminal import as_text
+from faqserve_client.errors import EXIT_FAILURE
+from faqserve_client.formats.identity import facts_in
+from faqserve_client.types import Json, RaceResult, Result, SuiteResult, without_none
+
+R = TypeVar("R", Result, SuiteResult, RaceResult)
+Gate = Literal["pass", "fail", "undecided"]
+EXIT_CODES = {None: 0, "pass": 0, "decided": 0, "fail": 1, "undecided": 3, "incomplete": EXIT_FAILURE}
+
+
+@dataclass(frozen=True)
+class Report(Generic[R]):
+    """What a run of one task, a suite or a race found."""
+
+    info: Json = field(repr=False)
+    """The session or the study as the server describes it, with its settings."""
+    result: R
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """What this process knows beside: the `metric`; for a gate `passes`, `reference` and `margin`; under a
+    failure rule `failed` and `failed_as`; the `credit` for public history; a harness's `logs`; `usage`."""
+
+    @staticmethod
+    def of(run: Session | Study, details: Mapping[str, Any]) -> "Report[Any]":
+        """Read the run afresh, and report how it stands."""
+        run.refresh()
+        known: Json = {}
+        if isinstance(run, Session):
+            bar = bar_of(run.info)
+            known = {"metric": facts_in(run.info["tags"]).get("metric")}
+            known["passes"] = bar and ("at most" if bar.at_most else "at least")
+        result: Any = run.result
+        return Report(run.info, result, without_none(known) | dict(details))
+
+    @property
+    def session(self) -> Json:
+        """`info`, for a run of one task."""
+        return self.info
+
+    @property
+    def study(self) -> Json:
+        """`info`, for a suite or a race."""
+        return self.info
+
+    @property
+    def session_id(self) -> str:
+        """The id by which a run of one task is resumed or extended."""
+        return str(self.info["id"])
+
+    @property
+    def study_id(self) -> str:
+        """The id by which a suite or a race is resumed or extended."""
+        return str(self.info["id"])
+
+    @property
+    def gate(self) -> Gate | None:
+        """None for a race, and for a run without a bar."""
+        if isinstance(self.result, SuiteResult):
+            return self.result.gate
+        gate: Gate | None = self.info["view"]["outcome"] if isinstance(self.result, Result) else None
+        return gate
+
+    @property
+    def exit_code(self) -> int:
+        """The command's: 0, or 1 for a failed gate, 3 if undecided, and 4 if a task could not be run."""
+        return EXIT_CODES[self.info["view"]["outcome"]]
+
+    @property
+    def view(self) -> ResultView:
+        """The result in the server's words, with what this process spent."""
+        return ResultView.from_dict(self.info["view"]).with_facts(list(self._facts()))
+
+    def to_dict(self) -> Json:
+        """All of it, as `--json` prints it."""
+        return {**self.info, "gate": self.gate, **self.details}
+
+    def to_text(self) -> str:
+        """The result for a terminal, with where the harness left its logs."""
+        logs = self.details.get("logs", ())
+        # Each turn of a race has a log.
+        places = {Path(log).parent for log in logs} if isinstance(self.result, RaceResult) else logs
+        return as_text(self.view.with_facts([Fact("Log", code_span(place)) for place in places]))
+
+    def to_markdown(self) -> str:
+        """The result for a pull request."""
+        return as_markdown(self.view)
+
+    def write_summary(self, path: Path | None) -> None:
+        """Write `to_markdown` to the file, if one is named."""
+        if path is not None:
+            Path(path).write_text(self.to_markdown(), encoding="utf-8")
+
+    def _facts(self) -> Iterator[Fact]:
+        details = self.details
+        if isinstance(failed := details.get("failed"), Mapping):
+            counts = (f"{count:,} of {code_span(name)}" for name, count in failed.items())
+            yield Fact("Failed calls", ", ".join(counts), "scored by the failure rule")
+        elif failed:
+            scores = " or ".join(f"{score:g}" for score in details["failed_as"])
+            yield Fact("Failed calls", f"{failed:,}, scored {scores}")
+        if "usage" in details:
+            yield Fact("Usage", usage_line(details["usage"]))

@@ -1,0 +1,365 @@
+"""Counting the tokens and the money that a model's calls take."""
+
+import asyncio
+import operator
+import threading
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self, TypeVar
+
+from faqserve_client._scoring.calls import CallCancelledError, this_call
+from faqserve_client.errors import CapError
+from faqserve_client.types import CAPS, Json, Observation
+
+Price = tuple[float, float]
+"""For a million tokens in, and a million out."""
+
+
+SHORTFALLS = {
+    "out_of_tokens": "ran out of tokens",
+    "refused": "ended in a refusal or at a content filter",
+    "empty": "had no text",
+    "no_answer": "gave no answer that the grader could find",
+}
+"""The replies that are the model's own failures. They are graded, and counted for the report."""
+
+_TEMPLATE_TOKENS = 256
+_LOOK_AGAIN_SECONDS = 0.02
+_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+_Number = TypeVar("_Number", int, float)
+
+
+@dataclass(frozen=True)
+class Usage:
+    requests: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(*map(operator.add, vars(self).values(), vars(other).values()))
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def cost_at(self, price: Price) -> float:
+        return (price[0] * self.input_tokens + price[1] * self.output_tokens) / 1e6
+
+
+def usage_in(answer: Any) -> Usage:
+    """Of one answer in OpenAI's form or in Anthropic's."""
+    counts = answer.get("usage") if isinstance(answer, dict) else None
+    stated = counts.items() if isinstance(counts, dict) else ()
+    given = {name: count for name, count in stated if type(count) is int and count >= 0}
+    prompt = given.get("prompt_tokens", given.get("input_tokens", 0))
+    output = given.get("completion_tokens", given.get("output_tokens", 0))
+    # Gemini bills thinking as output, but counts it only in the total.
+    return Usage(1, prompt, max(output, given.get("total_tokens", 0) - prompt))
+
+
+def most_prompt_tokens(text: str) -> int:
+    """A bound for any tokenizer: no token is shorter than a byte, and a chat template adds a few more."""
+    return len(text.encode(errors="replace")) + _TEMPLATE_TOKENS
+
+
+def most_usage_of(request: Mapping[str, Any]) -> Usage | None:
+    """The most that a request in OpenAI's form can take, if it sends only text and limits the reply."""
+    limits = [request[name] for name in _LIMITS if request.get(name) is not None]
+    replies = [request.get(name) or 1 for name in ("n", "best_of")]
+    contents = [message.get("content") for message in request.get("messages", ())]
+    parts = [part for content in contents if isinstance(content, list) for part in content]
+    only_text = all(isinstance(part, Mapping) and part.get("type") == "text" for part in parts)
+    if not limits or not only_text or not all(type(count) is int and count > 0 for count in limits + replies):
+        return None
+    prompt = request.get("prompt")
+    prompts = len(prompt) if isinstance(prompt, list) and prompt and not isinstance(prompt[0], int) else 1
+    # Parameters such as `tools` become a part of the prompt.
+    return Usage(
+        1, _most_tokens_in(request) + _TEMPLATE_TOKENS * prompts, max(limits) * max(replies) * prompts
+    )
+
+
+def _most_tokens_in(value: Any) -> int:
+    if isinstance(value, Mapping):
+        return sum(len(str(name)) + _most_tokens_in(own) for name, own in value.items())
+    if isinstance(value, list | tuple):
+        return sum(map(_most_tokens_in, value))
+    return len(value.encode(errors="replace")) if isinstance(value, str) else 1
+
+
+def _plus(one: _Number | None, other: _Number | None) -> _Number | None:
+    return one if other is None else other + (one or 0)
+
+
+@dataclass(frozen=True)
+class Bill:
+    """None is an amount that is not known."""
+
+    cost: float | None = None
+    tokens: int | None = None
+
+    def __add__(self, other: "Bill | Observation") -> "Bill":
+        return Bill(_plus(self.cost, other.cost), _plus(self.tokens, other.tokens))
+
+    def split(self, parts: int) -> list["Bill"]:
+        """Evenly, in whole tokens."""
+        cost, tokens = self.cost and self.cost / parts, self.tokens
+        return [Bill(cost, tokens and (tokens + place) // parts) for place in range(parts)]
+
+
+@dataclass(frozen=True)
+class Flags:
+    """What a runner's command calls the settings that a message may tell the user to change."""
+
+    model: str
+    key: str
+    timeout: str
+    concurrency: str
+    system: str
+    max_tokens: str
+    temperature: str
+    other: str
+    """With {} for the name of a request's field."""
+
+    def of(self, field: str) -> str:
+        if field.lower().startswith("max") and field.lower().endswith("tokens"):
+            return self.max_tokens
+        return self.temperature if field.lower() == "temperature" else self.other.format(field)
+
+
+class Purse:
+    """What is left under the caps of a session or a study. Its models and their threads share one.
+
+    The server leaves room for one call for each question that it hands out. It cannot foresee a retry, a
+    probe or an agent's next turn, so each request sets aside the most that it can take before it is sent.
+    """
+
+    def __init__(self, settings: Mapping[str, Any], spent: Bill) -> None:
+        self.caps = {name: settings[cap] for name, cap in CAPS.items() if settings.get(cap) is not None}
+        self.spent_before = spent
+        self._left = {
+            name: most * (1 + 1e-9) - (getattr(spent, name) or 0) for name, most in self.caps.items()
+        }
+        self._lock, self._holders = threading.Lock(), 0
+        self.ran_out = False
+
+    def hold(self, most: Bill) -> bool:
+        """False if there is no room until other requests end. Raises `CapError` if there will be none."""
+        with self._lock:
+            short = [name for name, left in self._left.items() if (getattr(most, name) or 0) > left]
+            if short and not self._holders:
+                self.ran_out, name = True, short[0]
+                raise CapError(
+                    f"{flag_of(name)} {self.caps[name]:g} leaves {max(self._left[name], 0):.4g}, and the "
+                    f"next call may take {getattr(most, name):.4g}. Raise it, or lower the token limit"
+                )
+            if not short:
+                self._holders += 1
+                self._add(most, -1)
+            return not short
+
+    def release(self, held: Bill | None, spent: Bill) -> None:
+        with self._lock:
+            self._holders -= held is not None
+            self._add(held or Bill(), 1)
+            self._add(spent, -1)
+
+    def _add(self, bill: Bill, sign: int) -> None:
+        for name in self._left:
+            self._left[name] += sign * (getattr(bill, name) or 0)
+
+
+def shortfalls_in_words(counts: Mapping[str, Any]) -> str:
+    return ", ".join(f"{counts[name]:,} {words}" for name, words in SHORTFALLS.items() if counts.get(name))
+
+
+def flag_of(amount: str) -> str:
+    return f"--{CAPS[amount].replace('_', '-')}"
+
+
+class Attempt:
+    """One request, as a context manager that waits for room under the caps.
+
+    Say what came of it with `answered` or `lost`. Otherwise it was refused or never sent, and is free.
+    """
+
+    def __init__(self, meter: "Meter", most: Usage | None, price: Price | None = None) -> None:
+        """`price` is for another model than the meter's, such as a grader."""
+        self._meter, self._price = meter, price or meter.price
+        self._most, self._purse = most, meter.purse
+        self._held = self._bill(most) if most and self._purse else None
+        self._spent, self.is_answered = Bill(), False
+
+    def _bill(self, usage: Usage) -> Bill:
+        return Bill(self._price and usage.cost_at(self._price), usage.tokens)
+
+    def _must_wait(self) -> bool:
+        return self._purse is not None and self._held is not None and not self._purse.hold(self._held)
+
+    def __enter__(self) -> Self:
+        while self._must_wait():
+            this_call().pause(_LOOK_AGAIN_SECONDS)
+            if this_call().cancelled:
+                raise CallCancelledError
+        return self
+
+    async def __aenter__(self) -> Self:
+        while self._must_wait():
+            await asyncio.sleep(_LOOK_AGAIN_SECONDS)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._purse is not None:
+            self._purse.release(self._held, self._spent)
+
+    async def __aexit__(self, *_: object) -> None:
+        self.__exit__()
+
+    def answered(self, usage: Usage) -> None:
+        """The caller still has to `charge` the meter, which it may do for several requests at once."""
+        self._spent, self.is_answered = self._bill(usage), True
+        self._meter.saw(usage)
+
+    def lost(self, *, cancelled: bool = False) -> None:
+        """It was sent, and no answer came. The provider may bill it all the same."""
+        self._spent = self._held or Bill()
+        self._meter.lose(_Lost(self._most, self._price, cancelled, self._held is not None))
+
+
+@dataclass(frozen=True)
+class _Lost:
+    most: Usage | None
+    price: Price | None
+    cancelled: bool
+    under_a_cap: bool
+
+
+class Meter:
+    """One model's spending in this process. Safe to share between threads."""
+
+    def __init__(
+        self,
+        price: Price | None = None,
+        *,
+        counts_tokens: bool = True,
+        knows_prices: bool = False,
+        flags: Flags | None = None,
+    ) -> None:
+        self.price, self.counts_tokens, self.priced = price, counts_tokens, knows_prices or price is not None
+        self.flags = flags
+        """Of a runner that calls a provider."""
+        self.usage, self.total = Usage(), Bill()
+        self.cancelled = self.unanswered = 0
+        """Requests that the run hung up on, and those that timed out or broke off."""
+        self.shortfalls: Counter[str] = Counter()
+        self.has_answered = False
+        self.most: Usage | None = None
+        """The most that one question can take, where the runner knows that."""
+        self.purse: Purse | None = None
+        self._untold, self._lock = Bill(), threading.RLock()
+        self._seen, self._longest_reply = Usage(), 0
+        self._lost: list[_Lost] = []
+
+    def charge(self, usage: Usage, cost: float | None = None) -> Bill:
+        """Adds calls to the totals. Without `cost`, the price gives it."""
+        # No real answer takes no tokens, so that is a provider which does not count them.
+        tokens = None if usage.requests and not usage.tokens else usage.tokens
+        if cost is None and tokens is not None and self.price is not None:
+            cost = usage.cost_at(self.price)
+        bill = Bill(cost, tokens)
+        with self._lock:
+            self.usage, self.total = self.usage + usage, self.total + bill
+        return bill
+
+    def charge_grader(self, spent: Observation) -> Bill:
+        """Adds what a grader says that its own calls took. Its cost alone must not pass for the whole."""
+        bill = Bill(spent.cost if self.priced else None, spent.tokens)
+        with self._lock:
+            self.total += bill
+        if self.purse is not None:
+            self.purse.release(None, bill)
+        return bill
+
+    def count(self, outcome: str) -> None:
+        """Notes how one of the model's own replies ended."""
+        with self._lock:
+            self.has_answered = True
+            self.shortfalls.update([outcome] if outcome in SHORTFALLS else [])
+
+    def saw(self, usage: Usage) -> None:
+        with self._lock:
+            if usage.tokens:
+                self._seen += usage
+                self._longest_reply = max(self._longest_reply, usage.output_tokens)
+
+    def lose(self, lost: _Lost) -> None:
+        with self._lock:
+            self._lost.append(lost)
+            self.cancelled += lost.cancelled
+            self.unanswered += not lost.cancelled
+
+    def charge_lost(self) -> None:
+        """Charges the requests that got no answer. It is put off until answers have shown what they take."""
+        with self._lock:
+            while self._lost:
+                usage = self._estimate(lost := self._lost.pop())
+                self.carry(
+                    self.charge(usage, usage.cost_at(lost.price) if lost.price and usage.tokens else None)
+                )
+
+    def _estimate(self, lost: _Lost) -> Usage:
+        """One that timed out counts as the longest reply so far, and under a cap as the longest possible."""
+        seen = self._seen
+        if not seen.requests or (lost.under_a_cap and not lost.cancelled):
+            return lost.most or Usage(1)
+        reply = round(seen.output_tokens / seen.requests) if lost.cancelled else self._longest_reply
+        usual, most = Usage(1, round(seen.input_tokens / seen.requests), reply), lost.most
+        return Usage(*map(min, vars(usual).values(), vars(most or usual).values()))
+
+    def carry(self, unscored: Bill | Observation) -> None:
+        """The server takes money only with a score, so what a failed call cost goes with the next one."""
+        with self._lock:
+            self._untold += unscored
+
+    def settle(self, observation: Observation) -> Observation:
+        with self._lock:
+            self.has_answered = True
+            self.charge_lost()
+            untold, self._untold = self._untold, Bill()
+        bill = Bill(untold.cost or None, untold.tokens or None) + observation
+        return replace(observation, cost=bill.cost, tokens=bill.tokens)
+
+
+def keep_to_caps(meters: Iterable[Meter], settings: Mapping[str, Any], spent: Bill) -> None:
+    """From now on these models send no request that could pass a session's or a study's caps."""
+    purse = Purse(settings, spent)
+    for meter in meters:
+        meter.purse = purse if purse.caps else None
+
+
+def account_of(meters: Iterable[Meter]) -> Json:
+    """What these models took in this process. A count that is 0 is left out."""
+    meters = list(meters)
+    for meter in meters:
+        meter.charge_lost()
+    costs = [0.0 if m.priced and not m.usage.requests else m.total.cost for m in meters]
+    usage, total = sum((m.usage for m in meters), Usage()), sum((m.total for m in meters), Bill())
+    further: Json = {name: sum(getattr(m, name) for m in meters) for name in ("cancelled", "unanswered")}
+    further["grader_tokens"] = (total.tokens or 0) - usage.tokens
+    further |= sum((meter.shortfalls for meter in meters), Counter[str]())
+    if further.get("out_of_tokens") and meters[0].flags:
+        further["token_limit_flag"] = meters[0].flags.max_tokens
+    if purse := meters[0].purse:
+        all_in = purse.spent_before + total
+        passed = {
+            name: most
+            for name, most in purse.caps.items()
+            if (getattr(all_in, name) or 0) > most * (1 + 1e-9)
+        }
+        further |= {
+            "caps_passed": {CAPS[name]: most for name, most in passed.items()},
+            "held_back": purse.ran_out,
+        }
+    cost = None if None in costs else sum(filter(None, costs), 0.0)
+    return asdict(usage) | {"cost": cost} | {name: value for name, value in further.items() if value}

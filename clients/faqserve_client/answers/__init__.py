@@ -1,6 +1,0 @@
-"""Grading a model's reply against a reference. The endpoint runner and `run-plan` both grade with this."""
-
-from faqserve_client.answers.grading import GRADERS, grade
-from faqserve_client.answers.statements import without_reasoning
-
-__all__ = ["GRADERS", "grade", "without_reasoning"]

@@ -1,0 +1,3 @@
+from faqserve_client.cli import main
+
+main()

@@ -1,0 +1,74 @@
+"""How a command ends: one message for an expected error, and an exit code that no gate can mistake."""
+
+import codecs
+import io
+import os
+import sys
+import traceback
+from typing import Any
+
+import typer
+from typer.core import TyperGroup
+
+from faqserve_client.errors import EXIT_BAD_INPUT, EXIT_FAILURE, ClientError, InputError
+from faqserve_client.formats.redaction import scrub
+
+_PLAIN_SIGNS = str.maketrans({"−": "-", "±": "+/-", "×": "x", "≥": ">=", "≤": "<=", "…": "...", "→": "->"})
+
+
+def _print_error(message: str, error: BaseException) -> None:
+    print(scrub("\n".join([message, *getattr(error, "__notes__", ())])), file=sys.stderr)
+
+
+class SafeExitGroup(TyperGroup):
+    """Typer exits with 1 on a closed pipe or an aborted prompt, which a gate would read as a verdict."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            result = super().invoke(ctx)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise typer.Exit(EXIT_FAILURE) from None
+        except (EOFError, typer.Abort):
+            print("error: aborted", file=sys.stderr)
+            raise typer.Exit(EXIT_FAILURE) from None
+        except KeyboardInterrupt as interrupt:
+            _print_error("interrupted", interrupt)
+            raise
+        except Exception as error:
+            # Typer's complaint about a stray word quotes it, and it may be the end of --model_args.
+            if isinstance(getattr(error, "message", None), str) and hasattr(error, "exit_code"):
+                vars(error)["message"] = scrub(vars(error)["message"])
+            raise
+        return result
+
+
+def _spell_out(error: UnicodeError) -> tuple[str, int]:
+    """What stands for characters that the output's encoding lacks, as that of Windows lacks most."""
+    assert isinstance(error, UnicodeEncodeError)
+    plain = error.object[error.start : error.end].translate(_PLAIN_SIGNS)
+    return plain.encode("ascii", "backslashreplace").decode(), error.end
+
+
+def run_app(
+    app: typer.Typer,
+    bad_input: tuple[type[Exception], ...] = (),
+    failures: tuple[type[Exception], ...] = (),
+) -> None:
+    """Run a command. An error that is expected gets one message, and only a bug gets a traceback."""
+    expected: tuple[type[Exception], ...] = (ClientError, OSError, *bad_input, *failures)
+    codecs.register_error("spell-out", _spell_out)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="spell-out")
+    try:
+        app()
+    except MemoryError:
+        print("error: there is not enough memory for this input", file=sys.stderr)
+        sys.exit(EXIT_FAILURE)
+    except expected as error:
+        _print_error(f"error: {error}", error)
+        sys.exit(EXIT_BAD_INPUT if isinstance(error, (InputError, *bad_input)) else EXIT_FAILURE)
+    except Exception:
+        print(scrub(traceback.format_exc()), end="", file=sys.stderr)
+        sys.exit(EXIT_FAILURE)

@@ -1,0 +1,264 @@
+"""Any other harness: `start`, `ask`, `tell` and `gate`, with JSON Lines on pipes or a spreadsheet."""
+
+import json
+import shlex
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+from faqserve_client._clients.blocking import Client, Session
+from faqserve_client._http.session_handle import Asked, Observations
+from faqserve_client._http.steps import drive
+from faqserve_client._replies.kept import keep_untold
+from faqserve_client._runner.banks import Benchmark
+from faqserve_client._runner.commands import show_report
+from faqserve_client._runner.flags import JsonOption, check_writable, connect, flags_of, option
+from faqserve_client._runner.harness import Harness
+from faqserve_client._runner.options import FOR_SUITES, RunOptions
+from faqserve_client._runner.report import Report
+from faqserve_client._runner.single import SingleRun
+from faqserve_client._scoring.batches import MAX_BATCH, Scoring, checked_observation
+from faqserve_client._views.messages import note, print_result, warn
+from faqserve_client.cli.runs import SessionId
+from faqserve_client.cli.sheets import check_new_sheet, read_sheet, write_sheet
+from faqserve_client.errors import ClientError, InputError, ScoringError, UnreachableError
+from faqserve_client.types import CAPS, Json, Observation, Question
+
+_PREFIXES = ("", "baseline_")
+_ONLY_FOR_RUNNERS = (
+    "same_model",
+    "session",
+    "add_questions",
+    "scale",
+    "attempts",
+    "summary",
+    "progress",
+    "report",
+    "send_outputs",
+    "retire_questions",
+)
+_PRICES = ("price", "baseline_price")
+_FURTHER = ("extend", "study", "scale_of", *FOR_SUITES)
+_LONGEST_LEASE_SECONDS = 366 * 86400
+"""Nothing renews a lease in a pipe, so one that ended would have a slow question paid for twice."""
+
+
+class _Piped(Harness):
+    """Stands for the user's own program, which takes the bank's questions and grades as it likes."""
+
+    def __init__(self, models: Sequence[str]) -> None:
+        self.name, self.task, self.models = "pipes", None, models
+
+    def benchmark(self, recorded: Json, stored: Callable[[], list[Question]]) -> Benchmark:
+        return Benchmark({})
+
+    def load(self) -> Scoring:
+        raise InputError("this session is scored through `ask` and `tell`")
+
+
+@flags_of(RunOptions, "name", "baseline_name", *_ONLY_FOR_RUNNERS, *_PRICES, *_FURTHER, "guided")
+def start(
+    options: RunOptions,
+    model: Annotated[str, option("The model's name.")],
+    baseline: Annotated[str | None, option("A second model, which makes the session paired.")] = None,
+    lease_seconds: Annotated[
+        float | None, option("Ask a question again after this long. Left out, only `ask --reclaim` does.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Start a session for `ask` and `tell`, and print its id."""
+    with Client(options.url, options.token) as client:
+        run = SingleRun(client, _Piped([model] if baseline is None else [model, baseline]), options)
+        session = run.start_for_others(_LONGEST_LEASE_SECONDS if lease_seconds is None else lease_seconds)
+    print_result(as_json, session.info, session.id)
+
+
+def _next_questions(session: Session, count: int, reclaim: bool, wait: float) -> list[Question]:
+    deadline = time.monotonic() + wait
+    while not (questions := session.ask(count, reclaim=reclaim)) and not session.finished:
+        if time.monotonic() >= deadline:
+            raise ClientError(
+                f"the session waits for the scores of {len(session.info['pending']):,} questions. "
+                "Tell them, or take them back with --reclaim"
+            )
+        time.sleep(session.retry_after)
+    return questions
+
+
+@flags_of(connect)
+def ask(
+    client: Client,
+    session_id: SessionId,
+    count: Annotated[int, option("The most questions to ask for.", min=1, max=MAX_BATCH)] = 1,
+    sheet: Annotated[
+        Path | None, option("Write a .xlsx or .csv to fill in, not JSON Lines.", metavar="FILE")
+    ] = None,
+    reclaim: Annotated[bool, option("Take back the questions that are out.", "--reclaim")] = False,
+    wait: Annotated[float, option("Seconds to wait while others hold every question.", min=0)] = 30,
+) -> None:
+    """Print the next questions as JSON Lines. Nothing is printed once the session has finished."""
+    if sheet is not None:
+        check_new_sheet(sheet)
+    session = client.session(session_id)
+    questions = _next_questions(session, count, reclaim, wait)
+    if not questions:
+        note(f"the session has finished: {session.line}")
+    elif sheet is not None:
+        write_sheet(sheet, questions, session.info["baseline"] is not None, _sheet_columns(session))
+        note(f"wrote {len(questions):,} questions to {sheet}")
+    else:
+        for question in questions:
+            print(json.dumps(vars(question)))
+
+
+def _lines(batch: bytes) -> Iterator[tuple[str, Json]]:
+    for number, line in enumerate(batch.split(b"\n"), 1):
+        place = f"standard input, line {number}"
+        if line.strip():
+            try:
+                record = json.loads(line)
+            except (ValueError, RecursionError):
+                record = None
+            if not isinstance(record, dict) or type(record.get("id")) not in (str, int):
+                raise InputError(f'{place}: each line must be a JSON object like {{"id": "q1", "score": 1}}')
+            yield place, record
+
+
+def _capped(session: Session) -> list[str]:
+    return [amount for amount, cap in CAPS.items() if session.info.get(cap) is not None]
+
+
+def _sheet_columns(session: Session) -> list[str]:
+    prefixes = _PREFIXES[: 1 + bool(session.info["baseline"])]
+    return ["draw"] * session.repeats + [
+        prefix + amount for prefix in prefixes for amount in _capped(session)
+    ]
+
+
+def _asked(place: str, record: Json, drawn: Mapping[int, str] | None) -> Asked:
+    """`drawn` has each draw's question, in a session that repeats them."""
+    id, draw = str(record["id"]), record.get("draw")
+    if drawn is None:
+        return id
+    if not isinstance(draw, int | float) or isinstance(draw, bool):
+        raise InputError(f'{place}: this session asks questions again, so give the "draw" that `ask` printed')
+    if draw not in drawn or drawn[int(draw)] != id:
+        raise InputError(f"{place}: draw {draw:g} did not ask question {id!r}")
+    return Question(id, draw=int(draw))
+
+
+def _observed(records: Iterable[tuple[str, Json]], session: Session) -> tuple[Observations, list[Asked]]:
+    """Each model's observations, and the questions that failed. Any fault refuses them all."""
+    observations: list[dict[Asked, Observation]] = [{} for _ in _PREFIXES]
+    drawn = {draw["index"]: draw["question"] for draw in session.draws()} if session.repeats else None
+    failed = []
+    for place, record in records:
+        asked = _asked(place, record, drawn)
+        sides = zip(observations, _PREFIXES, strict=True)
+        given = [(own, prefix) for own, prefix in sides if record.get(f"{prefix}score") is not None]
+        if record.get("failed") is True:
+            failed.append(asked)
+        elif not given:
+            raise InputError(f'{place}: there is no "score". For a call that failed, send "failed": true')
+        for own, prefix in given:
+            told: Json = {name: record.get(prefix + name) for name in ("score", "metrics", "margin", *CAPS)}
+            scale, metrics = session.info["scale"], session.info.get("metrics")
+            try:
+                checked = checked_observation(Observation(**told), scale, _capped(session), metrics)
+            except ValueError as fault:
+                raise InputError(f"{place}: {fault}") from None
+            if own.setdefault(asked, checked).score != checked.score:
+                what = f"question {asked!r}" if isinstance(asked, str) else f"draw {asked.draw}"
+                raise InputError(f"{place}: {what} already has another score")
+    return observations, failed
+
+
+def _refuse_outage(session: Session, observations: Observations, failed: list[Asked]) -> None:
+    """A pipe cannot try a question again, so this is as much of the failure rule as one `tell` can see."""
+    answered = all(observations[: 1 + bool(session.info["baseline"])])
+    stray = len(failed) == 1 and session.result.scored > 0
+    if failed and session.info["failure_score"] is not None and not answered and not stray:
+        raise ScoringError(
+            "the model seems to be down, since no call succeeded, so nothing was stored. Ask again with "
+            "--reclaim. If these questions can never be asked, tell a score for each"
+        )
+
+
+def _session_after_any_restart(client: Client, session_id: str) -> Session:
+    try:
+        return client.session(session_id)
+    except UnreachableError:
+        note(f"no answer from {client.url}. The scores wait, in case the server is restarting")
+    client._expect_a_restart()
+    return client.session(session_id)
+
+
+def _send(session: Session, records: Iterable[tuple[str, Json]]) -> None:
+    observations, failed = _observed(records, session)
+    _refuse_outage(session, observations, failed)
+    if any(observations) or failed:
+        with warnings.catch_warnings(action="ignore"):
+            drive(session._report(observations, failed), session._client._perform)
+    elif not session.finished:
+        raise InputError(
+            "standard input has no scores: did the grader fail? "
+            "`ask --reclaim` takes back the questions that it was given"
+        )
+
+
+def _send_standard_input(client: Client, session_id: str) -> Session:
+    """Scores in a pipe exist nowhere else, so those that cannot be sent are saved."""
+    # First, since in a pipe from `ask` the draws exist only once their lines have come.
+    batch = sys.stdin.buffer.read()
+    try:
+        _send(session := _session_after_any_restart(client, session_id), _lines(batch))
+    except BaseException as error:
+        with suppress(OSError):
+            if batch.strip():
+                file = shlex.quote(str(keep_untold(session_id, batch)))
+                error.add_note(f"The lines are saved. To send them, give `tell` this input: < {file}")
+        raise
+    return session
+
+
+@flags_of(connect)
+def tell(
+    client: Client,
+    session_id: SessionId,
+    sheet: Annotated[
+        Path | None, option("Read a filled-in sheet, not standard input.", metavar="FILE")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Read lines like {"id": "q1", "score": 1} from standard input, and send them."""
+    if sheet is None:
+        session = _send_standard_input(client, session_id)
+    else:
+        session = client.session(session_id)
+        _send(session, read_sheet(sheet, _sheet_columns(session)))
+    if session.conflicts:
+        warn(f"earlier, different scores stand for {', '.join(map(repr, session.conflicts))}")
+    if session.repeated:
+        warn(f"these draws had a score already, which stands: {', '.join(map(str, session.repeated))}")
+    print_result(as_json, session.info, session.line)
+
+
+@flags_of(connect)
+def gate(
+    client: Client,
+    session_id: SessionId,
+    summary: Annotated[Path | None, option("Write a Markdown summary.", metavar="FILE.md")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Exit with a session's verdict: 0 for pass, 1 for fail and 3 for undecided."""
+    if summary is not None:
+        check_writable(summary)
+    report = Report.of(client.session(session_id), {})
+    if report.gate is None:
+        raise InputError(f"session {report.session_id} has no threshold, so it gives no verdict")
+    report.write_summary(summary)
+    show_report(report, as_json)

@@ -1,0 +1,131 @@
+"""The figures and phrases that the views of sessions, suites and races share."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Protocol
+
+from faqserve.tables.spelling import in_words
+from faqserve_client._views.formatting import counted, format_cost, format_figures, format_level
+from faqserve_client._views.model import Badge, Fact, code_span
+
+Json = Mapping[str, Any]
+ENDINGS = {
+    "budget": "Budget spent",
+    "width": "Width reached",
+    "exhausted": "Every question asked",
+    "stopped": "Stopped by hand",
+    "cost": "Cost cap reached",
+    "tokens": "Token cap reached",
+    "waves": "Last wave fell short",
+}
+_MOST_NAMED = 8
+
+
+class Estimate(Protocol):
+    """A score or a difference with its interval."""
+
+    @property
+    def estimate(self) -> float | None: ...
+    @property
+    def low(self) -> float: ...
+    @property
+    def high(self) -> float: ...
+
+
+def names(given: Iterable[str]) -> str:
+    """Users' names as a list in a sentence."""
+    return in_words(list(map(code_span, given)), _MOST_NAMED)
+
+
+def models_in_words(settings: Json) -> str:
+    return " against ".join(map(code_span, filter(None, (settings["model"], settings["baseline"]))))
+
+
+def titled(study: Json, description: str) -> str:
+    """Puts the name that the user gave a study before what it is."""
+    return f"{code_span(study['name'])}: {description}" if study["name"] else description
+
+
+def about_a_difference(settings: Json) -> list[str]:
+    """For a paired run, a note that says which way round its figures are."""
+    if not settings["baseline"]:
+        return []
+    model, baseline = code_span(settings["model"]), code_span(settings["baseline"])
+    return [f"A difference is the score of {model} less that of {baseline}: above 0, {model} scores higher."]
+
+
+def subject_of(settings: Json, expected: bool) -> str:
+    """What is estimated, such as "score" or "expected difference"."""
+    return f"{'expected ' * expected}{'difference' if settings.get('baseline') else 'score'}"
+
+
+def calls_of(questions: int, settings: Json) -> int:
+    """Results count a paired question once, and it takes a call of each model."""
+    return questions * (2 if settings.get("baseline") else 1)
+
+
+def interval_name(level: float, kind: str) -> str:
+    return f"{format_level(level)}{' anytime' * (kind == 'anytime')} interval"
+
+
+def estimate_cells(
+    figures: Estimate, is_exact: bool, scale: Sequence[float], threshold: float | None = None
+) -> list[str]:
+    """The estimate and the interval, as two cells. Neither is rounded onto or across the threshold."""
+    if figures.estimate is None:
+        return ["none", ""]
+    estimate, low, high = format_figures(
+        figures.estimate, figures.low, figures.high, scale, threshold=threshold, digits=3
+    )
+    return [estimate, "exact" if is_exact else f"{low} to {high}"]
+
+
+def estimate_in_words(cells: Sequence[str], interval: str) -> str:
+    """The two cells of `estimate_cells` in a phrase, where `interval` is the name of the second."""
+    estimate, ends = cells
+    return f"{estimate}, exact" if ends == "exact" else f"{estimate}, {interval} {ends}"
+
+
+def ending_badges(stop_reason: str | None) -> list[Badge]:
+    """A run that ended on its verdict gets none, since the verdict has a badge of its own."""
+    if stop_reason is None:
+        return [Badge("Running", "active")]
+    return [Badge(ENDINGS[stop_reason])] if stop_reason in ENDINGS else []
+
+
+def spending_figures(result: Json, settings: Json) -> list[Fact]:
+    """The money and the tokens, where the scores came with them."""
+    figures = []
+    if result["cost"] is not None:
+        notes = [f"the cap is {format_cost(settings['max_cost'])}"] if settings["max_cost"] else []
+        if result.get("full_run_cost") is not None and result["stop_reason"] != "exhausted":
+            notes.append(f"a full run would cost about {format_cost(result['full_run_cost'])}")
+        figures.append(Fact("Cost", format_cost(result["cost"]), "; ".join(notes)))
+    if result["tokens"] is not None:
+        cap = settings["max_tokens_total"]
+        figures.append(Fact("Tokens", f"{result['tokens']:,}", f"the cap is {cap:,}" if cap else ""))
+    return figures
+
+
+def spending_in_words(result: Json) -> list[str]:
+    cost = [] if result["cost"] is None else [f"cost {format_cost(result['cost'])}"]
+    return cost + ([counted(result["tokens"], "token")] if result["tokens"] else [])
+
+
+def extensions_in_words(calls: Sequence[int], is_fixed: bool = False) -> str:
+    """A sentence on a run that was extended, after so many calls each time."""
+    if not calls:
+        return ""
+    places = in_words([f"{count:,}" for count in calls[:-1]] + [counted(calls[-1], "call")], 10)
+    price = " Each look halves the error that the next interval may have." * is_fixed
+    return f" The run was extended after a look at its result at {places}.{price}"
+
+
+def how_to_extend(id: str, settings: Json, stop_reason: str, to: str) -> str:
+    """Names the limit that ended the run. `to` is the flag for a more precise result."""
+    raised = {"budget": "--budget", "cost": "--max-cost", "tokens": "--max-tokens-total"}.get(stop_reason)
+    flag = code_span(f"--extend {id}")
+    if raised and any(settings.get(name) for name in ("budget", "max_cost", "max_tokens_total")):
+        return f"extend it ({flag}) with a larger {code_span(raised)}"
+    return (
+        f"extend it ({flag}) with a {f'smaller {code_span(to)}' if stop_reason == 'width' else 'new limit'}"
+    )

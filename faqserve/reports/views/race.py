@@ -1,0 +1,151 @@
+"""The view of a race."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from faqserve.adaptive.studies.results import Standing
+from faqserve.reports.views import parts
+from faqserve_client._views.formatting import counted, format_level, format_runs
+from faqserve_client._views.model import Badge, Fact, ResultView, Row, Table, Tone, code_span
+
+Json = Mapping[str, Any]
+_TONES: Mapping[str, Tone] = {"best": "good", "likeliest best": "active"}
+OVERLAP = (
+    "Each interval is the model's own, and they may overlap even when there is a winner: a race compares "
+    "answers to the same questions, which tells models apart much sooner."
+)
+
+
+def standings(result: Json, lower_is_better: bool = False) -> dict[str, str]:
+    """How each model stands, in the order of every table: the leader, its rivals, and then the last out."""
+    models, sign = result["models"], 1 if lower_is_better else -1
+
+    def rank(name: str) -> tuple[bool, bool, int, float]:
+        is_out = name not in result["contenders"]
+        lasted = models[name]["labels"] if is_out else 0
+        return name != result["best"], is_out, -lasted, sign * (models[name]["estimate"] or 0)
+
+    leader = {result["best"]: "best" if result["decided"] else "likeliest best"}
+    ranked = sorted(models, key=rank)
+    return {name: leader.get(name, "contender" if name in result["contenders"] else "out") for name in ranked}
+
+
+class RaceWords:
+    """Puts a race into words."""
+
+    def __init__(self, study: Json) -> None:
+        """`study` is as the API gives it."""
+        self._study, self._settings, self._result = study, study["settings"], study["result"]
+        self._is_running = self._result["stop_reason"] is None
+        self._best = self._result["best"] and code_span(self._result["best"])
+
+    def view(self, with_tables: bool = True) -> ResultView:
+        result = self._result
+        return ResultView(
+            title=parts.titled(
+                self._study, f"A race of {len(result['models']):,} on {code_span(self._settings['bank'])}"
+            ),
+            outcome="decided" if result["decided"] else "undecided",
+            badges=self._badges(),
+            headline=self._headline(),
+            detail=self.conclusion(),
+            next_step=self._next_step(),
+            figures=list(self._figures()) if result["calls"] else [],
+            facts=list(self._facts()),
+            tables=[self._table()] if with_tables else [],
+            notes=[],
+        )
+
+    def line(self) -> str:
+        """One line for lists and for progress."""
+        result = self._result
+        standing = f"best: {self._best}" if result["decided"] else f"{self._still_in} still in the race"
+        endings = [badge.text.lower() for badge in parts.ending_badges(result["stop_reason"])]
+        pieces = [f"{counted(result['calls'], 'call')}, {self._share}", standing]
+        return " | ".join([*pieces, *([] if self._is_running else endings), *parts.spending_in_words(result)])
+
+    def conclusion(self) -> str:
+        """What can be concluded, and at which level."""
+        looks = [earlier["calls"] for earlier in self._result["earlier"]]
+        return self._finding() + parts.extensions_in_words(looks)
+
+    @property
+    def _still_in(self) -> str:
+        return f"{len(self._result['contenders']):,} of {len(self._result['models']):,}"
+
+    @property
+    def _share(self) -> str:
+        return f"{format_runs(self._result['share_of_full_run'])} of every model"
+
+    def _badges(self) -> list[Badge]:
+        verdict = Badge("Decided", "good") if self._result["decided"] else Badge("Undecided", "warn")
+        return [*parts.ending_badges(self._result["stop_reason"]), *([] if self._is_running else [verdict])]
+
+    def _headline(self) -> str:
+        if self._result["decided"]:
+            return f"Choose {self._best}."
+        if not self._is_running:
+            return "There is no winner."
+        if self._best is None:
+            return "Every model must answer a first round before one leads."
+        return f"{self._best} leads, but it is too early to choose."
+
+    def _finding(self) -> str:
+        result, tolerance = self._result, self._result["tolerance"]
+        if self._best is None:
+            return f"The first round {'is' if self._is_running else 'was'} not completed, so no model leads."
+        if result["decided"]:
+            within = f", or within {tolerance:g} of it" if tolerance else ""
+            confidence, field = format_level(result["level"]), len(result["models"])
+            return f"With {confidence} confidence, {self._best} is the best of the {field:,}{within}."
+        rivals = result["contenders"][1:]
+        return (
+            f"{'So far' if self._is_running else 'The race ended undecided:'} {self._best} leads on the "
+            f"questions that they share. {counted(len(rivals), 'other')} may still beat it by more than "
+            f"{tolerance:g}: {parts.names(rivals)}."
+        )
+
+    def _next_step(self) -> str | None:
+        id, result = self._study["id"], self._result
+        if self._is_running:
+            has_begun = result["calls"] > (result["earlier"][-1]["calls"] if result["earlier"] else 0)
+            return (
+                None
+                if has_begun
+                else f"Connect a harness, by giving its runner {code_span(f'--study {id}')}."
+            )
+        if result["decided"]:
+            return None
+        extend = parts.how_to_extend(id, self._settings, result["stop_reason"], "--tolerance")
+        return f"To decide, {extend}." + (
+            f" If you must choose now, take {self._best}." if self._best else ""
+        )
+
+    def _figures(self) -> Iterator[Fact]:
+        result = self._result
+        yield Fact("Still in", self._still_in)
+        yield Fact("Tolerance", f"{result['tolerance']:g}", "a smaller gap counts as a tie")
+        yield Fact("Calls", f"{result['calls']:,}", f"{self._share}, which takes {result['questions']:,}")
+        yield from parts.spending_figures(result, self._settings)
+
+    def _facts(self) -> Iterator[Fact]:
+        if self._settings["lower_is_better"]:
+            yield Fact("Better is", "lower")
+        if credit := self._result.get("credit"):
+            yield Fact("Public history", code_span(credit))
+        for earlier in self._result["earlier"]:
+            leader = code_span(earlier["best"]) if earlier["best"] else "nobody"
+            calls = f"at {counted(earlier['calls'], 'call')}"
+            yield Fact("Before an extension", f"{leader} {'won' if earlier['decided'] else 'led'}", calls)
+        yield Fact("Study", code_span(self._study["id"]))
+
+    def _table(self) -> Table:
+        result, scale, rows = self._result, self._study["members"][0]["scale"], []
+        for name, standing in standings(result, self._settings["lower_is_better"]).items():
+            model = Standing(**result["models"][name])
+            cells = [code_span(name), *parts.estimate_cells(model, model.low == model.high, scale)]
+            rows.append(Row(name, [*cells, f"{model.labels:,}", standing], _TONES.get(standing, "plain")))
+        subject = parts.subject_of(self._settings, self._settings["sampled"]).capitalize()
+        header = ["Model", subject, parts.interval_name(result["level"], "anytime"), "Asked", "Standing"]
+        out = "A model is out once it is shown not to beat the leader by more than the tolerance."
+        return Table("models", "Standings", header, rows, [OVERLAP, out])

@@ -1,0 +1,283 @@
+"""The view of a session."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from faqserve.adaptive.sessions.results import Result
+from faqserve.reports.views import parts
+from faqserve.reports.views.bars import TONES, Bar, compared_with, reference_facts
+from faqserve.reports.views.session_conclusion import session_conclusion
+from faqserve_client._views.formatting import counted, format_runs, format_threshold, metric_scale
+from faqserve_client._views.model import Badge, Fact, ResultView, Row, Table, code_span
+from faqserve_client.formats.identity import facts_in
+
+Json = Mapping[str, Any]
+_SCOPES = {
+    "run": "The interval is about a full run on this bank, and not about other prompts, seeds or questions.",
+    "expected": (
+        "The interval is about the model's expected score on this bank: its mean over all the ways it could "
+        "answer. It does not cover other prompts or questions."
+    ),
+}
+_PAPER = (
+    "The method “paper” is the published one that faqserve builds on, and is here for comparison. "
+    "Its fixed interval covers too rarely near either end of the scale."
+)
+
+
+def session_view(session: Json, with_tables: bool = True) -> ResultView:
+    """From a session as the API gives it."""
+    result, bar = Result.from_dict(session["result"]), Bar.of(session, session["scale"])
+    subset = f"{size:,} questions of " if (size := session["subset_size"]) else ""
+    tables = [metric_table(session, result), group_table(session, result)] if with_tables else []
+    return ResultView(
+        title=f"{parts.models_in_words(session)} on {subset}{code_span(session['bank'])}",
+        outcome=(bar.outcome(result) if bar else None),
+        badges=[*parts.ending_badges(result.stop_reason), *_verdict_badges(session, result, bar)],
+        headline=_headline(session, result, bar),
+        detail=session_conclusion(session, result),
+        next_step=_next_step(session, result, bar),
+        figures=list(_figures(session, result)) if result.scored else [],
+        facts=list(_facts(session, result, bar)),
+        tables=[table for table in tables if table.rows],
+        notes=[
+            _SCOPES[result.target],
+            *[_PAPER] * (result.method == "paper"),
+            *parts.about_a_difference(session),
+        ],
+    )
+
+
+def session_line(settings: Json, result: Result) -> str:
+    """One line for lists and for progress: what was spent, what may be quoted, and how the run stands."""
+    if not result.scored:
+        return "no scores yet" if result.stop_reason is None else "no scores"
+    pieces = [f"{counted(parts.calls_of(result.scored, settings), 'call')}, {_share(result)}"]
+    if result.quoted.estimate is not None:
+        quote = parts.estimate_in_words(quoted_cells(settings, result), _interval_name(result))
+        pieces.append(f"expected {quote}" if result.target == "expected" else quote)
+    if result.stop_reason is not None:
+        badges = [*parts.ending_badges(result.stop_reason), *_verdict_badges(settings, result, None)]
+        pieces += [badge.text.lower() for badge in badges]
+    elif result.labels_needed:
+        pieces.append(f"about {parts.calls_of(result.labels_needed, settings):,} to go")
+    return " | ".join([*pieces, *parts.spending_in_words(vars(result))])
+
+
+def quoted_cells(settings: Json, result: Result) -> list[str]:
+    """The estimate and the interval that may be quoted."""
+    quoted = result.quoted
+    return parts.estimate_cells(
+        quoted, quoted.interval == "exact", settings["scale"], compared_with(settings)
+    )
+
+
+def asked_in_words(asked: int, questions: int | None, result: Result) -> str:
+    """A model that samples can be asked more often than there are questions."""
+    return f"{asked:,} {'of' if result.target == 'run' else 'on'} {questions or 0:,}"
+
+
+def _share(result: Result) -> str:
+    return format_runs(result.share_of_full_run or 0)
+
+
+def _interval_name(result: Result) -> str:
+    return parts.interval_name(result.level, result.quoted.interval)
+
+
+def _verdict_badges(settings: Json, result: Result, bar: Bar | None) -> Iterator[Badge]:
+    if (threshold := compared_with(settings)) is None or not (result.verdict or result.stop_reason):
+        return
+    is_a_tie = result.stop_reason == "exhausted" and not settings["threshold_error"]
+    side = result.verdict or ("equal to" if is_a_tie else "no verdict against")
+    tone = TONES[(bar.outcome(result) if bar else None)]
+    yield Badge(f"{side.capitalize()} {format_threshold(threshold, settings['scale'])}", tone)
+
+
+def _headline(session: Json, result: Result, bar: Bar | None) -> str:
+    is_running, is_exact = result.stop_reason is None, result.quoted.interval == "exact"
+    if result.quoted.estimate is None:
+        return (
+            "This session waits for its first scores."
+            if is_running
+            else "This session ended without a score."
+        )
+    if session["top_up"]:
+        verb, row = "fills" if is_running else "filled", code_span(session["top_up"])
+        return f"This session {verb} in questions that {row} lacks, and its score is about those alone."
+    subject = parts.subject_of(session, result.target == "expected")
+    if bar is not None:
+        return gate_headline(bar.outcome(result), is_running, f"the {subject}", result.verdict, bar)
+    if session["baseline"]:
+        return pair_headline(session, result.verdict, is_running, is_exact)
+    estimate = quoted_cells(session, result)[0]
+    return f"The {subject} is {'about ' * (not is_exact)}{estimate}{', and may still move' * is_running}."
+
+
+def gate_headline(outcome: str, is_running: bool, subject: str, verdict: str | None, bar: Bar) -> str:
+    """Whether the model passes, and by which side of the bar `subject` is on."""
+    if outcome != "undecided":
+        verb = "passes" if outcome == "pass" else "fails"
+        place = f"{verdict or 'equal to'} {bar.value}"
+        return f"The model {verb}: {subject} is {place}, and must be {bar.side} that."
+    if is_running:
+        return "It is too early to pass or fail the model."
+    return f"The model neither passes nor fails: {subject} cannot be placed above or below {bar.value}."
+
+
+def pair_headline(settings: Json, verdict: str | None, is_running: bool, is_exact: bool) -> str:
+    """Which of two models scores higher, for a paired run without a bar."""
+    if verdict is not None:
+        model, baseline = code_span(settings["model"]), code_span(settings["baseline"])
+        return f"{model} scores {'higher' if verdict == 'above' else 'lower'} than {baseline}."
+    if is_exact:
+        return "The two models have the same score."
+    return f"Neither model is {'yet ' * is_running}shown to score higher."
+
+
+def can_be_extended(session: Json) -> bool:
+    """Whether the server would reopen it under new limits."""
+    limits = ("width", "budget", "threshold", "max_cost", "max_tokens_total")
+    is_one_run = session["sampled"] and all(session[name] is None for name in limits)
+    is_final = session["method"] == "paper" or session["result"]["stop_reason"] in (None, "exhausted")
+    return not (is_one_run or is_final or session["study"])
+
+
+def _next_step(session: Json, result: Result, bar: Bar | None) -> str | None:
+    id, outcome = session["id"], (bar.outcome(result) if bar else None)
+    if session["study"]:
+        return None
+    if result.stop_reason is None:
+        has_begun = result.labels > (result.earlier[-1].labels if result.earlier else 0) or session["pending"]
+        return (
+            None if has_begun else f"Connect a harness, by giving its runner {code_span(f'--session {id}')}."
+        )
+    if outcome == "fail" and (session["baseline"] or session["reference"] or session["parent"]):
+        return f"See what changed, with {code_span(f'faqserve flips {id}')}."
+    if outcome == "fail":
+        return f"See the questions, with {code_span(f'faqserve session export {id} --part questions')}."
+    if not can_be_extended(session):
+        return (
+            "To decide, allow a wider margin, or sample the reference more."
+            if outcome == "undecided"
+            else None
+        )
+    extend = parts.how_to_extend(id, session, result.stop_reason, "--width")
+    if outcome == "undecided":
+        return f"To decide, {extend}, or allow a wider margin."
+    return None if outcome == "pass" else f"Quote the interval. For a narrower one, {extend}."
+
+
+def _figures(session: Json, result: Result) -> Iterator[Fact]:
+    (estimate, ends), is_paired = quoted_cells(session, result), bool(session["baseline"])
+    scale = "" if list(session["scale"]) == [0, 1] else "on a scale of {:g} to {:g}".format(*session["scale"])
+    subject = parts.subject_of(session, result.target == "expected").capitalize()
+    yield Fact(subject, estimate, ", ".join(filter(None, ["the model less the baseline" * is_paired, scale])))
+    if result.quoted.estimate is not None:
+        yield Fact(_interval_name(result), ends, "every question was asked" if ends == "exact" else "")
+    asked = (
+        f"{asked_in_words(result.scored, result.questions, result)} questions{' for each model' * is_paired}"
+    )
+    yield Fact("Calls", f"{parts.calls_of(result.scored, session):,}", f"{_share(result)}: {asked}")
+    if result.label_ratio is not None:
+        # Of the estimate, since a quoted anytime interval is wider than its precision alone would make it.
+        yardstick = "Equal epochs" if result.target == "expected" else "A random sample"
+        calls = f"{parts.calls_of(result.random_labels, session):,}"
+        yield Fact(f"{yardstick} would take", calls, f"for as precise an estimate: {result.label_ratio:.2f}×")
+    yield from parts.spending_figures(vars(result), session)
+    if result.stop_reason is None and result.labels_needed is not None:
+        yield Fact("Still needed", f"{parts.calls_of(result.labels_needed, session):,}", "calls, roughly")
+
+
+def _facts(session: Json, result: Result, bar: Bar | None) -> Iterator[Fact]:
+    yield from [bar.fact()] if bar else []
+    yield from reference_facts([session["reference"]] if session["reference"] else [], session["margin"])
+    if metric := facts_in(session["tags"]).get("metric"):
+        yield Fact("Metric", code_span(metric))
+    if session["average"] == "macro":
+        yield Fact("Average", "macro", "each group weighs the same")
+    if (unused := result.scored - result.labels) > 0:
+        why = "came too late to count" if result.stop_reason else "wait for the score of an earlier question"
+        yield Fact("Not in the estimate", counted(unused, "score"), f"they {why}")
+    if result.missing and result.stop_reason:
+        yield Fact(
+            "Without a score", counted(result.missing, "question"), "they were still out at the finish"
+        )
+    if history := _history(session, result):
+        yield Fact("History", history)
+    if result.credit:
+        yield Fact("Public history", code_span(result.credit))
+    for earlier in result.earlier:
+        ends = parts.estimate_cells(earlier, False, session["scale"])[1]
+        yield Fact(
+            "Before an extension", ends, f"at {counted(parts.calls_of(earlier.labels, session), 'call')}"
+        )
+    yield Fact("Session", code_span(session["id"]), f"on version {session['bank_version']} of the bank")
+
+
+def _history(session: Json, result: Result) -> str | None:
+    if result.method == "random" or result.history is None:
+        return None
+    if result.history == "none":
+        return "The bank had none. Add earlier results, or pull public ones, and the next run costs less."
+    borrowed = "A public history" if result.credit else "A borrowed history"
+    source, is_running = (
+        "The bank's own history" if result.history == "own" else borrowed,
+        not result.stop_reason,
+    )
+    if result.history_helped is None:
+        return f"{source} {'guides' if is_running else 'guided'} the choice of questions."
+    if result.history_helped:
+        return f"{source} {'is helping so far' if is_running else 'helped'}."
+    verb = "is not helping so far" if is_running else "did not help this model"
+    return f"{source} {verb}: a random sample would do about as well. The interval holds all the same."
+
+
+def metric_rows(settings: Json, scale: Sequence[float], result: Result) -> Iterator[list[str]]:
+    """Each further metric's name, estimate and interval."""
+    for name, figures in result.metrics.items():
+        own_scale = metric_scale(settings["metrics"].get(name), scale)
+        yield [code_span(name), *parts.estimate_cells(figures, result.quoted.interval == "exact", own_scale)]
+
+
+def metric_table(session: Json, result: Result) -> Table:
+    header = ["Metric", parts.subject_of(session, False).capitalize(), _interval_name(result)]
+    rows = map(Row, result.metrics, metric_rows(session, session["scale"], result))
+    return Table("metrics", "Further metrics", header, list(rows), [])
+
+
+def group_table(session: Json, result: Result) -> Table:
+    """Empty unless the bank has several groups."""
+    rows = []
+    for group in result.groups if len(result.groups) > 1 else ():
+        # No number of samples makes an expected score exact.
+        is_exact = result.target == "run" and group.labels == group.questions
+        cells = parts.estimate_cells(group, is_exact, session["scale"], 0 if session["baseline"] else None)
+        asked = asked_in_words(group.labels, group.questions, result)
+        rows.append(Row(group.name, [code_span(group.name), *cells, asked]))
+    header = ["Group", parts.subject_of(session, False).capitalize(), "Interval", "Asked"]
+    return Table("groups", "By group", header, rows, list(filter(None, [groups_note(result)])))
+
+
+def groups_note(result: Result) -> str:
+    """How far the groups' intervals hold, and why their scores may not add up to the session's."""
+    if not result.groups:
+        return ""
+    sentences = []
+    if result.quoted.interval == "fixed":
+        sentences.append("Each interval holds for its own group, not for all at once.")
+    elif result.quoted.interval == "anytime":
+        sentences.append("Groups have no anytime interval, so these intervals are only a guide.")
+    held = sum(group.labels for group in result.groups)
+    if held < result.scored:
+        causes = []
+        if sum(group.questions for group in result.groups) != result.questions and held < result.labels:
+            causes.append("are on questions without a group")
+        if result.labels < result.scored or not causes:
+            causes.append(
+                "came too late to count" if result.stop_reason else "wait for an earlier question's score"
+            )
+        sentences.append(
+            f"The groups hold {held:,} of the {result.scored:,} scores: the rest {' or '.join(causes)}."
+        )
+    return " ".join(sentences)

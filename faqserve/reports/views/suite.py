@@ -1,0 +1,311 @@
+"""The view of a suite."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from faqserve.adaptive.sessions.results import Result
+from faqserve.adaptive.studies.results import Overall
+from faqserve.reports.views import parts
+from faqserve.reports.views.bars import TONES, Bar, compared_with, reference_facts
+from faqserve.reports.views.session import (
+    asked_in_words,
+    gate_headline,
+    metric_rows,
+    pair_headline,
+    quoted_cells,
+)
+from faqserve_client._views.formatting import counted, format_level, format_runs
+from faqserve_client._views.model import Badge, Fact, Outcome, ResultView, Row, Table, code_span
+from faqserve_client.formats.identity import facts_in
+
+Json = Mapping[str, Any]
+_GATES = {"pass": "Passes", "fail": "Fails", "undecided": "No verdict"}
+
+
+class SuiteWords:
+    """Puts a suite into words. Only `view` reads every task, so the rest is quick enough for each turn."""
+
+    def __init__(self, study: Json) -> None:
+        """`study` is as the API gives it."""
+        self._study, self._settings, self._result = study, study["settings"], study["result"]
+        self._is_running = self._result["stop_reason"] is None
+        self._overall = Overall(**self._result["overall"]) if self._result["overall"] else None
+        self._scales = {member["name"]: member["scale"] for member in study["members"]}
+        self._bar = Bar.overall(self._settings, self._result["scale"])
+
+    def view(self, with_tables: bool = True) -> ResultView:
+        tasks = counted(len(self._scales), "task")
+        scope = (
+            "The intervals are about full runs on these banks. They do not cover other prompts or questions."
+        )
+        return ResultView(
+            title=parts.titled(self._study, f"{parts.models_in_words(self._settings)} on a suite of {tasks}"),
+            outcome=self._outcome,
+            badges=list(self._badges()),
+            headline=self._headline(),
+            detail=self.conclusion(),
+            next_step=self._next_step(),
+            figures=list(self._figures()) if self._result["calls"] else [],
+            facts=list(self._facts()),
+            tables=[self._table()] if with_tables else [],
+            notes=[scope, *parts.about_a_difference(self._settings)],
+        )
+
+    def line(self) -> str:
+        """One line for lists and for progress."""
+        result = self._result
+        pieces = [f"{counted(self._calls, 'call')}, {format_runs(result['share_of_full_run'])}"]
+        if self._has_a_score:
+            pieces.append(f"overall {parts.estimate_in_words(self._cells, self._interval_name)}")
+        pieces += [badge.text.lower() for badge in self._badges() if badge.tone != "active"]
+        return " | ".join([*pieces, *parts.spending_in_words(result)])
+
+    def conclusion(self) -> str:
+        """What can be concluded, and from which interval."""
+        is_fixed = self._overall is not None and self._overall.interval == "fixed"
+        looks = [parts.calls_of(one["labels"], self._settings) for one in self._result["earlier"]]
+        sentences = [self._overall_sentence(), *self._gate_sentences(), *self._ending_sentences()]
+        return " ".join(sentences) + parts.extensions_in_words(looks, is_fixed)
+
+    @property
+    def _calls(self) -> int:
+        return parts.calls_of(self._result["calls"], self._settings)
+
+    @property
+    def _has_a_score(self) -> bool:
+        return self._overall is not None and self._overall.estimate is not None
+
+    @property
+    def _is_exact(self) -> bool:
+        return self._overall is not None and self._overall.interval == "exact"
+
+    @property
+    def _cells(self) -> list[str]:
+        if self._overall is None:
+            return ["none", ""]
+        threshold = compared_with(self._settings)
+        return parts.estimate_cells(self._overall, self._is_exact, self._result["scale"], threshold)
+
+    @property
+    def _interval_name(self) -> str:
+        return parts.interval_name(self._result["level"], self._overall.interval if self._overall else "")
+
+    @property
+    def _subject(self) -> str:
+        expected = any(task["sampled"] for task in self._settings["tasks"].values())
+        return f"{'expected ' * expected}overall {parts.subject_of(self._settings, False)}"
+
+    @property
+    def _outcome(self) -> Outcome | None:
+        """One task can fail a gate by itself. Short of that, a withdrawn task leaves no verdict."""
+        gate: Outcome | None = self._result["gate"]
+        return "incomplete" if self._result["failed"] and gate != "fail" else gate
+
+    @property
+    def _has_task_bars(self) -> bool:
+        return self._result["gate"] is not None and self._bar is None
+
+    @property
+    def _is_weighted(self) -> bool:
+        return len({task["weight"] for task in self._settings["tasks"].values()}) > 1
+
+    def _task(self, name: str) -> tuple[Json, Result, Bar | None]:
+        """Its settings as a session has them, its result and its bar."""
+        settings = self._settings["tasks"][name] | {"baseline": self._settings["baseline"]}
+        settings["scale"] = self._scales[name]
+        return settings, Result.from_dict(self._result["tasks"][name]), Bar.of(settings, settings["scale"])
+
+    def _tasks_that(self, outcome: str) -> list[str]:
+        tasks = {name: self._task(name) for name in self._scales}
+        return [name for name, (_, result, bar) in tasks.items() if bar and bar.outcome(result) == outcome]
+
+    def _badges(self) -> Iterator[Badge]:
+        result, gate = self._result, self._result["gate"]
+        reason, failed = result["stop_reason"], result["failed"]
+        ended_on_verdicts = any(task["stop_reason"] == "decided" for task in result["tasks"].values())
+        if reason == "width" and ended_on_verdicts and self._settings["task_width"]:
+            yield Badge("Width or verdict reached")
+        # These endings are not true of a task that was withdrawn.
+        elif not (failed and reason in ("exhausted", "width")):
+            yield from parts.ending_badges(reason)
+        if gate is not None and not (gate == "undecided" and self._is_running):
+            yield Badge(_GATES[gate], TONES[gate])
+        if failed:
+            yield Badge(f"{counted(len(failed), 'task')} withdrawn", "bad")
+
+    def _headline(self) -> str:
+        result, gate = self._result, self._result["gate"]
+        if self._has_task_bars and gate == "fail":
+            return f"The model fails on {parts.names(self._tasks_that('fail'))}."
+        if result["failed"]:
+            return f"The suite is incomplete: {parts.names(result['failed'])} could not be run."
+        if not self._has_a_score:
+            return f"There is no overall score{' until every task has one' if self._is_running else ''}."
+        if self._bar is not None:
+            return gate_headline(gate, self._is_running, f"the {self._subject}", result["verdict"], self._bar)
+        if gate == "pass":
+            return "The model passes: every task clears its bar."
+        if gate is not None and self._is_running:
+            return "It is too early to pass or fail the model."
+        if gate is not None:
+            undecided = parts.names(self._tasks_that("undecided"))
+            return f"The model neither passes nor fails: there is no verdict on {undecided}."
+        if self._settings["baseline"]:
+            return pair_headline(self._settings, result["verdict"], self._is_running, self._is_exact)
+        estimate = f"{'about ' * (not self._is_exact)}{self._cells[0]}"
+        return f"The {self._subject} is {estimate}{', and may still move' * self._is_running}."
+
+    def _overall_sentence(self) -> str:
+        if self._overall is None:
+            return f"There is no overall score, because {parts.names(self._result['failed'])} failed."
+        if not self._has_a_score:
+            return f"A task has no score{' yet' * self._is_running}, so there is no overall one."
+        estimate, ends = self._cells
+        if self._is_exact:
+            return f"Every question was asked: the {self._subject} is exactly {estimate}."
+        claim = f"the {self._subject} lies between {ends.replace(' to ', ' and ')}"
+        confidence = f"{format_level(self._result['level'])} confidence"
+        if self._is_running:
+            return f"So far {claim}, with {confidence}."
+        looked = " This anytime interval allows for when the run stopped." * (
+            self._overall.interval == "anytime"
+        )
+        return f"With {confidence}, {claim}.{looked}"
+
+    def _gate_sentences(self) -> Iterator[str]:
+        gate, verdict, yet = self._result["gate"], self._result["verdict"], " yet" * self._is_running
+        if gate is None:
+            yield from [f"So {pair_headline(self._settings, verdict, False, False)}"] if verdict else []
+        elif self._bar is not None and gate == "undecided":
+            yield f"There is no verdict against {self._bar.value}{yet}."
+        elif self._bar is not None:
+            yield f"It is {verdict or 'equal to'} {self._bar.value}, so the gate {_GATES[gate].lower()}."
+        elif gate == "pass":
+            yield "The gate passes: every task clears its bar."
+        elif gate == "fail":
+            yield f"The gate fails on {parts.names(self._tasks_that('fail'))}."
+        elif self._is_running:
+            yield "The gate has no verdict yet."
+        else:
+            yield f"The gate has no verdict on {parts.names(self._tasks_that('undecided'))}."
+
+    def _ending_sentences(self) -> Iterator[str]:
+        tasks = self._result["tasks"].values()
+        if self._is_running:
+            return
+        if self._result["stop_reason"] == "waves":
+            yield f"The {counted(self._settings['waves'], 'wave')} ran out before any stop rule was met."
+        if self._overall and (missing := sum(task.get("missing", 0) for task in tasks)):
+            yield f"The interval allows for {counted(missing, 'score')} that did not come."
+        helped = [task["history_helped"] for task in tasks if task.get("credit")]
+        if helped and None not in helped:
+            yield f"Public history helped on {helped.count(True)} of the {counted(len(helped), 'task')}."
+
+    def _next_step(self) -> str | None:
+        id, result, outcome = self._study["id"], self._result, self._outcome
+        if self._is_running:
+            has_begun = result["labels"] > (result["earlier"][-1]["labels"] if result["earlier"] else 0)
+            return (
+                None
+                if has_begun
+                else f"Connect a harness, by giving its runner {code_span(f'--study {id}')}."
+            )
+        if outcome == "incomplete":
+            return f"Mend what failed, and extend it ({code_span(f'--extend {id}')}). Its scores are kept."
+        if outcome == "fail":
+            is_compared = self._settings["baseline"] or self._references
+            command = (
+                f"faqserve flips {id}" if is_compared else f"faqserve study export {id} --part questions"
+            )
+            return f"See {'what changed' if is_compared else 'the questions'}, with {code_span(command)}."
+        if result["stop_reason"] == "exhausted":
+            return (
+                "To decide, allow a wider margin, or sample the reference more."
+                if outcome == "undecided"
+                else None
+            )
+        width = "--task-width" if self._settings["task_width"] else "--width"
+        extend = parts.how_to_extend(id, self._settings, result["stop_reason"], width)
+        if outcome == "undecided":
+            return f"To decide, {extend}, or allow a wider margin."
+        return None if outcome == "pass" else f"Quote the intervals. For narrower ones, {extend}."
+
+    @property
+    def _references(self) -> list[str]:
+        return list(
+            dict.fromkeys(filter(None, (task["reference"] for task in self._settings["tasks"].values())))
+        )
+
+    def _figures(self) -> Iterator[Fact]:
+        result = self._result
+        if self._has_a_score:
+            estimate, ends = self._cells
+            mean = f"the tasks' {'weighted ' * self._is_weighted}mean"
+            scale = (
+                ""
+                if list(result["scale"]) == [0, 1]
+                else ", on a scale of {:g} to {:g}".format(*result["scale"])
+            )
+            yield Fact(self._subject.capitalize(), estimate, mean + scale)
+            yield Fact(self._interval_name, ends, "every question was asked" * self._is_exact)
+        whole = f"which takes {parts.calls_of(result['questions'], self._settings):,}"
+        yield Fact("Calls", f"{self._calls:,}", f"{format_runs(result['share_of_full_run'])}, {whole}")
+        yield from parts.spending_figures(result, self._settings)
+
+    def _facts(self) -> Iterator[Fact]:
+        if self._bar is not None:
+            yield self._bar.fact()
+        elif self._has_task_bars:
+            yield Fact("Needed to pass", "every task must clear its own bar")
+        yield from reference_facts(self._references, self._settings.get("margin"))
+        for credit in dict.fromkeys(
+            filter(None, (task.get("credit") for task in self._result["tasks"].values()))
+        ):
+            yield Fact("Public history", code_span(credit))
+        for earlier in self._result["earlier"]:
+            figures = Overall(*(earlier[name] for name in ("estimate", "low", "high", "interval", "labels")))
+            ends = parts.estimate_cells(figures, False, self._result["scale"])[1] or "no overall score"
+            calls = counted(parts.calls_of(figures.labels, self._settings), "call")
+            yield Fact("Before an extension", ends, f"at {calls}")
+        yield Fact("Study", code_span(self._study["id"]))
+
+    def _table(self) -> Table:
+        """The tasks that keep the gate from passing come first."""
+        level, tasks = format_level(self._result["level"]), self._settings["tasks"].values()
+        header = ["Task", "Metric", parts.subject_of(self._settings, False).capitalize(), "Interval", "Asked"]
+        header += ["Weight"] * self._is_weighted + ["Needed to pass", "Gate"] * self._has_task_bars
+        blocks = [list(self._rows(name, len(header))) for name in self._scales]
+        blocks.sort(key=lambda rows: (rows[0].tone != "bad", rows[0].tone != "warn"))
+        notes = [
+            f"{code_span(name)} failed: {code_span(why)}" for name, why in self._result["failed"].items()
+        ]
+        if self._has_task_bars:
+            notes.append(
+                f"The error rate is split across the tasks, so their intervals hold together at {level}."
+            )
+        else:
+            notes.append(f"Each {level} interval holds by itself, so among many tasks a few will miss.")
+        if len(set(map(tuple, self._scales.values()))) > 1:
+            notes.append("The tasks' scales differ, so the overall score puts each on 0 to 1.")
+        if len({task["lower_is_better"] for task in tasks}) > 1:
+            notes.append("In the overall score, the tasks on which lower is better are turned round.")
+        return Table("tasks", "By task", header, [row for rows in blocks for row in rows], notes)
+
+    def _rows(self, name: str, columns: int) -> Iterator[Row]:
+        """The task's own, and then a row without a name for each further metric."""
+        settings, result, bar = self._task(name)
+        metric, has_failed = facts_in(settings["tags"]).get("metric"), name in self._result["failed"]
+        about = [metric and code_span(metric), "expected" * settings["sampled"]]
+        about.append("lower is better" * settings["lower_is_better"])
+        if len(set(map(tuple, self._scales.values()))) > 1:
+            about.append("from {:g} to {:g}".format(*settings["scale"]))
+        cells = [code_span(name), ", ".join(filter(None, about))]
+        cells += ["failed", ""] if has_failed else quoted_cells(settings, result)
+        cells.append(asked_in_words(result.scored, result.questions, result))
+        cells += [f"{settings['weight']:g}"] * self._is_weighted
+        outcome = bar.outcome(result) if bar else None
+        cells += [str(bar), _GATES[outcome]] if outcome else []
+        is_open = outcome == "undecided" and self._is_running
+        yield Row(name, cells, "bad" if has_failed else "plain" if is_open else TONES[outcome])
+        for further in () if has_failed else metric_rows(settings, settings["scale"], result):
+            yield Row(None, ["", *further, *[""] * (columns - 4)])
