@@ -6,7 +6,6 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from faqserve_client.progress import describe
 
 import faqserve
 from faqserve_client import InvalidRequestError, Observation, ScoringError
@@ -33,7 +32,7 @@ def test_every_draw_gets_its_own_sample_even_from_scores_by_id(evaluate, client,
     draws = client.session(result.session_id).draws()
     assert [(draw["index"], draw["question"], draw["score"]) for draw in draws] == sorted(given)
     assert (result.target, result.labels) == ("expected", 60)
-    assert describe(result).startswith("12.0 full runs, 60 labels | expected 0.")
+    assert client.session(result.session_id).line.startswith("60 calls, 12.0 full runs | expected 0.")
 
 
 def test_the_librarys_observation_serves_too(evaluate, few):
@@ -82,11 +81,12 @@ def test_an_id_can_have_a_cost(client, few):
     assert [(draw["cost"], draw["tokens"]) for draw in session.draws()] == [(None, None), (0.25, 9)]
 
 
-def test_a_cap_holds_with_calls_in_flight(evaluate):
+def test_a_cap_holds_with_calls_in_flight(evaluate, client):
     paid = Observation(1, np.float32(0.5), np.int64(10))
     result = evaluate(score=lambda question: paid, max_cost=10.2, concurrency=16)
     assert (result.stop_reason, result.cost, result.tokens) == ("cost", 10, 200)
-    assert f"cost 10.00 (a full run: about {result.questions / 2:.2f}), 200 tokens" in describe(result)
+    assert result.full_run_cost == pytest.approx(result.questions / 2)
+    assert client.session(result.session_id).line.endswith("cost cap reached | cost 10.00 | 200 tokens")
 
 
 @pytest.mark.parametrize(

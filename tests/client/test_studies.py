@@ -9,7 +9,6 @@ from itertools import count, groupby
 from types import SimpleNamespace
 
 import pytest
-from faqserve_client.study_words import describe_study
 from typer.testing import CliRunner
 
 from faqserve_client import AsyncClient, InputError, Observation, ScoringError
@@ -63,7 +62,7 @@ def test_a_suite_is_extended_to_the_exact_scores_and_pays_once(client, command):
     assert last.overall.estimate == pytest.approx((one + 3 * two) / 4)
     assert last.earlier[0].estimate == first.overall.estimate
     shown = command("study", "show", first.study_id).stdout
-    assert f"weighted mean {last.overall.estimate:.4f} exact 160 of 160" in " ".join(shown.split())
+    assert f"Overall score {last.overall.estimate:.3f} (the tasks' weighted mean)" in " ".join(shown.split())
     assert "extended" in shown and first.study_id in command("study", "list").stdout
     with pytest.raises(InputError, match="has budget=500, not 50"):
         client.evaluate_suite(TASKS, "m", on_task, study_id=first.study_id, budget=50)
@@ -77,7 +76,7 @@ def test_a_task_that_fails_is_withdrawn_but_a_model_that_is_down_stops_the_suite
         result = client.evaluate_suite(TASKS, "m", failing("one"), attempts=1, **QUIET)
     assert result.overall is None and "ZeroDivisionError" in result.failed["one"]
     assert (result.tasks["one"].scored, result.tasks["two"].stop_reason) == (0, "exhausted")
-    assert describe_study(result).endswith("1 task failed | other tasks: every question asked")
+    assert client.study(result.study_id).line.endswith("of a full run | 1 task withdrawn")
 
     with pytest.raises(ScoringError) as stopped:
         client.evaluate_suite(TASKS, "m", failing("one", "two"), attempts=1, budget=20, **QUIET)

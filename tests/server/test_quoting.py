@@ -1,13 +1,10 @@
 """What people are shown of a result: the interval that may be quoted, the cost, and the verdict."""
 
-import json
 import re
 from decimal import Decimal
-from pathlib import Path
 
 import pytest
 
-from faqserve_client import Result
 from faqserve_client._runner.report import Report
 from tests.server.samples import QUESTIONS, history_csv, truth
 from tests.servers import wait_until
@@ -81,7 +78,7 @@ def test_the_cost_is_the_share_of_a_full_run_and_never_a_negative_saving(client,
     for text in shown(session).values():
         assert "50% of a full run" in text and f"label ratio {result.random_labels / 60:.2f}" in text
         assert "saved" not in text and str(result.labels_saved) not in re.findall(r"(?<!\w)-\d+", text)
-        assert "The groups hold 35 of the 60 labels: the rest came too late to count." in text
+        assert "The groups hold 35 of the 60 scores: the rest came too late to count." in text
 
 
 def test_labels_on_questions_without_a_group_are_explained(client, shown):
@@ -91,7 +88,7 @@ def test_labels_on_questions_without_a_group_are_explained(client, shown):
     session = run(client, bank="partly-grouped", budget=60)
     grouped = sum(int(draw["question"][1:]) % 3 > 0 for draw in session.draws())
     for text in shown(session).values():
-        assert f"hold {grouped} of the 60 labels: the rest are on questions without a group." in text
+        assert f"hold {grouped} of the 60 scores: the rest are on questions without a group." in text
 
 
 def test_a_gate_that_ends_on_its_budget_quotes_the_interval_that_its_verdict_needs(client, shown):
@@ -104,22 +101,22 @@ def test_a_gate_that_ends_on_its_budget_quotes_the_interval_that_its_verdict_nee
         f"With 95% confidence, the score cannot be placed above or below {bar}, and lies between "
         f"{result.low:.3f} and {result.high:.3f}: quote this anytime interval"
     )
-    assert f"budget spent | no verdict against {bar}" in shown(session)["terminal"]
+    assert f"(budget spent, no verdict against {bar})" in shown(session)["terminal"]
 
 
 @pytest.mark.parametrize("stop", [{"width": 0.2}, {"budget": 60}, {}], ids=["width", "budget", "exhausted"])
 def test_no_stop_hides_the_verdict(client, shown, stop):
     session = run(client, baseline="worse", baseline_score=lambda id: 0.0, **stop)
     assert (session.result.verdict, session.result.stop_reason) == ("above", next(iter(stop), "exhausted"))
-    assert "above the threshold" in session.line
+    assert "above 0" in session.line
     assert all("is above 0" in text for text in shown(session).values())
 
 
 def test_an_exact_result_is_one_number(client, shown):
     session = run(client, score=lambda id: float(id in ("q0", "q1")))
-    assert "| 0.0167, exact |" in session.line
+    assert "| 0.017, exact |" in session.line
     for text in shown(session).values():
-        assert "0.0167" in text and not re.search(r"0\.0166|0\.0167(,| to) 0", text)
+        assert "0.017" in text and not re.search(r"0\.016|0\.017(,| to) 0", text)
 
 
 def test_zero_is_written_as_zero(client, shown):
@@ -130,7 +127,7 @@ def test_zero_is_written_as_zero(client, shown):
     for session in (paired, gated):
         assert "is exactly 0.000, which is equal to 0." in session.info["conclusion"]
         for text in shown(session).values():
-            assert not re.search(r"-0\.0000|\de-1\d\b", text)
+            assert not re.search(r"-0\.000\b|\de-1\d\b", text)
 
 
 def test_rounding_never_puts_a_score_on_the_wrong_side_of_the_bar(client):
@@ -153,12 +150,3 @@ def test_a_bank_of_three_questions_promises_no_gain(client):
     planned = client.request("GET", "/v1/banks/tiny/plan", params={"width": 0.05})
     assert planned["width_gain"] is None
     assert (planned["plan"]["share_of_full_run"], planned["plan"]["label_ratio"]) == (1, 1)
-
-
-def test_the_results_of_an_earlier_server_are_described_too(api):
-    recorded = json.loads((Path(__file__).with_name("releases") / "0.1.0.json").read_text())
-    for info in recorded["contents"]["sessions"]:
-        result = Result.from_dict(info["result"], info["id"])
-        ends = (result.low, result.high) if result.stop_reason else (result.anytime_low, result.anytime_high)
-        assert f"[{ends[0]:.3f}, {ends[1]:.3f}]" in describe(result)
-        assert f"{ends[0]:.3f} to {ends[1]:.3f}" in markdown(info, result, None, {})

@@ -12,7 +12,7 @@ def as_text(view: ResultView, excerpts: Sequence[Excerpt] = ()) -> str:
     """The view for a terminal or a log, without a final line break."""
     outcome = f"{view.outcome.upper()}: " if view.outcome else ""
     standing = ", ".join(badge.text[0].lower() + badge.text[1:] for badge in view.badges)
-    lead = [f"{outcome}{view.title}{standing and f' ({standing})'}", view.headline, view.detail]
+    lead = [f"{outcome}{plain(view.title)}{standing and f' ({standing})'}", view.headline, view.detail]
     lead += [f"Next: {view.next_step}"] if view.next_step else []
     facts = [
         [fact.label, fact.value + (fact.note and f" ({fact.note})")] for fact in (*view.figures, *view.facts)
@@ -31,7 +31,8 @@ def shown(text: str) -> str:
 
 
 def _lines(texts: Sequence[str]) -> str:
-    return "\n".join(map(shown, texts))
+    # In a sentence, the backticks show where a name or a command ends.
+    return "\n".join(map(printable, texts))
 
 
 def _columns(rows: Sequence[Sequence[str]]) -> str:

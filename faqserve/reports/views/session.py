@@ -183,7 +183,11 @@ def _figures(session: Json, result: Result) -> Iterator[Fact]:
         # Of the estimate, since a quoted anytime interval is wider than its precision alone would make it.
         yardstick = "Equal epochs" if result.target == "expected" else "A random sample"
         calls = f"{parts.calls_of(result.random_labels, session):,}"
-        yield Fact(f"{yardstick} would take", calls, f"for as precise an estimate: {result.label_ratio:.2f}×")
+        yield Fact(
+            f"{yardstick} would take",
+            calls,
+            f"for as precise an estimate: label ratio {result.label_ratio:.2f}",
+        )
     yield from parts.spending_figures(vars(result), session)
     if result.stop_reason is None and result.labels_needed is not None:
         yield Fact("Still needed", f"{parts.calls_of(result.labels_needed, session):,}", "calls, roughly")

@@ -43,7 +43,7 @@ class SuiteWords:
             outcome=self._outcome,
             badges=list(self._badges()),
             headline=self._headline(),
-            detail=self.conclusion(),
+            detail=self._sentences(with_the_gate=False),
             next_step=self._next_step(),
             figures=list(self._figures()) if self._result["calls"] else [],
             facts=list(self._facts()),
@@ -62,9 +62,13 @@ class SuiteWords:
 
     def conclusion(self) -> str:
         """What can be concluded, and from which interval."""
+        return self._sentences(with_the_gate=True)
+
+    def _sentences(self, with_the_gate: bool) -> str:
         is_fixed = self._overall is not None and self._overall.interval == "fixed"
         looks = [parts.calls_of(one["labels"], self._settings) for one in self._result["earlier"]]
-        sentences = [self._overall_sentence(), *self._gate_sentences(), *self._ending_sentences()]
+        gate = self._gate_sentences() if with_the_gate else ()
+        sentences = [self._overall_sentence(), *gate, *self._ending_sentences()]
         return " ".join(sentences) + parts.extensions_in_words(looks, is_fixed)
 
     @property
