@@ -1,10 +1,13 @@
 """The driver needs nothing of a harness but the protocol."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
+import typer
+from typer.testing import CliRunner
 
-from faqserve_client import InputError, Question
+from faqserve_client import InputError, Question, harnesses
 from faqserve_client._runner.banks import Benchmark
 from faqserve_client._runner.choices import Faults
 from faqserve_client._runner.harness import Harness
@@ -56,7 +59,7 @@ class Mistakes(Parity):
 def test_a_suites_bars_allow_for_scales_and_directions(server, bank):
     def run(more=0, **options):
         members = {"even": Parity(f"{bank}-even"), "slips": Mistakes(f"{bank}-slips", more)}
-        options = RunOptions(url=server.url, weights="slips=3", **options)
+        options = RunOptions(url=server.url, weights="slips=3", name="old", **options)
         return run_suite(members, options, Faults())
 
     with pytest.raises(InputError, match=r"slips: .*such as 4.*--scale-of"):
@@ -94,3 +97,19 @@ def test_the_report_knows_that_lower_is_better_without_a_bar(server, client, ban
         assert {flip["change"] for flip in report["questions"]} == {"worse"}
         assert report["lower_is_better"] and "Lower scores are better" in report["conclusion"]
     assert not client.session(alone.session_id).flips(lower_is_better=False)["lower_is_better"]
+
+
+def test_a_new_harness_is_one_folder_and_one_line(server, bank, tmp_path, monkeypatch):
+    """The example of the contributor's page, as it stands there."""
+    page = (Path(__file__).parents[2] / "docs" / "contributing.md").read_text()
+    (tmp_path / "my_harness").mkdir()
+    (tmp_path / "my_harness" / "command.py").write_text(page.split("```python\n")[1].split("```")[0])
+    monkeypatch.setattr(harnesses, "__path__", [*harnesses.__path__, str(tmp_path)])
+    monkeypatch.setattr(harnesses, "HARNESSES", (*harnesses.HARNESSES, "my-harness"))
+    app = typer.Typer()
+    app.command()(harnesses.commands("evaluate")["my-harness"])
+    done = CliRunner().invoke(
+        app, ["--model", "m", "--bank", bank, "--threshold", "0.8", "--url", server.url]
+    )
+    assert done.exit_code == 1 and "The model fails: the score is below 0.8" in done.stdout
+    assert "my-harness" not in harnesses.commands("race")

@@ -13,6 +13,8 @@ from faqserve.adaptive.sessions.stopping import StopReason, StopRule
 
 # A history that knows nothing gets a label ratio within a few percent of 1.
 _HELPED = 0.95
+# Past this share of the bank, even a good history leaves a label ratio near 1.
+_NEARLY_FULL = 0.75
 
 
 def summarise(
@@ -71,7 +73,10 @@ def summarise(
     if hull.gaps:
         low, high = hull.without_gaps().fixed_interval()
         random_labels = estimator.random_sample(estimate, high - low)[0]
-    return replace(result, history_helped=random_labels * _HELPED >= hull.labels)
+    if random_labels * _HELPED >= hull.labels:
+        return replace(result, history_helped=True)
+    is_nearly_full = not settings.repeats and hull.labels > _NEARLY_FULL * estimator.estimand.questions
+    return replace(result, history_helped=None if is_nearly_full else False)
 
 
 def with_spending(result: Result, spent: Spent) -> Result:
