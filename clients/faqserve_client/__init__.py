@@ -1,4 +1,9 @@
-"""The client of a faqserve server. It knows the server by HTTP alone."""
+"""The Python client of a faqserve server.
+
+Start with `Client`, or `AsyncClient` under asyncio. Its `evaluate` estimates a model's score on a bank from a
+few of the bank's questions. `evaluate_suite` does so for several banks, and `select_best` finds the best of
+several models. The adapters for lm-eval, Inspect and chat endpoints are in `faqserve_client.harnesses`.
+"""
 
 from faqserve_client._clients.asynchronous import AsyncClient, AsyncSession, AsyncStudy
 from faqserve_client._clients.blocking import Client, Session, Study

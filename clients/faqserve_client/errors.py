@@ -6,12 +6,15 @@ EXIT_FAILURE = 4
 
 
 class ClientError(Exception):
-    """Anything that the client raises on purpose."""
+    """The base class of every error that the client raises on purpose."""
 
     session_id: str | None = None
     """The session that a run left unfinished. Pass it to `evaluate` to resume."""
     study_id: str | None = None
-    """Likewise the study, for `evaluate_suite` or `select_best`."""
+    """The suite or race that a run left unfinished.
+
+    Pass it to `evaluate_suite` or `select_best` to resume.
+    """
 
 
 class InputError(ClientError, ValueError):
@@ -19,17 +22,18 @@ class InputError(ClientError, ValueError):
 
 
 class UnreachableError(ClientError):
-    """No answer came, however often the request was sent."""
+    """The server did not answer, even after retries."""
 
 
 class ScoringError(ClientError):
-    """The user's function failed, or returned no valid score. Its own exception is the `__cause__`."""
+    """The scoring function failed, or returned no valid score. Its exception is the `__cause__`."""
 
     question_id: str | None = None
+    """The question that was being scored, if the error is about one."""
 
 
 class ModelError(ClientError):
-    """The model failed to load, or the harness failed. Its own exception is the `__cause__`."""
+    """The model failed to load, or the harness failed. The original exception is the `__cause__`."""
 
 
 class CapError(ClientError):
@@ -40,6 +44,7 @@ class JobError(ClientError):
     """A job on the server failed or was cancelled."""
 
     code: str = "error"
+    """A name for the cause that is stable across releases, such as `pull_failed`."""
 
 
 class JobInputError(JobError, InputError):
@@ -47,7 +52,7 @@ class JobInputError(JobError, InputError):
 
 
 class ApiError(ClientError):
-    """The server answered with an error."""
+    """The server answered with an error, which has an HTTP `status`, a `code` and a `detail` in words."""
 
     retry_after: float = 0.05
     """The seconds that the server asked the client to wait."""
@@ -56,7 +61,7 @@ class ApiError(ClientError):
         super().__init__(status, code, detail)
         self.status = status
         self.code = code
-        """Stable across releases, unlike `detail`."""
+        """A name for the cause. Unlike `detail`, it is stable across releases."""
         self.detail = detail
 
     def __str__(self) -> str:
@@ -72,7 +77,7 @@ class NotFoundError(InvalidRequestError):
 
 
 class ConflictError(InvalidRequestError):
-    """The thing is in the wrong state for the request, such as a bank that is not fitted yet."""
+    """The bank, session or study is in the wrong state for the request, such as not yet fitted."""
 
 
 class AccessError(ApiError):
@@ -84,7 +89,7 @@ class ServerError(ApiError):
 
 
 def what_is_kept(error: BaseException, advice: str) -> str:
-    """A note for an error that ends a run: `advice` on its scores, unless the server no longer has them."""
+    """Return the note for an error that ends a run: `advice`, or that the run has been deleted."""
     if isinstance(error, NotFoundError) and error.code in (
         "unknown_session",
         "unknown_study",

@@ -1,4 +1,4 @@
-"""A callback that evaluates a Hugging Face `Trainer`'s checkpoints, each as the child of the last."""
+"""A callback that evaluates a Hugging Face `Trainer`'s checkpoints, each with the last as its parent."""
 
 import logging
 import math
@@ -28,7 +28,7 @@ _FOR_ONE_RUN = ("session", "study", "extend", "top_up", "baseline_name")
 
 
 class _OnEvaluate(TrainerCallback):  # type: ignore[misc]
-    """Gives a function the Trainer's own metrics, from another place among the callbacks than its owner's."""
+    """A second callback, which stands first in the Trainer's list and passes its metrics to a function."""
 
     def __init__(self, add_to: Callable[[dict[str, float], Any, Any], None]) -> None:
         self._add_to = add_to
@@ -38,18 +38,28 @@ class _OnEvaluate(TrainerCallback):  # type: ignore[misc]
 
 
 class EvaluationCallback(TrainerCallback):  # type: ignore[misc]
-    """Logs `eval_BANK`, with `_low`, `_high` and `_labels`, or for a suite each task and `eval_overall`.
+    """Evaluate a `Trainer`'s checkpoints on lm-eval tasks, and log the estimates with its metrics.
 
-    Add it with `trainer.add_callback(EvaluationCallback(trainer, "arc_easy", width=0.03))`. Only the first
-    rank evaluates, while the others wait. An evaluation that fails is skipped with a warning. Any of the
-    figures may be the `metric_for_best_model`, and is then worked out whenever the Trainer evaluates.
+    Add it with `trainer.add_callback(EvaluationCallback(trainer, "arc_easy", width=0.03))`. It logs
+    `eval_BANK`, also with `_low`, `_high` and `_labels`, or for a suite each task and `eval_overall`. Any of
+    these may be the `metric_for_best_model`, and is then worked out whenever the Trainer evaluates.
+
+    Only the first rank evaluates, while the others wait. An evaluation that fails is skipped with a warning,
+    and training goes on.
 
     Args:
-        tasks: lm-eval's names, or an `LmEvalTask`. Several make a suite.
-        every: So many steps, "epoch", or "save" for whenever the Trainer saves. The last step always counts.
+        trainer: The Trainer that the callback is added to.
+        tasks: The names of lm-eval tasks, or an `LmEvalTask`. Several tasks make a suite.
+        every: When to evaluate: a number of steps, "epoch", or "save" for whenever the Trainer saves. The
+            last step is always evaluated.
         at_start: Whether to evaluate the untrained model too, which gives the first checkpoint a parent.
         name: The model's name on the server, before `@STEP`. Left out, it is the run's or its folder's.
+        tokenizer: Left out, it is the Trainer's `processing_class`.
+        questions_per_batch: How many questions the model gets at once.
         options: The fields of `RunOptions`, such as `width`, `url`, `history` and a first `parent`.
+
+    Attributes:
+        reports: The `Report` of each evaluation, by training step. Only the first rank has them.
     """
 
     def __init__(
@@ -89,16 +99,16 @@ class EvaluationCallback(TrainerCallback):  # type: ignore[misc]
         )
         self._batch, self._last_step = questions_per_batch, -1
         self._figures: dict[str, float] = {}
-        """Those of the last step that was evaluated, on every rank. Empty if that failed."""
+        """The metrics of the last step that was evaluated, on every rank. Empty if that failed."""
         self._ahead = _OnEvaluate(self._add_figures)
         with trainer.args.main_process_first(desc="loading the tasks"), seeded(self._task.seeds):
             self._is_a_suite = self._task.has_several_scores() or self._options.asks_for_a_suite
         # Two callbacks may score one task in two ways, and each then has its own bank and its own series.
         self._key = f"faqserve_{_plain(self._options.bank or '-'.join(self._task.names))}"
         self.reports: dict[int, Report[Any]] = {}
-        """By step, on the first rank."""
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        """Take the first and the last place among the callbacks, and evaluate the model if `at_start`."""
         # Early stopping needs the figures before its turn, and this needs to know what the others decided.
         handler = self._trainer.callback_handler
         others = (each for each in handler.callbacks if each not in (self, self._ahead))
@@ -108,17 +118,21 @@ class EvaluationCallback(TrainerCallback):  # type: ignore[misc]
             self._evaluate(state, control)
 
     def on_train_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        """Stop adding figures to the Trainer's evaluations."""
         # The weights may now be the best checkpoint's, so the last step's figures are not theirs.
         handler = self._trainer.callback_handler
         handler.callbacks = [each for each in handler.callbacks if each is not self._ahead]
 
     def on_step_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        """Evaluate the model if it is due at this step."""
         self._if_due(isinstance(self._every, int) and state.global_step % self._every == 0, state, control)
 
     def on_epoch_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        """Evaluate the model if it is due at the end of this epoch."""
         self._if_due(self._every == "epoch", state, control)
 
     def on_evaluate(self, args: Any, state: Any, control: Any, metrics: Any, **given: Any) -> None:
+        """Evaluate the model if training is stopping, and give NaN for a needed metric that failed."""
         if self._ahead not in self._trainer.callback_handler.callbacks:
             return
         if control.should_training_stop:
@@ -129,6 +143,7 @@ class EvaluationCallback(TrainerCallback):  # type: ignore[misc]
             metrics[wanted] = math.nan
 
     def on_save(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        """Evaluate a checkpoint that was saved without notice, and add the figures to its state file."""
         # Under `save_strategy="best"`, no callback hears of a checkpoint before it is written.
         if self._every == "save" and state.global_step != self._last_step:
             self._evaluate(state, control)
@@ -137,7 +152,7 @@ class EvaluationCallback(TrainerCallback):  # type: ignore[misc]
                 state.save_to_json(str(file))
 
     def _if_due(self, on_schedule: bool, state: Any, control: Any) -> None:
-        """This comes before the Trainer saves, so a checkpoint holds its own figures and session."""
+        """Evaluate if due. This runs before the Trainer saves, so a checkpoint holds its figures."""
         if not (
             on_schedule or control.should_training_stop or (self._every == "save" and control.should_save)
         ):
@@ -151,12 +166,12 @@ class EvaluationCallback(TrainerCallback):  # type: ignore[misc]
                 control.should_save = True
 
     def _wanted(self) -> str | None:
-        """The name of the metric that chooses the best checkpoint."""
+        """Return the name of the metric that chooses the best checkpoint."""
         name = self._trainer.args.metric_for_best_model
         return None if name is None else f"eval_{name.removeprefix('eval_')}"
 
     def _missing_from(self, metrics: dict[str, float]) -> str | None:
-        """That name, unless the Trainer's own evaluation has it.
+        """Return the name of the metric that chooses the best checkpoint, if `metrics` should get it.
 
         Several data sets are evaluated one by one, and only the last counts as the end of an evaluation.
         """
@@ -195,7 +210,7 @@ class EvaluationCallback(TrainerCallback):  # type: ignore[misc]
                 entry[self._key] = id
 
     def _outcome(self, state: Any) -> tuple[dict[str, float], str | None, set[str]]:
-        """The figures, the id of their session or suite, and the figures for which lower is better."""
+        """Evaluate, and return the figures, the run's id, and the figures for which lower is better."""
         step = state.global_step
         # A checkpoint keeps the log's history, so a resumed run finds its parent there.
         earlier = [entry[self._key] for entry in state.log_history if self._key in entry]
@@ -252,7 +267,7 @@ def _lowest_wins(report: Report[Any]) -> set[str]:
 
 
 def _plain(name: str) -> str:
-    """As MLflow, the strictest of the loggers, takes a metric's name."""
+    """Return a metric's name with only the characters that MLflow, the strictest logger, takes."""
     return re.sub(r"[^\w.-]", "_", name)
 
 

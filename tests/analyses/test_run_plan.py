@@ -14,7 +14,8 @@ import pytest
 
 import faqserve
 from faqserve.tables.reading import read_table
-from faqserve_client._llm.chat import ChatClient, ChatError, Endpoint, Usage
+from faqserve_client._llm.chat import ChatClient, ChatError, Endpoint
+from faqserve_client._scoring.spending import Usage
 from faqserve_client.cli.sheets import read_rows
 from faqserve_client.errors import InputError, ScoringError
 from faqserve_client.plans import grading, prompts
@@ -167,7 +168,7 @@ def test_marks_typed_in_a_spreadsheet_survive_a_rerun(endpoint, plan, settings):
 def test_failures_never_count_as_wrong_answers(endpoint, plan, settings):
     out = plan.with_name("out.csv")
     endpoint.interfere = lambda body: (400, {}, {"error": "too hot"}) if body["temperature"] > 1 else None
-    assert run_plan(plan, out, replace(settings, scorer=grading.exact)).failed == 10
+    assert run_plan(plan, out, replace(settings, scorer=grading.BUILT_IN["exact"])).failed == 10
     outcomes = {(row["temperature"], row["score"], "too hot" in row["error"]) for row in read_rows(out)}
     assert outcomes == {("0.1", "0", False), ("1.9", "", True)}
     endpoint.interfere = lambda body: None
@@ -180,7 +181,7 @@ def test_failures_never_count_as_wrong_answers(endpoint, plan, settings):
 def test_a_reply_that_is_not_whole_is_a_failed_run(endpoint, plan, settings, text, reason):
     out, settings, answer = (
         plan.with_name("out.csv"),
-        replace(settings, scorer=grading.exact),
+        replace(settings, scorer=grading.BUILT_IN["exact"]),
         completion(text),
     )
     answer["choices"][0]["finish_reason"] = reason
@@ -198,7 +199,7 @@ def test_a_spent_token_limit_is_scored_and_counted(endpoint, plan, settings):
     answer["choices"][0]["finish_reason"] = "length"
     endpoint.interfere = lambda body: (200, {}, answer) if body["temperature"] > 1 else None
     for requests in (20, 0):
-        summary = run_plan(plan, out, replace(settings, scorer=grading.exact))
+        summary = run_plan(plan, out, replace(settings, scorer=grading.BUILT_IN["exact"]))
         assert (summary.failed, summary.usage.requests, summary.shortfalls) == (
             0,
             requests,
@@ -210,7 +211,7 @@ def test_a_spent_token_limit_is_scored_and_counted(endpoint, plan, settings):
 def test_a_plan_whose_replies_have_no_answer_stops_with_examples(endpoint, plan, settings):
     endpoint.interfere = lambda body: (200, {}, completion("Let me ponder that. " * 5))
     with pytest.raises(ScoringError, match=r"(?s)no answer in any of the first 20.*ponder"):
-        run_plan(plan, plan.with_name("out.csv"), replace(settings, scorer=grading.exact))
+        run_plan(plan, plan.with_name("out.csv"), replace(settings, scorer=grading.BUILT_IN["exact"]))
 
 
 @pytest.mark.parametrize(

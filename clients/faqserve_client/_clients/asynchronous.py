@@ -32,7 +32,11 @@ from faqserve_client.types import (
 
 
 class AsyncClient(BaseClient):
-    """`Client` for asyncio, with the same arguments. Scoring functions that are not async run on threads."""
+    """A client of a faqserve server for asyncio. It takes the same arguments as `Client`.
+
+    Its methods are awaited. Scoring functions may be async, and those that are not run on threads. Use it in
+    an `async with` block, or call `aclose`. To add or change banks, use `Client`.
+    """
 
     _http_class = httpx.AsyncClient
     request = awaiting(BaseClient._request)
@@ -44,6 +48,7 @@ class AsyncClient(BaseClient):
     select_best = awaiting(studying.select_best)
 
     async def aclose(self) -> None:
+        """Close the connections to the server."""
         await self._http.aclose()
 
     async def __aenter__(self) -> Self:
@@ -70,10 +75,15 @@ class AsyncClient(BaseClient):
     async def create_session(
         self, bank: str, model: str, **settings: Unpack[SessionSettings]
     ) -> "AsyncSession":
+        """Start a session of `model` on `bank`, to ask and tell in a loop of your own.
+
+        The arguments are those of `Client.create_session`.
+        """
         info = await self.request("POST", "/v1/sessions", json=new_session(bank, model, settings))
         return AsyncSession(self, info)
 
     async def session(self, session_id: str) -> "AsyncSession":
+        """Fetch an existing session by its id."""
         return AsyncSession(self, await self.request("GET", f"/v1/sessions/{segment(session_id)}"))
 
     async def create_suite(
@@ -84,6 +94,10 @@ class AsyncClient(BaseClient):
         concurrency: int | None = None,
         **settings: Unpack[SuiteSettings],
     ) -> "AsyncStudy":
+        """Start a suite of `model` on several tasks, to ask and tell in a loop of your own.
+
+        The arguments are those of `Client.create_suite`.
+        """
         body = new_suite(tasks, model, {**settings, "concurrency": concurrency})
         return AsyncStudy(self, await self.request("POST", "/v1/studies", json=body))
 
@@ -95,15 +109,23 @@ class AsyncClient(BaseClient):
         concurrency: int | None = None,
         **settings: Unpack[RaceSettings],
     ) -> "AsyncStudy":
+        """Start a race of `models` on `bank`, to ask and tell in a loop of your own.
+
+        The arguments are those of `Client.create_race`.
+        """
         body = new_race(bank, models, {**settings, "concurrency": concurrency})
         return AsyncStudy(self, await self.request("POST", "/v1/studies", json=body))
 
     async def study(self, study_id: str) -> "AsyncStudy":
+        """Fetch an existing suite or race by its id."""
         return AsyncStudy(self, await self.request("GET", f"/v1/studies/{segment(study_id)}"))
 
 
 class AsyncSession(SessionHandle):
-    """`Session` for asyncio. Get one from an `AsyncClient`."""
+    """One evaluation of a model on a bank, like `Session` but with methods that are awaited.
+
+    Get one from `AsyncClient.create_session` or `AsyncClient.session`.
+    """
 
     ask = awaiting(SessionHandle._ask)
     tell = awaiting(SessionHandle._tell)
@@ -120,13 +142,17 @@ class AsyncSession(SessionHandle):
     keep_leases = running.keep_leases_async
 
     async def events(self, after: int = -1) -> AsyncIterator[Result]:
+        """Yield each result after revision `after` as it comes, until the session finishes."""
         async with aclosing(_events(self, after)) as events:
             async for event in events:
                 yield Result.from_dict(event["result"], self.id)
 
 
 class AsyncStudy(StudyHandle):
-    """`Study` for asyncio. Get one from an `AsyncClient`."""
+    """A suite or a race, like `Study` but with methods that are awaited.
+
+    Get one from an `AsyncClient`'s `create_suite`, `create_race` or `study`.
+    """
 
     next = awaiting(StudyHandle._next)
     ask = awaiting(StudyHandle._ask)
@@ -140,6 +166,7 @@ class AsyncStudy(StudyHandle):
     keep_leases = running.keep_leases_async
 
     async def events(self, after: int = -1) -> AsyncIterator[StudyResult]:
+        """Yield each round's result after revision `after` as it comes, until the study finishes."""
         async with aclosing(_events(self, after)) as events:
             async for event in events:
                 yield result_of(self.info | {"result": event["result"]})

@@ -16,7 +16,6 @@ from faqserve_client._clients import evaluate as evaluating
 from faqserve_client._clients import evaluate_studies as studying
 from faqserve_client._http import jobs
 from faqserve_client._http.handle import BaseHandle
-from faqserve_client._http.jobs import JobProgress as JobProgress
 from faqserve_client._http.session_handle import SessionHandle, new_session
 from faqserve_client._http.steps import blocking
 from faqserve_client._http.study_handle import StudyHandle, new_race, new_suite
@@ -38,7 +37,7 @@ from faqserve_client.types import (
 )
 
 File = str | os.PathLike[str] | tuple[str, bytes]
-"""A path, or a name and a content."""
+"""A file to upload: its path, or its name and its content."""
 
 UPLOAD_SECONDS = 900
 
@@ -55,11 +54,24 @@ def _named_content(file: File) -> tuple[str, bytes]:
 
 
 class Client(BaseClient):
-    """Talks to a faqserve server. Safe to share between threads.
+    """A client of a faqserve server. It is safe to share between threads.
 
-    `url` and `token` default to FAQSERVE_URL and FAQSERVE_TOKEN. A request that gets no answer, or finds the
-    server busy, is sent again for up to `retry_seconds`, and never takes effect twice.
-    `transport` is an httpx transport, such as one with its own certificates or a proxy.
+    `evaluate`, `evaluate_suite` and `select_best` run a whole evaluation with your scoring function.
+    `create_session`, `create_suite` and `create_race` start one for a loop of your own. Use the client in a
+    `with` block, or call `close`.
+
+    Args:
+        url: The server's address. Left out, it is FAQSERVE_URL, or else http://127.0.0.1:8000.
+        token: The access token, if the server needs one. Left out, it is FAQSERVE_TOKEN.
+        timeout: The seconds to wait for one answer.
+        retry_seconds: For how long to repeat a request that gets no answer or finds the server busy. A
+            repeated request never takes effect twice.
+        transport: An httpx transport, such as one with other certificates or a proxy.
+
+    Example:
+        with Client() as client:
+            result = client.evaluate("starter", "mine", lambda q: "times" in q.text, budget=100)
+        print(result.quoted)
     """
 
     _http_class = httpx.Client
@@ -74,6 +86,7 @@ class Client(BaseClient):
     select_best = blocking(studying.select_best)
 
     def close(self) -> None:
+        """Close the connections to the server."""
         self._http.close()
 
     def __enter__(self) -> Self:
@@ -98,12 +111,15 @@ class Client(BaseClient):
         return self._checked(response)
 
     def download(self, path: str, **params: Any) -> bytes:
-        """The content of a route that answers with a file."""
+        """Return the content of a route that answers with a file. `params` go in the query."""
         options = {"params": without_none(params), "timeout": UPLOAD_SECONDS}
         return bytes(self._perform(Send("GET", path, options)).content)
 
     def items(self, path: str, **params: Any) -> Iterator[Json]:
-        """Every item of a list, page after page."""
+        """Yield every item of a route that lists things, such as `/v1/sessions`, page after page.
+
+        `params` go in the query.
+        """
         while True:
             page = self.request("GET", path, params=params)
             yield from page["items"]
@@ -112,9 +128,17 @@ class Client(BaseClient):
             params["cursor"] = page["next"]
 
     def create_session(self, bank: str, model: str, **settings: Unpack[SessionSettings]) -> "Session":
+        """Start a session, to ask and tell in a loop of your own.
+
+        Args:
+            bank: The name of the bank to evaluate on.
+            model: The name under which to record the model.
+            settings: Any of `SessionSettings`, such as `budget`, `width` and `threshold`.
+        """
         return Session(self, self.request("POST", "/v1/sessions", json=new_session(bank, model, settings)))
 
     def session(self, session_id: str) -> "Session":
+        """Fetch an existing session by its id."""
         return Session(self, self.request("GET", f"/v1/sessions/{segment(session_id)}"))
 
     def create_suite(
@@ -125,12 +149,16 @@ class Client(BaseClient):
         concurrency: int | None = None,
         **settings: Unpack[SuiteSettings],
     ) -> "Study":
-        return Study(
-            self,
-            self.request(
-                "POST", "/v1/studies", json=new_suite(tasks, model, {**settings, "concurrency": concurrency})
-            ),
-        )
+        """Start a suite, which evaluates one model on several tasks, for a loop of your own.
+
+        Args:
+            tasks: A list of banks, or for each task's name its bank or its `TaskSettings`.
+            model: The name under which to record the model.
+            concurrency: How many questions you will have in flight. With more, rounds are fewer and larger.
+            settings: Any of `SuiteSettings`, such as `budget`, `width` and `task_width`.
+        """
+        body = new_suite(tasks, model, {**settings, "concurrency": concurrency})
+        return Study(self, self.request("POST", "/v1/studies", json=body))
 
     def create_race(
         self,
@@ -140,23 +168,36 @@ class Client(BaseClient):
         concurrency: int | None = None,
         **settings: Unpack[RaceSettings],
     ) -> "Study":
-        return Study(
-            self,
-            self.request(
-                "POST", "/v1/studies", json=new_race(bank, models, {**settings, "concurrency": concurrency})
-            ),
-        )
+        """Start a race, which finds the best of several models, for a loop of your own.
+
+        Args:
+            bank: The name of the bank to evaluate on.
+            models: The models' names.
+            concurrency: How many questions you will have in flight. With more, rounds are fewer and larger.
+            settings: Any of `RaceSettings`, such as `tolerance` and `budget`.
+        """
+        body = new_race(bank, models, {**settings, "concurrency": concurrency})
+        return Study(self, self.request("POST", "/v1/studies", json=body))
 
     def study(self, study_id: str) -> "Study":
+        """Fetch an existing suite or race by its id."""
         return Study(self, self.request("GET", f"/v1/studies/{segment(study_id)}"))
 
     def bank(self, name: str, version: int | None = None) -> Json:
+        """Fetch the description of a bank: its size, scale, settings and status.
+
+        Left out, `version` is the latest.
+        """
         return dict(self.request("GET", f"/v1/banks/{segment(name)}", params={"version": version}))
 
     def retire(
         self, name: str, questions: Sequence[str], *, restore: bool = False, wait: bool = True
     ) -> Json:
-        """Take questions out of a bank, or with `restore` bring them back. Their history is kept."""
+        """Take questions out of a bank, or with `restore` bring them back. Their history is kept.
+
+        `questions` are their ids. Returns the description of the bank's new version, which with `wait` has
+        been fitted.
+        """
         path = f"/v1/banks/{segment(name)}/{'restore' if restore else 'retire'}"
         ids = [questions] if isinstance(questions, str) else list(questions)
         bank = dict(self.request("POST", path, json={"questions": ids}, timeout=UPLOAD_SECONDS))
@@ -180,9 +221,27 @@ class Client(BaseClient):
         question_column: str | None = None,
         score_column: str | None = None,
     ) -> Json:
-        """Append to a bank, which is made if it is missing, and wait until the new version is fitted.
+        """Upload files to a bank, which is made if it is missing.
 
-        The answer's `warnings` say what was left out of the files, and what a replacement lacks.
+        Args:
+            name: The bank's name.
+            history: Tables of earlier models' scores. Each is a path, or a file's name and its bytes.
+            questions: A table of the questions, with their texts, groups and weights.
+            replace: Whether the files replace what the bank holds. Otherwise they are added to it.
+            scale: The lowest and the highest possible score.
+            layout: `wide` or `long`, if the tables' layout should not be guessed.
+            settings: How the scores were made, such as the task and the metric.
+            donor: The name of another bank, whose history this one borrows.
+            embedding: How questions' texts are compared: `tfidf` or `minilm`.
+            paper: Whether to fit what the published method needs too, for `method="paper"`.
+            wait: Whether to wait until the new version is fitted.
+            model_column: The column with the models' names, if it should not be guessed.
+            question_column: The same for the questions' ids.
+            score_column: The same for the scores.
+
+        Returns:
+            The description of the new version. Its `warnings` say what was left out of the files, and what a
+                replacement lacks.
         """
         single = isinstance(history, str | os.PathLike) or (
             len(history) == 2 and isinstance(history[1], bytes)
@@ -234,7 +293,12 @@ def _events(handle: BaseHandle[Any], after: int) -> Iterator[Json]:
 
 
 class Session(SessionHandle):
-    """One session, for programs that run their own loop. Get one from a `Client`."""
+    """One evaluation of a model on a bank, for programs that run their own loop.
+
+    Get one from `Client.create_session` or `Client.session`. Then `ask` for questions and `tell` their scores
+    until it has `finished`, and read its `result`. Do so inside `with session.keep_leases():` if the calls
+    are slow.
+    """
 
     ask = blocking(SessionHandle._ask)
     tell = blocking(SessionHandle._tell)
@@ -252,13 +316,20 @@ class Session(SessionHandle):
     _events = _events
 
     def events(self, after: int = -1) -> Iterator[Result]:
-        """Every result since revision `after`, as it comes, until the session finishes. Reconnects."""
+        """Yield each result after revision `after` as it comes, until the session finishes.
+
+        It reconnects if the connection is lost.
+        """
         for event in self._events(after):
             yield Result.from_dict(event["result"], self.id)
 
 
 class Study(StudyHandle):
-    """A suite or a race, for programs that run their own loop. Get one from a `Client`."""
+    """A suite or a race, for programs that run their own loop.
+
+    Get one from a `Client`'s `create_suite`, `create_race` or `study`. It runs in the same loop as a
+    `Session`. Its members are its tasks or its models, and each question names the `member` that it is for.
+    """
 
     next = blocking(StudyHandle._next)
     ask = blocking(StudyHandle._ask)
@@ -273,6 +344,9 @@ class Study(StudyHandle):
     _events = _events
 
     def events(self, after: int = -1) -> Iterator[StudyResult]:
-        """Every result since revision `after`, as it comes, until the study finishes. Reconnects."""
+        """Yield each round's result after revision `after` as it comes, until the study finishes.
+
+        It reconnects if the connection is lost.
+        """
         for event in self._events(after):
             yield result_of(self.info | {"result": event["result"]})

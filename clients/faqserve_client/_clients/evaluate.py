@@ -20,7 +20,10 @@ ScoreBatch = Callable[[list[Question]], Any]
 def scoring_of(
     single: tuple[Any, Any], batch: tuple[Any, Any], batch_size: int, concurrency: int, attempts: int
 ) -> Scoring:
-    """Each pair is the model's function and the baseline's."""
+    """Check the user's scoring functions, and return how to call them.
+
+    `single` and `batch` each hold the model's function and the baseline's. Only one of the two may be given.
+    """
     chosen, other = (single, batch) if batch[0] is None else (batch, single)
     functions = [function for function in chosen if function is not None]
     if chosen[0] is None or other != (None, None) or not all(map(callable, functions)):
@@ -46,23 +49,30 @@ def evaluate(
     send_outputs: bool = False,
     **settings: Unpack[SessionSettings],
 ) -> Steps[Result]:
-    """Evaluate a model until its session finishes. With `AsyncClient`, the functions may be async.
+    """Estimate a model's score on a bank, by scoring only the questions that the server chooses.
+
+    It runs until the session finishes, and returns its `Result`. With `AsyncClient`, the functions may be
+    async.
 
     Args:
-        score: Gives one question's score on the bank's scale, or an `Observation` with more.
-            With `sampled`, it may get a question again, and must then take a fresh sample.
-        score_batch: Instead of `score`: gives up to `batch_size` scores, in order or by question id.
-            An exception in the place of a score fails that question alone.
-        baseline_score: With `baseline`, a second model's name, makes the run paired.
-        concurrency: How many calls run at once, each on a thread. One runs on the caller's thread.
-            At the finish, async calls are cancelled, and those on threads are left to end by themselves.
-        attempts: How often a call that raises is made. After that the run stops with a `ScoringError`,
-            unless the session has a `failure_score` and the model answers other questions.
-        session_id: A session to resume, or to join.
-        reclaim: Whether to take over the questions that are out. Turn it off to join other workers.
+        bank: The name of the bank to evaluate on.
+        model: The name under which to record the model.
+        score: Takes a `Question`, and returns its score on the bank's scale or an `Observation`. With
+            `sampled`, it may get a question again, and must then take a fresh sample.
+        baseline_score: Scores the second model of a paired run, which the setting `baseline` names.
+        score_batch: Instead of `score`: takes a list of questions, and returns their scores in order or by
+            question id. An exception in the place of a score fails that question alone.
+        baseline_score_batch: The same for the baseline.
+        batch_size: The most questions in one such list.
+        concurrency: How many calls run at once, each on a thread. With 1, they run on the caller's thread. At
+            the finish, async calls are cancelled, and those on threads are left to end by themselves.
+        attempts: How often a call that raises is made. After that the run stops with a `ScoringError`, unless
+            the session has a `failure_score` and the model answers other questions.
+        session_id: A session to resume, or to join. `bank` and `model` may then be left out.
+        reclaim: Whether to take over the session's pending questions. Turn it off to join other workers.
         progress: Whether to show a line on standard error, or a function to give each result to.
         send_outputs: Whether the server keeps each observation's `output`, for the regression report.
-        settings: Those of a new session, such as `width`, `budget` and `threshold`.
+        settings: Any of `SessionSettings`, such as `width`, `budget` and `threshold`.
     """
     single, batch = (score, baseline_score), (score_batch, baseline_score_batch)
     scoring = scoring_of(single, batch, batch_size, concurrency, attempts)

@@ -37,28 +37,29 @@ def evaluate_suite(
     progress: Progress = True,
     **settings: Unpack[SuiteSettings],
 ) -> Steps[SuiteResult]:
-    """Evaluate a model on several tasks under one stop rule. The other arguments are those of `evaluate`.
+    """Estimate a model's score on each of several tasks, and their weighted mean, under one stop rule.
 
     The tasks share the `concurrency` calls in flight. One that keeps failing while the model answers the
-    others is withdrawn, with a warning. The result then lists it in `failed`, and has no overall score.
+    others is withdrawn, with a warning. The result then lists it in `failed`, and has no overall score. The
+    arguments that are not listed here are those of `evaluate`.
 
     Args:
-        tasks: A list of banks, or by each task's name its bank or its settings.
-        score: Gets the task's name and a question. `score_batch` gets the name and a list.
+        tasks: A list of banks, or for each task's name its bank or its `TaskSettings`.
+        score: Takes the task's name and a question. `score_batch` takes the name and a list.
         study_id: A suite to resume, or to join.
         progress: Whether to show a line on standard error, or a function to give each round's result to.
-        settings: Those of a new suite, such as `budget`, `width` and `task_width`.
+        settings: Any of `SuiteSettings`, such as `budget`, `width` and `task_width`.
     """
     single, batch = (score, baseline_score), (score_batch, baseline_score_batch)
     scoring = scoring_of(single, batch, batch_size, concurrency, attempts)
-    own = {} if tasks is None else task_settings(tasks)
+    by_task = {} if tasks is None else task_settings(tasks)
     if study_id is None:
         scoring.check_pairing(settings.get("baseline"))
         study = yield from _create(self, new_suite(tasks, model, settings), scoring)
     else:
         study = yield from _find(self, study_id)
-        study._check_same("suite", own or None, {"model": model, "tasks": own, **settings})
-    yield from _run(study, scoring, own, progress, reclaim)
+        study._check_same("suite", by_task or None, {"model": model, "tasks": by_task, **settings})
+    yield from _run(study, scoring, by_task, progress, reclaim)
     result = SuiteResult.of(study.info)
     for name, reason in result.failed.items():
         warnings.warn(f"the task {name!r} failed, so there is no overall score: {reason}", stacklevel=4)
@@ -83,12 +84,13 @@ def select_best(
     """Find the best of several models, to within `tolerance`. The other arguments are those of `evaluate`.
 
     Args:
-        score: Gets a model's name and a question. `score_batch` gets the name and a list. All calls for one
-            model end before the next model's begin, so it may load a model when the name changes. With
+        models: The models' names.
+        score: Takes a model's name and a question. `score_batch` takes the name and a list. All calls for
+            one model end before the next model's begin, so it may load a model when the name changes. With
             `load_calls=0` there is nothing to load, and the models share the calls in flight.
         study_id: A race to resume, or to join.
         progress: Whether to show a line on standard error, or a function to give each round's result to.
-        settings: Those of a new race, such as `tolerance` and `budget`.
+        settings: Any of `RaceSettings`, such as `tolerance` and `budget`.
     """
     scoring = scoring_of((score, None), (score_batch, None), batch_size, concurrency, attempts)
     if study_id is None:
@@ -119,8 +121,8 @@ def _run(
     def scoring_for(name: str, session: SessionHandle) -> Scoring:
         asked = members.get(name, {})
         session._check_same({setting: asked.get(setting) for setting in ("subset", "metrics")})
-        own = replace(scoring, functions=[partial(function, name) for function in scoring.functions])
-        return own.on(session.info, asked.get("failure_score"))
+        bound = replace(scoring, functions=[partial(function, name) for function in scoring.functions])
+        return bound.on(session.info, asked.get("failure_score"))
 
     loop = StudyLoop(study, [scoring], scoring_for, progress, reclaim)
     yield loop

@@ -14,47 +14,54 @@ R = TypeVar("R")
 
 
 class BaseHandle(Generic[R]):
-    """A session or a study on a server, whose result is an `R`. It sends no request by itself."""
+    """The client's view of a session or a study on a server, whose result is an `R`.
+
+    Its operations only yield their requests. The subclasses for each client turn them into methods.
+    """
 
     noun: ClassVar[str]
+    """`session` or `study`."""
     collection: ClassVar[str]
-    """Its name in routes."""
+    """The part of its routes after `/v1/`."""
 
     def __init__(self, client: BaseClient, info: Json) -> None:
         self._client, self._perform = client, client._perform
         self.info = info
-        """As the server last described it, with its settings, `status` and `result`."""
+        """The server's latest description of the run, with its settings, `status` and `result`."""
         self.retry_after = 0.5
-        """How long to wait after an ask that gave no question."""
+        """The seconds to wait after an `ask` that gave no question."""
         self.send_outputs = False
         """Whether an observation's `output` goes to the server, which keeps it for the regression report."""
         self._lock = threading.Lock()
 
     @property
     def id(self) -> str:
+        """The id by which the run can be fetched or resumed."""
         return str(self.info["id"])
 
     @property
     def title(self) -> str:
-        """As messages name it, and as its flag does: `session ID` or `study ID`."""
+        """The run's name in messages and flags: `session ID` or `study ID`."""
         return f"{self.noun} {self.id}"
 
     @property
     def settings(self) -> Json:
-        """A study's stand apart in its `info`, and a session's do not."""
+        """The run's settings by name. For a session, this is its whole `info`."""
         return self.info.get("settings", self.info)  # type: ignore[no-any-return]
 
     @property
     def lease_seconds(self) -> float:
+        """How long a question stays with one worker before the server hands it out again."""
         return float(self.settings["lease_seconds"])
 
     @property
     def result(self) -> R:
-        """As it was at the last request."""
+        """The result as of the last request. `refresh` brings it up to date."""
         raise NotImplementedError
 
     @property
     def finished(self) -> bool:
+        """Whether the run had finished at the last request."""
         return bool(self.info["status"] == "finished")
 
     @property
@@ -79,18 +86,21 @@ class BaseHandle(Generic[R]):
                 self.info = info
 
     def _stop(self) -> Steps[R]:
-        """Finish by hand, and return the result. Its intervals are then the anytime ones."""
+        """Finish the run now, and return its result. Its intervals are then the anytime ones."""
         self._update((yield from self._request("POST", "stop")))
         return self.result
 
     def _extend(self, **limits: Unpack[Limits]) -> Steps[None]:
-        """Reopen a finished run under new limits, with the scores that it has and any withdrawn tasks."""
+        """Reopen a finished run under new `Limits`, such as a smaller `width` or a larger `budget`.
+
+        It keeps its scores, and a suite takes up its withdrawn tasks again.
+        """
         self._update((yield from self._request("POST", "extend", json=without_none(limits))))
 
     def _export(self, part: Part = "results") -> Steps[Export]:
-        """The estimates, or every question that was asked, as a table."""
+        """Fetch a table of the estimates or, with `part="questions"`, of every question that was asked."""
         return Export.from_dict((yield from self._request("GET", "export", params={"part": part})))
 
     def _refresh(self) -> Steps[None]:
-        """Fetch how it stands now."""
+        """Fetch the run's current state, which updates `info` and `result`."""
         self._update((yield from self._request("GET")))

@@ -1,4 +1,4 @@
-"""Work that a server does as a job: waiting for it, and pulling public histories. The clients' methods."""
+"""The clients' methods for work that a server does as a job: waiting for it, and pulling histories."""
 
 from collections.abc import Callable, Sequence
 
@@ -8,6 +8,7 @@ from faqserve_client.errors import JobError, JobInputError
 from faqserve_client.types import Json
 
 JobProgress = Callable[[float, str], None]
+"""Called while a job runs, with the share that is done and the name of the current step."""
 
 
 def _job_error(what: str, failure: Json) -> JobError:
@@ -20,7 +21,12 @@ def _job_error(what: str, failure: Json) -> JobError:
 def wait_for_bank(
     self: BaseClient, name: str, version: int | None = None, progress: JobProgress | None = None
 ) -> Steps[Json]:
-    """The bank, once that version, or else the latest, is fitted."""
+    """Wait until a bank is fitted, and return its description. Raises `JobError` if the fit failed.
+
+    Args:
+        version: Left out, it is the latest.
+        progress: Called meanwhile with the share that is done and the name of the current step.
+    """
     path, params = f"/v1/banks/{segment(name)}", {"version": version}
     while (bank := (yield from self._request("GET", path, params=params)))["status"] == "fitting":
         if progress is not None:
@@ -32,7 +38,11 @@ def wait_for_bank(
 
 
 def wait_for_job(self: BaseClient, job_id: str, progress: JobProgress | None = None) -> Steps[Json]:
-    """The job with its `result`, once it has finished."""
+    """Wait until a job has finished, and return it with its `result`. Raises `JobError` if it failed.
+
+    Args:
+        progress: Called meanwhile with the share that is done and the name of the current step.
+    """
     path = f"/v1/jobs/{segment(job_id)}"
     while (job := (yield from self._request("GET", path)))["status"] in ("queued", "running"):
         if progress is not None:
@@ -44,7 +54,7 @@ def wait_for_job(self: BaseClient, job_id: str, progress: JobProgress | None = N
 
 
 def catalog(self: BaseClient, tasks: str | Sequence[str] = ()) -> Steps[list[Json]]:
-    """The public histories or, given tasks, those that cover one of them, the best first."""
+    """List the public histories that can be pulled or, given tasks, those that cover one, the best first."""
     params = {"task": [tasks] if isinstance(tasks, str) else list(tasks)}
     return list((yield from self._request("GET", "/v1/catalog", params=params))["items"])
 
@@ -57,9 +67,15 @@ def pull(
     *,
     wait: bool = True,
 ) -> Steps[Json]:
-    """Have the server fetch a public history, by default to the bank `public.ENTRY`, and give that bank.
+    """Have the server download a public history into a bank, and return the bank's description.
 
-    `wait` is for its fit. A failure is a `JobError`, whose `code` is `offline` or `pull_failed`.
+    A failure is a `JobError`, whose `code` is `offline` or `pull_failed`.
+
+    Args:
+        entry: The history's name, as `catalog` lists it.
+        bank: The bank's name. Left out, it is `public.ENTRY`.
+        progress: Called meanwhile with the share that is done and the name of the current step.
+        wait: Whether to wait until the bank is fitted too.
     """
     job = yield from self._request("POST", f"/v1/catalog/{segment(entry)}/pull", json={"bank": bank})
     name = (yield from wait_for_job(self, job["id"], progress))["result"]["bank"]

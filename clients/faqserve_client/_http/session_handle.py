@@ -15,35 +15,39 @@ from faqserve_client.types import CAPS, GroupResult, Json, Observation, Question
 Asked = Question | str
 """A question as it was handed out, or its id in a session that asks none again."""
 Scores = Mapping[Any, float | Observation]
-"""By `Asked`."""
+"""Scores or observations, by question or by question id."""
 Observations = Sequence[Mapping[Any, Observation]]
-"""By `Asked`: the model's, and then in a paired session the baseline's."""
+"""The model's observations by question, and then in a paired session the baseline's."""
 
 
 def new_session(bank: str | None, model: str | None, settings: Mapping[str, Any]) -> Json:
+    """Return the body of the request that creates a session."""
     if bank is None or model is None:
         raise InputError("a new session needs `bank` and `model`; to resume one, give `session_id`")
     return {"bank": bank, "model": model} | without_none(with_finite_margins(settings))
 
 
 class SessionHandle(BaseHandle[Result]):
+    """The state and the operations that `Session` and `AsyncSession` share."""
+
     noun, collection = "session", "sessions"
 
     def __init__(self, client: BaseClient, info: Json) -> None:
         super().__init__(client, info)
         self.conflicts: list[str] = []
-        """Questions for which this handle told a score that differed from an earlier one, which stands."""
+        """The questions that were told a score unlike their earlier one. The earlier score stands."""
         self.repeated: list[int] = []
-        """Where questions repeat, the draws that it told a second time. That is no further sample."""
+        """In a session that repeats questions, the draws that were told twice. The first score stands."""
         self._held: set[str | int] = set()
 
     @property
     def resting(self) -> bool:
-        """Whether it is a study's member, and has all the labels that the study allows it now."""
+        """Whether the session belongs to a study, and has all its scores for the current round."""
         return bool(self.info.get("resting"))
 
     @property
     def result(self) -> Result:
+        """The result as of the last request. `refresh` brings it up to date."""
         return Result.from_dict(self.info["result"], self.id)
 
     @property
@@ -53,7 +57,7 @@ class SessionHandle(BaseHandle[Result]):
 
     @property
     def held(self) -> list[str]:
-        """The questions that this handle was given and has not yet answered for."""
+        """The ids of the questions that this handle was given and has not yet told."""
         with self._lock:
             return [id for name, id in self._pending().items() if name in self._held]
 
@@ -66,13 +70,18 @@ class SessionHandle(BaseHandle[Result]):
             return [name for name in self._pending() if name in self._held]
 
     def _name(self, asked: Asked | int) -> str | int:
-        """As the server knows what is out: by its draw where questions repeat, and else by its id."""
+        """Return the server's key for a pending question: its draw if questions repeat, and else its id."""
         if not isinstance(asked, Question):
             return asked
         return asked.draw if self.repeats and asked.draw is not None else asked.id
 
     def _ask(self, count: int = 1, *, reclaim: bool = False) -> Steps[list[Question]]:
-        """Up to `count` questions. With none and not `finished`, wait `retry_after` seconds and ask again."""
+        """Get up to `count` questions to score.
+
+        The session holds back questions that it should not need. If it gives none and has not `finished`,
+        wait `retry_after` seconds and ask again. With `reclaim`, it also takes back pending questions, such
+        as those of a worker that has died.
+        """
         return self._turn("ask", {"count": count, "reclaim": reclaim})
 
     def _tell(
@@ -84,13 +93,20 @@ class SessionHandle(BaseHandle[Result]):
         release: Iterable[Asked] = (),
         ask: int = 0,
     ) -> Steps[list[Question]]:
-        """Give scores or observations by question, and get up to `ask` more questions.
+        """Send scores, and return up to `ask` more questions.
 
         An id may stand for its question, unless the session `repeats`.
+
+        Args:
+            scores: A score or an `Observation` for each question.
+            baseline_scores: The same for the baseline of a paired session.
+            failed: Questions whose call failed. They get the session's `failure_score`, or are asked again.
+            release: Questions to give back unscored, for any worker to take.
+            ask: How many more questions to ask for in the same request.
         """
         given = [
-            {asked: Observation.of(s) for asked, s in (own or {}).items()}
-            for own in (scores, baseline_scores)
+            {asked: Observation.of(s) for asked, s in (of_model or {}).items()}
+            for of_model in (scores, baseline_scores)
         ]
         return self._report(given, failed=failed, release=release, ask=ask)
 
@@ -107,12 +123,14 @@ class SessionHandle(BaseHandle[Result]):
         body |= {"observations": [], "scores": {}, "baseline_scores": {}}
         first_draws: dict[str, int] = {}
         sides = (("model", "scores"), ("baseline", "baseline_scores"))
-        for (model, by_id), own in zip(sides, observations, strict=False):
-            for asked, observation in own.items():
+        for (model, by_id), of_model in zip(sides, observations, strict=False):
+            for asked, observation in of_model.items():
                 id, draw = (asked.id, asked.draw) if isinstance(asked, Question) else (asked, None)
                 amounts = without_none({name: getattr(observation, name) for name in CAPS})
                 if observation.metrics and (declared := self.info.get("metrics")):
-                    amounts["metrics"] = {n: own for n, own in observation.metrics.items() if n in declared}
+                    amounts["metrics"] = {
+                        n: value for n, value in observation.metrics.items() if n in declared
+                    }
                 amounts |= self._beside_the_score(observation)
                 if amounts and draw is None and not self.repeats:
                     if not first_draws:
@@ -146,44 +164,60 @@ class SessionHandle(BaseHandle[Result]):
         return questions
 
     def _renew(self) -> Steps[None]:
-        """Start afresh the leases of the questions that this handle holds."""
+        """Renew the leases of the questions that this handle holds, so that no other worker gets them."""
         if held := self._holding():
             self._update((yield from self._request("POST", "renew", json={"questions": held})))
 
     def _set_scorer(
         self, scorer: Mapping[str, str], *, replace: bool = False, lower_is_better: bool = False
     ) -> Steps[None]:
-        """Record what gives the scores. Raises `ConflictError` if another is recorded, unless `replace`."""
+        """Record which model gives the scores, so that a resumed run can tell if it is another.
+
+        Args:
+            scorer: Any texts that identify the model, by name.
+            replace: Whether to overwrite a different record. Otherwise that raises `ConflictError`.
+            lower_is_better: Whether to record too that a low score is the good one.
+        """
         body = {"scorer": scorer, "replace": replace, "lower_is_better": lower_is_better}
         self._update((yield from self._request("PUT", "scorer", json=body)))
 
     def _groups(self) -> Steps[list[GroupResult]]:
+        """Fetch the estimate and the interval of each group of questions, even before the finish."""
         page = yield from self._request("GET", "groups")
         return list(map(GroupResult.from_dict, page["items"]))
 
     def _flips(self, reference: str | None = None, *, lower_is_better: bool | None = None) -> Steps[Json]:
-        """The regression report: what changed against the reference, as the server gives it."""
+        """Fetch the regression report: where the model and its reference differ, by group and by question.
+
+        Args:
+            reference: A row of the history or a session. Left out, it is the session's reference.
+            lower_is_better: Whether a drop in the score is an improvement. Left out, the server decides.
+        """
         params = {"reference": reference, "lower_is_better": lower_is_better}
         return dict((yield from self._request("GET", "flips", params=params)))
 
     def _send_replies(self, replies: Mapping[str, str], reference: str | None = None) -> Steps[None]:
-        """Let the server keep the model's replies to asked questions, or a reference's."""
+        """Store the model's replies, by question id, on the server for the regression report.
+
+        With `reference`, they are stored as that reference's replies.
+        """
         outputs = {question: clipped(reply) for question, reply in replies.items()}
         yield from self._request("PUT", "outputs", json={"outputs": outputs, "reference": reference})
 
     def _draws(self) -> Steps[list[Json]]:
+        """Fetch every draw so far, in order: its question, the chance that it had, and its score."""
         return list((yield from self._request("GET", "draws"))["items"])
 
     def _check_same(self, asked: Mapping[str, Any]) -> None:
-        """A resumed session keeps its settings, so a call that asks for others must not seem to work."""
+        """Refuse settings that differ from the session's, since a resumed session keeps those it has."""
         for name, value in asked.items():
             if name == "subset" and value is not None:
                 name, value = "subset_size", len(set(value))
             free = name in ("hints", "parent_margins", "tags") or (
                 name in ("failure_score", "margin") and self.info[name] is None
             )
-            own = self.info.get(name)
+            recorded = self.info.get(name)
             if name == "metrics" and value is not None:
-                own, value = sorted(own or ()), sorted(value)
-            if value is not None and not free and own != value:
-                raise InputError(f"session {self.id} has {name}={own!r}, not {value!r}")
+                recorded, value = sorted(recorded or ()), sorted(value)
+            if value is not None and not free and recorded != value:
+                raise InputError(f"session {self.id} has {name}={recorded!r}, not {value!r}")

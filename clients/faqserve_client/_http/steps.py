@@ -11,7 +11,10 @@ Steps = Generator[Any, Any, T]
 
 
 def drive(steps: Steps[T], perform: Callable[[Any], Any]) -> T:
-    """Performs each step, and hands its value or its exception back to the generator."""
+    """Run a generator of steps to its end, and return its value.
+
+    `perform` does each step, and its value or its exception is sent back into the generator.
+    """
     try:
         step = next(steps)
         while True:
@@ -26,6 +29,7 @@ def drive(steps: Steps[T], perform: Callable[[Any], Any]) -> T:
 
 
 async def drive_async(steps: Steps[T], perform: Callable[[Any], Awaitable[Any]]) -> T:
+    """Run a generator of steps as `drive` does, awaiting each step."""
     try:
         step = next(steps)
         while True:
@@ -40,7 +44,7 @@ async def drive_async(steps: Steps[T], perform: Callable[[Any], Awaitable[Any]])
 
 
 def _described_as(operation: Callable[..., Any], method: Any) -> Any:
-    """So that `help` shows the operation's arguments and text, under a public name and with its result."""
+    """Give the method the operation's arguments, docstring and result, so that `help` shows them."""
     functools.update_wrapper(method, operation)
     signature = inspect.signature(operation)
     method.__signature__ = signature.replace(return_annotation=get_args(signature.return_annotation)[-1])
@@ -49,7 +53,7 @@ def _described_as(operation: Callable[..., Any], method: Any) -> Any:
 
 
 def blocking(operation: Callable[P, Steps[T]]) -> Callable[P, T]:
-    """The operation as a method, whose object does each step with its `_perform`."""
+    """Turn an operation into a method, whose object does each step with its `_perform`."""
     run: Callable[..., Steps[T]] = operation
 
     def method(self: Any, /, *given: Any, **named: Any) -> T:
@@ -59,6 +63,7 @@ def blocking(operation: Callable[P, Steps[T]]) -> Callable[P, T]:
 
 
 def awaiting(operation: Callable[P, Steps[T]]) -> Callable[P, Coroutine[Any, Any, T]]:
+    """Turn an operation into an async method, whose object awaits each step with its `_perform`."""
     run: Callable[..., Steps[T]] = operation
 
     async def method(self: Any, /, *given: Any, **named: Any) -> T:

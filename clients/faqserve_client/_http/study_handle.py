@@ -25,25 +25,27 @@ StudyScores = Mapping[StudyQuestion, float | Observation]
 
 
 def new_suite(tasks: Tasks | Sequence[str] | None, model: str | None, settings: Mapping[str, Any]) -> Json:
+    """Return the body of the request that creates a suite."""
     if tasks is None or model is None:
         raise InputError("a new suite needs `tasks` and `model`; to resume one, give `study_id`")
     return {"kind": "suite", "model": model, "tasks": task_settings(tasks)} | without_none(settings)
 
 
 def task_settings(tasks: Tasks | Sequence[str]) -> dict[str, Json]:
-    """A task without a bank has the bank of its own name."""
+    """Return each task's settings by its name. A task that names no bank gets the bank of its name."""
     if isinstance(tasks, str):
         raise InputError("`tasks` takes a list of banks, or a bank or its settings by each task's name")
     named = tasks if isinstance(tasks, Mapping) else {bank: bank for bank in tasks}
     return {
-        name: {"bank": own}
-        if isinstance(own, str)
-        else {"bank": name} | without_none(with_finite_margins(own))
-        for name, own in named.items()
+        name: {"bank": given}
+        if isinstance(given, str)
+        else {"bank": name} | without_none(with_finite_margins(given))
+        for name, given in named.items()
     }
 
 
 def new_race(bank: str | None, models: Sequence[str] | None, settings: Mapping[str, Any]) -> Json:
+    """Return the body of the request that creates a race."""
     if bank is None or models is None or isinstance(models, str):
         raise InputError("a new race needs `bank` and a list of `models`; to resume one, give `study_id`")
     return {"kind": "race", "bank": bank, "models": list(models)} | without_none(settings)
@@ -56,6 +58,8 @@ def _named(question: StudyQuestion) -> Json:
 
 
 class StudyHandle(BaseHandle[StudyResult]):
+    """The state and the operations that `Study` and `AsyncStudy` share."""
+
     noun, collection = "study", "studies"
 
     def __init__(self, client: BaseClient, info: Json) -> None:
@@ -66,10 +70,12 @@ class StudyHandle(BaseHandle[StudyResult]):
 
     @property
     def kind(self) -> str:
+        """`suite` or `race`."""
         return str(self.info["kind"])
 
     @property
     def result(self) -> StudyResult:
+        """The result as of the last request. `refresh` brings it up to date."""
         return result_of(self.info)
 
     @property
@@ -79,13 +85,13 @@ class StudyHandle(BaseHandle[StudyResult]):
 
     @property
     def due(self) -> list[str]:
-        """The members that have work now."""
+        """The names of the members that have questions to score in this round."""
         return list(self.info["due"])
 
     def _next(
         self, *, concurrency: int | None = None, load_calls: float | None = None, wait: bool = True
     ) -> Steps[list[str]]:
-        """The members that are due. If none has work left, the study plans its next round or finishes.
+        """Return the members that are due. If none has work left, the study plans a round or finishes.
 
         Args:
             concurrency: How many calls are in flight at once, if that has changed.
@@ -97,7 +103,11 @@ class StudyHandle(BaseHandle[StudyResult]):
         return self.due
 
     def _ask(self, count: int = 1, *, reclaim: bool = False) -> Steps[list[StudyQuestion]]:
-        """Up to `count` questions. With none and not `finished`, wait `retry_after` seconds and ask again."""
+        """Get up to `count` questions to score, each with the `member` that it is for.
+
+        If it gives none and has not `finished`, wait `retry_after` seconds and ask again. With `reclaim`, it
+        also takes back pending questions, such as those of a worker that has died.
+        """
         return self._turn("ask", {"count": count, "reclaim": reclaim}, ())
 
     def _tell(
@@ -109,10 +119,13 @@ class StudyHandle(BaseHandle[StudyResult]):
         release: Iterable[StudyQuestion] = (),
         ask: int = 0,
     ) -> Steps[list[StudyQuestion]]:
-        """Give scores or observations by question, and get up to `ask` more questions."""
+        """Send scores, and return up to `ask` more questions.
+
+        The arguments are those of `Session.tell`, but questions must be given as `ask` returned them.
+        """
         observations, failed, release = [], list(failed), list(release)
-        for model, own in (("model", scores), ("baseline", baseline_scores)):
-            for question, given in (own or {}).items():
+        for model, of_model in (("model", scores), ("baseline", baseline_scores)):
+            for question, given in (of_model or {}).items():
                 seen = Observation.of(given)
                 further = {"cost": seen.cost, "tokens": seen.tokens, "metrics": seen.metrics}
                 observations.append(_named(question) | {"model": model, "score": seen.score})
@@ -135,7 +148,7 @@ class StudyHandle(BaseHandle[StudyResult]):
         return questions
 
     def _renew(self) -> Steps[None]:
-        """Start afresh the leases of the questions that this handle holds."""
+        """Renew the leases of the questions that this handle holds, so that no other worker gets them."""
         with self._lock:
             held = list(map(_named, self._held))
         if held:
@@ -144,27 +157,27 @@ class StudyHandle(BaseHandle[StudyResult]):
             yield from member._renew()
 
     def _withdraw(self, member: str, reason: str) -> Steps[None]:
-        """Give up a suite's task. The others go on, and there is no overall score."""
+        """Give up the suite's task `member`, and record why. The others go on, with no overall score."""
         body = {"member": member, "reason": scrub(reason)}
         self._update((yield from self._request("POST", "withdraw", json=body)))
 
     def _check_same(self, kind: str, members: Iterable[str] | None, asked: Mapping[str, Any]) -> None:
-        """A resumed study keeps its settings, so a call that asks for others must not seem to work."""
+        """Refuse settings that differ from the study's, since a resumed study keeps those it has."""
         if kind != self.kind:
             raise InputError(f"study {self.id} is a {self.kind}, not a {kind}")
-        if members is not None and (own := sorted(self.sessions)) != (given := sorted(members)):
+        if members is not None and (recorded := sorted(self.sessions)) != (given := sorted(members)):
             what = "tasks" if kind == "suite" else "models"
-            raise InputError(f"study {self.id} has the {what} {own}, not {given}")
+            raise InputError(f"study {self.id} has the {what} {recorded}, not {given}")
         settings = {"name": self.info["name"]} | self.info["settings"]
         self._compare(settings, {name: value for name, value in asked.items() if name != "tasks"}, "")
         for name, task in asked.get("tasks", {}).items():
             self._compare(settings["tasks"][name], task, f" for {name!r}")
 
-    def _compare(self, own: Json, asked: Mapping[str, Any], where: str) -> None:
+    def _compare(self, recorded: Json, asked: Mapping[str, Any], where: str) -> None:
         for name, value in without_none(asked).items():
             # The members' sessions are checked for their subsets and their metrics.
             free = name in ("tags", "subset", "metrics") or (
-                name in ("failure_score", "margin") and own.get(name) is None
+                name in ("failure_score", "margin") and recorded.get(name) is None
             )
-            if not free and own.get(name) != value:
-                raise InputError(f"study {self.id} has {name}={own.get(name)!r}{where}, not {value!r}")
+            if not free and recorded.get(name) != value:
+                raise InputError(f"study {self.id} has {name}={recorded.get(name)!r}{where}, not {value!r}")

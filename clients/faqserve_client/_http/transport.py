@@ -23,7 +23,7 @@ from faqserve_client.formats.redaction import public_url, register, scrub
 from faqserve_client.types import without_none
 
 API_HEADER, API_VERSION = "Faqserve-API", 3
-"""Every answer states its server's. It grows when the client comes to need something new of a server."""
+"""Every answer states the server's API version. It grows when the client needs more of a server."""
 DEFAULT_URL = "http://127.0.0.1:8000"
 POLL_SECONDS = 0.25
 FIRST_CONTACT_SECONDS = 3.0
@@ -46,7 +46,7 @@ _exit_code_at: dict[str, Callable[[], int | None]] = {}
 
 @contextmanager
 def served_by(url: str, exit_code: Callable[[], int | None]) -> Iterator[None]:
-    """Says that a child process serves this address. Once it has an exit code, nothing more is sent there."""
+    """Note that a child process serves `url`. Once `exit_code` returns a number, nothing is sent there."""
     _exit_code_at[url] = exit_code
     try:
         yield
@@ -55,19 +55,19 @@ def served_by(url: str, exit_code: Callable[[], int | None]) -> Iterator[None]:
 
 
 def segment(name: str) -> str:
-    """A name or an id as one part of a path."""
+    """Quote a name or an id as one part of a URL's path."""
     if not name.strip("."):
         raise InputError(f"{name!r} names nothing")
     return quote(name, safe="")
 
 
 def tls_for(url: httpx.URL) -> ssl.SSLContext | bool:
-    """For httpx's `verify`. Loading the certificates is slow, and plain HTTP needs none."""
+    """Return httpx's `verify` for an address. Plain HTTP skips the certificates, which load slowly."""
     return url.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 def _plain(value: Any) -> Any:
-    """NumPy's and PyTorch's numbers, without importing either."""
+    """Convert NumPy's and PyTorch's numbers for JSON, without importing either."""
     if hasattr(value, "tolist"):
         return value.tolist()
     if isinstance(value, Mapping):
@@ -76,6 +76,7 @@ def _plain(value: Any) -> Any:
 
 
 def to_json(value: Any) -> str:
+    """Serialise a request's body, which may hold NumPy's or PyTorch's numbers."""
     # NaN is sent as it is, because the server's refusal names the place.
     return json.dumps(value, default=_plain, separators=(",", ":"))
 
@@ -91,13 +92,15 @@ class Send:
     method: str
     path: str
     options: Mapping[str, Any]
-    """For httpx. Made once for all attempts, so that each carries the same idempotency key."""
+    """The arguments for httpx. All attempts share them, and so carry the same idempotency key."""
     stream: bool = False
     once: bool = False
-    """Whether to give up at the first failure, as a run that is leaving does."""
+    """Whether to give up at the first failure, as a run that is ending does."""
 
 
 class BaseClient:
+    """What `Client` and `AsyncClient` share: the address, the token, retries and errors."""
+
     _http_class: type[httpx.Client | httpx.AsyncClient]
 
     def __init__(
@@ -153,7 +156,11 @@ class BaseClient:
         params: Mapping[str, Any] | None = None,
         **others: Any,
     ) -> Steps[Any]:
-        """Any route's JSON answer, with retries. `others` go to httpx: `files`, `data`, `timeout`."""
+        """Send a request to any route, such as `/v1/banks`, with retries, and return its JSON answer.
+
+        `json` is the body, and `params` the query. `others` go to httpx, such as `files`, `data` and
+        `timeout`.
+        """
         headers = {"Idempotency-Key": uuid.uuid4().hex} if method in ("POST", "PUT") else {}
         once, options = others.pop("once", False), {"params": without_none(params or {}), **others}
         if json is not None:
@@ -168,7 +175,10 @@ class BaseClient:
             ) from None
 
     def _leaderboard(self, bank: str, average: str = "weighted") -> Steps[Export]:
-        """The bank's full runs and sessions as a table, the best first."""
+        """Fetch a table of the bank's full runs and sessions, the best first.
+
+        `average` is `weighted`, or `macro` to give each group the same weight.
+        """
         path = f"/v1/banks/{segment(bank)}/leaderboard/export"
         return Export.from_dict((yield from self._request("GET", path, params={"average": average})))
 
@@ -190,7 +200,7 @@ class BaseClient:
         self._first_contact_seconds = math.inf
 
     def _exit_code(self) -> int | None:
-        """That of the server, if it was a child process and has ended."""
+        """Return the server's exit code, if it was a child process and has ended."""
         exit_code = _exit_code_at.get(self.url)
         return None if exit_code is None else exit_code()
 
@@ -212,7 +222,7 @@ class BaseClient:
             raise UnreachableError(f"no answer from {self.url}: {cause}{hint}") from error
 
     def _checked(self, response: httpx.Response) -> httpx.Response:
-        """Raises for an error. The body of one must have been read."""
+        """Return a successful response, or raise its error. An error's body must have been read."""
         self._answered = True
         status = response.status_code
         if response.is_success:

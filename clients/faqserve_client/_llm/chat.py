@@ -28,13 +28,12 @@ from faqserve_client._scoring.failures import (
     pause_asked,
     text_and_outcome,
 )
-from faqserve_client._scoring.spending import Attempt, Bill, Meter, most_usage_of, usage_in
-from faqserve_client._scoring.spending import Usage as Usage
+from faqserve_client._scoring.spending import Attempt, Bill, Meter, Usage, most_usage_of, usage_in
 from faqserve_client.errors import ClientError, InputError
 from faqserve_client.formats import redaction
 
 TIMEOUT_SECONDS = 600.0
-"""As long as OpenAI's own client waits for an answer."""
+"""The default time-out of a request, which is that of OpenAI's client."""
 _CONNECT_SECONDS = 30.0
 _FIRST_WAIT_SECONDS = 0.5
 _PASSING = frozenset({408, 409, 425, 429})
@@ -45,6 +44,8 @@ _RATE_LIMIT_ATTEMPTS = 10
 
 @dataclass(frozen=True)
 class Endpoint:
+    """The address of an OpenAI-compatible API, and where to find its key."""
+
     base_url: str
     key_variable: str | None = None
     """The environment variable that holds the key. With none, no key is sent."""
@@ -54,7 +55,7 @@ class Endpoint:
 
 
 def shown_variable(name: str | None) -> str | None:
-    """People give the key itself where the name of its variable belongs."""
+    """Return a variable's name for a message, hidden if it looks like a key given by mistake."""
     is_a_name = (
         name is None
         or name in os.environ
@@ -118,15 +119,19 @@ _GIVING_UP: Mapping[type, type[ChatError]] = {
 
 @dataclass(frozen=True)
 class Reply:
+    """A model's reply to one request, with how it ended and what it took."""
+
     text: str
     finish_reason: str
     outcome: Outcome
     usage: Usage
     bill: Bill
-    """Of this answer. The meter carries that of any attempt before it."""
+    """The bill for this answer alone. The meter carries that of any earlier attempt."""
 
 
 class ChatClient:
+    """Sends chat and embedding requests to one endpoint, with retries and rate limits."""
+
     def __init__(self, endpoint: Endpoint, *, timeout: float = TIMEOUT_SECONDS, attempts: int = 6) -> None:
         redaction.register({"base_url": endpoint.base_url})
         try:
@@ -161,11 +166,11 @@ class ChatClient:
         self._newer_limit: set[str] = set()
         self._meter = Meter()
         self.throttles: dict[str, Throttle] = {}
-        """By model. Requests to any other are sent as they come."""
+        """The limit on requests in flight, by model. Requests to any other are sent as they come."""
 
     @property
     def usage(self) -> Usage:
-        """Of all requests that may be billed, but for those that were given a meter of their own."""
+        """The usage of all requests that may be billed, except those that `send` charged to a meter."""
         self._meter.charge_lost()
         return self._meter.usage
 
@@ -186,12 +191,15 @@ class ChatClient:
             self._woken.notify_all()
 
     def complete(self, model: str, messages: Sequence[Mapping[str, Any]], **parameters: Any) -> Reply:
-        """The model's own reply, even an empty one. One that the provider cut off or left out is an error."""
+        """Ask the model, and return its reply, even an empty one.
+
+        Raises a `ChatError` if the provider cut the reply off or left it out.
+        """
         redaction.register(parameters)
         return self.send({**parameters, "model": model, "messages": list(messages)}, self._meter)
 
     def send(self, body: Mapping[str, Any], meter: Meter) -> Reply:
-        """As `complete`, for a whole request. Each attempt is charged to the meter, and keeps to its caps."""
+        """Send a whole request as `complete` does. Each attempt is charged to `meter`, within its caps."""
         try:
             return self._with_a_limit(dict(body), meter)
         except CallCancelledError:
@@ -238,6 +246,8 @@ class ChatClient:
         return text, reason, outcome
 
     def embed(self, model: str, texts: Sequence[str]) -> list[list[float]]:
+        """Return the model's embedding of each text."""
+
         def ask() -> Any:
             answer, headers = self._post("embeddings", {"model": model, "input": list(texts)}, self._meter)
             self._meter.charge(usage_in(answer))
@@ -346,7 +356,7 @@ class ChatClient:
         raise error
 
     def _wait(self, pause: float) -> None:
-        """A rate limit holds for the whole key, so every thread keeps to the pause that one was asked for."""
+        """Wait `pause` seconds, and out any rate limit, which holds for all threads that share the key."""
         until, call = time.monotonic() + pause, this_call()
         with call.on_cancel(self._wake), self._woken:
             while not self._stopped:

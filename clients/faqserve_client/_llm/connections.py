@@ -80,7 +80,7 @@ class Connections:
         self._closed = False
 
     def post(self, path: str, body: Any) -> httpx.Response:
-        """Sends JSON. Raises `CallCancelledError` if the scoring call that it belongs to is cancelled."""
+        """Send `body` as JSON. Raises `CallCancelledError` if the current scoring call is cancelled."""
         try:
             connection = self._idle.pop()
         except IndexError:
@@ -95,7 +95,7 @@ class Connections:
                 self.close()
 
     def close(self) -> None:
-        """A connection that is in use closes when its request ends."""
+        """Close the idle connections. One that is in use closes when its request ends."""
         self._closed = True
         with suppress(IndexError):
             while True:

@@ -23,6 +23,8 @@ Outcome = Literal["answered", "rate limited", "timed out", "failed"]
 
 @dataclass(eq=False)
 class Request:
+    """One request in flight, as `Pace` counts it."""
+
     number: int
     """Counts up in the order in which requests are sent."""
     level: int
@@ -50,9 +52,11 @@ class Pace:
 
     @property
     def limit(self) -> int:
+        """How many requests may be in flight now."""
         return int(self._limit)
 
     def send(self) -> Request:
+        """Count a request as sent, and return it."""
         self._sent, self.in_flight = self._sent + 1, self.in_flight + 1
         request = Request(self._sent, self.in_flight)
         # The first that are sent, since the first that return are the short ones.
@@ -61,6 +65,7 @@ class Pace:
         return request
 
     def end(self, request: Request, seconds: float) -> None:
+        """Count a request as ended after `seconds`, and adjust the limit by its outcome."""
         self.in_flight -= 1
         if request in self._being_timed:
             self._being_timed.remove(request)
@@ -118,11 +123,12 @@ class Throttle:
 
     @property
     def limit(self) -> int:
+        """How many requests may be in flight now."""
         return self._pace.limit
 
     @contextmanager
     def turn(self) -> Iterator[Request]:
-        """Waits for room for one request. The block makes it, and sets its `outcome`."""
+        """Wait for room for one request. The block makes the request, and sets its `outcome`."""
         pace, call = self._pace, this_call()
         with call.on_cancel(self._wake_all), self._room:
             self._room.wait_for(lambda: call.cancelled or pace.in_flight < pace.limit)

@@ -1,4 +1,4 @@
-"""Models' replies on this machine: those of the runners' sessions, and where rows' logs lie."""
+"""The cache on this machine of models' replies, and of the paths of imported logs."""
 
 import json
 import os
@@ -13,12 +13,15 @@ import platformdirs
 from faqserve_client.formats.redaction import without_keys
 
 MAX_OUTPUT_LENGTH = 20_000
-"""Characters of one reply, on a server, in the cache and in a report."""
+"""The most characters of one reply on a server, in the cache and in a report."""
 KEPT_DAYS = 90
 
 
 def clipped(text: str, most: int = MAX_OUTPUT_LENGTH) -> str:
-    """A reply as it may be stored: without keys, and if long without its middle, as the answer comes last."""
+    """Return a reply as it may be stored: without API keys, and at most `most` characters long.
+
+    A long one loses its middle, since the answer comes last.
+    """
     text = without_keys(text).replace("\0", "\ufffd").encode(errors="replace").decode()
     if len(text) <= most:
         return text
@@ -27,16 +30,17 @@ def clipped(text: str, most: int = MAX_OUTPUT_LENGTH) -> str:
 
 
 def cache_folder() -> Path:
+    """Return the folder of the cache: FAQSERVE_CACHE, or else the user's cache folder."""
     return Path(os.environ.get("FAQSERVE_CACHE") or platformdirs.user_cache_dir("faqserve")).expanduser()
 
 
 def _file(key: str, suffix: str) -> Path:
-    """A key comes from the server, and must not lead out of the folder."""
+    """Return the cache's file for a key. The key comes from a server, and must not lead out of the folder."""
     return cache_folder() / "replies" / f"{re.sub(r'[^0-9A-Za-z]', '_', key)[:100]}{suffix}"
 
 
 def _append(file: Path, entry: object) -> None:
-    """Replies only adorn a report, so a cache that cannot be written stops no run."""
+    """Add a line to a file of the cache. A cache that cannot be written stops no run."""
     with suppress(OSError):
         if not file.exists():
             file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -59,17 +63,21 @@ def _entries(file: Path) -> list[list[object]]:
 
 
 def keep(session_id: str, side: int, question: str, reply: str) -> None:
+    """Add a reply to the cache. `side` is 0 for the model and 1 for the baseline."""
     _append(_file(session_id, ".replies"), [side, question, clipped(reply)])
 
 
 def kept(session_id: str, side: int) -> dict[str, str]:
-    """By question id. A later reply stands, since an earlier one's score never reached the server."""
+    """Return a session's cached replies by question id.
+
+    Of two replies to a question the later stands, since the earlier one's score never reached the server.
+    """
     entries = (entry for entry in _entries(_file(session_id, ".replies")) if len(entry) == 3)
-    return {str(question): str(reply) for own, question, reply in entries if own == side}
+    return {str(question): str(reply) for its_side, question, reply in entries if its_side == side}
 
 
 def keep_untold(session_id: str, lines: bytes) -> Path:
-    """Saves scores that did not reach the server in a new file, which only this user can read."""
+    """Save scores that did not reach the server in a file that only this user can read, and return it."""
     file = _file(session_id, f"-untold-{time.time_ns()}.jsonl")
     file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     file.touch(mode=0o600)
@@ -78,12 +86,13 @@ def keep_untold(session_id: str, lines: bytes) -> Path:
 
 
 def remember_logs(sources: Mapping[str, str]) -> None:
-    """By the digest of each run, the file that it was read from."""
+    """Record which log each run was read from. `sources` has the paths by the run's digest."""
     for run, source in sources.items():
         if log_of(run) != (path := Path(source).resolve()):
             _append(_file(run, ".log"), [str(path)])
 
 
 def log_of(run: str) -> Path | None:
+    """Return the log that the run with this digest was read from, if that was recorded."""
     entries = [entry for entry in _entries(_file(run, ".log")) if entry]
     return Path(str(entries[-1][0])) if entries else None

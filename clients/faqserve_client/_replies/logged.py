@@ -21,13 +21,18 @@ _LONGEST_LINE = 64 << 20
 
 
 class Logged(NamedTuple):
+    """What a log holds of one question."""
+
     reply: str | None
     score: float | None
-    """None where the log does not give it plainly."""
+    """The score, or None where the log does not give it plainly."""
 
 
 def replies_in(path: Path, scores: Mapping[str, float], metric: str | None) -> dict[str, str]:
-    """Of the one run under `path` that has these scores, by question id. `metric` may end in `,FILTER`."""
+    """Find the one run under `path` that has these scores, and return its replies by question id.
+
+    `metric` names the score, and may end in `,FILTER`.
+    """
     if not path.exists():
         raise InputError(f"{path}: there is no such file or folder")
     runs = _runs_under(path, tasks := {id.rpartition("/")[0] for id in scores})
@@ -35,12 +40,14 @@ def replies_in(path: Path, scores: Mapping[str, float], metric: str | None) -> d
         raise InputError(f"{path} holds {len(runs):,} runs, and at most {MOST_RUNS} are searched: name one")
     found, other = {}, None
     for files in runs:
-        logged = {id: own for file in files for id, own in _read(file, tasks, metric) if id in scores}
+        logged = {id: entry for file in files for id, entry in _read(file, tasks, metric) if id in scores}
         if all(
-            own.score is None or math.isclose(own.score, scores[id], abs_tol=1e-6)
-            for id, own in logged.items()
+            entry.score is None or math.isclose(entry.score, scores[id], abs_tol=1e-6)
+            for id, entry in logged.items()
         ):
-            found[files[0]] = {id: clipped(own.reply) for id, own in logged.items() if own.reply is not None}
+            found[files[0]] = {
+                id: clipped(entry.reply) for id, entry in logged.items() if entry.reply is not None
+            }
         else:
             other = files[0]
     found = {file: replies for file, replies in found.items() if replies}
@@ -49,7 +56,7 @@ def replies_in(path: Path, scores: Mapping[str, float], metric: str | None) -> d
     if not found:
         raise InputError(f"{path} holds no reply to these questions. lm-eval writes them with --log_samples")
     (first, replies), *others = found.items()
-    if rival := next((file for file, own in others if own != replies), None):
+    if rival := next((file for file, theirs in others if theirs != replies), None):
         raise InputError(
             f"{path} holds several runs with these scores, such as {first} and {rival}: name one"
         )
@@ -117,7 +124,7 @@ def _lm_eval(file: Path, task: str, metric: str | None) -> Iterator[tuple[str, L
             rows[row["doc_id"]] = row["doc"], (row.get(OURS) or {}).get("question"), logged
     docs, given, answers = zip(*(rows[number] for number in sorted(rows)), strict=True) if rows else ((),) * 3
     ids = (question.id for question in lm_eval_questions(task, docs))
-    return zip((own or id for own, id in zip(given, ids, strict=True)), answers, strict=True)
+    return zip((stated or id for stated, id in zip(given, ids, strict=True)), answers, strict=True)
 
 
 def _inspect(file: Path, metric: str | None) -> Iterator[tuple[str, Logged]]:

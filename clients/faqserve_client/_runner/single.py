@@ -17,7 +17,7 @@ from faqserve_client._runner.report import Report
 from faqserve_client._runner.run import Run
 from faqserve_client._runner.sampling import ONE_RUN_ONLY
 from faqserve_client._scoring.batches import Scoring
-from faqserve_client._scoring.calls import Errand
+from faqserve_client._scoring.calls import DeferredCall
 from faqserve_client._scoring.session_loop import SessionLoop
 from faqserve_client._views.formatting import counted
 from faqserve_client._views.messages import note
@@ -82,9 +82,9 @@ class SingleRun(Run):
             self.settings |= self.model_names | {"reference": options.not_worse_than, "sampled": sampled}
             self.settings |= {"threshold_error": bar and bar.error}
             self.settings |= self.one_run_budget(lambda: len(self._question_ids()))
-        errand = Errand(self._prepare)
-        self._prepared = errand.outcome
-        threading.Thread(target=errand.run, name="faqserve-bank", daemon=True).start()
+        deferred = DeferredCall(self._prepare)
+        self._prepared = deferred.outcome
+        threading.Thread(target=deferred.run, name="faqserve-bank", daemon=True).start()
 
     def create(self, settings: Json) -> Session:
         bank_name = self._located.bank_name

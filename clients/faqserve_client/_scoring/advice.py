@@ -1,4 +1,4 @@
-"""What mends a failed call, in the flags of the runner that made it."""
+"""Advice on how to mend a failed call, naming the flags of the runner that made it."""
 
 import re
 from dataclasses import dataclass
@@ -35,6 +35,8 @@ _NAMED = (
 
 @dataclass(frozen=True)
 class Advice:
+    """What to tell the user about a failed call, and how the run should treat it."""
+
     words: str
     is_about_the_run: bool
     """Whether any question would meet this fault, so that no rule may score it."""
@@ -43,7 +45,7 @@ class Advice:
 
 
 def advice_on(error: BaseException, flags: Flags, has_answered: bool) -> Advice | None:
-    """None if the error does not show its cause.
+    """Return advice for a provider's error, or None if the error does not show its cause.
 
     Args:
         has_answered: Whether the model has answered a request with the same settings, which are then sound.
@@ -75,7 +77,10 @@ def advice_on(error: BaseException, flags: Flags, has_answered: bool) -> Advice 
 
 
 def last_resort(error: BaseException, flags: Flags, has_answered: bool) -> str:
-    """For an error that does not show its cause. A question is blamed only if others get answers."""
+    """Return advice for an error that does not show its cause.
+
+    It blames the question only if the model has answered others.
+    """
     room = f"Lower {flags.max_tokens} to leave the prompt more room. " * bool(
         _TOO_LONG.search(status_and_text(error)[1])
     )

@@ -1,4 +1,4 @@
-"""Calling the user's scoring functions: retries and checks. No I/O of ours."""
+"""Calling the user's scoring functions, with retries and checks of what they return."""
 
 import math
 from collections import defaultdict
@@ -34,18 +34,21 @@ class Scoring:
     failure_score: float | None = None
     scale: Sequence[float] = (0.0, 1.0)
     meters: Sequence[Meter] = ()
-    """One for each function, where a runner counts what is spent."""
+    """A meter for each function, if the runner counts what is spent."""
     capped: Sequence[str] = ()
     """The amounts that every observation must state."""
     metrics: Mapping[str, Json] = field(default_factory=dict)
     """The session's further metrics, which every observation must have."""
     denominators: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
-    """By question id, for the ratios of which they are known beforehand. The functions give the quotient."""
+    """For each ratio whose denominators are known beforehand, those by question id.
+
+    The functions then give only the quotient.
+    """
     spares: Sequence[Question] = ()
     """Questions with which to see whether the model is up. Without them, the bank's first are taken."""
     send_outputs: bool = False
     keep_reply: Callable[[str, int, str, str], None] | None = None
-    """Gets the session's id, the side, the question's id and the reply."""
+    """Stores a reply. It takes the session's id, the side, the question's id and the reply."""
     limit: Callable[[], int] | None = None
     """How many calls the model can take right now, where that changes. `concurrency` stays the most."""
     interruptible: bool = False
@@ -58,13 +61,18 @@ class Scoring:
 
     @property
     def questions_per_call(self) -> int:
+        """The most questions that one call of a function gets."""
         return self.batch_size if self.batched else 1
 
     def calls_at_once(self) -> int:
+        """Return how many calls may be in flight right now."""
         return max(1, min(self.limit(), self.concurrency)) if self.limit else self.concurrency
 
     def on(self, session: Json, failure_score: float | None) -> "Scoring":
-        """With this session's scale and rule. One that began with no failure rule may be resumed with one."""
+        """Return a copy with the session's scale, caps, metrics and failure score.
+
+        `failure_score` applies only if the session has none, so that a run can be resumed with one.
+        """
         self.check_pairing(session["baseline"])
         rule = failure_score if session["failure_score"] is None else session["failure_score"]
         if rule is not None and on_scale(rule, session["scale"]) is None:
@@ -74,9 +82,12 @@ class Scoring:
         return replace(self, failure_score=rule, scale=session["scale"], capped=capped, metrics=metrics)
 
     def checked(self, question: Question, seen: Observation) -> Observation:
+        """Return the observation as the server takes it. Raises a ValueError if it is invalid."""
         if self.denominators and isinstance(seen.metrics, Mapping):
             known = {
-                name: own[question.id] for name, own in self.denominators.items() if name in seen.metrics
+                name: by_question[question.id]
+                for name, by_question in self.denominators.items()
+                if name in seen.metrics
             }
             shares = {name: _metric(name, seen.metrics[name], {}, UNIT_SCALE) for name in known}
             ratios = {name: (shares[name] * whole, whole) for name, whole in known.items()}
@@ -84,7 +95,10 @@ class Scoring:
         return checked_observation(seen, self.scale, self.capped, self.metrics)
 
     def ruled(self, failure: Failure) -> Observation:
-        """A failure's further metrics lie as far along their scales as its score does along the bank's."""
+        """Return the observation that the failure rule gives to a failed question.
+
+        Its further metrics lie as far along their scales as its score does along the bank's.
+        """
         place = (failure.score - self.scale[0]) / (self.scale[1] - self.scale[0])
         metrics: Json = {}
         for name, metric in self.metrics.items():
@@ -102,17 +116,19 @@ class Scoring:
         return self.checked(failure.question, Observation(failure.score, metrics=metrics, **free))
 
     def advice(self, side: int, error: Exception) -> Advice | None:
+        """Return advice on an error of the model or the baseline, if it is called through a provider."""
         meter = self.meters[side] if self.meters else Meter()
         return advice_on(error, meter.flags, meter.has_answered) if meter.flags else None
 
     def rule_for(self, side: int, error: Exception) -> float | None:
-        """The score of a question that fails with this error, or None if the run must stop."""
+        """Return the score of a question that fails with this error, or None if the run must stop."""
         advice = self.advice(side, error)
         if is_account_fault(error) or (advice and advice.is_about_the_run):
             return None
         return error.score if isinstance(error, ScoredFailureError) else self.failure_score
 
     def check_pairing(self, baseline: str | None) -> None:
+        """Refuse a baseline without a function to score it, and such a function without a baseline."""
         if (baseline is not None) != (len(self.functions) == 2):
             raise InputError(
                 "a paired run needs both `baseline`, a name, and a function for the baseline's score"
@@ -121,7 +137,7 @@ class Scoring:
 
 @dataclass(eq=False)
 class Batch:
-    """Questions that are scored together, and what came of it. A side is 0, or 1 for the baseline."""
+    """Questions that are scored together, and the outcome. Side 0 is the model, and 1 the baseline."""
 
     questions: Sequence[Question]
     sides: Sequence[int]
@@ -130,15 +146,15 @@ class Batch:
     """Whether it is asked only to see that the model is up, so that its scores go nowhere."""
     opened_at: int = 0
     observations: dict[int, dict[Question, Observation]] = field(default_factory=lambda: defaultdict(dict))
-    """By side."""
+    """The valid observations, by side and then by question."""
     failures: list[tuple[int, Question, Exception, float]] = field(default_factory=list)
-    """Each with its side, and the score that the rule would give it."""
+    """The failed calls: the side, the question, the error, and the score that the rule would give."""
     split: list[tuple[int, Question]] = field(default_factory=list)
     """The questions of a call that raised as a whole. They go again singly, to find the culprit."""
     error: ClientError | None = None
     control: CallControl = field(default_factory=CallControl)
     scoring: Scoring | None = None
-    """Its member's, where those of a study share one driver."""
+    """How to score this batch, where the members of a study share one driver."""
 
 
 class UnexplainedError(ScoringError):
@@ -147,17 +163,23 @@ class UnexplainedError(ScoringError):
     flags: Flags
 
     def explain(self, has_answered: bool) -> None:
+        """Add advice to the message, once it is known whether the model answers other questions."""
         self.args = (f"{self}. {last_resort(self.__cause__ or self, self.flags, has_answered)}",)
 
 
 @dataclass(frozen=True)
 class Call:
+    """A step for a driver: call a scoring function with a question or a list of them."""
+
     function: Callable[[Any], Any]
     argument: Question | list[Question]
 
 
 def on_scale(value: Any, scale: Sequence[float]) -> float | None:
-    """The value as a score, or None. A sum of probabilities may pass the scale's end by its rounding."""
+    """Return the value as a score on the scale, or None if it is none.
+
+    A value that passes an end only by rounding, as a sum of probabilities may, is moved onto it.
+    """
     try:
         score = math.nan if isinstance(value, str | bytes) else float(value)
     except (TypeError, ValueError, OverflowError):
@@ -168,6 +190,7 @@ def on_scale(value: Any, scale: Sequence[float]) -> float | None:
 
 
 def off_scale(value: Any, scale: Sequence[float]) -> str:
+    """Return the message for a value that is no score on the scale."""
     return f"the score {value!r} is no number in [{scale[0]:g}, {scale[1]:g}]"
 
 
@@ -193,7 +216,10 @@ def checked_observation(
     capped: Sequence[str],
     metrics: Mapping[str, Json] | None = None,
 ) -> Observation:
-    """With plain numbers. Raises a ValueError that says what the server would refuse."""
+    """Return the observation with plain numbers, or raise a ValueError that says what is invalid.
+
+    `capped` names the amounts that it must state, and `metrics` has the session's further metrics.
+    """
     if (score := on_scale(seen.score, scale)) is None:
         raise ValueError(off_scale(seen.score, scale))
     amounts: Json = {}
@@ -210,7 +236,9 @@ def checked_observation(
         told = seen.metrics if isinstance(seen.metrics, Mapping) else {}
         if missing := metrics.keys() - told.keys():
             raise ValueError(f"the score came without the session's metric {min(missing)!r}")
-        amounts["metrics"] = {name: _metric(name, told[name], own, scale) for name, own in metrics.items()}
+        amounts["metrics"] = {
+            name: _metric(name, told[name], metric, scale) for name, metric in metrics.items()
+        }
     if seen.margin is not None:
         if on_scale(seen.margin, (-math.inf, math.inf)) is None:
             raise ValueError(f"the margin {seen.margin!r} is not a number. Leave it out")
@@ -236,9 +264,10 @@ def _one_each(questions: Sequence[Question], returned: Any, batched: bool) -> li
 
 
 def score_steps(scoring: Scoring, batch: Batch) -> Generator[Call | float, Any, None]:
-    """Fills in the batch. Yields a call, to be sent its value or its exception, or seconds to pause.
+    """Score the batch with retries, and record the outcome in it.
 
-    A batch that is cancelled keeps the scores that it has, makes no further call, and reports no failure.
+    Yields a `Call`, to be sent its value or its exception, or else seconds to pause. A batch that is
+    cancelled keeps the scores that it has, makes no further call, and reports no failure.
     """
     scoring = batch.scoring or scoring
     for side in batch.sides:
@@ -294,7 +323,7 @@ def _failure_error(
 def _keep_scores(
     scoring: Scoring, batch: Batch, side: int, questions: Sequence[Question], returned: Any
 ) -> list[tuple[Question, Exception]]:
-    """Returns the questions that raised. An invalid value is a bug, so it is not tried again."""
+    """Record the valid scores, and return the questions that raised. An invalid value is not retried."""
     raised = []
     for question, value in zip(questions, _one_each(questions, returned, scoring.batched), strict=True):
         if isinstance(value, Halt):

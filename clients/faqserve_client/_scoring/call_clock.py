@@ -13,6 +13,8 @@ _UNUSUAL = 4
 
 
 class CallClock:
+    """Times a run's calls, and the loading of its models."""
+
     def __init__(self) -> None:
         self._started: dict[Batch, float] = {}
         self._calls, self._seconds, self._longest = 0, 0.0, 0.0
@@ -26,13 +28,15 @@ class CallClock:
         return self._readying is not None and not self._turns
 
     def turned(self, seconds: float) -> None:
-        """Notes that another model has been readied. Its first call may still have to load it."""
+        """Note that readying another model took `seconds`. Its first call may still have to load it."""
         self._readying = seconds
 
     def started(self, batch: Batch) -> None:
+        """Note that the batch's call has begun."""
         self._started[batch] = time.monotonic()
 
     def ended(self, batch: Batch) -> None:
+        """Note that the batch's call has ended. Only one that gave a score is timed."""
         if (start := self._started.pop(batch, None)) is None or not any(batch.observations.values()):
             return
         seconds = time.monotonic() - start
@@ -46,11 +50,11 @@ class CallClock:
 
     @property
     def patience(self) -> float | None:
-        """How long no call may come back before those that are out count as stuck."""
+        """The seconds without any answer after which the open calls count as stuck. None until known."""
         return max(LEAST_PATIENCE_SECONDS, _UNUSUAL * self._longest) if self._calls else None
 
     def load_calls(self, concurrency: int) -> float | None:
-        """How many questions could be answered in the time that a model takes to load, once that is known."""
+        """Return how many questions could be answered while a model loads, or None until known."""
         if not self._turns:
             return None
         usual = self._seconds / self._calls if self._calls else min(first for _, first in self._turns)

@@ -14,14 +14,15 @@ class CallCancelledError(Exception):
     """The run no longer needs this call's score."""
 
 
-class Errand:
-    """A function that one thread asks another to call."""
+class DeferredCall:
+    """A function to be called on another thread, with a future for its outcome."""
 
     def __init__(self, function: Callable[[], Any]) -> None:
         self._function = function
         self.outcome: Future[Any] = Future()
 
     def run(self) -> None:
+        """Call the function, and put its value or its exception in `outcome`."""
         if self.outcome.set_running_or_notify_cancel():
             try:
                 self.outcome.set_result(self._function())
@@ -32,19 +33,21 @@ class Errand:
 
 
 class CallControl:
-    """Lets a run cancel a call. A scoring function gets its own from `this_call`."""
+    """Lets a run cancel one scoring call. The scoring function gets it from `this_call`."""
 
     def __init__(self) -> None:
         self._lock, self._cancelled = threading.Lock(), threading.Event()
         self._hooks: list[Callable[[], object]] = []
-        self.send_errand: Callable[[Errand], None] = Errand.run
-        """A driver that puts the call on another thread replaces this."""
+        self.send_to_run: Callable[[DeferredCall], None] = DeferredCall.run
+        """Gets a function called on the run's thread. A driver that uses threads replaces this."""
 
     @property
     def cancelled(self) -> bool:
+        """Whether the run has cancelled the call."""
         return self._cancelled.is_set()
 
     def cancel(self) -> None:
+        """Cancel the call, and run its `on_cancel` hooks."""
         with self._lock:
             if not self.cancelled:
                 self._cancelled.set()
@@ -53,7 +56,7 @@ class CallControl:
 
     @contextmanager
     def on_cancel(self, hook: Callable[[], object]) -> Iterator[None]:
-        """Calls `hook`, on the run's thread, if the call is cancelled during the block. It must not wait.
+        """Call `hook`, on the run's thread, if the call is cancelled during the block. It must not wait.
 
         Raises `CallCancelledError` if the call has been cancelled already.
         """
@@ -68,17 +71,18 @@ class CallControl:
                 self._hooks.remove(hook)
 
     def pause(self, seconds: float) -> None:
-        """Sleeps, but no longer than until the call is cancelled."""
+        """Sleep for `seconds`, or until the call is cancelled."""
         self._cancelled.wait(seconds)
 
     def on_the_runs_thread(self, function: Callable[[], T]) -> T:
-        """Calls the function on the thread that started the run, for code that needs the main thread."""
-        self.send_errand(errand := Errand(function))
-        result: T = errand.outcome.result()
+        """Call the function on the thread that started the run, for code that needs the main thread."""
+        self.send_to_run(deferred := DeferredCall(function))
+        result: T = deferred.outcome.result()
         return result
 
     @contextmanager
     def as_current(self) -> Iterator[None]:
+        """Make this the control that `this_call` returns during the block."""
         token = _current.set(self)
         try:
             yield
@@ -90,5 +94,5 @@ _current: ContextVar[CallControl] = ContextVar("call")
 
 
 def this_call() -> CallControl:
-    """The control of the scoring call that is running. Outside a run, one that nothing cancels."""
+    """Return the control of the running scoring call or, outside a run, one that nothing cancels."""
     return _current.get(None) or CallControl()

@@ -14,14 +14,14 @@ from faqserve_client._http.session_handle import SessionHandle
 from faqserve_client._http.steps import drive, drive_async
 from faqserve_client._http.study_handle import StudyHandle
 from faqserve_client._scoring.batches import Batch, Call, Scoring, score_steps
-from faqserve_client._scoring.calls import CallCancelledError, CallControl, Errand
+from faqserve_client._scoring.calls import CallCancelledError, CallControl, DeferredCall
 from faqserve_client._scoring.session_loop import LEAVING_SECONDS, Loop, Work
 from faqserve_client.errors import ClientError
 
 
 @contextmanager
 def keep_leases(self: SessionHandle | StudyHandle) -> Iterator[None]:
-    """Renew this handle's leases in the background while the block runs."""
+    """Renew the leases of this handle's questions in the background, during a `with` block."""
     done = threading.Event()
 
     def renew_until_done() -> None:
@@ -39,6 +39,8 @@ def keep_leases(self: SessionHandle | StudyHandle) -> Iterator[None]:
 
 @asynccontextmanager
 async def keep_leases_async(self: SessionHandle | StudyHandle) -> AsyncIterator[None]:
+    """Renew the leases of this handle's questions in the background, during an `async with` block."""
+
     async def renew_until_cancelled() -> None:
         while True:
             await asyncio.sleep(self.lease_seconds / 3)
@@ -71,16 +73,17 @@ class Workers:
     def __init__(self, scoring: Scoring) -> None:
         self._scoring = scoring
         self._todo: queue.SimpleQueue[Batch | None] = queue.SimpleQueue()
-        self._news: queue.SimpleQueue[Batch | Errand | BaseException] = queue.SimpleQueue()
+        self._news: queue.SimpleQueue[Batch | DeferredCall | BaseException] = queue.SimpleQueue()
         self._threads = self._busy = 0
         self._lock, self._closed = threading.Lock(), False
 
     def perform(self, work: Work) -> list[Batch]:
+        """Start the batches, and return those that are done once one is or the time is up."""
         for batch in work.batches:
             if (batch.scoring or self._scoring).concurrency == 1:
                 self._score(batch)
                 return [batch]
-            batch.control.send_errand = self._send_errand
+            batch.control.send_to_run = self._send_to_run
             self._busy += 1
             if self._threads < min(self._busy, self._scoring.concurrency):
                 self._threads += 1
@@ -92,7 +95,7 @@ class Workers:
                 news = self._news.get(block=not done, timeout=work.timeout)
                 if isinstance(news, BaseException):
                     raise news
-                if isinstance(news, Errand):
+                if isinstance(news, DeferredCall):
                     news.run()
                 else:
                     done.append(news)
@@ -100,7 +103,7 @@ class Workers:
         return done
 
     def give_again(self, done: Sequence[Batch]) -> None:
-        """The next `perform` returns these batches too."""
+        """Put finished batches back, so that the next `perform` returns them too."""
         self._busy += len(done)
         for batch in done:
             self._news.put(batch)
@@ -116,30 +119,32 @@ class Workers:
             except BaseException as error:
                 self._news.put(error)
 
-    def _send_errand(self, errand: Errand) -> None:
+    def _send_to_run(self, deferred: DeferredCall) -> None:
         with self._lock:
             if self._closed:
                 raise CallCancelledError
-            self._news.put(errand)
+            self._news.put(deferred)
 
     def close(self) -> None:
+        """End the threads once their calls return, and refuse their requests for the run's thread."""
         with self._lock:
             self._closed = True
         while not self._news.empty():
-            if isinstance(news := self._news.get(), Errand):
+            if isinstance(news := self._news.get(), DeferredCall):
                 news.outcome.set_exception(CallCancelledError())
         for _ in range(self._threads):
             self._todo.put(None)
 
 
 def run(loop: Loop, workers: Workers | None = None) -> None:
-    """Drives the loop to its end. `workers` are those that have begun its first calls, if any have."""
+    """Run the loop to its end, on threads. `workers` are those that have begun its first calls, if any."""
     send = loop.session._perform
     with keep_leases(loop.session), closing(workers or Workers(loop.scoring)) as calling:
         drive(loop.steps(), lambda step: calling.perform(step) if isinstance(step, Work) else send(step))
 
 
 async def run_async(loop: Loop) -> None:
+    """Run the loop to its end, with its calls as asyncio tasks."""
     threads = ThreadPoolExecutor(loop.scoring.concurrency, "faqserve-score")
     tasks: set[asyncio.Task[Batch]] = set()
     slots = asyncio.Semaphore(loop.scoring.concurrency)

@@ -74,7 +74,7 @@ class Halt(Exception):
 
 
 class ScoredFailureError(Exception):
-    """A failed call for which the task has a rule of its own, which gives `score`."""
+    """A failed call to which the task itself gives a `score`."""
 
     def __init__(self, message: str, score: float, metrics: Mapping[str, float] | None = None) -> None:
         super().__init__(message)
@@ -82,7 +82,7 @@ class ScoredFailureError(Exception):
 
 
 def outcome_of(text: str | None, finish_reason: object, message: Mapping[str, Any] | None = None) -> Outcome:
-    """What came of a call, from its reply's text, why that ended, and the rest of the provider's message."""
+    """Classify a reply by its text, its finish reason, and the rest of the provider's message."""
     reason, rest = str(finish_reason or ""), {part for part, value in (message or {}).items() if value}
     if _REFUSED.search(reason) or "refusal" in rest:
         return "refused"
@@ -98,7 +98,7 @@ def outcome_of(text: str | None, finish_reason: object, message: Mapping[str, An
 
 
 def text_and_outcome(choice: Mapping[str, Any]) -> tuple[str, Outcome]:
-    """Of one choice of a completion in OpenAI's form."""
+    """Return the text and the outcome of one choice of a completion in OpenAI's form."""
     message = choice.get("message") or {}
     text = message.get("content", choice.get("text"))
     if isinstance(text, list):
@@ -107,7 +107,7 @@ def text_and_outcome(choice: Mapping[str, Any]) -> tuple[str, Outcome]:
 
 
 def fault_in(answer: Any) -> tuple[int, str] | None:
-    """The status and text of an error that stands in a completion, or in its choice."""
+    """Return the status and the text of an error inside a completion or its choices, if there is one."""
     choices = answer.get("choices") if isinstance(answer, dict) else None
     for holder in (answer, *(choices if isinstance(choices, list) else ())):
         if not isinstance(holder, dict):
@@ -120,7 +120,7 @@ def fault_in(answer: Any) -> tuple[int, str] | None:
 
 
 def is_out_of_credit(text: str) -> bool:
-    """Unlike a rate limit, which has the same status, this does not pass by waiting."""
+    """Whether an error says that the credit or quota is spent. Unlike a rate limit, that does not pass."""
     return bool(_OUT_OF_CREDIT.search(text))
 
 
@@ -134,11 +134,12 @@ def blames_account(status: object, text: str) -> bool:
 
 
 def is_moderated(text: str) -> bool:
+    """Whether an error says that a content filter stopped the request."""
     return bool(_MODERATED.search(text))
 
 
 def pause_asked(headers: Mapping[str, str], text: str) -> float:
-    """The seconds that an error asks the caller to wait: in a header or, as Gemini's does, in its text."""
+    """Return the seconds that an error asks to wait, in a header or in its text, or else 0."""
     after = headers.get("retry-after", "")
     with suppress(ValueError):
         return max(0.0, float(headers.get("retry-after-ms", "")) / 1000)
@@ -151,7 +152,10 @@ def pause_asked(headers: Mapping[str, str], text: str) -> float:
 
 
 def may_be_billed(status: int | None) -> bool:
-    """Of a request that failed. A gateway that gives up waiting leaves the model at work behind it."""
+    """Whether a request that failed with this status, or with none, may be billed all the same.
+
+    A gateway that gives up waiting leaves the model at work behind it.
+    """
     return status in (None, 504, 524)
 
 
@@ -163,7 +167,7 @@ def _chain(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def status_and_text(error: BaseException) -> tuple[int | None, str]:
-    """Reads the errors of HTTP libraries and of the providers' own, with their causes."""
+    """Return the HTTP status, if any, and all the text of a library's error and its causes."""
     statuses: list[Any] = []
     texts = []
     for each in _chain(error):
@@ -185,11 +189,12 @@ def was_never_sent(error: BaseException) -> bool:
 
 
 def is_account_fault(error: BaseException) -> bool:
+    """Whether the error is about the key, the credit or the rate limit."""
     return blames_account(*status_and_text(error))
 
 
 def described(error: BaseException) -> str:
-    """For a message. The errors of `requests` leave out what the provider said."""
+    """Describe an error for a message, without keys. It adds the provider's words if they are left out."""
     body = getattr(getattr(error, "response", None), "_content", None)
     said = body.decode(errors="replace") if isinstance(body, bytes) and isinstance(error, OSError) else ""
     return scrub(repr(error)) + (f": {' '.join(scrub(said).split())[:500]}" if said else "")
@@ -197,12 +202,14 @@ def described(error: BaseException) -> str:
 
 @dataclass(frozen=True)
 class Failure:
+    """One failed call for one question."""
+
     question: Question
     error: Exception
     score: float
-    """What the rule gives it, if it comes to count."""
+    """The score that the failure rule gives the question, if the failure comes to count."""
     time: int
-    """On the run's own clock, which orders the starts and ends of calls."""
+    """When it failed, on a counter that orders the starts and ends of the run's calls."""
 
 
 class Failures:
@@ -218,11 +225,12 @@ class Failures:
         self._in_a_row = 0
 
     def hold(self, failure: Failure) -> None:
+        """Hold a failure back until later calls show whether the model is up."""
         self.held[failure.question] = failure
         self._in_a_row += failure.question not in self._retried
 
     def answered(self, questions: Sequence[Question], asked_at: int) -> tuple[list[Question], list[Failure]]:
-        """Notes a call that succeeded. Gives the questions to try again, and the failures that now count."""
+        """Note a call that succeeded. Return the questions to retry, and the failures that now count."""
         self._in_a_row = self.failed_probes = 0
         self.probes.extend(question for question in questions if question not in self.probes)
         earlier = [self.held.pop(f.question) for f in list(self.held.values()) if f.time < asked_at]
@@ -236,16 +244,18 @@ class Failures:
         return again, counted
 
     def forget(self) -> None:
-        """The run has stopped, so its held failures must show themselves anew."""
+        """Drop the held failures when the run stops, so that a resumed run tries them anew."""
         self.held.clear()
         self._retried.clear()
         self._in_a_row = self.failed_probes = 0
 
     @property
     def too_many(self) -> bool:
+        """Whether so many calls in a row have failed that the model counts as down."""
         return self._in_a_row >= MOST_IN_A_ROW
 
     def outage(self) -> ScoringError:
+        """Return the error which says that the model is down."""
         last = max(self.held.values(), key=lambda failure: failure.time)
         error = ScoringError(
             f"the model seems to be down: {len(self.held):,} questions in a row failed, "

@@ -40,18 +40,21 @@ class Loop:
     """What a driver runs. Its steps are requests to the server, and `Work`."""
 
     session: SessionHandle | StudyHandle
-    """Whose leases the driver keeps."""
+    """The session or study whose leases the driver renews."""
     scoring: Scoring
 
     def steps(self) -> Steps[None]:
+        """Yield the requests and the `Work` of the run, until it ends."""
         raise NotImplementedError
 
     def warnings(self) -> list[str]:
-        """What the user should hear once the loop has ended."""
+        """Return the warnings to show once the loop has ended."""
         raise NotImplementedError
 
 
 class SessionLoop(Loop):
+    """Asks a session for questions, has them scored and tells the scores, until it finishes."""
+
     session: SessionHandle
 
     def __init__(self, session: SessionHandle, scoring: Scoring, progress: Progress, reclaim: bool) -> None:
@@ -79,22 +82,25 @@ class SessionLoop(Loop):
 
     @property
     def has_answers(self) -> bool:
+        """Whether every model has answered some question, or has spare ones to be tried with."""
         return all(failures.probes for failures in self._failures)
 
     def adopt(self, batches: Sequence[Batch]) -> None:
-        """Takes over calls that the driver has begun already, for the session's first draws."""
+        """Take over the calls that the driver has already begun for the session's first draws."""
         self._open += batches
         self.undrawn |= {question.draw: question.id for batch in batches for question in batch.questions}
 
     def as_probe(self) -> "SessionLoop":
-        """A loop that only sees whether this one's models are up, which its `has_answers` then says."""
+        """Return a loop that only checks whether the models are up. Its `has_answers` then says so."""
         return _Probe(self)
 
     @property
     def failed_questions(self) -> set[Question]:
+        """The questions that got a score by the failure rule."""
         return {failure.question for failure in self.failed}
 
     def warnings(self) -> list[str]:
+        """Return warnings about failed questions, and about repeats that never differed."""
         return list(filter(None, (self._failures_in_words(), self._copies_in_words())))
 
     def _failures_in_words(self) -> str | None:
@@ -113,7 +119,7 @@ class SessionLoop(Loop):
         )
 
     def steps(self) -> Steps[None]:
-        """Until the session finishes or rests. A study runs them again for each of the member's rounds.
+        """Yield steps until the session finishes or, in a study, has done its part of the round.
 
         The driver throws in whatever interrupts them, so that the scores so far are handed in.
         """
@@ -187,7 +193,7 @@ class SessionLoop(Loop):
             early, ready = len(self.undrawn), self._ready_to_tell()
             asked = yield from self.session._report(ready, ask=early or self._wanted(), wait=wait)
             self._untold = [
-                {q: seen for q, seen in own.items() if q.draw in self.undrawn} for own in self._untold
+                {q: seen for q, seen in untold.items() if q.draw in self.undrawn} for untold in self._untold
             ]
             self._queue(asked)
             if len(self.undrawn) == early:
@@ -197,7 +203,9 @@ class SessionLoop(Loop):
         line.update(self.session.line)
 
     def _ready_to_tell(self) -> list[dict[Question, Observation]]:
-        return [{q: seen for q, seen in own.items() if q.draw not in self.undrawn} for own in self._untold]
+        return [
+            {q: seen for q, seen in untold.items() if q.draw not in self.undrawn} for untold in self._untold
+        ]
 
     def _cancel(self) -> None:
         for batch in self._open:
@@ -219,7 +227,7 @@ class SessionLoop(Loop):
             yield from self._tell(line)
 
     def _forget(self) -> None:
-        """What was under way at a stop is asked again by the next run."""
+        """Drop the calls that were under way at a stop. The next run asks those questions again."""
         self._error, self._open, self._queued, self._ahead = None, [], deque(), 0
         self._untold = [{} for _ in self._untold]
         for failures in self._failures:
@@ -308,7 +316,7 @@ class SessionLoop(Loop):
                 self._first_samples.setdefault(key, sample)
 
     def _probe(self) -> Steps[None]:
-        """With nothing left to ask, held failures need some other call to show whether the model is up."""
+        """Queue a spare question to show whether the model is up, when only failed ones are left."""
         for side, failures in enumerate(self._failures):
             if not failures.held:
                 continue
@@ -330,7 +338,7 @@ class SessionLoop(Loop):
         return list(map(Question.from_dict, page["items"]))
 
     def _leave(self) -> Steps[None]:
-        """Hands in what there is, and frees the rest for other workers."""
+        """Tell the scores so far, and release the other questions for other workers."""
         session = self.session
         for batch in self._open:
             self._keep(batch)

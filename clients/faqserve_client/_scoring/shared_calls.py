@@ -16,7 +16,7 @@ from faqserve_client.errors import ClientError, ModelError, ScoringError
 class _Running:
     steps: Steps[None]
     timeout: float | None = None
-    """After which it wants to ask its session again."""
+    """The seconds after which the loop wants to ask its session again."""
 
 
 class SharedCalls:
@@ -33,6 +33,7 @@ class SharedCalls:
 
     @property
     def is_stuck(self) -> bool:
+        """Whether some call has taken so long that it counts as stuck."""
         return bool(self._stuck)
 
     @property
@@ -42,10 +43,11 @@ class SharedCalls:
         return bool(self._queued or self._open.keys() - self._stuck or self._running.keys() - waiting)
 
     def has_room_for(self, loop: SessionLoop) -> bool:
+        """Whether the loop could start a call now."""
         return len(self._open) + len(self._queued) < loop.scoring.calls_at_once() or not self.is_busy
 
     def join(self, loop: SessionLoop) -> Steps[None]:
-        """Starts the loop. One that still waits for a stuck call looks for new questions."""
+        """Start the loop or, if it still waits for a stuck call, let it look for new questions."""
         if loop not in self._running:
             self._running[loop] = _Running(loop.steps())
             yield from self._resume(loop, None)
@@ -53,9 +55,9 @@ class SharedCalls:
             yield from self._resume(loop, [])
 
     def work(self, patience: float | None) -> Steps[None]:
-        """Starts what there is room for, and hands back the next batches that end.
+        """Start the batches that there is room for, and pass the next that end to their loops.
 
-        If none does within `patience` seconds, those that are out count as stuck.
+        If none ends within `patience` seconds, the open ones count as stuck.
         """
         starting = self._start()
         polling = {loop: one.timeout for loop, one in self._running.items() if one.timeout is not None}
@@ -85,7 +87,7 @@ class SharedCalls:
         return starting
 
     def dismiss(self, cause: BaseException) -> Steps[None]:
-        """Interrupts every loop, which cancels its calls and hands in the scores that it has."""
+        """Interrupt every loop, which then cancels its calls and tells the scores that it has."""
         for loop in list(self._running):
             with suppress(type(cause), ClientError):
                 yield from self._resume(loop, None, cause)

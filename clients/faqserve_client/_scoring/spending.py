@@ -13,7 +13,7 @@ from faqserve_client.errors import CapError
 from faqserve_client.types import CAPS, Json, Observation
 
 Price = tuple[float, float]
-"""For a million tokens in, and a million out."""
+"""The price of a million input tokens, and of a million output tokens."""
 
 
 SHORTFALLS = {
@@ -32,6 +32,8 @@ _Number = TypeVar("_Number", int, float)
 
 @dataclass(frozen=True)
 class Usage:
+    """A count of requests and of their tokens."""
+
     requests: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
@@ -41,14 +43,16 @@ class Usage:
 
     @property
     def tokens(self) -> int:
+        """The input and output tokens together."""
         return self.input_tokens + self.output_tokens
 
     def cost_at(self, price: Price) -> float:
+        """Return what the tokens cost at this price."""
         return (price[0] * self.input_tokens + price[1] * self.output_tokens) / 1e6
 
 
 def usage_in(answer: Any) -> Usage:
-    """Of one answer in OpenAI's form or in Anthropic's."""
+    """Return the usage that one answer states, in OpenAI's form or in Anthropic's."""
     counts = answer.get("usage") if isinstance(answer, dict) else None
     stated = counts.items() if isinstance(counts, dict) else ()
     given = {name: count for name, count in stated if type(count) is int and count >= 0}
@@ -59,12 +63,18 @@ def usage_in(answer: Any) -> Usage:
 
 
 def most_prompt_tokens(text: str) -> int:
-    """A bound for any tokenizer: no token is shorter than a byte, and a chat template adds a few more."""
+    """Return an upper bound on a prompt's tokens, for any tokenizer.
+
+    No token is shorter than a byte, and a chat template adds a few more.
+    """
     return len(text.encode(errors="replace")) + _TEMPLATE_TOKENS
 
 
 def most_usage_of(request: Mapping[str, Any]) -> Usage | None:
-    """The most that a request in OpenAI's form can take, if it sends only text and limits the reply."""
+    """Return the most that a request in OpenAI's form can use.
+
+    None unless it sends only text and limits the reply.
+    """
     limits = [request[name] for name in _LIMITS if request.get(name) is not None]
     replies = [request.get(name) or 1 for name in ("n", "best_of")]
     contents = [message.get("content") for message in request.get("messages", ())]
@@ -82,7 +92,7 @@ def most_usage_of(request: Mapping[str, Any]) -> Usage | None:
 
 def _most_tokens_in(value: Any) -> int:
     if isinstance(value, Mapping):
-        return sum(len(str(name)) + _most_tokens_in(own) for name, own in value.items())
+        return sum(len(str(name)) + _most_tokens_in(inner) for name, inner in value.items())
     if isinstance(value, list | tuple):
         return sum(map(_most_tokens_in, value))
     return len(value.encode(errors="replace")) if isinstance(value, str) else 1
@@ -94,7 +104,7 @@ def _plus(one: _Number | None, other: _Number | None) -> _Number | None:
 
 @dataclass(frozen=True)
 class Bill:
-    """None is an amount that is not known."""
+    """An amount of money and of tokens. Either is None if it is not known."""
 
     cost: float | None = None
     tokens: int | None = None
@@ -103,7 +113,7 @@ class Bill:
         return Bill(_plus(self.cost, other.cost), _plus(self.tokens, other.tokens))
 
     def split(self, parts: int) -> list["Bill"]:
-        """Evenly, in whole tokens."""
+        """Split the bill evenly into `parts`, in whole tokens."""
         cost, tokens = self.cost and self.cost / parts, self.tokens
         return [Bill(cost, tokens and (tokens + place) // parts) for place in range(parts)]
 
@@ -120,9 +130,10 @@ class Flags:
     max_tokens: str
     temperature: str
     other: str
-    """With {} for the name of a request's field."""
+    """The flag for any other field of a request, with {} for the field's name."""
 
     def of(self, field: str) -> str:
+        """Return the flag that sets this field of a request."""
         if field.lower().startswith("max") and field.lower().endswith("tokens"):
             return self.max_tokens
         return self.temperature if field.lower() == "temperature" else self.other.format(field)
@@ -145,7 +156,10 @@ class Purse:
         self.ran_out = False
 
     def hold(self, most: Bill) -> bool:
-        """False if there is no room until other requests end. Raises `CapError` if there will be none."""
+        """Set aside the most that a request can take, and return whether there was room.
+
+        Raises `CapError` if there will be none even after the other requests end.
+        """
         with self._lock:
             short = [name for name, left in self._left.items() if (getattr(most, name) or 0) > left]
             if short and not self._holders:
@@ -160,6 +174,7 @@ class Purse:
             return not short
 
     def release(self, held: Bill | None, spent: Bill) -> None:
+        """Free what a request had set aside, and take off what it spent."""
         with self._lock:
             self._holders -= held is not None
             self._add(held or Bill(), 1)
@@ -171,10 +186,12 @@ class Purse:
 
 
 def shortfalls_in_words(counts: Mapping[str, Any]) -> str:
+    """Say in words how many replies ran out of tokens, were refused, or had no answer."""
     return ", ".join(f"{counts[name]:,} {words}" for name, words in SHORTFALLS.items() if counts.get(name))
 
 
 def flag_of(amount: str) -> str:
+    """Return the flag that caps an amount, which is `cost` or `tokens`."""
     return f"--{CAPS[amount].replace('_', '-')}"
 
 
@@ -185,7 +202,7 @@ class Attempt:
     """
 
     def __init__(self, meter: "Meter", most: Usage | None, price: Price | None = None) -> None:
-        """`price` is for another model than the meter's, such as a grader."""
+        """`most` bounds the request. `price` is for another model than the meter's, such as a grader."""
         self._meter, self._price = meter, price or meter.price
         self._most, self._purse = most, meter.purse
         self._held = self._bill(most) if most and self._purse else None
@@ -217,12 +234,12 @@ class Attempt:
         self.__exit__()
 
     def answered(self, usage: Usage) -> None:
-        """The caller still has to `charge` the meter, which it may do for several requests at once."""
+        """Note the answer's usage. The caller must still `charge` the meter, maybe for several at once."""
         self._spent, self.is_answered = self._bill(usage), True
         self._meter.saw(usage)
 
     def lost(self, *, cancelled: bool = False) -> None:
-        """It was sent, and no answer came. The provider may bill it all the same."""
+        """Note that the request was sent and got no answer. The provider may bill it all the same."""
         self._spent = self._held or Bill()
         self._meter.lose(_Lost(self._most, self._price, cancelled, self._held is not None))
 
@@ -248,7 +265,7 @@ class Meter:
     ) -> None:
         self.price, self.counts_tokens, self.priced = price, counts_tokens, knows_prices or price is not None
         self.flags = flags
-        """Of a runner that calls a provider."""
+        """The flags to name in advice, if the runner calls a provider."""
         self.usage, self.total = Usage(), Bill()
         self.cancelled = self.unanswered = 0
         """Requests that the run hung up on, and those that timed out or broke off."""
@@ -262,7 +279,7 @@ class Meter:
         self._lost: list[_Lost] = []
 
     def charge(self, usage: Usage, cost: float | None = None) -> Bill:
-        """Adds calls to the totals. Without `cost`, the price gives it."""
+        """Add calls to the totals, and return their bill. Without `cost`, the price gives it."""
         # No real answer takes no tokens, so that is a provider which does not count them.
         tokens = None if usage.requests and not usage.tokens else usage.tokens
         if cost is None and tokens is not None and self.price is not None:
@@ -273,7 +290,10 @@ class Meter:
         return bill
 
     def charge_grader(self, spent: Observation) -> Bill:
-        """Adds what a grader says that its own calls took. Its cost alone must not pass for the whole."""
+        """Add what a grader says that its calls took, and return that bill.
+
+        Its cost is left out if the model has no price, since it would pass for the whole cost.
+        """
         bill = Bill(spent.cost if self.priced else None, spent.tokens)
         with self._lock:
             self.total += bill
@@ -282,25 +302,27 @@ class Meter:
         return bill
 
     def count(self, outcome: str) -> None:
-        """Notes how one of the model's own replies ended."""
+        """Count how one of the model's replies ended."""
         with self._lock:
             self.has_answered = True
             self.shortfalls.update([outcome] if outcome in SHORTFALLS else [])
 
     def saw(self, usage: Usage) -> None:
+        """Note an answer's usage, from which that of unanswered requests is estimated."""
         with self._lock:
             if usage.tokens:
                 self._seen += usage
                 self._longest_reply = max(self._longest_reply, usage.output_tokens)
 
     def lose(self, lost: _Lost) -> None:
+        """Note a request that got no answer, for `charge_lost` to charge."""
         with self._lock:
             self._lost.append(lost)
             self.cancelled += lost.cancelled
             self.unanswered += not lost.cancelled
 
     def charge_lost(self) -> None:
-        """Charges the requests that got no answer. It is put off until answers have shown what they take."""
+        """Charge the requests that got no answer. This is put off until answers show what they take."""
         with self._lock:
             while self._lost:
                 usage = self._estimate(lost := self._lost.pop())
@@ -309,7 +331,10 @@ class Meter:
                 )
 
     def _estimate(self, lost: _Lost) -> Usage:
-        """One that timed out counts as the longest reply so far, and under a cap as the longest possible."""
+        """Estimate the usage of a request that got no answer.
+
+        One that timed out counts as the longest reply so far, and under a cap as the longest possible.
+        """
         seen = self._seen
         if not seen.requests or (lost.under_a_cap and not lost.cancelled):
             return lost.most or Usage(1)
@@ -318,11 +343,12 @@ class Meter:
         return Usage(*map(min, vars(usual).values(), vars(most or usual).values()))
 
     def carry(self, unscored: Bill | Observation) -> None:
-        """The server takes money only with a score, so what a failed call cost goes with the next one."""
+        """Keep the bill of a call that gave no score. The server takes costs only with a score."""
         with self._lock:
             self._untold += unscored
 
     def settle(self, observation: Observation) -> Observation:
+        """Return the observation with the bills that `carry` has kept added to it."""
         with self._lock:
             self.has_answered = True
             self.charge_lost()
@@ -332,14 +358,14 @@ class Meter:
 
 
 def keep_to_caps(meters: Iterable[Meter], settings: Mapping[str, Any], spent: Bill) -> None:
-    """From now on these models send no request that could pass a session's or a study's caps."""
+    """Give the meters one `Purse`, so that they send no request that could pass the run's caps."""
     purse = Purse(settings, spent)
     for meter in meters:
         meter.purse = purse if purse.caps else None
 
 
 def account_of(meters: Iterable[Meter]) -> Json:
-    """What these models took in this process. A count that is 0 is left out."""
+    """Sum up what these models used in this process, for a report. Further counts of 0 are left out."""
     meters = list(meters)
     for meter in meters:
         meter.charge_lost()

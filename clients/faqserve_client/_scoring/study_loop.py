@@ -31,12 +31,14 @@ _LONGEST_REASON = 500
 
 
 def questions_at_once(scorings: Collection[Scoring]) -> int:
-    """The study's `concurrency`."""
+    """Return how many questions can be in flight, which is the study's `concurrency`."""
     return max(scoring.calls_at_once() * scoring.questions_per_call for scoring in scorings)
 
 
 class StudyLoop(Loop):
-    """The members of a round share the calls in flight, except in a race whose models may have to be loaded.
+    """Runs a suite or a race round by round, with a `SessionLoop` for each member.
+
+    The members of a round share the calls in flight, except in a race whose models may have to be loaded.
 
     A member keeps its loop, so the rule for failed calls sees one run, however short the rounds are. A suite
     applies that rule to its tasks too: one is withdrawn only if it fails, the model answers a question of
@@ -70,6 +72,7 @@ class StudyLoop(Loop):
         self._withdrawn: set[str] = set()
 
     def steps(self) -> Steps[None]:
+        """Yield steps until the study finishes. On an error, the scores so far are told first."""
         study = self.session
         meters = [meter for scoring in self._scorings for meter in scoring.meters]
         keep_to_caps(meters, study.info["settings"], Bill(study.result.cost, study.result.tokens))
@@ -114,6 +117,7 @@ class StudyLoop(Loop):
             yield from self._calls.dismiss(CallCancelledError())
 
     def warnings(self) -> list[str]:
+        """Return the members' warnings, each with its member's name."""
         return [f"{name}: {words}" for name, loop in self.loops.items() for words in loop.warnings()]
 
     def _pace(self) -> Json:

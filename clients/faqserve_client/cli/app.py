@@ -32,4 +32,5 @@ app.add_typer(runs.studies, name="study")
 
 
 def main() -> None:
+    """Run the `faqserve-client` command."""
     run_app(app)

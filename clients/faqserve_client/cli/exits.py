@@ -21,9 +21,13 @@ def _print_error(message: str, error: BaseException) -> None:
 
 
 class SafeExitGroup(TyperGroup):
-    """Typer exits with 1 on a closed pipe or an aborted prompt, which a gate would read as a verdict."""
+    """A group of commands that never exits with 1 for a failure.
+
+    Typer would on a closed pipe or an aborted prompt, and a release gate would read that as a verdict.
+    """
 
     def invoke(self, ctx: Any) -> Any:
+        """Run the command, with `EXIT_FAILURE` in place of Typer's exit code 1."""
         try:
             result = super().invoke(ctx)
             sys.stdout.flush()
@@ -45,7 +49,7 @@ class SafeExitGroup(TyperGroup):
 
 
 def _spell_out(error: UnicodeError) -> tuple[str, int]:
-    """What stands for characters that the output's encoding lacks, as that of Windows lacks most."""
+    """Replace characters that the output's encoding lacks, as on Windows, with ASCII."""
     assert isinstance(error, UnicodeEncodeError)
     plain = error.object[error.start : error.end].translate(_PLAIN_SIGNS)
     return plain.encode("ascii", "backslashreplace").decode(), error.end

@@ -16,6 +16,7 @@ PartOption = Annotated[Part, option("The estimates, or every question that was a
 
 
 def write_table(table: Export, format: Format | None, output: Path | None) -> None:
+    """Write the table to `output` or to standard output. Without `format`, the file's ending decides."""
     by_ending = (name for name, suffix in SUFFIXES.items() if output and output.suffix.lower() == suffix)
     format = format or next(by_ending, "markdown")
     if output is None:

@@ -140,7 +140,7 @@ def _sheet_columns(session: Session) -> list[str]:
 
 
 def _asked(place: str, record: Json, drawn: Mapping[int, str] | None) -> Asked:
-    """`drawn` has each draw's question, in a session that repeats them."""
+    """Return the question that a line is about. `drawn` has each draw's question, if questions repeat."""
     id, draw = str(record["id"]), record.get("draw")
     if drawn is None:
         return id
@@ -159,26 +159,29 @@ def _observed(records: Iterable[tuple[str, Json]], session: Session) -> tuple[Ob
     for place, record in records:
         asked = _asked(place, record, drawn)
         sides = zip(observations, _PREFIXES, strict=True)
-        given = [(own, prefix) for own, prefix in sides if record.get(f"{prefix}score") is not None]
+        given = [(of_model, prefix) for of_model, prefix in sides if record.get(f"{prefix}score") is not None]
         if record.get("failed") is True:
             failed.append(asked)
         elif not given:
             raise InputError(f'{place}: there is no "score". For a call that failed, send "failed": true')
-        for own, prefix in given:
+        for of_model, prefix in given:
             told: Json = {name: record.get(prefix + name) for name in ("score", "metrics", "margin", *CAPS)}
             scale, metrics = session.info["scale"], session.info.get("metrics")
             try:
                 checked = checked_observation(Observation(**told), scale, _capped(session), metrics)
             except ValueError as fault:
                 raise InputError(f"{place}: {fault}") from None
-            if own.setdefault(asked, checked).score != checked.score:
+            if of_model.setdefault(asked, checked).score != checked.score:
                 what = f"question {asked!r}" if isinstance(asked, str) else f"draw {asked.draw}"
                 raise InputError(f"{place}: {what} already has another score")
     return observations, failed
 
 
 def _refuse_outage(session: Session, observations: Observations, failed: list[Asked]) -> None:
-    """A pipe cannot try a question again, so this is as much of the failure rule as one `tell` can see."""
+    """Refuse to score failures if no call succeeded, since the model is then probably down.
+
+    A pipe cannot try a question again, so this is as much of the failure rule as one `tell` can apply.
+    """
     answered = all(observations[: 1 + bool(session.info["baseline"])])
     stray = len(failed) == 1 and session.result.scored > 0
     if failed and session.info["failure_score"] is not None and not answered and not stray:
@@ -211,7 +214,7 @@ def _send(session: Session, records: Iterable[tuple[str, Json]]) -> None:
 
 
 def _send_standard_input(client: Client, session_id: str) -> Session:
-    """Scores in a pipe exist nowhere else, so those that cannot be sent are saved."""
+    """Send the scores on standard input, and save them to a file if that fails."""
     # First, since in a pipe from `ask` the draws exist only once their lines have come.
     batch = sys.stdin.buffer.read()
     try:

@@ -24,6 +24,7 @@ _SCORES = ("score", "baseline_score")
 
 
 def check_new_sheet(path: Path) -> None:
+    """Refuse a path at which a new sheet cannot be written, or where a file exists."""
     check_writable(path)
     if path.suffix.lower() not in (".csv", ".xlsx"):
         raise InputError(f"{path}: the name must end in .xlsx or .csv")
@@ -35,18 +36,18 @@ def check_new_sheet(path: Path) -> None:
 
 def _row(question: Question, further: Sequence[str]) -> Row:
     id = question.id if _SURVIVES.fullmatch(question.id) else _PREFIX + question.id
-    own = {"id": id} | ({"draw": str(question.draw)} if "draw" in further else {})
-    own |= {"group": question.group or "", "text": question.text or ""}
-    return own | {
-        f"data.{name}" if name.strip().casefold().replace("-", "_") in (*own, *_SCORES, *further) else name: (
-            value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        )
+    cells = {"id": id} | ({"draw": str(question.draw)} if "draw" in further else {})
+    cells |= {"group": question.group or "", "text": question.text or ""}
+    return cells | {
+        f"data.{name}"
+        if name.strip().casefold().replace("-", "_") in (*cells, *_SCORES, *further)
+        else name: (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
         for name, value in question.data.items()
     }
 
 
 def _fits(text: str) -> bool:
-    """Spreadsheets count an emoji as two characters."""
+    """Whether the text fits in one cell. Spreadsheets count an emoji as two characters."""
     return len(text.encode("utf-16-le", errors="replace")) <= 2 * LONGEST_CELL
 
 
@@ -61,7 +62,10 @@ def _continued(row: Row) -> Row:
 
 
 def write_sheet(path: Path, questions: Sequence[Question], paired: bool, further: Sequence[str] = ()) -> None:
-    """`further` are the columns that the session needs beside the scores: `draw`, or amounts to fill in."""
+    """Write the questions to a .csv or .xlsx file, with empty columns for their scores.
+
+    `further` are the columns that the session needs beside the scores: `draw`, or amounts to fill in.
+    """
     rows = [_row(question, further) for question in questions]
     if long := [row["id"] for row in rows if not all(map(_fits, row.values()))]:
         advice = "A spreadsheet may cut them: write .xlsx instead"
@@ -91,7 +95,7 @@ def write_sheet(path: Path, questions: Sequence[Question], paired: bool, further
 
 
 def read_sheet(path: Path, further: Sequence[str] = ()) -> Iterator[tuple[str, Json]]:
-    """The rows that have a score. The others stay out until they are told or taken back."""
+    """Yield the place and the values of each row that has a score. The other questions stay pending."""
     rows = read_rows(path, "id", "Write sheets with `faqserve-client ask --sheet`")
     ids = [cell(row, "id").removeprefix(_PREFIX) for row in rows]
     places = [f"{path}, the row of {id!r}" for id in ids]

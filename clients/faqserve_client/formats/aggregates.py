@@ -18,27 +18,33 @@ _MOST_GROUPS_MEASURED = 64
 
 
 def close(figure: float, expected: float) -> bool:
+    """Whether two figures are equal up to rounding."""
     return math.isclose(figure, expected, rel_tol=0, abs_tol=1e-9)
 
 
 def macro_weights(grouping: Grouping) -> list[float]:
+    """Return the weight of each question that gives every group the same total."""
     sizes = Counter(grouping)
     return [1 / sizes[group] for group in grouping]
 
 
 def weighted_mean(scores: Sequence[float], weights: Sequence[float]) -> float:
+    """Return the mean of the scores under these weights."""
     return math.fsum(s * w for s, w in zip(scores, weights, strict=True)) / math.fsum(weights)
 
 
 def groupings_of(metadata: Sequence[Mapping[str, Any]]) -> dict[str, list[str]]:
-    """The ways in which samples' metadata sorts them into groups, by key."""
+    """Return each sample's group, for each key of the metadata that sorts the samples into groups."""
     shared = [key for key in (metadata[0] if metadata else ()) if all(key in each for each in metadata)]
     found = {key: [str(each[key]) for each in metadata] for key in shared}
     return {key: groups for key, groups in found.items() if 1 < len(set(groups)) < len(groups)}
 
 
 def trials(size: int, values: tuple[float, float] = (0.0, 1.0)) -> Iterator[tuple[float, ...]]:
-    """Scores with few, some and many successes. One lone success or failure exposes a trimmed mean."""
+    """Yield made-up scores for `size` questions, with few, some and many successes.
+
+    `values` are the scores of a failure and of a success. One lone success or failure exposes a trimmed mean.
+    """
     draw = random.Random(0).random
     yield from (
         tuple(values[(n == place) != flip] for n in range(size)) for place, flip in ((0, 0), (size - 1, 1))
@@ -57,7 +63,7 @@ def _candidates(aggregate: Aggregate, size: int, groupings: Sequence[Grouping]) 
 
 
 def weights_of(aggregate: Aggregate, size: int, groupings: Iterable[Grouping] = ()) -> list[float] | None:
-    """The weight of each question in the aggregate, or None if it is no weighted mean of them all."""
+    """Return each question's weight in the aggregate, or None if that is no weighted mean of them all."""
     try:
         if not (close(aggregate((0.0,) * size), 0) and close(aggregate((1.0,) * size), 1)):
             return None

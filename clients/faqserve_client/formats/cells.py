@@ -22,7 +22,7 @@ _SPACE_IN_NUMBER = re.compile(r"(?<=[0-9])[ \u00a0\u202f\u2009'’](?=[0-9]{3}(?
 
 
 class Misspelt(ValueError):
-    """One of several texts cannot be read."""
+    """One of several texts cannot be read as a number. `position` says which."""
 
     def __init__(self, position: int, cause: str):
         super().__init__(cause)
@@ -31,11 +31,12 @@ class Misspelt(ValueError):
 
 
 def quote(text: str) -> str:
+    """Quote a text for a message, cut short if it is long."""
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
 def as_text(value: Any) -> str:
-    """A typed cell as a text file would hold it, so that the id 7 is the same in every format."""
+    """Return a typed cell as a text file would hold it, so that the id 7 is the same in every format."""
     if isinstance(value, str):
         return value
     if value is None:
@@ -52,7 +53,7 @@ def as_text(value: Any) -> str:
 
 
 def sheets_by_size(workbook: Any) -> list[Any]:
-    """A python-calamine workbook's visible sheets that hold anything, the largest first.
+    """Return a python-calamine workbook's visible sheets that hold anything, the largest first.
 
     The first in the file is often a cover or notes.
     """
@@ -83,24 +84,24 @@ def _readings(text: str) -> dict[str, float]:
 
 
 def is_number(text: str) -> bool:
-    """Whether the text is a number, a truth value or a hole."""
+    """Whether the text is a number, a truth value, or a way to write a missing value."""
     return bool(_readings(text))
 
 
 def decimal_marks(text: str) -> str:
-    """The decimal marks that a text may have: ".," for 1.351, "," for 1,5, and "" for 15 or a word."""
+    """Return the decimal marks that a text may have: ".," for 1.351, "," for 1,5, and "" for 15."""
     readings = _readings(text)
     return "".join(readings) if len(readings) == 1 or "." in text or "," in text else ""
 
 
 def loose_number(text: str) -> float | None:
-    """The text's likeliest value, for guesses that must not fail. NaN is a hole, and None is no number."""
+    """Return the text's likeliest value without raising: NaN if it is missing, None if it is no number."""
     readings = _readings(text)
     return readings.get("," if "," in text else ".", next(iter(readings.values()), None))
 
 
 def parse_numbers(texts: Sequence[str], decimal_mark: str | None = None) -> list[float]:
-    """Texts that belong together, as numbers, with NaN for holes.
+    """Read the texts of one column as numbers, with NaN for missing ones. Raises `Misspelt`.
 
     The unambiguous ones decide what "1,234" means. Failing that, `decimal_mark` does.
     """

@@ -48,22 +48,23 @@ INSPECT_LIMITS = ("message_limit", "token_limit", "turn_limit", "time_limit", "w
 
 
 def digest(value: Any, length: int = 12) -> str:
+    """Return a hash of a JSON value, as `length` hexadecimal digits."""
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:length]
 
 
 def settings_digest(settings: Mapping[str, Any]) -> str:
-    """Settings that are off do not count, so that a later release can add one."""
+    """Return a hash of the settings. Those that are off do not count, so a later release can add one."""
     return digest({name: value for name, value in settings.items() if value and name != CONDITIONS})
 
 
 def digests(settings: Mapping[str, Any]) -> dict[str, str]:
-    """What a row of the history keeps of its settings."""
-    own = {"settings": settings_digest(settings)}
-    return own | ({CONDITIONS: digest(settings[CONDITIONS])} if CONDITIONS in settings else {})
+    """Return the hashes that a row of the history keeps of its settings and its conditions."""
+    found = {"settings": settings_digest(settings)}
+    return found | ({CONDITIONS: digest(settings[CONDITIONS])} if CONDITIONS in settings else {})
 
 
 def metric_name(settings: Mapping[str, Any]) -> str | None:
-    """The score, with lm-eval's filter or Inspect's reducer unless that is the usual one."""
+    """Return the score's name, with lm-eval's filter or Inspect's reducer unless that is the usual one."""
     unusual = [
         how for name in ("filter", "reducer") if (how := settings.get(name)) not in (None, "none", "mean")
     ]
@@ -71,6 +72,7 @@ def metric_name(settings: Mapping[str, Any]) -> str | None:
 
 
 def tags_of(settings: Mapping[str, Any]) -> list[str]:
+    """Return the tags by which a session records its settings' hashes and the name of its score."""
     if not settings:
         return []
     facts = digests(settings) | {"metric": str(metric_name(settings))[:150]}
@@ -78,13 +80,13 @@ def tags_of(settings: Mapping[str, Any]) -> list[str]:
 
 
 def facts_in(tags: Iterable[str]) -> dict[str, str]:
-    """The reverse of `tags_of`."""
+    """Read back, by name, what `tags_of` put in the tags."""
     ours = (tag for tag in tags if tag.startswith((SETTINGS_TAG, CONDITIONS_TAG, METRIC_TAG)))
     return dict(tag.partition(":")[::2] for tag in ours)
 
 
 def differences(recorded: Mapping[str, Any], used: Mapping[str, Any]) -> list[str]:
-    """How the settings in use depart from recorded ones, in words. What either leaves out is unknown."""
+    """Say in words how the settings in use differ from recorded ones, skipping any that one side lacks."""
     shared = [name for name in used if name in recorded and name != CONDITIONS]
     if "harness" in shared and recorded["harness"] != used["harness"]:
         return [f"harness is {used['harness']!r}, not {recorded['harness']!r}"]
@@ -96,7 +98,7 @@ def differences(recorded: Mapping[str, Any], used: Mapping[str, Any]) -> list[st
 
 
 def _condition(value: Any) -> Any:
-    """A number or a word stays readable. Anything else may hold a key, so it is kept as a digest."""
+    """Return a number or a word as it is, and a digest of anything else, which may hold a key."""
     if isinstance(value, float) and value.is_integer():
         return int(value)
     if isinstance(value, int | float) or (
@@ -107,8 +109,10 @@ def _condition(value: Any) -> Any:
 
 
 def _conditions(given: Mapping[str, Any]) -> Json:
-    own = {name: value for name, value in given.items() if value not in (None, "", [], {})}
-    return {name: digest(value) if _A_KEY.search(name) else _condition(value) for name, value in own.items()}
+    stated = {name: value for name, value in given.items() if value not in (None, "", [], {})}
+    return {
+        name: digest(value) if _A_KEY.search(name) else _condition(value) for name, value in stated.items()
+    }
 
 
 def _generation(config: Mapping[str, Any]) -> Json:
@@ -121,11 +125,15 @@ def _generation(config: Mapping[str, Any]) -> Json:
 
 
 def without_addresses(value: Any) -> Any:
-    """lm-eval writes a function, an image or a sound as its place in memory, which differs in each run."""
+    """Return the value as plain JSON, without memory addresses.
+
+    lm-eval writes a function, an image or a sound with its address, which differs in each run.
+    """
     return json.loads(_ADDRESS.sub("", json.dumps(value, default=str)))
 
 
 def endpoint_settings(grader: str, prompt: str | None, parameters: Mapping[str, Any]) -> Json:
+    """Return the settings that say how an endpoint's scores were made."""
     conditions = _conditions(_generation(parameters))
     return {"harness": "endpoint", "metric": grader, "prompt_template": prompt, CONDITIONS: conditions}
 
@@ -141,7 +149,7 @@ def _chosen(answer: Any, choices: Sequence[str]) -> Any:
 
 
 def _unshuffled(content: Mapping[str, Any]) -> Json:
-    """Tasks shuffle their choices anew in each run, and move the answer along."""
+    """Return a question's content with its choices sorted, since tasks shuffle them anew in each run."""
     keys = sorted(key for key in content if re.fullmatch(r"choice_?\d", key))
     choices = [content[key] for key in keys]
     if not keys:
@@ -156,7 +164,7 @@ def _unshuffled(content: Mapping[str, Any]) -> Json:
 
 
 def question_ids(task: str, contents: Iterable[Mapping[str, Any]]) -> list[str]:
-    """An id for each of a task's questions, from its content alone. Repeats are numbered in order."""
+    """Return an id for each of a task's questions, from its content alone. Repeats are numbered."""
     seen: Counter[str] = Counter()
     ids = []
     for content in contents:
@@ -167,13 +175,14 @@ def question_ids(task: str, contents: Iterable[Mapping[str, Any]]) -> list[str]:
 
 
 def storable(text: str) -> str:
+    """Return the text as a database can store it: valid Unicode, without NUL, and cut short if long."""
     return text.encode(errors="replace").decode().replace("\0", " ")[:MAX_TEXT_LENGTH]
 
 
 def _keys(doc_id: int | None, source_id: object, task_size: int | None) -> Json:
     """A question's `data`: what finds it in another bank's history. None of it is part of its id."""
-    own = storable(str(source_id)) if type(source_id) in (str, int) and source_id != "" else None
-    keys = {"doc_id": doc_id, "source_id": own, "task_size": task_size}
+    source = storable(str(source_id)) if type(source_id) in (str, int) and source_id != "" else None
+    keys = {"doc_id": doc_id, "source_id": source, "task_size": task_size}
     return {name: value for name, value in keys.items() if value is not None}
 
 
@@ -185,22 +194,23 @@ def lm_eval_questions(
     doc_ids: Sequence[int] | None = None,
     size: int = 0,
 ) -> list[Question]:
-    """`docs` are as a log holds them: plain JSON, in the order of their `doc_id`.
+    """Return the questions of an lm-eval subtask, in the order of `docs`.
 
-    Without `doc_ids` they are the subtask's first. `size` is its number of questions without any limit.
+    `docs` are as a log holds them: plain JSON, in the order of their `doc_id`. Without `doc_ids` they are the
+    subtask's first. `size` is its number of questions without any limit.
     """
     docs, whole, questions = without_addresses(docs), size if size > len(docs) else None, []
     for id, doc, place in zip(question_ids(subtask, docs), docs, doc_ids or range(len(docs)), strict=True):
-        own = next((doc[key] for key in _SOURCE_IDS if doc.get(key) not in (None, "")), None)
+        source_id = next((doc[key] for key in _SOURCE_IDS if doc.get(key) not in (None, "")), None)
         text = storable(_doc_text(doc)).strip() or None
-        questions.append(Question(id, text, storable(subtask), weight, _keys(place, own, whole)))
+        questions.append(Question(id, text, storable(subtask), weight, _keys(place, source_id, whole)))
     return questions
 
 
 def former_ids(
     settings: Mapping[str, Any], stored: Iterable[Any], questions: Iterable[Any]
 ) -> dict[str, str]:
-    """The id that a bank of release 0.1.0 has for each question whose id has been corrected since.
+    """Map each question whose id has been corrected since release 0.1.0 to its id in a bank of that release.
 
     Those ids held a shuffled order of choices, or an address in memory. That touched whole subtasks, so where
     a subtask's first question is unknown, its questions are matched by their text and their order.
@@ -234,7 +244,10 @@ def lm_eval_settings(
     fewshot_as_multiturn: bool,
     system_instruction: str | None,
 ) -> Json:
-    """`configs` are the subtasks', as lm-eval dumps them. Free text is kept as a digest only."""
+    """Return the settings that say how an lm-eval task's scores were made.
+
+    `configs` are the subtasks', as lm-eval dumps them. Free text is kept as a digest only.
+    """
     shots = sorted({config.get("num_fewshot") or 0 for config in configs.values()})
     # A function is dumped with its address in memory.
     prompts = {
@@ -269,7 +282,7 @@ def _lm_eval_conditions(metric: str, filter: str, configs: Mapping[str, Mapping[
             if value not in (None, "default", config.get(name), config.get(f"fewshot_{name}"))
             and (name == "samples" or not str(value).startswith("<function"))
         }
-        own = {
+        of_subtask = {
             "task_version": str((config.get("metadata") or {}).get("version", "")).removesuffix(".0"),
             "repeats": config.get("repeats") if config.get("repeats") != 1 else None,
             "fewshot_config": config.get("num_fewshot") and fewshot,
@@ -277,7 +290,7 @@ def _lm_eval_conditions(metric: str, filter: str, configs: Mapping[str, Mapping[
             "metric_definition": [each for each in listed if each.get("metric") == metric] or listed,
             "process_results": config.get("process_results"),
         }
-        for name, value in own.items():
+        for name, value in of_subtask.items():
             found[name] |= {subtask: value} if value else {}
     readable = {
         name: next(iter(v.values())) if len(configs) == len(v) == 1 else v for name, v in found.items()
@@ -286,7 +299,7 @@ def _lm_eval_conditions(metric: str, filter: str, configs: Mapping[str, Mapping[
 
 
 def lm_eval_model_name(model_args: Mapping[str, Any]) -> str | None:
-    """By the precedence that lm-eval uses for its own logs."""
+    """Return the model's name from its arguments, as lm-eval chooses it for its logs."""
     keys = ("peft", "delta", "pretrained", "model", "path", "engine")
     return next((str(model_args[key]) for key in keys if model_args.get(key)), None)
 
@@ -294,9 +307,10 @@ def lm_eval_model_name(model_args: Mapping[str, Any]) -> str | None:
 def inspect_questions(
     task: str, samples: Sequence[Mapping[str, Any]], places: Mapping[str, int] = {}, size: int = 0
 ) -> list[Question]:
-    """`samples` are plain JSON, each with its `id`. The questions come in the same order.
+    """Return the questions of an Inspect task, in the order of `samples`.
 
-    `places` has, by id, the known places in the unshuffled dataset, and `size` is that dataset's.
+    `samples` are plain JSON, each with its `id`. `places` has, by id, the known places in the unshuffled
+    dataset, and `size` is that dataset's.
     """
     whole = size if size > len(samples) else None
     # Inspect numbers samples that have no id, after any shuffle, so such numbers identify nothing.
@@ -322,15 +336,18 @@ def inspect_questions(
 def weighted(
     questions: Sequence[Question], weights: Sequence[float], groupings: Iterable[Sequence[str]]
 ) -> tuple[list[Question], bool]:
-    """The questions with these weights, and whether that is the macro average of the groups that they get."""
+    """Return the questions with these weights, and whether the weights make a macro average.
+
+    If they do so for one of the `groupings`, the questions get its groups.
+    """
     if len(set(weights)) == 1:
         return list(questions), False
     groups = next((each for each in groupings if macro_weights(each) == list(weights)), None)
     names = (
         [storable(name).strip() or "(none)" for name in groups] if groups else [q.group for q in questions]
     )
-    own = zip(questions, names, weights, strict=True)
-    return [replace(question, group=name, weight=weight) for question, name, weight in own], bool(groups)
+    entries = zip(questions, names, weights, strict=True)
+    return [replace(question, group=name, weight=weight) for question, name, weight in entries], bool(groups)
 
 
 def _targets(sample: Mapping[str, Any]) -> list[str]:
@@ -339,7 +356,7 @@ def _targets(sample: Mapping[str, Any]) -> list[str]:
 
 
 def _input_text(given: Any) -> str:
-    """Without images and files, which a dataset names by path and a log holds by content."""
+    """Return a sample's text without images and files, which a dataset and a log hold differently."""
     if isinstance(given, str):
         return given
     parts = (part.get("content", part.get("text") or "") for part in given)
@@ -361,8 +378,11 @@ def inspect_settings(
     reducer: str | None,
     header: Mapping[str, Any] | None = None,
 ) -> Json:
-    """`header` has the log's `eval` and `plan`. An argument that is no number may be a key, so it is kept as
-    a digest only."""
+    """Return the settings that say how an Inspect task's scores were made.
+
+    `header` has the log's `eval` and `plan`. An argument that is no number may be a key, so it is kept as a
+    digest only.
+    """
     conditions = {CONDITIONS: _inspect_conditions(header, metric)} if header and header.get("plan") else {}
     return {
         "harness": "inspect",

@@ -12,7 +12,10 @@ _WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 
 
 def to_number(value: Any, key: str | None = None) -> float:
-    """NaN where there is no score. Inspect counts a value that it does not know as 0; this raises instead."""
+    """Convert an Inspect score's value, or its entry `key`, to a number. NaN means no score.
+
+    Raises a ValueError for an unknown value, which Inspect would count as 0.
+    """
     if key is not None and isinstance(value, Mapping):
         value = value.get(key)
     if value is None:
@@ -26,7 +29,7 @@ def to_number(value: Any, key: str | None = None) -> float:
 
 
 def split_metric(metric: str, scorers: list[str]) -> tuple[str, str | None]:
-    """A metric is named SCORER, or SCORER.KEY for a scorer that gives a dict."""
+    """Split a metric's name, SCORER or SCORER.KEY, into the scorer and any key of its dict."""
     for scorer in sorted(scorers, key=len, reverse=True):
         if metric.startswith(f"{scorer}.") and metric not in scorers:
             return scorer, metric.removeprefix(f"{scorer}.")

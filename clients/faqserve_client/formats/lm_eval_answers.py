@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 LARGEST_MARGIN = 1e30
-"""Stands for an infinite one, which JSON cannot hold."""
+"""Stands for an infinite margin, which JSON cannot hold."""
 
 _LENGTHS: Mapping[str, Callable[[str], int]] = {
     "acc": lambda choice: 1,
@@ -17,6 +17,8 @@ _LENGTHS: Mapping[str, Callable[[str], int]] = {
 
 
 class Answer(NamedTuple):
+    """A model's answer to one question, and how sure it was."""
+
     reply: str | None = None
     """What the model wrote, or the choice that it found likeliest."""
     margin: float | None = None
@@ -24,9 +26,12 @@ class Answer(NamedTuple):
 
 
 def answer_in(row: Mapping[str, Any], metric: str, delimiter: str = " ") -> Answer:
-    """The row may be as the evaluator holds it or as a log spells it. One of another shape gives nothing."""
+    """Return the answer in a row of lm-eval's samples, as the evaluator holds it or a log spells it.
+
+    A row of any other shape gives an empty answer.
+    """
     with suppress(ValueError, TypeError, LookupError, AttributeError, OverflowError):
-        responses = [own[0] for own in row["resps"]]
+        responses = [repeats[0] for repeats in row["resps"]]
         if all(isinstance(response, str) for response in responses):
             return Answer("\n".join(responses))
         return _chosen(row, [float(response[0]) for response in responses], metric, delimiter)
@@ -34,10 +39,10 @@ def answer_in(row: Mapping[str, Any], metric: str, delimiter: str = " ") -> Answ
 
 
 def has_nan_likelihood(row: Mapping[str, Any]) -> bool:
-    """lm-eval scores such a row all the same, as if the model had made that choice."""
+    """Whether a log-likelihood in the row is NaN. lm-eval scores such a row all the same."""
     with suppress(ValueError, TypeError, LookupError, OverflowError):
-        responses = [own[0] for own in row["resps"]]
-        return any(not isinstance(own, str) and math.isnan(float(own[0])) for own in responses)
+        responses = [repeats[0] for repeats in row["resps"]]
+        return any(not isinstance(response, str) and math.isnan(float(response[0])) for response in responses)
     return False
 
 
@@ -46,7 +51,7 @@ def _chosen(row: Mapping[str, Any], likelihoods: list[float], metric: str, delim
     if isinstance(asked, Mapping):
         # By name, since a tool such as `jq -S` may have put the keys in another order.
         asked = [asked[f"gen_args_{number}"] for number in range(len(asked))]
-    pairs = [(own["arg_0"], own["arg_1"]) if isinstance(own, Mapping) else own for own in asked]
+    pairs = [(each["arg_0"], each["arg_1"]) if isinstance(each, Mapping) else each for each in asked]
     if "acc_mutual_info" in row:
         # The second half asks for the same choices without the question.
         pairs = pairs[: len(pairs) // 2]
@@ -66,7 +71,8 @@ def _chosen(row: Mapping[str, Any], likelihoods: list[float], metric: str, delim
     # taken for the right one, which gives the least that the margin can be.
     right = {best} if score else set[int]()
     right |= next(
-        (own for own in _readings(row.get("target"), choices) if (best in own) == bool(score)), set()
+        (reading for reading in _readings(row.get("target"), choices) if (best in reading) == bool(score)),
+        set(),
     )
     right = right or set(range(len(values))) - {best}
     wrong = [value for place, value in enumerate(values) if place not in right]
@@ -77,11 +83,11 @@ def _chosen(row: Mapping[str, Any], likelihoods: list[float], metric: str, delim
 
 
 def _readings(target: Any, choices: list[str]) -> list[set[int]]:
-    """A log spells every target as text, so "2" may be the third choice or the choice "2"."""
+    """Return the sets of choices that a target may mean: "2" may be the third choice or the choice "2"."""
     places = target
     with suppress(ValueError, TypeError, RecursionError):
         places = json.loads(target)
     listed = places if isinstance(places, list) else [places]
     by_place = {place for place in range(len(choices)) if place in listed}
     by_text = {place for place, choice in enumerate(choices) if choice == target}
-    return [own for own in (by_place, by_text) if 0 < len(own) < len(choices)]
+    return [reading for reading in (by_place, by_text) if 0 < len(reading) < len(choices)]

@@ -6,5 +6,5 @@ from collections.abc import Iterable
 
 
 def opening_order(key: str, ids: Iterable[str]) -> list[str]:
-    """Shuffles question ids, in the same way on every machine. Each fresh `key` gives a uniform order."""
+    """Shuffle question ids in the same way on every machine. Each fresh `key` gives a uniform order."""
     return sorted(ids, key=lambda id: hashlib.sha256(json.dumps([key, id]).encode()).digest())

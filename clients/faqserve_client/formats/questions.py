@@ -12,18 +12,22 @@ class Record:
 
     @classmethod
     def from_dict(cls, answer: Mapping[str, Any]) -> Self:
-        """Fields that this release does not know are left out, since a newer server may send more."""
+        """Make one from the server's JSON, ignoring any fields that a newer server adds."""
         kind: Any = cls
         return cls(**{field.name: answer[field.name] for field in fields(kind) if field.name in answer})
 
 
 @dataclass(frozen=True)
 class Question(Record):
+    """One question of a bank, as a scoring function gets it."""
+
     id: str
     text: str | None = None
     group: str | None = None
+    """Its subject or subtask."""
     weight: float = 1.0
+    """Its weight in the bank's score."""
     data: Mapping[str, Any] = field(default_factory=dict, hash=False)
     """The other columns of the bank's questions file."""
     draw: int | None = None
-    """Which of a session's draws asks it. A sampled session can ask one question in several."""
+    """The number of the session's draw that asks it. A sampled session can draw a question again."""

@@ -53,7 +53,7 @@ _registered: frozenset[str] = frozenset()
 
 
 def public_url(url: str) -> str:
-    """The address without a user, a password, or any part of its path or query that could be a key.
+    """Return the address without a user, a password, or any part of its path or query that could be a key.
 
     >>> public_url("https://me:secret@example.com/v1?key=secret&api-version=2024-10-21")
     'https://example.com/v1?key=***&api-version=2024-10-21'
@@ -62,7 +62,7 @@ def public_url(url: str) -> str:
 
 
 def public(settings: Any) -> Any:
-    """A copy of the settings, at any depth, with `HIDDEN` for each value that is not known to be harmless.
+    """Copy the settings, at any depth, with `HIDDEN` for each value that is not known to be harmless.
 
     >>> public({"model": "small", "num_concurrent": 8, "header": {"x-api-key": "secret"}})
     {'model': 'small', 'num_concurrent': 8, 'header': {'x-api-key': '***'}}
@@ -71,7 +71,7 @@ def public(settings: Any) -> Any:
 
 
 def public_name(name: str) -> str:
-    """A model's name or place without credentials. Its path stays, since that tells checkpoints apart.
+    """Return a model's name or place without credentials. Its path stays, to tell checkpoints apart.
 
     >>> public_name("s3://me:secret@bucket/step-100?signature=secret")
     's3://bucket/step-100?signature=***'
@@ -82,7 +82,7 @@ def public_name(name: str) -> str:
 
 
 def without_named_keys(config: Any, name: str = "") -> Any:
-    """A copy of a task's definition without the registered keys, and any text whose name says it is a key.
+    """Copy a task's definition without the registered keys, and any text whose name says it is a key.
 
     Use `public` wherever that is possible. Here it would hide the prompts, by which a task is recognised.
     """
@@ -98,7 +98,10 @@ def without_named_keys(config: Any, name: str = "") -> Any:
 
 
 def register(*settings: Any) -> None:
-    """From now on, `scrub` hides all that `public` would hide in these. A string is an address or a key."""
+    """Have `scrub` hide, from now on, all that `public` would hide in these settings.
+
+    A bare string is taken for an address or a key.
+    """
     global _registered
     found: list[str] = []
     for each in settings:
@@ -108,7 +111,7 @@ def register(*settings: Any) -> None:
 
 
 def register_environment() -> None:
-    """For a harness that reads its providers' keys from variables, and writes their errors to files."""
+    """Register the keys in environment variables, for a harness that writes errors to its files."""
     register(*_keys_in_environment())
 
 
@@ -118,21 +121,21 @@ def _keys_in_environment() -> set[str]:
 
 
 def without_keys(text: str) -> str:
-    """The text without the registered keys. Nothing else changes, so this suits a model's reply."""
+    """Return the text without the registered keys. Nothing else changes, so this suits a model's reply."""
     return _replaced(text, {secret for secret in _registered if len(secret) >= _SHORTEST})
 
 
 def without_keys_in(value: Any) -> Any:
-    """`without_keys` for every text in lists and dicts, at any depth."""
+    """Apply `without_keys` to every text in lists and dicts, at any depth."""
     if isinstance(value, dict):
-        return {name: without_keys_in(own) for name, own in value.items()}
+        return {name: without_keys_in(inner) for name, inner in value.items()}
     if isinstance(value, list):
         return list(map(without_keys_in, value))
     return without_keys(value) if isinstance(value, str) else value
 
 
 def scrub(text: str) -> str:
-    """A message without the registered keys, those of the environment, and the credentials of any address.
+    """Return a message without the registered keys, those of the environment, or an address's credentials.
 
     Scrub before cutting a text short, since half of a key may not be recognised.
     """
@@ -185,7 +188,7 @@ def _filtered(value: Any, name: str, found: list[str]) -> Any:
         # A schema or a list of tools is text for the model. Any other mapping may hold a key further down.
         if _is_harmless(name) and name.lower() not in ("model", "pretrained", "engine", "backend"):
             return dict(value)
-        return {key: _filtered(own, str(key), found) for key, own in value.items()}
+        return {key: _filtered(inner, str(key), found) for key, inner in value.items()}
     if _is_harmless(name):
         return _without_key_settings(value) if isinstance(value, str) else value
     if isinstance(value, list | tuple):
@@ -220,8 +223,10 @@ def _split_url(url: str) -> tuple[str, list[str]]:
         if equals and _is_harmless(name):
             pairs.append(pair)
         else:
-            own = value if equals else name
-            (sure if _NAMES_A_KEY.search(name) else unsure).extend({own, unquote(own), unquote_plus(own)})
+            secret = value if equals else name
+            (sure if _NAMES_A_KEY.search(name) else unsure).extend(
+                {secret, unquote(secret), unquote_plus(secret)}
+            )
             pairs.append(f"{name}={HIDDEN}" if value.strip("=") else HIDDEN)
     shown = f"{parts['scheme']}{parts['host']}{'/'.join(segments)}{'?' * bool(pairs)}{'&'.join(pairs)}"
     unsure.append(parts["fragment"])
@@ -229,7 +234,7 @@ def _split_url(url: str) -> tuple[str, list[str]]:
 
 
 def _spellings(secret: str) -> Iterator[str]:
-    """As it stands in plain text, in JSON and in an address."""
+    """Yield the secret as it is spelt in plain text, in JSON and in an address."""
     in_json = json.dumps(secret)[1:-1]
     yield from (secret, in_json, in_json.replace("/", "\\/"))
     yield from (quote(secret, safe="", errors="replace"), quote_plus(secret, safe="/", errors="replace"))

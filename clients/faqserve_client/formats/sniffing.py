@@ -20,7 +20,10 @@ _HELM_NAMES = ("per_instance_stats.json", "scenario_state.json", "run_spec.json"
 
 
 def log_kind(name: str, head: bytes) -> str | None:
-    """`inspect`, `helm`, or the halves of an lm-eval log, `results` and `samples`, by name and start."""
+    """Tell from a file's name and first bytes which kind of log it is, if any.
+
+    Returns `inspect`, `helm`, or one of the halves of an lm-eval log, `results` and `samples`.
+    """
     if _HELM.match(head) or Path(name).name in _HELM_NAMES:
         return "helm"
     if Path(name).name == "scenario.json" and b'"definition_path"' in head:
@@ -35,7 +38,7 @@ def log_kind(name: str, head: bytes) -> str | None:
 
 
 def log_kind_at(path: Path) -> str | None:
-    """A pipe is left unread, since it can be read only once."""
+    """Return the `log_kind` of the file at `path`. A pipe gives None, since it can be read only once."""
     try:
         if not path.is_file():
             return None

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from typing import Any
 
 LONGEST_CELL = 32_767
-"""Characters in one cell of a workbook."""
+"""The most characters in one cell of a workbook."""
 WARNING_COLUMN = "faqserve_warning"
 """In an export of questions that a session chose, it says on every row that their mean is biased."""
 
@@ -16,16 +16,17 @@ _NUMBER = re.compile(r"'* *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?")
 
 
 def guard_formula(text: str) -> str:
-    """Text for a CSV cell, with an apostrophe in front if a spreadsheet would run it."""
+    """Return text for a CSV cell, with an apostrophe in front if a spreadsheet would run it."""
     return "'" + text if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
 def unguard(text: str) -> str:
+    """Remove the apostrophe that `guard_formula` added, if it added one."""
     return text[1:] if text.startswith("'") and guard_formula(text[1:]) == text else text
 
 
 def csv_lines(rows: Iterable[Iterable[object]], ending: str = "\r\n") -> Iterator[str]:
-    """The lines of a CSV file in which no text is a formula, or starts a row of its own."""
+    """Yield the lines of a CSV file in which no text is a formula, or starts a row of its own."""
     # The writer quotes only the line breaks that its own ending has, so that ending has both.
     writer = csv.writer(SimpleNamespace(write=str), lineterminator="\r\n")
     for cells in rows:
@@ -33,7 +34,7 @@ def csv_lines(rows: Iterable[Iterable[object]], ending: str = "\r\n") -> Iterato
 
 
 def write_text(sheet: Any, row: int, column: int, text: str, *style: Any) -> None:
-    """One cell of an XlsxWriter sheet."""
+    """Write text to one cell of an XlsxWriter sheet, so that it is never taken for a formula."""
     if text.startswith("<r>") and text.endswith("</r>"):
         # XlsxWriter would take this for its own markup, unless it comes in pieces.
         sheet.write_rich_string(row, column, text[:1], text[1:2], text[2:], *style)

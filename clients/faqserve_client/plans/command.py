@@ -57,7 +57,7 @@ def run_plan(
     )
     if shortfalls := shortfalls_in_words(summary.shortfalls):
         sentence += f" Of the replies, {shortfalls}."
-    print_result(as_json, {name: own for name, own in asdict(summary).items() if own != {}}, sentence)
+    print_result(as_json, {name: value for name, value in asdict(summary).items() if value != {}}, sentence)
     if summary.failed:
         print(f"error: {summary.failed:,} runs failed. The column `error` says why", file=sys.stderr)
         raise typer.Exit(EXIT_FAILURE)

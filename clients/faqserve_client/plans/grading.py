@@ -30,7 +30,7 @@ class BuiltIn:
     """How each of the plan's references is read, which may depend on the others."""
 
     def for_plan(self, rows: Sequence[Row]) -> "BuiltIn":
-        """Raises `InputError` if a reference does not suit this grader."""
+        """Return the grader with the plan's references read. Raises `InputError` if one does not suit."""
         given = [cell(row, "reference") for row in rows]
         pattern = r"\s*\(?[A-Za-z]\)?\s*" if self.name == "choice" else r"(?s).*\S.*"
         if not all(re.fullmatch(pattern, text) for text in given):
@@ -40,10 +40,12 @@ class BuiltIn:
         except UnsuitableError as error:
             run = cell(rows[error.position], "run")
             raise InputError(f"{_NEEDS_REFERENCES}. In run {run}, {error.advice('--scorer')}") from None
-        return replace(self, references={text: own[0] for text, own in zip(given, read, strict=True)})
+        return replace(
+            self, references={text: accepted[0] for text, accepted in zip(given, read, strict=True)}
+        )
 
     def verdict(self, row: Row) -> bool | None:
-        """None if the reply gives no answer."""
+        """Return whether the row's reply is right, or None if it gives no answer."""
         given = cell(row, "reference")
         reference = (
             given.strip().strip("()").upper() if self.name == "choice" else self.references.get(given, given)
@@ -56,15 +58,16 @@ class BuiltIn:
 
 
 BUILT_IN: Mapping[str, Scorer] = {name: BuiltIn(name) for name in answers.GRADERS}
-exact, contains, numeric, choice = (BUILT_IN[name] for name in ("exact", "contains", "numeric", "choice"))
 
 
 def load_scorer(name: str) -> Scorer:
+    """Return the built-in scorer of this name, or load `FILE.py:FUNCTION` or `MODULE:FUNCTION`."""
     scorer: Scorer = BUILT_IN.get(name) or load_function(name, "scorer", BUILT_IN)
     return scorer
 
 
 def apply_scorer(scorer: Scorer, row: Row) -> Row:
+    """Score a row, and return the new cells by metric. Raises `ScoringError` if the scorer fails."""
     try:
         returned = scorer(dict(row))
         scores = returned if isinstance(returned, Mapping) else {"score": returned}
@@ -78,7 +81,10 @@ def apply_scorer(scorer: Scorer, row: Row) -> Row:
 
 
 def judge_messages(row: Row, metrics: Mapping[str, str]) -> list[dict[str, str]]:
-    """The judge sees neither the model nor its settings, and the reply only as quoted data."""
+    """Return the messages that ask a judge to mark the row's reply on each metric.
+
+    The judge sees neither the model nor its settings, and the reply only as quoted data.
+    """
     criteria = "\n".join(f"- {name}: {description}" for name, description in metrics.items())
     instructions = (
         f"Grade the answer in the JSON that follows. Give each criterion a mark from 0 to {TOP_MARK}, where "
@@ -93,7 +99,7 @@ def judge_messages(row: Row, metrics: Mapping[str, str]) -> list[dict[str, str]]
 
 
 def read_marks(verdict: str, metrics: Mapping[str, str]) -> Row | None:
-    """The marks in the judge's last JSON object, or None if any is missing or out of range."""
+    """Return the marks in the judge's last JSON object, or None if any is missing or out of range."""
     for candidate in reversed(re.findall(r"\{[^{}]*\}", answers.without_reasoning(verdict))):
         try:
             given = {name.casefold(): mark for name, mark in json.loads(candidate).items()}

@@ -13,7 +13,10 @@ _VERSION = 1
 
 
 class Journal:
-    """JSON Lines, keyed by a hash of the request: editing a plan repeats only the runs that changed."""
+    """A JSON Lines file of answers, keyed by a hash of the request.
+
+    After a plan is edited, only the runs that changed are asked again.
+    """
 
     def __init__(self, path: Path) -> None:
         self._answers: dict[str, Any] = {}
@@ -34,12 +37,15 @@ class Journal:
             self._file.write(b"\n")
 
     def close(self) -> None:
+        """Close the file."""
         self._file.close()
 
     def get(self, request: Any) -> Any:
+        """Return the stored answer to a request, or None."""
         return self._answers.get(_key(request))
 
     def put(self, request: Any, answer: Any) -> None:
+        """Store the answer to a request, and flush it to disk."""
         line = json.dumps({"version": _VERSION, "request": _key(request), "answer": answer})
         with self._lock:
             self._answers[_key(request)] = answer

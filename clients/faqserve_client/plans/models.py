@@ -4,8 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from faqserve_client._llm.chat import PROVIDERS, ChatClient, Endpoint, Usage
+from faqserve_client._llm.chat import PROVIDERS, ChatClient, Endpoint
 from faqserve_client._scoring.failures import PROVIDERS_FAULTS, outcome_of
+from faqserve_client._scoring.spending import Usage
 from faqserve_client.errors import InputError
 from faqserve_client.formats.redaction import without_keys
 from faqserve_client.plans.journal import Journal
@@ -14,7 +15,9 @@ _TEXTS_PER_REQUEST = 64
 
 
 class Models:
-    """A model is named `provider:name`, or just `name` for the provider called `default`.
+    """Sends each model's requests to its endpoint, unless the journal has the answer.
+
+    A model is named `provider:name`, or just `name` for the provider called `default`.
 
     The connections close with `stack`.
     """
@@ -45,17 +48,19 @@ class Models:
             self._routes[name] = self._clients[provider], model
 
     def stop(self) -> None:
+        """Send no further requests."""
         for client in self._clients.values():
             client.stop()
 
     @property
     def usage(self) -> Usage:
+        """The requests and tokens so far, over all endpoints."""
         return sum((client.usage for client in self._clients.values()), Usage())
 
     def complete(
         self, run: str, name: str, messages: list[dict[str, str]], parameters: Mapping[str, Any]
     ) -> dict[str, str]:
-        """The reply's columns. `run` keeps apart replicates, whose requests are the same."""
+        """Ask a model, and return the reply's columns. `run` keeps identical replicates apart."""
         request = [run, name, messages, dict(parameters)]
         kept = self._journal.get(request)
         if kept is None or outcome_of(kept["reply"], kept["finish_reason"]) in PROVIDERS_FAULTS:
@@ -67,6 +72,7 @@ class Models:
         return dict(self._journal.get(request))
 
     def embed(self, name: str, texts: Sequence[str]) -> list[list[float]]:
+        """Return the model's embedding of each text."""
         client, model = self._routes[name]
         missing = [text for text in dict.fromkeys(texts) if self._journal.get([name, text]) is None]
         for start in range(0, len(missing), _TEXTS_PER_REQUEST):

@@ -27,7 +27,7 @@ _PLACEHOLDER = re.compile(r"\{([^{}\n]+)\}")
 
 
 def read_plan(path: Path, default_model: str | None) -> list[Row]:
-    """The plan's rows, all checked before anything is paid for."""
+    """Read the plan's rows, and check them all before anything is paid for."""
     rows = read_rows(path)
     if not rows:
         raise InputError(f"{path}: the plan has no runs")
@@ -48,7 +48,7 @@ def read_plan(path: Path, default_model: str | None) -> list[Row]:
 
 
 def unused_factors(rows: Sequence[Row]) -> list[str]:
-    """The settings that change no request, which is usually a slip in a name."""
+    """Return the factors that change no request, which is usually a slip in a name."""
     columns = list(rows[0])
     settings = columns[: columns.index("replicate")] if "replicate" in columns else []
     templates = {cell(row, name) for row in rows for name in ("template", "system")}
@@ -60,6 +60,7 @@ def unused_factors(rows: Sequence[Row]) -> list[str]:
 
 
 def parameters(row: Row) -> dict[str, Any]:
+    """Return the request's parameters that the row sets, such as `temperature`."""
     found: dict[str, Any] = {}
     for name, kind in _PARAMETERS.items():
         if text := cell(row, name).strip():
@@ -73,6 +74,7 @@ def parameters(row: Row) -> dict[str, Any]:
 
 
 def retrieval(row: Row) -> str:
+    """Return the row's way to retrieve passages: `none`, `bm25` or `embedding`."""
     text = cell(row, "retrieval").strip()
     if text.casefold() not in _RETRIEVAL:
         raise ValueError(f"retrieval must be none, bm25 or embedding, not {text!r}")
@@ -80,16 +82,17 @@ def retrieval(row: Row) -> str:
 
 
 def _fill(template: str, values: Row) -> str:
-    """In one pass, and only for names of columns, so that braces in code or in values stay."""
+    """Replace each `{column}` in one pass, so that other braces, and braces in the values, stay."""
     return _PLACEHOLDER.sub(lambda match: values.get(match[1], match[0]), template).strip()
 
 
 def query(row: Row) -> str:
-    """What to search the corpus for."""
+    """Return the text to search the corpus for."""
     return cell(row, "query") or _fill(cell(row, "template"), row | {"context": ""})
 
 
 def messages(row: Row, passages: Sequence[str] | None) -> list[dict[str, str]]:
+    """Return the row's chat messages, with any retrieved passages as their context."""
     template = cell(row, "template")
     values = {"context": ""} | row
     if passages is not None:

@@ -17,7 +17,7 @@ _SATURATION, _LENGTH_WEIGHT = 1.2, 0.75
 
 
 def read_passages(corpus: Path) -> list[str]:
-    """The paragraphs of a text file, or of the .txt and .md files under a folder. Long ones are cut up."""
+    """Read the paragraphs of a text file, or of a folder's .txt and .md files. Long ones are cut up."""
     files = (
         sorted(p for p in corpus.rglob("*") if p.suffix.lower() in (".txt", ".md"))
         if corpus.is_dir()
@@ -41,6 +41,7 @@ def _words(text: str) -> list[str]:
 
 
 def by_words(passages: Sequence[str], queries: Sequence[str], count: int) -> list[list[str]]:
+    """Return, for each query, the `count` passages that rank highest under BM25."""
     counts = [Counter(_words(passage)) for passage in passages]
     usual_length = max(1.0, sum(each.total() for each in counts) / len(counts))
     postings: dict[str, list[tuple[int, float]]] = defaultdict(list)
@@ -65,6 +66,7 @@ def by_meaning(
     count: int,
     embed: Callable[[Sequence[str]], list[list[float]]],
 ) -> list[list[str]]:
+    """Return, for each query, the `count` passages whose embeddings are nearest by cosine."""
     vectors = embed(passages)
     lengths = [math.hypot(*vector) or 1.0 for vector in vectors]
     found = []

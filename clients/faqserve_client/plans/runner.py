@@ -11,11 +11,11 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from faqserve_client._llm.chat import TIMEOUT_SECONDS, ChatError, ChatRefusedError, Endpoint, Usage
+from faqserve_client._llm.chat import TIMEOUT_SECONDS, ChatError, ChatRefusedError, Endpoint
 from faqserve_client._runner.flags import option
 from faqserve_client._scoring.advice import advice_on
 from faqserve_client._scoring.failures import outcome_of
-from faqserve_client._scoring.spending import SHORTFALLS, Flags
+from faqserve_client._scoring.spending import SHORTFALLS, Flags, Usage
 from faqserve_client.errors import InputError, ScoringError
 from faqserve_client.plans import grading, prompts, retrieval
 from faqserve_client.plans.journal import Journal
@@ -39,6 +39,8 @@ _FLAGS = Flags(
 
 @dataclass(frozen=True)
 class RunSettings:
+    """Where a plan's prompts are sent, and how the replies are scored."""
+
     endpoints: Mapping[str, Endpoint] = field(default_factory=dict)
     """Providers of your own, by name. `default` serves the models that name none."""
     model: Annotated[str | None, option("The model, if the plan has no such factor.")] = None
@@ -55,11 +57,13 @@ class RunSettings:
 
 @dataclass(frozen=True)
 class RunSummary:
+    """What came of running a plan."""
+
     runs: int
     failed: int
     """Runs with no whole reply, or whose marks could not be read. Their scores are empty."""
     usage: Usage
-    """Of this call alone."""
+    """The requests and tokens of this call of `run_plan` alone."""
     shortfalls: Mapping[str, int] = field(default_factory=dict)
     """How many replies were the model's own failures, by kind. They are scored as they stand."""
 
@@ -70,6 +74,11 @@ def run_plan(
     settings: RunSettings,
     report: Callable[[int, int], None] = lambda done, total: None,
 ) -> RunSummary:
+    """Ask and score every run of a plan, and write the table of replies to `out`.
+
+    Answers are journalled beside `out`, so a second call asks only for what is missing. `report` is called
+    with the number of runs that are done, and their total.
+    """
     rows = prompts.read_plan(plan, settings.model)
     _check(rows, plan, out, settings)
     if isinstance(settings.scorer, grading.BuiltIn):
@@ -223,7 +232,7 @@ def _write(
     earlier: Mapping[str, Row],
     settings: RunSettings,
 ) -> None:
-    """The table, keeping what people typed into it for as long as a run's reply stays the same."""
+    """Write the table, keeping what people typed into it for as long as a run's reply stays the same."""
     table = []
     displaced = False
     for row in rows:

@@ -13,6 +13,7 @@ Row = dict[str, str]
 
 
 def read_text(path: Path) -> str:
+    """Read a file in UTF-8 or UTF-16. Raises `InputError` if that fails."""
     try:
         content = path.read_bytes()
         return content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
@@ -25,7 +26,10 @@ def read_text(path: Path) -> str:
 def read_rows(
     path: Path, key: str = "run", advice: str = "Write plans with `faqserve factorial-plan`"
 ) -> list[Row]:
-    """The rows under the header, which is the first row with the cell `key`."""
+    """Read the rows of a CSV or xlsx file. Its header is the first row with the cell `key`.
+
+    `advice` ends the error for a file that has no such row.
+    """
     grids = _workbook_cells(path) if path.suffix.lower() == ".xlsx" else _text_cells(read_text(path))
     for grid in grids:
         for position, cells in enumerate(grid[:20]):
@@ -65,12 +69,12 @@ def _workbook_cells(path: Path) -> Iterable[list[list[str]]]:
 
 
 def cell(row: Row, name: str) -> str:
-    """A cell by its column's name, whatever the letter case, and with - for _. Empty if there is none."""
+    """Return a cell by its column's name, ignoring letter case and taking - for _. Empty if there is none."""
     return next((text for column, text in row.items() if column.casefold().replace("-", "_") == name), "")
 
 
 def write_rows(path: Path, columns: Sequence[str], rows: Iterable[Row]) -> None:
-    """Whole or not at all, since the old file may hold scores that people typed."""
+    """Write a CSV file whole or not at all, since the old file may hold scores that people typed."""
     draft = path.with_name(path.name + ".draft")
     with draft.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
         file.writelines(csv_lines([columns, *([row.get(name, "") for name in columns] for row in rows)]))

@@ -22,7 +22,7 @@ _AFTER_A_LETTER = (
 
 
 def chosen_letter(reply: str, stated: Sequence[Statement], choices: Sequence[str]) -> str | None:
-    """The letter of the choice that the reply gives as its answer, `SEVERAL`, or None if it gives none."""
+    """Return the letter that the reply gives as its answer, `SEVERAL`, or None if it gives none."""
     letters = ascii_uppercase[: len(choices) or 26]
     texts = {plain(text): letter for letter, text in reversed(list(zip(letters, choices, strict=False)))}
     for each in stated:
@@ -74,7 +74,7 @@ def _opening(text: str, letters: str, texts: dict[str, str], marked: bool) -> st
     if found := re.match(rf"{_OPENING}({one})(?![\w]|-\w|'\w|\.\w\.)", text):
         letter, rest = found[1], text[found.end() :]
         goes_on = re.match(" [a-z]", rest) and not any(
-            own == letter and plain(rest).startswith(words) for words, own in texts.items()
+            its_letter == letter and plain(rest).startswith(words) for words, its_letter in texts.items()
         )
         if not goes_on or re.match(" is (?:the )?(?:correct|right)", rest):
             return letter

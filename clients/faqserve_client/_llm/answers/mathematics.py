@@ -10,7 +10,7 @@ from faqserve_client._llm.answers.quantities import Quantity, number_in, quantit
 from faqserve_client._llm.answers.statements import LONGEST, Statement
 
 Answer = Sequence[Quantity]
-"""More than one are the solutions of an equation, or two guesses."""
+"""The quantities that make up an answer. Several are the solutions of an equation, or two guesses."""
 
 _TOLERANCE = Fraction(1, 10**6)
 """Relative, and only for a reference that is not whole, so that 0.3333333 is a third."""
@@ -28,7 +28,7 @@ _BASE = re.compile(r"([0-9A-F.]+) ?_ ?\{? ?(\d+) ?\}?")
 
 
 def stated_answer(reply: str, stated: Sequence[Statement], wants_a_number: bool) -> Answer | None:
-    """What the reply gives as its answer. Without a statement, that is in its last sentence with a number."""
+    """Return the reply's answer: the one that it states, or else that in its last sentence with a number."""
     for each in stated:
         text = each.text if each.kind in ("box", "field") else _first_line(each.text)
         text = text if each.kind == "box" or not wants_a_number else re.sub(r"!(\W*)$", r".\1", text)
@@ -58,19 +58,19 @@ def stated_answer(reply: str, stated: Sequence[Statement], wants_a_number: bool)
 
 
 def _joined_displays(text: str) -> str:
-    """With each displayed formula on one line."""
+    """Return the text with each displayed formula on one line."""
     return re.sub(r"(?s)\\\[.*?\\\]|\$\$.*?\$\$", lambda display: display[0].replace("\n", " "), text)
 
 
 def _first_line(text: str) -> str:
-    """With the next one, if it ends with a colon. A dash that opens a new line is a bullet, and no minus."""
+    """Return the first line, and the next too after a colon. A dash that opens a line is a bullet."""
     text = re.sub(r"\n[ \t]*[-•] ", "\n", _joined_displays(text))
     lines = [line for line in text.split("\n") if re.search(r"[^\W_]", line) and not line.startswith("```")]
     return " ".join(lines[: 2 if lines and lines[0].rstrip("* ").endswith(":") else 1])
 
 
 def _usable(found: list[Quantity], wants_a_number: bool) -> list[Quantity]:
-    """Without the letters that merely name something, as in "the value of x is 5"."""
+    """Drop the letters that merely name something, as in "the value of x is 5"."""
     usable: list[Quantity] = []
     for each in found:
         is_a_name = not re.search(r"\d|\\(?:pi|infty)", each.text) and (
@@ -82,14 +82,14 @@ def _usable(found: list[Quantity], wants_a_number: bool) -> list[Quantity]:
 
 
 def _opens_with_its_answer(found: list[Quantity]) -> bool:
-    """Unlike "3 boxes cost $18"."""
+    """Whether the first quantity is the answer, which it is not in "3 boxes cost $18"."""
     between = found[1].before if len(found) > 1 else ()
     is_a_subject = len(between) == 2 and between[0].isalpha() and _VERBS.fullmatch(between[1])
     return _HEDGES.issuperset(found[0].before) and not is_a_subject
 
 
 def _first_answer(found: list[Quantity], wants_a_number: bool) -> Answer:
-    """Of a statement that opens with mathematics: that, or the result of the sum which it begins."""
+    """Return the mathematics that a statement opens with, or the result of the sum which that begins."""
     # Working in steps: 16 - 7 = 9, and 9 * 2 = 18.
     is_joined = len(found) > 1 and found[1].before[-1:] in (("and",), ("so",), ("then",))
     if is_joined and all(re.match(r"[\d(][^A-Za-z]*=", each.text) for each in found[:2]):
@@ -150,13 +150,14 @@ def _in_a_sentence(found: list[Quantity]) -> Answer:
 
 
 def is_same(answer: Answer, reference: Answer) -> bool:
+    """Whether the answer equals the reference, allowing for units and for other ways to write it."""
     if not answer:
         return False
     if len(reference) == 1 and all(_is_same(each, reference[0]) for each in answer):
         return True
     if len(answer) == len(reference) == 1 or (len(reference) == 1 and reference[0].number is not None):
         return False
-    given, right = (", ".join(each.text for each in own) for own in (answer, reference))
+    given, right = (", ".join(each.text for each in side) for side in (answer, reference))
     return verifier.are_equal(right, given)
 
 
@@ -205,7 +206,7 @@ def _is_equal(text: str, right: Quantity, factor: Fraction) -> bool:
         return False
     if factor == 1 and text == right.text:
         return True
-    given, reference = (_latex(own) for own in (text, right.text))
+    given, reference = (_latex(formula) for formula in (text, right.text))
     return verifier.are_equal(reference, given if factor == 1 else rf"({given}) \cdot {_latex(str(factor))}")
 
 

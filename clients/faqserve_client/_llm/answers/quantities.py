@@ -71,23 +71,26 @@ _NUMBER = re.compile(
 
 @dataclass(frozen=True)
 class Quantity:
+    """A number or a formula in a text, with its unit and the words around it."""
+
     text: str
     """A number or a formula, in LaTeX or typed plainly."""
     unit: str | None = None
-    """In one spelling, if it is one of the common ones."""
+    """The unit in a standard spelling, if it is a common one."""
     scale: int = 1
-    """A million, in "1.2 million"."""
+    """The factor that a word adds, such as a million in "1.2 million"."""
     before: tuple[str, ...] = ()
     """The words and the punctuation since the quantity before."""
     after: tuple[str, ...] = ()
 
     @property
     def number(self) -> Fraction | None:
+        """The exact value, or None if it is not a single number."""
         return number_in(self.text)
 
 
 def number_in(text: str) -> Fraction | None:
-    """The exact value of a text that is one number: 1,250.5, 1 1/2, \\frac{3}{4} or 7 \\times 10^{4}."""
+    """Return the exact value of a text that is one number: 1,250.5, 1 1/2, \\frac{3}{4} or 7e4."""
     text = re.sub(
         r"\\[dtc]?frac ?(?:\{ ?(-?[\d.,]+) ?\}|(\d)) ?(?:\{ ?([\d.,]+) ?\}|(\d))", r" \1\2/\3\4", text
     )
@@ -102,7 +105,7 @@ def number_in(text: str) -> Fraction | None:
 
 
 def quantities(text: str) -> list[Quantity]:
-    """The stretches of mathematics between the text's words, in order."""
+    """Return the stretches of mathematics between the text's words, in order."""
     found: list[Quantity] = []
     words: list[str] = []
     for is_word, part in _parts(_normalised(text)):
@@ -117,7 +120,7 @@ def quantities(text: str) -> list[Quantity]:
 
 
 def spelt_out(text: str) -> Quantity | None:
-    """A whole number with which the text begins, in English words."""
+    """Return the whole number in English words with which the text begins, if there is one."""
     total, group, is_a_number = 0, 0, False
     for word in re.findall("[a-z]+|[^\\sa-z-]", text[:100].lower().lstrip("*:\n ")):
         if word in _NUMBER_WORDS:

@@ -37,14 +37,15 @@ class UnsuitableError(ValueError):
         self.position, self._graders = position, graders
 
     def advice(self, flag: str) -> str:
+        """Return the message, with the graders to give to `flag` instead if there are any."""
         return f"{self}: give {flag} {self._graders}" if self._graders else str(self)
 
 
 def usual_grader(references: Sequence[Sequence[str]], has_choices: Sequence[bool]) -> str:
-    """The narrowest grader that suits every question. `references` are those that each question accepts."""
-    if all(has_choices) or all(re.fullmatch(r"\(?[A-J]\)?", own[0].strip()) for own in references):
+    """Return the narrowest grader that suits every question, given the answers that each accepts."""
+    if all(has_choices) or all(re.fullmatch(r"\(?[A-J]\)?", accepted[0].strip()) for accepted in references):
         return "choice"
-    free = {n: own[0] for n, own in enumerate(references) if not has_choices[n]}
+    free = {n: accepted[0] for n, accepted in enumerate(references) if not has_choices[n]}
     with suppress(UnsuitableError):
         free = dict(zip(free, _as_plain_numbers(list(free.values())), strict=True))
     kinds = {n: kind_of(text) for n, text in free.items()}
@@ -64,7 +65,7 @@ def usual_grader(references: Sequence[Sequence[str]], has_choices: Sequence[bool
             else "auto"
         )
     is_all_numbers = all(
-        kind_of(text) == "number" for own in references for text in own[1:] if text[:1] != "["
+        kind_of(text) == "number" for accepted in references for text in accepted[1:] if text[:1] != "["
     )
     return "numeric" if is_all_numbers and not counts["formula"] else "math"
 
@@ -76,9 +77,9 @@ def _is_prose(reference: str) -> bool:
 
 
 def checked_references(grader: str, references: Sequence[Sequence[str]]) -> list[list[str]]:
-    """The references as this grader should take them. Raises `UnsuitableError` for one that it cannot."""
-    places = [place for place, own in enumerate(references) for _ in own]
-    texts = [text for own in references for text in own]
+    """Return the references as this grader takes them. Raises `UnsuitableError` for one that it cannot."""
+    places = [place for place, accepted in enumerate(references) for _ in accepted]
+    texts = [text for accepted in references for text in accepted]
     for place, text in zip(places, texts, strict=True):
         if _SPREADSHEET_ERROR.fullmatch(text.strip()):
             raise UnsuitableError(
@@ -91,24 +92,24 @@ def checked_references(grader: str, references: Sequence[Sequence[str]]) -> list
             error.position = places[error.position]
             raise
     rest = iter(texts)
-    checked = [[next(rest) for _ in own] for own in references]
-    for place, own in enumerate(checked if grader == "numeric" else ()):
-        found = (as_mathematics(own[0], even_prose=True) or ()) if own else None
+    checked = [[next(rest) for _ in accepted] for accepted in references]
+    for place, accepted in enumerate(checked if grader == "numeric" else ()):
+        found = (as_mathematics(accepted[0], even_prose=True) or ()) if accepted else None
         if found is not None and (len(found) != 1 or found[0].number is None):
-            raise UnsuitableError(place, f"the answer {quote(own[0])} is not a number", "math or auto")
+            raise UnsuitableError(place, f"the answer {quote(accepted[0])} is not a number", "math or auto")
     if grader == "math":
         verifier.start()
     return checked
 
 
 def final_statements(reference: str) -> list[Statement]:
-    """Where a worked solution states its result. Empty for a reference that is the answer alone."""
+    """Return where a worked solution states its result. Empty if the reference is the answer alone."""
     return statements(without_reasoning(reference))
 
 
 @lru_cache(maxsize=1024)
 def as_mathematics(reference: str, *, even_prose: bool = False) -> Answer | None:
-    """The number or the formula that a reference gives, or None if it is words.
+    """Return the number or the formula that a reference gives, or None if it is words.
 
     Args:
         even_prose: Read a sentence as a reply is read, as a last resort.
@@ -129,6 +130,7 @@ def as_mathematics(reference: str, *, even_prose: bool = False) -> Answer | None
 
 
 def kind_of(reference: str) -> Kind:
+    """Return whether a reference is a number, a formula or words."""
     found = as_mathematics(reference) or ()
     if len(found) == 1 and found[0].number is not None:
         # "12 Angry Men" and "4 July" are names.

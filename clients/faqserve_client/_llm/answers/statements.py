@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 LONGEST = 1_000
-"""The characters that are read as one answer."""
+"""The most characters that are read as one answer."""
 _MOST_MARKS = 50
 
 _TAG = r"(?:\w{1,20}:)?(?:think|thinking|thought|reasoning|scratchpad)\s{0,9}"
@@ -51,6 +51,8 @@ _JSON_VALUE = re.compile(r'"((?:[^"\\]|\\.)*)"?|\'([^\']*)\'|(\[[^\n]*\]|(?:[^,}
 
 @dataclass(frozen=True)
 class Statement:
+    """A place where a reply states its answer, and the text that it gives there."""
+
     text: str
     kind: Literal["box", "field", "label", "conclusion", "remark"]
     """A box or a field holds the answer and nothing else, while the text after "Answer:" may run on. A
@@ -60,13 +62,14 @@ class Statement:
 
 
 def without_reasoning(reply: str) -> str:
-    """The reply without its reasoning, even if the prompt opened that or a token limit left it unclosed."""
+    """Return the reply without its reasoning, even if the prompt opened that or it was never closed."""
     *closed, last = _CLOSES.split(reply)
     before = [opening[0] for part in closed if len(opening := _OPENS.split(part, maxsplit=1)) > 1]
     return "".join([*before, _OPENS.split(last, maxsplit=1)[0]]).strip()
 
 
 def ends_reasoning(reply: str) -> bool:
+    """Whether the reply has a mark that closes reasoning, such as `</think>`."""
     return bool(_CLOSES.search(reply))
 
 
@@ -76,11 +79,12 @@ def begins_in_reasoning(reply: str) -> bool:
 
 
 def has_second_thoughts(text: str) -> bool:
+    """Whether the text has a word with which models reconsider, such as "wait"."""
     return bool(_SECOND_THOUGHTS.search(text))
 
 
 def statements(reply: str) -> list[Statement]:
-    """In order of weight: the last one first, and remarks after all others."""
+    """Return the places where the reply states an answer: the last first, and remarks after all others."""
     marks = list(_MARK.finditer(reply))
     # A base model goes on to make up the next question, and answers that too.
     if marks and (invented := _NEXT_QUESTION.search(reply, marks[0].end())):
@@ -125,7 +129,7 @@ def _read(reply: str, marks: list[re.Match[str]]) -> Iterator[Statement]:
 
 
 def _json_value(text: str) -> str:
-    """Read by hand, since a JSON parser would take the start of \\frac or \\times for an escape."""
+    """Read the JSON value at the start of the text. A parser would take \\frac's start for an escape."""
     found = _JSON_VALUE.match(text)
     assert found is not None
     value = next(filter(None, found.groups()), "")
@@ -134,7 +138,7 @@ def _json_value(text: str) -> str:
 
 
 def json_answer(reply: str) -> str | None:
-    """The field `answer` of the reply's first JSON object, if that is whole."""
+    """Return the field `answer` of the reply's first JSON object, if that object is whole."""
     with suppress(ValueError, KeyError, RecursionError):
         return str(_DECODER.raw_decode(reply, reply.index("{"))[0]["answer"])
     return None
@@ -149,7 +153,7 @@ def _is_heading(rest: str) -> bool:
 
 
 def in_braces(text: str) -> str:
-    """The text up to the brace that closes one which was opened before it."""
+    """Return the text up to the brace that closes one which was opened before it."""
     depth = 1
     for brace in re.finditer("[{}]", text):
         depth += 1 if brace[0] == "{" else -1

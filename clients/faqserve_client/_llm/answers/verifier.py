@@ -18,7 +18,7 @@ from pathlib import Path
 from faqserve_client.errors import ScoringError
 
 SECONDS = 10.0
-"""For one comparison. Real ones take hundredths of a second."""
+"""The time limit of one comparison. Real ones take hundredths of a second."""
 _TIMED_OUT = 1
 _ENVIRONMENT = ("PATH", "PYTHON", "HOME", "SYSTEMROOT", "APPDATA", "LD_", "DYLD_")
 """How the names start that the worker inherits. It reads what a model wrote, so it gets no keys."""
@@ -29,7 +29,7 @@ _is_ready = False
 
 
 def start() -> subprocess.Popen[str]:
-    """Starts the worker, if none runs, and does not wait for it."""
+    """Start the worker if none runs, and return it without waiting for it to be ready."""
     global _worker, _is_ready
     with _lock:
         if _worker is None:
@@ -49,6 +49,7 @@ def start() -> subprocess.Popen[str]:
 
 @atexit.register
 def stop() -> None:
+    """Kill the worker, if one runs."""
     global _worker
     worker, _worker = _worker, None
     if worker is not None:

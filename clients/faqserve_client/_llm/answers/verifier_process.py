@@ -49,12 +49,13 @@ def _are_equal(reference: str, answer: str) -> bool:
     if not verify(right, given, _DECIMALS + zeros, allow_set_relation_comp=True, timeout_seconds=None):
         return False
     with suppress(TypeError, AttributeError):
-        one, other = (complex(own[0].doit().evalf(30, chop=False)) for own in (right, given))
+        one, other = (complex(parsed[0].doit().evalf(30, chop=False)) for parsed in (right, given))
         return not abs(one - other) > 1e-5 * abs(one) or (one == 0 and abs(other) < 1e-100)
     return True
 
 
 def serve() -> None:
+    """Print `ready`, and then a verdict for each line of standard input."""
     verdicts, sys.stdout = sys.stdout, sys.stderr
     try:
         _are_equal("1", "1")

@@ -23,7 +23,7 @@ _LONGEST_BARE_ANSWER = 12
 
 
 def without_markup(text: str, padding: str = "") -> str:
-    """Without LaTeX's and HTML's typefaces. `padding` is put around what stood in one of LaTeX's."""
+    """Remove LaTeX's and HTML's typefaces. `padding` is put around what stood in one of LaTeX's."""
     for _ in range(3):
         text = _WRAPPER.sub(rf"{padding}\1{padding}", text)
     text = unicodedata.normalize("NFC", text).translate(_LOOKALIKES)
@@ -33,7 +33,7 @@ def without_markup(text: str, padding: str = "") -> str:
 
 
 def plain(text: str) -> str:
-    """Without letter case, spacing, emphasis, quotes and a final full stop."""
+    """Return the text in lower case, without extra spaces, emphasis, quotes and a final full stop."""
     edges = "*\"'`“”‘’$ "
     return " ".join(without_markup(text).casefold().split()).strip(edges).removesuffix(".").strip(edges)
 
@@ -46,7 +46,7 @@ def _forms(text: str) -> set[str]:
 
 
 def readings(answer: str) -> set[str]:
-    """What the text after "Answer:" may mean: all of it, its first line, or that line's first clause."""
+    """Return what the text after "Answer:" may mean: all of it, its first line, or its first clause."""
     line = without_markup(answer).lstrip("*\n ").removeprefix("- ").partition("\n")[0]
     parts = [answer, line]
     if not re.search(r"(?i)\b(?:or|either)\b", line):
@@ -59,6 +59,7 @@ def readings(answer: str) -> set[str]:
 
 
 def equals(reply: str, stated: Sequence[Statement], accepted: Sequence[str]) -> bool | None:
+    """Whether the reply's answer is one of the accepted ones, or None if it gives no answer."""
     wanted = {form for each in accepted for form in _forms(each)}
     wanted |= {word for pair in _TRUTHS.items() if wanted & {*pair} for word in pair}
     if _forms(reply) & wanted or reply in map(str.strip, accepted):
@@ -77,6 +78,7 @@ def equals(reply: str, stated: Sequence[Statement], accepted: Sequence[str]) -> 
 
 
 def mentions(reply: str, accepted: Sequence[str]) -> bool:
+    """Whether one of the accepted answers stands in the reply as a whole word or number."""
     said = plain(reply)
     # A sign, a point, a comma or a slash is part of a number, so that 5 is not found in -5, 3.5 or 1/5.
     before = rf"(?<!{_LETTER})(?<!\d[.,/](?=\d))(?<!(?<!\w)-(?=\d))"
