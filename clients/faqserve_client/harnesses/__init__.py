@@ -8,6 +8,6 @@ HARNESSES = ("lm-eval", "inspect", "endpoint")
 
 
 def commands(name: str) -> dict[str, Callable[..., None]]:
-    """By harness, the function of this name in its `command` module: `evaluate`, or `race` if it has one."""
+    """Return the function `name`, `evaluate` or `race`, of each harness whose `command` module has it."""
     modules = {one: import_module(f"{__name__}.{one.replace('-', '_')}.command") for one in HARNESSES}
     return {one: getattr(module, name) for one, module in modules.items() if hasattr(module, name)}

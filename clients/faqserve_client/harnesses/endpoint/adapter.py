@@ -62,16 +62,22 @@ _MOST_IN_FLIGHT = 256
 
 @dataclass(frozen=True)
 class EndpointModel:
+    """A model behind an OpenAI-compatible API.
+
+    Attributes:
+        model: The model's name, as the endpoint knows it.
+        base_url: An address that ends before /chat/completions, or openai, deepseek, gemini or huggingface.
+        key_env: The environment variable with the key. Left out, a provider's key goes to its own address
+            alone, and OPENAI_API_KEY also to OPENAI_BASE_URL and to this machine.
+        parameters: Further fields of each request, such as `temperature`.
+        price: The price of a million input tokens, and of a million output tokens.
+    """
+
     model: str
     base_url: str
-    """An address that ends before /chat/completions, or openai, deepseek, gemini or huggingface."""
     key_env: str | None = None
-    """The environment variable with the key. Left out, a provider's key goes to its own address alone, and
-    OPENAI_API_KEY also to OPENAI_BASE_URL and to this machine."""
     parameters: Mapping[str, Any] = field(default_factory=dict)
-    """Further fields of each request, such as `temperature`."""
     price: tuple[float, float] | None = None
-    """For a million tokens in, and a million out."""
 
     def __repr__(self) -> str:
         shown = redaction.public({"model": self.model, "parameters": self.parameters})
@@ -81,6 +87,7 @@ class EndpointModel:
 
     @property
     def endpoint(self) -> Endpoint:
+        """The address to call, and the variable whose key may be sent there."""
         url = self.base_url.rstrip("/").removesuffix("/chat/completions")
         known = PROVIDERS.get(url) or next(
             (p for p in PROVIDERS.values() if p.base_url == url), Endpoint(url)
@@ -92,6 +99,7 @@ class EndpointModel:
 
 
 def grading(given: str | Grader | None, questions: Sequence[Question]) -> tuple[str, Grader]:
+    """Return the grader's name and the grader, and tell the user if it was chosen for them."""
     name, grade = pick_grader(given, questions)
     if given is None and questions:
         note(f"grading by {name}; --grader chooses another way")
@@ -100,6 +108,8 @@ def grading(given: str | Grader | None, questions: Sequence[Question]) -> tuple[
 
 @dataclass
 class EndpointHarness(Harness):
+    """Asks one or two served models the questions of one bank, and grades their replies."""
+
     served: list[tuple[EndpointModel, ChatClient]]
     grader_for: Callable[[Sequence[Question]], tuple[str, Grader]]
     system: str | None
@@ -119,13 +129,14 @@ class EndpointHarness(Harness):
         redaction.register(*({"model": model.model, **model.parameters} for model, _ in self.served))
 
     def benchmark(self, recorded: Json, stored: Callable[[], list[Question]]) -> Benchmark:
+        """Choose the grader, check every prompt, and return the settings that the scores are made with."""
         questions, wording = stored(), [self.system, self.instruction]
         name, self._grade = self.grader_for(questions)
         self._questions = {question.id: question for question in questions}
         self._messages = partial(messages_of, grader=name, system=self.system, instruction=self.instruction)
         # Built here only to be checked and measured: a race may have a hundred prompts for each question.
         prompts = list(map(self._messages, questions))
-        lengths = [sum(len(str(part["content"])) for part in own) for own in prompts]
+        lengths = [sum(len(str(part["content"])) for part in messages) for messages in prompts]
         self._prompt_length = fmean(lengths) if lengths else None
         self._most = [_most_usage(model, prompts) for model, _ in self.served]
         self._watches = [
@@ -140,12 +151,15 @@ class EndpointHarness(Harness):
         return Benchmark(settings, sampling=sampling)
 
     def fingerprints(self) -> Sequence[Fingerprint]:
+        """Identify each model by its name, its parameters and its address."""
         return [Fingerprint.of(m.model, m.parameters, m.endpoint.base_url) for m, _ in self.served]
 
     def prompt_length(self) -> float | None:
+        """Return the mean length of the prompts, in characters."""
         return self._prompt_length
 
     def load(self) -> Scoring:
+        """Return the scoring functions, with a meter and a limit on requests for each model."""
         meters = [Meter(model.price, flags=_FLAGS) for model, _ in self.served]
         functions = [partial(self._observe, side, meter) for side, meter in enumerate(meters)]
         most = _MOST_IN_FLIGHT if self.concurrency is None else self.concurrency
@@ -165,7 +179,11 @@ class EndpointHarness(Harness):
 
     @classmethod
     def answer_side_by_side(cls, entrants: Sequence[Self]) -> bool:
-        """A server of the user's own that has several of the models may hold only one in memory."""
+        """Whether a race's entrants can answer at the same time.
+
+        They cannot if one of the user's servers has several of the models, since it may hold only one in
+        memory.
+        """
         models = {(model.endpoint.base_url, model.model) for one in entrants for model, _ in one.served}
         hosted = {provider.base_url for provider in PROVIDERS.values()}
         addresses = [address for address, _ in models if address not in hosted]
@@ -173,6 +191,7 @@ class EndpointHarness(Harness):
 
     @classmethod
     def supervise(cls, members: Sequence[tuple[Self, Session]], score: Callable[[], None]) -> Json:
+        """Run `score` with the replies file open, and raise if some model's replies held no answer."""
         with members[0][0].replies.open():
             score()
         # A run can reach its end on fewer replies without an answer than would have stopped it.
@@ -186,6 +205,7 @@ class EndpointHarness(Harness):
         return {}
 
     def attend(self, session: Session) -> None:
+        """Note whether the session asks questions again."""
         self.repeats = session.repeats
 
     def _observe(self, side: int, meter: Meter, question: Question) -> Observation:
@@ -248,7 +268,7 @@ class EndpointHarness(Harness):
 def _most_usage(model: EndpointModel, prompts: Sequence[list[Json]]) -> Usage | None:
     # The limit's longer name may take the place of `max_tokens`, and its letters count too.
     request = {"max_completion_tokens": None, **model.parameters, "model": model.model}
-    bounds = [most_usage_of(request | {"messages": own}) for own in prompts]
+    bounds = [most_usage_of(request | {"messages": messages}) for messages in prompts]
     return None if None in bounds else max(filter(None, bounds), key=lambda most: most.tokens, default=None)
 
 
@@ -265,19 +285,23 @@ def evaluate(
     options: RunOptions | None = None,
     **more: Any,
 ) -> Report[Any]:
-    """Evaluate a served model on the questions that the server asks.
+    """Estimate a served model's score on a bank, by asking only the questions that the server chooses.
 
-    Several banks, as `bank="a,b"` or `bank="TASK=BANK,TASK=BANK"`, make a suite.
+    The bank's questions must carry their prompts and answers. Several banks, as `bank="a,b"` or
+    `bank="TASK=BANK,TASK=BANK"`, make a suite. Returns a `Report`, whose `result` has the estimate.
 
     Args:
+        model: The model, and where it is served.
         baseline: A second model, which makes the run paired.
-        grader: choice, numeric, math, exact, contains, auto, or a function of a question and a reply.
-            Left out, the answers decide.
+        grader: choice, numeric, math, exact, contains, auto, or a function of a question and a reply. Left
+            out, it is chosen to suit the bank's answers.
+        system: A system prompt.
         instruction: Ends each prompt, in the place of the grader's own.
         concurrency: The most requests in flight, which is also where the run starts. Left out, it starts at
             16 and may grow to 256. Either way it backs off at a rate limit or a queue.
         timeout: Seconds to wait for one answer.
         replies: A JSON Lines file that each reply is added to.
+        options: The run's options as one object.
         more: The fields of `RunOptions`, such as `bank`, `width` and `threshold`.
     """
     options, models = run_options(options, more), [model] if baseline is None else [model, baseline]

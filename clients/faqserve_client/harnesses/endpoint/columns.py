@@ -36,15 +36,17 @@ _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 
 @dataclass(frozen=True)
 class Choices:
+    """The choices of a multiple-choice question. Empty for any other."""
+
     texts: Sequence[str] = ()
     labels: Sequence[str] = ()
-    """What the file calls them, where it names them."""
+    """The file's names for the choices, if it has any."""
     right: str | None = None
-    """The letter, where the columns themselves say which is right."""
+    """The right choice's letter, if the choices' columns themselves say which it is."""
 
 
 def _cells(question: Question) -> dict[str, Any]:
-    """The filled ones, by their column's name without case and punctuation."""
+    """Return the question's filled cells, by their column's name without case and punctuation."""
     cells = _nested(question) | dict(question.data)
     return {_key(name): value for name, value in cells.items() if value is not None and value != ""}
 
@@ -56,12 +58,13 @@ def _nested(question: Question) -> dict[str, Any]:
 
 
 def text_of(question: Question) -> str | None:
+    """Return the question's text, without its passage and its choices."""
     stem: str | None = _nested(question).get("stem")
     return stem or question.text
 
 
 def passage_of(question: Question) -> str | None:
-    """What comes before the question itself, such as BoolQ's passage or SVAMP's body."""
+    """Return the text that comes before the question, such as BoolQ's passage or SVAMP's body."""
     cells = _cells(question)
     parts = (_prose(cells[name]) for name in _PASSAGES if name in cells)
     return "\n\n".join(dict.fromkeys(part for part in parts if part and part != question.text)) or None
@@ -78,7 +81,7 @@ def _prose(cell: Any) -> str:
 
 
 def media_of(question: Question) -> str | None:
-    """The column with a picture or a recording that belongs to the question."""
+    """Return the name of a column with a picture or a recording for the question, if there is one."""
     filled = (name for name, value in question.data.items() if value)
     return next((name for name in filled if _MEDIA.fullmatch(_key(name))), None)
 
@@ -89,12 +92,16 @@ def _key(name: str) -> str:
 
 
 def column(question: Question, *names: str) -> Any:
+    """Return the question's value in the first of these columns that is filled, or None."""
     cells = _cells(question)
     return next((cells[name] for name in names if name in cells), None)
 
 
 def listed(value: Any) -> Any:
-    """A CSV holds a list or an object as text: in JSON, or as Python or NumPy prints it."""
+    """Parse a list or an object that a CSV holds as text: in JSON, or as Python or NumPy prints it.
+
+    Any other value is returned as it is.
+    """
     if not isinstance(value, str) or not value.lstrip().startswith(("[", "{")):
         return value
     with suppress(ValueError, RecursionError):
@@ -108,7 +115,7 @@ def listed(value: Any) -> Any:
 
 
 def answers_of(questions: Sequence[Question]) -> list[list[str]]:
-    """For each question, the answers that are accepted, as the file spells them."""
+    """Return each question's accepted answers, as the file spells them."""
     present = {name for question in questions for name in _cells(question)}
     names = _USUAL_ANSWERS if present & {*_USUAL_ANSWERS} else [n for n in _OTHER_ANSWERS if n in present][:1]
     return [_spelt(column(question, *names)) for question in questions]
@@ -121,9 +128,9 @@ def _spelt(answer: Any) -> list[str]:
         return [*unpacked, *([answer] if isinstance(answer, str) else [])]
     if isinstance(unpacked, dict) and (texts := unpacked.get("text") or unpacked.get("aliases")):
         return _spelt(texts)
-    own = answer if isinstance(answer, list) else [answer]
+    accepted = answer if isinstance(answer, list) else [answer]
     # A typed number has a decimal point, whatever the texts beside it have.
-    spelt = [rf"\({as_text(each)}\)" if _is_ambiguous(each) else as_text(each) for each in own]
+    spelt = [rf"\({as_text(each)}\)" if _is_ambiguous(each) else as_text(each) for each in accepted]
     return [text for text in spelt if text.strip()]
 
 
@@ -132,6 +139,7 @@ def _is_ambiguous(value: Any) -> bool:
 
 
 def choices_of(question: Question) -> Choices:
+    """Return the question's choices, from one column with a list or from a column for each."""
     given = listed(column(question, *_CHOICES))
     if given is None:
         return _in_columns(question)
@@ -176,17 +184,17 @@ def _in_columns(question: Question) -> Choices:
 
 
 def right_letters(questions: Sequence[Question], answers: Sequence[Sequence[str]]) -> list[list[str]]:
-    """For each question, the letters of its right choices.
+    """Return the letters of each question's right choices.
 
     An answer may be a letter, a choice's text or its number. A file uses one way throughout, which settles
     whether 2 means the text "2", the second choice or the third.
     """
     choices = list(map(choices_of, questions))
-    own = [
+    pairs = [
         (each, [each.right] if each.right else given) for each, given in zip(choices, answers, strict=True)
     ]
     ways = {
-        way: [[_letter(way, answer.strip(), each) for answer in given] for each, given in own]
+        way: [[_letter(way, answer.strip(), each) for answer in given] for each, given in pairs]
         for way in ("letter", "label", "text", "from 0", "from 1", "small letter")
     }
     fitting = {way: found for way, found in ways.items() if all(map(any, found))}

@@ -108,17 +108,17 @@ def race(
     """Find the best of several served models or prompts, on a bank with prompts and answers."""
     faults, shared, found = Faults(), asking.pop("parameters"), {}
     flags = [(name, {"model": name}) for name in entrant or ()]
-    for name, own in read_entrants(flags, entrants, _OF_AN_ENTRANT, faults).items():
-        address, served = own.get("base_url", base_url), own.get("model", model)
+    for name, described in read_entrants(flags, entrants, _OF_AN_ENTRANT, faults).items():
+        address, served = described.get("base_url", base_url), described.get("model", model)
         for lacking in (flag for flag, given in (("--base-url", address), ("--model", served)) if not given):
             faults.add(f"give {lacking}, or each entrant its own")
         # A key goes only to the address that it was given for.
-        key = own.get("key_env", key_env if address == base_url else None)
+        key = described.get("key_env", key_env if address == base_url else None)
         parameters = shared
         with faults.at(name):
-            parameters = _parameters(shared | own.get("parameters", {}))
-        wanted = EndpointModel(served or "", address or "", key, parameters, own.get("price"))
-        found[name] = EndpointEntrant(wanted, own.get("system"), own.get("instruction"))
+            parameters = _parameters(shared | described.get("parameters", {}))
+        wanted = EndpointModel(served or "", address or "", key, parameters, described.get("price"))
+        found[name] = EndpointEntrant(wanted, described.get("system"), described.get("instruction"))
     settings: Json = {"tolerance": tolerance, "lower_is_better": lowest_wins, "faults": faults}
     finish(
         as_json,

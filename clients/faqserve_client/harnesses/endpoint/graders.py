@@ -20,7 +20,7 @@ class BuiltIn:
     def __init__(self, name: str | None, questions: Sequence[Question]) -> None:
         given = answers_of(questions)
         self._choices = {question.id: choices_of(question).texts for question in questions}
-        if lacking := next((q for q, own in zip(questions, given, strict=True) if not own), None):
+        if lacking := next((q for q, accepted in zip(questions, given, strict=True) if not accepted), None):
             raise InputError(
                 f"question {lacking.id!r} has no answer: give the bank's questions a column `answer`, "
                 "or grade with --grader FILE.py:FUNCTION"
@@ -31,7 +31,9 @@ class BuiltIn:
                 self.name == "choice" or (self.name == "auto" and bool(self._choices[q.id]))
                 for q in questions
             ]
-            others = [[] if lettered else own for lettered, own in zip(by_letter, given, strict=True)]
+            others = [
+                [] if lettered else accepted for lettered, accepted in zip(by_letter, given, strict=True)
+            ]
             self._accepted = dict(zip(self._choices, checked_references(self.name, others), strict=True))
         except UnsuitableError as error:
             raise InputError(
@@ -39,10 +41,10 @@ class BuiltIn:
             ) from None
         places = [place for place, lettered in enumerate(by_letter) if lettered]
         letters = right_letters([questions[n] for n in places], [given[n] for n in places])
-        self._accepted |= {questions[n].id: own for n, own in zip(places, letters, strict=True)}
+        self._accepted |= {questions[n].id: accepted for n, accepted in zip(places, letters, strict=True)}
 
     def __call__(self, question: Question, reply: str, cut_off: bool = False) -> bool | None:
-        """None if the reply gives no answer."""
+        """Return whether the reply is right, or None if it gives no answer."""
         return answers.grade(
             self.name, reply, self._accepted[question.id], self._choices[question.id], cut_off=cut_off
         )
@@ -62,7 +64,7 @@ exact, contains, choice, numeric, math = map(_for_one, ("exact", "contains", "ch
 
 
 def pick_grader(given: str | Grader | None, questions: Sequence[Question]) -> tuple[str, Grader]:
-    """The grader and its name. Refuses a bank that it could not grade."""
+    """Return the grader's name and the grader. Raises `InputError` for a bank that it cannot grade."""
     if callable(given):
         return getattr(given, "__name__", "function"), given
     if given is not None and given not in answers.GRADERS:

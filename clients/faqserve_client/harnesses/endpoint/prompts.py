@@ -21,7 +21,11 @@ _INSTRUCTIONS = {
 
 
 def messages_of(question: Question, grader: str, system: str | None, instruction: str | None) -> list[Json]:
-    """`messages` or `prompt` goes as it is. A text gets its passage, choices and an instruction."""
+    """Return the chat messages that ask a question.
+
+    A column `messages` or `prompt` is sent as it is. A plain text gets its passage, its choices and an
+    instruction.
+    """
     messages = listed(column(question, "messages"))
     if messages is None:
         prompt = column(question, "prompt")

@@ -15,7 +15,7 @@ from faqserve_client.errors import InputError
 
 
 def banks_of_a_suite(options: RunOptions) -> dict[str, str] | None:
-    """By task, the banks of the suite that the options ask for or go on with. None for a run on one bank."""
+    """Return the bank of each task, if the options start or resume a suite, and else None."""
     named = by_task(options.bank)
     plain = [bank for bank in named.pop(EVERY_TASK, "").split(",") if bank]
     if not (len(plain) > 1 or options.asks_for_a_suite or extends_a_study(options)):
@@ -27,7 +27,7 @@ def banks_of_a_suite(options: RunOptions) -> dict[str, str] | None:
 
 
 def on_questions(paths: Sequence[Path], options: RunOptions) -> RunOptions:
-    """The options with the banks of the files' questions, which are made if they are missing.
+    """Return the options with the banks of the files' questions, which are made if they are missing.
 
     Several files are the tasks of a suite. Each is named after its file, and if need be its folder.
     """

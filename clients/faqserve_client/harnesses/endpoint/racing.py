@@ -20,7 +20,10 @@ from faqserve_client.types import Question, RaceResult
 
 @dataclass(frozen=True)
 class EndpointEntrant:
-    """A model with a wording of its own. What is left out is the race's."""
+    """One entrant of a race: a model with its own system prompt or instruction.
+
+    Whichever is left out is that of `select_best`.
+    """
 
     model: EndpointModel
     system: str | None = None
@@ -42,10 +45,15 @@ def select_best(
     faults: Faults | None = None,
     **more: Any,
 ) -> Report[RaceResult]:
-    """Find the best of the entrants, to within `tolerance`. The other arguments are those of `evaluate`.
+    """Find the best of several served models or prompts, and return a `Report` with a `RaceResult`.
+
+    The arguments that are not listed here are those of `evaluate`.
 
     Args:
-        faults: Those that the caller has found, to be refused together with any others.
+        entrants: The models or prompts, by the names that the result uses.
+        tolerance: How far behind the best entrant the chosen one may be.
+        lower_is_better: Whether the lowest score wins.
+        faults: Faults in the input that the caller has found, to be reported together with any others.
     """
     options, faults, kept = run_options(options, more), faults or Faults(), Replies(replies)
     attempts, members = options.attempts or 6, {}
@@ -63,11 +71,11 @@ def select_best(
             return stack.enter_context(ChatClient(endpoint, timeout=timeout, attempts=attempts))
 
         for name, given in entrants.items():
-            own = given if isinstance(given, EndpointEntrant) else EndpointEntrant(given)
-            model = replace(own.model, price=own.model.price or options.price)
+            entrant = given if isinstance(given, EndpointEntrant) else EndpointEntrant(given)
+            model = replace(entrant.model, price=entrant.model.price or options.price)
             wording = (
-                system if own.system is None else own.system,
-                instruction if own.instruction is None else own.instruction,
+                system if entrant.system is None else entrant.system,
+                instruction if entrant.instruction is None else entrant.instruction,
             )
             with faults.at():
                 check_prices([model.price])

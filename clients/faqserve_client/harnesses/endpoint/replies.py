@@ -20,7 +20,7 @@ _EXAMPLES = 3
 
 
 class Replies:
-    """Keeps the replies, if the user wants them."""
+    """The JSON Lines file of replies. Without a path it keeps nothing."""
 
     def __init__(self, path: Path | None) -> None:
         if path is not None:
@@ -29,17 +29,19 @@ class Replies:
 
     @contextmanager
     def open(self) -> Iterator[None]:
+        """Keep the file open for appending during the block."""
         with Path(self._path).open("a", encoding="utf-8") if self._path else nullcontext() as self._kept:
             yield
 
     def add(self, record: Json) -> None:
+        """Append one reply's record, if the file is open."""
         with self._lock:
             if self._kept is not None and not self._kept.closed:
                 print(json.dumps(record, default=str), file=self._kept, flush=True)
 
 
 class Watch:
-    """Notices that none of one model's replies has an answer, which would be scored 0 for a wrong setting."""
+    """Notices if none of a model's replies has an answer, so that a wrong setting is not scored as 0."""
 
     def __init__(self, model: str, grader: str, questions: int, *, is_on: bool) -> None:
         self._model, self._grader, self._lock = model, grader, threading.Lock()
@@ -53,7 +55,7 @@ class Watch:
         return self._thinks_unasked and reply.outcome == "out_of_tokens" and not ends_reasoning(reply.text)
 
     def note(self, reply: Reply, has_an_answer: bool) -> ScoringError | None:
-        """Gives the error that must stop the run, once there have been enough replies."""
+        """Count a reply. Return the error that must stop the run, once enough have had no answer."""
         with self._lock:
             self._is_satisfied |= has_an_answer
             if not self._is_satisfied:
@@ -61,6 +63,7 @@ class Watch:
             return self.objection(self._most)
 
     def objection(self, fewest: int = _FEWEST_TO_JUDGE_BY) -> ScoringError | None:
+        """Return an error with advice if there are at least `fewest` replies and none has an answer."""
         replies = self._unanswered
         if self._is_satisfied or len(replies) < fewest:
             return None

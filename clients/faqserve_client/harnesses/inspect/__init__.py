@@ -36,7 +36,9 @@ def evaluate(
     options: RunOptions | None = None,
     **more: Any,
 ) -> Report[Result]:
-    """Evaluate a model on the samples that the server asks.
+    """Estimate a model's score on an Inspect task, by running only the samples that the server chooses.
+
+    Returns a `Report`, whose `result` has the estimate.
 
     Args:
         task: A `Task`, or what `inspect eval` takes for one, such as `file.py@name`.
@@ -44,8 +46,11 @@ def evaluate(
         baseline: A second model, which makes the run paired. Each model gets a log.
         metric: SCORER or SCORER.KEY. Further ones follow, with commas. Left out, it is the bank's, or else
             the task's headline.
+        task_args: The task's arguments, as `-T` gives them to `inspect eval`.
+        epochs: How often each sample is run. Left out, the task decides.
         concurrency: Questions in flight. Left out, as many as Inspect itself would run.
         eval_args: Further arguments of `inspect_ai.eval`, such as `log_dir` and `temperature`.
+        options: The run's options as one object.
         more: The fields of `RunOptions`, such as `width`, `parent` and `threshold`.
     """
     require_inspect()
@@ -81,13 +86,14 @@ def evaluate_suite(
     options: RunOptions | None = None,
     **more: Any,
 ) -> Report[SuiteResult]:
-    """As `evaluate`, for several tasks. Each has its own bank and log, and their mean is the overall score.
+    """Estimate a model's score on each of several Inspect tasks, and their mean.
 
-    A task that keeps failing is withdrawn, and the result's `failed` says why.
+    Each task has its own bank and log. One that keeps failing is withdrawn, and the result's `failed` says
+    why. The arguments that are not listed here are those of `evaluate`.
 
     Args:
-        tasks: A file stands for all the tasks in it.
-        metric: For every task, or a dict by task.
+        tasks: What `evaluate` takes as a task, for each. A file stands for all the tasks in it.
+        metric: One for every task, or a dict by task.
     """
     models = [model] if baseline is None else [model, baseline]
     options, given = run_options(options, more), (eval_args or {}, task_args or {}, epochs)
@@ -105,11 +111,14 @@ def run_tasks(
     options: RunOptions,
     as_a_suite: bool = False,
 ) -> Report[Any]:
-    """A suite, unless there turns out to be just one task. `given` is for `Arguments.of`."""
+    """Load the tasks and run them as a suite, or as one session if there is only one.
+
+    `given` holds the arguments of `Arguments.of`. `as_a_suite` makes a suite even of one task.
+    """
     require_inspect()
     from faqserve_client.harnesses.inspect.adapter import InspectHarness
     from faqserve_client.harnesses.inspect.loading import Arguments
-    from faqserve_client.harnesses.inspect.models import Memory, bring
+    from faqserve_client.harnesses.inspect.models import Memory, ensure_loaded
     from faqserve_client.harnesses.inspect.studies import load_tasks, suite_members
 
     arguments, faults = Arguments.of(*given), Faults()
@@ -122,7 +131,7 @@ def run_tasks(
         faults.refuse()
         # A provider may change a model's name as it loads, and the session takes that name.
         for each in models:
-            bring(each)
+            ensure_loaded(each)
         return run_harness(
             InspectHarness(found[0], _metric_of(found[0], metric), concurrency, options), options
         )
@@ -130,12 +139,15 @@ def run_tasks(
 
 @dataclass(frozen=True)
 class InspectEntrant:
-    """One entrant of a race, where it is more than a model. Its arguments are added to the race's."""
+    """One entrant of a race: a model with its own arguments or price.
+
+    Its arguments are added to those of `select_best`.
+    """
 
     model: Any
     task_args: Mapping[str, Any] = field(default_factory=dict)
     eval_args: Mapping[str, Any] = field(default_factory=dict, repr=False)
-    """Such as `system_message`, `temperature` and `model_args`."""
+    """Arguments of `inspect_ai.eval`, such as `system_message`, `temperature` and `model_args`."""
     price: Price | None = None
 
 
@@ -154,12 +166,16 @@ def select_best(
     faults: Faults | None = None,
     **more: Any,
 ) -> Report[RaceResult]:
-    """Find the best of several models or prompts, to within `tolerance`. The rest is as in `evaluate`.
+    """Find the best of several models or prompts on a task, and return a `Report` with a `RaceResult`.
+
+    The arguments that are not listed here are those of `evaluate`.
 
     Args:
         entrants: By name, a model or an `InspectEntrant`. Of the local models that are given by their names,
             only one is in memory at a time.
-        faults: Those that the caller has found, to be refused together with any others.
+        tolerance: How far behind the best entrant the chosen one may be.
+        lower_is_better: Whether the lowest score wins.
+        faults: Faults in the input that the caller has found, to be reported together with any others.
     """
     require_inspect()
     from faqserve_client.harnesses.inspect.adapter import InspectHarness
@@ -169,19 +185,19 @@ def select_best(
     options, faults, members = run_options(options, more), faults or Faults(), {}
     with closing(Memory(one_at_a_time=True)) as memory:
         for name, given in entrants.items():
-            own = given if isinstance(given, InspectEntrant) else InspectEntrant(given)
-            further = {**(eval_args or {}), **own.eval_args}
+            entrant = given if isinstance(given, InspectEntrant) else InspectEntrant(given)
+            further = {**(eval_args or {}), **entrant.eval_args}
             with faults.at(name):
-                arguments = Arguments.of(further, {**(task_args or {}), **own.task_args}, epochs)
-                loaded = [arguments.load(task, arguments.model(own.model, memory))]
-                priced = replace(options, price=own.price or options.price)
+                arguments = Arguments.of(further, {**(task_args or {}), **entrant.task_args}, epochs)
+                loaded = [arguments.load(task, arguments.model(entrant.model, memory))]
+                priced = replace(options, price=entrant.price or options.price)
                 members[name] = InspectHarness(loaded, _metric_of(loaded, metric), concurrency, priced, True)
         broken = len(entrants) - len(members)
         return run_race(members, options, tolerance, lower_is_better, faults, broken)
 
 
 def require_inspect() -> None:
-    """The adapter needs private parts of Inspect, so it checks the release and looks for them."""
+    """Raise `InputError` unless a supported release of Inspect is installed, with the parts used here."""
     oldest, bound = (".".join(map(str, each)) for each in (OLDEST_INSPECT, FIRST_UNSUPPORTED_INSPECT))
     try:
         version = metadata.version("inspect-ai")
@@ -200,11 +216,3 @@ def require_inspect() -> None:
         raise InputError(
             f"inspect-ai {version} lacks a part that the adapter needs ({error}). {advice}"
         ) from None
-
-
-def load_model(model: Any, **arguments: Any) -> Any:
-    """`get_model`, with the keys of a .env file as `inspect eval` finds them."""
-    require_inspect()
-    from faqserve_client.harnesses.inspect import models
-
-    return models.load_model(model, **arguments)

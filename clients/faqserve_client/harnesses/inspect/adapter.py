@@ -30,10 +30,10 @@ from faqserve_client.harnesses.inspect import internals
 from faqserve_client.harnesses.inspect.feed import Epoch, Feed
 from faqserve_client.harnesses.inspect.figures import Figure, choose_figure, choose_ratio
 from faqserve_client.harnesses.inspect.loading import Loaded
-from faqserve_client.harnesses.inspect.models import bring
+from faqserve_client.harnesses.inspect.main_thread import InspectRunner, TaskRun
+from faqserve_client.harnesses.inspect.models import ensure_loaded
 from faqserve_client.harnesses.inspect.ratios import Ratio
 from faqserve_client.harnesses.inspect.sampling import sampling_of
-from faqserve_client.harnesses.inspect.stage import Role, Stage
 from faqserve_client.harnesses.inspect.usage import FLAGS, Ledger, charge, knows_price, most_usage
 from faqserve_client.types import Json, Observation, Question
 
@@ -51,7 +51,9 @@ def _questions(loaded: Loaded) -> list[Question]:
 
 
 class InspectHarness(Harness):
-    _stage: Stage
+    """Runs one Inspect task, for a model and any baseline, on the samples that a session asks."""
+
+    _runner: InspectRunner
 
     def __init__(
         self,
@@ -76,8 +78,9 @@ class InspectHarness(Harness):
             raise InputError(f"the task {self._task.name!r} {fault}")
 
     def benchmark(self, recorded: Json, stored: Callable[[], list[Question]]) -> Benchmark:
+        """Choose the figures to estimate, and return the task's questions and settings."""
         first, task = self._loaded[0], self._task
-        # Another task's bank can only lend its history, and its scorer is not this one's.
+        # Another task's bank has another scorer, so only its history is of use.
         banked = recorded.get("metric") if recorded.get("task", self.task) == self.task else None
         self._figures, self._ratios = self._chosen(self._metric or banked)
         figure, *others = self._figures
@@ -105,6 +108,7 @@ class InspectHarness(Harness):
         return Benchmark(settings, questions, "macro" if macro else None, sampling=sampling, further=further)
 
     def fingerprints(self) -> Sequence[Fingerprint]:
+        """Identify each model by its name, its arguments and its address."""
         return [
             Fingerprint.of(
                 str(each.model),
@@ -150,8 +154,9 @@ class InspectHarness(Harness):
         return [first, *others], list(ratios.values())
 
     def load(self) -> Scoring:
+        """Load the models, unless they wait for their turn in a race, and return the scoring functions."""
         for each in () if self._in_a_race else self._loaded:
-            bring(each.model)
+            ensure_loaded(each.model)
         priced = zip(self._loaded, self._prices, strict=False)
         self._meters = meters = [
             Meter(price, knows_prices=price is None and knows_price(each), flags=FLAGS)
@@ -209,8 +214,8 @@ class InspectHarness(Harness):
                 for figure in self._figures
             }
             for ratio in self._ratios:
-                own = [epoch.scores[ratio.scorer] for epoch in kept]
-                metrics[ratio.name] = ratio.quotient(sample, own, self._reducer)
+                scores = [epoch.scores[ratio.scorer] for epoch in kept]
+                metrics[ratio.name] = ratio.quotient(sample, scores, self._reducer)
         except Exception as error:
             raise Halt(ScoringError(f"question {question.id!r}: {error}")) from error
         score = metrics.pop(self._figures[0].name)
@@ -221,31 +226,35 @@ class InspectHarness(Harness):
 
     @classmethod
     def supervise(cls, members: Sequence[tuple[Self, Session]], score: Callable[[], None]) -> Json:
-        """All tasks run from start to end, so each has one log. In a race, each turn has one instead."""
-        stage = Stage()
+        """Run Inspect on this thread and `score` beside it, and return the logs' places as `logs`.
+
+        All tasks run from start to end, so each has one log. In a race, each entrant's turn has one instead.
+        """
+        runner = InspectRunner()
         for member, _ in members:
-            member._stage = stage
+            member._runner = runner
 
-        def everyone(ledger: Ledger) -> list[Role]:
-            return [role for member, session in members for role in member.roles(session, ledger)]
+        def all_runs(ledger: Ledger) -> list[TaskRun]:
+            return [run for member, session in members for run in member.task_runs(session, ledger)]
 
-        def cast_and_score() -> None:
+        def start_and_score() -> None:
             if not members[0][0]._in_a_race:
-                stage.cast(everyone)
+                runner.start(all_runs)
             score()
 
-        return {"logs": stage.run(cast_and_score)}
+        return {"logs": runner.run(start_and_score)}
 
     def attend(self, session: Session) -> None:
-        if self._in_a_race and not self._stage.is_running(session):
-            self._stage.cast(partial(self.roles, session))
+        """In a race, end the last entrant's task and start this one's."""
+        if self._in_a_race and not self._runner.is_running(session):
+            self._runner.start(partial(self.task_runs, session))
 
-    def roles(self, session: Session, ledger: Ledger) -> list[Role]:
-        """The task on a new feed for each model, which is then in memory."""
+    def task_runs(self, session: Session, ledger: Ledger) -> list[TaskRun]:
+        """Load each model, and return a copy of the task for it that reads from a new feed."""
         before, self._feeds = self._feeds, [Feed(ledger, each) for each in self._loaded]
         if session.repeats:
             self._pass_over_used_epochs(session, before)
-        given, roles = self._loaded[0].arguments.for_eval, []
+        given, runs = self._loaded[0].arguments.for_eval, []
         # Only the provider's raw answer shows that it cut a reply off.
         usual: Json = {"display": "none", "log_model_api": True}
         if self._concurrency is not None:
@@ -255,7 +264,7 @@ class InspectHarness(Harness):
             folder = given.get("log_dir") or os.environ.get("INSPECT_LOG_DIR") or "logs"
             arguments["log_dir"] = f"{folder}/race-{session.info['study']}"
         for side, (each, feed) in enumerate(zip(self._loaded, self._feeds, strict=True)):
-            bring(each.model)
+            ensure_loaded(each.model)
             ledger.meters[each.task.name, str(each.model)] = self._meters[side]
             # Marked from the start, so that even a killed run's log is never read as a fair sample.
             ours: Json = {"session": session.id, "metric": self._figures[0].name, "side": side}
@@ -264,11 +273,11 @@ class InspectHarness(Harness):
             task = inspect_ai.task_with(
                 copy.copy(each.task), dataset=feed, model=each.model, metadata=metadata
             )
-            roles.append(Role(task, feed, session, len(self._samples), arguments))
-        return roles
+            runs.append(TaskRun(task, feed, session, len(self._samples), arguments))
+        return runs
 
     def _pass_over_used_epochs(self, session: Session, before: Sequence[Feed]) -> None:
-        """A solver may seed itself from its epoch, so a resumed run must not count from 1 again."""
+        """Skip the epoch numbers that earlier runs may have used, since a solver may seed itself by them."""
         asked = Counter(draw["question"] for draw in session.draws())
         most = self._epochs * self._attempts
         used = Counter({self._samples[id].id: count * most for id, count in asked.items()})

@@ -105,13 +105,15 @@ def race(
     """Find the best of several models or prompts on an Inspect task, with one local model at a time."""
     faults, found = Faults(), {}
     flags = [(name, {"model": name}) for name in entrant or ()]
-    for name, own in read_entrants(flags, entrants, _OF_AN_ENTRANT, faults).items():
-        if "model" not in own and model is None:
+    for name, described in read_entrants(flags, entrants, _OF_AN_ENTRANT, faults).items():
+        if "model" not in described and model is None:
             faults.add("give --model, or each entrant its own")
-        further = own.get("eval_args", {}) | without_none({"model_base_url": own.get("model_base_url")})
-        if "model_args" in own:
-            further["model_args"] = given.eval_args.get("model_args", {}) | own["model_args"]
-        wanted = own.get("model", model or "none")
-        found[name] = InspectEntrant(wanted, own.get("task_args", {}), further, own.get("price"))
+        further = described.get("eval_args", {}) | without_none(
+            {"model_base_url": described.get("model_base_url")}
+        )
+        if "model_args" in described:
+            further["model_args"] = given.eval_args.get("model_args", {}) | described["model_args"]
+        wanted = described.get("model", model or "none")
+        found[name] = InspectEntrant(wanted, described.get("task_args", {}), further, described.get("price"))
     settings: Json = {"tolerance": tolerance, "lower_is_better": lowest_wins, "faults": faults}
     finish(as_json, select_best, task, found, options=options, **settings, **vars(given))

@@ -50,12 +50,13 @@ class Epoch:
     outcomes: Sequence[Outcome] = ()
     """How each of the model's replies ended."""
     held_back: CapError | None = None
-    """Why one of its calls was not made."""
+    """The cap that kept one of its calls from being made."""
     cancelled: bool = False
     """Whether the run cancelled it before it was scored."""
 
     @classmethod
     def of(cls, sample: Any, used: Sequence[Used]) -> "Epoch":
+        """Summarise one of Inspect's finished samples. `used` is what its calls took."""
         calls = [event for event in sample.events if event.event == "model"]
         error = sample.error and scrub(_REQUEST.sub("", sample.error.message))
         if not error and sample.limit is not None and sample.limit.type in ("time", "working"):
@@ -71,15 +72,17 @@ class Epoch:
 
 
 def _outcomes(call: Any) -> list[tuple[Outcome, object]]:
-    """Of each of a call's choices, with the reason that the provider gave.
+    """Return the outcome of each of a call's choices, with the reason that the provider gave.
 
     The raw answer comes first, since Inspect turns a `finish_reason` that it does not know into "unknown".
     """
     raw = call.call and call.call.response
     if isinstance(choices := raw.get("choices") if isinstance(raw, dict) else None, list) and choices:
         return [(text_and_outcome(choice)[1], choice.get("finish_reason")) for choice in choices]
-    own = [(c, "stop" if c.stop_reason == "unknown" else c.stop_reason) for c in call.output.choices]
-    return [(outcome_of(c.message.text, why, {"tool_calls": c.message.tool_calls}), why) for c, why in own]
+    reasons = [(c, "stop" if c.stop_reason == "unknown" else c.stop_reason) for c in call.output.choices]
+    return [
+        (outcome_of(c.message.text, why, {"tool_calls": c.message.tool_calls}), why) for c, why in reasons
+    ]
 
 
 def _cut_off(call: Any) -> str | None:
@@ -90,7 +93,10 @@ def _cut_off(call: Any) -> str | None:
 
 
 class Feed(SampleSource):  # type: ignore[misc]
-    """Inspect asks a source for more only when nothing is in flight, so samples are enqueued instead."""
+    """The dataset of a running Inspect task, to which the run's threads add samples one by one.
+
+    Inspect asks a source for more only when nothing is in flight, so samples are enqueued instead.
+    """
 
     def __init__(self, ledger: Ledger, loaded: Loaded) -> None:
         self._ledger, self._loaded, self._lock = ledger, loaded, threading.Lock()
@@ -109,12 +115,12 @@ class Feed(SampleSource):  # type: ignore[misc]
         """By sample id, how many epochs to pass over, since an earlier process may have used them."""
 
     def most_samples(self) -> int:
-        """How many samples Inspect would run at once right now. Waits until the task has started."""
+        """Return how many samples Inspect would run at once now. Waits until the task has started."""
         self._started.wait()
         return 1 if self._limiter is None else int(self._limiter.limit)
 
     def run(self, sample: Any, count: int) -> list[Epoch]:
-        """Blocks until that many epochs are done. A sample that is run again goes on with later ones."""
+        """Run `count` epochs of a sample, and wait for them. A sample that is run again gets later epochs."""
         self._started.wait()
         futures: dict[_Key, Future[Epoch]] = {}
         # The hook takes the lock, so it sees all of the futures, or none and `cancelled` is then seen here.
@@ -138,7 +144,7 @@ class Feed(SampleSource):  # type: ignore[misc]
                 self._loop.call_soon_threadsafe(self._interrupt, list(keys))
 
     def _interrupt(self, keys: list[_Key]) -> None:
-        """On Inspect's loop. A sample that is still in Inspect's queue can be reached only once it starts."""
+        """Cancel these samples, on Inspect's loop. One in Inspect's queue is reached only once it starts."""
         self._unwanted.update(keys)
         for active in internals.active_samples():
             if active.task == self._name and (str(active.sample.id), active.epoch) in keys:
@@ -147,7 +153,7 @@ class Feed(SampleSource):  # type: ignore[misc]
             asyncio.get_running_loop().call_later(_LOOK_AGAIN_SECONDS, self._interrupt, left)
 
     def close(self, cause: str | None = None) -> None:
-        """Ends the task once its samples are done, and frees any thread that still waits."""
+        """End the task once its samples are done, and free any thread that still waits."""
         with self._lock:
             self._ending = f"{_ENDED}: {cause}" if cause else self._ending
             self._closed = True
@@ -163,6 +169,7 @@ class Feed(SampleSource):  # type: ignore[misc]
         self._wake.set()
 
     async def next_samples(self) -> list[Any] | None:
+        """Inspect's hook: wait until a sample is enqueued, or return None once the feed is closed."""
         if self._loop is None:
             self._limiter = self._loaded.sample_limiter()
             self._context, self._loop = contextvars.copy_context(), asyncio.get_running_loop()
@@ -173,12 +180,14 @@ class Feed(SampleSource):  # type: ignore[misc]
         return None if self._closed else []
 
     async def sample_complete(self, sample: Any) -> None:
+        """Inspect's hook: hand a finished sample to the thread that waits for it."""
         epoch = Epoch.of(sample, self._ledger.take(sample))
         self._note(
             sample.id, sample.epoch, replace(epoch, held_back=self._ledger.held_back.pop(sample.uuid, None))
         )
 
     async def sample_abandoned(self, sample: Any, epoch: int) -> None:
+        """Inspect's hook: tell the waiting thread that its sample will not finish."""
         self._note(sample.id, epoch, Epoch({}, "Inspect abandoned the sample"))
 
     def _note(self, id: Any, number: int, epoch: Epoch) -> None:

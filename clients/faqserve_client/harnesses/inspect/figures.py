@@ -35,11 +35,12 @@ class _Reported:
 
     @property
     def names(self) -> set[str]:
-        """By which a user may ask for it."""
-        own = {self.label, self.declared_key or self.label}
-        return {self.scorer, *own, *(f"{self.scorer}.{name}" for name in own)}
+        """The names by which a user may ask for this figure."""
+        short = {self.label, self.declared_key or self.label}
+        return {self.scorer, *short, *(f"{self.scorer}.{name}" for name in short)}
 
     def as_mean(self) -> "Figure | None":
+        """Return the figure with its weights if it is a weighted mean over the samples, and else None."""
         for form in self.forms:
             if weights := self.metric.weights(form, self.figure):
                 return Figure(self, form, weights)
@@ -47,7 +48,7 @@ class _Reported:
 
     @property
     def is_spread(self) -> bool:
-        """Such as a standard error, which is 0 when all samples score alike."""
+        """Whether it is 0 when all samples score alike, as a standard error is."""
         alike = [
             self.metric.uniform(form, number).get(self.figure) for form in self.forms for number in (0.0, 1.0)
         ]
@@ -64,35 +65,42 @@ class Figure:
 
     @property
     def scorer(self) -> str:
+        """The name of the scorer that the figure comes from."""
         return self.reported.scorer
 
     @property
     def key(self) -> str | None:
+        """The key that the figure reads, if the scorer gives a dict."""
         return self.reported.declared_key or self.form.key
 
     @property
     def name(self) -> str:
+        """SCORER or SCORER.KEY, as `--metric` takes it."""
         return self.reported.scorer if self.key is None else f"{self.reported.scorer}.{self.key}"
 
     def is_unscored(self, score: Any) -> bool:
+        """Whether one of Inspect's scores lacks a value for this figure."""
         value = score.value.get(self.key) if self.key and isinstance(score.value, Mapping) else score.value
         return value is None or (isinstance(value, float) and math.isnan(value))
 
     def score(self, epochs: Sequence[Any], reducer: Any) -> float:
-        """One question's score, by the task's own reducer and metric. A ValueError says why there is none."""
-        own = list(epochs) if self.reported.metric.unreduced else [reducer(list(epochs))]
+        """Return one question's score, by the task's reducer and metric.
+
+        Raises a ValueError if it has none.
+        """
+        scores = list(epochs) if self.reported.metric.unreduced else [reducer(list(epochs))]
         if (key := self.reported.declared_key) is not None:
-            own = [score.model_copy(update={"value": score.value[key]}) for score in own]
+            scores = [score.model_copy(update={"value": score.value[key]}) for score in scores]
         count = len(self._stand_ins)
-        value = self._figure([own] * count)
+        value = self._figure([scores] * count)
         if value == 0:
             # Inspect counts a value that it does not know as 0.
-            for score in own:
+            for score in scores:
                 to_number(score.value, self.form.key)
         # The metric may drop or reweigh a real score because of its metadata, which trial scores lack.
         share = self._figure(self._trial([1.0] + [0.0] * (count - 1)))
         for others in (0.0, 1.0):
-            mixed = self._figure([own, *self._trial([others] * (count - 1))])
+            mixed = self._figure([scores, *self._trial([others] * (count - 1))])
             if not close(mixed, share * value + (1 - share) * others):
                 raise ValueError(f"{self.reported.label!r} does not count this score as a mean would")
         return value
@@ -175,7 +183,7 @@ def _quietly() -> Iterator[None]:
 
 @_quietly()
 def choose_ratio(task: Any, samples: Sequence[Any], given: str) -> Ratio | None:
-    """None unless `given` names a figure that is a ratio of two sums."""
+    """Return the figure that `given` names if it is a ratio of two sums, and else None."""
     for each in _all_reported(task, samples, None):
         keys = next((form.keys for form in each.forms if form.keys), ())
         if given in each.names - {each.scorer} and each.as_mean() is None:
@@ -185,7 +193,10 @@ def choose_ratio(task: Any, samples: Sequence[Any], given: str) -> Ratio | None:
 
 @_quietly()
 def choose_figure(task: Any, samples: Sequence[Any], given: str | None) -> Figure:
-    """`given` is SCORER, SCORER.KEY, a key, or the name of a key's figure. Left out, it is the headline."""
+    """Return the task's figure to estimate. Raises `InputError`, with the choices, if it is no mean.
+
+    `given` is SCORER, SCORER.KEY, a key, or the name of a key's figure. Left out, it is the headline.
+    """
     key = getattr(task.headline_metric, "score", None)
     scorer = getattr(task.headline_metric, "scorer", None)
     declared = f"{scorer}.{key}" if scorer and key not in (None, scorer) else None

@@ -30,7 +30,7 @@ def _holds_a_key(location: str) -> bool:
 
 
 def _without_keys(log: Any) -> Any:
-    """The questions stay as they are, since a local server's key may be any word, and banks go by them."""
+    """Return the log without API keys, except in its questions, by which banks know them."""
     plain = json.loads(log.model_dump_json())
     hidden = without_keys_in(plain)
     for sample, before in zip(hidden["samples"] or (), plain["samples"] or (), strict=True):
@@ -39,7 +39,16 @@ def _without_keys(log: Any) -> Any:
 
 
 def write_headline(location: str, session: Json, size: int, ids: list[Any], scores: Json) -> None:
-    """The task's own metrics stay, but they are plain means of chosen questions, and so biased."""
+    """Put the session's estimate first in a log's results, and take any API keys out of the log.
+
+    The task's own metrics stay, but they are plain means of chosen questions, and so biased.
+
+    Args:
+        session: The server's description of the session.
+        size: How many samples the whole task has.
+        ids: The ids of the samples that were run.
+        scores: The score that was counted for each, by id.
+    """
     holds_a_key = _holds_a_key(location)
     in_place = location.endswith(".eval") and not holds_a_key
     log = read_eval_log(location, header_only=in_place)

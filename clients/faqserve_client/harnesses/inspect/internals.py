@@ -30,18 +30,21 @@ if not hasattr(Model, "_generate_prepared"):
 
 @contextmanager
 def around_method(kind: type, name: str, wrapper: Callable[..., Any]) -> Iterator[None]:
-    """Calls of the method go to `wrapper`, which gets the method first."""
-    original, is_own = getattr(kind, name), name in vars(kind)
+    """Send calls of a class's method to `wrapper` during the block. It gets the original method first."""
+    original, is_defined_here = getattr(kind, name), name in vars(kind)
     setattr(kind, name, lambda *given, **named: wrapper(original, *given, **named))
     try:
         yield
     finally:
-        if is_own:
+        if is_defined_here:
             setattr(kind, name, original)
         else:
             delattr(kind, name)
 
 
 def around_every_call(wrapper: Callable[..., Any]) -> AbstractContextManager[None]:
-    """`wrapper` gets the method, then the model, the input, the final config and the cache policy."""
+    """Send every model's calls to `wrapper` during the block.
+
+    It gets the original method, then the model, the input, the final config and the cache policy.
+    """
     return around_method(Model, "_generate_prepared", wrapper)

@@ -42,7 +42,10 @@ _CHANGES_NO_SCORE = re.compile(
 
 
 def environment_arguments() -> Json:
-    """What the command `inspect eval` would take from the environment or a .env file."""
+    """Return the arguments that `inspect eval` would take from the environment or a .env file.
+
+    Raises `InputError` for a variable that would change the scores and is not read here.
+    """
     internals.init_dotenv()
     found = {
         name[len(_PREFIX) :].lower(): value for name, value in os.environ.items() if name.startswith(_PREFIX)
@@ -69,13 +72,17 @@ def _keep_keys_out_of_its_trace() -> None:
 
 
 def _register_keys(eval_args: Mapping[str, Any], task_args: Mapping[str, Any]) -> None:
-    """Other arguments are often text for the model, so they count as keys only if their names say so."""
+    """Register the API keys among the arguments. Text for the model counts only if its name says so."""
     register_environment()
     _keep_keys_out_of_its_trace()
     register({name: eval_args.get(name) for name in ("model_args", "model_base_url", "extra_headers")})
     others = {**eval_args, **task_args}
     register(
-        {n: own for n, own in others.items() if isinstance(own, str) and without_named_keys(own, n) != own}
+        {
+            n: value
+            for n, value in others.items()
+            if isinstance(value, str) and without_named_keys(value, n) != value
+        }
     )
 
 
@@ -91,6 +98,7 @@ class Arguments:
 
     @classmethod
     def of(cls, eval_args: Mapping[str, Any], task_args: Mapping[str, Any], epochs: int | None) -> Self:
+        """Check and sort the arguments. Raises `InputError` for any that Inspect or the session refuses."""
         given = dict(eval_args)
         if taken := [name for name in _OURS_TO_SET if name in given]:
             raise InputError(f"`{taken[0]}` cannot be passed on to Inspect: the session decides it")
@@ -109,10 +117,11 @@ class Arguments:
         return cls(given, for_model, for_task, config, epochs)
 
     def model(self, given: Any, memory: Memory | None = None) -> Any:
-        """With `memory`, a local model's weights load only when they are needed."""
+        """Make a model with these arguments. With `memory`, a local one's weights load only when needed."""
         return (memory.model if memory else load_model)(given, config=self.config, **self.for_model)
 
     def load(self, given: Any, model: Any) -> "Loaded":
+        """Build one task for a model. Raises `InputError` if `given` holds several."""
         first, *others = self.load_all(given, model)
         if others:
             names = ", ".join(each.task.name for each in (first, *others))
@@ -120,7 +129,7 @@ class Arguments:
         return first
 
     def load_all(self, given: Any, model: Any) -> list["Loaded"]:
-        """A file may hold several tasks. `model` is what the method of that name gave."""
+        """Build every task that `given` holds. `model` is what the method of that name returned."""
         internals.init_model_roles(self.for_eval["model_roles"] or {})
         internals.init_active_model(model, self.config)
         return [self._checked(task, model) for task in _load_tasks(given, self.for_task)]
@@ -165,22 +174,27 @@ class Loaded:
 
     @property
     def task_args(self) -> Json:
+        """The arguments that the task was built with, as plain JSON."""
         given = getattr(self.task, internals.TASK_ALL_PARAMS_ATTR, None) or internals.resolve_task_args(
             self.task
         )
         return dict(json.loads(json.dumps(given, default=lambda _: None)))
 
+    @property
+    def config(self) -> Any:
+        """The settings for generation: the model's, overridden by the task's and then by the arguments'."""
+        return self.model.config.merge(self.task.config.merge(self.arguments.config))
+
     def sample_limiter(self) -> Any:
-        """A twin of the task's own limiter, whose `limit` follows Inspect's adaptive connections.
+        """Return a copy of the task's limiter, whose `limit` follows Inspect's adaptive connections.
 
         Make it inside the running task.
         """
         most = self.arguments.for_eval.get("max_samples") or self.task.max_samples
-        config = self.model.config.merge(self.task.config.merge(self.arguments.config))
-        return internals.create_sample_semaphore(EvalConfig(max_samples=most), config, self.model.api)
+        return internals.create_sample_semaphore(EvalConfig(max_samples=most), self.config, self.model.api)
 
     def header(self) -> Json:
-        """The parts of its log's header that say how the scores are made."""
+        """Return the parts of the log's header that say how the scores are made."""
         task, given = self.task, self.arguments.for_eval
         solver = (
             inspect_ai.task_with(copy.copy(task), solver=given["solver"]).solver

@@ -14,6 +14,7 @@ _LOCAL = ("hf", "vllm", "vllm-completions", "sglang", "transformer_lens", "nnter
 
 
 def load_model(model: Any, **arguments: Any) -> Any:
+    """Load a model with Inspect's `get_model`, and register its keys. Raises `ModelError` if that fails."""
     internals.init_dotenv()
     try:
         loaded = get_model(model, **arguments)
@@ -26,12 +27,12 @@ def load_model(model: Any, **arguments: Any) -> Any:
 
 
 def _describe(name: str) -> None:
-    """To look up a model that it does not know, Inspect would load its weights a second time."""
+    """Register a Hugging Face model that Inspect does not know, or it would load the weights again."""
     if name.startswith("hf/") and internals._get_model_info_direct(name) is None:
         set_model_info(name, ModelInfo())
 
 
-class Absent:
+class LazyProvider:
     """Stands in for a local model's provider, and loads it if asked for more than its name."""
 
     def __init__(self, memory: "Memory", name: str, config: Any, arguments: Json) -> None:
@@ -47,13 +48,15 @@ class Absent:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        return getattr(self.bring(), name)
+        return getattr(self.load_weights(), name)
 
     def model(self, config: Any) -> Any:
+        """Return a `Model` with this config, whose weights are not loaded yet."""
         self._models.append(model := Model(self, config))
         return model
 
-    def bring(self) -> Any:
+    def load_weights(self) -> Any:
+        """Load the real provider if need be, hand it to this one's models, and return it."""
         if self._loaded is None:
             self._memory.make_room()
             self._loaded = load_model(self._name, config=self._config, memoize=False, **self._arguments)
@@ -62,7 +65,8 @@ class Absent:
             vars(model).update(vars(self._loaded), config=model.config)
         return self._loaded.api
 
-    def dismiss(self) -> None:
+    def unload(self) -> None:
+        """Free the weights, and stand in for the provider again."""
         if self._loaded is None:
             return
         api, self._loaded = self._loaded.api, None
@@ -77,28 +81,34 @@ class Absent:
 
 
 class Memory:
+    """The local models of a run, whose weights load on first use. A race holds one at a time."""
+
     def __init__(self, one_at_a_time: bool = False) -> None:
         self._one_at_a_time = one_at_a_time
-        self._known: list[tuple[tuple[str, Json], Absent]] = []
+        self._known: list[tuple[tuple[str, Json], LazyProvider]] = []
 
     def model(self, given: Any, config: Any, **arguments: Any) -> Any:
+        """Return a model. A local one that is given by name is not loaded yet, and shares its weights."""
         if not isinstance(given, str) or given.partition("/")[0] not in _LOCAL:
             return load_model(given, config=config, **arguments)
-        absent = next((each for key, each in self._known if key == (given, arguments)), None)
-        if absent is None:
-            self._known.append(((given, arguments), absent := Absent(self, given, config, arguments)))
+        provider = next((each for key, each in self._known if key == (given, arguments)), None)
+        if provider is None:
+            self._known.append(((given, arguments), provider := LazyProvider(self, given, config, arguments)))
             _describe(given)
-        return absent.model(config)
+        return provider.model(config)
 
     def make_room(self) -> None:
+        """Unload the other models, if only one may be in memory."""
         if self._one_at_a_time:
             self.close()
 
     def close(self) -> None:
-        for _, absent in self._known:
-            absent.dismiss()
+        """Unload every model."""
+        for _, provider in self._known:
+            provider.unload()
 
 
-def bring(model: Any) -> None:
-    if isinstance(model.api, Absent):
-        model.api.bring()
+def ensure_loaded(model: Any) -> None:
+    """Load the model's weights now, if they were put off."""
+    if isinstance(model.api, LazyProvider):
+        model.api.load_weights()

@@ -16,6 +16,8 @@ from faqserve_client.harnesses.inspect.trials import Metric
 
 @dataclass(frozen=True)
 class Ratio:
+    """A figure that is the sum of one key of the scores over the sum of another."""
+
     scorer: str
     metric: Metric
     figure: str
@@ -23,26 +25,28 @@ class Ratio:
     below: str
     """The keys of the numerator and of the denominator."""
     denominators: Mapping[Any, int]
-    """By sample id."""
+    """Each sample's denominator, by its id."""
 
     @property
     def name(self) -> str:
+        """SCORER.FIGURE, as `--metric` takes it."""
         return f"{self.scorer}.{self.figure}"
 
     def is_unscored(self, score: Any) -> bool:
+        """Whether one of Inspect's scores lacks the numerator."""
         return not isinstance(score.value, Mapping) or score.value.get(self.above) is None
 
     def quotient(self, sample: Any, epochs: Sequence[Any], reducer: Any) -> float:
-        """By the task's own metric, which may round the reducer's mean. A ValueError says what is amiss."""
-        own = list(epochs) if self.metric.unreduced else [reducer(list(epochs))]
+        """Return one sample's ratio by the task's metric. Raises a ValueError if its denominator is off."""
+        scores = list(epochs) if self.metric.unreduced else [reducer(list(epochs))]
         shown = self.denominators[sample.id]
-        if any(score.value[self.below] != shown for score in own):
+        if any(score.value[self.below] != shown for score in scores):
             raise ValueError(f"{self.below!r} is not {shown}, the length of the sample's list")
-        return self.metric.figures([sample], [own])[self.figure]
+        return self.metric.figures([sample], [scores])[self.figure]
 
 
 def as_ratio(scorer: str, metric: Metric, figure: str, keys: Sequence[str]) -> Ratio | None:
-    """`keys` are those that the metric reads from a score."""
+    """Return the figure as a ratio of two of `keys`, which the metric reads, or None if it is none."""
     pair = next((pair for pair in permutations(keys, 2) if _is_ratio(metric, figure, keys, *pair)), None)
     if pair is None:
         return None

@@ -11,7 +11,8 @@ from faqserve_client.harnesses.inspect.loading import Loaded
 
 
 def sampling_of(loaded: Loaded) -> Sampling:
-    model, config = loaded.model, loaded.model.config.merge(loaded.task.config.merge(loaded.arguments.config))
+    """Return whether the model answers this task at random, and why."""
+    model, config = loaded.model, loaded.config
     if str(model).startswith(("mockllm/", "none/")):
         return Sampling(False, "the model is a mock")
     if getattr(model.api, "do_sample", None) is False:
@@ -26,7 +27,7 @@ def sampling_of(loaded: Loaded) -> Sampling:
 
 @contextmanager
 def fresh_samples() -> Iterator[None]:
-    """No model, a grader included, reads Inspect's cache or sends one seed twice.
+    """Keep every model, graders included, from reading Inspect's cache or sending one seed twice.
 
     A solver can set both for a single call, so they are changed where every call passes.
     """

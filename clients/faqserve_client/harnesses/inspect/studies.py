@@ -13,7 +13,7 @@ from faqserve_client.harnesses.inspect.loading import Arguments, Loaded
 def load_tasks(
     tasks: Sequence[Any], models: Sequence[Any], arguments: Arguments, faults: Faults
 ) -> tuple[list[Sequence[Loaded]], list[str]]:
-    """Each task as it was built for each model, and the names of those that did not load."""
+    """Build each task for each model. Return those, and the names of the tasks that did not load."""
     found: list[Sequence[Loaded]] = []
     broken = []
     for given in tasks:
@@ -33,7 +33,7 @@ def suite_members(
     options: RunOptions,
     faults: Faults,
 ) -> dict[str, InspectHarness]:
-    """`broken` gains the tasks that cannot be members."""
+    """Return a harness for each task, by its name. Those that cannot be run are added to `broken`."""
     members, metrics = {}, by_task(metric)
     for loaded in tasks:
         name = loaded[0].task.name.rpartition("/")[2]

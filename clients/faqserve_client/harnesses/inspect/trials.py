@@ -30,6 +30,7 @@ class Form:
     fillers: tuple[float, ...] = ()
 
     def scores(self, numbers: Sequence[float]) -> list[Any]:
+        """Return an Inspect score of this form for each number."""
         values: list[Any] = [_GRADES.get(number, number) if self.graded else number for number in numbers]
         if self.key is not None:
             pick = random.Random(1).choice
@@ -54,6 +55,8 @@ class _KeyRecorder(dict[str, Any]):
 
 
 class Metric:
+    """One of a task's metrics, which can be run on real scores or on made-up ones."""
+
     def __init__(self, function: Any, task: Any, samples: Sequence[Any]) -> None:
         self.name = str(internals.registry_unqualified_name(function))
         self.unreduced = task.epochs_reducer == [] or internals.metric_scores(function) == "unreduced"
@@ -62,16 +65,20 @@ class Metric:
         self._trial = cache(lambda form, numbers: self.figures(samples, self.epochs(form, numbers)))
 
     def epochs(self, form: Form, numbers: Sequence[float]) -> list[list[Any]]:
+        """Return made-up scores for samples with these numbers, as `figures` takes them."""
         return [[score] * self._copies for score in form.scores(numbers)]
 
     def figures(self, samples: Sequence[Any], epochs: Sequence[Sequence[Any]]) -> dict[str, float]:
-        """What the metric makes of each sample's scores: its reduced one, or else one for each epoch."""
+        """Run the metric, and return its figures by name.
+
+        `epochs` has each sample's scores: its reduced one, or else one for each epoch.
+        """
         scores = [
             SampleScore.model_construct(
                 score=score, sample_id=sample.id, sample_metadata=sample.metadata or {}
             )
-            for sample, own in zip(samples, epochs, strict=True)
-            for score in own
+            for sample, of_sample in zip(samples, epochs, strict=True)
+            for score in of_sample
         ]
         value = internals.call_metric(self._function, scores)
         if isinstance(value, Sequence) and not isinstance(value, str):
@@ -80,14 +87,17 @@ class Metric:
         return {name: float(each) for name, each in named.items() if each is not None}
 
     def uniform(self, form: Form, number: float) -> dict[str, float]:
-        """The figures if every sample has this score. Empty if the metric cannot take the form."""
+        """Return the figures if every sample has this score. Empty if the metric cannot take the form."""
         with suppress(Exception):
             figures = self._trial(form, (number,) * len(self.samples))
             return {name: value for name, value in figures.items() if not math.isnan(value)}
         return {}
 
     def forms(self, wanted_key: str | None, dicts: bool) -> Iterator[Form]:
-        """The kinds of score to try. A metric that asks a dict for no key is tried with `wanted_key`."""
+        """Yield the kinds of score to try.
+
+        A metric that asks a dict for no key is tried with `wanted_key`.
+        """
         recorder = _KeyRecorder()
         if dicts:
             with suppress(Exception):
@@ -103,10 +113,11 @@ class Metric:
 
     @cached_property
     def groupings(self) -> dict[str, list[str]]:
+        """Each sample's group, for each key of the metadata that sorts the samples into groups."""
         return groupings_of([sample.metadata or {} for sample in self.samples])
 
     def weights(self, form: Form, figure: str) -> list[float] | None:
-        """Each sample's weight in the figure, if that is a weighted mean of what each would get alone."""
+        """Return each sample's weight in the figure, or None if that is no weighted mean of their scores."""
         size = len(self.samples)
         weights = weights_of(
             lambda numbers: self._trial(form, numbers)[figure], size, self.groupings.values()

@@ -22,7 +22,7 @@ from faqserve_client.errors import CapError
 from faqserve_client.formats.redaction import scrub
 from faqserve_client.harnesses.inspect import internals
 from faqserve_client.harnesses.inspect.loading import Loaded
-from faqserve_client.harnesses.inspect.models import Absent
+from faqserve_client.harnesses.inspect.models import LazyProvider
 
 FLAGS = Flags(
     model="--model and its address",
@@ -45,14 +45,19 @@ _calling: ContextVar[Any] = ContextVar("calling", default=None)
 
 
 class Used(NamedTuple):
+    """What one model's calls took in one sample."""
+
     model: str
     usage: Usage
     cost: float | None
-    """By Inspect's own prices."""
+    """The cost at Inspect's prices, if it has them."""
 
 
 class Ledger:
-    """A sample's own `model_usage` starts anew when Inspect retries it, so this keeps every attempt's."""
+    """Records the usage of every attempt at each sample, and keeps requests within the caps.
+
+    A sample's `model_usage` would not do, since it starts anew when Inspect retries the sample.
+    """
 
     def __init__(self) -> None:
         self._attempts: dict[str, dict[int, Any]] = defaultdict(dict)
@@ -66,10 +71,12 @@ class Ledger:
 
     @contextmanager
     def recording(self) -> Iterator[None]:
+        """Record the calls of every model during the block."""
+
         async def record(generate: Any, model: Any, *given: Any, **named: Any) -> Any:
             if (state := internals.sample_state()) is None:
                 return await generate(model, *given, **named)
-            if (kind := type(model.api)) not in watched and kind is not Absent:
+            if (kind := type(model.api)) not in watched and kind is not LazyProvider:
                 watched.add(kind)
                 stack.enter_context(internals.around_method(kind, "generate", self._request))
             usage = internals.sample_model_usage()
@@ -111,6 +118,7 @@ class Ledger:
             _calling.reset(token)
 
     def take(self, sample: Any) -> list[Used]:
+        """Return what a finished sample took, for each model, and forget it."""
         attempts = self._attempts.pop(sample.uuid, {}).values() or [sample.model_usage]
         self._unanswered.pop(sample.uuid, None)
         calls = self._calls.pop(sample.uuid, Counter())
@@ -120,7 +128,9 @@ class Ledger:
         billed = [e for e in sample.events if e.event == "model" and e.cache != "read" and not e.error]
         if billed and not totals:
             return [Used(billed[0].model, Usage(len(billed)), None)]
-        return [Used(model, _usage(calls[model] or 1, own), own.total_cost) for model, own in totals.items()]
+        return [
+            Used(model, _usage(calls[model] or 1, total), total.total_cost) for model, total in totals.items()
+        ]
 
 
 async def _attempted(attempt: Attempt, request: Any, unanswered: list[str]) -> Any:
@@ -152,26 +162,30 @@ async def _attempted(attempt: Attempt, request: Any, unanswered: list[str]) -> A
 
 
 def _without_keys(error: Exception) -> Exception:
-    """Inspect wraps an error's lines for its log, after which a key that they repeat cannot be found."""
+    """Take API keys out of an error now, before Inspect wraps its lines and they cannot be found."""
     error.args = tuple(scrub(each) if isinstance(each, str) else each for each in error.args)
     return error
 
 
+def _most_reply_tokens(config: Any) -> int:
+    return int((config.max_tokens + (config.reasoning_tokens or 0)) * (config.num_choices or 1))
+
+
 def _most_for_call(input: Any, tools: Any, config: Any, **_: Any) -> Usage | None:
-    """Known if the reply has a limit, and nothing but text is sent."""
+    """Return the most that a call can use, if its reply has a limit and only text is sent."""
     parts = [part for message in input if not isinstance(message.content, str) for part in message.content]
     if not config.max_tokens or any(part.type not in ("text", "reasoning") for part in parts):
         return None
     sent = [message.model_dump_json(include={"role", "content", "tool_calls"}) for message in input]
     prompt = most_prompt_tokens("".join([*sent, *(tool.model_dump_json() for tool in tools)]))
-    return Usage(1, prompt, (config.max_tokens + (config.reasoning_tokens or 0)) * (config.num_choices or 1))
+    return Usage(1, prompt, _most_reply_tokens(config))
 
 
 def most_usage(loaded: Loaded) -> Usage | None:
-    """The most that one sample can take, if the task makes one call with a limit and scores it by rule."""
+    """Return the most that one sample can use, if the task makes one limited call and scores it by rule."""
     header = loaded.header()
     steps = [step["solver"] for step in header["plan"]["steps"]]
-    config = loaded.model.config.merge(loaded.task.config.merge(loaded.arguments.config))
+    config = loaded.config
     calls = [step for step in steps if step not in _NO_CALL_STEPS]
     scorers = {each["name"] for each in header["eval"]["scorers"]}
     if len(calls) != 1 or calls[0] not in _ONE_CALL_STEPS or not scorers <= {*_NO_CALL_SCORERS}:
@@ -182,13 +196,13 @@ def most_usage(loaded: Loaded) -> Usage | None:
         most_prompt_tokens(json.dumps([s.input, s.choices], ensure_ascii=False)) for s in loaded.samples
     )
     wording = len(json.dumps([header["plan"]["steps"], config.system_message])) + _TEMPLATE_BYTES
-    reply = (config.max_tokens + (config.reasoning_tokens or 0)) * (config.num_choices or 1)
+    reply = _most_reply_tokens(config)
     epochs = loaded.task.epochs or 1
     return Usage(1, epochs * (longest + wording), epochs * reply)
 
 
 def _price_of(model: Any) -> Price | None:
-    """Inspect's own, with every token at the dearest rate."""
+    """Return Inspect's price for the model, with every token at the dearest rate."""
     info = internals._get_model_info_direct(model)
     cost = info and info.cost
     return (max(cost.input, cost.input_cache_write), cost.output) if cost else None
@@ -200,7 +214,10 @@ def _usage(requests: int, usage: Any) -> Usage:
 
 
 def charge(meter: Meter, model: str, used: list[Used]) -> Bill:
-    """The user's price is for the model, and for a grader whose price Inspect does not know."""
+    """Charge a sample's usage to the meter, and return its bill.
+
+    The user's price is for the model, and for a grader whose price Inspect does not know.
+    """
     if not used:
         return Bill(0.0, 0) if meter.priced else Bill(None, 0)
     bills = [
@@ -212,8 +229,9 @@ def charge(meter: Meter, model: str, used: list[Used]) -> Bill:
 
 
 def knows_price(loaded: Loaded) -> bool:
+    """Whether Inspect has a price for the model."""
     if loaded.arguments.for_eval.get("model_cost_config"):
         return True
-    absent = isinstance(loaded.model.api, Absent)
-    info = internals._get_model_info_direct(str(loaded.model) if absent else loaded.model)
+    is_unloaded = isinstance(loaded.model.api, LazyProvider)
+    info = internals._get_model_info_direct(str(loaded.model) if is_unloaded else loaded.model)
     return info is not None and info.cost is not None

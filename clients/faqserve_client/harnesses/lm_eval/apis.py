@@ -70,12 +70,12 @@ class Exchange:
     meter: Meter
     fresh_seeds: bool
     used: list[Usage] = field(default_factory=list)
-    """Of each answer that the API sent."""
+    """The usage of each answer that the API sent."""
     tasks: set[asyncio.Task[Any]] = field(default_factory=set)
 
 
 class RefusalError(Exception):
-    """An API's error. That of aiohttp leaves out what the API said, and shows the request's key."""
+    """An API's error, with what the API said. That of aiohttp leaves it out, and shows the key."""
 
     def __init__(self, status: int, text: str, headers: Mapping[str, str]) -> None:
         super().__init__(f"{status} {' '.join(redaction.scrub(text).split())[:2000]}")
@@ -89,10 +89,13 @@ _attempt: ContextVar[Attempt | None] = ContextVar("attempt", default=None)
 
 @contextmanager
 def exchange(meter: Meter, fresh_seeds: bool) -> Iterator[Exchange]:
-    """Surrounds each use of a model that is `shared`. lm-eval would send the same seed with every request."""
-    token = _exchange.set(own := Exchange(meter, fresh_seeds))
+    """Record the usage of the requests that a `shared` model makes during the block.
+
+    With `fresh_seeds` each request gets a new seed, where lm-eval would send the same one.
+    """
+    token = _exchange.set(current := Exchange(meter, fresh_seeds))
     try:
-        yield own
+        yield current
     except _Cancelled:
         raise CallCancelledError from None
     finally:
@@ -108,7 +111,7 @@ def _counted(parse: Any, outputs: Any, **options: Any) -> Any:
 
 
 def _parse_strictly(parse: Any, outputs: Any, **options: Any) -> Any:
-    """lm-eval would grade a reply that the provider cut off or left out, or an error in its place."""
+    """Parse replies, marking those that the provider cut off or left out, which lm-eval would grade."""
     replies: list[Any] = []
     for output in outputs if isinstance(outputs, list) else [outputs]:
         if fault := fault_in(output):
@@ -130,7 +133,7 @@ def _parse_strictly(parse: Any, outputs: Any, **options: Any) -> Any:
 
 
 def _outcome(output: Any, place: int, reply: str | None) -> tuple[Outcome, object]:
-    """With the reason that the API gave."""
+    """Return how a reply ended, and the reason that the API gave."""
     output = output if isinstance(output, dict) else {}
     choices = output.get("choices") or ()
     if choice := next((each for each in choices if each.get("index", place) == place), None):
@@ -146,6 +149,7 @@ class _Attempts:
         self._limited_since: float | None = None
 
     def new(self, messages: Any, generate: bool = True, gen_kwargs: Any = None, **_: Any) -> Attempt:
+        """Return the `Attempt` for a request, with a bound on its usage if one can be found."""
         meter, most = _exchange.get().meter, None
         # A model that builds its requests in another way has no bound.
         with suppress(Exception):
@@ -158,7 +162,7 @@ class _Attempts:
         return Attempt(meter, most)
 
     def pause_after(self, error: Exception, attempt: Attempt) -> float:
-        """The seconds to wait before trying again. Raises the error unless it is a passing rate limit."""
+        """Return the seconds to wait before a retry. Raises the error unless it is a passing rate limit."""
         status, text = status_and_text(error)
         if may_be_billed(status) and not was_never_sent(error) and not attempt.is_answered:
             attempt.lost()
@@ -172,10 +176,11 @@ class _Attempts:
         return max(asked, min(max(waited, _FIRST_WAIT_SECONDS), 60 * _FIRST_WAIT_SECONDS))
 
     def succeeded(self) -> None:
+        """Note that the rate limit has passed."""
         self._limited_since = None
 
     def call(self, send: Any, messages: Any, **named: Any) -> Any:
-        """A request that is made on the caller's thread."""
+        """Make a request on the caller's thread, waiting out rate limits."""
         while not this_call().cancelled:
             with _halting(), self.new(messages, **named) as attempt:
                 try:
@@ -204,7 +209,7 @@ def _halting() -> Iterator[None]:
 
 @contextmanager
 def shared(lm: Any) -> Iterator[None]:
-    """Lets threads call the model at once, each within an `exchange`."""
+    """Let many threads call an API model at once during the block, each within an `exchange`."""
     attempts = _Attempts(lm)
 
     def parse_generations(parse: Any, outputs: Any, **options: Any) -> Any:
@@ -253,7 +258,7 @@ class _Sender:
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 
     async def hand_over(self, send_list: Any, *given: Any, **named: Any) -> Iterable[Any]:
-        """Returns at once, with answers that wait when they are read.
+        """Send a list of requests on the shared loop, and return at once. Reading the answers waits.
 
         lm-eval runs this on a new event loop. One kept open for each question would use up the open files.
         """
@@ -276,10 +281,10 @@ class _Sender:
             await _cancel_all(list(tasks))
 
     async def request(self, send: Any, **named: Any) -> Any:
-        """One of lm-eval's attempts at one request."""
-        own, task = _exchange.get(), asyncio.current_task()
+        """Make one of lm-eval's attempts at one request, waiting out rate limits."""
+        current, task = _exchange.get(), asyncio.current_task()
         assert task is not None
-        own.tasks.add(task)
+        current.tasks.add(task)
         while True:
             with _halting():
                 async with self._slots, self._attempts.new(**named) as attempt:
@@ -299,6 +304,8 @@ class _Sender:
             await asyncio.sleep(pause)
 
     def close(self) -> None:
+        """Cancel the open requests, and end the loop."""
+
         async def end() -> None:
             await _cancel_all(list(asyncio.all_tasks() - {asyncio.current_task()}))
             await self._session.close()
@@ -327,7 +334,7 @@ async def _cancel_all(tasks: Sequence[asyncio.Task[Any]]) -> None:
 
 
 def most_usage(lm: Any, questions: Iterable[Sequence[Any]]) -> Usage | None:
-    """The most tokens in, and the most out, that one question can take. None if there is no bound."""
+    """Return the most input and output tokens that one question can take, or None if there is no bound."""
     most_in = most_out = 0
     for requests in questions:
         tokens_in = tokens_out = 0

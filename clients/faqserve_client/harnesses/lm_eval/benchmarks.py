@@ -17,7 +17,7 @@ _MOST_METRICS = 32
 
 
 def averages_of(source: Source) -> dict[Score, str]:
-    """The scores that the group reports, each with how it adds up its subtasks."""
+    """Return the scores that a group reports, each with its average: `weighted` or `macro`."""
     if source.group is None:
         return {}
     sizes = {name: len(docs) for name, (docs, _) in source.docs.items()}
@@ -25,7 +25,7 @@ def averages_of(source: Source) -> dict[Score, str]:
 
 
 def denominators_of(source: Source, scores: Sequence[Score]) -> dict[Score, dict[str, int]]:
-    """For the ratios among the scores, by question id."""
+    """Return each question's denominator by its id, for each of the scores that is a ratio."""
     found = {}
     for score in (score for score in scores if score in source.menu.ratios):
         [(name, task)] = source.tasks.items()
@@ -35,7 +35,7 @@ def denominators_of(source: Source, scores: Sequence[Score]) -> dict[Score, dict
 
 
 def companions(source: Source, scores: Sequence[Score], paired: bool) -> list[Score]:
-    """The task's other scores that the same answers can estimate, for results that lack none of its keys."""
+    """Return the task's other scores that the same answers can estimate, for lm-eval's results file."""
     first, averages, found = scores[0], averages_of(source), []
     for score in (score for score in source.menu.shares() if score not in scores):
         with suppress(InputError):
@@ -56,9 +56,13 @@ def benchmark_of(
     whole: Source | None,
     unasked: Sequence[Score] = (),
 ) -> Benchmark:
-    """`whole` is the group whose bank the task uses, if it is not its own.
+    """Return the questions, weights and settings of a run that estimates `scores`.
 
-    `unasked` are those of the scores that the user did not name.
+    Args:
+        scores: The first chooses the questions, and the others are further metrics.
+        ratios: What `denominators_of` returned for them.
+        whole: The group whose bank the task uses, if it has none of its own.
+        unasked: Those of the scores that the user did not name.
     """
     first, *others = scores
     averages, menu = averages_of(source), source.menu
@@ -69,8 +73,8 @@ def benchmark_of(
     weights = ratios.get(first, {})
     questions = [
         replace(question, weight=float(weights.get(question.id, 1 / source.docs[name][1] if macro else 1)))
-        for name, own in source.questions.items()
-        for question in own
+        for name, of_subtask in source.questions.items()
+        for question in of_subtask
     ]
     further = {}
     for score in others:

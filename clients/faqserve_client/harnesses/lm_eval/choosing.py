@@ -16,6 +16,7 @@ _SHARES = re.compile("acc|match|pass")
 
 
 def name_of(score: Score) -> str:
+    """Return a score's name: its metric, and its filter unless that is `none`."""
     return str(metric_name({"metric": score[0], "filter": score[1]}))
 
 
@@ -28,14 +29,16 @@ class Menu:
 
     @cached_property
     def means(self) -> list[Score]:
+        """The scores that are means over the questions in every subtask."""
         return [s for s in self.subtasks[0].means if all(s in each.means for each in self.subtasks)]
 
     @cached_property
     def ratios(self) -> Sequence[Score]:
-        """lm-eval averages the ratios of a group's subtasks, and that is no ratio."""
+        """The scores that are ratios. A group has none, since lm-eval averages its subtasks' ratios."""
         return self.subtasks[0].ratios if len(self.subtasks) == 1 else ()
 
     def example(self, score: Score) -> float | None:
+        """Return the largest value that a stand-in reply got for this score, as a hint at its scale."""
         return max((each.means.get(score) or 0.0 for each in self.subtasks), key=abs) or None
 
     def choose(
@@ -46,7 +49,15 @@ class Menu:
         recorded: Json,
         lenient: bool,
     ) -> list[Score]:
-        """`headlines` are the scores that the group reports. Of several, `lenient` takes the usual one."""
+        """Return the scores to estimate, the main one first. Raises `InputError` if that is unclear.
+
+        Args:
+            metrics: What the user gave as `--metric`.
+            filters: What the user gave as `--filter`.
+            headlines: The scores that the group reports.
+            recorded: The bank's settings, whose score is preferred.
+            lenient: Whether to take the usual one of several, and not refuse.
+        """
         first, *further = self._asked(metrics, filters)
         wanted = self._fitting(first)
         banked = [score for score in wanted if score == (recorded.get("metric"), recorded.get("filter"))]
@@ -66,12 +77,12 @@ class Menu:
         return list(dict.fromkeys(chosen))
 
     def shares(self) -> list[Score]:
-        """The scores that surely lie from 0 to 1."""
+        """Return the scores that surely lie from 0 to 1."""
         named = [score for score in (*self.means, *self.ratios) if _SHARES.search(score[0])]
         return [score for score in named if 0 <= (self.example(score) or 0) <= 1]
 
     def _asked(self, metrics: str | None, filters: str | None) -> list[Score]:
-        """With "" for what the user left out. A filter may follow its metric, as in lm-eval's results."""
+        """Parse the user's metrics and filters, with "" for a part that is left out."""
         known = {score[1] for each in self.subtasks for score in (*each.means, *each.ratios)}
         known -= self.subtasks[0].metrics
         asked: list[Score] = []
@@ -80,7 +91,9 @@ class Menu:
                 asked[-1] = asked[-1][0], part
             else:
                 asked.append(("", part) if part in known else (part, ""))
-        return [(metric, given or own) for metric, own in asked for given in (filters or "").split(",")]
+        return [
+            (metric, given or attached) for metric, attached in asked for given in (filters or "").split(",")
+        ]
 
     def _fitting(self, asked: Score) -> list[Score]:
         return [s for s in (*self.means, *self.ratios) if asked[0] in ("", s[0]) and asked[1] in ("", s[1])]

@@ -139,8 +139,8 @@ def evaluate(
     """Evaluate a model with lm-evaluation-harness, on only the questions that the server asks."""
     task, baseline = given.task, None
     if baseline_model or baseline_model_args:
-        own = _lm_eval_arguments("--baseline_model_args", baseline_model_args) | given.trust
-        baseline = replace(given.model, model=baseline_model or given.model.model, model_args=own)
+        arguments = _lm_eval_arguments("--baseline_model_args", baseline_model_args) | given.trust
+        baseline = replace(given.model, model=baseline_model or given.model.model, model_args=arguments)
 
     def run_tasks() -> Report[Any]:
         run = task.evaluate_suite if (task.is_a_suite(options) if suite is None else suite) else task.evaluate
@@ -177,18 +177,18 @@ def race(
         for number, text in enumerate(entrant or (), 1)
     ]
     flags = [
-        (name, {"model_args": own})
-        for name, (_, own) in zip(named_by_arguments(texts), texts, strict=True)
-        if own
+        (name, {"model_args": added})
+        for name, (_, added) in zip(named_by_arguments(texts), texts, strict=True)
+        if added
     ]
     found = {}
-    for name, own in read_entrants(flags, entrants, kinds, faults).items():
-        arguments = {**given.model.model_args, **own.pop("model_args", {})}
-        model = replace(given.model, model=own.pop("model", given.model.model), model_args=arguments)
-        price = own.pop("price", None)
-        if "gen_kwargs" in own:
-            own["gen_kwargs"] = {**(given.task.gen_kwargs or {}), **own["gen_kwargs"]}
-        found[name] = LmEvalEntrant(model, own, price)
+    for name, described in read_entrants(flags, entrants, kinds, faults).items():
+        arguments = {**given.model.model_args, **described.pop("model_args", {})}
+        model = replace(given.model, model=described.pop("model", given.model.model), model_args=arguments)
+        price = described.pop("price", None)
+        if "gen_kwargs" in described:
+            described["gen_kwargs"] = {**(given.task.gen_kwargs or {}), **described["gen_kwargs"]}
+        found[name] = LmEvalEntrant(model, described, price)
     settings: Json = {"tolerance": tolerance, "lower_is_better": lowest_wins, "faults": faults}
     size = given.questions_per_batch
     finish(as_json, given.task.select_best, found, questions_per_batch=size, options=options, **settings)

@@ -27,20 +27,22 @@ class Figures:
     session: Json
     withdrawn: bool
     average: str | None
-    """The one that the user chose, if any."""
+    """The average that the user chose, if any."""
 
     @cached_property
     def sizes(self) -> dict[str, int]:
+        """The number of questions in each subtask."""
         return {name: len(docs) for name, (docs, _) in self.source.docs.items()}
 
     @cached_property
     def overall(self) -> dict[Score, Json]:
+        """The estimate and the interval of each score that has one, over the whole task or group."""
         result = self.session["result"]
         further = {s: result["metrics"].get(name_of(s)) for s in self.scores[1:] if result.get("metrics")}
         return self._known({self.scores[0]: result["quoted"], **further})
 
     def of_subtask(self, name: str) -> dict[Score, Json]:
-        """Within a group, only the first score has an estimate."""
+        """Return a subtask's estimates by score. Within a group, only the first score has one."""
         if len(self.sizes) == 1:
             return self.overall
         groups = {group["name"]: group for group in self.session["result"]["groups"]}
@@ -48,45 +50,46 @@ class Figures:
 
     def _known(self, found: dict[Score, Json | None]) -> dict[Score, Json]:
         return {
-            score: {end: own[end] for end in _ENDS}
-            for score, own in found.items()
-            if own and own["estimate"] is not None and not self.withdrawn
+            score: {end: figure[end] for end in _ENDS}
+            for score, figure in found.items()
+            if figure and figure["estimate"] is not None and not self.withdrawn
         }
 
     def entry(self, subtask: str) -> Json:
+        """Return a subtask's entry for lm-eval's results."""
         return self._entry(self.of_subtask(subtask), self.sizes[subtask])
 
     def group_entry(self) -> Json:
-        """The figures that lm-eval reports for the group, where the session adds up as it does."""
+        """Return the group's entry for lm-eval's results, with the scores that are averaged as it does."""
         averages, sizes = averages_of(self.source), self.sizes.values()
-        own = {s: each for s, each in self.overall.items() if self.average in (None, averages.get(s))}
+        alike = {s: each for s, each in self.overall.items() if self.average in (None, averages.get(s))}
         macro = averages.get(self.scores[0]) == "macro"
         size = len(sizes) ** 2 / sum(1 / size for size in sizes) if macro else sum(sizes)
-        return self._entry({score: each for score, each in own.items() if score in averages}, size)
+        return self._entry({score: each for score, each in alike.items() if score in averages}, size)
 
     def _entry(self, found: dict[Score, Json], size: float) -> Json:
         """A difference is neither model's score, so it never stands under the metric's own name."""
         entry, paired = {}, bool(self.session["baseline"])
-        for score, own in found.items():
+        for score, figure in found.items():
             name = f"{score[0]}_difference" if paired else score[0]
-            entry[f"{name},{score[1]}"] = own["estimate"]
-            entry[f"{name}_stderr,{score[1]}"] = "N/A" if paired else self._error(score, own, size)
+            entry[f"{name},{score[1]}"] = figure["estimate"]
+            entry[f"{name}_stderr,{score[1]}"] = "N/A" if paired else self._error(score, figure, size)
         return entry
 
-    def _error(self, score: Score, own: Json, size: float) -> float:
-        """lm-eval's standard error is for the choice of the task's questions. Ours adds the estimate's."""
+    def _error(self, score: Score, figure: Json, size: float) -> float:
+        """Return lm-eval's standard error, for the choice of questions, with the estimate's added."""
         low, high = metric_scale(self.session["metrics"].get(name_of(score)), self.session["scale"])
         # This is the variance of scores that are right or wrong, and the most that others can have.
-        variance = max((own["estimate"] - low) * (high - own["estimate"]), 0.0)
-        ours = (own["high"] - own["low"]) / 2 / NormalDist().inv_cdf((1 + self.session["level"]) / 2)
+        variance = max((figure["estimate"] - low) * (high - figure["estimate"]), 0.0)
+        ours = (figure["high"] - figure["low"]) / 2 / NormalDist().inv_cdf((1 + self.session["level"]) / 2)
         return hypot(ours, sqrt(variance / max(size - 1, 1)))
 
     def mark(self, subtask: str, adaptive: bool) -> Json:
-        """What the results and each sample say of a subtask, so that no reader takes the plain mean."""
+        """Return our note on a subtask for the results and each sample, so that nobody takes their mean."""
         session, result = self.session, self.session["result"]
 
         def named(found: dict[Score, Json]) -> Json:
-            return {",".join(score): own for score, own in found.items()}
+            return {",".join(score): figure for score, figure in found.items()}
 
         return {
             "adaptive": adaptive,
@@ -103,6 +106,8 @@ class Figures:
         }
 
     def asked(self, told: Sequence[Json]) -> Counter[str]:
-        """By subtask, the questions that have a score."""
+        """Count, by subtask, the questions that have a score."""
         ids = {each["question"] for each in told}
-        return Counter(name for name, own in self.source.questions.items() for q in own if q.id in ids)
+        return Counter(
+            name for name, questions in self.source.questions.items() for q in questions if q.id in ids
+        )

@@ -53,6 +53,7 @@ _VALUES_OF_A_TENSOR = 256
 
 
 def model_name(model: Any) -> str:
+    """Return a model's name from its arguments, or `baseline` for one that is already in memory."""
     if isinstance(model, LmEvalModel):
         return public_name(lm_eval_model_name(model.model_args) or model.model)
     return "baseline"
@@ -85,6 +86,7 @@ class Memory:
         self.searches: list[BatchSearch | None] = []
 
     def hold(self, wanted: Sequence[Any], with_new_seeds: bool) -> None:
+        """Load these models in the place of any others. `with_new_seeds` reseeds those that seed at load."""
         if self._held == list(wanted):
             return
         loaded_here = any(isinstance(model, LmEvalModel) and not is_api(model) for model in self._held)
@@ -101,12 +103,15 @@ class Memory:
         self._held = list(wanted)
 
     def close(self) -> None:
+        """Let go of the open models."""
         self._held, self.lms, self.searches = (), [], []
         self._stack.close()
 
 
 @dataclass
 class LmEvalHarness(Harness):
+    """Runs one lm-eval task or group, for a model and any baseline, on the questions that are asked."""
+
     library: Library
     source: Source
     label: str
@@ -117,9 +122,9 @@ class LmEvalHarness(Harness):
     memory: Memory
     options: RunOptions
     in_a_suite: bool = False
-    """Then a task with several scores gets its usual one, and is not refused."""
+    """In a suite, a task with several scores gets its usual one, and is not refused."""
     in_a_race: bool = False
-    """Then the model loads only when it is its turn."""
+    """In a race, the model loads only when it is its turn."""
     output: Output | None = None
 
     def __post_init__(self) -> None:
@@ -131,12 +136,13 @@ class LmEvalHarness(Harness):
         """The side, the rows and the facts of each answer that came before the session had an id."""
 
     def bank_name(self, client: Client) -> str:
+        """Return the name of the task's bank or, if it has none, of a group's bank that holds it."""
         first = (self.metric or "").partition(",")[0]
         if first in (score[0] for score in self.source.menu.ratios):
             # Its questions weigh otherwise than in the task's other scores.
             return bank_name_for(f"{self.label}-{first}")
-        own = bank_name_for(self.label)
-        if find_bank(client, own) is None:
+        task_bank = bank_name_for(self.label)
+        if find_bank(client, task_bank) is None:
             ids = {question.id for questions in self.source.questions.values() for question in questions}
             for name in map(bank_name_for, self.library.index.holders(self.source.tasks)):
                 bank = find_bank(client, name)
@@ -146,7 +152,7 @@ class LmEvalHarness(Harness):
                     and ids <= {q.id for q in bank_questions(client, bank)}
                 ):
                     return name
-        return own
+        return task_bank
 
     def _group_of(self, recorded: Json) -> list[str]:
         """The names that the bank was made for, if they hold this task and more."""
@@ -154,6 +160,7 @@ class LmEvalHarness(Harness):
         return names if self.source.tasks.keys() < self.library.index.leaves(names) else []
 
     def benchmark(self, recorded: Json, stored: Callable[[], list[Question]]) -> Benchmark:
+        """Choose the scores to estimate, and return the task's questions and settings."""
         source, whole = self.source, None
         headlines = list(averages_of(source))
         lenient = self.in_a_suite or self.options.guided
@@ -173,18 +180,21 @@ class LmEvalHarness(Harness):
         return replace(benchmark, sampling=self._sampling)
 
     def fingerprints(self) -> Sequence[Fingerprint]:
+        """Identify each model by its arguments or, if it is in memory, by some of its weights."""
         return list(map(_fingerprint, self.wanted))
 
     def scores_in(self, session: Session) -> list[Score]:
-        """Those that the session estimates, the one that steers first."""
+        """Return the scores that the session estimates, the main one first."""
         further = session.info.get("metrics") or ()
         return [self._scores[0], *(score for score in self._scores[1:] if name_of(score) in further)]
 
     def samples(self, session_id: str, side: int) -> Samples:
+        """Return the store of one model's answers in a session. Side 1 is the baseline."""
         assert self.output is not None
         return self._samples.setdefault((session_id, side), Samples(self.output, session_id, side))
 
     def load(self) -> Scoring:
+        """Load the models, unless they wait for their turn in a race, and return the scoring functions."""
         if not self.in_a_race:
             may_repeat = self.in_a_suite or self._sampling.sampled or self.options.sampled
             self._open(bool(self.options.resumed and may_repeat))
@@ -210,8 +220,11 @@ class LmEvalHarness(Harness):
         return shape if is_api(model) else Shape(self.memory.batch_size or shape.questions)
 
     def prompt_length(self) -> float | None:
+        """Return the mean characters of a question's prompts, or None before they are built."""
         asked = self._requests[0].values() if self._requests else ()
-        lengths = [sum(len(str(request.args[0])) * request.repeats for request in own) for own in asked]
+        lengths = [
+            sum(len(str(request.args[0])) * request.repeats for request in requests) for requests in asked
+        ]
         return fmean(lengths) if lengths else None
 
     def _open(self, with_new_seeds: bool) -> None:
@@ -219,7 +232,7 @@ class LmEvalHarness(Harness):
         self._requests = self._requests or list(map(self.source.requests, self.memory.lms))
 
     def attend(self, session: Session) -> None:
-        """Before any of the session's questions is asked."""
+        """Load the models if need be, and prepare them for this session's questions."""
         self._repeats, self._session_id, self._scores = session.repeats, session.id, self.scores_in(session)
         self._open(session.repeats)
         for search, requests in zip(self.memory.searches, self._requests, strict=True):
@@ -231,17 +244,19 @@ class LmEvalHarness(Harness):
 
     @classmethod
     def answer_side_by_side(cls, entrants: Sequence[Self]) -> bool:
-        """Prompts for one model share it."""
+        """Whether a race's entrants can answer at the same time, as prompts for one model can."""
         return all(entrant.wanted == entrants[0].wanted for entrant in entrants)
 
     @classmethod
     def supervise(cls, members: Sequence[tuple[Self, Session]], score: Callable[[], None]) -> Json:
+        """Run `score` without lm-eval's progress bars."""
         # The run's own line shows the progress from here on.
         with without_bars():
             score()
         return {}
 
     def begun(self, session: Session) -> None:
+        """Note the session's id, and store the answers that came before it had one."""
         self._session_id = session.id
         self._file_samples()
 
@@ -265,10 +280,10 @@ class LmEvalHarness(Harness):
 
         def mark_all() -> list[Observation | Exception]:
             marks: list[Observation | Exception] = []
-            for own, question, bill in zip(batch, questions, bills, strict=True):
+            for answered, question, bill in zip(batch, questions, bills, strict=True):
                 if isinstance(bill, Exception):
                     marks.append(bill)
-                elif isinstance(marked := self._mark(side, own, question), Observation):
+                elif isinstance(marked := self._mark(side, answered, question), Observation):
                     marks.append(replace(marked, cost=bill.cost, tokens=bill.tokens))
                 else:
                     meter.carry(bill)
@@ -279,7 +294,7 @@ class LmEvalHarness(Harness):
         return this_call().on_the_runs_thread(mark_all)
 
     def _ask_in_parts(self, side: int, meter: Meter, batch: list[list[Any]]) -> list[Bill | Exception]:
-        """Beside another kind of model an API gets long lists, and one refusal must not discard the rest."""
+        """Ask an API a long list in parts, so that one refusal does not discard the rest."""
         size, at_once = self._shapes[side]
         if len(batch) <= size:
             return list(self._ask_api(side, meter, batch))
@@ -296,7 +311,7 @@ class LmEvalHarness(Harness):
             pool.shutdown(wait=False, cancel_futures=True)
 
     def _ask_api(self, side: int, meter: Meter, batch: list[list[Any]]) -> list[Bill]:
-        """Gives each question's share of the bill, since an API states one usage for a whole request."""
+        """Ask an API, and return each question's share of the bill, since it states only the total."""
         with apis.exchange(meter, fresh_seeds=self._repeats) as exchange:
             try:
                 self._answer(side, batch)
@@ -308,7 +323,7 @@ class LmEvalHarness(Harness):
     def _answer(self, side: int, batch: list[list[Any]]) -> None:
         lm, search = self.memory.lms[side], self.memory.searches[side]
         by_type: dict[str, list[Any]] = defaultdict(list)
-        for request in (request for own in batch for request in own):
+        for request in (request for requests in batch for request in requests):
             by_type[request.request_type] += [request] * request.repeats
         for kind, repeated in by_type.items():
             sent = repeated

@@ -14,13 +14,14 @@ _LONGEST_TRIED = 16
 
 
 class Shape(NamedTuple):
+    """How many questions a model gets in one list, and how many lists at once."""
+
     questions: int
-    """In one list."""
     at_once: int = 1
 
 
 def _batch_size(model: Any) -> int | None:
-    """None is `auto`."""
+    """Return the model's batch size, or None for `auto`."""
     size: int | str = 1
     if isinstance(model, LmEvalModel):
         size = model.batch_size or model.model_args.get("batch_size") or 1
@@ -35,7 +36,7 @@ def _batch_size(model: Any) -> int | None:
 
 
 def shape_of(model: Any, requests_each: int) -> Shape:
-    """What suits one model, loaded or not. `requests_each` is how many requests a question makes."""
+    """Return the shape that suits a model, loaded or not. A question makes `requests_each` requests."""
     size = _batch_size(model)
     if not is_api(model):
         return Shape(
@@ -50,7 +51,7 @@ def shape_of(model: Any, requests_each: int) -> Shape:
 
 
 def joint_shape(shapes: Sequence[Shape], most_questions: int | None) -> Shape:
-    """For a model and its baseline, which get the same lists. `most_questions` is the user's own limit."""
+    """Return one shape for a model and its baseline. `most_questions` is the user's limit on a list."""
     if all(shape.at_once > 1 for shape in shapes):
         joint = Shape(max(shape.questions for shape in shapes), sum(shape.at_once for shape in shapes))
     else:
@@ -68,16 +69,17 @@ class BatchSearch:
 
     @staticmethod
     def applies_to(lm: Any) -> bool:
+        """Whether the model searches for its batch size."""
         return (
             hasattr(lm, "_detect_batch_size") and hasattr(lm, "_batch_scheduler") and lm.batch_size == "auto"
         )
 
     def expect(self, questions: Mapping[str, Sequence[Any]]) -> None:
-        """Notes a task's longest request, so that the size that is found suits its later lists too."""
+        """Note a task's longest request, so that the size that is found suits its later lists too."""
         pairs = (
             each.args[:2]
-            for own in questions.values()
-            for each in own
+            for requests in questions.values()
+            for each in requests
             if each.request_type == "loglikelihood"
         )
         for context, continuation in nlargest(_LONGEST_TRIED, pairs, key=lambda pair: sum(map(len, pair))):
@@ -87,6 +89,7 @@ class BatchSearch:
 
     @contextmanager
     def for_list_of(self, kind: str) -> Iterator[None]:
+        """Use the kept batch size during the block, for a list of requests of this kind."""
         lm = self._lm
         if kind == "loglikelihood":
             with wrapped(lm, "_batch_scheduler", self._for_the_longest):

@@ -17,31 +17,29 @@ from faqserve_client.types import Json
 
 @dataclass(frozen=True, eq=False)
 class TaskArguments:
+    """The arguments that say which lm-eval tasks to load, and how. `LmEvalTask` describes them."""
+
     tasks: str | Sequence[str]
     include_path: str | Path | None = None
     num_fewshot: int | None = None
     metric: PerTask = None
-    """With `filter`, the score to estimate, and then any further ones. Left out, it is the bank's, or else
-    the task's only one. For a suite, it may be a dict by task."""
     filter: PerTask = None
     gen_kwargs: Mapping[str, Any] | None = field(default=None, repr=False)
     apply_chat_template: bool | str = False
     fewshot_as_multiturn: bool = True
     system_instruction: str | None = None
     limit: int | None = None
-    """Keep only each subtask's first questions."""
     seeds: tuple[int, int, int, int] = (0, 1234, 1234, 1234)
-    """For Python, NumPy, PyTorch and the few-shot examples."""
     metadata: Mapping[str, Any] | None = field(default=None, repr=False)
     confirm_run_unsafe_code: bool = False
     config: Mapping[str, Any] | None = None
-    """Takes the place of keys in the task's YAML, such as `doc_to_text`."""
 
     def __post_init__(self) -> None:
         register(self.metadata, self.gen_kwargs)
 
     @cached_property
     def names(self) -> list[str]:
+        """The names in `tasks`, split at commas and without repeats."""
         listed = [self.tasks] if isinstance(self.tasks, str) else self.tasks
         names = list(dict.fromkeys(n.strip() for names in listed for n in names.split(",") if n.strip()))
         if not names:
@@ -50,6 +48,7 @@ class TaskArguments:
 
 
 def short_name(name: str) -> str:
+    """Return a task's name without the folder and the ending of its YAML file."""
     return Path(name).name.removesuffix(".yaml")
 
 
@@ -80,18 +79,19 @@ class Index:
         self._manager: Any = local if enough else TaskManager(**options)
 
     def matches(self, name: str) -> list[str]:
+        """Return the names that a name, a pattern or a YAML file stands for. Raises if there are none."""
         is_file = name.endswith(".yaml") and Path(name).is_file()
         if not (found := [name] if is_file else self._manager.match_tasks([name])):
             raise InputError(f"lm-eval has no task {name!r}: `lm-eval ls tasks` lists them")
         return found
 
     def untagged(self, name: str) -> list[str]:
-        """A tag's tasks, or else the name itself."""
+        """Return a tag's tasks, or else the name itself."""
         entry = self._manager.task_index.get(name)
         return sorted(entry.tags) if entry and entry.kind.name == "TAG" else [name]
 
     def leaves(self, names: Iterable[Any]) -> frozenset[str]:
-        """The plain tasks under these names, or under the entries of a group's list."""
+        """Return the plain tasks under these names, or under the entries of a group's list."""
         found: set[str] = set()
         for name in names:
             if isinstance(name, Mapping):
@@ -112,13 +112,16 @@ class Index:
         return self._leaves[name]
 
     def holders(self, subtasks: Iterable[str]) -> list[str]:
-        """The groups and tags that have these tasks and more, the smallest first."""
-        own, names = set(subtasks), (*self._manager.all_groups, *self._manager.all_tags)
-        found = [name for name in names if own < self._leaves_of(name)]
+        """Return the groups and tags that have these tasks and more, the smallest first."""
+        wanted, names = set(subtasks), (*self._manager.all_groups, *self._manager.all_tags)
+        found = [name for name in names if wanted < self._leaves_of(name)]
         return sorted(found, key=lambda name: len(self._leaves_of(name)))
 
     def load(self, names: Sequence[str], arguments: TaskArguments) -> Json:
-        """As the manager gives them, with the overrides that `simple_evaluate` applies."""
+        """Load tasks as lm-eval's manager does, with the overrides that `simple_evaluate` applies.
+
+        The result also has the outermost names as `tops`, and the state of the generator as `random`.
+        """
         found = [match for name in names for match in self.matches(name)]
         with seeded(arguments.seeds):
             try:
@@ -137,7 +140,7 @@ class Index:
         return {**loaded, "tops": sorted(tops), "random": state}
 
     def _built(self, names: Sequence[str], config: Mapping[str, Any] | None) -> list[Any]:
-        """A task copies its prompt into its few-shot examples as it is built, so later would be too late."""
+        """Build the tasks with `config`. Later would be too late: few-shot examples copy the prompt."""
         if not config:
             return list(names)
         index, built = self._manager.task_index, []
@@ -153,7 +156,7 @@ def _override(name: str, task: Any, arguments: TaskArguments) -> None:
         raise InputError(f"task {name!r} runs the model's code: allow it with --confirm_run_unsafe_code")
     if arguments.gen_kwargs and task.get_config("output_type") == "generate_until":
         task.set_config(key="generation_kwargs", value=dict(arguments.gen_kwargs), update=True)
-    own = task.get_config("num_fewshot")
-    if own != 0:
-        shots = (own or 0) if arguments.num_fewshot is None else arguments.num_fewshot
+    declared = task.get_config("num_fewshot")
+    if declared != 0:
+        shots = (declared or 0) if arguments.num_fewshot is None else arguments.num_fewshot
         task.set_config(key="num_fewshot", value=shots)

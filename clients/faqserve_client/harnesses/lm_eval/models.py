@@ -41,6 +41,7 @@ class LmEvalModel:
 
 
 def require_lm_eval() -> None:
+    """Raise `InputError` unless lm-eval is installed, and keep API keys out of its log."""
     if find_spec("lm_eval") is None:
         raise InputError("this needs lm-eval 0.4.12 or later: install the client's `lm-eval` extra")
     register_environment()
@@ -65,7 +66,7 @@ def _keep_keys_out_of_its_log() -> None:
 
 @contextmanager
 def seeded(seeds: Sequence[int]) -> Iterator[None]:
-    """lm-eval seeds the global generators. So does this, and then it puts their states back."""
+    """Seed the global generators as lm-eval does, and put their states back after the block."""
     require_lm_eval()
     legacy = import_module("numpy").random
     with ExitStack() as stack:
@@ -86,6 +87,7 @@ def seeded(seeds: Sequence[int]) -> Iterator[None]:
 
 
 def seed(seeds: Sequence[int]) -> None:
+    """Seed the global generators of Python, NumPy and PyTorch, in that order."""
     random.seed(seeds[0])
     import_module("numpy").random.seed(seeds[1])
     if find_spec("torch") is not None:
@@ -115,7 +117,7 @@ def _load(wanted: LmEvalModel) -> Any:
 
 
 def refuse_ranks(model: Any) -> None:
-    """With tensor parallelism lm-eval reports one rank, yet each process would open a session of its own."""
+    """Raise `InputError` for a model that runs in several processes, as each would open a session."""
     if isinstance(model, LmEvalModel):
         arguments = model.model_args
         launched = (
@@ -133,7 +135,7 @@ def refuse_ranks(model: Any) -> None:
 
 @contextmanager
 def without_bars() -> Iterator[None]:
-    """lm-eval's API models, and the loaders of data and weights, draw bars that no flag turns off."""
+    """Turn off all of tqdm's progress bars during the block. lm-eval has no flag for some."""
     tqdm = import_module("tqdm.std").tqdm
     original = tqdm.__init__
     tqdm.__init__ = partialmethod(
@@ -147,6 +149,10 @@ def without_bars() -> Iterator[None]:
 
 @contextmanager
 def open_model(model: Any, tokenizer: Any, batch_size: int | None) -> Iterator[Any]:
+    """Yield the model as one of lm-eval's `LM` objects, loaded if need be and in evaluation mode.
+
+    `tokenizer` and `batch_size` are for a transformers model.
+    """
     from lm_eval.api.model import LM
 
     with ExitStack() as stack:
@@ -175,14 +181,14 @@ def open_model(model: Any, tokenizer: Any, batch_size: int | None) -> Iterator[A
 
 
 def is_api(model: Any) -> bool:
-    """Of a model that is loaded, or yet to be."""
+    """Whether a model, loaded or not, is one of lm-eval's API models."""
     with _loading(model) if isinstance(model, LmEvalModel) else nullcontext(type(model)) as kind:
         api = sys.modules.get("lm_eval.models.api_models")
         return api is not None and issubclass(kind, api.TemplateAPI)
 
 
 def free_memory() -> None:
-    """A network refers to itself, so only the collector frees it."""
+    """Free the memory of dropped networks. They refer to themselves, so this needs the collector."""
     gc.collect()
     if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
         torch.cuda.empty_cache()
@@ -190,7 +196,7 @@ def free_memory() -> None:
 
 @contextmanager
 def wrapped(lm: Any, name: str, wrapper: Callable[..., Any]) -> Iterator[None]:
-    """Calls of the method go to `wrapper`, which gets the method first."""
+    """Send calls of an object's method to `wrapper` during the block. It gets the original method first."""
     with ExitStack() as stack:
         if name in vars(lm):
             stack.callback(setattr, lm, name, getattr(lm, name))

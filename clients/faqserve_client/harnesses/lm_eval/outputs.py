@@ -40,12 +40,13 @@ class _Member:
 
     @classmethod
     def of(cls, client: Client, harness: LmEvalHarness, session_id: str, withdrawn: bool) -> "_Member":
+        """Fetch a session's result and its scores."""
         session, source = client.session(session_id), harness.source
-        draws, own = session.draws(), [q for questions in source.questions.values() for q in questions]
+        draws, loaded = session.draws(), [q for questions in source.questions.values() for q in questions]
         ids: Mapping[str, str] = {}
-        if {draw["question"] for draw in draws} - {question.id for question in own}:
+        if {draw["question"] for draw in draws} - {question.id for question in loaded}:
             bank = client.bank(session.info["bank"], session.info["bank_version"])
-            former = former_ids(bank["settings"], bank_questions(client, bank), own)
+            former = former_ids(bank["settings"], bank_questions(client, bank), loaded)
             ids = {old: new for new, old in former.items()}
         told = [
             [
@@ -60,13 +61,13 @@ class _Member:
 
 
 class Writer:
-    """Make it as the run begins, since lm-eval records how long that takes."""
+    """Writes lm-eval's results and samples files. Make it as the run begins, to record its duration."""
 
     def __init__(self, output: Output) -> None:
         self.output, self._date, self._began = output, time.time(), time.perf_counter()
 
     def write(self, report: Report[Any], harnesses: Mapping[str, LmEvalHarness]) -> Report[Any]:
-        """One set of files for each model. The report gains their `logs`."""
+        """Write one set of files for each model, and return the report with their paths as `logs`."""
         options = next(iter(harnesses.values())).options
         failed: Mapping[str, str]
         if isinstance(report.result, Result):
@@ -78,7 +79,9 @@ class Writer:
             names = [view["settings"]["model"], view["settings"].get("baseline")]
             again = f"--study {view['id']}"
         with Client(options.url, options.token) as client:
-            members = [_Member.of(client, own, sessions[n], n in failed) for n, own in harnesses.items()]
+            members = [
+                _Member.of(client, harness, sessions[n], n in failed) for n, harness in harnesses.items()
+            ]
         about = {name: view[name] for name in ("id", "conclusion", "result")}
         try:
             logs = [self._write(members, side, name, about) for side, name in enumerate(names) if name]
@@ -111,8 +114,8 @@ class Writer:
             for subtask, rows in samples.items():
                 tracker.save_results_samples(subtask, rows)
                 _check_written(written.with_name(f"samples_{subtask}_{stamp}.jsonl"), len(rows))
-            for own in kept:
-                own.forget()
+            for answers in kept:
+                answers.forget()
         return str(written)
 
     def _results(
@@ -129,11 +132,11 @@ class Writer:
         found = _collect_results(empty, groups, 0)
         samples: dict[str, list[Json]] = {}
         marks: Json = {}
-        own_figures: Json = {}
+        group_entries: Json = {}
         for member, answers in zip(members, kept, strict=True):
             figures, told = member.figures, member.told[side]
             rows, whole = self._rows(member, answers, told)
-            means = _own_means(member.harness.source.tasks, rows) if whole else None
+            means = _full_run_means(member.harness.source.tasks, rows) if whole else None
             asked = figures.asked(told)
             for name in figures.sizes:
                 marks[name] = mark = figures.mark(name, means is None)
@@ -143,21 +146,21 @@ class Writer:
                 found.metrics[name] |= means[name] if means else figures.entry(name)
                 found.n_samples[name]["effective"] = asked[name]
             if means is None and figures.source.group is not None:
-                own_figures[figures.source.name] = figures.group_entry()
-        _add_groups(found, own_figures)
+                group_entries[figures.source.name] = figures.group_entry()
+        _add_groups(found, group_entries)
         results = dict(found._to_eval_results())
         adaptive = any(mark["adaptive"] for mark in marks.values())
         results[OURS] = {"adaptive": adaptive, "warning": WARNING if adaptive else None, "subtasks": marks}
         for part in results.keys() & {"configs", "group_configs"}:
             results[part] = {
-                name: _public_config(own, sources[0].arguments) for name, own in results[part].items()
+                name: _public_config(config, sources[0].arguments) for name, config in results[part].items()
             }
         return results, samples
 
     def _rows(
         self, member: _Member, answers: Samples, told: Sequence[Json]
     ) -> tuple[dict[str, list[Json]], bool]:
-        """By subtask and in lm-eval's order, and whether they are those of a full run."""
+        """Return the samples' rows by subtask, in lm-eval's order, and whether they are a full run's."""
         figures, source = member.figures, member.harness.source
         repeats = figures.session.get("pending_draws") is not None
         found = answers.of(told, repeats, bool(member.harness.options.resumed))
@@ -167,7 +170,9 @@ class Writer:
                 f"the samples of {source.name} lack {wanted - len(found):,} of its {wanted:,} scores: their "
                 "calls failed, or were made without this --output_path and --log_samples"
             )
-        subtask_of = {question.id: name for name, own in source.questions.items() for question in own}
+        subtask_of = {
+            question.id: name for name, questions in source.questions.items() for question in questions
+        }
         placed: dict[str, list[tuple[int, Json]]] = defaultdict(list)
         for rows in found:
             placed[subtask_of[rows[0][OURS]["question"]]] += enumerate(rows)
@@ -178,8 +183,8 @@ class Writer:
         return ordered, not repeats and len(found) == sum(figures.sizes.values())
 
 
-def _own_means(tasks: Mapping[str, Any], rows: Mapping[str, Sequence[Json]]) -> dict[str, Json] | None:
-    """With every answer at hand, lm-eval adds up all its metrics itself."""
+def _full_run_means(tasks: Mapping[str, Any], rows: Mapping[str, Sequence[Json]]) -> dict[str, Json] | None:
+    """Return lm-eval's own figures for a run that has every answer, or None if it fails to give them."""
     from lm_eval.evaluator_utils import _compute_task_aggregations
 
     found = {}
@@ -195,7 +200,7 @@ def _own_means(tasks: Mapping[str, Any], rows: Mapping[str, Sequence[Json]]) -> 
     return None
 
 
-def _add_groups(found: Any, own_figures: Json) -> None:
+def _add_groups(found: Any, group_entries: Json) -> None:
     from lm_eval.evaluator_utils import _collect_groups_bottom_up
 
     for group in _collect_groups_bottom_up(found.groups):
@@ -205,7 +210,7 @@ def _add_groups(found: Any, own_figures: Json) -> None:
         # lm-eval would average the subtasks that have a figure, and pass that off as the group's.
         partial = {key for key in entry.get("sample_count", ()) if not all(key in e for e in leaves.values())}
         entry = {key: value for key, value in entry.items() if key.replace("_stderr,", ",") not in partial}
-        entry |= own_figures.get(group.name, {})
+        entry |= group_entries.get(group.name, {})
         if "sample_len" in entry:
             asked = sum(found.n_samples[name]["effective"] for name in leaves if name in found.n_samples)
             keys = [key for key in entry if "," in key and "_stderr," not in key]
@@ -227,7 +232,7 @@ def _quiet() -> Iterator[None]:
 
 
 def _describe_run(tracked: Any, harness: LmEvalHarness, side: int, name: str, date: float) -> Json:
-    """As `simple_evaluate` does. A suite that had finished already has loaded no model."""
+    """Describe the run as `simple_evaluate` does. A suite that had finished has loaded no model."""
     from lm_eval.loggers import utils
     from lm_eval.utils import sanitize_model_name
 
@@ -257,11 +262,11 @@ def _describe_run(tracked: Any, harness: LmEvalHarness, side: int, name: str, da
 
 
 def _public_config(config: Json, arguments: TaskArguments) -> Json:
-    """lm-eval copies the model's arguments into each task's metadata, and --gen_kwargs into its settings."""
+    """Return a task's config without API keys, which lm-eval copies into it from the arguments."""
     config = dict(config)
     for part, given in (("metadata", arguments.metadata), ("generation_kwargs", arguments.gen_kwargs)):
-        if given and isinstance(own := config.get(part), Mapping):
-            config[part] = {**own, **public({name: own[name] for name in given if name in own})}
+        if given and isinstance(copied := config.get(part), Mapping):
+            config[part] = {**copied, **public({name: copied[name] for name in given if name in copied})}
     return dict(without_named_keys(config))
 
 

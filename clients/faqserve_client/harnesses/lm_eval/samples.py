@@ -19,14 +19,14 @@ _JOURNALS = ".faqserve"
 
 @dataclass(frozen=True)
 class Output:
-    """lm-eval's flags of the same names."""
+    """Where to write lm-eval's files, as its flags `--output_path` and `--log_samples` say."""
 
     path: Path
     log_samples: bool
 
     @classmethod
     def of(cls, output_path: str | Path | None, log_samples: bool) -> "Output | None":
-        """Refuses a place that cannot be written, before anything is spent."""
+        """Make the folder, or return None without a path. Raises `InputError` if it cannot be written."""
         if output_path is None:
             if log_samples:
                 raise InputError("--log_samples needs --output_path")
@@ -41,18 +41,20 @@ class Output:
 
     @property
     def folder(self) -> Path:
+        """The folder that the files go under."""
         return self.path.parent if self.path.suffix == ".json" else self.path
 
 
 def _public_arguments(arguments: Sequence[Any]) -> tuple[Any, ...]:
-    """After the prompt come any generation settings, and then any images."""
+    """Return a request's arguments without API keys in the generation settings, which come second."""
     return tuple(
-        public(own) if place == 1 and isinstance(own, dict) else own for place, own in enumerate(arguments)
+        public(argument) if place == 1 and isinstance(argument, dict) else argument
+        for place, argument in enumerate(arguments)
     )
 
 
 def sample_rows(task: Any, requests: Sequence[Any], marks: Mapping[str, Json]) -> list[Json]:
-    """One for each filter, as lm-eval's evaluator makes them. `marks` are by filter."""
+    """Return one question's rows for a samples file: one for each filter, with its metrics in `marks`."""
     from lm_eval.utils import handle_non_serializable, hash_dict_images, hash_string
 
     doc = requests[0].doc
@@ -83,7 +85,7 @@ class Samples:
         self._answers: list[list[Json]] = []
 
     def add(self, rows: list[Json], **about: Any) -> None:
-        """`about` has the `question`'s id, its `draw` and the `score` that the session is told."""
+        """Store one answer's rows. `about` has the `question`'s id, its `draw` and its `score`."""
         from lm_eval.utils import handle_non_serializable, sanitize_list
 
         rows = [row | {OURS: self._owner | about} for row in rows]
@@ -99,17 +101,17 @@ class Samples:
                 journal.write(f"\n{json.dumps(kept, default=handle_non_serializable)}")
 
     def of(self, told: Sequence[Json], repeats: bool, resumed: bool) -> list[list[Json]]:
-        """The answers behind the session's scores, which `told` lists as `add` was given them."""
+        """Return the rows of the answers behind the session's scores, which `told` lists like `about`."""
 
         def key(about: Json) -> object:
             return about["question"], about["draw"] if repeats else None, round(about["score"], 9)
 
         earlier = [*self._written(), *_lines(self._journal)] if resumed else []
         found = {key(rows[0][OURS]): rows for rows in (*earlier, *self._answers)}
-        return [found[own] for own in dict.fromkeys(map(key, told)) if own in found]
+        return [found[wanted] for wanted in dict.fromkeys(map(key, told)) if wanted in found]
 
     def _written(self) -> Iterator[list[Json]]:
-        """From the files of an earlier finish, for a session that was extended since."""
+        """Yield the answers in the files of an earlier finish, for a session that was extended since."""
         folder = self._output.folder
         for path in sorted([*folder.glob("samples_*.jsonl"), *folder.glob("*/samples_*.jsonl")]):
             answers = defaultdict(list)
@@ -122,7 +124,7 @@ class Samples:
             yield from answers.values()
 
     def forget(self) -> None:
-        """Once the samples files hold it all."""
+        """Delete the journal, after the samples files are written."""
         self._journal.unlink(missing_ok=True)
         with suppress(OSError):
             self._journal.parent.rmdir()

@@ -16,6 +16,7 @@ _FORCED = re.compile("o[134]|5")
 
 
 def sampling_of(tasks: Iterable[Any], models: Sequence[Any]) -> Sampling:
+    """Return whether any of the models answers any of the tasks at random, and why."""
     generating = [task for task in tasks if task.get_config("output_type") == "generate_until"]
     found = (_sampling(t.get_config("generation_kwargs") or {}, m) for t in generating for m in models)
     return max(found, default=Sampling(False, "the task scores log-likelihoods"))
@@ -39,20 +40,20 @@ def _sampling(given: dict[str, Any], model: Any) -> Sampling:
 
 
 def resumed(model: Any) -> Any:
-    """vLLM seeds its own processes as it loads, and would replay the numbers of the run before."""
+    """Return the model with a new seed if it is vLLM's, which would replay the last run's numbers."""
     if isinstance(model, LmEvalModel) and model.model.startswith("vllm"):
         return replace(model, model_args={**model.model_args, "seed": fresh_seed()})
     return model
 
 
 def reseed_engines(lm: Any) -> None:
-    """With data parallelism, vLLM builds its engines anew for each list, and from the same seed."""
+    """Give a data-parallel vLLM a new seed, since it builds its engines anew for each list."""
     if getattr(lm, "data_parallel_size", 1) > 1 and "seed" in getattr(lm, "model_args", ()):
         lm.model_args["seed"] = fresh_seed()
 
 
 def with_its_own_seed(request: Any) -> Any:
-    """What to send in the place of a request whose `generation_kwargs` may hold a seed."""
+    """Return a copy of a request to generate, with a new seed in place of any that it holds."""
     if request.request_type != "generate_until":
         return request
     context, given, *rest = request.arguments

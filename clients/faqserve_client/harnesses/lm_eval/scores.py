@@ -20,14 +20,14 @@ _NO_ANSWER: Mapping[str, Any] = {"loglikelihood": (-1.0, False), "loglikelihood_
 
 
 def unanswered(request: Any) -> Any:
-    """A copy, so that no model or attempt sees another's responses."""
+    """Return a copy of the request without responses, so that no model or attempt sees another's."""
     fresh = copy.copy(request)
     fresh.resps, fresh.filtered_resps = [], {}
     return fresh
 
 
 def mark(task: Any, requests: Sequence[Any], filter: str) -> Json:
-    """The metrics of one question, from its answered requests."""
+    """Return the metrics of one question under a filter, from its answered requests."""
     next(each for each in task._filters if each.name == filter).apply(requests)
     return dict(
         task.process_results(requests[0].doc, [request.filtered_resps[filter] for request in requests])
@@ -89,9 +89,9 @@ def _is_ratio(aggregate: Any) -> bool:
 
 
 def denominators(task: Any, docs: Sequence[Json], score: Score) -> list[int]:
-    """The length of each question's list for a ratio. It must be that of a list in the question itself.
+    """Return each question's denominator for a ratio, which must be the length of a list in the question.
 
-    Marking a stand-in for every question could cost a judge as much as a full run.
+    Marking a stand-in for every question instead could cost a judge as much as a full run.
     """
     keys = [key for key in docs[0] if all(isinstance(doc.get(key), list) and doc[key] for doc in docs)]
     candidates = {tuple(len(doc[key]) for doc in docs) for key in keys}
@@ -105,6 +105,8 @@ def denominators(task: Any, docs: Sequence[Json], score: Score) -> list[int]:
 
 @dataclass(frozen=True)
 class Scores:
+    """The scores that one subtask gives, sorted into means and ratios."""
+
     means: dict[Score, float | None]
     """A subtask's scores that are means, each with an example if the rehearsal gave one."""
     metrics: frozenset[str]
@@ -113,6 +115,7 @@ class Scores:
 
     @classmethod
     def of(cls, task: Any, size: int) -> "Scores":
+        """Find the scores of a task with `size` questions, by marking stand-in replies."""
         try:
             given = _rehearse(task)
         except Exception:
@@ -131,15 +134,15 @@ class Scores:
 
 
 def group_average(group: Any, score: Score, sizes: Mapping[str, int]) -> str | None:
-    """How the group makes its figure of its subtasks', or None if it reports none for this score."""
+    """Return how the group averages this score, `weighted` or `macro`, or None if it reports none."""
     key = ",".join(score)
 
     def figure(means: Sequence[float]) -> Any:
-        own = {
+        subtasks = {
             name: {key: mean, "sample_len": size}
             for (name, size), mean in zip(sizes.items(), means, strict=True)
         }
-        return group.aggregate(own).get(key)
+        return group.aggregate(subtasks).get(key)
 
     listed = group.aggregate_metric_list or ()
     if not any(each.metric == score[0] and score[1] in (each.filter_list or [score[1]]) for each in listed):

@@ -36,6 +36,8 @@ def _compiling_templates_once() -> Iterator[None]:
 
 
 class Source:
+    """A loaded task or group. `loaded` is what `Index.load` returned."""
+
     def __init__(self, arguments: TaskArguments, loaded: Json) -> None:
         self.arguments, self._loaded = arguments, loaded
         self.tasks: Mapping[str, Any] = loaded["tasks"]
@@ -52,8 +54,8 @@ class Source:
         for name in self._loaded["group_map"][self.name]:
             group = self._loaded["groups"].get(name)
             inside = [task.task_name for task in group.get_all_tasks()] if group is not None else [name]
-            own = {"tops": [name], "tasks": {each: self.tasks[each] for each in inside}}
-            found.append(child := Source(self.arguments, self._loaded | own))
+            narrowed = {"tops": [name], "tasks": {each: self.tasks[each] for each in inside}}
+            found.append(child := Source(self.arguments, self._loaded | narrowed))
             # Rehearsing again could cost a judge's call.
             child.scores = {each: self.scores[each] for each in inside}
         return found
@@ -74,29 +76,33 @@ class Source:
 
     @cached_property
     def questions(self) -> dict[str, list[Question]]:
-        """By subtask."""
+        """The questions of each subtask."""
         return {name: lm_eval_questions(name, docs, size=size) for name, (docs, size) in self.docs.items()}
 
     @cached_property
     def scores(self) -> dict[str, Scores]:
+        """The scores that each subtask gives."""
         with without_bars():
             return {name: Scores.of(task, len(self.docs[name][0])) for name, task in self.tasks.items()}
 
     @cached_property
     def menu(self) -> Menu:
+        """The scores that all subtasks share, to choose from."""
         return Menu(self.name, list(self.scores.values()))
 
     @cached_property
     def configs(self) -> Json:
+        """Each subtask's config, as plain JSON."""
         from lm_eval.utils import handle_non_serializable
 
         configs = {name: task.dump_config() for name, task in self.tasks.items()}
         return dict(json.loads(json.dumps(configs, default=handle_non_serializable)))
 
     def requests(self, lm: Any) -> dict[str, list[Any]]:
-        """Each question's requests by its id. Without a chat template they are the same for all models.
+        """Return each question's requests to a model, by the question's id.
 
-        With one they are built anew, since two models with one template may fill it in differently.
+        Without a chat template they are built once for all models. With one they are built anew, since two
+        models with one template may fill it in differently.
         """
         arguments, tasks = self.arguments, self.tasks
         chat = bool(arguments.apply_chat_template)
@@ -137,10 +143,14 @@ class Library:
 
     @cached_property
     def index(self) -> Index:
+        """lm-eval's index of tasks, which is read on first use."""
         return Index(self.arguments)
 
     def load(self, names: Sequence[str], varied: TaskArguments | None = None) -> Source:
-        """`varied` takes the place of the library's own arguments, for one of a race's prompts."""
+        """Load tasks, or return those already loaded.
+
+        `varied` are the arguments of one of a race's prompts.
+        """
         arguments = varied or self.arguments
         if (key := (tuple(names), repr(arguments))) not in self._sources:
             self._sources[key] = Source(arguments, self.index.load(names, arguments))

@@ -26,7 +26,7 @@ PROMPT_PARTS: Mapping[str, type] = {
 
 @dataclass(frozen=True)
 class LmEvalEntrant:
-    """One entrant of a race, where it is more than a model."""
+    """One entrant of a race: a model with its own prompt or price."""
 
     model: Any
     prompt: Mapping[str, Any] = field(default_factory=dict)
@@ -36,7 +36,7 @@ class LmEvalEntrant:
 
 
 def _parts(source: Source, label: str, *within: str) -> Iterator[tuple[Source, tuple[str, ...]]]:
-    """A group whose tasks share no score comes apart. Each part has its name, and those of its groups."""
+    """Split a group whose tasks share no score. Yield each part with its name and those of its groups."""
     if source.group is None or source.menu.means or len(source.tasks) < 2:
         yield source, (label, *within)
     else:
@@ -52,7 +52,7 @@ def suite_members(
     faults: Faults,
     output: Output | None = None,
 ) -> tuple[dict[str, LmEvalHarness], list[str]]:
-    """With the names that could not be loaded."""
+    """Return a harness for each of a suite's tasks by its name, and the names that did not load."""
     parts: dict[str, tuple[Source, tuple[str, ...]]] = {}
     index, broken = library.index, []
     for typed in library.arguments.names:
@@ -92,6 +92,7 @@ def race_members(
     options: RunOptions,
     faults: Faults,
 ) -> dict[str, LmEvalHarness]:
+    """Return a harness for each entrant by its name. One that cannot be run is added to `faults`."""
     arguments, members = library.arguments, {}
     choices: tuple[str | None, str | None] = None, None
     with faults.at():
@@ -106,8 +107,8 @@ def race_members(
                 raise InputError(f"a prompt has no {min(unknown)!r}. It may have {', '.join(PROMPT_PARTS)}")
             refuse_ranks(entrant.model)
             source = library.load(arguments.names, replace(arguments, **entrant.prompt))
-            own = replace(options, price=entrant.price or options.price)
+            priced = replace(options, price=entrant.price or options.price)
             members[name] = LmEvalHarness(
-                library, source, label, *choices, [entrant.model], memory, own, in_a_race=True
+                library, source, label, *choices, [entrant.model], memory, priced, in_a_race=True
             )
     return members

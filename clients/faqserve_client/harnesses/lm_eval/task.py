@@ -1,4 +1,4 @@
-"""lm-eval's tasks, run on chosen questions: one at a time, as a suite, or as the course of a race."""
+"""lm-eval's tasks, run on chosen questions: one at a time, as a suite, or to race several models."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext
@@ -35,7 +35,19 @@ _CHOICES = ("metric", "filter")
 
 @dataclass(frozen=True, eq=False)
 class LmEvalTask(TaskArguments):
-    """Tasks, groups or tags, with lm-eval's usual arguments. They load once, for any number of models."""
+    """One or more lm-eval tasks, groups or tags. They load once, for any number of models.
+
+    Call `evaluate`, `evaluate_suite` or `select_best` on it. The arguments that are not listed here are
+    lm-eval's flags of the same names.
+
+    Args:
+        tasks: Their names, as a list or with commas.
+        metric: With `filter`, the score to estimate, and then any further ones. Left out, it is the bank's,
+            or else the task's only one. For a suite, it may be a dict by task.
+        limit: Keep only each subtask's first questions.
+        seeds: For Python, NumPy, PyTorch and the few-shot examples.
+        config: Takes the place of keys in the task's YAML, such as `doc_to_text`.
+    """
 
     def evaluate(
         self,
@@ -49,15 +61,20 @@ class LmEvalTask(TaskArguments):
         log_samples: bool = False,
         **more: Any,
     ) -> Report[Result]:
-        """Evaluate a model on the questions that the server asks. Several tasks are pooled in one bank.
+        """Estimate a model's score, by asking only the questions that the server chooses.
+
+        Several tasks are pooled in one bank. Returns a `Report`, whose `result` has the estimate.
 
         Args:
             model: An `LmEvalModel` to load, one of lm-eval's `LM` objects, or a transformers model in memory.
-            tokenizer: For a transformers model.
+                The last two need a `name`.
+            tokenizer: The tokenizer of a transformers model.
             baseline: A second model, which makes the run paired.
             questions_per_batch: The most questions that the model gets in one list. Left out, that follows
                 its batch size. For a transformers model it is also the batch size, and 16 if left out.
-            output_path: With `log_samples`, as in lm-eval. Its results then hold estimates.
+            options: The run's options as one object.
+            output_path: Where to write lm-eval's results file, which then holds estimates.
+            log_samples: Whether to write lm-eval's samples files there too.
             more: The fields of `RunOptions`, such as `name`, `width`, `parent` and `threshold`.
         """
         options = run_options(options, more)
@@ -85,9 +102,10 @@ class LmEvalTask(TaskArguments):
         log_samples: bool = False,
         **more: Any,
     ) -> Report[SuiteResult]:
-        """As `evaluate`, but each task or group has its own bank and score. Their mean is the overall one.
+        """Estimate a model's score on each task or group, and their mean.
 
-        A task that keeps failing is withdrawn, and the result's `failed` says why.
+        Each has its own bank. One that keeps failing is withdrawn, and the result's `failed` says why. The
+        arguments are those of `evaluate`.
         """
         options, faults = run_options(options, more), Faults()
         models = _checked_models(model, baseline, named=options.name)
@@ -110,12 +128,16 @@ class LmEvalTask(TaskArguments):
         faults: Faults | None = None,
         **more: Any,
     ) -> Report[RaceResult]:
-        """Find the best of several models or prompts, to within `tolerance`.
+        """Find the best of several models or prompts, and return a `Report` with a `RaceResult`.
+
+        The arguments that are not listed here are those of `evaluate`.
 
         Args:
             entrants: By name, what `evaluate` takes as a model, or an `LmEvalEntrant`. Of those that are an
                 `LmEvalModel`, only one is in memory at a time.
-            faults: Those that the caller has found, to be refused together with any others.
+            tolerance: How far behind the best entrant the chosen one may be.
+            lower_is_better: Whether the lowest score wins.
+            faults: Faults in the input that the caller has found, to be reported together with any others.
             more: The fields of `RunOptions`, such as `budget`.
         """
         options, faults = run_options(options, more), faults or Faults()
@@ -126,7 +148,7 @@ class LmEvalTask(TaskArguments):
             return run_race(members, options, tolerance, lower_is_better, faults, broken)
 
     def is_a_suite(self, options: RunOptions) -> bool:
-        """Whether a command line that does not say means a suite. One named bank pools the tasks."""
+        """Whether to run a suite when the user has not said. Naming one bank pools the tasks instead."""
         if options.asks_for_a_suite or extends_a_study(options):
             return True
         return not (options.bank or options.resumed) and (len(self.names) > 1 or self.has_several_scores())

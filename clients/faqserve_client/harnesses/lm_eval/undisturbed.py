@@ -11,13 +11,13 @@ _LARGEST_STATISTIC = 2**20
 
 @contextmanager
 def in_eval_mode(network: Any) -> Iterator[None]:
-    """Turns dropout off, and afterwards puts back each module's mode, attributes and buffers.
+    """Turn dropout off, and after the block put back each module's mode, attributes and buffers.
 
     A forward pass may change those, as a dynamic rotary embedding does for a long prompt.
     """
     torch = import_module("torch")
     # TorchScript's modules have no such dicts, and get only their modes back.
-    tables = [own for module in network.modules() for own in (vars(module), module._buffers)]
+    tables = [attributes for module in network.modules() for attributes in (vars(module), module._buffers)]
     entries = [(table, dict(table)) for table in tables if isinstance(table, dict)]
     modes = [(module, module.training) for module in network.modules()]
     statistics = [(one, one.clone()) for one in network.buffers() if one.numel() <= _LARGEST_STATISTIC]
@@ -39,9 +39,10 @@ def in_eval_mode(network: Any) -> Iterator[None]:
 
 @contextmanager
 def with_evaluation_weights(optimizer: Any) -> Iterator[None]:
-    """A schedule-free optimizer trains at one point, and has `eval()` move the weights to a better one.
+    """Use a schedule-free optimizer's evaluation weights during the block. Others are left alone.
 
-    Its `train()` moves them back only up to rounding, so they are copied to main memory meanwhile.
+    Such an optimizer trains at one point, and its `eval()` moves the weights to a better one. Its `train()`
+    moves them back only up to rounding, so they are copied to main memory meanwhile.
     """
     # accelerate's wrapper has these methods whether or not the optimizer within has.
     while hasattr(optimizer, "optimizer"):
@@ -68,4 +69,4 @@ def with_evaluation_weights(optimizer: Any) -> Iterator[None]:
 def _flags(optimizer: Any) -> list[dict[str, Any]]:
     """Where optimizers note which mode they are in."""
     holders = (vars(optimizer), *optimizer.param_groups)
-    return [{name: own for name, own in one.items() if isinstance(own, bool | str)} for one in holders]
+    return [{name: value for name, value in one.items() if isinstance(value, bool | str)} for one in holders]
