@@ -14,7 +14,7 @@ from faqserve_client._clients.blocking import Client
 from faqserve_client._runner.options import run_options
 from faqserve_client._runner.report import Report
 from faqserve_client.errors import InputError, InvalidRequestError
-from faqserve_client.formats.identity import AT_MOST_TAG, LOWER_TAG
+from faqserve_client.formats.identity import says_lower_is_better
 from faqserve_client.formats.redaction import scrub
 from faqserve_client.harnesses.lm_eval import LmEvalTask
 from faqserve_client.harnesses.lm_eval.models import seeded
@@ -259,7 +259,7 @@ def _figures_of(report: Report[Any]) -> Iterator[tuple[str, float]]:
 
 def _lowest_wins(report: Report[Any]) -> set[str]:
     if isinstance(report.result, Result):
-        lower = {report.session["bank"]: bool({LOWER_TAG, AT_MOST_TAG} & set(report.session["tags"]))}
+        lower = {report.session["bank"]: says_lower_is_better(report.session["tags"])}
     else:
         lower = {name: task["lower_is_better"] for name, task in report.study["settings"]["tasks"].items()}
         lower["overall"] = all(lower.values())

@@ -35,7 +35,7 @@ _Joins = Annotated[
         show_default=False,
     ),
 ]
-_OWN_FLAGS: dict[str, tuple[Any, Any]] = {
+_EXTRA_FLAGS: dict[str, tuple[Any, Any]] = {
     "url": (_Url, None),
     "add_to_history": (_Joins, None),
     "data": (DataOption, DEFAULT_DATA),
@@ -44,7 +44,7 @@ _OWN_FLAGS: dict[str, tuple[Any, Any]] = {
 
 
 def _self_served(runner: Callable[..., None]) -> Callable[..., None]:
-    """The runner with all its flags, and the defaults of someone who has set nothing up."""
+    """Wrap a runner's command so that it starts a server if no URL is set, and has guided defaults."""
 
     def command(data: Path, database: str | None, **given: Any) -> None:
         if given["add_to_history"] is None:
@@ -62,17 +62,18 @@ def _self_served(runner: Callable[..., None]) -> Callable[..., None]:
     flags = dict(inspect.signature(runner).parameters)
     del flags["guided"]
     flags["history"] = flags["history"].replace(default="auto")
-    return _with_flags(command, runner, flags, _OWN_FLAGS)
+    return _with_flags(command, runner, flags, _EXTRA_FLAGS)
 
 
 def _with_flags(
     command: Callable[..., None],
     runner: Callable[..., None],
     flags: dict[str, inspect.Parameter],
-    own: Iterable[str],
+    extra: Iterable[str],
 ) -> Callable[..., None]:
-    for name in own:
-        annotation, default = _OWN_FLAGS[name]
+    """Give `command` the runner's help and these flags, and add the `extra` ones of `_EXTRA_FLAGS`."""
+    for name in extra:
+        annotation, default = _EXTRA_FLAGS[name]
         flags[name] = inspect.Parameter(
             name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
         )

@@ -27,13 +27,15 @@ _started_ahead: list[subprocess.Popen[bytes]] = []
 
 
 class OwnServer(NamedTuple):
+    """The address and the token of the server that a command has started for itself."""
+
     url: str
     token: str
-    """Made for this server, and good for no other."""
+    """A token that is made for this server, and is good for no other."""
 
 
 def _start_process() -> subprocess.Popen[bytes]:
-    """It binds a port and imports the server. It opens no database until it is told which."""
+    """Start the server's process, which binds a port and imports. It opens no database until told."""
     return subprocess.Popen(
         [sys.executable, "-P", "-m", __name__],
         stdin=subprocess.PIPE,
@@ -46,7 +48,7 @@ def _start_process() -> subprocess.Popen[bytes]:
 
 
 def start_ahead() -> None:
-    """Starts the process for the next `own_server` now, so that its imports overlap the command's."""
+    """Start the process for the next `own_server` now, so that its imports overlap the command's."""
     _started_ahead.append(_start_process())
     atexit.register(_end_unused)
 
@@ -59,7 +61,10 @@ def _end_unused() -> None:
 
 @contextmanager
 def own_server(database: str | None, data: Path) -> Iterator[OwnServer]:
-    """Gives its URL at once. Requests wait at its socket while it starts."""
+    """Run a server on this database or data folder during the block, and yield its URL and token.
+
+    It yields at once. Requests wait at the server's socket while it starts.
+    """
     # Not at the top, since this module must load quickly.
     from faqserve_client import UnreachableError
     from faqserve_client._http.transport import served_by

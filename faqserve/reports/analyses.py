@@ -17,6 +17,7 @@ _SECTIONS: Mapping[str, Callable[[Any], list[Section]]] = {
 
 
 def render_report(kind: str, result: AnalysisResult) -> str:
+    """Return the HTML page for an analysis's result. `kind` is its name, such as `compare`."""
     data = (
         f"Rows used: {result.rows:,}. Rows left out: {result.dropped_rows:,}. "
         f"Intervals are at {level_words(result.level)}."

@@ -20,6 +20,7 @@ _SPLITS = {
 
 
 def finding(backtest: Backtest) -> str:
+    """Say in a few sentences what the first method cost, and how often its intervals covered the truth."""
     method = backtest.results[0].method
     last = _of(backtest, method)[-1]
     need = next(need for need in backtest.labels_needed if need.method == method)
@@ -59,6 +60,7 @@ def _ratio(value: float | None, error: float | None = None) -> str:
 
 
 def cautions(backtest: Backtest) -> list[str]:
+    """List what should make a reader doubt the backtest, such as low coverage or few tried models."""
     notes = [backtest.assumption] if backtest.assumption else []
     for method in _methods(backtest):
         short = [f"{result.budget:,}" for result in _of(backtest, method) if backtest.undercovers(result)]
@@ -97,6 +99,7 @@ def _paint(backtest: Backtest, title: str, value: _Figure, mark: float | None, a
 
 
 def results_table(backtest: Backtest) -> DataTable:
+    """Return a table of each method's cost, width, coverage and bias at each budget."""
     rows: Rows = [
         [
             result.method,
@@ -113,7 +116,7 @@ def results_table(backtest: Backtest) -> DataTable:
 
 
 def _width_gain(result: MethodResult) -> float | None:
-    """Left out where the label ratio is: so few labels give too rough a width to compare."""
+    """Return the width gain, or None where there are too few scores for a label ratio."""
     return None if result.label_ratio is None else result.width_gain
 
 
@@ -126,6 +129,7 @@ def _gains_table(backtest: Backtest) -> DataTable:
 
 
 def needs_table(backtest: Backtest) -> DataTable:
+    """Return a table of how many scores each method took to reach each width."""
     return DataTable(
         ["method", "width", "of a full run", "label ratio", "median labels", "8 runs in 10"],
         [
@@ -143,6 +147,7 @@ def needs_table(backtest: Backtest) -> DataTable:
 
 
 def setting(backtest: Backtest) -> str:
+    """Say in words which models were tried, and on how much history."""
     dropped = backtest.dropped_questions
     return (
         f"{_tried(backtest)}, in {backtest.repeats} runs each, from "
@@ -170,6 +175,7 @@ def _audit_table(backtest: Backtest, method: str) -> DataTable:
 
 
 def render_backtest(backtest: Backtest) -> str:
+    """Return the HTML page for a backtest."""
     figures: list[tuple[str, _Figure, float | None]] = [
         ("Mean width", lambda result: result.width, None),
         ("Coverage, %", lambda result: 100 * result.coverage, 100 * backtest.level),

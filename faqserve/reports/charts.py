@@ -18,7 +18,7 @@ from matplotlib.rcsetup import cycler
 from faqserve.reports.page import Chart
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#a3a300")
-"""After Okabe and Ito, so that colour-blind readers can tell them apart."""
+"""The colours of series, after Okabe and Ito, which colour-blind readers can tell apart."""
 GREY = "#8a94a3"
 # Past this, the arithmetic of matplotlib's axes overflows.
 LARGEST_DRAWN = 1e300
@@ -41,13 +41,13 @@ _STYLE_LOCK = threading.RLock()
 
 
 def label(text: str, most: int = 32) -> str:
-    """A user's text, short enough for an axis."""
+    """Shorten a user's text to at most `most` characters for an axis, by cutting out its middle."""
     text = " ".join(text.split())
     return text if len(text) <= most else f"{text[: most // 2]}…{text[-(most // 2 - 1) :]}"
 
 
 def labels(texts: Sequence[str], most: int = 32) -> list[str]:
-    """Users' texts for one axis or legend, shortened only as far as they stay distinct."""
+    """Shorten users' texts for one axis or legend, but only as far as they stay distinct."""
     texts = [" ".join(text.split()) for text in texts]
     if len(set(texts)) > 1 and max(map(len, texts)) > most:
         texts = _without_shared_words(texts)
@@ -59,7 +59,7 @@ def labels(texts: Sequence[str], most: int = 32) -> list[str]:
 
 
 def _without_shared_words(texts: Sequence[str]) -> list[str]:
-    """Names from one family, such as meta-llama/Llama-3.1-8B-Instruct, differ only in the middle."""
+    """Drop the words that all texts begin or end with, as the names of one family of models do."""
     words = [re.split(r"(?<=[\s/_-])", text) for text in texts]
     fewest = min(map(len, words))
 
@@ -72,7 +72,7 @@ def _without_shared_words(texts: Sequence[str]) -> list[str]:
 
 
 def draw(caption: str, paint: Callable[[Axes], object], height: float = 3.2, width: float = 8.0) -> Chart:
-    """One chart, which `paint` fills. Sizes are in inches."""
+    """Draw one chart, whose axes `paint` fills. Sizes are in inches."""
     return draw_panels(caption, [paint], height, width)
 
 
@@ -83,7 +83,7 @@ def draw_panels(
     width: float = 9.0,
     columns: int = 2,
 ) -> Chart:
-    """Several charts in a grid, each `height` inches high."""
+    """Draw several charts in a grid, one for each of `paints`, each `height` inches high."""
     columns = min(columns, len(paints))
     rows = math.ceil(len(paints) / columns)
     with _STYLE_LOCK, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
@@ -97,17 +97,17 @@ def draw_panels(
             output, format="svg", dpi=130, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
         )
     svg = output.getvalue()
-    return Chart(_with_own_ids(svg[svg.index("<svg") :]), caption)
+    return Chart(_with_unique_ids(svg[svg.index("<svg") :]), caption)
 
 
-def _with_own_ids(svg: str) -> str:
-    """Ids must differ between the charts of one page. Only tags change, never the text between them."""
+def _with_unique_ids(svg: str) -> str:
+    """Prefix the SVG's ids, which must differ between the charts of one page. Only tags change."""
     prefix = "c" + hashlib.sha256(svg.encode(errors="replace")).hexdigest()[:6]
     return re.sub(r"<[^>]+>", lambda tag: re.sub(r'( id="|href="#|url\(#)', rf"\1{prefix}", tag[0]), svg)
 
 
 def paint_intervals(axes: Axes, rows: Sequence[tuple[str, float, float | None, float | None]]) -> None:
-    """A dot and a line for each (name, estimate, low, high), from the top down."""
+    """Draw a dot and a line for each (name, estimate, low, high), from the top down."""
     for position, (_, estimate, low, high) in enumerate(rows):
         if low is not None and high is not None:
             axes.plot([low, high], [position, position], color=COLOURS[0], linewidth=2)
@@ -117,7 +117,7 @@ def paint_intervals(axes: Axes, rows: Sequence[tuple[str, float, float | None, f
 
 
 def paint_shares(axes: Axes, shares: Sequence[tuple[str, float]]) -> None:
-    """A bar for each (name, fraction), from the top down."""
+    """Draw a bar for each (name, fraction), from the top down."""
     bars = axes.barh(range(len(shares)), [100 * share for _, share in shares])
     axes.bar_label(bars, [f"{share:z.1%}" for _, share in shares], padding=3)
     axes.set_yticks(range(len(shares)), labels([name for name, _ in shares]))
@@ -127,9 +127,10 @@ def paint_shares(axes: Axes, shares: Sequence[tuple[str, float]]) -> None:
 
 
 def draw_shares(caption: str, shares: Sequence[tuple[str, float]]) -> Chart:
+    """Draw a chart with a bar for each (name, fraction)."""
     return draw(caption, lambda axes: paint_shares(axes, shares), rows_height(len(shares)))
 
 
 def rows_height(count: int) -> float:
-    """The height for a chart with this many named rows."""
+    """Return the height in inches for a chart with this many named rows."""
     return 0.9 + 0.3 * count

@@ -14,6 +14,7 @@ _MOST_DRAWN = 40
 
 
 def sections(result: CompareResult) -> list[Section]:
+    """Return the report's sections: the scores, their differences, and the two kinds of noise."""
     scores: list[Chart] = []
     differences: list[Chart] = []
     for metric in dict.fromkeys(system.metric for system in result.systems):

@@ -16,6 +16,7 @@ _MOST_IN_MATRIX = 400
 
 
 def sections(result: DependenceResult) -> list[Section]:
+    """Return the report's sections: the score, how well the clusters predict, and the prompts."""
     overview: Rows = [
         ["score, each cluster once", *summaries.cells(result.score)],
         ["plain mean over prompts", *summaries.cells(result.plain_mean)],

@@ -12,6 +12,7 @@ _MOST_LEVELS = 200
 
 
 def sections(result: ErrorBudgetResult) -> list[Section]:
+    """Return the report's sections: the interval, its sources, designs, and the gain of picking the best."""
     rows = [(name, i.estimate, i.low, i.high) for name, i in summaries.score_intervals(result).items()]
     shares = sorted(((c.term, c.error_share) for c in result.components), key=lambda share: -share[1])
     widths: Rows = [

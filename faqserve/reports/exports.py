@@ -32,7 +32,7 @@ _QUESTION = ("draw", "question", "doc_id", "source_id", "group", "text", "score"
 
 
 def export(source: Any, part: Part = "results") -> Export:
-    """A session, a suite or a race as a table, with `to_frame`, `to_csv`, `to_markdown` and `to_latex`.
+    """Make a table of a session, suite or race, with `to_frame`, `to_csv`, `to_markdown` and `to_latex`.
 
     `source` may also be the result of one, or a dict of results by model, which makes a leaderboard. The
     part `questions` lists what was asked, so it needs the session or the study itself.
@@ -59,7 +59,9 @@ def export(source: Any, part: Part = "results") -> Export:
             result.to_dict(), source.settings.model_dump() if isinstance(source, Study) else {}
         )
     if isinstance(result, Mapping) and all(isinstance(each, Result) for each in result.values()):
-        rows = [{"model": name, **next(_result_rows(own.to_dict(), {}))} for name, own in result.items()]
+        rows = [
+            {"model": name, **next(_result_rows(of_model.to_dict(), {}))} for name, of_model in result.items()
+        ]
         rows.sort(key=lambda row: (row["estimate"] is None, -(row["estimate"] or 0)))
         return _table(("model", *_RESULT), rows)
     raise InputError(f"a {type(source).__name__} is no session, study, result or dict of results")
@@ -74,16 +76,16 @@ def _table(columns: Sequence[str], rows: Sequence[Json], *notes: str) -> Export:
 
 
 def _result_rows(result: Json, settings: Json) -> Iterator[dict[str, Any]]:
-    """What may be quoted of the score, and then of each further metric."""
+    """Yield a row with the quoted estimate of the score, and then one for each further metric."""
     shared = {name: result.get(name) for name in ("level", "labels", "questions", "target", "credit")}
     shared["interval"] = result["quoted"]["interval"]
     yield shared | {"metric": facts_in(settings.get("tags") or ()).get("metric"), **result["quoted"]}
-    for name, own in result["metrics"].items():
-        yield shared | {"metric": name, **own}
+    for name, figures in result["metrics"].items():
+        yield shared | {"metric": name, **figures}
 
 
 def _subject(settings: Json, view: Json | None) -> tuple[dict[str, Any], list[str]]:
-    """The models' columns, and the first notes."""
+    """Return the cells that name the models, and the table's first notes."""
     names = {name: settings.get(name) for name in ("model", "baseline")}
     notes = [plain(view["headline"])] if view else []
     return names, notes + ["The figures are the model's score less the baseline's."] * bool(names["baseline"])
@@ -95,7 +97,10 @@ def _gate_cells(verdict: str | None, settings: Json, bar: Bar | None, gate: str 
 
 
 def session_table(result: Json, settings: Json) -> Export:
-    """`settings` may be a session as the API gives it. Without a server, a threshold makes no gate."""
+    """Return a session's table: a row for its score, for each further metric and for each group.
+
+    `settings` may be a session as the API gives it. Without a server, a threshold makes no gate.
+    """
     view, rows = settings.get("view"), list(_result_rows(result, settings))
     names, notes = _subject(settings, view)
     if len(result["groups"]) > 1:
@@ -112,22 +117,25 @@ def session_table(result: Json, settings: Json) -> Export:
 
 
 def study_table(result: Json, settings: Json, view: Json | None = None) -> Export:
-    """A row for each task and one for the overall score, or for each model of a race."""
+    """Return a study's table: a row for each task and the overall score, or for each model of a race."""
     if "models" in result:
         return _race_table(result, settings, view)
     (names, notes), rows = _subject(settings, view), []
-    for name, own in result["tasks"].items():
+    for name, of_task in result["tasks"].items():
         task = settings.get("tasks", {}).get(name, {})
         if name in result["failed"]:
-            first, further = {"labels": own["labels"], "questions": own["questions"]}, list[dict[str, Any]]()
+            first, further = (
+                {"labels": of_task["labels"], "questions": of_task["questions"]},
+                list[dict[str, Any]](),
+            )
             notes.append(f"Task {name} failed, so it has no score, and there is no overall one.")
         else:
-            first, *further = _result_rows(own, task)
+            first, *further = _result_rows(of_task, task)
             bar = Bar.of(task, result["scale"]) if task else None
             first |= _gate_cells(
-                own["verdict"], task, bar, (bar.outcome(Result.from_dict(own)) if bar else None)
+                of_task["verdict"], task, bar, (bar.outcome(Result.from_dict(of_task)) if bar else None)
             )
-        first["calls"] = calls_of(own["scored"], settings)
+        first["calls"] = calls_of(of_task["scored"], settings)
         rows += [{"task": name, **row} for row in (first, *further)]
     overall = {name: result[name] for name in ("level", "labels", "questions")} | (result["overall"] or {})
     bar = Bar.overall(settings, result["scale"]) if settings else None
@@ -142,17 +150,17 @@ def study_table(result: Json, settings: Json, view: Json | None = None) -> Expor
 def _race_table(result: Json, settings: Json, view: Json | None) -> Export:
     rows = []
     for name, standing in standings(result, settings.get("lower_is_better", False)).items():
-        own = result["models"][name]
-        interval = "exact" if own["low"] == own["high"] else "anytime"
+        figures = result["models"][name]
+        interval = "exact" if figures["low"] == figures["high"] else "anytime"
         rows.append(
-            {"model": name, "standing": standing, "level": result["level"], "interval": interval} | own
+            {"model": name, "standing": standing, "level": result["level"], "interval": interval} | figures
         )
     notes = [*_subject({}, view)[1], f"It took {counted(result['calls'], 'call')}.", OVERLAP]
     return _table(("model", "standing", *_FIGURES, "level", "interval", "labels"), rows, *notes)
 
 
 def leaderboard_table(board: Json) -> Export:
-    """From a leaderboard as the API gives it."""
+    """Return the table of a leaderboard, from the leaderboard as the API gives it."""
     columns = ("best_rank", "worst_rank", "model", *_FIGURES, "level", "source", "labels", "date")
     rows = [entry | {"model": entry["name"]} for entry in board["items"]]
     ranks = "A model could have any rank from its best to its worst, given which intervals overlap."
@@ -160,8 +168,10 @@ def leaderboard_table(board: Json) -> Export:
 
 
 def questions_table(sessions: Mapping[str, Session], member: str | None) -> Export:
-    """Every question that has a score. `member` names the column of a study's members."""
-    rows = [{member or "": name, **row} for name, own in sessions.items() for row in _question_rows(own)]
+    """Return a table of every question that has a score. `member` names the column of a study's members."""
+    rows = [
+        {member or "": name, **row} for name, session in sessions.items() for row in _question_rows(session)
+    ]
     paired = any(session.settings.baseline for session in sessions.values())
     columns = [*[member or ""] * bool(member), *_QUESTION, *["baseline_score"] * paired, WARNING_COLUMN]
     biased = any(row[WARNING_COLUMN] for row in rows)

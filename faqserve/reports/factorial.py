@@ -17,6 +17,7 @@ _MOST_INTERACTIONS = 6
 
 
 def sections(result: FactorialResult) -> list[Section]:
+    """Return the report's sections: each metric's variance, effects and residuals, then correlations."""
     found = [section for metric in result.metrics for section in _metric_sections(metric)]
     if len(result.metrics) > 1:
         rows: Rows = [[name, *row.values()] for name, row in result.correlations.items()]
@@ -39,7 +40,9 @@ def _metric_sections(metric: MetricResult) -> list[Section]:
         "prompt.",
         term_table(metric),
     ]
-    means: Rows = [[f, level, *cells(mean)] for f, own in metric.means.items() for level, mean in own.items()]
+    means: Rows = [
+        [f, level, *cells(mean)] for f, by_level in metric.means.items() for level, mean in by_level.items()
+    ]
     contrasts: Rows = [
         [c.factor, f"{c.a} − {c.b}", *cells(c.difference), p_value(c.p_adjusted)] for c in metric.contrasts
     ]

@@ -28,6 +28,8 @@ class Chart:
 
 @dataclass(frozen=True)
 class DataTable:
+    """A table of a report, whose numbers are formatted when it is shown."""
+
     header: Sequence[str]
     rows: Rows
     caption: str = ""
@@ -36,17 +38,19 @@ class DataTable:
 
 
 Block = str | DataTable | Chart
-"""A string is a paragraph."""
+"""One part of a section: a table, a chart, or a string, which is a paragraph."""
 
 
 @dataclass(frozen=True)
 class Section:
+    """A part of a report under one heading."""
+
     title: str
     blocks: Sequence[Block]
 
 
 def number(value: Cell, digits: int = 4) -> str:
-    """A cell as people read it. What is missing or not finite is a dash."""
+    """Format a cell for people, with `digits` significant digits. A missing or infinite one is a dash."""
     if isinstance(value, str):
         return value
     if isinstance(value, bool):
@@ -59,11 +63,12 @@ def number(value: Cell, digits: int = 4) -> str:
 
 
 def percent(value: float | None, decimals: int = 1) -> str:
+    """Format a fraction as a percentage. A missing or infinite one is a dash."""
     return "–" if value is None or not math.isfinite(value) else f"{value:z.{decimals}%}"
 
 
 def span(low: float | None, high: float | None) -> str:
-    """Ends that are equal are one number, and ends that differ get the digits to show it."""
+    """Format an interval as "LOW to HIGH", with enough digits to tell the ends apart, or as one number."""
     if low is None or high is None:
         return "–"
     if math.isclose(low, high, rel_tol=_ROUNDING_ERROR, abs_tol=_ROUNDING_ERROR):
@@ -73,10 +78,13 @@ def span(low: float | None, high: float | None) -> str:
 
 
 def p_value(p: float | None) -> str:
+    """Format a p-value with two digits, or as "< 0.0001"."""
     return "< 0.0001" if p is not None and p < 1e-4 else number(p, 2)
 
 
 def text_columns(table: DataTable) -> list[bool]:
+    """Return for each column whether it holds words and not numbers. The first always does."""
+
     def is_words(cell: Cell) -> bool:
         return isinstance(cell, str) and cell[:1].isalpha()
 
@@ -84,7 +92,7 @@ def text_columns(table: DataTable) -> list[bool]:
 
 
 def render_page(title: str, finding: str, sections: Iterable[Section], notes: Iterable[str] = ()) -> str:
-    """The page. `notes` are cautions, shown right under the finding."""
+    """Return a report as a page of HTML. `notes` are cautions, shown right under the finding."""
     environment = Environment(
         loader=PackageLoader("faqserve.reports", "."),
         autoescape=True,
@@ -100,7 +108,7 @@ def render_page(title: str, finding: str, sections: Iterable[Section], notes: It
 
 
 def render_view(view: ResultView, sections: Iterable[Section]) -> str:
-    """The page for a session or a study: its view, and then further sections such as charts."""
+    """Return the HTML page for a session or a study: its view, and then further sections."""
     facts = [[fact.label, plain(fact.value), plain(fact.note)] for fact in (*view.figures, *view.facts)]
     facts.append(["Status", ", ".join(badge.text for badge in view.badges), ""])
     first = [Section("Result", [DataTable(["figure", "value", "note"], facts)])]
@@ -112,6 +120,7 @@ def render_view(view: ResultView, sections: Iterable[Section]) -> str:
 
 
 def settings_table(settings: Mapping[str, object]) -> DataTable:
+    """Return a table of settings and their values."""
     rows = [
         [name.replace("_", " "), "yes" if value is True else str(value)] for name, value in settings.items()
     ]

@@ -17,30 +17,31 @@ _NOTE = (
 
 
 def sorted_models(board: Json, task: str | None, rising: bool) -> list[Json]:
-    """Models without a score on the task come last."""
+    """Return the board's models in order of their score on `task`. Those without one come last."""
     if task is None:
         return list(board["items"])
     if task not in (column["name"] for column in board["tasks"]):
         raise SettingsError(f"there is no task {task!r} to sort by")
 
     def place(model: Json) -> tuple[bool, float]:
-        own = model["scores"].get(task)
-        return own is None, own["estimate"] * (1 if rising else -1) if own else 0.0
+        score = model["scores"].get(task)
+        return score is None, score["estimate"] * (1 if rising else -1) if score else 0.0
 
     return sorted(board["items"], key=place)
 
 
 def long_table(models: list[Json]) -> Export:
-    """A row for each score, with every digit."""
+    """Return a table with a row for each model and task, which keeps every digit."""
     rows = [
-        [model["name"], task, *(own[name] for name in _OF_A_SCORE)]
+        [model["name"], task, *(score[name] for name in _OF_A_SCORE)]
         for model in models
-        for task, own in model["scores"].items()
+        for task, score in model["scores"].items()
     ]
     return Export(["model", "task", *_OF_A_SCORE], rows, [])
 
 
 def wide_table(board: Json, models: list[Json]) -> Export:
+    """Return a table with a row for each model and a column for each task, with rounded intervals."""
     tasks = board["tasks"]
     rows = [
         [model["name"], *(_cell(model["scores"].get(task["name"]), task) for task in tasks)]
@@ -50,16 +51,18 @@ def wide_table(board: Json, models: list[Json]) -> Export:
     return Export(["model", *(task["name"] for task in tasks)], rows, [_NOTE, *notes])
 
 
-def _cell(own: Json | None, task: Json) -> str | None:
-    if own is None:
+def _cell(score: Json | None, task: Json) -> str | None:
+    if score is None:
         return None
-    estimate, low, high = format_figures(own["estimate"], own["low"], own["high"], task["scale"], digits=3)
-    if own["low"] == own["high"]:
+    estimate, low, high = format_figures(
+        score["estimate"], score["low"], score["high"], task["scale"], digits=3
+    )
+    if score["low"] == score["high"]:
         return estimate
     remarks = {
-        format_level(own["level"] or 0.95): own["level"] not in (None, 0.95),
-        "bounds for its holes": own["source"] == "partial",
-        "expected": own["sampled"],
-        "running": own["running"],
+        format_level(score["level"] or 0.95): score["level"] not in (None, 0.95),
+        "bounds for its holes": score["source"] == "partial",
+        "expected": score["sampled"],
+        "running": score["running"],
     }
     return f"{estimate} ({', '.join([f'{low} to {high}', *(word for word in remarks if remarks[word])])})"

@@ -42,7 +42,7 @@ def _paint_band(session: Record, points: Sequence[Record], axes: Axes) -> None:
 
 
 def render_session(session: Record, points: Sequence[Record]) -> str:
-    """The page for a session and its trajectory, both as the API gives them."""
+    """Return the HTML page for a session and its trajectory, both as the API gives them."""
     sections = []
     if points and max(map(abs, session["scale"])) < charts.LARGEST_DRAWN:
         caption = "Only the anytime interval holds at every point at once."

@@ -15,13 +15,13 @@ _MOST_DRAWN = 40
 
 
 def _intervals(study: Json) -> Mapping[str, Json]:
-    """Those that can share an axis."""
+    """Return the members' intervals by name, or none if they cannot be drawn on one axis."""
     result, scales = study["result"], [member["scale"] for member in study["members"]]
     if len(scales) > _MOST_DRAWN or len(set(map(tuple, scales))) > 1:
         return {}
-    own = result.get("models") or {name: task["quoted"] for name, task in result["tasks"].items()}
+    by_member = result.get("models") or {name: task["quoted"] for name, task in result["tasks"].items()}
     drawable = all(abs(end) < charts.LARGEST_DRAWN for scale in scales for end in scale)
-    return {name: one for name, one in own.items() if drawable and one["estimate"] is not None}
+    return {name: one for name, one in by_member.items() if drawable and one["estimate"] is not None}
 
 
 def _paint(rows: Sequence[tuple[str, float, float, float]], paired: bool, axes: Axes) -> None:
@@ -31,7 +31,7 @@ def _paint(rows: Sequence[tuple[str, float, float, float]], paired: bool, axes: 
 
 
 def render_study(study: Json) -> str:
-    """The page for a suite or a race, as the API gives it."""
+    """Return the HTML page for a suite or a race, as the API gives it."""
     view, settings, sections = ResultView.from_dict(study["view"]), study["settings"], []
     if intervals := _intervals(study):
         shown_first = (

@@ -9,15 +9,17 @@ from faqserve.reports.page import DataTable, Rows, p_value, percent, span
 
 
 def bounds(interval: Interval | None) -> str:
+    """Format an interval's ends, or a dash if there is none."""
     return span(interval.low, interval.high) if interval else "–"
 
 
 def cells(interval: Interval) -> tuple[float, str]:
-    """An estimate and its interval, for two columns of a table."""
+    """Return an estimate and its formatted interval, for two columns of a table."""
     return interval.estimate, bounds(interval)
 
 
 def system_table(result: CompareResult) -> DataTable:
+    """Return a table of each system's mean, with its intervals over seeds and over items."""
     rows: Rows = [
         [s.method, s.metric, s.mean, bounds(s.over_seeds), bounds(s.over_items)] for s in result.systems
     ]
@@ -26,6 +28,7 @@ def system_table(result: CompareResult) -> DataTable:
 
 
 def comparison_table(result: CompareResult) -> DataTable:
+    """Return a table of each pair's difference, and whether it is significant."""
     rows: Rows = [
         [f"{c.a} − {c.b}", c.metric, *cells(c.difference), p_value(c.p_adjusted), c.significant]
         for c in result.comparisons
@@ -34,6 +37,7 @@ def comparison_table(result: CompareResult) -> DataTable:
 
 
 def noise_table(result: CompareResult) -> DataTable:
+    """Return a table of each pair's tests against the noise of seeds, of items and of both."""
     rows: Rows = [
         [f"{c.a} − {c.b}", c.metric, noise, "t" if noise == "both" else t.name, p_value(t.p), t.effect_size]
         for c in result.comparisons
@@ -45,6 +49,7 @@ def noise_table(result: CompareResult) -> DataTable:
 
 
 def share_table(metric: MetricResult) -> DataTable:
+    """Return a table of each source's share of a metric's variance."""
     rows: Rows = [
         [
             "settings" if name == "fixed" else name,
@@ -60,6 +65,7 @@ def share_table(metric: MetricResult) -> DataTable:
 
 
 def term_table(metric: MetricResult) -> DataTable:
+    """Return a table of the test of each factor and interaction."""
     rows: Rows = [
         [t.term, t.df, t.f, p_value(t.p), p_value(t.p_bootstrap), p_value(t.p_adjusted), t.significant]
         for t in metric.tests
@@ -69,6 +75,7 @@ def term_table(metric: MetricResult) -> DataTable:
 
 
 def component_table(result: ErrorBudgetResult) -> DataTable:
+    """Return a table of each source's variance, and its share of the error."""
     rows: Rows = [
         [c.term, c.levels, c.variance, percent(c.variance_share), percent(c.error_share)]
         for c in result.components
@@ -78,6 +85,7 @@ def component_table(result: ErrorBudgetResult) -> DataTable:
 
 
 def score_intervals(result: ErrorBudgetResult) -> dict[str, Interval]:
+    """Return the score's intervals, by a description of what each one holds for."""
     sampled = [facet for facet in result.facets if not facet.fixed]
     return {
         "new items, new choices": result.score,
@@ -88,11 +96,13 @@ def score_intervals(result: ErrorBudgetResult) -> dict[str, Interval]:
 
 
 def interval_table(result: ErrorBudgetResult) -> DataTable:
+    """Return a table of `score_intervals`, with their widths."""
     rows: Rows = [[name, *cells(i), i.high - i.low] for name, i in score_intervals(result).items()]
     return DataTable(["holds for", "score", "interval", "width"], rows, "Intervals")
 
 
 def design_table(result: ErrorBudgetResult) -> DataTable:
+    """Return a table that sets the pilot beside the designs of least error and of least cost."""
     designs = result.designs
     named = {"the pilot": designs.pilot, "least error": designs.best, "least cost": designs.cheapest}
     rows: Rows = [[name, *d.counts.values(), d.cost, d.error] for name, d in named.items() if d]
@@ -101,6 +111,7 @@ def design_table(result: ErrorBudgetResult) -> DataTable:
 
 
 def held_out_table(result: DependenceResult) -> DataTable:
+    """Return a table of how well each statistical model predicts held-out results."""
     rows: Rows = [
         [r.model, r.held_out, r.mae, r.elpd, f"{r.elpd_difference:+,.1f} ± {r.elpd_difference_error:,.1f}"]
         for r in result.held_out
@@ -110,11 +121,13 @@ def held_out_table(result: DependenceResult) -> DataTable:
 
 
 def prior_table(result: DependenceResult) -> DataTable:
+    """Return a table of the score and the number of clusters under other priors."""
     rows: Rows = [[row.prior, row.clusters, row.score] for row in result.sensitivity]
     return DataTable(["prior", "clusters", "score"], rows, "The score under other priors")
 
 
 def main_tables(result: AnalysisResult) -> list[DataTable]:
+    """Return the tables of an analysis that the terminal prints."""
     match result:
         case CompareResult():
             return [system_table(result), comparison_table(result), noise_table(result)]

@@ -79,6 +79,11 @@ def tags_of(settings: Mapping[str, Any]) -> list[str]:
     return [f"{name}:{value}" for name, value in facts.items()]
 
 
+def says_lower_is_better(tags: Iterable[str]) -> bool:
+    """Whether a session's tags record that low scores are the good ones."""
+    return not {AT_MOST_TAG, LOWER_TAG}.isdisjoint(tags)
+
+
 def facts_in(tags: Iterable[str]) -> dict[str, str]:
     """Read back, by name, what `tags_of` put in the tags."""
     ours = (tag for tag in tags if tag.startswith((SETTINGS_TAG, CONDITIONS_TAG, METRIC_TAG)))

@@ -12,7 +12,7 @@ _TONES: Mapping[str | None, Tone] = {"worse": "bad", "better": "good", None: "pl
 
 
 def flips_view(report: Json, session: ResultView) -> ResultView:
-    """From a report as the API gives it. If its session has a gate, the view opens with that."""
+    """Put a regression report, as the API gives it, into words. It opens with any gate of its session."""
     model, reference, bank = (code_span(report[name]) for name in ("model", "reference", "bank"))
     change, detail = _change(report), flips_conclusion(report)
     gate = [fact for fact in session.facts if fact.label in ("Needed to pass", "Reference", "Margin")]
@@ -34,7 +34,7 @@ def flips_view(report: Json, session: ResultView) -> ResultView:
 
 
 def flips_conclusion(report: Json) -> str:
-    """What the report shows, in a sentence or two that hold no name."""
+    """Say what the report shows, in a few sentences that hold no name."""
     difference = report["difference"]
     if difference is None or difference["estimate"] is None:
         differ = len(report["questions"])
@@ -111,7 +111,7 @@ def _figures(report: Json) -> Iterator[Fact]:
 
 
 def _groups(report: Json) -> Table:
-    """The flagged ones first, and then from the worst to the best."""
+    """Return the table of groups: the flagged ones first, and then from the worst to the best."""
     sign = -1 if report["lower_is_better"] else 1
     rows = []
     for group in sorted(report["subjects"], key=lambda one: (not one["flag"], sign * (one["estimate"] or 0))):

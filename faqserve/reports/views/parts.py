@@ -32,21 +32,22 @@ class Estimate(Protocol):
 
 
 def names(given: Iterable[str]) -> str:
-    """Users' names as a list in a sentence."""
+    """List users' names in a sentence, each as a code span."""
     return in_words(list(map(code_span, given)), _MOST_NAMED)
 
 
 def models_in_words(settings: Json) -> str:
+    """Name the model, as "MODEL against BASELINE" in a paired run."""
     return " against ".join(map(code_span, filter(None, (settings["model"], settings["baseline"]))))
 
 
 def titled(study: Json, description: str) -> str:
-    """Puts the name that the user gave a study before what it is."""
+    """Return a study's description, after the name that the user gave it, if any."""
     return f"{code_span(study['name'])}: {description}" if study["name"] else description
 
 
 def about_a_difference(settings: Json) -> list[str]:
-    """For a paired run, a note that says which way round its figures are."""
+    """Return a note on which way round a paired run's figures are, or no note for any other."""
     if not settings["baseline"]:
         return []
     model, baseline = code_span(settings["model"]), code_span(settings["baseline"])
@@ -54,23 +55,24 @@ def about_a_difference(settings: Json) -> list[str]:
 
 
 def subject_of(settings: Json, expected: bool) -> str:
-    """What is estimated, such as "score" or "expected difference"."""
+    """Name what is estimated, such as "score" or "expected difference"."""
     return f"{'expected ' * expected}{'difference' if settings.get('baseline') else 'score'}"
 
 
 def calls_of(questions: int, settings: Json) -> int:
-    """Results count a paired question once, and it takes a call of each model."""
+    """Return the calls that so many questions take: two for each in a paired run."""
     return questions * (2 if settings.get("baseline") else 1)
 
 
 def interval_name(level: float, kind: str) -> str:
+    """Name an interval, such as "95% anytime interval"."""
     return f"{format_level(level)}{' anytime' * (kind == 'anytime')} interval"
 
 
 def estimate_cells(
     figures: Estimate, is_exact: bool, scale: Sequence[float], threshold: float | None = None
 ) -> list[str]:
-    """The estimate and the interval, as two cells. Neither is rounded onto or across the threshold."""
+    """Format an estimate and its interval as two cells, never rounded onto or across the threshold."""
     if figures.estimate is None:
         return ["none", ""]
     estimate, low, high = format_figures(
@@ -80,20 +82,20 @@ def estimate_cells(
 
 
 def estimate_in_words(cells: Sequence[str], interval: str) -> str:
-    """The two cells of `estimate_cells` in a phrase, where `interval` is the name of the second."""
+    """Join the two cells of `estimate_cells` in a phrase. `interval` is the name of the second."""
     estimate, ends = cells
     return f"{estimate}, exact" if ends == "exact" else f"{estimate}, {interval} {ends}"
 
 
 def ending_badges(stop_reason: str | None) -> list[Badge]:
-    """A run that ended on its verdict gets none, since the verdict has a badge of its own."""
+    """Return the badge that says why a run ended, or that it runs. A verdict has a badge of its own."""
     if stop_reason is None:
         return [Badge("Running", "active")]
     return [Badge(ENDINGS[stop_reason])] if stop_reason in ENDINGS else []
 
 
 def spending_figures(result: Json, settings: Json) -> list[Fact]:
-    """The money and the tokens, where the scores came with them."""
+    """Return the figures for the money and the tokens, where the scores came with them."""
     figures = []
     if result["cost"] is not None:
         notes = [f"the cap is {format_cost(settings['max_cost'])}"] if settings["max_cost"] else []
@@ -107,12 +109,13 @@ def spending_figures(result: Json, settings: Json) -> list[Fact]:
 
 
 def spending_in_words(result: Json) -> list[str]:
+    """Return short phrases for the money and the tokens, where the scores came with them."""
     cost = [] if result["cost"] is None else [f"cost {format_cost(result['cost'])}"]
     return cost + ([counted(result["tokens"], "token")] if result["tokens"] else [])
 
 
 def extensions_in_words(calls: Sequence[int], is_fixed: bool = False) -> str:
-    """A sentence on a run that was extended, after so many calls each time."""
+    """Return a sentence on a run's extensions, or "" if it had none. `calls` says when each came."""
     if not calls:
         return ""
     places = in_words([f"{count:,}" for count in calls[:-1]] + [counted(calls[-1], "call")], 10)
@@ -121,7 +124,7 @@ def extensions_in_words(calls: Sequence[int], is_fixed: bool = False) -> str:
 
 
 def how_to_extend(id: str, settings: Json, stop_reason: str, to: str) -> str:
-    """Names the limit that ended the run. `to` is the flag for a more precise result."""
+    """Say how to extend a run, naming the limit that ended it. `to` is the flag for more precision."""
     raised = {"budget": "--budget", "cost": "--max-cost", "tokens": "--max-tokens-total"}.get(stop_reason)
     flag = code_span(f"--extend {id}")
     if raised and any(settings.get(name) for name in ("budget", "max_cost", "max_tokens_total")):

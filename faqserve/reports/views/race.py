@@ -17,7 +17,7 @@ OVERLAP = (
 
 
 def standings(result: Json, lower_is_better: bool = False) -> dict[str, str]:
-    """How each model stands, in the order of every table: the leader, its rivals, and then the last out."""
+    """Return each model's standing by its name: the leader first, then its rivals, then the last out."""
     models, sign = result["models"], 1 if lower_is_better else -1
 
     def rank(name: str) -> tuple[bool, bool, int, float]:
@@ -40,6 +40,7 @@ class RaceWords:
         self._best = self._result["best"] and code_span(self._result["best"])
 
     def view(self, with_tables: bool = True) -> ResultView:
+        """Return the whole view of the race. Lists ask for it without its tables."""
         result = self._result
         return ResultView(
             title=parts.titled(
@@ -57,7 +58,7 @@ class RaceWords:
         )
 
     def line(self) -> str:
-        """One line for lists and for progress."""
+        """Return one line for lists and for progress."""
         result = self._result
         standing = f"best: {self._best}" if result["decided"] else f"{self._still_in} still in the race"
         endings = [badge.text.lower() for badge in parts.ending_badges(result["stop_reason"])]
@@ -65,7 +66,7 @@ class RaceWords:
         return " | ".join([*pieces, *([] if self._is_running else endings), *parts.spending_in_words(result)])
 
     def conclusion(self) -> str:
-        """What can be concluded, and at which level."""
+        """Say what can be concluded, and at which level."""
         looks = [earlier["calls"] for earlier in self._result["earlier"]]
         return self._finding() + parts.extensions_in_words(looks)
 

@@ -26,7 +26,7 @@ _PAPER = (
 
 
 def session_view(session: Json, with_tables: bool = True) -> ResultView:
-    """From a session as the API gives it."""
+    """Put a session, as the API gives it, into words. Lists ask for it without its tables."""
     result, bar = Result.from_dict(session["result"]), Bar.of(session, session["scale"])
     subset = f"{size:,} questions of " if (size := session["subset_size"]) else ""
     tables = [metric_table(session, result), group_table(session, result)] if with_tables else []
@@ -49,7 +49,7 @@ def session_view(session: Json, with_tables: bool = True) -> ResultView:
 
 
 def session_line(settings: Json, result: Result) -> str:
-    """One line for lists and for progress: what was spent, what may be quoted, and how the run stands."""
+    """Return one line for lists and for progress: the calls, the estimate, and how the run stands."""
     if not result.scored:
         return "no scores yet" if result.stop_reason is None else "no scores"
     pieces = [f"{counted(parts.calls_of(result.scored, settings), 'call')}, {_share(result)}"]
@@ -65,7 +65,7 @@ def session_line(settings: Json, result: Result) -> str:
 
 
 def quoted_cells(settings: Json, result: Result) -> list[str]:
-    """The estimate and the interval that may be quoted."""
+    """Format the estimate and the interval that may be quoted, as two cells."""
     quoted = result.quoted
     return parts.estimate_cells(
         quoted, quoted.interval == "exact", settings["scale"], compared_with(settings)
@@ -73,7 +73,7 @@ def quoted_cells(settings: Json, result: Result) -> list[str]:
 
 
 def asked_in_words(asked: int, questions: int | None, result: Result) -> str:
-    """A model that samples can be asked more often than there are questions."""
+    """Say "30 of 100", or "300 on 100" for a model that samples and so is asked questions again."""
     return f"{asked:,} {'of' if result.target == 'run' else 'on'} {questions or 0:,}"
 
 
@@ -115,7 +115,7 @@ def _headline(session: Json, result: Result, bar: Bar | None) -> str:
 
 
 def gate_headline(outcome: str, is_running: bool, subject: str, verdict: str | None, bar: Bar) -> str:
-    """Whether the model passes, and by which side of the bar `subject` is on."""
+    """Say whether the model passes, and on which side of the bar `subject` lies."""
     if outcome != "undecided":
         verb = "passes" if outcome == "pass" else "fails"
         place = f"{verdict or 'equal to'} {bar.value}"
@@ -126,7 +126,7 @@ def gate_headline(outcome: str, is_running: bool, subject: str, verdict: str | N
 
 
 def pair_headline(settings: Json, verdict: str | None, is_running: bool, is_exact: bool) -> str:
-    """Which of two models scores higher, for a paired run without a bar."""
+    """Say which of two models scores higher, for a paired run without a bar."""
     if verdict is not None:
         model, baseline = code_span(settings["model"]), code_span(settings["baseline"])
         return f"{model} scores {'higher' if verdict == 'above' else 'lower'} than {baseline}."
@@ -136,7 +136,7 @@ def pair_headline(settings: Json, verdict: str | None, is_running: bool, is_exac
 
 
 def can_be_extended(session: Json) -> bool:
-    """Whether the server would reopen it under new limits."""
+    """Whether the server would reopen the session under new limits."""
     limits = ("width", "budget", "threshold", "max_cost", "max_tokens_total")
     is_one_run = session["sampled"] and all(session[name] is None for name in limits)
     is_final = session["method"] == "paper" or session["result"]["stop_reason"] in (None, "exhausted")
@@ -238,20 +238,21 @@ def _history(session: Json, result: Result) -> str | None:
 
 
 def metric_rows(settings: Json, scale: Sequence[float], result: Result) -> Iterator[list[str]]:
-    """Each further metric's name, estimate and interval."""
+    """Yield each further metric's name, estimate and interval, as cells."""
     for name, figures in result.metrics.items():
-        own_scale = metric_scale(settings["metrics"].get(name), scale)
-        yield [code_span(name), *parts.estimate_cells(figures, result.quoted.interval == "exact", own_scale)]
+        its_scale = metric_scale(settings["metrics"].get(name), scale)
+        yield [code_span(name), *parts.estimate_cells(figures, result.quoted.interval == "exact", its_scale)]
 
 
 def metric_table(session: Json, result: Result) -> Table:
+    """Return the table of a session's further metrics."""
     header = ["Metric", parts.subject_of(session, False).capitalize(), _interval_name(result)]
     rows = map(Row, result.metrics, metric_rows(session, session["scale"], result))
     return Table("metrics", "Further metrics", header, list(rows), [])
 
 
 def group_table(session: Json, result: Result) -> Table:
-    """Empty unless the bank has several groups."""
+    """Return the table of a session's groups, which has no rows unless there are several."""
     rows = []
     for group in result.groups if len(result.groups) > 1 else ():
         # No number of samples makes an expected score exact.
@@ -264,7 +265,7 @@ def group_table(session: Json, result: Result) -> Table:
 
 
 def groups_note(result: Result) -> str:
-    """How far the groups' intervals hold, and why their scores may not add up to the session's."""
+    """Say how far the groups' intervals hold, and why their scores may not add up to the session's."""
     if not result.groups:
         return ""
     sentences = []

@@ -14,7 +14,7 @@ _GUARDED = " The scores vary so little that the width is set by rare surprises t
 
 
 def _what_would_decide(settings: Mapping[str, Any], result: Result) -> str:
-    """For a finished gate without a verdict, where the model or its reference samples."""
+    """Say what it would take to decide a finished gate, where the model or its reference samples."""
     error, threshold, scale = settings["threshold_error"], settings["threshold"], settings["scale"]
     if threshold is None or result.verdict or not result.stop_reason or result.estimate is None:
         return ""
@@ -46,7 +46,7 @@ def _what_would_decide(settings: Mapping[str, Any], result: Result) -> str:
 
 
 def session_conclusion(settings: Mapping[str, Any], result: Result) -> str:
-    """What can be concluded, and which interval to quote. `settings` are a session's, with its `scale`."""
+    """Say what can be concluded, and which interval to quote. `settings` are a session's, with `scale`."""
     words = _finding(settings, result)
     if size := settings.get("subset_size"):
         words += f" That is on a subset of {counted(size, 'question')}."

@@ -8,5 +8,5 @@ from faqserve.reports.views.suite import SuiteWords
 
 
 def study_words(study: Mapping[str, Any]) -> SuiteWords | RaceWords:
-    """From a suite or a race as the API gives it. Either has a `view`, a `line` and a `conclusion`."""
+    """Return the object that gives a study's `view`, `line` and `conclusion`, from the API's study."""
     return SuiteWords(study) if study["kind"] == "suite" else RaceWords(study)

@@ -34,6 +34,7 @@ class SuiteWords:
         self._bar = Bar.overall(self._settings, self._result["scale"])
 
     def view(self, with_tables: bool = True) -> ResultView:
+        """Return the whole view of the suite. Lists ask for it without its tables."""
         tasks = counted(len(self._scales), "task")
         scope = (
             "The intervals are about full runs on these banks. They do not cover other prompts or questions."
@@ -52,7 +53,7 @@ class SuiteWords:
         )
 
     def line(self) -> str:
-        """One line for lists and for progress."""
+        """Return one line for lists and for progress."""
         result = self._result
         pieces = [f"{counted(self._calls, 'call')}, {format_runs(result['share_of_full_run'])}"]
         if self._has_a_score:
@@ -61,7 +62,7 @@ class SuiteWords:
         return " | ".join([*pieces, *parts.spending_in_words(result)])
 
     def conclusion(self) -> str:
-        """What can be concluded, and from which interval."""
+        """Say what can be concluded, and from which interval."""
         return self._sentences(with_the_gate=True)
 
     def _sentences(self, with_the_gate: bool) -> str:
@@ -101,7 +102,7 @@ class SuiteWords:
 
     @property
     def _outcome(self) -> Outcome | None:
-        """One task can fail a gate by itself. Short of that, a withdrawn task leaves no verdict."""
+        """The gate's outcome, or `incomplete` if a task was withdrawn and no other fails the gate."""
         gate: Outcome | None = self._result["gate"]
         return "incomplete" if self._result["failed"] and gate != "fail" else gate
 
@@ -114,7 +115,7 @@ class SuiteWords:
         return len({task["weight"] for task in self._settings["tasks"].values()}) > 1
 
     def _task(self, name: str) -> tuple[Json, Result, Bar | None]:
-        """Its settings as a session has them, its result and its bar."""
+        """Return a task's settings in a session's form, its result and its bar."""
         settings = self._settings["tasks"][name] | {"baseline": self._settings["baseline"]}
         settings["scale"] = self._scales[name]
         return settings, Result.from_dict(self._result["tasks"][name]), Bar.of(settings, settings["scale"])
@@ -274,7 +275,7 @@ class SuiteWords:
         yield Fact("Study", code_span(self._study["id"]))
 
     def _table(self) -> Table:
-        """The tasks that keep the gate from passing come first."""
+        """Return the table of tasks, with those that keep the gate from passing first."""
         level, tasks = format_level(self._result["level"]), self._settings["tasks"].values()
         header = ["Task", "Metric", parts.subject_of(self._settings, False).capitalize(), "Interval", "Asked"]
         header += ["Weight"] * self._is_weighted + ["Needed to pass", "Gate"] * self._has_task_bars
@@ -296,7 +297,7 @@ class SuiteWords:
         return Table("tasks", "By task", header, [row for rows in blocks for row in rows], notes)
 
     def _rows(self, name: str, columns: int) -> Iterator[Row]:
-        """The task's own, and then a row without a name for each further metric."""
+        """Yield the task's row, and then a row without a name for each further metric."""
         settings, result, bar = self._task(name)
         metric, has_failed = facts_in(settings["tags"]).get("metric"), name in self._result["failed"]
         about = [metric and code_span(metric), "expected" * settings["sampled"]]
