@@ -19,6 +19,11 @@ def without_none(given: Mapping[str, Any]) -> Json:
     return {name: value for name, value in given.items() if value is not None}
 
 
+def capped_amounts(settings: Mapping[str, Any]) -> list[str]:
+    """Return the amounts, of `cost` and `tokens`, on which a run's settings put a cap."""
+    return [amount for amount, cap in CAPS.items() if settings.get(cap) is not None]
+
+
 @dataclass(frozen=True)
 class Observation:
     """A model's score on one question, with what the call cost and anything else that it gave.

@@ -195,4 +195,4 @@ def test_a_suite_from_the_command_line(command, folder, bank, tmp_path):
     assert results["results"]["write"]["exact_match,flexible"] == tasks["write"]["estimate"]
     assert results["faqserve"]["result"]["overall"] == report["result"]["overall"]
     assert faqserve.read_bank(tmp_path, task="pick").rows[0].estimate == tasks["pick"]["estimate"]
-    assert "forecast: at most 30 labels (47% of a full run)" in done.stderr
+    assert "forecast: at most 30 scores (47% of a full run)" in done.stderr

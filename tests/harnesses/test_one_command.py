@@ -77,7 +77,7 @@ def test_two_commands_at_once_and_one_is_killed_and_resumed(start, mock, tmp_pat
     out, err = first.communicate(timeout=120)
     assert first.returncode == 0, err
     assert re.search(r"\d+% of a full run, \d+ labels \| 0\.\d+, 95% interval", out)
-    assert "forecast: up to about 65 labels" in err and "forecast: that costs about 0.03" in err
+    assert "forecast: up to about 65 scores" in err and "forecast: that costs about 0.03" in err
     assert "dashboard: http://127.0.0.1:" in err and "run `faqserve serve` here" in err
 
     wait_until(lambda: waiting)

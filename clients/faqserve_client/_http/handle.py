@@ -67,7 +67,7 @@ class BaseHandle(Generic[R]):
     @property
     def line(self) -> str:
         """How the run stands, in one line of the server's words."""
-        return str(self.info.get("line") or "")
+        return str(self.info["line"])
 
     def _beside_the_score(self, seen: Observation) -> Json:
         output = clipped(str(seen.output)) if self.send_outputs and seen.output is not None else None

@@ -43,7 +43,7 @@ class SessionHandle(BaseHandle[Result]):
     @property
     def resting(self) -> bool:
         """Whether the session belongs to a study, and has all its scores for the current round."""
-        return bool(self.info.get("resting"))
+        return bool(self.info["resting"])
 
     @property
     def result(self) -> Result:
@@ -53,6 +53,7 @@ class SessionHandle(BaseHandle[Result]):
     @property
     def repeats(self) -> bool:
         """Whether questions are asked again, each time for a fresh sample."""
+        # A runner's stand-in for a session that has not begun lacks this field.
         return self.info.get("pending_draws") is not None
 
     @property
@@ -63,7 +64,7 @@ class SessionHandle(BaseHandle[Result]):
 
     def _pending(self) -> dict[str | int, str]:
         info = self.info
-        return dict(zip(info.get("pending_draws") or info["pending"], info["pending"], strict=True))
+        return dict(zip(info["pending_draws"] or info["pending"], info["pending"], strict=True))
 
     def _holding(self) -> list[str | int]:
         with self._lock:
@@ -127,7 +128,7 @@ class SessionHandle(BaseHandle[Result]):
             for asked, observation in of_model.items():
                 id, draw = (asked.id, asked.draw) if isinstance(asked, Question) else (asked, None)
                 amounts = without_none({name: getattr(observation, name) for name in CAPS})
-                if observation.metrics and (declared := self.info.get("metrics")):
+                if observation.metrics and (declared := self.info["metrics"]):
                     amounts["metrics"] = {
                         n: value for n, value in observation.metrics.items() if n in declared
                     }

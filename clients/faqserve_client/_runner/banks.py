@@ -24,19 +24,22 @@ _LONGEST_NAME = 100
 
 @dataclass(frozen=True)
 class FurtherMetric:
+    """A metric that is estimated beside the main score."""
+
     example_score: float | None = None
+    """A value that the metric can take, against which its scale is checked."""
     denominators: Mapping[str, float] | None = field(default=None, repr=False)
-    """By question id, for a ratio of two means. An observation then gives its question's own quotient."""
+    """For a ratio of two means, each question's denominator by its id. Observations give the quotient."""
     unasked: bool = False
     """Whether the user did not name it. It then lies from 0 to 1, and a resumed session may lack it."""
 
 
-class Lender(NamedTuple):
-    """A bank that was found or named for a task, and that knows its questions by other ids."""
+class Donor(NamedTuple):
+    """A bank whose history a task's new bank is to borrow, since it knows the questions by other ids."""
 
     name: str
     refusal: str
-    """What to say if it has none of them."""
+    """The error to give if the bank turns out to have none of the task's questions."""
 
 
 @dataclass(frozen=True)
@@ -46,41 +49,45 @@ class Benchmark:
     settings: Json
     """How the scores are made. Empty if the user grades."""
     questions: Sequence[Question] = field(default=(), repr=False)
-    """Empty if the runner takes the bank's own."""
+    """The task's questions. Empty if the runner takes the bank's."""
     average: str | None = None
-    """The task's own, where it is not the weighted one."""
+    """The task's average, where it is not the weighted one."""
     higher_is_better: bool = True
     example_score: float | None = None
-    """One that the task can give, found without the model."""
+    """A score that the task can give, found without the model, against which the scale is checked."""
     sampling: Sampling | None = None
-    """None if the runner cannot see the generation settings."""
+    """Whether the model answers at random. None if the runner cannot see the generation settings."""
     further: Mapping[str, FurtherMetric] = field(default_factory=dict)
     """By name, the other metrics that each answer is marked by."""
     limited: bool = False
     """Whether the user has cut the task short, so that its bank may have more questions."""
     in_a_group: bool = False
     """Whether the bank is that of a group which holds the task. `settings` are then the group's."""
-    lender: Lender | None = None
-    """The bank that the task's new bank is to borrow from. The driver sets it."""
+    donor: Donor | None = None
+    """The bank that the task's new bank is to borrow from. The run sets this, and not the harness."""
 
 
 def bank_name_for(task: str) -> str:
+    """Turn a task's name into a valid name for a bank."""
     return re.sub(r"[^a-z0-9._-]+", "-", task.lower())[:60].strip("._-") or "bank"
 
 
 def sibling_name(bank: str, task: str) -> str:
-    """The bank of the task's own questions that borrows from `bank`."""
+    """Return the name for a bank that has the task's questions, and borrows the history of `bank`."""
     name = f"{bank}.{bank_name_for(task)}"
     return name if len(name) <= _LONGEST_NAME else f"{bank[:80]}.{digest(name)}"
 
 
 def as_stored(named: str | None, stored: str) -> str | None:
-    """The bank that a resumed command names may be the one that its run's bank borrows from."""
+    """Return `stored` if it is a sibling of the bank that a resumed command names, and else `named`."""
     return stored if named and stored.startswith((f"{named}.", f"{named[:80]}.")) else named
 
 
 def find_bank(client: Client, name: str, version: int | None = None) -> Json | None:
-    """The latest version that has not failed. It may not be fitted yet, which no check needs."""
+    """Fetch a bank, or None if there is none. It need not be fitted yet.
+
+    In place of a version whose fit has failed, it returns the latest that is ready.
+    """
     with suppress(NotFoundError):
         bank = client.bank(name, version)
         return fitted(client, bank) if bank["status"] == "failed" else bank
@@ -88,7 +95,7 @@ def find_bank(client: Client, name: str, version: int | None = None) -> Json | N
 
 
 def fitted(client: Client, bank: Json) -> Json:
-    """Waits for this version's fit. If that has failed, an earlier version may stand in."""
+    """Wait for this version's fit, and return the bank. If the fit failed, an earlier version may do."""
     try:
         return bank if bank["status"] == "ready" else client.wait_for_bank(bank["name"], bank["version"])
     except JobError:
@@ -96,22 +103,25 @@ def fitted(client: Client, bank: Json) -> Json:
             raise
         earlier = client.bank(bank["name"], bank["ready_version"])
         # A version that was still being fitted has been checked against the task, and this one has not.
-        if bank["status"] != "failed" and earlier.get("question_set") != bank.get("question_set"):
+        if bank["status"] != "failed" and earlier["question_set"] != bank["question_set"]:
             raise
         return earlier
 
 
 def bank_questions(client: Client, bank: Json) -> list[Question]:
+    """Fetch all the questions of this version of a bank."""
     path = f"/v1/banks/{segment(bank['name'])}/questions"
     return [Question.from_dict(item) for item in client.items(path, version=bank["version"])]
 
 
 def retired_ids(client: Client, bank: Json) -> set[str]:
+    """Fetch the ids of the questions that are retired in this version of a bank."""
     path = f"/v1/banks/{segment(bank['name'])}/retired"
     return {question["id"] for question in client.items(path, version=bank["version"])}
 
 
 def questions_file(questions: Iterable[Question]) -> tuple[str, bytes]:
+    """Return the name and the content of a file of these questions, for `add_bank`."""
     rows = (
         # As text, so that a source id such as 007 stays as it is.
         {"id": q.id, "text": q.text, "group": q.group, "weight": q.weight, "data": json.dumps(dict(q.data))}
@@ -128,7 +138,7 @@ def _upload(client: Client, name: str, benchmark: Benchmark, options: BankOption
 
 
 def shares_of(questions: Sequence[Question], average: str) -> dict[str, float]:
-    """Each question's part in the score."""
+    """Return each question's share of the score under this average, by its id."""
     totals: dict[str | None, float] = defaultdict(float)
     for question in questions:
         totals[question.group if average == "macro" else None] += question.weight
@@ -147,10 +157,12 @@ def _matching_average(stored: Sequence[Question], benchmark: Benchmark, allowed:
 
 
 class Settled(NamedTuple):
+    """A bank that has been matched with a task, and how to run on it so as to get the task's score."""
+
     bank: Json
     average: str
     task_ids: Mapping[str, str] = {}
-    """By the bank's id, the task's id of each question where the two differ."""
+    """The task's id of each question, by the bank's id, where the two differ."""
     subset: Sequence[str] | None = None
     """The bank's ids of the task's questions, if the bank has others too."""
     made: bool = False
@@ -158,7 +170,7 @@ class Settled(NamedTuple):
 
 
 def checked_scale(name: str, bank: Json | None, benchmark: Benchmark, options: BankOptions) -> list[float]:
-    """The bank's, or the one that it would be made with."""
+    """Return the scale that the bank has or would get. Raises `InputError` if the task's scores leave it."""
     scale: list[float] = bank["scale"] if bank else list(options.scale or (0, 1))
     if options.scale is not None and list(options.scale) != scale:
         raise InputError(f"bank {name!r} has the scale {scale}, not {list(options.scale)}")
@@ -171,6 +183,7 @@ def checked_scale(name: str, bank: Json | None, benchmark: Benchmark, options: B
 
 
 def usual_average(benchmark: Benchmark, options: BankOptions, fixed: str | None = None) -> str:
+    """Return the user's average, or else the resumed session's (`fixed`), the task's or `weighted`."""
     return options.average or fixed or benchmark.average or "weighted"
 
 
@@ -183,14 +196,20 @@ def settle_bank(
     fixed: str | None,
     make: Callable[[str, Benchmark, tuple[float, float] | None], Json],
 ) -> Settled:
-    """A bank whose score is the task's: the same questions, weighed alike. `fixed` is a session's average."""
+    """Check that the bank has the task's questions and weighs them alike, or else make or mend it.
+
+    Args:
+        bank: None if there is no bank of this name yet.
+        fixed: The average of a session that is resumed.
+        make: Makes a missing bank from its name, the benchmark and a scale.
+    """
     checked_scale(name, bank, benchmark, options)
     usual = usual_average(benchmark, options, fixed)
     if bank is None:
         if not benchmark.questions:
             raise InputError(f"there is no bank {name!r}: make it with `faqserve bank add --questions`")
         bank = make(name, benchmark, options.scale)
-        why = f", since {benchmark.lender.name!r} has other ids" if benchmark.lender else ""
+        why = f", since {benchmark.donor.name!r} has other ids" if benchmark.donor else ""
         note(f"made the bank {name!r} from the task's {len(benchmark.questions):,} questions{why}")
         return Settled(bank, usual, made=True)
     settled = _match(client, bank, benchmark, options, fixed) if benchmark.questions else Settled(bank, usual)
@@ -226,14 +245,14 @@ def _match(
         note(f"retired {len(foreign):,} questions of the bank {name!r}, which the task no longer has")
     elif foreign:
         raise InputError(_other_questions(bank, foreign))
-    own = benchmark.average or "weighted"
+    task_average = benchmark.average or "weighted"
     if fresh := wanted - known:
         average = None
         fault = (
             f"lacks {len(fresh):,} of the task's {len(wanted):,} questions, as when its logs ran with a limit"
         )
     else:
-        allowed = [fixed] if fixed else [own, "weighted", "macro"]
+        allowed = [fixed] if fixed else [task_average, "weighted", "macro"]
         average = options.average or _matching_average(stored, benchmark, allowed)
         fault = "weighs the questions otherwise than the task does, so its score would be another"
     if average is None:
@@ -242,7 +261,7 @@ def _match(
         cut_short = options.guided and fresh and any("task_size" in question.data for question in stored)
         if not (options.add_questions or cut_short) or options.resumed:
             raise InputError(f"bank {name!r} {fault}. Start a new session with --add-questions")
-        bank, average = _upload(client, name, benchmark, options), options.average or own
+        bank, average = _upload(client, name, benchmark, options), options.average or task_average
         note(f"added {len(fresh):,} questions to the bank {name!r}, and gave it the task's weights")
     return Settled(bank, average, {old: new for new, old in former.items()}, subset)
 
@@ -256,14 +275,14 @@ def _other_questions(bank: Json, foreign: set[str]) -> str:
     )
 
 
-def lender_for(bank: Json, stored: Sequence[Question], benchmark: Benchmark) -> Lender | None:
-    """The bank, if it has none of the task's ids. The server may still know its questions again."""
+def donor_for(bank: Json, stored: Sequence[Question], benchmark: Benchmark) -> Donor | None:
+    """Return the bank as a donor if it has none of the task's ids. The server may match them otherwise."""
     known = {question.id for question in stored}
     if not benchmark.questions or not known or any(question.id in known for question in benchmark.questions):
         return None
     if former_ids(bank["settings"], stored, benchmark.questions):
         return None
-    return Lender(bank["name"], _other_questions(bank, known))
+    return Donor(bank["name"], _other_questions(bank, known))
 
 
 def _are_whole_groups(wanted: set[str], stored: Sequence[Question], benchmark: Benchmark) -> bool:

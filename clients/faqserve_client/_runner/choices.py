@@ -13,9 +13,12 @@ _MOST_PLACES = 8
 
 
 def by_task(given: PerTask) -> dict[str, str]:
-    """Each task's names with commas between them. Those before any `TASK=` are under `EVERY_TASK`."""
+    """Parse a `PerTask` into each task's names, with commas. Those for no task go under `EVERY_TASK`."""
     if isinstance(given, Mapping):
-        return {t: ",".join(own) if isinstance(own, list | tuple) else str(own) for t, own in given.items()}
+        return {
+            task: ",".join(value) if isinstance(value, list | tuple) else str(value)
+            for task, value in given.items()
+        }
     found: dict[str, list[str]] = {}
     for text in [given] if isinstance(given, str) else given or ():
         task = EVERY_TASK
@@ -27,12 +30,16 @@ def by_task(given: PerTask) -> dict[str, str]:
     return {task: ",".join(names) for task, names in found.items()}
 
 
-def own_choice(choices: Mapping[str, str], *names: str) -> str | None:
-    """`names` are the task's own, and then those under which it came into the suite."""
+def choice_of_task(choices: Mapping[str, str], *names: str) -> str | None:
+    """Return the choice for the first of `names` that has one, or else that for every task.
+
+    `names` are the task's name, and then those under which it came into the suite.
+    """
     return next((choices[name] for name in (*names, EVERY_TASK) if name in choices), None)
 
 
 def check_named(flag: str, named: Iterable[str], tasks: Iterable[str]) -> None:
+    """Raise `InputError` if the flag names a task that is not among `tasks`."""
     known = list(dict.fromkeys(tasks))
     if unknown := [name for name in named if name not in (EVERY_TASK, *known)]:
         raise InputError(
@@ -41,17 +48,17 @@ def check_named(flag: str, named: Iterable[str], tasks: Iterable[str]) -> None:
 
 
 def choice_for(flag: str, given: PerTask, task: str) -> str | None:
-    """In a run of one task."""
+    """Return the flag's value for a run of one task. Raises `InputError` if it names another task."""
     choices = by_task(given)
     check_named(flag, choices, [task])
-    return own_choice(choices, task)
+    return choice_of_task(choices, task)
 
 
 class Faults:
-    """A study takes long to start, so the user hears of every fault at once."""
+    """Gathers what is wrong with a study's input, so that the user hears of every fault at once."""
 
     def __init__(self, gathers: bool = True) -> None:
-        """Unless it `gathers`, a block's fault is raised as it is."""
+        """With `gathers` off, `at` lets a fault through as it is."""
         self._gathers = gathers
         self._places: dict[str, list[str]] = {}
         self._failure: ModelError | None = None
@@ -60,11 +67,12 @@ class Faults:
         return bool(self._places)
 
     def add(self, fault: str, place: str = "") -> None:
+        """Record a fault, with the task or the entrant that it is about."""
         self._places.setdefault(fault, []).append(place)
 
     @contextmanager
     def at(self, place: str = "") -> Iterator[None]:
-        """A fault ends the block, and is kept."""
+        """Record an `InputError` or a `ModelError` that ends the block, and go on after the block."""
         try:
             yield
         except (InputError, ModelError) as error:
@@ -75,6 +83,7 @@ class Faults:
                 self._failure = self._failure or error
 
     def refuse(self) -> None:
+        """Raise one error that lists all the faults, if there are any."""
         if not self:
             return
         lines = []

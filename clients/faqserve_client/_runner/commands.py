@@ -46,7 +46,7 @@ def show_report(report: Report[Any], as_json: bool) -> None:
 
 
 def finish(as_json: bool, evaluate: Callable[P, Report[Any]], *given: P.args, **named: P.kwargs) -> None:
-    """Runs the evaluation, prints its report, and exits with the verdict."""
+    """Run the evaluation, print its report, and exit with its verdict."""
     try:
         # Harnesses and tasks print, and standard output is for the result alone.
         with redirect_stdout(sys.stderr):
@@ -57,7 +57,7 @@ def finish(as_json: bool, evaluate: Callable[P, Report[Any]], *given: P.args, **
 
 
 def pairs(flag: str, texts: list[str] | None) -> dict[str, Any]:
-    """NAME=VALUE, where a value that is not JSON is text."""
+    """Parse a flag's NAME=VALUE texts into a dict. A value is read as JSON if it is, and else as text."""
     found = {}
     for text in texts or ():
         name, equals, value = text.partition("=")
@@ -71,4 +71,5 @@ def pairs(flag: str, texts: list[str] | None) -> dict[str, Any]:
 
 
 def repeated(flag: str, help: str) -> Any:
+    """Declare a flag that takes NAME=VALUE and may be repeated."""
     return option(f"{help} Repeat it.", flag, metavar="NAME=VALUE")

@@ -18,7 +18,10 @@ Kinds = Mapping[str, type]
 def read_entrants(
     flags: Sequence[tuple[str, Json]], file: Path | None, kinds: Kinds, faults: Faults
 ) -> dict[str, Json]:
-    """By name, what each entrant changes in the command's other options. `flags` are from `--entrant`."""
+    """Return, by name, what each entrant changes in the command's other options.
+
+    `flags` are the entrants of `--entrant`, and `file` is that of `--entrants`.
+    """
     found = [(public_name(name), changes) for name, changes in flags]
     for place, line in _lines(file):
         with faults.at(place):
@@ -30,7 +33,7 @@ def read_entrants(
 
 
 def named_by_arguments(given: Sequence[tuple[str, Json]]) -> list[str]:
-    """Names for entrants that are given as text, each with the arguments in it.
+    """Return a name for each entrant that is given as a text with the arguments parsed from it.
 
     A name is the text, unless that may hold a key. Names that are alike only without their keys get numbers.
     """
@@ -40,7 +43,7 @@ def named_by_arguments(given: Sequence[tuple[str, Json]]) -> list[str]:
             names.append(text)
             continue
         name = ",".join(
-            f"{key}={json.dumps(own) if isinstance(own, dict) else own}" for key, own in shown.items()
+            f"{key}={json.dumps(value) if isinstance(value, dict) else value}" for key, value in shown.items()
         )
         name = name if "=" in text or text.lstrip().startswith("{") else public_name(text)
         if text not in (alike := variants.setdefault(name, [])):

@@ -11,6 +11,7 @@ from faqserve_client.types import CAPS, Json, without_none
 
 
 def extends_a_study(options: RunOptions) -> bool:
+    """Whether the id given to `--extend` is that of a suite or a race."""
     if options.extend is None:
         return False
     with Client(options.url, options.token) as client:
@@ -22,7 +23,7 @@ def extends_a_study(options: RunOptions) -> bool:
 
 
 def limits_to_extend(run: Session | Study, given: Mapping[str, Any], sampled: bool | None) -> Json | None:
-    """The limits to send, from those that are `given` as flags and the flag `sampled`.
+    """Return the limits with which to extend the run, from those `given` as flags and from `sampled`.
 
     Returns None if the run has them already, so that a command which was cut off can be given again.
     """
@@ -33,7 +34,7 @@ def limits_to_extend(run: Session | Study, given: Mapping[str, Any], sampled: bo
             return None
         raise InputError(f"{what} has not finished, so its limits stay: resume it with --{what}")
     if not result.get("failed"):
-        if asked and same and result.get("earlier"):
+        if asked and same and result["earlier"]:
             note(f"{what} has been extended to these limits already")
             return None
         if result["stop_reason"] == "exhausted":

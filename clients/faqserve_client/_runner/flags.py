@@ -15,6 +15,7 @@ from faqserve_client.errors import InputError
 
 
 def option(help: str, *flags: str, **more: Any) -> Any:
+    """Declare a flag with its help text, for use in `Annotated`."""
     return typer.Option(*flags, help=help, **more)
 
 
@@ -27,7 +28,10 @@ Command = Callable[..., None]
 
 
 def flags_of(make: Callable[..., Any], *left_out: str) -> Callable[[Command], Command]:
-    """Gives a command the arguments of `make` as flags. Its first parameter gets what `make` returns."""
+    """Return a decorator that gives a command the parameters of `make` as flags, except `left_out`.
+
+    The command's first parameter gets what `make` returns.
+    """
     shared = [p for p in inspect.signature(make).parameters.values() if p.name not in left_out]
 
     def decorate(command: Command) -> Command:
@@ -47,9 +51,11 @@ def flags_of(make: Callable[..., Any], *left_out: str) -> Callable[[Command], Co
 
 
 def connect(url: UrlOption = DEFAULT_URL, token: TokenOption = None) -> Client:
+    """Return a client for the server that `--url` and `--token` name."""
     return Client(url, token)
 
 
 def check_writable(path: str | Path) -> None:
+    """Raise `InputError` unless the path names a file in a folder that exists."""
     if Path(path).is_dir() or not Path(path).parent.is_dir():
         raise InputError(f"{path}: cannot be written: name a file in a folder that exists")

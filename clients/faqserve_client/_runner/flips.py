@@ -22,11 +22,14 @@ _SENT_AT_ONCE = 25
 
 
 def write_report(reports: list[Json], path: Path, most: int | None = None) -> None:
+    """Write regression reports to a file, in the format of its ending, with up to `most` questions each."""
     Path(path).write_text(flips.render(reports, format_of(path), most), encoding="utf-8")
 
 
 @dataclass(frozen=True)
 class Wanted:
+    """The flags that say what a regression report compares with, and where to find the replies."""
+
     reference: Annotated[
         str | None, option("A row of the history or a session, if not the baseline, reference or parent.")
     ] = None
@@ -41,7 +44,7 @@ class Wanted:
 
 
 def _metric_of(session: Session) -> str | None:
-    """Only a runner's session names its own. Any other stands for the bank's score."""
+    """Return the name of the session's score: the one that its runner recorded, or else the bank's."""
     if named := facts_in(session.info["tags"]).get("metric"):
         return named
     path = f"/v1/banks/{segment(session.info['bank'])}"
@@ -50,7 +53,10 @@ def _metric_of(session: Session) -> str | None:
 
 
 def report_of(session: Session, wanted: Wanted) -> Json:
-    """With the replies that can be found. For those that cannot, the report and a warning say why."""
+    """Fetch a session's regression report, and fill in the replies that this machine has.
+
+    A warning and a note in the report say how many could not be found.
+    """
     report = session.flips(wanted.reference, lower_is_better=wanted.lower_is_better or None)
     metric, paired = _metric_of(session), session.info["baseline"] is not None
     theirs = session.id if paired else report["reference_session"]

@@ -15,7 +15,7 @@ from faqserve_client._views.formatting import format_cost, format_runs
 from faqserve_client.types import Json, Question
 
 _MOST_VARIANCE = 0.25
-_FEWEST_LABELS = 30
+_FEWEST_SCORES = 30
 _CHARACTERS_IN_A_TOKEN = 4
 _REPLY_TOKENS = 250
 
@@ -40,30 +40,38 @@ class Prospect:
 
     @classmethod
     def of(cls, client: Client, settled: Settled, sampled: bool, prompt_length: float | None) -> Self:
+        """Read a task's prospect from its bank's questions, and from their typical scores if it has any."""
         bank, subset = settled.bank, set(settled.subset or ())
         listed = client.items(f"/v1/banks/{segment(bank['name'])}/questions", version=bank["version"])
         items = [item for item in listed if item["weight"] > 0 and (not subset or item["id"] in subset)]
         shares, (low, high) = shares_of(list(map(Question.from_dict, items)), settled.average), bank["scale"]
         informed, variances = bool(bank["models"] or bank["donor"]), defaultdict(list)
         for item in items:
-            known = informed and item.get("typical_score") is not None
+            known = informed and item["typical_score"] is not None
             chance = (item["typical_score"] - low) / (high - low) if known else 0.5
             variances[shares[item["id"]]].append(chance * (1 - chance))
-        strata = [_Stratum(share * len(own), len(own), fmean(own)) for share, own in variances.items()]
+        strata = [
+            _Stratum(share * len(alike), len(alike), fmean(alike)) for share, alike in variances.items()
+        ]
         length = prompt_length or fmean(len(item["text"] or "") for item in items)
         return cls(strata, high - low, informed, sampled, length)
 
     @property
     def questions(self) -> int:
+        """How many questions a full run asks."""
         return sum(stratum.size for stratum in self.strata)
 
 
-def _labels(parts: Sequence[tuple[float, Prospect]], error: float, at_worst: bool) -> float:
-    """For this standard error of the weighted tasks' mean, with the labels shared out as Neyman would."""
+def _scores_for(parts: Sequence[tuple[float, Prospect]], error: float, at_worst: bool) -> float:
+    """Return the scores needed for this standard error of the tasks' mean, under Neyman allocation."""
     strata = [
-        (weight * own.share * sqrt(_MOST_VARIANCE if at_worst else max(own.variance, 1e-4)), own.size, task)
+        (
+            weight * stratum.share * sqrt(_MOST_VARIANCE if at_worst else max(stratum.variance, 1e-4)),
+            stratum.size,
+            task,
+        )
         for weight, task in parts
-        for own in task.strata
+        for stratum in task.strata
     ]
     low, high = 1e-3, 1e15
     for _ in range(50):
@@ -74,7 +82,7 @@ def _labels(parts: Sequence[tuple[float, Prospect]], error: float, at_worst: boo
             for asked, (spread, size, task) in zip(sizes, strata, strict=True)
         )
         low, high = (rate, high) if variance > error**2 else (low, rate)
-    return max(sum(sizes), sum(min(_FEWEST_LABELS, task.questions) for _, task in parts))
+    return max(sum(sizes), sum(min(_FEWEST_SCORES, task.questions) for _, task in parts))
 
 
 def _needed(tasks: Mapping[str, Prospect], settings: Json, at_worst: bool) -> int:
@@ -84,36 +92,38 @@ def _needed(tasks: Mapping[str, Prospect], settings: Json, at_worst: bool) -> in
     if width := settings.get("width"):
         weights = [settings.get("tasks", {}).get(name, {}).get("weight", 1.0) for name in tasks]
         parts = [(weight / sum(weights), task) for weight, task in zip(weights, tasks.values(), strict=True)]
-        needs.append(_labels(parts, width / (max(spans) if len(spans) == 1 else 1) / reach, at_worst))
+        needs.append(_scores_for(parts, width / (max(spans) if len(spans) == 1 else 1) / reach, at_worst))
     if width := settings.get("task_width"):
-        needs.append(sum(_labels([(1, own)], width / own.span / reach, at_worst) for own in tasks.values()))
+        needs.append(
+            sum(_scores_for([(1, task)], width / task.span / reach, at_worst) for task in tasks.values())
+        )
     return min(ceil(min(needs) - 1e-6), settings.get("budget") or 10**12)
 
 
 def forecast(tasks: Mapping[str, Prospect], settings: Json, meters: Sequence[Meter]) -> list[str]:
-    """In words, for a session's or a suite's settings. `meters` are one task's."""
+    """Return lines that say what a session or a suite should cost. `meters` are those of one task."""
     whole = sum(task.questions for task in tasks.values())
 
-    def amount(labels: int) -> str:
-        return f"{labels:,} labels ({format_runs(labels / whole)})"
+    def amount(scores: int) -> str:
+        return f"{scores:,} scores ({format_runs(scores / whole)})"
 
     if not (settings.get("width") or settings.get("task_width")):
-        labels = settings.get("budget") or whole
-        labels = labels if any(task.sampled for task in tasks.values()) else min(labels, whole)
-        return [f"forecast: at most {amount(labels)}", *_money(labels, tasks, meters)]
-    labels, most = _needed(tasks, settings, False), _needed(tasks, settings, True)
+        scores = settings.get("budget") or whole
+        scores = scores if any(task.sampled for task in tasks.values()) else min(scores, whole)
+        return [f"forecast: at most {amount(scores)}", *_money(scores, tasks, meters)]
+    scores, most = _needed(tasks, settings, False), _needed(tasks, settings, True)
     if any(task.informed for task in tasks.values()):
-        bound = f", and up to about {amount(most)} if the history does not help" if most > labels else ""
-        words = f"about {amount(labels)}{bound}. This is a formula for the history's typical model"
+        bound = f", and up to about {amount(most)} if the history does not help" if most > scores else ""
+        words = f"about {amount(scores)}{bound}. This is a formula for the history's typical model"
     else:
         words = (
             f"up to about {amount(most)}, and fewer for a score near either end of the scale. "
             "With no history, this is the formula for a random sample"
         )
-    return [f"forecast: {words}, and no backtest", *_money(labels, tasks, meters)]
+    return [f"forecast: {words}, and no backtest", *_money(scores, tasks, meters)]
 
 
-def _money(labels: int, tasks: Mapping[str, Prospect], meters: Sequence[Meter]) -> list[str]:
+def _money(scores: int, tasks: Mapping[str, Prospect], meters: Sequence[Meter]) -> list[str]:
     prices = [meter.price for meter in meters if meter.price is not None and meter.counts_tokens]
     if not prices:
         return []
@@ -121,7 +131,7 @@ def _money(labels: int, tasks: Mapping[str, Prospect], meters: Sequence[Meter]) 
     length = sum(task.prompt_length * task.questions for task in tasks.values()) / whole
     usage = Usage(1, ceil(length / _CHARACTERS_IN_A_TOKEN), _REPLY_TOKENS)
     each = sum(map(usage.cost_at, prices))
-    ours, full = format_cost(labels * each), format_cost(whole * each)
+    ours, full = format_cost(scores * each), format_cost(whole * each)
     return [
         f"forecast: that costs about {ours}, and a full run {full}, if a prompt has {usage.input_tokens:,} "
         f"tokens, as its length suggests, and a reply {_REPLY_TOKENS}"

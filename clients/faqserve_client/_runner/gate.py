@@ -12,12 +12,11 @@ from faqserve_client._runner.same_model import Scorer
 from faqserve_client._views.messages import note, warn
 from faqserve_client.errors import InputError, NotFoundError
 from faqserve_client.formats.identity import (
-    AT_MOST_TAG,
     CONDITIONS,
-    LOWER_TAG,
     MOST_MISSING,
     differences,
     digests,
+    says_lower_is_better,
 )
 from faqserve_client.types import Json
 
@@ -33,22 +32,25 @@ _KEPT_BY_NAME = ("temperature", "reasoning_effort", "reasoning_tokens", "max_tok
 
 @dataclass(frozen=True)
 class Bar:
+    """The threshold that a score must reach to pass a gate or, with `at_most`, stay under."""
+
     threshold: float
     at_most: bool
     """Whether lower is better, so that scores under the bar pass."""
     error: float = 0.0
-    """Its standard error, where it comes from a reference that was sampled."""
+    """The threshold's standard error, where it comes from a reference that was sampled."""
 
 
 def bar_of(session: Json) -> Bar | None:
-    """The bar that a session has recorded, if any."""
-    is_lower_better = not {AT_MOST_TAG, LOWER_TAG}.isdisjoint(session["tags"])
+    """Return the bar that a session has recorded, if any."""
+    is_lower_better = says_lower_is_better(session["tags"])
     return None if session["threshold"] is None else Bar(session["threshold"], is_lower_better)
 
 
 def bar_for(
     client: Client, settled: Settled, benchmark: Benchmark, options: GateOptions, paired: bool, sampled: bool
 ) -> Bar | None:
+    """Return the bar that the options set for one task, or None. It fetches any reference's score."""
     reference = 0.0, 0.0
     if options.not_worse_than is not None:
         reference = reference_of(client, settled, benchmark, options.not_worse_than, sampled)
@@ -58,7 +60,13 @@ def bar_for(
 def bar_on(
     scale: Sequence[float], at_most: bool, options: GateOptions, paired: bool, reference: float, error: float
 ) -> Bar | None:
-    """`at_most` is whether lower is known to be better. A margin counts from `reference`."""
+    """Return the bar that the options set on this scale, or None if they set none.
+
+    Args:
+        at_most: Whether lower is known to be better.
+        reference: The score that a margin counts from.
+        error: That score's standard error.
+    """
     low, high = scale
     if paired:
         low, high = low - high, high - low
@@ -101,7 +109,7 @@ def _score_of(client: Client, settled: Settled, model: str) -> Json:
 
 
 def _can_share(row: Json, observed: int, questions: int) -> bool:
-    """The questions that a session chose are no fair part of the bank."""
+    """Whether the row is a nearly full run. The questions that a session chose are no fair sample."""
     was_full = row["origin"] == "file" or (row["low"] is not None and row["low"] == row["high"])
     return was_full and questions - observed <= MOST_MISSING * questions
 
@@ -112,7 +120,7 @@ def _ways_out(row: Json, observed: int, questions: int) -> str:
 
 
 def on_shared_questions(client: Client, settled: Settled, model: str) -> Settled:
-    """Without the questions that the row lacks."""
+    """Narrow the run to the questions that the row `model` has scores for, as `--shared` asks."""
     row, found = _row_of(client, settled.bank, model), _score_of(client, settled, model)
     if not (missing := set(found["missing"])):
         return settled
@@ -130,7 +138,10 @@ def on_shared_questions(client: Client, settled: Settled, model: str) -> Settled
 def check_top_up(
     client: Client, bank: Json, benchmark: Benchmark, model: str, used: str, scorer: Scorer
 ) -> None:
-    """One row must not hold the scores of two models, or of two ways of scoring."""
+    """Refuse to fill in the row `model` with scores of another model, or made with other settings.
+
+    `used` is the name of the model that this run calls.
+    """
     row = _row_of(client, bank, model)
     scorer.check_row(row)
     if used not in (model, row["info"].get("model")):
@@ -143,15 +154,15 @@ def check_top_up(
 def reference_of(
     client: Client, settled: Settled, benchmark: Benchmark, model: str, sampled: bool
 ) -> tuple[float, float]:
-    """The row's score and its standard error."""
+    """Return the score of the row `model` and its standard error. Raises if it is no fair reference."""
     bank, average, row = settled.bank, settled.average, _row_of(client, settled.bank, model)
     refusal = f"no verdict against {model!r} is possible"
     if "catalog" in row["info"]:
         raise InputError(f"{refusal}: it is public history, which only steers. Run it yourself first")
     if settled.subset is not None:
         row = _on_subset(client, settled, row, refusal)
-    noise = (row.get("noise") or {}).get(average)
-    if not row["exact"] and row.get("sampled") and row["estimate"] is not None and row.get("noise"):
+    noise = (row["noise"] or {}).get(average)
+    if not row["exact"] and row["sampled"] and row["estimate"] is not None and row["noise"]:
         if noise is None or row["info"].get("average", "weighted") != average:
             raise InputError(
                 f"{refusal}: its estimate is not of the {average} average. Choose with --average"
@@ -159,7 +170,7 @@ def reference_of(
         then = (
             client.bank(bank["name"], int(version)) if (version := row["info"].get("bank_version")) else bank
         )
-        if then.get("question_set") != bank.get("question_set"):
+        if then["question_set"] != bank["question_set"]:
             raise InputError(
                 f"{refusal}: its estimate is from before the bank's questions changed. Run it again"
             )
@@ -175,8 +186,8 @@ def reference_of(
         raise InputError("a macro average needs a group for every question of the bank")
     _check_alike(bank, row, benchmark.settings, refusal)
     # A row that does not say was most likely made as this run is.
-    noisy = sampled if row.get("sampled") is None else row["sampled"]
-    if noisy and row.get("sampled") is None and noise:
+    noisy = sampled if row["sampled"] is None else row["sampled"]
+    if noisy and row["sampled"] is None and noise:
         note(f"nothing records whether {model!r} was sampled, so it is taken to be one sampled run")
     return float(row["exact"][average]), float(noise or 0.0) if noisy else 0.0
 
@@ -210,14 +221,16 @@ def _check_alike(
     info = row["info"] if row["origin"] == "session" or row["info"].keys() & {"run", "session"} else {}
     changed = differences(bank["settings"], settings)
     compared = {
-        name: own == info[name] for name, own in digests(settings).items() if settings and name in info
+        name: hashed == info[name] for name, hashed in digests(settings).items() if settings and name in info
     }
     unlike = not all(compared.values()) if compared else bool(changed)
     if compared and CONDITIONS not in compared:
         # Release 0.1.0 kept these few of an Inspect log's, to tell runs apart by name.
-        own = settings.get(CONDITIONS, {})
-        older = [name for name in _KEPT_BY_NAME if name in info and not _same(info[name], own.get(name))]
-        changed += [f"{name} is {own.get(name)!r}, not {info[name]}" for name in older]
+        conditions = settings.get(CONDITIONS, {})
+        older = [
+            name for name in _KEPT_BY_NAME if name in info and not _same(info[name], conditions.get(name))
+        ]
+        changed += [f"{name} is {conditions.get(name)!r}, not {info[name]}" for name in older]
         unlike = unlike or bool(older)
     if unlike:
         used = ", ".join(f"{name} is {value!r}" for name, value in settings.get(CONDITIONS, {}).items())

@@ -17,14 +17,14 @@ class Harness(Protocol):
     """
 
     name: str
-    """The harness's own, as a bank's settings record it."""
+    """The harness's name, as a bank's settings record it."""
     task: str | None
-    """Names the bank, unless the user does."""
+    """The task's name, which also names the bank unless the user does."""
     models: Sequence[str]
     """The model's name, and then in a paired run the baseline's."""
 
     def bank_name(self, client: Client) -> str | None:
-        """The bank to use if the user names none."""
+        """Return the bank to use if the user names none."""
         return self.task and bank_name_for(self.task)
 
     def benchmark(self, recorded: Json, stored: Callable[[], list[Question]]) -> Benchmark:
@@ -48,7 +48,7 @@ class Harness(Protocol):
         """Load the models. Returns for each a function that gives a question's `Observation`, or raises."""
 
     def prompt_length(self) -> float | None:
-        """The characters that a question sends the model, on average. None if only its text is known."""
+        """Return the mean characters that a question sends the model, or None if only its text is known."""
         return None
 
     @classmethod

@@ -35,10 +35,13 @@ _MOST_NAMED = 5
 
 
 class History:
-    """What `--history` asks for, over all the tasks of one command. End with `conclude`."""
+    """Gets the history that `--history` asks for, for all the tasks of one command.
+
+    A bank that another borrows history from is its donor. Call `conclude` after the last task.
+    """
 
     def __init__(self, client: Client, options: RunOptions) -> None:
-        """Refuses a name that stands for nothing, and changes nothing on the server."""
+        """Raises `InputError` if `--history` names nothing that exists. Nothing changes on the server."""
         self._client, self._progress = client, options.progress
         # A run that goes on keeps its version of the bank.
         self._wanted = "none" if options.resumed else str(options.history or "none")
@@ -73,7 +76,7 @@ class History:
         return False
 
     def _donors(self, benchmark: Benchmark, bank: str) -> Iterator[str]:
-        """The banks to borrow from, the best first. One is fetched only if the one before it is refused."""
+        """Yield the banks to borrow from, the best first. One is fetched only if the last was refused."""
         if self._wanted == "none" or self._stopped:
             return
         if self._file is not None:
@@ -114,7 +117,7 @@ class History:
                     name,
                     f"public.{name}",
                     lambda share, step: line.update(f"{share:.0%} {step}"),
-                    # To lend, a bank need not be fitted.
+                    # A donor need not be fitted.
                     wait=False,
                 )["name"]
                 ending = f"pulled to the bank {bank!r}"
@@ -135,7 +138,7 @@ class History:
         return self._client.add_bank(name, donor=donor, **upload)  # type: ignore[arg-type]
 
     def _borrow(self, name: str, benchmark: Benchmark, now: str | None, **upload: object) -> Json | None:
-        """The bank's new version, unless it has nothing new to borrow from. `now` is its donor."""
+        """Have the bank borrow, and return its new version, or None if it cannot. `now` is its donor."""
         for donor in self._donors(benchmark, name):
             if donor in (name, now):
                 return None
@@ -151,31 +154,33 @@ class History:
         return None
 
     def make(self, name: str, benchmark: Benchmark, scale: tuple[float, float] | None) -> Json:
-        """A new bank of the task's questions, which borrows if it can."""
+        """Make a new bank of the task's questions, which borrows history if it can."""
         upload: Json = {"questions": questions_file(benchmark.questions), "settings": benchmark.settings}
-        bank, lender = None, benchmark.lender
+        bank, donor = None, benchmark.donor
         # The user's own bank goes before a public history that nobody named.
-        if lender is None or self._wanted != "auto":
+        if donor is None or self._wanted != "auto":
             bank = self._borrow(name, benchmark, None, scale=scale, **upload)
-        if bank is None and lender is not None:
+        if bank is None and donor is not None:
             try:
-                bank = self._add_borrower(name, lender.name, scale=scale, **upload)
+                bank = self._add_borrower(name, donor.name, scale=scale, **upload)
             except InvalidRequestError as error:
-                refusal = InputError(lender.refusal)
+                refusal = InputError(donor.refusal)
                 refusal.add_note(f"Nor can the task borrow its history: {error}")
                 raise refusal from None
         return bank or self._client.add_bank(name, scale=scale, **upload)
 
-    def lend(self, settled: Settled, benchmark: Benchmark) -> Settled:
-        """The same, on a fitted version of the bank that borrows if it is to. Says what it borrows."""
+    def borrow_for(self, settled: Settled, benchmark: Benchmark) -> Settled:
+        """Have the bank borrow history if it should, wait for its fit, and return `settled` with it."""
         bank = settled.bank
         left_alone = self._wanted == "none" or (self._wanted == "auto" and bank["donor"])
         if not (left_alone or settled.made or "catalog" in bank["settings"]):
             # An older bank lacks the keys by which questions are matched. Its own weights must stand.
             keys = {question.id: question.data for question in benchmark.questions}
             questions = [
-                replace(own, data={**own.data, **keys.get(settled.task_ids.get(own.id, own.id), {})})
-                for own in bank_questions(self._client, bank)
+                replace(
+                    stored, data={**stored.data, **keys.get(settled.task_ids.get(stored.id, stored.id), {})}
+                )
+                for stored in bank_questions(self._client, bank)
             ]
             upload = {"questions": questions_file(questions)} if keys else {}
             bank = self._borrow(bank["name"], benchmark, bank["donor"], **upload) or bank
@@ -187,11 +192,11 @@ class History:
         return settled._replace(bank=bank)
 
     def conclude(self) -> None:
-        """One warning, however many tasks go without."""
+        """Say once, for all tasks, which history could not be had."""
         if self._uncovered:
             note(f"no public history covers {_some(self._uncovered, ', ')}")
         if causes := [*filter(None, [self._stopped]), *self._refusals.values()]:
-            warn(f"going on without that history, which only costs labels: {_some(causes, '; ')}")
+            warn(f"going on without that history, which only costs calls: {_some(causes, '; ')}")
 
 
 def _some(names: Sequence[str], between: str) -> str:
@@ -200,18 +205,19 @@ def _some(names: Sequence[str], between: str) -> str:
 
 
 def _task_names(benchmark: Benchmark, bank: str) -> list[str]:
-    """A runner without tasks has only the bank's name, or the name of the file that it was made from."""
+    """Return the names to look up in the catalogue: the task's and its subtasks', or else the bank's."""
     subtasks = [question.id.rpartition("/")[0] for question in benchmark.questions]
     names = [*subtasks, *str(benchmark.settings.get("task") or "").split(",")]
     return list(dict.fromkeys(filter(None, names)))[:_MOST_TASK_NAMES] or [bank.partition(".")[0]]
 
 
 def borrowing_of(bank: Json) -> Json | None:
-    found: Json | None = (bank.get("summary") or {}).get("borrowing")
+    """Return the server's summary of what the bank borrows, or None if it borrows nothing."""
+    found: Json | None = (bank["summary"] or {}).get("borrowing")
     return found
 
 
 def credit_of(banks: Sequence[Json]) -> str | None:
-    """The public sources of these banks' borrowed history, each once."""
+    """Name the public sources of these banks' borrowed history, each once. None if there are none."""
     credits = ((borrowing_of(bank) or {}).get("credit") for bank in banks)
     return "; ".join(dict.fromkeys(filter(None, credits))) or None

@@ -23,26 +23,28 @@ _SUBSET_TAG = "subset:"
 
 
 def declared_metrics(benchmark: Benchmark, scale: Sequence[float], options: RunOptions, paired: bool) -> Json:
-    """The session's `metrics`. `scale` is the bank's."""
+    """Return the session's setting `metrics`, for the task's further metrics. `scale` is the bank's."""
     declared: Json = {}
     for name, metric in benchmark.further.items():
-        own = options.scales.get(name, (0.0, 1.0) if metric.unasked else None)
+        its_scale = options.scales.get(name, (0.0, 1.0) if metric.unasked else None)
         if metric.denominators is not None:
             if paired:
                 raise InputError(f"{name!r} is a ratio, which a paired run takes only as its first metric")
             declared[name] = {"most": max(metric.denominators.values())}
-        elif metric.example_score is not None and on_scale(metric.example_score, own or scale) is None:
+        elif metric.example_score is not None and on_scale(metric.example_score, its_scale or scale) is None:
             raise InputError(
-                f"{name!r} gives scores such as {metric.example_score:g}, outside {list(own or scale)}. "
-                f"Give its range with --scale-of {name}=LOW,HIGH"
+                f"{name!r} gives scores such as {metric.example_score:g}, "
+                f"outside {list(its_scale or scale)}. Give its range with --scale-of {name}=LOW,HIGH"
             )
         else:
-            declared[name] = {"scale": list(own)} if own else {}
+            declared[name] = {"scale": list(its_scale)} if its_scale else {}
     return declared
 
 
 @dataclass(frozen=True)
 class Measure:
+    """One task as it is to be measured: its benchmark, its checked bank and its further metrics."""
+
     benchmark: Benchmark
     settled: Settled
     metrics: Json
@@ -60,12 +62,14 @@ class Measure:
         began: Json | None,
         history: History,
     ) -> Self:
-        """Makes the bank if it is missing. `began` is a session that goes on."""
+        """Check the task against its bank, which is made if it is missing. `began` is a resumed session."""
         fixed = began["average"] if began else None
         if began is not None:
-            kept = began.get("metrics") or ()
+            kept = began["metrics"] or ()
             further = {
-                name: own for name, own in benchmark.further.items() if name in kept or not own.unasked
+                name: metric
+                for name, metric in benchmark.further.items()
+                if name in kept or not metric.unasked
             }
             benchmark = replace(benchmark, further=further)
         metrics = declared_metrics(benchmark, checked_scale(name, bank, benchmark, options), options, paired)
@@ -76,26 +80,31 @@ class Measure:
 
     @classmethod
     def of_a_new_bank(cls, name: str, benchmark: Benchmark, options: RunOptions, paired: bool) -> Self:
-        """Checks the task as `of` does, and makes nothing. Its bank has only a name and a scale."""
+        """Check the task as `of` does, but make nothing. The bank then has only a name and a scale."""
         scale = checked_scale(name, None, benchmark, options)
         settled = Settled({"name": name, "scale": scale}, usual_average(benchmark, options))
         return cls(benchmark, settled, declared_metrics(benchmark, scale, options, paired), options)
 
     def with_history(self, history: History) -> Self:
-        """Waits for the fit. Call it once nothing more can be refused, since it may change the bank."""
-        return replace(self, settled=history.lend(self.settled, self.benchmark))
+        """Return a copy whose bank has borrowed any history, and is fitted.
+
+        Call it once nothing more can be refused, since it may change the bank.
+        """
+        return replace(self, settled=history.borrow_for(self.settled, self.benchmark))
 
     @property
     def subset_tags(self) -> list[str]:
-        """A session's view has only the size of its subset, and subtasks are often of one size."""
+        """A tag with a digest of any subset, since the server shows only a subset's size."""
         return [f"{_SUBSET_TAG}{digest(sorted(self.settled.subset))}"] if self.settled.subset else []
 
     @property
     def tags(self) -> list[str]:
+        """The tags by which the session records how its scores are made, and on which questions."""
         return [*tags_of(self.benchmark.settings), *self.subset_tags]
 
     @property
     def settings(self) -> Json:
+        """The session's settings that follow from the task and its bank."""
         return {
             "bank_version": self.settled.bank.get("version"),
             "average": self.settled.average,
@@ -104,17 +113,20 @@ class Measure:
         }
 
     def check_same(self, what: str, session: Json, tags: Sequence[str] | None = None) -> None:
-        """Old and new scores must be of one kind. `tags` are the run's, if not its benchmark's."""
+        """Refuse to resume a session that began with other settings, questions or metrics.
+
+        `what` names the run in the error. `tags` are the run's, if they are not its benchmark's.
+        """
         began, now = facts_in(session["tags"]), facts_in(self.tags if tags is None else tags)
         subset = [tag for tag in session["tags"] if tag.startswith(_SUBSET_TAG)]
         if "settings" in began and (began.items() - now.items() or subset != self.subset_tags):
             raise InputError(f"{what} began with other settings: resume it with the same command")
-        if (own := sorted(session.get("metrics") or ())) != sorted(self.metrics):
-            raise InputError(f"{what} has the further metrics {own}, not {sorted(self.metrics)}")
+        if (recorded := sorted(session["metrics"] or ())) != sorted(self.metrics):
+            raise InputError(f"{what} has the further metrics {recorded}, not {sorted(self.metrics)}")
 
     def adapted(self, scoring: Scoring) -> Scoring:
-        """A harness knows the task's ids, and the session the bank's."""
-        bank_ids = {own: stored for stored, own in self.settled.task_ids.items()}
+        """Fit a harness's scoring to the session, and translate the bank's question ids to the task's."""
+        bank_ids = {task_id: stored for stored, task_id in self.settled.task_ids.items()}
         denominators = {
             name: {bank_ids.get(id, id): count for id, count in metric.denominators.items()}
             for name, metric in self.benchmark.further.items()
@@ -134,6 +146,7 @@ class Measure:
 
 
 def check_caps(settings: Mapping[str, Any], meters: Sequence[Meter]) -> None:
+    """Refuse a cap that cannot be kept, because a model reports no tokens or has no price."""
     for cap in (cap for cap in CAPS.values() if settings.get(cap) is not None):
         flag = f"--{cap.replace('_', '-')}"
         for meter, price in zip(meters, PRICE_FLAGS, strict=False):
@@ -144,14 +157,14 @@ def check_caps(settings: Mapping[str, Any], meters: Sequence[Meter]) -> None:
 
 
 def check_all_priced(meters: Mapping[str, Meter], so_far: Iterable[Json]) -> None:
-    """A cost that is stated covers all of a run's calls, or it would pass for their whole.
+    """Refuse a run in which only some calls have a price, since its cost would pass for the whole.
 
     Args:
         meters: By the setting that gives each one's price.
         so_far: The results of the sessions that go on.
     """
     billed = {setting: meter.priced for setting, meter in meters.items() if meter.counts_tokens}
-    earlier = {result.get("cost") is not None for result in so_far if result.get("tokens")}
+    earlier = {result["cost"] is not None for result in so_far if result["tokens"]}
     lacking = [setting for setting, is_priced in billed.items() if not is_priced]
     if lacking and (any(billed.values()) or True in earlier):
         others = "the run's other calls" if any(billed.values()) else "the run's earlier calls"
@@ -166,7 +179,7 @@ def check_all_priced(meters: Mapping[str, Meter], so_far: Iterable[Json]) -> Non
 
 
 def call_bounds(settings: Mapping[str, Any], meters: Sequence[Meter]) -> Json:
-    """The settings that tell a capped session the most that one call can take, where that is known."""
+    """Return the settings that tell a capped session the most that one call can take, if that is known."""
     known = [(meter.most, meter.price) for meter in meters if meter.most is not None]
     if not known or len(known) < len(meters):
         return {}

@@ -6,7 +6,7 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from faqserve_client._clients.blocking import Client
-from faqserve_client._runner.banks import Benchmark, bank_questions, find_bank, lender_for, sibling_name
+from faqserve_client._runner.banks import Benchmark, bank_questions, donor_for, find_bank, sibling_name
 from faqserve_client._runner.harness import Harness
 from faqserve_client._runner.measuring import Measure
 from faqserve_client._views.messages import note
@@ -18,7 +18,7 @@ class Located(NamedTuple):
 
     bank_name: str
     bank: Json | None
-    """None if it is yet to be made."""
+    """The bank's description, or None if it is yet to be made."""
     benchmark: Benchmark
 
 
@@ -47,11 +47,11 @@ def locate(client: Client, harness: Harness, name: str, version: int | None) -> 
     benchmark = benchmark_of(harness, bank, stored)
     if bank is None or version is not None or harness.task is None:
         return Located(name, bank, benchmark)
-    if (lender := lender_for(bank, stored(), benchmark)) is None:
+    if (donor := donor_for(bank, stored(), benchmark)) is None:
         return Located(name, bank, benchmark)
     other_name = sibling_name(name, harness.task)
     if (sibling := find_bank(client, other_name)) is None:
-        return Located(other_name, None, replace(benchmark, lender=lender))
+        return Located(other_name, None, replace(benchmark, donor=donor))
     note(f"bank {name!r} has other ids than the task, so this runs on {other_name!r}")
     return Located(
         other_name, sibling, benchmark_of(harness, sibling, partial(bank_questions, client, sibling))

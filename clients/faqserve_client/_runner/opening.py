@@ -30,7 +30,10 @@ def may_open(options: RunOptions, sampled: bool) -> bool:
 
 
 def opening_size(options: RunOptions, span: float, has_a_bar: bool) -> int:
-    """The most questions to begin with. A random sample is less precise, and could be more than is needed."""
+    """Return the most questions to ask before the bank is ready.
+
+    It is kept low, since a random sample is less precise, and could be more than the run needs.
+    """
     sizes = [MAX_BATCH]
     if options.width is not None:
         sizes.append(max(_USUAL_SIZE, math.floor(_SIZE_TIMES_WIDTH * span / options.width)))
@@ -63,18 +66,20 @@ class Opening:
         self._waiting = deque(Question(id, draw=place) for place, id in enumerate(order))
         self.workers = Workers(scoring)
         self.batches: list[Batch] = []
-        """Those that were started. `workers` gives each one back when it is done."""
+        """The batches that were started. `workers` gives each one back when it is done."""
 
     @property
     def questions(self) -> list[Question]:
+        """The questions that have been asked so far, in order."""
         return [question for batch in self.batches for question in batch.questions]
 
     @property
     def setting(self) -> Json | None:
-        """The session's `opening`."""
+        """The session's setting `opening`, which makes it draw these questions first."""
         return {"key": self._key, "count": len(self.questions)} if self.batches else None
 
     def score_until(self, ready: Callable[[], bool]) -> None:
+        """Score questions until `ready` returns True. No more are started after a failure."""
         done: list[Batch] = []
         while not ready():
             # What a failure means is for the run's loop to find out.
@@ -94,6 +99,7 @@ class Opening:
         return starting
 
     def abandon(self) -> None:
+        """Cancel the calls, and end the workers."""
         for batch in self.batches:
             batch.control.cancel()
         self.workers.close()

@@ -63,6 +63,7 @@ class GateOptions:
 
     @property
     def is_gated(self) -> bool:
+        """Whether any option sets a bar."""
         return self.is_relative or self.threshold is not None or self.at_most is not None
 
     def _check_gate(self, paired: bool) -> None:
@@ -102,6 +103,7 @@ class ModelOptions:
 
     @property
     def prices(self) -> tuple[Price | None, Price | None]:
+        """The model's price and the baseline's."""
         return self.price, self.baseline_price
 
 
@@ -168,12 +170,12 @@ class BankOptions:
 
     @property
     def resumed(self) -> str | None:
-        """The session or the study that the run goes on with."""
+        """The id of the session or the study that the run resumes or extends, if any."""
         return self.session or self.study or self.extend
 
     @property
     def scales(self) -> dict[str, tuple[float, float]]:
-        """`scale_of`, by name."""
+        """The scales that `scale_of` gives, by the name of the metric or the task."""
         found = {}
         for text in [self.scale_of] if isinstance(self.scale_of, str) else self.scale_of or ():
             name, _, ends = text.rpartition("=")
@@ -209,25 +211,34 @@ class OutputOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class RunOptions(OutputOptions, BankOptions, ModelOptions, GateOptions, StopOptions):
-    """All of a run's options. With no width, budget, cap or gate, it asks every question once.
+    """All the options of a run, which the harnesses' `evaluate` functions also take as keywords.
 
-    A field with the name of one of the `SessionSettings` goes to the session.
+    Each field is a flag of the commands, with `_` for `-`, and `--help` describes it. With no width, budget,
+    cap or gate, a run asks every question once.
     """
 
     @property
     def asks_for_a_suite(self) -> bool:
+        """Whether an option is given that only a suite takes."""
         named = any(getattr(self, name) is not None for name in FOR_SUITES)
         return named or self.study is not None or "=" in (self.bank or "")
 
     @property
     def session_settings(self) -> Json:
-        own = {name: value for name, value in vars(self).items() if name in SessionSettings.__annotations__}
+        """The options that go to the session: those with the name of one of the `SessionSettings`."""
+        settings = {
+            name: value for name, value in vars(self).items() if name in SessionSettings.__annotations__
+        }
         # A switch that is off is not sent, so that it need not be repeated to resume a session.
         switches = {field.name for field in fields(self) if field.default is False}
-        return own | {name: own[name] or None for name in switches & own.keys()} | {"seed": self.draw_seed}
+        return (
+            settings
+            | {name: settings[name] or None for name in switches & settings.keys()}
+            | {"seed": self.draw_seed}
+        )
 
     def refuse(self, names: Iterable[str], what: str) -> None:
-        """For options that would otherwise be dropped in silence."""
+        """Raise `InputError` if any of these options is given, saying that `what` does not take it."""
         named = (
             name for name in names if getattr(self, name) is not None and getattr(self, name) is not False
         )
@@ -262,7 +273,7 @@ class RunOptions(OutputOptions, BankOptions, ModelOptions, GateOptions, StopOpti
 
 
 def format_of(path: Path) -> flips.Format:
-    """Refuses a file that cannot be written, so call it before anything is spent."""
+    """Return a report's format from its file's ending. Raises `InputError` if it cannot be written."""
     if (format := _FORMATS.get(Path(path).suffix.lower())) is None:
         raise InputError(f"{path}: a report's name must end in .md, .html or .txt")
     check_writable(path)
@@ -270,11 +281,13 @@ def format_of(path: Path) -> flips.Format:
 
 
 def check_prices(prices: Iterable[Price | None]) -> None:
+    """Raise `InputError` if a price is negative or not finite."""
     if any(not 0 <= part < float("inf") for price in prices for part in price or ()):
         raise InputError("a price must be 0 or more")
 
 
 def run_options(options: RunOptions | None, given: Mapping[str, Any]) -> RunOptions:
+    """Return `options`, or the defaults, with the `given` fields replaced."""
     try:
         return replace(options or RunOptions(), **given)
     except TypeError as error:

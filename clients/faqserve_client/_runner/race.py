@@ -37,8 +37,8 @@ def run_race(
 
     Args:
         entrants: Each one's harness, by its name.
-        faults: Those that the caller has found, to be refused together with any others.
-        broken: For how many entrants it could make no harness.
+        faults: Faults in the input that the caller has found, to be reported together with any others.
+        broken: How many more entrants there are, for which the caller could make no harness.
     """
     faults, count = Faults() if faults is None else faults, len(entrants) + broken
     with faults.at():
@@ -54,10 +54,13 @@ def run_race(
 
 
 class RaceRun(Run):
+    """A run of several models or prompts on one bank, to find the best."""
+
     kind = "race"
     lower_is_better = False
 
     def check(self) -> None:
+        """Check that all entrants measure the same thing on one bank, and work out the race's settings."""
         options, faults = self.options, self.faults
         if not self.harnesses:
             faults.refuse()
@@ -87,12 +90,16 @@ class RaceRun(Run):
             measure.check_same(self.handle.title, self.sessions[first].info, tags)
 
     def forecast(self, settings: Json, scorings: Mapping[str, Scoring]) -> list[str]:
+        """Say how many calls the race can take at most."""
         full_runs = sum(session.result.questions or 0 for session in self.sessions.values())
         calls = self.options.budget or full_runs
         return [f"forecast: at most {calls:,} calls, and the fewer the further the entrants are apart"]
 
     def _benchmarks(self, first: str, located: Located) -> dict[str, Benchmark]:
-        """Entrants may differ in how they are asked, but not in what is asked or how it is marked."""
+        """Return each entrant's benchmark.
+
+        They may differ in their prompts, but not in questions or metric.
+        """
         stored = cache(lambda: bank_questions(self.client, located.bank) if located.bank else [])
         found, has_its_names = {}, self._has_its_names()
         for name, harness in self.harnesses.items():
@@ -109,7 +116,7 @@ class RaceRun(Run):
         return found
 
     def _has_its_names(self) -> bool:
-        """A race that release 0.2.0 stored has no scorers, and only a tag for its models' names."""
+        """Whether the models' names are the race's. One that release 0.2.0 stored records only those."""
         stored = self.handle.settings["tags"] if self.handle else ()
         models = {name: list(harness.models) for name, harness in self.harnesses.items()}
         return all(tag == f"models:{digest(models)}" for tag in stored if tag.startswith("models:"))
@@ -121,9 +128,9 @@ def _what_is_measured(benchmark: Benchmark) -> object:
 
 
 def _tags(benchmarks: Mapping[str, Benchmark]) -> list[str]:
-    """Where the entrants' settings differ, no row of theirs may pass for one with the bank's settings."""
-    own = {name: tags_of(benchmark.settings) for name, benchmark in benchmarks.items()}
+    """Return the race's tags. If the entrants' settings differ, the tags match no bank's settings."""
+    by_entrant = {name: tags_of(benchmark.settings) for name, benchmark in benchmarks.items()}
     settings = next(iter(benchmarks.values())).settings
-    if len(set(map(tuple, own.values()))) > 1:
-        settings = settings | {"entrants": digest(own), CONDITIONS: {"entrants": digest(own)}}
+    if len(set(map(tuple, by_entrant.values()))) > 1:
+        settings = settings | {"entrants": digest(by_entrant), CONDITIONS: {"entrants": digest(by_entrant)}}
     return tags_of(settings)

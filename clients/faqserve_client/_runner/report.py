@@ -22,18 +22,25 @@ EXIT_CODES = {None: 0, "pass": 0, "decided": 0, "fail": 1, "undecided": 3, "inco
 
 @dataclass(frozen=True)
 class Report(Generic[R]):
-    """What a run of one task, a suite or a race found."""
+    """What a harness's run of one task, a suite or a race found.
+
+    `result` has the figures, and `gate` any verdict. `to_text` and `to_markdown` put them into words.
+
+    Attributes:
+        info: The session or the study as the server describes it, with its settings.
+        result: A `Result`, a `SuiteResult` or a `RaceResult`.
+        details: What only this process knows: the `metric`; for a gate `passes`, `reference` and `margin`;
+            under a failure rule `failed` and `failed_as`; the `credit` for public history; a harness's
+            `logs`; and the `usage`.
+    """
 
     info: Json = field(repr=False)
-    """The session or the study as the server describes it, with its settings."""
     result: R
     details: Mapping[str, Any] = field(default_factory=dict)
-    """What this process knows beside: the `metric`; for a gate `passes`, `reference` and `margin`; under a
-    failure rule `failed` and `failed_as`; the `credit` for public history; a harness's `logs`; `usage`."""
 
     @staticmethod
     def of(run: Session | Study, details: Mapping[str, Any]) -> "Report[Any]":
-        """Read the run afresh, and report how it stands."""
+        """Fetch the run's current state, and return its report."""
         run.refresh()
         known: Json = {}
         if isinstance(run, Session):
@@ -45,12 +52,12 @@ class Report(Generic[R]):
 
     @property
     def session(self) -> Json:
-        """`info`, for a run of one task."""
+        """The server's description of the session, for a run of one task. The same as `info`."""
         return self.info
 
     @property
     def study(self) -> Json:
-        """`info`, for a suite or a race."""
+        """The server's description of the suite or the race. The same as `info`."""
         return self.info
 
     @property
@@ -65,7 +72,7 @@ class Report(Generic[R]):
 
     @property
     def gate(self) -> Gate | None:
-        """None for a race, and for a run without a bar."""
+        """The verdict: `pass`, `fail` or `undecided`. None for a race, and for a run without a bar."""
         if isinstance(self.result, SuiteResult):
             return self.result.gate
         gate: Gate | None = self.info["view"]["outcome"] if isinstance(self.result, Result) else None
@@ -73,7 +80,7 @@ class Report(Generic[R]):
 
     @property
     def exit_code(self) -> int:
-        """The command's: 0, or 1 for a failed gate, 3 if undecided, and 4 if a task could not be run."""
+        """The command's exit code: 0, or 1 for a failed gate, 3 if undecided, 4 if a task could not run."""
         return EXIT_CODES[self.info["view"]["outcome"]]
 
     @property
@@ -82,18 +89,18 @@ class Report(Generic[R]):
         return ResultView.from_dict(self.info["view"]).with_facts(list(self._facts()))
 
     def to_dict(self) -> Json:
-        """All of it, as `--json` prints it."""
+        """Return the whole report as `--json` prints it."""
         return {**self.info, "gate": self.gate, **self.details}
 
     def to_text(self) -> str:
-        """The result for a terminal, with where the harness left its logs."""
+        """Return the result as text for a terminal, with where the harness left its logs."""
         logs = self.details.get("logs", ())
         # Each turn of a race has a log.
         places = {Path(log).parent for log in logs} if isinstance(self.result, RaceResult) else logs
         return as_text(self.view.with_facts([Fact("Log", code_span(place)) for place in places]))
 
     def to_markdown(self) -> str:
-        """The result for a pull request."""
+        """Return the result as Markdown for a pull request."""
         return as_markdown(self.view)
 
     def write_summary(self, path: Path | None) -> None:

@@ -52,7 +52,7 @@ class Run:
         faults: Faults,
         limits: Json,
     ) -> None:
-        """Finds the session or the study that the options go on with, if any.
+        """Fetch the session or the study that the options resume or extend, if any.
 
         Args:
             harnesses: By the name of the task or the entrant. That of a run on one task is empty.
@@ -64,9 +64,9 @@ class Run:
         self.members: dict[str, Member] = {}
         self.settings: Json = {}
         self.details: Json = {}
-        """For the report."""
+        """The report's `details`, gathered as the run goes."""
         self.sessions: dict[str, Session] = {}
-        """By member, once the server has them."""
+        """Each member's session by the member's name, once the server has them."""
         self.handle: Session | Study | None = None
         self.is_resumed = options.resumed is not None
         self._scorers: dict[str, Scorer] = {}
@@ -82,7 +82,7 @@ class Run:
             self.history = History(client, options)
 
     def find(self, id: str) -> Session | Study:
-        """Fetch what the run goes on with, and refuse one of another kind."""
+        """Fetch the session or the study to resume, and refuse one of another kind."""
         study = self.client.study(id)
         study._check_same(self.kind, None, {})
         return study
@@ -111,6 +111,7 @@ class Run:
 
     @property
     def is_paired(self) -> bool:
+        """Whether the run compares a model with a baseline."""
         return len(self.models) > 1
 
     @property
@@ -166,14 +167,17 @@ class Run:
         return Measure.of(self.client, *located, options, self.is_paired, began, self.history)
 
     def admit(self, name: str, measure: Measure) -> Member:
-        """Make a member of a task. One that goes on stays sampled, or not, as it began."""
+        """Add a checked task to `members`. A resumed one stays sampled, or not, as it began."""
         session = self.sessions.get(name)
         sampled = session.info["sampled"] if session else is_sampled(self.options, measure.benchmark.sampling)
         self.members[name] = Member(measure, sampled)
         return self.members[name]
 
     def one_run_budget(self, questions: Callable[[], int]) -> Json:
-        """The budget that keeps a new run from paying for repeats that nobody asked for, if it needs one."""
+        """Return a budget of one full run if a sampled run to a width needs it, and else no setting.
+
+        It keeps a new run from paying for repeats that nobody asked for. `questions` counts a full run's.
+        """
         options, samples = self.options, any(member.sampled for member in self.members.values())
         if any(getattr(options, name) is not None for name in ("budget", "top_up", *CAPS.values())):
             return {}
@@ -285,6 +289,7 @@ class Run:
         return type(members[0][0]).supervise(members, score)
 
     def attend(self, name: str) -> None:
+        """Have a member's harness get ready for a round of its questions."""
         with about(name) if name else nullcontext():
             self.harnesses[name].attend(self.sessions[name])
 
@@ -325,7 +330,7 @@ class Run:
         return report
 
     def _wait_for_history(self) -> None:
-        """The next command may need this run's rows."""
+        """Wait a while for the scores to join the history, since the next command may need those rows."""
         deadline = time.monotonic() + _HISTORY_WAIT_SECONDS
         for session in self.sessions.values():
             session.refresh()

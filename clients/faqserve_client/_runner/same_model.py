@@ -13,11 +13,10 @@ from urllib.parse import parse_qsl, urlsplit
 from faqserve_client._clients.blocking import Session
 from faqserve_client.errors import ConflictError, InputError
 from faqserve_client.formats.identity import (
-    AT_MOST_TAG,
-    LOWER_TAG,
     digest,
     digests,
     facts_in,
+    says_lower_is_better,
     without_addresses,
 )
 from faqserve_client.types import Json
@@ -37,15 +36,18 @@ _MOVED = "If it is the same model and has only moved, add --same-model"
 
 
 class Fingerprint(NamedTuple):
-    """Digests of one model. They hold no key."""
+    """Digests that identify one model and its address. They hold no API key."""
 
     model: str
     address: str
 
     @classmethod
     def of(cls, kind: str, arguments: Mapping[str, Any], base_url: str | None = None) -> "Fingerprint":
-        """`kind` is the harness's name for the backend. `arguments` load the model, or go with each call."""
-        kept = {name: own for name, own in _what_counts(arguments).items() if name != "base_url"}
+        """Make the fingerprint of a model from the arguments that can change its answers.
+
+        `kind` is the harness's name for the backend. `arguments` load the model, or go with each call.
+        """
+        kept = {name: value for name, value in _what_counts(arguments).items() if name != "base_url"}
         # A gateway may choose the model by a header or by the query, so those are a part of the address.
         headers = [kept.pop(name) for name in sorted(kept) if name.endswith(("header", "headers"))]
         # A training job may write each checkpoint over the last, so a folder's name does not identify it.
@@ -58,7 +60,7 @@ class Fingerprint(NamedTuple):
 
 
 def _what_counts(arguments: Mapping[str, Any]) -> Json:
-    """At any depth, without what is unset or changes no answer."""
+    """Return the arguments, at any depth, without those that are unset or change no answer."""
     kept = {
         name: _what_counts(value) if isinstance(value, Mapping) else value
         for name, value in arguments.items()
@@ -81,38 +83,38 @@ def _weight_files(given: object, subfolder: str) -> list[tuple[str, int, int]]:
     return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
 
 
-def _began_with_a_runner(session: Json) -> bool:
-    """Such a session has its settings among its tags."""
+def began_with_a_runner(session: Json) -> bool:
+    """Whether a runner created the session, which then has its settings among its tags."""
     return "settings" in facts_in(session["tags"])
 
 
 class Scorer(NamedTuple):
-    """What is about to score a session."""
+    """The models and the settings that are about to score a session."""
 
     fingerprints: Sequence[Fingerprint]
-    """The model's, and then in a paired run the baseline's."""
+    """The model's fingerprint, and then in a paired run the baseline's."""
     settings: Json
-    """The benchmark's."""
+    """The benchmark's settings."""
     same_model: bool
     """Whether the user says that the model is the session's, whatever its fingerprint."""
 
     def check(self, what: str, session: Json, has_its_name: bool) -> None:
-        """Refuses a session that another model has scored, or this one under other settings.
+        """Refuse a session that another model has scored, or this one under other settings.
 
         `has_its_name` says whether the model is named as the session's is. That is all there is to go by
         where no scorer is recorded.
         """
         # A first try that got no score, as at a mistyped address, binds nobody.
         scored = session["result"]["scored"] > 0
-        recorded, own = (scored and session.get("scorer")) or {}, self._digests(session)
-        differs = {name for name in recorded.keys() & own.keys() if recorded[name] != own[name]}
+        recorded, current = (scored and session["scorer"]) or {}, self._digests(session)
+        differs = {name for name in recorded.keys() & current.keys() if recorded[name] != current[name]}
         if differs & {"settings", "conditions"}:
             raise InputError(f"{what} began with other settings: resume it with the same command")
         if self.same_model:
             return
         side = "baseline" if differs and not differs & {"model", "model_address"} else "model"
         # A session from the dashboard has a name that the user chose for whichever model runs it first.
-        misnamed = not (recorded or has_its_name) and (scored or _began_with_a_runner(session))
+        misnamed = not (recorded or has_its_name) and (scored or began_with_a_runner(session))
         if side in differs or misnamed:
             raise InputError(
                 f"{what} is about another {side}, {session[side]!r}, or one with other arguments or "
@@ -122,29 +124,29 @@ class Scorer(NamedTuple):
             raise InputError(f"{what} has scores of a {side} at another address. {_MOVED}")
 
     def check_row(self, row: Json) -> None:
-        """Refuses to add scores to a row of the history that a run of another model gave."""
+        """Refuse to add scores to a row of the history that a run of another model gave."""
         if row["info"].get("fingerprint") not in (None, self.fingerprints[0].model) and not self.same_model:
             raise InputError(
                 f"the row {row['name']!r} is of a model with other arguments or weights. {_MOVED}"
             )
 
     def record(self, session: Session) -> None:
-        """Call it before the first score is told."""
-        own = self._digests(session.info)
-        if not session.finished and own != session.info.get("scorer"):
+        """Record these models as the session's scorer. Call it before the first score is told."""
+        current = self._digests(session.info)
+        if not session.finished and current != session.info["scorer"]:
             try:
-                session.set_scorer(own, replace=self.same_model)
+                session.set_scorer(current, replace=self.same_model)
             except ConflictError as error:
                 raise InputError(f"{error}. {_MOVED}") from None
 
     def note_direction(self, session: Session, lower_is_better: bool) -> None:
         """Tell a session that lower scores are better, if it does not know. Its gate depends on that."""
-        if lower_is_better and {AT_MOST_TAG, LOWER_TAG}.isdisjoint(session.info["tags"]):
+        if lower_is_better and not says_lower_is_better(session.info["tags"]):
             scorer = session.info["scorer"] or self._digests(session.info)
             session.set_scorer(scorer, lower_is_better=True)
 
     def _digests(self, session: Json) -> dict[str, str]:
-        found = {} if _began_with_a_runner(session) else digests(self.settings)
+        found = {} if began_with_a_runner(session) else digests(self.settings)
         for side, fingerprint in zip(("model", "baseline"), self.fingerprints, strict=False):
             found |= {side: fingerprint.model, f"{side}_address": fingerprint.address}
         return found

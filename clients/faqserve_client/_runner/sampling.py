@@ -12,29 +12,34 @@ ONE_RUN_ONLY = "so the interval is about this one run, and leaves out how much a
 
 
 class Sampling(NamedTuple):
-    """What a runner reads from the generation settings."""
+    """Whether a model answers at random, going by its generation settings, and the reason in words."""
 
     sampled: bool
     cause: str
 
 
 def by_temperature(temperature: object) -> Sampling:
+    """Judge from a temperature, or from the lack of one, whether a model answers at random."""
     if temperature is None:
         return Sampling(True, "no temperature is set, and most models then sample")
     return Sampling(temperature not in (0, "0"), f"the temperature is {temperature}")
 
 
 def fresh_seed() -> int:
-    """From the system, since a harness seeds Python's generator. Every provider takes 31 bits."""
+    """Return a random seed of 31 bits, which every provider takes.
+
+    It comes from the system, since a harness seeds Python's generator.
+    """
     return secrets.randbits(31)
 
 
 def reseeded(parameters: Mapping[str, Any]) -> Json:
-    """With a fixed seed, a repeat would be a copy of the first sample."""
+    """Return the parameters with a new seed in place of any fixed one, which would repeat a sample."""
     return {**parameters, "seed": fresh_seed()} if parameters.get("seed") is not None else dict(parameters)
 
 
 def one_run_note(calls: int) -> str:
+    """Return the note that a sampled run stops at one full run's calls."""
     return (
         f"the run stops at one full run's {calls:,} calls, even short of the width. "
         "Allow more with --budget or --max-cost, or as many as it takes with --sampled"
@@ -42,7 +47,7 @@ def one_run_note(calls: int) -> str:
 
 
 def is_sampled(options: RunOptions, found: Sampling | None) -> bool:
-    """For a new session. Says so where the user did not choose."""
+    """Decide whether a new session is sampled, and say why if the user did not choose."""
     if options.sampled is not None or found is None:
         return bool(options.sampled)
     if not found.sampled:

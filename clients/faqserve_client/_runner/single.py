@@ -15,6 +15,7 @@ from faqserve_client._runner.opening import Opening, may_open, opening_size, wou
 from faqserve_client._runner.options import FOR_SUITES, RunOptions
 from faqserve_client._runner.report import Report
 from faqserve_client._runner.run import Run
+from faqserve_client._runner.same_model import began_with_a_runner
 from faqserve_client._runner.sampling import ONE_RUN_ONLY
 from faqserve_client._scoring.batches import Scoring
 from faqserve_client._scoring.calls import DeferredCall
@@ -22,7 +23,7 @@ from faqserve_client._scoring.session_loop import SessionLoop
 from faqserve_client._views.formatting import counted
 from faqserve_client._views.messages import note
 from faqserve_client.errors import ClientError, InputError
-from faqserve_client.formats.identity import AT_MOST_TAG, LOWER_TAG, differences, facts_in, metric_name
+from faqserve_client.formats.identity import AT_MOST_TAG, LOWER_TAG, differences, metric_name
 from faqserve_client.types import Json, Result
 
 _ONLY = ""
@@ -38,6 +39,8 @@ def run_harness(harness: Harness, options: RunOptions) -> Report[Result]:
 
 
 class SingleRun(Run):
+    """A run of one model, or of a model and its baseline, on one task. It has one session."""
+
     kind = "session"
 
     def __init__(self, client: Client, harness: Harness, options: RunOptions) -> None:
@@ -47,13 +50,14 @@ class SingleRun(Run):
         self._prepared: Future[None] = Future()
 
     def find(self, id: str) -> Session:
+        """Fetch the session to resume, and refuse one that belongs to a study."""
         session = self.client.session(id)
         if study := session.info["study"]:
             raise InputError(f"{session.title} is part of a study: give the study's id, {study}")
         return session
 
     def check(self) -> None:
-        """Also begins to prepare the bank, on a thread, so that the model can load meanwhile."""
+        """Check the task, its bank and its bar, and begin to prepare the bank on another thread."""
         options = self.options
         self.check_same_models()
         self._located = bank_name, _, benchmark = self.locate(_ONLY, options.bank)
@@ -87,6 +91,7 @@ class SingleRun(Run):
         threading.Thread(target=deferred.run, name="faqserve-bank", daemon=True).start()
 
     def create(self, settings: Json) -> Session:
+        """Start the session on the server."""
         bank_name = self._located.bank_name
         return self.client.create_session(bank_name, **settings | self.members[_ONLY].measure.settings)
 
@@ -97,6 +102,7 @@ class SingleRun(Run):
         return self.create(self.settings | {"lease_seconds": lease_seconds})
 
     def score(self, scorings: Mapping[str, Scoring], bounds: Json) -> Json:
+        """Score the session to its end, beginning before the bank is ready where that is allowed."""
         if (stand_in := self._stand_in()) is None:
             self._prepared.result()
             self.start(scorings, bounds)
@@ -108,14 +114,14 @@ class SingleRun(Run):
     def _can_be_made_later(self) -> bool:
         """Whether the bank is missing, no check needs it, and the server has no cause to refuse it."""
         (name, bank, benchmark), options = self._located, self.options
-        if bank is not None or not benchmark.questions or benchmark.lender is not None:
+        if bank is not None or not benchmark.questions or benchmark.donor is not None:
             return False
         if options.not_worse_than or options.top_up or name != bank_name_for(name):
             return False
         return bool(self.client.request("GET", "/v1/access")["role"] == "admin")
 
     def _prepare(self) -> None:
-        """Makes the bank if it is still missing, borrows its history, and waits for the fit."""
+        """Make the bank if it is still missing, borrow its history, and wait for the fit."""
         measure = self._checked
         if self._is_unmade:
             measure = Measure.of(
@@ -134,8 +140,8 @@ class SingleRun(Run):
     def _check_resumed(self, session: Session, benchmark: Benchmark, bar: Bar | None) -> None:
         session._check_same(self.settings | dict.fromkeys(self.limits if self.options.extend else ()))
         self._checked.check_same(session.title, session.info)
-        began_with_a_runner = "settings" in facts_in(session.info["tags"])
-        if not began_with_a_runner:
+        is_a_runners = began_with_a_runner(session.info)
+        if not is_a_runners:
             _check_stands_for_the_bank(session, self._checked.settled.bank["settings"], benchmark)
         samples = benchmark.sampling is not None and benchmark.sampling.sampled
         if samples and self.options.sampled is None and not session.info["sampled"]:
@@ -143,7 +149,7 @@ class SingleRun(Run):
         if (stored := bar_of(session.info)) is None:
             return
         # A session that a runner began records its bar's direction. For others, the flags give it.
-        if bar is not None and (stored.at_most or began_with_a_runner) and bar.at_most != stored.at_most:
+        if bar is not None and (stored.at_most or is_a_runners) and bar.at_most != stored.at_most:
             raise InputError(f"the bar of {session.title} points the other way")
         if bar is None and not stored.at_most and not benchmark.higher_is_better:
             raise InputError(
@@ -151,7 +157,7 @@ class SingleRun(Run):
             )
 
     def _stand_in(self) -> Session | None:
-        """A session without an id, if the first questions are to go out before the bank is ready."""
+        """Return a session without an id, if the first questions are to go out before the bank is ready."""
         bank = self._checked.settled.bank
         if not may_open(self.options, self.members[_ONLY].sampled):
             return None
@@ -167,7 +173,7 @@ class SingleRun(Run):
         return Session(self.client, self.settings | state)
 
     def _open(self, scoring: Scoring, stand_in: Session) -> Opening:
-        """Scores a plain random sample until the bank is ready, and then starts the session."""
+        """Score a plain random sample until the bank is ready, and then start the session."""
         low, high = stand_in.info["scale"]
         size = opening_size(self.options, high - low, self._bar is not None)
         opening = Opening(scoring, self._question_ids(), size)
@@ -210,7 +216,7 @@ class SingleRun(Run):
 
 
 def _check_stands_for_the_bank(session: Session, recorded: Json, benchmark: Benchmark) -> None:
-    """A session that no runner began records no settings, so its scores pass for the bank's own kind."""
+    """Refuse other settings than the bank's for a session that records none, as its scores would pass."""
     if session.info["add_to_history"] and differences(recorded, benchmark.settings):
         raise InputError(f"{session.title} will join the bank's history, so it needs the bank's settings")
     banked, metric = metric_name(recorded), metric_name(benchmark.settings)

@@ -32,8 +32,8 @@ def run_suite(
 
     Args:
         tasks: Each one's harness, by its name.
-        faults: Those that the caller has found, to be refused together with any others.
-        broken: The names of the tasks for which it could make no harness.
+        faults: Faults in the input that the caller has found, to be reported together with any others.
+        broken: The names of the tasks for which the caller could make no harness.
     """
     faults = Faults() if faults is None else faults
     if not tasks:
@@ -54,6 +54,8 @@ def _weights(given: Mapping[str, str]) -> dict[str, float]:
 
 
 class SuiteRun(Run):
+    """A run of one model, or of a model and its baseline, on several tasks."""
+
     kind = "suite"
 
     def __init__(
@@ -75,6 +77,7 @@ class SuiteRun(Run):
         self._judged: dict[str, Judged] = {}
 
     def check(self) -> None:
+        """Check every task, its bank and its bar, and work out the suite's settings."""
         options, faults = self.options, self.faults
         self._read_options()
         for name in self.harnesses:
@@ -128,7 +131,7 @@ class SuiteRun(Run):
         return replace(self.options, scale=self._scales.get(name, self.options.scale))
 
     def _examine(self, name: str) -> Located:
-        """Finds a task's bank, score and questions, and changes nothing on the server."""
+        """Find a task's bank, score and questions, and change nothing on the server."""
         located = bank_name, bank, benchmark = self.locate(name, self._banks.get(name))
         options = self._options_of(name)
         self.check_scorer(name, benchmark)
@@ -137,7 +140,7 @@ class SuiteRun(Run):
         )
         if bank is None and options.not_worse_than is not None:
             lack = f"there is no bank {bank_name!r} with a row {options.not_worse_than!r}"
-            borrows = benchmark.lender or options.history != "none"
+            borrows = benchmark.donor or options.history != "none"
             raise InputError(f"{lack}. {BORROWED_ROWS}" if borrows else lack)
         return located
 
@@ -152,7 +155,7 @@ class SuiteRun(Run):
             self.faults.add(f"two tasks would make the bank {shared!r}: name one with --bank TASK=BANK")
 
     def _settle(self, name: str, task: Located) -> Judged:
-        """Makes the task a member, and gives what the gate needs to know of it."""
+        """Make the task a member, and return what the gate needs to know of it."""
         options, earlier = self._options_of(name), Json()
         measure = self.measure(name, task, options)
         if self.handle is not None:
@@ -207,7 +210,7 @@ class SuiteRun(Run):
         return without_none(task)
 
     def _parents(self) -> Mapping[str, str]:
-        """An earlier suite gives each task its own session as the parent."""
+        """Return each task's parent. If `--parent` is a suite, that is its session for the same task."""
         if (parent := self.options.parent) is None:
             return {}
         if parent.isalnum():

@@ -19,18 +19,19 @@ class Judged:
     weight: float
     lower_is_better: bool
     reference: float
-    """With its standard `error`, the row's that `--not-worse-than` names. Both are 0 without one."""
+    """The score of the row that `--not-worse-than` names. It and its standard `error` are 0 without one."""
     error: float
 
     @property
     def span(self) -> float:
+        """The length of the task's scale."""
         return self.scale[1] - self.scale[0]
 
 
 def bars_for(
     tasks: Mapping[str, Judged], options: GateOptions, paired: bool, faults: Faults
 ) -> tuple[Bar | None, dict[str, Bar]]:
-    """The overall bar, or else the tasks' own. Like a width, a margin is on the overall score's scale."""
+    """Return the overall bar or else each task's bar. A margin is on the overall score's scale."""
     if not options.is_gated:
         return None, {}
     scales = {task.scale for task in tasks.values()}
@@ -44,9 +45,9 @@ def bars_for(
     bars = {}
     for name, task in tasks.items():
         stretch = task.span / (scale[1] - scale[0])
-        own = replace(options, margin=options.margin and options.margin * stretch)
+        scaled = replace(options, margin=options.margin and options.margin * stretch)
         with faults.at(name):
-            if bar := bar_on(task.scale, task.lower_is_better, own, paired, task.reference, task.error):
+            if bar := bar_on(task.scale, task.lower_is_better, scaled, paired, task.reference, task.error):
                 bars[name] = bar
     return None, bars
 
@@ -54,7 +55,7 @@ def bars_for(
 def _overall_bar(
     tasks: Sequence[Judged], scale: Sequence[float], options: GateOptions, paired: bool
 ) -> Bar | None:
-    """The reference's overall score is added up as the server adds up the model's."""
+    """Return the overall bar, averaging the reference's scores as the server averages the model's."""
     lower = all(task.lower_is_better for task in tasks)
     reference = error = 0.0
     if options.not_worse_than is not None:

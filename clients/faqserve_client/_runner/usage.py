@@ -9,11 +9,12 @@ from faqserve_client.types import Json
 
 
 def usage_of(meters: Sequence[Meter]) -> Json | None:
-    """The requests, tokens and cost of all the models. None unless each of them counts tokens."""
+    """Return the requests, tokens and cost of all the models, or None unless each counts tokens."""
     return account_of(meters) if meters and all(meter.counts_tokens for meter in meters) else None
 
 
 def usage_line(usage: Mapping[str, Any]) -> str:
+    """Put what `usage_of` returned into words."""
     cost = "" if usage["cost"] is None else f", costing {format_cost(usage['cost'])}"
     tokens = f"{usage['input_tokens']:,} tokens in and {usage['output_tokens']:,} out"
     line = f"{counted(usage['requests'], 'request')}, {tokens}{cost}"

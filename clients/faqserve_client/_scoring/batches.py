@@ -13,7 +13,7 @@ from faqserve_client._scoring.spending import Flags, Meter
 from faqserve_client._views.formatting import UNIT_SCALE
 from faqserve_client.errors import ClientError, InputError, ScoringError
 from faqserve_client.formats.lm_eval_answers import LARGEST_MARGIN
-from faqserve_client.types import CAPS, Json, Observation, Question
+from faqserve_client.types import CAPS, Json, Observation, Question, capped_amounts
 
 FIRST_PAUSE_SECONDS = 0.5
 MAX_BATCH = 10_000
@@ -77,7 +77,7 @@ class Scoring:
         rule = failure_score if session["failure_score"] is None else session["failure_score"]
         if rule is not None and on_scale(rule, session["scale"]) is None:
             raise InputError(f"failure_score must lie on the bank's scale {session['scale']}, not {rule!r}")
-        capped = [amount for amount, cap in CAPS.items() if session.get(cap) is not None]
+        capped = capped_amounts(session)
         metrics = session.get("metrics") or {}
         return replace(self, failure_score=rule, scale=session["scale"], capped=capped, metrics=metrics)
 

@@ -144,7 +144,7 @@ class SessionLoop(Loop):
 
     def _run(self, line: LiveLine) -> Steps[None]:
         session = self.session
-        alone = not session.info.get("study")
+        alone = not session.info["study"]
         if alone:
             keep_to_caps(self.scoring.meters, session.info, Bill(session.result.cost, session.result.tokens))
         yield from self._begin(line)
@@ -156,7 +156,7 @@ class SessionLoop(Loop):
                 break
             starting, polling = self._start(), self._patience()
             # A study keeps its own clock for all its members.
-            times_calls = polling is None and not session.info.get("study")
+            times_calls = polling is None and not session.info["study"]
             done = yield Work(starting, self._times.patience if times_calls else polling)
             for batch in done:
                 self._close(batch)
@@ -215,7 +215,7 @@ class SessionLoop(Loop):
         """Cancels the calls that are still out, and tells the scores that have come back meanwhile."""
         self._cancel()
         patience: float | None = LEAVING_SECONDS if self.scoring.interruptible else 0.0
-        if self.session.info.get("study"):
+        if self.session.info["study"]:
             # The next member's calls may need another model in this one's place.
             patience = None
         while self._open and (done := (yield Work([], patience))):
@@ -246,7 +246,7 @@ class SessionLoop(Loop):
         """How many new questions there is room for."""
         if self._ending or any(failures.too_many for failures in self._failures):
             return 0
-        if self.session.info.get("waves"):
+        if self.session.info["waves"]:
             # A wave is asked whole, however few of its calls can run at once.
             return 0 if self._open or self._queued else MAX_BATCH
         room = self._most_open() - len(self._open) - len(self._queued)

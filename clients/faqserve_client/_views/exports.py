@@ -43,7 +43,9 @@ def _latex(text: str) -> str:
 
 @dataclass(frozen=True)
 class Export(Record):
-    """CSV and DataFrames keep every digit. Markdown and LaTeX round, and end with the notes.
+    """A table of results, with notes, which can be written as CSV, Markdown, LaTeX or a DataFrame.
+
+    CSV and DataFrames keep every digit. Markdown and LaTeX round, and end with the notes.
 
     >>> print(Export(["model", "estimate"], [["a_b", 0.5]], []).to_markdown(), end="")
     | model | estimate |
@@ -56,7 +58,7 @@ class Export(Record):
     notes: Sequence[str]
 
     def to_frame(self) -> Any:
-        """A pandas DataFrame, with the notes in its `attrs`."""
+        """Return a pandas DataFrame, with the notes in its `attrs`."""
         try:
             import pandas as pd
         except ImportError:
@@ -68,16 +70,18 @@ class Export(Record):
         return frame
 
     def to_csv(self) -> str:
+        """Return the table as CSV, with every digit and without the notes."""
         return "".join(csv_lines([self.columns, *self.rows], "\n"))
 
     def to_markdown(self) -> str:
+        """Return the table as Markdown, rounded and followed by the notes."""
         columns = list(self._for_people())
         lines = zip(*([_markdown(cell) for cell in cells] for _, cells in columns), strict=True)
         table = pipe_table(next(lines), lines, [numeric for numeric, _ in columns])
         return "\n\n".join([table, *map(_markdown, self.notes)]) + "\n"
 
     def to_latex(self) -> str:
-        """A `tabular`, or for many rows a `longtable`, which needs that package."""
+        """Return the table as a LaTeX `tabular` or, for many rows, a `longtable` of that package."""
         columns = list(self._for_people())
         kind = "tabular" if len(self.rows) <= _ROWS_ON_A_PAGE else "longtable"
         shape = "".join(
@@ -90,6 +94,7 @@ class Export(Record):
         return "\n".join([*table, f"\\end{{{kind}}}", *(f"\n{_latex(note)}" for note in self.notes), ""])
 
     def render(self, format: Format) -> str:
+        """Return the table in the named format: `csv`, `markdown` or `latex`."""
         forms = {"csv": self.to_csv, "markdown": self.to_markdown, "latex": self.to_latex}
         if format not in forms:
             raise InputError(f"the format must be csv, markdown or latex, not {format!r}")

@@ -16,11 +16,11 @@ Format = Literal["text", "markdown", "html"]
 SHOWN = {"text": 10, "markdown": 25, "html": 1000}
 """How many flipped questions each form lists, unless it is told."""
 SHORT_TEXT = 600
-"""Characters of a question or a reply in a terminal and in Markdown, which must fit a pull request."""
+"""The most characters of a question or a reply in a terminal and in Markdown."""
 
 
 def render(reports: Sequence[Json], format: Format = "text", most: int | None = None) -> str:
-    """One session's report, or those of a suite's tasks, with up to `most` flipped questions for each."""
+    """Render one session's report, or those of a suite's tasks, with up to `most` questions for each."""
     form = {"text": as_text, "markdown": as_markdown, "html": as_html}[format]
     most, longest = (
         SHOWN[format] if most is None else most,
@@ -46,8 +46,8 @@ def _excerpts(report: Json, most: int, longest: int) -> Iterator[Excerpt]:
         if flip["group"] and not flip["question"].startswith(f"{flip['group']}/"):
             heading += f", in {code_span(flip['group'])}"
         replies = []
-        for role, prefix in (("Reference", "reference_"), ("Model", "")):
-            caption = f"{role}: score {format_threshold(flip[f'{prefix}score'], report['scale'])}"
+        for whose, prefix in (("Reference", "reference_"), ("Model", "")):
+            caption = f"{whose}: score {format_threshold(flip[f'{prefix}score'], report['scale'])}"
             if (margin := flip[f"{prefix}margin"]) is not None:
                 caption += f", margin {margin:+.3g}"
             replies.append((caption, short(flip[f"{prefix}output"])))

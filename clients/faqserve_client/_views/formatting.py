@@ -24,16 +24,19 @@ def _fixed(value: float, decimals: int) -> str:
 
 
 def format_score(value: float, scale: Sequence[float] = UNIT_SCALE) -> str:
+    """Format a score, with four decimals on a scale of 0 to 1 and as many digits on any other."""
     return _fixed(value, _decimals(scale, _DIGITS))
 
 
 def format_threshold(value: float, scale: Sequence[float] = UNIT_SCALE) -> str:
-    """As it was typed, without the rounding error that arithmetic may have added."""
+    """Format a threshold as it was typed, without the rounding error that arithmetic may have added."""
     text = _fixed(value, _decimals(scale, _MOST_DIGITS))
     return text.rstrip("0").rstrip(".") if "." in text else text
 
 
 class Figures(NamedTuple):
+    """An estimate and the ends of its interval, formatted."""
+
     estimate: str
     low: str
     high: str
@@ -48,7 +51,7 @@ def format_figures(
     threshold: float | None = None,
     digits: int = _DIGITS,
 ) -> Figures:
-    """An estimate and its interval, with `digits` decimals on a scale of 0 to 1.
+    """Format an estimate and its interval, with `digits` decimals on a scale of 0 to 1.
 
     More are added where rounding would merge the two ends, or move one onto or across the threshold.
     """
@@ -69,45 +72,46 @@ def format_figures(
 
 
 def printable(text: object) -> str:
-    """Users' text, with nothing in it that a terminal would act on."""
+    """Return users' text with escapes in place of any character that a terminal would act on."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
 
 
 def printable_lines(text: str | None) -> list[str]:
-    """The lines of a question or a reply, each `printable`."""
+    """Return the lines of a question or a reply, each `printable`."""
     lines = [] if text is None else text.replace("\r\n", "\n").split("\n")
     return [printable(line.expandtabs(4)) for line in lines]
 
 
 def metric_scale(declared: Mapping[str, Any] | None, scale: Sequence[float]) -> Sequence[float]:
-    """The range of a further metric, from its declaration and the bank's scale."""
+    """Return the range of a further metric, from its declaration and the bank's scale."""
     declared = declared or {}
     return UNIT_SCALE if declared.get("most") else declared.get("scale") or scale
 
 
 def counted(count: int, one: str, several: str | None = None) -> str:
+    """Return a count with its noun, such as "1 call" or "2,000 calls". `several` is an irregular plural."""
     return f"{count:,} {one if count == 1 else several or f'{one}s'}"
 
 
 def format_level(level: float) -> str:
-    """Never rounded, since 99.99999% must not become 100%."""
+    """Format a confidence level as a percentage, never rounded, so that 99.99999% is not 100%."""
     return f"{(Decimal(repr(level)) * 100).normalize():f}%"
 
 
 def format_share(share: float) -> str:
-    """Only nothing is 0%, and only everything is 100%."""
+    """Format a share as a percentage. Only 0 is shown as 0%, and only 1 as 100%."""
     if share in (0, 1) or 0.1 <= share <= 0.99:
         return f"{share:.0%}"
     return "under 0.1%" if share < 0.001 else f"{min(share, 0.999):.1%}"
 
 
 def format_runs(share: float) -> str:
-    """How much of a full run, or how many of them."""
+    """Say how much of a full run a share is or, above 1, how many full runs."""
     if share <= 1:
         return f"{format_share(share)} of a full run"
     return f"{share:,.1f} full runs" if share >= 1.05 else "just over a full run"
 
 
 def format_cost(cost: float) -> str:
-    """In the currency of the user's prices, with two decimals or three significant digits."""
+    """Format a cost, with no currency, to two decimals or three significant digits."""
     return f"{cost:,.{min(max(2, 2 - math.floor(math.log10(cost or 1))), 9)}f}"

@@ -26,7 +26,7 @@ pre { margin: 0; padding: .6rem; max-height: 24rem; overflow: auto;
 
 
 def html_page(title: str, sections: Sequence[str]) -> str:
-    """A whole page around sections from `as_html`."""
+    """Return a whole page of HTML around sections from `as_html`."""
     body = "\n".join(sections)
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
@@ -38,7 +38,7 @@ def html_page(title: str, sections: Sequence[str]) -> str:
 
 
 def as_html(view: ResultView, excerpts: Sequence[Excerpt] = ()) -> str:
-    """The view as a section of a page."""
+    """Render the view, and any excerpts under it, as a section of a page."""
     return "\n".join([*_view(view), *map(_excerpt, excerpts)])
 
 

@@ -12,7 +12,7 @@ _MOST_ROWS = 200
 
 
 def as_markdown(view: ResultView, excerpts: Sequence[Excerpt] = ()) -> str:
-    """The view as a section of a Markdown page. Groups and excerpts are folded away."""
+    """Render the view as a section of a Markdown page. Groups and excerpts are folded away."""
     outcome = f"{_SIGNS[view.outcome]} {view.outcome.capitalize()}: " if view.outcome else ""
     blocks = [f"### {outcome}{_inline(view.title)}", f"**{_inline(view.headline)}** {_inline(view.detail)}"]
     blocks += [f"Next: {_inline(view.next_step)}"] if view.next_step else []
@@ -32,12 +32,12 @@ def as_markdown(view: ResultView, excerpts: Sequence[Excerpt] = ()) -> str:
 
 
 def escaped(text: str) -> str:
-    """The text with a backslash before each sign that Markdown would act on."""
+    """Return the text with a backslash before each sign that Markdown would act on."""
     return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", text)
 
 
 def pipe_table(header: Sequence[str], rows: Iterable[Sequence[str]], numeric: Sequence[bool] = ()) -> str:
-    """A table of cells that are Markdown already. They are not padded, since one can be a long question."""
+    """Return a table of cells that are Markdown already. They are not padded, since one can be long."""
     rule = "".join("--:|" if is_numeric else "---|" for is_numeric in numeric or [False] * len(header))
     first, *others = (f"| {' | '.join(row)} |" for row in (header, *rows))
     return "\n".join([first, f"|{rule}", *others])

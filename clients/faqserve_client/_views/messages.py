@@ -12,11 +12,12 @@ from faqserve_client.formats.redaction import scrub
 
 
 def print_json(value: Any) -> None:
+    """Print a value as JSON on standard output."""
     print(json.dumps(value, indent=2, allow_nan=False))
 
 
 def print_result(as_json: bool, value: Any, *lines: str) -> None:
-    """The value for programs, or else the lines for people."""
+    """Print the value as JSON if `as_json`, and else the lines for people."""
     if as_json:
         print_json(value)
     elif lines:
@@ -28,7 +29,7 @@ _subject = ContextVar("subject", default="")
 
 @contextmanager
 def about(subject: str) -> Iterator[None]:
-    """Notes and warnings in the block name the task that they are about."""
+    """Begin each note and warning during the block with `subject`, such as a task's name."""
     token = _subject.set(f"{subject}: ")
     try:
         yield
@@ -37,8 +38,10 @@ def about(subject: str) -> Iterator[None]:
 
 
 def note(message: str) -> None:
+    """Print a note on standard error, without API keys or control characters."""
     print(printable(scrub(f"{_subject.get()}{message}")), file=sys.stderr, flush=True)
 
 
 def warn(message: str) -> None:
+    """Print a warning on standard error, without API keys or control characters."""
     print(printable(scrub(f"warning: {_subject.get()}{message}")), file=sys.stderr, flush=True)

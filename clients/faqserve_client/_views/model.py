@@ -18,7 +18,7 @@ _CODE_SPAN = re.compile(r"(?<!`)(`+)(?!`)(.+?)(?<!`)\1(?!`)", re.DOTALL)
 
 
 def code_span(text: object) -> str:
-    """Marks a name or a command, whatever characters it has."""
+    """Mark a name or a command as a Markdown code span, whatever characters it has."""
     text = str(text)
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
     padding = " " if len(fence) > 1 or text != text.strip() else ""
@@ -26,7 +26,7 @@ def code_span(text: object) -> str:
 
 
 def spans(text: str) -> Iterator[tuple[str, bool]]:
-    """Splits a view's text into pieces, each with whether it was a code span."""
+    """Split a view's text into pieces, each with whether it was a code span."""
     position = 0
     for span in _CODE_SPAN.finditer(text):
         inside = span[2]
@@ -37,7 +37,7 @@ def spans(text: str) -> Iterator[tuple[str, bool]]:
 
 
 def plain(text: str) -> str:
-    """A view's text without the marks around its names."""
+    """Return a view's text without the marks around its names."""
     return "".join(piece for piece, _ in spans(text))
 
 
@@ -51,6 +51,8 @@ class Badge(Record):
 
 @dataclass(frozen=True)
 class Fact(Record):
+    """One labelled line of a view, such as a figure or a setting, with an optional note."""
+
     label: str
     value: str
     note: str = ""
@@ -58,6 +60,8 @@ class Fact(Record):
 
 @dataclass(frozen=True)
 class Row(Record):
+    """One row of a view's table, with its cells formatted."""
+
     name: str | None
     """The group, task or model that the row is about, by which the result has its numbers."""
     cells: list[str]
@@ -66,6 +70,8 @@ class Row(Record):
 
 @dataclass(frozen=True)
 class Table(Record):
+    """A view's table of groups, further metrics, tasks or models, with the notes under it."""
+
     kind: Literal["groups", "metrics", "tasks", "models"]
     title: str
     header: list[str]
@@ -94,6 +100,7 @@ class ResultView(Record):
 
     @classmethod
     def from_dict(cls, answer: Mapping[str, Any]) -> Self:
+        """Make a view from the server's JSON."""
         tables = [
             Table.from_dict({**table, "rows": list(map(Row.from_dict, table["rows"]))})
             for table in answer["tables"]
@@ -103,10 +110,11 @@ class ResultView(Record):
         return super().from_dict({**answer, **typed})
 
     def to_dict(self) -> Json:
+        """Return the view as plain dicts and lists, ready for JSON."""
         return asdict(self)
 
     def with_facts(self, facts: Sequence[Fact]) -> Self:
-        """Adds what only the caller knows, such as where a run left its logs."""
+        """Return a copy with more facts, such as where a run left its logs."""
         return replace(self, facts=[*self.facts, *facts])
 
 

@@ -22,13 +22,13 @@ class LiveLine:
             print(printable(title), file=sys.stderr, flush=True)
 
     def update(self, text: str) -> None:
-        """Shows the text, unless the last one was shown only just now."""
+        """Show the text, unless the last one was shown only just now."""
         if self._shown and time.monotonic() - self._shown_at >= (0.1 if self._terminal else 10):
             self._shown_at, text = time.monotonic(), printable(text)
             self._write(text[: shutil.get_terminal_size().columns - 1] if self._terminal else f"{text}\n")
 
     def close(self, text: str) -> None:
-        """Leaves this text standing."""
+        """Show the final text, and end the line."""
         if self._shown:
             self._write(f"{printable(text)}\n")
 

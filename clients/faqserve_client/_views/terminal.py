@@ -9,7 +9,7 @@ from faqserve_client._views.model import Excerpt, ResultView, plain
 
 
 def as_text(view: ResultView, excerpts: Sequence[Excerpt] = ()) -> str:
-    """The view for a terminal or a log, without a final line break."""
+    """Render the view for a terminal or a log, without a final line break."""
     outcome = f"{view.outcome.upper()}: " if view.outcome else ""
     standing = ", ".join(badge.text[0].lower() + badge.text[1:] for badge in view.badges)
     lead = [f"{outcome}{plain(view.title)}{standing and f' ({standing})'}", view.headline, view.detail]
@@ -26,7 +26,7 @@ def as_text(view: ResultView, excerpts: Sequence[Excerpt] = ()) -> str:
 
 
 def shown(text: str) -> str:
-    """One of a view's texts, as a terminal can show it."""
+    """Return one of a view's texts without the marks around names, and safe for a terminal."""
     return printable(plain(text))
 
 

@@ -26,7 +26,7 @@ from faqserve_client._views.messages import note, print_result, warn
 from faqserve_client.cli.runs import SessionId
 from faqserve_client.cli.sheets import check_new_sheet, read_sheet, write_sheet
 from faqserve_client.errors import ClientError, InputError, ScoringError, UnreachableError
-from faqserve_client.types import CAPS, Json, Observation, Question
+from faqserve_client.types import CAPS, Json, Observation, Question, capped_amounts
 
 _PREFIXES = ("", "baseline_")
 _ONLY_FOR_RUNNERS = (
@@ -128,14 +128,10 @@ def _lines(batch: bytes) -> Iterator[tuple[str, Json]]:
             yield place, record
 
 
-def _capped(session: Session) -> list[str]:
-    return [amount for amount, cap in CAPS.items() if session.info.get(cap) is not None]
-
-
 def _sheet_columns(session: Session) -> list[str]:
     prefixes = _PREFIXES[: 1 + bool(session.info["baseline"])]
     return ["draw"] * session.repeats + [
-        prefix + amount for prefix in prefixes for amount in _capped(session)
+        prefix + amount for prefix in prefixes for amount in capped_amounts(session.info)
     ]
 
 
@@ -166,9 +162,11 @@ def _observed(records: Iterable[tuple[str, Json]], session: Session) -> tuple[Ob
             raise InputError(f'{place}: there is no "score". For a call that failed, send "failed": true')
         for of_model, prefix in given:
             told: Json = {name: record.get(prefix + name) for name in ("score", "metrics", "margin", *CAPS)}
-            scale, metrics = session.info["scale"], session.info.get("metrics")
+            scale, metrics = session.info["scale"], session.info["metrics"]
             try:
-                checked = checked_observation(Observation(**told), scale, _capped(session), metrics)
+                checked = checked_observation(
+                    Observation(**told), scale, capped_amounts(session.info), metrics
+                )
             except ValueError as fault:
                 raise InputError(f"{place}: {fault}") from None
             if of_model.setdefault(asked, checked).score != checked.score:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
-from faqserve_client._runner.choices import Faults, PerTask, by_task, check_named, own_choice
+from faqserve_client._runner.choices import Faults, PerTask, by_task, check_named, choice_of_task
 from faqserve_client._runner.options import RunOptions
 from faqserve_client.harnesses.inspect.adapter import InspectHarness
 from faqserve_client.harnesses.inspect.loading import Arguments, Loaded
@@ -41,7 +41,7 @@ def suite_members(
             faults.add(f"two tasks are called {name!r}")
         broken.append(name)
         with faults.at(name):
-            members[name] = InspectHarness(loaded, own_choice(metrics, name), concurrency, options)
+            members[name] = InspectHarness(loaded, choice_of_task(metrics, name), concurrency, options)
             broken.pop()
     with faults.at():
         check_named("--metric", metrics, [*members, *broken])

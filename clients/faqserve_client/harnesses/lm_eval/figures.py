@@ -38,7 +38,7 @@ class Figures:
     def overall(self) -> dict[Score, Json]:
         """The estimate and the interval of each score that has one, over the whole task or group."""
         result = self.session["result"]
-        further = {s: result["metrics"].get(name_of(s)) for s in self.scores[1:] if result.get("metrics")}
+        further = {s: result["metrics"].get(name_of(s)) for s in self.scores[1:] if result["metrics"]}
         return self._known({self.scores[0]: result["quoted"], **further})
 
     def of_subtask(self, name: str) -> dict[Score, Json]:

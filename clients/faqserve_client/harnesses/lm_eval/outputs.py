@@ -162,7 +162,7 @@ class Writer:
     ) -> tuple[dict[str, list[Json]], bool]:
         """Return the samples' rows by subtask, in lm-eval's order, and whether they are a full run's."""
         figures, source = member.figures, member.harness.source
-        repeats = figures.session.get("pending_draws") is not None
+        repeats = figures.session["pending_draws"] is not None
         found = answers.of(told, repeats, bool(member.harness.options.resumed))
         wanted = len(told) if repeats else len({each["question"] for each in told})
         if len(found) < wanted and self.output.log_samples:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from faqserve_client._runner.choices import Faults, by_task, check_named, choice_for, own_choice
+from faqserve_client._runner.choices import Faults, by_task, check_named, choice_for, choice_of_task
 from faqserve_client._runner.options import RunOptions
 from faqserve_client._scoring.spending import Price
 from faqserve_client.errors import InputError
@@ -77,7 +77,7 @@ def suite_members(
             check_named(flag, named, [*broken, *(name for _, names in parts.values() for name in names)])
     members = {}
     for label, (source, names) in parts.items():
-        choices = own_choice(metrics, *names), own_choice(filters, *names)
+        choices = choice_of_task(metrics, *names), choice_of_task(filters, *names)
         members[label] = LmEvalHarness(
             library, source, label, *choices, models, memory, options, in_a_suite=True, output=output
         )
