@@ -34,9 +34,6 @@ export const score = (value, scale = [0, 1]) => (value == null ? "–" : fixed(v
 /** A threshold as it was typed, without the rounding error that arithmetic may have added. */
 export const bar = (value, scale) => fixed(value, decimalsFor(scale, MOST_DIGITS)).replace(/(\.\d*[1-9])0+$|\.0+$/, "$1");
 
-/** What a session's verdict is about. A paired session without a threshold is judged against 0. */
-export const thresholdOf = (session) => session.threshold ?? (session.baseline ? 0 : null);
-
 /** Decimals are added where rounding would merge the two ends, or move one onto or across the threshold. */
 export function interval({ low, high }, scale = [0, 1], threshold = null) {
   const noise = NOISE * (scale[1] - scale[0]);
@@ -50,17 +47,8 @@ export function interval({ low, high }, scale = [0, 1], threshold = null) {
   return order(low, high) === 0 ? fixed(low, decimals) : `${fixed(low, decimals)} to ${fixed(high, decimals)}`;
 }
 
-/** An exact score has no interval beside it, so it must itself show on which side of the threshold it lies. */
-export const estimateOf = (own, scale, threshold) => (own.estimate != null && isExact(own) ? interval(own, scale, threshold) : score(own.estimate, scale));
-
-export const signed = (difference, scale) => estimateOf(difference, scale, 0).replace(/^(?=[\d.]*[1-9])/, "+");
-
-export const quotedEstimate = (session) => estimateOf(session.result.quoted, session.scale, thresholdOf(session));
-
-export function quotedInterval(session) {
-  const { quoted } = session.result;
-  return quoted.estimate == null ? "–" : quoted.interval === "exact" ? "exact" : interval(quoted, session.scale, thresholdOf(session));
-}
+/** An exact difference has no interval beside it, so it must itself show on which side of 0 it lies. */
+export const signed = (difference, scale) => (isExact(difference) ? interval(difference, scale, 0) : score(difference.estimate, scale)).replace(/^(?=[\d.]*[1-9])/, "+");
 
 export function when(timestamp) {
   const minutes = (Date.now() - new Date(timestamp)) / 60000;
@@ -72,8 +60,6 @@ export function when(timestamp) {
 export const words = (name) => name.slice(0, 1).toUpperCase() + name.slice(1).replaceAll(/[_-]/g, " ");
 
 export const counted = (number, one, many = `${one}s`) => `${count(number)} ${number === 1 ? one : many}`;
-
-export const sessionName = ({ model, baseline }) => (baseline ? `${model} against ${baseline}` : model);
 
 /** The scores that are possible, or in a paired run the differences. */
 export const possible = ([low, high], isPaired) => (isPaired ? [low - high, high - low] : [low, high]);

@@ -38,4 +38,3 @@ export const AT_MOST_TAG = "bar:at-most";
 
 /** Runners record how they scored in tags of their own. */
 export const usersTags = (tags) => tags.filter((tag) => !OURS.test(tag));
-export const metricIn = (tags = []) => tags.find((tag) => tag.startsWith("metric:"))?.slice("metric:".length);

@@ -9,6 +9,7 @@ const MEANINGS = {
   confidence: "How often the interval holds the true score: at 95%, in 19 of 20 runs.",
   "label ratio": "How many questions a plain random sample would need for the same precision, for each one that was asked here. At 2×, you paid half as much.",
   label: "The model's score on one question, which costs one call to the model. It is not the correct answer.",
+  call: "One question put to one model. In a paired run, each question takes two.",
   width: "An interval's high end less its low end. A width of 0.05 is about ±0.025. Half the width takes up to four times the questions.",
   "full run": "Asking the model every question of the benchmark once, as a harness does by itself.",
   "expected score": "For a model that answers at random, as at a temperature above 0: the average of all the full runs that it could give.",
@@ -60,10 +61,10 @@ export function Term({ name, children }) {
   return html`<button type="button" class="term" aria-description=${meaning} onClick=${(event) => explain(event, meaning)} onBlur=${hideMeaning}>${children ?? name}</button>`;
 }
 
-/** A sentence in which the first use of each term can be asked about. Anything but text stays as it is. */
-export function explained(text) {
+/** A sentence in which the first use of each term can be asked about. Anything but text stays as it is. `seen` has the terms used before. */
+export function explained(text, seen = new Set()) {
   if (typeof text !== "string") return text;
-  const [parts, seen] = [[], new Set()];
+  const parts = [];
   let done = 0;
   for (const { 0: whole, 1: term, index } of text.matchAll(IN_A_SENTENCE)) {
     const name = term?.toLowerCase();

@@ -24,11 +24,9 @@ export function Heading({ title, about, lead, children }) {
     ${lead && html`<p class="lead">${explained(lead)}</p>`}`;
 }
 
-/** A result in a few plain words, and then in full. */
-export const Finding = ({ headline, children }) =>
-  html`<div><p class="lead"><strong>${headline}</strong></p><p>${explained(children)}</p></div>`;
-
 export const Aside = ({ children }) => html`<p class="muted small">${explained(children)}</p>`;
+
+export const Small = ({ children }) => (children ? html`<div class="muted small">${children}</div>` : null);
 
 /** Each page is `[address, name]`. */
 export const Tabs = ({ name, pages, current }) =>
@@ -66,7 +64,7 @@ function contentOf({ from, view, keepPrevious }) {
 /** Each item is `[name, value, note]`, and one that is false is left out. */
 export const Figures = ({ items }) =>
   html`<dl class="figures">
-    ${items.filter(Boolean).map(([name, value, note]) => html`<div><dt>${explained(name)}</dt><dd>${value}<small>${explained(note)}</small></dd></div>`)}
+    ${items.filter(Boolean).map(([name, value, note]) => html`<div><dt>${explained(name)}</dt><dd><span>${value}</span><small>${explained(note)}</small></dd></div>`)}
   </dl>`;
 
 /** Each item is `[name, value]`, and one without a value is left out. */

@@ -125,6 +125,11 @@ def figure(page, name):
     return page.locator("dt", has_text=re.compile(f"^{name}$")).locator("+ dd").first
 
 
+def calls(page):
+    """The number alone, without its note."""
+    return figure(page, "Calls").locator("> span")
+
+
 def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
 

@@ -1,7 +1,6 @@
 import re
 from pathlib import Path
 
-import pytest
 from playwright.sync_api import expect
 
 from tests.web.conftest import button, figure
@@ -13,7 +12,6 @@ def tick(page, group, column):
     return page.get_by_role("group", name=group).get_by_label(column, exact=True)
 
 
-@pytest.mark.slow
 def test_a_failed_analysis_leads_back_to_its_filled_form(page, visit):
     visit("analyses")
     page.get_by_role("link", name="Error budget", exact=True).click()
@@ -47,7 +45,6 @@ def test_a_failed_analysis_leads_back_to_its_filled_form(page, visit):
     expect(page.get_by_role("group", name="Jobs")).to_contain_text("error-budget.csv")
 
 
-@pytest.mark.slow
 def test_factorial_offers_its_interactions_as_tick_boxes(page, visit):
     visit("analyses/factorial")
     page.locator("input[type=file]").set_input_files(EXAMPLES / "factorial.csv")

@@ -76,7 +76,6 @@ def test_the_browser_tells_logs_from_tables_as_python_does(page, visit):
     assert found == expected + ["table"] * len(tables)
 
 
-@pytest.mark.slow
 def test_a_file_is_corrected_previewed_fitted_and_backtested(page, visit, client, tmp_path):
     page.expects_failures = True
     visit("upload")
@@ -102,7 +101,6 @@ def test_a_file_is_corrected_previewed_fitted_and_backtested(page, visit, client
     assert client.bank("corrected")["models"] == 130
 
 
-@pytest.mark.slow
 def test_a_backtest_takes_the_typed_width_and_shows_its_options(page, visit, client):
     client.add_bank("tried", ("history.csv", history_csv(models=3, questions=40)))
     visit("banks/tried")
@@ -130,7 +128,6 @@ def test_a_backtest_takes_the_typed_width_and_shows_its_options(page, visit, cli
     assert not list(client.items("/v1/jobs", bank="tried", kind="backtest"))
 
 
-@pytest.mark.slow
 def test_the_name_follows_the_file_and_no_bank_is_added_to_unasked(page, visit, client):
     add_sample_bank(client, "taken")
     visit("upload")
@@ -242,7 +239,6 @@ def test_the_catalogue_is_searched_and_pulled_from(page, pulling, mirror):
     page.goto("about:blank")
 
 
-@pytest.mark.slow
 def test_an_upload_shows_one_hole_the_bank_it_borrows_from_and_why_it_was_not_saved(page, visit, client):
     page.expects_failures = True
     history = history_csv(models=130, questions=40).decode()

@@ -2,7 +2,6 @@
 
 import re
 
-import pytest
 from playwright.sync_api import expect
 
 from tests.server.samples import add_sample_bank
@@ -20,9 +19,9 @@ def test_a_regression_shows_where_it_broke_with_both_replies(page, visit, client
     expect(page.locator(".lead")).to_contain_text("The model got worse")
     shares = {end: f"{100 * share:.1f}%" for end, share in report["worse"].items()}
     expect(figure(page, "Got worse")).to_have_text(
-        "{estimate}of all 300 questions; 95% interval: {low} to {high}".format(**shares)
+        "{estimate}of all 300 questions; 95% interval {low} to {high}".format(**shares)
     )
-    expect(rows_of(page, "Groups").filter(has_text="Got")).to_have_text(
+    expect(rows_of(page, "By group").filter(has=page.locator(".badge"))).to_have_text(
         [re.compile("^college_algebra.*worse")]
     )
     expect(page.get_by_text(f"{gains.count(-1)} got worse and {gains.count(1)} better")).to_be_visible()
@@ -61,7 +60,6 @@ def test_a_reference_is_chosen_afterwards_on_marks_without_groups(page, visit, c
     expect(page.get_by_role("region", name="By group")).to_have_count(0)
 
 
-@pytest.mark.slow
 def test_questions_are_retired_and_restored_on_a_banks_page(page, visit, client):
     add_sample_bank(client, "pruned")
     visit("banks/pruned")

@@ -14,13 +14,11 @@ from tests.harnesses.conftest import json_lines, require
 from tests.harnesses.lm_eval_tasks import write_tasks
 from tests.server.quick_server import QuickServer
 from tests.servers import environment
-from tests.web.conftest import button, figure, rows_of, sign_in
+from tests.web.conftest import button, calls, rows_of, sign_in
 from tests.web.test_banks import CASES, LOG, choose
 from tests.web.world import start_study
 
 # They need a server with tokens, and most start other programs.
-pytestmark = pytest.mark.slow
-
 SUMS = [{"id": f"n{n}", "text": f"{n} plus one", "answer": n + 1} for n in range(100)]
 TASK = """
 from inspect_ai import Task, task
@@ -106,7 +104,7 @@ def test_an_endpoint_with_prices(page, offered, guarded, tmp_path, pair):
         offered("An OpenAI-compatible endpoint", fields, baseline="p0" if pair else None, max_cost=5)
         run(page, tmp_path, guarded.tokens["evaluate"])
         assert {request["model"] for request in mock.seen} == ({"p100", "p0"} if pair else {"p100"})
-    expect(figure(page, "Labels used")).to_have_text("20")
+    expect(calls(page)).to_have_text("20")
 
 
 def test_a_harness_goes_on_with_a_race_by_the_flag_that_the_page_names(page, guarded, admin, tmp_path):
@@ -135,7 +133,7 @@ def test_inspect(page, offered, guarded, tmp_path, pair):
         offered("Inspect", {"Task": "sums.py"}, "inspected", **names)
         run(page, tmp_path, guarded.tokens["evaluate"], **env)
         assert {request["model"] for request in mock.seen} == ({"p100", "p0"} if pair else {"p100"})
-    expect(figure(page, "Labels used")).to_have_text("20")
+    expect(calls(page)).to_have_text("20")
 
 
 @pytest.fixture(scope="module")
@@ -157,7 +155,7 @@ def test_lm_eval(page, offered, guarded, harness, baseline):
     )
     expect(page.locator("pre")).to_contain_text("--tasks pick")
     run(page, harness, guarded.tokens["evaluate"])
-    expect(figure(page, "Labels used")).to_have_text("20")
+    expect(calls(page)).to_have_text("20")
 
 
 def test_an_empty_server_offers_one_command_that_fills_it(page, harness, tmp_path):
@@ -170,7 +168,9 @@ def test_an_empty_server_offers_one_command_that_fills_it(page, harness, tmp_pat
         button(page, "Copy").click()
         assert page.evaluate("getSelection().toString()") == page.locator("pre").inner_text()
         run(page, harness)
-        expect(rows_of(page, "Sessions")).to_have_text([re.compile("tiny/one.*(Width reached|All asked)")])
+        expect(rows_of(page, "Sessions")).to_have_text(
+            [re.compile("tiny/one.*(Width reached|Every question asked)")]
+        )
         page.goto("about:blank")
 
 

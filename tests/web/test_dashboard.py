@@ -8,14 +8,14 @@ from playwright.sync_api import expect
 
 from faqserve_client._views.formatting import format_figures, format_level, format_share, format_threshold
 from tests.server.samples import add_sample_bank, history_csv, truth
-from tests.web.conftest import button, exported, figure
+from tests.web.conftest import button, calls, exported, figure
 from tests.web.world import feed
 
-MARKUP = "<img src=x onerror=alert(1)> it's $(bold)"
+MARKUP = "<img src=x onerror=alert(1)> it's `$(bold)` -1"
 
 
 def shown_width(page):
-    low, high = map(float, re.findall(r"\d\.\d+", figure(page, "95% interval").inner_text()))
+    low, high = map(float, re.findall(r"\d\.\d+", figure(page, "95% (anytime )?interval").inner_text()))
     return high - low
 
 
@@ -42,16 +42,16 @@ def test_the_band_narrows_while_a_client_runs(page, site, client):
     for step in (1, 2, 3):
         for _ in range(6):
             feed(session, 5)
-        expect(figure(page, "Labels used")).to_have_text(str(30 * step))
+        expect(calls(page)).to_have_text(str(30 * step))
         widths.append(shown_width(page))
     assert (
         widths[0] > widths[1] > widths[2] == pytest.approx(session.result.high - session.result.low, abs=2e-3)
     )
     widest, last = band_height(page)
     assert last < widest / 2
-    expect(page.get_by_text("Budget used")).to_be_visible()
+    expect(page.get_by_text("Budget spent")).to_be_visible()
     expect(page.get_by_text("quote this interval")).to_be_visible()
-    expect(page.get_by_role("group", name="Groups")).to_contain_text("even")
+    expect(page.get_by_role("group", name="By group")).to_contain_text("even")
     expect(page.get_by_role("group", name="Questions")).to_contain_text("What is")
     for name, start in (("Report", "<!doctype html>"), ("Draws", "index")):
         assert exported(page, name).decode("utf-8-sig").lower().startswith(start)
@@ -63,10 +63,11 @@ def test_a_running_session_shows_its_anytime_interval_and_its_cost(page, site, c
     result = session.result
     anytime = f"{result.anytime_low:.3f} to {result.anytime_high:.3f}"
     page.goto(f"{site.url}/#/sessions/{session.id}")
-    expect(figure(page, "Labels used")).to_have_text("30")
-    assert figure(page, "95% interval").text_content() == f"{anytime}the anytime interval"
-    assert figure(page, "Share of a full run").text_content() == "25%30 of 120 questions"
-    assert figure(page, "Label ratio").text_content().startswith(f"{result.random_labels / 30:.2f}×")
+    expect(calls(page)).to_have_text("30")
+    assert figure(page, "95% anytime interval").text_content() == anytime
+    assert figure(page, "Calls").text_content() == "3025% of a full run: 30 of 120 questions"
+    yardstick = figure(page, "A random sample would take").text_content()
+    assert yardstick.endswith(f"label ratio {result.random_labels / 30:.2f}")
     assert (
         f"{result.low:.3f} to {result.high:.3f}" not in page.get_by_role("region", name="Result").inner_text()
     )
@@ -115,19 +116,18 @@ def test_the_dashboard_writes_figures_as_python_does(page, site):
     assert written == in_python == expected
 
 
-@pytest.mark.slow
 def test_it_reconnects_after_a_restart(page, site, client):
     page.expects_failures = True
     session = client.create_session("sample", "interrupted")
     feed(session, 10)
     page.goto(f"{site.url}/#/sessions/{session.id}")
-    expect(figure(page, "Labels used")).to_have_text("10")
+    expect(calls(page)).to_have_text("10")
     site.kill()
     expect(page.get_by_text("Reconnecting")).to_be_visible()
     site.start()
     expect(page.get_by_text("● Running")).to_be_visible()
     feed(session, 10)
-    expect(figure(page, "Labels used")).to_have_text("20")
+    expect(calls(page)).to_have_text("20")
 
 
 def test_a_stop_by_keyboard_quotes_the_anytime_interval(page, site, client):
@@ -146,8 +146,8 @@ def test_a_stop_by_keyboard_quotes_the_anytime_interval(page, site, client):
     expect(button(page, "Cancel")).to_be_focused()
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
-    expect(page.get_by_text("Stopped", exact=True)).to_be_visible()
-    expect(figure(page, "95% interval")).to_contain_text("the anytime interval")
+    expect(page.get_by_text("Stopped by hand", exact=True)).to_be_visible()
+    expect(figure(page, "95% anytime interval")).to_contain_text(" to ")
     assert client.session(session.id).result.stop_reason == "stopped"
 
 
@@ -157,7 +157,7 @@ def test_a_session_starts_from_the_form_and_markup_stays_text(page, site, client
     page.get_by_label("Width").fill("0.2")
     expect(page.get_by_text("A width of 0.2 should take about")).to_be_visible()
     page.get_by_role("button", name="Start session").click()
-    expect(page.get_by_role("heading", level=1)).to_have_text(MARKUP)
+    expect(page.get_by_role("heading", level=1)).to_have_text(f"{MARKUP} on sample")
     snippet = page.locator("pre").inner_text()
     page.get_by_label("What scores the questions").select_option("Inspect")
     expect(page.locator("pre")).to_contain_text("faqserve-client inspect")
@@ -173,7 +173,6 @@ def test_a_session_starts_from_the_form_and_markup_stays_text(page, site, client
     assert "script-src 'self';" in site.http.get("/").headers["content-security-policy"]
 
 
-@pytest.mark.slow
 def test_the_list_is_live_and_its_filters_are_in_the_address(page, site, client):
     page.goto(f"{site.url}/#/sessions")
     page.get_by_label("Model").fill("needle")
@@ -185,7 +184,6 @@ def test_the_list_is_live_and_its_filters_are_in_the_address(page, site, client)
     expect(page.locator("tbody tr")).to_have_text([re.compile("a-needle")])
 
 
-@pytest.mark.slow
 def test_the_leaderboard_marks_the_models_whose_intervals_overlap(page, site, client):
     add_sample_bank(client, "board")
     result = client.evaluate(
@@ -213,7 +211,6 @@ def test_unknown_addresses_say_so(page, site):
     expect(page.get_by_role("heading", name="There is no such page")).to_be_visible()
 
 
-@pytest.mark.slow
 def test_a_sampled_session_from_the_form_to_its_cost_cap(page, site, client):
     page.goto(f"{site.url}/#/new-session?bank=sample")
     page.get_by_label("Model", exact=True).fill("warm")
@@ -233,15 +230,15 @@ def test_a_sampled_session_from_the_form_to_its_cost_cap(page, site, client):
         turn = client.request("POST", f"{path}/tell", json={"observations": told, "ask": 64})
     expect(page.get_by_text("Cost cap reached")).to_be_visible()
     assert figure(page, "Expected score").text_content() == f"{turn['session']['result']['estimate']:.3f}"
-    assert figure(page, "Share of a full run").text_content() == "2.5 runs300 calls on 120 questions"
-    assert figure(page, "Cost").text_content() == "3.00a full run: about 1.20; at most 3.00"
+    assert figure(page, "Calls").text_content() == "3002.5 full runs: 300 on 120 questions"
+    assert figure(page, "Cost").text_content() == "3.00the cap is 3.00; a full run would cost about 1.20"
     assert figure(page, "Tokens").text_content() == "3,000"
-    expect(page.get_by_role("group", name="Groups")).to_contain_text("even")
+    expect(page.get_by_role("group", name="By group")).to_contain_text("even")
     report = site.http.get(f"{path}/report").text
     for text in (page.locator("main").inner_text(), report):
         assert "model's expected score" in html.unescape(text) and "about 1.20" in text
         assert not re.search(r"\bexact\b|score of a full run|full run on this bank", text)
     page.goto(f"{site.url}/#/sessions")
     expect(page.get_by_role("row", name="warm")).to_contain_text(
-        re.compile(r"expected.*2.5 runs.*3.003,000 tokens")
+        re.compile(r"Expected score.*2.5 full runs.*3.003,000")
     )

@@ -36,7 +36,6 @@ PAGES = [
 ]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("width", "scheme"), [(360, "dark"), (1280, "light")])
 def test_each_view_leads_with_a_sentence_fits_and_takes_the_keyboard(page, visit, runs, width, scheme):
     page.set_viewport_size({"width": width, "height": 740})
@@ -68,7 +67,8 @@ def test_a_term_is_explained_where_it_stands(page, visit, client, runs):
     page.set_viewport_size({"width": 360, "height": 740})
     note = page.locator("#meaning")
     for address, term, meaning in (
-        (runs.running, "Labels", "not the correct answer"),
+        (runs.running, "Calls", "each question takes two"),
+        (runs.running, "labels", "not the correct answer"),
         (runs.running, "width", "high end less its low end"),
         (runs.race, "Tolerance", "too small to matter"),
         (f"sessions/{paper.id}", "paper", "The published method"),

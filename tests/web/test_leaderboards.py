@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.server.samples import add_sample_bank
-from tests.web.conftest import button, cell, exported, rows_of
+from tests.web.conftest import button, calls, cell, exported, rows_of
 from tests.web.world import LLAMAS, OTHERS, QWEN, answer, judged_scores, plain_scores
 
 
@@ -25,9 +25,21 @@ def test_a_filter_hides_no_tie(page, visit, crowded):
     expect(rows_of(page, "Leaderboard")).to_have_count(1)
     expect(page.locator(".lead")).to_contain_text(f"from {ties} other models, of which none is shown")
     expect(page.get_by_label("Average")).to_have_count(0)
+    assert [row["model"] for row in csv.DictReader(exported(page, "CSV").decode().splitlines())] == [QWEN]
 
 
-@pytest.mark.slow
+def test_an_entry_counts_the_calls_that_its_session_does(page, visit, client):
+    add_sample_bank(client, "counted")
+    session = client.create_session("counted", "counted", seed=0)
+    ids = [question.id for question in session.ask(50)]
+    # The scores behind the one that is held back are paid for, and not yet in the estimate.
+    session.tell({id: answer(id) for id in ids[:40] + ids[41:]})
+    assert session.result.labels == 40
+    visit("leaderboard/counted")
+    page.get_by_role("link", name="49 asked").click()
+    expect(calls(page)).to_have_text("49")
+
+
 def test_a_chosen_model_is_shown_wherever_it_ranks(page, visit, crowded):
     worst = min(OTHERS, key=lambda name: plain_scores()[name].sum())
     visit(f"leaderboard/crowded?chosen={worst}&average=macro")
@@ -38,7 +50,6 @@ def test_a_chosen_model_is_shown_wherever_it_ranks(page, visit, crowded):
     expect(rows_of(page, "Leaderboard")).to_have_count(131)
 
 
-@pytest.mark.slow
 def test_over_time_has_names_dates_a_key_and_the_undated(page, visit, crowded):
     page.add_init_script(
         """window.written = [];
@@ -104,7 +115,7 @@ def test_a_models_short_session_neither_hides_its_run_with_a_hole_nor_counts_as_
     marks = ["7"] * 99
     rows = [["model", *(f"h{n}" for n in range(100))], ["holed", *marks, ""], ["weak", *["1"] * 100]]
     client.add_bank("holed", ("marks.csv", "\n".join(map(",".join, rows)).encode()), scale=(1, 10))
-    short = client.evaluate("holed", "holed", lambda _: 7, budget=5, seed=0)
+    short = client.evaluate("holed", "holed", lambda _: 7, budget=30, seed=0)
     assert 1 < short.low < 6.9
     visit("scores?search=holed")
     # The missing mark lies from 1 to 10, so the mean lies from (693 + 1) / 100 to (693 + 10) / 100.

@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.web.conftest import button, cell, confirm, exported, figure, rows_of
+from tests.web.conftest import button, calls, cell, confirm, exported, figure, rows_of
 from tests.web.world import (
     LLAMAS,
     LONG,
@@ -27,30 +27,30 @@ def signed(text):
 
 def lengths(page):
     """Of the tasks' intervals, as they are drawn."""
-    lines = rows_of(page, "Tasks").locator(".range line:not(.rail, .mark)")
+    lines = rows_of(page, "By task").locator(".range line:not(.rail, .mark)")
     return lines.evaluate_all("(lines) => lines.map((line) => line.getBBox().width)")
 
 
 def test_a_suites_rows_narrow_over_one_stream(page, visit, client):
     id = start_study(client, kind="suite", model=LONG, tasks=TASKS, budget=260)
     visit(f"studies/{id}")
-    expect(page.get_by_text("This suite waits for scores")).to_be_visible()
+    expect(page.get_by_text("Connect a harness, by giving its runner")).to_be_visible()
     drawn = [lengths(page)]
     for answers in (70, 111):
         result = feed_study(client, id, lambda _, question: answer(question), answers)["result"]
         asked = [f"{own['scored']} of {own['questions']}" for own in result["tasks"].values()]
-        expect(cell(rows_of(page, "Tasks"), "Asked")).to_have_text(asked)
-        overall = "{low:.3f} to {high:.3f}the anytime interval".format(**result["overall"])
-        expect(figure(page, "95% interval")).to_have_text(overall)
+        expect(cell(rows_of(page, "By task"), "Asked")).to_have_text(asked)
+        overall = "{low:.3f} to {high:.3f}".format(**result["overall"])
+        expect(figure(page, "95% anytime interval")).to_have_text(overall)
         drawn.append(lengths(page))
-    bars = rows_of(page, "Tasks").locator(".share rect:not(.rail)").all()
+    bars = rows_of(page, "By task").locator(".share rect:not(.rail)").all()
     shares = [own["scored"] / own["questions"] for own in result["tasks"].values()]
     assert [float(bar.get_attribute("width")[:-1]) / 100 for bar in bars] == pytest.approx(shares)
     assert all(first > second > third for first, second, third in zip(*drawn, strict=True))
     expect(page.get_by_role("img", name="The overall interval went from")).to_be_visible()
     assert len([request for request in page.sent if request.resource_type == "eventsource"]) == 1
     result = feed_study(client, id, lambda _, question: answer(question))["result"]
-    overall = "{low:.3f} to {high:.3f}the fixed interval".format(**result["overall"])
+    overall = "{low:.3f} to {high:.3f}".format(**result["overall"])
     expect(figure(page, "95% interval")).to_have_text(overall)
 
     expect(page.locator(".key")).to_contain_text("Until the last point, the band is the wider anytime")
@@ -61,11 +61,11 @@ def test_a_suites_rows_narrow_over_one_stream(page, visit, client):
     estimate, low, high = (result["overall"][end] - base for end in ("estimate", "low", "high"))
     expect(figure(page, "Less the reference")).to_have_text(signed(f"{estimate:+.3f}{low:.3f} to {high:.3f}"))
     own = result["tasks"]["mt_bench"]
-    expect(cell(rows_of(page, "Tasks").last, "Less the reference")).to_contain_text(
+    expect(cell(rows_of(page, "By task").last, "Less the reference")).to_contain_text(
         signed(f"{own['low'] - mark:.2f} to {own['high'] - mark:.2f}")
     )
     assert "(overall)" in exported(page, "Markdown").decode()
-    rows_of(page, "Tasks").last.get_by_role("link", name="What changed").click()
+    rows_of(page, "By task").last.get_by_role("link", name="What changed").click()
     expect(figure(page, "Difference")).to_contain_text(signed(f"{own['estimate'] - mark:+.2f}"))
     page.get_by_role("link", name=LONG).click()
     expect(page.get_by_role("link", name="a suite or a race")).to_be_visible()
@@ -82,21 +82,24 @@ def test_a_gate_on_each_task_and_a_task_that_failed(page, visit, client):
     client.request("POST", f"/v1/studies/{id}/withdraw", json={"member": "<b>broken", "reason": "<i>no key"})
     feed_study(client, id, lambda _, question: answer(question))
     visit(f"studies/{id}")
-    expect(page.get_by_text("The model fails.")).to_be_visible()
-    rows = rows_of(page, "Tasks")
-    expect(cell(rows.nth(1), "Gate")).to_have_text("✕ Failsneeds at most 3")
-    expect(rows.last).to_contain_text(re.compile("<b>broken.*Failed<i>no key––"))
+    expect(page.get_by_text("The model fails on toxicity.")).to_be_visible()
+    rows = rows_of(page, "By task")
+    failing, broken, passing = (rows.filter(has_text=name) for name in ("toxicity", "<b>broken", "arc_"))
+    expect(rows.first).to_contain_text("toxicity")
+    expect(cell(failing, "Gate")).to_have_text("✕ Fails")
+    expect(cell(failing, "Needed to pass")).to_have_text("at most 3")
+    expect(cell(broken, "Score")).to_have_text("failed")
+    expect(page.get_by_text("<b>broken failed: <i>no key")).to_be_visible()
     expect(page.locator("dt", has_text="Overall")).to_have_count(0)
     page.get_by_label("Compare with").select_option(LLAMAS[0])
     expect(page.get_by_text("so there is no overall difference")).to_be_visible()
     page.get_by_label("Compare with").select_option(OTHERS[0])
-    expect(cell(rows.nth(1), "Less the reference")).to_have_text("–")
-    expect(cell(rows.first, "Less the reference")).to_contain_text(" to ")
+    expect(cell(failing, "Less the reference")).to_have_text("–")
+    expect(cell(passing, "Less the reference")).to_contain_text(" to ")
     # The line now stands for the reference, so a task without one must not draw its threshold.
-    assert [row.locator("line.mark").count() for row in rows.all()] == [1, 0, 0]
+    assert [row.locator("line.mark").count() for row in (passing, failing, broken)] == [1, 0, 0]
 
 
-@pytest.mark.slow
 def test_a_paired_suite_from_the_form(page, visit, client):
     visit("new-suite")
     page.get_by_label("judged").check()
@@ -116,7 +119,7 @@ def test_a_paired_suite_from_the_form(page, visit, client):
         signed(f"{scope['result'].overall.estimate:.3f}")
     )
     expect(page.locator(".key")).to_contain_text("No difference")
-    expect(rows_of(page, "Tasks").locator("line.mark")).to_have_count(2)
+    expect(rows_of(page, "By task").locator("line.mark")).to_have_count(2)
     assert f"{LONG} against {LLAMAS[5]} on a suite" in exported(page, "Report").decode()
 
 
@@ -129,27 +132,27 @@ def test_a_race_from_the_form_is_stopped_extended_and_won(page, visit, client):
     expect(page.get_by_text("Every model must answer a first round")).to_be_visible()
     id = page.url.rpartition("/")[2]
     feed_study(client, id, race_answer, 40)
-    expect(figure(page, "Share of full runs")).to_contain_text("40 answers")
+    expect(calls(page)).to_have_text("40")
     confirm(page, "Stop", "Stop the race")
     expect(page.get_by_text("There is no winner")).to_be_visible()
-    expect(page.get_by_text("Winner", exact=True)).to_have_count(0)
+    expect(page.locator(".badge.good")).to_have_count(0)
     button(page, "Extend").click()
     page.get_by_label("Budget").fill("2400")
     page.keyboard.press("Enter")
-    expect(page.get_by_text("This race waits for scores")).to_be_visible()
+    expect(page.get_by_text("Connect a harness, by giving its runner")).to_be_visible()
     exec(page.locator("pre").inner_text(), scope := {"grade": lambda model, one: race_answer(model, one.id)})
     expect(page.get_by_text(f"Choose {LLAMAS[5]}.")).to_be_visible()
     rows = rows_of(page, "Standings")
-    expect(rows.first).to_contain_text(f"{LLAMAS[5]} ✓ Winner")
+    expect(rows.first).to_have_text(re.compile(f"^{LLAMAS[5]}.*✓ best$"))
     for name in LLAMAS[:5]:
         own = scope["result"].models[name]
         expect(rows.filter(has_text=name)).to_contain_text(
-            f"Out after {own.out_at} questions{own.estimate:.2f}{own.low:.2f} to {own.high:.2f}"
+            f"{own.estimate:.2f}{own.low:.2f} to {own.high:.2f}{own.out_at}out"
         )
     expect(page.get_by_role("img", name="Of 6 models, 1 remain")).to_be_visible()
     visit("studies?search=JUDGED&kind=race")
-    expect(rows_of(page, "Suites and races")).to_have_text([re.compile(f"Decided{LLAMAS[5]}wins")])
-    page.get_by_role("link", name="A race on judged").click()
+    expect(rows_of(page, "Suites and races")).to_have_text([re.compile(f"DecidedChoose {LLAMAS[5]}.")])
+    page.get_by_role("link", name="A race of 6 on judged").click()
     page.expects_failures = True
     confirm(page, "Delete", "Delete the race")
     expect(page.get_by_text("The race was deleted.")).to_be_visible()
@@ -161,7 +164,7 @@ def test_a_suite_names_its_level_in_the_list_and_its_weights_on_its_page(page, v
     overall = feed_study(client, id, lambda _, question: answer(question))["result"]["overall"]
     visit("studies?search=at-ninety")
     expect(rows_of(page, "Suites and races")).to_contain_text(
-        "{low:.3f} to {high:.3f} at 90%".format(**overall)
+        "90% interval: {low:.3f} to {high:.3f}".format(**overall)
     )
     page.get_by_role("link", name="at-ninety").click()
     expect(figure(page, "Overall score")).to_contain_text("the tasks' weighted mean")

@@ -148,5 +148,6 @@ class RaceWords:
             rows.append(Row(name, [*cells, f"{model.labels:,}", standing], _TONES.get(standing, "plain")))
         subject = parts.subject_of(self._settings, self._settings["sampled"]).capitalize()
         header = ["Model", subject, parts.interval_name(result["level"], "anytime"), "Asked", "Standing"]
-        out = "A model is out once it is shown not to beat the leader by more than the tolerance."
+        out = "A model is out once it is shown not to beat the leader by more than the tolerance"
+        out += ", and comes back if the lead changes." if self._is_running else "."
         return Table("models", "Standings", header, rows, [OVERLAP, out])

@@ -198,6 +198,8 @@ def _facts(session: Json, result: Result, bar: Bar | None) -> Iterator[Fact]:
     yield from reference_facts([session["reference"]] if session["reference"] else [], session["margin"])
     if metric := facts_in(session["tags"]).get("metric"):
         yield Fact("Metric", code_span(metric))
+    if session["metrics"] and not result.metrics and result.stop_reason is None:
+        yield Fact("Further metrics", parts.names(session["metrics"]), "shown once the session has finished")
     if session["average"] == "macro":
         yield Fact("Average", "macro", "each group weighs the same")
     if (unused := result.scored - result.labels) > 0:

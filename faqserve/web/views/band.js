@@ -58,7 +58,7 @@ export function Band({ session, points }) {
   const description = `The interval went from ${interval(points[0].quoted, scale)} to ${interval(points.at(-1).quoted, scale)} over ${count(points.at(-1).labels)} labels.`;
   return html`<${Chart} options=${options} data=${data} context=${{ session, points }} description=${description} onHover=${setHovered} />
     <ul class="key">
-      <li class="muted">At ${count(point.labels)} labels</li>
+      <li class="muted">At ${count(point.labels)} <${Term} name="label">labels<//></li>
       <li><i></i>Estimate ${score(point.quoted.estimate, scale)}</li>
       <li><i class="band"></i><${Term} name="fixed interval">Fixed interval<//> ${point.quoted.interval === "fixed" ? ends("") : point.quoted.interval === "exact" ? "exact" : "(not to quote here)"}</li>
       <li><i class="anytime"></i><${Term} name="anytime interval">Anytime<//> ${ends("anytime_")}</li>

@@ -8,11 +8,10 @@ import { Field, Tick } from "../forms.js";
 import { useAction, useFields, useMay, useResource, useSettled } from "../hooks.js";
 import { goTo } from "../navigation.js";
 import { LongTable, Table } from "../tables.js";
-import { Aside, Card, Loaded, Problem, Status } from "../ui.js";
+import { Aside, Card, Loaded, Problem, Small, Status } from "../ui.js";
 import { isPublic } from "./banks.js";
 import { JobTable } from "./job.js";
 import { questionCell, Retire } from "./retiring.js";
-import { Small } from "./sessions.js";
 
 const CHANGES = { replace: "uploaded or rolled back", append: "added to", sessions: "sessions added", retire: "questions retired", restore: "questions restored" };
 const QUESTIONS = 25;

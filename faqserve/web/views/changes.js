@@ -3,55 +3,24 @@
 import { html, useState } from "../vendor/htm-preact.js";
 import { Export } from "../actions.js";
 import { get, path, withQuery } from "../api.js";
-import { bar, confidence, count, counted, fixed, interval, isExact, possible, score, searchFor, signed } from "../format.js";
+import { bar, fixed, possible, searchFor } from "../format.js";
 import { Field } from "../forms.js";
 import { useLoader, useQueryFields, useResource } from "../hooks.js";
-import { Axis, axisFor, LongTable, More, Range } from "../tables.js";
-import { Aside, Badge, Card, Empty, Figures, Finding, Heading, Loaded } from "../ui.js";
+import { Badges, byNames, plain, Result, ResultTable } from "../result.js";
+import { Axis, axisFor, More, Range } from "../tables.js";
+import { Badge, Card, Empty, Heading, Loaded } from "../ui.js";
 import { useKnownModels } from "./banks.js";
 import { Retire } from "./retiring.js";
-import { SessionStatus } from "./sessions.js";
+import { PartOf } from "./session-parts.js";
 
 const PAGE = 20;
 const TONES = { worse: "bad", better: "good" };
 
-function headline({ difference, lower_is_better: lower, subjects }) {
-  if (difference?.estimate == null) return "The overall change cannot be told: look at the questions below.";
-  const side = (difference.low > 0) - (difference.high < 0);
-  const isWorse = side !== 0 && side > 0 === lower;
-  const hasWorse = subjects.some(({ flag }) => flag === "worse");
-  if (isWorse) return `The model got worse: look at the ${hasWorse ? "flagged groups and the " : ""}questions below.`;
-  if (hasWorse) return `The model ${side ? "got better overall" : "shows no overall change"}, but got worse in places: look at the flagged groups.`;
-  if (side) return "The model got better.";
-  return isExact(difference) ? "The score has not changed." : "No change is shown, though one within the interval is still possible.";
-}
-
-function figures({ difference, worse, better, scale, level, compared, interval: kind }) {
-  const ends = (text) => `${confidence(level)} ${kind === "anytime" ? "anytime " : ""}interval: ${text}`;
-  const inPercent = ({ low, high }) => interval({ low: 100 * low, high: 100 * high }, [0, 100]).replace(" to", "% to") + "%";
-  const flipped = (name, own) => own?.estimate != null && [name, `${fixed(100 * own.estimate, 1)}%`, `of all ${count(compared)} questions; ${isExact(own) ? "exact" : ends(inPercent(own))}`];
-  return [
-    difference?.estimate != null && ["Difference", signed(difference, scale), isExact(difference) ? "exact" : ends(interval(difference, scale, 0))],
-    flipped("Got worse", worse),
-    flipped("Got better", better),
-  ];
-}
-
-function Subjects({ report: { subjects, scale, lower_is_better: lower } }) {
+function Groups({ report: { view, subjects, scale } }) {
   if (!subjects.length) return null;
-  const rows = subjects.toSorted((a, b) => !a.flag - !b.flag || (lower ? -1 : 1) * (a.estimate - b.estimate));
-  const axis = axisFor(rows, possible(scale, true), 0);
-  const columns = [
-    ["Group", ({ name, flag }) => html`${name} ${flag && html`<${Badge} tone=${TONES[flag]}>Got ${flag}<//>`}`, "text"],
-    [html`<${Axis} axis=${axis} scale=${scale} />`, (row) => html`<${Range} of=${row} axis=${axis} mark=${0} faint=${!row.flag} />`, "plot"],
-    ["Difference", (row) => signed(row, scale), "number"],
-    ["Interval", (row) => (isExact(row) ? "exact" : interval(row, scale, 0)), "number"],
-    ["Asked", (row) => `${count(row.labels)} of ${count(row.questions)}`, "number"],
-  ];
-  return html`<${Card} title="By group">
-    <${LongTable} name="Groups" columns=${columns} rows=${rows} short />
-    <${Aside}>${"The upright line marks no change. These intervals hold for all the groups at once, so a flag is no accident of looking at many."}<//>
-  <//>`;
+  const [groups, axis] = [byNames(subjects), axisFor(subjects, possible(scale, true), 0)];
+  const plot = [html`<${Axis} axis=${axis} scale=${scale} />`, (name) => html`<${Range} of=${groups.get(name)} axis=${axis} mark=${0} faint=${!groups.get(name).flag} />`, "plot"];
+  return html`<${ResultTable} table=${view.tables[0]} plot=${plot} notes=${["The upright line marks no change."]} short />`;
 }
 
 function Side({ role, name, flip, prefix, scale }) {
@@ -82,13 +51,11 @@ function Questions({ report, filter, bind }) {
   const [shown, setShown] = useState(PAGE);
   const retired = useResource(path`banks/${report.bank}/retired?limit=100000`);
   const gone = new Set(retired.data?.items.map(({ id }) => id));
-  const { questions, seen, compared } = report;
+  const { questions } = report;
   const matches = searchFor(filter.search);
   const found = questions.filter((flip) => (!filter.change || flip.change === filter.change) && matches(...[flip.question, flip.group, flip.text, flip.output, flip.reference_output].filter(Boolean)));
-  const worse = questions.filter(({ change }) => change === "worse").length;
   const notes = [
-    `Of ${counted(seen, "question")} that both answered, ${count(worse)} got worse and ${count(questions.length - worse)} better.`,
-    seen < compared && "They were chosen for being likely to change, so do not turn these counts into rates.",
+    !questions.length && "There are none.",
     questions.some((flip) => flip.margin != null || flip.reference_margin != null) && "A margin is how far a model put the right choice above the best wrong one: near 0, it nearly tied.",
     questions.some((flip) => flip.output == null || flip.reference_output == null) && "Replies stay on the machine that ran the model, unless a run has --send-outputs.",
   ];
@@ -121,17 +88,14 @@ function Report({ session, query }) {
     ["JSON", "Every figure and reply, for programs.", asked, `changes-${session.id}.json`],
   ];
   const view = (found) =>
-    html`<section class="card" aria-label="Result">
-        <${Finding} headline=${headline(found)}>${found.conclusion}<//>
-        <${Figures} items=${figures(found)} />
-        ${found.notes.map((note) => html`<${Aside}>${note}<//>`)}
-      </section>
-      <${Subjects} report=${found} />
+    html`<${Result} view=${found.view} />
+      <${Groups} report=${found} />
       <${Questions} report=${found} filter=${filter} bind=${bind} />`;
-  const about = html`<a href=${path`#/sessions/${session.id}`}>${session.model}</a>${report.data && ` against ${report.data.reference}`} on ${session.bank}`;
+  const title = report.data ? plain(report.data.view.title) : "What changed";
+  const about = html`The session of <a href=${path`#/sessions/${session.id}`}>${session.model}</a><${PartOf} session=${session} />`;
   const references = [...(own ? [] : [["", "Choose…"]]), ...new Set([own, reference, ...known].filter(Boolean))];
   const direction = filter.lower ?? String(report.data?.lower_is_better ?? false);
-  return html`<${Heading} title="What changed" about=${about}><${SessionStatus} session=${session} />${report.data && html`<${Export} files=${files} />`}<//>
+  return html`<${Heading} title=${title} about=${about}><${Badges} view=${session.view} />${report.data && html`<${Export} files=${files} />`}<//>
     <div class="fields roomy">
       ${!session.baseline && html`<${Field} label="Reference" options=${references} ...${bind("reference")} value=${reference ?? ""} />`}
       <${Field} label="Better is" options=${[["false", "A higher score"], ["true", "A lower score"]]} ...${bind("lower")} value=${direction} />

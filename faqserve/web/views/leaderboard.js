@@ -15,11 +15,11 @@ const PAGE = 100;
 export const BoardTabs = ({ current }) =>
   html`<${Tabs} name="Leaderboards" current=${current} pages=${[["#/leaderboard", "One bank"], ["#/scores", "Models by tasks"]]} />`;
 
-export function source(entry) {
+function source(entry) {
   const epochs = entry.epochs > 1 ? `, ${entry.epochs} epochs` : "";
   if (entry.source === "full") return entry.sampled ? `sampled${epochs || ", one run"}` : "full run";
   if (entry.source === "partial") return `${count(entry.labels)} scores, with holes`;
-  const words = `${count(entry.labels)} asked${entry.running ? ", running" : ""}${entry.level === 0.95 ? "" : `, ${confidence(entry.level)} interval`}`;
+  const words = `${count(entry.calls)} asked${entry.running ? ", running" : ""}${entry.level === 0.95 ? "" : `, ${confidence(entry.level)} interval`}`;
   return entry.session ? html`<a href=${path`#/sessions/${entry.session}`}>${words}</a>` : words;
 }
 
@@ -94,7 +94,7 @@ export function Leaderboard({ name, query }) {
           </div>
           <${Loaded} from=${board} view=${(data) => html`<${Board} board=${data} filter=${filter} set=${set} />`} />`
       : html`<${NoBanks} />`;
-  return html`<${Heading} title="Leaderboard">${board.data?.items.length > 0 && html`<${Export} files=${tableFiles(`${address}/export`, { average })} />`}<//>
+  return html`<${Heading} title="Leaderboard">${board.data?.items.length > 0 && html`<${Export} files=${tableFiles(`${address}/export`, { average, search: filter.search })} />`}<//>
     <${BoardTabs} current="One bank" />
     <${Loaded} from=${banks} view=${view} />`;
 }

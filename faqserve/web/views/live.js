@@ -41,13 +41,14 @@ export function useLiveSession(id) {
     let current = true;
 
     function showEvents() {
-      const batch = events;
-      [events, paint] = [[], undefined];
-      const { result, status, conclusion, revision } = batch.at(-1);
+      // Only the last event of each of the server's batches has a view, and that has no tables.
+      const batch = events.splice(0, events.findLastIndex((event) => event.view) + 1);
+      paint = undefined;
+      const { result, status, view, revision } = batch.at(-1);
       setState(({ data, ...rest }) => ({
         ...rest,
         data: data && {
-          session: { ...data.session, result, status, conclusion, revision },
+          session: { ...data.session, result, status, view: { ...view, tables: data.session.view.tables }, revision },
           points: extended(data.points, batch.map((event) => event.result)),
         },
       }));
@@ -81,10 +82,13 @@ export function useLiveSession(id) {
       stream = new EventSource(path`v1/sessions/${id}/events?after=${revision}`);
       stream.onerror = () => lost({ status: 0 });
       stream.onmessage = (message) => {
-        events.push(JSON.parse(message.data));
-        if (events.at(-1).status === "running") return void (paint ??= setTimeout(showEvents, PAINT_MS));
-        stream.close();
-        connect();
+        const event = JSON.parse(message.data);
+        if (event.status !== "running") {
+          stream.close();
+          return connect();
+        }
+        events.push(event);
+        if (event.view) paint ??= setTimeout(showEvents, PAINT_MS);
       };
     }
 

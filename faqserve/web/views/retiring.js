@@ -7,8 +7,7 @@ import { counted } from "../format.js";
 import { useAction, useMay, useResource } from "../hooks.js";
 import { goTo } from "../navigation.js";
 import { LongTable } from "../tables.js";
-import { Card, Problem } from "../ui.js";
-import { Small } from "./sessions.js";
+import { Card, Problem, Small } from "../ui.js";
 
 const MOST_NAMED = 10;
 

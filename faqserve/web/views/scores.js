@@ -8,9 +8,8 @@ import { Field } from "../forms.js";
 import { useQueryFields, useResource } from "../hooks.js";
 import { More, Table } from "../tables.js";
 import { explained } from "../terms.js";
-import { Aside, Card, Empty, Heading, Loaded } from "../ui.js";
+import { Aside, Card, Empty, Heading, Loaded, Small } from "../ui.js";
 import { BoardTabs } from "./leaderboard.js";
-import { Small } from "./sessions.js";
 
 const PAGE = 100;
 
@@ -55,7 +54,7 @@ function Board({ board, filter, sort, set }) {
   const notes = tasks.flatMap((task) => task.notes.map((note) => html`<p class="muted small"><a href=${path`#/leaderboard/${task.bank}`}>${task.name}</a>: ${note}</p>`));
   return html`<${Card}>
     <p class="lead" role="status">${lead(board, sort)}</p>
-    <${Aside}>${"Bold marks each score that could be the highest of its task. A model with several results shows its full run, or else its newest finished session, unless a run with holes is more precise."}<//>
+    <${Aside}>${"Bold marks each score that could be the highest of its task. A model with several results shows its most precise one."}<//>
     ${rows.length ? html`<${Table} name="Models by tasks" columns=${[["Model", (model) => model.name, "text pinned"], ...tasks.map(column)]} rows=${rows.slice(0, shown)} sorted=${sorted} />` : html`<p class="muted">No model matches.</p>`}
     <${More} shown=${shown} total=${rows.length} onMore=${(more) => set("shown", more)} />
     ${notes.length > 0 && html`<details><summary>What is left out</summary>${notes}</details>`}

@@ -2,52 +2,26 @@
 
 import { html } from "../vendor/htm-preact.js";
 import { path } from "../api.js";
-import { confidence, count, counted, estimateOf, interval, sessionName, share, thresholdOf, when } from "../format.js";
 import { Field } from "../forms.js";
 import { useListing, useMay } from "../hooks.js";
+import { plain } from "../result.js";
 import { usersTags } from "../settings.js";
 import { Pager, Table } from "../tables.js";
 import { explained } from "../terms.js";
-import { Badge, Card, Empty, Heading, Loaded } from "../ui.js";
-import { Ending } from "./endings.js";
-import { Small } from "./sessions.js";
+import { Card, Empty, Heading, Loaded, Small } from "../ui.js";
+import { findings, runColumns } from "./run.js";
 
-export const studyName = ({ name, kind, settings }) => name ?? (kind === "suite" ? sessionName(settings) : `A race on ${settings.bank}`);
+const finding = (study) =>
+  html`${plain(study.view.headline)}<${Small}>${findings(study).map(({ label, value }) => `${label}: ${plain(value)}`).join(" · ")}<//>`;
 
-export const studySize = ({ kind, members }) => (kind === "suite" ? `A suite of ${counted(members.length, "task")}` : `A race of ${members.length} models`);
-
-export function StudyStatus({ study: { kind, result } }) {
-  const hasEnded = Boolean(result.stop_reason);
-  const failed = Object.keys(result.failed ?? {}).length;
-  const outcome =
-    kind === "race"
-      ? hasEnded && (result.decided ? ["good", "Decided"] : ["warn", "Undecided"])
-      : { pass: ["good", "Passes"], fail: ["bad", "Fails"], undecided: hasEnded && ["warn", "No verdict"] }[result.gate];
-  return html`<span class="badges">
-    <${Ending} reason=${result.stop_reason} />
-    ${outcome && html`<${Badge} tone=${outcome[0]}>${outcome[1]}<//>`}
-    ${failed > 0 && html`<${Badge} tone="bad">${counted(failed, "task")} failed<//>`}
-  </span>`;
-}
-
-function finding({ kind, result, settings }) {
-  if (kind === "race") return result.best ? html`${result.best}<${Small}>${result.decided ? "wins" : "is the likeliest best"}<//>` : "–";
-  const { overall, scale } = result;
-  if (overall?.estimate == null) return "–";
-  const range = overall.interval === "exact" ? "exact" : interval(overall, scale, thresholdOf(settings)) + (result.level === 0.95 ? "" : ` at ${confidence(result.level)}`);
-  return html`${estimateOf(overall, scale, thresholdOf(settings))}<${Small}>${settings.baseline ? `a difference, ${range}` : range}<//>`;
-}
-
-const COLUMNS = [
-  ["Name", (study) => html`<a href=${path`#/studies/${study.id}`}>${studyName(study)}</a><${Small}>${[studySize(study), ...usersTags(study.settings.tags)].join(" · ")}<//>`, "text"],
-  ["Status", (study) => html`<${StudyStatus} study=${study} />`, "whole", ""],
-  ["Result", finding, "whole wraps"],
-  ["Of full runs", ({ result }) => html`${share(result.share_of_full_run)}<${Small}>${`${count(result.calls)} asked`}<//>`, "number"],
-  ["Started", (study) => when(study.created_at), "short muted wide-only"],
-];
+const LISTING = {
+  address: ({ id }) => path`#/studies/${id}`,
+  tags: ({ settings }) => usersTags(settings.tags),
+  found: [["Result", finding, "whole wraps"]],
+};
 
 export const StudyTable = ({ studies }) =>
-  html`<${Table} name="Suites and races" columns=${COLUMNS} rows=${studies} />
+  html`<${Table} name="Suites and races" columns=${runColumns(studies, LISTING)} rows=${studies} />
     ${studies.some(({ status }) => status === "running") && html`<p class="muted small">One that is running is shown as its last round left it. Open it for the latest.</p>`}`;
 
 export function Studies({ query }) {

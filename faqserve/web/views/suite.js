@@ -3,26 +3,17 @@
 import { html, useMemo, useState } from "../vendor/htm-preact.js";
 import { path, withQuery } from "../api.js";
 import { axis, Chart, level } from "../chart.js";
-import { bar, confidence, count, estimateOf, interval, padded, possible, score, share, signed, thresholdOf } from "../format.js";
+import { bar, count, interval, isExact, padded, possible, score, signed } from "../format.js";
 import { Field } from "../forms.js";
 import { useQueryFields, useResource } from "../hooks.js";
-import { metricIn } from "../settings.js";
-import { Axis, axisFor, Range, Share, Table } from "../tables.js";
-import { Aside, Badge, Card, Figures, Finding, Problem } from "../ui.js";
-import { spendingFigures } from "./endings.js";
-import { Small } from "./sessions.js";
+import { byNames, Result, ResultTable } from "../result.js";
+import { Axis, axisFor, Range } from "../tables.js";
+import { Badge, Problem, Small } from "../ui.js";
 
-const ends = (own, scale, threshold) => (own.interval === "exact" ? "exact" : interval(own, scale, threshold));
-const less = (own, base) => ({ ...own, estimate: own.estimate - base, low: own.low - base, high: own.high - base });
-
-function headline({ result, settings, status }) {
-  const { overall, gate, scale } = result;
-  const isRunning = status === "running";
-  if (gate === "pass" || gate === "fail") return `The model ${gate === "pass" ? "passes" : "fails"}.`;
-  if (!overall) return "A task has failed: mend it, then extend the suite to get an overall score.";
-  if (overall.estimate == null) return isRunning ? "The overall score comes once every task has a score." : "The suite ended before every task had a score.";
-  if (gate) return isRunning ? "It is too early to pass or fail the model." : "The model neither passes nor fails: the suite ended undecided.";
-  return `The overall ${settings.baseline ? "difference" : "score"} is ${overall.interval === "exact" ? "" : "about "}${estimateOf(overall, scale, thresholdOf(settings))}${isRunning ? ", and may still move" : ""}.`;
+/** A score less the chosen reference's, and the interval of that. */
+function difference({ estimate, low, high }, base, scale) {
+  const less = { estimate: estimate - base, low: low - base, high: high - base };
+  return [signed(less, scale), isExact(less) ? "exact" : interval(less, scale, 0)];
 }
 
 function options(colours, latest) {
@@ -61,64 +52,44 @@ function OverallBand({ results, marks, scale }) {
     </ul>`;
 }
 
-function TaskGate({ task: { own, settings, scale } }) {
-  const isTie = own.stop_reason === "exhausted" && !settings.threshold_error;
-  const passes = own.verdict ? (own.verdict === "below") === settings.lower_is_better : isTie || null;
-  return html`<${Badge} tone=${passes == null ? undefined : passes ? "good" : "bad"}>${passes == null ? "No verdict" : passes ? "Passes" : "Fails"}<//>
-    <${Small}>${`needs at ${settings.lower_is_better ? "most" : "least"} ${bar(settings.threshold, scale)}`}<//>`;
-}
-
-const Difference = ({ of, base, scale }) =>
-  base == null || of.estimate == null ? "–" : html`${signed(less(of, base), scale)}<${Small}>${ends(less(of, base), scale, 0)}<//>`;
-
 function Tasks({ study, reference, chooser }) {
-  const { result, settings, members, due } = study;
+  const { view, result, settings, members, due } = study;
   const isPaired = Boolean(settings.baseline);
-  const tasks = members.map((member) => {
-    const [own, given] = [result.tasks[member.name], settings.tasks[member.name]];
+  const all = members.map((member) => {
     const base = reference && Object.hasOwn(reference.tasks, member.name) ? reference.tasks[member.name] : undefined;
-    const threshold = thresholdOf({ threshold: given.threshold, baseline: settings.baseline });
-    return { ...member, own, settings: given, threshold, base, failure: Object.hasOwn(result.failed, member.name) && result.failed[member.name], mark: reference ? base : threshold };
+    const mark = reference ? base : (settings.tasks[member.name].threshold ?? (isPaired ? 0 : null));
+    return { ...member, own: result.tasks[member.name], base, mark, hasFailed: Object.hasOwn(result.failed, member.name) };
   });
-  const differ = (value) => new Set(tasks.map(value)).size > 1;
-  const [scalesDiffer, isGated] = [differ(({ scale }) => String(scale)), tasks.some((task) => task.settings.threshold != null)];
-  const marks = tasks.filter(({ mark }) => mark != null).map(({ mark }) => ({ low: mark, high: mark }));
+  const tasks = byNames(all);
+  const ofTask = (cell) => (name) => cell(tasks.get(name));
+  const scalesDiffer = new Set(all.map(({ scale }) => String(scale))).size > 1;
+  const marks = all.filter(({ mark }) => mark != null).map(({ mark }) => ({ low: mark, high: mark }));
   // The axis stays put while the suite runs, so that the rows are seen to narrow.
   const isFixed = scalesDiffer || study.status === "running";
-  const axisOf = ({ scale }) => (isFixed ? possible(scale, isPaired) : axisFor([...tasks.map(({ own }) => own.quoted), ...marks], possible(scale, isPaired)));
-  const about = ({ own, settings: given, scale }) => [
-    metricIn(given.tags),
-    scalesDiffer && `from ${scale[0]} to ${scale[1]}`,
-    differ((task) => task.settings.weight) && `weight ${given.weight}`,
-    given.lower_is_better && "lower is better",
-    own.target === "expected" && "expected score",
-    ...Object.entries(own.metrics).map(([name, metric]) => `also ${name} ${interval(metric, given.metrics[name].most ? [0, 1] : (given.metrics[name].scale ?? scale))}`),
+  const axisOf = ({ scale }) => (isFixed ? possible(scale, isPaired) : axisFor([...all.map(({ own }) => own.quoted), ...marks], possible(scale, isPaired)));
+  const plot = [
+    scalesDiffer ? html`<span>On its own scale</span>` : html`<${Axis} axis=${axisOf(all[0])} scale=${all[0].scale} />`,
+    ofTask((task) => !task.hasFailed && html`<${Range} of=${task.own.quoted} axis=${axisOf(task)} mark=${task.mark} />`),
+    "plot",
   ];
-  const name = (task) =>
-    html`<a href=${path`#/sessions/${task.session}`}>${task.name}</a> ${task.failure ? html`<${Badge} tone="bad">Failed<//>` : due.includes(task.name) && due.length < members.length && result.calls > 0 && html`<${Badge} tone="active">Its turn<//>`}
-      <${Small}>${task.failure || about(task).filter(Boolean).join(" · ")}<//>`;
-  const unlessFailed = (cell) => (task) => (task.failure ? "–" : cell(task));
-  const changesOf = (task) => withQuery(path`#/changes/${task.session}`, { reference: reference?.name, lower: task.settings.lower_is_better || null });
-  const columns = [
-    ["Task", name, "text"],
-    [scalesDiffer ? html`<span>On its own scale</span>` : html`<${Axis} axis=${axisOf(tasks[0])} scale=${tasks[0].scale} />`, (task) => !task.failure && html`<${Range} of=${task.own.quoted} axis=${axisOf(task)} mark=${task.mark} />`, "plot"],
-    [isPaired ? "Difference" : "Score", unlessFailed(({ own, scale, threshold }) => estimateOf(own.quoted, scale, threshold)), "number"],
-    ["Interval", unlessFailed(({ own, scale, threshold }) => ends(own.quoted, scale, threshold)), "number"],
-    reference && ["Less the reference", unlessFailed(({ own, base, scale }) => html`<${Difference} of=${own.quoted} base=${base} scale=${scale} />`), "number"],
-    ["Asked", ({ own }) => html`${count(own.scored)} ${own.target === "run" ? "of" : "on"} ${count(own.questions)}<${Share} part=${own.scored / own.questions} />`, "number"],
-    (isPaired || reference) && ["Questions", (task) => (isPaired || task.base != null) && task.own.scored > 0 && html`<a href=${changesOf(task)}>What changed</a>`, "short", ""],
-    isGated && ["Gate", unlessFailed((task) => html`<${TaskGate} task=${task} />`), "number"],
-  ];
+  const isDue = (name) => due.includes(name) && due.length < members.length && result.calls > 0;
+  const link = ({ name, session }) => html`<a href=${path`#/sessions/${session}`}>${name}</a> ${isDue(name) && html`<${Badge} tone="active">Its turn<//>`}`;
+  function lessTheReference({ own, base, scale, hasFailed }) {
+    if (hasFailed || base == null || own.quoted.estimate == null) return "–";
+    const [estimate, ends] = difference(own.quoted, base, scale);
+    return html`${estimate}<${Small}>${ends}<//>`;
+  }
+  const changes = ({ session, own, base }) =>
+    (isPaired || base != null) && own.scored > 0 && html`<a href=${withQuery(path`#/changes/${session}`, { reference: reference?.name })}>What changed</a>`;
+  const more = [reference && ["Less the reference", ofTask(lessTheReference), "number"], (isPaired || reference) && ["Questions", ofTask(changes), "short", ""]];
+  const isGated = Object.values(settings.tasks).some(({ threshold }) => threshold != null);
   const notes = [
-    "Questions go to the tasks where they narrow the overall score most.",
     marks.length > 0 && `An upright line marks ${reference ? "the reference" : isGated ? "the task's threshold" : "no difference"}.`,
-    isGated ? "The gate shares its error out, so the tasks' intervals hold all at once." : "Each interval holds by itself, so among many tasks a few will miss.",
-    scalesDiffer && "The tasks' scales differ, so the overall score puts each on 0 to 1.",
-    differ((task) => task.settings.lower_is_better) && "In the overall score, the tasks on which lower is better are turned round.",
     reference && reference.overall == null && "The reference lacks a full run on the tasks with a dash, so there is no overall difference.",
     reference?.sampled && "The reference answered at random, and differences are from the runs that were stored, not from its expected score.",
   ];
-  return html`<${Card} title="By task">${chooser}<${Table} name="Tasks" columns=${columns} rows=${tasks} /><${Aside}>${notes.filter(Boolean).join(" ")}<//><//>`;
+  const share = ofTask(({ own }) => own.scored / own.questions);
+  return html`<${ResultTable} table=${view.tables[0]} link=${ofTask(link)} plot=${plot} share=${share} more=${more} notes=${notes}>${chooser}<//>`;
 }
 
 /** The reference is the one that the suite began with, until another is chosen. */
@@ -143,25 +114,16 @@ export function Suite({ study, results, query, commands }) {
   const { overall, scale } = result;
   const [reference, chooser] = useReference(study, query);
   const hasScore = overall?.estimate != null;
-  const isWeighted = new Set(Object.values(settings.tasks).map(({ weight }) => weight)).size > 1;
   const base = hasScore ? reference?.overall : null;
   const marks = [
     settings.threshold != null && ["threshold", settings.threshold, `Threshold ${bar(settings.threshold, scale)}`],
     settings.baseline && settings.threshold !== 0 && ["zero", 0, "No difference"],
     base != null && ["zero", base, `Reference ${score(base, scale)}`],
   ];
-  const figures = [
-    hasScore && [settings.baseline ? "Overall difference" : "Overall score", estimateOf(overall, scale, thresholdOf(settings)), settings.baseline ? "the model less the baseline" : `the tasks' ${isWeighted ? "weighted " : ""}mean`],
-    hasScore && [`${confidence(result.level)} interval`, ends(overall, scale, thresholdOf(settings)), overall.interval === "exact" ? "every question was asked" : `the ${overall.interval} interval`],
-    base != null && ["Less the reference", signed(less(overall, base), scale), ends(less(overall, base), scale, 0)],
-    ["Share of a full run", share(result.share_of_full_run), `${count(result.calls)} answers, for ${count(result.questions)} questions`],
-    ...spendingFigures(result, settings),
-  ];
-  return html`<section class="card" aria-label="Result">
-      <${Finding} headline=${headline(study)}>${study.conclusion}<//>
-      ${result.calls > 0 && html`<${Figures} items=${figures} />`}
+  const figures = base == null ? [] : [["Less the reference", ...difference(overall, base, scale)]];
+  return html`<${Result} view=${study.view} figures=${figures}>
       ${hasScore && html`<${OverallBand} results=${results} marks=${marks.filter(Boolean)} scale=${scale} />`}
-    </section>
+    <//>
     ${commands}
     <${Tasks} study=${study} reference=${reference} chooser=${chooser} />`;
 }

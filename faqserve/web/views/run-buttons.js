@@ -1,14 +1,12 @@
-// What sessions and studies share: how they ended, what they cost, and the buttons that stop or extend them.
+// The buttons that export, stop or extend a session, a suite or a race.
 
 import { html } from "../vendor/htm-preact.js";
-import { Dialog } from "../actions.js";
+import { Dialog, tableFiles } from "../actions.js";
 import { post } from "../api.js";
-import { count, money, words } from "../format.js";
+import { count, words } from "../format.js";
 import { Field, isBlank } from "../forms.js";
 import { useFields, useMay } from "../hooks.js";
-import { Badge, Status } from "../ui.js";
 
-const ENDINGS = { budget: "Budget used", width: "Width reached", exhausted: "All asked", stopped: "Stopped", cost: "Cost cap reached", tokens: "Token cap reached", waves: "Last wave fell short" };
 const LIMITS = {
   width: "Go on until the interval is no wider than this.",
   task_width: "The same for each task.",
@@ -18,17 +16,12 @@ const LIMITS = {
   max_tokens_total: "The most tokens, with those already used.",
 };
 
-/** A verdict has a badge of its own. */
-export const Ending = ({ reason }) => (reason ? ENDINGS[reason] && html`<${Badge}>${ENDINGS[reason]}<//>` : html`<${Status} status="running" />`);
-
-export function spendingFigures(result, settings) {
-  const fullRun = result.full_run_cost != null && result.stop_reason !== "exhausted" && `a full run: about ${money(result.full_run_cost)}`;
-  const cap = (most) => most && `at most ${most}`;
-  return [
-    result.cost != null && ["Cost", money(result.cost), [fullRun, cap(settings.max_cost && money(settings.max_cost))].filter(Boolean).join("; ")],
-    result.tokens != null && ["Tokens", count(result.tokens), cap(settings.max_tokens_total && count(settings.max_tokens_total))],
-  ];
-}
+/** What `Export` offers. `name` is that of the report's file. */
+export const runFiles = (address, name) => [
+  ["Report", "One page with the finding and its chart, to pass on.", `${address}/report`, `${name}.html`],
+  ...tableFiles(`${address}/export`),
+  ["Questions", "What was asked, with texts and scores, as CSV.", `${address}/export?part=questions&format=csv`],
+];
 
 export function Stop({ what, address, onDone }) {
   if (!useMay("evaluate")) return null;

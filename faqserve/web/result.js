@@ -1,0 +1,80 @@
+// Renders the view of a result, which the server makes. Nothing here puts a result into words.
+
+import { html } from "./vendor/htm-preact.js";
+import { LongTable, Share } from "./tables.js";
+import { explained } from "./terms.js";
+import { Aside, Badge, Card, Facts, Figures } from "./ui.js";
+
+const CODE_SPAN = /(?<!`)(`+)(?!`)(.+?)(?<!`)\1(?!`)/s;
+// The columns that show a row's tone.
+const JUDGEMENTS = ["Gate", "Standing", "Flag"];
+
+/** Maps a text's own words with `onWords`, and the names and commands in its code spans with `onCode`. */
+function pieces(text, onWords, onCode) {
+  const unpadded = (code) => code.replace(/^ (.*) $/s, "$1");
+  const withMinusSigns = (words) => words.replaceAll(/(?<![\w-])-(?=\d)/g, "−");
+  // Splitting gives words, a fence, what the fence holds, words again, and so on.
+  const parts = text.split(CODE_SPAN).filter((_, place) => place % 3 !== 1);
+  return parts.map((part, place) => (place % 2 ? onCode(unpadded(part)) : onWords(withMinusSigns(part))));
+}
+
+const code = (name) => html`<code>${name}</code>`;
+
+/** A text without the marks around its names. */
+export const plain = (text) => pieces(text, String, String).join("");
+
+/** A text with its names set apart, and its terms explained. */
+function sentence(text) {
+  const seen = new Set();
+  return pieces(text, (words) => explained(words, seen), code);
+}
+
+export const Badges = ({ view }) =>
+  html`<span class="badges">${view.badges.map(({ text, tone }) => html`<${Badge} tone=${tone}>${plain(text)}<//>`)}</span>`;
+
+/** `figures` are shown after the view's own, and the children before its notes. */
+export function Result({ view, figures = [], children }) {
+  const own = view.figures.map(({ label, value, note }) => [label, plain(value), sentence(note)]);
+  const fact = ({ label, value, note }) => [label, html`${sentence(value)} <span class="muted">${sentence(note)}</span>`];
+  return html`<section class="card" aria-label="Result">
+    <div>
+      <p class="lead"><strong>${pieces(view.headline, String, code)}</strong></p>
+      <p>${sentence(view.detail)}</p>
+    </div>
+    ${view.next_step && html`<p class="next">${sentence(view.next_step)}</p>`}
+    ${own.length > 0 && html`<${Figures} items=${[...own, ...figures]} />`}
+    ${view.facts.length > 0 && html`<div class="small"><${Facts} items=${view.facts.map(fact)} /></div>`}
+    <div class="contents">${children}</div>
+    <${Aside}>${sentence(view.notes.join(" "))}<//>
+  </section>`;
+}
+
+/**
+ * One of a view's tables. A page may add to each row that has a name, through functions of that name:
+ * `link` gives what stands for the name, and `share` the length of a bar under what was asked.
+ * `plot` and each of `more` are columns, as for `Table`. `notes` explain these additions.
+ */
+export function ResultTable({ table, link, share, plot, more = [], marked = () => false, notes = [], short, children }) {
+  const byName = (cell) => (row) => row.name != null && cell(row.name);
+  const joined = (column) => column && column.with(1, byName(column[1]));
+  function column(heading, place) {
+    const text = (row) => plain(row.cells[place]);
+    const unlessEmpty = (cell) => (row) => (row.cells[place] ? cell(row) : html`<span class="absent"></span>`);
+    if (place === 0) return [heading, link ? byName(link) : text, "text"];
+    if (table.rows.every((row) => !row.cells[place])) return false;
+    if (JUDGEMENTS.includes(heading)) return [heading, unlessEmpty((row) => html`<${Badge} tone=${row.tone}>${text(row)}<//>`), "short"];
+    if (heading === "Asked" && share) return [heading, unlessEmpty((row) => html`${text(row)}<${Share} part=${share(row.name)} />`), "number"];
+    return [heading, unlessEmpty(text), heading === "Metric" ? "muted small wraps" : "number"];
+  }
+  const [first, ...others] = table.header.map(column);
+  const columns = [first, joined(plot), ...others, ...more.map(joined)];
+  const aside = [...table.notes, ...notes].filter(Boolean).join(" ");
+  return html`<${Card} title=${table.title}>
+    <div class="contents">${children}</div>
+    <${LongTable} name=${table.title} columns=${columns} rows=${table.rows} marked=${byName(marked)} short=${short} />
+    ${aside && html`<${Aside}>${sentence(aside)}<//>`}
+  <//>`;
+}
+
+/** Some results by their names, to be joined to a table's rows. */
+export const byNames = (items) => new Map(items.map((item) => [item.name, item]));
