@@ -1,11 +1,13 @@
 """The full runs that a suite can be compared with, scored on the suite's own questions and weights."""
 
 import math
+from dataclasses import asdict
 
 import numpy as np
 
 from faqserve.banks.sampling import sampling_of
 from faqserve.errors import SettingsError
+from faqserve.reports.views.comparison import comparison
 from faqserve.service.errors import NotFoundError
 from faqserve.service.server import Service
 from faqserve.service.state import State
@@ -48,7 +50,7 @@ def references(service: Service, study_id: str, reference: str | None) -> View:
         "overall": _overall(study, scores) if len(scores) == len(study["members"]) else None,
         "sampled": any(runs[task][reference][1] for task in scores),
     }
-    return {"names": names, "reference": found}
+    return {"names": names, "reference": found | {"view": asdict(comparison(study, found))}}
 
 
 def _overall(study: View, scores: dict[str, float]) -> float:

@@ -47,8 +47,8 @@ export function interval({ low, high }, scale = [0, 1], threshold = null) {
   return order(low, high) === 0 ? fixed(low, decimals) : `${fixed(low, decimals)} to ${fixed(high, decimals)}`;
 }
 
-/** An exact difference has no interval beside it, so it must itself show on which side of 0 it lies. */
-export const signed = (difference, scale) => (isExact(difference) ? interval(difference, scale, 0) : score(difference.estimate, scale)).replace(/^(?=[\d.]*[1-9])/, "+");
+/** The threshold that a verdict is about. A paired run without one is judged against 0. */
+export const comparedWith = ({ threshold, baseline }) => threshold ?? (baseline ? 0 : null);
 
 export function when(timestamp) {
   const minutes = (Date.now() - new Date(timestamp)) / 60000;

@@ -34,7 +34,7 @@ export const Badges = ({ view }) =>
 
 /** `figures` are shown after the view's own, and the children before its notes. */
 export function Result({ view, figures = [], children }) {
-  const own = view.figures.map(({ label, value, note }) => [label, plain(value), sentence(note)]);
+  const shown = [...view.figures, ...figures].map(({ label, value, note }) => [label, plain(value), sentence(note)]);
   const fact = ({ label, value, note }) => [label, html`${sentence(value)} <span class="muted">${sentence(note)}</span>`];
   return html`<section class="card" aria-label="Result">
     <div>
@@ -42,10 +42,10 @@ export function Result({ view, figures = [], children }) {
       <p>${sentence(view.detail)}</p>
     </div>
     ${view.next_step && html`<p class="next">${sentence(view.next_step)}</p>`}
-    ${own.length > 0 && html`<${Figures} items=${[...own, ...figures]} />`}
+    ${shown.length > 0 && html`<${Figures} items=${shown} />`}
     ${view.facts.length > 0 && html`<div class="small"><${Facts} items=${view.facts.map(fact)} /></div>`}
     <div class="contents">${children}</div>
-    <${Aside}>${sentence(view.notes.join(" "))}<//>
+    ${view.notes.length > 0 && html`<${Aside}>${sentence(view.notes.join(" "))}<//>`}
   </section>`;
 }
 
@@ -67,7 +67,8 @@ export function ResultTable({ table, link, share, plot, more = [], marked = () =
     return [heading, unlessEmpty(text), heading === "Metric" ? "muted small wraps" : "number"];
   }
   const [first, ...others] = table.header.map(column);
-  const columns = [first, joined(plot), ...others, ...more.map(joined)];
+  // The plot stands next to the figures that it draws.
+  const columns = [first, ...others.toSpliced(table.header.lastIndexOf("Metric") > 0 ? 1 : 0, 0, joined(plot)), ...more.map(joined)];
   const aside = [...table.notes, ...notes].filter(Boolean).join(" ");
   return html`<${Card} title=${table.title}>
     <div class="contents">${children}</div>

@@ -33,7 +33,9 @@ def test_a_regression_shows_where_it_broke_with_both_replies(page, visit, client
     left, right = (reply.bounding_box() for reply in replies.all())
     assert left["y"] == right["y"] and left["x"] + left["width"] < right["x"]
     ends = "{low:.3f} and {high:.3f}".format(**report["difference"])
-    expect(page.get_by_text(f"lies between {ends}. It is worse on 1 group.")).to_be_visible()
+    expect(
+        page.get_by_text(f"lies between {ends.replace('-', '−')}. It is worse on 1 group.")
+    ).to_be_visible()
     markdown = exported(page, "Markdown").decode()
     assert "| Group |" in markdown and "college_algebra" in markdown and ends.replace("and", "to") in markdown
 
@@ -54,7 +56,7 @@ def test_a_reference_is_chosen_afterwards_on_marks_without_groups(page, visit, c
     page.get_by_label("Reference").select_option(LLAMAS[0])
     [row] = client.items("/v1/banks/judged/rows", model=LLAMAS[0])
     expect(figure(page, "Difference")).to_contain_text(
-        f"{result.low - row['mean']:.2f} to {result.high - row['mean']:.2f}"
+        f"{result.low - row['mean']:+.2f} to {result.high - row['mean']:+.2f}"
     )
     expect(page.get_by_text("Replies stay on the machine")).to_be_visible()
     expect(page.get_by_role("region", name="By group")).to_have_count(0)

@@ -18,7 +18,6 @@ from tests.web.conftest import button, calls, rows_of, sign_in
 from tests.web.test_banks import CASES, LOG, choose
 from tests.web.world import start_study
 
-# They need a server with tokens, and most start other programs.
 SUMS = [{"id": f"n{n}", "text": f"{n} plus one", "answer": n + 1} for n in range(100)]
 TASK = """
 from inspect_ai import Task, task

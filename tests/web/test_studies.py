@@ -59,10 +59,12 @@ def test_a_suites_rows_narrow_over_one_stream(page, visit, client):
     share, mark = plain_scores()[LLAMAS[2]].mean(), judged_scores()[LLAMAS[2]].mean()
     base = (3 * share + (mark - 1) / 9) / 4
     estimate, low, high = (result["overall"][end] - base for end in ("estimate", "low", "high"))
-    expect(figure(page, "Less the reference")).to_have_text(signed(f"{estimate:+.3f}{low:.3f} to {high:.3f}"))
+    expect(figure(page, "Less the reference")).to_have_text(
+        signed(f"{estimate:+.3f}{low:+.3f} to {high:+.3f}")
+    )
     own = result["tasks"]["mt_bench"]
     expect(cell(rows_of(page, "By task").last, "Less the reference")).to_contain_text(
-        signed(f"{own['low'] - mark:.2f} to {own['high'] - mark:.2f}")
+        signed(f"{own['low'] - mark:+.2f} to {own['high'] - mark:+.2f}")
     )
     assert "(overall)" in exported(page, "Markdown").decode()
     rows_of(page, "By task").last.get_by_role("link", name="What changed").click()
@@ -96,8 +98,10 @@ def test_a_gate_on_each_task_and_a_task_that_failed(page, visit, client):
     page.get_by_label("Compare with").select_option(OTHERS[0])
     expect(cell(failing, "Less the reference")).to_have_text("–")
     expect(cell(passing, "Less the reference")).to_contain_text(" to ")
-    # The line now stands for the reference, so a task without one must not draw its threshold.
-    assert [row.locator("line.mark").count() for row in (passing, failing, broken)] == [1, 0, 0]
+    # Beside a verdict the line stays the bar, whatever the suite is compared with.
+    assert [row.locator("line.mark").count() for row in (passing, failing, broken)] == [1, 1, 0]
+    bar = failing.locator("line.mark").get_attribute("x1")
+    assert float(bar.removesuffix("%")) == pytest.approx(100 * (3 - 1) / (10 - 1))
 
 
 def test_a_paired_suite_from_the_form(page, visit, client):

@@ -8,6 +8,7 @@ from faqserve.api import answers
 from faqserve.api.routes import exports
 from faqserve.api.routing import BankName, Routes, Version, json_response, service_of
 from faqserve.reports.scoreboard import long_table, sorted_models, wide_table
+from faqserve.reports.views.comparison import Comparison
 from faqserve.service.references import references
 from faqserve.service.scoreboard import MOST_BANKS, scoreboard
 from faqserve.store.records import MAX_NAME_LENGTH
@@ -96,6 +97,7 @@ class Reference(answers.Answer):
     """Added up as the suite's own is. Null if it lacks a task."""
     sampled: bool
     """If so, the scores are those of the runs that were stored, and not the model's expected ones."""
+    view: Comparison
 
 
 class References(answers.Answer):

@@ -1,6 +1,6 @@
 """The view of a regression report: what changed against a reference."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from faqserve.reports.views import parts
@@ -39,7 +39,7 @@ def flips_conclusion(report: Json) -> str:
     if difference is None or difference["estimate"] is None:
         differ = len(report["questions"])
         return f"Of the {report['seen']:,} questions that both models answered, {differ:,} differ."
-    (estimate, ends), side = _signed(difference, report["scale"]), _side(report)
+    (estimate, ends), side = parts.signed_cells(difference, report["scale"]), _side(report)
     relation = {1: "is better than", -1: "is worse than", 0: "cannot be told apart from"}[side]
     if ends != "exact":
         size = f"lies between {ends.replace(' to ', ' and ')}"
@@ -83,13 +83,6 @@ def _change(report: Json) -> str:
     return "No change is shown, though one within the interval is still possible."
 
 
-def _signed(figures: Json, scale: Sequence[float]) -> list[str]:
-    """A difference and its interval, each number with its sign."""
-    shown = format_figures(figures["estimate"], figures["low"], figures["high"], scale, threshold=0, digits=3)
-    estimate, low, high = (f"+{text}" if text[0].isdigit() and float(text) else text for text in shown)
-    return [estimate, "exact" if figures["low"] == figures["high"] else f"{low} to {high}"]
-
-
 def _figures(report: Json) -> Iterator[Fact]:
     def interval(ends: str) -> str:
         return (
@@ -97,7 +90,7 @@ def _figures(report: Json) -> Iterator[Fact]:
         )
 
     if report["difference"] and report["difference"]["estimate"] is not None:
-        estimate, ends = _signed(report["difference"], report["scale"])
+        estimate, ends = parts.signed_cells(report["difference"], report["scale"])
         yield Fact("Difference", estimate, interval(ends))
     for change in ("worse", "better"):
         if (share := report[change]) and share["estimate"] is not None:
@@ -115,7 +108,7 @@ def _groups(report: Json) -> Table:
     sign = -1 if report["lower_is_better"] else 1
     rows = []
     for group in sorted(report["subjects"], key=lambda one: (not one["flag"], sign * (one["estimate"] or 0))):
-        cells = [code_span(group["name"]), *_signed(group, report["scale"])]
+        cells = [code_span(group["name"]), *parts.signed_cells(group, report["scale"])]
         cells += [f"{group['labels']:,} of {group['questions']:,}", group["flag"] or ""]
         rows.append(Row(group["name"], cells, _TONES[group["flag"]]))
     header = [

@@ -81,6 +81,13 @@ def estimate_cells(
     return [estimate, "exact" if is_exact else f"{low} to {high}"]
 
 
+def signed_cells(figures: Json, scale: Sequence[float]) -> list[str]:
+    """Format a difference and its interval as two cells, each number with its sign."""
+    shown = format_figures(figures["estimate"], figures["low"], figures["high"], scale, threshold=0, digits=3)
+    estimate, low, high = (f"+{text}" if text[0].isdigit() and float(text) else text for text in shown)
+    return [estimate, "exact" if figures["low"] == figures["high"] else f"{low} to {high}"]
+
+
 def estimate_in_words(cells: Sequence[str], interval: str) -> str:
     """Join the two cells of `estimate_cells` in a phrase. `interval` is the name of the second."""
     estimate, ends = cells

@@ -99,7 +99,8 @@ class RaceWords:
             within = f", or within {tolerance:g} of it" if tolerance else ""
             confidence, field = format_level(result["level"]), len(result["models"])
             return f"With {confidence} confidence, {self._best} is the best of the {field:,}{within}."
-        rivals = result["contenders"][1:]
+        ranked = standings(result, self._settings["lower_is_better"])
+        rivals = [name for name, standing in ranked.items() if standing == "contender"]
         return (
             f"{'So far' if self._is_running else 'The race ended undecided:'} {self._best} leads on the "
             f"questions that they share. {counted(len(rivals), 'other')} may still beat it by more than "

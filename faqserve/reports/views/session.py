@@ -242,7 +242,8 @@ def _history(session: Json, result: Result) -> str | None:
 def metric_rows(settings: Json, scale: Sequence[float], result: Result) -> Iterator[list[str]]:
     """Yield each further metric's name, estimate and interval, as cells."""
     for name, figures in result.metrics.items():
-        its_scale = metric_scale(settings["metrics"].get(name), scale)
+        # Inside the service a declaration is still a pydantic model, and in a study it is a dict.
+        its_scale = metric_scale(dict(settings["metrics"].get(name) or {}), scale)
         yield [code_span(name), *parts.estimate_cells(figures, result.quoted.interval == "exact", its_scale)]
 
 

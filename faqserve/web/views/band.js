@@ -1,8 +1,8 @@
-// The estimate and its bands against the labels used.
+// The estimate and its bands against the number of questions.
 
 import { html, useMemo, useState } from "../vendor/htm-preact.js";
 import { axis, Chart, level, stroke } from "../chart.js";
-import { bar, count, interval, padded, score } from "../format.js";
+import { bar, comparedWith, count, counted, interval, padded, score } from "../format.js";
 import { explained, Term } from "../terms.js";
 
 const FIELDS = ["labels", "random_high", "random_low", "anytime_high", "anytime_low", "high", "low", "estimate"];
@@ -38,7 +38,7 @@ function options(colours, latest) {
       x: { time: false, range: (_, __, most) => [0, Math.max(most, Math.min(planned(latest().session), 2 * most + 20))] },
       y: { range: () => scoreRange(latest()) },
     },
-    axes: [axis(colours, { label: "labels used", labelSize: 18, size: 30 }), axis(colours)],
+    axes: [axis(colours, { label: "questions in the estimate", labelSize: 18, size: 30 }), axis(colours)],
     series: [{}, random, random, anytime, anytime, edge, edge, line(colours.accent, 2)],
     bands: [{ series: [5, 6], fill: colours["accent-soft"] }],
     hooks: { draw: [(plot) => drawMarks(plot, colours, latest())] },
@@ -54,11 +54,11 @@ export function Band({ session, points }) {
   }, [points]);
   const { scale } = session;
   const point = points[hovered] ?? points.at(-1);
-  const ends = (prefix) => interval({ low: point[`${prefix}low`], high: point[`${prefix}high`] }, scale);
-  const description = `The interval went from ${interval(points[0].quoted, scale)} to ${interval(points.at(-1).quoted, scale)} over ${count(points.at(-1).labels)} labels.`;
+  const ends = (prefix) => interval({ low: point[`${prefix}low`], high: point[`${prefix}high`] }, scale, comparedWith(session));
+  const description = `The interval went from ${interval(points[0].quoted, scale)} to ${interval(points.at(-1).quoted, scale)} over ${count(points.at(-1).labels)} questions.`;
   return html`<${Chart} options=${options} data=${data} context=${{ session, points }} description=${description} onHover=${setHovered} />
     <ul class="key">
-      <li class="muted">At ${count(point.labels)} <${Term} name="label">labels<//></li>
+      <li class="muted">At ${counted(point.labels, "question")}</li>
       <li><i></i>Estimate ${score(point.quoted.estimate, scale)}</li>
       <li><i class="band"></i><${Term} name="fixed interval">Fixed interval<//> ${point.quoted.interval === "fixed" ? ends("") : point.quoted.interval === "exact" ? "exact" : "(not to quote here)"}</li>
       <li><i class="anytime"></i><${Term} name="anytime interval">Anytime<//> ${ends("anytime_")}</li>

@@ -7,6 +7,8 @@ import { useResource } from "../hooks.js";
 const MOST_POINTS = 1200;
 const RECONNECT_MS = 1000;
 const PAINT_MS = 100;
+/** How often a running suite or race is read. */
+export const STUDY_MS = 700;
 const [SOONEST_MS, LATEST_MS] = [500, 5000];
 
 function extended(points, results) {
@@ -113,7 +115,7 @@ export function useLiveSession(id) {
  * Its stream gives the results of all the rounds so far. No member gets a stream of its own.
  */
 export function useLiveStudy(id) {
-  const study = useResource(path`studies/${id}`, ({ status }) => (status === "running" ? 700 : LATEST_MS));
+  const study = useResource(path`studies/${id}`, ({ status }) => (status === "running" ? STUDY_MS : LATEST_MS));
   const [rounds, setRounds] = useState([]);
   const [attempt, setAttempt] = useState(0);
   const isVisible = useIsVisible();

@@ -3,7 +3,7 @@
 import { html } from "../vendor/htm-preact.js";
 import { Dialog, tableFiles } from "../actions.js";
 import { post } from "../api.js";
-import { count, words } from "../format.js";
+import { counted, words } from "../format.js";
 import { Field, isBlank } from "../forms.js";
 import { useFields, useMay } from "../hooks.js";
 
@@ -43,7 +43,7 @@ export function Extend({ what, address, limits, settings, result, spent, onDone 
     html`<${Field} label=${words(name)} type="number" min="0" placeholder=${settings[name] == null ? "" : `was ${settings[name]}`} hint=${[LIMITS[name]]} ...${bind(name)} />`;
   if (!useMay("evaluate")) return null;
   return html`<${Dialog} label="Extend" title="Extend this ${what}" confirm="Extend the ${what}" onConfirm=${extend}>
-    <p>It goes on from the ${count(spent)} answers that it has, once you run its command again. Give at least one new limit.</p>
+    <p>It goes on from the ${counted(spent, "question")} that it has asked, once you run its command again. Give at least one new limit.</p>
     <div class="fields">${offered.map(field)}</div>
     <p class="notice">Each extension after a fixed interval halves the error that the next one may have, so a width takes more questions than in one run.</p>
   <//>`;

@@ -27,7 +27,7 @@ function Buttons({ session, reload }) {
     <${Export} files=${files} />
     ${!session.study &&
     html`${session.status === "running" && html`<${Stop} ...${own} />`}
-      ${canBeExtended(session) && html`<${Extend} ...${own} limits=${["width"]} settings=${session} result=${result} spent=${result.labels} />`}
+      ${canBeExtended(session) && html`<${Extend} ...${own} limits=${["width"]} settings=${session} result=${result} spent=${result.scored} />`}
       <${Delete} ...${own} then="#/sessions"><p>Its scores and its result go. A row that it added to the history stays.</p><//>`}`;
 }
 

@@ -18,7 +18,7 @@ const finding = (place) => (session) => {
 
 const LISTING = {
   address: ({ id }) => path`#/sessions/${id}`,
-  tags: (session) => [`v${session.bank_version}`, ...usersTags(session.tags)],
+  tags: (session) => [`bank v${session.bank_version}`, ...usersTags(session.tags)],
   found: [["Estimate", finding(0), "number"], ["Interval", finding(1), "number"]],
 };
 

@@ -1,20 +1,15 @@
 // A suite: its overall score, a row for each task, and the difference from a reference.
 
 import { html, useMemo, useState } from "../vendor/htm-preact.js";
-import { path, withQuery } from "../api.js";
+import { get, path, withQuery } from "../api.js";
 import { axis, Chart, level } from "../chart.js";
-import { bar, count, interval, isExact, padded, possible, score, signed } from "../format.js";
+import { bar, comparedWith, count, interval, padded, possible, score } from "../format.js";
 import { Field } from "../forms.js";
-import { useQueryFields, useResource } from "../hooks.js";
-import { byNames, Result, ResultTable } from "../result.js";
+import { useLoader, useQueryFields, useResource } from "../hooks.js";
+import { byNames, plain, Result, ResultTable } from "../result.js";
 import { Axis, axisFor, Range } from "../tables.js";
 import { Badge, Problem, Small } from "../ui.js";
-
-/** A score less the chosen reference's, and the interval of that. */
-function difference({ estimate, low, high }, base, scale) {
-  const less = { estimate: estimate - base, low: low - base, high: high - base };
-  return [signed(less, scale), isExact(less) ? "exact" : interval(less, scale, 0)];
-}
+import { STUDY_MS } from "./live.js";
 
 function options(colours, latest) {
   const edge = { stroke: colours.accent, width: 0.75, points: { show: false } };
@@ -27,7 +22,7 @@ function options(colours, latest) {
   return {
     padding: [10, 16, 0, 0],
     scales: { x: { time: false, range: (_, __, most) => [0, most] }, y: { range } },
-    axes: [axis(colours, { label: "labels used, over all tasks", labelSize: 18, size: 30 }), axis(colours)],
+    axes: [axis(colours, { label: "questions in the estimate, over all tasks", labelSize: 18, size: 30 }), axis(colours)],
     series: [{}, edge, edge, { stroke: colours.accent, width: 2, points: { show: true, size: 5, fill: colours.accent } }],
     bands: [{ series: [1, 2], fill: colours["accent-soft"] }],
     hooks: { draw: [(plot) => latest().marks.forEach(([kind, value]) => level(plot, kind === "threshold" ? colours.warn : colours.text, 1.25, value))] },
@@ -35,18 +30,18 @@ function options(colours, latest) {
 }
 
 /** Each mark is `[kind, value, name]`. */
-function OverallBand({ results, marks, scale }) {
+function OverallBand({ results, marks, scale, threshold }) {
   const [hovered, setHovered] = useState(null);
   const points = results.map(({ overall }) => overall).filter((one, place, all) => one?.estimate != null && one.labels !== all[place + 1]?.labels);
   const data = useMemo(() => ["labels", "high", "low", "estimate"].map((field) => points.map((point) => point[field])), [JSON.stringify([points, marks])]);
   if (points.length < 2) return null;
   const point = points[hovered] ?? points.at(-1);
-  const description = `The overall interval went from ${interval(points[0], scale)} to ${interval(points.at(-1), scale)} over ${count(points.at(-1).labels)} labels.`;
+  const description = `The overall interval went from ${interval(points[0], scale)} to ${interval(points.at(-1), scale)} over ${count(points.at(-1).labels)} questions.`;
   return html`<${Chart} options=${options} data=${data} context=${{ points, marks }} description=${description} onHover=${setHovered} short />
     <ul class="key">
-      <li class="muted">At ${count(point.labels)} labels</li>
+      <li class="muted">At ${count(point.labels)} questions</li>
       <li><i></i>Estimate ${score(point.estimate, scale)}</li>
-      <li><i class="band"></i>${point.interval === "exact" ? "Exact" : `${point.interval === "fixed" ? "Fixed" : "Anytime"} interval ${interval(point, scale)}`}</li>
+      <li><i class="band"></i>${point.interval === "exact" ? "Exact" : `${point.interval === "fixed" ? "Fixed" : "Anytime"} interval ${interval(point, scale, threshold)}`}</li>
       ${points.at(-1).interval !== "anytime" && html`<li class="muted">Until the last point, the band is the wider anytime interval</li>`}
       ${marks.map(([kind, , name]) => html`<li><i class=${kind}></i>${name}</li>`)}
     </ul>`;
@@ -55,9 +50,11 @@ function OverallBand({ results, marks, scale }) {
 function Tasks({ study, reference, chooser }) {
   const { view, result, settings, members, due } = study;
   const isPaired = Boolean(settings.baseline);
+  const isGated = Object.values(settings.tasks).some(({ threshold }) => threshold != null);
   const all = members.map((member) => {
     const base = reference && Object.hasOwn(reference.tasks, member.name) ? reference.tasks[member.name] : undefined;
-    const mark = reference ? base : (settings.tasks[member.name].threshold ?? (isPaired ? 0 : null));
+    // Beside a verdict, any other line would be taken for the bar.
+    const mark = isGated ? settings.tasks[member.name].threshold : isPaired ? 0 : base;
     return { ...member, own: result.tasks[member.name], base, mark, hasFailed: Object.hasOwn(result.failed, member.name) };
   });
   const tasks = byNames(all);
@@ -74,26 +71,18 @@ function Tasks({ study, reference, chooser }) {
   ];
   const isDue = (name) => due.includes(name) && due.length < members.length && result.calls > 0;
   const link = ({ name, session }) => html`<a href=${path`#/sessions/${session}`}>${name}</a> ${isDue(name) && html`<${Badge} tone="active">Its turn<//>`}`;
-  function lessTheReference({ own, base, scale, hasFailed }) {
-    if (hasFailed || base == null || own.quoted.estimate == null) return "–";
-    const [estimate, ends] = difference(own.quoted, base, scale);
-    return html`${estimate}<${Small}>${ends}<//>`;
-  }
+  const differences = new Map(Object.entries(reference?.view.tasks ?? {}));
+  const difference = (fact) => (fact ? html`${plain(fact.value)}<${Small}>${plain(fact.note)}<//>` : "–");
   const changes = ({ session, own, base }) =>
     (isPaired || base != null) && own.scored > 0 && html`<a href=${withQuery(path`#/changes/${session}`, { reference: reference?.name })}>What changed</a>`;
-  const more = [reference && ["Less the reference", ofTask(lessTheReference), "number"], (isPaired || reference) && ["Questions", ofTask(changes), "short", ""]];
-  const isGated = Object.values(settings.tasks).some(({ threshold }) => threshold != null);
-  const notes = [
-    marks.length > 0 && `An upright line marks ${reference ? "the reference" : isGated ? "the task's threshold" : "no difference"}.`,
-    reference && reference.overall == null && "The reference lacks a full run on the tasks with a dash, so there is no overall difference.",
-    reference?.sampled && "The reference answered at random, and differences are from the runs that were stored, not from its expected score.",
-  ];
+  const more = [reference && ["Less the reference", (name) => difference(differences.get(name)), "number"], (isPaired || reference) && ["Questions", ofTask(changes), "short", ""]];
+  const notes = [marks.length > 0 && `An upright line marks ${isGated ? "what is needed to pass" : isPaired ? "no difference" : "the reference"}.`, ...(reference?.view.notes ?? [])];
   const share = ofTask(({ own }) => own.scored / own.questions);
   return html`<${ResultTable} table=${view.tables[0]} link=${ofTask(link)} plot=${plot} share=${share} more=${more} notes=${notes}>${chooser}<//>`;
 }
 
 /** The reference is the one that the suite began with, until another is chosen. */
-function useReference({ id, settings }, query) {
+function useReference({ id, settings, status, revision }, query) {
   const [{ reference: chosen }, , set] = useQueryFields(query);
   const address = path`studies/${id}/references`;
   const listed = useResource(settings.baseline ? null : address);
@@ -101,7 +90,8 @@ function useReference({ id, settings }, query) {
   const [first] = Object.values(settings.tasks);
   const wanted = chosen ?? first.reference ?? first.parent;
   const name = names.includes(wanted) ? wanted : "";
-  const found = useResource(name ? withQuery(address, { reference: name }) : null);
+  const isRunning = status === "running";
+  const found = useLoader(name ? `${name} ${isRunning || revision}` : null, () => get(withQuery(address, { reference: name })), () => (isRunning ? STUDY_MS : 0));
   // A blank would vanish from the address, and bring the parent back.
   const choose = (event) => set("reference", event.target.value || " ");
   const chooser = html`${names.length > 0 && html`<div class="fields roomy"><${Field} label="Compare with" hint="A reference from the banks' history." options=${[["", "No model"], ...names]} value=${name} onInput=${choose} /></div>`}
@@ -120,9 +110,8 @@ export function Suite({ study, results, query, commands }) {
     settings.baseline && settings.threshold !== 0 && ["zero", 0, "No difference"],
     base != null && ["zero", base, `Reference ${score(base, scale)}`],
   ];
-  const figures = base == null ? [] : [["Less the reference", ...difference(overall, base, scale)]];
-  return html`<${Result} view=${study.view} figures=${figures}>
-      ${hasScore && html`<${OverallBand} results=${results} marks=${marks.filter(Boolean)} scale=${scale} />`}
+  return html`<${Result} view=${study.view} figures=${[reference?.view.overall].filter(Boolean)}>
+      ${hasScore && html`<${OverallBand} results=${results} marks=${marks.filter(Boolean)} scale=${scale} threshold=${comparedWith(settings)} />`}
     <//>
     ${commands}
     <${Tasks} study=${study} reference=${reference} chooser=${chooser} />`;
