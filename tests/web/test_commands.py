@@ -103,7 +103,7 @@ def test_an_endpoint_with_prices(page, offered, guarded, tmp_path, pair):
         offered("An OpenAI-compatible endpoint", fields, baseline="p0" if pair else None, max_cost=5)
         run(page, tmp_path, guarded.tokens["evaluate"])
         assert {request["model"] for request in mock.seen} == ({"p100", "p0"} if pair else {"p100"})
-    expect(calls(page)).to_have_text("20")
+    expect(calls(page)).to_have_text("40" if pair else "20")
 
 
 def test_a_harness_goes_on_with_a_race_by_the_flag_that_the_page_names(page, guarded, admin, tmp_path):
@@ -132,7 +132,7 @@ def test_inspect(page, offered, guarded, tmp_path, pair):
         offered("Inspect", {"Task": "sums.py"}, "inspected", **names)
         run(page, tmp_path, guarded.tokens["evaluate"], **env)
         assert {request["model"] for request in mock.seen} == ({"p100", "p0"} if pair else {"p100"})
-    expect(calls(page)).to_have_text("20")
+    expect(calls(page)).to_have_text("40" if pair else "20")
 
 
 @pytest.fixture(scope="module")
@@ -154,7 +154,7 @@ def test_lm_eval(page, offered, guarded, harness, baseline):
     )
     expect(page.locator("pre")).to_contain_text("--tasks pick")
     run(page, harness, guarded.tokens["evaluate"])
-    expect(calls(page)).to_have_text("20")
+    expect(calls(page)).to_have_text("40" if baseline else "20")
 
 
 def test_an_empty_server_offers_one_command_that_fills_it(page, harness, tmp_path):
