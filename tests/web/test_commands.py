@@ -199,8 +199,8 @@ def test_a_read_token_sees_no_form_that_it_cannot_use(page, guarded, admin):
         expect(page.get_by_role("heading", level=1)).to_have_text("Your token may not do this")
     acts = re.compile("^(New|Add|Replace|Delete|Stop|Extend|Pull|Run|Roll|Retire|Compare|Connect)")
     for address, loaded in (
-        (f"sessions/{session.id}", "About this session"),
-        (f"studies/{race}", "About this race"),
+        (f"sessions/{session.id}", "waits for its first scores"),
+        (f"studies/{race}", "Standings"),
         ("banks/sums", "Version 1"),
         ("catalogue", "Apache-2.0"),
         ("analyses", "Earlier analyses"),
