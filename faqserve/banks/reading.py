@@ -124,7 +124,7 @@ def inspect_bank(
     bank = base or Bank((), (), Cells.from_rows([]), scale)
     if questions is None:
         return Inspection(retire(join(bank, parts), retired), tuple(files), tuple(warnings), runs)
-    table = read_table(questions)
+    table = read_table(questions, holds_scores=False)
     # The questions file may call its ids otherwise than the history does.
     id_column = (table.find if has_tables else table.column)(named.question) if named.question else None
     found_questions, reading = read_questions(table, warnings, id_column)

@@ -19,7 +19,7 @@ def _ids_in(file: Path) -> list[str]:
     from faqserve.banks.questions import read_questions
     from faqserve.tables.reading import read_table
 
-    table, warnings = read_table(file), list[str]()
+    table, warnings = read_table(file, holds_scores=False), list[str]()
     questions, _ = read_questions(table, warnings)
     for warning in (*table.warnings, *warnings):
         warn(warning)

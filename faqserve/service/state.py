@@ -91,6 +91,7 @@ def session_answer(record: SessionRecord) -> View:
         "pending": pending,
         "pending_draws": draws,
         **result_answer(record, record.result),
+        "view": None,
         **vars(record.settings),
         "engine_version": record.engine_version,
         "revision": record.revision,

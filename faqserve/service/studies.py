@@ -35,7 +35,7 @@ Action = Callable[[Draft], View | None]
 def study_answer(record: StudyRecord) -> View:
     """A study as answers show it."""
     times = {name: timestamp(getattr(record, name)) for name in ("created_at", "updated_at", "finished_at")}
-    return vars(record) | times | _in_words(record)
+    return vars(record) | times | _in_words(record) | {"view": None}
 
 
 def _in_words(record: StudyRecord) -> View:

@@ -33,14 +33,14 @@ _OTHER_FILES = {
 }
 
 
-def read_table(source: TableSource, *, header_is_enough: bool = False) -> Table:
+def read_table(source: TableSource, *, header_is_enough: bool = False, holds_scores: bool = True) -> Table:
     """Read CSV, TSV, JSON Lines, Parquet or xlsx, packed or not, or take a DataFrame.
 
     Summary rows and closing notes are left out, and `warnings` says so.
     """
     if isinstance(source, Table):
         return source
-    table = without_summary_rows(_fair(_read(source)))
+    table = without_summary_rows(_fair(_read(source)), holds_scores)
     # Arrow would keep what the parsing took, which a server needs back.
     pa.default_memory_pool().release_unused()
     if table.format["format"] in ("csv", "tsv", "xlsx"):

@@ -18,9 +18,7 @@ def covered(replay):
     return covers(*replay.session.log.estimator.fixed_interval(), replay.truth)
 
 
-@pytest.mark.parametrize(
-    "kinds", [pytest.param(("real",), marks=pytest.mark.slow), HOSTILE_KINDS], ids=["real", "hostile"]
-)
+@pytest.mark.parametrize("kinds", [("real",), HOSTILE_KINDS], ids=["real", "hostile"])
 def test_coverage_at_a_budget_at_a_width_stop_in_flight_and_at_any_time(fitted, newcomers, kinds):
     outcomes = []
     for run in range(500 if len(kinds) > 1 else 1000):
@@ -68,7 +66,6 @@ def test_other_levels_cover_and_are_not_needlessly_wide(fitted, newcomers, level
     assert not all(hits) and np.mean(hits) <= level + 0.11
 
 
-@pytest.mark.slow
 def test_surprises_too_rare_to_have_been_drawn_are_allowed_for(fitted):
     """The hardest case: a predictor that is sure, and two to four surprises expected in the run."""
     hits = []
@@ -137,7 +134,6 @@ def test_terms_that_are_all_equal_give_a_steadily_narrowing_interval(blank):
     assert lows == sorted(lows) and lows[0] > 0.5
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("one_sided", [True, False])
 def test_paired_differences_are_covered(fitted, newcomers, one_sided):
     hits, always = [], []
@@ -180,7 +176,6 @@ def test_averages_and_groups_are_covered_with_one_small_group(average, truth):
         assert_covers([covers(group.low, group.high, group_truth) for group in groups])
 
 
-@pytest.mark.slow
 def test_groups_are_covered_with_history():
     scores, groups = simulated_scores(50, 600, seed=3), [f"g{min(j // 60, 3)}" for j in range(600)]
     fitted, hits = faqserve.fit(bank_of(scores[:30], groups)), []
@@ -191,7 +186,6 @@ def test_groups_are_covered_with_history():
     assert_covers(hits)
 
 
-@pytest.mark.slow
 def test_real_models_near_zero_are_covered(real_data):
     split = split_bank(faqserve.read_bank(real_data / "banks" / "math-hard.csv.gz"))
     fitted = faqserve.fit(split.history)

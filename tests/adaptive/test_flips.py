@@ -27,7 +27,6 @@ def fitted():
     return parent_fits(PARENT, NAMES)[1]
 
 
-@pytest.mark.slow
 def test_shares_and_subjects_cover_where_raw_counts_mislead(fitted):
     runs = np.array([one_report(fitted, PARENT, CHILD, seed, budget=100) for seed in range(300)], dtype=float)
     for hits in runs.T[:3]:

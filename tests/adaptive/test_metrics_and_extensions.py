@@ -10,7 +10,6 @@ from faqserve.errors import ScoreError, SettingsError
 from tests.adaptive.simulated import assert_covers
 
 
-@pytest.mark.slow
 def test_a_second_metric_and_a_ratio_cover(fitted, newcomers):
     trials = [metric_trial(fitted, newcomers[run % 40], run, budget=60, batch=20) for run in range(700)]
     for name in ("second", "ratio"):

@@ -9,7 +9,6 @@ from faqserve.errors import ScoreError, SettingsError
 from tests.adaptive.simulated import assert_covers
 
 
-@pytest.mark.slow
 def test_a_cost_stop_covers_when_wrong_answers_are_dearer_and_slower(fitted, newcomers):
     hits, spent, guesses = [], [], []
     for run in range(400):

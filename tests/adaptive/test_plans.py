@@ -26,7 +26,6 @@ def test_a_budget_gives_the_width_that_sessions_reach(fitted, newcomers):
     assert "covers a full run" in found.plan(None, budget=10**6).sentence
 
 
-@pytest.mark.slow
 def test_a_pairs_plan_gives_the_labels_that_paired_sessions_take(fitted, newcomers):
     plan = outlook(fitted.bank, paired=True).plan(0.12, cost_per_call=0.5)
     pairs = list(pairwise(newcomers[np.argsort(newcomers.mean(axis=1))]))[::3]

@@ -111,9 +111,7 @@ def test_the_expected_score_is_covered(fitted, rates, settings):
         assert_covers(column)
 
 
-@pytest.mark.parametrize(
-    "settings", [pytest.param({}, marks=pytest.mark.slow), {"budget": 120}], ids=["one run", "sweeps"]
-)
+@pytest.mark.parametrize("settings", [{}, {"budget": 120}], ids=["one run", "sweeps"])
 def test_an_expected_difference_is_covered(fitted, rates, settings):
     hits = []
     for run in range(300):
@@ -149,7 +147,6 @@ def test_a_gate_alone_stays_within_one_full_run(fitted):
     assert (len(session.draws), session.result.verdict) == (QUESTIONS, None)
 
 
-@pytest.mark.slow
 def test_the_references_noise_keeps_a_model_from_failing_against_itself(fitted):
     own, wrong = np.full(QUESTIONS, 0.5), Counter()
     error = 0.5 / np.sqrt(QUESTIONS)

@@ -76,7 +76,6 @@ def test_the_commands(tmp_path):
     assert mixed.returncode == 2 and "--methods is not for suites" in mixed.stderr
 
 
-@pytest.mark.slow
 def test_the_command_plans_one_run_for_a_budget_and_a_baseline(tmp_path):
     table = pandas.DataFrame(TABLES["a"]).add_prefix("q").rename(index="m{}".format)
     table.to_csv(file := tmp_path / "a.csv", index_label="model")

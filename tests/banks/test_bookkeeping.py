@@ -325,3 +325,11 @@ def test_a_year_and_a_month_with_a_dot():
     assert faqserve.read_bank(file("model,date,x\na,2024.03,1\n")).rows[0].date == "2024-03-01"
     with pytest.raises(InputError, match="YYYY-MM-DD"):
         faqserve.read_bank(file("model,date,x\na,2024.1,1\n"))
+
+
+def test_a_question_whose_weight_is_the_mean_of_the_others_is_no_summary(tmp_path):
+    weights = {"kiwi/9f": 3.25, "fig/a1c": 1.5, "plum/77": 6.75, "pear/d": 2.5, "lime/0e": 2.25}
+    (path := tmp_path / "questions.csv").write_text(
+        "id,weight\n" + "".join(f"{id},{weight}\n" for id, weight in weights.items())
+    )
+    assert {one.id: one.weight for one in faqserve.read_bank(questions=path).questions} == weights

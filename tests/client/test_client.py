@@ -7,6 +7,7 @@ import httpx
 import pytest
 
 from faqserve_client import AsyncClient, Client, InputError, UnreachableError
+from faqserve_client._http.transport import API_HEADER, API_VERSION
 from tests.servers import free_port, run_command
 
 
@@ -30,7 +31,10 @@ def test_a_lost_reply_never_draws_a_second_batch(client):
 
 
 def test_both_clients_send_through_a_given_transport():
-    echo = httpx.MockTransport(lambda request: httpx.Response(200, json=request.headers["authorization"]))
+    version = {API_HEADER: str(API_VERSION)}
+    echo = httpx.MockTransport(
+        lambda request: httpx.Response(200, headers=version, json=request.headers["authorization"])
+    )
     where = {"url": f"http://127.0.0.1:{free_port()}", "token": "sesame", "transport": echo}
     assert Client(**where).request("GET", "/v1/banks") == "Bearer sesame"
     assert asyncio.run(AsyncClient(**where).request("GET", "/v1/banks")) == "Bearer sesame"

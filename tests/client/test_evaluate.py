@@ -217,9 +217,8 @@ def test_leases_are_renewed_during_a_slow_call(evaluate, client):
 def test_progress_goes_to_standard_error_or_to_a_function(evaluate, capsys):
     result = evaluate(score=grade, budget=10, progress=True)
     out, err = capsys.readouterr()
-    assert (
-        out == "" and result.session_id in err and f"10 labels | {result.estimate:.4f}, 95% interval" in err
-    )
+    assert out == "" and result.session_id in err
+    assert f"10 calls, 8.3% of a full run | {result.estimate:.3f}, 95% interval" in err
     seen = []
     evaluate(score=grade, budget=10, progress=seen.append)
     assert [result.labels for result in seen] == list(range(1, 11)) and capsys.readouterr().err == ""

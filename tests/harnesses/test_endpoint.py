@@ -130,7 +130,8 @@ def test_the_gate_stops_early_and_exits_with_its_verdict(server, sums, mock, tmp
     passed = gate(
         "p95", "--not-worse-than", "old", "--margin", 0.01, "--summary", summary, "--name", "a|`<b>"
     )
-    assert passed.returncode == 0 and "PASS: the threshold is 0.59" in passed.stdout and len(mock.seen) < 100
+    assert passed.returncode == 0 and len(mock.seen) < 100
+    assert passed.stdout.startswith("PASS: a|`<b> on sums (above 0.59)")
     assert (
         "### ✅ Pass: `` a¦`<b> `` on `sums`" in summary.read_text() and "| `late` |" in summary.read_text()
     )
@@ -190,7 +191,7 @@ def test_a_bar_may_point_down(command, run, sums, mock):
     assert [report.gate for report in gates] == ["fail", "pass", "pass"]
     assert "at most" in gates[0].to_markdown()
     judged = command("gate", gates[0].session_id)
-    assert judged.exit_code == 1 and "a score of at most that passes" in judged.stdout
+    assert judged.exit_code == 1 and "must be at most that" in judged.stdout
     with pytest.raises(InputError, match="points the other way"):
         run("p0", grader=wrong, session=gates[0].session_id, threshold=0.2)
     with pytest.raises(InputError, match="either"):

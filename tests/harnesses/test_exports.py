@@ -50,7 +50,7 @@ def test_text_stays_text_in_every_form():
 
 
 def test_a_session_and_its_questions(client, command, stored, tmp_path):
-    result = client.evaluate(stored, "new|one", lambda q: right(q.id), budget=12, seed=0, progress=False)
+    result = client.evaluate(stored, "new|one", lambda q: right(q.id), budget=30, seed=0, progress=False)
     session = client.session(result.session_id)
     overall, *groups = session.export().to_frame().to_dict("records")
     assert (overall["estimate"], overall["low"], overall["model"]) == (result.estimate, result.low, "new|one")

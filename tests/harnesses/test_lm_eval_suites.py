@@ -81,16 +81,16 @@ def test_each_task_gets_the_harnesss_score_and_its_own_bank(run, loads, figures,
     done = run(*flags)
     own = {task: figures[task][score] for task, score in TASKS.items()}
     overall = (own["both"] + 3 * own["write"] + own["shuffled"]) / 5
-    rows = [" ".join(line.split()) for line in done.stdout.splitlines()[2:7]]
+    rows = [" ".join(line.split()) for line in done.stdout.splitlines()]
     assert done.exit_code == 0 and len(loads) == 1
-    assert rows == [
-        f"both acc {own['both']:.4f} exact 48 of 48 1",
-        f"write exact_match,flexible {own['write']:.4f} exact 24 of 24 3",
-        f"shuffled acc_norm {own['shuffled']:.4f} exact 20 of 20 1",
-        f"acc {figures['shuffled']['acc,none']:.4f} exact",
-        f"Overall weighted mean {overall:.4f} exact {SIZE} of {SIZE}",
+    assert rows[rows.index("Task Metric Score Interval Asked Weight") + 1 :][:4] == [
+        f"both acc {own['both']:.3f} exact 48 of 48 1",
+        f"write exact_match,flexible {own['write']:.3f} exact 24 of 24 3",
+        f"shuffled acc_norm {own['shuffled']:.3f} exact 20 of 20 1",
+        f"acc {figures['shuffled']['acc,none']:.3f} exact",
     ]
-    assert f"| Overall | weighted mean | {overall:.4f} |" in (tmp_path / "s.md").read_text()
+    assert f"Calls {SIZE} (100% of a full run, which takes {SIZE})" in rows
+    assert f"| Overall score | {overall:.3f} (the tasks' weighted mean) |" in (tmp_path / "s.md").read_text()
     alone = run("--not-worse-than", "old", "--json", tasks="shuffled")
     assert (alone.exit_code, said(alone)["bank"], said(alone)["metric"]) == (0, "shuffled", "acc_norm")
     assert "differ" not in alone.stderr
@@ -131,16 +131,13 @@ def test_a_subtask_and_a_limit_use_the_groups_bank(run, client, figures, referen
         run("--not-worse-than", "old", "--num_fewshot", 1, tasks="pick_few")
 
 
-def test_tasks_that_a_bank_pools_stay_one_mean(run, client):
+def test_several_tasks_are_a_suite_unless_one_mean_is_asked_for(run, client):
     tasks, flags = "pictured,pick_few", ["--metric", "acc", "--json"]
-    first = run(*flags, tasks=tasks)
-    assert said(first)["kind"] == "suite" and "--no-suite" in first.stderr
     pooled = said(run(*flags, "--no-suite", tasks=tasks))
-    again = said(run(*flags, tasks=tasks))
-    assert pooled["bank"] == again["bank"] == "pictured-pick_few"
-    scores = scores_of(client, again["id"])
-    assert len(scores) == 20 and again["result"]["estimate"] == pytest.approx(sum(scores.values()) / 20)
-    assert said(run(*flags, "--suite", tasks=tasks))["kind"] == "suite"
+    assert pooled["bank"] == "pictured-pick_few"
+    scores = scores_of(client, pooled["id"])
+    assert len(scores) == 20 and pooled["result"]["estimate"] == pytest.approx(sum(scores.values()) / 20)
+    assert said(run(*flags, tasks=tasks))["kind"] == "suite"
 
 
 def test_gates(server, suite, reference, run):
@@ -159,7 +156,7 @@ def test_gates(server, suite, reference, run):
     assert gate(scripted(), at_most=0.95)[0] == 0
 
     undecided = run("--threshold", old.overall.estimate, "--budget", 12)
-    assert undecided.exit_code == 3 and "UNDECIDED: the overall score must be at least" in undecided.stdout
+    assert undecided.exit_code == 3 and undecided.stdout.startswith("UNDECIDED: new on a suite of 3 tasks")
 
 
 def test_a_task_that_fails_loses_no_other_and_is_asked_again(run, figures):
@@ -227,7 +224,6 @@ def test_further_metrics_are_the_harnesss(server, client, folder, figures, refer
         plain.evaluate(scripted(), session=other.id, url=server.url)
 
 
-@pytest.mark.slow
 def test_a_runner_that_is_killed_resumes_with_nothing_lost(server, client, command, folder, tmp_path):
     for name in ("first", "second"):
         text = (folder / "write.yaml").read_text().replace('task: "write"', f'task: "{name}"')

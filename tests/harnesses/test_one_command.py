@@ -76,7 +76,7 @@ def test_two_commands_at_once_and_one_is_killed_and_resumed(start, mock, tmp_pat
     )
     out, err = first.communicate(timeout=120)
     assert first.returncode == 0, err
-    assert re.search(r"\d+% of a full run, \d+ labels \| 0\.\d+, 95% interval", out)
+    assert re.search(r"(?s)\(width reached\)\nThe score is about 0\.\d+.*\d+% of a full run", out)
     assert "forecast: up to about 65 scores" in err and "forecast: that costs about 0.03" in err
     assert "dashboard: http://127.0.0.1:" in err and "run `faqserve serve` here" in err
 
@@ -96,7 +96,6 @@ def test_two_commands_at_once_and_one_is_killed_and_resumed(start, mock, tmp_pat
     assert sum(seen["model"] == "p30" for seen in mock.seen) == 41
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_loses_no_score_and_serve_shows_it(start, mock, tmp_path, stop):
     go, waiting = hold_after(mock, "p30", 20)
@@ -137,7 +136,6 @@ def test_with_a_url_it_starts_nothing(server, client, mock, tmp_path, monkeypatc
         run("--bank=other")
 
 
-@pytest.mark.slow
 def test_a_data_folder_that_cannot_be_made(mock, tmp_path):
     done = run_command(*flags_for(mock, tmp_path, "p60", "--data", tmp_path / "sums.jsonl" / "data"))
     assert done.returncode == 2 and "cannot be made" in done.stderr and not mock.seen

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import weakref
 from collections import Counter
 
@@ -47,7 +48,7 @@ def test_a_budget_that_runs_out_is_undecided_and_an_extension_decides(race, mock
     assert first.exit_code == 3 and len(mock.seen) <= 60
     assert "likeliest best" in first.stdout and "contender" in first.stdout
     assert "Undecided" in (tmp_path / "s.md").read_text()
-    study = first.stderr.split("--extend ")[1].split()[0]
+    study = re.search(r"--extend (\w+)", first.stdout)[1]
     with pytest.raises(InputError, match="began with other settings"):
         race("--extend", study, "--budget", 300, "--system", "Be brief.", entrants=field)
 

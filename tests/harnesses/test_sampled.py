@@ -109,7 +109,7 @@ def test_every_repeat_is_a_fresh_sample_also_after_a_resume(run, mock, client):
     assert (report.result.target, report.result.labels, len(draws)) == ("expected", 30, 30)
     assert len({body["seed"] for body in mock.seen}) == len(mock.seen) >= 30 + refused
     assert (
-        "30 samples of 6: 5.0 full runs" in report.to_markdown() and "| exact |" not in report.to_markdown()
+        "5.0 full runs: 30 on 6 questions" in report.to_markdown() and "| exact |" not in report.to_markdown()
     )
 
 
@@ -142,7 +142,9 @@ def test_a_cap_is_kept_and_failed_calls_are_paid_for(run, mock):
     assert report.details["usage"] == pytest.approx(
         {"requests": calls, "input_tokens": 7 * calls, "output_tokens": 2 * calls, "cost": COST * calls}
     )
-    assert f"| Spent | cost {result.cost:.2f} (a full run: about " in report.to_markdown()
+    assert (
+        f"| Cost | {result.cost:.2f} (the cap is 90.00; a full run would cost about " in report.to_markdown()
+    )
 
 
 def test_a_cap_on_tokens_that_nobody_counts_stops_at_the_first_reply(run, mock):

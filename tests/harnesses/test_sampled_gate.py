@@ -63,7 +63,6 @@ def test_a_session_with_repeats_is_a_reference_by_its_estimate(run, client, comm
         run([0.5] * 10, 1, not_worse_than="old", average="macro")
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(not RATES.exists(), reason="needs the rates of MATH-500")
 @pytest.mark.parametrize("seed", [0, 10, 20])
 def test_a_model_does_not_fail_against_itself_and_a_worse_one_does(run, client, bank, seed):

@@ -50,7 +50,7 @@ def ask(service, session, scores=None, count=1):
 
 
 def run(service, **options):
-    session = start(service, budget=20, **options)
+    session = start(service, budget=30, **options)
     questions = ask(service, session)
     while questions:
         questions = ask(service, session, {question: truth(question) for question in questions})

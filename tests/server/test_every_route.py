@@ -217,7 +217,7 @@ def run_study(walk, id, kind):
         rights = [one["member"] != "worst" and truth(one["id"]) for one in questions]
         told = [one | {"score": kind.scale[int(right)]} for one, right in zip(named, rights, strict=True)]
         walk("tell_study", id, json={"observations": told})
-    assert read_study(walk, id) == study
+    assert read_study(walk, id) | {"view": None} == study
     return study["result"]
 
 

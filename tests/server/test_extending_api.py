@@ -41,8 +41,7 @@ def test_an_extension_keeps_the_scores_the_earlier_result_and_one_row(api):
         short["result"]["quoted"] | {"labels": 30, "stop_reason": "budget"}
     ]
     assert (
-        session["budget"] == 70
-        and "extended after a look at its result at 30 labels" in session["conclusion"]
+        session["budget"] == 70 and "extended after a look at its result at 30 calls" in session["conclusion"]
     )
     wait_until(lambda: http.get(path).json()["history_status"] == "added")
     rows = http.get("/v1/banks/extended/rows").json()["items"]

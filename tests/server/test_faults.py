@@ -131,7 +131,6 @@ def test_sigkills_under_load(database_url, kills, tmp_path):
         assert load.clients[0].session(load.session_id).stop().stop_reason == "stopped"
 
 
-@pytest.mark.slow
 def test_a_database_crash_under_load(postgres, tmp_path):
     # A cluster of its own, since other tests' servers use the shared one.
     with (
@@ -169,7 +168,6 @@ def test_a_full_disk(tmp_path):
         impatient.session(load.session_id).stop()
 
 
-@pytest.mark.slow
 def test_a_fit_outlives_a_sigkill(tmp_path):
     with Server(tmp_path) as server, server.client() as client:
         job = client.add_bank("b", ("history.csv", history_csv()), wait=False)["job"]

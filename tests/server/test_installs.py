@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(1500)]
+pytestmark = pytest.mark.timeout(1500)
 
 ROOT = Path(__file__).parents[2]
 
@@ -34,7 +34,7 @@ def wheel_of(project, folder) -> Path:
     return next(folder.glob("wheels/*.whl"))
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
 def test_the_demo_runs_from(source, tmp_path):
     programs = install(tmp_path, wheel_of(ROOT, tmp_path) if source == "wheel" else f"git+{ROOT.as_uri()}")
     outcome = json.loads(run(programs / "faqserve", "demo", "--exit", "--json", cwd=tmp_path))
@@ -52,6 +52,7 @@ def test_the_client_installs_alone(tmp_path):
     assert "faqserve-client" in installed and not installed & {"faqserve", "numpy", "fastapi"}
 
 
+@pytest.mark.slow
 def test_the_images_build_steps_work_without_a_container(tmp_path):
     source = tmp_path / "source"
     source.mkdir()

@@ -60,16 +60,17 @@ def test_a_rollback_copies_a_version_with_its_donor(service):
     assert fitted(service, "bank")["status"] == "ready"
 
 
-def test_a_full_run_goes_before_the_newest_finished_session(service):
-    add(service, "tiny", b"model,a,b,c,d\nfull,1,0,0,0\n")
+def test_the_most_precise_result_stands_for_a_model(service):
+    header = ",".join(f"q{n}" for n in range(40))
+    add(service, "tiny", f"model,{header}\nfull,{','.join('1000' * 10)}\n".encode())
     ids = []
-    for model, score, ends in (("full", 1, True), ("new", 0, True), ("new", 1, True), ("new", 0, False)):
+    for model, count, ends in (("full", 30, True), ("new", 38, True), ("new", 30, True), ("new", 39, False)):
         ids.append(id := service.sessions.create(NewSession(bank="tiny", model=model))["id"])
-        asked = service.live.take_turn(id, Turn(ask=2))["questions"]
-        service.live.take_turn(id, told({question["id"]: score for question in asked}, stop=ends))
-    full, new = (model["scores"]["tiny"] for model in scoreboard(service)["items"])
-    assert (full["low"], full["high"], full["results"]) == (0.25, 0.25, 2)
-    assert (new["session"], new["results"]) == (ids[2], 3)
+        asked = service.live.take_turn(id, Turn(ask=count))["questions"]
+        service.live.take_turn(id, told({one["id"]: int(one["id"][1:]) % 2 for one in asked}, stop=ends))
+    shown = {model["name"]: model["scores"]["tiny"] for model in scoreboard(service)["items"]}
+    assert (shown["full"]["low"], shown["full"]["high"], shown["full"]["results"]) == (0.25, 0.25, 2)
+    assert (shown["new"]["session"], shown["new"]["results"]) == (ids[1], 3)
 
 
 def test_a_reference_is_scored_as_the_suite_is(service):

@@ -94,7 +94,7 @@ def test_a_bad_or_missing_cost_changes_nothing(api, stated, word):
         f"{path}/tell", content=json.dumps({"observations": [{"draw": 0, "score": 1} | stated]})
     )
     assert refused.status_code == 422 and word in refused.json()["detail"]
-    assert api.http.get(path).json() == before
+    assert api.http.get(path).json() | {"view": None} == before
 
 
 @one_store

@@ -206,7 +206,7 @@ def test_a_stuck_call_is_bounded_and_the_result_follows_from_the_draws(api):
 
 def test_stopping_a_finished_session_changes_nothing(api):
     run = Run(api, budget=8)
-    assert run.finish() == run.post("stop").json()
+    assert run.finish() == run.post("stop").json() | {"view": None}
 
 
 def test_a_paired_draw_counts_once_both_scores_have_come(api):
@@ -245,7 +245,12 @@ def test_events_follow_the_run_and_resume(api):
     widths = [event["result"]["high"] - event["result"]["low"] for _, event in events]
     assert len(events) >= 9 and widths[0] == 1 and widths[-1] < widths[2]
     assert (events[-1][1]["status"], events[-1][1]["result"]) == ("finished", session["result"])
-    assert run.events(**{"Last-Event-ID": str(events[3][0])}) == events[4:]
+    # Of the events that are sent together, only the last has a view.
+    again = run.events(**{"Last-Event-ID": str(events[3][0])})
+    assert [(id, one | {"view": None}) for id, one in again] == [
+        (id, one | {"view": None}) for id, one in events[4:]
+    ]
+    assert again[-1] == events[-1] and again[-1][1]["view"]["headline"]
     assert api.http.get(f"{run.path}/events", params={"after": events[-1][0]}).status_code == 204
 
 

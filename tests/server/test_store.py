@@ -109,8 +109,9 @@ def test_a_backup_under_load_is_one_moment(service, tmp_path):
 def assert_contains(now, then, place="contents"):
     """A later release may show more fields, but must show all the old ones as they were."""
     if isinstance(then, dict):
-        for name, value in then.items():
-            assert_contains(now[name], value, f"{place}.{name}")
+        # A conclusion is worded from the result at each request, and is not stored.
+        for name in then.keys() - {"conclusion"}:
+            assert_contains(now[name], then[name], f"{place}.{name}")
     elif isinstance(then, list):
         assert len(now) == len(then), place
         for position, value in enumerate(then):

@@ -45,7 +45,7 @@ def test_a_suite_gives_what_the_library_gives(api, settings):
     expected = faqserve.evaluate_suite({"task-0": fitted, "task-1": fitted}, answer, seed=1, **settings)
     assert study["result"] == expected.to_dict()
     assert len(set(asked)) == len(asked) == expected.calls
-    assert api.http.get(f"/v1/studies/{study['id']}").json() == study
+    assert api.http.get(f"/v1/studies/{study['id']}").json() | {"view": None} == study
     events = events_of(api.http, study)
     assert len(events) > 2 and events[-1]["result"] == study["result"]
     assert [event["status"] for event in events] == ["running"] * (len(events) - 1) + ["finished"]
@@ -57,7 +57,7 @@ def test_a_race_gives_what_the_library_gives(api):
     assert study["result"] == expected.to_dict()
     assert (expected.best, expected.decided) == ("good", True)
     assert len(set(asked)) == len(asked) == expected.calls < 3 * 120
-    assert study["conclusion"] == "With 95% confidence, 'good' is the best of the 3, or within 0.01 of it."
+    assert study["conclusion"] == "With 95% confidence, good is the best of the 3, or within 0.01 of it."
 
 
 def test_members_can_be_worked_by_their_own_routes(api):
@@ -139,7 +139,7 @@ def test_a_withdrawn_task_loses_no_other_and_can_be_taken_up_again(api):
     study, first = work(http, study)
     assert (study["result"]["overall"], study["result"]["failed"]) == (None, {"task-0": "the judge is down"})
     assert study["result"]["tasks"]["task-1"]["stop_reason"] == "width"
-    assert "'task-0' failed" in study["conclusion"]
+    assert "task-0 failed" in study["conclusion"]
     study, second = work(http, post(http, f"{path}/extend"))
     assert {member for member, _ in first} == {"task-1"} and {member for member, _ in second} == {"task-0"}
     assert study["result"]["overall"]["low"] < 0.6 < study["result"]["overall"]["high"]
@@ -208,7 +208,7 @@ def test_a_bank_outlives_its_running_studies(api):
     assert_problem(http.delete("/v1/banks/short-lived"), 409, "conflict", study["id"])
     study, _ = work(http, study)
     assert http.delete("/v1/banks/short-lived").is_success
-    assert http.get(f"/v1/studies/{study['id']}").json() == study
+    assert http.get(f"/v1/studies/{study['id']}").json() | {"view": None} == study
     extension = http.post(f"/v1/studies/{study['id']}/extend", json={"budget": 80})
     assert_problem(extension, 409, "conflict", "has been deleted")
 
@@ -330,5 +330,5 @@ def test_a_task_that_ties_with_its_bar_is_not_called_undecided(api):
     tasks = {"tied": {"subset": ids, "threshold": 0.5}, "open": {"threshold": 0.5}}
     body = suite_body(budget=4, tasks={name: own | {"bank": "sample"} for name, own in tasks.items()})
     study, _ = work(api.http, start(api.http, body), score=lambda _, id: float(id == ids[0]))
-    assert study["conclusion"].endswith("The gate has no verdict on 'open'.")
+    assert study["conclusion"].endswith("The gate has no verdict on open.")
     assert "at least 0.5: equal to it" in api.http.get(f"/v1/studies/{study['id']}/report").text

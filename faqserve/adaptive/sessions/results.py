@@ -112,7 +112,7 @@ class Result:
     """Whether the history that steered was the bank's `own`, `borrowed`, or `none`."""
     history_helped: bool | None = None
     """Whether it took at least 5 % fewer labels than a random sample would. None without history or a
-    `label_ratio`, and where a parent or hints steered too."""
+    `label_ratio`, once over 75 % of the bank was asked, and where a parent or hints steered too."""
     credit: str | None = None
     """The source and the licence of a public history that steered."""
     missing: int = 0

@@ -27,8 +27,11 @@ _CELLS_CHECKED = 2_000_000
 _MOST_ROWS_UNLABELLED = 100_000
 
 
-def without_summary_rows(table: Table) -> Table:
-    """Leave out the summary rows, with a warning for each. Refuse a row that could be either."""
+def without_summary_rows(table: Table, holds_scores: bool) -> Table:
+    """Leave out the summary rows, with a warning for each. Refuse a row that could be either.
+
+    In a table that holds no scores, only a row's label can make it a summary.
+    """
     if len(table.columns) < 2 or len(table) < 2:
         return table
     view = _View(table)
@@ -42,7 +45,7 @@ def without_summary_rows(table: Table) -> Table:
             place = f"line {table.lines[first]}" + (f" and {more:,} more" if more else "")
             warnings.append(f"{table.source}, {place}: {left_out(suspect.label, 'row')}")
             kept[suspect.lines] = False
-    if len(table) <= _MOST_ROWS_UNLABELLED:
+    if holds_scores and len(table) <= _MOST_ROWS_UNLABELLED:
         rows = np.flatnonzero(kept & np.isfinite(view.numbers).any(axis=1))
         if (
             line := unlabelled_summary(view.numbers[rows], lambda line: view.is_usual(rows[line]))
