@@ -234,7 +234,7 @@ class Session(Answer, ShownSettings):
     line: str
     """How it stands, in one line."""
     view: ResultView | None = None
-    """The whole result in words. It is null but in the answer to a `GET`, and a list leaves out its tables."""
+    """The whole result in words. It is null unless the request is a `GET`. A list leaves out its tables."""
     engine_version: int
     revision: int
     """Grows with every change. Events carry it as their id."""
