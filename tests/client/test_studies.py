@@ -224,6 +224,6 @@ def test_a_session_with_further_metrics_is_extended(client, command):
     points = sum(10 * truth(id * 2) for id in IDS) / QUESTIONS
     assert [own.estimate for own in last.metrics.values()] == pytest.approx([points, above / below])
     shown = command("session", "show", first.session_id).stdout
-    assert f"points: {points:.3f}, exact\nparts: {above / below:.4f}, exact" in shown
+    assert f"points {points:.2f} exact parts {above / below:.3f} exact" in " ".join(shown.split())
     with pytest.raises(ScoringError, match="without the session's metric 'parts'"):
         client.evaluate("sample", "m", lambda question: 1, metrics=metrics, **QUIET)

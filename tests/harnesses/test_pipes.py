@@ -122,7 +122,7 @@ def test_a_line_carries_the_sessions_further_metrics(client, command, bank):
         command("tell", session.id, input=json_lines(lines))
     told = [line | {"metrics": {"parts": [1, whole]}} for line, whole in zip(lines, (2, 3), strict=True)]
     command("tell", session.id, input=json_lines(told))
-    assert "parts: 0.4000, exact" in command("session", "show", session.id).stdout
+    assert "parts 0.400 exact" in " ".join(command("session", "show", session.id).stdout.split())
 
 
 @pytest.mark.parametrize("nothing", ["", "\n \n"])

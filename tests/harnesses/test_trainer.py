@@ -235,7 +235,9 @@ def scripted(training, folder, monkeypatch):
             if by_step[step] is None:
                 raise ConnectionError("down")
             study = {"settings": {"tasks": {}}}
-            return SimpleNamespace(info=study | {"id": f"study-{step}"}, study=study, figure=by_step[step])
+            return SimpleNamespace(
+                info=study | {"id": f"study-{step}"}, study=study, result=None, figure=by_step[step]
+            )
 
         monkeypatch.setattr(
             "faqserve_client.trainer._figures_of", lambda report: [("eval_ours", report.figure)]

@@ -34,9 +34,8 @@ def test_public_rows_steer_and_are_credited_and_a_pruned_fit_comes_back_without_
         return asked, service.live.take_turn(session, told(dict.fromkeys(asked, 1.0)))["session"]
 
     asked, session = run(add_to_history=True)
-    assert (
-        session["result"]["credit"] == "a/b (MIT)" and "public history of a/b (MIT)" in session["conclusion"]
-    )
+    assert session["result"]["credit"] == "a/b (MIT)"
+    assert "a/b (MIT)" in str(service.sessions.get(session["id"])["view"]["facts"])
     wait_until(lambda: service.banks.get("mine")["ready_version"] == 3)
     assert [entry["name"] for entry in leaderboard(service, "mine", "weighted")["items"]] == ["m"]
 

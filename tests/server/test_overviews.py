@@ -64,7 +64,7 @@ def test_the_most_precise_result_stands_for_a_model(service):
     header = ",".join(f"q{n}" for n in range(40))
     add(service, "tiny", f"model,{header}\nfull,{','.join('1000' * 10)}\n".encode())
     ids = []
-    for model, count, ends in (("full", 30, True), ("new", 38, True), ("new", 30, True), ("new", 39, False)):
+    for model, count, ends in (("full", 30, True), ("new", 38, True), ("new", 30, True), ("new", 31, False)):
         ids.append(id := service.sessions.create(NewSession(bank="tiny", model=model))["id"])
         asked = service.live.take_turn(id, Turn(ask=count))["questions"]
         service.live.take_turn(id, told({one["id"]: int(one["id"][1:]) % 2 for one in asked}, stop=ends))

@@ -206,7 +206,7 @@ def test_a_stuck_call_is_bounded_and_the_result_follows_from_the_draws(api):
 
 def test_stopping_a_finished_session_changes_nothing(api):
     run = Run(api, budget=8)
-    assert run.finish() == run.post("stop").json() | {"view": None}
+    assert run.finish() | {"view": None} == run.post("stop").json()
 
 
 def test_a_paired_draw_counts_once_both_scores_have_come(api):

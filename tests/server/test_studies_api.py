@@ -331,4 +331,8 @@ def test_a_task_that_ties_with_its_bar_is_not_called_undecided(api):
     body = suite_body(budget=4, tasks={name: own | {"bank": "sample"} for name, own in tasks.items()})
     study, _ = work(api.http, start(api.http, body), score=lambda _, id: float(id == ids[0]))
     assert study["conclusion"].endswith("The gate has no verdict on open.")
-    assert "at least 0.5: equal to it" in api.http.get(f"/v1/studies/{study['id']}/report").text
+    [table] = api.http.get(f"/v1/studies/{study['id']}").json()["view"]["tables"]
+    assert {row["name"]: row["cells"][-1] for row in table["rows"]} == {
+        "open": "No verdict",
+        "tied": "Passes",
+    }
