@@ -27,10 +27,10 @@ def test_public_rows_steer_and_are_credited_and_a_pruned_fit_comes_back_without_
     assert ranked["items"] == [] and "public history" in ranked["notes"][0]
 
     def run(**settings):
-        session = service.sessions.create(NewSession(bank="mine", model="m", budget=5, seed=0, **settings))[
+        session = service.sessions.create(NewSession(bank="mine", model="m", budget=30, seed=0, **settings))[
             "id"
         ]
-        asked = [one["id"] for one in service.live.take_turn(session, Turn(ask=5))["questions"]]
+        asked = [one["id"] for one in service.live.take_turn(session, Turn(ask=30))["questions"]]
         return asked, service.live.take_turn(session, told(dict.fromkeys(asked, 1.0)))["session"]
 
     asked, session = run(add_to_history=True)
