@@ -12,7 +12,7 @@ from faqserve.adaptive.studies.results import Choice, SuiteResult
 from faqserve.adaptive.studies.study import Study
 from faqserve.errors import InputError
 from faqserve.reports.views.bars import Bar
-from faqserve.reports.views.parts import calls_of
+from faqserve.reports.views.parts import TURNED_ROUND, calls_of
 from faqserve.reports.views.race import OVERLAP, standings
 from faqserve_client._views.exports import Export, Part
 from faqserve_client._views.formatting import counted
@@ -91,6 +91,11 @@ def _subject(settings: Json, view: Json | None) -> tuple[dict[str, Any], list[st
     return names, notes + ["The figures are the model's score less the baseline's."] * bool(names["baseline"])
 
 
+def _calls(questions: int, settings: Json) -> int | None:
+    """Return the calls that were made, or None for a bare result, which does not say if it was paired."""
+    return calls_of(questions, settings) if settings else None
+
+
 def _gate_cells(verdict: str | None, settings: Json, bar: Bar | None, gate: str | None) -> dict[str, Any]:
     cells = {"verdict": verdict, "gate": gate, "passes": bar and bar.side}
     return cells | {name: settings.get(name) for name in ("threshold", "reference", "margin")}
@@ -112,7 +117,7 @@ def session_table(result: Json, settings: Json) -> Export:
         notes.append("Each group's interval is for that group, and not for all at once.")
     bar = Bar.of(settings, settings["scale"]) if view else None
     rows[0] |= _gate_cells(result["verdict"], settings, bar, view["outcome"] if view else None)
-    rows[0]["calls"], names["bank"] = calls_of(result["scored"], settings), settings.get("bank")
+    rows[0]["calls"], names["bank"] = _calls(result["scored"], settings), settings.get("bank")
     return _table((*names, "group", *_RESULT, *_GATE), [names | row for row in rows], *notes)
 
 
@@ -135,15 +140,17 @@ def study_table(result: Json, settings: Json, view: Json | None = None) -> Expor
             first |= _gate_cells(
                 of_task["verdict"], task, bar, (bar.outcome(Result.from_dict(of_task)) if bar else None)
             )
-        first["calls"] = calls_of(of_task["scored"], settings)
+        first["calls"] = _calls(of_task["scored"], settings)
         rows += [{"task": name, **row} for row in (first, *further)]
     overall = {name: result[name] for name in ("level", "labels", "questions")} | (result["overall"] or {})
     bar = Bar.overall(settings, result["scale"]) if settings else None
     overall |= _gate_cells(result["verdict"], settings, bar, view["outcome"] if view else result["gate"])
     if len(references := {row.get("reference") for row in rows} - {None}) == 1:
         overall["reference"] = references.pop()
-    rows.append({"task": "(overall)", **overall, "calls": calls_of(result["calls"], settings)})
+    rows.append({"task": "(overall)", **overall, "calls": _calls(result["calls"], settings)})
     notes.append("The overall score is the tasks' weighted mean, on {:g} to {:g}.".format(*result["scale"]))
+    if len({task["lower_is_better"] for task in settings.get("tasks", {}).values()}) > 1:
+        notes.append(TURNED_ROUND)
     return _table((*names, "task", *_RESULT, *_GATE), [names | row for row in rows], *notes)
 
 
@@ -155,7 +162,9 @@ def _race_table(result: Json, settings: Json, view: Json | None) -> Export:
         rows.append(
             {"model": name, "standing": standing, "level": result["level"], "interval": interval} | figures
         )
-    notes = [*_subject({}, view)[1], f"It took {counted(result['calls'], 'call')}.", OVERLAP]
+    notes = [plain(f"{view['headline']} {view['detail']}")] if view else []
+    notes += ["Lower scores are better."] * settings.get("lower_is_better", False)
+    notes += [f"It took {counted(result['calls'], 'call')}.", OVERLAP]
     return _table(("model", "standing", *_FIGURES, "level", "interval", "labels"), rows, *notes)
 
 

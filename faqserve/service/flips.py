@@ -64,7 +64,9 @@ def regression_report(
     report = {"session": record.id, "bank": record.bank, "model": record.model, **found.to_dict()}
     report |= {f"reference_{fact}": facts.get(fact) for fact in ("run", "session")}
     side = BASELINE if settings.baseline or facts.get("side") == "baseline" else MODEL
-    view = flips_view(report, ResultView.from_dict(service.sessions.get(record.id)["view"]))
+    study = service.studies.get(record.study) if record.study else None
+    suite = ResultView.from_dict(study["view"]) if study and study["kind"] == "suite" else None
+    view = flips_view(report, ResultView.from_dict(service.sessions.get(record.id)["view"]), suite)
     return report | {"reference_side": side, "conclusion": view.detail, "view": view.to_dict()}
 
 

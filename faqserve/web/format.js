@@ -6,7 +6,7 @@ const NOISE = 1e-12;
 const [DIGITS, MOST_DIGITS] = [3, 6];
 
 /** Never rounded, since 99.99999% must not become 100%. */
-export const confidence = (level) => level.toLocaleString("en-US", { style: "percent", maximumFractionDigits: 20 });
+export const confidence = (level) => level.toLocaleString("en-US", { style: "percent", maximumFractionDigits: Math.max(2, -Math.floor(Math.log10(1 - level))) });
 
 /** Only nothing is 0%, and only everything is 100%. More than everything is a number of full runs. */
 export function share(part) {

@@ -9,7 +9,9 @@ from typing import NamedTuple
 import pytest
 from typer.testing import CliRunner
 
+import faqserve
 from faqserve_client._runner.report import Report
+from faqserve_client._views.flips import render
 from faqserve_client._views.model import code_span, plain, spans
 from faqserve_client.cli import app
 from tests.server.conftest import one_store
@@ -158,6 +160,51 @@ def test_a_passed_gates_regression_report_opens_with_the_gate(client):
     result = client.evaluate("sample", "new", worse_than_its_reference, threshold=0.25 - 0.02, reference="m1")
     view = client.session(result.session_id).flips()["view"]
     assert view["headline"].startswith("The model passes") and "is worse than the reference" in view["detail"]
+
+
+def test_a_tasks_verdict_is_not_given_as_the_suites(client):
+    tasks = {"easy": {"threshold": 0.01}, "near": {"threshold": 0.66}, "weak": {"threshold": 0.05}}
+    run = suite({name: task | {"reference": "m1"} for name, task in tasks.items()}, margin=0.2)(
+        client, Model()
+    )
+    easy, near = (client.session(run.sessions[name]) for name in ("easy", "near"))
+    report = render([easy.flips()])
+    assert "The model passes on this task" in report and "with a margin of 0.2" in report
+    assert re.search("The whole suite +The model fails on weak", report)
+    assert "98.33% anytime interval" in report and "error rate is split" in report
+    assert "ended by its study" in near.line and "by hand" not in Report.of(near, {}).to_text()
+    assert "Extend the session" not in render([near.flips()])
+
+
+def test_a_regression_report_gives_the_gate_on_a_suites_overall_score(client):
+    run = suite({name: {"reference": "m1"} for name in "ab"}, threshold=0.1, margin=0.2)(client, Model())
+    report = render([client.session(run.sessions["a"]).flips()])
+    assert "The model passes: the overall score is above 0.1" in report and "at least 0.1" in report
+
+
+@pytest.mark.parametrize("reference", [{}, {"reference": "m1"}])
+def test_a_wider_margin_is_advised_only_where_there_is_one(client, reference):
+    alone = session(threshold=0.66, budget=20, **reference)(client, Model())
+    together = suite({"a": reference, "b": reference}, threshold=0.66, budget=20)(client, Model())
+    for run in (alone, together):
+        advice = Report.of(run, {}).view.next_step
+        assert "a larger `--budget`" in advice and ("margin" in advice) == bool(reference)
+
+
+def test_an_undecided_race_claims_no_lead_among_equals(client):
+    run = race(models=["a", "b"], budget=30)(client, Model())
+    assert "is level with" in Report.of(run, {}).view.detail and "is level with" in run.export().to_markdown()
+
+
+def test_an_export_says_that_a_task_is_turned_round(client):
+    run = suite({"a": {}, "b": {"lower_is_better": True}}, budget=80)(client, Model())
+    assert "turned round" in run.export().to_markdown()
+
+
+def test_a_bare_result_exports_no_count_of_calls_since_it_may_be_paired(client):
+    run = session(baseline=lambda id: 0.0, budget=40)(client, Model())
+    frame = faqserve.export(faqserve.Result.from_dict(run.info["result"])).to_frame()
+    assert frame["labels"][0] == 40 and frame["calls"].isna().all()
 
 
 def test_a_suite_that_ends_on_verdicts_does_not_claim_its_width(client):

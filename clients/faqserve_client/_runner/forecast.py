@@ -105,7 +105,8 @@ def forecast(tasks: Mapping[str, Prospect], settings: Json, meters: Sequence[Met
     whole = sum(task.questions for task in tasks.values())
 
     def amount(scores: int) -> str:
-        return f"{scores:,} scores ({format_runs(scores / whole)})"
+        each = " of each model" if settings.get("baseline") else ""
+        return f"{scores:,} scores{each} ({format_runs(scores / whole)})"
 
     if not (settings.get("width") or settings.get("task_width")):
         scores = settings.get("budget") or whole

@@ -94,8 +94,10 @@ def counted(count: int, one: str, several: str | None = None) -> str:
 
 
 def format_level(level: float) -> str:
-    """Format a confidence level as a percentage, never rounded, so that 99.99999% is not 100%."""
-    return f"{(Decimal(repr(level)) * 100).normalize():f}%"
+    """Format a confidence level as a percentage. Three digits of its error are kept, so none reads 100%."""
+    percent = Decimal(repr(level)) * 100
+    decimals = max(2, 2 - (100 - percent).adjusted())
+    return f"{round(percent, decimals).normalize():f}%"
 
 
 def format_share(share: float) -> str:

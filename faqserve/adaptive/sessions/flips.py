@@ -205,8 +205,9 @@ class _Comparison:
             worse, better = (self._share(stages, self._sign * side) for side in (-1, 1))
         subjects = tuple(self._subjects(stages))
         if self._anytime and (subjects or worse):
+            run = "the session" if session.settings.member is None else "its study"
             notes.append(
-                "These are anytime intervals, which are wide. Extend the session to a width to narrow them."
+                f"These are anytime intervals, which are wide. Extend {run} to a width to narrow them."
                 if session.finished
                 else "The session is still running, so these are anytime intervals."
             )

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from faqserve.reports.views import parts
+from faqserve.reports.views.session import SPLIT_LEVEL
 from faqserve_client._views.formatting import counted, format_figures
 from faqserve_client._views.model import Fact, ResultView, Row, Table, Tone, code_span
 
@@ -11,25 +12,34 @@ Json = Mapping[str, Any]
 _TONES: Mapping[str | None, Tone] = {"worse": "bad", "better": "good", None: "plain"}
 
 
-def flips_view(report: Json, session: ResultView) -> ResultView:
-    """Put a regression report, as the API gives it, into words. It opens with any gate of its session."""
+def flips_view(report: Json, session: ResultView, study: ResultView | None = None) -> ResultView:
+    """Put a regression report, as the API gives it, into words.
+
+    It opens with the gate of its session, or else with that of `study`, the suite that the session is in.
+    """
     model, reference, bank = (code_span(report[name]) for name in ("model", "reference", "bank"))
     change, detail = _change(report), flips_conclusion(report)
-    gate = [fact for fact in session.facts if fact.label in ("Needed to pass", "Reference", "Margin")]
+    gated = [view for view in (session, study) if view and view.outcome]
+    facts = []
+    if gated:
+        facts += [fact for fact in gated[0].facts if fact.label == "Needed to pass"]
+        # A suite's margin is not repeated in its tasks.
+        facts += [fact for fact in gated[-1].facts if fact.label in ("Reference", "Margin")]
+        facts += [Fact("The whole suite", view.headline) for view in gated[1:]]
     has_worse = any(flip["change"] == "worse" for flip in report["questions"])
     is_worse = any(group["flag"] == "worse" for group in report["subjects"])
     places = "the flagged groups and the questions" if is_worse else "the questions"
     return ResultView(
         title=f"What changed: {model} against {reference} on {bank}",
-        outcome=session.outcome,
+        outcome=gated[0].outcome if gated else None,
         badges=session.badges,
-        headline=session.headline if session.outcome else change,
+        headline=gated[0].headline if gated else change,
         detail=detail,
         next_step=f"Look at {places} below." if has_worse and (is_worse or _side(report) < 0) else None,
         figures=list(_figures(report)),
-        facts=gate if session.outcome else [],
+        facts=facts,
         tables=[_groups(report)] if report["subjects"] else [],
-        notes=[*report["notes"], _counts(report)],
+        notes=[*[SPLIT_LEVEL] * (len(gated) > 1), *report["notes"], _counts(report)],
     )
 
 

@@ -17,6 +17,7 @@ ENDINGS = {
     "tokens": "Token cap reached",
     "waves": "Last wave fell short",
 }
+TURNED_ROUND = "In the overall score, the tasks on which lower is better are turned round."
 _MOST_NAMED = 8
 
 
@@ -94,8 +95,10 @@ def estimate_in_words(cells: Sequence[str], interval: str) -> str:
     return f"{estimate}, exact" if ends == "exact" else f"{estimate}, {interval} {ends}"
 
 
-def ending_badges(stop_reason: str | None) -> list[Badge]:
+def ending_badges(stop_reason: str | None, is_member: bool = False) -> list[Badge]:
     """Return the badge that says why a run ended, or that it runs. A verdict has a badge of its own."""
+    if stop_reason == "stopped" and is_member:
+        return [Badge("Ended by its study")]
     if stop_reason is None:
         return [Badge("Running", "active")]
     return [Badge(ENDINGS[stop_reason])] if stop_reason in ENDINGS else []
@@ -130,12 +133,19 @@ def extensions_in_words(calls: Sequence[int], is_fixed: bool = False) -> str:
     return f" The run was extended after a look at its result at {places}.{price}"
 
 
-def how_to_extend(id: str, settings: Json, stop_reason: str, to: str) -> str:
+def how_to_extend(id: str, stop_reason: str, to: str) -> str:
     """Say how to extend a run, naming the limit that ended it. `to` is the flag for more precision."""
     raised = {"budget": "--budget", "cost": "--max-cost", "tokens": "--max-tokens-total"}.get(stop_reason)
     flag = code_span(f"--extend {id}")
-    if raised and any(settings.get(name) for name in ("budget", "max_cost", "max_tokens_total")):
+    if raised:
         return f"extend it ({flag}) with a larger {code_span(raised)}"
     return (
         f"extend it ({flag}) with a {f'smaller {code_span(to)}' if stop_reason == 'width' else 'new limit'}"
     )
+
+
+def how_to_decide(extend: str | None, has_margin: bool, has_noisy_bar: bool) -> str | None:
+    """Say what would decide an undecided gate. `extend` is from `how_to_extend`, if the run can go on."""
+    if extend is not None:
+        return f"To decide, {extend}{', or allow a wider margin' * has_margin}."
+    return "To decide, allow a wider margin, or sample the reference more." if has_noisy_bar else None

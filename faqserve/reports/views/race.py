@@ -101,11 +101,22 @@ class RaceWords:
             return f"With {confidence} confidence, {self._best} is the best of the {field:,}{within}."
         ranked = standings(result, self._settings["lower_is_better"])
         rivals = [name for name, standing in ranked.items() if standing == "contender"]
+        sign = -1 if self._settings["lower_is_better"] else 1
+        leader, level, ahead = result["models"][result["best"]], [], []
+        for name in rivals:
+            rival = result["models"][name]
+            if rival["labels"] == leader["labels"] and rival["estimate"] == leader["estimate"]:
+                level.append(name)
+            elif (
+                0 < rival["labels"] < leader["labels"] and sign * (rival["estimate"] - leader["estimate"]) > 0
+            ):
+                ahead.append(name)
+        place = f"is level with {parts.names(level)}" if level else "leads"
         return (
-            f"{'So far' if self._is_running else 'The race ended undecided:'} {self._best} leads on the "
-            f"questions that they share. {counted(len(rivals), 'other')} may still beat it by more than "
+            f"{'So far' if self._is_running else 'The race ended undecided:'} {self._best} {place}. "
+            f"{counted(len(rivals), 'other')} may still beat it by more than "
             f"{tolerance:g}: {parts.names(rivals)}."
-        )
+        ) + (f" The estimate is better for {parts.names(ahead)}, but from fewer questions." if ahead else "")
 
     def _next_step(self) -> str | None:
         id, result = self._study["id"], self._result
@@ -118,7 +129,7 @@ class RaceWords:
             )
         if result["decided"]:
             return None
-        extend = parts.how_to_extend(id, self._settings, result["stop_reason"], "--tolerance")
+        extend = parts.how_to_extend(id, result["stop_reason"], "--tolerance")
         return f"To decide, {extend}." + (
             f" If you must choose now, take {self._best}." if self._best else ""
         )

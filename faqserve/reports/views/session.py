@@ -19,6 +19,7 @@ _SCOPES = {
         "answer. It does not cover other prompts or questions."
     ),
 }
+SPLIT_LEVEL = "The suite's error rate is split across its tasks, which sets this task's level."
 _PAPER = (
     "The method “paper” is the published one that faqserve builds on, and is here for comparison. "
     "Its fixed interval covers too rarely near either end of the scale."
@@ -33,7 +34,7 @@ def session_view(session: Json, with_tables: bool = True) -> ResultView:
     return ResultView(
         title=f"{parts.models_in_words(session)} on {subset}{code_span(session['bank'])}",
         outcome=(bar.outcome(result) if bar else None),
-        badges=[*parts.ending_badges(result.stop_reason), *_verdict_badges(session, result, bar)],
+        badges=_badges(session, result, bar),
         headline=_headline(session, result, bar),
         detail=session_conclusion(session, result),
         next_step=_next_step(session, result, bar),
@@ -43,6 +44,7 @@ def session_view(session: Json, with_tables: bool = True) -> ResultView:
         notes=[
             _SCOPES[result.target],
             *[_PAPER] * (result.method == "paper"),
+            *[SPLIT_LEVEL] * bool(session["study"] and bar),
             *parts.about_a_difference(session),
         ],
     )
@@ -57,8 +59,7 @@ def session_line(settings: Json, result: Result) -> str:
         quote = parts.estimate_in_words(quoted_cells(settings, result), _interval_name(result))
         pieces.append(f"expected {quote}" if result.target == "expected" else quote)
     if result.stop_reason is not None:
-        badges = [*parts.ending_badges(result.stop_reason), *_verdict_badges(settings, result, None)]
-        pieces += [badge.text.lower() for badge in badges]
+        pieces += [badge.text.lower() for badge in _badges(settings, result, None)]
     elif result.labels_needed:
         pieces.append(f"about {parts.calls_of(result.labels_needed, settings):,} to go")
     return " | ".join([*pieces, *parts.spending_in_words(vars(result))])
@@ -85,6 +86,11 @@ def _interval_name(result: Result) -> str:
     return parts.interval_name(result.level, result.quoted.interval)
 
 
+def _badges(settings: Json, result: Result, bar: Bar | None) -> list[Badge]:
+    ending = parts.ending_badges(result.stop_reason, is_member=settings.get("member") is not None)
+    return [*ending, *_verdict_badges(settings, result, bar)]
+
+
 def _verdict_badges(settings: Json, result: Result, bar: Bar | None) -> Iterator[Badge]:
     if (threshold := compared_with(settings)) is None or not (result.verdict or result.stop_reason):
         return
@@ -107,22 +113,28 @@ def _headline(session: Json, result: Result, bar: Bar | None) -> str:
         return f"This session {verb} in questions that {row} lacks, and its score is about those alone."
     subject = parts.subject_of(session, result.target == "expected")
     if bar is not None:
-        return gate_headline(bar.outcome(result), is_running, f"the {subject}", result.verdict, bar)
+        # One task's verdict is not the suite's.
+        where = " on this task" * bool(session["study"])
+        return gate_headline(bar.outcome(result), is_running, f"the {subject}", result.verdict, bar, where)
     if session["baseline"]:
         return pair_headline(session, result.verdict, is_running, is_exact)
     estimate = quoted_cells(session, result)[0]
     return f"The {subject} is {'about ' * (not is_exact)}{estimate}{', and may still move' * is_running}."
 
 
-def gate_headline(outcome: str, is_running: bool, subject: str, verdict: str | None, bar: Bar) -> str:
+def gate_headline(
+    outcome: str, is_running: bool, subject: str, verdict: str | None, bar: Bar, where: str = ""
+) -> str:
     """Say whether the model passes, and on which side of the bar `subject` lies."""
     if outcome != "undecided":
         verb = "passes" if outcome == "pass" else "fails"
         place = f"{verdict or 'equal to'} {bar.value}"
-        return f"The model {verb}: {subject} is {place}, and must be {bar.side} that."
+        return f"The model {verb}{where}: {subject} is {place}, and must be {bar.side} that."
     if is_running:
-        return "It is too early to pass or fail the model."
-    return f"The model neither passes nor fails: {subject} cannot be placed above or below {bar.value}."
+        return f"It is too early to pass or fail the model{where}."
+    return (
+        f"The model neither passes nor fails{where}: {subject} cannot be placed above or below {bar.value}."
+    )
 
 
 def pair_headline(settings: Json, verdict: str | None, is_running: bool, is_exact: bool) -> str:
@@ -156,16 +168,11 @@ def _next_step(session: Json, result: Result, bar: Bar | None) -> str | None:
         return f"See what changed, with {code_span(f'faqserve flips {id}')}."
     if outcome == "fail":
         return f"See the questions, with {code_span(f'faqserve session export {id} --part questions')}."
-    if not can_be_extended(session):
-        return (
-            "To decide, allow a wider margin, or sample the reference more."
-            if outcome == "undecided"
-            else None
-        )
-    extend = parts.how_to_extend(id, session, result.stop_reason, "--width")
+    extend = parts.how_to_extend(id, result.stop_reason, "--width") if can_be_extended(session) else None
     if outcome == "undecided":
-        return f"To decide, {extend}, or allow a wider margin."
-    return None if outcome == "pass" else f"Quote the interval. For a narrower one, {extend}."
+        has_margin = bool(session["reference"]) or session["margin"] is not None
+        return parts.how_to_decide(extend, has_margin, bool(session["threshold_error"]))
+    return None if outcome == "pass" or not extend else f"Quote the interval. For a narrower one, {extend}."
 
 
 def _figures(session: Json, result: Result) -> Iterator[Fact]:

@@ -223,17 +223,16 @@ class SuiteWords:
                 f"faqserve flips {id}" if is_compared else f"faqserve study export {id} --part questions"
             )
             return f"See {'what changed' if is_compared else 'the questions'}, with {code_span(command)}."
-        if result["stop_reason"] == "exhausted":
-            return (
-                "To decide, allow a wider margin, or sample the reference more."
-                if outcome == "undecided"
-                else None
-            )
         width = "--task-width" if self._settings["task_width"] else "--width"
-        extend = parts.how_to_extend(id, self._settings, result["stop_reason"], width)
+        reason = result["stop_reason"]
+        extend = None if reason == "exhausted" else parts.how_to_extend(id, reason, width)
         if outcome == "undecided":
-            return f"To decide, {extend}, or allow a wider margin."
-        return None if outcome == "pass" else f"Quote the intervals. For narrower ones, {extend}."
+            has_margin = bool(self._references) or self._settings.get("margin") is not None
+            # With every question asked, only the noise of a bar can leave a gate undecided.
+            return parts.how_to_decide(extend, has_margin, has_noisy_bar=True)
+        return (
+            None if outcome == "pass" or not extend else f"Quote the intervals. For narrower ones, {extend}."
+        )
 
     @property
     def _references(self) -> list[str]:
@@ -288,12 +287,12 @@ class SuiteWords:
             notes.append(
                 f"The error rate is split across the tasks, so their intervals hold together at {level}."
             )
-        else:
+        elif not self._is_exact:
             notes.append(f"Each {level} interval holds by itself, so among many tasks a few will miss.")
         if len(set(map(tuple, self._scales.values()))) > 1:
             notes.append("The tasks' scales differ, so the overall score puts each on 0 to 1.")
         if len({task["lower_is_better"] for task in tasks}) > 1:
-            notes.append("In the overall score, the tasks on which lower is better are turned round.")
+            notes.append(parts.TURNED_ROUND)
         return Table("tasks", "By task", header, [row for rows in blocks for row in rows], notes)
 
     def _rows(self, name: str, columns: int) -> Iterator[Row]:
