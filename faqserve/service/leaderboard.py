@@ -27,6 +27,7 @@ _LEVEL = 0.95
 
 
 def leaderboard(service: Service, name: str, average: Average) -> View:
+    """Rank the full runs and sessions of the bank `name`, the highest first. Notes say what is left out."""
     version = service.banks.version(name)
     bank = service.bank_cache.bank(version.id)
     shares = Settings(seed=0, average=average).checked(bank).estimand(bank).shares
@@ -85,7 +86,7 @@ def leaderboard(service: Service, name: str, average: Average) -> View:
         notes.append(f"Models left out, for another metric: {len(other_score):,}.")
     facts = [(entry["name"], bank.rows[bank.row_positions[entry["name"]]].info) for entry in rows]
     facts += [(session.model, facts_in(session.settings.tags)) for session in sessions]
-    if unlike := [name for name, own in facts if _unlike(bank, own)]:
+    if unlike := [name for name, recorded in facts if _unlike(bank, recorded)]:
         notes.append(f"Scored with other settings than the bank's, so compare with care: {listing(unlike)}.")
     if left_out := len(standing) - len(rows):
         notes.append(f"Models left out, for lacking over {MOST_MISSING:.0%} of the scores: {left_out:,}.")
@@ -109,9 +110,13 @@ def _unlike(bank: Bank, facts: Mapping[str, str]) -> set[str]:
     """In what a run departs from the bank's way of scoring, as far as both record it."""
     if "harness" not in bank.settings or "settings" not in facts:
         return set()
-    unlike = {name for name, own in digests(bank.settings).items() if facts.get(name, own) != own}
+    unlike = {
+        name for name, expected in digests(bank.settings).items() if facts.get(name, expected) != expected
+    }
     other_metric = any(
-        facts.get(name, own) != own for name in ("metric", "filter") if (own := bank.settings.get(name))
+        facts.get(name, expected) != expected
+        for name in ("metric", "filter")
+        if (expected := bank.settings.get(name))
     )
     return unlike | ({"metric"} if other_metric and "run" in facts else set())
 
@@ -126,11 +131,11 @@ def _row_entries(bank: Bank, positions: Sequence[int], shares: Floats, average: 
     counted, noise = np.count_nonzero(shares), RowNoise(bank)
     for position in positions:
         row, (columns, scores) = bank.rows[position], bank.cells.row(position)
-        own = shares[columns]
-        missing = 0.0 if np.count_nonzero(own) == counted else 1 - float(own.sum())
+        row_shares = shares[columns]
+        missing = 0.0 if np.count_nonzero(row_shares) == counted else 1 - float(row_shares.sum())
         if missing > MOST_MISSING:
             continue
-        known, sampling = float(own @ scores), sampling_of(bank, position)
+        known, sampling = float(row_shares @ scores), sampling_of(bank, position)
         errors = noise.errors(position, sampling) if sampling.sampled else None
         error = (errors or {}).get(average) or 0.0
         reach = normal_quantile(_LEVEL) * error / bank.scale.span * (1 - missing)

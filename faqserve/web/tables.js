@@ -12,7 +12,7 @@ const PAGE = 100;
  */
 export function Table({ name, columns: given, rows, short, grid, marked = () => false, sorted = () => undefined }) {
   const columns = given.filter(Boolean);
-  const nameOf = ([heading, , , own]) => own ?? (typeof heading === "string" ? heading : undefined);
+  const nameOf = ([heading, , , name]) => name ?? (typeof heading === "string" ? heading : undefined);
   return html`<div class="scroll ${short ? "short" : ""}" role="group" aria-label=${name} tabindex="0">
     <table class=${grid ? "" : "stacks"}>
       <thead><tr>${columns.map((column) => html`<th scope="col" class=${column[2]} aria-sort=${sorted(column)}>${grid ? column[0] : explained(column[0])}</th>`)}</tr></thead>

@@ -13,7 +13,7 @@ from faqserve_client._llm.throttle import FIRST_LIMIT, Pace
 CALLS = 3000
 
 
-class Course(NamedTuple):
+class Outcome(NamedTuple):
     seconds: float
     refused: int
     timed_out: int
@@ -42,7 +42,7 @@ def simulate(pace, slots, seed, *, refuses=False, spread=0.7, timeout=math.inf, 
         answered += request.outcome == "answered"
         timed_out += request.outcome == "timed out"
         limits.append(pace.limit)
-    return Course(now, refused, timed_out, limits)
+    return Outcome(now, refused, timed_out, limits)
 
 
 def at_best(slots, spread=0.7):
@@ -64,17 +64,19 @@ def test_with_no_queue_it_reaches_its_bound_and_stays(seed, spread):
 @pytest.mark.parametrize("start", [FIRST_LIMIT, 1000])
 @pytest.mark.parametrize("slots", [1, 4, 32])
 def test_a_queue_stays_short_and_the_slots_stay_full(seed, start, slots):
-    course = simulate(Pace(start, 1000), slots, seed)
-    later = sorted(course.limits[CALLS // 2 :])
-    assert later[len(later) // 2] <= max(6 * slots, 4 * FIRST_LIMIT) and course.seconds < 1.1 * at_best(slots)
+    outcome = simulate(Pace(start, 1000), slots, seed)
+    later = sorted(outcome.limits[CALLS // 2 :])
+    assert later[len(later) // 2] <= max(6 * slots, 4 * FIRST_LIMIT) and outcome.seconds < 1.1 * at_best(
+        slots
+    )
 
 
 @seeds
 @pytest.mark.parametrize("start", [FIRST_LIMIT, 256])
 @pytest.mark.parametrize("slots", [3, 40])
 def test_a_rate_limit_is_met_about_once_a_round(seed, start, slots):
-    course = simulate(Pace(start, 256), slots, seed, refuses=True)
-    assert course.refused < 1.5 * CALLS / slots and course.seconds < 1.1 * at_best(slots)
+    outcome = simulate(Pace(start, 256), slots, seed, refuses=True)
+    assert outcome.refused < 1.5 * CALLS / slots and outcome.seconds < 1.1 * at_best(slots)
 
 
 @seeds
@@ -84,8 +86,8 @@ def test_a_queue_that_outlasts_the_timeout_is_shortened(seed):
 
 @seeds
 def test_long_replies_that_time_out_are_no_queue(seed):
-    course = simulate(Pace(64, 64), math.inf, seed, timeout=4)
-    assert course.timed_out > 20 and set(course.limits) == {64}
+    outcome = simulate(Pace(64, 64), math.inf, seed, timeout=4)
+    assert outcome.timed_out > 20 and set(outcome.limits) == {64}
 
 
 @seeds

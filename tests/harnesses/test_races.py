@@ -20,10 +20,10 @@ from tests.harnesses.test_lm_eval import folder as folder
 
 
 @pytest.fixture(scope="module")
-def course(client):
+def heats(client):
     questions = [{"id": f"q{n}", "text": f"{n} plus one?", "answer": n + 1} for n in range(100)]
-    client.add_bank("course", questions=("q.jsonl", json_lines(questions)))
-    return "course"
+    client.add_bank("heats", questions=("q.jsonl", json_lines(questions)))
+    return "heats"
 
 
 @pytest.fixture
@@ -33,10 +33,10 @@ def mock():
 
 
 @pytest.fixture
-def race(command, course, mock):
+def race(command, heats, mock):
     def race(*flags, entrants=()):
         named = [word for name in entrants for word in ("--entrant", name)]
-        given = ["--bank", course, "--base-url", mock.url, "--temperature", 0, "--draw-seed", 0]
+        given = ["--bank", heats, "--base-url", mock.url, "--temperature", 0, "--draw-seed", 0]
         return command("race", "endpoint", *given, *named, *flags)
 
     return race

@@ -400,8 +400,8 @@ def _without_an_empty_extension(choice: Choice) -> Choice:
     if choice.decided or not before.decided or before.best is None:
         return choice
     models = {
-        name: replace(own, out_at=None if name == before.best else own.labels)
-        for name, own in choice.models.items()
+        name: replace(standing, out_at=None if name == before.best else standing.labels)
+        for name, standing in choice.models.items()
     }
     return replace(
         choice,

@@ -25,8 +25,8 @@ def comparison(suite: Json, reference: Json) -> Comparison:
     result, tasks = suite["result"], {}
     for member in suite["members"]:
         name = member["name"]
-        own, base = result["tasks"][name]["quoted"], reference["tasks"].get(name)
-        if name not in result["failed"] and (difference := _difference(own, base, member["scale"])):
+        quoted, base = result["tasks"][name]["quoted"], reference["tasks"].get(name)
+        if name not in result["failed"] and (difference := _difference(quoted, base, member["scale"])):
             tasks[name] = difference
     notes = []
     if reference["overall"] is None:
@@ -39,8 +39,8 @@ def comparison(suite: Json, reference: Json) -> Comparison:
     return Comparison(_difference(result["overall"], reference["overall"], result["scale"]), tasks, notes)
 
 
-def _difference(own: Json | None, base: float | None, scale: Sequence[float]) -> Fact | None:
-    if own is None or own["estimate"] is None or base is None:
+def _difference(quoted: Json | None, base: float | None, scale: Sequence[float]) -> Fact | None:
+    if quoted is None or quoted["estimate"] is None or base is None:
         return None
-    less = {name: own[name] - base for name in ("estimate", "low", "high")}
+    less = {name: quoted[name] - base for name in ("estimate", "low", "high")}
     return Fact("Less the reference", *signed_cells(less, scale))

@@ -24,9 +24,9 @@ function Groups({ report: { view, subjects, scale } }) {
 }
 
 function Side({ role, name, flip, prefix, scale }) {
-  const [own, margin, reply] = ["score", "margin", "output"].map((field) => flip[prefix + field]);
+  const [scored, margin, reply] = ["score", "margin", "output"].map((field) => flip[prefix + field]);
   return html`<div class="side">
-    <p class="small"><strong>${role} scored ${bar(own, scale)}</strong>${margin != null && `, with a margin of ${fixed(margin, 2)}`} <span class="muted">${name}</span></p>
+    <p class="small"><strong>${role} scored ${bar(scored, scale)}</strong>${margin != null && `, with a margin of ${fixed(margin, 2)}`} <span class="muted">${name}</span></p>
     ${reply != null && html`<pre tabindex="0" role="group" aria-label="The ${role.toLowerCase()}'s reply">${reply || html`<span class="muted">An empty reply</span>`}</pre>`}
   </div>`;
 }
@@ -74,8 +74,8 @@ function Questions({ report, filter, bind }) {
 
 function Report({ session, query }) {
   const [filter, bind] = useQueryFields(query);
-  const own = session.baseline ?? session.reference ?? session.parent;
-  const reference = session.baseline ?? (filter.reference || own);
+  const usual = session.baseline ?? session.reference ?? session.parent;
+  const reference = session.baseline ?? (filter.reference || usual);
   const known = useKnownModels(session.bank, undefined, session.id);
   const wanted = { reference, lower_is_better: filter.lower };
   const address = path`sessions/${session.id}/flips`;
@@ -93,7 +93,7 @@ function Report({ session, query }) {
       <${Questions} report=${found} filter=${filter} bind=${bind} />`;
   const title = report.data ? plain(report.data.view.title) : "What changed";
   const about = html`The session of <a href=${path`#/sessions/${session.id}`}>${session.model}</a><${PartOf} session=${session} />`;
-  const references = [...(own ? [] : [["", "Choose…"]]), ...new Set([own, reference, ...known].filter(Boolean))];
+  const references = [...(usual ? [] : [["", "Choose…"]]), ...new Set([usual, reference, ...known].filter(Boolean))];
   const direction = filter.lower ?? String(report.data?.lower_is_better ?? false);
   return html`<${Heading} title=${title} about=${about}><${Badges} view=${session.view} />${report.data && html`<${Export} files=${files} />`}<//>
     <div class="fields roomy">

@@ -55,8 +55,8 @@ function inPython(call, settings, parameters) {
 
 function throughPipes(session) {
   const { id, baseline } = session;
-  const own = ["score", ...spending(session), ...(Object.keys(session.metrics).length ? ["metrics"] : [])];
-  const keys = ["id", "draw", ...own, ...(baseline ? own.map((key) => `baseline_${key}`) : [])];
+  const fields = ["score", ...spending(session), ...(Object.keys(session.metrics).length ? ["metrics"] : [])];
+  const keys = ["id", "draw", ...fields, ...(baseline ? fields.map((key) => `baseline_${key}`) : [])];
   return {
     fields: { grader: ["Your grader's command", "YOUR_GRADER"] },
     about: `The grader reads a line of JSON for each question, and prints one with ${keys.map((key) => `"${key}"`).join(", ")}. The loop first takes back any questions that are out: for a second worker, leave out its first line.`,

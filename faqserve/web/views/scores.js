@@ -21,13 +21,13 @@ function sortedBy(models, task, rising) {
   return task ? models.toSorted((a, b) => (place(a) > place(b)) - (place(a) < place(b))) : models;
 }
 
-function Cell({ own, task, floor }) {
-  if (!own) return html`<span class="muted absent" role="img" aria-label="no score">–</span>`;
-  const text = score(own.estimate, task.scale);
-  const figure = own.high >= floor ? html`<strong>${text}</strong><span class="unseen"> (could be the highest)</span>` : text;
-  const remarks = [own.level && own.level !== 0.95 && !isExact(own) && `at ${confidence(own.level)}`, own.source === "partial" && "with holes", own.sampled && "expected", own.running && "running", own.results > 1 && `1 of ${own.results} results`];
-  return html`${own.session ? html`<a href=${path`#/sessions/${own.session}`}>${figure}</a>` : figure}
-    <${Small}>${isExact(own) ? "exact" : interval(own, task.scale)}<//>
+function Cell({ entry, task, floor }) {
+  if (!entry) return html`<span class="muted absent" role="img" aria-label="no score">–</span>`;
+  const text = score(entry.estimate, task.scale);
+  const figure = entry.high >= floor ? html`<strong>${text}</strong><span class="unseen"> (could be the highest)</span>` : text;
+  const remarks = [entry.level && entry.level !== 0.95 && !isExact(entry) && `at ${confidence(entry.level)}`, entry.source === "partial" && "with holes", entry.sampled && "expected", entry.running && "running", entry.results > 1 && `1 of ${entry.results} results`];
+  return html`${entry.session ? html`<a href=${path`#/sessions/${entry.session}`}>${figure}</a>` : figure}
+    <${Small}>${isExact(entry) ? "exact" : interval(entry, task.scale)}<//>
     <${Small}>${remarks.filter(Boolean).join(", ")}<//>`;
 }
 
@@ -48,7 +48,7 @@ function Board({ board, filter, sort, set }) {
     const turn = () => (set("rising", sort === task.name && !filter.rising ? "true" : ""), set("sort", task.name));
     const heading = html`<button class="plain" onClick=${turn}>${task.name}<span aria-hidden="true">${sort !== task.name ? "" : filter.rising ? " ↑" : " ↓"}</span></button>
       <${Small}>${String(task.scale) !== "0,1" && task.scale.join(" to ")}<//>`;
-    return [heading, (model) => html`<${Cell} own=${scoreOn(model, task.name)} task=${task} floor=${floor} />`, "number", task.name];
+    return [heading, (model) => html`<${Cell} entry=${scoreOn(model, task.name)} task=${task} floor=${floor} />`, "number", task.name];
   }
   const sorted = ([, , , name]) => (sort && name === sort ? (filter.rising ? "ascending" : "descending") : undefined);
   const notes = tasks.flatMap((task) => task.notes.map((note) => html`<p class="muted small"><a href=${path`#/leaderboard/${task.bank}`}>${task.name}</a>: ${note}</p>`));

@@ -22,13 +22,13 @@ function Buttons({ session, reload }) {
   const { id, result } = session;
   const address = path`sessions/${id}`;
   const files = [...runFiles(address, `session-${id}`), ["Draws", "All that it takes to recompute the result, as CSV.", `${address}/draws?format=csv&texts=true`]];
-  const own = { what: "session", address, onDone: reload };
+  const target = { what: "session", address, onDone: reload };
   return html`${result.scored > 0 && html`<a class="button" href=${path`#/changes/${id}`}>What changed</a>`}
     <${Export} files=${files} />
     ${!session.study &&
-    html`${session.status === "running" && html`<${Stop} ...${own} />`}
-      ${canBeExtended(session) && html`<${Extend} ...${own} limits=${["width"]} settings=${session} result=${result} spent=${result.scored} />`}
-      <${Delete} ...${own} then="#/sessions"><p>Its scores and its result go. A row that it added to the history stays.</p><//>`}`;
+    html`${session.status === "running" && html`<${Stop} ...${target} />`}
+      ${canBeExtended(session) && html`<${Extend} ...${target} limits=${["width"]} settings=${session} result=${result} spent=${result.scored} />`}
+      <${Delete} ...${target} then="#/sessions"><p>Its scores and its result go. A row that it added to the history stays.</p><//>`}`;
 }
 
 function Details({ session, points, reconnecting, reload }) {

@@ -33,7 +33,7 @@ function NoSessions({ banks }) {
 
 export function Sessions({ query }) {
   const isSearch = (wanted) => Boolean(wanted.search || wanted.tag_search || wanted.bank);
-  const { list, bind, pager, wanted, isFiltered } = useListing("sessions", query, (own) => ({ groups: false, members: isSearch(own) }));
+  const { list, bind, pager, wanted, isFiltered } = useListing("sessions", query, (filter) => ({ groups: false, members: isSearch(filter) }));
   const banks = useBanks().data ?? [];
   const isNew = list.data?.items.length === 0 && !isFiltered && !pager.cursors;
   function view({ items, next }) {

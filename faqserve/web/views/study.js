@@ -16,12 +16,12 @@ import { Suite } from "./suite.js";
 function Buttons({ study, reload }) {
   const { id, kind, settings, result } = study;
   const address = path`studies/${id}`;
-  const own = { what: kind, address, onDone: reload };
+  const target = { what: kind, address, onDone: reload };
   const canBeExtended = result.stop_reason !== "exhausted" || Object.keys(result.failed ?? {}).length > 0;
   const limits = kind === "race" ? ["tolerance"] : ["width", "task_width"];
   return html`<${Export} files=${runFiles(address, `${kind}-${id}`)} />
-    ${study.status === "running" ? html`<${Stop} ...${own} />` : canBeExtended && html`<${Extend} ...${own} limits=${limits} settings=${settings} result=${result} spent=${result.calls} />`}
-    <${Delete} ...${own} then="#/studies"><p>Its ${counted(study.members.length, "session")} and their scores go with it. Rows that they added to a history stay.</p><//>`;
+    ${study.status === "running" ? html`<${Stop} ...${target} />` : canBeExtended && html`<${Extend} ...${target} limits=${limits} settings=${settings} result=${result} spent=${result.calls} />`}
+    <${Delete} ...${target} then="#/studies"><p>Its ${counted(study.members.length, "session")} and their scores go with it. Rows that they added to a history stay.</p><//>`;
 }
 
 function Details({ study, rounds, query, reload }) {

@@ -55,7 +55,7 @@ function Tasks({ study, reference, chooser }) {
     const base = reference && Object.hasOwn(reference.tasks, member.name) ? reference.tasks[member.name] : undefined;
     // Beside a verdict, any other line would be taken for the bar.
     const mark = isGated ? settings.tasks[member.name].threshold : isPaired ? 0 : base;
-    return { ...member, own: result.tasks[member.name], base, mark, hasFailed: Object.hasOwn(result.failed, member.name) };
+    return { ...member, outcome: result.tasks[member.name], base, mark, hasFailed: Object.hasOwn(result.failed, member.name) };
   });
   const tasks = byNames(all);
   const ofTask = (cell) => (name) => cell(tasks.get(name));
@@ -63,21 +63,21 @@ function Tasks({ study, reference, chooser }) {
   const marks = all.filter(({ mark }) => mark != null).map(({ mark }) => ({ low: mark, high: mark }));
   // The axis stays put while the suite runs, so that the rows are seen to narrow.
   const isFixed = scalesDiffer || study.status === "running";
-  const axisOf = ({ scale }) => (isFixed ? possible(scale, isPaired) : axisFor([...all.map(({ own }) => own.quoted), ...marks], possible(scale, isPaired)));
+  const axisOf = ({ scale }) => (isFixed ? possible(scale, isPaired) : axisFor([...all.map(({ outcome }) => outcome.quoted), ...marks], possible(scale, isPaired)));
   const plot = [
     scalesDiffer ? html`<span>On its own scale</span>` : html`<${Axis} axis=${axisOf(all[0])} scale=${all[0].scale} />`,
-    ofTask((task) => !task.hasFailed && html`<${Range} of=${task.own.quoted} axis=${axisOf(task)} mark=${task.mark} />`),
+    ofTask((task) => !task.hasFailed && html`<${Range} of=${task.outcome.quoted} axis=${axisOf(task)} mark=${task.mark} />`),
     "plot",
   ];
   const isDue = (name) => due.includes(name) && due.length < members.length && result.calls > 0;
   const link = ({ name, session }) => html`<a href=${path`#/sessions/${session}`}>${name}</a> ${isDue(name) && html`<${Badge} tone="active">Its turn<//>`}`;
   const differences = new Map(Object.entries(reference?.view.tasks ?? {}));
   const difference = (fact) => (fact ? html`${plain(fact.value)}<${Small}>${plain(fact.note)}<//>` : "–");
-  const changes = ({ session, own, base }) =>
-    (isPaired || base != null) && own.scored > 0 && html`<a href=${withQuery(path`#/changes/${session}`, { reference: reference?.name })}>What changed</a>`;
+  const changes = ({ session, outcome, base }) =>
+    (isPaired || base != null) && outcome.scored > 0 && html`<a href=${withQuery(path`#/changes/${session}`, { reference: reference?.name })}>What changed</a>`;
   const more = [reference && ["Less the reference", (name) => difference(differences.get(name)), "number"], (isPaired || reference) && ["Questions", ofTask(changes), "short", ""]];
   const notes = [marks.length > 0 && `An upright line marks ${isGated ? "what is needed to pass" : isPaired ? "no difference" : "the reference"}.`, ...(reference?.view.notes ?? [])];
-  const share = ofTask(({ own }) => own.scored / own.questions);
+  const share = ofTask(({ outcome }) => outcome.scored / outcome.questions);
   return html`<${ResultTable} table=${view.tables[0]} link=${ofTask(link)} plot=${plot} share=${share} more=${more} notes=${notes}>${chooser}<//>`;
 }
 

@@ -73,16 +73,16 @@ export function Upload({ query }) {
   const preview = useLoader(hasFiles && isSettled && banks.data ? [files.choice, address, reading].join() : null, () => post(address, body()));
   const choose = (part) => (chosen) => setFiles((last) => ({ ...last, [part]: chosen, choice: last.choice + 1 }));
   const save = useAction(async () => {
-    const own = path`banks/${name}`;
+    const bankPath = path`banks/${name}`;
     if (change === "new" && (await get(withQuery("banks", { search: name, limit: 1000 }))).items.some((one) => one.name === name)) {
       banks.reload();
       throw new Error("A bank of this name has just been made. Choose what to do with it, or another name.");
     }
     // A bank that has been deleted since the form was opened must not come back with these files alone.
     const create = change === "new";
-    const made = await (change === "replace" ? request("PUT", withQuery(own, { create }), body()) : post(withQuery(`${own}/history`, { create }), body()));
+    const made = await (change === "replace" ? request("PUT", withQuery(bankPath, { create }), body()) : post(withQuery(`${bankPath}/history`, { create }), body()));
     const isSame = made.version === bank?.version;
-    goTo(`#/${own}`, [...(isSame ? ["The bank already had all of this, so nothing changed."] : []), ...made.warnings]);
+    goTo(`#/${bankPath}`, [...(isSame ? ["The bank already had all of this, so nothing changed."] : []), ...made.warnings]);
   });
   const title = !query.bank ? "Add a bank" : query.change === "replace" ? `Replace ${query.bank}` : `Add history to ${query.bank}`;
   const forLogs = html`<${LogsCommand} bank=${name} />`;
