@@ -341,7 +341,7 @@ class SuiteResult(Record):
     labels: int
     """How many scores the estimates use."""
     calls: int
-    """How many scores were paid for."""
+    """How many scores were paid for. In a paired suite, a question's two scores count once."""
     questions: int
     """How many questions a full run of every task asks."""
     share_of_full_run: float

@@ -52,7 +52,8 @@ class Predictor(Protocol):
     """
 
     @property
-    def forecast(self) -> Forecast: ...
+    def forecast(self) -> Forecast:
+        """The predictions for every question, from the labels that it has seen."""
 
     def after(self, asked: Integers, scores: Floats, clues: Clues = NO_CLUES) -> "Predictor":
         """The predictor that has seen these labels: all so far, in draw order, a column for each model."""

@@ -19,13 +19,15 @@ class Sources(Protocol):
     """What one history, or two together, predict of the model."""
 
     @property
-    def logits(self) -> Floats: ...
+    def logits(self) -> Floats:
+        """The logit of each question's predicted score."""
 
     @property
     def mixture(self) -> Floats | None:
         """The chances of a mix of earlier models alone. None where there are no rows to mix."""
 
-    def after(self, asked: Integers, scores: Floats, kinship: Floats | None = None) -> "Sources": ...
+    def after(self, asked: Integers, scores: Floats, kinship: Floats | None = None) -> "Sources":
+        """Return the sources updated with all the labels so far. `Clues` explains `kinship`."""
 
 
 @dataclass(frozen=True, eq=False)
