@@ -101,7 +101,9 @@ def test_the_library_needs_no_server(tmp_path):
     assert faqserve.export(dict(reversed(results.items()))).to_frame()["model"].tolist() == ["whole", "part"]
     suite = start_suite({"a": fitted, "b": fitted}, budget=20, seed=0)
     result = run_suite(suite, lambda _, id: right(id))
-    assert faqserve.export(suite).rows == faqserve.export(result).rows
+    full, bare = (faqserve.export(source).to_frame() for source in (suite, result))
+    assert full.drop(columns="calls").equals(bare.drop(columns="calls"))
+    assert full["calls"].tolist() == [10, 10, 20] and bare["calls"].isna().all()
     assert set(faqserve.export(suite, "questions").to_frame()["task"]) == {"a", "b"}
     with pytest.raises(faqserve.InputError, match="a session or a study itself"):
         faqserve.export(result, "questions")
