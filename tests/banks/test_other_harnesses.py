@@ -16,11 +16,6 @@ def means(bank):
     return {row.name: float(np.nanmean(bank.dense_row(n))) for n, row in enumerate(bank.rows)}
 
 
-def test_a_runs_summary_is_no_question():
-    with pytest.raises(TableError, match="sums up a whole run"):
-        read_bank(*sorted((CASES / "run-summary-as-question").glob("*/results.json")))
-
-
 @pytest.mark.parametrize(
     "records",
     [
@@ -37,7 +32,7 @@ def test_a_runs_summary_is_no_question():
         [{"id": "run", "accuracy": 1, "report": {"tests": [{"id": "a", "success": True}]}}],
     ],
 )
-def test_nor_are_its_relatives(tmp_path, records):
+def test_a_runs_summary_is_no_question(tmp_path, records):
     (file := tmp_path / "runs.json").write_text(json.dumps(records))
     with pytest.raises(TableError, match="sums up a whole run"):
         read_bank(file)
@@ -67,7 +62,6 @@ def test_metrics_are_no_models(tmp_path):
     assert means(read_bank(file, score_column="F1")) == {"h": 0.7}
 
 
-@pytest.mark.parametrize("harness", ["lighteval", "evalchemy"])
-def test_another_harnesss_log_is_not_called_damaged(harness):
-    with pytest.raises(TableError, match=f"results file of {harness}, whose logs are not read"):
-        read_bank(CASES / "other-harness-called-damaged" / harness)
+def test_another_harnesss_log_is_not_called_damaged():
+    with pytest.raises(TableError, match="results file of evalchemy, whose logs are not read"):
+        read_bank(CASES / "other-harness-called-damaged" / "evalchemy")

@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 
 from faqserve import InputError, read_bank
 from faqserve.banks.archive import dump_bank, load_bank
+from faqserve_client.formats.results import ResultsError, read_results
+from tests.logs import written_results as results
 from tests.logs.written import SECRET, inspect_log, lm_eval_log, write_inspect, write_lm_eval
 
 GONE = object()
@@ -64,6 +66,23 @@ def test_changed_inspect_fields(data):
         write_inspect(Path(folder, "changed.json"), log)
         write_inspect(Path(folder, "sound.eval"), inspect_log())
         check(folder)
+
+
+@settings(max_examples=300)
+@given(st.data(), st.sampled_from(["harbor", "terminal-bench", "swebench", "promptfoo"]))
+def test_changed_fields_of_results(data, harness):
+    trials = [results.harbor_trial("a", 1), results.harbor_trial("b", None, "ApiError")]
+    content = {
+        "harbor": [results.harbor_job(trials, {"mean": 1}), *trials],
+        "terminal-bench": [results.terminal_bench(("a", True, "unset"), ("b", None, "parse_error"))],
+        "swebench": [results.swebench(3, resolved="a", error="b", infra_failure="b")],
+        "promptfoo": [results.promptfoo([{"id": "a"}, {"id": "b"}], ("m", "PE"))],
+    }[harness]
+    mutate(data, content[data.draw(st.integers(0, len(content) - 1))])
+    with tempfile.TemporaryDirectory() as folder:
+        check(results.write_harbor(Path(folder), content[1:], content[0]))
+        with suppress(ResultsError):
+            read_results([Path(folder)])
 
 
 @settings(max_examples=300)

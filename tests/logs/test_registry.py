@@ -65,6 +65,6 @@ def test_one_new_file_adds_a_format(tmp_path):
         "a": 0.5,
         "b": 1,
     }
-    assert "no log of HELM, Inspect, lm-eval or Toy" in said["empty"]
+    assert "no log of Harbor, HELM, Inspect" in said["empty"] and " or Toy" in said["empty"]
     assert "Toy's round" in said["help"]
     assert "never uploaded" in said["upload"]

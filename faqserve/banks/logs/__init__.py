@@ -1,1 +1,1 @@
-"""The logs of lm-eval and Inspect as history. Neither harness is needed."""
+"""The logs of evaluation harnesses as history. No harness needs to be installed."""

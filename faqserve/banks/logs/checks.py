@@ -8,6 +8,7 @@ from typing import Any, TypeGuard
 from faqserve.errors import SettingsError, TableError
 from faqserve.tables import limits
 from faqserve_client.formats.cells import quote
+from faqserve_client.formats.results.files import agree
 
 _CHOICES_SHOWN = 30
 
@@ -19,7 +20,7 @@ def is_number(value: Any) -> TypeGuard[float]:
 
 def agrees(scores: Sequence[float], reported: float) -> bool:
     """Whether the scores' mean is the one that the harness reported, but for rounding."""
-    return math.isclose(fmean(scores), reported, rel_tol=1e-6, abs_tol=1e-6)
+    return agree(fmean(scores), reported)
 
 
 def must_choose(problem: str, choices: Mapping[str, Sequence[float]]) -> SettingsError:

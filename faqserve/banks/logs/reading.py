@@ -2,9 +2,9 @@
 
 import json
 import math
-import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -19,17 +19,15 @@ from faqserve.tables import limits
 from faqserve.tables.sources import reading
 from faqserve.tables.spelling import in_words
 from faqserve_client.formats.identity import differences, digest, digests, settings_digest, storable
+from faqserve_client.formats.sniffing import files_under
 
 MAX_FILES = 500_000
 
 
 def _under(folder: Path) -> list[Path]:
-    found: list[Path] = []
     suffixes = tuple(suffix for each in log_formats() for suffix in each.suffixes)
-    for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        found += [Path(parent, n) for n in sorted(names) if n.lower().endswith(suffixes) and n[0] != "."]
-        limits.check_limit(str(folder), len(found), MAX_FILES, "files")
+    found = list(islice(files_under(folder, suffixes), MAX_FILES + 1))
+    limits.check_limit(str(folder), len(found), MAX_FILES, "files")
     return found
 
 

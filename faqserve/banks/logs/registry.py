@@ -8,7 +8,7 @@ from pathlib import Path
 
 from faqserve.banks.logs import formats
 from faqserve.banks.logs.runs import LogFormat
-from faqserve_client.formats.sniffing import HEAD_BYTES
+from faqserve_client.formats.sniffing import HEAD_BYTES, head_of
 
 
 @cache
@@ -24,16 +24,8 @@ def format_of(name: str, content: bytes) -> LogFormat | None:
 
 
 def format_at(path: Path) -> LogFormat | None:
-    """The log format of the file at this path, or None. A pipe is left unread, since it can be read only
-    once.
-    """
-    try:
-        if not path.is_file():
-            return None
-        with path.open("rb") as file:
-            return format_of(path.name, file.read(HEAD_BYTES))
-    except OSError:
-        return None
+    """The log format of the file at this path, or None if it is no log or no file."""
+    return None if (head := head_of(path)) is None else format_of(path.name, head)
 
 
 def is_log(source: object) -> bool:

@@ -9,10 +9,12 @@ import pyarrow as pa
 from faqserve.banks.bank import Bank, Scale
 from faqserve.banks.logs.reading import read_logs
 from faqserve.banks.logs.runs import LogChoice
+from faqserve.banks.sampling import sampling_of
 from faqserve.errors import InputError
 from faqserve.tables.grid import text_array
 from faqserve.tables.spelling import listing
 from faqserve.tables.table import Table
+from faqserve_client.formats.results import READERS
 
 
 def _fair_runs(path: Path, choice: LogChoice) -> tuple[Bank, list[str]]:
@@ -53,6 +55,10 @@ def prompts_table(path: Path, choice: LogChoice) -> Table:
     if len(bank.rows) > 1:
         raise InputError(f"{path} holds {len(bank.rows)} runs, and this analysis is of one: give its log")
     trials = bank.settings["epochs"] if bank.settings.get("reducer") == "mean" else 1
+    if bank.settings["harness"] in READERS:
+        trials = sampling_of(bank, 0).epochs or 1
+        if trials % 1:
+            raise InputError(f"{path}: its questions have unequal numbers of trials: give a table of them")
     positions, values = bank.cells.row(0)
     if bank.scale != Scale() and len(marks := np.unique(values)) == 2 and trials == 1:
         low, high = map(bank.scale.from_unit, marks)

@@ -222,9 +222,7 @@ def _read_results(path: Path) -> Any:
     fields = read_json(path)
     if not isinstance(fields, dict) or not isinstance(results := fields.get("results"), dict):
         return fields
-    if "config_general" in fields:
-        found = "this is a results file of lighteval, whose logs are not read"
-    elif any(
+    if any(
         isinstance(entry, dict) and {"examples", "num_total"} & entry.keys() for entry in results.values()
     ):
         found = "this is a results file of evalchemy, whose logs are not read"

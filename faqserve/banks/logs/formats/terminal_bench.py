@@ -1,0 +1,5 @@
+"""Terminal-Bench's results as runs."""
+
+from faqserve.banks.logs.formats._trials import trials_format
+
+FORMAT = trials_format("terminal-bench", "Terminal-Bench")
