@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from faqserve.banks.bank import ROUNDING, Bank, Cells, HistoryRow, Question, Scale
 from faqserve.banks.inspection import Inspection
 from faqserve.banks.questions import describe_questions, distinct_questions, question_codes
+from faqserve.banks.repeats import listed_samples, why_no_samples
 from faqserve.banks.sampled_tables import long_sampling, sampling_columns
 from faqserve.errors import TableError
 from faqserve.tables import headers, limits
@@ -23,6 +24,7 @@ from faqserve_client.formats.cells import quote
 
 Layout = Literal["auto", "wide", "long"]
 
+NAMED_AFTER_FILE = "no column names the model, so it is named after the file"
 _IF_LONG = (
     "If each row is one score, name the columns with --model-column, --question-column and --score-column"
 )
@@ -54,6 +56,27 @@ def _roles(table: Table, named: Columns) -> list[str | None]:
     return [name or table.find(*names, besides=given) for name, names in zip(given, usual, strict=True)]
 
 
+def _nested_roles(table: Table, roles: Sequence[str | None]) -> list[str | None]:
+    """The roles, with those that no column has filled from nested fields, if the score can only be one."""
+
+    def fields(names: Sequence[str]) -> list[str]:
+        ranks = {key(name): rank for rank, name in enumerate(names)}
+        found = {name: ranks.get(key(name.rpartition(".")[2])) for name in table.nested_columns}
+        return sorted((name for name in found if found[name] is not None), key=lambda name: found[name] or 0)
+
+    model, question, score = roles
+    if not table.nested_columns:
+        return list(roles)
+    if score is None:
+        scores = fields(headers.SCORE)
+        if len(scores) != 1 or not all(map(table.holds_words, table.columns_besides(model, question))):
+            return list(roles)
+        [score] = scores
+    if score not in table.columns:
+        question = question or next(iter(fields(headers.QUESTION)), None)
+    return [model, question, score]
+
+
 def read_history(
     table: Table, scale: Scale, layout: Layout, named: Columns, asked: Container[str] = ()
 ) -> Inspection:
@@ -82,6 +105,8 @@ def _read(
         raise table.error(NO_ROWS)
     if not named.question and (question is None or key(question) == "id"):
         _refuse_summaries(table)
+    if layout != "wide":
+        model, question, score = _nested_roles(table, (model, question, score))
     if layout == "long" or named.score:
         return _read_long(table, scale, model, question, score, warnings)
     if layout == "wide" and named.question:
@@ -131,7 +156,7 @@ def _measures(table: Table, warnings: list[str], asked: Container[str] = ()) -> 
 
 
 def _ask_for(table: Table, role: str) -> TableError:
-    columns = listing(table.columns, 12)
+    columns = listing([*table.columns, *table.nested_columns], 12)
     return table.error(f"there is no column {role!r}: say which of {columns} it is, with --{role}-column")
 
 
@@ -265,13 +290,14 @@ def _read_long(
         others.remove(score)
     if model is None:
         model_codes, models = np.zeros(len(table), dtype=np.int32), [_stem(table)]
-        warnings.append(f"{table.source}: no column names the model, so it is named after the file")
+        warnings.append(f"{table.source}: {NAMED_AFTER_FILE}")
     else:
         model_codes, models = table.names(model)
         table.refuse_holes(model, "model", model_codes)
     question_of_row, questions = question_codes(table, question)
     ids = [each.id for each in questions]
-    scores = _unit_scores(table, [score], scale)[:, 0]
+    listed = listed_samples(table, score)
+    scores = _unit_scores(listed[0] if listed else table, [score], scale)[:, 0]
     if key(score) == "isresolved" and table.find("failure_mode"):
         # Terminal-Bench leaves this null for a trial that broke off, and counts that as failed.
         scores = np.nan_to_num(scores)
@@ -282,12 +308,18 @@ def _read_long(
     order = np.argsort(identities, kind="stable")
     if (repeated := np.flatnonzero(np.diff(identities[order]) == 0)).size:
         first, row = order[repeated[0] : repeated[0] + 2]
-        raise table.error(
-            f"duplicate score of {quote(models[model_codes[row]])} on {quote(ids[question_of_row[row]])}, "
-            f"first on line {table.lines[first]}. Repeats need a column such as `seed` that tells them apart",
-            row,
-        )
+        unused = [name for name in (*others, *table.nested_columns, date) if name and name != score]
+        advice = f"{repeat!r} does not tell them apart" if repeat else None
+        advice = advice or why_no_samples(table, unused, model_codes, places)
+        if advice:
+            twice = f"{quote(models[model_codes[row]])} on {quote(ids[question_of_row[row]])}"
+            raise table.error(
+                f"duplicate score of {twice}, first on line {table.lines[first]}. {advice}", row
+            )
     del identities, runs
+    if listed:
+        places = places[listed[1]]
+        order = np.argsort(places, kind="stable")
     order = order[~np.isnan(scores[order])]
     places, scores = places[order], scores[order]
     firsts = np.flatnonzero(np.diff(places, prepend=-1))
@@ -297,7 +329,8 @@ def _read_long(
     if len(firsts) < len(places):
         scores = np.add.reduceat(scores, firsts) / np.diff(firsts, append=len(places))
         places = places[firsts]
-        warnings.append(f"{table.source}: scores of one model on one question were averaged over {repeat!r}")
+        over = f"the lists in {score!r}" if listed else repr(repeat) if repeat else "the rows that repeat it"
+        warnings.append(f"{table.source}: scores of one model on one question were averaged over {over}")
     starts = np.searchsorted(places, np.arange(len(models) + 1) * len(ids)).astype(np.int64)
     cells = Cells(starts, (places % len(ids)).astype(np.int32), scores)
 

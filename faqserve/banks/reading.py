@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import astuple, replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -12,6 +12,7 @@ import pyarrow as pa
 from faqserve.banks.appending import align, cautions, respell, unrelated
 from faqserve.banks.archive import is_archive, load_bank
 from faqserve.banks.bank import Bank, Cells, Question, Scale
+from faqserve.banks.folders import name_by_folders
 from faqserve.banks.inspection import Inspection
 from faqserve.banks.layouts import USUAL_COLUMNS, Columns, Layout, read_history
 from faqserve.banks.logs.reading import read_logs
@@ -88,7 +89,8 @@ def inspect_bank(
     log_paths = [Path(str(source)) for source in sources if is_log(source)]
     if not log_paths:
         logs.refuse_without_logs()
-    opened = _open_all([source for source in sources if not is_log(source)])
+    others = [source for source in sources if not is_log(source)]
+    opened = _open_all(others)
     archives = [part.bank for part in opened if isinstance(part, Inspection)]
     has_tables = len(archives) < len(opened)
     if not has_tables and (named.model or named.score or (named.question and questions is None)):
@@ -96,19 +98,21 @@ def inspect_bank(
             "columns are named for tables of history, and no file is one. For logs, use --metric"
         )
     scale = _settle_scale(scale, [base, *archives] if base else archives)
-    runs: Mapping[str, str] = {}
-    if log_paths:
-        opened.append(from_logs := read_logs(log_paths, logs, scale))
-        runs = from_logs.logs
+    from_logs = [read_logs(log_paths, logs, scale)] if log_paths else []
+    runs = from_logs[0].logs if from_logs else {}
 
     files: list[dict[str, Any]] = []
     warnings: list[str] = []
     parts: list[tuple[str, Bank]] = []
     asked = base.question_positions if base else {}
+    reads = []
     while opened:
         # A table is as large as its bank, so each is let go once it has been read.
         read = opened.pop(0)
-        read = read if isinstance(read, Inspection) else read_history(read, scale, layout, named, asked)
+        reads.append(
+            read if isinstance(read, Inspection) else read_history(read, scale, layout, named, asked)
+        )
+    for read in (*name_by_folders(reads, list(map(_path_of, others))), *from_logs):
         files += read.files
         warnings += read.warnings
         name = files[-1]["name"]
@@ -141,6 +145,13 @@ def inspect_bank(
     return Inspection(
         retire(replace(bank, questions=tuple(described)), retired), tuple(files), tuple(warnings), runs
     )
+
+
+def _path_of(source: Any) -> str:
+    if isinstance(source, str | os.PathLike):
+        # A link keeps its own name, since a cache of downloads calls its files by their hashes.
+        return os.path.normpath(Path(source).absolute())
+    return source.name if isinstance(source, Upload) else ""
 
 
 def _open_all(sources: Sequence[Any]) -> list[Table | Inspection]:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from faqserve.errors import TableError
 from faqserve.tables import limits
 from faqserve.tables.dates import parse_dates
+from faqserve.tables.nested import ABSENT, dotted_names, field_at
 from faqserve.tables.spelling import fold, key, look, suggestion
 from faqserve_client.formats.cells import (
     HOLES,
@@ -29,12 +30,16 @@ NO_ROWS = "the table has no rows under its header"
 
 _CELLS_PER_BLOCK = 1_000_000
 _FEW_SPELLINGS = 2_000
+_RECORDS_LISTED = 20
 _PLAIN_NUMBER = r"^-?[0-9]{1,30}(\.[0-9]*)?([eE][+-]?[0-9]{1,2})?$"
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Rows under a header. A column is found whatever the case and punctuation of its name."""
+    """Rows under a header. A column is found whatever the case and punctuation of its name.
+
+    A field inside a column of records is a column too, by a dotted name such as `metric.acc`.
+    """
 
     source: str
     """The file's name, for messages."""
@@ -66,10 +71,31 @@ class Table:
     def _by_key(self) -> Mapping[str, str]:
         return {key(name): name for name in reversed(self.columns)}
 
+    @cached_property
+    def _fields(self) -> dict[str, tuple[Any, list[Any]] | None]:
+        return {}
+
+    def _field(self, name: str) -> tuple[Any, list[Any]] | None:
+        """A nested field as an array of text and as JSON values, or None if no row has it."""
+        if "." in name and name not in self._fields:
+            self._fields[name] = None
+            for column in (column for column in self.typed if name.startswith(f"{column}.")):
+                found = [field_at(value, name[len(column) + 1 :]) for value in self.typed[column]]
+                if any(value is not ABSENT for value in found):
+                    values = [None if value is ABSENT else value for value in found]
+                    self._fields[name] = pa.array(map(as_text, values), pa.large_string()), values
+        return self._fields.get(name)
+
+    @cached_property
+    def nested_columns(self) -> list[str]:
+        """The dotted names of the fields in the first rows' records."""
+        records = ((name, value) for name, values in self.typed.items() for value in values[:_RECORDS_LISTED])
+        return list(dict.fromkeys(dotted for name, value in records for dotted in dotted_names(name, value)))
+
     def find(self, *names: str, besides: Collection[str | None] = ()) -> str | None:
         """The column that answers to the earliest of these names, if any does."""
         for name in names:
-            found = name if name in self._positions else self._by_key.get(key(name))
+            found = name if name in self._positions or self._field(name) else self._by_key.get(key(name))
             if found is not None and found not in besides:
                 return found
         return None
@@ -83,7 +109,8 @@ class Table:
         """The column's name as the file spells it. The error for a missing one offers the nearest."""
         found = self.find(name)
         if found is None:
-            raise self.error(f"there is no column {name!r}. {suggestion(name, self.columns)}")
+            known = [*self.columns, *self.nested_columns]
+            raise self.error(f"there is no column {name!r}. {suggestion(name, known)}")
         return found
 
     def error(self, cause: str, row: int | None = None, column: str | None = None) -> TableError:
@@ -102,7 +129,9 @@ class Table:
 
     def array(self, name: str) -> Any:
         """A column as its Arrow array."""
-        return self.arrays[self._positions[self.column(name)]]
+        name = self.column(name)
+        nested = None if name in self._positions else self._field(name)
+        return nested[0] if nested else self.arrays[self._positions[name]]
 
     def levels(self, name: str, exact: bool = False) -> tuple[NDArray[np.int32], list[str]]:
         """A column as codes into its distinct texts, in order of appearance. An empty cell is -1.
@@ -198,6 +227,8 @@ class Table:
         name = self.column(name)
         if name in self.typed:
             return self.typed[name]
+        if name not in self._positions and (nested := self._field(name)):
+            return nested[1]
         return [None if value != value else value for value in self.array(name).to_pylist()]
 
     def dates(self, name: str) -> list[str | None]:

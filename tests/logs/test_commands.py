@@ -1,5 +1,6 @@
 import json
 import random
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -55,6 +56,15 @@ def test_backtests_and_analyses_take_logs(tmp_path):
     assert "org/model (2023-11-14)" in run("compare", tmp_path, *CHOICE)["finding"]
     score = run("dependence", tmp_path / "11", *CHOICE, "--projection", "pca")["plain_mean"]
     assert score["estimate"] == pytest.approx(sum(scores) / 60)
+
+
+def test_bank_add_takes_a_harbor_job_and_models_that_their_folders_name(server):
+    cases, url = Path(__file__).parents[1] / "cases", ("--url", server.url)
+    files = sorted(cases.glob("model-named-by-folder/*/eval_all.json"))
+    run("bank", "add", "folders", *files, "--score-column", "pass@1", *url)
+    assert [row["name"] for row in run("bank", "show", "folders", *url)["rows"]] == ["model-a", "model-b"]
+    added = [run("bank", "add", "agents", cases / "nested-fields" / "harbor-job", *url) for _ in range(2)]
+    assert [(bank["version"], bank["models"], bank["questions"]) for bank in added] == [(1, 1, 4)] * 2
 
 
 def test_analyses_take_scores_outside_the_unit_range(tmp_path):

@@ -5,6 +5,7 @@ import json as jsonlib
 import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self, Unpack
 
@@ -51,6 +52,23 @@ def _named_content(file: File) -> tuple[str, bytes]:
         return Path(file).name, Path(file).read_bytes()
     except OSError as error:
         raise InputError(f"{os.fspath(file)}: cannot be opened: {error.strerror}") from None
+
+
+def _history_files(files: Sequence[File]) -> list[tuple[str, bytes]]:
+    """Files of one name are sent with the folders that tell them apart, since those may name their models."""
+    named = list(map(_named_content, files))
+    namesakes: dict[str, dict[int, str]] = {}
+    for position, file in enumerate(files):
+        if not isinstance(file, tuple):
+            namesakes.setdefault(named[position][0], {})[position] = os.path.normpath(Path(file).absolute())
+    for paths in (paths for paths in namesakes.values() if len(set(paths.values())) > 1):
+        # On Windows, two drives have no folder in common.
+        with suppress(ValueError):
+            shared = Path(os.path.commonpath(list(paths.values())))
+            shared = shared.parent if any(Path(path).parent == shared for path in paths.values()) else shared
+            for position, path in paths.items():
+                named[position] = Path(path).relative_to(shared).as_posix(), named[position][1]
+    return named
 
 
 class Client(BaseClient):
@@ -247,7 +265,7 @@ class Client(BaseClient):
             len(history) == 2 and isinstance(history[1], bytes)
         )
         several: Any = [history] if single else history
-        files = [("history", _named_content(file)) for file in several]
+        files = [("history", file) for file in _history_files(several)]
         if questions is not None:
             files.append(("questions", _named_content(questions)))
         if not files and (replace or donor is None):
