@@ -1,5 +1,6 @@
 """Harbor, Terminal-Bench, SWE-bench and promptfoo: the trials that a runner gets, and the rows of a bank."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -214,6 +215,15 @@ def test_promptfoos_earlier_files_give_no_reason_and_no_column(tmp_path):
         del result["promptIdx"], result["testIdx"]
         result |= {"prompt": {"label": "p"}, "gradingResult": result.pop("failureReason") < 2 and {"pass": 0}}
     assert read_results([write_json(tmp_path / "out.json", content)]) == [run]
+
+
+def test_sorted_keys_change_nothing(tmp_path):
+    report = swebench(2, resolved="a", error="b") | {"completed_ids": ["an id"] * 500}
+    evaluated = promptfoo([{"q": "a"}, {"q": "b"}], ("m", "PF"))
+    evaluated["config"] |= {"evaluateOptions": {}, "outputPath": ["m.json"], "tests": ["a test"] * 500}
+    for content in (report, evaluated):
+        (file := tmp_path / "m.json").write_text(json.dumps(content, sort_keys=True))
+        assert read(file)[:2] == ({"m": 0.5}, "1 of 1 runs")
 
 
 def _without_a_result(content, results):

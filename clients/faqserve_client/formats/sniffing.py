@@ -33,6 +33,9 @@ _OBJECTS = (
     ("swebench", _object_with('"total_instances"', '"empty_patch_instances"', r'_ids"\s*:\s*\[')),
     ("terminal-bench", _object_with(r'"results"\s*:\s*\[', '"trial_name"', '"task_id"')),
     ("harbor", _object_with('"trial_name"', '"trial_uri"', '"task_checksum"')),
+    # With sorted keys, as after `jq -S`, these come first.
+    ("promptfoo", _object_with(r'"config"\s*:\s*\{', '"evaluateOptions"', '"outputPath"')),
+    ("swebench", re.compile(rb'\s*\{\s*"(ambiguous_failure|completed)_ids"\s*:\s*\[')),
 )
 
 

@@ -57,7 +57,7 @@ def name(value: Any) -> str:
 def number(value: Any) -> float:
     """Check that a score or a count is a finite number, and return it."""
     if not isinstance(value, int | float) or not math.isfinite(value):
-        raise TypeError("a score or a count is not a finite number")
+        raise TypeError(f"{value!r:.30} stands for a score or a count, and is not a finite number")
     return float(value)
 
 
