@@ -32,7 +32,7 @@ _OBJECTS = (
     ("promptfoo", _object_with(r'"results"\s*:\s*\{', r'"(evalId"|version"\s*:\s*\d\s*,\s*"timestamp")')),
     ("swebench", _object_with('"total_instances"', '"empty_patch_instances"', r'_ids"\s*:\s*\[')),
     ("terminal-bench", _object_with(r'"results"\s*:\s*\[', '"trial_name"', '"task_id"')),
-    ("harbor", _object_with('"trial_name"', '"trial_uri"', '"task_checksum"')),
+    ("harbor", _object_with('"trial_name"', '"trial_uri"', r'"config"\s*:\s*\{')),
     # With sorted keys, as after `jq -S`, these come first.
     ("promptfoo", _object_with(r'"config"\s*:\s*\{', '"evaluateOptions"', '"outputPath"')),
     ("swebench", re.compile(rb'\s*\{\s*"(ambiguous_failure|completed)_ids"\s*:\s*\[')),

@@ -16,7 +16,7 @@ from faqserve_client.formats.sniffing import TIME
 
 _AVERAGE = ":_average"
 _QUESTION = ("id", "query", "example", "choices", "sampling_methods")
-"""The fields that describe a question. Before release 0.11 they are columns, and later they are in `doc`."""
+"""The fields that describe a question. In early releases they are columns, and later they are in `doc`."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Results(LogFile):
 
     @property
     def config(self) -> Mapping[str, Any]:
-        """The run's settings. Before release 0.11 the model's are among them, and later in `model_config`."""
+        """The run's settings. In early releases the model's are among them, and later in `model_config`."""
         general = self.fields["config_general"]
         return {**(general.get("model_config") or {}), **general}
 
