@@ -94,6 +94,36 @@ _PSYCHOMETRICS: dict[str, Any] = {
     "citation": "Ge, Kryvosheieva, Fried, Girit and Hariharan, Agent psychometrics: Task-level performance "
     "prediction in agentic coding benchmarks, 2026, arXiv 2604.00594",
 }
+_OPENHANDS: dict[str, Any] = {
+    "source": "OpenHands/openhands-index-results",
+    "commit": "3015ac612e7196f428e6e8a3948965d32d9a3331",
+    "licence": "MIT",
+    "citation": "OpenHands, The OpenHands Index, 2026",
+    "reader": "faqserve.catalog.outcomes:read_openhands",
+}
+_PRICE_REVERSAL: dict[str, Any] = {
+    "source": "lchen001/pricing-reversal",
+    "commit": "69f5f1a0e89ee5bdd6599d46a1bf74a55b22f27d",
+    "licence": "MIT",
+    "citation": "Chen, Zhang, He, Stoica, Zaharia and Zou, The Price Reversal Phenomenon: When Cheaper "
+    "Reasoning Models End Up Costing More, 2026, arXiv 2603.23971",
+}
+_M3IRT: dict[str, Any] = {
+    "source": "CyberAgentAILab/M3IRT",
+    "commit": "962f57ed48df0ab6b63f4aa23fc028be0a13a4f0",
+    "licence": "MIT",
+    "citation": "Uebayashi and others, Evaluating Cross-Modal Reasoning Ability and Problem Characteristics "
+    "with Multimodal Item Response Theory, ICLR 2026",
+    "reader": "faqserve.catalog.outcomes:read_m3irt",
+}
+_MMMU_FIELDS = (
+    *("art_and_design", "business", "health_and_medicine"),
+    *("humanities_and_social_science", "science", "tech_and_engineering"),
+)
+_GPQA_DIAMOND = tuple(
+    f"gpqa_diamond{prompt}"
+    for prompt in ("", "_zeroshot", "_n_shot", "_cot_zeroshot", "_cot_n_shot", "_generative_n_shot")
+)
 _GSM8K = tuple(
     f"{data}{prompt}"
     for data in ("gsm8k", "gsm8k_platinum")
@@ -147,7 +177,7 @@ _ENTRIES = (
         models=134,
         questions=500,
         match="id",
-        reader="faqserve.catalog.replies:read_agents",
+        reader="faqserve.catalog.outcomes:read_agents",
         **_PSYCHOMETRICS,
     ),
     Entry(
@@ -157,7 +187,7 @@ _ENTRIES = (
         models=83,
         questions=88,
         match="id",
-        reader="faqserve.catalog.replies:read_agents",
+        reader="faqserve.catalog.outcomes:read_agents",
         **_PSYCHOMETRICS,
     ),
     Entry(
@@ -193,6 +223,86 @@ _ENTRIES = (
         citation="Wang and others, MMLU-Pro: A More Robust and Challenging Multi-Task Language Understanding "
         "Benchmark, 2024, arXiv 2406.01574",
         reader="faqserve.catalog.replies:read_mmlu_pro",
+    ),
+    Entry(
+        name="swebench-pro",
+        title="SWE-bench Pro, its public set",
+        tasks=("swe_bench_pro",),
+        models=14,
+        questions=730,
+        match="id",
+        reader="faqserve.catalog.outcomes:read_swebench_pro",
+        **_PSYCHOMETRICS,
+    ),
+    Entry(
+        name="swt-bench",
+        title="SWT-bench Verified",
+        tasks=("swt_bench",),
+        models=39,
+        questions=433,
+        match="id",
+        **_OPENHANDS,
+    ),
+    Entry(
+        name="gaia",
+        title="GAIA's validation set",
+        tasks=("gaia", "gaia_level1", "gaia_level2", "gaia_level3"),
+        models=43,
+        questions=165,
+        match="id",
+        **_OPENHANDS,
+    ),
+    Entry(
+        name="livecodebench",
+        title="LiveCodeBench's code generation up to April 2025, as each model's pass@1",
+        tasks=("livecodebench",),
+        models=16,
+        questions=1055,
+        match="id",
+        source="LiveCodeBench/livecodebench.github.io",
+        commit="83b6481b4890c4951730f53bdde815b25e0f7f3a",
+        licence="CC-BY-SA-4.0",
+        citation="Jain and others, LiveCodeBench: Holistic and Contamination Free Evaluation of Large "
+        "Language Models for Code, 2024, arXiv 2403.07974",
+        reader="faqserve.catalog.outcomes:read_livecodebench",
+    ),
+    Entry(
+        name="gpqa-diamond",
+        title="GPQA Diamond, answered with reasoning",
+        tasks=_GPQA_DIAMOND,
+        models=7,
+        questions=198,
+        match="position",
+        reader="faqserve.catalog.outcomes:read_gpqa_diamond",
+        **_PRICE_REVERSAL,
+    ),
+    Entry(
+        name="simpleqa",
+        title="SimpleQA",
+        tasks=("simpleqa",),
+        models=5,
+        questions=4326,
+        match="text",
+        reader="faqserve.catalog.outcomes:read_simpleqa",
+        **_PRICE_REVERSAL,
+    ),
+    Entry(
+        name="mmmu",
+        title="The multiple-choice questions of MMMU's validation set",
+        tasks=("mmmu_val", "mmmu_multiple_choice", *(f"mmmu_val_{field}" for field in _MMMU_FIELDS)),
+        models=24,
+        questions=847,
+        match="id",
+        **_M3IRT,
+    ),
+    Entry(
+        name="mathvista",
+        title="MathVista's testmini set",
+        tasks=("mathvista",),
+        models=24,
+        questions=1000,
+        match="id",
+        **_M3IRT,
     ),
 )
 

@@ -1,42 +1,18 @@
-"""Readers of sources that publish JSON: agents' outcomes, and models' whole replies."""
+"""Readers of sources that publish models' whole replies, which are graded here."""
 
 import io
 import json
 import re
 import zipfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import PurePosixPath
 from typing import Any
 
-import numpy as np
-
-from faqserve.banks.bank import Bank, Cells, HistoryRow, Question
+from faqserve.banks.bank import Bank, Question
 from faqserve.catalog.grading import answer_in, same_literal, same_number
+from faqserve.catalog.outcomes import bank_of
 
 _CALL = re.compile(r"\nassert f\((.*)\) == \?\?\n\[/PYTHON\]$", re.DOTALL)
-
-
-def _bank(questions: Iterable[Question], scores: Mapping[str, Mapping[str, float]]) -> Bank:
-    """`scores` are by model, and then by question id."""
-    questions = tuple(questions)
-    matrix = np.array([[row.get(one.id, np.nan) for one in questions] for row in scores.values()], np.float64)
-    return Bank(questions, tuple(map(HistoryRow, scores)), Cells.from_dense(matrix))
-
-
-def read_agents(contents: Mapping[str, bytes]) -> Bank:
-    """Read agents' outcomes on a benchmark as a bank.
-
-    A line for each agent. An outcome is 0 or 1, or else a count of successes and trials.
-    """
-    [content] = contents.values()
-    scores = {
-        agent["subject_id"]: {
-            id: outcome["successes"] / outcome["trials"] if isinstance(outcome, dict) else outcome
-            for id, outcome in agent["responses"].items()
-        }
-        for agent in map(json.loads, content.splitlines())
-    }
-    return _bank(map(Question, sorted({id for row in scores.values() for id in row})), scores)
 
 
 def _read_zero_eval(
@@ -55,7 +31,7 @@ def _read_zero_eval(
                 questions[position] = question_of(position, item["question"])
             answer = answer_in(item["output"][0])
             row[questions[position].id] = answer is not None and is_right(answer, item["answer"])
-    return _bank((questions[position] for position in sorted(questions)), scores)
+    return bank_of((questions[position] for position in sorted(questions)), scores)
 
 
 def read_gsm8k(contents: Mapping[str, bytes]) -> Bank:
@@ -110,4 +86,4 @@ def read_mmlu_pro(contents: Mapping[str, bytes]) -> Bank:
                 questions[id] = Question(id, text, item["category"])
             if questions[id].text == text:
                 row[id] = item["pred"] == item["answer"]
-    return _bank((questions[id] for id in sorted(questions, key=int)), scores)
+    return bank_of((questions[id] for id in sorted(questions, key=int)), scores)
