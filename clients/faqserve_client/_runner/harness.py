@@ -22,6 +22,8 @@ class Harness(Protocol):
     """The task's name, which also names the bank unless the user does."""
     models: Sequence[str]
     """The model's name, and then in a paired run the baseline's."""
+    asks_by_id: bool = False
+    """Whether it needs only the questions' ids, so that the name of a public history will do as its bank."""
 
     def bank_name(self, client: Client) -> str | None:
         """Return the bank to use if the user names none."""

@@ -23,6 +23,7 @@ from faqserve_client._views.progress import LiveLine
 from faqserve_client.errors import (
     AccessError,
     ApiError,
+    ClientError,
     InputError,
     InvalidRequestError,
     JobError,
@@ -168,6 +169,20 @@ class History:
                 refusal.add_note(f"Nor can the task borrow its history: {error}")
                 raise refusal from None
         return bank or self._client.add_bank(name, scale=scale, **upload)
+
+    def provide(self, name: str) -> None:
+        """Make a missing bank that has the name of a public history, from that history's questions.
+
+        Only an entry that knows its questions by their own ids can say what a program is to ask.
+        """
+        if self._wanted not in ("auto", name) or self._exists(name):
+            return
+        for entry in self._client.catalog(()):
+            if entry["name"] == name and entry["match"] == "id":
+                if (donor := next(self._pull(entry), None)) is None:
+                    raise ClientError(f"there is no bank {name!r}, and {self._stopped}")
+                questions = bank_questions(self._client, self._client.bank(donor))
+                self._add_borrower(name, donor, questions=questions_file(questions), wait=False)
 
     def borrow_for(self, settled: Settled, benchmark: Benchmark) -> Settled:
         """Have the bank borrow history if it should, wait for its fit, and return `settled` with it."""

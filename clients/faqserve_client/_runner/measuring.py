@@ -150,6 +150,8 @@ def check_caps(settings: Mapping[str, Any], meters: Sequence[Meter]) -> None:
     for cap in (cap for cap in CAPS.values() if settings.get(cap) is not None):
         flag = f"--{cap.replace('_', '-')}"
         for meter, price in zip(meters, PRICE_FLAGS, strict=False):
+            if meter.stated_bound is not None:
+                continue
             if not meter.counts_tokens:
                 raise InputError(f"{flag} cannot be kept: this kind of model reports no tokens")
             if cap == "max_cost" and not meter.priced:
@@ -180,12 +182,12 @@ def check_all_priced(meters: Mapping[str, Meter], so_far: Iterable[Json]) -> Non
 
 def call_bounds(settings: Mapping[str, Any], meters: Sequence[Meter]) -> Json:
     """Return the settings that tell a capped session the most that one call can take, if that is known."""
-    known = [(meter.most, meter.price) for meter in meters if meter.most is not None]
+    known = [bound for meter in meters if (bound := meter.bound) is not None]
     if not known or len(known) < len(meters):
         return {}
     bounds = {
-        ("max_tokens_total", "max_call_tokens"): max(most.tokens for most, _ in known),
-        ("max_cost", "max_call_cost"): max(most.cost_at(price) if price else 0.0 for most, price in known),
+        ("max_tokens_total", "max_call_tokens"): max(most.tokens or 0 for most in known),
+        ("max_cost", "max_call_cost"): max(most.cost or 0 for most in known),
     }
     capped = {(cap, name): most for (cap, name), most in bounds.items() if most > 0 and settings.get(cap)}
     for (cap, _), most in capped.items():

@@ -142,7 +142,7 @@ class Run:
             )
 
     def locate(self, name: str, named_bank: str | None) -> Located:
-        """Find a member's bank and list its questions. This changes nothing on the server."""
+        """Find a member's bank and list its questions. Only a public history's bank is made on the way."""
         harness, session = self.harnesses[name], self.sessions.get(name)
         if session is not None:
             session._check_same({"bank": as_stored(named_bank, session.info["bank"])})
@@ -150,6 +150,8 @@ class Run:
         if not (bank_name := named_bank or harness.bank_name(self.client)):
             flag = "--session" if self.kind == "session" else "--study"
             raise InputError(f"name a bank with --bank, or a {self.kind} with {flag}")
+        if harness.asks_by_id:
+            self.history.provide(bank_name)
         return locate(self.client, harness, bank_name, None)
 
     def check_scorer(self, name: str, benchmark: Benchmark, has_its_name: bool | None = None) -> Scorer:

@@ -52,7 +52,7 @@ class Fingerprint(NamedTuple):
         headers = [kept.pop(name) for name in sorted(kept) if name.endswith(("header", "headers"))]
         # A training job may write each checkpoint over the last, so a folder's name does not identify it.
         places = [] if base_url else [kept.get(name) for name in _NAMES_A_CHECKPOINT]
-        files = [_weight_files(place, kept.get("subfolder") or "") for place in places]
+        files = [weight_files(place, kept.get("subfolder") or "") for place in places]
         url = urlsplit(base_url or "")
         query = _what_counts(dict(parse_qsl(url.query)))
         address = url.netloc.rpartition("@")[2].lower(), url.path.rstrip("/"), query, headers
@@ -73,7 +73,8 @@ def _is_empty(value: object) -> bool:
     return isinstance(value, dict) and not value
 
 
-def _weight_files(given: object, subfolder: str) -> list[tuple[str, int, int]]:
+def weight_files(given: object, subfolder: str = "") -> list[tuple[str, int, int]]:
+    """Return the name, size and date of the file at a path, or of each file of weights in a folder."""
     if not isinstance(given, str | Path) or not given:
         return []
     path = Path(given).expanduser()

@@ -141,7 +141,7 @@ class SingleRun(Run):
         session._check_same(self.settings | dict.fromkeys(self.limits if self.options.extend else ()))
         self._checked.check_same(session.title, session.info)
         is_a_runners = began_with_a_runner(session.info)
-        if not is_a_runners:
+        if not is_a_runners and benchmark.settings:
             _check_stands_for_the_bank(session, self._checked.settled.bank["settings"], benchmark)
         samples = benchmark.sampling is not None and benchmark.sampling.sampled
         if samples and self.options.sampled is None and not session.info["sampled"]:

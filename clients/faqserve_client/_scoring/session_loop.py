@@ -260,14 +260,18 @@ class SessionLoop(Loop):
         busy = {(question.id, question.draw) for group in groups for question in group}
         # No batch holds a question twice, since scores by id, or a harness, would merge the two samples.
         parts: list[dict[str, Question]] = []
+        with_room: list[dict[str, Question]] = []
         for question in questions:
             if question.draw in self.undrawn:
                 if self.undrawn.pop(question.draw) != question.id:
                     raise ClientError("the session did not draw the questions that the run began with")
             elif (question.id, question.draw) not in busy:
-                if not parts or len(parts[-1]) == size or question.id in parts[-1]:
-                    parts.append({})
-                parts[-1][question.id] = question
+                part = next((part for part in with_room if question.id not in part), None)
+                if part is None:
+                    parts.append(part := {})
+                    with_room.append(part)
+                part[question.id] = question
+                with_room = [part for part in with_room if len(part) < size]
         sides = range(len(self._failures))
         self._queued += [Batch(list(part.values()), sides, self.scoring.attempts) for part in parts]
 

@@ -262,7 +262,10 @@ class Meter:
         counts_tokens: bool = True,
         knows_prices: bool = False,
         flags: Flags | None = None,
+        stated_bound: Bill | None = None,
     ) -> None:
+        """`stated_bound` is for scores that state their own bills. What it leaves out has no known bound."""
+        self.stated_bound = stated_bound
         self.price, self.counts_tokens, self.priced = price, counts_tokens, knows_prices or price is not None
         self.flags = flags
         """The flags to name in advice, if the runner calls a provider."""
@@ -277,6 +280,18 @@ class Meter:
         self._untold, self._lock = Bill(), threading.RLock()
         self._seen, self._longest_reply = Usage(), 0
         self._lost: list[_Lost] = []
+
+    @property
+    def bound(self) -> Bill | None:
+        """The most money and tokens that one question can take, as far as that is known."""
+        if self.most is None:
+            return self.stated_bound
+        return Bill(self.price and self.most.cost_at(self.price), self.most.tokens)
+
+    def spend(self, bill: Bill) -> None:
+        """Take a bill off what is left under the caps, where no `Attempt` has done so."""
+        if self.purse is not None:
+            self.purse.release(None, bill)
 
     def charge(self, usage: Usage, cost: float | None = None) -> Bill:
         """Add calls to the totals, and return their bill. Without `cost`, the price gives it."""
@@ -297,8 +312,7 @@ class Meter:
         bill = Bill(spent.cost if self.priced else None, spent.tokens)
         with self._lock:
             self.total += bill
-        if self.purse is not None:
-            self.purse.release(None, bill)
+        self.spend(bill)
         return bill
 
     def count(self, outcome: str) -> None:

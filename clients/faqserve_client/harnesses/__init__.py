@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from importlib import import_module
 
-HARNESSES = ("lm-eval", "inspect", "endpoint")
+HARNESSES = ("lm-eval", "inspect", "endpoint", "command")
 """The names of their commands. A folder's name has `_` for `-`."""
 
 

@@ -43,7 +43,7 @@ from faqserve_client.formats.identity import digest, endpoint_settings
 from faqserve_client.harnesses.endpoint.columns import passage_of
 from faqserve_client.harnesses.endpoint.graders import BuiltIn, Grader, pick_grader
 from faqserve_client.harnesses.endpoint.prompts import messages_of
-from faqserve_client.harnesses.endpoint.questions import banks_of_a_suite
+from faqserve_client._runner.named_banks import banks_of_a_suite
 from faqserve_client.harnesses.endpoint.replies import Replies, Watch
 from faqserve_client.types import Json, Observation, Question, without_none
 

@@ -21,7 +21,7 @@ from faqserve_client._runner.race import NOT_FOR_RACES
 from faqserve_client.errors import InputError
 from faqserve_client.harnesses.endpoint import adapter
 from faqserve_client.harnesses.endpoint.adapter import EndpointModel
-from faqserve_client.harnesses.endpoint.questions import on_questions
+from faqserve_client._runner.named_banks import on_questions
 from faqserve_client.harnesses.endpoint.racing import EndpointEntrant, select_best
 from faqserve_client.types import Json, without_none
 

@@ -1,4 +1,4 @@
-"""The banks that an endpoint is run on: those that are named, or made from files of questions."""
+"""The banks of a runner that has no task of its own: those that are named, or made from files."""
 
 import hashlib
 from collections.abc import Sequence

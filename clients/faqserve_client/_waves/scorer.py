@@ -1,0 +1,165 @@
+"""Scoring each wave by a job, and taking over the jobs of a run that was cut off."""
+
+import threading
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from faqserve_client._clients.blocking import Client, Session
+from faqserve_client._scoring.calls import CallCancelledError, this_call
+from faqserve_client._scoring.failures import Halt
+from faqserve_client._scoring.spending import Bill, Meter
+from faqserve_client._views.formatting import counted
+from faqserve_client._views.messages import note
+from faqserve_client._waves.jobs import Job, folder_of, jobs_in, new_job
+from faqserve_client.errors import ClientError, InputError, NotFoundError
+from faqserve_client.types import Observation, Question
+
+Outcomes = dict[str, Observation | Exception]
+"""By question id, a score, or why there is none."""
+
+_LOOK_AGAIN_SECONDS = 0.1
+
+
+class Runner(Protocol):
+    """A way to have a list of questions scored elsewhere."""
+
+    def check(self) -> None:
+        """Raise a `ClientError` if no further job should be started."""
+        return
+
+    def start(self, job: Job, questions: Sequence[Question]) -> None:
+        """Set the job going, and note in it all that `collect` needs."""
+
+    def collect(self, job: Job, questions: Sequence[Question]) -> Outcomes:
+        """Wait for the job, and return the outcome of each of these questions, which are among its own.
+
+        Another process may have started it. A `Halt` among the outcomes ends the run. What the job cost
+        must be given to the meter's `spend`.
+        """
+
+
+@dataclass
+class _LeftBehind:
+    job: Job
+    draws: set[tuple[str, int | None]]
+    """Those that this process has not yet looked for in it."""
+
+
+class WaveScorer:
+    """One model's scoring function for whole waves. A question that an earlier job scored is not sent again.
+
+    Args:
+        runner: Starts and collects the jobs.
+        meter: The model's meter. No job is started that could pass its caps.
+        root: Holds a folder for each session.
+        run: Identifies the command, for `refuse_to_start_again`.
+        side: 0 for the model, and 1 for the baseline.
+    """
+
+    def __init__(self, runner: Runner, meter: Meter, root: Path, run: str, side: int) -> None:
+        self._runner, self._meter, self._root = runner, meter, root
+        self._facts = {"run": run, "side": side}
+        self._session: Session | None = None
+        self._waves: dict[tuple[str, int | None], int] = {}
+        self._left_behind: list[_LeftBehind] = []
+        self._lock = threading.Lock()
+
+    def attend(self, session: Session) -> None:
+        """Note the session, and find the jobs that earlier processes started for it."""
+        if self._session is not None:
+            return
+        self._session = session
+        for job in jobs_in(folder_of(self._root, session.id)):
+            if job.state["side"] == self._facts["side"]:
+                # A question without a draw only tested whether the model was up, and proves nothing now.
+                draws = {pair for pair in job.draws.items() if pair[1] is not None}
+                self._left_behind.insert(0, _LeftBehind(job, set(draws)))
+                self._waves |= dict.fromkeys(draws, job.wave)
+
+    def __call__(self, questions: Sequence[Question]) -> Outcomes:
+        """Return each question's outcome. Whatever ends the run is among them, so that no score is lost."""
+        outcomes: Outcomes = {}
+        try:
+            self._pick_up(questions, outcomes)
+            if rest := [question for question in questions if question.id not in outcomes]:
+                outcomes |= self._run(rest)
+        except ClientError as error:
+            return {question.id: outcomes.get(question.id, Halt(error)) for question in questions}
+        return outcomes
+
+    def _pick_up(self, questions: Sequence[Question], outcomes: Outcomes) -> None:
+        """Add the scores that earlier processes' jobs have for these questions to `outcomes`."""
+        for earlier in self._left_behind:
+            with self._lock:
+                asked = [q for q in questions if (q.id, q.draw) in earlier.draws]
+                earlier.draws -= {(q.id, q.draw) for q in asked}
+            if wanted := [question for question in asked if question.id not in outcomes]:
+                collected = self._collect(earlier.job, wanted)
+                found = {id: one for id, one in collected.items() if isinstance(one, Observation)}
+                if found:
+                    note(f"picked up {counted(len(found), 'score')} from {earlier.job.folder}")
+                outcomes |= found
+
+    def _run(self, questions: Sequence[Question]) -> Outcomes:
+        session, draws = self._session, [(question.id, question.draw) for question in questions]
+        assert session is not None
+        with self._lock:
+            # Only a session of its own counts its waves. A question that is asked again keeps its wave.
+            latest = max(self._waves.values(), default=0)
+            wave = session.result.waves or max(self._waves.get(draw, latest + 1) for draw in draws)
+            self._waves |= dict.fromkeys(draws, wave)
+        self._runner.check()
+        with self._room_for(len(questions)):
+            folder = folder_of(self._root, session.id)
+            try:
+                job = new_job(folder, wave, questions, session=session.id, **self._facts)
+            except OSError as error:
+                raise ClientError(f"{folder} cannot be written: {error.strerror}. Give --folder") from None
+            self._runner.start(job, questions)
+            return self._collect(job, questions)
+
+    def _collect(self, job: Job, questions: Sequence[Question]) -> Outcomes:
+        outcomes = self._runner.collect(job, questions)
+        with self._lock:
+            job.note(collected=True)
+        return outcomes
+
+    @contextmanager
+    def _room_for(self, questions: int) -> Iterator[None]:
+        """Set aside under the caps the most that so many questions can take, where that is known."""
+        purse, bound = self._meter.purse, self._meter.bound
+        if purse is None or bound is None:
+            yield
+            return
+        most = Bill(bound.cost and bound.cost * questions, bound.tokens and bound.tokens * questions)
+        while not purse.hold(most):
+            this_call().pause(_LOOK_AGAIN_SECONDS)
+            if this_call().cancelled:
+                raise CallCancelledError
+        try:
+            yield
+        finally:
+            purse.release(most, Bill())
+
+
+def refuse_to_start_again(client: Client, root: Path, runs: Collection[str]) -> None:
+    """Refuse a new run of a command whose last run is unfinished and has been paid for in part.
+
+    Going on unasked would not be safe, since the same command may reach another model by now.
+    """
+    for folder in sorted(root.glob("*/")):
+        if not (jobs := [job for job in jobs_in(folder) if job.state["run"] in runs]):
+            continue
+        try:
+            session = client.session(jobs[0].state["session"])
+        except NotFoundError:
+            continue
+        run = client.study(session.info["study"]) if session.info["study"] else session
+        if not run.finished and (session.result.scored or not all(job.was_collected for job in jobs)):
+            raise InputError(
+                f"this command has left {run.title} unfinished. To go on with it and pay nothing twice, add "
+                f"--{run.title}. To start afresh, delete {folder}"
+            )
