@@ -36,7 +36,8 @@ app.add_typer(bank_app, name="bank")
 app.command()(demo.demo)
 app.command()(serve.serve)
 app.add_typer(run.app, name="run")
-app.command("flips")(run.flips)
+for name, command in run.commands.items():
+    app.command(name)(command)
 app.command()(catalog.catalog)
 bank_app.command("inspect")(bank_inspect.inspect)
 for command in (banks.add, catalog.pull, banks.show, retiring.retire, banks.export, banks.delete):

@@ -11,11 +11,14 @@ from typing import Annotated, Any
 import typer
 
 from faqserve.cli.database import DEFAULT_DATA, DatabaseOption, DataOption
+from faqserve.cli.results import read_as_history
 from faqserve.cli.run_server import own_server
 from faqserve_client import harnesses
 from faqserve_client._http.transport import DEFAULT_URL
 from faqserve_client._runner.flags import option
 from faqserve_client._views.messages import note
+from faqserve_client._waves import results
+from faqserve_client.cli import pipes
 from faqserve_client.cli.flips import show_flips
 
 # Rich's tables cut long flags short.
@@ -57,10 +60,10 @@ def _self_served(runner: Callable[..., None]) -> Callable[..., None]:
             if not given["url"]:
                 given["url"], given["token"] = stack.enter_context(own_server(database, data))
                 note(_afterwards(database, data))
-            runner(**given, guided=True)
+            runner(**given, **guided)
 
     flags = dict(inspect.signature(runner).parameters)
-    del flags["guided"]
+    guided = {"guided": True} if flags.pop("guided", None) else {}
     flags["history"] = flags["history"].replace(default="auto")
     return _with_flags(command, runner, flags, _EXTRA_FLAGS)
 
@@ -83,19 +86,33 @@ def _with_flags(
     return command
 
 
-def _flips(data: Path, database: str | None, **given: Any) -> None:
-    with ExitStack() as stack:
-        if not given["url"]:
-            # Where no run has kept anything, the session can only be on a server that is running.
-            given["url"] = DEFAULT_URL
-            if database or data != DEFAULT_DATA or data.is_dir():
-                given["url"], given["token"] = stack.enter_context(own_server(database, data))
-        show_flips(**given)
+def _on_the_data(client_command: Callable[..., None], **defaults: Any) -> Callable[..., None]:
+    """Wrap a command about an earlier run so that it serves the data folder if no URL is set."""
+
+    def command(data: Path, database: str | None, **given: Any) -> None:
+        with ExitStack() as stack:
+            if not given["url"]:
+                # Where no run has kept anything, the session can only be on a server that is running.
+                given["url"] = DEFAULT_URL
+                if database or data != DEFAULT_DATA or data.is_dir():
+                    given["url"], given["token"] = stack.enter_context(own_server(database, data))
+            client_command(**given)
+
+    flags = dict(inspect.signature(client_command).parameters)
+    flags |= {name: flags[name].replace(default=value) for name, value in defaults.items()}
+    return _with_flags(command, client_command, flags, ("url", "data", "database"))
 
 
-flips = _with_flags(
-    _flips, show_flips, dict(inspect.signature(show_flips).parameters), ("url", "data", "database")
-)
+commands = {
+    "start": _self_served(pipes.start),
+    # Between commands that are days apart, nobody is about to tell.
+    "ask": _on_the_data(pipes.ask, wait=0),
+    "tell": _on_the_data(pipes.tell),
+    "gate": _on_the_data(pipes.gate),
+    "flips": _on_the_data(show_flips),
+}
+"""The client's other commands that need no running server, by name."""
+results.OTHER_READERS.append(read_as_history)
 
 
 def _afterwards(database: str | None, data: Path) -> str:

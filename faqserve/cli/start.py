@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+from itertools import takewhile
 
 from faqserve.cli import run_server
 
@@ -11,9 +12,15 @@ def main() -> None:
     """Start a server ahead if `faqserve run` will need one, and then run the command line."""
     # Importing the libraries makes many objects and no garbage: at the usual 700, collecting slows the start.
     gc.set_threshold(50_000)
-    words = [word.partition("=")[0] for word in sys.argv[1:]]
+    # What follows -- is another program's.
+    words = [word.partition("=")[0] for word in takewhile("--".__ne__, sys.argv[1:])]
     has_a_server = "--url" in words or os.environ.get("FAQSERVE_URL")
-    if words[:1] == ["run"] and len(words) > 2 and "--help" not in words and not has_a_server:
+    if (
+        words[:1] in (["run"], ["start"], ["ask"], ["tell"])
+        and len(words) > 1 + (words[0] == "run")
+        and "--help" not in words
+        and not has_a_server
+    ):
         run_server.start_ahead()
     from faqserve.cli import main as commands
 

@@ -1,15 +1,16 @@
 """A small client for OpenAI-compatible endpoints. One instance may serve many threads."""
 
+import json
 import math
 import os
 import re
 import threading
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn, Self, TypeVar
 
 import httpx
 import tenacity
@@ -32,6 +33,7 @@ from faqserve_client._scoring.spending import Attempt, Bill, Meter, Usage, most_
 from faqserve_client.errors import ClientError, InputError
 from faqserve_client.formats import redaction
 
+T = TypeVar("T")
 TIMEOUT_SECONDS = 600.0
 """The default time-out of a request, which is that of OpenAI's client."""
 _CONNECT_SECONDS = 30.0
@@ -210,16 +212,60 @@ class ChatClient:
             try:
                 return self._retrying()(self._complete, body, meter)
             except ChatRefusedError as error:
-                # OpenAI's reasoning models refuse the older name, and many other servers know no other.
-                if "max_completion_tokens" not in str(error) or "too large" in str(error):
+                if not self._wants_the_newer_limit(body["model"], error):
                     raise
-                self._newer_limit.add(body["model"])
-        if "max_tokens" in body:
-            body.setdefault("max_completion_tokens", body.pop("max_tokens"))
-        return self._retrying()(self._complete, body, meter)
+        return self._retrying()(self._complete, self.with_its_limit(body), meter)
+
+    def _wants_the_newer_limit(self, model: str, error: ChatRefusedError) -> bool:
+        # OpenAI's reasoning models refuse the older name, and many other servers know no other.
+        if wanted := "max_completion_tokens" in str(error) and "too large" not in str(error):
+            self._newer_limit.add(model)
+        return wanted
+
+    def with_its_limit(self, body: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the request with `max_tokens` under its newer name, if the model has asked for that."""
+        renamed = dict(body)
+        if "max_tokens" in body and body["model"] in self._newer_limit:
+            renamed.setdefault("max_completion_tokens", renamed.pop("max_tokens"))
+        return renamed
 
     def _complete(self, body: Mapping[str, Any], meter: Meter) -> Reply:
-        answer, headers = self._post("chat/completions", body, meter)
+        return self._reply_in(*self._post("chat/completions", body, meter), meter)
+
+    def read_answer(self, model: str, status: int, answer: Any, meter: Meter) -> Reply:
+        """Return the reply in the answer to a request of a batch, and charge it to `meter`.
+
+        Raises `ChatFailedError` if the request is worth sending again, and otherwise as `send` does.
+        """
+        try:
+            if status != 200:
+                self._refuse(status, json.dumps(answer), httpx.Headers())
+            meter.spend(meter.bill_for(usage_in(answer)))
+            return self._reply_in(answer, httpx.Headers(), meter)
+        except _PassingError as cause:
+            error = ChatFailedError(f"{self._host} answered {cause}")
+            error.status_code = 429 if isinstance(cause, _RateLimitError) else 502
+            raise error from None
+        except ChatRefusedError as refusal:
+            if "Unsupported" in str(refusal) and self._wants_the_newer_limit(model, refusal):
+                raise ChatFailedError("the model takes its limit under another name") from None
+            raise
+
+    def call(self, method: str, path: str, **options: Any) -> httpx.Response:
+        """Make one attempt at a request for anything but a completion. Call it within `retried`."""
+        try:
+            response = self._http.request(method, path, **options)
+        except httpx.RequestError as error:
+            raise _PassingError(_in_words(error)) from None
+        if not response.is_success:
+            self._refuse(response.status_code, response.text, response.headers)
+        return response
+
+    def retried(self, attempt: Callable[[], T]) -> T:
+        """Call `attempt` until it meets no passing fault, as often as a chat request is tried."""
+        return self._retrying()(attempt)
+
+    def _reply_in(self, answer: Any, headers: httpx.Headers, meter: Meter) -> Reply:
         bill = meter.charge(usage := usage_in(answer))
         try:
             text, reason, outcome = self._read(answer, headers)

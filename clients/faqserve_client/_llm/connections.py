@@ -2,7 +2,8 @@
 
 import socket
 from collections import deque
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from http.cookiejar import CookieJar
 from typing import Any
 
@@ -81,14 +82,24 @@ class Connections:
 
     def post(self, path: str, body: Any) -> httpx.Response:
         """Send `body` as JSON. Raises `CallCancelledError` if the current scoring call is cancelled."""
+        with self._lent() as connection:
+            if path not in self._urls:
+                self._urls[path] = connection.http.build_request("POST", path).url
+            return connection.post(self._urls[path], body)
+
+    def request(self, method: str, path: str, params: Any = None, **options: Any) -> httpx.Response:
+        """Send any other request, with the options of `httpx.Client.request`. It cannot be cancelled."""
+        with self._lent() as connection:
+            return connection.http.request(method, path, params=params, **options)
+
+    @contextmanager
+    def _lent(self) -> Iterator[_Connection]:
         try:
             connection = self._idle.pop()
         except IndexError:
             connection = _Connection(self._options)
         try:
-            if path not in self._urls:
-                self._urls[path] = connection.http.build_request("POST", path).url
-            return connection.post(self._urls[path], body)
+            yield connection
         finally:
             self._idle.append(connection)
             if self._closed:

@@ -1,15 +1,20 @@
 """The banks of a runner that has no task of its own: those that are named, or made from files."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from faqserve_client._clients.blocking import Client
 from faqserve_client._runner.banks import bank_name_for, find_bank
 from faqserve_client._runner.choices import EVERY_TASK, by_task
 from faqserve_client._runner.extending import extends_a_study
+from faqserve_client._runner.harness import Harness
 from faqserve_client._runner.options import RunOptions
+from faqserve_client._runner.report import Report
+from faqserve_client._runner.single import run_harness
+from faqserve_client._runner.suite import run_suite
 from faqserve_client._views.messages import note, warn
 from faqserve_client.errors import InputError
 
@@ -24,6 +29,15 @@ def banks_of_a_suite(options: RunOptions) -> dict[str, str] | None:
         return {bank: bank for bank in plain} | named
     with Client(options.url, options.token) as client:
         return {member["name"]: member["bank"] for member in client.study(options.resumed).info["members"]}
+
+
+def run_on_banks(
+    harnesses: Mapping[Any, Harness], banks: Mapping[str, str] | None, options: RunOptions
+) -> Report[Any]:
+    """Run a suite of the harnesses, by task, on what `banks_of_a_suite` gave. Without banks there is one."""
+    if banks is None:
+        return run_harness(next(iter(harnesses.values())), options)
+    return run_suite(dict(harnesses), replace(options, bank=",".join(map("=".join, banks.items()))))
 
 
 def on_questions(paths: Sequence[Path], options: RunOptions) -> RunOptions:

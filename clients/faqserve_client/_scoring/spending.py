@@ -286,7 +286,11 @@ class Meter:
         """The most money and tokens that one question can take, as far as that is known."""
         if self.most is None:
             return self.stated_bound
-        return Bill(self.price and self.most.cost_at(self.price), self.most.tokens)
+        return self.bill_for(self.most)
+
+    def bill_for(self, usage: Usage) -> Bill:
+        """Return what this usage costs at the meter's price, and its tokens."""
+        return Bill(self.price and usage.cost_at(self.price), usage.tokens)
 
     def spend(self, bill: Bill) -> None:
         """Take a bill off what is left under the caps, where no `Attempt` has done so."""

@@ -137,10 +137,11 @@ def _read_others(
             "command `faqserve` in place of `faqserve-client`"
         )
     lines = OTHER_READERS[0](paths, metric, scale)
-    # A table that was cut off may end in the middle of a number.
-    return lines if is_whole or any(map(log_kind_at, paths)) else _without_the_last_of_each(lines)
-
-
-def _without_the_last_of_each(lines: Sequence[Line]) -> list[Line]:
     last = {place: record["id"] for place, record in lines}
-    return [(place, record) for place, record in lines if record["id"] != last[place]]
+    cut = {place for place in last if not is_whole and _may_end_in_half_a_number(Path(place))}
+    return [(place, record) for place, record in lines if place not in cut or record["id"] != last[place]]
+
+
+def _may_end_in_half_a_number(table: Path) -> bool:
+    is_text = table.is_file() and table.suffix.lower() in ("", ".csv", ".tsv", ".txt")
+    return is_text and not table.read_bytes().endswith(b"\n")

@@ -115,7 +115,9 @@ class WaveScorer:
         with self._room_for(len(questions)):
             folder = folder_of(self._root, session.id)
             try:
-                job = new_job(folder, wave, questions, session=session.id, **self._facts)
+                job = new_job(
+                    folder, wave, questions, session=session.id, study=session.info["study"], **self._facts
+                )
             except OSError as error:
                 raise ClientError(f"{folder} cannot be written: {error.strerror}. Give --folder") from None
             self._runner.start(job, questions)
@@ -163,3 +165,10 @@ def refuse_to_start_again(client: Client, root: Path, runs: Collection[str]) -> 
                 f"this command has left {run.title} unfinished. To go on with it and pay nothing twice, add "
                 f"--{run.title}. To start afresh, delete {folder}"
             )
+
+
+def refuse_to_leave_behind(root: Path, resumed: str, flag: str) -> None:
+    """Refuse to resume a session or a study without `flag`, if a job that it started is still out."""
+    for job in (job for folder in root.glob("*/") for job in jobs_in(folder)):
+        if resumed in (job.state["session"], job.state["study"]) and not job.was_collected:
+            raise InputError(f"the job in {job.folder} would be paid for twice: add {flag} to pick it up")

@@ -10,6 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
+import typer
+
 from faqserve_client._clients.blocking import Client, Session
 from faqserve_client._http.session_handle import Asked, Observations
 from faqserve_client._http.steps import drive
@@ -22,7 +24,9 @@ from faqserve_client._runner.options import FOR_SUITES, RunOptions
 from faqserve_client._runner.report import Report
 from faqserve_client._runner.single import SingleRun
 from faqserve_client._scoring.batches import MAX_BATCH, Scoring, checked_observation
+from faqserve_client._views.formatting import counted
 from faqserve_client._views.messages import note, print_result, warn
+from faqserve_client._waves import results
 from faqserve_client.cli.runs import SessionId
 from faqserve_client.cli.sheets import check_new_sheet, read_sheet, write_sheet
 from faqserve_client.errors import ClientError, InputError, ScoringError, UnreachableError
@@ -51,7 +55,7 @@ class _Piped(Harness):
     """Stands for the user's own program, which takes the bank's questions and grades as it likes."""
 
     def __init__(self, models: Sequence[str]) -> None:
-        self.name, self.task, self.models = "pipes", None, models
+        self.name, self.task, self.models, self.asks_by_id = "pipes", None, models, True
 
     def benchmark(self, recorded: Json, stored: Callable[[], list[Question]]) -> Benchmark:
         return Benchmark({})
@@ -93,7 +97,11 @@ def _next_questions(session: Session, count: int, reclaim: bool, wait: float) ->
 def ask(
     client: Client,
     session_id: SessionId,
-    count: Annotated[int, option("The most questions to ask for.", min=1, max=MAX_BATCH)] = 1,
+    count: Annotated[
+        int | None,
+        option("The most questions to ask for. Left out, one, or a whole wave.", min=1, max=MAX_BATCH),
+    ] = None,
+    ids: Annotated[bool, option("Print only an id on each line.", "--ids")] = False,
     sheet: Annotated[
         Path | None, option("Write a .xlsx or .csv to fill in, not JSON Lines.", metavar="FILE")
     ] = None,
@@ -104,7 +112,9 @@ def ask(
     if sheet is not None:
         check_new_sheet(sheet)
     session = client.session(session_id)
-    questions = _next_questions(session, count, reclaim, wait)
+    if ids and (sheet is not None or session.repeats):
+        raise InputError("--ids goes with no --sheet, and with no session that asks questions again")
+    questions = _next_questions(session, count or (MAX_BATCH if session.info["waves"] else 1), reclaim, wait)
     if not questions:
         note(f"the session has finished: {session.line}")
     elif sheet is not None:
@@ -112,20 +122,14 @@ def ask(
         note(f"wrote {len(questions):,} questions to {sheet}")
     else:
         for question in questions:
-            print(json.dumps(vars(question)))
+            print(question.id if ids else json.dumps(vars(question)))
 
 
 def _lines(batch: bytes) -> Iterator[tuple[str, Json]]:
     for number, line in enumerate(batch.split(b"\n"), 1):
         place = f"standard input, line {number}"
         if line.strip():
-            try:
-                record = json.loads(line)
-            except (ValueError, RecursionError):
-                record = None
-            if not isinstance(record, dict) or type(record.get("id")) not in (str, int):
-                raise InputError(f'{place}: each line must be a JSON object like {{"id": "q1", "score": 1}}')
-            yield place, record
+            yield place, results.parse_line(place, line)
 
 
 def _sheet_columns(session: Session) -> list[str]:
@@ -226,17 +230,51 @@ def _send_standard_input(client: Client, session_id: str) -> Session:
     return session
 
 
+def _send_files(session: Session, files: Sequence[Path], metric: str | None) -> None:
+    """Send the good scores in result files. Any other question stays out, and is named."""
+    if absent := [file for file in files if not file.exists()]:
+        raise InputError(f"{absent[0]}: there is no such file or folder")
+    found = results.read(files, metric, session.info["scale"])
+    drawn, pending = {draw["question"] for draw in session.draws()}, set(session.info["pending"])
+    asked = [(place, record) for place, record in found.lines if str(record["id"]) in drawn]
+    scored = [line for line in asked if any(line[1].get(f"{p}score") is not None for p in _PREFIXES)]
+    if not scored:
+        cause = (
+            "it has no score" if len(asked) == len(found.lines) else "it scores no question that was asked"
+        )
+        raise InputError(found.faults[0] if found.faults else f"{files[0]}: {cause}")
+    _send(
+        session, [(place, record | {"failed": False}) for place, record in scored if not record.get("failed")]
+    )
+    for fault in found.faults:
+        warn(fault)
+    if unasked := [record["id"] for _, record in found.lines if str(record["id"]) not in drawn]:
+        warn(f"left out {counted(len(unasked), 'score')} that nobody asked for, such as {unasked[0]!r}")
+    if left := [id for id in session.info["pending"] if id in pending and not session.finished]:
+        warn(
+            f"{counted(len(left), 'question')} got no score, such as {left[0]!r}. `ask --reclaim` lists them"
+        )
+
+
 @flags_of(connect)
 def tell(
     client: Client,
     session_id: SessionId,
+    files: Annotated[
+        list[Path] | None, typer.Argument(help="Result files or folders, in place of standard input.")
+    ] = None,
+    metric: Annotated[str | None, option("Which of the files' scores to take, if not the usual one.")] = None,
     sheet: Annotated[
         Path | None, option("Read a filled-in sheet, not standard input.", metavar="FILE")
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Read lines like {"id": "q1", "score": 1} from standard input, and send them."""
-    if sheet is None:
+    """Read lines like {"id": "q1", "score": 1} from standard input, or a harness's files, and send them."""
+    if (files and sheet is not None) or (metric is not None and not files):
+        raise InputError("give result files or --sheet, and --metric only with result files")
+    if files:
+        _send_files(session := client.session(session_id), files, metric)
+    elif sheet is None:
         session = _send_standard_input(client, session_id)
     else:
         session = client.session(session_id)
@@ -245,7 +283,8 @@ def tell(
         warn(f"earlier, different scores stand for {', '.join(map(repr, session.conflicts))}")
     if session.repeated:
         warn(f"these draws had a score already, which stands: {', '.join(map(str, session.repeated))}")
-    print_result(as_json, session.info, session.line)
+    is_the_end = files and session.finished
+    print_result(as_json, session.info, Report.of(session, {}).to_text() if is_the_end else session.line)
 
 
 @flags_of(connect)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from faqserve_client._llm.answers import words
 from faqserve_client._llm.answers.letters import chosen_letter
-from faqserve_client._llm.answers.mathematics import is_same, stated_answer
+from faqserve_client._llm.answers.mathematics import Answer, is_same, stated_answer
 from faqserve_client._llm.answers.references import as_mathematics, final_statements, kind_of
 from faqserve_client._llm.answers.statements import (
     Statement,
@@ -53,6 +53,33 @@ def grade(
         return None if letter is None else letter in accepted
     verdicts = [_against(grader, text, stated, each) for each in accepted]
     return True if True in verdicts else False if False in verdicts else None
+
+
+def votes_for_wrong_answers(grader: str, replies: Sequence[str], choices: Sequence[str] = ()) -> list[int]:
+    """Count, for each different answer in these replies, how many give it.
+
+    >>> votes_for_wrong_answers("math", ["Answer: 1/2", "Answer: 3", "So it is 0.5."])
+    [2, 1]
+    """
+    found: list[tuple[object, Answer | None]] = []
+    counts: list[int] = []
+    for text in map(without_reasoning, replies):
+        stated, answer = statements(text), None
+        if grader == "choice" or (grader == "auto" and choices):
+            key: object = chosen_letter(text, stated, choices)
+        else:
+            key = words.plain(stated[0].text.strip().partition("\n")[0] if stated else text)
+            answer = None if grader == "exact" else stated_answer(text, stated, grader == "numeric")
+        alike = (
+            place
+            for place, (other, theirs) in enumerate(found)
+            if key == other or (answer and theirs and is_same(answer, theirs))
+        )
+        if (place := next(alike, len(found))) == len(found):
+            found.append((key, answer))
+            counts.append(0)
+        counts[place] += 1
+    return counts
 
 
 def _in_words(reference: str) -> str:

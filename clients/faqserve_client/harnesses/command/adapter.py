@@ -10,12 +10,10 @@ from typing import Any
 from faqserve_client._clients.blocking import Session
 from faqserve_client._runner.banks import Benchmark
 from faqserve_client._runner.harness import Harness
-from faqserve_client._runner.named_banks import banks_of_a_suite
+from faqserve_client._runner.named_banks import banks_of_a_suite, run_on_banks
 from faqserve_client._runner.options import RunOptions, run_options
 from faqserve_client._runner.report import Report
 from faqserve_client._runner.same_model import Fingerprint, weight_files
-from faqserve_client._runner.single import run_harness
-from faqserve_client._runner.suite import run_suite
 from faqserve_client._scoring.batches import MAX_BATCH, Scoring
 from faqserve_client._scoring.spending import Bill, Meter
 from faqserve_client._waves.jobs import DEFAULT_FOLDER
@@ -156,8 +154,7 @@ def evaluate(
         for task in banks or [None]
     }
     runs = [run for harness in tasks.values() for run in harness.runs]
-    options = in_waves(options, Path(folder), runs, max_call_cost is not None and not options.max_tokens_total)
-    if banks is None:
-        return run_harness(tasks[None], options)
-    suite = {task: tasks[task] for task in banks}
-    return run_suite(suite, replace(options, bank=",".join(map("=".join, banks.items()))))
+    options = in_waves(
+        options, Path(folder), runs, max_call_cost is not None and not options.max_tokens_total
+    )
+    return run_on_banks(tasks, banks, options)

@@ -17,14 +17,18 @@ from faqserve_client.harnesses.command import adapter
 @flags_of(RunOptions, "add_questions", "scale", "scale_of", "price", "baseline_price", "send_outputs")
 def evaluate(
     options: RunOptions,
-    program: Annotated[list[str] | None, typer.Argument(metavar="-- PROGRAM ARG...", show_default=False)] = None,
+    program: Annotated[
+        list[str] | None, typer.Argument(metavar="-- PROGRAM ARG...", show_default=False)
+    ] = None,
     model: Annotated[str | None, option("The model's name, and the value of {model}.")] = None,
     questions: Annotated[
         list[Path] | None,
         option("A table of questions to make the bank from. Repeat it for a suite.", metavar="FILE"),
     ] = None,
     baseline_model: BaselineModel = None,
-    metric: Annotated[str | None, option("Which of the results' scores to take, if not the usual one.")] = None,
+    metric: Annotated[
+        str | None, option("Which of the results' scores to take, if not the usual one.")
+    ] = None,
     max_call_cost: Annotated[
         float | None, option("The most that one question can cost. With it, --max-cost is never passed.")
     ] = None,

@@ -1,16 +1,20 @@
 """Asking a chat endpoint a bank's questions, and grading its replies."""
 
+import json
+import math
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
+from numbers import Real
 from pathlib import Path
 from statistics import fmean
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from faqserve_client._clients.blocking import Session
+from faqserve_client._llm import batch_api
 from faqserve_client._llm.chat import (
     PROVIDERS,
     TIMEOUT_SECONDS,
@@ -26,25 +30,28 @@ from faqserve_client._llm.chat import (
 from faqserve_client._llm.throttle import FIRST_LIMIT, Throttle
 from faqserve_client._runner.banks import Benchmark
 from faqserve_client._runner.harness import Harness
+from faqserve_client._runner.named_banks import banks_of_a_suite, run_on_banks
 from faqserve_client._runner.options import RunOptions, check_prices, run_options
 from faqserve_client._runner.report import Report
 from faqserve_client._runner.same_model import Fingerprint
 from faqserve_client._runner.sampling import by_temperature, reseeded
-from faqserve_client._runner.single import run_harness
-from faqserve_client._runner.suite import run_suite
 from faqserve_client._scoring.advice import advice_on, last_resort
-from faqserve_client._scoring.batches import Scoring
+from faqserve_client._scoring.batches import MAX_BATCH, Scoring
 from faqserve_client._scoring.failures import Halt, described
-from faqserve_client._scoring.spending import Flags, Meter, Usage, most_usage_of
-from faqserve_client._views.messages import note
-from faqserve_client.errors import CapError, ScoringError
+from faqserve_client._scoring.spending import Bill, Flags, Meter, Usage, most_usage_of
+from faqserve_client._views.messages import note, warn
+from faqserve_client._waves.jobs import DEFAULT_FOLDER
+from faqserve_client._waves.options import in_waves
+from faqserve_client._waves.scorer import WaveScorer, refuse_to_leave_behind
+from faqserve_client.errors import CapError, InputError, ScoringError
 from faqserve_client.formats import redaction
 from faqserve_client.formats.identity import digest, endpoint_settings
+from faqserve_client.harnesses.endpoint.batches import PRICE_SHARE, BatchRunner
 from faqserve_client.harnesses.endpoint.columns import passage_of
 from faqserve_client.harnesses.endpoint.graders import BuiltIn, Grader, pick_grader
 from faqserve_client.harnesses.endpoint.prompts import messages_of
-from faqserve_client._runner.named_banks import banks_of_a_suite
 from faqserve_client.harnesses.endpoint.replies import Replies, Watch
+from faqserve_client.harnesses.endpoint.samples import Reduce, Samples, side_by_side
 from faqserve_client.types import Json, Observation, Question, without_none
 
 _FLAGS = Flags(
@@ -58,6 +65,9 @@ _FLAGS = Flags(
     other="--parameter {}",
 )
 _MOST_IN_FLIGHT = 256
+_MOST_BATCHES_AT_ONCE = 32
+_BATCH_ATTEMPTS = 3
+_BETWEEN_SAMPLES = "\n\n[the next sample]\n\n"
 
 
 @dataclass(frozen=True)
@@ -120,11 +130,16 @@ class EndpointHarness(Harness):
     """Its name in a race."""
     suite_task: str | None = None
     """Its name in a suite."""
+    samples: Samples = Samples()
+    batches: Path | None = None
+    """The folder that keeps the waves, if they are sent as batches."""
     repeats: bool = False
     resumed: bool = False
 
     def __post_init__(self) -> None:
         self.name, self.task = "endpoint", None
+        self.run_ids: list[str] = []
+        self._scorers: list[WaveScorer] = []
         self.models = [redaction.public({"model": model.model})["model"] for model, _ in self.served]
         redaction.register(*({"model": model.model, **model.parameters} for model, _ in self.served))
 
@@ -132,13 +147,18 @@ class EndpointHarness(Harness):
         """Choose the grader, check every prompt, and return the settings that the scores are made with."""
         questions, wording = stored(), [self.system, self.instruction]
         name, self._grade = self.grader_for(questions)
+        if self.samples.reduce == "vote" and (name == "contains" or not isinstance(self._grade, BuiltIn)):
+            raise InputError(
+                f"--reduce vote must read each reply's answer, which the grader {name!r} does not"
+            )
         self._questions = {question.id: question for question in questions}
         self._messages = partial(messages_of, grader=name, system=self.system, instruction=self.instruction)
         # Built here only to be checked and measured: a race may have a hundred prompts for each question.
         prompts = list(map(self._messages, questions))
         lengths = [sum(len(str(part["content"])) for part in messages) for messages in prompts]
         self._prompt_length = fmean(lengths) if lengths else None
-        self._most = [_most_usage(model, prompts) for model, _ in self.served]
+        self._longest_prompt = max((len(json.dumps(prompt)) for prompt in prompts), default=0)
+        self._most = [_most_usage(model, prompts, self.samples.count) for model, _ in self.served]
         self._watches = [
             Watch(self.entrant or model, name, len(questions), is_on=not self.resumed)
             for model in self.models
@@ -148,7 +168,9 @@ class EndpointHarness(Harness):
         prompt = None if wording == [None, None] else digest(wording)
         settings = endpoint_settings(name, prompt, self.served[0][0].parameters)
         sampling = max(by_temperature(model.parameters.get("temperature")) for model, _ in self.served)
-        return Benchmark(settings, sampling=sampling)
+        if self.samples.count > 1 and not sampling.sampled:
+            warn(f"{sampling.cause}, so the {self.samples.count} repeats will mostly be copies")
+        return Benchmark(self.samples.in_settings(settings), sampling=sampling)
 
     def fingerprints(self) -> Sequence[Fingerprint]:
         """Identify each model by its name, its parameters and its address."""
@@ -161,19 +183,44 @@ class EndpointHarness(Harness):
     def load(self) -> Scoring:
         """Return the scoring functions, with a meter and a limit on requests for each model."""
         meters = [Meter(model.price, flags=_FLAGS) for model, _ in self.served]
+        for meter, bound in zip(meters, self._most, strict=True):
+            meter.most = bound
+        if self.batches is not None:
+            return self._in_batches(self.batches, meters)
         functions = [partial(self._observe, side, meter) for side, meter in enumerate(meters)]
         most = _MOST_IN_FLIGHT if self.concurrency is None else self.concurrency
         throttles = [
             client.throttles.setdefault(model.model, Throttle(self.concurrency or FIRST_LIMIT, most))
             for model, client in self.served
         ]
-        for meter, bound in zip(meters, self._most, strict=True):
-            meter.most = bound
         return Scoring(
             functions,
             concurrency=most,
             meters=meters,
-            limit=lambda: sum(throttle.limit for throttle in throttles),
+            limit=lambda: math.ceil(sum(throttle.limit for throttle in throttles) / self.samples.count),
+            interruptible=True,
+        )
+
+    def runs(self, bank: str | None) -> list[str]:
+        """For each model, a digest that only this command has."""
+        asking = [self.system, self.instruction, vars(self.samples), self.suite_task, bank]
+        return [digest([*fingerprint, asking]) for fingerprint in self.fingerprints()]
+
+    def _in_batches(self, folder: Path, meters: list[Meter]) -> Scoring:
+        for side, ((model, client), meter) in enumerate(zip(self.served, meters, strict=True)):
+            runner = BatchRunner(
+                client, meter, partial(self._requests, model), partial(self._graded, side, meter)
+            )
+            self._scorers.append(WaveScorer(runner, meter, folder, self.run_ids[side], side))
+        longest = self._longest_prompt + max(len(json.dumps(m.parameters)) for m, _ in self.served) + 1000
+        requests = min(batch_api.MOST_REQUESTS, batch_api.MOST_BYTES // longest)
+        return Scoring(
+            self._scorers,
+            batch_size=max(min(requests // self.samples.count, MAX_BATCH), 1),
+            batched=True,
+            concurrency=_MOST_BATCHES_AT_ONCE,
+            attempts=_BATCH_ATTEMPTS,
+            meters=meters,
             interruptible=True,
         )
 
@@ -207,35 +254,75 @@ class EndpointHarness(Harness):
     def attend(self, session: Session) -> None:
         """Note whether the session asks questions again."""
         self.repeats = session.repeats
+        for scorer in self._scorers:
+            scorer.attend(session)
+
+    def _requests(self, model: EndpointModel, question: Question) -> list[Json]:
+        """Return a request for each sample of the question."""
+        fixed = {"model": model.model, "messages": self._messages(self._questions[question.id])}
+        is_fresh = self.repeats or self.samples.count > 1
+        return [
+            {**(reseeded(model.parameters) if is_fresh else model.parameters), **fixed}
+            for _ in range(self.samples.count)
+        ]
 
     def _observe(self, side: int, meter: Meter, question: Question) -> Observation:
+        model, client = self.served[side]
+        found = side_by_side(
+            [partial(self._ask, model, client, meter, r) for r in self._requests(model, question)]
+        )
+        replies = [one for one in found if isinstance(one, Reply)]
+        if faults := [one for one in found if isinstance(one, BaseException)]:
+            for reply in replies:
+                meter.carry(reply.bill)
+            raise next((fault for fault in faults if isinstance(fault, Halt)), faults[0])
+        return self._graded(side, meter, question, replies)
+
+    def _graded(self, side: int, meter: Meter, question: Question, replies: Sequence[Reply]) -> Observation:
+        """Grade a question's replies, and reduce them to its score. If that halts, they are still paid for."""
         question = replace(self._questions[question.id], draw=question.draw)
-        reply = self._ask(*self.served[side], meter, question)
+        bill, verdicts, scores = sum((reply.bill for reply in replies), Bill()), [], []
+        try:
+            for reply in replies:
+                verdicts.append(verdict := self._checked_verdict(side, meter, question, reply))
+                graded = Observation.of(bool(verdict) if isinstance(self._grade, BuiltIn) else verdict)
+                bill += meter.charge_grader(graded)
+                scores.append(graded.score)
+                self._keep(side, question, reply, verdict, graded.score)
+        except Halt:
+            meter.carry(bill)
+            raise
+        texts, score = [redaction.without_keys(reply.text) for reply in replies], scores[0]
+        # What is no number is left for the run to refuse, with the question's id.
+        if len(scores) > 1 and (score := next((s for s in scores if not isinstance(s, Real)), 0)) == 0:
+            score = self.samples.score(
+                scores, lambda: cast(BuiltIn, self._grade).votes(question, texts, verdicts)
+            )
+        return Observation(score, bill.cost, bill.tokens, output=_BETWEEN_SAMPLES.join(texts))
+
+    def _checked_verdict(self, side: int, meter: Meter, question: Question, reply: Reply) -> Any:
         try:
             verdict = self._verdict(side, question, reply)
         except Exception as error:
-            meter.carry(reply.bill)
             failure = ScoringError(f"the grader failed on question {question.id!r}: {described(error)}")
             raise Halt(failure) from error
-        is_built_in = isinstance(self._grade, BuiltIn)
-        has_an_answer = verdict is not None if is_built_in else bool(reply.text.strip())
-        if not has_an_answer and reply.outcome == "answered":
+        if not self._has_an_answer(reply, verdict) and reply.outcome == "answered":
             meter.count("no_answer")
-        graded = Observation.of(bool(verdict) if is_built_in else verdict)
-        bill, text = reply.bill + meter.charge_grader(graded), redaction.without_keys(reply.text)
-        record: Json = {"id": question.id, "model": self.models[side], "reply": text, "score": graded.score}
-        record |= without_none(
-            {
-                "draw": question.draw if self.repeats else None,
-                "entrant": self.entrant,
-                "task": self.suite_task,
-            }
+        return verdict
+
+    def _has_an_answer(self, reply: Reply, verdict: Any) -> bool:
+        return verdict is not None if isinstance(self._grade, BuiltIn) else bool(reply.text.strip())
+
+    def _keep(self, side: int, question: Question, reply: Reply, verdict: Any, score: Any) -> None:
+        """Add a reply to the file, and halt if too many have had no answer."""
+        text = redaction.without_keys(reply.text)
+        record: Json = {"id": question.id, "model": self.models[side], "reply": text, "score": score}
+        draw = question.draw if self.repeats else None
+        self.replies.add(
+            record | without_none({"draw": draw, "entrant": self.entrant, "task": self.suite_task})
         )
-        self.replies.add(record)
-        if objection := self._watches[side].note(reply, has_an_answer):
-            meter.carry(bill)
+        if objection := self._watches[side].note(reply, self._has_an_answer(reply, verdict)):
             raise Halt(objection)
-        return Observation(graded.score, bill.cost, bill.tokens, output=text)
 
     def _verdict(self, side: int, question: Question, reply: Reply) -> Any:
         if not isinstance(self._grade, BuiltIn):
@@ -244,12 +331,9 @@ class EndpointHarness(Harness):
             return None
         return self._grade(question, reply.text, cut_off=reply.outcome in ("out_of_tokens", "refused"))
 
-    def _ask(self, model: EndpointModel, client: ChatClient, meter: Meter, question: Question) -> Reply:
-        parameters = reseeded(model.parameters) if self.repeats else model.parameters
+    def _ask(self, model: EndpointModel, client: ChatClient, meter: Meter, request: Json) -> Reply:
         try:
-            return client.send(
-                {**parameters, "model": model.model, "messages": self._messages(question)}, meter
-            )
+            return client.send(request, meter)
         except CapError as error:
             raise Halt(error) from None
         except (ChatCancelledError, ChatRefusedError, ChatTimeoutError):
@@ -265,11 +349,12 @@ class EndpointHarness(Harness):
             raise Halt(ChatError(f"{error}. {words}")) from None
 
 
-def _most_usage(model: EndpointModel, prompts: Sequence[list[Json]]) -> Usage | None:
+def _most_usage(model: EndpointModel, prompts: Sequence[list[Json]], samples: int) -> Usage | None:
     # The limit's longer name may take the place of `max_tokens`, and its letters count too.
     request = {"max_completion_tokens": None, **model.parameters, "model": model.model}
     bounds = [most_usage_of(request | {"messages": messages}) for messages in prompts]
-    return None if None in bounds else max(filter(None, bounds), key=lambda most: most.tokens, default=None)
+    most = None if None in bounds else max(filter(None, bounds), key=lambda one: one.tokens, default=None)
+    return most and sum([most] * samples, Usage())
 
 
 def evaluate(
@@ -282,6 +367,10 @@ def evaluate(
     concurrency: int | None = None,
     timeout: float = TIMEOUT_SECONDS,
     replies: Path | None = None,
+    repeats: int = 1,
+    reduce: Reduce = "mean",
+    batch: bool = False,
+    folder: Path = DEFAULT_FOLDER,
     options: RunOptions | None = None,
     **more: Any,
 ) -> Report[Any]:
@@ -301,6 +390,10 @@ def evaluate(
             16 and may grow to 256. Either way it backs off at a rate limit or a queue.
         timeout: Seconds to wait for one answer.
         replies: A JSON Lines file that each reply is added to.
+        repeats: How many samples make up a question's score.
+        reduce: How they do: `mean`, `any` for pass@k, `all` for pass^k, or `vote` for the commonest answer.
+        batch: Whether to send each wave through the provider's Batch API. That counts as half the price.
+        folder: Keeps the batches' ids, by which a run is resumed.
         options: The run's options as one object.
         more: The fields of `RunOptions`, such as `bank`, `width` and `threshold`.
     """
@@ -308,13 +401,25 @@ def evaluate(
     kept = Replies(replies)
     models = [replace(m, price=m.price or price) for m, price in zip(models, options.prices, strict=False)]
     check_prices(each.price for each in models)
+    if batch:
+        models = [
+            replace(m, price=m.price and (m.price[0] * PRICE_SHARE, m.price[1] * PRICE_SHARE)) for m in models
+        ]
+        if any(each.price for each in models):
+            note("requests in a batch are counted at half of the price given")
+    how: Json = {"samples": Samples(repeats, reduce), "resumed": bool(options.resumed)}
     with ExitStack() as stack:
         connect = partial(ChatClient, timeout=timeout, attempts=options.attempts or 6)
         served = [(each, stack.enter_context(connect(each.endpoint))) for each in models]
         asking = served, partial(grading, grader), system, instruction, concurrency, kept
-        if (banks := banks_of_a_suite(options)) is None:
-            return run_harness(EndpointHarness(*asking, resumed=bool(options.resumed)), options)
-        tasks = {
-            task: EndpointHarness(*asking, suite_task=task, resumed=bool(options.resumed)) for task in banks
-        }
-        return run_suite(tasks, replace(options, bank=",".join(map("=".join, banks.items()))))
+        banks = banks_of_a_suite(options)
+        tasks = {task: EndpointHarness(*asking, suite_task=task, **how) for task in banks or [None]}
+        if batch:
+            for harness in tasks.values():
+                harness.batches, harness.run_ids = Path(folder), harness.runs(options.bank)
+            runs = [run for harness in tasks.values() for run in harness.run_ids]
+            has_a_bound = all(most_usage_of({**each.parameters, "messages": []}) for each in models)
+            options = in_waves(options, Path(folder), runs, has_a_bound)
+        elif options.resumed:
+            refuse_to_leave_behind(Path(folder), options.resumed, "--batch")
+        return run_on_banks(tasks, banks, options)

@@ -16,13 +16,16 @@ from faqserve_client._runner.commands import (
 )
 from faqserve_client._runner.entrants import read_entrants
 from faqserve_client._runner.flags import JsonOption, flags_of, option
+from faqserve_client._runner.named_banks import on_questions
 from faqserve_client._runner.options import RunOptions
 from faqserve_client._runner.race import NOT_FOR_RACES
+from faqserve_client._waves.jobs import DEFAULT_FOLDER
+from faqserve_client._waves.options import Folder
 from faqserve_client.errors import InputError
 from faqserve_client.harnesses.endpoint import adapter
 from faqserve_client.harnesses.endpoint.adapter import EndpointModel
-from faqserve_client._runner.named_banks import on_questions
 from faqserve_client.harnesses.endpoint.racing import EndpointEntrant, select_best
+from faqserve_client.harnesses.endpoint.samples import Reduce
 from faqserve_client.types import Json, without_none
 
 KeyVariable = Annotated[str | None, option("Holds the endpoint's key.", metavar="VARIABLE")]
@@ -77,6 +80,12 @@ def evaluate(
     baseline_model: BaselineModel = None,
     baseline_base_url: Annotated[str | None, option("Its address, if another.")] = None,
     baseline_key_env: KeyVariable = None,
+    repeats: Annotated[int, option("How many samples make up a question's score.")] = 1,
+    reduce: Annotated[
+        Reduce, option("How they do. any is pass@K, all is pass^K, and vote is maj@K.")
+    ] = "mean",
+    batch: Annotated[bool, option("Send each wave through the Batch API, at half price.", "--batch")] = False,
+    folder: Folder = DEFAULT_FOLDER,
     as_json: JsonOption = False,
 ) -> None:
     """Evaluate a model behind an OpenAI-compatible endpoint, on a bank with prompts and answers."""
@@ -87,6 +96,7 @@ def evaluate(
         address = baseline_base_url or base_url
         baseline = EndpointModel(baseline_model or model, address, key, wanted.parameters)
     options = on_questions(questions or (), options)
+    asking |= {"repeats": repeats, "reduce": reduce, "batch": batch, "folder": folder}
     finish(as_json, adapter.evaluate, wanted, baseline=baseline, options=options, **asking)
 
 

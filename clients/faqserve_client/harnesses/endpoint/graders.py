@@ -49,6 +49,12 @@ class BuiltIn:
             self.name, reply, self._accepted[question.id], self._choices[question.id], cut_off=cut_off
         )
 
+    def votes(self, question: Question, replies: Sequence[str], verdicts: Sequence[bool | None]) -> list[int]:
+        """Count the replies that give the right answer, and then those that give each other one."""
+        wrong = [reply for reply, verdict in zip(replies, verdicts, strict=True) if verdict is False]
+        others = answers.votes_for_wrong_answers(self.name, wrong, self._choices[question.id])
+        return [list(verdicts).count(True), *others]
+
 
 def _for_one(name: str) -> Grader:
     def grade(question: Question, reply: str) -> bool:
