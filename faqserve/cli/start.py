@@ -15,12 +15,9 @@ def main() -> None:
     # What follows -- is another program's.
     words = [word.partition("=")[0] for word in takewhile("--".__ne__, sys.argv[1:])]
     has_a_server = "--url" in words or os.environ.get("FAQSERVE_URL")
-    if (
-        words[:1] in (["run"], ["start"], ["ask"], ["tell"])
-        and len(words) > 1 + (words[0] == "run")
-        and "--help" not in words
-        and not has_a_server
-    ):
+    # `ask` and `tell` may be meant for a server that is running, and then the process goes unused.
+    needs_one = words[:1] in (["run"], ["start"], ["ask"], ["tell"]) and len(words) > 1 + (words[0] == "run")
+    if needs_one and "--help" not in words and not has_a_server:
         run_server.start_ahead()
     from faqserve.cli import main as commands
 

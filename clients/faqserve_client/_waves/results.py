@@ -116,7 +116,7 @@ def _lines_of(runs: Sequence[Run], metric: str | None, is_whole: bool) -> Iterat
         found |= {id: (run, trials) for id, trials in of_this_run.items()}
     most = max((len(trials) for _, trials in found.values()), default=0)
     for id, (run, trials) in found.items():
-        if (name := metric or run.headline) not in run.metrics and run.metrics:
+        if (name := metric or run.headline or "") not in run.metrics and run.metrics:
             raise InputError(f"{run.source}: choose the score with --metric: {', '.join(run.metrics)}")
         # The trials that end first are more often right, so they cannot stand for the rest.
         if not is_whole and len(trials) < most:

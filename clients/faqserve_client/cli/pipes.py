@@ -20,6 +20,7 @@ from faqserve_client._runner.banks import Benchmark
 from faqserve_client._runner.commands import show_report
 from faqserve_client._runner.flags import JsonOption, check_writable, connect, flags_of, option
 from faqserve_client._runner.harness import Harness
+from faqserve_client._runner.named_banks import on_questions
 from faqserve_client._runner.options import FOR_SUITES, RunOptions
 from faqserve_client._runner.report import Report
 from faqserve_client._runner.single import SingleRun
@@ -69,12 +70,16 @@ def start(
     options: RunOptions,
     model: Annotated[str, option("The model's name.")],
     baseline: Annotated[str | None, option("A second model, which makes the session paired.")] = None,
+    questions: Annotated[
+        Path | None, option("A table of questions to make the bank from.", metavar="FILE")
+    ] = None,
     lease_seconds: Annotated[
         float | None, option("Ask a question again after this long. Left out, only `ask --reclaim` does.")
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Start a session for `ask` and `tell`, and print its id."""
+    options = on_questions([questions] if questions else (), options)
     with Client(options.url, options.token) as client:
         run = SingleRun(client, _Piped([model] if baseline is None else [model, baseline]), options)
         session = run.start_for_others(_LONGEST_LEASE_SECONDS if lease_seconds is None else lease_seconds)

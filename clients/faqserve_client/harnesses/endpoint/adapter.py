@@ -8,10 +8,9 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
-from numbers import Real
 from pathlib import Path
 from statistics import fmean
-from typing import Any, Self, cast
+from typing import Any, Self
 
 from faqserve_client._clients.blocking import Session
 from faqserve_client._llm import batch_api
@@ -37,18 +36,19 @@ from faqserve_client._runner.same_model import Fingerprint
 from faqserve_client._runner.sampling import by_temperature, reseeded
 from faqserve_client._scoring.advice import advice_on, last_resort
 from faqserve_client._scoring.batches import MAX_BATCH, Scoring
-from faqserve_client._scoring.failures import Halt, described
-from faqserve_client._scoring.spending import Bill, Flags, Meter, Usage, most_usage_of
+from faqserve_client._scoring.failures import Halt
+from faqserve_client._scoring.spending import Flags, Meter, Usage, most_usage_of
 from faqserve_client._views.messages import note, warn
 from faqserve_client._waves.jobs import DEFAULT_FOLDER
 from faqserve_client._waves.options import in_waves
 from faqserve_client._waves.scorer import WaveScorer, refuse_to_leave_behind
-from faqserve_client.errors import CapError, InputError, ScoringError
+from faqserve_client.errors import CapError, InputError
 from faqserve_client.formats import redaction
 from faqserve_client.formats.identity import digest, endpoint_settings
 from faqserve_client.harnesses.endpoint.batches import PRICE_SHARE, BatchRunner
 from faqserve_client.harnesses.endpoint.columns import passage_of
 from faqserve_client.harnesses.endpoint.graders import BuiltIn, Grader, pick_grader
+from faqserve_client.harnesses.endpoint.marking import Marker
 from faqserve_client.harnesses.endpoint.prompts import messages_of
 from faqserve_client.harnesses.endpoint.replies import Replies, Watch
 from faqserve_client.harnesses.endpoint.samples import Reduce, Samples, side_by_side
@@ -67,7 +67,6 @@ _FLAGS = Flags(
 _MOST_IN_FLIGHT = 256
 _MOST_BATCHES_AT_ONCE = 32
 _BATCH_ATTEMPTS = 3
-_BETWEEN_SAMPLES = "\n\n[the next sample]\n\n"
 
 
 @dataclass(frozen=True)
@@ -130,7 +129,7 @@ class EndpointHarness(Harness):
     """Its name in a race."""
     suite_task: str | None = None
     """Its name in a suite."""
-    samples: Samples = Samples()
+    samples: Samples = field(default_factory=Samples)
     batches: Path | None = None
     """The folder that keeps the waves, if they are sent as batches."""
     repeats: bool = False
@@ -185,6 +184,11 @@ class EndpointHarness(Harness):
         meters = [Meter(model.price, flags=_FLAGS) for model, _ in self.served]
         for meter, bound in zip(meters, self._most, strict=True):
             meter.most = bound
+        about = without_none({"entrant": self.entrant, "task": self.suite_task})
+        self._markers = [
+            Marker(self._grade, self.samples, meter, watch, self.replies, {"model": model, **about})
+            for model, meter, watch in zip(self.models, meters, self._watches, strict=True)
+        ]
         if self.batches is not None:
             return self._in_batches(self.batches, meters)
         functions = [partial(self._observe, side, meter) for side, meter in enumerate(meters)]
@@ -208,9 +212,7 @@ class EndpointHarness(Harness):
 
     def _in_batches(self, folder: Path, meters: list[Meter]) -> Scoring:
         for side, ((model, client), meter) in enumerate(zip(self.served, meters, strict=True)):
-            runner = BatchRunner(
-                client, meter, partial(self._requests, model), partial(self._graded, side, meter)
-            )
+            runner = BatchRunner(client, meter, partial(self._requests, model), partial(self._graded, side))
             self._scorers.append(WaveScorer(runner, meter, folder, self.run_ids[side], side))
         longest = self._longest_prompt + max(len(json.dumps(m.parameters)) for m, _ in self.served) + 1000
         requests = min(batch_api.MOST_REQUESTS, batch_api.MOST_BYTES // longest)
@@ -252,8 +254,10 @@ class EndpointHarness(Harness):
         return {}
 
     def attend(self, session: Session) -> None:
-        """Note whether the session asks questions again."""
+        """Note the session's scale, and whether it asks questions again."""
         self.repeats = session.repeats
+        for marker in self._markers:
+            marker.scale, marker.keeps_draws = session.info["scale"], session.repeats
         for scorer in self._scorers:
             scorer.attend(session)
 
@@ -276,60 +280,10 @@ class EndpointHarness(Harness):
             for reply in replies:
                 meter.carry(reply.bill)
             raise next((fault for fault in faults if isinstance(fault, Halt)), faults[0])
-        return self._graded(side, meter, question, replies)
+        return self._graded(side, question, replies)
 
-    def _graded(self, side: int, meter: Meter, question: Question, replies: Sequence[Reply]) -> Observation:
-        """Grade a question's replies, and reduce them to its score. If that halts, they are still paid for."""
-        question = replace(self._questions[question.id], draw=question.draw)
-        bill, verdicts, scores = sum((reply.bill for reply in replies), Bill()), [], []
-        try:
-            for reply in replies:
-                verdicts.append(verdict := self._checked_verdict(side, meter, question, reply))
-                graded = Observation.of(bool(verdict) if isinstance(self._grade, BuiltIn) else verdict)
-                bill += meter.charge_grader(graded)
-                scores.append(graded.score)
-                self._keep(side, question, reply, verdict, graded.score)
-        except Halt:
-            meter.carry(bill)
-            raise
-        texts, score = [redaction.without_keys(reply.text) for reply in replies], scores[0]
-        # What is no number is left for the run to refuse, with the question's id.
-        if len(scores) > 1 and (score := next((s for s in scores if not isinstance(s, Real)), 0)) == 0:
-            score = self.samples.score(
-                scores, lambda: cast(BuiltIn, self._grade).votes(question, texts, verdicts)
-            )
-        return Observation(score, bill.cost, bill.tokens, output=_BETWEEN_SAMPLES.join(texts))
-
-    def _checked_verdict(self, side: int, meter: Meter, question: Question, reply: Reply) -> Any:
-        try:
-            verdict = self._verdict(side, question, reply)
-        except Exception as error:
-            failure = ScoringError(f"the grader failed on question {question.id!r}: {described(error)}")
-            raise Halt(failure) from error
-        if not self._has_an_answer(reply, verdict) and reply.outcome == "answered":
-            meter.count("no_answer")
-        return verdict
-
-    def _has_an_answer(self, reply: Reply, verdict: Any) -> bool:
-        return verdict is not None if isinstance(self._grade, BuiltIn) else bool(reply.text.strip())
-
-    def _keep(self, side: int, question: Question, reply: Reply, verdict: Any, score: Any) -> None:
-        """Add a reply to the file, and halt if too many have had no answer."""
-        text = redaction.without_keys(reply.text)
-        record: Json = {"id": question.id, "model": self.models[side], "reply": text, "score": score}
-        draw = question.draw if self.repeats else None
-        self.replies.add(
-            record | without_none({"draw": draw, "entrant": self.entrant, "task": self.suite_task})
-        )
-        if objection := self._watches[side].note(reply, self._has_an_answer(reply, verdict)):
-            raise Halt(objection)
-
-    def _verdict(self, side: int, question: Question, reply: Reply) -> Any:
-        if not isinstance(self._grade, BuiltIn):
-            return self._grade(question, reply.text)
-        if self._watches[side].is_all_reasoning(reply):
-            return None
-        return self._grade(question, reply.text, cut_off=reply.outcome in ("out_of_tokens", "refused"))
+    def _graded(self, side: int, question: Question, replies: Sequence[Reply]) -> Observation:
+        return self._markers[side].observe(replace(self._questions[question.id], draw=question.draw), replies)
 
     def _ask(self, model: EndpointModel, client: ChatClient, meter: Meter, request: Json) -> Reply:
         try:

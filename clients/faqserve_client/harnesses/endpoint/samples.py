@@ -39,14 +39,22 @@ class Samples:
         kind = {"mean": "avg@", "any": "pass@", "all": "pass^", "vote": "maj@"}[self.reduce]
         return settings | ({"metric": f"{settings['metric']} {kind}{self.count}"} if self.count > 1 else {})
 
-    def score(self, scores: Sequence[float], votes: Callable[[], Sequence[int]]) -> float:
-        """Reduce the samples' scores. `votes` gives the count for the right answer, and for each other."""
-        if self.reduce == "vote":
-            right, *others = votes()
-            most = max(right, *others, 1)
-            # A tie counts as it would on average if it were broken at random.
-            return (right == most) / (1 + others.count(most))
-        return {"mean": fmean, "any": max, "all": min}[self.reduce](scores)  # type: ignore[no-any-return,operator]
+    def score(self, scores: Sequence[float]) -> float:
+        """Reduce the samples' scores, in any way but a vote."""
+        return max(scores) if self.reduce == "any" else min(scores) if self.reduce == "all" else fmean(scores)
+
+
+def share_of_the_win(votes: Sequence[int]) -> float:
+    """Score a vote from the counts for the right answer and then for each other one.
+
+    A tie counts as it would on average if it were broken at random.
+
+    >>> share_of_the_win([3, 3, 1]), share_of_the_win([0])
+    (0.5, 0.0)
+    """
+    right, *others = votes
+    most = max(right, *others, 1)
+    return (right == most) / (1 + others.count(most))
 
 
 def side_by_side(calls: Sequence[Callable[[], T]]) -> list[T | BaseException]:

@@ -1,0 +1,227 @@
+"""`faqserve run command`, and waves that are submitted by hand. The agent and its history are simulated."""
+
+import json
+import re
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from faqserve_client import ClientError, InputError
+from faqserve_client.harnesses.command import evaluate
+from tests.harnesses.conftest import json_lines, scores_of
+from tests.servers import wait_until
+
+AGENT = [sys.executable, str(Path(__file__).with_name("stand_in_agent.py")), "{ids}", "{results}", "{wave}"]
+IDS = [f"repo__issue-{number}" for number in range(200)]
+_random = np.random.default_rng(0)
+HISTORY = (_random.logistic(size=(13, len(IDS))) < _random.normal(0, 3, len(IDS))).astype(int).tolist()
+SCORES = dict(zip(IDS, HISTORY.pop(), strict=True))
+
+
+def history_file():
+    rows = ({"model": f"agent-{n}", **dict(zip(IDS, row, strict=True))} for n, row in enumerate(HISTORY))
+    return "history.jsonl", json_lines(rows)
+
+
+def plan(**more):
+    Path("agent.json").write_text(json.dumps({"scores": SCORES, **more}))
+
+
+def lines_of(name):
+    return Path(name).read_text(encoding="utf-8").splitlines() if Path(name).exists() else []
+
+
+def starts():
+    return [tuple(map(int, line.split())) for line in lines_of("starts.txt")]
+
+
+@pytest.fixture(scope="module")
+def issues(client):
+    return client.add_bank("issues", history_file())["name"]
+
+
+@pytest.fixture
+def run(server, issues, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*form, program=AGENT, **options):
+        usual = {} if options.get("session") else {"bank": issues, "width": 0.12, "draw_seed": 0}
+        return evaluate([*program, *form], url=server.url, progress=False, **usual | options)
+
+    plan()
+    return run
+
+
+def assert_paid_once_and_scored_right(client, session_id):
+    scores = scores_of(client, session_id)
+    assert scores == {id: SCORES[id] for id in scores}
+    assert Counter(lines_of("paid.txt")) == Counter(scores.keys())
+
+
+@pytest.mark.parametrize(("form", "cost"), [((), 0.5), (("swebench",), None)])
+def test_a_run_takes_three_waves_at_most(run, client, form, cost):
+    report = run(*form)
+    result = report.result
+    assert result.stop_reason == ("width" if result.high - result.low <= 0.12 else "waves")
+    assert result.low < np.mean(list(SCORES.values())) < result.high
+    assert [wave for wave, _ in starts()] == list(range(1, result.waves + 1)) and result.waves <= 3
+    assert result.scored < 120 and result.cost == (cost and cost * result.scored)
+    assert_paid_once_and_scored_right(client, report.session_id)
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"), [("crash", "exited with 7"), ("omit", "ended without it"), ("fail", "sandbox broke")]
+)
+def test_only_what_is_missing_is_asked_again(run, client, capfd, fault, words):
+    clean = run(model="clean").result
+    for name in ("paid.txt", "starts.txt"):
+        Path(name).unlink()
+    plan(faults={"1": fault})
+    report = run()
+    assert (report.result.estimate, report.result.waves) == (clean.estimate, clean.waves)
+    (_, asked), (wave, again), *_ = starts()
+    assert wave == 1 and 0 < again < asked and words in capfd.readouterr().err
+    # A failed attempt is paid for too.
+    assert report.result.cost == 0.5 * len(lines_of("paid.txt")) == clean.cost + 0.5 * (fault == "fail")
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"), [("silent", "ended, and wrote nothing to"), ("percent", r"line \d+: the score 100")]
+)
+def test_a_fault_that_would_come_again_stops_the_run(run, client, fault, words):
+    plan(faults={"2": fault})
+    with pytest.raises(ClientError, match=words) as stopped:
+        run()
+    (_, first), (_, second) = starts()
+    session = stopped.value.session_id
+    assert len(scores_of(client, session)) == first + (second - 1) * (fault == "percent")
+    with pytest.raises(InputError, match=f"add --session {session}"):
+        run()
+    with pytest.raises(InputError, match="another model"):
+        run("swebench", session=session)
+    assert run(session=session).session["status"] == "finished"
+    assert starts()[2] == (2, 1 if fault == "percent" else second)
+
+
+def test_scores_that_nobody_asked_for_are_left_out_and_paid_for(run, client, capfd):
+    plan(faults={"1": "one more"})
+    report = run()
+    assert "1 score that nobody asked for" in capfd.readouterr().err
+    assert report.result.cost == 0.5 * len(lines_of("paid.txt")) == 0.5 * (report.result.scored + 1)
+    plan(always="greedy")
+    with pytest.raises(ClientError, match="each wave would cost a full run") as stopped:
+        run(model="greedy")
+    assert len(scores_of(client, stopped.value.session_id)) == starts()[-1][1]
+
+
+def test_a_question_that_crashes_the_program_takes_no_other_down(run, client):
+    poison = run(model="clean", budget=8, width=None, waves=1).session_id
+    poison = client.session(poison).draws()[3]["question"]
+    plan(poison=[poison], scores=dict.fromkeys(IDS, 1))
+    report = run(budget=8, width=None, waves=1, failure_score=0, attempts=1)
+    assert [id for id, score in scores_of(client, report.session_id).items() if not score] == [poison]
+
+
+def test_a_cap_is_never_passed_where_a_question_has_a_bound(run):
+    plan(costs={id: 0.1 + 2.9 * (1 - score) for id, score in SCORES.items()})
+    result = run(width=None, max_cost=90, max_call_cost=3).result
+    assert 60 < result.cost <= 90 and result.waves <= 3
+
+
+def test_gates_pairs_and_suites(run, client, issues):
+    assert run(width=None, threshold=0.95).exit_code == 1
+    script = 'while read -r id; do echo "{\\"id\\": \\"$id\\", \\"score\\": $3}"; done < "$1" > "$2"'
+    shell = ["sh", "-c", script, "-", "{ids}", "{results}"]
+    paired = run("{model}", program=shell, model="0.75", baseline_model="0.25", width=None, budget=40)
+    assert paired.result.low < 0.5 < paired.result.high and paired.result.estimate > 0.3
+    suite = run("{task}", program=shell, bank=f"1={issues},0={issues}", width=None)
+    assert {name: task.estimate for name, task in suite.result.tasks.items()} == {"1": 1, "0": 0}
+
+
+def test_ids_and_texts_reach_the_program_only_in_files(run, client, bank):
+    nasty = ["$(touch owned)", "a b; touch owned", "{results}", "é'\"`"]
+    client.add_bank(bank, questions=("q.jsonl", json_lines({"id": id, "text": f"{id}\n"} for id in nasty)))
+    copy = (
+        "import json, sys; questions = map(json.loads, open(sys.argv[1])); "
+        "lines = [{'id': q['id'], 'score': q['text'].strip() == q['id']} for q in questions]; "
+        "print(*map(json.dumps, lines), sep='\\n', file=open(sys.argv[2], 'w'))"
+    )
+    report = run(program=[sys.executable, "-c", copy, "{questions}", "{results}"], bank=bank, width=None)
+    assert scores_of(client, report.session_id) == dict.fromkeys(nasty, 1) and not Path("owned").exists()
+
+
+@pytest.mark.parametrize(
+    ("program", "options", "words"),
+    [
+        ([], {}, "give the program after --"),
+        (["no-such-program", "{ids}", "{results}"], {}, "was not found"),
+        (AGENT[:3], {}, "need {results}"),
+        ([*AGENT[:2], "{results}"], {}, "need {ids} or {questions}"),
+        (AGENT, {"baseline_model": "old"}, "need {model}"),
+        (AGENT, {"bank": "absent"}, "there is no bank 'absent'"),
+    ],
+)
+def test_mistakes_are_refused_before_the_program_starts(run, program, options, words):
+    with pytest.raises(InputError, match=re.escape(words)):
+        run(program=program, **options)
+    assert not starts()
+
+
+@pytest.fixture
+def faqserve(client, issues, tmp_path, monkeypatch):
+    """The `faqserve` command with no server running, beside files of the issues and their history."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("FAQSERVE_URL", raising=False)
+    Path("issues.faqbank").write_bytes(client.download(f"/v1/banks/{issues}/export"))
+    Path("issues.jsonl").write_bytes(json_lines({"id": id} for id in IDS))
+
+    def start(*words):
+        # To files, since a program that outlives the command would hold a pipe open.
+        with Path("out.txt").open("w") as out, Path("err.txt").open("w") as err:
+            return subprocess.Popen(
+                [sys.executable, "-m", "faqserve.cli.main", *words], stdout=out, stderr=err
+            )
+
+    return start
+
+
+def test_a_kill_in_each_wave_loses_nothing_and_pays_nothing_twice(faqserve):
+    plan(faults={"1": "kill both", "2": "kill the run", "3": "kill both"})
+    flags = ["run", "command", "--questions", "issues.jsonl", "--history", "issues.faqbank", "--json"]
+    assert faqserve(*flags, "--width", "0.08", "--draw-seed", "0", "--", *AGENT).wait(120) == -9
+    [session] = re.findall(r"#/sessions/(\w+)", Path("err.txt").read_text())
+    again = [*flags, "--session", session, "--", *AGENT]
+    assert faqserve(*again).wait(120) == -9
+    waiting = faqserve(*again)
+    wait_until(lambda: "still at work" in Path("err.txt").read_text())
+    Path("go on").touch()
+    assert waiting.wait(120) == -9
+    assert faqserve(*again).wait(120) == 0, Path("err.txt").read_text()
+    result, paid = json.loads(Path("out.txt").read_text())["result"], lines_of("paid.txt")
+    assert (result["waves"], result["scored"], result["cost"]) == (3, len(set(paid)), 0.5 * len(paid))
+    assert len(paid) == len(set(paid))
+
+
+def test_waves_by_hand_with_no_server(faqserve):
+    def said(*words, code=0):
+        assert faqserve(*words).wait(120) == code, Path("err.txt").read_text()
+        return Path("out.txt").read_text()
+
+    plan()
+    flags = ["--questions", "issues.jsonl", "--history", "issues.faqbank", "--threshold", "0.2"]
+    session = said("start", "--model", "mine", *flags, "--waves", "1", "--budget", "60").strip()
+    ids = said("ask", session, "--ids").splitlines()
+    Path("some.txt").write_text("\n".join(ids[5:]))
+    subprocess.run([*AGENT[:2], "some.txt", "first", "1", "csv"], check=True)
+    said("tell", session, "first.csv")
+    assert "5 questions got no score" in Path("err.txt").read_text()
+    Path("rest.txt").write_text(said("ask", session, "--ids", "--reclaim"))
+    assert sorted(lines_of("rest.txt")) == sorted(ids[:5])
+    subprocess.run([*AGENT[:2], "rest.txt", "second", "1", "swebench"], check=True)
+    assert said("tell", session, "second").startswith("PASS")
+    result = json.loads(said("gate", session, "--json"))["result"]
+    assert result["scored"] == len(ids)
