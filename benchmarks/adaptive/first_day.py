@@ -30,6 +30,7 @@ CASES = {
     "ifeval": ("leaderboard", 0.05),
     "gsm8k": ("gsm8k", 0.05),
 }
+AGENTS_WIDTH = CASES["swebench-verified"][1]
 
 
 def first_day(data, name):
@@ -95,6 +96,56 @@ def label_ratios(arguments):
                 *(round(theirs.mean()), f"{ratio:.3f}", f"{ratio * relative_error(labels):.3f}"),
                 *(f"{held.mean():.1%}", f"{helped.mean():.0%}"),
             )
+
+
+def one_agent(fitted, scores, dollars, number, repeats):
+    ids, runs = fitted.bank.question_positions, []
+    for seed in np.random.default_rng([1, number]).integers(2**48, size=repeats).tolist():
+        session, paid = faqserve.Session(fitted, width=AGENTS_WIDTH, waves=3, seed=seed), []
+        while not session.finished:
+            asked = session.ask(len(ids))
+            paid += [ids[id] for id in asked]
+            session.tell({id: scores[ids[id]] for id in asked})
+        result = session.result
+        reached, held = result.stop_reason != "waves", covers(result.low, result.high, scores.mean())
+        runs.append((len(paid), dollars[paid].sum() / dollars.sum(), reached, held, result.high - result.low))
+    return runs, random_sample_stops(scores, AGENTS_WIDTH, np.random.default_rng([2, number])).mean()
+
+
+def agents_in_waves(arguments):
+    """SWE-bench Verified in three waves, at each task's real cost."""
+    files = (arguments.data / "first-day" / f"swebench-verified{part}.csv.gz" for part in ("", "-dollars"))
+    scores, dollars = (pd.read_csv(file, index_col="model") for file in files)
+    bank = Bank(tuple(map(Question, scores.columns)), (), Cells.from_rows([]))
+    fitted = faqserve.fit(bank, donor=faqserve.pull("swebench-verified"))
+    rows = zip(scores.to_numpy(float), dollars.loc[scores.index, scores.columns].to_numpy(), strict=True)
+    measured = Parallel(arguments.workers)(
+        delayed(one_agent)(fitted, *pair, number, -(-arguments.runs // len(scores)))
+        for number, pair in enumerate(rows)
+    )
+    runs, theirs = (np.array(part, dtype=float) for part in zip(*measured, strict=True))
+    calls, share, reached, held, width = runs.transpose(2, 0, 1)
+    row(
+        "Runs",
+        "Tasks",
+        "Dollars",
+        "±",
+        "Dearest agent",
+        "At random",
+        "Reached the width",
+        "Widest",
+        "Coverage",
+    )
+    row(
+        *(
+            calls.size,
+            f"{calls.mean():.0f}",
+            f"{share.mean():.1%}",
+            f"{share.mean() * relative_error(share):.1%}",
+        ),
+        *(f"{share.mean(axis=1).max():.1%}", f"{theirs.mean() / scores.shape[1]:.1%}"),
+        *(f"{reached.mean():.1%}", f"{width.max():.3f}", f"{held.mean():.1%}"),
+    )
 
 
 def whole_group(arguments):
@@ -168,6 +219,7 @@ def main():
     options.add_argument("--runs", type=int, default=400, help="at least this many for each row of the table")
     options.add_argument("--models", type=int, default=400, help="simulated ones, for the whole group")
     parts = {"ratios": label_ratios, "group": whole_group, "ready": from_the_cache, "matching": text_matches}
+    parts["dollars"] = agents_in_waves
     options.add_argument("--parts", default=",".join(parts))
     arguments = options.parse_args()
     for part in arguments.parts.split(","):
