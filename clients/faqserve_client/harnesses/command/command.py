@@ -37,9 +37,11 @@ def evaluate(
 ) -> None:
     """Evaluate with any program, which is started once for each wave of questions.
 
-    In its arguments, {ids} is a file with an id on each line, {questions} the same questions as JSON Lines,
-    and {results} a path to write to: JSON Lines with `id` and `score`, or a harness's own files. {wave},
-    {model} and {task} are filled in too.
+    {ids} is a file with an id on each line, and {questions} has the same questions as JSON Lines.
+
+    {results} is a path to write to: JSON Lines with `id` and `score`, or a harness's own files.
+
+    {wave}, {model} and {task} are filled in too.
     """
     finish(
         as_json,
