@@ -62,7 +62,7 @@ with Path(results).open("w") as file:
         if fault == "omit" and place % 3 == 0:
             continue
         line = work(id)
-        if fault == "fail" and halfway:
+        if fault == "outage" or (fault == "fail" and halfway):
             line |= {"score": None, "failed": True, "error": "the sandbox broke"}
         if fault == "percent" and halfway:
             line["score"] = 100

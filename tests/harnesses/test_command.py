@@ -90,7 +90,12 @@ def test_only_what_is_missing_is_asked_again(run, client, capfd, fault, words):
 
 
 @pytest.mark.parametrize(
-    ("fault", "words"), [("silent", "ended, and wrote nothing to"), ("percent", r"line \d+: the score 100")]
+    ("fault", "words"),
+    [
+        ("silent", "ended, and wrote nothing to"),
+        ("outage", "none of .* the sandbox broke"),
+        ("percent", r"line \d+: the score 100"),
+    ],
 )
 def test_a_fault_that_would_come_again_stops_the_run(run, client, fault, words):
     plan(faults={"2": fault})

@@ -22,6 +22,7 @@ from faqserve_client.harnesses.command.program import (
 from faqserve_client.types import CAPS, Json, Observation, Question, capped_amounts
 
 _MOST_FAULTS_SHOWN = 3
+_TOO_MANY_TO_BE_STRAY = 10
 _LARGEST_AMOUNT = 2**52
 
 
@@ -127,17 +128,15 @@ class ProgramRunner(Runner):
         self, job: Job, outcomes: Outcomes, found: results.Results, unasked: Sequence[str], ending: str
     ) -> ModelError | None:
         """Return an error if another job would most likely be paid for in vain."""
-        if not any(str(record["id"]) in outcomes for _, record in found.lines):
-            # With a rule for failures, other questions will show whether the program still works.
-            if self.has_a_failure_rule and self.meter.has_answered:
-                return None
-            if found.lines:
-                cause = f"scored none of the questions in {job.folder / 'ids.txt'}, but others"
-            elif found.faults:
-                cause = f"its results cannot be read: {found.faults[0]}"
-            else:
-                cause = f"wrote nothing to {job.folder / 'results'}"
-            return ModelError(f"{ending}, and {cause}")
+        reported = [record for _, record in found.lines if str(record["id"]) in outcomes]
+        all_failed = all(isinstance(one, ProgramError) for one in outcomes.values())
+        # With a rule for failures, other questions will show whether the program still works.
+        if all_failed and not (self.has_a_failure_rule and self.meter.has_answered):
+            if len(reported) >= _TOO_MANY_TO_BE_STRAY:
+                id, cause = next(iter(outcomes.items()))
+                return ModelError(f"none of {len(outcomes):,} questions got a score, such as {id!r}: {cause}")
+            if not reported:
+                return ModelError(f"{ending}, and {_what_it_left(job, found)}")
         self.meter.has_answered |= any(isinstance(one, Observation) for one in outcomes.values())
         if len(unasked) > len(job.draws):
             self._objection = ModelError(
@@ -145,6 +144,14 @@ class ProgramRunner(Runner):
                 "given, so each wave would cost a full run. Make it keep to {ids}"
             )
         return None
+
+
+def _what_it_left(job: Job, found: results.Results) -> str:
+    if found.lines:
+        return f"scored none of the questions in {job.folder / 'ids.txt'}, but others"
+    if found.faults:
+        return f"its results cannot be read: {found.faults[0]}"
+    return f"wrote nothing to {job.folder / 'results'}"
 
 
 def _has_failed(record: Json) -> bool:
