@@ -193,7 +193,7 @@ def _read_wide(
     questions = score_columns(
         table, [model, date, *sampling_columns(table), *measures], warnings if len(table) else []
     )
-    # Release 0.1.0 took these for questions, and its banks must know their own table again.
+    # Release 0.1.0 took these for questions. Importing the same table again must give the same questions.
     settings = map(table.find, (*headers.SAMPLED, *headers.TEMPERATURE, *headers.EPOCHS))
     if mistaken := [name for name in settings if name and name in asked]:
         kept = {*questions, *mistaken}

@@ -46,7 +46,9 @@ _EXTRA_FLAGS: dict[str, tuple[Any, Any]] = {
 }
 
 
-def _self_served(runner: Callable[..., None]) -> Callable[..., None]:
+def _self_served(
+    runner: Callable[..., None], needs_no_server: Callable[[Any], bool] | None = None
+) -> Callable[..., None]:
     """Wrap a runner's command so that it starts a server if no URL is set, and has guided defaults."""
 
     def command(data: Path, database: str | None, **given: Any) -> None:
@@ -57,7 +59,7 @@ def _self_served(runner: Callable[..., None]) -> Callable[..., None]:
             # As on Ctrl-C, the answers that have come are then sent before the run ends.
             before = signal.signal(signal.SIGTERM, signal.default_int_handler)
             stack.callback(signal.signal, signal.SIGTERM, before)
-            if not given["url"]:
+            if not given["url"] and not (needs_no_server and needs_no_server(given)):
                 given["url"], given["token"] = stack.enter_context(own_server(database, data))
                 note(_afterwards(database, data))
             runner(**given, **guided)
@@ -128,5 +130,5 @@ def _afterwards(database: str | None, data: Path) -> str:
 
 for _group, _function in ((app, "evaluate"), (race, "race")):
     for _name, _runner in harnesses.commands(_function).items():
-        _group.command(_name)(_self_served(_runner))
+        _group.command(_name)(_self_served(_runner, harnesses.commands("needs_no_server").get(_name)))
 app.add_typer(race, name="race")

@@ -201,3 +201,17 @@ def test_repeats_that_make_no_sense_are_refused(run, mock, options, words):
     with pytest.raises(InputError, match=words):
         run(mock.url, **options)
     assert not mock.batches
+
+
+def test_inspects_batch_mode_gets_whole_waves(server, bank, mock, monkeypatch):
+    require("inspect_ai")
+    from inspect_ai.model import BatchConfig, GenerateConfig, get_model
+
+    from faqserve_client.harnesses.inspect import evaluate as with_inspect
+    from tests.harnesses.inspect_served_task import served
+
+    # Inspect sends what has gathered once the delay is over.
+    config = GenerateConfig(temperature=0, batch=BatchConfig(size=1000, send_delay=5, tick=0.05))
+    model = get_model("openai/p70", config=config, base_url=mock.url, api_key="none", responses_api=False)
+    report = with_inspect(served(size=SIZE), model, bank=bank, width=0.2, url=server.url, progress=False)
+    assert len(mock.batches) == report.result.waves <= 3 and len(mock.billed) == report.result.scored > 40

@@ -134,7 +134,7 @@ def test_a_question_that_crashes_the_program_takes_no_other_down(run, client):
 def test_a_cap_is_never_passed_where_a_question_has_a_bound(run):
     plan(costs={id: 0.1 + 2.9 * (1 - score) for id, score in SCORES.items()})
     result = run(width=None, max_cost=90, max_call_cost=3).result
-    assert 60 < result.cost <= 90 and result.waves <= 3
+    assert 60 < result.cost <= 90 and result.waves <= 5
 
 
 def test_gates_pairs_and_suites(run, client, issues):

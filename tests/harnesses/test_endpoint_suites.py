@@ -6,7 +6,7 @@ import pytest
 
 from faqserve_client import InputError
 from faqserve_client.harnesses.endpoint import EndpointModel, evaluate
-from tests.harnesses.chat_mock import chat_mock
+from tests.harnesses.chat_mock import chat_mock, number_in
 from tests.harnesses.conftest import json_lines
 from tests.harnesses.test_sampled import add_sums
 
@@ -49,3 +49,13 @@ def test_banks_are_tasks_and_each_has_its_own_bar(server, client, bank):
         model = EndpointModel("p30", mock.url, parameters={"temperature": 0})
         report = evaluate(model, bank=f"{bank}-a,{bank}-b", threshold=0.6, gate="tasks", url=server.url)
     assert report.exit_code == 1 and report.view.headline == f"The model fails on `{bank}-b`."
+
+
+def test_a_task_whose_requests_all_fail_is_withdrawn_and_loses_no_other(command, tmp_path):
+    good, bad = sums(tmp_path / "a.jsonl", range(20)), sums(tmp_path / "b.jsonl", range(100, 120))
+    with chat_mock() as mock:
+        mock.interfere = lambda body: (500, {}, {"error": "oops"}) if number_in(body) >= 100 else None
+        flags = ["--base-url", mock.url, "--model", "p100", "--temperature", 0, "--attempts", 1, "--json"]
+        done = command("endpoint", *flags, "--concurrency", 1, "--questions", good, "--questions", bad)
+    result = json.loads(done.stdout)["result"]
+    assert (done.exit_code, list(result["failed"]), result["tasks"]["a"]["estimate"]) == (4, ["b"], 1)

@@ -42,6 +42,13 @@ def test_vllm_gets_a_few_long_lists(vllm, client, tasks):
     assert [length for _, length in lists] == [60, 60, 30]
 
 
+def test_engines_that_are_built_for_each_list_are_built_once_a_wave(vllm, tasks):
+    task = LmEvalTask("pick_many", tasks, metric="acc")
+    report, lists = vllm(task, {"data_parallel_size": 2}, width=0.1, draw_seed=0)
+    # Each list is shared between two engines.
+    assert len(lists) / 2 == report.result.waves <= 3
+
+
 def test_engines_that_are_built_for_each_list_do_not_repeat_their_samples(vllm, tasks):
     task = LmEvalTask("write", tasks, filter="last", gen_kwargs={"temperature": 1.0, "do_sample": True})
     _, lists = vllm(task, {"data_parallel_size": 2}, budget=72, questions_per_batch=24)

@@ -30,6 +30,7 @@ from faqserve_client._scoring.failures import (
     text_and_outcome,
 )
 from faqserve_client._scoring.spending import Attempt, Bill, Meter, Usage, most_usage_of, usage_in
+from faqserve_client._views.formatting import counted
 from faqserve_client.errors import ClientError, InputError
 from faqserve_client.formats import redaction
 
@@ -167,6 +168,8 @@ class ChatClient:
         self._quiet_until = 0.0
         self._newer_limit: set[str] = set()
         self._meter = Meter()
+        self.answering: set[str] = set()
+        """The models that have answered some request, for whichever task."""
         self.throttles: dict[str, Throttle] = {}
         """The limit on requests in flight, by model. Requests to any other are sent as they come."""
 
@@ -230,7 +233,9 @@ class ChatClient:
         return renamed
 
     def _complete(self, body: Mapping[str, Any], meter: Meter) -> Reply:
-        return self._reply_in(*self._post("chat/completions", body, meter), meter)
+        reply = self._reply_in(*self._post("chat/completions", body, meter), meter)
+        self.answering.add(body["model"])
+        return reply
 
     def read_answer(self, model: str, status: int, answer: Any, meter: Meter) -> Reply:
         """Return the reply in the answer to a request of a batch, and charge it to `meter`.
@@ -324,7 +329,7 @@ class ChatClient:
         def give_up(state: tenacity.RetryCallState) -> NoReturn:
             cause = state.outcome and state.outcome.exception()
             kind = _GIVING_UP.get(type(cause), ChatFailedError)
-            error = kind(f"{self._host} failed {state.attempt_number} times, last with {cause}")
+            error = kind(f"{self._host} failed {counted(state.attempt_number, 'time')}, last with {cause}")
             error.status_code = 429 if isinstance(cause, _RateLimitError) else 502
             raise error
 

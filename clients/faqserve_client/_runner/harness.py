@@ -24,6 +24,8 @@ class Harness(Protocol):
     """The model's name, and then in a paired run the baseline's."""
     asks_by_id: bool = False
     """Whether it needs only the questions' ids, so that the name of a public history will do as its bank."""
+    has_slow_rounds: bool = False
+    """Whether each round of questions is slow to start, so that a new run should take a few waves."""
 
     def bank_name(self, client: Client) -> str | None:
         """Return the bank to use if the user names none."""

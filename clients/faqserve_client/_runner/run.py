@@ -33,6 +33,9 @@ from faqserve_client.types import CAPS, Json, without_none
 
 _HISTORY_WAIT_SECONDS = 30
 _FEWEST_CALLS_EACH = 2
+_USUAL_WAVES = 3
+_WAVES_UNDER_A_CAP = 5
+"""Two more go to learning what calls cost."""
 
 
 class Run:
@@ -59,6 +62,9 @@ class Run:
             faults: Gathers what is wrong.
             limits: The stop rules that only this kind of run has.
         """
+        if not (options.waves or options.resumed) and any(one.has_slow_rounds for one in harnesses.values()):
+            is_capped = any(getattr(options, cap) is not None for cap in CAPS.values())
+            options = replace(options, waves=_WAVES_UNDER_A_CAP if is_capped else _USUAL_WAVES)
         self.client, self.harnesses, self.options, self.faults = client, harnesses, options, faults
         self.limits = limits | {name: getattr(options, name) for name in ("budget", *CAPS.values())}
         self.members: dict[str, Member] = {}

@@ -17,7 +17,7 @@ from faqserve_client._runner.same_model import Fingerprint, weight_files
 from faqserve_client._scoring.batches import MAX_BATCH, Scoring
 from faqserve_client._scoring.spending import Bill, Meter
 from faqserve_client._waves.jobs import DEFAULT_FOLDER
-from faqserve_client._waves.options import in_waves
+from faqserve_client._waves.options import refuse_an_unfinished
 from faqserve_client._waves.scorer import Outcomes, WaveScorer
 from faqserve_client.errors import InputError
 from faqserve_client.formats.identity import digest
@@ -46,7 +46,8 @@ class CommandHarness(Harness):
     options: RunOptions
 
     def __post_init__(self) -> None:
-        self.name, self.task, self.asks_by_id = "command", None, True
+        self.name, self.task = "command", None
+        self.asks_by_id = self.has_slow_rounds = True
 
     @property
     def runs(self) -> list[str]:
@@ -154,7 +155,5 @@ def evaluate(
         for task in banks or [None]
     }
     runs = [run for harness in tasks.values() for run in harness.runs]
-    options = in_waves(
-        options, Path(folder), runs, max_call_cost is not None and not options.max_tokens_total
-    )
+    refuse_an_unfinished(options, Path(folder), runs)
     return run_on_banks(tasks, banks, options)

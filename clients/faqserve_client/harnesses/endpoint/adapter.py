@@ -40,7 +40,7 @@ from faqserve_client._scoring.failures import Halt
 from faqserve_client._scoring.spending import Flags, Meter, Usage, most_usage_of
 from faqserve_client._views.messages import note, warn
 from faqserve_client._waves.jobs import DEFAULT_FOLDER
-from faqserve_client._waves.options import in_waves
+from faqserve_client._waves.options import refuse_an_unfinished
 from faqserve_client._waves.scorer import WaveScorer, refuse_to_leave_behind
 from faqserve_client.errors import CapError, InputError
 from faqserve_client.formats import redaction
@@ -294,13 +294,14 @@ class EndpointHarness(Harness):
             raise
         except ChatError as error:
             # Only a fault of this one request may be scored by the failure rule. Others end the run.
+            meter.has_answered |= model.model in client.answering
             if isinstance(error, ChatFailedError) and meter.has_answered:
                 raise
             advice = advice_on(error, _FLAGS, has_answered=False)
             words = advice.words if advice else last_resort(error, _FLAGS, has_answered=False)
             if model.endpoint.key_variable is None and error.status_code in (400, 401, 403):
                 words = "No key was sent: if it needs one, name its variable with --key-env"
-            raise Halt(ChatError(f"{error}. {words}")) from None
+            raise Halt(ChatError(f"{str(error).removesuffix('.')}. {words}")) from None
 
 
 def _most_usage(model: EndpointModel, prompts: Sequence[list[Json]], samples: int) -> Usage | None:
@@ -371,9 +372,9 @@ def evaluate(
         if batch:
             for harness in tasks.values():
                 harness.batches, harness.run_ids = Path(folder), harness.runs(options.bank)
+                harness.has_slow_rounds = True
             runs = [run for harness in tasks.values() for run in harness.run_ids]
-            has_a_bound = all(most_usage_of({**each.parameters, "messages": []}) for each in models)
-            options = in_waves(options, Path(folder), runs, has_a_bound)
+            refuse_an_unfinished(options, Path(folder), runs)
         elif options.resumed:
             refuse_to_leave_behind(Path(folder), options.resumed, "--batch")
         return run_on_banks(tasks, banks, options)

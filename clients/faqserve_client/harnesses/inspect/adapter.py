@@ -73,6 +73,7 @@ class InspectHarness(Harness):
         self._samples = {q.id: sample for q, sample in zip(self._questions, loaded[0].samples, strict=True)}
         self.name, self.task = "inspect", self._task.name.rpartition("/")[2]
         self.models = [str(each.model) for each in loaded]
+        self.has_slow_rounds = any(each.config.batch or each.model.config.batch for each in loaded)
         if any({q.id for q in _questions(other)} != self._samples.keys() for other in loaded[1:]):
             fault = "gives the two models different samples, so they cannot be paired"
             raise InputError(f"the task {self._task.name!r} {fault}")

@@ -2,7 +2,11 @@
 
 import json
 import os
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,7 +20,15 @@ from faqserve_client._runner.options import RunOptions
 from faqserve_client._runner.race import NOT_FOR_RACES
 from faqserve_client._runner.report import Report
 from faqserve_client.errors import InputError
-from faqserve_client.harnesses.lm_eval.models import LmEvalModel, is_api, require_lm_eval
+from faqserve_client.harnesses.lm_eval import ranks
+from faqserve_client.harnesses.lm_eval.memory import Memory
+from faqserve_client.harnesses.lm_eval.models import (
+    LmEvalModel,
+    is_api,
+    require_lm_eval,
+    seeded,
+    without_bars,
+)
 from faqserve_client.harnesses.lm_eval.studies import PROMPT_PARTS, LmEvalEntrant
 from faqserve_client.harnesses.lm_eval.task import LmEvalTask
 from faqserve_client.types import Json
@@ -153,7 +165,7 @@ def evaluate(
             log_samples=log_samples,
         )
 
-    finish(as_json, run_tasks)
+    _on_every_rank(given, partial(finish, as_json, run_tasks))
 
 
 @flags_of(RunOptions, *NOT_FOR_RACES)
@@ -191,7 +203,27 @@ def race(
         found[name] = LmEvalEntrant(model, described, price)
     settings: Json = {"tolerance": tolerance, "lower_is_better": lowest_wins, "faults": faults}
     size = given.questions_per_batch
-    finish(as_json, given.task.select_best, found, questions_per_batch=size, options=options, **settings)
+    run = partial(given.task.select_best, found, questions_per_batch=size, options=options, **settings)
+    _on_every_rank(given, partial(finish, as_json, run))
+
+
+def _on_every_rank(given: _Given, run: Callable[[], None]) -> None:
+    """Run the command. Under `accelerate launch`, the first rank does, and the others answer for it."""
+    if not ranks.are_launched(given.model.model, given.model.model_args):
+        run()
+        return
+    require_lm_eval()
+    with ranks.joined() as all_ranks:
+        if ranks.is_first():
+            run()
+            return
+        with redirect_stdout(sys.stderr), without_bars(), seeded(given.task.seeds):
+            all_ranks.serve(Memory(None, None))
+
+
+def needs_no_server(flags: Json) -> bool:
+    """Whether the command, with these flags, only answers for another process."""
+    return ranks.are_launched(flags["model"], flags["model_args"]) and not ranks.is_first()
 
 
 def _entrant_arguments(text: str, model: LmEvalModel, faults: Faults, place: str) -> Json:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, nullcontext, suppress
+from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,7 +15,6 @@ from faqserve_client._runner.banks import Benchmark, bank_name_for, bank_questio
 from faqserve_client._runner.harness import Harness
 from faqserve_client._runner.options import RunOptions
 from faqserve_client._runner.same_model import Fingerprint
-from faqserve_client._runner.sampling import fresh_seed
 from faqserve_client._scoring.batches import Scoring
 from faqserve_client._scoring.calls import this_call
 from faqserve_client._scoring.failures import Halt
@@ -32,19 +31,22 @@ from faqserve_client.harnesses.lm_eval.benchmarks import (
     denominators_of,
 )
 from faqserve_client.harnesses.lm_eval.choosing import name_of
-from faqserve_client.harnesses.lm_eval.lists import BatchSearch, Shape, joint_shape, shape_of
+from faqserve_client.harnesses.lm_eval.lists import (
+    Shape,
+    joint_shape,
+    loads_for_each_list,
+    shape_of,
+)
+from faqserve_client.harnesses.lm_eval.memory import Memory
 from faqserve_client.harnesses.lm_eval.models import (
     NO_REPLY,
     USUAL_LIST,
     LmEvalModel,
-    free_memory,
     is_api,
-    open_model,
-    seed,
     without_bars,
 )
 from faqserve_client.harnesses.lm_eval.samples import Output, Samples, sample_rows
-from faqserve_client.harnesses.lm_eval.sampling import reseed_engines, resumed, sampling_of, with_its_own_seed
+from faqserve_client.harnesses.lm_eval.sampling import reseed_engines, sampling_of, with_its_own_seed
 from faqserve_client.harnesses.lm_eval.scores import Score, mark, unanswered
 from faqserve_client.harnesses.lm_eval.source import Library, Source
 from faqserve_client.types import Json, Observation, Question
@@ -75,39 +77,6 @@ def _fingerprint(model: Any) -> Fingerprint:
     return Fingerprint.of("network", {"weights": samples})
 
 
-class Memory:
-    """The models that are open. Others are loaded only once these are gone."""
-
-    def __init__(self, tokenizer: Any, batch_size: int | None) -> None:
-        self._tokenizer, self.batch_size = tokenizer, batch_size
-        self._held: Sequence[Any] = ()
-        self._stack = ExitStack()
-        self.lms: list[Any] = []
-        self.searches: list[BatchSearch | None] = []
-
-    def hold(self, wanted: Sequence[Any], with_new_seeds: bool) -> None:
-        """Load these models in the place of any others. `with_new_seeds` reseeds those that seed at load."""
-        if self._held == list(wanted):
-            return
-        loaded_here = any(isinstance(model, LmEvalModel) and not is_api(model) for model in self._held)
-        self.close()
-        if loaded_here:
-            free_memory()
-        for model in wanted:
-            opened = open_model(resumed(model) if with_new_seeds else model, self._tokenizer, self.batch_size)
-            lm = self._stack.enter_context(opened)
-            if is_api(lm) and lm not in self.lms:
-                self._stack.enter_context(apis.shared(lm))
-            self.lms.append(lm)
-            self.searches.append(BatchSearch(lm) if BatchSearch.applies_to(lm) else None)
-        self._held = list(wanted)
-
-    def close(self) -> None:
-        """Let go of the open models."""
-        self._held, self.lms, self.searches = (), [], []
-        self._stack.close()
-
-
 @dataclass
 class LmEvalHarness(Harness):
     """Runs one lm-eval task or group, for a model and any baseline, on the questions that are asked."""
@@ -129,6 +98,7 @@ class LmEvalHarness(Harness):
 
     def __post_init__(self) -> None:
         self.name, self.task, self.models = "lm-eval", self.label, list(map(model_name, self.wanted))
+        self.has_slow_rounds = any(map(loads_for_each_list, self.wanted))
         self._requests: list[Mapping[str, list[Any]]] = []
         self._repeats, self._session_id = False, ""
         self._samples: dict[tuple[str, int], Samples] = {}
@@ -217,7 +187,9 @@ class LmEvalHarness(Harness):
             return Shape(self.memory.batch_size or USUAL_LIST)
         first = next(iter(self._requests[0].values())) if self._requests else ()
         shape = shape_of(model, sum(request.repeats for request in first) or 1)
-        return shape if is_api(model) else Shape(self.memory.batch_size or shape.questions)
+        return (
+            shape if is_api(model) else Shape(self.memory.batch_size or shape.questions * self.memory.copies)
+        )
 
     def prompt_length(self) -> float | None:
         """Return the mean characters of a question's prompts, or None before they are built."""
@@ -240,7 +212,7 @@ class LmEvalHarness(Harness):
                 search.expect(requests)
         if session.repeats:
             # The prompts are built, so from here on the seeds decide only the samples.
-            seed([fresh_seed() for _ in range(3)])
+            self.memory.reseed()
 
     @classmethod
     def answer_side_by_side(cls, entrants: Sequence[Self]) -> bool:
@@ -321,7 +293,7 @@ class LmEvalHarness(Harness):
         return meter.charge(sum(exchange.used, Usage())).split(len(batch))
 
     def _answer(self, side: int, batch: list[list[Any]]) -> None:
-        lm, search = self.memory.lms[side], self.memory.searches[side]
+        lm = self.memory.lms[side]
         by_type: dict[str, list[Any]] = defaultdict(list)
         for request in (request for requests in batch for request in requests):
             by_type[request.request_type] += [request] * request.repeats
@@ -330,8 +302,7 @@ class LmEvalHarness(Harness):
             if self._repeats and not is_api(lm):
                 reseed_engines(lm)
                 sent = list(map(with_its_own_seed, repeated))
-            with search.for_list_of(kind) if search else nullcontext():
-                responses = getattr(lm, kind)(sent)
+            responses = self.memory.answer(side, kind, sent)
             for request, response in zip(repeated, responses, strict=True):
                 request.resps.append(response)
 

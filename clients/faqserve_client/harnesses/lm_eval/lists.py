@@ -20,6 +20,13 @@ class Shape(NamedTuple):
     at_once: int = 1
 
 
+def loads_for_each_list(model: Any) -> bool:
+    """Whether a model, loaded or not, is vLLM's with data parallelism, which builds its engines each time."""
+    if isinstance(model, LmEvalModel):
+        return model.model.startswith("vllm") and int(model.model_args.get("data_parallel_size", 1)) > 1
+    return "vllm" in type(model).__name__.lower() and getattr(model, "data_parallel_size", 1) > 1
+
+
 def _batch_size(model: Any) -> int | None:
     """Return the model's batch size, or None for `auto`."""
     size: int | str = 1
@@ -27,7 +34,7 @@ def _batch_size(model: Any) -> int | None:
         size = model.batch_size or model.model_args.get("batch_size") or 1
         if model.model.startswith("vllm"):
             unset = not (model.batch_size or model.model_args.get("batch_size"))
-            size = "auto" if unset or int(model.model_args.get("data_parallel_size", 1)) > 1 else size
+            size = "auto" if unset or loads_for_each_list(model) else size
     else:
         # Models that make no batches lack it, or refuse to say.
         with suppress(AttributeError, NotImplementedError):

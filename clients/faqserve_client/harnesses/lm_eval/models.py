@@ -16,6 +16,7 @@ from typing import Any
 
 from faqserve_client.errors import InputError, ModelError
 from faqserve_client.formats.redaction import register, register_environment, scrub
+from faqserve_client.harnesses.lm_eval import ranks
 from faqserve_client.harnesses.lm_eval.undisturbed import in_eval_mode
 
 NO_REPLY = "<faqserve: no reply> "
@@ -113,7 +114,11 @@ def _load(wanted: LmEvalModel) -> Any:
         "device": wanted.device or "cuda:0",
     }
     with _loading(wanted) as kind:
-        return kind.create_from_arg_obj(dict(wanted.model_args), extra)
+        lm = kind.create_from_arg_obj(dict(wanted.model_args), extra)
+    if ranks.current() is not None:
+        # Its own exchanges between ranks count on lists of equal length.
+        lm._rank, lm._world_size = 0, 1
+    return lm
 
 
 def refuse_ranks(model: Any) -> None:
@@ -129,7 +134,8 @@ def refuse_ranks(model: Any) -> None:
         split = any((getattr(network, "tp_size", None) or 1) > 1 for network in networks)
     if split or getattr(model, "world_size", 1) > 1:
         raise InputError(
-            "launches on several ranks are not supported: run one process, with parallelize=True"
+            "several ranks work only for the command, with a whole `hf` model on each. For a model that is "
+            "split, run one process with parallelize=True"
         )
 
 

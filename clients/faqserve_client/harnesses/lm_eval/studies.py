@@ -8,8 +8,9 @@ from faqserve_client._runner.choices import Faults, by_task, check_named, choice
 from faqserve_client._runner.options import RunOptions
 from faqserve_client._scoring.spending import Price
 from faqserve_client.errors import InputError
-from faqserve_client.harnesses.lm_eval.harness import LmEvalHarness, Memory
+from faqserve_client.harnesses.lm_eval.harness import LmEvalHarness
 from faqserve_client.harnesses.lm_eval.loading import short_name
+from faqserve_client.harnesses.lm_eval.memory import Memory
 from faqserve_client.harnesses.lm_eval.models import refuse_ranks
 from faqserve_client.harnesses.lm_eval.samples import Output
 from faqserve_client.harnesses.lm_eval.source import Library, Source

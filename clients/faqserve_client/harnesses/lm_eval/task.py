@@ -15,8 +15,9 @@ from faqserve_client._runner.report import Report
 from faqserve_client._runner.single import run_harness
 from faqserve_client._runner.suite import run_suite
 from faqserve_client.errors import InputError
-from faqserve_client.harnesses.lm_eval.harness import LmEvalHarness, Memory
+from faqserve_client.harnesses.lm_eval.harness import LmEvalHarness
 from faqserve_client.harnesses.lm_eval.loading import TaskArguments, short_name
+from faqserve_client.harnesses.lm_eval.memory import Memory
 from faqserve_client.harnesses.lm_eval.models import (
     LmEvalModel,
     refuse_ranks,
