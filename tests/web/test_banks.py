@@ -220,7 +220,7 @@ def test_errors_are_reworded_and_users_text_is_not(page, visit):
 def test_the_catalogue_is_searched_and_pulled_from(page, pulling, mirror):
     page.goto(f"{pulling.url}/#/catalogue")
     expect(page.locator("main section")).to_have_count(len(list(pulling.items("/v1/catalog"))))
-    page.get_by_label("Task").fill("swe_bench")
+    page.get_by_label("Task").fill("swe_bench_verified")
     entry = page.get_by_role("region", name=catalog.AGENTS)
     expect(page.locator("main section")).to_have_count(1)
     expect(figure(page, "Licence")).to_have_text("MIT")
