@@ -173,7 +173,7 @@ _ENTRIES = (
     Entry(
         name="swebench-verified",
         title="SWE-bench Verified",
-        tasks=("swe_bench", "swe_bench_verified_mini"),
+        tasks=("swe_bench", "swe_bench_verified_mini", "swebench-verified", "swe-bench-verified"),
         models=134,
         questions=500,
         match="id",
@@ -183,7 +183,7 @@ _ENTRIES = (
     Entry(
         name="terminal-bench",
         title="Terminal-Bench 2, as each agent's share of successful trials",
-        tasks=("terminal_bench_2",),
+        tasks=("terminal_bench_2", "terminal-bench", "terminal-bench-2", "terminal-bench-2-1"),
         models=83,
         questions=88,
         match="id",

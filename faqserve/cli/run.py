@@ -130,5 +130,6 @@ def _afterwards(database: str | None, data: Path) -> str:
 
 for _group, _function in ((app, "evaluate"), (race, "race")):
     for _name, _runner in harnesses.commands(_function).items():
-        _group.command(_name)(_self_served(_runner, harnesses.commands("needs_no_server").get(_name)))
+        _command = _self_served(_runner, harnesses.commands("needs_no_server").get(_name))
+        _group.command(_name, context_settings=harnesses.parsing_of(_runner))(_command)
 app.add_typer(race, name="race")

@@ -4,7 +4,8 @@ import asyncio
 import operator
 import threading
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self, TypeVar
 
@@ -164,6 +165,8 @@ class Purse:
             short = [name for name, left in self._left.items() if (getattr(most, name) or 0) > left]
             if short and not self._holders:
                 self.ran_out, name = True, short[0]
+                if getattr(most, name) is None:
+                    raise CapError(f"{flag_of(name)} {self.caps[name]:g} is spent")
                 raise CapError(
                     f"{flag_of(name)} {self.caps[name]:g} leaves {max(self._left[name], 0):.4g}, and the "
                     f"next call may take {getattr(most, name):.4g}. Raise it, or lower the token limit"
@@ -296,6 +299,23 @@ class Meter:
         """Take a bill off what is left under the caps, where no `Attempt` has done so."""
         if self.purse is not None:
             self.purse.release(None, bill)
+
+    @contextmanager
+    def room_for(self, questions: float) -> Iterator[None]:
+        """Set aside under the caps, during the block, the most that so many questions can take, if known."""
+        purse, bound = self.purse, self.bound
+        if purse is None or bound is None:
+            yield
+            return
+        most = Bill(bound.cost and bound.cost * questions, bound.tokens and round(bound.tokens * questions))
+        while not purse.hold(most):
+            this_call().pause(_LOOK_AGAIN_SECONDS)
+            if this_call().cancelled:
+                raise CallCancelledError
+        try:
+            yield
+        finally:
+            purse.release(most, Bill())
 
     def charge(self, usage: Usage, cost: float | None = None) -> Bill:
         """Add calls to the totals, and return their bill. Without `cost`, the price gives it."""

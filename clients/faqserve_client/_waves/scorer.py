@@ -1,16 +1,14 @@
 """Scoring each wave by a job, and taking over the jobs of a run that was cut off."""
 
 import threading
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 from faqserve_client._clients.blocking import Client, Session
-from faqserve_client._scoring.calls import CallCancelledError, this_call
 from faqserve_client._scoring.failures import Halt
-from faqserve_client._scoring.spending import Bill, Meter
+from faqserve_client._scoring.spending import Meter
 from faqserve_client._views.formatting import counted
 from faqserve_client._views.messages import note
 from faqserve_client._waves.jobs import Job, folder_of, jobs_in, new_job
@@ -19,8 +17,6 @@ from faqserve_client.types import Observation, Question
 
 Outcomes = dict[str, Observation | Exception]
 """By question id, a score, or why there is none."""
-
-_LOOK_AGAIN_SECONDS = 0.1
 
 
 class Runner(Protocol):
@@ -112,7 +108,7 @@ class WaveScorer:
             wave = session.result.waves or max(self._waves.get(draw, latest + 1) for draw in draws)
             self._waves |= dict.fromkeys(draws, wave)
         self._runner.check()
-        with self._room_for(len(questions)):
+        with self._meter.room_for(len(questions)):
             folder = folder_of(self._root, session.id)
             try:
                 job = new_job(
@@ -129,23 +125,6 @@ class WaveScorer:
             job.note(collected=True)
         return outcomes
 
-    @contextmanager
-    def _room_for(self, questions: int) -> Iterator[None]:
-        """Set aside under the caps the most that so many questions can take, where that is known."""
-        purse, bound = self._meter.purse, self._meter.bound
-        if purse is None or bound is None:
-            yield
-            return
-        most = Bill(bound.cost and bound.cost * questions, bound.tokens and bound.tokens * questions)
-        while not purse.hold(most):
-            this_call().pause(_LOOK_AGAIN_SECONDS)
-            if this_call().cancelled:
-                raise CallCancelledError
-        try:
-            yield
-        finally:
-            purse.release(most, Bill())
-
 
 def refuse_to_start_again(client: Client, root: Path, runs: Collection[str]) -> None:
     """Refuse a new run of a command whose last run is unfinished and has been paid for in part.
@@ -153,18 +132,26 @@ def refuse_to_start_again(client: Client, root: Path, runs: Collection[str]) -> 
     Going on unasked would not be safe, since the same command may reach another model by now.
     """
     for folder in sorted(root.glob("*/")):
-        if not (jobs := [job for job in jobs_in(folder) if job.state["run"] in runs]):
-            continue
-        try:
-            session = client.session(jobs[0].state["session"])
-        except NotFoundError:
-            continue
-        run = client.study(session.info["study"]) if session.info["study"] else session
-        if not run.finished and (session.result.scored or not all(job.was_collected for job in jobs)):
-            raise InputError(
-                f"this command has left {run.title} unfinished. To go on with it and pay nothing twice, add "
-                f"--{run.title}. To start afresh, delete {folder}"
-            )
+        if jobs := [job for job in jobs_in(folder) if job.state["run"] in runs]:
+            has_untold = not all(job.was_collected for job in jobs)
+            refuse_if_unfinished(client, jobs[0].state["session"], has_untold, f"delete {folder}")
+
+
+def refuse_if_unfinished(client: Client, session_id: str, has_untold: bool, afresh: str) -> None:
+    """Refuse to pass over a session that is unfinished, and has scores or work that it was not told of.
+
+    `afresh` says what the user must do to start anew.
+    """
+    try:
+        session = client.session(session_id)
+    except NotFoundError:
+        return
+    run = client.study(session.info["study"]) if session.info["study"] else session
+    if not run.finished and (session.result.scored or has_untold):
+        raise InputError(
+            f"this command has left {run.title} unfinished. To go on with it and pay nothing twice, add "
+            f"--{run.title}. To start afresh, {afresh}"
+        )
 
 
 def refuse_to_leave_behind(root: Path, resumed: str, flag: str) -> None:

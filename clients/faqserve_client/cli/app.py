@@ -22,7 +22,7 @@ app = typer.Typer(
 race = typer.Typer(no_args_is_help=True, help="Find the best of several models, checkpoints or prompts.")
 for group, function in ((app, "evaluate"), (race, "race")):
     for name, runner in harnesses.commands(function).items():
-        group.command(name)(runner)
+        group.command(name, context_settings=harnesses.parsing_of(runner))(runner)
 for command in (pipes.start, pipes.ask, pipes.tell, pipes.gate, run_plan, leaderboard):
     app.command()(command)
 app.command("flips")(show_flips)

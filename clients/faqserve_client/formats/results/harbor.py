@@ -25,6 +25,8 @@ from faqserve_client.formats.sniffing import HARBOR_FILE, is_harbor_job, log_kin
 
 NO_DATASET = "adhoc"
 """Harbor's name for the data set of tasks that were given one by one."""
+RECORD_FILE = "faqserve.json"
+"""What the runner adds to a job's folder. It says whether a session chose the tasks, and its result."""
 _TIME_LIMITS = ("timeout_multiplier", "agent_timeout_multiplier", "verifier_timeout_multiplier")
 
 
@@ -80,8 +82,13 @@ def _record(fields: Mapping[str, Any]) -> _Recorded:
         dataset,
         str(agent.get("version") or ""),
         earliest(fields.get("started_at")),
-        {key: number(config[key]) for key in _TIME_LIMITS if config.get(key) not in (None, 1)},
+        conditions_of(config),
     )
+
+
+def conditions_of(config: Mapping[str, Any]) -> dict[str, float]:
+    """Return the settings of a job or a trial that change the scores of any agent."""
+    return {key: number(config[key]) for key in _TIME_LIMITS if config.get(key) not in (None, 1)}
 
 
 def read(paths: Sequence[Path], load: Load) -> Iterator[Run]:
@@ -131,11 +138,20 @@ def _read_job(folder: Path, files: set[Path], load: Load) -> Iterator[Run]:
         groups[recorded.key].append(recorded)
     if damaged:
         notes.append(f"left out the trials whose file is cut short: {', '.join(damaged)}")
+    record = load(folder / RECORD_FILE) if (folder / RECORD_FILE).is_file() else None
     for key, members in groups.items():
         run = _run(folder, members, whole, notes)
+        with understanding(folder / RECORD_FILE, "faqserve"):
+            run = _as_chosen(run, record) if record is not None and record["adaptive"] else run
         with understanding(path, "Harbor"):
             run = _checked(run, members, counts["evals"][key]) if finished else run
         yield run
+
+
+def _as_chosen(run: Run, record: Mapping[str, Any]) -> Run:
+    """Mark a run whose tasks a session chose, so that their mean does not pass for the data set's score."""
+    result = {key: number(record["result"][key]) for key in ("estimate", "low", "high") if record["result"]}
+    return replace(run, size=int(number(record["tasks"])), adaptive={name(record["metric"]): result})
 
 
 def _run(folder: Path, members: Sequence[_Recorded], whole: bool, notes: Sequence[str]) -> Run:
@@ -176,6 +192,8 @@ def _checked(run: Run, members: Sequence[_Recorded], stats: Mapping[str, Any]) -
         if not agree(valid := sum(trial.scores.get(metric, 0) for trial in trials), theirs):
             cause = f"Harbor's rewards add up to {theirs:.6g}, and those of the trials here to {valid:.6g}"
             raise ResultsError(run.source, f"{cause}: were trials changed after the job?")
+    if run.adaptive is not None:
+        return replace(run, checked=True)
     note = "Harbor reports no plain mean of these trials, so the row's mean is not the job's figure"
     return replace(run, notes=[*run.notes, note])
 

@@ -73,6 +73,7 @@ class Run:
         size: How many questions it set out to ask, if that is known.
         checked: Whether the harness reported figures, which the trials then matched.
         notes: What a user should be warned of.
+        adaptive: For questions that a session chose: by metric, any estimate with its low and high.
     """
 
     source: str
@@ -87,6 +88,7 @@ class Run:
     size: int | None = None
     checked: bool = False
     notes: Sequence[str] = ()
+    adaptive: Mapping[str, Mapping[str, float]] | None = None
 
     @property
     def metrics(self) -> list[str]:

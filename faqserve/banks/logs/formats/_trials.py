@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -93,7 +94,7 @@ def _cautions(run: Run, metric: str, title: str) -> Iterator[str]:
             yield f"{len(failed):,} of {len(run.trials):,} trials broke ({_causes(failed)}) and {fate}: {ids}"
     by_trial = fmean(_trial_scores(run, metric))
     by_question = [each.score for each in run.outcomes(metric).values() if each.score is not None]
-    if not agrees(by_question, by_trial):
+    if run.adaptive is None and not agrees(by_question, by_trial):
         yield (
             f"its questions have unequal numbers of trials. The bank weighs the questions alike, which gives "
             f"{fmean(by_question):.4f}, where the trials average {by_trial:.4f}"
@@ -105,6 +106,9 @@ def _logged(run: Run, metric: str) -> LoggedRun:
     samples = [each.scores for each in outcomes.values() if each.scores]
     differ = any(len(set(scores)) > 1 for scores in samples)
     repeated = any(len(scores) > 1 for scores in samples)
+    sampling = Sampling(differ or None, typical_epochs(list(map(len, samples)))) if repeated else UNKNOWN
+    if run.adaptive is not None and len(set(map(len, samples))) > 1:
+        sampling = replace(sampling, repeated=True)
     return LoggedRun(
         run.source,
         check_name(run.source, run.model),
@@ -115,5 +119,6 @@ def _logged(run: Run, metric: str) -> LoggedRun:
         {id: each.score for id, each in outcomes.items() if each.score is not None},
         run.size,
         run.checked,
-        sampling=Sampling(differ or None, typical_epochs(list(map(len, samples)))) if repeated else UNKNOWN,
+        adaptive=None if run.adaptive is None else run.adaptive.get(metric, {}),
+        sampling=sampling,
     )

@@ -1,0 +1,38 @@
+"""`faqserve-client harbor`."""
+
+from typing import Annotated
+
+import typer
+
+from faqserve_client._runner.commands import BaselineModel, finish
+from faqserve_client._runner.flags import JsonOption, flags_of, option
+from faqserve_client._runner.options import FOR_SUITES, RunOptions
+from faqserve_client.harnesses import harbor
+
+
+@flags_of(RunOptions, *FOR_SUITES, "study", "scale_of", "send_outputs")
+def evaluate(
+    options: RunOptions,
+    harness_flags: Annotated[
+        list[str] | None, typer.Argument(metavar="HARBOR'S FLAGS", show_default=False)
+    ] = None,
+    baseline_model: BaselineModel = None,
+    metric: Annotated[str | None, option("The reward to estimate, if not the bank's or `reward`.")] = None,
+    max_call_cost: Annotated[
+        float | None, option("The most that one trial can cost. With it, --max-cost is never passed.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Evaluate an agent with Harbor.
+
+    Give the flags of `harbor run`, such as -d, -a, -m and -n, beside those below.
+    """
+    finish(
+        as_json,
+        harbor.evaluate,
+        harness_flags or (),
+        baseline_model=baseline_model,
+        metric=metric,
+        max_call_cost=max_call_cost,
+        options=options,
+    )
