@@ -69,9 +69,10 @@ def test_the_official_client_takes_the_mock_for_the_api(mock):
 
 
 def test_batches_give_what_single_requests_do_at_half_the_price(run, client, mock):
-    report = run(mock.url)
+    # To a budget, since single requests can reach a width in the middle of a wave.
+    report = run(mock.url, width=None, budget=90)
     with chat_mock() as chat:
-        single = run(chat.url, batch=False, waves=3).result
+        single = run(chat.url, width=None, budget=90, batch=False, waves=3, concurrency=1).result
     assert len(mock.batches) == report.result.waves <= 3
     assert (report.result.estimate, report.result.low) == pytest.approx((single.estimate, single.low))
     assert report.result.cost == pytest.approx(single.cost / 2) == report.details["usage"]["cost"]
