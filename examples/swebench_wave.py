@@ -11,6 +11,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from urllib.parse import quote
 
 # After any other ending, such as an outage of the API, the patch is empty and would pass for a wrong one.
 OWN_ENDINGS = {
@@ -23,8 +24,8 @@ OWN_ENDINGS = {
 
 ids_file, results, model, *further = sys.argv[1:]
 ids, job = Path(ids_file).read_text().split(), Path(results).parent
-# All of a run's waves share this folder, so a patch is never paid for twice, even after a kill.
-patches = job.parent / "patches"
+# All of a model's waves share this folder, so a patch is never paid for twice, even after a kill.
+patches = job.parent / "patches" / quote(model, safe="")
 
 
 def info_of(id):
