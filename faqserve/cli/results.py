@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from faqserve_client._waves.results import Line
+from faqserve_client._waves.results import Line, failure_mark
 from faqserve_client.errors import InputError
 from faqserve_client.formats.sniffing import files_under
 from faqserve_client.types import CAPS, Json
@@ -28,7 +28,6 @@ def read_as_history(paths: Sequence[Path], metric: str | None, scale: Sequence[f
 
 
 def _lines_at(path: Path, metric: str | None, scale: tuple[float, float]) -> Iterator[Line]:
-    from faqserve.banks.layouts import Columns
     from faqserve.banks.logs.registry import format_at
     from faqserve.banks.logs.runs import LogChoice
     from faqserve.banks.reading import inspect_bank
@@ -39,9 +38,36 @@ def _lines_at(path: Path, metric: str | None, scale: tuple[float, float]) -> Ite
         yield from _lines_of(path, inspect_bank(path, scale=scale, logs=LogChoice(metric=metric)), {})
         return
     for file in (file for file in files if file == path or file.suffix.lower() in _TABLES):
-        table = read_table(file)
-        read = inspect_bank(table, scale=scale, named=Columns(None, None, metric))
-        yield from _lines_of(file, read, _bills_in(table, read.files[0].get("question_column")))
+        yield from _lines_in(file, read_table(file), metric, scale)
+
+
+def _lines_in(file: Path, table: "Table", metric: str | None, scale: tuple[float, float]) -> Iterator[Line]:
+    """Yield a line for each call of a table that gave no score, and then one for each scored question."""
+    import numpy as np
+
+    from faqserve.banks.layouts import Columns
+    from faqserve.banks.reading import inspect_bank
+    from faqserve.tables import headers
+
+    question, failed = table.find(*headers.QUESTION), table.find("failed", besides=[metric])
+    if question and failed:
+        marks = np.array([failure_mark(text) is not False for text in table.texts(failed)], dtype=bool)
+        score, error = table.find(*([metric] if metric else headers.SCORE)), table.find("error")
+        for row in np.flatnonzero(marks):
+            id, mark = table.cell(question, row), table.cell(failed, row)
+            record = {"id": id, "failed": mark, "error": error and table.cell(error, row)}
+            record["score"] = (score and table.cell(score, row)) or None
+            bill = _bills_in(table.take(np.array([row])), question).get(id, {})
+            yield f"{file}, line {table.lines[row]}", record | bill
+        if marks.all():
+            return
+        table = table.take(np.flatnonzero(~marks))
+    read = inspect_bank(table, scale=scale, named=Columns(None, None, metric))
+    bills = _bills_in(table, read.files[0].get("question_column"))
+    lines = list(_lines_of(file, read, bills))
+    scored = {record["id"] for _, record in lines}
+    yield from ((str(file), {"id": id, **bill}) for id, bill in bills.items() if id and id not in scored)
+    yield from lines
 
 
 def _lines_of(path: Path, read: "Inspection", bills: dict[str, Json]) -> Iterator[Line]:

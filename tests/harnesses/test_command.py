@@ -10,7 +10,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from faqserve.cli.results import read_as_history
 from faqserve_client import ClientError, InputError
+from faqserve_client.cli.pipes import _send_files
 from faqserve_client.harnesses.command import evaluate
 from tests.harnesses.conftest import json_lines, scores_of
 from tests.servers import wait_until
@@ -129,6 +131,67 @@ def test_a_question_that_crashes_the_program_takes_no_other_down(run, client):
     plan(poison=[poison], scores=dict.fromkeys(IDS, 1))
     report = run(budget=8, width=None, waves=1, failure_score=0, attempts=1)
     assert [id for id, score in scores_of(client, report.session_id).items() if not score] == [poison]
+
+
+def test_what_failed_is_counted_once_after_a_stop(run):
+    # The first two starts fail throughout.
+    script = """echo >> starts; case $(wc -l < starts) in
+        *[12]) said='"failed": true';; *) said='"score": 1';; esac
+        cat "$1" >> paid.txt; sed "s/.*/{\\"id\\": \\"&\\", $said, \\"cost\\": 1}/" "$1" > "$2"; """
+    program, session = ["sh", "-c", script, "-", "{ids}", "{results}"], None
+    for _ in range(2):
+        with pytest.raises(ClientError, match="none of") as stopped:
+            run(program=program, session=session)
+        session = stopped.value.session_id
+    result = run(program=program, session=session).result
+    assert result.cost == len(lines_of("paid.txt")) > result.scored
+
+
+def test_a_run_is_not_resumed_away_from_its_files(run):
+    plan(faults={"1": "silent"})
+    with pytest.raises(ClientError, match="wrote nothing") as stopped:
+        run()
+    session = stopped.value.session_id
+    with pytest.raises(InputError, match="give the --folder that it began with"):
+        run(session=session, folder=Path("elsewhere"))
+    assert len(starts()) == 1
+    Path("elsewhere", session).mkdir(parents=True)
+    assert run(session=session, folder=Path("elsewhere")).session["status"] == "finished"
+
+
+def table_program(header, first_start):
+    """Writes a CSV that scores 1 at a cost of 1, but for the first start's first row."""
+    script = f"""{{ echo {header}; [ -e paid.txt ] || first='1s/,.*/,{first_start}/'
+        sed -e 's/$/,1,,1/' -e "$first" "$1"; }} > "$2.csv"; cat "$1" >> paid.txt"""
+    return ["sh", "-c", script, "-", "{ids}", "{results}"]
+
+
+@pytest.mark.parametrize("row", ["0,True,1", ",,1"])
+def test_a_tables_failed_call_is_asked_again_and_paid_for(run, client, monkeypatch, row):
+    monkeypatch.setattr("faqserve_client._waves.results.OTHER_READERS", [read_as_history])
+    report = run(program=table_program("id,score,failed,cost", row), width=None, budget=12)
+    assert set(scores_of(client, report.session_id).values()) == {1}
+    assert report.result.cost == len(lines_of("paid.txt")) == 13
+
+
+def test_an_unclear_failure_is_refused_and_a_missing_cost_is_named(run, monkeypatch, capfd):
+    monkeypatch.setattr("faqserve_client._waves.results.OTHER_READERS", [read_as_history])
+    run(program=table_program("id,score,failed,cost", "1,,"), width=None, budget=12)
+    assert "1 score came without a cost" in capfd.readouterr().err
+    Path("paid.txt").unlink()
+    with pytest.raises(ClientError, match=r"line 2: `failed` says .* not '3'"):
+        run(program=table_program("id,score,failed,cost", "0,3,1"), width=None, budget=12)
+
+
+def test_tell_takes_a_file_for_each_of_a_pair(client, issues, tmp_path):
+    session = client.create_session(issues, model="new", baseline="old", budget=4, waves=1)
+    ids = [question.id for question in session.ask(4)]
+    failed = [{"id": ids[0], "score": 0, "failed": "true", "cost": 10}]
+    for name, more in (("baseline_score", []), ("score", failed)):
+        lines = [{"id": id, name: int(name == "score"), name.replace("score", "cost"): 1} for id in ids]
+        (file := tmp_path / f"{name}.jsonl").write_bytes(json_lines(more + lines))
+        _send_files(session, [file], None)
+    assert scores_of(client, session.id) == dict.fromkeys(ids, 1) and session.result.cost == 18
 
 
 def test_a_cap_is_never_passed_where_a_question_has_a_bound(run):

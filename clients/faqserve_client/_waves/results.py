@@ -2,16 +2,18 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
 
+from faqserve_client._scoring.batches import on_scale
+from faqserve_client._scoring.spending import Bill
 from faqserve_client.errors import InputError
 from faqserve_client.formats.results import ResultsError, Run, Trial, read_results
 from faqserve_client.formats.results.files import token_total, total
 from faqserve_client.formats.sniffing import files_under, log_kind_at
-from faqserve_client.types import Json
+from faqserve_client.types import CAPS, Json
 
 Line = tuple[str, Json]
 """A place, for messages, and what a line of JSON Lines holds: an `id`, and a `score` or `failed`."""
@@ -22,6 +24,8 @@ OTHER_READERS: list[OtherReader] = []
 
 LINE_FORM = '{"id": "q1", "score": 1}'
 _LONGEST_LINE = 2**26
+_LARGEST_AMOUNT = 2**52
+_MARKS = dict.fromkeys(("", "none", "false", "no", "0", "0.0", "[]"), False) | {"true": True, "yes": True}
 
 
 @dataclass
@@ -69,6 +73,33 @@ def parse_line(place: str, line: bytes) -> Json:
     return record
 
 
+def failure_mark(value: object) -> bool | None:
+    """Read a field `failed`. None if it may mean something else, as a count of failed tests does."""
+    return _MARKS.get(str(value).strip().lower())
+
+
+def unclear_failure(lines: Sequence[Line]) -> str | None:
+    """Describe the first line, if any, that has a score and may or may not say that its call failed."""
+    for place, record in lines:
+        if record.get("score") is not None and failure_mark(mark := record.get("failed")) is None:
+            return f"{place}: `failed` says whether the call failed, so it is true or false, not {mark!r}"
+    return None
+
+
+def has_failed(record: Json, score: str = "score") -> bool:
+    """Whether a line stands for a call that gave no score."""
+    return failure_mark(record.get("failed")) is True or record.get(score) is None
+
+
+def bill_of(records: Iterable[Json]) -> Bill:
+    """Sum the costs and the tokens of these lines, leaving out what is no amount."""
+    bill = Bill()
+    for record in records:
+        cost, tokens = (on_scale(record.get(name), (0, _LARGEST_AMOUNT)) for name in CAPS)
+        bill += Bill(cost, None if tokens is None else int(tokens))
+    return bill
+
+
 def _holds_anything(path: Path) -> bool:
     return any(files_under(path, ("",))) if path.is_dir() else path.stat().st_size > 0
 
@@ -83,7 +114,7 @@ def _has_lines_of_scores(file: Path, metric: str | None) -> bool:
                 record = parse_line("", stream.readline(_LONGEST_LINE))
             except InputError:
                 continue
-            if record.keys() & {metric or "score", "failed"}:
+            if record.keys() & {metric or "score", "baseline_score", "failed"}:
                 return not isinstance(record.get(metric or "score"), list | dict)
     return False
 

@@ -2,13 +2,14 @@
 
 import threading
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 from faqserve_client._clients.blocking import Client, Session
 from faqserve_client._scoring.failures import Halt
-from faqserve_client._scoring.spending import Meter
+from faqserve_client._scoring.spending import Bill, Meter
 from faqserve_client._views.formatting import counted
 from faqserve_client._views.messages import note
 from faqserve_client._waves.jobs import Job, folder_of, jobs_in, new_job
@@ -33,7 +34,8 @@ class Runner(Protocol):
         """Wait for the job, and return the outcome of each of these questions, which are among its own.
 
         Another process may have started it. A `Halt` among the outcomes ends the run. What the job cost
-        must be given to the meter's `spend`.
+        must be given to the meter's `spend`. What it cost beside its scores may be noted as `wasted`, for a
+        later process to count if this one tells no further score.
         """
 
 
@@ -61,6 +63,7 @@ class WaveScorer:
         self._session: Session | None = None
         self._waves: dict[tuple[str, int | None], int] = {}
         self._left_behind: list[_LeftBehind] = []
+        self._untold = Bill()
         self._lock = threading.Lock()
 
     def attend(self, session: Session) -> None:
@@ -68,16 +71,30 @@ class WaveScorer:
         if self._session is not None:
             return
         self._session = session
+        # Its being there shows a resumed run that this is the right place. `_run` reports any fault.
+        with suppress(OSError):
+            folder_of(self._root, session.id).mkdir(parents=True, exist_ok=True)
         for job in jobs_in(folder_of(self._root, session.id)):
             if job.state["side"] == self._facts["side"]:
                 # A question without a draw only tested whether the model was up, and proves nothing now.
                 draws = {pair for pair in job.draws.items() if pair[1] is not None}
                 self._left_behind.insert(0, _LeftBehind(job, set(draws)))
                 self._waves |= dict.fromkeys(draws, job.wave)
+                # A cost reaches the session only with a score, so it is still owed if none has come since.
+                if job.state.get("spent_before") == self._spent():
+                    self._untold += Bill(**job.state.get("wasted", {}))
+
+    def _spent(self) -> list[float | None]:
+        assert self._session is not None
+        return [self._session.result.cost, self._session.result.tokens]
 
     def __call__(self, questions: Sequence[Question]) -> Outcomes:
         """Return each question's outcome. Whatever ends the run is among them, so that no score is lost."""
         outcomes: Outcomes = {}
+        with self._lock:
+            untold, self._untold = self._untold, Bill()
+        self._meter.spend(untold)
+        self._meter.carry(untold)
         try:
             self._pick_up(questions, outcomes)
             if rest := [question for question in questions if question.id not in outcomes]:
@@ -122,7 +139,8 @@ class WaveScorer:
     def _collect(self, job: Job, questions: Sequence[Question]) -> Outcomes:
         outcomes = self._runner.collect(job, questions)
         with self._lock:
-            job.note(collected=True)
+            if not job.was_collected:
+                job.note(collected=True, spent_before=self._spent())
         return outcomes
 
 
@@ -152,6 +170,20 @@ def refuse_if_unfinished(client: Client, session_id: str, has_untold: bool, afre
             f"this command has left {run.title} unfinished. To go on with it and pay nothing twice, add "
             f"--{run.title}. To start afresh, {afresh}"
         )
+
+
+def refuse_without_its_jobs(client: Client, root: Path, session_id: str | None, study_id: str | None) -> None:
+    """Refuse to resume a run that has questions out, if their jobs are not in `root`."""
+    ids = list(client.study(study_id).sessions.values() if study_id else filter(None, [session_id]))
+    if any(folder_of(root, id).is_dir() for id in ids):
+        return
+    for session in map(client.session, ids):
+        if session.info["pending"] and not session.finished:
+            raise InputError(
+                f"this run has questions out, and their files are not in {root.absolute()}. To pay nothing "
+                "twice, give the --folder that it began with. To ask them again, make the empty folder "
+                f"{folder_of(root, session.id)}"
+            )
 
 
 def refuse_to_leave_behind(root: Path, resumed: str, flag: str) -> None:

@@ -5,6 +5,7 @@ import shlex
 import sys
 import time
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -235,6 +236,20 @@ def _send_standard_input(client: Client, session_id: str) -> Session:
     return session
 
 
+def _with_their_failures_paid_for(lines: Sequence[results.Line]) -> list[results.Line]:
+    """Return the lines that have a score. Each takes on what its question's failed calls cost."""
+    scored, failed = [], defaultdict(list)
+    for place, record in lines:
+        if all(results.has_failed(record, f"{prefix}score") for prefix in _PREFIXES):
+            failed[str(record["id"]), str(record.get("draw"))].append(record)
+        else:
+            scored.append((place, record | {"failed": False}))
+    for _, record in scored:
+        if wasted := failed.get((str(record["id"]), str(record.get("draw")))):
+            record.update(vars(results.bill_of([record, *wasted])))
+    return scored
+
+
 def _send_files(session: Session, files: Sequence[Path], metric: str | None) -> None:
     """Send the good scores in result files. Any other question stays out, and is named."""
     if absent := [file for file in files if not file.exists()]:
@@ -242,15 +257,15 @@ def _send_files(session: Session, files: Sequence[Path], metric: str | None) -> 
     found = results.read(files, metric, session.info["scale"])
     drawn, pending = {draw["question"] for draw in session.draws()}, set(session.info["pending"])
     asked = [(place, record) for place, record in found.lines if str(record["id"]) in drawn]
-    scored = [line for line in asked if any(line[1].get(f"{p}score") is not None for p in _PREFIXES)]
+    if unclear := results.unclear_failure(asked):
+        raise InputError(unclear)
+    scored = _with_their_failures_paid_for(asked)
     if not scored:
         cause = (
             "it has no score" if len(asked) == len(found.lines) else "it scores no question that was asked"
         )
         raise InputError(found.faults[0] if found.faults else f"{files[0]}: {cause}")
-    _send(
-        session, [(place, record | {"failed": False}) for place, record in scored if not record.get("failed")]
-    )
+    _send(session, scored)
     for fault in found.faults:
         warn(fault)
     if unasked := [record["id"] for _, record in found.lines if str(record["id"]) not in drawn]:

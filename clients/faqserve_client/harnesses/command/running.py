@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from faqserve_client._scoring.batches import checked_observation, on_scale
+from faqserve_client._scoring.batches import checked_observation
 from faqserve_client._scoring.failures import Halt
 from faqserve_client._scoring.spending import Bill, Meter
 from faqserve_client._views.formatting import counted
 from faqserve_client._views.messages import note, warn
 from faqserve_client._waves import results
 from faqserve_client._waves.jobs import Job, jobs_in
-from faqserve_client._waves.results import Line
+from faqserve_client._waves.results import Line, bill_of, has_failed, unclear_failure
 from faqserve_client._waves.scorer import Outcomes, Runner
 from faqserve_client.errors import ModelError, ScoringError
 from faqserve_client.harnesses.command.program import (
@@ -23,7 +23,7 @@ from faqserve_client.types import CAPS, Json, Observation, Question, capped_amou
 
 _MOST_FAULTS_SHOWN = 3
 _TOO_MANY_TO_BE_STRAY = 10
-_LARGEST_AMOUNT = 2**52
+_REMEDY = "Mend that file, or the question is asked again"
 
 
 class ProgramError(Exception):
@@ -47,6 +47,8 @@ class ProgramRunner(Runner):
     has_a_failure_rule: bool
     session: Json = field(default_factory=dict)
     _objection: ModelError | None = None
+    _has_costs: bool = False
+    _without_a_cost: list[str] = field(default_factory=list)
 
     def attend(self, session: Json) -> None:
         """Note the description of the session that is being scored."""
@@ -79,6 +81,7 @@ class ProgramRunner(Runner):
         asked = {id for each in jobs_in(job.folder.parent) for id in each.draws}
         unasked = [id for id in lines if id not in asked]
         self._charge(job, outcomes, lines, unasked)
+        self._warn_of_missing_costs(outcomes)
         if code is None or job.was_collected:
             return outcomes
         for fault in found.faults[:_MOST_FAULTS_SHOWN] if found.lines else ():
@@ -96,10 +99,12 @@ class ProgramRunner(Runner):
 
     def _outcome(self, lines: Sequence[Line], ending: str) -> Observation | Exception:
         """Judge one question's lines. A failure may come before a score, and both are paid for."""
-        scored = [(place, r) for place, r in lines if r.get("score") is not None and not _has_failed(r)]
+        scored = [(place, r) for place, r in lines if not has_failed(r)]
         if not scored:
             causes = [record.get("error") or "no cause is given" for _, record in lines]
             return ProgramError(f"it failed: {str(causes[-1])[:300]}" if lines else f"{ending} without it")
+        if unclear := unclear_failure(scored):
+            return Halt(ScoringError(f"{unclear}. {_REMEDY}"))
         place, record = scored[-1]
         if any(other["score"] != record["score"] for _, other in scored):
             return Halt(ScoringError(f"{place}: question {record['id']!r} already has another score"))
@@ -110,7 +115,7 @@ class ProgramRunner(Runner):
                 Observation(**told), session["scale"], capped_amounts(session), session["metrics"]
             )
         except ValueError as fault:
-            return Halt(ScoringError(f"{place}: {fault}. Mend that file, or the question is asked again"))
+            return Halt(ScoringError(f"{place}: {fault}. {_REMEDY}"))
 
     def _charge(self, job: Job, outcomes: Outcomes, lines: Mapping[str, list[Line]], more: list[str]) -> None:
         """Count what the scores cost. What failed or was not asked for is counted once, with the next one."""
@@ -118,11 +123,21 @@ class ProgramRunner(Runner):
             if isinstance(outcome, Observation):
                 self.meter.spend(Bill() + outcome)
         if not job.was_collected:
-            wasted = [r for id in outcomes for _, r in lines.get(id, ()) if _has_failed(r)]
-            for record in (*wasted, *(record for id in more for _, record in lines[id])):
-                cost, tokens = (on_scale(record.get(name), (0, _LARGEST_AMOUNT)) for name in CAPS)
-                self.meter.spend(bill := Bill(cost, None if tokens is None else int(tokens)))
-                self.meter.carry(bill)
+            wasted = [r for id in outcomes for _, r in lines.get(id, ()) if has_failed(r)]
+            bill = bill_of([*wasted, *(record for id in more for _, record in lines[id])])
+            self.meter.spend(bill)
+            self.meter.carry(bill)
+            job.note(wasted=vars(bill))
+
+    def _warn_of_missing_costs(self, outcomes: Outcomes) -> None:
+        """A sum of only some costs would pass for the whole."""
+        scored = {id: one for id, one in outcomes.items() if isinstance(one, Observation)}
+        self._without_a_cost += [id for id, one in scored.items() if one.cost is None]
+        self._has_costs |= any(one.cost is not None for one in scored.values())
+        if self._has_costs and (ids := self._without_a_cost):
+            lacking = f"{counted(len(ids), 'score')} came without a cost, such as that of {ids[0]!r}"
+            warn(f"{lacking}, so the run's cost is too low")
+            ids.clear()
 
     def _reason_to_stop(
         self, job: Job, outcomes: Outcomes, found: results.Results, unasked: Sequence[str], ending: str
@@ -152,7 +167,3 @@ def _what_it_left(job: Job, found: results.Results) -> str:
     if found.faults:
         return f"its results cannot be read: {found.faults[0]}"
     return f"wrote nothing to {job.folder / 'results'}"
-
-
-def _has_failed(record: Json) -> bool:
-    return record.get("failed") is True or record.get("score") is None
