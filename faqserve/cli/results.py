@@ -53,7 +53,7 @@ def _lines_in(file: Path, table: "Table", metric: str | None, scale: tuple[float
     if question and failed:
         marks = np.array([failure_mark(text) is not False for text in table.texts(failed)], dtype=bool)
         score, error = table.find(*([metric] if metric else headers.SCORE)), table.find("error")
-        for row in np.flatnonzero(marks):
+        for row in np.flatnonzero(marks).tolist():
             id, mark = table.cell(question, row), table.cell(failed, row)
             record = {"id": id, "failed": mark, "error": error and table.cell(error, row)}
             record["score"] = (score and table.cell(score, row)) or None
