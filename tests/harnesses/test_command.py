@@ -159,6 +159,12 @@ def test_a_run_is_not_resumed_away_from_its_files(run):
     assert run(session=session, folder=Path("elsewhere")).session["status"] == "finished"
 
 
+def test_scores_that_come_from_the_background_are_waited_for(run):
+    script = """cat "$1" >> paid.txt; (sleep 0.5; sed 's/.*/{"id": "&", "score": 1}/' "$1" > "$2") &"""
+    report = run(program=["sh", "-c", script, "-", "{ids}", "{results}"], width=None, budget=5, waves=1)
+    assert report.result.scored == len(lines_of("paid.txt")) == 5
+
+
 def table_program(header, first_start):
     """Writes a CSV that scores 1 at a cost of 1, but for the first start's first row."""
     script = f"""{{ echo {header}; [ -e paid.txt ] || first='1s/,.*/,{first_start}/'

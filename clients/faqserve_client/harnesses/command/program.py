@@ -77,7 +77,7 @@ def result_paths(job: Job) -> list[Path]:
 
 
 def wait_for_any_survivor(job: Job) -> None:
-    """Wait until the program of a run that was killed has ended. It may have gone on alone."""
+    """Wait until the program, and what it started, have ended. They can outlive the run that began them."""
     with _locked(job):
         pass
 
@@ -105,6 +105,6 @@ def _locked(job: Job) -> Iterator[tuple[int, ...]]:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                note(f"waiting for the program of the last run, which is still at work in {job.folder}")
+                note(f"waiting for the program, or a process that it started, still at work in {job.folder}")
                 fcntl.flock(file, fcntl.LOCK_EX)
         yield (file.fileno(),)

@@ -71,7 +71,11 @@ class ProgramRunner(Runner):
         """Read the job's results. A question without a valid score gets an exception that says why."""
         if (code := job.state.get("exit")) is None:
             wait_for_any_survivor(job)
-        found = results.read(result_paths(job), self.metric, self.session["scale"], is_whole=code == 0)
+        found = self._read(job)
+        # What is missing may still come from a process that the program left in the background.
+        if code == 0 and not job.draws.keys() <= {str(record["id"]) for _, record in found.lines}:
+            wait_for_any_survivor(job)
+            found = self._read(job)
         lines: dict[str, list[Line]] = {}
         for place, record in found.lines:
             lines.setdefault(str(record["id"]), []).append((place, record))
@@ -96,6 +100,10 @@ class ProgramRunner(Runner):
         elif code:
             warn(f"{ending}, but it scored every question")
         return outcomes
+
+    def _read(self, job: Job) -> results.Results:
+        is_whole = job.state.get("exit") == 0
+        return results.read(result_paths(job), self.metric, self.session["scale"], is_whole)
 
     def _outcome(self, lines: Sequence[Line], ending: str) -> Observation | Exception:
         """Judge one question's lines. A failure may come before a score, and both are paid for."""
