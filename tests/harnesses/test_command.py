@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -133,12 +134,15 @@ def test_a_question_that_crashes_the_program_takes_no_other_down(run, client):
     assert [id for id, score in scores_of(client, report.session_id).items() if not score] == [poison]
 
 
-def test_what_failed_is_counted_once_after_a_stop(run):
-    # The first two starts fail throughout.
+@pytest.mark.parametrize("baseline", [None, "old"])
+def test_what_failed_is_counted_once_after_a_stop(run, baseline):
+    # The first two starts fail throughout, or in a pair the baseline's first two.
     script = """echo >> starts; case $(wc -l < starts) in
         *[12]) said='"failed": true';; *) said='"score": 1';; esac
         cat "$1" >> paid.txt; sed "s/.*/{\\"id\\": \\"&\\", $said, \\"cost\\": 1}/" "$1" > "$2"; """
-    program, session = ["sh", "-c", script, "-", "{ids}", "{results}"], None
+    script = script.replace("[12]", "[23]") if baseline else script
+    program, session = ["sh", "-c", script, "-", "{ids}", "{results}", "{model}"], None
+    run = partial(run, model="new", baseline_model=baseline)
     for _ in range(2):
         with pytest.raises(ClientError, match="none of") as stopped:
             run(program=program, session=session)

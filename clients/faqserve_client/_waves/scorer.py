@@ -81,12 +81,15 @@ class WaveScorer:
                 self._left_behind.insert(0, _LeftBehind(job, set(draws)))
                 self._waves |= dict.fromkeys(draws, job.wave)
                 # A cost reaches the session only with a score, so it is still owed if none has come since.
-                if job.state.get("spent_before") == self._spent():
+                if job.state.get("told_before") == self._told():
                     self._untold += Bill(**job.state.get("wasted", {}))
 
-    def _spent(self) -> list[float | None]:
+    def _told(self) -> list[float | None]:
+        """Return figures of the session that change when this side tells a score with a cost."""
         assert self._session is not None
-        return [self._session.result.cost, self._session.result.tokens]
+        result, out = self._session.result, len(self._session.info["pending"])
+        # The model's scores go first and raise the cost. Only the baseline's make a pair whole.
+        return [result.labels, out] if self._facts["side"] else [result.cost, result.tokens]
 
     def __call__(self, questions: Sequence[Question]) -> Outcomes:
         """Return each question's outcome. Whatever ends the run is among them, so that no score is lost."""
@@ -140,7 +143,7 @@ class WaveScorer:
         outcomes = self._runner.collect(job, questions)
         with self._lock:
             if not job.was_collected:
-                job.note(collected=True, spent_before=self._spent())
+                job.note(collected=True, told_before=self._told())
         return outcomes
 
 
