@@ -210,6 +210,22 @@ def test_a_cap_is_never_passed_where_a_question_has_a_bound(run):
     assert 60 < result.cost <= 90 and result.waves <= 5
 
 
+def test_a_run_whose_cap_goes_on_failures_says_why_it_stopped(run, capfd):
+    plan(always="fail", costs=dict.fromkeys(IDS, 1))
+    result = run(width=None, max_cost=12, max_call_cost=1, waves=1).result
+    assert len(lines_of("paid.txt")) == result.cost == 12 and "cap had no room" in capfd.readouterr().err
+
+
+def test_a_suite_goes_on_and_counts_what_a_failed_wave_cost(run, issues):
+    suite = {"bank": f"a={issues},b={issues}", "width": None, "budget": 160, "waves": 2}
+    plan(always="outage")
+    with pytest.raises(ClientError) as stopped:
+        run(**suite, model="again")
+    plan()
+    result = run(**suite, model="again", study=stopped.value.study_id).result
+    assert result.calls == 160 < len(lines_of("paid.txt")) == 2 * result.cost
+
+
 def test_gates_pairs_and_suites(run, client, issues):
     assert run(width=None, threshold=0.95).exit_code == 1
     script = 'while read -r id; do echo "{\\"id\\": \\"$id\\", \\"score\\": $3}"; done < "$1" > "$2"'

@@ -236,6 +236,8 @@ class Run:
                 error.add_note(f"Spent: {usage_line(usage)}")
             raise
         self.details["usage"] = usage_of(meters)
+        if self.details["usage"] is None and any(meter.purse and meter.purse.ran_out for meter in meters):
+            warn("the run stopped itself, since its cap had no room for the calls that it still needed")
 
     def _check_spending(self, limits: Json, scorings: Mapping[str, Scoring]) -> None:
         priced: dict[str, Meter] = {}

@@ -141,6 +141,10 @@ class WaveScorer:
 
     def _collect(self, job: Job, questions: Sequence[Question]) -> Outcomes:
         outcomes = self._runner.collect(job, questions)
+        if self._session is not None and self._session.info["study"]:
+            # A study tells its members' scores through handles of its own.
+            with suppress(ClientError):
+                self._session.refresh()
         with self._lock:
             if not job.was_collected:
                 job.note(collected=True, told_before=self._told())
