@@ -248,6 +248,16 @@ def test_a_cap_on_an_agent_that_reports_no_cost_can_be_mended(run):
     assert report["result"]["cost"] == 0.25 * len(lines_of("paid.txt")) <= 1
 
 
+def test_a_cap_counts_trials_of_several_steps_that_state_no_cost(run):
+    for task in Path("set").iterdir():
+        (task / "task.toml").write_text('[[steps]]\nname = "only"\n')
+        (task / "steps/only").mkdir(parents=True)
+        (task / "instruction.md").rename(task / "steps/only/instruction.md")
+    plan(always="no cost")
+    report = run(*AGENT, "--max-cost", 1, "--max-call-cost", 0.25)
+    assert (report["result"]["cost"], len(lines_of("paid.txt"))) == (1, 4)
+
+
 def test_a_paired_run_at_given_prices(run):
     prices = ("--price", 100, 1000, "--baseline-price", 0, 1000)
     flags = (*AGENT, "--baseline-model", "weak", "--no-sampled", "-n", 1, *prices)

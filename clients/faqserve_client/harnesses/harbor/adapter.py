@@ -25,7 +25,7 @@ from faqserve_client.harnesses.harbor.dataset import Dataset
 from faqserve_client.harnesses.harbor.event_loop import EventLoop
 from faqserve_client.harnesses.harbor.flags import Request, check_ready, parse, passing_on_warnings
 from faqserve_client.harnesses.harbor.folder import JobFolder, records_in
-from faqserve_client.harnesses.harbor.trials import Trials
+from faqserve_client.harnesses.harbor.trials import Trials, agent_ran
 from faqserve_client.types import Json, Observation, Question, Result
 
 _USUAL_ATTEMPTS = 3
@@ -171,7 +171,7 @@ class HarborHarness(Harness):
 def _account_of(folder: JobFolder) -> Json:
     """Say and return what all the job's trials took, with those that were invalid or cancelled."""
     bill, trials = folder.bill_of(*folder.trial_names), len(folder.results)
-    worked = [name for name, result in folder.results.items() if result.agent_execution]
+    worked = [name for name, result in folder.results.items() if agent_ran(result)]
     unpriced = sum(folder.bill_of(name).cost is None for name in worked)
     cost = "" if bill.cost is None else f", costing {format_cost(bill.cost)}"
     lacking = f", and {unpriced:,} of them state no cost" if cost and unpriced else ""

@@ -171,9 +171,9 @@ class Trials:
             sent, _, received, _ = result.compute_token_cost_totals()
             cost = Usage(1, sent or 0, received or 0).cost_at(price)
         # An agent that is cut off may not say what it spent, and a cap must allow for that.
-        if result.agent_execution and cost is None and "cost" in self._capped:
+        if agent_ran(result) and cost is None and "cost" in self._capped:
             cost = self._most_cost or self._most_so_far("cost")
-        if result.agent_execution and tokens is None and "tokens" in self._capped:
+        if agent_ran(result) and tokens is None and "tokens" in self._capped:
             tokens = self._most_so_far("tokens")
         folder.charge(result, bill := Bill(cost, tokens))
         return bill
@@ -189,6 +189,11 @@ class Trials:
             raise Halt(ModelError(f"no trial has the reward {self._metric!r}. Give --metric one of {named}"))
         # Harbor too counts a reward as 0 in a trial that lacks it.
         return rewards.get(self._metric, 0.0)
+
+
+def agent_ran(result: Any) -> bool:
+    """Whether a trial got as far as its agent. A task of several steps records that with each step."""
+    return any(part.agent_execution for part in (result, *(result.step_results or ())))
 
 
 def _parsed(result: Any) -> Trial:
