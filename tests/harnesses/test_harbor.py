@@ -241,6 +241,20 @@ def test_a_cap_holds_through_failures_and_trials_that_state_no_cost(run):
     assert (report["result"]["scored"], len(lines_of("paid.txt")), report["job"]["cost"]) == (1, 3, 0.75)
 
 
+def test_a_cap_allows_for_the_trials_that_a_kill_cut_off(begin, run):
+    plan(fault_at={"2": "hang", "3": "hang"})
+    flags = (*AGENT, "-n", 2, "--max-cost", 1.5, "--max-call-cost", 0.25)
+    process = begin(*flags)
+    try:
+        wait_until(lambda: len(lines_of("paid.txt")) == 3 or process.poll() is not None, 100)
+    finally:
+        process.kill()
+    ended(process, -signal.SIGKILL)
+    report = run(*flags, "--session", session_in())
+    assert report["job"]["cost"] == report["result"]["cost"] == 0.25 * len(lines_of("paid.txt")) <= 1.5
+    assert len(list(Path("jobs").glob("*/*/"))) == report["job"]["trials"] == len(lines_of("paid.txt")) - 2
+
+
 def test_a_cap_on_an_agent_that_reports_no_cost_can_be_mended(run):
     plan(always="no cost")
     assert "give --max-call-cost" in run(*AGENT, "--max-cost", 1, code=4)["said"]

@@ -75,6 +75,8 @@ class JobFolder:
         config.job_name, dataset.plan.id = self.path.name, UUID(self._record["job"])
         self.results: dict[str, Any] = {}
         """The `TrialResult` of each trial that has ended, by its name."""
+        self.cut_off: list[str] = []
+        """The trials that were running when an earlier run was killed."""
 
     @contextmanager
     def opened(self, same_model: bool) -> Iterator[None]:
@@ -129,9 +131,9 @@ class JobFolder:
         self._record["trials"][trial] = {"draw": draw, "bills": {}}
         self._write_record()
 
-    def charge(self, result: Any, bill: Bill) -> None:
+    def charge(self, trial: str, attempt: str, bill: Bill) -> None:
         """Record what one attempt at a trial took, in place of any earlier bill for it."""
-        self._record["trials"][result.trial_name]["bills"][str(result.id)] = [bill.cost, bill.tokens]
+        self._record["trials"][trial]["bills"][attempt] = [bill.cost, bill.tokens]
 
     def is_charged(self, result: Any, amounts: Sequence[str]) -> bool:
         """Whether this attempt has a bill, which states these amounts."""
@@ -149,8 +151,15 @@ class JobFolder:
                 content = (self.path / trial / HARBOR_FILE).read_bytes()
                 self.results[trial] = TrialResult.model_validate_json(content)
             except (FileNotFoundError, ValueError):
-                # It was cut off. Harbor clears such a trial away too when it resumes a job.
-                shutil.rmtree(self.path / Path(trial).name, ignore_errors=True)
+                # One that still waited in the queue has no folder.
+                if (self.path / trial).is_dir():
+                    self.cut_off.append(trial)
+
+    def clear_away(self, trial: str, bill: Bill) -> None:
+        """Charge a trial that was cut off, and remove its files, as Harbor does when it resumes a job."""
+        self.charge(trial, "cut off", bill)
+        self._write_record()
+        shutil.rmtree(self.path / Path(trial).name, ignore_errors=True)
 
     def _is_a_full_run(self) -> bool:
         """Whether the valid trials are those of Harbor's own run, so that its figures are right."""

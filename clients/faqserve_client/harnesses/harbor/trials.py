@@ -108,6 +108,8 @@ class Trials:
             is_awaited = draw.number is not None and any((side, draw.number) not in told for side in sides)
             if trial.scores and is_awaited and len(self._unused[draw]) < wanted:
                 self._unused[draw].append(name)
+        for name in folder.cut_off:
+            folder.clear_away(name, self._allowing_for(Bill()))
         if unused := {name for names in self._unused.values() for name in names}:
             note(f"picked up {counted(len(unused), 'finished trial')} from {folder.path}")
         self._carried = {name for names in self._unused.values() if len(names) < wanted for name in names}
@@ -170,13 +172,18 @@ class Trials:
         if price is not None and tokens is not None:
             sent, _, received, _ = result.compute_token_cost_totals()
             cost = Usage(1, sent or 0, received or 0).cost_at(price)
-        # An agent that is cut off may not say what it spent, and a cap must allow for that.
-        if agent_ran(result) and cost is None and "cost" in self._capped:
-            cost = self._most_cost or self._most_so_far("cost")
-        if agent_ran(result) and tokens is None and "tokens" in self._capped:
-            tokens = self._most_so_far("tokens")
-        folder.charge(result, bill := Bill(cost, tokens))
+        bill = self._allowing_for(Bill(cost, tokens)) if agent_ran(result) else Bill(cost, tokens)
+        folder.charge(result.trial_name, str(result.id), bill)
         return bill
+
+    def _allowing_for(self, stated: Bill) -> Bill:
+        """Fill in the capped amounts that a bill lacks, since an agent that is cut off may not state them."""
+        cost, tokens = stated.cost, stated.tokens
+        if cost is None and "cost" in self._capped:
+            cost = self._most_cost or self._most_so_far("cost")
+        if tokens is None and "tokens" in self._capped:
+            tokens = self._most_so_far("tokens")
+        return Bill(cost, tokens)
 
     def _most_so_far(self, amount: str) -> Any:
         amounts = (getattr(self._folder.bill_of(name), amount) for name in self._folder.trial_names)
