@@ -164,6 +164,19 @@ def test_repeats_are_fresh_trials_and_give_no_plain_mean(run):
     assert (row.origin, row.estimate) == ("session", report["result"]["estimate"])
 
 
+def test_several_rewards_are_estimated_from_the_same_trials(run, bank):
+    rewards = r'"{\"right\": $((1 - $?)), \"style\": 3}"'
+    make_tasks(TASKS, test=TEST.replace("txt", "json").replace("$((1 - $?))", rewards))
+    flags = (*AGENT, "--no-sampled", "-n", 1)
+    assert "leave out --session. If this run made its bank" in run(*flags, code=4)["said"]
+    flags += ("--bank", f"{bank}-right", "--metric", "right,style", "--scale-of", "style=0,5", "-k", 2)
+    report = run(*flags)
+    result, (_, figures) = report["result"], job_of(report["logs"][0])
+    ours = {"right": result["estimate"], "style": result["metrics"]["style"]["estimate"]}
+    assert figures["metrics"] == [{"right": 7 / 12, "style": 3}] == [pytest.approx(ours)]
+    assert len(lines_of("paid.txt")) == 1 + 24 and "warning" not in report["said"]
+
+
 def test_an_invalid_trial_is_a_failed_call_and_is_paid_for(run, client):
     # Harbor keeps the reward after a refusal, and retries an outage itself. The other fault is left to us.
     faults = {"task-a": ["AgentSafetyRefusalError"], "task-b": ["ApiError"], "task-c": ["BadRequestError"]}

@@ -32,7 +32,7 @@ def evaluate(
     Args:
         flags: The words that would follow `harbor run`, such as `["-d", "terminal-bench@2.0", "-a", "nop"]`.
         baseline_model: A second model for the same agent, which makes the run paired.
-        metric: The reward to estimate, if not the bank's or `reward`.
+        metric: The reward to estimate, if not the bank's or `reward`. Others may follow, after commas.
         max_call_cost: The most that one trial can cost. With it, `max_cost` is never passed.
         options: The run's options as one object.
         more: The fields of `RunOptions`, such as `width` and `max_cost`.

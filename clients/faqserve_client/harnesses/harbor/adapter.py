@@ -55,6 +55,7 @@ def run(
 ) -> Report[Result]:
     """Do what the package's `evaluate` describes."""
     request = parse(flags)
+    named = list(dict.fromkeys(filter(None, map(str.strip, (metric or "").split(",")))))
     if baseline is not None:
         _add_baseline(request.config, baseline)
     if options.draw_seed is None and not options.resumed:
@@ -62,12 +63,12 @@ def run(
         options = replace(options, draw_seed=fresh_seed())
     with EventLoop() as loop:
         dataset = Dataset.resolve(request.config, loop)
-        if metric is None and not dataset.reports_a_mean:
+        if not named and not dataset.reports_a_mean:
             raise InputError(
                 f"Harbor scores {dataset.name!r} by a metric of its own, which may be no mean. "
                 "To estimate the mean of a reward, name it, as in --metric reward"
             )
-        harness = HarborHarness(request, dataset, loop, metric, most_cost, options)
+        harness = HarborHarness(request, dataset, loop, named, most_cost, options)
         if not options.resumed:
             harness.check_is_new()
         return run_harness(harness, options)
@@ -87,14 +88,14 @@ class HarborHarness(Harness):
     """Scores the tasks of one data set by an agent's trials, for one model or two.
 
     Attributes:
-        metric: The reward that the user named, if any.
+        named: The rewards that the user named, if any.
         most_cost: The most that one trial can cost, if the user knows.
     """
 
     request: Request
     dataset: Dataset
     loop: EventLoop
-    metric: str | None
+    named: Sequence[str]
     most_cost: float | None
     options: RunOptions
 
@@ -111,7 +112,7 @@ class HarborHarness(Harness):
         jobs_dir = self._config.jobs_dir
         with Client(self.options.url, self.options.token) as client:
             for path, record in records_in(jobs_dir).items():
-                if record["run"] == self._run and self.metric in (None, record["metric"]):
+                if record["run"] == self._run and self.named in ([], [record["metric"], *record["further"]]):
                     afresh = f"move {path} away, or give another --jobs-dir"
                     refuse_if_unfinished(client, record["session"], any(path.glob("*/result.json")), afresh)
         if "job_name" in self._config.model_fields_set and (jobs_dir / self._config.job_name).exists():
@@ -119,8 +120,8 @@ class HarborHarness(Harness):
 
     def benchmark(self, recorded: Json, stored: Callable[[], list[Question]]) -> Benchmark:
         """List the data set's tasks."""
-        self._reward: str = self.metric or recorded.get("metric") or "reward"
-        return self.dataset.benchmark(self._reward)
+        self._rewards = self.named or [recorded.get("metric") or "reward"]
+        return self.dataset.benchmark(*self._rewards)
 
     def fingerprints(self) -> Sequence[Fingerprint]:
         """Identify each model by its agent's configuration, and the job's settings that change a score."""
@@ -147,7 +148,7 @@ class HarborHarness(Harness):
         return harness._supervise(session, score)
 
     def _supervise(self, session: Session, score: Callable[[], None]) -> Json:
-        folder = JobFolder(self.dataset, session, self._reward, self._run)
+        folder = JobFolder(self.dataset, session, self._rewards, self._run)
         if folder.is_new and session.result.scored:
             warn(
                 f"{self._config.jobs_dir} has no job of {session.title}, so earlier trials are not picked up"
@@ -155,7 +156,7 @@ class HarborHarness(Harness):
         with folder.opened(self.options.same_model):
             note(f"the trials go to {folder.path}")
             self._trials = Trials(
-                self.dataset, folder, self.loop, session, self._reward, self._meters, self.most_cost
+                self.dataset, folder, self.loop, session, self._rewards, self._meters, self.most_cost
             )
             try:
                 score()

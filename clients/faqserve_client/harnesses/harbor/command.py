@@ -10,14 +10,17 @@ from faqserve_client._runner.options import FOR_SUITES, RunOptions
 from faqserve_client.harnesses import harbor
 
 
-@flags_of(RunOptions, *FOR_SUITES, "study", "scale_of", "send_outputs")
+@flags_of(RunOptions, *FOR_SUITES, "study", "send_outputs")
 def evaluate(
     options: RunOptions,
     harness_flags: Annotated[
         list[str] | None, typer.Argument(metavar="HARBOR'S FLAGS", show_default=False)
     ] = None,
     baseline_model: BaselineModel = None,
-    metric: Annotated[str | None, option("The reward to estimate, if not the bank's or `reward`.")] = None,
+    metric: Annotated[
+        str | None,
+        option("The reward to estimate, if not the bank's or `reward`. Others may follow, as in a,b."),
+    ] = None,
     max_call_cost: Annotated[
         float | None, option("The most that one trial can cost. With it, --max-cost is never passed.")
     ] = None,

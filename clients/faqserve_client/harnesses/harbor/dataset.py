@@ -8,7 +8,7 @@ from harbor.job_plan import JobPlan
 from harbor.metrics.mean import Mean
 from harbor.models.task.task import Task
 
-from faqserve_client._runner.banks import Benchmark
+from faqserve_client._runner.banks import Benchmark, FurtherMetric
 from faqserve_client._runner.sampling import Sampling, by_temperature
 from faqserve_client.errors import InputError
 from faqserve_client.formats.results import Run, Trial
@@ -56,7 +56,7 @@ class Dataset:
         """Whether the mean reward is among the figures that Harbor gives for it."""
         return any(isinstance(metric, Mean) for metric in self.plan.metrics[self.name])
 
-    def benchmark(self, metric: str) -> Benchmark:
+    def benchmark(self, metric: str, *further: str) -> Benchmark:
         """Describe the tasks and the settings as a job's folder would, so that both can share a bank."""
         config = self.plan.config
         run = Run(
@@ -70,7 +70,11 @@ class Dataset:
         )
         limited = any(each.task_names or each.exclude_task_names or each.n_tasks for each in config.datasets)
         return Benchmark(
-            run.settings(metric), run.questions, sampling=_sampling_of(config.agents[0]), limited=limited
+            run.settings(metric),
+            run.questions,
+            sampling=_sampling_of(config.agents[0]),
+            further=dict.fromkeys(further, FurtherMetric()),
+            limited=limited,
         )
 
 

@@ -54,17 +54,19 @@ class JobFolder:
     """Keeps a job's files up to date. While trials run, only the event loop's thread may use it.
 
     Args:
+        metrics: The reward that the session estimates, and then any further ones.
         run: Identifies the command, so that it does not start again while this job is unfinished.
     """
 
-    def __init__(self, dataset: Dataset, session: Session, metric: str, run: str) -> None:
+    def __init__(self, dataset: Dataset, session: Session, metrics: Sequence[str], run: str) -> None:
         self._dataset, self._session, config = dataset, session, dataset.plan.config
         earlier = {record["session"]: (path, record) for path, record in records_in(config.jobs_dir).items()}
         fresh: Json = {
             "version": _VERSION,
             "session": session.id,
             "job": str(dataset.plan.id),
-            "metric": metric,
+            "metric": metrics[0],
+            "further": metrics[1:],
         }
         fresh |= {"tasks": len(dataset.tasks), "started": datetime.now().isoformat(), "trials": {}}
         self.is_new = session.id not in earlier

@@ -44,6 +44,7 @@ class Trials:
     """Runs one session's trials on Harbor's queue.
 
     Args:
+        metrics: The reward to estimate, and then any further ones.
         meters: The model's meter, and then any baseline's.
         most_cost: The most that one trial can cost, if the user knows.
     """
@@ -54,12 +55,12 @@ class Trials:
         folder: JobFolder,
         loop: EventLoop,
         session: Session,
-        metric: str,
+        metrics: Sequence[str],
         meters: Sequence[Meter],
         most_cost: float | None,
     ) -> None:
         self._dataset, self._folder, self._loop, self._session = dataset, folder, loop, session
-        self._metric, self._meters, self._most_cost = metric, meters, most_cost
+        self._metrics, self._meters, self._most_cost = metrics, meters, most_cost
         self._config = config = dataset.plan.config
         self._queue = TrialQueue(config.n_concurrent_trials, config.retry).on_trial_ended(self._on_end)
         self._unused: dict[Draw, list[str]] = defaultdict(list)
@@ -83,14 +84,15 @@ class Trials:
             except CapError as error:
                 raise Halt(error) from None
         trials = self._unused[draw]
-        score = fmean(self._reward_of(trial) for trial in trials)
+        score, *further = (fmean(self._reward_of(trial, name) for trial in trials) for name in self._metrics)
         bill = self._folder.bill_of(*(trial for trial in trials if trial not in self._carried))
         if "cost" in self._capped and bill.cost is None:
             advice = "To keep --max-cost, give --max-call-cost, or --price if it reports tokens"
             raise Halt(ModelError(f"the agent reports no cost for {question.id!r}. {advice}"))
         # A question that comes again tests whether the agent still works, and needs a trial of its own.
         del self._unused[draw]
-        return Observation(score, cost=bill.cost, tokens=bill.tokens)
+        metrics = dict(zip(self._metrics[1:], further, strict=True)) or None
+        return Observation(score, cost=bill.cost, tokens=bill.tokens, metrics=metrics)
 
     def _take_over(self) -> None:
         """Find the finished trials whose scores the session lacks, and the bills that it lacks."""
@@ -189,13 +191,18 @@ class Trials:
         amounts = (getattr(self._folder.bill_of(name), amount) for name in self._folder.trial_names)
         return max((each for each in amounts if each is not None), default=None)
 
-    def _reward_of(self, name: str) -> float:
+    def _reward_of(self, name: str, metric: str) -> float:
         rewards = _parsed(self._folder.results[name]).scores
-        if self._metric not in self._rewards:
+        if metric not in self._rewards:
             named = ", ".join(map(repr, sorted(self._rewards)))
-            raise Halt(ModelError(f"no trial has the reward {self._metric!r}. Give --metric one of {named}"))
+            advice = "A session keeps its metrics, so leave out --session"
+            if metric == self._metrics[0]:
+                advice += ". If this run made its bank, name a new one with --bank"
+            raise Halt(
+                ModelError(f"no trial has the reward {metric!r}. Give --metric one of {named}. {advice}")
+            )
         # Harbor too counts a reward as 0 in a trial that lacks it.
-        return rewards.get(self._metric, 0.0)
+        return rewards.get(metric, 0.0)
 
 
 def agent_ran(result: Any) -> bool:
