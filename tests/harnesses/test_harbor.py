@@ -157,6 +157,15 @@ def test_chosen_tasks_run_side_by_side_and_their_mean_is_no_score(run, client, b
     assert job_of(folder)[1]["metrics"] == [{"mean": 7 / 12}]
 
 
+def test_an_estimate_for_a_part_of_the_tasks_is_not_the_jobs(run, client, bank):
+    rows = [{"model": "all", **dict.fromkeys(TASKS, 1)}, {"model": "some", **dict.fromkeys(TASKS[:10], 1)}]
+    client.add_bank(bank, ("history.jsonl", json_lines(rows)))
+    report = run(*AGENT, "--no-sampled", "--not-worse-than", "some", "--shared", "--margin", 0.35)
+    assert set(lines_of("paid.txt")) <= set(TASKS[:10])
+    assert job_of(report["logs"][0])[1]["metrics"] == []
+    assert faqserve.read_bank("jobs").rows[0].estimate is None
+
+
 def test_repeats_are_fresh_trials_and_give_no_plain_mean(run):
     report = run(*AGENT, "--budget", 40, "--sampled", "--draw-seed", 0, "-n", 1)
     assert len(lines_of("paid.txt")) == 40 and sorted(set(lines_of("paid.txt"))) == TASKS

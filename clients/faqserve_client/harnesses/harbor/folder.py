@@ -182,7 +182,9 @@ class JobFolder:
         else:
             # These lack a mean, which would pass for the data set's score.
             stats = JobStats.from_trial_results(results, **counts)
-            if finished and estimated.scored and len(plan.config.agents) == 1:
+            # A session may be about fewer tasks than the job, as under --shared.
+            is_about_all = self._session.info["subset_size"] in (None, len(self._dataset.tasks))
+            if finished and estimated.scored and is_about_all and len(plan.config.agents) == 1:
                 bounds = {"estimate": estimated.estimate, "low": estimated.low, "high": estimated.high}
                 for each in stats.evals.values():
                     each.metrics = [bounds]
