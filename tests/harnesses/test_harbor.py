@@ -206,7 +206,7 @@ def test_an_invalid_trial_is_a_failed_call_and_is_paid_for(run, client):
 
 
 def test_a_killed_run_pays_for_no_finished_trial_again(run, client):
-    plan(always="ApiError", faults={task: [None] * 9 for task in TASKS[1:]} | {"task-a": ["ApiError", None]})
+    plan(fault_at={"1": "ApiError"})
     flags = (*AGENT, "-n", 3)
     run(*flags, code=-signal.SIGKILL, KILL_AT_TRIAL="7")
     results = [json.loads(path.read_text()) for path in Path("jobs").glob("*/*/result.json")]
