@@ -118,6 +118,7 @@ def test_a_full_run_has_harbors_own_score_and_folder(run, client, bank):
     assert (row.name, row.origin) == ("oracle", "file")
     gate = ("--not-worse-than", "oracle", "--margin", 0.1, "--timeout-multiplier", 2)
     assert run(*LOCAL, "-a", "nop", *gate, code=1)["result"]["high"] < 7 / 12
+    assert "override_cpus" in str(run(*LOCAL, "-a", "nop", *gate, "--override-cpus", 3, code=2))
 
 
 @pytest.mark.usefixtures("begin")

@@ -8,6 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from faqserve_client.formats.cells import loose_number
+from faqserve_client.formats.identity import digest
 from faqserve_client.formats.results.files import (
     Load,
     ResultsError,
@@ -28,6 +29,11 @@ NO_DATASET = "adhoc"
 RECORD_FILE = "faqserve.json"
 """What the runner adds to a job's folder. It says whether a session chose the tasks, and its result."""
 _TIME_LIMITS = ("timeout_multiplier", "agent_timeout_multiplier", "verifier_timeout_multiplier")
+_OTHER_CONDITIONS = (
+    *(f"verifier.{key}" for key in ("import_path", "kwargs", "override_timeout_sec", "max_timeout_sec")),
+    *(f"environment.override_{what}" for what in ("cpus", "memory_mb", "storage_mb", "gpus")),
+    *("extra_instructions", "extra_instruction_paths", "override_error_policy"),
+)
 
 
 def parse_trial(fields: Mapping[str, Any]) -> Trial:
@@ -66,7 +72,7 @@ class _Recorded:
     dataset: str
     version: str
     time: str | None
-    conditions: Mapping[str, float]
+    conditions: Mapping[str, float | str]
 
 
 def _record(fields: Mapping[str, Any]) -> _Recorded:
@@ -86,9 +92,19 @@ def _record(fields: Mapping[str, Any]) -> _Recorded:
     )
 
 
-def conditions_of(config: Mapping[str, Any]) -> dict[str, float]:
-    """Return the settings of a job or a trial that change the scores of any agent."""
-    return {key: number(config[key]) for key in _TIME_LIMITS if config.get(key) not in (None, 1)}
+def conditions_of(config: Mapping[str, Any]) -> dict[str, float | str]:
+    """Return the settings of a job or a trial that change the scores of any agent.
+
+    Of those that are no numbers it gives a digest, since they may hold keys.
+    """
+    found: dict[str, float | str] = {
+        key: number(config[key]) for key in _TIME_LIMITS if config.get(key) not in (None, 1)
+    }
+    for path in _OTHER_CONDITIONS:
+        part, _, key = path.rpartition(".")
+        if value := ((config.get(part) or {}) if part else config).get(key):
+            found[path] = number(value) if isinstance(value, int | float) else digest(value)
+    return found
 
 
 def read(paths: Sequence[Path], load: Load) -> Iterator[Run]:

@@ -66,7 +66,7 @@ class Dataset:
             trials=[Trial(name, text=text) for name, text in sorted(self.instructions.items())],
             headline=metric,
             task=self.name,
-            conditions=conditions_of(vars(config)),
+            conditions=conditions_of(config.model_dump(mode="json")),
         )
         limited = any(each.task_names or each.exclude_task_names or each.n_tasks for each in config.datasets)
         return Benchmark(
