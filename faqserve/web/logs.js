@@ -17,6 +17,18 @@ const STARTS = [
   // These find a log whose keys were put in another order.
   /^\s*[{[].*?"(lm_eval_version|model_generate_config|adapter_spec|scenario_spec|definition_path)"\s*:/s,
 ];
+// A JSON object with all the signs of one line near its start is a file of lighteval, promptfoo, SWE-bench, Terminal-Bench or Harbor.
+const NEAR = 2000;
+const OBJECTS = [
+  [/"config_general"\s*:\s*\{/],
+  [/"results"\s*:\s*\{/, /"(evalId"|version"\s*:\s*\d\s*,\s*"timestamp")/],
+  [/"config"\s*:\s*\{/, /"evaluateOptions"/, /"outputPath"/],
+  [/"total_instances"/, /"empty_patch_instances"/, /_ids"\s*:\s*\[/],
+  [/^\s*\{\s*"(ambiguous_failure|completed)_ids"\s*:\s*\[/],
+  [/"results"\s*:\s*\[/, /"trial_name"/, /"task_id"/],
+  [/"trial_name"/, /"trial_uri"/, /"config"\s*:\s*\{/],
+];
+const OF_HARBOR = [/"(n_total_trials|task_name|agent_info)"/, /"(stats|trial_name|agent_result)"/];
 const OF_INSPECT = /(^|\/)(header\.json|_journal\/start\.json)$/;
 const PACKED = /\.(gz|bz2|xz|zst|zip)$/i;
 const TABLE = /\.(csv|tsv|parquet|xlsx)$/i;
@@ -84,5 +96,8 @@ export async function kindOf(name, blob, depth = 0) {
   // Without its zeros and its first mark, UTF-16 reads like UTF-8.
   const text = new TextDecoder().decode(head.filter(Boolean)).replace(/^\uFFFD+/, "");
   const isTar = new TextDecoder().decode(head.subarray(257, 262)) === "ustar";
-  return STARTS.some((pattern) => pattern.test(text)) ? "log" : isTar ? "closed" : "table";
+  const near = text.slice(0, NEAR);
+  const objects = /(^|\/)result\.json$/.test(name) ? [...OBJECTS, OF_HARBOR] : OBJECTS;
+  const isResult = /^\s*\{/.test(near) && objects.some((signs) => signs.every((sign) => sign.test(near)));
+  return isResult || STARTS.some((pattern) => pattern.test(text)) ? "log" : isTar ? "closed" : "table";
 }
