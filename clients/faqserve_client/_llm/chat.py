@@ -245,7 +245,7 @@ class ChatClient:
         try:
             if status != 200:
                 self._refuse(status, json.dumps(answer), httpx.Headers())
-            meter.spend(meter.bill_for(usage_in(answer)))
+            meter.spend(Bill.of(usage_in(answer), meter.price))
             return self._reply_in(answer, httpx.Headers(), meter)
         except _PassingError as cause:
             error = ChatFailedError(f"{self._host} answered {cause}")

@@ -87,10 +87,10 @@ class Connections:
                 self._urls[path] = connection.http.build_request("POST", path).url
             return connection.post(self._urls[path], body)
 
-    def request(self, method: str, path: str, params: Any = None, **options: Any) -> httpx.Response:
+    def request(self, method: str, path: str, **options: Any) -> httpx.Response:
         """Send any other request, with the options of `httpx.Client.request`. It cannot be cancelled."""
         with self._lent() as connection:
-            return connection.http.request(method, path, params=params, **options)
+            return connection.http.request(method, path, **options)
 
     @contextmanager
     def _lent(self) -> Iterator[_Connection]:

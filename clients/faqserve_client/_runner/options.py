@@ -286,6 +286,12 @@ def check_prices(prices: Iterable[Price | None]) -> None:
         raise InputError("a price must be 0 or more")
 
 
+def check_call_cost(most: float | None) -> None:
+    """Raise `InputError` unless a bound on one call's cost is left out, or is above 0 and finite."""
+    if most is not None and not 0 < most < float("inf"):
+        raise InputError(f"--max-call-cost must be above 0, not {most}")
+
+
 def run_options(options: RunOptions | None, given: Mapping[str, Any]) -> RunOptions:
     """Return `options`, or the defaults, with the `given` fields replaced."""
     try:

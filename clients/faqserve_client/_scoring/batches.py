@@ -18,7 +18,7 @@ from faqserve_client.types import CAPS, Json, Observation, Question, capped_amou
 FIRST_PAUSE_SECONDS = 0.5
 MAX_BATCH = 10_000
 _ROUNDING = 1e-6
-_LARGEST_AMOUNT = 2**52
+LARGEST_AMOUNT = 2**52
 
 
 @dataclass(frozen=True)
@@ -226,7 +226,7 @@ def checked_observation(
     for name, cap in CAPS.items():
         if (given := getattr(seen, name)) is not None:
             whole = name == "tokens"
-            number = on_scale(given, (0, _LARGEST_AMOUNT))
+            number = on_scale(given, (0, LARGEST_AMOUNT))
             if number is None or number != float(given) or (whole and not number.is_integer()):
                 raise ValueError(f"{name} must be a {'whole ' * whole}number of 0 or more, not {given!r}")
             amounts[name] = int(number) if whole else number

@@ -110,6 +110,11 @@ class Bill:
     cost: float | None = None
     tokens: int | None = None
 
+    @classmethod
+    def of(cls, usage: Usage, price: Price | None) -> Self:
+        """Return what this usage costs at the price, if there is one, and its tokens."""
+        return cls(price and usage.cost_at(price), usage.tokens)
+
     def __add__(self, other: "Bill | Observation") -> "Bill":
         return Bill(_plus(self.cost, other.cost), _plus(self.tokens, other.tokens))
 
@@ -176,6 +181,13 @@ class Purse:
                 self._add(most, -1)
             return not short
 
+    def wait_to_hold(self, most: Bill) -> None:
+        """`hold` as soon as there is room. Raises `CallCancelledError` if the call is cancelled first."""
+        while not self.hold(most):
+            this_call().pause(_LOOK_AGAIN_SECONDS)
+            if this_call().cancelled:
+                raise CallCancelledError
+
     def release(self, held: Bill | None, spent: Bill) -> None:
         """Free what a request had set aside, and take off what it spent."""
         with self._lock:
@@ -208,20 +220,15 @@ class Attempt:
         """`most` bounds the request. `price` is for another model than the meter's, such as a grader."""
         self._meter, self._price = meter, price or meter.price
         self._most, self._purse = most, meter.purse
-        self._held = self._bill(most) if most and self._purse else None
+        self._held = Bill.of(most, self._price) if most and self._purse else None
         self._spent, self.is_answered = Bill(), False
-
-    def _bill(self, usage: Usage) -> Bill:
-        return Bill(self._price and usage.cost_at(self._price), usage.tokens)
 
     def _must_wait(self) -> bool:
         return self._purse is not None and self._held is not None and not self._purse.hold(self._held)
 
     def __enter__(self) -> Self:
-        while self._must_wait():
-            this_call().pause(_LOOK_AGAIN_SECONDS)
-            if this_call().cancelled:
-                raise CallCancelledError
+        if self._purse is not None and self._held is not None:
+            self._purse.wait_to_hold(self._held)
         return self
 
     async def __aenter__(self) -> Self:
@@ -238,7 +245,7 @@ class Attempt:
 
     def answered(self, usage: Usage) -> None:
         """Note the answer's usage. The caller must still `charge` the meter, maybe for several at once."""
-        self._spent, self.is_answered = self._bill(usage), True
+        self._spent, self.is_answered = Bill.of(usage, self._price), True
         self._meter.saw(usage)
 
     def lost(self, *, cancelled: bool = False) -> None:
@@ -289,11 +296,7 @@ class Meter:
         """The most money and tokens that one question can take, as far as that is known."""
         if self.most is None:
             return self.stated_bound
-        return self.bill_for(self.most)
-
-    def bill_for(self, usage: Usage) -> Bill:
-        """Return what this usage costs at the meter's price, and its tokens."""
-        return Bill(self.price and usage.cost_at(self.price), usage.tokens)
+        return Bill.of(self.most, self.price)
 
     def spend(self, bill: Bill) -> None:
         """Take a bill off what is left under the caps, where no `Attempt` has done so."""
@@ -308,10 +311,7 @@ class Meter:
             yield
             return
         most = Bill(bound.cost and bound.cost * questions, bound.tokens and round(bound.tokens * questions))
-        while not purse.hold(most):
-            this_call().pause(_LOOK_AGAIN_SECONDS)
-            if this_call().cancelled:
-                raise CallCancelledError
+        purse.wait_to_hold(most)
         try:
             yield
         finally:

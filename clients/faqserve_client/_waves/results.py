@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
 
-from faqserve_client._scoring.batches import on_scale
+from faqserve_client._scoring.batches import LARGEST_AMOUNT, on_scale
 from faqserve_client._scoring.spending import Bill
 from faqserve_client.errors import InputError
 from faqserve_client.formats.results import ResultsError, Run, Trial, read_results
@@ -24,7 +24,6 @@ OTHER_READERS: list[OtherReader] = []
 
 LINE_FORM = '{"id": "q1", "score": 1}'
 _LONGEST_LINE = 2**26
-_LARGEST_AMOUNT = 2**52
 _MARKS = dict.fromkeys(("", "none", "false", "no", "0", "0.0", "[]"), False) | {"true": True, "yes": True}
 
 
@@ -95,7 +94,7 @@ def bill_of(records: Iterable[Json]) -> Bill:
     """Sum the costs and the tokens of these lines, leaving out what is no amount."""
     bill = Bill()
     for record in records:
-        cost, tokens = (on_scale(record.get(name), (0, _LARGEST_AMOUNT)) for name in CAPS)
+        cost, tokens = (on_scale(record.get(name), (0, LARGEST_AMOUNT)) for name in CAPS)
         bill += Bill(cost, None if tokens is None else int(tokens))
     return bill
 

@@ -11,7 +11,7 @@ from faqserve_client._clients.blocking import Session
 from faqserve_client._runner.banks import Benchmark
 from faqserve_client._runner.harness import Harness
 from faqserve_client._runner.named_banks import banks_of_a_suite, run_on_banks
-from faqserve_client._runner.options import RunOptions, run_options
+from faqserve_client._runner.options import RunOptions, check_call_cost, run_options
 from faqserve_client._runner.report import Report
 from faqserve_client._runner.same_model import Fingerprint, weight_files
 from faqserve_client._scoring.batches import MAX_BATCH, Scoring
@@ -146,8 +146,7 @@ def evaluate(
         raise InputError("the program's arguments have {model}: give --model")
     if baseline_model is not None and "model" not in given.placeholders:
         raise InputError("with a baseline, the program's arguments need {model}, to tell the two apart")
-    if max_call_cost is not None and not (0 < max_call_cost < float("inf")):
-        raise InputError(f"--max-call-cost must be above 0, not {max_call_cost}")
+    check_call_cost(max_call_cost)
     models = [model or _name_for(given), *filter(None, [baseline_model])]
     banks = banks_of_a_suite(options)
     tasks = {

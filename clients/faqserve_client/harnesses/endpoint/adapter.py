@@ -137,6 +137,7 @@ class EndpointHarness(Harness):
 
     def __post_init__(self) -> None:
         self.name, self.task = "endpoint", None
+        self.has_slow_rounds = self.batches is not None
         self.run_ids: list[str] = []
         self._scorers: list[WaveScorer] = []
         self.models = [redaction.public({"model": model.model})["model"] for model, _ in self.served]
@@ -156,7 +157,6 @@ class EndpointHarness(Harness):
         prompts = list(map(self._messages, questions))
         lengths = [sum(len(str(part["content"])) for part in messages) for messages in prompts]
         self._prompt_length = fmean(lengths) if lengths else None
-        self._longest_prompt = max((len(json.dumps(prompt)) for prompt in prompts), default=0)
         self._most = [_most_usage(model, prompts, self.samples.count) for model, _ in self.served]
         self._watches = [
             Watch(self.entrant or model, name, len(questions), is_on=not self.resumed)
@@ -212,9 +212,11 @@ class EndpointHarness(Harness):
 
     def _in_batches(self, folder: Path, meters: list[Meter]) -> Scoring:
         for side, ((model, client), meter) in enumerate(zip(self.served, meters, strict=True)):
-            runner = BatchRunner(client, meter, partial(self._requests, model), partial(self._graded, side))
+            requests_of, graded = partial(self._requests, model), partial(self._graded, side)
+            runner = BatchRunner(client, meter, model.model, self.samples.count, requests_of, graded)
             self._scorers.append(WaveScorer(runner, meter, folder, self.run_ids[side], side))
-        longest = self._longest_prompt + max(len(json.dumps(m.parameters)) for m, _ in self.served) + 1000
+        prompt = max((len(json.dumps(self._messages(one))) for one in self._questions.values()), default=0)
+        longest = prompt + max(len(json.dumps(m.parameters)) for m, _ in self.served) + 1000
         requests = min(batch_api.MOST_REQUESTS, batch_api.MOST_BYTES // longest)
         return Scoring(
             self._scorers,
@@ -363,6 +365,7 @@ def evaluate(
         if any(each.price for each in models):
             note("requests in a batch are counted at half of the price given")
     how: Json = {"samples": Samples(repeats, reduce), "resumed": bool(options.resumed)}
+    how["batches"] = Path(folder) if batch else None
     with ExitStack() as stack:
         connect = partial(ChatClient, timeout=timeout, attempts=options.attempts or 6)
         served = [(each, stack.enter_context(connect(each.endpoint))) for each in models]
@@ -371,8 +374,7 @@ def evaluate(
         tasks = {task: EndpointHarness(*asking, suite_task=task, **how) for task in banks or [None]}
         if batch:
             for harness in tasks.values():
-                harness.batches, harness.run_ids = Path(folder), harness.runs(options.bank)
-                harness.has_slow_rounds = True
+                harness.run_ids = harness.runs(options.bank)
             runs = [run for harness in tasks.values() for run in harness.run_ids]
             refuse_an_unfinished(options, Path(folder), runs)
         elif options.resumed:

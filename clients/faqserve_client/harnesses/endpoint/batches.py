@@ -22,12 +22,15 @@ class BatchRunner(Runner):
     """Sends one model's jobs as batches, and grades what comes back.
 
     Attributes:
-        requests: Gives the requests that make up a question's score, one for each sample.
+        samples: How many samples make up a question's score.
+        requests: Gives a question's requests, one for each sample.
         graded: Gives a question's observation from the replies to those.
     """
 
     client: ChatClient
     meter: Meter
+    model: str
+    samples: int
     requests: Callable[[Question], list[Json]]
     graded: Callable[[Question, list[Reply]], Observation]
 
@@ -62,8 +65,7 @@ class BatchRunner(Runner):
         answers, places = api.answers(batch), {id: place for place, id in enumerate(job.draws)}
         outcomes = {}
         for question in questions:
-            samples = range(len(self.requests(question)))
-            found = [answers.get(f"{places[question.id]}-{sample}") for sample in samples]
+            found = [answers.get(f"{places[question.id]}-{sample}") for sample in range(self.samples)]
             outcomes[question.id] = self._outcome(question, found, batch, job.was_collected)
         failed = [one for one in outcomes.values() if not isinstance(one, Observation | Halt)]
         if failed and not job.was_collected:
@@ -77,7 +79,7 @@ class BatchRunner(Runner):
         is_whole = all(answer is not None and answer.status == 200 for answer in answers)
         if was_charged and not is_whole:
             return ChatFailedError("an earlier batch gave no reply")
-        found = [self._reply(question, answer, batch) for answer in answers]
+        found = [self._reply(answer, batch) for answer in answers]
         replies = [one for one in found if isinstance(one, Reply)]
         if fault := next((one for one in found if isinstance(one, Exception)), None):
             for reply in replies:
@@ -88,12 +90,11 @@ class BatchRunner(Runner):
         except Halt as halt:
             return halt
 
-    def _reply(self, question: Question, answer: Answer | None, batch: Json) -> Reply | Exception:
+    def _reply(self, answer: Answer | None, batch: Json) -> Reply | Exception:
         if answer is None or answer.status is None:
             return _never_run(batch)
         try:
-            model = self.requests(question)[0]["model"]
-            return self.client.read_answer(model, answer.status, answer.body, self.meter)
+            return self.client.read_answer(self.model, answer.status, answer.body, self.meter)
         except (ChatRefusedError, ChatFailedError) as error:
             return error
         except ChatError as error:

@@ -1,12 +1,11 @@
 """The runner for Harbor, which tests agents in containers. Harbor is imported only when a run begins."""
 
-import math
 import sys
 from collections.abc import Sequence
 from importlib import metadata
 from typing import Any
 
-from faqserve_client._runner.options import RunOptions, run_options
+from faqserve_client._runner.options import RunOptions, check_call_cost, run_options
 from faqserve_client._runner.report import Report
 from faqserve_client.errors import InputError
 from faqserve_client.types import Result
@@ -40,8 +39,7 @@ def evaluate(
     options = run_options(options, more)
     if isinstance(flags, str):
         raise InputError("`flags` takes a list of words")
-    if max_call_cost is not None and not 0 < max_call_cost < math.inf:
-        raise InputError(f"--max-call-cost must be above 0, not {max_call_cost}")
+    check_call_cost(max_call_cost)
     require_harbor()
     from faqserve_client.harnesses.harbor.adapter import run
 
