@@ -129,6 +129,17 @@ def test_a_failed_call_is_not_scored_without_a_rule(server, client, bank, folder
         task.evaluate(LmEvalModel("no-such-kind"), **where)
 
 
+def test_a_run_that_got_no_score_is_resumed_without_its_name(server, client, bank, folder):
+    task, where = LmEvalTask("pick_few", include_path=folder, metric="acc"), {"url": server.url, "bank": bank}
+    failing = scripted()
+    failing.loglikelihood = lambda requests: 1 / 0
+    with pytest.raises(ScoringError) as stopped:
+        task.evaluate(failing, name="m", attempts=1, **where)
+    assert not scores_of(client, stopped.value.session_id)
+    resumed = task.evaluate(scripted(), session=stopped.value.session_id, **where)
+    assert (resumed.session["model"], resumed.result.labels) == ("m", 8)
+
+
 @pytest.mark.parametrize("answer", [completion(None), {"choices": [{"index": 0, "finish_reason": "error"}]}])
 def test_a_missing_reply_is_a_failure(server, client, bank, folder, answer):
     with chat_mock() as mock:

@@ -114,8 +114,9 @@ class Scorer(NamedTuple):
         if self.same_model:
             return
         side = "baseline" if differs and not differs & {"model", "model_address"} else "model"
+        is_recorded = bool(recorded) or session["scorer"] == current
         # A session from the dashboard has a name that the user chose for whichever model runs it first.
-        misnamed = not (recorded or has_its_name) and (scored or began_with_a_runner(session))
+        misnamed = not (is_recorded or has_its_name) and (scored or began_with_a_runner(session))
         if side in differs or misnamed:
             raise InputError(
                 f"{what} is about another {side}, {session[side]!r}, or one with other arguments or "
