@@ -24,7 +24,7 @@ from faqserve_client.types import Result
 log = logging.getLogger("faqserve_client.trainer")
 
 _ANSWER_SECONDS = 5
-_FOR_ONE_RUN = ("session", "study", "extend", "top_up", "baseline_name")
+_FOR_ONE_RUN = ("session", "study", "extend", "top_up", "baseline_name", "known")
 
 
 class _OnEvaluate(TrainerCallback):  # type: ignore[misc]

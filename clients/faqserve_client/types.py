@@ -264,7 +264,10 @@ class SessionSettings(RunSettings, total=False):
         threshold: Stop once the score is known to lie above or below this.
         parent: A close relative of the model, whose scores help to choose questions: a row of the history, or
             a finished session's id or model.
-        hints: Cheap guesses at the scores, by question id.
+        hints: Cheap guesses at the scores, by question id: a number, or a list with None for each gap.
+        baseline_hints: The baseline's own hints, in a paired session.
+        known: Scores that you have already, by question id, however they were chosen. They count, and are not
+            asked. In a paired session each is the model's score and the baseline's.
         baseline: A second model's name. Results are then the model's score less the baseline's.
         average: `weighted`, or `macro` to give each group the same weight.
         bank_version: By default, the latest version that is ready.
@@ -286,7 +289,9 @@ class SessionSettings(RunSettings, total=False):
     method: str | None
     threshold: float | None
     parent: str | None
-    hints: Mapping[str, float] | None
+    hints: Mapping[str, float | Sequence[float | None] | None] | None
+    baseline_hints: Mapping[str, float | Sequence[float | None] | None] | None
+    known: Mapping[str, float | Sequence[float]] | None
     baseline: str | None
     average: str | None
     bank_version: int | None

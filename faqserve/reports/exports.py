@@ -191,7 +191,8 @@ def _question_rows(session: Session) -> Iterator[dict[str, Any]]:
     bank, log = session.bank, session.log
     scores = {(log.key(one), one.model): one.score for one in log.observations}
     shares = log.estimand.shares[log.estimand.shares > 0]
-    fair = session.result.stop_reason == "exhausted" and np.allclose(shares, shares[0], atol=0)
+    is_whole = session.result.stop_reason == "exhausted" and not session.settings.known
+    fair = is_whole and np.allclose(shares, shares[0], atol=0)
     listed = set()
     for draw in session.draws:
         # The published method draws a question again, and reuses its score.

@@ -12,11 +12,12 @@ from faqserve_client._views.formatting import format_threshold
 from faqserve_client._views.model import ResultView
 
 Record = Mapping[str, Any]
-_ONLY_IF_SET = ("sampled", "threshold_error", "hinted")
+_ONLY_IF_SET = ("sampled", "threshold_error", "hinted", "known_scores")
 _SETTINGS = (
     *("id", "bank", "bank_version", "model", "baseline", "method", "budget", "width", "threshold", "level"),
     *("sampled", "threshold_error", "max_cost", "max_tokens_total", "subset_size", "study"),
-    *("average", "parent", "hinted", "failure_score", "seed", "engine_version", "created_at", "finished_at"),
+    *("average", "parent", "hinted", "known_scores"),
+    *("failure_score", "seed", "engine_version", "created_at", "finished_at"),
 )
 
 

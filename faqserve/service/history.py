@@ -83,7 +83,7 @@ def _rows(state: State, bank: Bank, taken: set[str]) -> Iterator[_Joining]:
     info |= facts_in(record.settings.tags) | _sampling(state).to_info()
     date = (timestamp(record.finished_at) or "")[:10]
     for model, name in enumerate(filter(None, (record.model, baseline))):
-        scores = _still_valid(engine.bank, bank, engine.scores_of(model))
+        scores = _still_valid(engine.bank, bank, engine.known_scores(model) | dict(engine.scores_of(model)))
         if scores:
             while name in taken:
                 name = f"{name} ({record.id[-6:]})"

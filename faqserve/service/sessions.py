@@ -13,6 +13,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter,
 from pydantic_core import to_json
 from sqlalchemy import Connection
 
+from faqserve.adaptive.sessions.given import MOST_HINTS
 from faqserve.adaptive.sessions.log import Key
 from faqserve.adaptive.sessions.methods import METHODS
 from faqserve.adaptive.sessions.observations import BASELINE, MODEL, Metrics, Observation
@@ -47,6 +48,9 @@ def _true_is_one(value: Any) -> Any:
 
 
 Score = Annotated[float, BeforeValidator(_true_is_one)]
+Pair = Annotated[list[Score], Field(min_length=2, max_length=2)]
+Guesses = Annotated[list[Score | None], Field(max_length=MOST_HINTS, fail_fast=True)]
+Hints = Annotated[dict[str, Score | Guesses | None], Field(fail_fast=True)] | None
 Subset = Annotated[list[str] | None, Field(fail_fast=True)]
 
 
@@ -68,8 +72,12 @@ class NewSession(ServerOptions, Options, Relatives):
     model: Name
     bank_version: int | None = Field(default=None, ge=1, lt=2**31)
     """The latest that is ready, if left out."""
-    hints: Annotated[dict[str, Score], Field(fail_fast=True)] | None = None
-    """Cheap guesses at the scores, by question id. They only steer."""
+    hints: Hints = None
+    """Cheap guesses at the scores, by question id: a number, or a list with null for each gap."""
+    baseline_hints: Hints = None
+    """The baseline's own, in a paired session."""
+    known: Annotated[dict[str, Score | Pair], Field(fail_fast=True)] | None = None
+    """Scores that count as they are and are not asked, by question id. A paired session takes pairs."""
     subset: Subset = None
     """The ids of the questions that the result is about, if not all."""
     metrics: Metrics = Field({})
@@ -121,7 +129,7 @@ def first_state(
     settings, now = engine.settings, time.time()
     shown = dict(settings) | {name: wanted.get(name) for name in ServerOptions.model_fields}
     shown |= {"tags": list(dict.fromkeys(wanted["tags"])), "hinted": len(settings.hints or ())}
-    shown |= {"scale": version.scale, "allowance": study and 0}
+    shown |= {"scale": version.scale, "allowance": study and 0, "known_scores": len(settings.known or ())}
     # A subset of all the questions is none.
     if settings.subset is not None and len(settings.subset) < len(engine.bank.questions):
         shown["subset_size"] = len(settings.subset)
@@ -199,9 +207,8 @@ class Sessions:
             raise SettingsError(MARGIN_ALONE)
         if wanted.top_up is not None:
             wanted = _topping_up(wanted, wanted.top_up, fitted.bank)
-        options = {
-            name: getattr(wanted, name) for name in (*Options.model_fields, "subset", "metrics", "hints")
-        }
+        names = (*Options.model_fields, "subset", "metrics", "hints", "baseline_hints", "known")
+        options = {name: getattr(wanted, name) for name in names}
         if wanted.parent is None and METHODS[wanted.method].takes_guesses:
             wanted = wanted.model_copy(update={"parent": wanted.reference})
         engine = Session(fitted, **self.relatives(wanted.bank, fitted.bank, wanted), **options)

@@ -59,6 +59,8 @@ class ShownSettings(ServerOptions, KeptOptions):
     seed: int
     hinted: int
     """How many questions have a hint."""
+    known_scores: int = 0
+    """How many questions had a score beforehand, and are not asked."""
     scale: list[float]
     subset_size: int | None = None
     """How many questions the result is about, if not all of the bank."""

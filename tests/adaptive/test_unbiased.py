@@ -34,7 +34,7 @@ def force_order(monkeypatch, path):
 
 def every_ordered_draw(monkeypatch, fitted, labels, batch, **settings):
     """Of the questions that are out, the one with the best score comes back first."""
-    for path in permutations(range(5), labels):
+    for path in permutations([j for j in range(5) if f"q{j}" not in settings.get("known", ())], labels):
         force_order(monkeypatch, path)
         session = faqserve.Session(fitted, budget=labels, seed=0, **settings)
         replay = Replay(session, SCORES, OTHER_SCORES if "baseline" in settings else None)
@@ -52,6 +52,16 @@ def every_ordered_draw(monkeypatch, fitted, labels, batch, **settings):
         (None, {}, SCORES.mean()),
         (None, {"method": "random"}, SCORES.mean()),
         (None, {"parent": "m3", "hints": {"q0": 0, "q1": 1}}, SCORES.mean()),
+        (None, {"hints": {"q0": [0.2, None], "q1": [0.2, None], "q3": [0.9, 0]}}, SCORES.mean()),
+        (
+            None,
+            {"known": {"q1": 0}, "hints": {"q0": [0.2, 1], "q1": [0.2, 1], "q3": [0.9, 0]}},
+            SCORES.mean(),
+        ),
+        (None, {"known": {"q0": 1}, "method": "random"}, SCORES.mean()),
+        (None, {"known": {"q2": 0.25}, "average": "macro"}, (SCORES[:2].mean() + SCORES[2:].mean()) / 2),
+        (None, {"known": {"q1": [0, 1]}, "baseline": "other"}, (SCORES - OTHER_SCORES).mean()),
+        (WEIGHTS, {"known": {"q0": 1}}, np.average(SCORES, weights=WEIGHTS)),
         (None, {"baseline": "other"}, (SCORES - OTHER_SCORES).mean()),
         (None, {"average": "macro"}, (SCORES[:2].mean() + SCORES[2:].mean()) / 2),
         (WEIGHTS, {}, np.average(SCORES, weights=WEIGHTS)),
@@ -61,7 +71,8 @@ def every_ordered_draw(monkeypatch, fitted, labels, batch, **settings):
 def test_the_estimate_is_unbiased(monkeypatch, weights, settings, truth, batch):
     sessions = list(every_ordered_draw(monkeypatch, tiny(weights), 3, batch, **settings))
     assert sum(map(chance_of, sessions)) == pytest.approx(1, abs=1e-12)
-    assert sum(chance_of(s) * s.log.estimator.unclipped for s in sessions) == pytest.approx(truth, abs=1e-12)
+    mean = sum(chance_of(s) * s.log.estimator.unclipped for s in sessions)
+    assert sessions[0].log.estimand.scale.from_unit(mean) == pytest.approx(truth, abs=1e-12)
 
 
 @pytest.mark.parametrize("batch", [1, 3])

@@ -61,7 +61,7 @@ def test_every_setting_has_a_flag_or_is_the_runners_to_set():
         "bank_version",
         "max_pending",
         "lease_seconds",
-        "hints",
+        "baseline_hints",
         "threshold_error",
     }
     by_runner |= {

@@ -159,3 +159,25 @@ def test_a_tell_waits_for_a_server_that_restarts(tmp_path):
             assert b"no answer" in process.stderr.readline()
             server.start()
         assert process.returncode == 0 and scores_of(client, session.id) == {"q": 1}
+
+
+def test_known_scores_and_hints_come_from_tables(command, client, odd, tmp_path):
+    known, hints = tmp_path / "known.csv", tmp_path / "hints.csv"
+    known.write_text("Our labels\n\nID;Human;Note\n007;0,5;unsure\nplain;1;\n7;;later\n")
+    hints.write_text("id,first,second,reply\n7,1,,yes and no\nMAR1,0.2,0.4,perhaps\n")
+    id = command("start", "--bank", odd, "--model", "m", "--known", known, "--hints", hints).stdout.strip()
+    session = client.session(id)
+    asked = [question.id for question in session.ask(8)]
+    assert sorted(asked) == sorted(set(IDS) - {"007", "plain"})
+    session.tell(dict.fromkeys(asked, 0))
+    assert (session.result.estimate, session.result.scored, session.info["hinted"]) == (1.5 / 8, 6, 2)
+    for text, words in [
+        ("id,score\nnowhere,1\n", "no question 'nowhere'"),
+        ("id,score\n7,3\n", "outside"),
+        ("id,score\n7,1\n7,0\n", "comes twice"),
+        ("id,a,b\n7,1,0\n", "name the known scores"),
+        ("id,score\n7,1\n007,1\nplain,good\n", "the row of 'plain'"),
+    ]:
+        known.write_text(text)
+        with pytest.raises(InputError, match=words):
+            command("start", "--bank", odd, "--model", "m", "--known", known)

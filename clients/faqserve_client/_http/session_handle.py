@@ -214,7 +214,9 @@ class SessionHandle(BaseHandle[Result]):
         for name, value in asked.items():
             if name == "subset" and value is not None:
                 name, value = "subset_size", len(set(value))
-            free = name in ("hints", "parent_margins", "tags") or (
+            if name == "known" and value is not None:
+                name, value = "known_scores", len(value)
+            free = name in ("hints", "baseline_hints", "parent_margins", "tags") or (
                 name in ("failure_score", "margin") and self.info[name] is None
             )
             recorded = self.info.get(name)

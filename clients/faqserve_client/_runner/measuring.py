@@ -64,8 +64,9 @@ class Measure:
     ) -> Self:
         """Check the task against its bank, which is made if it is missing. `began` is a resumed session."""
         fixed = began["average"] if began else None
-        if began is not None:
-            kept = began["metrics"] or ()
+        if began is not None or options.known:
+            # Known scores come without further metrics, so those that nobody asked for are left out.
+            kept = (began and began["metrics"]) or ()
             further = {
                 name: metric
                 for name, metric in benchmark.further.items()

@@ -20,7 +20,10 @@ _SIZE_TIMES_WIDTH = 4
 _SHARE_OF_A_BUDGET = 0.2
 _LOOK_UP_SECONDS = 0.02
 _NO_SUCH_VERSION = 2**31 - 1
-_RULE_IT_OUT = ("draw_seed", "max_cost", "max_tokens_total", "waves", "parent", "not_worse_than", "top_up")
+_RULE_IT_OUT = (
+    *("draw_seed", "max_cost", "max_tokens_total", "waves", "parent", "not_worse_than", "top_up"),
+    *("known", "hints"),
+)
 
 
 def may_open(options: RunOptions, sampled: bool) -> bool:

@@ -124,6 +124,14 @@ class BankOptions:
     parent: Annotated[
         str | None, option("A close relative: a model of the history, or a session. It only steers.")
     ] = None
+    known: Annotated[
+        Path | None,
+        option("A table of ids and scores that you have already. They are not asked.", metavar="FILE"),
+    ] = None
+    hints: Annotated[
+        Path | None,
+        option("A table of ids and guesses, such as judges' scores. It only steers.", metavar="FILE"),
+    ] = None
     method: Annotated[Literal["adaptive", "paper", "random"] | None, option("How questions are chosen.")] = (
         None
     )
@@ -234,7 +242,8 @@ class RunOptions(OutputOptions, BankOptions, ModelOptions, GateOptions, StopOpti
         return (
             settings
             | {name: settings[name] or None for name in switches & settings.keys()}
-            | {"seed": self.draw_seed}
+            # The two files are read by `settings_from_tables`.
+            | {"seed": self.draw_seed, "known": None, "hints": None}
         )
 
     def refuse(self, names: Iterable[str], what: str) -> None:

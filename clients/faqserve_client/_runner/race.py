@@ -20,7 +20,7 @@ from faqserve_client.types import Json, RaceResult
 NOT_FOR_RACES = (
     *("baseline_name", "baseline_price", "session", "width", "method", "parent", "scale_of"),
     *("threshold", "at_most", "not_worse_than", "margin", "task_width", "weights", "gate", "lower_is_better"),
-    *("report", "shared", "top_up"),
+    *("report", "shared", "top_up", "known", "hints"),
 )
 _MOST_ENTRANTS = 200
 

@@ -17,6 +17,7 @@ from faqserve_client._runner.report import Report
 from faqserve_client._runner.run import Run
 from faqserve_client._runner.same_model import began_with_a_runner
 from faqserve_client._runner.sampling import ONE_RUN_ONLY
+from faqserve_client._runner.score_tables import settings_from_tables
 from faqserve_client._scoring.batches import Scoring
 from faqserve_client._scoring.calls import DeferredCall
 from faqserve_client._scoring.session_loop import SessionLoop
@@ -77,6 +78,7 @@ class SingleRun(Run):
         tags = [*(options.tag or ()), *measure.tags, *([AT_MOST_TAG] if bar and bar.at_most else [])]
         tags += [LOWER_TAG] * (bar is None and not benchmark.higher_is_better)
         self.settings = options.session_settings | measure.settings
+        self.settings |= settings_from_tables(options, self.is_paired, measure.settled.task_ids)
         self.settings |= {"threshold": bar and bar.threshold, "tags": tags}
         self.details["metric"] = metric_name(benchmark.settings)
         if (session := self.sessions.get(_ONLY)) is not None:
@@ -116,7 +118,7 @@ class SingleRun(Run):
         (name, bank, benchmark), options = self._located, self.options
         if bank is not None or not benchmark.questions or benchmark.donor is not None:
             return False
-        if options.not_worse_than or options.top_up or name != bank_name_for(name):
+        if options.not_worse_than or options.top_up or options.known or name != bank_name_for(name):
             return False
         return bool(self.client.request("GET", "/v1/access")["role"] == "admin")
 
@@ -134,8 +136,9 @@ class SingleRun(Run):
         """The bank's ids of the questions that the session is about."""
         settled, benchmark = self._checked.settled, self._checked.benchmark
         questions = benchmark.questions if self._is_unmade else bank_questions(self.client, settled.bank)
-        subset = set(settled.subset or ())
-        return [one.id for one in questions if one.weight > 0 and (not subset or one.id in subset)]
+        subset, known = set(settled.subset or ()), self.settings.get("known") or ()
+        ids = (one.id for one in questions if one.weight > 0 and one.id not in known)
+        return [id for id in ids if not subset or id in subset]
 
     def _check_resumed(self, session: Session, benchmark: Benchmark, bar: Bar | None) -> None:
         session._check_same(self.settings | dict.fromkeys(self.limits if self.options.extend else ()))

@@ -107,7 +107,7 @@ class SuiteRun(Run):
         with faults.at():
             options.check(self.is_paired)
         with faults.at():
-            options.refuse(("session", "method", "top_up"), "a suite")
+            options.refuse(("session", "method", "top_up", "known", "hints"), "a suite")
         with faults.at():
             self._weights = _weights(by_task(options.weights))
         with faults.at():

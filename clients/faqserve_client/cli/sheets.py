@@ -2,24 +2,18 @@
 
 import json
 import math
-import re
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
 from faqserve_client._runner.flags import check_writable
+from faqserve_client._tables import Row, cell, read_rows, write_rows
 from faqserve_client._views.messages import note
 from faqserve_client.errors import InputError
 from faqserve_client.formats.cells import Misspelt, parse_numbers
-from faqserve_client.formats.spreadsheets import LONGEST_CELL, write_text
-from faqserve_client.plans.tables import Row, cell, read_rows, write_rows
+from faqserve_client.formats.spreadsheets import LONGEST_CELL, id_cell, id_in, write_text
 from faqserve_client.types import Json, Question
 
-_PREFIX = "id:"
-# A spreadsheet would turn other ids into numbers, dates or truth values, as with 007, 1-2 and MAR1.
-_SURVIVES = re.compile(
-    r"(?i)0|[1-9]\d{0,9}|(?!id:|true$|false$|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z](.*\S)?"
-)
 _SCORES = ("score", "baseline_score")
 
 
@@ -35,8 +29,7 @@ def check_new_sheet(path: Path) -> None:
 
 
 def _row(question: Question, further: Sequence[str]) -> Row:
-    id = question.id if _SURVIVES.fullmatch(question.id) else _PREFIX + question.id
-    cells = {"id": id} | ({"draw": str(question.draw)} if "draw" in further else {})
+    cells = {"id": id_cell(question.id)} | ({"draw": str(question.draw)} if "draw" in further else {})
     cells |= {"group": question.group or "", "text": question.text or ""}
     return cells | {
         f"data.{name}"
@@ -97,7 +90,7 @@ def write_sheet(path: Path, questions: Sequence[Question], paired: bool, further
 def read_sheet(path: Path, further: Sequence[str] = ()) -> Iterator[tuple[str, Json]]:
     """Yield the place and the values of each row that has a score. The other questions stay pending."""
     rows = read_rows(path, "id", "Write sheets with `faqserve-client ask --sheet`")
-    ids = [cell(row, "id").removeprefix(_PREFIX) for row in rows]
+    ids = [id_in(cell(row, "id")) for row in rows]
     places = [f"{path}, the row of {id!r}" for id in ids]
     try:
         columns = {name: parse_numbers([cell(row, name) for row in rows]) for name in (*_SCORES, *further)}

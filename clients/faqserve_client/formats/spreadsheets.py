@@ -14,6 +14,22 @@ WARNING_COLUMN = "faqserve_warning"
 _FORMULA = re.compile(r"'*([\t\r]|\s*[=+@＝＋＠－-])")
 _NUMBER = re.compile(r"'* *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?")
 
+_ID_PREFIX = "id:"
+# A spreadsheet would turn other ids into numbers, dates or truth values, as with 007, 1-2 and MAR1.
+_SURVIVES = re.compile(
+    r"(?i)0|[1-9]\d{0,9}|(?!id:|true$|false$|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z](.*\S)?"
+)
+
+
+def id_cell(id: str) -> str:
+    """Return an id in a form that a spreadsheet will save unchanged."""
+    return id if _SURVIVES.fullmatch(id) else _ID_PREFIX + id
+
+
+def id_in(cell: str) -> str:
+    """Return the id that `id_cell` wrote."""
+    return cell.removeprefix(_ID_PREFIX)
+
 
 def guard_formula(text: str) -> str:
     """Return text for a CSV cell, with an apostrophe in front if a spreadsheet would run it."""

@@ -11,8 +11,8 @@ from faqserve_client._llm import answers
 from faqserve_client._llm.answers.references import UnsuitableError, checked_references
 from faqserve_client._runner.functions import load_function
 from faqserve_client._scoring.failures import described, outcome_of
+from faqserve_client._tables import Row, cell
 from faqserve_client.errors import InputError, ScoringError
-from faqserve_client.plans.tables import Row, cell
 
 Scorer = Callable[[Row], Any]
 """From a row with its `reply` to a number, or to a dict of numbers by metric."""

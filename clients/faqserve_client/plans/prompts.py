@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from faqserve_client._tables import Row, cell, read_rows
 from faqserve_client.errors import InputError
-from faqserve_client.plans.tables import Row, cell, read_rows
 
 _PARAMETERS: dict[str, type] = {
     "temperature": float,

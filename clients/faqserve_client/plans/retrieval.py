@@ -8,8 +8,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from faqserve_client._tables import read_text
 from faqserve_client.errors import InputError
-from faqserve_client.plans.tables import read_text
 
 _WORDS_PER_PASSAGE = 200
 # The customary constants of BM25: how soon a repeated word stops counting, and how much length matters.

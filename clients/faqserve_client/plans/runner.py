@@ -16,11 +16,11 @@ from faqserve_client._runner.flags import option
 from faqserve_client._scoring.advice import advice_on
 from faqserve_client._scoring.failures import outcome_of
 from faqserve_client._scoring.spending import SHORTFALLS, Flags, Usage
+from faqserve_client._tables import Row, cell, read_rows, write_rows
 from faqserve_client.errors import InputError, ScoringError
 from faqserve_client.plans import grading, prompts, retrieval
 from faqserve_client.plans.journal import Journal
 from faqserve_client.plans.models import Models
-from faqserve_client.plans.tables import Row, cell, read_rows, write_rows
 
 REPLY_COLUMNS = ("input", "reply", "finish_reason", "input_tokens", "output_tokens", "error")
 _JUDGE_ATTEMPTS = 3

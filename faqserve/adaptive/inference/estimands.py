@@ -1,11 +1,12 @@
 """What a session estimates: one model's mean score on the bank, or the difference between two models'."""
 
+import math
 from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 
-from faqserve.adaptive.arrays import Floats
+from faqserve.adaptive.arrays import Floats, Mask
 from faqserve.adaptive.sampling.draws import Label
 from faqserve.banks.bank import Bank, Scale
 
@@ -16,21 +17,47 @@ _LEAST_RELATIVE_WEIGHT = 1e-20
 
 
 class Estimand:
-    """A weighted mean of the questions' outcomes. In the engine's units, these run from `lowest` to 1."""
+    """A weighted mean of the questions' outcomes. In the engine's units, these run from `lowest` to 1.
+
+    Questions whose scores are known beforehand have no share: the engine estimates the mean of the others,
+    and `scale` turns that into the mean of all.
+    """
 
     models: int
     lowest: float
     usual_threshold: float | None = None
-    """What a verdict is about where the user names no threshold."""
+    """What a verdict is about where the user names no threshold, in the engine's units."""
 
-    def __init__(self, bank: Bank, average: Average, subset: Sequence[str] | None = None) -> None:
+    def __init__(
+        self, bank: Bank, average: Average, subset: Sequence[str] | None = None, known: Floats | None = None
+    ) -> None:
+        """`known` has scores in [0, 1]: a row for each question, a column for each model, NaN for none."""
         self.bank = bank
-        self.shares = shares_of(bank, average, subset)
+        self.shares = self.whole_shares = shares_of(bank, average, subset)
+        self.known = np.full(len(self.shares), np.nan)
+        """Each question's known outcome, or NaN."""
+        if known is not None:
+            self.known = known[:, 0] - known[:, 1:].sum(axis=1)
+            unknown = np.where(np.isnan(self.known), self.shares, 0.0)
+            self.shares = unknown / (unknown.sum() or 1.0)
         self.questions = int((self.shares > 0).sum())
-
-    @property
-    def scale(self) -> Scale:
+        """How many can be asked."""
+        self.scale = self.scale_of(self.whole_shares > 0)
         """Maps the engine's units to the user's."""
+        if self.usual_threshold is not None and self.questions:
+            self.usual_threshold = self.scale.to_unit(0.0)
+
+    def scale_of(self, members: Mask) -> Scale:
+        """Maps the mean of these questions' unknown outcomes to the mean of all of them, as users read it."""
+        whole, is_known = self._whole_scale(), members & ~np.isnan(self.known)
+        if not is_known.any():
+            return whole
+        parts, shares = (self.whole_shares * self.known)[is_known], self.whole_shares[members]
+        # Summed without rounding, so that a model that gets everything right scores exactly 1.
+        sums = math.fsum(parts), math.fsum([*parts, *self.whole_shares[members & ~is_known]])
+        return Scale(*(whole.from_unit(part / math.fsum(shares)) for part in sums))
+
+    def _whole_scale(self) -> Scale:
         raise NotImplementedError
 
     def outcome(self, label: Label) -> float:
@@ -43,8 +70,7 @@ class Mean(Estimand):
 
     models, lowest = 1, 0.0
 
-    @property
-    def scale(self) -> Scale:
+    def _whole_scale(self) -> Scale:
         return self.bank.scale
 
     def outcome(self, label: Label) -> float:
@@ -57,8 +83,7 @@ class Difference(Estimand):
     models, lowest = 2, -1.0
     usual_threshold = 0.0
 
-    @property
-    def scale(self) -> Scale:
+    def _whole_scale(self) -> Scale:
         return Scale(0.0, self.bank.scale.span)
 
     def outcome(self, label: Label) -> float:

@@ -21,6 +21,7 @@ class GroupResult:
 
     name: str
     questions: int
+    """Without those whose scores were known beforehand."""
     labels: int
     """How many scores from the group the estimate uses."""
     estimate: float | None
@@ -41,7 +42,7 @@ def hull_of_groups(
     found = []
     for one, other in zip(results[0], results[-1], strict=True):
         labels, estimate = one.labels - missing[one.name], None
-        if labels and one.estimate is not None and other.estimate is not None:
+        if (labels or not one.questions) and one.estimate is not None and other.estimate is not None:
             estimate = (one.estimate + other.estimate) / 2
         ends = min(one.low, other.low), max(one.high, other.high)
         found.append(replace(one, labels=labels, estimate=estimate, low=ends[0], high=ends[1]))
@@ -76,7 +77,7 @@ class GroupEstimator:
     def results(self, level: float | None = None) -> tuple[GroupResult, ...]:
         """Each group's result, at the session's level unless another is given."""
         level = level or self._overall.fixed_level
-        counted = (self._shares > 0) & (self._bank.group_numbers >= 0)
+        counted = (self._estimand.whole_shares > 0) & (self._bank.group_numbers >= 0)
         return tuple(
             self._result(int(group), level) for group in np.unique(self._bank.group_numbers[counted])
         )
@@ -115,7 +116,10 @@ class GroupEstimator:
         return Moments._make(float(column.sum()) for column in added)
 
     def _result(self, group: int, level: float) -> GroupResult:
-        members = (self._bank.group_numbers == group) & (self._shares > 0)
+        whole = (self._bank.group_numbers == group) & (self._estimand.whole_shares > 0)
+        members, to_scale = whole & (self._shares > 0), self._estimand.scale_of(whole).from_unit
+        if not members.any():
+            return GroupResult(self._bank.group_names[group], 0, 0, *[to_scale(0.0)] * 3)
         asked = (self._group_of_draw == group) & self._first_time
         questions, labels, size = int(members.sum()), int(asked.sum()), self._shares[members].sum()
         worst = self._estimand.lowest
@@ -124,7 +128,6 @@ class GroupEstimator:
             known = float(self._share[asked] @ self._scores[asked] / size)
             open_share = 0.0 if labels == questions else 1 - float(self._share[asked].sum() / size)
             low, high = (float(np.clip(known + end * open_share, worst, 1.0)) for end in (worst, 1.0))
-        to_scale = self._estimand.scale.from_unit
         estimate = None
         if labels:
             moments = self.moments(group)

@@ -32,6 +32,11 @@ def _features(history_logits: Floats, guesses: Floats) -> Floats:
     return np.column_stack([np.ones(len(filled)), history_logits, filled])
 
 
+def logits_of(guesses: Floats) -> Floats:
+    """Read guesses in [0, 1] as logits."""
+    return logit(_DOUBT + (1 - 2 * _DOUBT) * guesses)
+
+
 def guides_for(parent: Floats | None, hints: Floats | None, earlier: Floats | None = None) -> list[Guide]:
     """Make the experts that use a parent's scores, hints, and the scores of the checkpoints before the
     parent.
@@ -41,7 +46,7 @@ def guides_for(parent: Floats | None, hints: Floats | None, earlier: Floats | No
     guides, kinds = [], []
     for guesses, slope, trust in ((parent, 0.9, 0.4), (hints, 0.6, 0.3)):
         if guesses is not None:
-            logits = logit(_DOUBT + (1 - 2 * _DOUBT) * guesses)[:, None]
+            logits = logits_of(guesses)[:, None]
             kinds.append(logits)
             guides.append(Guide(logits, Normal.independent([0, 0, slope], [0.5, 0.01, 0.25]), trust))
             guides.append(Guide(logits, Normal.independent([0, 0.6, slope / 2], [0.4, 0.3, 0.3]), trust))
@@ -51,6 +56,6 @@ def guides_for(parent: Floats | None, hints: Floats | None, earlier: Floats | No
         )
     if parent is not None and earlier is not None:
         # An answer that comes and goes is better foreseen by the whole series than by its last checkpoint.
-        both = np.hstack([kinds[0], logit(_DOUBT + (1 - 2 * _DOUBT) * earlier)[:, None]])
+        both = np.hstack([kinds[0], logits_of(earlier)[:, None]])
         guides.append(Guide(both, Normal.independent([0, 0, 0.55, 0.5], [0.4, 0.1, 0.25, 0.25]), 0.8))
     return guides

@@ -26,9 +26,9 @@ class Pair:
     """For each label, the two rows of `_signals` from before that label was known."""
 
     @classmethod
-    def before_labels(cls, predictor: Predictor) -> "Pair":
-        """Start both models from the same predictor."""
-        return cls(predictor, predictor, np.empty(0), np.empty((2, 0)))
+    def before_labels(cls, model: Predictor, baseline: Predictor) -> "Pair":
+        """Start from each model's predictor, which may be the same one."""
+        return cls(model, baseline, np.empty(0), np.empty((2, 0)))
 
     @cached_property
     def _signals(self) -> Floats:

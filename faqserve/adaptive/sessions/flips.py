@@ -189,6 +189,8 @@ class _Comparison:
         if not self._whole:
             left_out = self._estimand.questions - self.compared
             notes.append(f"The reference has no score for {left_out:,} of the questions, which are left out.")
+        if session.settings.known:
+            notes.append("The questions whose scores were known beforehand are left out.")
         difference = worse = better = None
         if self._whole:
             difference = self._less_the_reference(self._in_units(self.quoted), self._inside, self._level)
@@ -219,7 +221,7 @@ class _Comparison:
         ours, theirs = self.quoted, self._reference.quoted
         note = "The reference has scores for only some of the questions, so shares and groups cannot be given"
         notes = [f"{note}. Top it up, or run both models paired."]
-        if theirs is None or ours.estimate is None or theirs.estimate is None:
+        if theirs is None or self._session.settings.known or ours.estimate is None or theirs.estimate is None:
             return None, None, None, (), notes
         difference = Interval(ours.estimate - theirs.estimate, ours.low - theirs.high, ours.high - theirs.low)
         return difference, None, None, (), [*notes, "The difference spans both sessions' intervals."]
@@ -297,7 +299,7 @@ class _Comparison:
     def _sampled_means(self, level: float) -> Iterator[tuple[int, Interval]]:
         """The log's own summaries give fixed intervals, and only for whole groups."""
         log = self._session.log
-        if self._anytime or not self._whole:
+        if self._anytime or not self._whole or log.settings.known:
             return
         numbers = {name: number for number, name in enumerate(log.estimand.bank.group_names)}
         for group in log.groups(level_after(level, log.looks)):

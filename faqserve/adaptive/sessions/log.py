@@ -295,7 +295,8 @@ class Log:
     def metrics(self, anytime: bool) -> dict[str, Interval]:
         """Estimate the further metrics that every counted score has, with anytime or with fixed intervals."""
         told = {(self.key(one), one.model): one.metrics or {} for one in self.observations}
-        if not any(told.values()) or not self.hull.labels:
+        # Known scores come without further metrics.
+        if not any(told.values()) or not self.hull.labels or self.settings.known:
             return {}
         draws, models = self.draws[: self.counted], range(self.estimand.models)
         runs = [

@@ -19,14 +19,17 @@ from faqserve.adaptive.predictors.calibration import Calibrated
 from faqserve.adaptive.predictors.ensemble import Constant, Ensemble
 from faqserve.adaptive.predictors.forecast import Predictor
 from faqserve.adaptive.predictors.guides import guides_for
+from faqserve.adaptive.predictors.hints import guide_from_known, guides_for_hints, mean_hint
 from faqserve.adaptive.predictors.margins import NearTies
 from faqserve.adaptive.predictors.pairs import Pair
 from faqserve.adaptive.predictors.rates import Rates
+from faqserve.adaptive.predictors.twins import Twins
 from faqserve.adaptive.sampling.ordered import OrderedSampler
 from faqserve.adaptive.sampling.policy import NarrowestInterval, Policy, by_share
 from faqserve.adaptive.sampling.samplers import Sampler
 from faqserve.adaptive.sampling.sweeps import SweepSampler
-from faqserve.adaptive.sessions.lineage import Lineage, unit_scores
+from faqserve.adaptive.sessions.given import unit_table
+from faqserve.adaptive.sessions.lineage import Lineage
 from faqserve.adaptive.sessions.settings import MethodName, Settings
 from faqserve.banks.bank import Bank
 from faqserve.errors import SettingsError
@@ -47,6 +50,7 @@ class Method:
     takes_a_baseline = True
     takes_samples = True
     takes_waves = True
+    takes_known_scores = True
 
     def check(self, settings: Settings) -> None:
         """Raise `SettingsError` if the settings ask for something that the method cannot do."""
@@ -55,6 +59,8 @@ class Method:
             raise SettingsError(f"method {name!r} evaluates one model: a paired session needs another method")
         if settings.guided and not self.takes_guesses:
             raise SettingsError(f"method {name!r} cannot use a parent or hints: choose 'adaptive'")
+        if settings.known and not self.takes_known_scores:
+            raise SettingsError(f"method {name!r} cannot use known scores: choose 'adaptive'")
         if settings.sampled and not self.takes_samples:
             raise SettingsError(f"method {name!r} is about one run: a sampled session needs another method")
         if (settings.waves or settings.opening) and not self.takes_waves:
@@ -78,17 +84,37 @@ class Adaptive(Method):
     takes_guesses = True
 
     def sampler(self, fitted: FittedBank, estimand: Estimand, settings: Settings) -> Sampler:
-        hints = unit_scores(fitted.bank, settings.hints)
-        parent, earlier, margins, ages = Lineage.of(fitted.bank, settings)
-        ties = None if margins is None else NearTies.before_labels(margins, ages)
-        experts = Ensemble.before_labels(fitted.sources(), guides_for(parent, hints, earlier), ties)
-        predictor = Calibrated(experts, fitted.history)
+        bank, lineage = fitted.bank, Lineage.of(fitted.bank, settings)
+        hints, theirs, known = (
+            unit_table(bank, given) for given in (settings.hints, settings.baseline_hints, settings.known)
+        )
+        model = baseline = _predictor(fitted, lineage, hints, None if known is None else known[:, 0])
+        if settings.paired and (theirs is not None or known is not None):
+            baseline = _predictor(
+                fitted, lineage, hints if theirs is None else theirs, None if known is None else known[:, 1]
+            )
         bar = None if settings.threshold is None else estimand.scale.to_unit(settings.threshold)
         planned = _planned_labels(estimand, settings) if settings.repeats else None
         policy = NarrowestInterval(estimand.lowest, settings.level, bar, planned or 0)
-        return _sampler(
-            estimand, settings, predictor, policy, steered_seed(settings.seed, fitted, parent, hints)
-        )
+        seed = steered_seed(settings.seed, fitted, lineage.scores, hints)
+        if theirs is not None:
+            seed = _stream_seed(seed, bank, hints=theirs)
+        return _sampler(estimand, settings, (model, baseline), policy, seed)
+
+
+def _predictor(fitted: FittedBank, lineage: Lineage, hints: Floats | None, known: Floats | None) -> Predictor:
+    """One model's predictor, before any draw."""
+    parent, earlier, margins, ages = lineage
+    ties = None if margins is None else NearTies.before_labels(margins, ages)
+    guides = guides_for(parent, None if hints is None else mean_hint(hints), earlier)
+    graded = [] if hints is None else guides_for_hints(hints)
+    guides += graded
+    if known is not None:
+        guides = [*guides, guide_from_known(Ensemble.before_labels(fitted.sources(), guides, ties), known)]
+    experts: Predictor = Ensemble.before_labels(fitted.sources(), guides, ties)
+    if graded and hints is not None:
+        experts = Twins.before_labels(experts, hints, known)
+    return Calibrated(experts, fitted.history)
 
 
 class Random(Method):
@@ -101,13 +127,14 @@ class Random(Method):
 
     def sampler(self, fitted: FittedBank, estimand: Estimand, settings: Settings) -> Sampler:
         seed = _stream_seed(settings.seed, fitted.bank)
-        return _sampler(estimand, settings, Calibrated(Constant(len(estimand.shares))), by_share, seed)
+        constant = Calibrated(Constant(len(estimand.shares)))
+        return _sampler(estimand, settings, (constant, constant), by_share, seed)
 
 
 class Paper(Method):
     """Factorized Active Querying as published, for comparison."""
 
-    takes_a_baseline = takes_samples = takes_waves = False
+    takes_a_baseline = takes_samples = takes_waves = takes_known_scores = False
 
     def estimator(self, estimand: Estimand, settings: Settings, looks: int) -> Estimator:
         return WaldEstimator(estimand, settings.aim(looks))
@@ -121,10 +148,13 @@ METHODS: Mapping[MethodName, Method] = {"adaptive": Adaptive(), "paper": Paper()
 
 
 def _sampler(
-    estimand: Estimand, settings: Settings, predictor: Predictor, policy: Policy, seed: int
+    estimand: Estimand, settings: Settings, predictors: tuple[Predictor, Predictor], policy: Policy, seed: int
 ) -> Sampler:
-    if estimand.models == 2:
-        predictor = Pair.before_labels(predictor)
+    """`predictors` are the model's and, for a paired session, the baseline's."""
+    predictor = Pair.before_labels(*predictors) if estimand.models == 2 else predictors[0]
+    if settings.known:
+        # They may be the scores of an earlier session with the same seed.
+        seed = _stream_seed(seed, estimand.bank, estimand.known)
     bank, shares, lowest, questions = estimand.bank, estimand.shares, estimand.lowest, estimand.questions
     if not settings.repeats:
         opening = None

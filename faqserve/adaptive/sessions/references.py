@@ -72,7 +72,7 @@ class Reference:
         _check_scale(session, other.bank)
         theirs, result = other.log.estimand, other.log.summary
         shares = _moved(theirs.shares, other.bank, session.bank)
-        alike = not other.settings.paired and np.allclose(
+        alike = not (other.settings.paired or other.settings.known) and np.allclose(
             np.nan_to_num(shares), session.log.estimand.shares, 1e-9, 0
         )
         scores, margins = (_moved(told, other.bank, session.bank) for told in _told(other, MODEL))

@@ -18,6 +18,7 @@ from faqserve.adaptive.sampling.draws import Draw
 from faqserve.adaptive.sampling.samplers import Sampler
 from faqserve.adaptive.sessions.changes import Change, NewLimits
 from faqserve.adaptive.sessions.extending import extended_limits
+from faqserve.adaptive.sessions.given import Hints, Known
 from faqserve.adaptive.sessions.lineage import Lineage
 from faqserve.adaptive.sessions.log import Log
 from faqserve.adaptive.sessions.methods import METHODS
@@ -64,8 +65,12 @@ class Session:
     scores by question id. A session brings all the checkpoints before it too. `parent_margins` say by
     question id how nearly the parent tied: its log-likelihood of the right choice, less that of its best
     wrong one. A row or a session that has margins brings them along. `hints` are cheap guesses at the
-    scores, such as a judge model's. All these only steer: wrong ones cost width, never coverage.
+    scores, such as judge models': a number for each question, or a list with None for gaps. A baseline may
+    have its own `baseline_hints`. All these only steer: wrong ones cost width, never coverage.
     `reference` is the row that `flips` compares with, and the parent unless another is named.
+
+    `known` has scores that you have already, by question id, however they were chosen. They count as they
+    are, and are never asked. In a paired session each is a pair: the model's score, then the baseline's.
 
     `baseline` names a second model that answers the same questions; results are then the first model's score
     less the baseline's. `average="macro"` gives each group of questions the same say.
@@ -93,7 +98,9 @@ class Session:
         parent: "str | Session | Mapping[str, float] | None" = None,
         parent_margins: Mapping[str, float] | None = None,
         reference: str | None = None,
-        hints: Mapping[str, float] | None = None,
+        hints: Hints | None = None,
+        baseline_hints: Hints | None = None,
+        known: Known | None = None,
         subset: Sequence[str] | None = None,
         metrics: Mapping[str, Any] | None = None,
         **options: Any,
@@ -105,12 +112,12 @@ class Session:
         if parent is None and options.get("method", "adaptive") == "adaptive":
             parent = reference
         if isinstance(parent, Session):
-            known = fitted.bank.question_positions
+            ids = fitted.bank.question_positions
             options |= Lineage.of(parent.bank, parent.settings).handed_down(
                 parent.bank, parent.margins, fitted.bank
             )
             parent = {
-                question: score for question, score in parent.expected_scores().items() if question in known
+                question: score for question, score in parent.expected_scores().items() if question in ids
             }
         if parent_margins is not None:
             options |= {"parent_margins": parent_margins, "margin_ages": None}
@@ -120,6 +127,8 @@ class Session:
         options |= {
             "reference": reference,
             "hints": hints,
+            "baseline_hints": baseline_hints,
+            "known": known,
             "subset": subset,
             "metrics": metrics or {},
             "parent" if isinstance(parent, str) else "parent_scores": parent,
@@ -444,6 +453,11 @@ class Session:
             samples[self.log.draws[index].question].append(score)
         return {question: fmean(question_scores) for question, question_scores in samples.items()}
 
+    def known_scores(self, model: int) -> dict[str, float]:
+        """The scores of `MODEL` or of `BASELINE` that were known beforehand. `scores_of` leaves them out."""
+        known = self.settings.known or {}
+        return {id: given[model] if isinstance(given, Sequence) else given for id, given in known.items()}
+
     def groups(self) -> tuple[GroupResult, ...]:
         """The result so far in each group of questions."""
         return self.log.groups()
@@ -461,7 +475,7 @@ class Session:
         bank = self.bank
         chances = self.sampler.forecast(self.log).chances
         predicted = (bank.scale.low + bank.scale.span * chances).clip(bank.scale.low, bank.scale.high)
-        known = {} if self.settings.repeats else dict(self.scores)
+        known = {} if self.settings.repeats else self.known_scores(MODEL) | dict(self.scores)
         return dict(zip(bank.question_positions, predicted.tolist(), strict=True)) | known
 
 

@@ -9,7 +9,15 @@ from pydantic import BaseModel, ConfigDict, Field, SkipValidation, model_validat
 from faqserve.adaptive.fitted import Source
 from faqserve.adaptive.inference.estimands import Average, Difference, Estimand, Mean
 from faqserve.adaptive.inference.estimator import Aim
-from faqserve.adaptive.sessions.observations import Metrics, checked_score, position_of
+from faqserve.adaptive.sessions.given import (
+    Hints,
+    Known,
+    checked_guesses,
+    checked_hints,
+    checked_known,
+    unit_table,
+)
+from faqserve.adaptive.sessions.observations import Metrics, position_of
 from faqserve.adaptive.sessions.spending import PRICING_WAVES
 from faqserve.banks.bank import Bank
 from faqserve.banks.merging import checked_margins
@@ -128,7 +136,9 @@ class Settings(KeptOptions):
     """For the margins of a checkpoint before the parent, how many checkpoints back that is."""
     earlier_scores: Guesses = None
     """The fading mean of the checkpoints before the parent."""
-    hints: Guesses = None
+    hints: SkipValidation[Hints | None] = None
+    baseline_hints: SkipValidation[Hints | None] = None
+    known: SkipValidation[Known | None] = None
     subset: SkipValidation[Sequence[str] | None] = None
     """The ids of the questions that the result is about, if not all."""
     history: Source | None = None
@@ -152,7 +162,9 @@ class Settings(KeptOptions):
     @property
     def guided(self) -> bool:
         """Whether a parent or hints steer, beside the history."""
-        return bool(self.parent or self.parent_scores or self.parent_margins or self.hints)
+        return bool(
+            self.parent or self.parent_scores or self.parent_margins or self.hints or self.baseline_hints
+        )
 
     def aim(self, looks: int = 0) -> Aim:
         """What the estimator is asked for, after so many earlier fixed intervals were quoted."""
@@ -160,7 +172,9 @@ class Settings(KeptOptions):
 
     def estimand(self, bank: Bank) -> Estimand:
         """What the session estimates on this bank: a mean, or a difference."""
-        return (Difference if self.paired else Mean)(bank, self.average, self.subset)
+        return (Difference if self.paired else Mean)(
+            bank, self.average, self.subset, unit_table(bank, self.known)
+        )
 
     def checked(self, bank: Bank) -> Self:
         """Makes the checks that need the bank. Returns the settings with their guesses as plain numbers."""
@@ -190,13 +204,30 @@ class Settings(KeptOptions):
             raise SettingsError("threshold_error is the error of a threshold: give one")
         margins = self.parent_margins
         guesses = {
-            "parent_scores": _guesses(bank, self.parent_scores, "the parent's score"),
+            "parent_scores": checked_guesses(bank, self.parent_scores, "the parent's score"),
             "parent_margins": None
             if margins is None
             else checked_margins(bank, margins, "the parent's margin"),
-            "hints": _guesses(bank, self.hints, "the hint"),
+            "hints": checked_hints(bank, self.hints, "the hint"),
+            "baseline_hints": checked_hints(bank, self.baseline_hints, "the baseline's hint"),
+            "known": checked_known(bank, self.known, self.paired),
         }
-        return self.model_copy(update=guesses | {"subset": subset})
+        return self.model_copy(update=guesses | {"subset": subset})._with_usable_scores(bank)
+
+    def _with_usable_scores(self, bank: Bank) -> Self:
+        if self.baseline_hints and not self.paired:
+            raise SettingsError("baseline_hints need a paired session: name a baseline")
+        if self.known and self.sampled:
+            raise SettingsError(
+                "a known score is one run's, and a sampled session is about the expected score"
+            )
+        if self.known and self.metrics:
+            raise SettingsError("known scores come without further metrics: leave out one or the other")
+        if self.known and not (estimand := self.estimand(bank)).questions:
+            raise SettingsError(
+                f"every score is known, so nothing is left to ask: the result is {estimand.scale.low:g}"
+            )
+        return self
 
     def _check_caps(self) -> None:
         calls = 1 + self.paired
@@ -227,13 +258,3 @@ def checked_level(level: object) -> float:
 def checked_width(width: object, span: float) -> float:
     """Check that a width is above 0, and less than the scale's `span`."""
     return checked(float, width, "width", gt=0, lt=span)
-
-
-def _guesses(bank: Bank, guesses: Mapping[str, float] | None, what: str) -> dict[str, float] | None:
-    if guesses is None:
-        return None
-    if not hasattr(guesses, "items"):
-        raise SettingsError(f"{what}s must map question ids to numbers, not be a {type(guesses).__name__}")
-    for question, _ in guesses.items():
-        position_of(bank, question)
-    return {question: checked_score(bank.scale, question, guess, what) for question, guess in guesses.items()}

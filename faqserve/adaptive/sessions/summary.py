@@ -67,7 +67,8 @@ def summarise(
         missing=spent.asked - spent.answered,
         waves=spent.waves if settings.waves else None,
     )
-    if settings.history in (None, "none") or settings.guided or estimate is None or not result.label_ratio:
+    steered = settings.guided or settings.known
+    if settings.history in (None, "none") or steered or estimate is None or not result.label_ratio:
         return result
     # Scores that are missing or wait their turn come of the calls in flight, and are not the history's doing.
     if hull.gaps:

@@ -71,7 +71,8 @@ def next_draws(leader: Session, rival: Session, count: int, seed: int) -> tuple[
 def _predictor(leader: Session, rival: Session) -> Pair:
     """Built afresh for each round, since the lead changes hands. Its experts earn trust in a few steps."""
     fitted, count = leader.fitted, len(rival.log.labels)
-    pair = Pair.before_labels(Calibrated(Ensemble.before_labels(fitted.sources(), []), fitted.history))
+    predictor = Calibrated(Ensemble.before_labels(fitted.sources(), []), fitted.history)
+    pair = Pair.before_labels(predictor, predictor)
     asked = positions_of(leader.bank, leader.draws[:count])
     scores = np.array([leader.log.labels[:count], rival.log.labels]).reshape(2, -1).T
     for seen in sorted({count // 16, count // 4, count // 2, count} - {0}):

@@ -209,6 +209,8 @@ def _facts(session: Json, result: Result, bar: Bar | None) -> Iterator[Fact]:
         yield Fact("Further metrics", parts.names(session["metrics"]), "shown once the session has finished")
     if session["average"] == "macro":
         yield Fact("Average", "macro", "each group weighs the same")
+    if known := session["known_scores"]:
+        yield Fact("Known beforehand", counted(known, "score"), "they count, and are not asked or paid for")
     if (unused := result.scored - result.labels) > 0:
         why = "came too late to count" if result.stop_reason else "wait for the score of an earlier question"
         yield Fact("Not in the estimate", counted(unused, "score"), f"they {why}")
