@@ -17,7 +17,7 @@ from faqserve.reports.views.race import OVERLAP, standings
 from faqserve_client._views.exports import Export, Part
 from faqserve_client._views.formatting import counted
 from faqserve_client._views.model import plain
-from faqserve_client.formats.identity import facts_in
+from faqserve_client.formats.identity import facts_in, judge_of
 from faqserve_client.formats.spreadsheets import WARNING_COLUMN
 
 Json = Mapping[str, Any]
@@ -165,7 +165,11 @@ def _race_table(result: Json, settings: Json, view: Json | None) -> Export:
     notes = [plain(f"{view['headline']} {view['detail']}")] if view else []
     notes += ["Lower scores are better."] * settings.get("lower_is_better", False)
     notes += [f"It took {counted(result['calls'], 'call')}.", OVERLAP]
-    return _table(("model", "standing", *_FIGURES, "level", "interval", "labels"), rows, *notes)
+    # Only a judge's figures need their metric named.
+    metric = facts_in(settings.get("tags") or ()).get("metric")
+    judged = {"metric": metric} if judge_of(metric) else {}
+    columns = ("model", "standing", *_FIGURES, "level", "interval", "labels", *judged)
+    return _table(columns, [row | judged for row in rows], *notes)
 
 
 def leaderboard_table(board: Json) -> Export:
@@ -173,7 +177,11 @@ def leaderboard_table(board: Json) -> Export:
     columns = ("best_rank", "worst_rank", "model", *_FIGURES, "level", "source", "labels", "date")
     rows = [entry | {"model": entry["name"]} for entry in board["items"]]
     ranks = "A model could have any rank from its best to its worst, given which intervals overlap."
-    return _table((*columns, "sampled", "running", "session", "calls"), rows, ranks, *board["notes"])
+    notes = [ranks, *["Lower scores are better."] * board["lower_is_better"], *board["notes"]]
+    if judge_of(board["metric"]):
+        rows = [row | {"metric": board["metric"]} for row in rows]
+    judged = ["metric"] * any("metric" in row for row in rows)
+    return _table((*columns, "sampled", "running", "session", "calls", *judged), rows, *notes)
 
 
 def questions_table(sessions: Mapping[str, Session], member: str | None) -> Export:

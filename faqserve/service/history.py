@@ -19,7 +19,7 @@ from faqserve.service.uploads import PackedBank
 from faqserve.service.views import View, timestamp
 from faqserve.store import sessions
 from faqserve.store.database import Database, DuplicateError
-from faqserve_client.formats.identity import CONDITIONS, facts_in
+from faqserve_client.formats.identity import CONDITIONS, baseline_facts_in, facts_in
 
 log = logging.getLogger("faqserve.history")
 
@@ -91,7 +91,7 @@ def _rows(state: State, bank: Bank, taken: set[str]) -> Iterator[_Joining]:
                 name = str(record.settings.top_up)
             taken.add(name)
             margins = {id: margin for id, margin in engine.margins_of(model).items() if id in scores}
-            side = {"side": "baseline"} if model else {}
+            side = {"side": "baseline", **baseline_facts_in(record.settings.tags)} if model else {}
             if fingerprint := (record.settings.scorer or {}).get(side.get("side", "model")):
                 side["fingerprint"] = fingerprint
             yield _Joining(HistoryRow(name, date, info | side, "session", **result), scores, margins)

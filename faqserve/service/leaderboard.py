@@ -1,7 +1,9 @@
 """A bank's full runs and sessions on one scale, each with an interval that may be quoted."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -13,6 +15,8 @@ from faqserve.adaptive.sessions.settings import Settings
 from faqserve.adaptive.sessions.stopping import FEWEST_LABELS_FOR_A_WIDTH
 from faqserve.banks.bank import Bank, Scale
 from faqserve.banks.sampling import sampling_of
+from faqserve.errors import SettingsError
+from faqserve.service.errors import UnknownSessionError
 from faqserve.service.noise import RowNoise
 from faqserve.service.server import Service
 from faqserve.service.views import View, timestamp
@@ -20,14 +24,28 @@ from faqserve.store import banks
 from faqserve.store.records import SessionRecord
 from faqserve.store.sessions import SessionFilter, search
 from faqserve.tables.spelling import listing
-from faqserve_client.formats.identity import MOST_MISSING, digests, facts_in
+from faqserve_client.formats.identity import MOST_MISSING, digests, facts_in, judge_of
 
 MOST_SESSIONS = 2000
+NOT_JUDGED = "not judged"
+_MOST_STUDIES_ASKED = 20
 _LEVEL = 0.95
 
 
-def leaderboard(service: Service, name: str, average: Average) -> View:
-    """Rank the full runs and sessions of the bank `name`, the highest first. Notes say what is left out."""
+def leaderboard(
+    service: Service,
+    name: str,
+    average: Average,
+    metric: str | None = None,
+    lower_is_better: bool | None = None,
+) -> View:
+    """Rank the full runs and sessions of the bank `name`, the best first. Notes say what is left out.
+
+    Args:
+        metric: Whose scores to rank, if judges gave some: a judged metric, or `NOT_JUDGED`. Left out, it is
+            the one with the most results.
+        lower_is_better: Left out, it is as the newest run that says so has it.
+    """
     version = service.banks.version(name)
     bank = service.bank_cache.bank(version.id)
     shares = Settings(seed=0, average=average).checked(bank).estimand(bank).shares
@@ -62,12 +80,21 @@ def leaderboard(service: Service, name: str, average: Average) -> View:
         and ("session" not in row.info or "settings" not in _unlike(bank, row.info))
     ]
     rows = list(_row_entries(bank, standing, shares, average))
-    entries = [*rows, *(_session_entry(bank.scale, session) for session in sessions)]
-    entries.sort(key=lambda entry: -entry["estimate"])
-    lows, highs = (np.sort([entry[end] for entry in entries]) for end in ("low", "high"))
-    for entry in entries:
-        entry["best_rank"] = 1 + len(entries) - int(lows.searchsorted(entry["high"], side="right"))
-        entry["worst_rank"] = len(entries) - int(highs.searchsorted(entry["low"], side="left"))
+    facts = [bank.rows[bank.row_positions[entry["name"]]].info for entry in rows]
+    facts += [facts_in(session.settings.tags) for session in sessions]
+    everything = [*rows, *(_session_entry(bank.scale, session) for session in sessions)]
+    # Two judges, or two rubrics, do not measure the same thing.
+    kinds = [one["metric"] if judge_of(one.get("metric")) else NOT_JUDGED for one in facts]
+    metrics = [kind for kind, _ in Counter(kinds).most_common()] or [NOT_JUDGED]
+    if (metric := metric or metrics[0]) not in metrics:
+        raise SettingsError(f"bank {name!r} has no results {metric!r}, only {listing(metrics)}")
+    ranked = [place for place, kind in enumerate(kinds) if kind == metric]
+    entries = [everything[place] for place in ranked]
+    if lower_is_better is None:
+        of_this_kind = {entry["session"] for entry in entries}
+        others = listed - of_this_kind
+        lower_is_better = _is_lower_better(service, [one for one in found if one.id not in others])
+    _rank(entries, lower_is_better)
 
     notes = []
     as_rows = listed | {bank.rows[bank.row_positions[entry["name"]]].info.get("session") for entry in rows}
@@ -84,9 +111,9 @@ def leaderboard(service: Service, name: str, average: Average) -> View:
         notes.append(f"Models left out, for being public history, which only steers: {len(public):,}.")
     if other_score:
         notes.append(f"Models left out, for another metric: {len(other_score):,}.")
-    facts = [(entry["name"], bank.rows[bank.row_positions[entry["name"]]].info) for entry in rows]
-    facts += [(session.model, facts_in(session.settings.tags)) for session in sessions]
-    if unlike := [name for name, recorded in facts if _unlike(bank, recorded)]:
+    if left_out := len(everything) - len(entries):
+        notes.append(f"Results left out, for having another judge or rubric, or none: {left_out:,}.")
+    if unlike := [everything[place]["name"] for place in ranked if _unlike(bank, facts[place])]:
         notes.append(f"Scored with other settings than the bank's, so compare with care: {listing(unlike)}.")
     if left_out := len(standing) - len(rows):
         notes.append(f"Models left out, for lacking over {MOST_MISSING:.0%} of the scores: {left_out:,}.")
@@ -98,7 +125,37 @@ def leaderboard(service: Service, name: str, average: Average) -> View:
         "bank_version": version.version,
         "scale": version.scale,
         "notes": notes,
+        "metric": metric,
+        "metrics": metrics,
+        "lower_is_better": lower_is_better,
     }
+
+
+def _rank(entries: list[View], lower_is_better: bool) -> None:
+    """Sort the entries, the best first, and give each the ranks that its interval allows."""
+    entries.sort(key=lambda entry: entry["estimate"], reverse=not lower_is_better)
+    lows, highs = (np.sort([entry[end] for entry in entries]) for end in ("low", "high"))
+    for entry in entries:
+        above = len(entries) - int(lows.searchsorted(entry["high"], side="right"))
+        below = int(highs.searchsorted(entry["low"], side="left"))
+        ahead, behind = (below, above) if lower_is_better else (above, below)
+        entry["best_rank"], entry["worst_rank"] = 1 + ahead, len(entries) - behind
+
+
+def _is_lower_better(service: Service, newest_first: Sequence[SessionRecord]) -> bool:
+    """A bank does not record which way is better. A gate does, and so may a harness, a suite or a race."""
+    asked: set[str | None] = set()
+    for session in newest_first:
+        if session.study is not None and (session.study in asked or len(asked) >= _MOST_STUDIES_ASKED):
+            continue
+        asked |= {session.study} - {None}
+        # Its study may have been deleted meanwhile.
+        with suppress(UnknownSessionError):
+            if service.sessions.is_lower_better(session):
+                return True
+        if session.settings.threshold is not None:
+            return False
+    return False
 
 
 def _says_too_little(result: Result) -> bool:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from faqserve.adaptive.inference.estimands import Average
 from faqserve.errors import LimitError, SettingsError
 from faqserve.service.errors import UnknownBankError
-from faqserve.service.leaderboard import MOST_SESSIONS, leaderboard
+from faqserve.service.leaderboard import MOST_SESSIONS, NOT_JUDGED, leaderboard
 from faqserve.service.server import Service
 from faqserve.service.views import View
 from faqserve.store import sessions
@@ -26,7 +26,7 @@ def _most_precise(entries: Sequence[View]) -> View:
 
 
 def _boards(service: Service, bank: View) -> Iterator[tuple[Average, View]]:
-    """A bank has a second column if a session took its macro average."""
+    """A bank has a further column for its macro average, if a session took that, and for each judge."""
     with service.database.read() as connection:
         found = sessions.search(connection, SessionFilter(bank=bank["name"]), None, MOST_SESSIONS)
     # A public history has thousands of rows, and none of them is ranked.
@@ -34,9 +34,12 @@ def _boards(service: Service, bank: View) -> Iterator[tuple[Average, View]]:
         return
     # The bank may have been deleted meanwhile, or have lost its groups.
     with suppress(UnknownBankError, SettingsError):
-        yield "weighted", leaderboard(service, bank["name"], "weighted")
-        if any(session.settings.average == "macro" for session in found):
-            yield "macro", leaderboard(service, bank["name"], "macro")
+        averages: list[Average] = ["weighted"]
+        averages += ["macro"] if any(session.settings.average == "macro" for session in found) else []
+        for average in averages:
+            yield average, (board := leaderboard(service, bank["name"], average))
+            for metric in board["metrics"][1:]:
+                yield average, leaderboard(service, bank["name"], average, metric)
 
 
 def scoreboard(service: Service, names: Sequence[str] = (), search: str | None = None) -> View:
@@ -53,12 +56,16 @@ def scoreboard(service: Service, names: Sequence[str] = (), search: str | None =
             for entry in board["items"]:
                 by_model[entry["name"]].append(entry)
             task = bank["name"] + " (macro)" * (average == "macro")
+            task += f" ({board['metric']})" * (board["metric"] != NOT_JUDGED)
             for model, entries in by_model.items():
                 if mentions([model], search):
                     first = _most_precise(entries)
                     models[model][task] = {name: first[name] for name in _SHOWN} | {"results": len(entries)}
             if by_model:
-                about = {name: board[name] for name in ("bank_version", "scale", "notes")}
+                about = {
+                    name: board[name]
+                    for name in ("bank_version", "scale", "notes", "metric", "lower_is_better")
+                }
                 tasks.append({"name": task, "bank": bank["name"], "average": average, **about})
     order = sorted(models, key=lambda model: (-len(models[model]), model.casefold()))
     return {"tasks": tasks, "items": [{"name": name, "scores": models[name]} for name in order], "next": None}

@@ -5,6 +5,7 @@ Only the two addresses in a block are changed: the server's, and the endpoint's,
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sysconfig
@@ -34,9 +35,10 @@ class StandInModel(BaseHTTPRequestHandler):
         self.send_response(200)
         self.send_header("Content-Type", "application/json")
         self.end_headers()
-        self.wfile.write(
-            json.dumps(completion("Answer: A" if b"capital" in request else "Answer: 1")).encode()
-        )
+        reply = "Answer: A" if b"capital" in request else "Answer: 1"
+        if verdict := re.search(r"VERDICT \d+:", request.decode()):
+            reply = f"{verdict[0]} PASS"
+        self.wfile.write(json.dumps(completion(reply)).encode())
 
 
 @pytest.fixture(scope="module")

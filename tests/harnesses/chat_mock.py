@@ -1,4 +1,4 @@
-"""A chat endpoint on loopback. Its model `pN` gets N percent of the sums right."""
+"""A chat endpoint on loopback. Its model `pN` gets N percent of the sums right, and any other is a judge."""
 
 import contextlib
 import json
@@ -24,6 +24,23 @@ def number_in(body) -> int:
     return int(re.findall(r"(\d+) plus one", body["messages"][-1]["content"])[-1])
 
 
+def verdict_on(body, verdict=None):
+    """A judge's answer, which passes a right sum or gives it the highest mark."""
+    asked = body["messages"][1]["content"]
+    line, low, high = re.findall(r'"(VERDICT \d+:)" and then (?:a mark from (\S+) to (\d+))?', asked)[-1]
+    is_right = f"Answer: {int(re.findall(r'([0-9]+) plus one', asked)[0]) + 1}\n" in asked
+    return completion(
+        f"I checked the sum.\n{line} {verdict or (high or 'PASS' if is_right else low or 'FAIL')}"
+    )
+
+
+def reply_to(body):
+    if not re.fullmatch(r"p\d+", body["model"]):
+        return verdict_on(body)
+    number = number_in(body)
+    return completion(f"Adding 1 to {number}... Answer: {number + (number % 100 < int(body['model'][1:]))}")
+
+
 class _Server(ThreadingHTTPServer):
     request_queue_size = 256
 
@@ -36,15 +53,12 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
         about = {"key": self.headers["authorization"], "api-key": self.headers["api-key"], "path": self.path}
         self.server.seen.append({**body, **about, "at": time.monotonic()})
-        number = number_in(body)
-        right = number % 100 < int(body["model"][1:])
-        usual = 200, {}, completion(f"Adding 1 to {number}... Answer: {number + right}")
         if (instead := self.server.interfere(body)) is NEVER:
             with contextlib.suppress(ConnectionError):
                 self.rfile.read(1)
             self.server.hung_up.append(body)
             return
-        status, headers, answer = instead or usual
+        status, headers, answer = instead or (200, {}, reply_to(body))
         with contextlib.suppress(ConnectionError):
             self.send_response(status)
             for name, value in {"Content-Type": "application/json", **headers}.items():

@@ -174,13 +174,15 @@ class BaseClient:
                 response.status_code, "http_error", f"{self.url} is no faqserve server"
             ) from None
 
-    def _leaderboard(self, bank: str, average: str = "weighted") -> Steps[Export]:
+    def _leaderboard(self, bank: str, average: str = "weighted", metric: str | None = None) -> Steps[Export]:
         """Fetch a table of the bank's full runs and sessions, the best first.
 
-        `average` is `weighted`, or `macro` to give each group the same weight.
+        `average` is `weighted`, or `macro` to give each group the same weight. Where several judges have
+        scored the bank, `metric` names the one to rank by, as its runs give it.
         """
+        params = {"average": average} | ({"metric": metric} if metric else {})
         path = f"/v1/banks/{segment(bank)}/leaderboard/export"
-        return Export.from_dict((yield from self._request("GET", path, params={"average": average})))
+        return Export.from_dict((yield from self._request("GET", path, params=params)))
 
     def _retry_policy(self, send: Send) -> dict[str, Any]:
         def wait(state: tenacity.RetryCallState) -> float:

@@ -162,7 +162,7 @@ class ChatClient:
             headers=headers,
             timeout=httpx.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS)),
         )
-        self._host, self._attempts = url.host, attempts
+        self._host, self._attempts, self.has_a_key = url.host, attempts, bool(key)
         self._lock, self._stopped = threading.Lock(), False
         self._woken = threading.Condition()
         self._quiet_until = 0.0

@@ -7,9 +7,11 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import platformdirs
 
+from faqserve_client.formats.identity import digest
 from faqserve_client.formats.redaction import without_keys
 
 MAX_OUTPUT_LENGTH = 20_000
@@ -74,6 +76,42 @@ def kept(session_id: str, side: int) -> dict[str, str]:
     """
     entries = (entry for entry in _entries(_file(session_id, ".replies")) if len(entry) == 3)
     return {str(question): str(reply) for its_side, question, reply in entries if its_side == side}
+
+
+class Judging(NamedTuple):
+    """What a session's judge was shown, beside the replies that `kept` returns."""
+
+    judge: str
+    rubric: str
+    scale: tuple[float, float] | None
+    """The lowest and the highest mark, or None for a pass (1) or a fail (0)."""
+    prompts: Mapping[str, str]
+    """By question id."""
+    references: Mapping[str, str]
+    """The reference answers, for the questions that have one."""
+
+
+def keep_judging(session_id: str, judging: Judging) -> None:
+    """Record how a session is judged. Sessions that are judged alike share one copy."""
+    prompts, references = ({id: clipped(text) for id, text in texts.items()} for texts in judging[3:])
+    key = digest(
+        entry := [judging.judge, without_keys(judging.rubric), judging.scale, prompts, references], 32
+    )
+    if _entries(shared := _file(key, ".judging.replies")):
+        with suppress(OSError):
+            shared.touch()
+    else:
+        _append(shared, entry)
+    _append(_file(session_id, ".judged.replies"), [key])
+
+
+def kept_judging(session_id: str) -> Judging | None:
+    """Return how a session was judged, or None if it had no judge or ran on another machine."""
+    for key, *_ in filter(None, reversed(_entries(_file(session_id, ".judged.replies")))):
+        entries: list[Any] = _entries(_file(str(key), ".judging.replies"))
+        for judge, rubric, scale, prompts, references in entries:
+            return Judging(judge, rubric, scale and tuple(scale), prompts, references)
+    return None
 
 
 def keep_untold(session_id: str, lines: bytes) -> Path:

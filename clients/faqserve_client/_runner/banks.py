@@ -63,6 +63,8 @@ class Benchmark:
     """Whether the user has cut the task short, so that its bank may have more questions."""
     in_a_group: bool = False
     """Whether the bank is that of a group which holds the task. `settings` are then the group's."""
+    baseline_settings: Json = field(default_factory=dict)
+    """How the baseline's scores are made, if that differs from `settings`."""
     donor: Donor | None = None
     """The bank that the task's new bank is to borrow from. The run sets this, and not the harness."""
 

@@ -18,6 +18,7 @@ _MOST_VARIANCE = 0.25
 _FEWEST_SCORES = 30
 _CHARACTERS_IN_A_TOKEN = 4
 _REPLY_TOKENS = 250
+_JUDGES_TEMPLATE_TOKENS = 120
 
 
 class _Stratum(NamedTuple):
@@ -131,9 +132,12 @@ def _money(scores: int, tasks: Mapping[str, Prospect], meters: Sequence[Meter]) 
     whole = sum(task.questions for task in tasks.values())
     length = sum(task.prompt_length * task.questions for task in tasks.values()) / whole
     usage = Usage(1, ceil(length / _CHARACTERS_IN_A_TOKEN), _REPLY_TOKENS)
-    each = sum(map(usage.cost_at, prices))
+    each, judges = sum(map(usage.cost_at, prices)), [meter.judge for meter in meters if meter.judge]
+    for judge in judges:
+        reading = usage.tokens + ceil(judge.rubric_length / _CHARACTERS_IN_A_TOKEN) + _JUDGES_TEMPLATE_TOKENS
+        each += judge.replies * Usage(1, reading, _REPLY_TOKENS).cost_at(judge.price or (0, 0))
     ours, full = format_cost(scores * each), format_cost(whole * each)
     return [
         f"forecast: that costs about {ours}, and a full run {full}, if a prompt has {usage.input_tokens:,} "
-        f"tokens, as its length suggests, and a reply {_REPLY_TOKENS}"
+        f"tokens, as its length suggests, and a reply {_REPLY_TOKENS}{', as does a verdict' * bool(judges)}"
     ]

@@ -15,7 +15,7 @@ from faqserve_client._scoring.batches import Scoring, on_scale
 from faqserve_client._scoring.failures import MOST_IN_A_ROW, PROBES
 from faqserve_client._scoring.spending import Meter
 from faqserve_client.errors import InputError
-from faqserve_client.formats.identity import digest, facts_in, tags_of
+from faqserve_client.formats.identity import BASELINE_TAG, digest, facts_in, judge_of, tags_of
 from faqserve_client.types import CAPS, Json, Question
 
 PRICE_FLAGS = ("--price IN OUT", "--baseline-price IN OUT")
@@ -101,7 +101,8 @@ class Measure:
     @property
     def tags(self) -> list[str]:
         """The tags by which the session records how its scores are made, and on which questions."""
-        return [*tags_of(self.benchmark.settings), *self.subset_tags]
+        baseline = [BASELINE_TAG + tag for tag in tags_of(self.benchmark.baseline_settings)]
+        return [*tags_of(self.benchmark.settings), *baseline, *self.subset_tags]
 
     @property
     def settings(self) -> Json:
@@ -120,6 +121,12 @@ class Measure:
         """
         began, now = facts_in(session["tags"]), facts_in(self.tags if tags is None else tags)
         subset = [tag for tag in session["tags"] if tag.startswith(_SUBSET_TAG)]
+        metrics = began.get("metric"), now.get("metric")
+        if metrics[0] not in (None, metrics[1]) and any(map(judge_of, metrics)):
+            raise InputError(
+                f"{what} began with other settings: its score is {metrics[0]!r}, not {metrics[1]!r}. "
+                "Resume it with the same judge, rubric and scale"
+            )
         if "settings" in began and (began.items() - now.items() or subset != self.subset_tags):
             raise InputError(f"{what} began with other settings: resume it with the same command")
         if (recorded := sorted(session["metrics"] or ())) != sorted(self.metrics):

@@ -70,10 +70,12 @@ def _bank_of(path: Path, options: RunOptions) -> str:
     except OSError as error:
         raise InputError(f"{path}: cannot be opened: {error.strerror}") from None
     # A changed file is another benchmark, and adding it to the old bank would keep questions that it dropped.
+    if options.scale not in (None, (0, 1)):
+        content += repr(tuple(map(float, options.scale or ()))).encode()
     name = f"{_stem(path)}.{hashlib.sha256(content).hexdigest()[:8]}"
     with Client(options.url, options.token) as client:
         if not options.resumed and find_bank(client, name) is None:
-            bank = client.add_bank(name, questions=path, wait=False)
+            bank = client.add_bank(name, questions=path, scale=options.scale, wait=False)
             note(f"made the bank {name!r} from the {bank['questions']:,} questions of {path}")
             for warning in bank["warnings"]:
                 warn(warning)

@@ -248,6 +248,8 @@ class Run:
                     scoring.on(self.sessions[name].info, self.options.failure_score)
             whose = name and f" for {name!r}"
             priced |= {flag + whose: meter for flag, meter in zip(PRICE_FLAGS, scoring.meters, strict=False)}
+            if scoring.meters and (judge := scoring.meters[0].judge):
+                priced["--judge-price IN OUT"] = judge
         self.faults.refuse()
         check_all_priced(priced, [session.info["result"] for session in self.sessions.values()])
 

@@ -40,6 +40,8 @@ class Fingerprint(NamedTuple):
 
     model: str
     address: str
+    judge_address: str | None = None
+    """That of a judge which grades the model. The judge itself is among the benchmark's settings."""
 
     @classmethod
     def of(cls, kind: str, arguments: Mapping[str, Any], base_url: str | None = None) -> "Fingerprint":
@@ -113,6 +115,8 @@ class Scorer(NamedTuple):
             raise InputError(f"{what} began with other settings: resume it with the same command")
         if self.same_model:
             return
+        if "judge_address" in differs:
+            raise InputError(f"{what} has scores from a judge at another address. {_MOVED}")
         side = "baseline" if differs and not differs & {"model", "model_address"} else "model"
         is_recorded = bool(recorded) or session["scorer"] == current
         # A session from the dashboard has a name that the user chose for whichever model runs it first.
@@ -151,4 +155,5 @@ class Scorer(NamedTuple):
         found = {} if began_with_a_runner(session) else digests(self.settings)
         for side, fingerprint in zip(("model", "baseline"), self.fingerprints, strict=False):
             found |= {side: fingerprint.model, f"{side}_address": fingerprint.address}
+            found |= {"judge_address": fingerprint.judge_address} if fingerprint.judge_address else {}
         return found

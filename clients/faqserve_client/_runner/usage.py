@@ -13,11 +13,18 @@ def usage_of(meters: Sequence[Meter]) -> Json | None:
     return account_of(meters) if meters and all(meter.counts_tokens for meter in meters) else None
 
 
-def usage_line(usage: Mapping[str, Any]) -> str:
-    """Put what `usage_of` returned into words."""
+def _amounts(usage: Mapping[str, Any]) -> str:
     cost = "" if usage["cost"] is None else f", costing {format_cost(usage['cost'])}"
     tokens = f"{usage['input_tokens']:,} tokens in and {usage['output_tokens']:,} out"
-    line = f"{counted(usage['requests'], 'request')}, {tokens}{cost}"
+    return f"{counted(usage['requests'], 'request')}, {tokens}{cost}"
+
+
+def usage_line(usage: Mapping[str, Any]) -> str:
+    """Put what `usage_of` returned into words."""
+    line = _amounts(usage)
+    if judge := usage.get("judge"):
+        line = f"{_amounts({**usage, 'cost': None})}. The judge took {_amounts(judge)}"
+        line += "" if usage["cost"] is None else f". Together they cost {format_cost(usage['cost'])}"
     kinds = {"unanswered": "got no answer", "cancelled": "the run cancelled"}
     if lost := [f"{counted(usage[n], 'request')} that {words}" for n, words in kinds.items() if n in usage]:
         line += f". That has an estimate for {' and '.join(lost)}"

@@ -44,12 +44,22 @@ class Advice:
     """Whether the harness has tried often enough, since each further attempt may be billed in full."""
 
 
+class AdvisedError(Exception):
+    """A failed call whose cause is known where it is raised."""
+
+    def __init__(self, message: str, advice: Advice) -> None:
+        super().__init__(message)
+        self.advice = advice
+
+
 def advice_on(error: BaseException, flags: Flags, has_answered: bool) -> Advice | None:
     """Return advice for a provider's error, or None if the error does not show its cause.
 
     Args:
         has_answered: Whether the model has answered a request with the same settings, which are then sound.
     """
+    if isinstance(error, AdvisedError):
+        return error.advice
     status, text = status_and_text(error)
     if is_out_of_credit(text):
         return Advice("That is never scored: add credit or wait for the quota, and then resume", True)

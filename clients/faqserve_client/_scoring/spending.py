@@ -287,6 +287,8 @@ class Meter:
         self.most: Usage | None = None
         """The most that one question can take, where the runner knows that."""
         self.purse: Purse | None = None
+        self.judge: JudgeMeter | None = None
+        """Counts the calls of a judge that grades this model's replies. They are a part of its bills."""
         self._untold, self._lock = Bill(), threading.RLock()
         self._seen, self._longest_reply = Usage(), 0
         self._lost: list[_Lost] = []
@@ -296,7 +298,9 @@ class Meter:
         """The most money and tokens that one question can take, as far as that is known."""
         if self.most is None:
             return self.stated_bound
-        return Bill.of(self.most, self.price)
+        if self.judge is None:
+            return Bill.of(self.most, self.price)
+        return self.judge.bound and self.judge.bound + Bill.of(self.most, self.price)
 
     def spend(self, bill: Bill) -> None:
         """Take a bill off what is left under the caps, where no `Attempt` has done so."""
@@ -306,7 +310,8 @@ class Meter:
     @contextmanager
     def room_for(self, questions: float) -> Iterator[None]:
         """Set aside under the caps, during the block, the most that so many questions can take, if known."""
-        purse, bound = self.purse, self.bound
+        # A judge's calls come afterwards, and each makes its own room.
+        purse, bound = self.purse, Bill.of(self.most, self.price) if self.most else self.stated_bound
         if purse is None or bound is None:
             yield
             return
@@ -389,28 +394,48 @@ class Meter:
         """Return the observation with the bills that `carry` has kept added to it."""
         with self._lock:
             self.has_answered = True
-            self.charge_lost()
-            untold, self._untold = self._untold, Bill()
+            untold = self._take_untold() + (self.judge._take_untold() if self.judge else Bill())
         bill = Bill(untold.cost or None, untold.tokens or None) + observation
         return replace(observation, cost=bill.cost, tokens=bill.tokens)
+
+    def _take_untold(self) -> Bill:
+        with self._lock:
+            self.charge_lost()
+            untold, self._untold = self._untold, Bill()
+        return untold
+
+
+class JudgeMeter(Meter):
+    """What a judge spends on one model's replies."""
+
+    def __init__(self, price: Price | None, replies: int, rubric_length: int) -> None:
+        """For a forecast, `replies` is how many a question has, and `rubric_length` is in characters."""
+        super().__init__(price)
+        self.replies, self.rubric_length = replies, rubric_length
 
 
 def keep_to_caps(meters: Iterable[Meter], settings: Mapping[str, Any], spent: Bill) -> None:
     """Give the meters one `Purse`, so that they send no request that could pass the run's caps."""
     purse = Purse(settings, spent)
     for meter in meters:
-        meter.purse = purse if purse.caps else None
+        for each in filter(None, (meter, meter.judge)):
+            each.purse = purse if purse.caps else None
 
 
 def account_of(meters: Iterable[Meter]) -> Json:
     """Sum up what these models used in this process, for a report. Further counts of 0 are left out."""
     meters = list(meters)
-    for meter in meters:
+    judges = [meter.judge for meter in meters if meter.judge]
+    paying = [*meters, *judges]
+    for meter in paying:
         meter.charge_lost()
-    costs = [0.0 if m.priced and not m.usage.requests else m.total.cost for m in meters]
-    usage, total = sum((m.usage for m in meters), Usage()), sum((m.total for m in meters), Bill())
-    further: Json = {name: sum(getattr(m, name) for m in meters) for name in ("cancelled", "unanswered")}
-    further["grader_tokens"] = (total.tokens or 0) - usage.tokens
+    costs = [0.0 if m.priced and not m.usage.requests else m.total.cost for m in paying]
+    usage, total = sum((m.usage for m in meters), Usage()), sum((m.total for m in paying), Bill())
+    further: Json = {name: sum(getattr(m, name) for m in paying) for name in ("cancelled", "unanswered")}
+    further["grader_tokens"] = sum(m.total.tokens or 0 for m in meters) - usage.tokens
+    if judges:
+        judging = account_of(judges)
+        further["judge"] = {name: judging[name] for name in (*asdict(usage), "cost")}
     further |= sum((meter.shortfalls for meter in meters), Counter[str]())
     if further.get("out_of_tokens") and meters[0].flags:
         further["token_limit_flag"] = meters[0].flags.max_tokens

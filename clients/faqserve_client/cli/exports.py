@@ -33,8 +33,9 @@ def leaderboard(
     client: Client,
     bank: Annotated[str, typer.Argument(help="The bank's name.")],
     average: Annotated[Literal["weighted", "macro"], option("macro weighs all groups alike.")] = "weighted",
+    metric: Annotated[str | None, option("A judged run's metric, to rank by that judge and rubric.")] = None,
     format: FormatOption = None,
     output: OutputOption = None,
 ) -> None:
     """Write a bank's full runs and sessions as a table, the best first."""
-    write_table(client.leaderboard(bank, average), format, output)
+    write_table(client.leaderboard(bank, average, metric), format, output)

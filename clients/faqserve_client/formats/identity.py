@@ -26,6 +26,9 @@ LOWER_TAG = "better:lower"
 """Says which way is better for a session that has no bar to say so."""
 SETTINGS_TAG, CONDITIONS_TAG, METRIC_TAG = "settings:", "conditions:", "metric:"
 """Start the tags by which a session records the two digests, and the name of its score."""
+BASELINE_TAG = "baseline-"
+"""Stands before each of those for a baseline that is asked in another way than the model."""
+_JUDGED = "judged by "
 
 _CHOICE_LISTS = ("choices", "options")
 _ANSWERS = ("answer", "answer_index", "gold", "label", "target")
@@ -88,6 +91,23 @@ def facts_in(tags: Iterable[str]) -> dict[str, str]:
     """Read back, by name, what `tags_of` put in the tags."""
     ours = (tag for tag in tags if tag.startswith((SETTINGS_TAG, CONDITIONS_TAG, METRIC_TAG)))
     return dict(tag.partition(":")[::2] for tag in ours)
+
+
+def baseline_facts_in(tags: Sequence[str]) -> dict[str, str]:
+    """Read back the facts about a paired run's baseline. They are the model's, unless it has its own."""
+    its_own = (tag.removeprefix(BASELINE_TAG) for tag in tags if tag.startswith(BASELINE_TAG))
+    return facts_in(tags) | facts_in(its_own)
+
+
+def judged_metric(judge: str, setup: str) -> str:
+    """Name a judge's score. `setup` is a digest of its parameters, its rubric and its scale."""
+    return f"{_JUDGED}{judge[:100]} #{setup}"
+
+
+def judge_of(metric: str | None) -> str | None:
+    """Return the judge that a score's name mentions, or None if no judge gave the score."""
+    found = re.match(rf"{_JUDGED}(.*) #", metric or "")
+    return found[1] if found else None
 
 
 def differences(recorded: Mapping[str, Any], used: Mapping[str, Any]) -> list[str]:

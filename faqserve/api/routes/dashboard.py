@@ -73,14 +73,22 @@ class Leaderboard(answers.Page[Entry]):
     scale: list[float]
     notes: list[str]
     """What was left out, and why."""
+    metric: str
+    metrics: list[str]
+    """Whose scores are ranked, and whose could be: a judge's with its rubric, or `not judged`."""
+    lower_is_better: bool
 
 
 @router.get("/banks/{name}/leaderboard", "read", Leaderboard)
 def get_leaderboard(
-    request: Request, name: BankName, average: Literal["weighted", "macro"] = "weighted"
+    request: Request,
+    name: BankName,
+    average: Literal["weighted", "macro"] = "weighted",
+    metric: str | None = None,
+    lower_is_better: bool | None = None,
 ) -> Any:
     """The bank's full runs and sessions, the best first."""
-    return leaderboard(service_of(request), name, average)
+    return leaderboard(service_of(request), name, average, metric, lower_is_better)
 
 
 @router.get("/sessions/{id}/report", "read", response_class=HTMLResponse)

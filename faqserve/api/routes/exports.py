@@ -70,12 +70,14 @@ def export_leaderboard(
     request: Request,
     name: BankName,
     average: Literal["weighted", "macro"] = "weighted",
+    metric: str | None = None,
+    lower_is_better: bool | None = None,
     search: Annotated[
         str | None, Query(max_length=MAX_NAME_LENGTH, description="A part of a model's name, or of a tag.")
     ] = None,
     format: Format = "json",
 ) -> Response:
     """Export a bank's leaderboard. Ranks are those on the whole board, whatever `search` leaves out."""
-    board = leaderboard(service_of(request), name, average)
+    board = leaderboard(service_of(request), name, average, metric, lower_is_better)
     board["items"] = [entry for entry in board["items"] if mentions([entry["name"], *entry["tags"]], search)]
     return respond(exports.leaderboard_table(board), f"{name}-leaderboard", format)

@@ -26,6 +26,8 @@ class TaskColumn(answers.Answer):
     scale: list[float]
     notes: list[str]
     """What the bank's leaderboard left out, and why."""
+    metric: str
+    lower_is_better: bool
 
 
 class TaskScore(answers.Answer):

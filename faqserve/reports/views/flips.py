@@ -20,7 +20,7 @@ def flips_view(report: Json, session: ResultView, study: ResultView | None = Non
     model, reference, bank = (code_span(report[name]) for name in ("model", "reference", "bank"))
     change, detail = _change(report), flips_conclusion(report)
     gated = [view for view in (session, study) if view and view.outcome]
-    facts = []
+    facts = [fact for fact in session.facts if fact.label == "Judge"]
     if gated:
         facts += [fact for fact in gated[0].facts if fact.label == "Needed to pass"]
         # A suite's margin is not repeated in its tasks.

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 from faqserve.tables.spelling import in_words
 from faqserve_client._views.formatting import counted, format_cost, format_figures, format_level
 from faqserve_client._views.model import Badge, Fact, code_span
+from faqserve_client.formats.identity import facts_in, judge_of
 
 Json = Mapping[str, Any]
 ENDINGS = {
@@ -55,9 +56,23 @@ def about_a_difference(settings: Json) -> list[str]:
     return [f"A difference is the score of {model} less that of {baseline}: above 0, {model} scores higher."]
 
 
+def judges_of(settings: Json) -> list[str]:
+    """Return the judges that gave the scores of a session, a race or a suite's tasks."""
+    tagged = [settings, *(settings.get("tasks") or {}).values()]
+    judges = (judge_of(facts_in(one.get("tags") or ()).get("metric")) for one in tagged)
+    return list(dict.fromkeys(filter(None, judges)))
+
+
+def judge_facts(settings: Json) -> list[Fact]:
+    """Return the line which says that the figures are a judge's, or nothing if they are not."""
+    note = "these are the judge's figures, and no interval allows for its mistakes"
+    return [Fact("Judge", names(judges), note)] if (judges := judges_of(settings)) else []
+
+
 def subject_of(settings: Json, expected: bool) -> str:
-    """Name what is estimated, such as "score" or "expected difference"."""
-    return f"{'expected ' * expected}{'difference' if settings.get('baseline') else 'score'}"
+    """Name what is estimated, such as "score", "judged score" or "expected difference"."""
+    kind = "expected " * expected + "judged " * bool(judges_of(settings))
+    return f"{kind}{'difference' if settings.get('baseline') else 'score'}"
 
 
 def calls_of(questions: int, settings: Json) -> int:

@@ -98,7 +98,8 @@ class RaceWords:
         if result["decided"]:
             within = f", or within {tolerance:g} of it" if tolerance else ""
             confidence, field = format_level(result["level"]), len(result["models"])
-            return f"With {confidence} confidence, {self._best} is the best of the {field:,}{within}."
+            best = "the judge's best" if parts.judges_of(self._settings) else "the best"
+            return f"With {confidence} confidence, {self._best} is {best} of the {field:,}{within}."
         ranked = standings(result, self._settings["lower_is_better"])
         rivals = [name for name, standing in ranked.items() if standing == "contender"]
         sign = -1 if self._settings["lower_is_better"] else 1
@@ -144,6 +145,7 @@ class RaceWords:
     def _facts(self) -> Iterator[Fact]:
         if self._settings["lower_is_better"]:
             yield Fact("Better is", "lower")
+        yield from parts.judge_facts(self._settings)
         if credit := self._result.get("credit"):
             yield Fact("Public history", code_span(credit))
         for earlier in self._result["earlier"]:

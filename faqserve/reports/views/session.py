@@ -57,7 +57,9 @@ def session_line(settings: Json, result: Result) -> str:
     pieces = [f"{counted(parts.calls_of(result.scored, settings), 'call')}, {_share(result)}"]
     if result.quoted.estimate is not None:
         quote = parts.estimate_in_words(quoted_cells(settings, result), _interval_name(result))
-        pieces.append(f"expected {quote}" if result.target == "expected" else quote)
+        pieces.append(
+            "expected " * (result.target == "expected") + "judged " * bool(parts.judges_of(settings)) + quote
+        )
     if result.stop_reason is not None:
         pieces += [badge.text.lower() for badge in _badges(settings, result, None)]
     elif result.labels_needed:
@@ -139,12 +141,13 @@ def gate_headline(
 
 def pair_headline(settings: Json, verdict: str | None, is_running: bool, is_exact: bool) -> str:
     """Say which of two models scores higher, for a paired run without a bar."""
+    judged = " by the judge" * bool(parts.judges_of(settings))
     if verdict is not None:
         model, baseline = code_span(settings["model"]), code_span(settings["baseline"])
-        return f"{model} scores {'higher' if verdict == 'above' else 'lower'} than {baseline}."
+        return f"{model} scores {'higher' if verdict == 'above' else 'lower'} than {baseline}{judged}."
     if is_exact:
-        return "The two models have the same score."
-    return f"Neither model is {'yet ' * is_running}shown to score higher."
+        return f"The two models have the same score{judged}."
+    return f"Neither model is {'yet ' * is_running}shown to score higher{judged}."
 
 
 def can_be_extended(session: Json) -> bool:
@@ -203,6 +206,7 @@ def _figures(session: Json, result: Result) -> Iterator[Fact]:
 def _facts(session: Json, result: Result, bar: Bar | None) -> Iterator[Fact]:
     yield from [bar.fact()] if bar else []
     yield from reference_facts([session["reference"]] if session["reference"] else [], session["margin"])
+    yield from parts.judge_facts(session)
     if metric := facts_in(session["tags"]).get("metric"):
         yield Fact("Metric", code_span(metric))
     if session["metrics"] and not result.metrics and result.stop_reason is None:

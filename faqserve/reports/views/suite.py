@@ -57,7 +57,8 @@ class SuiteWords:
         result = self._result
         pieces = [f"{counted(self._calls, 'call')}, {format_runs(result['share_of_full_run'])}"]
         if self._has_a_score:
-            pieces.append(f"overall {parts.estimate_in_words(self._cells, self._interval_name)}")
+            judged = "judged " * bool(parts.judges_of(self._settings))
+            pieces.append(f"overall {judged}{parts.estimate_in_words(self._cells, self._interval_name)}")
         pieces += [badge.text.lower() for badge in self._badges() if badge.tone != "active"]
         return " | ".join([*pieces, *parts.spending_in_words(result)])
 
@@ -262,6 +263,7 @@ class SuiteWords:
         elif self._has_task_bars:
             yield Fact("Needed to pass", "every task must clear its own bar")
         yield from reference_facts(self._references, self._settings.get("margin"))
+        yield from parts.judge_facts(self._settings)
         for credit in dict.fromkeys(
             filter(None, (task.get("credit") for task in self._result["tasks"].values()))
         ):

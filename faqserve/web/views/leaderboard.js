@@ -82,8 +82,9 @@ export function Leaderboard({ name, query }) {
   const bank = name ?? (banks.data && usualBank(banks.data)?.name);
   const hasGroups = useHasGroups(bank);
   const average = hasGroups ? filter.average : undefined;
+  const asked = { average, metric: filter.metric, lower_is_better: filter.lower };
   const address = path`banks/${bank}/leaderboard`;
-  const board = useResource(bank && (!filter.average || hasGroups !== undefined) ? withQuery(address, { average }) : null, () => 5000);
+  const board = useResource(bank && (!filter.average || hasGroups !== undefined) ? withQuery(address, asked) : null, () => 5000);
   const view = (found) =>
     bank
       ? html`<div class="fields filters">
@@ -91,10 +92,12 @@ export function Leaderboard({ name, query }) {
             <${Field} label="Models" type="search" placeholder="Part of a name or a tag" ...${bind("search")} />
             <${Field} label="View" options=${[["", "By score"], ["time", "Over time"]]} ...${bind("view")} />
             ${hasGroups && html`<${Field} label="Average" options=${[["", "Over questions"], ["macro", "Each group counts alike (macro)"]]} ...${bind("average")} />`}
+            ${board.data?.metrics.some((one) => one !== "not judged") && html`<${Field} label="Scores" options=${board.data.metrics} ...${bind("metric")} value=${board.data.metric} />`}
+            ${board.data && html`<${Field} label="Best is" options=${[["false", "The highest"], ["true", "The lowest"]]} ...${bind("lower")} value=${String(board.data.lower_is_better)} />`}
           </div>
           <${Loaded} from=${board} view=${(data) => html`<${Board} board=${data} filter=${filter} set=${set} />`} />`
       : html`<${NoBanks} />`;
-  return html`<${Heading} title="Leaderboard">${board.data?.items.length > 0 && html`<${Export} files=${tableFiles(`${address}/export`, { average, search: filter.search })} />`}<//>
+  return html`<${Heading} title="Leaderboard">${board.data?.items.length > 0 && html`<${Export} files=${tableFiles(`${address}/export`, { ...asked, search: filter.search })} />`}<//>
     <${BoardTabs} current="One bank" />
     <${Loaded} from=${banks} view=${view} />`;
 }

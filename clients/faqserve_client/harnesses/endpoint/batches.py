@@ -1,5 +1,6 @@
 """An endpoint's waves as batches, at half the price."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -17,14 +18,21 @@ PRICE_SHARE = 0.5
 """What a request in a batch costs, as a share of its usual price."""
 
 
+@dataclass(frozen=True)
+class Ungraded(Observation):
+    """A question's replies from a batch, which have no score yet."""
+
+    score: float = math.nan
+    replies: Sequence[Reply] = ()
+
+
 @dataclass
 class BatchRunner(Runner):
-    """Sends one model's jobs as batches, and grades what comes back.
+    """Sends one model's jobs as batches. A question that got its replies comes back as `Ungraded`.
 
     Attributes:
         samples: How many samples make up a question's score.
         requests: Gives a question's requests, one for each sample.
-        graded: Gives a question's observation from the replies to those.
     """
 
     client: ChatClient
@@ -32,7 +40,6 @@ class BatchRunner(Runner):
     model: str
     samples: int
     requests: Callable[[Question], list[Json]]
-    graded: Callable[[Question, list[Reply]], Observation]
 
     def start(self, job: Job, questions: Sequence[Question]) -> None:
         """Upload the requests and start their batch."""
@@ -54,7 +61,7 @@ class BatchRunner(Runner):
         note(f"wave {job.wave}: {counted(len(requests), 'request')} in batch {job.state['batch']}")
 
     def collect(self, job: Job, questions: Sequence[Question]) -> Outcomes:
-        """Wait for the job's batch to end, and grade its replies."""
+        """Wait for the job's batch to end, and read its replies."""
         api, file = BatchApi(self.client), job.state.get("file")
         if (id := job.state.get("batch") or (file and api.find(file))) is None:
             return {}
@@ -66,16 +73,16 @@ class BatchRunner(Runner):
         outcomes = {}
         for question in questions:
             found = [answers.get(f"{places[question.id]}-{sample}") for sample in range(self.samples)]
-            outcomes[question.id] = self._outcome(question, found, batch, job.was_collected)
+            outcomes[question.id] = self._outcome(found, batch, job.was_collected)
         failed = [one for one in outcomes.values() if not isinstance(one, Observation | Halt)]
         if failed and not job.was_collected:
             warn(f"{len(failed):,} of {counted(len(questions), 'question')} got no reply: {failed[0]}")
         return outcomes
 
     def _outcome(
-        self, question: Question, answers: Sequence[Answer | None], batch: Json, was_charged: bool
+        self, answers: Sequence[Answer | None], batch: Json, was_charged: bool
     ) -> Observation | Exception:
-        """Grade a question if all its requests got a reply. Each reply is paid for either way."""
+        """Return a question's replies if all its requests got one. Each reply is paid for either way."""
         is_whole = all(answer is not None and answer.status == 200 for answer in answers)
         if was_charged and not is_whole:
             return ChatFailedError("an earlier batch gave no reply")
@@ -85,10 +92,7 @@ class BatchRunner(Runner):
             for reply in replies:
                 self.meter.carry(reply.bill)
             return fault
-        try:
-            return self.graded(question, replies)
-        except Halt as halt:
-            return halt
+        return Ungraded(replies=replies)
 
     def _reply(self, answer: Answer | None, batch: Json) -> Reply | Exception:
         if answer is None or answer.status is None:

@@ -23,7 +23,7 @@ class BuiltIn:
         if lacking := next((q for q, accepted in zip(questions, given, strict=True) if not accepted), None):
             raise InputError(
                 f"question {lacking.id!r} has no answer: give the bank's questions a column `answer`, "
-                "or grade with --grader FILE.py:FUNCTION"
+                "or grade with --judge-model or --grader FILE.py:FUNCTION"
             )
         try:
             self.name = name or usual_grader(given, [bool(self._choices[q.id]) for q in questions])

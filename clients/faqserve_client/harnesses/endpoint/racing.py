@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,22 +12,17 @@ from faqserve_client._runner.choices import Faults
 from faqserve_client._runner.options import RunOptions, check_prices, run_options
 from faqserve_client._runner.race import run_race
 from faqserve_client._runner.report import Report
-from faqserve_client.harnesses.endpoint.adapter import EndpointHarness, EndpointModel, grading
+from faqserve_client.harnesses.endpoint.adapter import EndpointHarness, grading, seat
 from faqserve_client.harnesses.endpoint.graders import Grader
+from faqserve_client.harnesses.endpoint.judges import Judge, JudgeOfBank
+from faqserve_client.harnesses.endpoint.models import (
+    EndpointEntrant,
+    EndpointModel,
+    endpoint_beside,
+    entrant_of,
+)
 from faqserve_client.harnesses.endpoint.replies import Replies
 from faqserve_client.types import Question, RaceResult
-
-
-@dataclass(frozen=True)
-class EndpointEntrant:
-    """One entrant of a race: a model with its own system prompt or instruction.
-
-    Whichever is left out is that of `select_best`.
-    """
-
-    model: EndpointModel
-    system: str | None = None
-    instruction: str | None = None
 
 
 def select_best(
@@ -36,6 +31,7 @@ def select_best(
     tolerance: float | None = None,
     lower_is_better: bool = False,
     grader: str | Grader | None = None,
+    judge: Judge | None = None,
     system: str | None = None,
     instruction: str | None = None,
     concurrency: int | None = None,
@@ -57,11 +53,11 @@ def select_best(
     """
     options, faults, kept = run_options(options, more), faults or Faults(), Replies(replies)
     attempts, members = options.attempts or 6, {}
-    picked: list[tuple[str, Grader]] = []
+    picked: list[tuple[str, Grader | JudgeOfBank]] = []
 
-    def grader_for(questions: Sequence[Question]) -> tuple[str, Grader]:
+    def grader_for(questions: Sequence[Question]) -> tuple[str, Grader | JudgeOfBank]:
         if not picked:
-            picked.append(grading(grader, questions))
+            picked.append(grading(marking, questions))
         return picked[0]
 
     with ExitStack() as stack:
@@ -70,24 +66,19 @@ def select_best(
         def connected(endpoint: Endpoint) -> ChatClient:
             return stack.enter_context(ChatClient(endpoint, timeout=timeout, attempts=attempts))
 
-        for name, given in entrants.items():
-            entrant = given if isinstance(given, EndpointEntrant) else EndpointEntrant(given)
+        field = {name: entrant_of(given, system, instruction) for name, given in entrants.items()}
+        marking, options = seat(judge, grader, [one.model for one in field.values()], options, connected)
+        is_resumed = bool(options.study or options.extend)
+        for name, entrant in field.items():
             model = replace(entrant.model, price=entrant.model.price or options.price)
-            wording = (
-                system if entrant.system is None else entrant.system,
-                instruction if entrant.instruction is None else entrant.instruction,
-            )
             with faults.at():
                 check_prices([model.price])
-                served = [(model, connected(model.endpoint))]
+                side = (
+                    replace(entrant, model=model),
+                    connected(endpoint_beside(model, judge.model if judge else None)),
+                )
                 members[name] = EndpointHarness(
-                    served,
-                    grader_for,
-                    *wording,
-                    concurrency,
-                    kept,
-                    name,
-                    resumed=bool(options.study or options.extend),
+                    [side], grader_for, concurrency, kept, name, resumed=is_resumed
                 )
         broken = len(entrants) - len(members)
         return run_race(members, options, tolerance, lower_is_better, faults, broken)
