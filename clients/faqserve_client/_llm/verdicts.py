@@ -1,7 +1,7 @@
 """The messages that ask a judge for a verdict, and the reading of its answer.
 
-The material under judgment stands between markers with a code that it does not contain, and a verdict counts
-only on a line with that code. So a reply can neither close its own part nor be quoted as the verdict.
+The material under judgment stands between markers with a code that it does not contain, and a verdict is
+asked for on a line with that code. So a reply can neither close its own part nor be quoted as the verdict.
 """
 
 import re
@@ -12,6 +12,8 @@ from faqserve_client._llm.answers.statements import without_reasoning
 from faqserve_client.formats.identity import digest
 from faqserve_client.types import Json
 
+REPLY = "REPLY"
+"""The heading of the text that is graded."""
 WORDING = 1
 """Raise it when the words below change, since scores under other words cannot be compared."""
 
@@ -80,8 +82,13 @@ class Hearing:
     def verdict_in(self, answer: str) -> float | None:
         """Return the score that the judge's answer gives, or None unless it clearly gives one."""
         line = rf"(?i)verdict{_DECORATION}{self.code}{_DECORATION}:{_DECORATION}([^\n]*)"
-        scores = {self._score(said) for said in re.findall(line, without_reasoning(answer))}
-        return scores.pop() if len(scores) == 1 else None
+        answer = without_reasoning(answer)
+        if scores := {self._score(said) for said in re.findall(line, answer)}:
+            return scores.pop() if len(scores) == 1 else None
+        # Small models answer with the verdict alone. That counts unless they may have copied it.
+        alone = re.fullmatch(r"(?i)\W{0,9}?(?:verdict\W{1,9}?)?((-?[a-z0-9]+)[^\n]{0,30})", answer)
+        copied = alone and re.search(rf"(?i)(?<![a-z0-9]){alone[2]}(?![a-z0-9])", self.material[REPLY])
+        return self._score(alone[1]) if alone and not copied else None
 
     def _score(self, said: str) -> float | None:
         said = said.rstrip(" \t\r*_`\"'].!").casefold()

@@ -16,7 +16,7 @@ from faqserve_client._llm.chat import (
     ChatRefusedError,
     Reply,
 )
-from faqserve_client._llm.verdicts import WORDING, Hearing
+from faqserve_client._llm.verdicts import REPLY, WORDING, Hearing
 from faqserve_client._replies.kept import Judging
 from faqserve_client._runner.options import check_prices
 from faqserve_client._runner.sampling import Sampling, by_temperature, reseeded
@@ -154,7 +154,7 @@ class SeatedJudge:
 
     def try_out(self, meter: JudgeMeter) -> None:
         """Make one call, and raise `Halt` if the judge's name, address, key or parameters are refused."""
-        hearing = Hearing(self.rubric, {"PROMPT": "Say hello.", "REPLY": "Hello."}, self.scale)
+        hearing = Hearing(self.rubric, {"PROMPT": "Say hello.", REPLY: "Hello."}, self.scale)
         with suppress(JudgeError):
             meter.carry(self._ask(hearing.messages(), meter, is_a_trial=True).bill)
 
@@ -245,7 +245,7 @@ class JudgeOfBank:
         return meter
 
     def _hearing(self, id: str, reply: str) -> Hearing:
-        material = {"PROMPT": self._prompts[id], "REFERENCE ANSWER": self.references.get(id), "REPLY": reply}
+        material = {"PROMPT": self._prompts[id], "REFERENCE ANSWER": self.references.get(id), REPLY: reply}
         return Hearing(self.judge.rubric, without_none(material), self.judge.scale)
 
 
