@@ -283,6 +283,8 @@ class Study(Answer):
     members: list[Member]
     due: list[str]
     """The members that have work in this round."""
+    deleted: list[str] = []
+    """The members whose sessions went with a deleted bank. Only `GET` of one study fills it."""
     result: SuiteResult | Choice
     """As the last round left it. Only `GET` of one study counts the scores since."""
     conclusion: str

@@ -4,6 +4,7 @@ import hashlib
 import io
 import math
 import re
+import textwrap
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Sequence
@@ -22,6 +23,7 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#5
 GREY = "#8a94a3"
 # Past this, the arithmetic of matplotlib's axes overflows.
 LARGEST_DRAWN = 1e300
+_PHONE_INCHES, _PHONE_LETTERS = 3.4, 18
 
 _STYLE: Any = {
     "text.parse_math": False,
@@ -74,6 +76,25 @@ def _without_shared_words(texts: Sequence[str]) -> list[str]:
 def draw(caption: str, paint: Callable[[Axes], object], height: float = 3.2, width: float = 8.0) -> Chart:
     """Draw one chart, whose axes `paint` fills. Sizes are in inches."""
     return draw_panels(caption, [paint], height, width)
+
+
+def draw_rows(caption: str, paint: Callable[[Axes], object], height: float) -> Chart:
+    """Draw a chart with a named row for each thing, and draw it again for a phone's width."""
+
+    def narrow(axes: Axes) -> None:
+        paint(axes)
+        names = (textwrap.wrap(name.get_text(), _PHONE_LETTERS) for name in axes.get_yticklabels())
+        axes.set_yticks(axes.get_yticks(), ["\n".join(lines) for lines in names], fontsize=8.5)
+        axes.locator_params(axis="x", nbins=3)
+        if legend := axes.get_legend():
+            texts = [text.get_text() for text in legend.get_texts()]
+            axes.figure.legend(
+                list(filter(None, legend.legend_handles)), texts, loc="outside upper center", ncols=2
+            )
+            legend.remove()
+
+    phone = draw(caption, narrow, 1.5 * height, _PHONE_INCHES)
+    return Chart(draw(caption, paint, height).svg, caption, phone.svg)
 
 
 def draw_panels(

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from faqserve.analyses.compare.results import CompareResult, Comparison, SystemScore
 from faqserve.reports import summaries
-from faqserve.reports.charts import COLOURS, GREY, draw, label, labels, paint_intervals, rows_height
+from faqserve.reports.charts import COLOURS, GREY, draw_rows, label, labels, paint_intervals, rows_height
 from faqserve.reports.page import Chart, Section
 
 _MOST_DRAWN = 40
@@ -23,10 +23,14 @@ def sections(result: CompareResult) -> list[Section]:
         cut = f" Only the first {_MOST_DRAWN} are drawn."
         caption = f"{metric}: every seed, the mean, and its intervals."
         paint = partial(_paint_systems, systems, result.seeded)
-        scores.append(draw(caption + cut * (len(systems) == _MOST_DRAWN), paint, 1.2 + 0.5 * len(systems)))
+        scores.append(
+            draw_rows(caption + cut * (len(systems) == _MOST_DRAWN), paint, 1.2 + 0.5 * len(systems))
+        )
         caption = f"Differences in {metric}. These intervals are not widened for the number of pairs."
         paint = partial(_paint_differences, pairs)
-        differences.append(draw(caption + cut * (len(pairs) == _MOST_DRAWN), paint, rows_height(len(pairs))))
+        differences.append(
+            draw_rows(caption + cut * (len(pairs) == _MOST_DRAWN), paint, rows_height(len(pairs)))
+        )
     noise = (
         "The test over seeds asks whether a rerun on these items would agree. The test over items asks "
         "whether other items would. Where both can be measured, a difference is real only if it passes the "

@@ -48,6 +48,7 @@ def wide_table(board: Json, models: list[Json]) -> Export:
         for model in models
     ]
     notes = [f"{task['name']}: {note}" for task in tasks for note in task["notes"]]
+    notes += [f"{task['name']}: Lower scores are better." for task in tasks if task["lower_is_better"]]
     return Export(["model", *(task["name"] for task in tasks)], rows, [_NOTE, *notes])
 
 

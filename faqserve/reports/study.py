@@ -39,7 +39,7 @@ def render_study(study: Json) -> str:
         )
         rows = [(str(name), one["estimate"], one["low"], one["high"]) for name, one in shown_first]
         paint, height = partial(_paint, rows, bool(settings.get("baseline"))), charts.rows_height(len(rows))
-        chart = charts.draw("Estimates, with the intervals of the table.", paint, height)
+        chart = charts.draw_rows("Estimates, with the intervals of the table.", paint, height)
         sections.append(Section("Side by side", [chart]))
     every = {**{name: study[name] for name in ("id", "name", "created_at", "finished_at")}, **settings}
     shown = {

@@ -16,7 +16,7 @@ from faqserve.service.idempotency import NO_KEY, IdempotencyKey, once
 from faqserve.service.jobs.queue import Input, Jobs
 from faqserve.service.limits import BANK_NAME, MAX_BANK_NAME_LENGTH
 from faqserve.service.readers import Readers
-from faqserve.service.removals import deletion_sentence, replacement_warnings
+from faqserve.service.removals import borrowing_warnings, deletion_sentence, replacement_warnings
 from faqserve.service.uploads import BankUpload, PackedBank
 from faqserve.service.views import View, page, timestamp
 from faqserve.store import banks, blobs, donors, studies
@@ -136,11 +136,22 @@ class Banks:
             rows = banks.list_versions(connection, name, cursor, limit + 1)
         return page(rows, limit, version_view, lambda version: version.version)
 
-    def preview(self, upload: BankUpload, append_to: str | None = None) -> bytes:
-        """Say, as JSON, how an upload would be read. Nothing is stored."""
-        inputs = self._archives(base=None if append_to is None else self.version(append_to))
+    def preview(self, upload: BankUpload, append_to: str | None = None, replace: str | None = None) -> bytes:
+        """Say, as JSON, how an upload would be read, and what replacing a bank with it would lose."""
+        if append_to is not None and replace is not None:
+            raise InputError("give either append_to or replace")
+        base, replaced = (None if name is None else self.version(name) for name in (append_to, replace))
+        options: View = {"upload": upload}
+        if replaced is not None:
+            with self._database.read() as connection:
+                running = banks.count_dependents(connection, replaced.bank)["running_sessions"]
+                borrowers = donors.borrowers(connection, replaced.bank)
+            options["dependents"] = {"earlier": replaced.version, "running": running, "borrowers": borrowers}
+            options["warnings"] = borrowing_warnings(replaced.donor, upload.donor)
         function = "faqserve.service.jobs.tables:preview_bank"
-        return self._readers.run(function, {"upload": upload}, inputs).files["json"]
+        return self._readers.run(function, options, self._archives(base=base, replaced=replaced)).files[
+            "json"
+        ]
 
     def replace(
         self, name: str, upload: BankUpload, key: IdempotencyKey = NO_KEY, create: bool = True
@@ -226,10 +237,7 @@ class Banks:
         removed, warnings = read.result["removed"], list(read.result["warnings"])
         with self._database.write() as connection:
             stored = self.store(connection, draft)
-            if latest is not None and latest.donor is not None and stored.donor is None:
-                warnings.append(
-                    f"the new version no longer borrows from {latest.donor!r}, as the last one did"
-                )
+            warnings += borrowing_warnings(latest.donor if latest else None, stored.donor)
             if latest is not None and change == "replace" and stored.digest != latest.digest:
                 borrowers = donors.borrowers(connection, name)
                 for borrower in () if bank.can_be_donor else borrowers:

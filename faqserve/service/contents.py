@@ -183,4 +183,5 @@ class Contents:
         if query.format == "faqbank":
             return f"{stem}.faqbank", archive
         written = self._readers.run("faqserve.service.jobs.tables:export", dict(query), {"bank": archive})
-        return f"{stem}-{query.part}.{query.format}", written.files["table"]
+        wide = "-wide" * (query.part == "history" and query.layout == "wide")
+        return f"{stem}-{query.part}{wide}.{query.format}", written.files["table"]

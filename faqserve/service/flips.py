@@ -12,7 +12,7 @@ from faqserve.adaptive.sessions.observations import BASELINE, MODEL
 from faqserve.adaptive.sessions.references import Reference
 from faqserve.errors import NotAskedError, SettingsError
 from faqserve.reports.views.flips import flips_view
-from faqserve.service.errors import UnknownSessionError
+from faqserve.service.errors import NotFoundError, UnknownSessionError
 from faqserve.service.server import Service
 from faqserve.service.state import State
 from faqserve.service.views import View
@@ -92,6 +92,12 @@ def _reference(service: Service, state: State, name: str) -> tuple[Reference, Ma
     # The parent that the session began with is the last one before it.
     named.sort(key=lambda one: one.created_at > record.created_at)
     if not named:
+        if row is None and name in (record.settings.reference, record.settings.parent):
+            # The name was checked when the session began, so the request is not at fault.
+            raise NotFoundError(
+                f"the results of {name!r}, which this session is compared with, have been deleted: "
+                "choose another reference"
+            )
         if row is None:
             raise SettingsError(
                 f"the reference {name!r} is neither a model in the history of bank {record.bank!r}, "

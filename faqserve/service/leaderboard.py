@@ -16,6 +16,7 @@ from faqserve.adaptive.sessions.stopping import FEWEST_LABELS_FOR_A_WIDTH
 from faqserve.banks.bank import Bank, Scale
 from faqserve.banks.sampling import sampling_of
 from faqserve.errors import SettingsError
+from faqserve.reports.views.boards import BOARD_KEY, board_guide, origin_of, standing_sentences
 from faqserve.service.errors import UnknownSessionError
 from faqserve.service.noise import RowNoise
 from faqserve.service.server import Service
@@ -95,6 +96,8 @@ def leaderboard(
         others = listed - of_this_kind
         lower_is_better = _is_lower_better(service, [one for one in found if one.id not in others])
     _rank(entries, lower_is_better)
+    for entry, sentence in zip(entries, standing_sentences(entries), strict=True):
+        entry |= {"sentence": sentence, "origin": origin_of(entry)}
 
     notes = []
     as_rows = listed | {bank.rows[bank.row_positions[entry["name"]]].info.get("session") for entry in rows}
@@ -127,6 +130,8 @@ def leaderboard(
         "notes": notes,
         "metric": metric,
         "metrics": metrics,
+        "guide": board_guide(metric, lower_is_better),
+        "key": BOARD_KEY,
         "lower_is_better": lower_is_better,
     }
 

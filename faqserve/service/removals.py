@@ -67,6 +67,15 @@ def retirement_warnings(new: Bank, old: Bank) -> list[str]:
     return warnings
 
 
+def borrowing_warnings(before: str | None, after: str | None) -> list[str]:
+    """Say so if a new version has no donor, and the last one had."""
+    return (
+        [f"the new version no longer borrows from {before!r}, as the last one did"]
+        if before and not after
+        else []
+    )
+
+
 def _borrow(borrowers: Sequence[str]) -> str:
     names = in_words(list(map(repr, borrowers)), 11)
     return f"{names} {'borrows' if len(borrowers) == 1 else 'borrow'} from this bank"

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from faqserve.adaptive.inference.estimands import Average
 from faqserve.errors import LimitError, SettingsError
+from faqserve.reports.views.boards import SCORES_GUIDE, remarks_on, scores_sentence, task_sentence
 from faqserve.service.errors import UnknownBankError
 from faqserve.service.leaderboard import MOST_SESSIONS, NOT_JUDGED, leaderboard
 from faqserve.service.server import Service
@@ -15,6 +16,7 @@ from faqserve.store.searching import mentions
 from faqserve.store.sessions import SessionFilter
 
 MOST_BANKS = 200
+_OF_A_TASK = ("bank_version", "scale", "notes", "metric", "lower_is_better")
 _SHOWN = ("estimate", "low", "high", "level", "source", "labels", "session", "running", "sampled")
 
 
@@ -23,6 +25,12 @@ def _most_precise(entries: Sequence[View]) -> View:
     return max(
         entries, key=lambda one: (one["low"] - one["high"], one["source"] == "full", one["session"] or "")
     )
+
+
+def _cell(entries: Sequence[View]) -> View:
+    first = _most_precise(entries)
+    score = {name: first[name] for name in _SHOWN} | {"results": len(entries)}
+    return score | {"remarks": remarks_on(score)}
 
 
 def _boards(service: Service, bank: View) -> Iterator[tuple[Average, View]]:
@@ -57,15 +65,15 @@ def scoreboard(service: Service, names: Sequence[str] = (), search: str | None =
                 by_model[entry["name"]].append(entry)
             task = bank["name"] + " (macro)" * (average == "macro")
             task += f" ({board['metric']})" * (board["metric"] != NOT_JUDGED)
-            for model, entries in by_model.items():
+            scores = {model: _cell(entries) for model, entries in by_model.items()}
+            for model, score in scores.items():
                 if mentions([model], search):
-                    first = _most_precise(entries)
-                    models[model][task] = {name: first[name] for name in _SHOWN} | {"results": len(entries)}
-            if by_model:
-                about = {
-                    name: board[name]
-                    for name in ("bank_version", "scale", "notes", "metric", "lower_is_better")
-                }
+                    models[model][task] = score
+            if scores:
+                about = {name: board[name] for name in _OF_A_TASK}
+                about["sentence"] = task_sentence(task, scores, board["lower_is_better"])
                 tasks.append({"name": task, "bank": bank["name"], "average": average, **about})
     order = sorted(models, key=lambda model: (-len(models[model]), model.casefold()))
-    return {"tasks": tasks, "items": [{"name": name, "scores": models[name]} for name in order], "next": None}
+    items = [{"name": name, "scores": models[name]} for name in order]
+    words = {"sentence": scores_sentence(len(items), len(tasks)), "guide": SCORES_GUIDE}
+    return {"tasks": tasks, "items": items, "next": None, **words}

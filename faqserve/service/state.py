@@ -152,7 +152,7 @@ def _draws_named(engine: Session, names: Iterable[str | int]) -> list[Draw]:
     return draws
 
 
-def _lease_name(engine: Session, draw: Draw) -> str:
+def lease_name(engine: Session, draw: Draw) -> str:
     return f"{draw.index} {draw.question}" if engine.settings.repeats else draw.question
 
 
@@ -161,17 +161,17 @@ def _hand_out(
 ) -> tuple[list[Draw], dict[str, float]]:
     """The draws that go out, and all the leases after that."""
     expiry = round(now + record.settings.lease_seconds, 3)
-    pending = {_lease_name(engine, draw): draw for draw in engine.log.pending}
+    pending = {lease_name(engine, draw): draw for draw in engine.log.pending}
     leases = {name: FREE if turn.reclaim else record.leases.get(name, FREE) for name in pending}
     for named, until in ((turn.renew, expiry), (turn.failed, FREE), (turn.release, FREE)):
-        names = (_lease_name(engine, draw) for draw in _draws_named(engine, named))
+        names = (lease_name(engine, draw) for draw in _draws_named(engine, named))
         leases |= {name: until for name in names if name in leases}
     draws = [pending[name] for name, until in leases.items() if until <= now][: turn.ask]
     new = engine.new_draws(turn.ask - len(draws))
     # A wave is drawn whole, and the part that the caller has no room for waits for the next ask.
-    leases |= {_lease_name(engine, draw): FREE for draw in new}
+    leases |= {lease_name(engine, draw): FREE for draw in new}
     draws = (draws + new)[: turn.ask]
-    return draws, leases | {_lease_name(engine, draw): expiry for draw in draws}
+    return draws, leases | {lease_name(engine, draw): expiry for draw in draws}
 
 
 def _result(record: SessionRecord, engine: Session) -> Result:
@@ -195,7 +195,7 @@ def changed(state: State, change: Change, draws: Sequence[Draw], now: float) -> 
     record = _on_this_engine(record)
     result = _result(record, engine)
     step = Step(record.revision + 1, draws, result=result if result != record.result else None, change=change)
-    pending = [] if engine.finished else [_lease_name(engine, draw) for draw in engine.log.pending]
+    pending = [] if engine.finished else [lease_name(engine, draw) for draw in engine.log.pending]
     leases = {name: record.leases.get(name, FREE) for name in pending}
     record = replace(record, revision=step.revision, result=result, leases=leases, updated_at=now)
     if engine.finished and record.status == "running":

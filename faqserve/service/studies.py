@@ -12,7 +12,7 @@ from faqserve.adaptive.studies.race import Race
 from faqserve.adaptive.studies.settings import Pace, StudyLimits
 from faqserve.adaptive.studies.suite import Suite
 from faqserve.errors import SettingsError
-from faqserve.reports.views.study import study_words
+from faqserve.reports.views.study import study_words, without_deleted_banks
 from faqserve.service.cache import Cache
 from faqserve.service.commits import Outcome, commit
 from faqserve.service.errors import ConflictError, UnknownSessionError, UnknownStudyError
@@ -23,7 +23,7 @@ from faqserve.service.sessions import EVENTS_PER_READ, add_session
 from faqserve.service.state import RETRY_SECONDS, State, Turn
 from faqserve.service.study_drafts import Draft
 from faqserve.service.views import View, page, timestamp
-from faqserve.store import studies
+from faqserve.store import sessions, studies
 from faqserve.store.database import Database, DuplicateError
 from faqserve.store.studies import Json, Member, StudyRecord
 from faqserve.store.tables import new_id
@@ -35,7 +35,7 @@ Action = Callable[[Draft], View | None]
 def study_answer(record: StudyRecord) -> View:
     """A study as answers show it."""
     times = {name: timestamp(getattr(record, name)) for name in ("created_at", "updated_at", "finished_at")}
-    return vars(record) | times | _in_words(record) | {"view": None}
+    return vars(record) | times | _in_words(record) | {"view": None, "deleted": []}
 
 
 def _in_words(record: StudyRecord) -> View:
@@ -43,8 +43,10 @@ def _in_words(record: StudyRecord) -> View:
     return {"conclusion": plain(words.conclusion()), "line": plain(words.line())}
 
 
-def _with_its_view(record: StudyRecord, with_tables: bool = True) -> View:
-    return study_answer(record) | {"view": study_words(vars(record)).view(with_tables).to_dict()}
+def _with_its_view(record: StudyRecord, with_tables: bool = True, gone: Sequence[Member] = ()) -> View:
+    banks = list(dict.fromkeys(member["bank"] for member in gone))
+    view = without_deleted_banks(study_words(vars(record)).view(with_tables), banks)
+    return study_answer(record) | {"view": view.to_dict(), "deleted": [member["name"] for member in gone]}
 
 
 def _find(connection: Connection, study_id: str, lock: bool = False) -> StudyRecord:
@@ -123,7 +125,15 @@ class Studies:
                 draft = Draft(record, self._member, self._progress)
                 draft.settle(every=True)
                 record = replace(draft.record, result=draft.study().result.to_dict())
-        return _with_its_view(record)
+            return _with_its_view(record)
+        with self._database.read() as connection:
+            left = sessions.revisions(connection, [member["session"] for member in record.members])
+        return _with_its_view(record, gone=[one for one in record.members if one["session"] not in left])
+
+    def with_its_waves(self, study_id: str) -> tuple[View, int]:
+        """Show a study as its last round left it, and count the waves since its start or its extension."""
+        record = self._record(study_id)
+        return study_answer(record), (self._progress(record) or {}).get("waves", 0)
 
     def search(
         self, kind: str | None, status: str | None, cursor: str | None, limit: int, part: str | None = None

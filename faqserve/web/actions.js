@@ -35,9 +35,9 @@ function Opened({ title, confirm, onConfirm, danger, onClosed, children }) {
 }
 
 /** A button that opens a dialog. With `confirm`, the dialog has a button of that name, which runs `onConfirm`. */
-export function Dialog({ label, name, ...dialog }) {
+export function Dialog({ label, name, onOpen, ...dialog }) {
   const [open, setOpen] = useState(false);
-  return html`<button type="button" aria-haspopup="dialog" aria-label=${name} onClick=${() => setOpen(true)}>${label}</button>
+  return html`<button type="button" aria-haspopup="dialog" aria-label=${name} onClick=${() => (onOpen?.(), setOpen(true))}>${label}</button>
     ${open && html`<${Opened} ...${dialog} onClosed=${() => setOpen(false)} />`}`;
 }
 

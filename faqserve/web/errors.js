@@ -1,6 +1,6 @@
 // The server names the causes of errors for programs and terminals. These rules reword them for a form.
 
-import { words } from "./format.js";
+import { nameOf } from "./settings.js";
 
 const PLACE = /^(?:(?:body|query|options)\.)?(?:(?:suite|race)\.)?([a-z_]+)(?:\.[^:]*)?: (?=[A-Z]|must )/;
 const RULES = [
@@ -12,14 +12,14 @@ const RULES = [
   [/ after validation/, ""],
 ];
 // Text in quotes is the user's own, and stays as it is.
-const NAMES = /(?<!\w)'[^']*'|"[^"]*"|`[^`]*`|--(scale|layout|(?:model|question|score)-column)\b|\b(max_tokens_total|max_cost|task_width|failure_score|threshold_error|cost_per_call)\b/g;
+const NAMES = /(?<!\w)'[^']*'|"[^"]*"|`[^`]*`|--(scale|layout|(?:model|question|score)-column)\b|\b(max_(?:tokens_total|cost|levels)|task_width|failure_score|threshold_error|cost_per_call|stage_costs|target_error|best_of|lower_is_better)\b/g;
 
 function reworded(cause) {
   const place = PLACE.exec(cause);
   if (!place) return cause;
   const rest = cause.slice(place[0].length);
   const rule = RULES.reduce((text, [from, to]) => text.replace(from, to), rest);
-  return /^[a-z]/.test(rule) ? `${words(place[1])} ${rule}` : `${words(place[1])}: ${rule}`;
+  return /^[a-z]/.test(rule) ? `${nameOf(place[1])} ${rule}` : `${nameOf(place[1])}: ${rule}`;
 }
 
 export function inPlainWords(detail) {
@@ -27,8 +27,8 @@ export function inPlainWords(detail) {
     .split("; ")
     .map(reworded)
     .join("; ")
-    .replace(NAMES, (whole, flag, setting) => (flag || setting ? `“${words(flag ?? setting)}”` : whole))
-    .replace(/^level must/, "confidence must");
+    .replace(NAMES, (whole, flag, setting) => (flag || setting ? `“${nameOf(flag ?? setting)}”` : whole))
+    .replace(/(^|; |: )level must/g, "$1confidence must");
   // A message may open with the name of a file.
   const opened = text.replace(/^[a-z](?=[a-z]* [^:.]*(?:$|[:.] |\.\d))/, (letter) => letter.toUpperCase());
   return /[.?!]$/.test(opened) ? opened : `${opened}.`;

@@ -4,6 +4,8 @@ import { html, useMemo, useState } from "./vendor/htm-preact.js";
 import { kindOf } from "./logs.js";
 import { explained } from "./terms.js";
 
+const MOST_UNSCROLLED = 40;
+
 let fieldCount = 0;
 
 /** A labelled input, or a menu if there are `options`: names, or pairs of a value and a name. */
@@ -25,6 +27,7 @@ export function Field({ label, hint, options, lines, ...control }) {
 export const typeOf = (schema) => schema.type ?? schema.anyOf?.[0].type;
 export const isNumber = (schema) => ["number", "integer"].includes(typeOf(schema));
 export const isBlank = (value) => value == null || value === "";
+export const namesIn = (text = "", between = ",") => text.split(between).map((name) => name.trim()).filter(Boolean);
 export const numberIn = (value) => (isBlank(value) ? undefined : Number(value));
 
 export const Tick = ({ checked = false, onTick, children }) =>
@@ -34,7 +37,7 @@ export function Ticks({ label, hint, choices, chosen, onChange }) {
   const tick = (choice) => (ticked) => onChange(ticked ? [...chosen, choice] : chosen.filter((other) => other !== choice));
   return html`<fieldset class="field">
     <legend>${label}</legend>
-    <div class="ticks">${choices.map((choice) => html`<${Tick} checked=${chosen.includes(choice)} onTick=${tick(choice)}>${choice}<//>`)}</div>
+    <div class="ticks ${choices.length > MOST_UNSCROLLED ? "many" : ""}">${choices.map((choice) => html`<${Tick} checked=${chosen.includes(choice)} onTick=${tick(choice)}>${choice}<//>`)}</div>
     ${hint && html`<small>${hint}</small>`}
   </fieldset>`;
 }

@@ -24,10 +24,13 @@ const code = (name) => html`<code>${name}</code>`;
 export const plain = (text) => pieces(text, String, String).join("");
 
 /** A text with its names set apart, and its terms explained. */
-function sentence(text) {
+export function sentence(text) {
   const seen = new Set();
   return pieces(text, (words) => explained(words, seen), code);
 }
+
+/** A page's opening sentence, with its names in bold. */
+export const Lead = ({ text }) => html`<p class="lead" role="status">${pieces(text, explained, (name) => html`<strong>${name}</strong>`)}</p>`;
 
 export const Badges = ({ view }) =>
   html`<span class="badges">${view.badges.map(({ text, tone }) => html`<${Badge} tone=${tone}>${plain(text)}<//>`)}</span>`;

@@ -33,8 +33,12 @@ export const readable = (settings) =>
     .map(([name, value]) => [nameOf(name), name === "level" && typeof value === "number" ? confidence(value) : inWords(value)])
     .filter(([, text]) => text);
 
-const OURS = /^(settings|conditions|metric|bar):/;
+const OURS = /^((baseline-)?(settings|conditions|metric)|bar|better|subset):/;
 export const AT_MOST_TAG = "bar:at-most";
+export const LOWER_TAG = "better:lower";
 
 /** Runners record how they scored in tags of their own. */
 export const usersTags = (tags) => tags.filter((tag) => !OURS.test(tag));
+
+// A run from a form may be fed through pipes, where nothing renews a lease. Every command offered for it reclaims.
+export const LONGEST_LEASE = 366 * 86400;

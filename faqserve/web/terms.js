@@ -20,6 +20,7 @@ const MEANINGS = {
   session: "One evaluation of one model on one bank. It asks until the interval is narrow enough, a budget is spent or a verdict is reached.",
   suite: "One model evaluated on several tasks at once. The questions go to the tasks where they narrow the overall score most.",
   race: "A search for the best of several models. All answer the same questions, and a model drops out once it is shown not to beat the leader.",
+  wave: "One round of questions that is asked whole and answered whole, as for a batch job. A run with waves finishes in at most that many.",
   tolerance: "A gap that is too small to matter. A race may pick a model that is this far behind the true best.",
   threshold: "The score that a model must reach. A run stops as soon as the score is shown to lie above or below it.",
   verdict: "The finding that a score lies above or below its threshold. It is given once the quoted interval excludes the threshold.",

@@ -137,6 +137,7 @@ def read_session(walk, id, kind):
     groups = walk("list_groups", id)["items"]
     assert [group["name"] for group in groups] == sorted(set(kind.cycled(kind.groups)) - {""})
     assert sum(group["labels"] for group in groups) <= result["labels"]
+    assert walk("get_session_flight", id)["sentence"].endswith(".")
     assert len(walk("get_trajectory", id)["items"]) == result["labels"]
     draws = walk("list_draws", id, params={"texts": True})["items"]
     assert len(walk("list_draws", id, params={"format": "csv"}).text.splitlines()) == len(draws) + 1
@@ -202,6 +203,7 @@ def read_study(walk, id):
     with walk.http.stream("GET", f"/v1/studies/{id}/events") as stream:
         assert '"calls"' in next(line for line in stream.iter_lines() if line.startswith("data:"))
     walk.sent.add("stream_study_events")
+    assert walk("get_study_flight", id)["sentence"].endswith(".")
     assert study["conclusion"][:20] in walk("get_study_report", id).text.replace("&#39;", "'")
     assert len(walk("export_study", id)["rows"]) >= len(study["members"])
     assert "question" in walk("export_study", id, params={"part": "questions", "format": "latex"}).text

@@ -61,3 +61,29 @@ def test_factorial_offers_its_interactions_as_tick_boxes(page, visit):
     button(page, "Run the analysis").click()
     expect(figure(page, "Random")).to_have_text("prompt, prompt:model")
     expect(page.frame_locator("iframe").locator("body")).to_contain_text(re.compile("prompt:model"))
+
+
+def test_on_a_phone_no_choice_is_hidden_and_the_compare_plot_is_whole(page, visit):
+    page.set_viewport_size({"width": 360, "height": 740})
+    visit("analyses/factorial")
+    page.locator("input[type=file]").set_input_files(EXAMPLES / "factorial.csv")
+    for group, columns in {
+        "Fixed": ("model", "temperature", "retrieval"),
+        "Random": ("prompt", "quality"),
+    }.items():
+        for column in columns:
+            tick(page, group, column).check()
+    expect(tick(page, "Random", "quality:retrieval")).to_be_attached()
+    assert page.locator(".ticks").evaluate_all(
+        "(all) => all.every((one) => one.scrollHeight <= one.clientHeight)"
+    )
+
+    visit("analyses/compare")
+    page.locator("input[type=file]").set_input_files(EXAMPLES / "compare.csv")
+    button(page, "Run the analysis").click()
+    plots = page.frame_locator("iframe").locator("svg:visible")
+    expect(plots).to_have_count(2)
+    # Each text lies inside the frame, and is still large enough to read.
+    cut = """(plot) => [...plot.querySelectorAll("text")].map((text) => text.getBoundingClientRect())
+      .filter((box) => box.left < 0 || box.right > innerWidth || box.height < 9).length"""
+    assert [plot.evaluate(cut) for plot in plots.all()] == [0, 0]

@@ -6,16 +6,22 @@ import io
 import json
 import re
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from faqserve.banks.archive import dump_bank
+from faqserve.banks.bank import PublishedFactors
+from faqserve.banks.reading import read_bank
+from faqserve.tables.sources import Upload
 from faqserve_client.formats.sniffing import log_kind
 from tests.catalog import conftest as catalog
 from tests.server.samples import add_sample_bank, history_csv, questions_csv
 from tests.web.conftest import button, cell, confirm, exported, figure, rows_of
-from tests.web.world import LLAMAS, judged_scores
+from tests.web.world import LLAMAS, feed, judged_scores, start_study
 
 CASES = Path(__file__).parents[1] / "cases"
 LOG = json.dumps({"results": {"gsm8k": {"acc": 1}}, "config": {"model_args": "api_key=sk-secret"}}).encode()
@@ -163,7 +169,6 @@ def test_a_bank_is_replaced_rolled_back_and_deleted(page, visit, client, site):
     page.get_by_role("link", name="Replace").click()
     choose(page, "other.csv", b"model,a,b\nkept,1,10\n")
     expect(page.get_by_text("The files lack 1 model of the bank: lost.")).to_be_visible()
-    expect(page.get_by_text("texts, groups and weights that they lack go too")).to_be_visible()
     button(page, "Replace the bank").click()
     expect(page.get_by_text("The new version lacks 1 model and 1 question")).to_contain_text(
         "Version 1 keeps all of that, so you can roll back."
@@ -210,6 +215,8 @@ def test_errors_are_reworded_and_users_text_is_not(page, visit):
         "body.budget: Input should be a valid integer": "Budget must be a whole number.",
         "body.tags.0: String should have at most 200 characters": "Tags must have at most 200 characters.",
         "my scores.csv, line 2: give --scale": "my scores.csv, line 2: give “Scale”.",
+        "options.level: Input should be less than 1": "Confidence must be less than 1.",
+        "9 designs are too many: lower max_levels": "9 designs are too many: lower “Max levels”.",
         "task 'max_cost' needs max_cost": "Task 'max_cost' needs “Max cost”.",
     }
     visit("banks")
@@ -289,3 +296,110 @@ def test_a_busy_dialog_offers_no_cancel_that_would_not_cancel(page, visit, clien
     page.expects_failures = True
     held[0].fallback()
     expect(page.get_by_text("The bank was deleted.")).to_be_visible()
+
+
+def wide_table(scores):
+    lines = [["model", *(f"w{n}" for n in range(scores.shape[1]))]]
+    lines += [[f"m{place}", *map(str, row)] for place, row in enumerate(scores)]
+    return "history.csv", "\n".join(map(",".join, lines)).encode()
+
+
+def test_a_bank_borrows_without_a_file_and_shows_how_little_matches(page, visit, client):
+    ids = ["q0", "q1", "q2", *(f"own{n}" for n in range(297))]
+    client.add_bank("mostly-new", questions=("questions.csv", "\n".join(["question", *ids]).encode()))
+    visit("banks/mostly-new")
+    button(page, "Borrow a history").click()
+    page.get_by_label("Borrow from").select_option("sample")
+    button(page, "Borrow").click()
+    match = "3 of 300 questions match the borrowed history"
+    expect(page.get_by_role("region", name="Borrowed history")).to_contain_text(match)
+    expect(page.locator(".lead")).to_contain_text("matches 3 of its 300 questions")
+    visit("banks")
+    expect(rows_of(page, "Banks").filter(has_text="mostly-new")).to_contain_text("borrows for 3 of 300")
+    visit("new-session?bank=mostly-new")
+    expect(page.get_by_text(match)).to_be_visible()
+    visit(f"sessions/{client.create_session('mostly-new', 'm', budget=5).id}")
+    expect(figure(page, "Borrowed history")).to_contain_text(match)
+
+
+def test_a_history_in_the_wrong_order_is_warned_of(page, visit, client):
+    scores = catalog.simulated_scores(40, 400, seed=5)
+    client.add_bank("reversed", wide_table(scores[:30, ::-1]))
+    client.add_bank("upright", wide_table(scores[30:]))
+    visit("upload?bank=upright")
+    page.get_by_label("Borrow from").select_option("reversed")
+    button(page, "Add to the bank").click()
+    expect(page.get_by_role("region", name="Borrowed history")).to_contain_text("another order")
+
+
+def test_a_published_fit_is_not_shown_as_no_models(page, visit, client):
+    bank = read_bank([], questions=Upload("questions.csv", questions_csv(40)))
+    rng = np.random.default_rng(0)
+    factors = PublishedFactors(*(rng.normal(size=(count, 2)).astype(np.float32) for count in (30, 40)))
+    source = {"catalog": {"name": "fit-only", "source": "an/owner", "licence": "MIT", "citation": "None"}}
+    client.add_bank("fit-only", ("b.faqbank", dump_bank(replace(bank, factors=factors, settings=source))))
+    visit("banks/fit-only")
+    expect(figure(page, "History")).to_contain_text("published without the models' scores")
+    expect(figure(page, "Models")).to_have_count(0)
+    visit("banks")
+    expect(cell(rows_of(page, "Banks").filter(has_text="fit-only"), "Models")).to_have_text("a fit")
+
+
+def test_replace_names_its_losses_before_anything_is_saved(page, visit, client):
+    files = {"questions": ("questions.csv", questions_csv()), "donor": "sample"}
+    client.add_bank("losing", ("history.csv", history_csv()), **files)
+    client.create_session("losing", "under way", budget=5)
+    visit("upload?bank=losing&change=replace")
+    choose(page, "fewer.csv", history_csv(models=6, questions=100))
+    preview = page.get_by_role("region", name="How the files were read")
+    for loss in ("2 models, 20 questions, 100 questions' texts", "1 running session", "no longer borrows"):
+        expect(preview).to_contain_text(loss)
+    page.get_by_label("Borrow from").select_option("sample")
+    expect(preview).to_contain_text("100 questions' texts")
+    expect(preview).not_to_contain_text("no longer borrows")
+    assert client.bank("losing")["version"] == 1
+
+
+def test_a_suite_holds_up_the_deletion_of_its_bank_and_then_offers_no_extension(page, visit, client):
+    page.expects_failures = True
+    add_sample_bank(client, "doomed")
+    tasks = {"gone": {"bank": "doomed"}, "kept": {"bank": "sample"}}
+    id = start_study(client, kind="suite", name="nightly", model="m", tasks=tasks, budget=20)
+    visit("banks/doomed")
+    button(page, "Delete").click()
+    expect(page.get_by_role("dialog")).to_contain_text("A running one must be stopped first.")
+    page.get_by_role("link", name="Open nightly to stop it").click()
+    confirm(page, "Stop", "Stop the suite")
+    expect(button(page, "Extend")).to_be_visible()
+    client.request("DELETE", "/v1/banks/doomed")
+    page.reload()
+    expect(page.get_by_text("doomed was deleted, so this run cannot be extended")).to_be_visible()
+    expect(button(page, "Extend")).to_have_count(0)
+    expect(page.get_by_text("--extend")).to_have_count(0)
+    expect(rows_of(page, "By task").get_by_role("link")).to_have_text(["kept"])
+    assert client.study(id).info["deleted"] == ["gone"]
+
+
+def test_each_export_of_a_bank_has_a_name_of_its_own(page, visit):
+    visit("banks/judged")
+    button(page, "Export").click()
+    names = []
+    for offered in page.locator(".downloads button").all():
+        with page.expect_download() as download:
+            offered.click()
+        names.append(download.value.suggested_filename)
+    assert len(set(names)) == len(names) == 5
+
+
+def test_a_row_with_holes_is_topped_up_from_the_banks_page(page, visit, client):
+    visit("upload")
+    choose(page, "patchy.csv", b"model,q0,q1,q2\nwhole,1,0,1\npatchy,1,,\n")
+    page.get_by_text("How the scores were made").click()
+    page.get_by_label("Task").fill("sums")
+    button(page, "Save the bank").click()
+    expect(figure(page, "Task")).to_have_text("sums")
+    expect(page.get_by_role("button", name="Top up")).to_have_count(1)
+    button(page, "Top up patchy").click()
+    page.wait_for_url("**/sessions/*")
+    feed(client.session(page.url.rpartition("/")[2]), 10)
+    expect(page.locator(".lead")).to_contain_text("filled in questions that patchy lacks")

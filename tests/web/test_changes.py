@@ -76,3 +76,21 @@ def test_questions_are_retired_and_restored_on_a_banks_page(page, visit, client)
     button(page, "Restore q17").click()
     expect(figure(page, "Questions")).to_contain_text("119")
     assert [question["id"] for question in client.items("/v1/banks/pruned/retired")] == ["q101"]
+
+
+def test_a_deleted_reference_is_named_and_another_can_be_chosen(page, visit, client, site):
+    page.expects_failures = True
+    old, new = (
+        client.evaluate(
+            "plain", name, lambda question: answer(question.id), budget=30, seed=0, reference=other
+        )
+        for name, other in (("short-lived", None), ("successor", "short-lived"))
+    )
+    client.request("DELETE", f"/v1/sessions/{old.session_id}")
+    assert site.http.get(f"/v1/sessions/{new.session_id}/flips").status_code == 404
+    visit(f"changes/{new.session_id}")
+    expect(page.get_by_role("alert")).to_contain_text(
+        "'short-lived', which this session is compared with, have"
+    )
+    page.get_by_label("Reference").select_option(LLAMAS[0])
+    expect(figure(page, "Difference")).to_be_visible()

@@ -6,6 +6,8 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from faqserve_client._views.model import plain
+from faqserve_client.formats.identity import judged_metric
 from tests.server.samples import add_sample_bank
 from tests.web.conftest import button, calls, cell, exported, rows_of
 from tests.web.world import LLAMAS, OTHERS, QWEN, answer, judged_scores, plain_scores
@@ -23,7 +25,8 @@ def test_a_filter_hides_no_tie(page, visit, crowded):
     ties = sum(crowded.low <= scores.mean() <= crowded.high for scores in plain_scores().values())
     visit("leaderboard/crowded?search=QWEN+")
     expect(rows_of(page, "Leaderboard")).to_have_count(1)
-    expect(page.locator(".lead")).to_contain_text(f"from {ties} other models, of which none is shown")
+    expect(page.locator(".lead")).to_contain_text(f"from {ties} other models.")
+    expect(page.get_by_text(f"The table hides {ties} of those.")).to_be_visible()
     expect(page.get_by_label("Average")).to_have_count(0)
     assert [row["model"] for row in csv.DictReader(exported(page, "CSV").decode().splitlines())] == [QWEN]
 
@@ -122,3 +125,41 @@ def test_a_models_short_session_neither_hides_its_run_with_a_hole_nor_counts_as_
     expect(cell(rows_of(page, "Models by tasks"), "holed")).to_contain_text("6.94 to 7.03")
     visit("leaderboard/holed")
     expect(page.locator(".lead")).to_contain_text("of 3 results: it cannot be told apart from 1 other result")
+
+
+def test_the_lowest_ranks_first_where_a_run_says_that_lower_is_better(page, visit, client):
+    client.add_bank("toxic", ("marks.csv", b"model,a,b\nrude,1,1\nkind,0,0\n"))
+    visit("leaderboard/toxic")
+    models = cell(rows_of(page, "Leaderboard"), "Model")
+    expect(models).to_have_text(["rude", "kind"])
+    client.evaluate("toxic", "middling", lambda one: one.id == "a", threshold=0.9, tags=["bar:at-most"])
+    page.reload()
+    expect(models).to_have_text(["kind", "middling", "rude"])
+    expect(cell(rows_of(page, "Leaderboard"), "Rank")).to_have_text(["1", "2", "3"])
+    board = client.request("GET", "/v1/banks/toxic/leaderboard")
+    expect(page.locator(".lead")).to_have_text(plain(board["items"][1]["sentence"]))
+    assert "Lower scores are better" in exported(page, "Markdown").decode()
+    page.get_by_label("Best is").select_option("false")
+    expect(models).to_have_text(["rude", "middling", "kind"])
+    assert next(csv.DictReader(exported(page, "CSV").decode().splitlines()))["model"] == "rude"
+    visit("scores")
+    page.get_by_label("Sort by").select_option("toxic")
+    expect(page.locator(".lead")).to_contain_text("On toxic, kind scores lowest, which is best")
+    expect(cell(rows_of(page, "Models by tasks").first, "Model")).to_have_text("kind")
+    expect(cell(rows_of(page, "Models by tasks"), "toxic").locator("strong")).to_have_text(["0.000"])
+
+
+def test_each_judge_has_a_board_of_its_own(page, visit, client):
+    client.add_bank("essays", ("marks.csv", b"model,a,b\nold,1,0\n"))
+    for model, judge in (("first", "kind"), ("second", "kind"), ("third", "harsh")):
+        tags = [f"metric:{judged_metric(judge, '0')}"]
+        client.evaluate("essays", model, lambda one, model=model: model == "first", tags=tags)
+    visit("leaderboard/essays")
+    models = cell(rows_of(page, "Leaderboard"), "Model")
+    expect(models).to_have_text(["first", "second"])
+    expect(page.get_by_text("These are the figures of the judge kind.")).to_be_visible()
+    page.get_by_label("Scores").select_option("not judged")
+    expect(models).to_have_text(["old"])
+    page.get_by_label("Scores").select_option(judged_metric("harsh", "0"))
+    rows_of(page, "Leaderboard").get_by_role("link").click()
+    expect(page.locator(".lead")).to_have_text("The judged score is 0.000.")

@@ -70,7 +70,7 @@ def test_a_suites_rows_narrow_over_one_stream(page, visit, client):
     rows_of(page, "By task").last.get_by_role("link", name="What changed").click()
     expect(figure(page, "Difference")).to_contain_text(signed(f"{own['estimate'] - mark:+.2f}"))
     page.get_by_role("link", name=LONG).click()
-    expect(page.get_by_role("link", name="a suite or a race")).to_be_visible()
+    expect(page.get_by_role("link", name="on a suite of 2 tasks")).to_be_visible()
     expect(page.get_by_role("button", name=re.compile("^(Extend|Stop|Delete)$"))).to_have_count(0)
 
 

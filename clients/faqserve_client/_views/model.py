@@ -6,7 +6,7 @@ that each form can keep it from being read as markup.
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, NamedTuple, Self
 
 from faqserve_client.formats.questions import Json, Record
@@ -72,7 +72,7 @@ class Row(Record):
 class Table(Record):
     """A view's table of groups, further metrics, tasks or models, with the notes under it."""
 
-    kind: Literal["groups", "metrics", "tasks", "models"]
+    kind: Literal["groups", "metrics", "tasks", "models", "waves", "questions"]
     title: str
     header: list[str]
     rows: list[Row]
@@ -97,6 +97,8 @@ class ResultView(Record):
     facts: list[Fact]
     tables: list[Table]
     notes: list[str]
+    key: dict[str, str] = field(default_factory=dict)
+    """The names of the lines that a chart of the run draws."""
 
     @classmethod
     def from_dict(cls, answer: Mapping[str, Any]) -> Self:

@@ -130,9 +130,12 @@ def preview_bank(
     request: Request,
     upload: Uploaded,
     append_to: Annotated[str | None, Query(description="Read the files as an addition to this bank.")] = None,
+    replace: Annotated[str | None, Query(description="Also warn of what this bank would lose.")] = None,
 ) -> Response:
     """How these files would be read. Nothing is stored."""
-    return Response(service_of(request).banks.preview(upload, append_to), media_type="application/json")
+    return Response(
+        service_of(request).banks.preview(upload, append_to, replace), media_type="application/json"
+    )
 
 
 @router.get("/banks/{name}", "read", answers.Bank)

@@ -64,6 +64,9 @@ class Entry(answers.Answer):
     sampled: bool
     """Whether the figures are about a sampling model's expected score."""
     epochs: int | float | None
+    sentence: str
+    origin: str
+    """These two say in words how it ranks, and what its figures rest on."""
 
 
 class Leaderboard(answers.Page[Entry]):
@@ -77,6 +80,9 @@ class Leaderboard(answers.Page[Entry]):
     metrics: list[str]
     """Whose scores are ranked, and whose could be: a judge's with its rubric, or `not judged`."""
     lower_is_better: bool
+    guide: str
+    key: dict[str, str]
+    """These two say how to read the board, and name what its charts draw."""
 
 
 @router.get("/banks/{name}/leaderboard", "read", Leaderboard)

@@ -80,4 +80,6 @@ def export_leaderboard(
     """Export a bank's leaderboard. Ranks are those on the whole board, whatever `search` leaves out."""
     board = leaderboard(service_of(request), name, average, metric, lower_is_better)
     board["items"] = [entry for entry in board["items"] if mentions([entry["name"], *entry["tags"]], search)]
-    return respond(exports.leaderboard_table(board), f"{name}-leaderboard", format)
+    return respond(
+        exports.leaderboard_table(board), f"{name}-leaderboard{'-macro' * (average == 'macro')}", format
+    )

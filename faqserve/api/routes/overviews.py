@@ -9,6 +9,8 @@ from faqserve.api.routes import exports
 from faqserve.api.routing import BankName, Routes, Version, json_response, service_of
 from faqserve.reports.scoreboard import long_table, sorted_models, wide_table
 from faqserve.reports.views.comparison import Comparison
+from faqserve.reports.views.flight import Flight
+from faqserve.service.flight import flight_of_session, flight_of_study
 from faqserve.service.references import references
 from faqserve.service.scoreboard import MOST_BANKS, scoreboard
 from faqserve.store.records import MAX_NAME_LENGTH
@@ -28,6 +30,8 @@ class TaskColumn(answers.Answer):
     """What the bank's leaderboard left out, and why."""
     metric: str
     lower_is_better: bool
+    sentence: str
+    """Who does best on it."""
 
 
 class TaskScore(answers.Answer):
@@ -44,6 +48,7 @@ class TaskScore(answers.Answer):
     sampled: bool
     results: int
     """How many the model has on the task. This is the one with the narrowest interval."""
+    remarks: str
 
 
 class ModelScores(answers.Answer):
@@ -58,6 +63,9 @@ class Scoreboard(answers.Page[ModelScores]):
     """Every model's score on every task."""
 
     tasks: list[TaskColumn]
+    sentence: str
+    guide: str
+    """These two say what the table holds, and how to read it."""
 
 
 Banks = Annotated[list[str], Query(max_length=MOST_BANKS, description="All, if left out.")]
@@ -114,6 +122,18 @@ class References(answers.Answer):
 def get_references(request: Request, id: str, reference: str | None = None) -> Any:
     """The full runs that a suite can be compared with, and the scores of the one that is named."""
     return references(service_of(request), id, reference)
+
+
+@router.get("/sessions/{id}/flight", "read", Flight)
+def get_session_flight(request: Request, id: str) -> Any:
+    """A session's calls in flight and its waves, in words."""
+    return flight_of_session(service_of(request), id)
+
+
+@router.get("/studies/{id}/flight", "read", Flight)
+def get_study_flight(request: Request, id: str) -> Any:
+    """The calls in flight and the waves of a suite or a race, in words."""
+    return flight_of_study(service_of(request), id)
 
 
 class Group(answers.Answer):

@@ -1,5 +1,6 @@
 """The view of a race."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -16,16 +17,34 @@ OVERLAP = (
 )
 
 
+def equals_of(result: Json, lower_is_better: bool) -> list[str]:
+    """Return the rivals whose estimate, from at least as many questions, is as good as the leader's."""
+    if result["best"] is None or result["decided"]:
+        return []
+    leader, sign = result["models"][result["best"]], -1 if lower_is_better else 1
+    rivals = {name: result["models"][name] for name in result["contenders"] if name != result["best"]}
+    return [
+        name
+        for name, rival in rivals.items()
+        if rival["labels"] >= leader["labels"] > 0
+        and (
+            sign * (rival["estimate"] - leader["estimate"]) > 0
+            or math.isclose(rival["estimate"], leader["estimate"])
+        )
+    ]
+
+
 def standings(result: Json, lower_is_better: bool = False) -> dict[str, str]:
     """Return each model's standing by its name: the leader first, then its rivals, then the last out."""
     models, sign = result["models"], 1 if lower_is_better else -1
+    best = None if equals_of(result, lower_is_better) else result["best"]
 
     def rank(name: str) -> tuple[bool, bool, int, float]:
         is_out = name not in result["contenders"]
         lasted = models[name]["labels"] if is_out else 0
-        return name != result["best"], is_out, -lasted, sign * (models[name]["estimate"] or 0)
+        return name != best, is_out, -lasted, sign * (models[name]["estimate"] or 0)
 
-    leader = {result["best"]: "best" if result["decided"] else "likeliest best"}
+    leader = {best: "best" if result["decided"] else "likeliest best"}
     ranked = sorted(models, key=rank)
     return {name: leader.get(name, "contender" if name in result["contenders"] else "out") for name in ranked}
 
@@ -38,6 +57,7 @@ class RaceWords:
         self._study, self._settings, self._result = study, study["settings"], study["result"]
         self._is_running = self._result["stop_reason"] is None
         self._best = self._result["best"] and code_span(self._result["best"])
+        self._equals = equals_of(self._result, self._settings["lower_is_better"])
 
     def view(self, with_tables: bool = True) -> ResultView:
         """Return the whole view of the race. Lists ask for it without its tables."""
@@ -89,6 +109,8 @@ class RaceWords:
             return "There is no winner."
         if self._best is None:
             return "Every model must answer a first round before one leads."
+        if self._equals:
+            return "No model has a clear lead yet."
         return f"{self._best} leads, but it is too early to choose."
 
     def _finding(self) -> str:
@@ -101,18 +123,19 @@ class RaceWords:
             best = "the judge's best" if parts.judges_of(self._settings) else "the best"
             return f"With {confidence} confidence, {self._best} is {best} of the {field:,}{within}."
         ranked = standings(result, self._settings["lower_is_better"])
-        rivals = [name for name, standing in ranked.items() if standing == "contender"]
-        sign = -1 if self._settings["lower_is_better"] else 1
-        leader, level, ahead = result["models"][result["best"]], [], []
-        for name in rivals:
-            rival = result["models"][name]
-            if rival["labels"] == leader["labels"] and rival["estimate"] == leader["estimate"]:
-                level.append(name)
-            elif (
-                0 < rival["labels"] < leader["labels"] and sign * (rival["estimate"] - leader["estimate"]) > 0
-            ):
-                ahead.append(name)
-        place = f"is level with {parts.names(level)}" if level else "leads"
+        rivals = [name for name, standing in ranked.items() if standing != "out" and name != result["best"]]
+        leader, sign = result["models"][result["best"]], -1 if self._settings["lower_is_better"] else 1
+        ahead = [
+            name
+            for name in rivals
+            if 0 < (rival := result["models"][name])["labels"] < leader["labels"]
+            and sign * (rival["estimate"] - leader["estimate"]) > 0
+        ]
+        is_level = all(
+            math.isclose(result["models"][name]["estimate"], leader["estimate"]) for name in self._equals
+        )
+        place = "is level with" if is_level else "has no clear lead over"
+        place = f"{place} {parts.names(self._equals)}" if self._equals else "leads"
         return (
             f"{'So far' if self._is_running else 'The race ended undecided:'} {self._best} {place}. "
             f"{counted(len(rivals), 'other')} may still beat it by more than "
@@ -131,9 +154,10 @@ class RaceWords:
         if result["decided"]:
             return None
         extend = parts.how_to_extend(id, result["stop_reason"], "--tolerance")
-        return f"To decide, {extend}." + (
-            f" If you must choose now, take {self._best}." if self._best else ""
-        )
+        if self._equals:
+            field = parts.names([result["best"], *self._equals])
+            return f"To decide, {extend}. If you must choose now, the scores do not say which of {field}."
+        return f"To decide, {extend}." + f" If you must choose now, take {self._best}." * bool(self._best)
 
     def _figures(self) -> Iterator[Fact]:
         result = self._result

@@ -6,6 +6,7 @@ from typing import Any
 from faqserve.adaptive.sessions.results import Result
 from faqserve.reports.views import parts
 from faqserve.reports.views.bars import TONES, Bar, compared_with, reference_facts
+from faqserve.reports.views.keys import chart_key
 from faqserve.reports.views.session_conclusion import session_conclusion
 from faqserve_client._views.formatting import counted, format_runs, format_threshold, metric_scale
 from faqserve_client._views.model import Badge, Fact, ResultView, Row, Table, code_span
@@ -47,6 +48,7 @@ def session_view(session: Json, with_tables: bool = True) -> ResultView:
             *[SPLIT_LEVEL] * bool(session["study"] and bar),
             *parts.about_a_difference(session),
         ],
+        key=chart_key(session, session["scale"]) if with_tables else {},
     )
 
 

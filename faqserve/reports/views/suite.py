@@ -7,6 +7,7 @@ from faqserve.adaptive.sessions.results import Result
 from faqserve.adaptive.studies.results import Overall
 from faqserve.reports.views import parts
 from faqserve.reports.views.bars import TONES, Bar, compared_with, reference_facts
+from faqserve.reports.views.keys import chart_key
 from faqserve.reports.views.session import (
     asked_in_words,
     gate_headline,
@@ -50,6 +51,7 @@ class SuiteWords:
             facts=list(self._facts()),
             tables=[self._table()] if with_tables else [],
             notes=[scope, *parts.about_a_difference(self._settings)],
+            key=chart_key(self._settings, self._result["scale"]) if with_tables else {},
         )
 
     def line(self) -> str:

@@ -10,6 +10,7 @@ from pydantic_core import to_json
 from faqserve.adaptive.fit.donors import can_be_donor, check_donor
 from faqserve.adaptive.inference.estimands import shares_of
 from faqserve.banks.archive import load_bank
+from faqserve.banks.bank import Bank
 from faqserve.banks.export import write_history, write_questions
 from faqserve.banks.inspection import Inspection
 from faqserve.banks.layouts import Columns
@@ -17,7 +18,7 @@ from faqserve.banks.reading import inspect_bank
 from faqserve.banks.retiring import keep_retired, restore, retire
 from faqserve.progress import Progress
 from faqserve.service.jobs.work import Output
-from faqserve.service.removals import left_out_by, retirement_warnings
+from faqserve.service.removals import left_out_by, replacement_warnings, retirement_warnings
 from faqserve.service.uploads import BankUpload, PackedBank
 from faqserve.tables.reading import read_table
 from faqserve.tables.sources import Upload
@@ -48,6 +49,11 @@ def _inspect(upload: BankUpload, base: bytes | None) -> Inspection:
     return replace(inspection, bank=bank, warnings=(*inspection.warnings, *warnings))
 
 
+def _serves_as_before(bank: Bank, replaced: Bank | None) -> bool:
+    """A donor that never had texts is matched by its ids, which the new version has as well."""
+    return replaced is not None and not can_be_donor(replaced) and len(bank.cells.values) > 0
+
+
 def read_bank(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress: Progress) -> Output:
     """Read an upload as the next version of a bank, and pack it.
 
@@ -66,13 +72,9 @@ def read_bank(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress:
     if "donor" in inputs:
         check_donor(bank, load_bank(inputs["donor"]))
     packed = PackedBank.of(bank)
-    # A donor that never had texts is matched by its ids, which the new version has as well.
-    is_usable = packed.can_be_donor or (
-        replaced is not None and not can_be_donor(replaced) and len(bank.cells.values) > 0
-    )
     result = {
         "facts": packed.facts,
-        "can_be_donor": is_usable,
+        "can_be_donor": packed.can_be_donor or _serves_as_before(bank, replaced),
         "removed": left_out_by(bank, replaced) if replaced else {},
     }
     return Output(result | {"warnings": warnings}, files={"archive": packed.archive})
@@ -88,9 +90,18 @@ def retire_questions(options: Mapping[str, Any], inputs: Mapping[str, bytes], pr
 
 
 def preview_bank(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress: Progress) -> Output:
-    """Say how an upload would be read, as JSON."""
+    """Say how an upload would be read, as JSON, with what would be lost of any bank that is `replaced`."""
     inspection = _inspect(options["upload"], inputs.get("base"))
     bank = inspection.bank
+    if "replaced" in inputs:
+        replaced = load_bank(inputs["replaced"])
+        kept = keep_retired(bank, replaced)
+        losses = retirement_warnings(kept, replaced) + replacement_warnings(
+            removed=left_out_by(kept, replaced),
+            can_be_donor=can_be_donor(kept) or _serves_as_before(kept, replaced),
+            **options["dependents"],
+        )
+        inspection = replace(inspection, warnings=(*losses, *options["warnings"], *inspection.warnings))
     if (bank.weights != 1).any():
         # Shares give the same means as the weights do, and their sum cannot overflow.
         shared = zip(bank.questions, shares_of(bank).tolist(), strict=True)

@@ -2,8 +2,9 @@
 
 import { html, useMemo, useState } from "../vendor/htm-preact.js";
 import { axis, Chart, level, stroke } from "../chart.js";
-import { bar, comparedWith, count, counted, interval, padded, score } from "../format.js";
-import { explained, Term } from "../terms.js";
+import { comparedWith, count, counted, interval, padded, score } from "../format.js";
+import { plain } from "../result.js";
+import { explained } from "../terms.js";
 
 const FIELDS = ["labels", "random_high", "random_low", "anytime_high", "anytime_low", "high", "low", "estimate"];
 
@@ -52,19 +53,17 @@ export function Band({ session, points }) {
     const shown = (point, field) => (point.interval === "anytime" && ["low", "high"].includes(field) ? null : point[field]);
     return FIELDS.map((field) => points.map((point) => shown(point, field)));
   }, [points]);
-  const { scale } = session;
+  const { scale, view: { key } } = session;
   const point = points[hovered] ?? points.at(-1);
   const ends = (prefix) => interval({ low: point[`${prefix}low`], high: point[`${prefix}high`] }, scale, comparedWith(session));
   const description = `The interval went from ${interval(points[0].quoted, scale)} to ${interval(points.at(-1).quoted, scale)} over ${count(points.at(-1).labels)} questions.`;
   return html`<${Chart} options=${options} data=${data} context=${{ session, points }} description=${description} onHover=${setHovered} />
     <ul class="key">
       <li class="muted">At ${counted(point.labels, "question")}</li>
-      <li><i></i>Estimate ${score(point.quoted.estimate, scale)}</li>
-      <li><i class="band"></i><${Term} name="fixed interval">Fixed interval<//> ${point.quoted.interval === "fixed" ? ends("") : point.quoted.interval === "exact" ? "exact" : "(not to quote here)"}</li>
-      <li><i class="anytime"></i><${Term} name="anytime interval">Anytime<//> ${ends("anytime_")}</li>
-      <li><i class="random"></i>${explained(session.sampled ? "Equal epochs" : "A random sample")} ${ends("random_")}</li>
-      ${session.width != null && html`<li><i class="target"></i>Target <${Term} name="width" /> ${session.width}</li>`}
-      ${session.baseline && session.threshold !== 0 && html`<li><i class="zero"></i>No difference</li>`}
-      ${session.threshold != null && html`<li><i class="threshold"></i>Threshold ${bar(session.threshold, scale)}</li>`}
+      <li><i></i>${key.estimate} ${score(point.quoted.estimate, scale)}</li>
+      <li><i class="band"></i>${explained(key.fixed)} ${point.quoted.interval === "fixed" ? ends("") : point.quoted.interval === "exact" ? key.exact.toLowerCase() : key.unquoted}</li>
+      <li><i class="anytime"></i>${explained(key.anytime)} ${ends("anytime_")}</li>
+      <li><i class="random"></i>${explained(key.random)} ${ends("random_")}</li>
+      ${["target", "zero", "threshold"].map((mark) => key[mark] && html`<li><i class=${mark}></i>${mark === "target" ? explained(key[mark]) : plain(key[mark])}</li>`)}
     </ul>`;
 }

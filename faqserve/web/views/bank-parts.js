@@ -7,6 +7,7 @@ import { count, counted, interval, score, searchFor, when } from "../format.js";
 import { Field, Tick } from "../forms.js";
 import { useAction, useFields, useMay, useResource, useSettled } from "../hooks.js";
 import { goTo } from "../navigation.js";
+import { LONGEST_LEASE } from "../settings.js";
 import { LongTable, Table } from "../tables.js";
 import { Aside, Card, Loaded, Problem, Small, Status } from "../ui.js";
 import { isPublic } from "./banks.js";
@@ -16,7 +17,15 @@ import { questionCell, Retire } from "./retiring.js";
 const CHANGES = { replace: "uploaded or rolled back", append: "added to", sessions: "sessions added", retire: "questions retired", restore: "questions restored" };
 const QUESTIONS = 25;
 
-export function Models({ bank }) {
+const hasHoles = (row) => !row.complete && !row.info.catalog;
+
+function TopUp({ bank, row }) {
+  const start = useAction(async () => goTo(path`#/sessions/${(await post("sessions", { bank: bank.name, model: row.name, top_up: row.name, lease_seconds: LONGEST_LEASE })).id}`));
+  return html`<button aria-label="Top up ${row.name}" title="Start a session that asks the questions which it lacks" onClick=${start.run} disabled=${start.busy}>Top up</button><${Problem} error=${start.error} />`;
+}
+
+export function Models({ bank, isOld }) {
+  const mayTopUp = useMay("evaluate") && !isOld && bank.status === "ready";
   const [{ search }, bind] = useFields({});
   const rows = useResource(path`banks/${bank.name}/rows?version=${bank.version}&limit=100000`);
   function result(row) {
@@ -30,6 +39,7 @@ export function Models({ bank }) {
     ["Model", (row) => html`${row.name}<${Small}>${source(row)}<//>`, "text"],
     ["Answers", (row) => count(row.observed), "number"],
     ["Score", result, "number"],
+    mayTopUp && rows.data?.items.some(hasHoles) && ["Holes", (row) => hasHoles(row) && html`<${TopUp} key=${row.name} bank=${bank} row=${row} />`, "number wraps", ""],
   ];
   function view({ items }) {
     const matches = searchFor(search);

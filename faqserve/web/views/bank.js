@@ -7,7 +7,8 @@ import { useFields, useMay, useResource } from "../hooks.js";
 import { readable } from "../settings.js";
 import { Card, Facts, Figures, Heading, Loaded, Problem, Progress, Status } from "../ui.js";
 import { Backtests, Models, Questions, RollBack, Versions } from "./bank-parts.js";
-import { holes, isPublic, usualWidth } from "./banks.js";
+import { holes, isFitOnly, isPublic, usualWidth } from "./banks.js";
+import { Borrowing } from "./borrowing.js";
 import { PlanEstimate, usePlan } from "./planner.js";
 import { Retired } from "./retiring.js";
 
@@ -17,6 +18,8 @@ function lead(bank, isOld) {
   if (bank.status === "fitting") return `The bank is learning from its history${bank.ready_version ? `, and sessions use version ${bank.ready_version} meanwhile` : ": sessions can start once that is done"}.`;
   if (isPublic(bank)) return "This public history guides runs on the same questions, and is never ranked or used as a reference.";
   if (bank.models) return `The bank is ready: the history of ${counted(bank.models, "model")} will choose the questions for a new one.`;
+  const { matched, questions } = bank.summary?.borrowing ?? {};
+  if (matched < questions) return `The bank is ready: it has no history of its own yet, and a borrowed one matches ${count(matched)} of its ${counted(questions, "question")}.`;
   if (bank.donor) return "The bank is ready: it has no history of its own yet, so a borrowed one will choose the questions.";
   return "The bank is ready, but has no history: add earlier results, and sessions will need fewer questions.";
 }
@@ -33,7 +36,8 @@ function filesOf({ name, version, models }) {
 }
 
 function WhatGoes({ name }) {
-  return html`<${Loaded} from=${useResource(path`banks/${name}/deletion`)} view=${({ sentence }) => html`<p>${sentence}</p>`} />`;
+  const running = (study) => study.status === "running" && html`<p><a href=${path`#/studies/${study.id}`}>Open ${study.name ?? study.id} to stop it</a></p>`;
+  return html`<${Loaded} from=${useResource(path`banks/${name}/deletion`)} view=${({ sentence, studies }) => html`<p>${sentence}</p>${studies.map(running)}`} />`;
 }
 
 function Buttons({ bank, isOld }) {
@@ -49,10 +53,9 @@ function Buttons({ bank, isOld }) {
     ${mayEvaluate && bank.ready_version && !isPublic(bank) && html`<a class="button primary" href=${withQuery("#/new-session", { bank: name })}>New session</a>`}`;
 }
 
-function factsOf({ settings: { catalog, ...settings }, donor }) {
+function factsOf({ settings: { catalog, ...settings } }) {
   const { source, licence, citation } = catalog ?? {};
-  const borrowed = donor && html`<a href=${path`#/banks/${donor}`}>${donor}</a>`;
-  return [...readable({ source: source && `github.com/${source}`, licence, citation, ...settings }), ...(borrowed ? [["Borrows history from", borrowed]] : [])];
+  return readable({ source: source && `github.com/${source}`, licence, citation, ...settings });
 }
 
 function Details({ bank, latest }) {
@@ -65,8 +68,8 @@ function Details({ bank, latest }) {
   const facts = factsOf(bank);
   const figures = [
     ["Questions", count(bank.questions), `scored from ${bank.scale[0]} to ${bank.scale[1]}`],
-    ["Models", count(bank.models), "in the history"],
-    ["Holes", holes(bank), `${count(bank.observed)} scores are there`],
+    isFitOnly(bank) ? ["History", "A fit", "published without the models' scores"] : ["Models", count(bank.models), "in the history"],
+    !isFitOnly(bank) && ["Holes", holes(bank), `${count(bank.observed)} scores are there`],
     hasPlan && ["Share of a full run", expected ? share(expected.share_of_full_run) : "–", expected && `expected for a width of ${expected.width}`],
     hasPlan && ["Label ratio", ratio(expected?.label_ratio), expected?.label_ratio && "against a random sample"],
   ];
@@ -85,7 +88,8 @@ function Details({ bank, latest }) {
           <div class="fields"><${Field} label="Width" type="number" min="0" hint="Of the interval: high less low." ...${bind("width")} /></div>
           <${PlanEstimate} from=${plan} />
         <//>`}
-        ${bank.models > 0 && html`<${Models} bank=${bank} />`}
+        <${Borrowing} bank=${bank} mayChange=${!isOld && !isPublic(bank)} />
+        ${bank.models > 0 && html`<${Models} bank=${bank} isOld=${isOld} />`}
         ${facts.length > 0 && html`<${Card} title="How the scores were made"><${Facts} items=${facts} /><//>`}
       </div>
       <div class="stack">

@@ -4,7 +4,7 @@ import { count, share, when } from "../format.js";
 import { useLoader, useMay, useResource } from "../hooks.js";
 import { LongTable } from "../tables.js";
 import { explained } from "../terms.js";
-import { Badge, Card, Empty, Heading, Loaded, Status, Tabs } from "../ui.js";
+import { Badge, Card, Empty, Heading, Loaded, Small, Status, Tabs } from "../ui.js";
 
 export const BankTabs = ({ current }) =>
   html`<${Tabs} name="Banks" current=${current} pages=${[["#/banks", "On this server"], ["#/catalogue", "Public histories"]]} />`;
@@ -18,6 +18,9 @@ async function allBanks() {
 export const useBanks = (every = 0) => useLoader("banks", allBanks, () => every);
 
 export const isPublic = (bank) => Boolean(bank.settings.catalog);
+
+/** Some sources publish only the factors that were fitted to their models. */
+export const isFitOnly = (bank) => isPublic(bank) && !bank.models;
 
 export const usualBank = (banks, wanted) => banks.find(({ name }) => name === wanted) ?? banks.find((bank) => !isPublic(bank)) ?? banks[0];
 
@@ -51,23 +54,33 @@ export function NoBanks({ title = "No banks yet" }) {
   <//>`;
 }
 
-/** Gives `view` the banks on which a run can start, each with the scale of the version that it would get. */
+/**
+ * Gives `view` the banks on which a run can start, each as the version that it would get, and then those
+ * that are being fitted for the first time.
+ */
 export function ReadyBanks({ view }) {
   async function load() {
-    const ready = (await allBanks()).filter((bank) => bank.ready_version);
-    return Promise.all(ready.map((bank) => (bank.ready_version === bank.version ? bank : get(path`banks/${bank.name}?version=${bank.ready_version}`))));
+    const all = await allBanks();
+    const ready = all.filter((bank) => bank.ready_version).map((bank) => (bank.ready_version === bank.version ? bank : get(path`banks/${bank.name}?version=${bank.ready_version}`)));
+    return { ready: await Promise.all(ready), fitting: all.filter((bank) => !bank.ready_version && bank.status === "fitting" && !isPublic(bank)) };
   }
-  const banks = useLoader("ready", load, (found) => (found.length ? 0 : 2000));
-  return html`<${Loaded} from=${banks} view=${(found) => (found.length ? view(found) : html`<${NoBanks} title="No bank is ready" />`)} />`;
+  const banks = useLoader("ready", load, ({ ready, fitting }) => (ready.length && !fitting.length ? 0 : 2000));
+  function form({ ready, fitting }) {
+    const note = fitting.length > 0 && html`<p class="notice" role="status">Still being fitted, and ready for a run once that is done: ${fitting.map(({ name }) => name).join(", ")}.</p>`;
+    return html`${note}${ready.length ? view(ready, fitting) : !note && html`<${NoBanks} title="No bank is ready" />`}`;
+  }
+  return html`<${Loaded} from=${banks} view=${form} />`;
 }
 
 export const holes = (bank) => (bank.models ? share(1 - bank.observed / (bank.models * bank.questions)) : "–");
+
+const borrowed = ({ summary }) => summary?.borrowing && `borrows for ${count(summary.borrowing.matched)} of ${count(summary.borrowing.questions)} questions`;
 
 const COLUMNS = [
   ["Bank", (bank) => html`<a href=${path`#/banks/${bank.name}`}>${bank.name}</a> <span class="muted">v${bank.version}</span> ${isPublic(bank) && html`<${Badge}>Public<//>`}`, "text"],
   ["Status", (bank) => html`<${Status} status=${bank.status} />`],
   ["Questions", (bank) => count(bank.questions), "number"],
-  ["Models", (bank) => count(bank.models), "number"],
+  ["Models", (bank) => html`${isFitOnly(bank) ? "a fit" : count(bank.models)}<${Small}>${borrowed(bank)}<//>`, "number"],
   ["Holes", holes, "number wide-only"],
   ["Made", (bank) => when(bank.created_at), "short muted wide-only"],
 ];

@@ -10,6 +10,7 @@ import { Badges, byNames, plain, Result, ResultTable } from "../result.js";
 import { Axis, axisFor, More, Range } from "../tables.js";
 import { Badge, Card, Empty, Heading, Loaded } from "../ui.js";
 import { useKnownModels } from "./banks.js";
+import { RepliesCommand } from "./commands.js";
 import { Retire } from "./retiring.js";
 import { PartOf } from "./session-parts.js";
 
@@ -57,10 +58,11 @@ function Questions({ report, filter, bind }) {
   const notes = [
     !questions.length && "There are none.",
     questions.some((flip) => flip.margin != null || flip.reference_margin != null) && "A margin is how far a model put the right choice above the best wrong one: near 0, it nearly tied.",
-    questions.some((flip) => flip.output == null || flip.reference_output == null) && "Replies stay on the machine that ran the model, unless a run has --send-outputs.",
   ];
   return html`<${Card} title="Questions that flipped">
     <p class="muted">${notes.filter(Boolean).join(" ")}</p>
+    ${questions.some((flip) => flip.output == null || flip.reference_output == null) &&
+    html`<details><summary>Some replies are missing, since they stay on the machine that ran the model</summary><${RepliesCommand} report=${report} reference=${filter.reference} /></details>`}
     ${questions.length > 0 &&
     html`<div class="fields filters" role="search">
       <${Field} label="Show" options=${[["", "Both ways"], ["worse", "Got worse"], ["better", "Got better"]]} ...${bind("change")} />
@@ -95,12 +97,15 @@ function Report({ session, query }) {
   const about = html`The session of <a href=${path`#/sessions/${session.id}`}>${session.model}</a><${PartOf} session=${session} />`;
   const references = [...(usual ? [] : [["", "Choose…"]]), ...new Set([usual, reference, ...known].filter(Boolean))];
   const direction = filter.lower ?? String(report.data?.lower_is_better ?? false);
-  return html`<${Heading} title=${title} about=${about}><${Badges} view=${session.view} />${report.data && html`<${Export} files=${files} />`}<//>
+  return html`<${Heading} title=${title} about=${about}><${Badges} view=${session.view} />
+      <a class="button" href=${session.study ? path`#/studies/${session.study}` : path`#/sessions/${session.id}`}>${session.study ? "Back to the study" : "Back to the session"}</a>
+      ${report.data && html`<${Export} files=${files} />`}
+    <//>
     <div class="fields roomy">
       ${!session.baseline && html`<${Field} label="Reference" options=${references} ...${bind("reference")} value=${reference ?? ""} />`}
       <${Field} label="Better is" options=${[["false", "A higher score"], ["true", "A lower score"]]} ...${bind("lower")} value=${direction} />
     </div>
-    ${reference ? html`<${Loaded} from=${report} view=${view} />` : html`<${Empty} title="Choose a reference"><p>Pick the model that this one should match, to see where the two differ.</p><//>`}`;
+    ${report.error?.status === 404 ? html`<${Empty} title="Choose another reference"><p role="alert">${report.error.message}</p><//>` : reference ? html`<${Loaded} from=${report} view=${view} />` : html`<${Empty} title="Choose a reference"><p>Pick the model that this one should match, to see where the two differ.</p><//>`}`;
 }
 
 export function Changes({ name, query }) {

@@ -127,6 +127,11 @@ export function FirstCommand() {
   return html`<${Command} fields=${fields} write=${write} />`;
 }
 
+export function RepliesCommand({ report, reference }) {
+  const write = () => line("faqserve-client flips", report.session, reference && flag("reference", reference), "--send-outputs", here());
+  return html`<div class="stack close"><${Command} write=${write} about="Run this on that machine, and the server keeps a copy of them." /></div>`;
+}
+
 export function LogsCommand({ bank }) {
   const write = ({ logs }) => line("faqserve bank add", quoted(bank || "BANK"), quoted(logs), here());
   const about = "This command reads the logs on your own machine, and sends only the scores and the questions.";

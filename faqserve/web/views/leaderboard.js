@@ -1,10 +1,11 @@
 import { html } from "../vendor/htm-preact.js";
 import { Export, tableFiles } from "../actions.js";
 import { path, withQuery } from "../api.js";
-import { confidence, count, counted, interval, isExact, overlap, score, searchFor } from "../format.js";
+import { count, interval, isExact, overlap, score, searchFor } from "../format.js";
 import { Field } from "../forms.js";
 import { useQueryFields, useResource } from "../hooks.js";
 import { goTo } from "../navigation.js";
+import { Lead, sentence } from "../result.js";
 import { Axis, axisFor, More, Range, Table } from "../tables.js";
 import { Aside, Card, Empty, Heading, Loaded, Tabs } from "../ui.js";
 import { NoBanks, useBanks, useHasGroups, usualBank } from "./banks.js";
@@ -15,28 +16,10 @@ const PAGE = 100;
 export const BoardTabs = ({ current }) =>
   html`<${Tabs} name="Leaderboards" current=${current} pages=${[["#/leaderboard", "One bank"], ["#/scores", "Models by tasks"]]} />`;
 
-function source(entry) {
-  const epochs = entry.epochs > 1 ? `, ${entry.epochs} epochs` : "";
-  if (entry.source === "full") return entry.sampled ? `sampled${epochs || ", one run"}` : "full run";
-  if (entry.source === "partial") return `${count(entry.labels)} scores, with holes`;
-  const words = `${count(entry.calls)} asked${entry.running ? ", running" : ""}${entry.level === 0.95 ? "" : `, ${confidence(entry.level)} interval`}`;
-  return entry.session ? html`<a href=${path`#/sessions/${entry.session}`}>${words}</a>` : words;
-}
+const source = (entry) => (entry.session ? html`<a href=${path`#/sessions/${entry.session}`}>${entry.origin}</a>` : entry.origin);
 
 const key = (entry) => entry.session ?? entry.name;
 const rank = (entry) => (entry.best_rank === entry.worst_rank ? count(entry.best_rank) : `${count(entry.best_rank)}–${count(entry.worst_rank)}`);
-
-/** It is about the whole board, whatever a filter or a page hides. One model may have several results on it. */
-function standing(chosen, all, rows) {
-  if (all.length === 1) return "is the only model here so far.";
-  const tiedIn = (entries) => entries.filter((entry) => entry !== chosen && overlap(entry, chosen)).length;
-  const [ties, seen] = [tiedIn(all), tiedIn(rows)];
-  const kind = new Set(all.map(({ name }) => name)).size < all.length ? "result" : "model";
-  const field = kind === "result" ? counted(all.length, kind) : count(all.length);
-  if (!ties) return `ranks ${rank(chosen)} of ${field}, and can be told apart from every other ${kind} on this bank.`;
-  const marks = seen === ties ? ", marked ≈" : `, of which ${seen ? count(seen) : "none"} ${seen > 1 ? "are" : "is"} shown${seen ? " and marked ≈" : ""}`;
-  return `ranks ${rank(chosen).replace("–", " to ")} of ${field}: it cannot be told apart from ${counted(ties, `other ${kind}`)}${marks}.`;
-}
 
 function Board({ board, filter, set }) {
   const { items, scale } = board;
@@ -51,6 +34,7 @@ function Board({ board, filter, set }) {
   const first = ordered.slice(0, shown);
   const rows = first.includes(chosen) ? first : [chosen, ...first];
   const isTied = (entry) => overlap(entry, chosen);
+  const unseen = items.filter(isTied).length - rows.filter(isTied).length;
   const axis = axisFor(rows, scale);
   const model = (entry) =>
     html`<button class="plain" aria-pressed=${String(entry === chosen)} onClick=${() => set("chosen", key(entry))}>
@@ -67,9 +51,10 @@ function Board({ board, filter, set }) {
     ["From", source, "short muted"],
   ];
   return html`<${Card}>
-    <p class="lead" role="status"><strong>${chosen.name}</strong> ${standing(chosen, items, rows)}</p>
-    <${Aside}>${"Choose a model to compare the others with. Two count as apart when their intervals do not overlap. A filled dot is a full run, which is exact for these questions, and a ring is an estimate."}<//>
-    ${overTime && html`<${Timeline} entries=${entries} chosen=${chosen} scale=${scale} />`}
+    <${Lead} text=${chosen.sentence} />
+    ${unseen > 0 && html`<p>The table hides ${count(unseen)} of those.</p>`}
+    <${Aside}>${sentence(board.guide)}<//>
+    ${overTime && html`<${Timeline} entries=${entries} chosen=${chosen} scale=${scale} names=${board.key} />`}
     <${Table} name="Leaderboard" columns=${columns} rows=${rows} marked=${isTied} />
     <${More} shown=${shown} total=${entries.length} onMore=${(more) => set("shown", more)} />
     ${board.notes.map((note) => html`<${Aside}>${note}<//>`)}

@@ -27,18 +27,18 @@ function Remaining({ results, field }) {
   <//>`;
 }
 
-function Standings({ study: { view, result, members, due, status } }) {
+function Standings({ study: { view, result, members, due, status, deleted } }) {
   const [{ scale }, sessions, { models }] = [members[0], byNames(members), result];
   const shared = axisFor(Object.values(models), scale);
   const most = Math.max(...Object.values(models).map(({ labels }) => labels));
   const isDue = (name) => status === "running" && result.calls > 0 && due.includes(name) && due.length < result.contenders.length;
-  const link = (name) => html`<a href=${path`#/sessions/${sessions.get(name).session}`}>${name}</a> ${isDue(name) && html`<${Badge} tone="active">Its turn<//>`}`;
+  const link = (name) => deleted.includes(name) ? name : html`<a href=${path`#/sessions/${sessions.get(name).session}`}>${name}</a> ${isDue(name) && html`<${Badge} tone="active">Its turn<//>`}`;
   const plot = [html`<${Axis} axis=${shared} scale=${scale} />`, (name) => html`<${Range} of=${models[name]} axis=${shared} faint=${!result.contenders.includes(name)} />`, "plot"];
-  return html`<${ResultTable} table=${view.tables[0]} link=${link} plot=${plot} share=${(name) => models[name].labels / most} marked=${(name) => name === result.best} />`;
+  return html`<${ResultTable} table=${view.tables[0]} link=${link} plot=${plot} share=${(name) => models[name].labels / most} marked=${(name) => view.tables[0].rows.some((row) => row.name === name && row.tone !== "plain")} />`;
 }
 
-export const Race = ({ study, results, commands }) =>
+export const Race = ({ study, results, children }) =>
   html`<${Result} view=${study.view} />
-    ${commands}
+    ${children}
     <${Standings} study=${study} />
     <${Remaining} results=${results} field=${study.members.length} />`;

@@ -32,18 +32,23 @@ export function Stop({ what, address, onDone }) {
 
 /** `limits` names the fields to offer, and `spent` is how many questions have been asked. */
 export function Extend({ what, address, limits, settings, result, spent, onDone }) {
-  const [values, bind] = useFields({});
+  const [values, bind, set] = useFields({});
   const offered = [...limits, "budget", result.cost != null && "max_cost", result.tokens != null && "max_tokens_total"].filter(Boolean);
+  const hasFailed = Object.keys(result.failed ?? {}).length > 0;
+  // Such a run has reached none of its limits.
+  const canResume = ["stopped", "waves"].includes(result.stop_reason);
   function extend() {
     const given = offered.filter((name) => !isBlank(values[name]));
-    if (!given.length && !Object.keys(result.failed ?? {}).length) throw new Error("Fill in at least one new limit.");
-    return post(`${address}/extend`, Object.fromEntries(given.map((name) => [name, Number(values[name])]))).then(onDone);
+    if (!given.length && !hasFailed && !canResume) throw new Error("Fill in at least one new limit.");
+    // The server wants one limit named, and keeps the others.
+    const same = canResume && !given.length ? { budget: settings.budget ?? "none" } : {};
+    return post(`${address}/extend`, { ...same, ...Object.fromEntries(given.map((name) => [name, Number(values[name])])) }).then(onDone);
   }
   const field = (name) =>
     html`<${Field} label=${words(name)} type="number" min="0" placeholder=${settings[name] == null ? "" : `was ${settings[name]}`} hint=${[LIMITS[name]]} ...${bind(name)} />`;
   if (!useMay("evaluate")) return null;
-  return html`<${Dialog} label="Extend" title="Extend this ${what}" confirm="Extend the ${what}" onConfirm=${extend}>
-    <p>It goes on from the ${counted(spent, "question")} that it has asked, once you run its command again. Give at least one new limit.</p>
+  return html`<${Dialog} label="Extend" title="Extend this ${what}" confirm="Extend the ${what}" onConfirm=${extend} onOpen=${() => offered.forEach((name) => set(name, undefined))}>
+    <p>It goes on from the ${counted(spent, "question")} that it has asked, once you run its command again. ${canResume || hasFailed ? "Leave the fields empty to go on under the same limits." : "Give at least one new limit."}</p>
     <div class="fields">${offered.map(field)}</div>
     <p class="notice">Each extension after a fixed interval halves the error that the next one may have, so a width takes more questions than in one run.</p>
   <//>`;

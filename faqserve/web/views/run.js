@@ -27,6 +27,7 @@ export function Settings({ settings, more }) {
     ["Budget", settings.budget && count(settings.budget)],
     ["Max cost", settings.max_cost && money(settings.max_cost)],
     ["Max tokens", settings.max_tokens_total && count(settings.max_tokens_total)],
+    ["Waves", settings.waves && `at most ${count(settings.waves)}`],
     ...more,
     ["Tags", usersTags(settings.tags).join(", ")],
   ];

@@ -3,11 +3,12 @@
 import { html } from "../vendor/htm-preact.js";
 import { get, path } from "../api.js";
 import { bar, fixed, possible } from "../format.js";
-import { useLoader } from "../hooks.js";
-import { byNames, ResultTable } from "../result.js";
+import { useLoader, useResource } from "../hooks.js";
+import { byNames, plain, ResultTable } from "../result.js";
 import { Axis, axisFor, Range, Table } from "../tables.js";
 import { explained } from "../terms.js";
 import { Aside, Badge, Card, Problem } from "../ui.js";
+import { Match } from "./borrowing.js";
 import { Settings } from "./run.js";
 
 // A score this far from its prediction, on a scale of 0 to 1, is marked.
@@ -22,7 +23,11 @@ function useDetails(session, address) {
   return { ...previous, error };
 }
 
-export const PartOf = ({ session: { study } }) => study && html`${" · part of "}<a href=${path`#/studies/${study}`}>a suite or a race</a>`;
+/** Only the study knows its kind and its title. */
+export function PartOf({ session: { study } }) {
+  const found = useResource(study ? path`studies/${study}` : null).data;
+  return found && html`${` · part of the ${found.kind} `}<a href=${path`#/studies/${study}`}>${plain(found.view.title)}</a>`;
+}
 
 export function Groups({ session }) {
   const { items, table, error } = useDetails(session, path`sessions/${session.id}/groups`);
@@ -65,7 +70,9 @@ function joining({ add_to_history: wanted, history_status: status, history_versi
 }
 
 export function SessionSettings({ session }) {
+  const bank = useResource(path`banks/${session.bank}?version=${session.bank_version}`).data;
   const more = [
+    ["Borrowed history", bank?.summary?.borrowing && html`<${Match} bank=${bank} />`],
     ["Parent", session.parent],
     ["A failed call scores", session.failure_score],
     ["Method", explained(METHODS[session.method])],

@@ -8,6 +8,7 @@ import { Result, ResultTable } from "../result.js";
 import { Loaded } from "../ui.js";
 import { Band } from "./band.js";
 import { SessionCommands } from "./commands.js";
+import { Flight } from "./flight.js";
 import { useLiveSession } from "./live.js";
 import { Extend, runFiles, Stop } from "./run-buttons.js";
 import { ConnectHarness, RunHeading } from "./run.js";
@@ -28,7 +29,7 @@ function Buttons({ session, reload }) {
     ${!session.study &&
     html`${session.status === "running" && html`<${Stop} ...${target} />`}
       ${canBeExtended(session) && html`<${Extend} ...${target} limits=${["width"]} settings=${session} result=${result} spent=${result.scored} />`}
-      <${Delete} ...${target} then="#/sessions"><p>Its scores and its result go. A row that it added to the history stays.</p><//>`}`;
+      <${Delete} ...${target} then="#/sessions"><p>Its scores and its result go. A row that it added to the history stays. Without one, no run can be compared with it any more.</p><//>`}`;
 }
 
 function Details({ session, points, reconnecting, reload }) {
@@ -38,6 +39,7 @@ function Details({ session, points, reconnecting, reload }) {
   return html`<${RunHeading} run=${session} about=${about} reconnecting=${reconnecting}><${Buttons} session=${session} reload=${reload} /><//>
     <${Result} view=${session.view}>${points.length > 0 && html`<${Band} session=${session} points=${points} />`}<//>
     ${mayFeed && html`<${ConnectHarness} run=${session}><${SessionCommands} session=${session} /><//>`}
+    <${Flight} run=${session} address=${path`sessions/${session.id}`} waves=${!session.study && session.waves} />
     ${metrics && html`<${ResultTable} table=${metrics} />`}
     ${session.result.scored > 0 && html`<${Groups} session=${session} />`}
     <div class="halves"><${SessionSettings} session=${session} /><${Recent} session=${session} /></div>`;

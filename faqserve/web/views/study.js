@@ -7,6 +7,7 @@ import { confidence, counted, words } from "../format.js";
 import { useMay } from "../hooks.js";
 import { Loaded } from "../ui.js";
 import { StudyCommands } from "./commands.js";
+import { Flight } from "./flight.js";
 import { useLiveStudy } from "./live.js";
 import { Race } from "./race.js";
 import { Extend, runFiles, Stop } from "./run-buttons.js";
@@ -17,7 +18,7 @@ function Buttons({ study, reload }) {
   const { id, kind, settings, result } = study;
   const address = path`studies/${id}`;
   const target = { what: kind, address, onDone: reload };
-  const canBeExtended = result.stop_reason !== "exhausted" || Object.keys(result.failed ?? {}).length > 0;
+  const canBeExtended = !study.deleted.length && (result.stop_reason !== "exhausted" || Object.keys(result.failed ?? {}).length > 0);
   const limits = kind === "race" ? ["tolerance"] : ["width", "task_width"];
   return html`<${Export} files=${runFiles(address, `${kind}-${id}`)} />
     ${study.status === "running" ? html`<${Stop} ...${target} />` : canBeExtended && html`<${Extend} ...${target} limits=${limits} settings=${settings} result=${result} spent=${result.calls} />`}
@@ -33,10 +34,14 @@ function Details({ study, rounds, query, reload }) {
   const about = settings.bank ? html`<a href=${path`#/banks/${settings.bank}?version=${settings.bank_version}`}>${settings.bank} v${settings.bank_version}</a>` : words(kind);
   const more = [
     ["Confidence", confidence(result.level)],
+    ["A failed call scores", settings.failure_score],
     ["Joins the history", settings.add_to_history ? "Yes, once it has finished" : "No"],
   ];
   return html`<${RunHeading} run=${study} about=${about}><${Buttons} study=${study} reload=${reload} /><//>
-    <${kind === "race" ? Race : Suite} study=${study} results=${results} query=${query} commands=${commands} />
+    <${kind === "race" ? Race : Suite} study=${study} results=${results} query=${query}>
+      ${commands}
+      <${Flight} run=${study} address=${path`studies/${study.id}`} waves=${settings.waves} />
+    <//>
     <${Settings} settings=${settings} more=${more} />`;
 }
 

@@ -3,7 +3,7 @@
 import { html, useMemo, useState } from "../vendor/htm-preact.js";
 import { get, path, withQuery } from "../api.js";
 import { axis, Chart, level } from "../chart.js";
-import { bar, comparedWith, count, interval, padded, possible, score } from "../format.js";
+import { comparedWith, count, interval, padded, possible, score } from "../format.js";
 import { Field } from "../forms.js";
 import { useLoader, useQueryFields, useResource } from "../hooks.js";
 import { byNames, plain, Result, ResultTable } from "../result.js";
@@ -30,7 +30,7 @@ function options(colours, latest) {
 }
 
 /** Each mark is `[kind, value, name]`. */
-function OverallBand({ results, marks, scale, threshold }) {
+function OverallBand({ results, marks, scale, threshold, names }) {
   const [hovered, setHovered] = useState(null);
   const points = results.map(({ overall }) => overall).filter((one, place, all) => one?.estimate != null && one.labels !== all[place + 1]?.labels);
   const data = useMemo(() => ["labels", "high", "low", "estimate"].map((field) => points.map((point) => point[field])), [JSON.stringify([points, marks])]);
@@ -40,9 +40,9 @@ function OverallBand({ results, marks, scale, threshold }) {
   return html`<${Chart} options=${options} data=${data} context=${{ points, marks }} description=${description} onHover=${setHovered} short />
     <ul class="key">
       <li class="muted">At ${count(point.labels)} questions</li>
-      <li><i></i>Estimate ${score(point.estimate, scale)}</li>
-      <li><i class="band"></i>${point.interval === "exact" ? "Exact" : `${point.interval === "fixed" ? "Fixed" : "Anytime"} interval ${interval(point, scale, threshold)}`}</li>
-      ${points.at(-1).interval !== "anytime" && html`<li class="muted">Until the last point, the band is the wider anytime interval</li>`}
+      <li><i></i>${names.estimate} ${score(point.estimate, scale)}</li>
+      <li><i class="band"></i>${names[point.interval]} ${point.interval !== "exact" && interval(point, scale, threshold)}</li>
+      ${points.at(-1).interval !== "anytime" && html`<li class="muted">${names.steps}</li>`}
       ${marks.map(([kind, , name]) => html`<li><i class=${kind}></i>${name}</li>`)}
     </ul>`;
 }
@@ -70,11 +70,11 @@ function Tasks({ study, reference, chooser }) {
     "plot",
   ];
   const isDue = (name) => due.includes(name) && due.length < members.length && result.calls > 0;
-  const link = ({ name, session }) => html`<a href=${path`#/sessions/${session}`}>${name}</a> ${isDue(name) && html`<${Badge} tone="active">Its turn<//>`}`;
+  const link = ({ name, session }) => study.deleted.includes(name) ? name : html`<a href=${path`#/sessions/${session}`}>${name}</a> ${isDue(name) && html`<${Badge} tone="active">Its turn<//>`}`;
   const differences = new Map(Object.entries(reference?.view.tasks ?? {}));
   const difference = (fact) => (fact ? html`${plain(fact.value)}<${Small}>${plain(fact.note)}<//>` : "–");
-  const changes = ({ session, outcome, base }) =>
-    (isPaired || base != null) && outcome.scored > 0 && html`<a href=${withQuery(path`#/changes/${session}`, { reference: reference?.name })}>What changed</a>`;
+  const changes = ({ name, session, outcome, base }) =>
+    (isPaired || base != null) && !study.deleted.includes(name) && outcome.scored > 0 && html`<a href=${withQuery(path`#/changes/${session}`, { reference: reference?.name })}>What changed</a>`;
   const more = [reference && ["Less the reference", (name) => difference(differences.get(name)), "number"], (isPaired || reference) && ["Questions", ofTask(changes), "short", ""]];
   const notes = [marks.length > 0 && `An upright line marks ${isGated ? "what is needed to pass" : isPaired ? "no difference" : "the reference"}.`, ...(reference?.view.notes ?? [])];
   const share = ofTask(({ outcome }) => outcome.scored / outcome.questions);
@@ -99,20 +99,20 @@ function useReference({ id, settings, status, revision }, query) {
   return [found.data?.reference, chooser];
 }
 
-export function Suite({ study, results, query, commands }) {
-  const { result, settings } = study;
+export function Suite({ study, results, query, children }) {
+  const { result, settings, view: { key } } = study;
   const { overall, scale } = result;
   const [reference, chooser] = useReference(study, query);
   const hasScore = overall?.estimate != null;
   const base = hasScore ? reference?.overall : null;
   const marks = [
-    settings.threshold != null && ["threshold", settings.threshold, `Threshold ${bar(settings.threshold, scale)}`],
-    settings.baseline && settings.threshold !== 0 && ["zero", 0, "No difference"],
-    base != null && ["zero", base, `Reference ${score(base, scale)}`],
+    key.threshold && ["threshold", settings.threshold, plain(key.threshold)],
+    key.zero && ["zero", 0, key.zero],
+    base != null && ["zero", base, `${key.reference} ${score(base, scale)}`],
   ];
   return html`<${Result} view=${study.view} figures=${[reference?.view.overall].filter(Boolean)}>
-      ${hasScore && html`<${OverallBand} results=${results} marks=${marks.filter(Boolean)} scale=${scale} threshold=${comparedWith(settings)} />`}
+      ${hasScore && html`<${OverallBand} results=${results} marks=${marks.filter(Boolean)} scale=${scale} threshold=${comparedWith(settings)} names=${key} />`}
     <//>
-    ${commands}
+    ${children}
     <${Tasks} study=${study} reference=${reference} chooser=${chooser} />`;
 }

@@ -68,7 +68,7 @@ const options = (colours, latest) => ({
   hooks: { drawAxes: [(plot) => drawIntervals(plot, colours, latest())] },
 });
 
-export function Timeline({ entries, chosen, scale }) {
+export function Timeline({ entries, chosen, scale, names }) {
   const [hovered, setHovered] = useState(null);
   const dated = useMemo(() => entries.filter((entry) => entry.date).sort((a, b) => new Date(a.date) - new Date(b.date)), [entries]);
   const data = useMemo(() => {
@@ -79,11 +79,7 @@ export function Timeline({ entries, chosen, scale }) {
   const entry = dated[hovered] ?? (chosen.date ? chosen : dated.at(-1));
   const undated = entries.length - dated.length;
   return html`<${Chart} options=${options} data=${data} context=${{ dated, chosen }} onHover=${setHovered} description="The scores of ${dated.length} models by date. The table below lists them." />
-    <ul class="key">
-      <li><i class="dot"></i>A full run</li>
-      <li><i class="ring"></i>An estimate, with its interval</li>
-      <li><i class="threshold"></i>The chosen model</li>
-    </ul>
+    <ul class="key">${Object.entries(names).map(([mark, name]) => html`<li><i class=${mark}></i>${name}</li>`)}</ul>
     <p class="small">${entry.name}, ${entry.date.slice(0, 10)}: ${score(entry.estimate, scale)} ${!isExact(entry) && `(${interval(entry, scale)})`}</p>
     ${undated > 0 && html`<p class="notice">The chart lacks ${counted(undated, "model")} without a date, which ${undated === 1 ? "is" : "are"} last in the table.</p>`}`;
 }

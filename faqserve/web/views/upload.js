@@ -10,6 +10,7 @@ import { holes, useBanks } from "./banks.js";
 import { LogsCommand } from "./commands.js";
 
 const READING = ["scale", "layout", "model_column", "question_column", "score_column"];
+const RECORDED = ["task", "metric"];
 const CHANGES = [["", "Choose…"], ["append", "Add the files to it"], ["replace", "Replace it with the files"]];
 const MOST_NAMED = 5;
 
@@ -21,12 +22,12 @@ function describe({ name, ...reading }) {
   return html`<p class="small"><strong>${name}</strong> <span class="muted">${known.map(([fact, value]) => `${words(fact).toLowerCase()} ${shown(fact, value)}`).join(" · ")}</span></p>`;
 }
 
-function lostBy(preview, bank, had) {
+/** The server's warnings count every loss. This names the models. */
+function lostBy(preview, had) {
   const staying = new Set(preview.models.map(({ name }) => name));
   const lost = [...had].filter((name) => !staying.has(name));
   const named = lost.slice(0, MOST_NAMED).join(", ") + (lost.length > MOST_NAMED ? " and others" : "");
-  const going = lost.length ? `The files lack ${counted(lost.length, "model")} of the bank: ${named}. ` : "";
-  return `${going}The bank now has ${counted(bank.questions, "question")}, and will have only what is in the files: texts, groups and weights that they lack go too, and other weights give other scores. Version ${bank.version} is kept, so you can roll back.`;
+  return lost.length ? [html`The files lack ${counted(lost.length, "model")} of the bank: ${named}.`] : [];
 }
 
 function Preview({ preview, bank, isReplaced }) {
@@ -47,7 +48,7 @@ function Preview({ preview, bank, isReplaced }) {
     ["Holes", holes({ observed, questions, models: models.length }), `${count(observed)} scores are there`],
   ];
   return html`<${Card} title="How the files were read">
-    <${Notes} notes=${[...(isReplaced && had ? [lostBy(preview, bank, had)] : []), ...preview.warnings]} />
+    <${Notes} notes=${[...(isReplaced && had ? lostBy(preview, had) : []), ...preview.warnings]} />
     <${Figures} items=${figures} />
     ${preview.files.map(describe)}
     ${models.length > 0 && html`<${LongTable} name="Models" columns=${columns} rows=${[...added, ...models.filter((model) => !isNew(model))]} short />`}
@@ -66,11 +67,15 @@ export function Upload({ query }) {
   const keepsScale = change === "replace" && !files.history.some((file) => file.name.endsWith(".faqbank"));
   const given = { ...typed, scale: typed.scale || (keepsScale ? String(bank.scale) : "") };
   const reading = JSON.stringify(Object.fromEntries(READING.map((field) => [field, given[field]])));
-  const body = () => formData({ history: files.history, questions: files.questions, ...JSON.parse(reading), donor: typed.donor });
+  const stated = RECORDED.filter((setting) => typed[setting]?.trim()).map((setting) => [setting, typed[setting].trim()]);
+  const recorded = stated.length ? JSON.stringify(Object.fromEntries(stated)) : "";
+  const body = () => formData({ history: files.history, questions: files.questions, ...JSON.parse(reading), donor: typed.donor, settings: recorded });
   const hasFiles = files.history.length + files.questions.length > 0;
-  const address = withQuery("previews/bank", { append_to: change === "append" ? name : null });
+  const onlyBorrows = change === "append" && !hasFiles && Boolean(typed.donor);
+  const address = withQuery("previews/bank", { append_to: change === "append" ? name : null, replace: change === "replace" ? name : null });
+  const settledRecord = useSettled(recorded, 400);
   const isSettled = useSettled(reading, 400) === reading;
-  const preview = useLoader(hasFiles && isSettled && banks.data ? [files.choice, address, reading].join() : null, () => post(address, body()));
+  const preview = useLoader(hasFiles && isSettled && banks.data ? [files.choice, address, reading, settledRecord, change === "replace" && typed.donor].join() : null, () => post(address, body()));
   const choose = (part) => (chosen) => setFiles((last) => ({ ...last, [part]: chosen, choice: last.choice + 1 }));
   const save = useAction(async () => {
     const bankPath = path`banks/${name}`;
@@ -108,11 +113,15 @@ export function Upload({ query }) {
           ${READING.slice(2).map((column) => html`<${Field} label=${words(column)} placeholder="Find out" ...${bind(column)} />`)}
         </div>
       </details>
+      <details class="card">
+        <summary>How the scores were made</summary>
+        <div class="fields">${RECORDED.map((setting) => html`<${Field} label=${words(setting)} hint="As your harness names it." ...${bind(setting)} />`)}</div>
+      </details>
       <${Problem} error=${banks.error ?? preview.error} />
       ${preview.data && html`<${Preview} preview=${preview.data} bank=${change ? bank : undefined} isReplaced=${change === "replace"} />`}
       <${Problem} error=${save.error} />
       <div class="bar">
-        <button class="primary" disabled=${!preview.data || save.busy || !change}>${change === "replace" ? "Replace the bank" : change === "append" ? "Add to the bank" : "Save the bank"}</button>
+        <button class="primary" disabled=${!(preview.data || onlyBorrows) || save.busy || !change}>${change === "replace" ? "Replace the bank" : change === "append" ? "Add to the bank" : "Save the bank"}</button>
         ${hasFiles && !preview.data && !preview.error && html`<span class="muted" role="status">Reading the files…</span>`}
         ${!change && html`<span class="muted" role="status">First say what to do with the bank that has this name.</span>`}
       </div>
