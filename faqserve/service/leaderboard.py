@@ -45,7 +45,7 @@ def leaderboard(
     Args:
         metric: Whose scores to rank, if judges gave some: a judged metric, or `NOT_JUDGED`. Left out, it is
             the one with the most results.
-        lower_is_better: Left out, it is as the newest run that says so has it.
+        lower_is_better: Left out, it is as most of the bank's gates, suites and races have it.
     """
     version = service.banks.version(name)
     bank = service.bank_cache.bank(version.id)
@@ -148,19 +148,17 @@ def _rank(entries: list[View], lower_is_better: bool) -> None:
 
 
 def _is_lower_better(service: Service, newest_first: Sequence[SessionRecord]) -> bool:
-    """A bank does not record which way is better. A gate does, and so may a harness, a suite or a race."""
-    asked: set[str | None] = set()
+    """Whether most of the runs that say which way is better have it so. A bank does not record that."""
+    votes, asked = 0, set[str | None]()
     for session in newest_first:
         if session.study is not None and (session.study in asked or len(asked) >= _MOST_STUDIES_ASKED):
             continue
         asked |= {session.study} - {None}
         # Its study may have been deleted meanwhile.
         with suppress(UnknownSessionError):
-            if service.sessions.is_lower_better(session):
-                return True
-        if session.settings.threshold is not None:
-            return False
-    return False
+            is_lower = service.sessions.is_lower_better(session)
+            votes += 1 if is_lower else -(session.settings.threshold is not None)
+    return votes > 0
 
 
 def _says_too_little(result: Result) -> bool:

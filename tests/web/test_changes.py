@@ -58,7 +58,7 @@ def test_a_reference_is_chosen_afterwards_on_marks_without_groups(page, visit, c
     expect(figure(page, "Difference")).to_contain_text(
         f"{result.low - row['mean']:+.2f} to {result.high - row['mean']:+.2f}"
     )
-    expect(page.get_by_text("Replies stay on the machine")).to_be_visible()
+    expect(page.get_by_text("Some replies are missing")).to_be_visible()
     expect(page.get_by_role("region", name="By group")).to_have_count(0)
 
 

@@ -86,25 +86,27 @@ def test_macro_is_offered_with_groups(page, visit, client):
     assert b",m,0.5," in exported(page, "CSV")
 
 
-def test_models_by_tasks_sorts_and_exports_what_it_shows(page, visit, client, crowded):
+def test_models_by_tasks_sorts_and_exports_what_it_shows(page, visit, client, site, crowded):
+    # Other tests' gates on `judged` say that lower is better.
+    client.add_bank("marks", ("judged.faqbank", site.http.get("/v1/banks/judged/export").content))
     add_sample_bank(client, "macro-run")
     macro = client.evaluate("macro-run", LLAMAS[0], lambda one: answer(one.id), budget=40, average="macro")
     visit("scores?search=meta-llama/")
     rows = rows_of(page, "Models by tasks")
-    button(page, "judged").click()
-    expect(page.locator(".lead")).to_contain_text(f"On judged, {LLAMAS[5]} scores highest")
+    button(page, "marks").click()
+    expect(page.locator(".lead")).to_contain_text(f"On marks, {LLAMAS[5]} scores highest")
     expect(cell(rows, "Model")).to_have_text(LLAMAS[::-1])
     page.keyboard.press("Enter")
-    expect(page.locator("th[aria-sort=ascending]")).to_contain_text("judged")
+    expect(page.locator("th[aria-sort=ascending]")).to_contain_text("marks")
     expect(cell(rows, "Model")).to_have_text(LLAMAS)
     mark, share = judged_scores()[LLAMAS[0]].mean(), plain_scores()[LLAMAS[0]].mean()
-    expect(cell(rows.first, "judged")).to_have_text(f"{mark:.2f}exact")
+    expect(cell(rows.first, "marks")).to_have_text(f"{mark:.2f}exact")
     expect(cell(rows.first, "macro-run (macro)")).to_contain_text(f"{macro.low:.3f} to {macro.high:.3f}")
     expect(cell(rows, "crowded").locator("strong")).to_have_text([f"{plain_scores()[LLAMAS[5]].mean():.3f}"])
     table = list(csv.DictReader(exported(page, "CSV").decode().splitlines()))
     assert list(dict.fromkeys(row["model"] for row in table)) == LLAMAS
     first = {row["task"]: float(row["low"]) for row in table if row["model"] == LLAMAS[0]}
-    expected = {"judged": mark, "crowded": share, "plain": share, "macro-run (macro)": macro.low}
+    expected = {"marks": mark, "crowded": share, "plain": share, "macro-run (macro)": macro.low}
     # Other tests add banks that have this model too.
     assert {task: first[task] for task in expected} == pytest.approx(expected)
     assert f"({macro.low:.3f} to {macro.high:.3f})" in exported(page, "Markdown").decode()
@@ -132,7 +134,7 @@ def test_the_lowest_ranks_first_where_a_run_says_that_lower_is_better(page, visi
     visit("leaderboard/toxic")
     models = cell(rows_of(page, "Leaderboard"), "Model")
     expect(models).to_have_text(["rude", "kind"])
-    client.evaluate("toxic", "middling", lambda one: one.id == "a", threshold=0.9, tags=["bar:at-most"])
+    client.evaluate("toxic", "middling", lambda one: one.id == "a", threshold=0.5, tags=["bar:at-most"])
     page.reload()
     expect(models).to_have_text(["kind", "middling", "rude"])
     expect(cell(rows_of(page, "Leaderboard"), "Rank")).to_have_text(["1", "2", "3"])

@@ -69,7 +69,7 @@ def test_a_suites_rows_narrow_over_one_stream(page, visit, client):
     assert "(overall)" in exported(page, "Markdown").decode()
     rows_of(page, "By task").last.get_by_role("link", name="What changed").click()
     expect(figure(page, "Difference")).to_contain_text(signed(f"{own['estimate'] - mark:+.2f}"))
-    page.get_by_role("link", name=LONG).click()
+    page.get_by_role("link", name=LONG, exact=True).click()
     expect(page.get_by_role("link", name="on a suite of 2 tasks")).to_be_visible()
     expect(page.get_by_role("button", name=re.compile("^(Extend|Stop|Delete)$"))).to_have_count(0)
 
@@ -107,10 +107,10 @@ def test_a_gate_on_each_task_and_a_task_that_failed(page, visit, client):
 def test_a_paired_suite_from_the_form(page, visit, client):
     visit("new-suite")
     page.get_by_label("judged").check()
-    expect(page.get_by_label("Width")).to_have_value("0.45")
+    expect(page.get_by_label("Width", exact=True)).to_have_value("0.45")
     page.get_by_label("plain").check()
-    expect(page.get_by_label("Width")).to_have_value("0.05")
-    page.get_by_label("Model").fill(LONG)
+    expect(page.get_by_label("Width", exact=True)).to_have_value("0.05")
+    page.get_by_label("Model", exact=True).fill(LONG)
     page.get_by_label("Baseline").fill(LLAMAS[5])
     page.get_by_label("Budget").fill("80")
     button(page, "Start the suite").click()

@@ -74,7 +74,7 @@ export function ReadyBanks({ view }) {
 
 export const holes = (bank) => (bank.models ? share(1 - bank.observed / (bank.models * bank.questions)) : "–");
 
-const borrowed = ({ summary }) => summary?.borrowing && `borrows for ${count(summary.borrowing.matched)} of ${count(summary.borrowing.questions)} questions`;
+const borrowed = ({ donor, summary }) => donor && summary?.borrowing && `borrows for ${count(summary.borrowing.matched)} of ${count(summary.borrowing.questions)} questions`;
 
 const COLUMNS = [
   ["Bank", (bank) => html`<a href=${path`#/banks/${bank.name}`}>${bank.name}</a> <span class="muted">v${bank.version}</span> ${isPublic(bank) && html`<${Badge}>Public<//>`}`, "text"],

@@ -11,7 +11,7 @@ import { useBanks } from "./banks.js";
 
 /** How many of the bank's questions match its donor's, with the server's warnings. It is known once the bank is fitted. */
 export function Match({ bank }) {
-  const borrowing = bank?.summary?.borrowing;
+  const borrowing = bank?.donor && bank.summary?.borrowing;
   return borrowing ? html`<div class="stack close"><p>${borrowing.sentence}</p><${Notes} notes=${borrowing.warnings} /></div>` : null;
 }
 

@@ -9,10 +9,10 @@ import { Aside, Card, Figures, Problem } from "../ui.js";
 
 const EVERY_MS = 1000;
 
-function Listing({ table }) {
+function Listing({ table, hasTitle }) {
   const column = (heading, place) => [heading, (row) => plain(row.cells[place]), place ? "number" : "text"];
   return html`<div class="stack close">
-    <h3>${table.title}</h3>
+    ${hasTitle && html`<h3>${table.title}</h3>`}
     <${Table} name=${table.title} columns=${table.header.map(column)} rows=${table.rows} short />
     ${table.notes.map((note) => html`<${Aside}>${note}<//>`)}
   </div>`;
@@ -27,9 +27,8 @@ export function Flight({ run, address, waves }) {
   if (!isShown || !flight) return null;
   return html`<${Card} title=${isRunning ? `Calls in flight${waves ? ", and waves" : ""}` : "Waves"}>
     <${Problem} error=${error}>What follows may be out of date.<//>
-    <p>${sentence(flight.sentence)}</p>
+    <p>${sentence([flight.sentence, ...flight.notes].join(" "))}</p>
     ${flight.figures.length > 0 && html`<${Figures} items=${flight.figures.map(({ label, value, note }) => [label, value, note])} />`}
-    ${flight.tables.length > 0 && html`<div class="halves">${flight.tables.map((table) => html`<${Listing} key=${table.kind} table=${table} />`)}</div>`}
-    ${flight.notes.length > 0 && html`<${Aside}>${flight.notes.join(" ")}<//>`}
+    ${flight.tables.length > 0 && html`<div class="halves">${flight.tables.map((table) => html`<${Listing} key=${table.kind} table=${table} hasTitle=${isRunning} />`)}</div>`}
   <//>`;
 }

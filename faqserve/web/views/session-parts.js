@@ -72,7 +72,7 @@ function joining({ add_to_history: wanted, history_status: status, history_versi
 export function SessionSettings({ session }) {
   const bank = useResource(path`banks/${session.bank}?version=${session.bank_version}`).data;
   const more = [
-    ["Borrowed history", bank?.summary?.borrowing && html`<${Match} bank=${bank} />`],
+    ["Borrowed history", bank?.donor && html`<${Match} bank=${bank} />`],
     ["Parent", session.parent],
     ["A failed call scores", session.failure_score],
     ["Method", explained(METHODS[session.method])],
