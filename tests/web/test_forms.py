@@ -46,6 +46,7 @@ def test_a_suites_gate_from_the_form_fails_on_the_task_that_got_worse(page, visi
     # The scales differ, so the margin is a tenth of each.
     bars = judged_scores()[LLAMAS[3]].mean() - 0.9, plain_scores()[LLAMAS[3]].mean() - 0.1
     assert (tasks["judged"]["threshold"], tasks["plain"]["threshold"]) == pytest.approx(bars)
+    assert [one["threshold_error"] for one in tasks.values()] == [0, 0]
     assert (tasks["plain"]["weight"], suite["settings"]["tags"]) == (2, ["a", "b"])
     feed_study(client, suite["id"], lambda name, id: answer(id, 0.9 if name == "judged" else 0.1))
     expect(page.locator(".lead")).to_have_text("The model fails on plain.")
@@ -122,6 +123,19 @@ def test_a_sessions_form_has_a_gate_against_a_reference_and_forgives_a_space(pag
         f"at most {judged_scores()[LLAMAS[1]][:50].mean() + 0.5:g}"
     )
     expect(figure(page, "Reference")).to_have_text(f"{LLAMAS[1]} with a margin of 0.5")
+
+
+def test_a_sampled_gate_from_the_form_allows_for_the_references_noise(page, visit, client):
+    visit("new-session?bank=plain")
+    page.get_by_text("More settings").click()
+    page.get_by_label("The model samples").check()
+    fill(page, {"Model": "noisy", "Reference": "nobody", "Margin": 0.1})
+    button(page, "Start session").click()
+    expect(page.get_by_role("alert")).to_contain_text("no full run of its own of 'nobody'")
+    fill(page, {"Reference": LLAMAS[3]})
+    [row] = client.items("/v1/banks/plain/rows", model=LLAMAS[3])
+    assert started(page, client, "session")["threshold_error"] == pytest.approx(row["noise"]["weighted"])
+    expect(figure(page, "Needed to pass")).to_contain_text("the bar has a standard error")
 
 
 def test_a_races_form_has_its_name_level_waves_and_cap(page, visit, client):

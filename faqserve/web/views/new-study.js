@@ -80,7 +80,7 @@ function SuiteForm({ banks, fitting }) {
     const isLower = values.lower.includes(bank.name);
     // A margin is on the overall score's scale.
     const margin = (Number(values.margin) * (bank.scale[1] - bank.scale[0])) / (scale[1] - scale[0]);
-    const bar = gate === "margin" ? await barFor(bank, { reference, margin, isLower }) : gate === "tasks" && { threshold: Number(values.threshold) };
+    const bar = gate === "margin" ? await barFor(bank, { reference, margin, isLower, sampled: values.sampled }) : gate === "tasks" && { threshold: Number(values.threshold) };
     return [bank.name, { bank: bank.name, ...onABank(values), ...bar, reference, weight: numberIn(weightOf(bank.name)), lower_is_better: isLower }];
   }
   async function body() {
