@@ -8,6 +8,7 @@ import sys
 import pytest
 from playwright.sync_api import expect
 
+from faqserve.reports.views.study import study_words
 from faqserve_client import Observation
 from tests.server.samples import add_sample_bank
 from tests.web.conftest import button, cell, confirm, exported, figure, rows_of
@@ -140,6 +141,7 @@ def test_a_sampled_gate_from_the_form_allows_for_the_references_noise(page, visi
 
 def test_a_races_form_has_its_name_level_waves_and_cap(page, visit, client):
     visit("new-race")
+    page.get_by_label("Bank").select_option("plain")
     page.get_by_text("More settings").click()
     page.get_by_label("Confidence").select_option("0.9")
     fill(page, {"Models": "a\nb", "Name": "heats", "Waves": 5, "Max cost": 2.5})
@@ -199,3 +201,14 @@ def test_an_undecided_race_advises_only_a_model_that_leads_its_table(page, visit
     assert [row["model"] for row in csv.DictReader(exported(page, "CSV").decode().splitlines())] == order
     assert re.findall(r"^\| (\w) \|", exported(page, "Markdown").decode(), re.MULTILINE) == order
     assert re.findall(r'<tr><td class="words">(\w)</td>', exported(page, "Report").decode())[:3] == order
+
+
+def test_a_leader_whose_estimate_is_third_is_not_advised(client):
+    id = start_study(client, kind="race", bank="plain", models=list("abc"), budget=30, load_calls=0)
+    study = feed_study(client, id, lambda _, question: answer(question))
+    study["result"] |= {"best": "a", "contenders": list("abc")}
+    for name, estimate in zip("abc", (0.5, 0.55, 0.6), strict=True):
+        study["result"]["models"][name] |= {"estimate": estimate, "low": 0.1, "high": 0.9, "labels": 10}
+    view = study_words(study).view()
+    assert [(row.name, row.cells[-1]) for row in view.tables[0].rows] == [(n, "contender") for n in "cba"]
+    assert "take" not in view.next_step and "has no clear lead over" in view.detail
