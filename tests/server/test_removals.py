@@ -216,7 +216,9 @@ def test_a_finished_suite_outlasts_one_of_its_banks(api):
         assert "1 suite or race: 'nightly'" in client.request("GET", "/v1/banks/leaving/deletion")["sentence"]
         client.request("DELETE", "/v1/banks/leaving")
 
-        assert client.request("GET", path) == before
+        now = client.request("GET", path)
+        assert now == before | {"deleted": ["gone"], "view": now["view"]}
+        assert (now["view"]["tables"], now["view"]["next_step"]) == (before["view"]["tables"], None)
         after = client.request("GET", f"{path}/export", params={"part": "questions"})
         assert after["rows"] == [one for one in questions if one[0] == "kept"] != []
         assert "The questions of gone went with a bank that was deleted." in after["notes"]

@@ -48,7 +48,7 @@ def session_view(session: Json, with_tables: bool = True) -> ResultView:
             *[SPLIT_LEVEL] * bool(session["study"] and bar),
             *parts.about_a_difference(session),
         ],
-        key=chart_key(session, session["scale"]) if with_tables else {},
+        key=chart_key(session, session["scale"]),
     )
 
 

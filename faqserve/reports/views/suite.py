@@ -51,7 +51,7 @@ class SuiteWords:
             facts=list(self._facts()),
             tables=[self._table()] if with_tables else [],
             notes=[scope, *parts.about_a_difference(self._settings)],
-            key=chart_key(self._settings, self._result["scale"]) if with_tables else {},
+            key=chart_key(self._settings, self._result["scale"]),
         )
 
     def line(self) -> str:

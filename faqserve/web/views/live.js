@@ -43,14 +43,14 @@ export function useLiveSession(id) {
     let current = true;
 
     function showEvents() {
-      // Only the last event of each of the server's batches has a view, and that has no tables and no key.
+      // Only the last event of each of the server's batches has a view, and that has no tables.
       const batch = events.splice(0, events.findLastIndex((event) => event.view) + 1);
       paint = undefined;
       const { result, status, view, revision } = batch.at(-1);
       setState(({ data, ...rest }) => ({
         ...rest,
         data: data && {
-          session: { ...data.session, result, status, view: { ...view, tables: data.session.view.tables, key: data.session.view.key }, revision },
+          session: { ...data.session, result, status, view: { ...view, tables: data.session.view.tables }, revision },
           points: extended(data.points, batch.map((event) => event.result)),
         },
       }));
