@@ -14,6 +14,7 @@ from faqserve.cli import (
     database,
     demo,
     jobs,
+    label,
     retiring,
     run,
     serve,
@@ -38,6 +39,7 @@ app.command()(serve.serve)
 app.add_typer(run.app, name="run")
 for name, command in run.commands.items():
     app.command(name)(command)
+app.command()(label.label)
 app.command()(catalog.catalog)
 bank_app.command("inspect")(bank_inspect.inspect)
 for command in (banks.add, catalog.pull, banks.show, retiring.retire, banks.export, banks.delete):

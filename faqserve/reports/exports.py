@@ -18,7 +18,7 @@ from faqserve_client._views.exports import Export, Part
 from faqserve_client._views.formatting import counted
 from faqserve_client._views.model import plain
 from faqserve_client.formats.identity import facts_in, judge_of
-from faqserve_client.formats.spreadsheets import WARNING_COLUMN
+from faqserve_client.formats.spreadsheets import WARNING_COLUMN, id_cell
 
 Json = Mapping[str, Any]
 
@@ -182,6 +182,25 @@ def leaderboard_table(board: Json) -> Export:
         rows = [row | {"metric": board["metric"]} for row in rows]
     judged = ["metric"] * any("metric" in row for row in rows)
     return _table((*columns, "sampled", "running", "session", "calls", *judged), rows, *notes)
+
+
+def grades_table(grades: Sequence[Json], judges: Sequence[str], models: int) -> Export:
+    """Return a table of people's grades.
+
+    Each has its `scores` if they count and else as `unused`, and in `judged` each model's judges' scores.
+    """
+    sides = ("", "baseline_")[:models]
+    counted_names, unused = ([f"{side}{name}" for side in sides] for name in ("score", "unused_score"))
+    judged = [f"{side}judge:{name}" for side in sides for name in judges]
+    rows = [
+        {**grade, "id": id_cell(grade["id"]), WARNING_COLUMN: NO_PLAIN_MEAN}
+        | dict(zip(counted_names, grade.get("scores") or (), strict=False))
+        | dict(zip(unused, grade.get("unused") or (), strict=False))
+        | dict(zip(judged, grade.get("judged", ()), strict=False))
+        for grade in grades
+    ]
+    columns = ("id", *counted_names, "status", "grader", "token", "time", *unused, *judged, WARNING_COLUMN)
+    return _table(columns, rows, f"{NO_PLAIN_MEAN} {_WHY}")
 
 
 def questions_table(sessions: Mapping[str, Session], member: str | None) -> Export:

@@ -19,6 +19,7 @@ from faqserve.service.jobs.process import ProcessExecutor
 from faqserve.service.jobs.queue import Jobs
 from faqserve.service.jobs.runner import Runner
 from faqserve.service.jobs.work import Executor
+from faqserve.service.labellings import Labellings
 from faqserve.service.limits import Limits
 from faqserve.service.live import LiveSessions
 from faqserve.service.new_studies import Starter
@@ -56,6 +57,7 @@ class Service:
         self.catalog = Catalog(database, self.banks, self.jobs)
         self.live = LiveSessions(database, self.bank_cache, limits.cached_sessions)
         self.sessions = Sessions(database, self.banks, self.bank_cache, self.live)
+        self.labellings = Labellings(database, self.banks, self.bank_cache, self.sessions, self.live)
         starter = Starter(self.banks, self.bank_cache, self.sessions)
         self.studies = Studies(database, starter, self.live, limits.cached_sessions)
         self.history = HistoryKeeper(database, self.banks, self.bank_cache, self.live)

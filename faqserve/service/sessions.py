@@ -38,6 +38,7 @@ from faqserve.store.database import Database
 from faqserve.store.records import Name, ServerOptions, SessionRecord, ShownSettings, Step
 from faqserve.store.sessions import SessionFilter
 from faqserve.store.tables import new_id
+from faqserve_client.formats.identity import known_digest
 
 EVENTS_PER_READ = 200
 MARGIN_ALONE = "margin says where a threshold came from: give the threshold too"
@@ -51,6 +52,7 @@ Score = Annotated[float, BeforeValidator(_true_is_one)]
 Pair = Annotated[list[Score], Field(min_length=2, max_length=2)]
 Guesses = Annotated[list[Score | None], Field(max_length=MOST_HINTS, fail_fast=True)]
 Hints = Annotated[dict[str, Score | Guesses | None], Field(fail_fast=True)] | None
+Known = Annotated[dict[str, Score | Pair], Field(fail_fast=True)] | None
 Subset = Annotated[list[str] | None, Field(fail_fast=True)]
 
 
@@ -76,7 +78,7 @@ class NewSession(ServerOptions, Options, Relatives):
     """Cheap guesses at the scores, by question id: a number, or a list with null for each gap."""
     baseline_hints: Hints = None
     """The baseline's own, in a paired session."""
-    known: Annotated[dict[str, Score | Pair], Field(fail_fast=True)] | None = None
+    known: Known = None
     """Scores that count as they are and are not asked, by question id. A paired session takes pairs."""
     subset: Subset = None
     """The ids of the questions that the result is about, if not all."""
@@ -130,6 +132,7 @@ def first_state(
     shown = dict(settings) | {name: wanted.get(name) for name in ServerOptions.model_fields}
     shown |= {"tags": list(dict.fromkeys(wanted["tags"])), "hinted": len(settings.hints or ())}
     shown |= {"scale": version.scale, "allowance": study and 0, "known_scores": len(settings.known or ())}
+    shown["known_digest"] = known_digest(settings.known)
     # A subset of all the questions is none.
     if settings.subset is not None and len(settings.subset) < len(engine.bank.questions):
         shown["subset_size"] = len(settings.subset)
@@ -195,11 +198,11 @@ class Sessions:
         self._bank_cache = bank_cache
         self._live = live
 
-    def create(self, wanted: NewSession, key: IdempotencyKey = NO_KEY) -> View:
-        """Check and store a new session, and show it."""
-        return once(self._database, key, lambda: self._create(wanted, key))
+    def create(self, wanted: NewSession, key: IdempotencyKey = NO_KEY, **files: bytes) -> View:
+        """Check and store a new session, with any `files` of its own, and show it."""
+        return once(self._database, key, lambda: self._create(wanted, key, files))
 
-    def _create(self, wanted: NewSession, key: IdempotencyKey) -> View:
+    def _create(self, wanted: NewSession, key: IdempotencyKey, files: Mapping[str, bytes]) -> View:
         version = self._banks.ready_version(wanted.bank, wanted.bank_version)
         fitted = self._bank_cache.fitted(version.id)
         check_failure_score(wanted.failure_score, version)
@@ -215,6 +218,8 @@ class Sessions:
         state = first_state(version, wanted.model, engine, dict(wanted))
         with self._database.write() as connection:
             add_session(connection, state)
+            for name, content in files.items():
+                blobs.put(connection, state.record.id, name, content)
             return key.keep(connection, session_answer(state.record))
 
     def relatives(self, bank_name: str, bank: Bank, wanted: Relatives) -> dict[str, Any]:
@@ -314,16 +319,27 @@ class Sessions:
         limit: int | None = None,
         newest_first: bool = False,
         texts: bool = False,
+        outputs: bool = False,
     ) -> View:
-        """List a page of a session's draws with their scores, and with `texts` their questions' texts."""
+        """List a page of a session's draws with their scores, with `texts` their questions', and with
+        `outputs` the replies that came with the scores.
+        """
         state = self._live.current(session_id)
         paid = defaultdict(list)
         for observation in state.engine.log.observations:
             paid[state.engine.log.key(observation)].append(observation)
         indices = range(len(state.engine.draws))[:: -1 if newest_first else 1]
-        return page_at(
-            indices, cursor, limit or len(indices), lambda index: _draw_view(state, index, texts, paid)
-        )
+
+        def view(index: int) -> View:
+            shown = _draw_view(state, index, texts, paid)
+            if outputs:
+                told = {
+                    one.model: one.output for one in paid[state.engine.log.key(state.engine.draws[index])]
+                }
+                shown |= {"output": told.get(MODEL), "baseline_output": told.get(BASELINE)}
+            return shown
+
+        return page_at(indices, cursor, limit or len(indices), view)
 
     def groups(self, session_id: str) -> View:
         """Show each group's result so far."""

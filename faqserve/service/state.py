@@ -1,6 +1,6 @@
 """A session as its log has left it, and how one request moves it on. Nothing here touches the store."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from faqserve.adaptive.sampling.draws import Draw
@@ -8,6 +8,7 @@ from faqserve.adaptive.sessions.changes import Change, NewLimits
 from faqserve.adaptive.sessions.log import Key
 from faqserve.adaptive.sessions.observations import Observation
 from faqserve.adaptive.sessions.results import Result
+from faqserve.adaptive.sessions.revising import go_on_without
 from faqserve.adaptive.sessions.session import ENGINE_VERSION, Session
 from faqserve.adaptive.sessions.summary import with_spending
 from faqserve.errors import ScoreError
@@ -21,6 +22,8 @@ from faqserve_client.formats.identity import LOWER_TAG
 RETRY_SECONDS = 0.5
 FREE = 0.0
 """The lease of a question that may go out at once."""
+NEVER = 1e15
+"""That of a question that was skipped."""
 
 
 @dataclass(frozen=True)
@@ -35,8 +38,12 @@ class Turn:
     reclaim: bool = False
     wait: bool = True
     """False if the questions that are out seem stuck."""
+    skipped: Collection[str] = ()
+    """All the questions whose scores will not come."""
     stop: bool = False
     ask: int = 0
+    lease_seconds: float | None = None
+    """For the questions that go out, if not the session's."""
     extend: NewLimits | None = None
     scorer: dict[str, str] | None = None
     """Each of these two comes alone."""
@@ -112,7 +119,7 @@ def replayed(state: State, record: SessionRecord, steps: Iterable[Step]) -> Stat
         engine.log.extend(step.draws, step.observations)
         if step.change is not None:
             engine.apply(step.change)
-            late = set() if step.change.limits else late
+            late = late if engine.finished and not step.change.limits else set()
         # Whether it had finished is read, not worked out: the engine that wrote the step may be an older one.
         if step.result is not None:
             engine.log.restore(step.result)
@@ -160,10 +167,15 @@ def _hand_out(
     engine: Session, record: SessionRecord, turn: Turn, now: float
 ) -> tuple[list[Draw], dict[str, float]]:
     """The draws that go out, and all the leases after that."""
-    expiry = round(now + record.settings.lease_seconds, 3)
+    expiry = round(now + (turn.lease_seconds or record.settings.lease_seconds), 3)
     pending = {lease_name(engine, draw): draw for draw in engine.log.pending}
     leases = {name: FREE if turn.reclaim else record.leases.get(name, FREE) for name in pending}
-    for named, until in ((turn.renew, expiry), (turn.failed, FREE), (turn.release, FREE)):
+    for named, until in (
+        (turn.renew, expiry),
+        (turn.failed, FREE),
+        (turn.release, FREE),
+        (turn.skipped, NEVER),
+    ):
         names = (lease_name(engine, draw) for draw in _draws_named(engine, named))
         leases |= {name: until for name in names if name in leases}
     draws = [pending[name] for name, until in leases.items() if until <= now][: turn.ask]
@@ -182,10 +194,11 @@ def _result(record: SessionRecord, engine: Session) -> Result:
 
 
 def changed(state: State, change: Change, draws: Sequence[Draw], now: float) -> Move:
-    """Work out the move that applies an extension, or new limits from the session's study."""
-    record, engine, reopens = state.record, state.engine.copy(), change.limits is not None
+    """Work out the move that applies an extension, a correction, or new limits from the session's study."""
+    record, engine = state.record, state.engine.copy()
     engine.log.extend(draws)
     engine.apply(change)
+    reopens = change.limits is not None or (state.engine.finished and not engine.finished)
     shown = dict(change.limits or {}) | ({"allowance": change.stint.allowance} if change.stint else {})
     record = replace(record, settings=record.settings.model_copy(update=shown))
     if reopens:
@@ -260,6 +273,8 @@ def advance(state: State, turn: Turn, now: float) -> Move:
         engine.observe(_failures(engine, failed, record.settings.failure_score))
     if not turn.wait:
         engine.go_on()
+    if turn.skipped:
+        go_on_without(engine, turn.skipped)
     if turn.stop and running and not engine.finished:
         engine.stop()
     questions, leases = _hand_out(engine, record, turn, now) if running else ([], {})

@@ -17,7 +17,8 @@ MAX_TAGS = 32
 MAX_TAG_LENGTH = 200
 
 
-def _storable(text: str) -> str:
+def storable(text: str) -> str:
+    """Check that a text is not blank, and that both databases can keep it."""
     if "\0" in text:
         raise ValueError("must not contain a NUL character")
     if not text.strip():
@@ -25,8 +26,8 @@ def _storable(text: str) -> str:
     return text
 
 
-Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH), AfterValidator(_storable)]
-Tag = Annotated[str, Field(min_length=1, max_length=MAX_TAG_LENGTH), AfterValidator(_storable)]
+Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH), AfterValidator(storable)]
+Tag = Annotated[str, Field(min_length=1, max_length=MAX_TAG_LENGTH), AfterValidator(storable)]
 Margin = Annotated[float, Field(ge=0, lt=1e300)]
 LeaseSeconds = Annotated[float, Field(gt=0, le=366 * 86400)]
 
@@ -61,6 +62,8 @@ class ShownSettings(ServerOptions, KeptOptions):
     """How many questions have a hint."""
     known_scores: int = 0
     """How many questions had a score beforehand, and are not asked."""
+    known_digest: str | None = None
+    """A hash of those scores, by which a run that resumes is checked."""
     scale: list[float]
     subset_size: int | None = None
     """How many questions the result is about, if not all of the bank."""

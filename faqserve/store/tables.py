@@ -191,6 +191,20 @@ packed_steps = Table(
     Column("steps", PackedJson, nullable=False),
 )
 
+# What people did in a session that they label. The session's log has the scores that count.
+grades = Table(
+    "grades",
+    metadata,
+    Column("session", Text, ForeignKey("sessions.id", ondelete="CASCADE"), primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("question", Text, nullable=False),
+    Column("scores", JsonText),
+    Column("stands", Boolean, nullable=False),
+    Column("grader", Text, nullable=False),
+    Column("token", Text),
+    Column("created_at", Double, nullable=False),
+)
+
 replies = Table(
     "replies",
     metadata,

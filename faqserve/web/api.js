@@ -19,12 +19,12 @@ export function path(parts, ...values) {
   return String.raw(parts, ...values.map(encodeURIComponent));
 }
 
-async function send(method, address, body, root = "v1/") {
+async function send(method, address, body, root = "v1/", headers = {}) {
   const isJson = body !== undefined && !(body instanceof FormData);
   const response = await fetch(root + address, {
     method,
     body: isJson ? JSON.stringify(body) : body,
-    headers: isJson ? { "Content-Type": "application/json" } : {},
+    headers: isJson ? { "Content-Type": "application/json", ...headers } : headers,
   }).catch(unreachable);
   if (response.ok) return response;
   if (response.status === 401 && address !== "access") dispatchEvent(new Event("signed-out"));

@@ -12,7 +12,9 @@ import { Bank } from "./views/bank.js";
 import { Banks } from "./views/banks.js";
 import { Catalogue } from "./views/catalogue.js";
 import { Changes } from "./views/changes.js";
+import { Grade } from "./views/grade.js";
 import { Job, Jobs } from "./views/job.js";
+import { Labelling, Labellings } from "./views/labels.js";
 import { Leaderboard } from "./views/leaderboard.js";
 import { NewAnalysis } from "./views/new-analysis.js";
 import { NewSession } from "./views/new-session.js";
@@ -24,7 +26,7 @@ import { Studies } from "./views/studies.js";
 import { Study } from "./views/study.js";
 import { Upload } from "./views/upload.js";
 
-const SECTIONS = { sessions: "Sessions", studies: "Suites and races", leaderboard: "Leaderboard", banks: "Banks", analyses: "Analyses" };
+const SECTIONS = { sessions: "Sessions", studies: "Suites and races", labels: "Labels", leaderboard: "Leaderboard", banks: "Banks", analyses: "Analyses" };
 
 const forRole = (role, View) => (props) =>
   useMay(role)
@@ -39,6 +41,8 @@ const ROUTES = new Map([
   ["studies", ["studies", Studies, Study]],
   ["new-suite", ["studies", forRole("evaluate", NewSuite)]],
   ["new-race", ["studies", forRole("evaluate", NewRace)]],
+  ["labels", ["labels", Labellings, Labelling]],
+  ["grade", ["labels", undefined, forRole("evaluate", Grade)]],
   ["leaderboard", ["leaderboard", Leaderboard, Leaderboard]],
   ["scores", ["leaderboard", Scores]],
   ["banks", ["banks", Banks, Bank]],

@@ -48,7 +48,7 @@ def test_a_line_break_in_a_name_starts_no_row():
 
 def test_a_sheet_holds_a_long_question_whole(tmp_path, capsys):
     texts = {"long": "word😀" * 9_000, "markup": "<r>a & b</r>"}
-    write_sheet(tmp_path / "s.xlsx", [models.Question(id, text) for id, text in texts.items()], paired=False)
+    write_sheet(tmp_path / "s.xlsx", [models.Question(id, text) for id, text in texts.items()], ["score"])
     rows = read_rows(tmp_path / "s.xlsx", "id")
     assert ["".join(cell for name, cell in row.items() if name.startswith("text")) for row in rows] == [
         *texts.values()

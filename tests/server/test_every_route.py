@@ -356,4 +356,11 @@ def test_every_other_route(server):
     ]
     assert walk.finish(walk("pull_entry", "gsm8k")["id"])["error"]["code"] == "offline"
     assert walk.finish(walk("start_analysis", "compare", files=table)["id"])["has_report"]
+    with server.client() as client:
+        client.add_bank("replies", questions=("q.csv", b"id,text,reply\n1,2 + 2?,4\n2,3 + 3?,7\n"))
+    id = walk("create_labelling", json={"bank": "replies", "model": "m", "rubric": "Is it right?"})["id"]
+    [item] = walk("grade", id, json={"grader": "one", "ask": 1})["items"]
+    walk("grade", id, json={"grader": "one", "grades": [{"id": item["id"], "scores": [1]}]})
+    assert walk("get_desk", id)["status"] == "running" and walk("get_labelling", id)["graders"] == {"one": 1}
+    assert len(walk("export_grades", id)["rows"]) == 1
     assert walk.sent | walk.under(*ABOUT_A_BANK) == walk.routes.keys(), "add the new route to this walk"

@@ -10,6 +10,7 @@ from faqserve_client._http.steps import Steps
 from faqserve_client._http.transport import BaseClient
 from faqserve_client._replies.kept import clipped
 from faqserve_client.errors import InputError
+from faqserve_client.formats.identity import known_digest
 from faqserve_client.types import CAPS, GroupResult, Json, Observation, Question, Result, without_none
 
 Asked = Question | str
@@ -214,8 +215,10 @@ class SessionHandle(BaseHandle[Result]):
         for name, value in asked.items():
             if name == "subset" and value is not None:
                 name, value = "subset_size", len(set(value))
-            if name == "known" and value is not None:
-                name, value = "known_scores", len(value)
+            if name == "known":
+                if value is not None and known_digest(value) != self.info["known_digest"]:
+                    raise InputError(f"session {self.id} began with other known scores")
+                continue
             free = name in ("hints", "baseline_hints", "parent_margins", "tags") or (
                 name in ("failure_score", "margin") and self.info[name] is None
             )

@@ -27,7 +27,7 @@ def settings_from_tables(options: BankOptions, paired: bool, task_ids: Mapping[s
     """
     settings: Json = {}
     if options.known is not None:
-        settings["known"] = _known(Path(options.known), paired)
+        settings["known"] = read_known(Path(options.known), paired)
         if unclear := settings["known"].keys() & task_ids.keys() & set(task_ids.values()):
             raise InputError(
                 f"{options.known}: the id {min(unclear)!r} is one question's in the bank, and another's in "
@@ -37,11 +37,13 @@ def settings_from_tables(options: BankOptions, paired: bool, task_ids: Mapping[s
         ids, columns = _read(Path(options.hints))
         for setting, names in zip(("hints", "baseline_hints"), _by_model(columns, paired), strict=True):
             if names:
-                settings[setting] = {id: [columns[name][n] for name in names] for n, id in enumerate(ids)}
+                rows = [(id, [columns[name][n] for name in names]) for n, id in enumerate(ids)]
+                settings[setting] = _by_id(Path(options.hints), rows)
     return settings
 
 
-def _known(path: Path, paired: bool) -> Json:
+def read_known(path: Path, paired: bool) -> Json:
+    """Read known scores by id: numbers, or pairs for a paired run. Rows without one are left out."""
     ids, columns = _read(path)
     names = []
     for among in _by_model(columns, paired)[: 1 + paired]:
@@ -50,11 +52,20 @@ def _known(path: Path, paired: bool) -> Json:
             wanted = "`score` and `baseline_score`" if paired else "`score`"
             raise InputError(f"{path}: of {', '.join(columns)}, name the known scores {wanted}")
         names += found
-    rows = {id: [columns[name][n] for name in names] for n, id in enumerate(ids)}
-    known = {id: scores if paired else scores[0] for id, scores in rows.items() if None not in scores}
-    if lacking := len(rows) - len(known):
+    rows = [(id, [columns[name][n] for name in names]) for n, id in enumerate(ids)]
+    whole = _by_id(path, [(id, scores) for id, scores in rows if None not in scores])
+    if lacking := len(set(ids) - whole.keys()):
         note(f"{path}: a score is missing for {counted(lacking, 'question')}, which may therefore be asked")
-    return known
+    return {id: scores if paired else scores[0] for id, scores in whole.items()}
+
+
+def _by_id(path: Path, rows: Sequence[tuple[str, list[float | None]]]) -> Json:
+    found: Json = {}
+    for id, scores in rows:
+        if not id or id in found:
+            raise InputError(f"{path}: " + (f"the id {id!r} comes twice" if id else "a row has no id"))
+        found[id] = scores
+    return found
 
 
 def _by_model(columns: Columns, paired: bool) -> tuple[list[str], list[str]]:
@@ -69,11 +80,7 @@ def _read(path: Path) -> tuple[list[str], Columns]:
     rows = [
         {"_".join(n.casefold().replace("-", " ").split()): text for n, text in row.items()} for row in given
     ]
-    ids, seen = [id_in(row["id"].strip()) for row in rows], set()
-    for id in ids:
-        if not id or id in seen:
-            raise InputError(f"{path}: " + (f"the id {id!r} comes twice" if id else "a row has no id"))
-        seen.add(id)
+    ids = [id_in(row["id"].strip()) for row in rows]
     columns: Columns = {}
     for name in _columns_of_numbers(rows):
         try:

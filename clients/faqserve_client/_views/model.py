@@ -70,9 +70,9 @@ class Row(Record):
 
 @dataclass(frozen=True)
 class Table(Record):
-    """A view's table of groups, further metrics, tasks or models, with the notes under it."""
+    """One of a view's tables, such as that of its groups, with the notes under it."""
 
-    kind: Literal["groups", "metrics", "tasks", "models", "waves", "questions"]
+    kind: Literal["groups", "metrics", "tasks", "models", "waves", "questions", "judges", "graders"]
     title: str
     header: list[str]
     rows: list[Row]

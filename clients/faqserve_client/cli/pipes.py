@@ -30,7 +30,7 @@ from faqserve_client._views.formatting import counted
 from faqserve_client._views.messages import note, print_result, warn
 from faqserve_client._waves import results
 from faqserve_client.cli.runs import SessionId
-from faqserve_client.cli.sheets import check_new_sheet, read_sheet, write_sheet
+from faqserve_client.cli.sheets import SCORES, check_new_sheet, read_sheet, write_sheet
 from faqserve_client.errors import ClientError, InputError, ScoringError, UnreachableError
 from faqserve_client.types import CAPS, Json, Observation, Question, capped_amounts
 
@@ -124,7 +124,8 @@ def ask(
     if not questions:
         note(f"the session has finished: {session.line}")
     elif sheet is not None:
-        write_sheet(sheet, questions, session.info["baseline"] is not None, _sheet_columns(session))
+        scores = SCORES[: 1 + (session.info["baseline"] is not None)]
+        write_sheet(sheet, questions, scores, _sheet_columns(session))
         note(f"wrote {len(questions):,} questions to {sheet}")
     else:
         for question in questions:

@@ -14,7 +14,7 @@ from faqserve_client.formats.cells import Misspelt, parse_numbers
 from faqserve_client.formats.spreadsheets import LONGEST_CELL, id_cell, id_in, write_text
 from faqserve_client.types import Json, Question
 
-_SCORES = ("score", "baseline_score")
+SCORES = ("score", "baseline_score")
 
 
 def check_new_sheet(path: Path) -> None:
@@ -33,7 +33,7 @@ def _row(question: Question, further: Sequence[str]) -> Row:
     cells |= {"group": question.group or "", "text": question.text or ""}
     return cells | {
         f"data.{name}"
-        if name.strip().casefold().replace("-", "_") in (*cells, *_SCORES, *further)
+        if name.strip().casefold().replace("-", "_") in (*cells, *SCORES, *further)
         else name: (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
         for name, value in question.data.items()
     }
@@ -54,8 +54,10 @@ def _continued(row: Row) -> Row:
     return spread
 
 
-def write_sheet(path: Path, questions: Sequence[Question], paired: bool, further: Sequence[str] = ()) -> None:
-    """Write the questions to a .csv or .xlsx file, with empty columns for their scores.
+def write_sheet(
+    path: Path, questions: Sequence[Question], scores: Sequence[str], further: Sequence[str] = ()
+) -> None:
+    """Write the questions to a .csv or .xlsx file, with the empty columns `scores`.
 
     `further` are the columns that the session needs beside the scores: `draw`, or amounts to fill in.
     """
@@ -68,7 +70,7 @@ def write_sheet(path: Path, questions: Sequence[Question], paired: bool, further
         note(f"{len(long):,} questions, such as {long[0]!r}, pass {limit}. {advice}")
     columns = [
         *dict.fromkeys(name for row in rows for name, text in row.items() if text),
-        *_SCORES[: 1 + paired],
+        *scores,
         *(name for name in further if name != "draw"),
     ]
     if path.suffix.lower() == ".csv":
@@ -80,7 +82,9 @@ def write_sheet(path: Path, questions: Sequence[Question], paired: bool, further
         sheet, wrapped = book.add_worksheet(), book.add_format({"text_wrap": True, "valign": "top"})
         sheet.freeze_panes(1, 0)
         for across, name in enumerate(columns):
-            sheet.set_column(across, across, 80 if name.startswith("text") else 18, wrapped)
+            sheet.set_column(
+                across, across, 80 if name.startswith(("text", "reply", "rubric")) else 18, wrapped
+            )
             write_text(sheet, 0, across, name, book.add_format({"bold": True}))
             for down, row in enumerate(rows, 1):
                 if row.get(name):
@@ -93,13 +97,13 @@ def read_sheet(path: Path, further: Sequence[str] = ()) -> Iterator[tuple[str, J
     ids = [id_in(cell(row, "id")) for row in rows]
     places = [f"{path}, the row of {id!r}" for id in ids]
     try:
-        columns = {name: parse_numbers([cell(row, name) for row in rows]) for name in (*_SCORES, *further)}
+        columns = {name: parse_numbers([cell(row, name) for row in rows]) for name in (*SCORES, *further)}
     except Misspelt as error:
         raise InputError(f"{places[error.position]}: {error.cause}") from None
     empty = 0
     for n, id in enumerate(ids):
         filled = {name: column[n] for name, column in columns.items() if not math.isnan(column[n])}
-        if filled.keys() & _SCORES:
+        if filled.keys() & SCORES:
             yield places[n], {"id": id, **filled}
         else:
             empty += 1

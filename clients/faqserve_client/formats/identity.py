@@ -23,6 +23,7 @@ CONDITIONS = "conditions"
 sessions, which lack it, are known to say nothing of them."""
 AT_MOST_TAG = "bar:at-most"
 LOWER_TAG = "better:lower"
+LABELS_TAG = "scored-by:people"
 """Says which way is better for a session that has no bar to say so."""
 SETTINGS_TAG, CONDITIONS_TAG, METRIC_TAG = "settings:", "conditions:", "metric:"
 """Start the tags by which a session records the two digests, and the name of its score."""
@@ -53,6 +54,12 @@ INSPECT_LIMITS = ("message_limit", "token_limit", "turn_limit", "time_limit", "w
 def digest(value: Any, length: int = 12) -> str:
     """Return a hash of a JSON value, as `length` hexadecimal digits."""
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:length]
+
+
+def known_digest(known: Mapping[str, Any] | None) -> str | None:
+    """Return a hash of known scores that does not depend on their types, or None if there are none."""
+    rows = {id: given if hasattr(given, "__len__") else [given] for id, given in (known or {}).items()}
+    return digest({id: list(map(float, row)) for id, row in rows.items()}) if rows else None
 
 
 def settings_digest(settings: Mapping[str, Any]) -> str:

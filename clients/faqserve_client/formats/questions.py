@@ -17,6 +17,10 @@ class Record:
         return cls(**{field.name: answer[field.name] for field in fields(kind) if field.name in answer})
 
 
+REPLIES, REFERENCE = ("reply", "baseline_reply"), "reference"
+"""The fields of a question's data that people who grade it are shown."""
+
+
 @dataclass(frozen=True)
 class Question(Record):
     """One question of a bank, as a scoring function gets it."""

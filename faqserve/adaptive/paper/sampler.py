@@ -47,11 +47,13 @@ class PaperSampler:
 
     def foreseen(self, log: Record, since: int) -> Floats:
         draws = [log.draws[index] for index in log.arrivals[since:]]
-        return np.array([(d.expected, label[0] - d.prediction) for d in draws if (label := log.label_of(d))])
+        return np.array(
+            [(d.expected, label[0] - d.prediction) for d in draws if (label := log.first_label_of(d))]
+        )
 
     def _catch_up(self, log: Record) -> None:
         if draws := [log.draws[index] for index in log.arrivals[self._basis :]]:
-            scores = [label[0] for label in map(log.label_of, draws) if label]
+            scores = [label[0] for label in map(log.first_label_of, draws) if label]
             self._model = self._model.after(positions_of(self._bank, draws), scores)
             self._basis, self.candidates = len(log.arrivals), None
 

@@ -38,7 +38,7 @@ class Record(Protocol):
     def arrivals(self) -> Sequence[int]: ...
     @property
     def counted(self) -> int: ...
-    def label_of(self, draw: Draw) -> Label | None: ...
+    def first_label_of(self, draw: Draw) -> Label | None: ...
     def margins_of(self, indices: Sequence[int]) -> Floats | None: ...
 
 
@@ -216,7 +216,7 @@ class LearningSampler:
         return Learner(predictor, basis, indices, asked, scores, foreseen)
 
     def _scored(self, log: Record, draws: Sequence[Draw]) -> tuple[Integers, Floats]:
-        return positions_of(self._bank, draws), np.array([log.label_of(draw) for draw in draws])
+        return positions_of(self._bank, draws), np.array([log.first_label_of(draw) for draw in draws])
 
     def _foreseen(self, learner: Learner, asked: Integers, labels: Floats) -> Floats:
         predictions, rows = learner.predictor.forecast.mean, np.empty((len(asked), 2))

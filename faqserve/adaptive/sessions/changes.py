@@ -1,4 +1,4 @@
-"""What can happen to a session beside draws and scores: an extension, or new limits from its study."""
+"""What can happen to a session beside draws and scores: an extension, a correction, or its study's orders."""
 
 from typing import Annotated, Literal
 
@@ -44,12 +44,22 @@ class Stint(BaseModel):
     """How like the model each history row is on a suite's other tasks: a log-weight in tenths."""
 
 
+class Correction(BaseModel):
+    """Other scores for a question that has been told, one for each model, on the bank's scale."""
+
+    model_config = ConfigDict(frozen=True)
+
+    question: str
+    scores: list[float]
+
+
 class Change(BaseModel):
-    """An entry of a session's log that changes its limits or ends it. Its parts apply in this order."""
+    """An entry of a session's log that changes its limits or a score, or ends it, in this order."""
 
     model_config = ConfigDict(frozen=True)
 
     limits: Limits | None = None
     """Reopens a finished session, with these limits in the place of its earlier ones."""
+    correction: Correction | None = None
     stint: Stint | None = None
     ending: StopReason | None = None

@@ -15,7 +15,7 @@ from faqserve.adaptive.inference.hull import Hull
 from faqserve.adaptive.inference.metrics import Labelled
 from faqserve.adaptive.sampling.draws import Draw, Draws, Label
 from faqserve.adaptive.sampling.samplers import Kinships
-from faqserve.adaptive.sessions.changes import Limits
+from faqserve.adaptive.sessions.changes import Correction, Limits
 from faqserve.adaptive.sessions.further import further_metrics
 from faqserve.adaptive.sessions.methods import METHODS
 from faqserve.adaptive.sessions.observations import MODEL, Observation, observations_of
@@ -69,6 +69,7 @@ class Log:
         self.stop_reason: StopReason | None = None
         self.hull = Hull(self._new_estimator(0))
         self._out: dict[int, None] = {}
+        self._before_correction: Mapping[Key, Label] = {}
         self._stored: Result | None = None
         self._verdict: Verdict | None = None
         self._at_the_finish: dict[str, Any] | None = None
@@ -117,6 +118,10 @@ class Log:
         key, to_unit = self.key(draw), self.estimand.bank.scale.to_unit
         label = tuple([to_unit(scores[key]) for scores in self.scores if key in scores])
         return label if len(label) == len(self.scores) else None
+
+    def first_label_of(self, draw: Draw) -> Label | None:
+        """The draw's label as first told. Samplers learn from these, so a correction moves no chance."""
+        return self._before_correction.get(self.key(draw)) or self.label_of(draw)
 
     def margins_of(self, indices: Sequence[int]) -> Floats | None:
         """The margins that came with these draws' scores: a column for each model, with NaN for holes."""
@@ -258,6 +263,25 @@ class Log:
         self.stop_reason = self._stored = None
         self.spent, self.hull = self.spent._replace(waves=0), Hull(self._new_estimator(self.looks))
         self._count()
+
+    def correct(self, correction: Correction) -> None:
+        """Replaces a question's scores, and applies the stop rules afresh, unless it was stopped by hand."""
+        question, scores = correction.question, correction.scores
+        first = self.first_label_of(self.draws[self.first_draws[question]])
+        assert first is not None
+        self._before_correction = {**self._before_correction, question: first}
+        told, self.observations = self.observations, AppendOnlyList()
+        self.scores = [AppendOnlyMap() for _ in scores]
+        for one in told:
+            score = scores[one.model] if one.question == question else one.score
+            self.observations.append(one if score == one.score else replace(one, score=score))
+            self.scores[one.model].add(one.question, score)
+        if self.stop_reason in ("width", "decided"):
+            self.stop_reason = None
+        self.hull, self.labels = Hull(self._new_estimator(self.looks)), AppendOnlyList()
+        self._before_extension = None
+        self._count()
+        self.check()
 
     @property
     def looks(self) -> int:

@@ -351,6 +351,8 @@ class Session:
             log.reopen(change.limits)
             self.settings = log.settings
             log.check()
+        if change.correction is not None:
+            log.correct(change.correction)
         if (stint := change.stint) is not None:
             log.allow(stint.allowance)
             self._weight = stint.weight

@@ -97,12 +97,15 @@ def list_draws(
     format: Literal["json", "csv"] = "json",
     order: Literal["oldest", "newest"] = "oldest",
     texts: Annotated[bool, Query(description="Include the questions' texts.")] = False,
+    outputs: Annotated[bool, Query(description="Include the replies that came with the scores.")] = False,
     cursor: Position = 0,
     limit: Annotated[int | None, Query(ge=1, le=MAX_INTEGER, description="All, if left out.")] = None,
 ) -> Response:
     """Every draw with its score, which is all that it takes to recompute the result."""
     sessions = service_of(request).sessions
-    draws = sessions.draws(id, cursor=cursor, limit=limit, newest_first=order == "newest", texts=texts)
+    draws = sessions.draws(
+        id, cursor=cursor, limit=limit, newest_first=order == "newest", texts=texts, outputs=outputs
+    )
     if format == "csv":
         return download(f"session-{id}-draws.csv", draws_csv(draws["items"]), "text/csv")
     return json_response(draws)

@@ -9,6 +9,7 @@ import { Loaded } from "../ui.js";
 import { Band } from "./band.js";
 import { SessionCommands } from "./commands.js";
 import { Flight } from "./flight.js";
+import { LABELS_TAG } from "./labels.js";
 import { useLiveSession } from "./live.js";
 import { Extend, runFiles, Stop } from "./run-buttons.js";
 import { ConnectHarness, RunHeading } from "./run.js";
@@ -24,7 +25,8 @@ function Buttons({ session, reload }) {
   const address = path`sessions/${id}`;
   const files = [...runFiles(address, `session-${id}`), ["Draws", "All that it takes to recompute the result, as CSV.", `${address}/draws?format=csv&texts=true`]];
   const target = { what: "session", address, onDone: reload };
-  return html`${result.scored > 0 && html`<a class="button" href=${path`#/changes/${id}`}>What changed</a>`}
+  return html`${session.tags.includes(LABELS_TAG) && html`<a class="button" href=${path`#/labels/${id}`}>People's answer</a>`}
+    ${result.scored > 0 && html`<a class="button" href=${path`#/changes/${id}`}>What changed</a>`}
     <${Export} files=${files} />
     ${!session.study &&
     html`${session.status === "running" && html`<${Stop} ...${target} />`}
