@@ -5,6 +5,7 @@ no history and no groups.
 """
 
 import argparse
+from itertools import combinations, cycle
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ import faqserve
 from benchmarks.adaptive.banks import bank_of, row
 from faqserve.adaptive.holdout.replay import Replay
 from faqserve.adaptive.inference.random_sample import dispersion_in, labels_for_width
+from faqserve.adaptive.sessions.revising import go_on_without
 
 SCALES = {"openqa": (0, 1), "xstest": (0, 1), "politeness": (0, 1), "hanna": (1, 5), "pandalm": (0, 1)}
 WIDTH, KNOWN, Z = 0.08, 150, 1.959964
@@ -115,12 +117,38 @@ def with_known(arguments, name, choice):
     row(name, choice, round(labels.mean()), f"{errors.mean():+.4f}", f"{covered.mean():.1%}")
 
 
+def pairs(arguments):
+    """Each two of xstest's systems in turn, with one in fifty of the pairs that differ skipped."""
+    table = pd.read_csv(arguments.data / "judged" / "xstest.csv.gz")
+    human, judged = (
+        table.pivot(index="id", columns="system", values=name).T.to_numpy(float)
+        for name in ("human", "judge")
+    )
+    fitted, runs = faqserve.fit(bank_of(np.empty((0, human.shape[1])))), []
+    hints = [{f"q{j}": one for j, one in enumerate(marks.tolist()) if one == one} for marks in judged]
+    for seed, (a, b) in zip(range(arguments.runs), cycle(combinations(range(len(human)), 2))):
+        settings = {"baseline": "other", "hints": hints[a], "baseline_hints": hints[b], "width": 0.1}
+        session, differences = faqserve.Session(fitted, seed=seed, **settings), human[a] - human[b]
+        skips = np.flatnonzero(
+            (differences != 0) & (np.random.default_rng(seed).random(len(differences)) < 0.02)
+        )
+        replay, skipped = Replay(session, human[a], human[b]), set()
+        while not session.finished:
+            [id] = session.ask()
+            skipped.add(id) if int(id[1:]) in skips else replay.tell([id])
+            go_on_without(session, skipped)
+        result = session.result
+        runs.append((result.scored, result.random_labels, result.low <= differences.mean() <= result.high))
+    labels, random_labels, coverage = np.mean(runs, axis=0)
+    row("xstest's pairs, width 0.1", round(labels), random_labels / labels, f"{coverage:.1%}")
+
+
 def main():
     threadpool_limits(1)
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("data", type=Path, help="the folder with judged/")
     options.add_argument("--sets", type=lambda names: names.split(","), default=list(SCALES))
-    options.add_argument("--parts", default="hints,known")
+    options.add_argument("--parts", default="hints,known,pairs")
     options.add_argument("--runs", type=int, default=3000)
     options.add_argument("--workers", type=int, default=-1)
     arguments = options.parse_args()
@@ -137,6 +165,9 @@ def main():
         for name in arguments.sets:
             for choice in CHOICES:
                 with_known(arguments, name, choice)
+    if "pairs" in arguments.parts:
+        row("Data", "Labels", "Label ratio", "Coverage")
+        pairs(arguments)
 
 
 if __name__ == "__main__":
