@@ -11,7 +11,9 @@ from faqserve_client.formats.questions import Record
 CAPS = {"cost": "max_cost", "tokens": "max_tokens_total"}
 """The amounts that an observation may state, each with the setting that caps it."""
 
-StopReason = Literal["budget", "width", "decided", "exhausted", "stopped", "cost", "tokens", "waves"]
+StopReason = Literal[
+    "budget", "width", "decided", "exhausted", "stopped", "cost", "tokens", "waves", "series", "reference"
+]
 
 
 def without_none(given: Mapping[str, Any]) -> Json:
@@ -106,6 +108,33 @@ class Earlier(Record):
 
 
 @dataclass(frozen=True)
+class Compared(Record):
+    """The model's score less that of an earlier run, with an interval that holds whenever one stops."""
+
+    role: Literal["reference", "first"]
+    """Whether that run is the reference, or the first of the reference's series."""
+    name: str
+    session: str | None
+    """The id of its session, if it is no row of the history."""
+    score: Quoted
+    """Its own score."""
+    estimate: float | None
+    low: float
+    high: float
+    interval: Literal["anytime", "exact"]
+    draws: int | None
+    """How many of its draws can be asked again. None if it is compared by its score."""
+    margin: float | None
+    gate: Literal["pass", "fail", "undecided"] | None
+    """Whether the difference is within the margin. None if the verdict does not come from here."""
+
+    @classmethod
+    def from_dict(cls, answer: Mapping[str, Any]) -> Self:
+        """Make one of a result's `comparisons` from the server's JSON."""
+        return super().from_dict({**answer, "score": Quoted.from_dict(answer["score"])})
+
+
+@dataclass(frozen=True)
 class Result(Record):
     """The result of a session: the estimated score of a full run, with its confidence interval.
 
@@ -178,6 +207,8 @@ class Result(Record):
     """How many questions were asked and have no score: those in flight, or cancelled at the finish."""
     waves: int | None = None
     """How many rounds a session with `waves` has begun, since its start or its latest extension."""
+    comparisons: tuple[Compared, ...] = ()
+    """With a `margin`, the difference from the reference, and then that from its series' first run."""
 
     @property
     def width(self) -> float:
@@ -192,12 +223,14 @@ class Result(Record):
             "quoted": Quoted.from_dict(answer["quoted"]),
             "metrics": {name: Interval.from_dict(interval) for name, interval in answer["metrics"].items()},
             "earlier": tuple(map(Earlier.from_dict, answer["earlier"])),
+            "comparisons": tuple(map(Compared.from_dict, answer["comparisons"])),
         }
         return super().from_dict({**answer, "session_id": session_id, **typed})
 
     def to_dict(self) -> Json:
         """Return the result as plain dicts and lists, ready for JSON."""
-        return asdict(self) | {name: list(map(asdict, getattr(self, name))) for name in ("groups", "earlier")}
+        lists = ("groups", "earlier", "comparisons")
+        return asdict(self) | {name: list(map(asdict, getattr(self, name))) for name in lists}
 
 
 class MetricSettings(TypedDict, total=False):
@@ -276,10 +309,13 @@ class SessionSettings(RunSettings, total=False):
         threshold_error: The threshold's standard error, if it comes from a sampled reference.
         subset: The ids of the questions that the result is about.
         metrics: Further scores that every observation carries, by name.
-        reference: The row or session that the regression report compares with. By default, the parent.
+        reference: What the margin and the regression report compare with: a row, a finished session or
+            suite, or `last-pass` for the newest run on the bank that passed its gate or had none.
         parent_margins: By question id, how nearly the parent chose another answer.
-        margin: How much worse than the reference or the baseline the threshold lets the model be. It is only
-            shown with the result.
+        margin: Pass if the model is at most this much worse than the reference or the baseline.
+        series: Ask enough questions for this run to be the next one's reference. `last-pass` implies it.
+        max_drift: In a series, pass only if the model is also at most this much worse than its first run.
+        lower_is_better: Whether worse means a higher score.
         top_up: A row of the history. The session asks just the questions that the row lacks.
         opening: For runners that score the first questions before the session exists: the `key` of their
             order, and their `count`.
@@ -303,6 +339,9 @@ class SessionSettings(RunSettings, total=False):
     reference: str | None
     parent_margins: Mapping[str, float] | None
     margin: float | None
+    series: bool | None
+    max_drift: float | None
+    lower_is_better: bool | None
     top_up: str | None
     opening: Mapping[str, Any] | None
 
@@ -362,6 +401,8 @@ class SuiteResult(Record):
     """Why each withdrawn task failed."""
     earlier: tuple[Earlier, ...]
     """The overall score at each finish before an extension, oldest first."""
+    comparisons: tuple[Compared, ...] = ()
+    """The overall score less that of the tasks' references, and less that of their series' first runs."""
 
     @classmethod
     def of(cls, study: Json) -> Self:
@@ -373,6 +414,7 @@ class SuiteResult(Record):
             "tasks": {name: Result.from_dict(sent["tasks"][name], id) for name, id in sessions.items()},
             "scale": tuple(sent["scale"]),
             "earlier": tuple(map(Earlier.from_dict, sent["earlier"])),
+            "comparisons": tuple(map(Compared.from_dict, sent.get("comparisons", ()))),
         }
         return cls.from_dict(sent | typed)
 
@@ -471,14 +513,18 @@ class StudySettings(RunSettings, total=False):
 class SuiteSettings(StudySettings, total=False):
     """The settings of a new suite, beside those of `StudySettings`.
 
-    `width` and `threshold` are about the overall score, and `task_width` stops each task by itself. The
-    others are as in `SessionSettings`.
+    `width` and `threshold` are about the overall score, and `task_width` stops each task by itself. `gate`
+    says whether each task must be within the `margin`, or the overall score. The others are as in
+    `SessionSettings`.
     """
 
     baseline: str | None
     width: float | None
     task_width: float | None
     margin: float | None
+    series: bool | None
+    max_drift: float | None
+    gate: Literal["tasks", "overall"] | None
     threshold: float | None
     threshold_error: float | None
 

@@ -30,6 +30,24 @@ class Tuning:
     bar_allowance: float = 1.17
     """A threshold's own error counts this many times its usual interval, since every score is a look."""
 
+    # A gate that asks its reference's draws again. None of these bears on coverage.
+    margin_gaps: tuple[float, ...] = (0.5, 1.0, 3.0)
+    margin_capitals: tuple[float, ...] = (0.05, 0.92, 0.03)
+    """The gamblers on a pass bet on these multiples of the margin."""
+    mixing_at_a_margin: float = 0.1
+    """About how much log-capital is lost by backing three of them."""
+    flip_caution: float = 1.0
+    """A term's variance counts as larger by this, times the margin and the size of a flip."""
+    usual_flips: float = 0.03
+    usual_flips_weight: float = 150
+    """The share of answers that is expected to flip, and how many draws that guess is worth."""
+    usual_noise: float = 0.15
+    """The variance of one term of a model that samples."""
+    series_chance: float = 0.997
+    """A series is so long that an unchanged model is expected to pass this often."""
+    least_chance: float = 0.8
+    """A reference counts as too small if such a model would pass less often."""
+
     # Which questions are asked.
     horizon: float = 2.3
     earliest: float = 45

@@ -28,6 +28,7 @@ from faqserve.api.routes import (
     operations,
     overviews,
     planning,
+    series,
     sessions,
     studies,
     turns,
@@ -51,6 +52,7 @@ _MODULES = (
     access,
     operations,
     overviews,
+    series,
     dashboard,
 )
 

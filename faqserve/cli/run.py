@@ -3,8 +3,8 @@
 import inspect
 import shlex
 import signal
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,14 +12,18 @@ import typer
 
 from faqserve.cli.database import DEFAULT_DATA, DatabaseOption, DataOption
 from faqserve.cli.results import read_as_history
-from faqserve.cli.run_server import own_server
+from faqserve.cli.run_server import OwnServer, own_server
 from faqserve_client import harnesses
 from faqserve_client._http.transport import DEFAULT_URL
+from faqserve_client._replies import kept
+from faqserve_client._runner.ci_files import writing_failures
 from faqserve_client._runner.flags import option
 from faqserve_client._views.messages import note
 from faqserve_client._waves import results
 from faqserve_client.cli import pipes
 from faqserve_client.cli.flips import show_flips
+from faqserve_client.cli.pruning import prune
+from faqserve_client.formats.identity import LAST_PASS
 
 # Rich's tables cut long flags short.
 app = typer.Typer(
@@ -33,7 +37,7 @@ _Url = Annotated[str | None, option("A server to use, in place of one of its own
 _Joins = Annotated[
     bool | None,
     option(
-        "Let the scores improve the bank, as they do if this is left out.",
+        "Let the scores improve the bank, as they do by default except in a series.",
         "--add-to-history/--no-add-to-history",
         show_default=False,
     ),
@@ -46,6 +50,13 @@ _EXTRA_FLAGS: dict[str, tuple[Any, Any]] = {
 }
 
 
+@contextmanager
+def _serving(database: str | None, data: Path) -> Iterator[OwnServer]:
+    """Run a server during the block. Beside a data folder's database, that folder keeps the replies."""
+    with own_server(database, data) as server, nullcontext() if database else kept.keeping_in(data):
+        yield server
+
+
 def _self_served(
     runner: Callable[..., None], needs_no_server: Callable[[Any], bool] | None = None
 ) -> Callable[..., None]:
@@ -53,14 +64,15 @@ def _self_served(
 
     def command(data: Path, database: str | None, **given: Any) -> None:
         if given["add_to_history"] is None:
-            # A run that goes on keeps what it began with.
-            given["add_to_history"] = not any(given.get(name) for name in ("session", "study", "extend"))
+            # A run that goes on keeps what it began with. A row for every night would only slow the fit.
+            goes_on = any(given.get(name) for name in ("session", "study", "extend"))
+            given["add_to_history"] = not goes_on and given.get("not_worse_than") != LAST_PASS
         with ExitStack() as stack:
             # As on Ctrl-C, the answers that have come are then sent before the run ends.
             before = signal.signal(signal.SIGTERM, signal.default_int_handler)
             stack.callback(signal.signal, signal.SIGTERM, before)
             if not given["url"] and not (needs_no_server and needs_no_server(given)):
-                given["url"], given["token"] = stack.enter_context(own_server(database, data))
+                given["url"], given["token"] = stack.enter_context(_serving(database, data))
                 note(_afterwards(database, data))
             runner(**given, **guided)
 
@@ -97,7 +109,7 @@ def _on_the_data(client_command: Callable[..., None], **defaults: Any) -> Callab
                 # Where no run has kept anything, the session can only be on a server that is running.
                 given["url"] = DEFAULT_URL
                 if database or data != DEFAULT_DATA or data.is_dir():
-                    given["url"], given["token"] = stack.enter_context(own_server(database, data))
+                    given["url"], given["token"] = stack.enter_context(_serving(database, data))
             client_command(**given)
 
     flags = dict(inspect.signature(client_command).parameters)
@@ -112,6 +124,7 @@ commands = {
     "tell": _on_the_data(pipes.tell),
     "gate": _on_the_data(pipes.gate),
     "flips": _on_the_data(show_flips),
+    "prune": _on_the_data(prune),
 }
 """The client's other commands that need no running server, by name."""
 results.OTHER_READERS.append(read_as_history)
@@ -131,5 +144,5 @@ def _afterwards(database: str | None, data: Path) -> str:
 for _group, _function in ((app, "evaluate"), (race, "race")):
     for _name, _runner in harnesses.commands(_function).items():
         _command = _self_served(_runner, harnesses.commands("needs_no_server").get(_name))
-        _group.command(_name, context_settings=harnesses.parsing_of(_runner))(_command)
+        _group.command(_name, context_settings=harnesses.parsing_of(_runner))(writing_failures(_command))
 app.add_typer(race, name="race")

@@ -11,7 +11,7 @@ from faqserve.adaptive.sessions.session import Session
 from faqserve.adaptive.studies.results import Choice, SuiteResult
 from faqserve.adaptive.studies.study import Study
 from faqserve.errors import InputError
-from faqserve.reports.views.bars import Bar
+from faqserve.reports.views.bars import Bar, outcome_of
 from faqserve.reports.views.parts import TURNED_ROUND, calls_of
 from faqserve.reports.views.race import OVERLAP, standings
 from faqserve_client._views.exports import Export, Part
@@ -76,12 +76,20 @@ def _table(columns: Sequence[str], rows: Sequence[Json], *notes: str) -> Export:
 
 
 def _result_rows(result: Json, settings: Json) -> Iterator[dict[str, Any]]:
-    """Yield a row with the quoted estimate of the score, and then one for each further metric."""
+    """Yield a row for the quoted score, and then one for each further metric and each difference."""
     shared = {name: result.get(name) for name in ("level", "labels", "questions", "target", "credit")}
     shared["interval"] = result["quoted"]["interval"]
     yield shared | {"metric": facts_in(settings.get("tags") or ()).get("metric"), **result["quoted"]}
     for name, figures in result["metrics"].items():
         yield shared | {"metric": name, **figures}
+    for compared in result.get("comparisons", ()):
+        yield shared | _difference_cells(compared)
+
+
+def _difference_cells(compared: Json) -> dict[str, Any]:
+    cells = {name: compared[name] for name in ("estimate", "low", "high", "interval", "margin", "gate")}
+    run = "reference" if compared["role"] == "reference" else "first run"
+    return cells | {"metric": f"difference from the {run}", "reference": compared["name"]}
 
 
 def _subject(settings: Json, view: Json | None) -> tuple[dict[str, Any], list[str]]:
@@ -138,7 +146,10 @@ def study_table(result: Json, settings: Json, view: Json | None = None) -> Expor
             first, *further = _result_rows(of_task, task)
             bar = Bar.of(task, result["scale"]) if task else None
             first |= _gate_cells(
-                of_task["verdict"], task, bar, (bar.outcome(Result.from_dict(of_task)) if bar else None)
+                of_task["verdict"],
+                task,
+                bar,
+                outcome_of(task | {"scale": result["scale"]}, Result.from_dict(of_task)) if task else None,
             )
         first["calls"] = _calls(of_task["scored"], settings)
         rows += [{"task": name, **row} for row in (first, *further)]

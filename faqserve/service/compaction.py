@@ -3,10 +3,14 @@
 import time
 from contextlib import suppress
 
+from pydantic_core import from_json, to_json
+from sqlalchemy import Connection
+
 from faqserve.service.bank_cache import BankCache
 from faqserve.service.errors import NotFoundError
 from faqserve.store import archives, banks, blobs, replies, sessions, steps
 from faqserve.store.database import Database, DuplicateError
+from faqserve.store.records import SessionRecord
 
 QUIET_SECONDS = 2.0
 """A finished session is packed once no score has come for this long."""
@@ -37,9 +41,21 @@ def _pack_sessions(database: Database) -> set[str]:
                     steps.pack(connection, record.id, rows)
                 if len(rows) < steps.PAGE:
                     if sessions.mark_compacted(connection, record):
+                        _drop_logged_draws(connection, record)
                         replies.pack(connection, record.id, record.created_at, time.time())
                     break
     return {record.bank for record in finished}
+
+
+def _drop_logged_draws(connection: Connection, record: SessionRecord) -> None:
+    """A gate's settings hold the reference's draws. Those that it has asked are in its log as well."""
+    if record.result.comparisons and (stored := blobs.get(connection, record.id, "settings")):
+        settings = from_json(stored)
+        settings["reference_draws"] = [
+            draw for draw in settings["reference_draws"] if draw["index"] >= record.result.labels
+        ]
+        blobs.remove(connection, [record.id], "settings")
+        blobs.put(connection, record.id, "settings", to_json(settings))
 
 
 def _share_archives(database: Database, bank_cache: BankCache) -> set[str]:

@@ -32,7 +32,9 @@ def regression_report(
     """Compare a session with the reference `name`, or with its own baseline, reference or parent."""
     state = service.live.current(session_id)
     record, settings = state.record, state.record.settings
-    name = name or settings.baseline or settings.reference or settings.parent
+    # A gate has recorded which session its reference was, and a model's name may have been used again since.
+    gated = next((one.session for one in record.result.comparisons), None)
+    name = name or settings.baseline or gated or settings.reference or settings.parent
     if name is None:
         raise SettingsError(f"session {record.id} has no baseline, reference or parent: name a reference")
     session_facts = facts_in(settings.tags)
@@ -91,6 +93,9 @@ def _reference(service: Service, state: State, name: str) -> tuple[Reference, Ma
     ]
     # The parent that the session began with is the last one before it.
     named.sort(key=lambda one: one.created_at > record.created_at)
+    kept = [one for one in engine.settings.comparisons if one.session == name and one.scores]
+    if kept and not named:
+        return Reference.of_asked_again(engine, kept[0]), {"session": name}
     if not named:
         if row is None and name in (record.settings.reference, record.settings.parent):
             # The name was checked when the session began, so the request is not at fault.
@@ -107,7 +112,7 @@ def _reference(service: Service, state: State, name: str) -> tuple[Reference, Ma
     theirs = service.live.current(named[0].id).engine
     if row is not None and (theirs.settings.paired or not row.chosen):
         return replace(row, outputs=theirs.outputs_of(BASELINE if "side" in info else MODEL)), info
-    other = Reference.of_session(engine, theirs, named[0].model)
+    other = replace(Reference.of_session(engine, theirs, named[0].model), session=named[0].id)
     return other, facts_in(named[0].settings.tags) | {"session": named[0].id}
 
 

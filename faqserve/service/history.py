@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from faqserve.adaptive.inference.fixed import normal_quantile
 from faqserve.banks.bank import Bank, HistoryRow
 from faqserve.banks.merging import append_rows, topped_up, with_margins
 from faqserve.banks.sampling import UNKNOWN, Sampling
@@ -59,11 +58,10 @@ def _sampling(state: State) -> Sampling:
     repeated = any(
         len(scores) > len(state.engine.scores_of(model)) for model, scores in enumerate(log.scores)
     )
-    # A gate widens this error for its own looks, so the anytime interval would pay for them twice.
-    low, high = log.estimator.fixed_interval()
-    error = (high - low) * log.estimand.scale.span / (2 * normal_quantile(settings.level))
     known = log.labels and not settings.baseline and not settings.subset_size
-    return Sampling(True, None if repeated else 1, repeated=repeated, error=error if known else None)
+    return Sampling(
+        True, None if repeated else 1, repeated=repeated, error=log.standard_error if known else None
+    )
 
 
 def _rows(state: State, bank: Bank, taken: set[str]) -> Iterator[_Joining]:

@@ -24,16 +24,17 @@ from faqserve.service.banks import Banks
 from faqserve.service.errors import UnknownBankError
 from faqserve.service.limits import MAX_BATCH, MAX_INTEGER
 from faqserve.service.sessions import (
-    MARGIN_ALONE,
     Relatives,
     Sessions,
     Subset,
     check_failure_score,
     first_state,
+    shown_relatives,
 )
 from faqserve.service.state import State
 from faqserve.store.banks import VersionRow
-from faqserve.store.records import MAX_TAGS, LeaseSeconds, Margin, Name, Tag
+from faqserve.store.records import MAX_TAGS, LeaseSeconds, Name, Tag
+from faqserve_client.formats.identity import LAST_PASS
 
 Tags = Annotated[list[Tag], Field(max_length=MAX_TAGS)]
 
@@ -70,8 +71,6 @@ class NewSuite(_OnServer, SuiteOptions):
     model: Name
     baseline: Name | None = None
     """A second model that answers the same questions. Results are then differences."""
-    margin: Margin | None = None
-    """How much worse than the reference or the baseline the thresholds let the model be. Results name it."""
     tasks: Annotated[dict[Name, NewTask], Field(max_length=MAX_MEMBERS)]
 
 
@@ -120,28 +119,37 @@ class Starter:
 
     def _suite(self, study_id: str, wanted: NewSuite) -> Beginning:
         faults, versions, fits, relatives = Faults(), {}, {}, {}
+        if any(task.reference == LAST_PASS for task in wanted.tasks.values()):
+            wanted = wanted.model_copy(update={"series": True})
         for name, task in wanted.tasks.items():
             if found := self._bank(task, place := f"task {name!r}", faults):
                 versions[name], fits[name] = found
-                task = task.model_copy(update={"parent": task.parent or task.reference})
-                checked = faults.attempt(place, self._sessions.relatives, task.bank, fits[name].bank, task)
+                arguments = (
+                    task.bank,
+                    fits[name].bank,
+                    task,
+                    wanted.tags + task.tags,
+                    wanted.margin is not None,
+                )
+                checked = faults.attempt(place, self._sessions.relatives, *arguments)
                 relatives[name] = checked or {}
         tasks = {name: Task(**_fields_for(Task, task)) for name, task in wanted.tasks.items()}
         settings = SuiteSettings.model_validate(_fields_for(SuiteSettings, wanted) | {"tasks": tasks})
-        bars = [wanted.threshold, *(task.threshold for task in tasks.values())]
-        if wanted.margin is not None and all(bar is None for bar in bars):
-            faults.append(MARGIN_ALONE)
         suite = Suite.begin(fits, settings, relatives, faults)
         shown, states = (
             wanted.model_dump(exclude={"name": True, "tasks": {"__all__": {"subset", "parent_margins"}}}),
             {},
         )
         for name, task in wanted.tasks.items():
-            shown["tasks"][name]["bank_version"] = versions[name].version
-            member_settings: dict[str, Any] = (
-                dict(wanted) | dict(task) | {"tags": wanted.tags + task.tags, "margin": None}
-            )
-            member_settings["parent"] = task.parent or task.reference
+            related = shown_relatives(task, suite.members[name])
+            bar = suite.settings.tasks[name].model_dump(include={"threshold", "threshold_error"})
+            bar |= suite.members[name].settings.model_dump(include={"outlook"})
+            shown["tasks"][name] |= bar | {
+                "bank_version": versions[name].version,
+                "reference": related["reference"],
+            }
+            member_settings: dict[str, Any] = dict(wanted) | dict(task) | related
+            member_settings["tags"] = wanted.tags + task.tags
             if len(set(member_settings["tags"])) > MAX_TAGS:
                 faults.append(f"task {name!r}: with the suite's, it has more than {MAX_TAGS} tags")
             else:
@@ -149,7 +157,7 @@ class Starter:
                     versions[name], wanted.model, suite.members[name], member_settings, study_id
                 )
         faults.refuse()
-        return Beginning(suite, states, shown)
+        return Beginning(suite, states, shown | {"threshold": suite.settings.threshold})
 
     def _race(self, study_id: str, wanted: NewRace) -> Beginning:
         faults, settings = Faults(), RaceSettings(**_fields_for(RaceSettings, wanted))

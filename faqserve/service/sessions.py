@@ -13,6 +13,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter,
 from pydantic_core import to_json
 from sqlalchemy import Connection
 
+from faqserve.adaptive.sessions.gating import START_ANEW, Named
 from faqserve.adaptive.sessions.given import MOST_HINTS
 from faqserve.adaptive.sessions.log import Key
 from faqserve.adaptive.sessions.methods import METHODS
@@ -30,6 +31,7 @@ from faqserve.service.errors import UnknownSessionError
 from faqserve.service.idempotency import NO_KEY, IdempotencyKey, once
 from faqserve.service.limits import MAX_BATCH
 from faqserve.service.live import LiveSessions
+from faqserve.service.series import last_pass
 from faqserve.service.state import State, refuse_member, result_answer, session_answer
 from faqserve.service.views import View, page, page_at
 from faqserve.store import blobs, sessions, steps, studies
@@ -38,10 +40,9 @@ from faqserve.store.database import Database
 from faqserve.store.records import Name, ServerOptions, SessionRecord, ShownSettings, Step
 from faqserve.store.sessions import SessionFilter
 from faqserve.store.tables import new_id
-from faqserve_client.formats.identity import known_digest
+from faqserve_client.formats.identity import LAST_PASS, facts_in, known_digest
 
 EVENTS_PER_READ = 200
-MARGIN_ALONE = "margin says where a threshold came from: give the threshold too"
 
 
 def _true_is_one(value: Any) -> Any:
@@ -124,6 +125,26 @@ def _topping_up(wanted: NewSession, name: str, bank: Bank) -> NewSession:
     return wanted.model_copy(update={"subset": missing, "add_to_history": True})
 
 
+def _check_scored_alike(reference: SessionRecord, tags: Sequence[str]) -> None:
+    ours, theirs = facts_in(tags), facts_in(reference.settings.tags)
+    if any(theirs.get(name, fact) != fact for name, fact in ours.items()):
+        metrics = [facts.get("metric") for facts in (theirs, ours)]
+        how = f"by {metrics[0]!r}, not {metrics[1]!r}" if len(set(metrics)) > 1 else "with other settings"
+        raise SettingsError(
+            f"no verdict against {reference.model!r} is possible: its session, {reference.id}, was scored "
+            f"{how}. Use the same, or {START_ANEW}"
+        )
+
+
+def shown_relatives(wanted: Relatives, engine: Session) -> dict[str, str | None]:
+    """The reference and the parent as a session shows them. A gate's reference is named by its session."""
+    settings, reference = engine.settings, None if wanted.reference == LAST_PASS else wanted.reference
+    if wanted.reference == LAST_PASS and settings.comparisons:
+        reference = settings.comparisons[0].session
+    steers = METHODS[settings.method].takes_guesses and not settings.followed
+    return {"reference": reference, "parent": wanted.parent or (reference if steers else None)}
+
+
 def first_state(
     version: VersionRow, model: str, engine: Session, wanted: Mapping[str, Any], study: str | None = None
 ) -> State:
@@ -202,37 +223,63 @@ class Sessions:
         """Check and store a new session, with any `files` of its own, and show it."""
         return once(self._database, key, lambda: self._create(wanted, key, files))
 
+    def check(self, wanted: NewSession) -> None:
+        """Raise the error that creating this session would, and store nothing."""
+        self._begin(wanted)
+
     def _create(self, wanted: NewSession, key: IdempotencyKey, files: Mapping[str, bytes]) -> View:
-        version = self._banks.ready_version(wanted.bank, wanted.bank_version)
-        fitted = self._bank_cache.fitted(version.id)
-        check_failure_score(wanted.failure_score, version)
-        if wanted.margin is not None and wanted.threshold is None:
-            raise SettingsError(MARGIN_ALONE)
-        if wanted.top_up is not None:
-            wanted = _topping_up(wanted, wanted.top_up, fitted.bank)
-        names = (*Options.model_fields, "subset", "metrics", "hints", "baseline_hints", "known")
-        options = {name: getattr(wanted, name) for name in names}
-        if wanted.parent is None and METHODS[wanted.method].takes_guesses:
-            wanted = wanted.model_copy(update={"parent": wanted.reference})
-        engine = Session(fitted, **self.relatives(wanted.bank, fitted.bank, wanted), **options)
-        state = first_state(version, wanted.model, engine, dict(wanted))
+        state = self._begin(wanted)
         with self._database.write() as connection:
             add_session(connection, state)
             for name, content in files.items():
                 blobs.put(connection, state.record.id, name, content)
             return key.keep(connection, session_answer(state.record))
 
-    def relatives(self, bank_name: str, bank: Bank, wanted: Relatives) -> dict[str, Any]:
-        """Look up a parent and a reference, as arguments of `Session`. It takes a reference only as a row."""
-        reference = wanted.reference and self.parent(bank_name, bank, wanted.reference, "reference")
+    def _begin(self, wanted: NewSession) -> State:
+        version = self._banks.ready_version(wanted.bank, wanted.bank_version)
+        fitted = self._bank_cache.fitted(version.id)
+        check_failure_score(wanted.failure_score, version)
+        if wanted.top_up is not None:
+            wanted = _topping_up(wanted, wanted.top_up, fitted.bank)
+        names = (*Options.model_fields, "subset", "metrics", "hints", "baseline_hints", "known")
+        options = {name: getattr(wanted, name) for name in names}
+        options["series"] |= wanted.reference == LAST_PASS
+        options["lower_is_better"] = is_lower_better(vars(wanted))
+        relatives = self.relatives(wanted.bank, fitted.bank, wanted, wanted.tags, wanted.margin is not None)
+        engine = Session(fitted, **relatives, **options)
+        return first_state(version, wanted.model, engine, dict(wanted) | shown_relatives(wanted, engine))
+
+    def relatives(
+        self, bank_name: str, bank: Bank, wanted: Relatives, tags: Sequence[str], is_a_gate: bool
+    ) -> dict[str, Any]:
+        """Look up a parent and a reference, as arguments of `Session`.
+
+        A gate's reference must have been scored with the settings that a runner has put in `tags`.
+        """
+        found: str | SessionRecord | None = None
+        if wanted.reference == LAST_PASS:
+            with self._database.read() as connection:
+                found = last_pass(connection, bank_name)
+        elif wanted.reference is not None:
+            found = self._earlier_run(bank_name, bank, wanted.reference, "reference")
+        reference: str | Named[Session] | None = None
+        if isinstance(found, SessionRecord):
+            if is_a_gate:
+                _check_scored_alike(found, tags)
+            reference = Named(self._live.current(found.id).engine, found.model, found.id)
         return {
             "parent": wanted.parent and self.parent(bank_name, bank, wanted.parent),
             "parent_margins": wanted.parent_margins,
-            "reference": reference if isinstance(reference, str) else None,
+            "reference": reference or found,
         }
 
-    def parent(self, bank_name: str, bank: Bank, name: str, role: str = "parent") -> str | Session:
-        """Find a parent by name: a row of the history, or a finished session.
+    def parent(self, bank_name: str, bank: Bank, name: str) -> str | Session:
+        """Find a parent by name: a row of the history, or a finished session."""
+        found = self._earlier_run(bank_name, bank, name, "parent")
+        return found if isinstance(found, str) else self._live.current(found.id).engine
+
+    def _earlier_run(self, bank_name: str, bank: Bank, name: str, role: str) -> str | SessionRecord:
+        """Find a row by its name, or a finished session by its id, its suite's id or its model.
 
         A full run's row goes first. A session knows more than the sparse row that it left.
         """
@@ -240,7 +287,8 @@ class Sessions:
         if position is not None and bank.rows[position].was_a_full_run:
             return name
         with self._database.read() as connection:
-            by_id = sessions.find(connection, name)
+            members = sessions.search(connection, SessionFilter(bank=bank_name, study=name), None, 2)
+            by_id = members[0] if len(members) == 1 else sessions.find(connection, name)
             wanted = SessionFilter(bank=bank_name, model=name, status="finished")
             by_model = sessions.search(connection, wanted, None, 100)
         if by_id is not None and (by_id.bank != bank_name or by_id.status != "finished"):
@@ -248,7 +296,7 @@ class Sessions:
         scale = [bank.scale.low, bank.scale.high]
         for record in [by_id] if by_id else by_model:
             if record.result.scored and record.settings.scale == scale:
-                return self._live.current(record.id).engine
+                return record
         if position is None:
             raise SettingsError(
                 f"{role} {name!r} is neither a model in the history of bank {bank_name!r}, "
@@ -285,7 +333,9 @@ class Sessions:
 
     def _with_its_view(self, record: SessionRecord, with_tables: bool = True) -> View:
         answer = session_answer(record)
-        lower = record.settings.threshold is not None and self.is_lower_better(record)
+        lower = record.settings.lower_is_better or (
+            record.settings.threshold is not None and self.is_lower_better(record)
+        )
         return answer | {"view": session_view(answer | {"lower_is_better": lower}, with_tables).to_dict()}
 
     def _with_groups(self, record: SessionRecord) -> SessionRecord:

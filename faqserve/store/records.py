@@ -28,7 +28,6 @@ def storable(text: str) -> str:
 
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH), AfterValidator(storable)]
 Tag = Annotated[str, Field(min_length=1, max_length=MAX_TAG_LENGTH), AfterValidator(storable)]
-Margin = Annotated[float, Field(ge=0, lt=1e300)]
 LeaseSeconds = Annotated[float, Field(gt=0, le=366 * 86400)]
 
 
@@ -40,9 +39,8 @@ class ServerOptions(BaseModel):
     parent: Name | None = None
     """A close relative: a row of the history, or a finished session's id or model. It only steers."""
     reference: Name | None = None
-    """What the regression report compares with, named like a parent. Each stands in for the other."""
-    margin: Margin | None = None
-    """How much worse than the reference or the baseline the `threshold` lets the model be."""
+    """What a `margin` and the regression report compare with: a row, a finished session or suite, or
+    `last-pass`. It and the parent stand in for each other."""
     top_up: Name | None = None
     """A row of the history. The session asks just the questions that the row lacks, and fills them in."""
     tags: list[Tag] = Field(default=[], max_length=MAX_TAGS)

@@ -12,6 +12,9 @@ from faqserve.store.records import SessionRecord, ShownSettings
 from faqserve.store.searching import first_matches, mentions
 from faqserve.store.tables import session_tags, sessions
 
+SERIES_TAG = "series:"
+"""Marks the runs of series, so that they are found without reading every session's settings."""
+
 
 @dataclass(frozen=True)
 class SessionFilter:
@@ -26,6 +29,8 @@ class SessionFilter:
     study: str | None = None
     tag_search: str | None = None
     members: bool = True
+    series: bool = False
+    """Whether to list only the runs of series."""
 
     def names(self, row: Row[Any]) -> bool:
         """Whether a session's row has the parts of a name and a tag that are searched for."""
@@ -52,7 +57,7 @@ def add(connection: Connection, record: SessionRecord) -> None:
     """Insert a session with its tags."""
     stored = {"settings": dict(record.settings), "result": record.result.to_stored()}
     connection.execute(insert(sessions), vars(record) | stored)
-    if tags := record.settings.tags:
+    if tags := dict.fromkeys([*record.settings.tags, *[SERIES_TAG] * record.settings.series]):
         connection.execute(insert(session_tags), [{"session": record.id, "tag": tag} for tag in tags])
 
 
@@ -70,7 +75,7 @@ def search(
     for name in ("bank", "bank_version", "model", "status", "study"):
         if getattr(wanted, name) is not None:
             query = query.where(sessions.c[name] == getattr(wanted, name))
-    for tag in wanted.tags:
+    for tag in (*wanted.tags, *[SERIES_TAG] * wanted.series):
         query = query.where(
             exists().where(session_tags.c.session == sessions.c.id, session_tags.c.tag == tag)
         )

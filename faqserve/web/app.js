@@ -20,6 +20,7 @@ import { NewAnalysis } from "./views/new-analysis.js";
 import { NewSession } from "./views/new-session.js";
 import { NewRace, NewSuite } from "./views/new-study.js";
 import { Scores } from "./views/scores.js";
+import { Series } from "./views/series.js";
 import { Session } from "./views/session.js";
 import { Sessions } from "./views/sessions.js";
 import { Studies } from "./views/studies.js";
@@ -46,6 +47,7 @@ const ROUTES = new Map([
   ["leaderboard", ["leaderboard", Leaderboard, Leaderboard]],
   ["scores", ["leaderboard", Scores]],
   ["banks", ["banks", Banks, Bank]],
+  ["series", ["banks", undefined, Series]],
   ["catalogue", ["banks", Catalogue]],
   ["upload", ["banks", forRole("admin", Upload)]],
   ["analyses", ["analyses", Analyses, forRole("evaluate", NewAnalysis)]],

@@ -1,11 +1,11 @@
-"""The cache on this machine of models' replies, and of the paths of imported logs."""
+"""Models' replies and the paths of imported logs, kept in a data folder or in this machine's cache."""
 
 import json
 import os
 import re
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +17,9 @@ from faqserve_client.formats.redaction import without_keys
 MAX_OUTPUT_LENGTH = 20_000
 """The most characters of one reply on a server, in the cache and in a report."""
 KEPT_DAYS = 90
+_FOLDERS = "replies/data-folders"
+"""The cache's list of the data folders that hold replies."""
+_data_folders: list[Path] = []
 
 
 def clipped(text: str, most: int = MAX_OUTPUT_LENGTH) -> str:
@@ -36,9 +39,34 @@ def cache_folder() -> Path:
     return Path(os.environ.get("FAQSERVE_CACHE") or platformdirs.user_cache_dir("faqserve")).expanduser()
 
 
+@contextmanager
+def keeping_in(data: Path) -> Iterator[None]:
+    """During the block, keep replies in a data folder, so that they move with its database."""
+    _data_folders.append(data.resolve())
+    try:
+        yield
+    finally:
+        _data_folders.pop()
+
+
 def _file(key: str, suffix: str) -> Path:
-    """Return the cache's file for a key. The key comes from a server, and must not lead out of the folder."""
-    return cache_folder() / "replies" / f"{re.sub(r'[^0-9A-Za-z]', '_', key)[:100]}{suffix}"
+    """Return the file for a key: where it is, or else where it is to be made.
+
+    The key comes from a server, and must not lead out of the folder.
+    """
+    name = f"replies/{re.sub(r'[^0-9A-Za-z]', '_', key)[:100]}{suffix}"
+    places = [folder / name for folder in (*_data_folders[-1:], cache_folder())]
+    if found := next((place for place in places if place.exists()), None):
+        return found
+    # A command that talks to `faqserve serve` is not told which data folder a run has used.
+    used = (Path(str(folder)) / name for folder, *_ in filter(None, _entries(cache_folder() / _FOLDERS)))
+    return next((place for place in used if os.access(place, os.R_OK)), places[0])
+
+
+def _note_data_folder() -> None:
+    for folder in _data_folders[-1:]:
+        if [str(folder)] not in _entries(index := cache_folder() / _FOLDERS):
+            _append(index, [str(folder)])
 
 
 def _append(file: Path, entry: object) -> None:
@@ -50,6 +78,8 @@ def _append(file: Path, entry: object) -> None:
                 if old.stat().st_mtime < time.time() - KEPT_DAYS * 86400:
                     old.unlink(missing_ok=True)
             file.touch(mode=0o600)
+            if file.suffix == ".replies":
+                _note_data_folder()
         with file.open("a", encoding="utf-8") as stream:
             # The break comes first, since a kill may have cut the last line short.
             stream.write(f"\n{json.dumps(entry)}")
@@ -65,7 +95,7 @@ def _entries(file: Path) -> list[list[object]]:
 
 
 def keep(session_id: str, side: int, question: str, reply: str) -> None:
-    """Add a reply to the cache. `side` is 0 for the model and 1 for the baseline."""
+    """Add a reply to the cache. `side` is 0 for the model, and 1 for the baseline or the reference."""
     _append(_file(session_id, ".replies"), [side, question, clipped(reply)])
 
 
@@ -112,6 +142,28 @@ def kept_judging(session_id: str) -> Judging | None:
         for judge, rubric, scale, prompts, references in entries:
             return Judging(judge, rubric, scale and tuple(scale), prompts, references)
     return None
+
+
+def renew(session_ids: Iterable[str]) -> None:
+    """Count these sessions' replies as new, so that they outlast `KEPT_DAYS` while they are in use."""
+    for id in session_ids:
+        with suppress(OSError):
+            os.utime(_file(id, ".replies"))
+
+
+def keep_only_pairs(session_id: str) -> None:
+    """Drop a session's replies to the questions for which it has no reply of a second model."""
+    pairs, file = kept(session_id, 1), _file(session_id, ".replies")
+    entries = [entry for entry in _entries(file) if len(entry) == 3 and entry[1] in pairs]
+    with suppress(OSError), file.open("r+", encoding="utf-8") as stream:
+        stream.write("".join(f"\n{json.dumps(entry)}" for entry in entries))
+        stream.truncate()
+
+
+def forget(session_ids: Iterable[str]) -> None:
+    """Delete these sessions' replies."""
+    for id in session_ids:
+        _file(id, ".replies").unlink(missing_ok=True)
 
 
 def keep_untold(session_id: str, lines: bytes) -> Path:

@@ -1,6 +1,6 @@
 """Fetching a regression report, and filling in the replies that this machine has."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -11,7 +11,7 @@ from faqserve_client._http.transport import segment
 from faqserve_client._replies import kept as replies
 from faqserve_client._replies.logged import replies_in
 from faqserve_client._runner.flags import option
-from faqserve_client._runner.options import OutputOptions, format_of
+from faqserve_client._runner.options import RunOptions, format_of
 from faqserve_client._views import flips
 from faqserve_client._views.messages import warn
 from faqserve_client.errors import ClientError, InputError
@@ -61,11 +61,13 @@ def report_of(session: Session, wanted: Wanted) -> Json:
     metric, paired = _metric_of(session), session.info["baseline"] is not None
     theirs = session.id if paired else report["reference_session"]
     remembered = report["reference_run"] and replies.log_of(report["reference_run"])
+    is_the_gates = theirs in [one.session for one in session.result.comparisons[:1]]
+    handed_on = replies.kept(session.id, 1) if is_the_gates else {}
     sides = (
         ("", "the model's", "--logs", replies.kept(session.id, 0), wanted.logs, None),
         (
             *("reference_", "the reference's", "--reference-logs"),
-            replies.kept(theirs, report["reference_side"]) if theirs else {},
+            handed_on | (replies.kept(theirs, report["reference_side"]) if theirs else {}),
             *(wanted.reference_logs, remembered),
         ),
     )
@@ -98,18 +100,38 @@ def report_of(session: Session, wanted: Wanted) -> Json:
     return report
 
 
-def report_changes(sessions: Sequence[Session], options: OutputOptions) -> None:
-    """Write the reports that a run's options ask for, on each session that has a model to compare with."""
-    if not (options.report or options.send_outputs):
-        return
-    compared = [one for one in sessions if any(map(one.info.get, ("baseline", "reference", "parent")))]
-    if options.report and not compared:
+def report_changes(sessions: Mapping[str, Session], options: RunOptions) -> dict[str, Json]:
+    """Fetch the regression reports that a run's options need, by task, and write those that they ask for."""
+    if not (options.report or options.send_outputs or options.summary or options.is_a_series):
+        return {}
+    is_shown = bool(options.report or options.send_outputs)
+    roles = ("baseline", "reference", *["parent"] * is_shown)
+    compared = {name: one for name, one in sessions.items() if any(map(one.info.get, roles))}
+    if options.report and not compared and not options.is_a_series:
         warn("no report is written, since the run has no baseline, reference or parent")
     try:
-        reports = [report_of(one, Wanted(send_outputs=options.send_outputs)) for one in compared]
+        reports = {
+            name: report_of(one, Wanted(send_outputs=options.send_outputs)) if is_shown else one.flips()
+            for name, one in compared.items()
+        }
     except ClientError as error:
         # The verdict stands, and its exit code must get through.
         warn(f"no report of what changed is possible: {error}")
-        return
+        return {}
     for path in (options.report or ()) if reports else ():
-        write_report(reports, path)
+        write_report(list(reports.values()), path)
+    return reports
+
+
+def hand_replies_on(session: Session, report: Json, has_passed: bool) -> None:
+    """Keep, with a run of a series, its reference's replies to the questions that flipped.
+
+    A reference that this run takes the place of then needs only the replies of its own report.
+    """
+    reference, *first = session.result.comparisons
+    if reference.session is not None:
+        theirs = replies.kept(reference.session, 0)
+        for id in theirs.keys() & {flip["question"] for flip in report["questions"]}:
+            replies.keep(session.id, 1, id, theirs[id])
+        if has_passed and first:
+            replies.keep_only_pairs(reference.session)

@@ -47,6 +47,31 @@ def bar_of(session: Json) -> Bar | None:
     return None if session["threshold"] is None else Bar(session["threshold"], is_lower_better)
 
 
+def earlier_run(client: Client, bank: Json, options: GateOptions) -> str | None:
+    """Return the reference as the server knows it, if it is a run that may have asked only part of the bank.
+
+    The server then sets the bar. None stands for a row of the history that has a score of its own.
+    """
+    if (name := options.not_worse_than) is None or options.is_a_series:
+        return name
+    rows = client.items(f"/v1/banks/{segment(bank['name'])}/rows", version=bank["version"], model=name)
+    if (row := next((row for row in rows if row["name"] == name), None)) is not None:
+        stands = row["exact"] or _was_full(row) or (row["sampled"] and row["noise"]) or options.shared
+        return None if stands else row["info"].get("session")
+    runs = {"bank": bank["name"], "status": "finished", "groups": False}
+    for wanted in ({"model": name}, {"study": name}):
+        if next(iter(client.items("/v1/sessions", **runs, **wanted)), None):
+            return name
+    with suppress(NotFoundError):
+        return client.session(name).id if name.isalnum() else None
+    return None
+
+
+def margin_settings(options: GateOptions) -> Json:
+    """Return the settings with which the server gates a session or a suite against earlier runs."""
+    return {"margin": options.margin or 0.0, "max_drift": options.max_drift, "series": options.is_a_series}
+
+
 def bar_for(
     client: Client, settled: Settled, benchmark: Benchmark, options: GateOptions, paired: bool, sampled: bool
 ) -> Bar | None:
@@ -108,10 +133,13 @@ def _score_of(client: Client, settled: Settled, model: str) -> Json:
     return dict(client.request("POST", f"/v1/banks/{segment(bank['name'])}/rows/score", json=body))
 
 
+def _was_full(row: Json) -> bool:
+    return bool(row["origin"] == "file" or (row["low"] is not None and row["low"] == row["high"]))
+
+
 def _can_share(row: Json, observed: int, questions: int) -> bool:
     """Whether the row is a nearly full run. The questions that a session chose are no fair sample."""
-    was_full = row["origin"] == "file" or (row["low"] is not None and row["low"] == row["high"])
-    return was_full and questions - observed <= MOST_MISSING * questions
+    return _was_full(row) and questions - observed <= MOST_MISSING * questions
 
 
 def _ways_out(row: Json, observed: int, questions: int) -> str:

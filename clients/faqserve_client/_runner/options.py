@@ -9,6 +9,7 @@ from faqserve_client._runner.flags import check_writable, option
 from faqserve_client._scoring.spending import Price
 from faqserve_client._views import flips
 from faqserve_client.errors import InputError
+from faqserve_client.formats.identity import LAST_PASS
 from faqserve_client.types import CAPS, Json, SessionSettings
 
 FOR_SUITES = ("task_width", "weights", "gate", "lower_is_better")
@@ -40,11 +41,22 @@ class GateOptions:
     threshold: Annotated[float | None, option("Pass if the score is at least this.")] = None
     at_most: Annotated[float | None, option("Pass if the score is at most this: lower is better.")] = None
     not_worse_than: Annotated[
-        str | None, option("Pass if no worse than this row of the history.", metavar="MODEL")
+        str | None,
+        option(
+            "Pass if no worse than this reference: a model of the history, the id of a finished run, "
+            "or last-pass for the newest run that passed.",
+            metavar="REFERENCE",
+        ),
     ] = None
-    margin: Annotated[float | None, option("How much worse than that row, or a paired baseline, passes.")] = (
+    margin: Annotated[float | None, option("How much worse than the reference or the baseline passes.")] = (
         None
     )
+    max_drift: Annotated[
+        float | None, option("With last-pass, how much worse than the series' first run passes.")
+    ] = None
+    new_series: Annotated[
+        bool, option("With last-pass, make this run the reference, and give no verdict.", "--new-series")
+    ] = False
     shared: Annotated[
         bool, option("Leave out the few questions that the reference has no score for.", "--shared")
     ] = False
@@ -62,6 +74,11 @@ class GateOptions:
         return self.not_worse_than is not None or self.margin is not None
 
     @property
+    def is_a_series(self) -> bool:
+        """Whether the run is gated against the last one that passed, and can take its place."""
+        return self.not_worse_than == LAST_PASS
+
+    @property
     def is_gated(self) -> bool:
         """Whether any option sets a bar."""
         return self.is_relative or self.threshold is not None or self.at_most is not None
@@ -73,10 +90,15 @@ class GateOptions:
             raise InputError("a paired run is judged against its baseline: give --margin alone")
         if self.margin is not None and self.not_worse_than is None and not paired:
             raise InputError("--margin goes with --not-worse-than, or with a baseline model")
-        if self.margin is not None and not 0 <= self.margin < float("inf"):
-            raise InputError(f"--margin must be 0 or more, not {self.margin}")
-        if self.shared and self.not_worse_than is None:
-            raise InputError("--shared goes with --not-worse-than")
+        for flag, margin in (("--margin", self.margin), ("--max-drift", self.max_drift)):
+            if margin is not None and not 0 <= margin < float("inf"):
+                raise InputError(f"{flag} must be 0 or more, not {margin}")
+        if self.shared and self.not_worse_than in (None, LAST_PASS):
+            raise InputError("--shared goes with --not-worse-than and a model of the history")
+        if (self.new_series or self.max_drift is not None) and not self.is_a_series:
+            raise InputError(f"--new-series and --max-drift go with --not-worse-than {LAST_PASS}")
+        if self.is_a_series and self.margin is None:
+            raise InputError(f"--not-worse-than {LAST_PASS} needs a --margin, such as 0.05")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -204,6 +226,7 @@ class OutputOptions:
     summary: Annotated[
         Path | None, option("Write a Markdown summary for a pull request.", metavar="FILE.md")
     ] = None
+    junit: Annotated[Path | None, option("Write the verdicts for a CI server.", metavar="FILE.xml")] = None
     report: Annotated[
         list[Path] | None,
         option("Write what changed against the reference, as .md, .html or .txt. Repeat it.", metavar="FILE"),
@@ -277,8 +300,8 @@ class RunOptions(OutputOptions, BankOptions, ModelOptions, GateOptions, StopOpti
                 )
         if isinstance(self.tag, str):
             raise InputError("`tag` takes a list of tags")
-        if self.summary is not None:
-            check_writable(self.summary)
+        for path in filter(None, (self.summary, self.junit)):
+            check_writable(path)
 
 
 def format_of(path: Path) -> flips.Format:

@@ -8,10 +8,12 @@ from typing import Any, ClassVar
 
 from faqserve_client._clients.blocking import Client, Session, Study
 from faqserve_client._http.session_handle import SessionHandle
+from faqserve_client._replies import kept
 from faqserve_client._runner.banks import Benchmark, as_stored
 from faqserve_client._runner.choices import Faults
+from faqserve_client._runner.ci_files import write_for_ci
 from faqserve_client._runner.extending import limits_to_extend
-from faqserve_client._runner.flips import report_changes
+from faqserve_client._runner.flips import hand_replies_on, report_changes
 from faqserve_client._runner.forecast import Prospect, forecast
 from faqserve_client._runner.harness import Harness
 from faqserve_client._runner.history import History
@@ -280,11 +282,22 @@ class Run:
         self._adopt(handle)
         for name, scorer in self._scorers.items():
             scorer.record(self.sessions[name])
+        self._introduce_references()
         if self.options.guided and scorings:
-            for line in () if self.is_resumed else self.forecast(handle.settings, scorings):
+            is_known = self.is_resumed or self.options.is_a_series
+            for line in () if is_known else self.forecast(handle.settings, scorings):
                 note(line)
             note(f"dashboard: {self.client.url}/#/{handle.collection}/{handle.id}")
         return handle
+
+    def _introduce_references(self) -> None:
+        """Before anything is spent, say where a series begins, and where a reference is too small."""
+        for name, session in self.sessions.items():
+            kept.renew(filter(None, (one.session for one in session.result.comparisons)))
+            begins = session.info["series"] and not session.result.comparisons
+            if not self.is_resumed and (begins or session.info["outlook"]):
+                with about(name) if name else nullcontext():
+                    (note if begins else warn)(session.info["conclusion"])
 
     def forecast(self, settings: Json, scorings: Mapping[str, Scoring]) -> list[str]:
         """Say what a new run should cost."""
@@ -312,10 +325,10 @@ class Run:
         except BaseException as error:
             is_repeatable = self.options.extend or self.options.study
             again = "give the same command again" if is_repeatable else f"add --{loop.session.title}"
-            kept = what_is_kept(error, f"The scores so far are kept. To go on, {again}")
+            advice = what_is_kept(error, f"The scores so far are kept. To go on, {again}")
             # The loop's own note is for programs that call it.
-            notes = (one for one in getattr(error, "__notes__", ()) if one != kept and "_id=" not in one)
-            error.__notes__ = [*notes, kept]
+            notes = (one for one in getattr(error, "__notes__", ()) if one != advice and "_id=" not in one)
+            error.__notes__ = [*notes, advice]
             raise
         for words in loop.warnings():
             warn(words)
@@ -336,9 +349,10 @@ class Run:
             self._wait_for_history()
         gate = {"reference": options.not_worse_than, "margin": options.margin}
         report = Report.of(handle, without_none(gate | self.details))
-        report.write_summary(options.summary)
-        if self.kind != "race":
-            report_changes(list(self.sessions.values()), options)
+        changes = {} if self.kind == "race" else report_changes(self.sessions, options)
+        write_for_ci(report, self.sessions, options, changes)
+        for name, flips in changes.items() if options.is_a_series else ():
+            hand_replies_on(self.sessions[name], flips, report.gate == "pass")
         return report
 
     def _wait_for_history(self) -> None:

@@ -8,7 +8,8 @@ from functools import partial
 from faqserve_client._clients.blocking import Client, Session
 from faqserve_client._runner.banks import Benchmark, bank_name_for, bank_questions
 from faqserve_client._runner.choices import Faults
-from faqserve_client._runner.gate import Bar, bar_for, bar_of, check_top_up
+from faqserve_client._runner.ci_files import failure_written_to
+from faqserve_client._runner.gate import Bar, bar_for, bar_of, check_top_up, earlier_run, margin_settings
 from faqserve_client._runner.harness import Harness
 from faqserve_client._runner.measuring import Measure
 from faqserve_client._runner.opening import Opening, may_open, opening_size, would_be_accepted
@@ -25,7 +26,7 @@ from faqserve_client._views.formatting import counted
 from faqserve_client._views.messages import note
 from faqserve_client.errors import ClientError, InputError
 from faqserve_client.formats.identity import AT_MOST_TAG, LOWER_TAG, differences, metric_name
-from faqserve_client.types import Json, Result
+from faqserve_client.types import Json, Result, without_none
 
 _ONLY = ""
 """The name of the one member."""
@@ -35,7 +36,7 @@ _SOON_SECONDS = 0.25
 
 def run_harness(harness: Harness, options: RunOptions) -> Report[Result]:
     """Evaluate one model, or a pair, on one task."""
-    with Client(options.url, options.token) as client:
+    with failure_written_to(options.summary, options.junit), Client(options.url, options.token) as client:
         return SingleRun(client, harness, options).to_its_end()
 
 
@@ -71,7 +72,11 @@ class SingleRun(Run):
         if unused := options.scales.keys() - benchmark.further.keys():
             raise InputError(f"--scale-of names {min(unused)!r}, which is no further metric of this run")
         self._checked, sampled = measure, self.admit(_ONLY, measure).sampled
-        self._bar = bar = bar_for(self.client, measure.settled, benchmark, options, self.is_paired, sampled)
+        self._bar = bar = None
+        if (run := earlier_run(self.client, measure.settled.bank, options)) is None:
+            self._bar = bar = bar_for(
+                self.client, measure.settled, benchmark, options, self.is_paired, sampled
+            )
         if options.top_up is not None:
             model = self.model_names["model"]
             check_top_up(self.client, measure.settled.bank, benchmark, options.top_up, model, scorer)
@@ -88,6 +93,9 @@ class SingleRun(Run):
             self.settings |= self.model_names | {"reference": options.not_worse_than, "sampled": sampled}
             self.settings |= {"threshold_error": bar and bar.error}
             self.settings |= self.one_run_budget(lambda: len(self._question_ids()))
+            if run is not None:
+                self.settings |= margin_settings(options) | {"reference": None if options.new_series else run}
+                self._check_reference(measure.settled.bank)
         deferred = DeferredCall(self._prepare)
         self._prepared = deferred.outcome
         threading.Thread(target=deferred.run, name="faqserve-bank", daemon=True).start()
@@ -112,6 +120,12 @@ class SingleRun(Run):
             self.sessions[_ONLY] = stand_in
         scoring = scorings[_ONLY].on(self.sessions[_ONLY].info, self.options.failure_score)
         return self.supervise(partial(self._score_all, scoring, stand_in))
+
+    def _check_reference(self, bank: Json) -> None:
+        """Have the server refuse a reference before the model loads. It can once the bank is fitted."""
+        if bank["status"] == "ready":
+            body = without_none(self.settings | {"bank": bank["name"]})
+            self.client.request("POST", "/v1/sessions", json=body, params={"dry_run": True})
 
     def _can_be_made_later(self) -> bool:
         """Whether the bank is missing, no check needs it, and the server has no cause to refuse it."""

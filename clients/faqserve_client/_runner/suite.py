@@ -7,7 +7,8 @@ from dataclasses import replace
 from faqserve_client._clients.blocking import Client, Study
 from faqserve_client._runner.banks import checked_scale
 from faqserve_client._runner.choices import EVERY_TASK, Faults, by_task, check_named
-from faqserve_client._runner.gate import BORROWED_ROWS, Bar, reference_of
+from faqserve_client._runner.ci_files import failure_written_to
+from faqserve_client._runner.gate import BORROWED_ROWS, Bar, earlier_run, margin_settings, reference_of
 from faqserve_client._runner.harness import Harness
 from faqserve_client._runner.history import credit_of
 from faqserve_client._runner.measuring import declared_metrics
@@ -39,7 +40,7 @@ def run_suite(
     if not tasks:
         faults.refuse()
         raise InputError("a suite needs at least one task")
-    with Client(options.url, options.token) as client:
+    with failure_written_to(options.summary, options.junit), Client(options.url, options.token) as client:
         return SuiteRun(client, tasks, options, faults, broken).to_its_end()
 
 
@@ -75,6 +76,8 @@ class SuiteRun(Run):
         self._scales: dict[str, tuple[float, float]] = {}
         self._located: dict[str, Located] = {}
         self._judged: dict[str, Judged] = {}
+        self._runs: dict[str, str] = {}
+        """By task, a reference that is an earlier run. With any, the server sets the bars."""
 
     def check(self) -> None:
         """Check every task, its bank and its bar, and work out the suite's settings."""
@@ -93,7 +96,7 @@ class SuiteRun(Run):
                     with faults.at(name), about(name):
                         self._judged[name] = self._settle(name, task)
             faults.refuse()
-        overall, bars = bars_for(self._judged, options, self.is_paired, faults)
+        overall, bars = (None, {}) if self._runs else bars_for(self._judged, options, self.is_paired, faults)
         faults.refuse()
         for name, member in self.members.items():
             with about(name):
@@ -138,7 +141,7 @@ class SuiteRun(Run):
         declared_metrics(
             benchmark, checked_scale(bank_name, bank, benchmark, options), options, self.is_paired
         )
-        if bank is None and options.not_worse_than is not None:
+        if bank is None and options.not_worse_than is not None and not options.is_a_series:
             lack = f"there is no bank {bank_name!r} with a row {options.not_worse_than!r}"
             borrows = benchmark.donor or options.history != "none"
             raise InputError(f"{lack}. {BORROWED_ROWS}" if borrows else lack)
@@ -163,7 +166,9 @@ class SuiteRun(Run):
             self.sessions[name]._check_same(measure.settings | {"sampled": options.sampled})
             measure.check_same(self.handle.title, self.sessions[name].info)
         sampled, reference = self.admit(name, measure).sampled, (0.0, 0.0)
-        if options.not_worse_than is not None:
+        if run := earlier_run(self.client, measure.settled.bank, options):
+            self._runs[name] = run
+        elif options.not_worse_than is not None:
             reference = reference_of(
                 self.client, measure.settled, task.benchmark, options.not_worse_than, sampled
             )
@@ -179,6 +184,8 @@ class SuiteRun(Run):
             for name in self._located
         }
         settings: Json = {"tasks": tasks, "margin": self.options.margin}
+        if self._runs:
+            settings |= margin_settings(self.options) | {"gate": self.options.gate}
         if overall is not None:
             settings |= {"threshold": overall.threshold, "threshold_error": overall.error or None}
         # A study that goes on keeps its names, and its models have been checked by their fingerprints.
@@ -206,7 +213,8 @@ class SuiteRun(Run):
             task |= {"threshold": bar.threshold, "threshold_error": bar.error or None}
         # A resumed task's session has been checked for the measure's settings.
         if not self.is_resumed:
-            task |= member.measure.settings | {"reference": self.options.not_worse_than}
+            reference = None if self.options.new_series else self._runs.get(name, self.options.not_worse_than)
+            task |= member.measure.settings | {"reference": reference}
         return without_none(task)
 
     def _parents(self) -> Mapping[str, str]:

@@ -18,8 +18,10 @@ from faqserve_client._http.session_handle import Asked, Observations
 from faqserve_client._http.steps import drive
 from faqserve_client._replies.kept import keep_untold
 from faqserve_client._runner.banks import Benchmark
+from faqserve_client._runner.ci_files import failure_written_to, write_for_ci
 from faqserve_client._runner.commands import show_report
 from faqserve_client._runner.flags import JsonOption, check_writable, connect, flags_of, option
+from faqserve_client._runner.flips import report_changes
 from faqserve_client._runner.harness import Harness
 from faqserve_client._runner.named_banks import on_questions
 from faqserve_client._runner.options import FOR_SUITES, RunOptions
@@ -42,6 +44,7 @@ _ONLY_FOR_RUNNERS = (
     "scale",
     "attempts",
     "summary",
+    "junit",
     "progress",
     "report",
     "send_outputs",
@@ -313,13 +316,17 @@ def gate(
     client: Client,
     session_id: SessionId,
     summary: Annotated[Path | None, option("Write a Markdown summary.", metavar="FILE.md")] = None,
+    junit: Annotated[Path | None, option("Write the verdict for a CI server.", metavar="FILE.xml")] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Exit with a session's verdict: 0 for pass, 1 for fail and 3 for undecided."""
-    if summary is not None:
-        check_writable(summary)
-    report = Report.of(client.session(session_id), {})
-    if report.gate is None:
-        raise InputError(f"session {report.session_id} has no threshold, so it gives no verdict")
-    report.write_summary(summary)
+    for path in filter(None, (summary, junit)):
+        check_writable(path)
+    with failure_written_to(summary, junit):
+        session = client.session(session_id)
+        report = Report.of(session, {})
+        if report.gate is None and not (session.info["series"] and session.finished):
+            raise InputError(f"session {report.session_id} has no threshold, so it gives no verdict")
+    options = RunOptions(summary=summary, junit=junit)
+    write_for_ci(report, {"": session}, options, report_changes({"": session}, options))
     show_report(report, as_json)

@@ -16,6 +16,8 @@ from faqserve_client.formats.aggregates import macro_weights
 from faqserve_client.formats.questions import Json, Question
 
 MAX_TEXT_LENGTH = 4_000
+LAST_PASS = "last-pass"
+"""As a reference, the newest run on the bank that passed its gate, or had none."""
 MOST_MISSING = 0.2
 """A row that lacks more of the questions than this is compared with no other."""
 CONDITIONS = "conditions"

@@ -43,6 +43,12 @@ class Gamblers(NamedTuple):
 USUAL_GAMBLERS = Gamblers(TUNING.gaps, TUNING.capitals)
 
 
+def gamblers_for_a_margin(margin: float) -> Gamblers:
+    """The bettors for a mean that is expected to lie `margin` above the tested value."""
+    gaps = tuple(margin * gap for gap in TUNING.margin_gaps)
+    return Gamblers(gaps, TUNING.margin_capitals) if margin else USUAL_GAMBLERS
+
+
 def mean_exceeds(steps: Iterable[Step], value: float, level: float, gamblers: Gamblers) -> bool:
     """Whether the steps show that the mean exceeds `value`: the whole test, written plainly.
 

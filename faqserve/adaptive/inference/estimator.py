@@ -7,7 +7,7 @@ from operator import add
 from typing import Literal, NamedTuple, Self
 
 from faqserve.adaptive.append_only import AppendOnlyList
-from faqserve.adaptive.inference.anytime import USUAL_GAMBLERS, BettingTest, LowerBound, Step
+from faqserve.adaptive.inference.anytime import USUAL_GAMBLERS, BettingTest, Gamblers, LowerBound, Step
 from faqserve.adaptive.inference.estimands import Estimand
 from faqserve.adaptive.inference.fixed import (
     Moments,
@@ -34,6 +34,10 @@ class Aim(NamedTuple):
     threshold_error: float = 0.0
     looks: int = 0
     """How many fixed intervals were quoted before the run was extended."""
+    is_gate: bool = False
+    """Whether the run may stop on a verdict that is not about this threshold."""
+    gamblers: tuple[Gamblers, Gamblers] = (USUAL_GAMBLERS, USUAL_GAMBLERS)
+    """Those who bet that the mean is higher than a value, and those who bet that it is lower."""
 
 
 class Estimator:
@@ -48,7 +52,7 @@ class Estimator:
 
     def __init__(self, estimand: Estimand, aim: Aim):
         self.estimand, self.level, self.fixed_level = estimand, aim.level, level_after(aim.level, aim.looks)
-        self.is_gate = aim.threshold is not None
+        self.is_gate = aim.is_gate or aim.threshold is not None
         """Whether the run may stop on a verdict, and so quotes the anytime interval."""
         level, scale = aim.level, estimand.scale
         self.threshold = estimand.usual_threshold if aim.threshold is None else scale.to_unit(aim.threshold)
@@ -64,7 +68,7 @@ class Estimator:
         self._squares = (0.0, 0.0, 0.0)
 
         # An upper bound on the score is a lower bound on its negative, so one kind of bet serves both.
-        up = down = USUAL_GAMBLERS
+        up, down = aim.gamblers
         self._tests: tuple[BettingTest, ...] = ()
         if self.threshold is not None:
             up, down = up.within(1 - self.threshold), down.within(self.threshold - estimand.lowest)

@@ -98,6 +98,11 @@ def figures_in_order(candidates: Candidates) -> Floats:
     )
 
 
+def reaches_in_order(candidates: Candidates) -> Floats:
+    """For each candidate as they are drawn in order, the largest a/q that its draw could have had."""
+    return suffix_sums(candidates.propensities) * suffix_maxima(candidates.shares / candidates.propensities)
+
+
 def drawing_order(propensities: Floats, is_open: Mask, seed: int, basis: int) -> Integers:
     """Put the open questions in the order in which they will be drawn.
 

@@ -8,7 +8,7 @@ from faqserve.adaptive.append_only import AppendOnlyList, AppendOnlyMap
 
 Label = tuple[float, ...]
 """A draw's score in [0, 1] for each model of the session."""
-_OPTIONAL = ("sweep", "group_chances", "seen", "provisional", "overdue")
+_OPTIONAL = ("sweep", "group_chances", "seen", "provisional", "overdue", "reach")
 
 
 class GroupSummary(NamedTuple):
@@ -78,6 +78,13 @@ class Draw:
     """Whether its prediction is still to be made again. Until then it does not count."""
     overdue: bool = False
     """Whether the estimate went on without its score. No prediction then uses that score."""
+    reach: float | None = None
+    """At least the largest a/q of any question that could have been drawn."""
+
+    @property
+    def most_importance(self) -> float:
+        """`reach` or, where a log lacks it, the bound that follows from `fall` and `rise`."""
+        return self.fall + self.rise if self.reach is None else self.reach
 
     def to_dict(self) -> dict[str, Any]:
         """The fields as plain values for JSON, without the optional ones that are unset."""

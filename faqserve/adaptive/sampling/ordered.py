@@ -10,7 +10,13 @@ import numpy as np
 
 from faqserve.adaptive.arrays import Floats, Integers
 from faqserve.adaptive.predictors.forecast import Forecast, Predictor
-from faqserve.adaptive.sampling.candidates import Candidates, draw_weights, drawing_order, figures_in_order
+from faqserve.adaptive.sampling.candidates import (
+    Candidates,
+    draw_weights,
+    drawing_order,
+    figures_in_order,
+    reaches_in_order,
+)
 from faqserve.adaptive.sampling.draws import Draw
 from faqserve.adaptive.sampling.policy import Policy
 from faqserve.adaptive.sampling.samplers import LearningSampler, Record, last_refit, positions_of
@@ -43,6 +49,11 @@ class Stage:
         """What each of the stage's draws will record, as `figures_in_order` gives it."""
         return figures_in_order(self.candidates)
 
+    @cached_property
+    def reaches(self) -> Floats:
+        """Each draw's `reach`, rounded up so that it is short to store."""
+        return np.ceil(1000 * reaches_in_order(self.candidates)) / 1000
+
 
 class OrderedSampler(LearningSampler):
     """A sampler that asks each question at most once, in an order that it sorts again at each refit."""
@@ -66,7 +77,7 @@ class OrderedSampler(LearningSampler):
         """Each with its basis. The last is the present one, and the others have provisional draws."""
         self._predicting: tuple[Stage, int, Stage] | None = None
         """The latest stage to have been predicted again, with the basis and the result of that."""
-        self._followed = 0
+        self._followed = self._first_own = 0
         self._drawn: Integers = np.empty(0, int)
 
     @property
@@ -79,14 +90,14 @@ class OrderedSampler(LearningSampler):
         index, seen = len(log.draws), len(log.arrivals)
         basis, stage = self._stage_at(log, index, seen)
         self._followed, place = index + 1, index - stage.first
-        last = log.draws[-1] if index else None
+        last = log.draws[-1] if index > self._first_own else None
         is_new = last is None or last.seen is None or self._basis_of(index - 1, last.seen) != basis
         further = stage.candidates.by_group(self._bank, place) if is_new else {}
         question = self._bank.questions[stage.order[place]].id
         figures: list[Any] = [float(self._weights[index]), *stage.figures[:, place].tolist()]
         # Scores that came back in order have taught the steering all that a later prediction would know.
         provisional = not last_refit(index) == max(basis, 0) <= log.in_order
-        further |= {"seen": seen, "provisional": provisional}
+        further |= {"seen": seen, "provisional": provisional, "reach": float(stage.reaches[place])}
         return Draw(index, question, max(basis, 0), *figures, **further)
 
     def predict(self, log: Record, draw: Draw) -> Draw:

@@ -20,7 +20,7 @@ from faqserve.adaptive.sessions.further import hull_of
 from faqserve.adaptive.sessions.observations import MODEL
 from faqserve.adaptive.sessions.parts import Stages, part_means, stages_of
 from faqserve.adaptive.sessions.references import Reference
-from faqserve.adaptive.sessions.results import Interval, Quoted
+from faqserve.adaptive.sessions.results import Compared, Interval, Quoted
 from faqserve.adaptive.sessions.session import Session
 from faqserve.errors import SettingsError
 from faqserve_client.formats.identity import MOST_MISSING
@@ -137,11 +137,13 @@ def _reference(session: Session, given: str | Session | Mapping[str, float] | Re
         if given not in (None, baseline):
             raise SettingsError(f"a paired session is compared with its baseline, {baseline!r}")
         return Reference.of_baseline(session)
+    if given is None and session.settings.followed and session.settings.comparisons[0].scores:
+        return Reference.of_asked_again(session, session.settings.comparisons[0])
     given = session.settings.reference or session.settings.parent if given is None else given
     if isinstance(given, str):
         return Reference.of_row(session, session.bank, given)
     if isinstance(given, Session):
-        return Reference.of_session(session, given, "the earlier session")
+        return Reference.of_session(session, given, "the given session")
     if not hasattr(given, "items") or given is None:
         raise SettingsError("name a reference: a row of the history, a session, or scores by question id")
     return Reference.of_scores(session, given)
@@ -220,11 +222,21 @@ class _Comparison:
     def _between_estimates(self) -> _Figures:
         ours, theirs = self.quoted, self._reference.quoted
         note = "The reference has scores for only some of the questions, so shares and groups cannot be given"
+        if (gated := self._as_the_gate_found()) is not None:
+            return Interval(gated.estimate, gated.low, gated.high), None, None, (), [f"{note}."]
         notes = [f"{note}. Top it up, or run both models paired."]
         if theirs is None or self._session.settings.known or ours.estimate is None or theirs.estimate is None:
             return None, None, None, (), notes
         difference = Interval(ours.estimate - theirs.estimate, ours.low - theirs.high, ours.high - theirs.low)
         return difference, None, None, (), [*notes, "The difference spans both sessions' intervals."]
+
+    def _as_the_gate_found(self) -> Compared | None:
+        """The session's own comparison with this reference, if it has one."""
+        reference = self._reference
+        found = self._session.log.summary.comparisons
+        return next(
+            (one for one in found if (one.name, one.session) == (reference.name, reference.session)), None
+        )
 
     def _means(self, stages: Stages, parts: Integers, level: float) -> Iterator[tuple[int, Interval]]:
         return self._hull_of_means(stages, self._estimand, parts, self._outcomes, level)

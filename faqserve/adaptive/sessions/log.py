@@ -10,12 +10,14 @@ import numpy as np
 from faqserve.adaptive.append_only import AppendOnlyList, AppendOnlyMap
 from faqserve.adaptive.arrays import Floats
 from faqserve.adaptive.inference.estimator import Estimator, Verdict
+from faqserve.adaptive.inference.fixed import normal_quantile
 from faqserve.adaptive.inference.groups import GroupEstimator, GroupResult, hull_of_groups
 from faqserve.adaptive.inference.hull import Hull
 from faqserve.adaptive.inference.metrics import Labelled
 from faqserve.adaptive.sampling.draws import Draw, Draws, Label
 from faqserve.adaptive.sampling.samplers import Kinships
 from faqserve.adaptive.sessions.changes import Correction, Limits
+from faqserve.adaptive.sessions.comparisons import Comparisons
 from faqserve.adaptive.sessions.further import further_metrics
 from faqserve.adaptive.sessions.methods import METHODS
 from faqserve.adaptive.sessions.observations import MODEL, Observation, observations_of
@@ -68,6 +70,7 @@ class Log:
         self.rules = rules_for(settings, self.estimand.questions)
         self.stop_reason: StopReason | None = None
         self.hull = Hull(self._new_estimator(0))
+        self.comparisons = Comparisons(self.estimand, settings)
         self._out: dict[int, None] = {}
         self._before_correction: Mapping[Key, Label] = {}
         self._stored: Result | None = None
@@ -81,6 +84,7 @@ class Log:
         twin = copy(self)
         for name in ("draws", "first_draws", "observations", "margins", "arrivals", "labels", "hull", "_out"):
             setattr(twin, name, getattr(self, name).copy())
+        twin.comparisons = self.comparisons.copy()
         twin.scores = [scores.copy() for scores in self.scores]
         return twin
 
@@ -136,6 +140,7 @@ class Log:
         if self.finished:
             return draws
         limits = [rule.most_draws(draws, self.hull, self.spent) for rule in self.rules]
+        limits.append(self.comparisons.most_draws())
         if not self._repeats:
             # The published method may draw a question again, so it is let on a draw at a time.
             limits.append(draws + self.estimand.questions - len(self.first_draws))
@@ -154,6 +159,7 @@ class Log:
         filled = [draw.index for draw in map(self._note_score, observations) if draw]
         if filled and min(filled) < self.counted:
             self.hull.rewind(next(n for n, gap in enumerate(self.hull.gaps) if self.label_of(gap.draw)))
+            self.comparisons.rewind()
         self._count()
 
     def _note_draw(self, draw: Draw) -> None:
@@ -202,6 +208,7 @@ class Log:
             else:
                 break
             self.counted, self._at_the_finish = max(self.counted, index + 1), None
+        self.comparisons.catch_up(self)
 
     def _add_gap(self, hull: Hull, draw: Draw) -> None:
         lowest, highest = (self.estimand.outcome(self._filled(draw, end)) for end in (0.0, 1.0))
@@ -233,7 +240,9 @@ class Log:
         """Ends the session if a rule holds. One that has ended keeps its reason, unless it is now exact."""
         self._stored = None
         if self.stop_reason is None:
-            self.stop_reason = reason_to_stop(self.rules, self.hull, self.spent)
+            reason = reason_to_stop(self.rules, self.hull, self.spent)
+            compared = None if reason == "exhausted" else self.comparisons.stop_reason(self.hull.labels)
+            self.stop_reason = compared or reason
             self._verdict = self.hull.verdict() if self.stop_reason == "decided" else None
         elif self.hull.exhausted and not self.settings.sampled:
             self.stop_reason = "exhausted"
@@ -262,6 +271,7 @@ class Log:
         self.rules = tuple(rule for rule in rules if not (result.verdict and isinstance(rule, Decided)))
         self.stop_reason = self._stored = None
         self.spent, self.hull = self.spent._replace(waves=0), Hull(self._new_estimator(self.looks))
+        self.comparisons.extend(is_decided=result.verdict is not None)
         self._count()
 
     def correct(self, correction: Correction) -> None:
@@ -280,6 +290,7 @@ class Log:
             self.stop_reason = None
         self.hull, self.labels = Hull(self._new_estimator(self.looks)), AppendOnlyList()
         self._before_extension = None
+        self.comparisons.rewind()
         self._count()
         self.check()
 
@@ -301,9 +312,20 @@ class Log:
         if self.stop_reason == "decided" and result.verdict is None:
             # Against a bar with an error of its own, a late score could undo the verdict that ended the run.
             result = replace(result, verdict=self._verdict, labels_for_a_verdict=None)
+        if self.comparisons.each:
+            result = self.comparisons.added_to(result)
         if (before := self._before_extension) is not None and _added_nothing(result, before):
             return replace(with_spending(before, self.spent), stop_reason=self.stop_reason)
         return replace(result, earlier=self._earlier) if self._earlier else result
+
+    @property
+    def standard_error(self) -> float:
+        """That of the estimate, on the user's scale, from its fixed interval.
+
+        A gate widens it for its own looks, so the anytime interval would pay for them twice.
+        """
+        low, high = self.hull.fixed_interval()
+        return (high - low) * self.estimand.scale.span / (2 * normal_quantile(self.settings.level))
 
     @property
     def result(self) -> Result:

@@ -24,6 +24,7 @@ from faqserve.adaptive.predictors.margins import NearTies
 from faqserve.adaptive.predictors.pairs import Pair
 from faqserve.adaptive.predictors.rates import Rates
 from faqserve.adaptive.predictors.twins import Twins
+from faqserve.adaptive.sampling.following import FollowingSampler
 from faqserve.adaptive.sampling.ordered import OrderedSampler
 from faqserve.adaptive.sampling.policy import NarrowestInterval, Policy, by_share
 from faqserve.adaptive.sampling.samplers import Sampler
@@ -65,6 +66,10 @@ class Method:
             raise SettingsError(f"method {name!r} is about one run: a sampled session needs another method")
         if (settings.waves or settings.opening) and not self.takes_waves:
             raise SettingsError(f"method {name!r} draws one question at a time: it has no waves or opening")
+        if (settings.series or settings.followed) and not self.takes_waves:
+            raise SettingsError(f"method {name!r} cannot ask a reference's draws again")
+        if settings.opening and settings.followed:
+            raise SettingsError("a gate that asks its reference's draws again takes no opening")
         if settings.opening and settings.repeats:
             raise SettingsError("an opening is drawn without replacement, so a sampled session takes none")
 
@@ -95,7 +100,10 @@ class Adaptive(Method):
             )
         bar = None if settings.threshold is None else estimand.scale.to_unit(settings.threshold)
         planned = _planned_labels(estimand, settings) if settings.repeats else None
-        policy = NarrowestInterval(estimand.lowest, settings.level, bar, planned or 0)
+        policy: Policy = NarrowestInterval(estimand.lowest, settings.level, bar, planned or 0)
+        if settings.series:
+            # Later models may flip any answer, and an unlikely draw would limit every bet on the difference.
+            policy = by_share
         seed = steered_seed(settings.seed, fitted, lineage.scores, hints)
         if theirs is not None:
             seed = _stream_seed(seed, bank, hints=theirs)
@@ -121,7 +129,8 @@ class Random(Method):
     """A plain random sample, for comparison."""
 
     def estimator(self, estimand: Estimand, settings: Settings, looks: int) -> Estimator:
-        if estimand.models > 1 or settings.sampled or np.ptp(estimand.shares[estimand.shares > 0]):
+        is_plain = estimand.models == 1 and not settings.sampled and not settings.followed
+        if not is_plain or np.ptp(estimand.shares[estimand.shares > 0]):
             return super().estimator(estimand, settings, looks)
         return SampleMean(estimand, settings.aim(looks))
 
@@ -162,6 +171,10 @@ def _sampler(
             ids = (bank.questions[position].id for position in np.flatnonzero(shares))
             order = [bank.question_positions[id] for id in opening_order(settings.opening.key, ids)]
             opening = np.array(order), settings.opening.count
+        if followed := settings.followed:
+            # With the reference's own seed, further draws would use keys that its chances have sifted.
+            sampler = FollowingSampler(bank, shares, lowest, predictor, policy, seed + followed)
+            return sampler.follow(settings.reference_draws, followed)
         return OrderedSampler(bank, shares, lowest, predictor, policy, seed, opening)
     planned = _planned_labels(estimand, settings)
     independent: float = int(np.interp(questions, *_WARM_UP))
@@ -193,7 +206,8 @@ def _planned_labels(estimand: Estimand, settings: Settings) -> int | None:
     if settings.width is not None:
         error = max(settings.width / estimand.scale.span, 1e-9) / (2 * normal_quantile(settings.level))
         guesses.append(math.ceil(estimand.models * _TYPICAL_NOISE / error**2))
-    return None if settings.threshold is not None else min(filter(None, guesses), default=None)
+    is_a_gate = settings.threshold is not None or settings.margin is not None
+    return None if is_a_gate else min(filter(None, guesses), default=None)
 
 
 def steered_seed(

@@ -59,16 +59,21 @@ def draws_to_send(log: Log, sampler: Sampler, wanted: int) -> float:
     if log.settings.waves is not None:
         # A study sets its members' waves.
         return math.inf if log.settings.member else draws if out else _end_of_wave(log, sampler)
-    if not any(isinstance(rule, Width | Decided) for rule in log.rules):
+    if not _length_is_open(log):
         return math.inf
     if wanted == 1 and not out:
         return draws + 1
     need = _Need(log, sampler)
     expected = need.labels(TUNING.caution)
     expected *= 1 + _spare(expected / need.most, (wanted + len(out)) / need.most)
-    if any(isinstance(rule, Decided) for rule in log.rules):
+    if log.comparisons.ends_early or any(isinstance(rule, Decided) for rule in log.rules):
         expected = max(expected, (1 + TUNING.gate_lead) * log.counted)
     return max(expected, draws + _trickle(log, out))
+
+
+def _length_is_open(log: Log) -> bool:
+    """Whether the scores decide how long the session runs."""
+    return log.comparisons.ends_early or any(isinstance(rule, Width | Decided) for rule in log.rules)
 
 
 def _spare(needed: float, room: float) -> float:
@@ -105,9 +110,9 @@ def _trickle(log: Log, out: list[int]) -> int:
 def _end_of_wave(log: Log, sampler: Sampler) -> float:
     assert log.settings.waves is not None
     draws, left = len(log.draws), log.settings.waves - log.spent.waves
-    if not any(isinstance(rule, Width | Decided) for rule in log.rules):
+    if not _length_is_open(log):
         # The length is known, and a short first wave is enough to steer the rest.
-        steers = left > 1 and not draws and not log.settings.open_ended
+        steers = left > 1 and not draws and not (log.settings.open_ended or log.settings.series)
         return _first_wave(log.most_draws()) if steers else math.inf
     need = _Need(log, sampler)
     if left == 1:
@@ -155,6 +160,8 @@ class _Need:
             )
         if self._decides:
             needs.append(self._for_a_verdict(caution))
+        if self._log.comparisons.ends_early:
+            needs.append(self._log.comparisons.labels_for_a_verdict(TUNING.hope if caution > 0 else caution))
         if caution > 0 and self._log.settings.repeats and not self._log.settings.waves:
             # Only repeats show how much of the spread cancels within a sweep, so early forecasts run high.
             needs.append(max(TUNING.sweep_growth * projection.labels, self._log.estimand.questions))

@@ -2,17 +2,32 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Protocol
 
 import numpy as np
 
 from faqserve.adaptive.arrays import Floats, Mask
+from faqserve.adaptive.sessions.against import Against
+from faqserve.adaptive.sessions.log import Log
 from faqserve.adaptive.sessions.observations import BASELINE, MODEL, checked_score, position_of
 from faqserve.adaptive.sessions.results import Quoted
-from faqserve.adaptive.sessions.session import Session
+from faqserve.adaptive.sessions.settings import Settings
 from faqserve.banks.bank import Bank
 from faqserve.banks.noise import Noise, standard_error
 from faqserve.banks.sampling import sampling_of
 from faqserve.errors import SettingsError
+
+
+class Run(Protocol):
+    """What is read of a session. `Session` explains each part."""
+
+    bank: Bank
+    settings: Settings
+    log: Log
+
+    def scores_of(self, model: int) -> Mapping[str, float]: ...
+    def margins_of(self, model: int) -> Mapping[str, float]: ...
+    def outputs_of(self, model: int) -> Mapping[str, str]: ...
 
 
 @dataclass(frozen=True)
@@ -32,6 +47,8 @@ class Reference:
     """Of each score, if the model samples."""
     epochs: float = 1.0
     paired: bool = False
+    session: str | None = None
+    """The id of its session, where the server knows it."""
 
     def error(self, shares: Floats, inside: Mask) -> float:
         """The standard error of its mean on these questions."""
@@ -42,7 +59,7 @@ class Reference:
         )
 
     @classmethod
-    def of_row(cls, session: Session, bank: Bank, name: str) -> "Reference":
+    def of_row(cls, session: Run, bank: Bank, name: str) -> "Reference":
         """Take a row of the history as the reference. `bank` may be another version of the session's."""
         if (position := bank.row_positions.get(name)) is None:
             raise SettingsError(f"the reference {name!r} is not a model in the bank's history")
@@ -55,38 +72,46 @@ class Reference:
         if session.settings.sampled if sampling.sampled is None else sampling.sampled:
             variances = np.zeros(len(scores))
             variances[~np.isnan(scores)] = Noise(bank).variances(position, sampling.averaged_epochs)
-            variances = _moved(variances, bank, session.bank)
+            variances = moved(variances, bank, session.bank)
         margins = bank.margins.get(name, np.full(len(scores), np.nan)).astype(np.float64)
         return cls(
             name,
-            _moved(scores, bank, session.bank),
-            _moved(margins, bank, session.bank),
+            moved(scores, bank, session.bank),
+            moved(margins, bank, session.bank),
             chosen=sampling.repeated or (not row.was_a_full_run and bool(np.isnan(scores).any())),
             variances=variances,
             epochs=sampling.averaged_epochs,
         )
 
     @classmethod
-    def of_session(cls, session: Session, other: Session, name: str) -> "Reference":
+    def of_session(cls, session: Run, other: Run, name: str) -> "Reference":
         """Take the model of another session as the reference."""
         _check_scale(session, other.bank)
         theirs, result = other.log.estimand, other.log.summary
-        shares = _moved(theirs.shares, other.bank, session.bank)
+        shares = moved(theirs.shares, other.bank, session.bank)
         alike = not (other.settings.paired or other.settings.known) and np.allclose(
             np.nan_to_num(shares), session.log.estimand.shares, 1e-9, 0
         )
-        scores, margins = (_moved(told, other.bank, session.bank) for told in _told(other, MODEL))
-        chosen = other.settings.sampled or len(other.scores) < theirs.questions
+        scores, margins = (moved(told, other.bank, session.bank) for told in _told(other, MODEL))
+        chosen = other.settings.sampled or len(other.scores_of(MODEL)) < theirs.questions
         return cls(name, scores, margins, other.outputs_of(MODEL), chosen, result.quoted if alike else None)
 
     @classmethod
-    def of_baseline(cls, session: Session) -> "Reference":
+    def of_asked_again(cls, session: Run, against: Against) -> "Reference":
+        """Take the scores that a gate has kept of the run whose draws it asks again."""
+        scores, positions = np.full(len(session.bank.questions), np.nan), session.bank.question_positions
+        for draw, score in zip(session.log.draws, against.scores or (), strict=False):
+            scores[positions[draw.question]] = np.nan if score is None else score
+        return cls(against.name, scores, np.full(len(scores), np.nan), chosen=True, session=against.session)
+
+    @classmethod
+    def of_baseline(cls, session: Run) -> "Reference":
         """Take a paired session's baseline as the reference."""
         name, outputs = str(session.settings.baseline), session.outputs_of(BASELINE)
         return cls(name, *_told(session, BASELINE), outputs, paired=True)
 
     @classmethod
-    def of_scores(cls, session: Session, scores: Mapping[str, float]) -> "Reference":
+    def of_scores(cls, session: Run, scores: Mapping[str, float]) -> "Reference":
         """Take scores by question id as the reference. They count as sampled if the session is."""
         bank = session.bank
         found = np.full(len(bank.questions), np.nan)
@@ -99,12 +124,12 @@ class Reference:
         return cls("the reference", found, np.full(len(found), np.nan), variances=variances)
 
 
-def _check_scale(session: Session, bank: Bank) -> None:
+def _check_scale(session: Run, bank: Bank) -> None:
     if bank.scale != session.bank.scale:
         raise SettingsError("the reference's scores are on another scale than the session's")
 
 
-def _told(session: Session, model: int) -> tuple[Floats, Floats]:
+def _told(session: Run, model: int) -> tuple[Floats, Floats]:
     """A model's scores and margins."""
     bank = session.bank
     scores, margins = np.full((2, len(bank.questions)), np.nan)
@@ -113,7 +138,7 @@ def _told(session: Session, model: int) -> tuple[Floats, Floats]:
     return (scores - bank.scale.low) / bank.scale.span, margins
 
 
-def _moved(values: Floats, origin: Bank, to: Bank) -> Floats:
+def moved(values: Floats, origin: Bank, to: Bank) -> Floats:
     """Lay values out on another bank's questions, with NaN for one that is new or whose text has changed."""
     if origin is to:
         return values
@@ -122,5 +147,5 @@ def _moved(values: Floats, origin: Bank, to: Bank) -> Floats:
         text = origin.questions[places[position]].text
         if text and question.text and text != question.text:
             places[position] = -1
-    moved: Floats = np.append(values, np.nan)[places]
-    return moved
+    found: Floats = np.append(values, np.nan)[places]
+    return found

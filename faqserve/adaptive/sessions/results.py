@@ -9,18 +9,25 @@ from pydantic import ConfigDict, TypeAdapter, computed_field, with_config
 from faqserve.adaptive.fitted import Source
 from faqserve.adaptive.inference.estimator import Verdict
 from faqserve.adaptive.inference.groups import GroupResult
+from faqserve.adaptive.sessions.against import Role
+from faqserve.adaptive.sessions.quoted import Quoted as Quoted
 from faqserve.adaptive.sessions.settings import MethodName
 from faqserve.adaptive.sessions.stopping import FEWEST_LABELS_FOR_A_WIDTH, StopReason
 
+Gate = Literal["pass", "fail", "undecided"]
 
-@dataclass(frozen=True)
-class Quoted:
-    """What may be reported of a result as it stands."""
 
-    estimate: float | None
-    low: float
-    high: float
-    interval: Literal["fixed", "anytime", "exact"]
+def gate_of(verdict: Verdict | None, lower_is_better: bool, tie: bool) -> Gate:
+    """Whether a verdict passes. `tie` says that the score is exact, so that no verdict means a draw."""
+    if verdict is None:
+        return "pass" if tie else "undecided"
+    return "pass" if (verdict == "below") == lower_is_better else "fail"
+
+
+def joint_gate(gates: Iterable[Gate | None]) -> Gate | None:
+    """The outcome of several gates that must all pass. None stands for no gate."""
+    worst_first: list[Gate] = ["fail", "undecided", "pass"]
+    return min(filter(None, gates), key=worst_first.index, default=None)
 
 
 @dataclass(frozen=True)
@@ -47,6 +54,34 @@ class Earlier:
     interval: Literal["fixed", "anytime", "exact"]
     labels: int
     stop_reason: StopReason | None
+
+
+@with_config(ConfigDict(use_attribute_docstrings=True))
+@dataclass(frozen=True)
+class Compared:
+    """The model's score less that of an earlier run."""
+
+    role: Role
+    """Whether that run is the `reference`, or the `first` of the reference's series."""
+    name: str
+    session: str | None
+    """The id of its session, if it is no row of the history."""
+    score: Quoted
+    """Its own score."""
+    estimate: float | None
+    low: float
+    high: float
+    interval: Literal["anytime", "exact"]
+    draws: int | None
+    """How many of its draws can be asked again. None if it is compared by its score."""
+    margin: float | None
+    gate: Gate | None
+    """Whether the difference is within the margin. None if the verdict does not come from here."""
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "Compared":
+        """Read one of the `comparisons` of a stored result."""
+        return cls(**{**stored, "score": Quoted(**stored["score"])})
 
 
 def count_looks(earlier: Iterable[Earlier]) -> int:
@@ -119,6 +154,8 @@ class Result:
     """The questions that were asked and have no score: those in flight, or cancelled at the finish."""
     waves: int | None = None
     """How many rounds a session with `waves` has begun, since its start or its latest extension."""
+    comparisons: tuple[Compared, ...] = ()
+    """With a `margin`, the difference from the reference, and then that from its series' first run."""
 
     @property
     def width(self) -> float:
@@ -155,7 +192,7 @@ class Result:
     def to_dict(self) -> dict[str, Any]:
         """The result as plain values for JSON, with the fields that are worked out."""
         view: dict[str, Any] = _FORMAT.dump_python(self)
-        return view | {"groups": list(view["groups"]), "earlier": list(view["earlier"])}
+        return view | {name: list(view[name]) for name in ("groups", "earlier", "comparisons")}
 
     def to_stored(self) -> dict[str, Any]:
         """The result as the database keeps it, without the fields that are worked out from the others."""
@@ -164,6 +201,7 @@ class Result:
             "groups": [group.to_dict() for group in self.groups],
             "metrics": {name: dict(vars(metric)) for name, metric in self.metrics.items()},
             "earlier": [dict(vars(earlier)) for earlier in self.earlier],
+            "comparisons": [vars(one) | {"score": vars(one.score)} for one in self.comparisons],
         }
 
     @classmethod

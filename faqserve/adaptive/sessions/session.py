@@ -18,6 +18,7 @@ from faqserve.adaptive.sampling.draws import Draw
 from faqserve.adaptive.sampling.samplers import Sampler
 from faqserve.adaptive.sessions.changes import Change, NewLimits
 from faqserve.adaptive.sessions.extending import extended_limits
+from faqserve.adaptive.sessions.gating import Named, is_asked_again, with_gate
 from faqserve.adaptive.sessions.given import Hints, Known
 from faqserve.adaptive.sessions.lineage import Lineage
 from faqserve.adaptive.sessions.log import Log
@@ -67,7 +68,10 @@ class Session:
     wrong one. A row or a session that has margins brings them along. `hints` are cheap guesses at the
     scores, such as judge models': a number for each question, or a list with None for gaps. A baseline may
     have its own `baseline_hints`. All these only steer: wrong ones cost width, never coverage.
-    `reference` is the row that `flips` compares with, and the parent unless another is named.
+
+    `reference` is the row or the finished session that `flips` compares with, and the parent unless another
+    is named. With a `margin`, the session is a gate against it. If the reference asked only part of the bank,
+    its draws are asked again. With `series`, a run that passes goes on until it can be the next reference.
 
     `known` has scores that you have already, by question id, however they were chosen. They count as they
     are, and are never asked. In a paired session each is a pair: the model's score, then the baseline's.
@@ -97,7 +101,7 @@ class Session:
         *,
         parent: "str | Session | Mapping[str, float] | None" = None,
         parent_margins: Mapping[str, float] | None = None,
-        reference: str | None = None,
+        reference: "str | Session | Named[Session] | None" = None,
         hints: Hints | None = None,
         baseline_hints: Hints | None = None,
         known: Known | None = None,
@@ -109,8 +113,11 @@ class Session:
             raise TypeError(f"Session has no setting {unknown.pop()!r}")
         if not isinstance(fitted, FittedBank):
             raise SettingsError(f"a session needs the result of fit(bank), not a {type(fitted).__name__}")
+        reference = Named(reference) if isinstance(reference, Session) else reference
         if parent is None and options.get("method", "adaptive") == "adaptive":
-            parent = reference
+            parent = reference.session if isinstance(reference, Named) else reference
+            if isinstance(parent, Session) and options.get("margin") is not None and is_asked_again(parent):
+                parent = None
         if isinstance(parent, Session):
             ids = fitted.bank.question_positions
             options |= Lineage.of(parent.bank, parent.settings).handed_down(
@@ -125,7 +132,7 @@ class Session:
             # Small enough to pass through JavaScript's numbers unchanged.
             options["seed"] = secrets.randbits(48)
         options |= {
-            "reference": reference,
+            "reference": None if isinstance(reference, Named) else reference,
             "hints": hints,
             "baseline_hints": baseline_hints,
             "known": known,
@@ -136,8 +143,10 @@ class Session:
         if options.get("method") != "random":
             options |= {"history": fitted.source, "credit": fitted.credit}
         settings = checked(Settings, options).checked(fitted.bank)
-        METHODS[settings.method].check(settings)
         self._begin(fitted.bank, fitted, settings)
+        if settings.margin is not None:
+            self._begin(fitted.bank, fitted, with_gate(self, reference))
+        METHODS[settings.method].check(self.settings)
 
     @classmethod
     def from_settings(cls, fitted: FittedBank, settings: Settings) -> "Session":

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation, model_validator
 
 from faqserve.adaptive.fitted import Source
 from faqserve.adaptive.inference.estimands import Average, Difference, Estimand, Mean
 from faqserve.adaptive.inference.estimator import Aim
+from faqserve.adaptive.sessions.against import Against, Outlook
 from faqserve.adaptive.sessions.given import (
     Hints,
     Known,
@@ -25,6 +26,7 @@ from faqserve.checks import checked, plain_number
 from faqserve.errors import SettingsError
 
 MethodName = Literal["adaptive", "paper", "random"]
+Margin = Annotated[float, Field(ge=0, lt=1e300)]
 Guesses = SkipValidation[Mapping[str, float] | None]
 
 
@@ -90,6 +92,14 @@ class Options(BaseModel):
     """Likewise for `max_tokens_total`."""
     opening: Opening | None = None
     """Questions that a runner began to score before the session existed."""
+    margin: Margin | None = None
+    """Pass if the model is at most this much worse than the reference or the baseline."""
+    max_drift: Margin | None = None
+    """In a series, pass only if the model is also at most this much worse than its first run."""
+    series: bool = False
+    """Ask enough questions for this run to be the next one's reference, with the same margin."""
+    lower_is_better: bool = False
+    """Whether worse means a higher score."""
 
     @model_validator(mode="before")
     @classmethod
@@ -104,7 +114,7 @@ class Options(BaseModel):
     @property
     def repeats(self) -> bool:
         """Whether a question may be asked again. With no stop rule, a sampled session asks each one once."""
-        return self.sampled and not (self.open_ended and self.threshold is None)
+        return self.sampled and not (self.open_ended and self.threshold is None and self.margin is None)
 
 
 class KeptOptions(Options):
@@ -114,6 +124,10 @@ class KeptOptions(Options):
     """Further scores that every observation carries, by name."""
     member: Literal["once", "repeats"] | None = None
     """For a session of a study, whether it asks each question once. The study decides when it ends."""
+    series_size: int | None = None
+    """How many questions a run of a series asks, unless it fails."""
+    outlook: Outlook | None = None
+    """Set if the reference is too small for the margin."""
 
     @property
     def repeats(self) -> bool:
@@ -144,10 +158,15 @@ class Settings(KeptOptions):
     history: Source | None = None
     credit: str | None = None
     """These two are what the result says of the fit, so that reading a result needs no fit."""
+    comparisons: list[Against] = []
+    followed: int = 0
+    """How many of the first draws are the reference's."""
+    reference_draws: SkipValidation[Sequence[Mapping[str, Any]]] = ()
+    """Those draws as they are stored, perhaps without the first ones once the log has them."""
 
     def to_dict(self) -> dict[str, Any]:
         """The settings as they are stored."""
-        return dict(self) | self.model_dump(include={"opening"})
+        return dict(self) | self.model_dump(include={"opening", "outlook", "comparisons"})
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Self:
@@ -168,7 +187,7 @@ class Settings(KeptOptions):
 
     def aim(self, looks: int = 0) -> Aim:
         """What the estimator is asked for, after so many earlier fixed intervals were quoted."""
-        return Aim(self.level, self.threshold, self.threshold_error, looks)
+        return Aim(self.level, self.threshold, self.threshold_error, looks, bool(self.comparisons))
 
     def estimand(self, bank: Bank) -> Estimand:
         """What the session estimates on this bank: a mean, or a difference."""
@@ -194,6 +213,7 @@ class Settings(KeptOptions):
                 "a paired session cannot compare a metric that is a ratio: run each model alone"
             )
         self._check_caps()
+        self._check_series(bank)
         scale = bank.scale
         if self.width is not None:
             checked_width(self.width, scale.span)
@@ -228,6 +248,14 @@ class Settings(KeptOptions):
                 f"every score is known, so nothing is left to ask: the result is {estimand.scale.low:g}"
             )
         return self
+
+    def _check_series(self, bank: Bank) -> None:
+        if self.series and (self.margin is None or self.paired or self.known):
+            raise SettingsError("a series needs a margin, and takes no baseline and no known scores")
+        if self.max_drift is not None and not self.series:
+            raise SettingsError("max_drift counts from a series' first run: give series too")
+        for name in ("margin", "max_drift") if self.threshold is None else ():
+            checked(float, getattr(self, name) or 0.0, name, lt=bank.scale.span)
 
     def _check_caps(self) -> None:
         calls = 1 + self.paired

@@ -11,7 +11,9 @@ from faqserve.adaptive.inference.projection import Projection
 from faqserve.adaptive.sessions.settings import Settings
 from faqserve.adaptive.sessions.spending import Amount, Spent, calls_within
 
-StopReason = Literal["budget", "width", "decided", "exhausted", "stopped", "cost", "tokens", "waves"]
+StopReason = Literal[
+    "budget", "width", "decided", "exhausted", "stopped", "cost", "tokens", "waves", "series", "reference"
+]
 
 FEWEST_LABELS_FOR_A_WIDTH = 30
 """With fewer, the fixed interval's width is too rough to stop on or to compare with a random sample's."""

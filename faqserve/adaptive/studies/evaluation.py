@@ -75,6 +75,8 @@ def start_suite(
             | dict((tasks or {}).get(name, {}))
         )
         relatives[name] = {key: given.pop(key, None) for key in ("parent", "parent_margins", "reference")}
+        if isinstance(earlier := relatives[name]["reference"], Suite):
+            relatives[name]["reference"] = earlier.members.get(name)
         task_settings[name] = faults.attempt(f"task {name!r}", checked, Task, given) or Task()
     chosen = faults.attempt("", checked, SuiteSettings, settings | {"tasks": task_settings})
     begun = Suite.begin(suite, chosen or SuiteSettings(seed=0, tasks=task_settings), relatives, faults)
@@ -121,7 +123,8 @@ def evaluate_suite(
     It stops at `budget`, `max_cost`, `max_tokens_total`, the overall score's `width`, `task_width` for every
     task, or a verdict against `threshold`. `weights` give tasks their say in the overall score. `tasks` holds
     a task's own `average`, `subset`, `sampled`, `lower_is_better`, `metrics`, `threshold`, `parent`,
-    `parent_margins` and `reference`.
+    `parent_margins` and `reference`. With a `margin`, the suite is a gate against its tasks' references, and
+    `reference` may be an earlier suite from `start_suite`.
 
     >>> import faqserve, pandas
     >>> bank = faqserve.read_bank(pandas.DataFrame({"model": ["old"], "q1": [1], "q2": [0]}))

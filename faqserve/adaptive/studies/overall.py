@@ -4,16 +4,20 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 
+from faqserve.adaptive.arrays import Floats
 from faqserve.adaptive.inference import strata
 from faqserve.adaptive.inference.estimator import ROUNDING, Verdict, bar_allowance, within
 from faqserve.adaptive.inference.fixed import level_after
+from faqserve.adaptive.sessions.against import margins_by_role
 from faqserve.adaptive.sessions.log import Completion, Log
+from faqserve.adaptive.sessions.results import Compared, Gate, Quoted, gate_of, joint_gate
 from faqserve.adaptive.sessions.session import Session
 from faqserve.adaptive.sessions.stopping import StopReason, Width
-from faqserve.adaptive.studies.results import Gate, Overall, gate_of
+from faqserve.adaptive.studies.results import Overall
 from faqserve.adaptive.studies.settings import SuiteSettings
 from faqserve.banks.bank import Bank, Scale
 
@@ -66,7 +70,7 @@ class Tally:
         self._origin = 0.0 if settings.baseline else self.scale.from_unit(turned_weight)
         self.labels = sum(members[name].log.hull.labels for name in ends)
         self.exact = all(members[name].log.stop_reason == "exhausted" for name in ends)
-        self.has_task_gate = any(task.threshold is not None for task in tasks.values())
+        self.has_task_gate = settings.judges_tasks_apart and not settings.gates_the_sum
 
     def _on_scale(self, figures: Sequence[float]) -> tuple[float, float]:
         low, high = (self._origin + self.scale.span * figure for figure in figures)
@@ -95,7 +99,7 @@ class Tally:
     @cached_property
     def anytime(self) -> tuple[float, float]:
         """The overall score's anytime interval."""
-        if self.has_task_gate:
+        if self._settings.judges_tasks_apart:
             # Tasks end one by one, which leaves no whole rounds. Their own intervals hold all at once.
             return self._hull(_sum_of_intervals)
         return self._hull(lambda parts: strata.anytime_sum(parts, self._settings.level))
@@ -144,18 +148,74 @@ class Tally:
         if settings.threshold is not None:
             tie = self.exact and not settings.threshold_error
             return gate_of(self.verdict(self.overall(None)), self.lower_is_better, tie)
-        if not self.has_task_gate:
-            return None
-        gates = {self.task_gate(name) for name in settings.tasks}
-        return "fail" if "fail" in gates else "undecided" if "undecided" in gates else "pass"
+        if settings.gates_the_sum:
+            return joint_gate(one.gate for one in self.comparisons())
+        return joint_gate(map(self.task_gate, settings.tasks)) if self.has_task_gate else None
 
-    def task_gate(self, name: str) -> Gate:
-        """Whether one task passes its own threshold."""
+    def task_gate(self, name: str) -> Gate | None:
+        """Whether one task passes its own threshold or its references. None if it has neither."""
         log, task = self._members[name].log, self._settings.tasks[name]
+        if task.threshold is None:
+            return joint_gate(one.gate for one in log.summary.comparisons)
         tie = log.stop_reason == "exhausted" and not task.threshold_error
         # The verdict that ended a task stands, whatever scores came after it.
         verdict = log.summary.verdict if log.stop_reason == "decided" else log.hull.verdict()
         return gate_of(verdict, task.lower_is_better, tie)
+
+    def comparisons(self) -> tuple[Compared, ...]:
+        """The overall differences from the references and from the first runs, if every task has one.
+
+        The tasks' intervals hold all at once, so their weighted sum holds too.
+        """
+        if not all(self._members[name].settings.comparisons for name in self.strata):
+            return ()
+        by_task = {name: self._members[name].log.summary.comparisons for name in self.strata}
+        settings, roles = self._settings, max(map(len, by_task.values()))
+        margins = margins_by_role(settings.margin or 0.0, settings.max_drift, roles)
+        # A task that joined the series later has its reference as its first run.
+        return tuple(
+            self._summed({name: each[-role] for name, each in by_task.items()}, role, margin)
+            for role, margin in enumerate(margins)
+        )
+
+    def _summed(self, tasks: Mapping[str, Compared], role: int, margin: float | None) -> Compared:
+        scales = {name: self._members[name].bank.scale for name in tasks}
+        weights = np.array(
+            [self.scale.span * one.weight / scales[name].span for name, one in self.strata.items()]
+        )
+        lows = np.array([scale.low for scale in scales.values()])
+
+        def total(figures: Sequence[Compared | Quoted], origins: Floats, origin: float) -> list[Any]:
+            rows = np.array([[one.estimate, one.low, one.high] for one in figures], float)
+            parts = weights[:, None] * (rows - origins[:, None])
+            estimate = origin + parts[:, 0].sum()
+            return [
+                None if np.isnan(estimate) else float(estimate),
+                *(origin + np.sort(parts[:, 1:]).sum(0)).tolist(),
+            ]
+
+        each = list(tasks.values())
+        estimate, low, high = total(each, 0 * lows, 0.0)
+        is_exact, gate = all(one.interval == "exact" for one in each), None
+        if self._settings.gates_the_sum and margin is not None:
+            bar, slack = margin if self.lower_is_better else -margin, ROUNDING * self.scale.span
+            side: Verdict | None = "above" if low > bar + slack else "below" if high < bar - slack else None
+            gate = gate_of(side, self.lower_is_better, is_exact)
+        kinds = {one.score.interval for one in each}
+        estimate_of_theirs, *ends = total([one.score for one in each], lows, self._origin)
+        return Compared(
+            role="first" if role else "reference",
+            name=", ".join(dict.fromkeys(one.name for one in each)),
+            session=None,
+            score=Quoted(estimate_of_theirs, ends[0], ends[1], kinds.pop() if len(kinds) == 1 else "fixed"),
+            estimate=estimate,
+            low=low,
+            high=high,
+            interval="exact" if is_exact else "anytime",
+            draws=None,
+            margin=margin if gate else None,
+            gate=gate,
+        )
 
 
 def _stratum(log: Log, completion: Completion, weight: float, ends: Sequence[int]) -> strata.Stratum:

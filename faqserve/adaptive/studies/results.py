@@ -6,20 +6,12 @@ from typing import Any, Literal
 from pydantic import ConfigDict, TypeAdapter, computed_field, with_config
 
 from faqserve.adaptive.inference.estimator import Verdict
-from faqserve.adaptive.sessions.results import Earlier, Interval, Result
+from faqserve.adaptive.sessions.results import Compared, Earlier, Gate, Interval, Result
 from faqserve.adaptive.sessions.stopping import StopReason
 
-Gate = Literal["pass", "fail", "undecided"]
 _documented = with_config(
     ConfigDict(use_attribute_docstrings=True, json_schema_serialization_defaults_required=True)
 )
-
-
-def gate_of(verdict: Verdict | None, lower_is_better: bool, tie: bool) -> Gate:
-    """Whether a verdict passes. `tie` says that the score is exact, so that no verdict means a draw."""
-    if verdict is None:
-        return "pass" if tie else "undecided"
-    return "pass" if (verdict == "below") == lower_is_better else "fail"
 
 
 @dataclass(frozen=True)
@@ -71,6 +63,8 @@ class SuiteResult(Totals):
     """The tasks that were withdrawn, each with the cause."""
     earlier: tuple[Earlier, ...] = ()
     """The overall score at each finish that was followed by an extension."""
+    comparisons: tuple[Compared, ...] = ()
+    """The overall score less that of the tasks' references, and less that of their series' first runs."""
 
     def to_dict(self) -> dict[str, Any]:
         """The result as plain values for JSON."""

@@ -122,8 +122,12 @@ class RoundPlan:
 
             wanted = max(pace.to_a_width(labels, needed, tasks), FEWEST_CALLS_EACH)
         if tally.has_task_gate:
-            step = pace.step_of_a_gated_task(labels, tally.labels, tasks)
-            wanted = min(wanted, pace.to_a_verdict(labels, projection.labels_for_a_verdict, step))
+            step, comparisons = (
+                pace.step_of_a_gated_task(labels, tally.labels, tasks),
+                self._tasks[name].log.comparisons,
+            )
+            judged = projection if estimator.threshold is not None else comparisons
+            wanted = min(wanted, pace.to_a_verdict(labels, judged.labels_for_a_verdict, step))
         return wanted
 
     def _size(self, room: Floats) -> float:

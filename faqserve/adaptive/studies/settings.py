@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, SkipValidation, model_validat
 from faqserve.adaptive.inference.estimands import Average
 from faqserve.adaptive.sessions.changes import Budget, NewBudget
 from faqserve.adaptive.sessions.observations import Metrics
+from faqserve.adaptive.sessions.settings import Margin
 from faqserve.checks import plain_number
 
 MAX_MEMBERS = 200
@@ -116,6 +117,14 @@ class SuiteOptions(StudyOptions):
     threshold_error: float = Field(default=0.0, ge=0, lt=1e300)
     baseline: str | None = Field(default=None, min_length=1)
     """A second model that answers the same questions. Results are then differences."""
+    margin: Margin | None = None
+    """Pass if the model is at most this much worse than the tasks' references or the baseline."""
+    max_drift: Margin | None = None
+    """In a series, pass only if the model is also at most this much worse than its first run."""
+    series: bool = False
+    """Ask enough questions for this suite to be the next one's reference, with the same margin."""
+    gate: Literal["tasks", "overall"] = "tasks"
+    """Whether each task must be within the margin, or the overall score."""
 
 
 class SuiteSettings(SuiteOptions):
@@ -127,7 +136,18 @@ class SuiteSettings(SuiteOptions):
     @property
     def gated(self) -> bool:
         """Whether the suite may stop on a verdict."""
-        return self.threshold is not None or any(task.threshold is not None for task in self.tasks.values())
+        return self.threshold is not None or self.judges_tasks_apart
+
+    @property
+    def judges_tasks_apart(self) -> bool:
+        """Whether each task has a bar or a reference of its own, so that the tasks may end one by one."""
+        has_bars = any(task.threshold is not None for task in self.tasks.values())
+        return has_bars or (self.margin is not None and self.threshold is None)
+
+    @property
+    def gates_the_sum(self) -> bool:
+        """Whether the verdict is about the sum of the tasks' differences from their references."""
+        return self.gate == "overall" and self.margin is not None and self.threshold is None
 
 
 class RaceOptions(StudyOptions, OnBank):

@@ -5,12 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from faqserve.adaptive.arrays import suffix_maxima, suffix_sums
 from faqserve.adaptive.predictors.calibration import Calibrated
 from faqserve.adaptive.predictors.ensemble import Ensemble
 from faqserve.adaptive.predictors.forecast import Forecast
 from faqserve.adaptive.predictors.pairs import Pair
-from faqserve.adaptive.sampling.candidates import Candidates, draw_weights, drawing_order, figures_in_order
+from faqserve.adaptive.sampling.candidates import (
+    Candidates,
+    draw_weights,
+    drawing_order,
+    figures_in_order,
+    reaches_in_order,
+)
 from faqserve.adaptive.sampling.draws import Draw, SweepPlace
 from faqserve.adaptive.sampling.samplers import positions_of
 from faqserve.adaptive.sampling.sweeps import sweep_weight
@@ -58,9 +63,7 @@ def next_draws(leader: Session, rival: Session, count: int, seed: int) -> tuple[
             [draw_weights(shares)[start : start + count], figures_in_order(candidates)[:, :count]]
         )
         rows, sweeps = figures.T.tolist(), [None] * count
-        reach = (
-            suffix_sums(candidates.propensities) * suffix_maxima(candidates.shares / candidates.propensities)
-        )[:count]
+        reach = reaches_in_order(candidates)[:count]
     draws = []
     for index, (place, row, sweep) in enumerate(zip(places, rows, sweeps, strict=True), start):
         further = {"sweep": sweep} | (candidates.by_group(bank) if index == start else {})

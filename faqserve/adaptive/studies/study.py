@@ -256,8 +256,9 @@ class Study(Generic[S, P, R]):
 
 
 def most_draws(member: Session) -> int:
-    """How many draws a member can make: one for each question, or without end if it repeats them."""
-    return ENDLESS if member.settings.repeats else member.log.estimand.questions
+    """How many draws a member can make: one for each question unless it repeats them, as its gate allows."""
+    most = ENDLESS if member.settings.repeats else member.log.estimand.questions
+    return int(min(most, member.log.comparisons.most_draws()))
 
 
 def member_session(
@@ -272,7 +273,7 @@ def member_session(
     digest = hashlib.sha256(json.dumps([study.seed, name]).encode()).digest()
     shared = study.model_dump(
         include={"level", "max_pending", "waves", "max_call_cost", "max_call_tokens", *CAPS}
-    ) | on_bank.model_dump(include={"average", "sampled"})
+    ) | on_bank.model_dump(include={"average", "sampled", "lower_is_better"})
     session = Session(
         fitted, seed=int.from_bytes(digest[:6], "little"), subset=on_bank.subset, **shared | member_settings
     )

@@ -26,6 +26,7 @@ from faqserve.adaptive.studies.study import (
     most_draws,
     spending_faults,
 )
+from faqserve.adaptive.studies.suite_gating import margins_of, with_overall_bar, with_references
 from faqserve.adaptive.studies.suite_pace import SuitePace
 from faqserve.adaptive.tuning import TUNING
 from faqserve.checks import checked
@@ -84,29 +85,31 @@ class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
             raise SettingsError(f"a suite takes 1 to {MAX_MEMBERS} tasks, not {len(tasks):,}")
         if gated and (len(gated) < len(tasks) or settings.threshold is not None):
             faults.append("give either every task a threshold, or the overall score one")
-        repeats = bool(gated) or settings.threshold is not None or not _open_ended(settings)
-        members = {}
+        if settings.margin is None and (settings.series or settings.max_drift is not None):
+            faults.append("a series needs a margin")
+        is_relative = settings.margin is not None and not gated and settings.threshold is None
+        if is_relative and settings.baseline and settings.gate == "overall":
+            settings, is_relative = with_overall_bar(settings, fits), False
+        repeats, members = settings.gated or not _open_ended(settings), {}
         for name, fitted in fits.items():
-            task_settings = tasks[name].model_dump(include={"threshold", "threshold_error", "metrics"})
-            task_settings |= {"baseline": settings.baseline, **(relatives or {}).get(name, {})}
-            if gated:
+            given = tasks[name].model_dump(include={"threshold", "threshold_error", "metrics"})
+            given |= {"baseline": settings.baseline, **(relatives or {}).get(name, {})}
+            if settings.judges_tasks_apart:
                 # The error rate is split across the tasks, so that all the tasks' verdicts hold together.
-                task_settings["level"] = 1 - (1 - settings.level) / len(tasks)
+                given["level"] = 1 - (1 - settings.level) / len(tasks)
+            if is_relative or (gated and given.get("reference")):
+                given |= margins_of(settings, name, fits)
+            place = f"task {name!r}"
             member = faults.attempt(
-                f"task {name!r}",
-                member_session,
-                fitted,
-                settings,
-                name,
-                tasks[name],
-                repeats,
-                **task_settings,
+                place, member_session, fitted, settings, name, tasks[name], repeats, **given
             )
             if member is not None:
                 members[name] = member
         faults += spending_faults(settings, len(tasks), "task")
         _check_on_scale(settings, [fitted.bank for fitted in fits.values()], faults)
         faults.refuse()
+        if is_relative:
+            settings, members = with_references(settings, members)
         return cls(settings, members, SuiteProgress())
 
     def withdraw(self, name: str, cause: str) -> None:
@@ -188,10 +191,11 @@ class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
             scale=(tally.scale.low, tally.scale.high),
             tasks=tasks,
             verdict=tally.verdict(overall) if overall else None,
-            gate=tally.gate() if whole or self.settings.threshold is None else "undecided",
+            gate=tally.gate() if whole or tally.has_task_gate or not self.settings.gated else "undecided",
             full_run_cost=None if None in costs else sum(filter(None, costs), 0.0),
             failed=dict(progress.failed),
             earlier=earlier,
+            comparisons=tally.comparisons() if whole else (),
         )
 
     def _plan(self) -> StopReason | None:
@@ -238,6 +242,9 @@ class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
         plan = RoundPlan(settings, tally, {name: self.members[name] for name in names}, left, pace)
         if self._asks_all:
             return plan.all_the_rest()
+        if settings.series and not (progress.earlier or settings.width or settings.task_width):
+            # A night that passes asks all of these anyway, and a task that fails ends by itself.
+            return plan.all_the_rest()
         if any((settings.gated, settings.width, settings.task_width, caps_of(settings), progress.earlier)):
             return plan.towards_the_rules(longest)
         progress.unspent = progress.unspent or {}
@@ -257,7 +264,7 @@ class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
         if (
             not was_decided
             and (tally.has_task_gate or not progress.failed)
-            and tally.gate() in ("pass", "fail")
+            and tally.gate() in (("fail",) if settings.series and names else ("pass", "fail"))
         ):
             return "decided"
         if self._is_narrow(tally):
@@ -271,6 +278,9 @@ class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
         if any(account.out for account in progress.accounts.values()):
             # Only scores that the suite was told not to wait for could add anything.
             return "stopped"
+        reasons = {member.log.stop_reason for member in self.members.values()}
+        if "reference" in reasons or "series" in reasons:
+            return "reference" if tally.gate() == "undecided" else "series"
         return "decided" if tally.has_task_gate else "budget"
 
     def _is_narrow(self, tally: Tally) -> bool:

@@ -27,8 +27,15 @@ router = Routes("sessions")
 
 
 @router.post("/sessions", "evaluate", answers.Session, status_code=201)
-def create_session(request: Request, body: SessionRequest) -> Response:
+def create_session(
+    request: Request,
+    body: SessionRequest,
+    dry_run: Annotated[bool, Query(description="Only check the request.")] = False,
+) -> Response:
     """Start to evaluate a model. Answers 409 while no version of the bank is ready."""
+    if dry_run:
+        service_of(request).sessions.check(body)
+        return Response(status_code=204)
     session = service_of(request).sessions.create(body, idempotency_key(request, body))
     # A repeated request gets the first answer as it was, which an earlier release may have written.
     response = json_response(session, 201)

@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from faqserve.adaptive.sessions.results import Result
-from faqserve.adaptive.studies.results import Gate, gate_of
+from faqserve.adaptive.sessions.results import Gate, Result, gate_of, joint_gate
 from faqserve_client._views.formatting import format_score, format_threshold
 from faqserve_client._views.model import Fact, Tone, code_span
 from faqserve_client.formats.identity import says_lower_is_better
 
 Json = Mapping[str, Any]
 TONES: Mapping[str | None, Tone] = {"pass": "good", "fail": "bad", "undecided": "warn", None: "plain"}
+GATES: Mapping[str | None, str] = {"pass": "Passes", "fail": "Fails", "undecided": "No verdict"}
 
 
 def compared_with(settings: Json) -> float | None:
@@ -72,6 +72,12 @@ class Bar:
         """Return the line of a view that says what is needed to pass."""
         noise = f"the bar has a standard error of {format_score(self.error, self.scale)}"
         return Fact("Needed to pass", str(self), noise if self.error else "")
+
+
+def outcome_of(settings: Json, result: Result) -> Gate | None:
+    """Return whether a session or a task passes its threshold, or else its margins, if it has either."""
+    bar = Bar.of(settings, settings["scale"])
+    return bar.outcome(result) if bar else joint_gate(one.gate for one in result.comparisons)
 
 
 def reference_facts(references: Sequence[str], margin: float | None) -> list[Fact]:

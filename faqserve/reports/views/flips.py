@@ -138,5 +138,5 @@ def _counts(report: Json) -> str:
         f"Of {counted(report['seen'], 'question')} that both answered, "
         f"{changes.count('worse'):,} got worse and {changes.count('better'):,} better."
     )
-    chosen = " They were chosen for being likely to flip, so these counts are no rates."
+    chosen = " They are no plain random sample, so these counts are no rates."
     return counts + (chosen if report["seen"] < report["compared"] else "")

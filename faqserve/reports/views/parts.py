@@ -1,5 +1,6 @@
 """The figures and phrases that the views of sessions, suites and races share."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
@@ -17,6 +18,8 @@ ENDINGS = {
     "cost": "Cost cap reached",
     "tokens": "Token cap reached",
     "waves": "Last wave fell short",
+    "series": "Enough for a reference",
+    "reference": "The reference's draws ran out",
 }
 TURNED_ROUND = "In the overall score, the tasks on which lower is better are turned round."
 _MOST_NAMED = 8
@@ -97,9 +100,14 @@ def estimate_cells(
     return [estimate, "exact" if is_exact else f"{low} to {high}"]
 
 
-def signed_cells(figures: Json, scale: Sequence[float]) -> list[str]:
-    """Format a difference and its interval as two cells, each number with its sign."""
-    shown = format_figures(figures["estimate"], figures["low"], figures["high"], scale, threshold=0, digits=3)
+def signed_cells(figures: Json, scale: Sequence[float], margin: float = 0) -> list[str]:
+    """Format a difference and its interval as two cells, each number with its sign.
+
+    None is rounded onto or across the nearest of 0 and the two ends of the margin.
+    """
+    numbers = figures["estimate"], figures["low"], figures["high"]
+    bar = min((0, -margin, margin), key=lambda bar: min(abs(bar - end) or math.inf for end in numbers[1:]))
+    shown = format_figures(*numbers, scale, threshold=bar, digits=3)
     estimate, low, high = (f"+{text}" if text[0].isdigit() and float(text) else text for text in shown)
     return [estimate, "exact" if figures["low"] == figures["high"] else f"{low} to {high}"]
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from faqserve.adaptive.sessions.results import Result
-from faqserve.reports.views import parts
-from faqserve.reports.views.bars import TONES, Bar, compared_with, reference_facts
+from faqserve.reports.views import parts, references
+from faqserve.reports.views.bars import GATES, TONES, Bar, compared_with, outcome_of, reference_facts
 from faqserve.reports.views.keys import chart_key
 from faqserve.reports.views.session_conclusion import session_conclusion
 from faqserve_client._views.formatting import counted, format_runs, format_threshold, metric_scale
@@ -34,7 +34,7 @@ def session_view(session: Json, with_tables: bool = True) -> ResultView:
     tables = [metric_table(session, result), group_table(session, result)] if with_tables else []
     return ResultView(
         title=f"{parts.models_in_words(session)} on {subset}{code_span(session['bank'])}",
-        outcome=(bar.outcome(result) if bar else None),
+        outcome=outcome_of(session, result),
         badges=_badges(session, result, bar),
         headline=_headline(session, result, bar),
         detail=session_conclusion(session, result),
@@ -45,7 +45,8 @@ def session_view(session: Json, with_tables: bool = True) -> ResultView:
         notes=[
             _SCOPES[result.target],
             *[_PAPER] * (result.method == "paper"),
-            *[SPLIT_LEVEL] * bool(session["study"] and bar),
+            *[SPLIT_LEVEL] * bool(session["study"] and (bar or result.comparisons)),
+            *[references.ASKED_AGAIN] * any(one.draws for one in result.comparisons),
             *parts.about_a_difference(session),
         ],
         key=chart_key(session, session["scale"]),
@@ -96,7 +97,10 @@ def _badges(settings: Json, result: Result, bar: Bar | None) -> list[Badge]:
 
 
 def _verdict_badges(settings: Json, result: Result, bar: Bar | None) -> Iterator[Badge]:
-    if (threshold := compared_with(settings)) is None or not (result.verdict or result.stop_reason):
+    if not (result.verdict or result.stop_reason):
+        return
+    if (threshold := compared_with(settings)) is None:
+        yield from [Badge(GATES[gate], TONES[gate])] if (gate := outcome_of(settings, result)) else []
         return
     is_a_tie = result.stop_reason == "exhausted" and not settings["threshold_error"]
     side = result.verdict or ("equal to" if is_a_tie else "no verdict against")
@@ -116,10 +120,12 @@ def _headline(session: Json, result: Result, bar: Bar | None) -> str:
         verb, row = "fills" if is_running else "filled", code_span(session["top_up"])
         return f"This session {verb} in questions that {row} lacks, and its score is about those alone."
     subject = parts.subject_of(session, result.target == "expected")
+    # One task's verdict is not the suite's.
+    where = " on this task" * bool(session["study"])
     if bar is not None:
-        # One task's verdict is not the suite's.
-        where = " on this task" * bool(session["study"])
         return gate_headline(bar.outcome(result), is_running, f"the {subject}", result.verdict, bar, where)
+    if outcome := outcome_of(session, result):
+        return references.margin_headline(result.comparisons, outcome, is_running, where)
     if session["baseline"]:
         return pair_headline(session, result.verdict, is_running, is_exact)
     estimate = quoted_cells(session, result)[0]
@@ -154,14 +160,14 @@ def pair_headline(settings: Json, verdict: str | None, is_running: bool, is_exac
 
 def can_be_extended(session: Json) -> bool:
     """Whether the server would reopen the session under new limits."""
-    limits = ("width", "budget", "threshold", "max_cost", "max_tokens_total")
+    limits = ("width", "budget", "threshold", "margin", "max_cost", "max_tokens_total")
     is_one_run = session["sampled"] and all(session[name] is None for name in limits)
     is_final = session["method"] == "paper" or session["result"]["stop_reason"] in (None, "exhausted")
     return not (is_one_run or is_final or session["study"])
 
 
 def _next_step(session: Json, result: Result, bar: Bar | None) -> str | None:
-    id, outcome = session["id"], (bar.outcome(result) if bar else None)
+    id, outcome = session["id"], outcome_of(session, result)
     if session["study"]:
         return None
     if result.stop_reason is None:
@@ -174,6 +180,10 @@ def _next_step(session: Json, result: Result, bar: Bar | None) -> str | None:
     if outcome == "fail":
         return f"See the questions, with {code_span(f'faqserve session export {id} --part questions')}."
     extend = parts.how_to_extend(id, result.stop_reason, "--width") if can_be_extended(session) else None
+    if outcome == "undecided" and result.stop_reason in ("reference", "series"):
+        return references.how_to_get_a_verdict(session["series"])
+    if outcome is None and session["series"]:
+        return "Give the same command for the next model, to compare it with this one."
     if outcome == "undecided":
         has_margin = bool(session["reference"]) or session["margin"] is not None
         return parts.how_to_decide(extend, has_margin, bool(session["threshold_error"]))
@@ -187,11 +197,16 @@ def _figures(session: Json, result: Result) -> Iterator[Fact]:
     yield Fact(subject, estimate, ", ".join(filter(None, ["the model less the baseline" * is_paired, scale])))
     if result.quoted.estimate is not None:
         yield Fact(_interval_name(result), ends, "every question was asked" if ends == "exact" else "")
+    yield from references.difference_figures(result.comparisons, session["scale"], result.level)
     asked = (
         f"{asked_in_words(result.scored, result.questions, result)} questions{' for each model' * is_paired}"
     )
     yield Fact("Calls", f"{parts.calls_of(result.scored, session):,}", f"{_share(result)}: {asked}")
-    if result.label_ratio is not None:
+    if (
+        result.label_ratio is not None
+        and not session["series"]
+        and not any(one.draws for one in result.comparisons)
+    ):
         # Of the estimate, since a quoted anytime interval is wider than its precision alone would make it.
         yardstick = "Equal epochs" if result.target == "expected" else "A random sample"
         calls = f"{parts.calls_of(result.random_labels, session):,}"
@@ -207,7 +222,8 @@ def _figures(session: Json, result: Result) -> Iterator[Fact]:
 
 def _facts(session: Json, result: Result, bar: Bar | None) -> Iterator[Fact]:
     yield from [bar.fact()] if bar else []
-    yield from reference_facts([session["reference"]] if session["reference"] else [], session["margin"])
+    named = reference_facts([session["reference"]] if session["reference"] else [], session["margin"])
+    yield from references.run_facts(result.comparisons) or named
     yield from parts.judge_facts(session)
     if metric := facts_in(session["tags"]).get("metric"):
         yield Fact("Metric", code_span(metric))
@@ -237,7 +253,12 @@ def _facts(session: Json, result: Result, bar: Bar | None) -> Iterator[Fact]:
 
 
 def _history(session: Json, result: Result) -> str | None:
-    if result.method == "random" or result.history is None:
+    if (
+        result.method == "random"
+        or result.history is None
+        or session["series"]
+        or any(one.draws for one in result.comparisons)
+    ):
         return None
     if result.history == "none":
         return "The bank had none. Add earlier results, or pull public ones, and the next run costs less."

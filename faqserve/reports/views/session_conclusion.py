@@ -8,6 +8,7 @@ from faqserve.adaptive.inference.estimator import bar_allowance
 from faqserve.adaptive.sessions.results import Result
 from faqserve.reports.views.bars import compared_with
 from faqserve.reports.views.parts import calls_of, extensions_in_words, subject_of
+from faqserve.reports.views.references import difference_sentences, outlook_in_words
 from faqserve_client._views.formatting import Figures, counted, format_figures, format_level, format_threshold
 
 _GUARDED = " The scores vary so little that the width is set by rare surprises that may not have come up yet."
@@ -47,7 +48,14 @@ def _what_would_decide(settings: Mapping[str, Any], result: Result) -> str:
 
 def session_conclusion(settings: Mapping[str, Any], result: Result) -> str:
     """Say what can be concluded, and which interval to quote. `settings` are a session's, with `scale`."""
-    words = _finding(settings, result)
+    outlook = outlook_in_words(settings, result)
+    if outlook and not (result.scored or result.stop_reason):
+        return outlook
+    words = (
+        _finding(settings, result)
+        + difference_sentences(result, settings["scale"])
+        + (outlook and f" {outlook}")
+    )
     if size := settings.get("subset_size"):
         words += f" That is on a subset of {counted(size, 'question')}."
     looks = [calls_of(earlier.labels, settings) for earlier in result.earlier]
@@ -60,7 +68,7 @@ def _of_waves(settings: Mapping[str, Any], result: Result) -> str:
     goal = "its limit"
     if settings["width"] is not None:
         goal = f"the width of {settings['width']:g}"
-    elif settings["threshold"] is not None:
+    elif settings["threshold"] is not None or result.comparisons:
         goal = "a verdict"
     return f" The last of {counted(settings['waves'], 'wave')} fell short of {goal}."
 

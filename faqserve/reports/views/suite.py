@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from faqserve.adaptive.sessions.results import Result
+from faqserve.adaptive.sessions.results import Compared, Result
 from faqserve.adaptive.studies.results import Overall
-from faqserve.reports.views import parts
-from faqserve.reports.views.bars import TONES, Bar, compared_with, reference_facts
+from faqserve.reports.views import parts, references
+from faqserve.reports.views.bars import GATES, TONES, Bar, compared_with, outcome_of, reference_facts
 from faqserve.reports.views.keys import chart_key
 from faqserve.reports.views.session import (
     asked_in_words,
@@ -20,7 +20,6 @@ from faqserve_client._views.model import Badge, Fact, Outcome, ResultView, Row, 
 from faqserve_client.formats.identity import facts_in
 
 Json = Mapping[str, Any]
-_GATES = {"pass": "Passes", "fail": "Fails", "undecided": "No verdict"}
 
 
 class SuiteWords:
@@ -33,6 +32,7 @@ class SuiteWords:
         self._overall = Overall(**self._result["overall"]) if self._result["overall"] else None
         self._scales = {member["name"]: member["scale"] for member in study["members"]}
         self._bar = Bar.overall(self._settings, self._result["scale"])
+        self._compared = [Compared.from_dict(one) for one in self._result.get("comparisons", ())]
 
     def view(self, with_tables: bool = True) -> ResultView:
         """Return the whole view of the suite. Lists ask for it without its tables."""
@@ -40,6 +40,7 @@ class SuiteWords:
         scope = (
             "The intervals are about full runs on these banks. They do not cover other prompts or questions."
         )
+        asks_again = any(one["draws"] for one in self._tasks_comparisons)
         return ResultView(
             title=parts.titled(self._study, f"{parts.models_in_words(self._settings)} on a suite of {tasks}"),
             outcome=self._outcome,
@@ -49,8 +50,8 @@ class SuiteWords:
             next_step=self._next_step(),
             figures=list(self._figures()) if self._result["calls"] else [],
             facts=list(self._facts()),
-            tables=[self._table()] if with_tables else [],
-            notes=[scope, *parts.about_a_difference(self._settings)],
+            tables=[*self._differences(), self._table()] if with_tables else [],
+            notes=[scope, *[references.ASKED_AGAIN] * asks_again, *parts.about_a_difference(self._settings)],
             key=chart_key(self._settings, self._result["scale"]),
         )
 
@@ -72,7 +73,7 @@ class SuiteWords:
         is_fixed = self._overall is not None and self._overall.interval == "fixed"
         looks = [parts.calls_of(one["labels"], self._settings) for one in self._result["earlier"]]
         gate = self._gate_sentences() if with_the_gate else ()
-        sentences = [self._overall_sentence(), *gate, *self._ending_sentences()]
+        sentences = [self._overall_sentence(), *gate, *self._ending_sentences(), *self._first_runs()]
         return " ".join(sentences) + parts.extensions_in_words(looks, is_fixed)
 
     @property
@@ -111,7 +112,30 @@ class SuiteWords:
 
     @property
     def _has_task_bars(self) -> bool:
-        return self._result["gate"] is not None and self._bar is None
+        return self._result["gate"] is not None and self._bar is None and not self._gates_the_sum
+
+    @property
+    def _gates_the_sum(self) -> bool:
+        return any(one.gate for one in self._compared)
+
+    @property
+    def _tasks_comparisons(self) -> list[Json]:
+        return [one for task in self._result["tasks"].values() for one in task.get("comparisons", ())]
+
+    def _first_runs(self) -> Iterator[str]:
+        """Say which tasks of a series have no reference."""
+        new = [name for name, task in self._result["tasks"].items() if not task.get("comparisons")]
+        if not (new and self._settings.get("series")):
+            return
+        verb = "is" if self._is_running else "was"
+        if len(new) == len(self._scales):
+            yield f"There {verb} no reference, so this run has no verdict. It is the reference for the next."
+        else:
+            yield f"There {verb} no reference for {parts.names(new)}, so the gate leaves that out."
+
+    def _differences(self) -> Iterator[Table]:
+        if self._tasks_comparisons:
+            yield references.task_table({name: self._task(name)[:2] for name in self._scales})
 
     @property
     def _is_weighted(self) -> bool:
@@ -124,8 +148,7 @@ class SuiteWords:
         return settings, Result.from_dict(self._result["tasks"][name]), Bar.of(settings, settings["scale"])
 
     def _tasks_that(self, outcome: str) -> list[str]:
-        tasks = {name: self._task(name) for name in self._scales}
-        return [name for name, (_, result, bar) in tasks.items() if bar and bar.outcome(result) == outcome]
+        return [name for name in self._scales if outcome_of(*self._task(name)[:2]) == outcome]
 
     def _badges(self) -> Iterator[Badge]:
         result, gate = self._result, self._result["gate"]
@@ -137,7 +160,7 @@ class SuiteWords:
         elif not (failed and reason in ("exhausted", "width")):
             yield from parts.ending_badges(reason)
         if gate is not None and not (gate == "undecided" and self._is_running):
-            yield Badge(_GATES[gate], TONES[gate])
+            yield Badge(GATES[gate], TONES[gate])
         if failed:
             yield Badge(f"{counted(len(failed), 'task')} withdrawn", "bad")
 
@@ -151,6 +174,11 @@ class SuiteWords:
             return f"There is no overall score{' until every task has one' if self._is_running else ''}."
         if self._bar is not None:
             return gate_headline(gate, self._is_running, f"the {self._subject}", result["verdict"], self._bar)
+        if self._gates_the_sum:
+            return references.margin_headline(self._compared, gate, self._is_running, " overall")
+        if gate == "pass" and self._tasks_comparisons:
+            worse = f"more than {self._settings['margin']:g} worse than the reference"
+            return f"The model passes: on no task is it {worse}."
         if gate == "pass":
             return "The model passes: every task clears its bar."
         if gate is not None and self._is_running:
@@ -187,7 +215,9 @@ class SuiteWords:
         elif self._bar is not None and gate == "undecided":
             yield f"There is no verdict against {self._bar.value}{yet}."
         elif self._bar is not None:
-            yield f"It is {verdict or 'equal to'} {self._bar.value}, so the gate {_GATES[gate].lower()}."
+            yield f"It is {verdict or 'equal to'} {self._bar.value}, so the gate {GATES[gate].lower()}."
+        elif self._gates_the_sum:
+            yield self._headline()
         elif gate == "pass":
             yield "The gate passes: every task clears its bar."
         elif gate == "fail":
@@ -226,6 +256,10 @@ class SuiteWords:
                 f"faqserve flips {id}" if is_compared else f"faqserve study export {id} --part questions"
             )
             return f"See {'what changed' if is_compared else 'the questions'}, with {code_span(command)}."
+        if outcome == "undecided" and result["stop_reason"] in ("reference", "series"):
+            return references.how_to_get_a_verdict(self._settings["series"])
+        if outcome is None and self._settings.get("series"):
+            return "Give the same command for the next model, to compare it with this one."
         width = "--task-width" if self._settings["task_width"] else "--width"
         reason = result["stop_reason"]
         extend = None if reason == "exhausted" else parts.how_to_extend(id, reason, width)
@@ -239,9 +273,9 @@ class SuiteWords:
 
     @property
     def _references(self) -> list[str]:
-        return list(
-            dict.fromkeys(filter(None, (task["reference"] for task in self._settings["tasks"].values())))
-        )
+        compared = [one["name"] for one in self._tasks_comparisons if one["role"] == "reference"]
+        named = (task["reference"] for task in self._settings["tasks"].values())
+        return list(dict.fromkeys(compared or filter(None, named)))
 
     def _figures(self) -> Iterator[Fact]:
         result = self._result
@@ -255,6 +289,7 @@ class SuiteWords:
             )
             yield Fact(self._subject.capitalize(), estimate, mean + scale)
             yield Fact(self._interval_name, ends, "every question was asked" * self._is_exact)
+        yield from references.difference_figures(self._compared, result["scale"], result["level"])
         whole = f"which takes {parts.calls_of(result['questions'], self._settings):,}"
         yield Fact("Calls", f"{self._calls:,}", f"{format_runs(result['share_of_full_run'])}, {whole}")
         yield from parts.spending_figures(result, self._settings)
@@ -263,8 +298,13 @@ class SuiteWords:
         if self._bar is not None:
             yield self._bar.fact()
         elif self._has_task_bars:
-            yield Fact("Needed to pass", "every task must clear its own bar")
+            needed = "be within the margin" if self._tasks_comparisons else "clear its own bar"
+            yield Fact("Needed to pass", f"every task must {needed}")
         yield from reference_facts(self._references, self._settings.get("margin"))
+        if firsts := [one["name"] for one in self._tasks_comparisons if one["role"] == "first"]:
+            drift = self._settings["max_drift"]
+            note = "" if drift is None else f"with a margin of {drift:g}"
+            yield Fact("First run", parts.names(dict.fromkeys(firsts)), note)
         yield from parts.judge_facts(self._settings)
         for credit in dict.fromkeys(
             filter(None, (task.get("credit") for task in self._result["tasks"].values()))
@@ -311,8 +351,9 @@ class SuiteWords:
         cells += ["failed", ""] if has_failed else quoted_cells(settings, result)
         cells.append(asked_in_words(result.scored, result.questions, result))
         cells += [f"{settings['weight']:g}"] * self._is_weighted
-        outcome = bar.outcome(result) if bar else None
-        cells += [str(bar), _GATES[outcome]] if outcome else []
+        outcome = outcome_of(settings, result)
+        if self._has_task_bars:
+            cells += [str(bar or "within the margin"), GATES[outcome]] if outcome else ["", "First run"]
         is_open = outcome == "undecided" and self._is_running
         yield Row(name, cells, "bad" if has_failed else "plain" if is_open else TONES[outcome])
         for further in () if has_failed else metric_rows(settings, settings["scale"], result):

@@ -44,7 +44,7 @@ function Buttons({ bank, isOld }) {
   const { name } = bank;
   const [mayAdd, mayEvaluate] = [useMay("admin") && !isOld, useMay("evaluate") && !isOld];
   return html`<${Status} status=${bank.status} />
-    ${!isOld && !isPublic(bank) && html`<a class="button" href=${path`#/leaderboard/${name}`}>Leaderboard</a>`}
+    ${!isOld && !isPublic(bank) && html`<a class="button" href=${path`#/leaderboard/${name}`}>Leaderboard</a><a class="button" href=${path`#/series/${name}`}>Nightly series</a>`}
     <${Export} files=${filesOf(bank)} />
     ${mayAdd &&
     html`<a class="button" href=${withQuery("#/upload", { bank: name })}>Add history</a>

@@ -16,7 +16,7 @@ import { ConnectHarness, RunHeading } from "./run.js";
 import { Groups, PartOf, Recent, SessionSettings } from "./session-parts.js";
 
 function canBeExtended(session) {
-  const isOneRun = session.sampled && ["width", "budget", "threshold", "max_cost", "max_tokens_total"].every((name) => session[name] == null);
+  const isOneRun = session.sampled && ["width", "budget", "threshold", "margin", "max_cost", "max_tokens_total"].every((name) => session[name] == null);
   return session.status === "finished" && session.method !== "paper" && session.result.stop_reason !== "exhausted" && !isOneRun;
 }
 
@@ -27,6 +27,7 @@ function Buttons({ session, reload }) {
   const target = { what: "session", address, onDone: reload };
   return html`${session.tags.includes(LABELS_TAG) && html`<a class="button" href=${path`#/labels/${id}`}>People's answer</a>`}
     ${result.scored > 0 && html`<a class="button" href=${path`#/changes/${id}`}>What changed</a>`}
+    ${session.series && html`<a class="button" href=${path`#/series/${session.bank}`}>Nightly series</a>`}
     <${Export} files=${files} />
     ${!session.study &&
     html`${session.status === "running" && html`<${Stop} ...${target} />`}

@@ -78,7 +78,16 @@ function Tasks({ study, reference, chooser }) {
   const more = [reference && ["Less the reference", (name) => difference(differences.get(name)), "number"], (isPaired || reference) && ["Questions", ofTask(changes), "short", ""]];
   const notes = [marks.length > 0 && `An upright line marks ${isGated ? "what is needed to pass" : isPaired ? "no difference" : "the reference"}.`, ...(reference?.view.notes ?? [])];
   const share = ofTask(({ outcome }) => outcome.scored / outcome.questions);
-  return html`<${ResultTable} table=${view.tables[0]} link=${ofTask(link)} plot=${plot} share=${share} more=${more} notes=${notes}>${chooser}<//>`;
+  return html`<${ResultTable} table=${view.tables.find(({ kind }) => kind === "tasks")} link=${ofTask(link)} plot=${plot} share=${share} more=${more} notes=${notes}>${chooser}<//>`;
+}
+
+/** How each task differs from the reference of the suite's gate, if it has one. */
+function Differences({ study: { view, members, settings, result } }) {
+  const table = view.tables.find(({ kind }) => kind === "differences");
+  const tasks = byNames(members);
+  const changes = (name) => result.tasks[name].comparisons[0]?.estimate != null && html`<a href=${path`#/changes/${tasks.get(name).session}`}>What changed</a>`;
+  const series = (name) => html`<a href=${path`#/series/${tasks.get(name).bank}`}>Nightly series</a>`;
+  return table && html`<${ResultTable} table=${table} more=${[["Questions", changes, "short", ""], settings.series && ["Earlier runs", series, "short", ""]]} />`;
 }
 
 /** The reference is the one that the suite began with, until another is chosen. */
@@ -114,5 +123,6 @@ export function Suite({ study, results, query, children }) {
       ${hasScore && html`<${OverallBand} results=${results} marks=${marks.filter(Boolean)} scale=${scale} threshold=${comparedWith(settings)} names=${key} />`}
     <//>
     ${children}
+    <${Differences} study=${study} />
     <${Tasks} study=${study} reference=${reference} chooser=${chooser} />`;
 }

@@ -1,0 +1,36 @@
+// A bank's nightly runs, each against the one before it and against the first.
+
+import { html } from "../vendor/htm-preact.js";
+import { path, withQuery } from "../api.js";
+import { possible } from "../format.js";
+import { useResource } from "../hooks.js";
+import { plain, ResultTable } from "../result.js";
+import { Axis, axisFor, Range } from "../tables.js";
+import { Empty, Heading, Loaded } from "../ui.js";
+
+const MOST_NIGHTS = 1000;
+const REFRESH_MS = 5000;
+
+function Nights({ items, table, last_pass: lastPass }) {
+  const nights = new Map(items.map((night, place) => [night.id, { ...night, name: plain(table.rows[place].cells[0]) }]));
+  const drift = ({ comparisons }) => (comparisons.at(-1)?.estimate == null ? null : comparisons.at(-1));
+  const drifts = items.map(drift).filter(Boolean);
+  const axis = drifts.length > 0 && axisFor(drifts, possible(items[0].scale, true), 0);
+  const plot = axis && [
+    html`<${Axis} axis=${axis} scale=${items[0].scale} />`,
+    (id) => drift(nights.get(id)) && html`<${Range} of=${drift(nights.get(id))} axis=${axis} mark=${0} />`,
+    "plot",
+  ];
+  const link = (id) => html`<a href=${nights.get(id).study ? path`#/studies/${nights.get(id).study}` : path`#/sessions/${id}`}>${nights.get(id).name}</a>`;
+  const changes = ["Questions", (id) => drift(nights.get(id)) && html`<a href=${path`#/changes/${id}`}>What changed</a>`, "short", ""];
+  const notes = [axis && "The plot is of the difference from the first run, and its upright line marks none."];
+  return html`<${ResultTable} table=${table} link=${link} plot=${plot} more=${[changes]} marked=${(id) => id === lastPass} notes=${notes} />`;
+}
+
+export function Series({ name }) {
+  const series = useResource(withQuery(path`banks/${name}/series`, { limit: MOST_NIGHTS }), () => REFRESH_MS);
+  const none = html`<${Empty} title="No nightly run yet">Give any runner <code>--not-worse-than last-pass --margin 0.05</code>.<//>`;
+  const about = html`<a href=${path`#/banks/${name}`}>${name}</a>`;
+  return html`<${Heading} title="Nightly series" about=${about} lead="Each run is compared with the last one that passed, on the same questions." />
+    <${Loaded} from=${series} view=${(found) => (found.items.length ? html`<${Nights} ...${found} />` : none)} />`;
+}
