@@ -41,8 +41,8 @@ class Tuning:
     usual_flips: float = 0.03
     usual_flips_weight: float = 150
     """The share of answers that is expected to flip, and how many draws that guess is worth."""
-    usual_noise: float = 0.15
-    """The variance of one term of a model that samples."""
+    usual_noise: float = 0.22
+    """The variance of one term of a model that samples, if little is predicted."""
     series_chance: float = 0.997
     """A series is so long that an unchanged model is expected to pass this often."""
     least_chance: float = 0.8

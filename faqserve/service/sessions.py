@@ -129,7 +129,11 @@ def _check_scored_alike(reference: SessionRecord, tags: Sequence[str]) -> None:
     ours, theirs = facts_in(tags), facts_in(reference.settings.tags)
     if any(theirs.get(name, fact) != fact for name, fact in ours.items()):
         metrics = [facts.get("metric") for facts in (theirs, ours)]
-        how = f"by {metrics[0]!r}, not {metrics[1]!r}" if len(set(metrics)) > 1 else "with other settings"
+        how = (
+            f"by {metrics[0]!r}, not {metrics[1]!r}"
+            if len(set(metrics) - {None}) > 1
+            else "with other settings"
+        )
         raise SettingsError(
             f"no verdict against {reference.model!r} is possible: its session, {reference.id}, was scored "
             f"{how}. Use the same, or {START_ANEW}"

@@ -11,7 +11,7 @@ from benchmarks.adaptive.banks import bank_of
 from benchmarks.adaptive.trials import HOSTILE_KINDS, coverage_trial, covers, flipped, hostile_model
 from faqserve.adaptive.holdout.splitting import split_bank
 from faqserve.adaptive.inference.fixed import Spread
-from tests.adaptive.simulated import assert_covers, finished, simulated_scores
+from tests.adaptive.simulated import assert_covers, finished, one_by_one, simulated_scores
 
 
 def covered(replay):
@@ -192,3 +192,18 @@ def test_real_models_near_zero_are_covered(real_data):
     assert_covers(
         [covered(finished(fitted, split.scores[seed % 60], budget=30, seed=seed)) for seed in range(480)]
     )
+
+
+def test_a_gate_on_a_references_draws_is_rarely_wrong_where_those_are_least_likely(fitted, newcomers):
+    """The child loses just over the margin, on the right answers that the history finds easiest."""
+    ease, hits, passes = np.nanmean([fitted.bank.dense_row(row) for row in range(30)], axis=0), [], 0
+    for seed in range(300):
+        scores = newcomers[seed % len(newcomers)]
+        child = scores.copy()
+        child[np.argsort(-ease * scores)[:31]] = 0
+        reference = finished(fitted, scores, budget=200, seed=seed).session
+        [compared] = one_by_one(fitted, child, reference=reference, margin=0.05, seed=seed).comparisons
+        hits.append(covers(compared.low, compared.high, child.mean() - scores.mean()))
+        passes += compared.gate == "pass"
+    assert_covers(hits)
+    assert binomtest(passes, len(hits), 0.025, alternative="greater").pvalue > 0.01

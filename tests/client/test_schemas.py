@@ -70,6 +70,7 @@ def test_every_setting_has_a_flag_or_is_the_runners_to_set():
         "reference",
         "parent_margins",
         "opening",
+        "series",
         "max_call_cost",
         "max_call_tokens",
     }

@@ -59,5 +59,5 @@ def anytime_errors(level: float) -> float:
 
 def samples_for_a_series(margin: float, level: float) -> float:
     """Likewise for a model that samples, whose reference has as many samples and as much noise."""
-    errors = math.hypot(anytime_errors(level), bar_allowance(1, level)) + math.sqrt(2) * normal_quantile(0.9)
+    errors = math.hypot(anytime_errors(level), bar_allowance(1, level)) + math.sqrt(2) * normal_quantile(0.98)
     return TUNING.usual_noise * (errors / margin) ** 2 if margin else math.inf

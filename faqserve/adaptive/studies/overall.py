@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from statistics import fmean
-from typing import Any
 
 import numpy as np
 
@@ -163,51 +162,43 @@ class Tally:
         return gate_of(verdict, task.lower_is_better, tie)
 
     def comparisons(self) -> tuple[Compared, ...]:
-        """The overall differences from the references and from the first runs, if every task has one.
+        """The overall differences from the references and from the first runs, over the tasks that have any.
 
-        The tasks' intervals hold all at once, so their weighted sum holds too.
+        The tasks' intervals hold all at once, so their weighted mean holds too.
         """
-        if not all(self._members[name].settings.comparisons for name in self.strata):
+        compared = (name for name in self.strata if self._members[name].settings.comparisons)
+        if not (by_task := {name: self._members[name].log.summary.comparisons for name in compared}):
             return ()
-        by_task = {name: self._members[name].log.summary.comparisons for name in self.strata}
         settings, roles = self._settings, max(map(len, by_task.values()))
         margins = margins_by_role(settings.margin or 0.0, settings.max_drift, roles)
         # A task that joined the series later has its reference as its first run.
         return tuple(
-            self._summed({name: each[-role] for name, each in by_task.items()}, role, margin)
+            self._averaged({name: each[-role] for name, each in by_task.items()}, role, margin)
             for role, margin in enumerate(margins)
         )
 
-    def _summed(self, tasks: Mapping[str, Compared], role: int, margin: float | None) -> Compared:
-        scales = {name: self._members[name].bank.scale for name in tasks}
-        weights = np.array(
-            [self.scale.span * one.weight / scales[name].span for name, one in self.strata.items()]
-        )
-        lows = np.array([scale.low for scale in scales.values()])
-
-        def total(figures: Sequence[Compared | Quoted], origins: Floats, origin: float) -> list[Any]:
-            rows = np.array([[one.estimate, one.low, one.high] for one in figures], float)
-            parts = weights[:, None] * (rows - origins[:, None])
-            estimate = origin + parts[:, 0].sum()
-            return [
-                None if np.isnan(estimate) else float(estimate),
-                *(origin + np.sort(parts[:, 1:]).sum(0)).tolist(),
-            ]
-
+    def _averaged(self, tasks: Mapping[str, Compared], role: int, margin: float | None) -> Compared:
+        scales = [self._members[name].bank.scale for name in tasks]
+        weights = np.array([self.strata[name].weight for name in tasks])
+        weights *= self.scale.span / np.abs(weights).sum() / [scale.span for scale in scales]
         each = list(tasks.values())
-        estimate, low, high = total(each, 0 * lows, 0.0)
+        estimate, low, high = _weighted_sum(weights, each, 0.0, 0.0)
         is_exact, gate = all(one.interval == "exact" for one in each), None
         if self._settings.gates_the_sum and margin is not None:
             bar, slack = margin if self.lower_is_better else -margin, ROUNDING * self.scale.span
             side: Verdict | None = "above" if low > bar + slack else "below" if high < bar - slack else None
             gate = gate_of(side, self.lower_is_better, is_exact)
-        kinds = {one.score.interval for one in each}
-        estimate_of_theirs, *ends = total([one.score for one in each], lows, self._origin)
+        score = Quoted(None, self.scale.low, self.scale.high, "anytime")
+        if len(tasks) == len(self.strata):
+            scores, lows = [one.score for one in each], np.array([[scale.low] for scale in scales])
+            kinds = {one.interval for one in scores}
+            kind = kinds.pop() if len(kinds) == 1 else "fixed"
+            score = Quoted(*_weighted_sum(weights, scores, lows, self._origin), kind)
         return Compared(
             role="first" if role else "reference",
             name=", ".join(dict.fromkeys(one.name for one in each)),
             session=None,
-            score=Quoted(estimate_of_theirs, ends[0], ends[1], kinds.pop() if len(kinds) == 1 else "fixed"),
+            score=score,
             estimate=estimate,
             low=low,
             high=high,
@@ -216,6 +207,17 @@ class Tally:
             margin=margin if gate else None,
             gate=gate,
         )
+
+
+def _weighted_sum(
+    weights: Floats, figures: Sequence[Compared | Quoted], starts: Floats | float, origin: float
+) -> tuple[float | None, float, float]:
+    """The estimate and the ends of `origin` + Σ weight × (figure − start). A weight may be negative."""
+    parts = weights[:, None] * (
+        np.array([[one.estimate, one.low, one.high] for one in figures], float) - starts
+    )
+    estimate, (low, high) = origin + parts[:, 0].sum(), (origin + np.sort(parts[:, 1:]).sum(axis=0)).tolist()
+    return None if np.isnan(estimate) else float(estimate), low, high
 
 
 def _stratum(log: Log, completion: Completion, weight: float, ends: Sequence[int]) -> strata.Stratum:

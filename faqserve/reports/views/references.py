@@ -74,10 +74,10 @@ def margin_headline(comparisons: Sequence[Compared], outcome: str, is_running: b
     return f"The model neither passes nor fails{where}: it may or may not be more than {worse(', or ')}."
 
 
-def difference_sentences(result: Result, scale: Sequence[float]) -> str:
+def difference_sentences(comparisons: Sequence[Compared], scale: Sequence[float], kind: str = "") -> str:
     """Say where each difference lies."""
     sentences = []
-    for one in result.comparisons:
+    for one in comparisons:
         if one.estimate is not None:
             estimate, ends = parts.signed_cells(asdict(one), scale, one.margin or 0)
             size = (
@@ -85,7 +85,7 @@ def difference_sentences(result: Result, scale: Sequence[float]) -> str:
                 if ends == "exact"
                 else f"lies between {ends.replace(' to ', ' and ')}"
             )
-            sentences.append(f" The difference from {_RUNS[one.role]} {size}.")
+            sentences.append(f" The {kind}difference from {_RUNS[one.role]} {size}.")
     return "".join(sentences)
 
 

@@ -53,7 +53,7 @@ def session_conclusion(settings: Mapping[str, Any], result: Result) -> str:
         return outlook
     words = (
         _finding(settings, result)
-        + difference_sentences(result, settings["scale"])
+        + difference_sentences(result.comparisons, settings["scale"])
         + (outlook and f" {outlook}")
     )
     if size := settings.get("subset_size"):

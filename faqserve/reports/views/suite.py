@@ -73,7 +73,13 @@ class SuiteWords:
         is_fixed = self._overall is not None and self._overall.interval == "fixed"
         looks = [parts.calls_of(one["labels"], self._settings) for one in self._result["earlier"]]
         gate = self._gate_sentences() if with_the_gate else ()
-        sentences = [self._overall_sentence(), *gate, *self._ending_sentences(), *self._first_runs()]
+        differences = references.difference_sentences(self._compared, self._result["scale"], "overall ")
+        sentences = [
+            self._overall_sentence() + differences,
+            *gate,
+            *self._ending_sentences(),
+            *self._first_runs(),
+        ]
         return " ".join(sentences) + parts.extensions_in_words(looks, is_fixed)
 
     @property
@@ -113,6 +119,10 @@ class SuiteWords:
     @property
     def _has_task_bars(self) -> bool:
         return self._result["gate"] is not None and self._bar is None and not self._gates_the_sum
+
+    @property
+    def _shows_bars(self) -> bool:
+        return any(task["threshold"] is not None for task in self._settings["tasks"].values())
 
     @property
     def _gates_the_sum(self) -> bool:
@@ -321,7 +331,7 @@ class SuiteWords:
         """Return the table of tasks, with those that keep the gate from passing first."""
         level, tasks = format_level(self._result["level"]), self._settings["tasks"].values()
         header = ["Task", "Metric", parts.subject_of(self._settings, False).capitalize(), "Interval", "Asked"]
-        header += ["Weight"] * self._is_weighted + ["Needed to pass", "Gate"] * self._has_task_bars
+        header += ["Weight"] * self._is_weighted + ["Needed to pass", "Gate"] * self._shows_bars
         blocks = [list(self._rows(name, len(header))) for name in self._scales]
         blocks.sort(key=lambda rows: (rows[0].tone != "bad", rows[0].tone != "warn"))
         notes = [
@@ -352,8 +362,8 @@ class SuiteWords:
         cells.append(asked_in_words(result.scored, result.questions, result))
         cells += [f"{settings['weight']:g}"] * self._is_weighted
         outcome = outcome_of(settings, result)
-        if self._has_task_bars:
-            cells += [str(bar or "within the margin"), GATES[outcome]] if outcome else ["", "First run"]
+        if self._shows_bars:
+            cells += [str(bar), GATES[outcome]] if bar and outcome else ["", ""]
         is_open = outcome == "undecided" and self._is_running
         yield Row(name, cells, "bad" if has_failed else "plain" if is_open else TONES[outcome])
         for further in () if has_failed else metric_rows(settings, settings["scale"], result):
