@@ -157,7 +157,9 @@ def _is_lower_better(service: Service, newest_first: Sequence[SessionRecord]) ->
         # Its study may have been deleted meanwhile.
         with suppress(UnknownSessionError):
             is_lower = service.sessions.is_lower_better(session)
-            votes += 1 if is_lower else -(session.settings.threshold is not None)
+            votes += (
+                1 if is_lower else -((session.settings.threshold, session.settings.margin) != (None, None))
+            )
     return votes > 0
 
 

@@ -275,6 +275,19 @@ def walk_bank(walk, name, kind):
     walk("score_row", name, None if kind.models else 404, json={"model": "m0", "subset": ["q0"]})
 
 
+def walk_series(walk, name, kind):
+    low, high = kind.scale
+    for model in ("first", "second", "third"):
+        night = {"bank": name, "model": model, "reference": "last-pass", "margin": (high - low) / 2}
+        id = walk("create_session", json=night)["id"]
+        while asked := walk("ask", id, json={"count": 100})["questions"]:
+            walk("tell", id, json={"scores": {one["id"]: kind.scale[int(truth(one["id"]))] for one in asked}})
+    series = walk("read_series", name)
+    assert (series["last_pass"], series["items"][0]["outcome"]) == (id, "pass")
+    assert all(one["low"] <= 0 <= one["high"] for one in series["items"][0]["comparisons"])
+    assert walk("prune_series", params={"keep": 1})["runs"] >= 1
+
+
 def walk_jobs(walk, name, kind):
     span = kind.scale[1] - kind.scale[0]
     assert walk.finish(walk("start_plan", name, json={"width": span / 4})["job"]["id"])["error"] is None
@@ -299,6 +312,7 @@ def walk_everything(server, name, kind, sessions):
     assert walk("preview_bank", **kind.form())["questions"] == kind.questions
     assert walk.finish(walk("replace_bank", name, **kind.form())["job"])["error"] is None
     walk_bank(walk, name, kind)
+    walk_series(walk, name, kind)
     walk_jobs(walk, name, kind)
     endings = [walk_session(walk, name, kind, *session) for session in sessions]
 

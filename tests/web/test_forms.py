@@ -132,7 +132,7 @@ def test_a_sampled_gate_from_the_form_allows_for_the_references_noise(page, visi
     page.get_by_label("The model samples").check()
     fill(page, {"Model": "noisy", "Reference": "nobody", "Margin": 0.1})
     button(page, "Start session").click()
-    expect(page.get_by_role("alert")).to_contain_text("no full run of its own of 'nobody'")
+    expect(page.get_by_role("alert")).to_contain_text("'nobody' is neither a model in the history")
     fill(page, {"Reference": LLAMAS[3]})
     [row] = client.items("/v1/banks/plain/rows", model=LLAMAS[3])
     assert started(page, client, "session")["threshold_error"] == pytest.approx(row["noise"]["weighted"])

@@ -72,7 +72,19 @@ class Row(Record):
 class Table(Record):
     """One of a view's tables, such as that of its groups, with the notes under it."""
 
-    kind: Literal["groups", "metrics", "tasks", "models", "waves", "questions", "judges", "graders", "differences", "series", "flips"]
+    kind: Literal[
+        "groups",
+        "metrics",
+        "tasks",
+        "models",
+        "waves",
+        "questions",
+        "judges",
+        "graders",
+        "differences",
+        "series",
+        "flips",
+    ]
     title: str
     header: list[str]
     rows: list[Row]

@@ -8,7 +8,6 @@ import { AT_MOST_TAG, LONGEST_LEASE, LOWER_TAG } from "../settings.js";
 import { Aside, Card, Heading, Loaded, Notes, Problem } from "../ui.js";
 import { ReadyBanks, useHasGroups, useKnownModels, usualBank, usualWidth } from "./banks.js";
 import { Match } from "./borrowing.js";
-import { barFor } from "./gates.js";
 import { PlanEstimate, usePlan } from "./planner.js";
 
 const METHODS = [["", "Adaptive"], ["random", "A plain random sample"], ["paper", "That of the paper"]];
@@ -25,7 +24,7 @@ function metricsIn(text) {
 }
 
 /** `known` are the names that the server has, which may have spaces at their ends. */
-async function requestBody({ tags, atMost, subset, metrics, ...values }, settings, bank, known) {
+function requestBody({ tags, atMost, subset, metrics, ...values }, settings, known) {
   const given = Object.entries(values).filter(([name, value]) => !isBlank(value) && (name === "model" || String(value).trim()));
   const typed = ([name, value]) => [name, isNumber(settings[name]) ? Number(value) : typeof value === "string" && !known.includes(value) ? value.trim() || value : value];
   const ids = namesIn(subset, "\n");
@@ -34,7 +33,6 @@ async function requestBody({ tags, atMost, subset, metrics, ...values }, setting
   if (body.margin != null) {
     if (body.threshold != null) throw new Error("Give either a threshold or a margin.");
     if (!body.reference === !body.baseline) throw new Error("A margin counts from a reference or from a baseline: name one of the two.");
-    Object.assign(body, await barFor(bank, { ...body, isLower: atMost }));
   }
   return { lease_seconds: LONGEST_LEASE, ...body, tags: [...namesIn(tags), ...(atMost ? [body.threshold != null ? AT_MOST_TAG : LOWER_TAG] : [])] };
 }
@@ -68,7 +66,7 @@ function Form({ banks, chosen, settings }) {
   const [width, budget, isGate] = [numberIn(values.width), numberIn(values.budget), !isBlank(values.threshold) || !isBlank(values.margin)];
   const plan = usePlan({ name: bank.name, version: bank.ready_version }, { width, budget, level: Number(values.level), sampled: Boolean(values.sampled), paired: Boolean(values.baseline?.trim()) });
   const parents = useKnownModels(bank.name, bank.ready_version);
-  const start = useAction(async () => goTo(path`#/sessions/${(await post("sessions", await requestBody(values, settings, bank, parents))).id}`));
+  const start = useAction(async () => goTo(path`#/sessions/${(await post("sessions", requestBody(values, settings, parents))).id}`));
   const [low, high] = bank.scale;
   const usual = Number(usualWidth(bank));
   const hints = {
@@ -101,7 +99,7 @@ function Form({ banks, chosen, settings }) {
     <${Card} title="When to stop">
       <div class="fields">
         ${section("stop")}
-        <${Field} label="Reference" list="parents" hint="An earlier model that this one should match." ...${bind("reference")} />
+        <${Field} label="Reference" list="parents" hint="An earlier model or session that this one should match, or last-pass for a nightly series." ...${bind("reference")} />
         <${Field} label="Margin" type="number" min="0" hint="Pass if the model is at most this much worse than that, or than a second model." ...${bind("margin")} />
       </div>
       <${Tick} checked=${values.atMost} onTick=${(ticked) => set("atMost", ticked)}>Lower is better${isGate && ", so a score under the bar passes"}<//>

@@ -7,7 +7,6 @@ import { useAction, useFields, useLoader } from "../hooks.js";
 import { goTo } from "../navigation.js";
 import { Card, Heading, Notes, Problem } from "../ui.js";
 import { isPublic, ReadyBanks, usualBank, usualWidth } from "./banks.js";
-import { barFor } from "./gates.js";
 
 const LEVELS = [["0.9", "90%"], ["", "95%"], ["0.99", "99%"]];
 const GATES = [["", "None"], ["overall", "The overall score must reach a threshold"], ["tasks", "Every task must reach a threshold"], ["margin", "No task may be worse by more than a margin"]];
@@ -19,7 +18,7 @@ const onABank = (values) => ({ sampled: values.sampled, failure_score: numberIn(
 function Form({ kind, fields: [values, bind, set], body, waiting, more, children }) {
   const numbers = Object.fromEntries(["budget", "level", "max_cost", "max_tokens_total", "waves"].map((name) => [name, numberIn(values[name])]));
   const shared = { kind, ...numbers, name: values.name?.trim() || undefined, tags: namesIn(values.tags), add_to_history: values.add_to_history };
-  const start = useAction(async () => goTo(path`#/studies/${(await post("studies", { ...shared, ...(await body()) })).id}`));
+  const start = useAction(async () => goTo(path`#/studies/${(await post("studies", { ...shared, ...body() })).id}`));
   const tick = (name, words) => html`<${Tick} checked=${values[name]} onTick=${(ticked) => set(name, ticked)}>${words}<//>`;
   return html`<form class="stack" onSubmit=${start.run}>
     ${children}
@@ -67,7 +66,7 @@ function SuiteForm({ banks, fitting }) {
   const scaleOf = (tasks) => (scalesOf(tasks) === 1 ? banksOf(tasks)[0].scale : [0, 1]);
   const [chosen, scale, { gate }] = [banksOf(values.tasks), scaleOf(values.tasks), values];
   const baseline = values.baseline?.trim() || undefined;
-  const references = useReferences(chosen);
+  const references = [...useReferences(chosen), "last-pass"];
   const reference = !baseline && references.includes(values.reference) ? values.reference : undefined;
   // A width is only suggested while nothing else says when to stop, since it could end a gate undecided.
   const width = values.width ?? (!gate && [values.budget, values.task_width].every(isBlank) ? usualWidth({ scale }) : "");
@@ -76,21 +75,18 @@ function SuiteForm({ banks, fitting }) {
     set("tasks", tasks);
   }
   const weightOf = (task) => (Object.hasOwn(values.weights, task) ? values.weights[task] : "");
-  async function taskOf(bank) {
-    const isLower = values.lower.includes(bank.name);
-    // A margin is on the overall score's scale.
-    const margin = (Number(values.margin) * (bank.scale[1] - bank.scale[0])) / (scale[1] - scale[0]);
-    const bar = gate === "margin" ? await barFor(bank, { reference, margin, isLower, sampled: values.sampled }) : gate === "tasks" && { threshold: Number(values.threshold) };
-    return [bank.name, { bank: bank.name, ...onABank(values), ...bar, reference, weight: numberIn(weightOf(bank.name)), lower_is_better: isLower }];
+  function taskOf({ name }) {
+    const bar = gate === "tasks" && { threshold: Number(values.threshold) };
+    return [name, { bank: name, ...onABank(values), ...bar, reference, weight: numberIn(weightOf(name)), lower_is_better: values.lower.includes(name) }];
   }
-  async function body() {
+  function body() {
     const model = values.model.trim();
     if (!chosen.length) throw new Error("Tick at least one task.");
     if (baseline === model) throw new Error("The baseline is the model itself. Name the other model, or leave the baseline empty.");
     if (gate === "margin" && !baseline && !reference) throw new Error("A margin counts from a reference or from a baseline: name one of the two.");
     if (gate === "tasks" && scalesOf(values.tasks) > 1) throw new Error("The tasks' scales differ, so one threshold cannot be the bar of each.");
     const bar = { overall: { threshold: Number(values.threshold) }, margin: { margin: Number(values.margin) } }[gate];
-    return { model, baseline, tasks: Object.fromEntries(await Promise.all(chosen.map(taskOf))), width: numberIn(width), task_width: numberIn(values.task_width), ...bar };
+    return { model, baseline, tasks: Object.fromEntries(chosen.map(taskOf)), width: numberIn(width), task_width: numberIn(values.task_width), ...bar };
   }
   const unready = chosen.filter((bank) => fitting.includes(bank)).map(({ name }) => name);
   const onTheScale = `on ${scale[0]} to ${scale[1]}`;
@@ -103,7 +99,7 @@ function SuiteForm({ banks, fitting }) {
       <div class="fields">
         <${Field} label="Model" required hint="Any name that you will recognise." ...${bind("model")} />
         <${Field} label="Baseline" hint="A second model, if you want the difference." ...${bind("baseline")} />
-        ${!baseline && html`<${Field} label="Reference" options=${[["", "None"], ...references]} hint="An earlier model with a full run on every task." ...${bind("reference")} value=${reference ?? ""} />`}
+        ${!baseline && html`<${Field} label="Reference" options=${[["", "None"], ...references]} hint="An earlier model with a full run on every task, or last-pass for a nightly series." ...${bind("reference")} value=${reference ?? ""} />`}
         <${Name} ...${bind("name")} />
       </div>
     <//>
