@@ -108,7 +108,7 @@ def test_night_after_night_with_a_cancelled_job_and_changed_settings(job, mock):
     )
     job.files = {"sums.jsonl": sums(range(410))}
     gained = job.run("p79")
-    assert (gained.returncode, mock.seen) == (2, []) and "400" in job.summary and "410" in job.summary
+    assert (gained.returncode, mock.seen) == (2, []) and "the questions have changed" in job.summary
 
     job.files = {"sums.jsonl": sums(range(400))}
     assert job.run("p78", "--max-drift=0.15").returncode == 0 and "| Reference | `p79`" in job.summary

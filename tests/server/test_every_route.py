@@ -114,7 +114,15 @@ class Walk:
 
 
 OPEN = ("queued", "running")
-ABOUT_A_BANK = ("/v1/banks", "/v1/previews/bank", "/v1/sessions", "/v1/studies", "/v1/jobs", "/v1/scores")
+ABOUT_A_BANK = (
+    "/v1/banks",
+    "/v1/previews/bank",
+    "/v1/sessions",
+    "/v1/studies",
+    "/v1/jobs",
+    "/v1/scores",
+    "/v1/series",
+)
 
 
 @pytest.fixture(scope="module")
@@ -278,7 +286,12 @@ def walk_bank(walk, name, kind):
 def walk_series(walk, name, kind):
     low, high = kind.scale
     for model in ("first", "second", "third"):
-        night = {"bank": name, "model": model, "reference": "last-pass", "margin": (high - low) / 2}
+        night = {
+            "bank": name,
+            "model": model,
+            "reference": "last-pass",
+            "margin": min((high - low) / 2, 1e299),
+        }
         id = walk("create_session", json=night)["id"]
         while asked := walk("ask", id, json={"count": 100})["questions"]:
             walk("tell", id, json={"scores": {one["id"]: kind.scale[int(truth(one["id"]))] for one in asked}})

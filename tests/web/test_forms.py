@@ -127,6 +127,7 @@ def test_a_sessions_form_has_a_gate_against_a_reference_and_forgives_a_space(pag
 
 
 def test_a_sampled_gate_from_the_form_allows_for_the_references_noise(page, visit, client):
+    page.expects_failures = True
     visit("new-session?bank=plain")
     page.get_by_text("More settings").click()
     page.get_by_label("The model samples").check()

@@ -1,12 +1,13 @@
 """The release gate: what the bar is, and whether its reference can be compared with."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from faqserve_client._clients.blocking import Client
 from faqserve_client._http.transport import segment
-from faqserve_client._runner.banks import Benchmark, Settled, bank_questions
+from faqserve_client._runner.banks import Benchmark, Settled, bank_name_for, bank_questions
 from faqserve_client._runner.options import GateOptions
 from faqserve_client._runner.same_model import Scorer
 from faqserve_client._views.messages import note, warn
@@ -65,6 +66,31 @@ def earlier_run(client: Client, bank: Json, options: GateOptions) -> str | None:
     with suppress(NotFoundError):
         return client.session(name).id if name.isalnum() else None
     return None
+
+
+def check_series_goes_on(client: Client, bank: str, task: str | None, in_use: Collection[str]) -> None:
+    """Refuse to start a series unasked because changed questions have led to a bank of another name.
+
+    The run would have no verdict, and so would pass. `in_use` are the banks of all the run's tasks.
+    """
+
+    def has_a_reference(name: str) -> bool:
+        with suppress(NotFoundError):
+            series = client.request("GET", f"/v1/banks/{segment(name)}/series", params={"limit": 1})
+            return series["last_pass"] is not None
+        return False
+
+    stem, _, ending = bank.rpartition(".")
+    is_derived = re.fullmatch("[0-9a-f]{8}", ending) or (task and ending == bank_name_for(task))
+    if not (stem and is_derived) or has_a_reference(bank):
+        return
+    for other in client.items("/v1/banks", search=stem):
+        is_related = stem in (other["name"], other["name"].rpartition(".")[0]) and other["name"] not in in_use
+        if is_related and has_a_reference(other["name"]):
+            raise InputError(
+                f"no verdict is possible: the questions have changed since the last run that passed, which "
+                f"had the {other['questions']:,} of bank {other['name']!r}. Use those, or give --new-series"
+            )
 
 
 def margin_settings(options: GateOptions) -> Json:

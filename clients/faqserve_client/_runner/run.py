@@ -15,6 +15,7 @@ from faqserve_client._runner.ci_files import write_for_ci
 from faqserve_client._runner.extending import limits_to_extend
 from faqserve_client._runner.flips import hand_replies_on, report_changes
 from faqserve_client._runner.forecast import Prospect, forecast
+from faqserve_client._runner.gate import check_series_goes_on
 from faqserve_client._runner.harness import Harness
 from faqserve_client._runner.history import History
 from faqserve_client._runner.measuring import PRICE_FLAGS, Measure, call_bounds, check_all_priced, check_caps
@@ -170,6 +171,15 @@ class Run:
             scorer.check(self.handle.title, session.info, is_alike if has_its_name is None else has_its_name)
         self._scorers[name] = scorer
         return scorer
+
+    def check_series(self, located: Mapping[str, Located]) -> None:
+        """Refuse a member of a series whose questions have changed, before any bank is changed."""
+        if not self.options.is_a_series or self.options.new_series or self.is_resumed:
+            return
+        in_use = [one.bank_name for one in located.values()]
+        for name, one in located.items():
+            with self.faults.at(name):
+                check_series_goes_on(self.client, one.bank_name, self.harnesses[name].task, in_use)
 
     def measure(self, name: str, located: Located, options: RunOptions) -> Measure:
         """Check a member's task against its bank, which is made if it is missing."""

@@ -64,6 +64,7 @@ class SingleRun(Run):
         self.check_same_models()
         self._located = bank_name, _, benchmark = self.locate(_ONLY, options.bank)
         scorer = self.check_scorer(_ONLY, benchmark)
+        self.check_series({_ONLY: self._located})
         self._is_unmade = self._can_be_made_later()
         if self._is_unmade:
             measure = Measure.of_a_new_bank(bank_name, benchmark, options, self.is_paired)

@@ -87,6 +87,7 @@ class SuiteRun(Run):
             with faults.at(name), about(name):
                 self._located[name] = self._examine(name)
         self._check_together()
+        self.check_series(self._located)
         # A command with a fault makes no bank and changes none, as far as that can be known beforehand.
         for changes_the_server in (False, True):
             for name, task in self._located.items():
