@@ -78,12 +78,16 @@ runs:
           echo "The gate could not run. The job's log says why." >"$files/summary.md"
           [ "$code" = 2 ] || code=4
         fi
+        [ "$code" -le 4 ] || code=4
         cat "$files"/*.md >>"$GITHUB_STEP_SUMMARY"
         echo "exit-code=$code" >>"$GITHUB_OUTPUT"
         [ ! -d "$FAQSERVE_DATA" ] || faqserve prune --keep "$KEEP" || echo "::warning::Old runs were not pruned."
 
     - name: Save the state
-      if: hashFiles(format('.faqserve/{0}/faqserve.db', inputs.name)) != ''
+      # A pull request that saved its state would next be compared with its own last push.
+      if: >-
+        !startsWith(github.event_name, 'pull_request')
+        && hashFiles(format('.faqserve/{0}/faqserve.db', inputs.name)) != ''
       uses: actions/cache/save@v4
       with:
         path: .faqserve/${{ inputs.name }}

@@ -45,6 +45,8 @@ class Tuning:
     """The variance of one term of a model that samples, if little is predicted."""
     series_chance: float = 0.997
     """A series is so long that an unchanged model is expected to pass this often."""
+    nearly_all: float = 0.8
+    """A series that needs this share of the questions asks them all."""
     least_chance: float = 0.8
     """A reference counts as too small if such a model would pass less often."""
 

@@ -124,13 +124,7 @@ class Starter:
         for name, task in wanted.tasks.items():
             if found := self._bank(task, place := f"task {name!r}", faults):
                 versions[name], fits[name] = found
-                arguments = (
-                    task.bank,
-                    fits[name].bank,
-                    task,
-                    wanted.tags + task.tags,
-                    wanted.margin is not None,
-                )
+                arguments = task.bank, fits[name].bank, task, wanted.tags + task.tags, wanted
                 checked = faults.attempt(place, self._sessions.relatives, *arguments)
                 relatives[name] = checked or {}
         tasks = {name: Task(**_fields_for(Task, task)) for name, task in wanted.tasks.items()}
@@ -143,7 +137,7 @@ class Starter:
         for name, task in wanted.tasks.items():
             related = shown_relatives(task, suite.members[name])
             bar = suite.settings.tasks[name].model_dump(include={"threshold", "threshold_error"})
-            bar |= suite.members[name].settings.model_dump(include={"outlook"})
+            bar |= suite.members[name].settings.model_dump(include={"outlook", "series_size"})
             shown["tasks"][name] |= bar | {
                 "bank_version": versions[name].version,
                 "reference": related["reference"],

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 
 from sqlalchemy import Connection
 
+from faqserve.adaptive.sessions.gating import START_ANEW
+from faqserve.errors import SettingsError
 from faqserve.reports.views.bars import outcome_of
 from faqserve.reports.views.series import series_view
 from faqserve.service.views import View, timestamp
@@ -44,6 +46,19 @@ def last_pass(connection: Connection, bank: str) -> SessionRecord | None:
     """The newest run on the bank that passed its gate, or had none."""
     finished = _newest_first(connection, SessionFilter(bank=bank, status="finished"))
     return next((record for record in finished if _is_good(connection, record)), None)
+
+
+def check_series_is_whole(connection: Connection, reference: SessionRecord) -> None:
+    """Refuse a reference from outside the bank's series, from which the drift would be counted anew."""
+    if reference.settings.series:
+        return
+    earlier = _newest_first(connection, SessionFilter(bank=reference.bank, series=True, status="finished"))
+    if any(_is_good(connection, record) for record in earlier):
+        raise SettingsError(
+            f"the drift from the series' first run cannot be held: the newest good run, {reference.model!r}, "
+            f"is no run of the series. Delete its {'study' if reference.study else 'session'}, "
+            f"{reference.study or reference.id}, or {START_ANEW}"
+        )
 
 
 def nights(database: Database, bank: str, limit: int) -> View:

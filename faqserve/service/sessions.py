@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from itertools import islice
-from typing import Annotated, Any
+from typing import Annotated, Any, Protocol
 
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, field_validator
@@ -31,7 +31,7 @@ from faqserve.service.errors import UnknownSessionError
 from faqserve.service.idempotency import NO_KEY, IdempotencyKey, once
 from faqserve.service.limits import MAX_BATCH
 from faqserve.service.live import LiveSessions
-from faqserve.service.series import last_pass
+from faqserve.service.series import check_series_is_whole, last_pass
 from faqserve.service.state import State, refuse_member, result_answer, session_answer
 from faqserve.service.views import View, page, page_at
 from faqserve.store import blobs, sessions, steps, studies
@@ -123,6 +123,15 @@ def _topping_up(wanted: NewSession, name: str, bank: Bank) -> NewSession:
     if not (missing := [id for id in holes if id in among]):
         raise SettingsError(f"{name!r} needs no top-up: it has a score for every question")
     return wanted.model_copy(update={"subset": missing, "add_to_history": True})
+
+
+class Margins(Protocol):
+    """The margins of a new session or suite."""
+
+    @property
+    def margin(self) -> float | None: ...
+    @property
+    def max_drift(self) -> float | None: ...
 
 
 def _check_scored_alike(reference: SessionRecord, tags: Sequence[str]) -> None:
@@ -249,12 +258,12 @@ class Sessions:
         options = {name: getattr(wanted, name) for name in names}
         options["series"] |= wanted.reference == LAST_PASS
         options["lower_is_better"] = is_lower_better(vars(wanted))
-        relatives = self.relatives(wanted.bank, fitted.bank, wanted, wanted.tags, wanted.margin is not None)
+        relatives = self.relatives(wanted.bank, fitted.bank, wanted, wanted.tags, wanted)
         engine = Session(fitted, **relatives, **options)
         return first_state(version, wanted.model, engine, dict(wanted) | shown_relatives(wanted, engine))
 
     def relatives(
-        self, bank_name: str, bank: Bank, wanted: Relatives, tags: Sequence[str], is_a_gate: bool
+        self, bank_name: str, bank: Bank, wanted: Relatives, tags: Sequence[str], gate: Margins
     ) -> dict[str, Any]:
         """Look up a parent and a reference, as arguments of `Session`.
 
@@ -264,11 +273,13 @@ class Sessions:
         if wanted.reference == LAST_PASS:
             with self._database.read() as connection:
                 found = last_pass(connection, bank_name)
+                if found is not None and gate.max_drift is not None:
+                    check_series_is_whole(connection, found)
         elif wanted.reference is not None:
             found = self._earlier_run(bank_name, bank, wanted.reference, "reference")
         reference: str | Named[Session] | None = None
         if isinstance(found, SessionRecord):
-            if is_a_gate:
+            if gate.margin is not None:
                 _check_scored_alike(found, tags)
             reference = Named(self._live.current(found.id).engine, found.model, found.id)
         return {

@@ -125,6 +125,61 @@ def test_a_series_can_begin_with_a_full_run(fitted, good, random, as_a_row):
     assert third.result.comparisons[1].score.estimate == pytest.approx(scores.mean())
 
 
+def test_an_open_gate_is_extended_only_as_far_as_its_references_draws(fitted, good, reference, random):
+    borderline = child_of(good, 0.05, random)
+    gate = run(fitted, borderline, reference=reference, series=True, margin=0.05, budget=30)
+    assert gate.result.stop_reason == "budget"
+    gate.extend(budget=500)
+    result = gate.run(lambda question: borderline[int(question[1:])], batch=16)
+    assert (result.stop_reason, result.verdict, result.scored) == ("reference", None, 300)
+    with pytest.raises(SettingsError, match="no more draws to ask again"):
+        gate.extend(budget=550)
+
+
+def test_a_night_that_passes_once_it_is_extended_does_not_shrink_the_series(fitted, good, reference):
+    gate = run(fitted, good, reference=reference, series=True, margin=0.1, budget=10)
+    gate.extend(budget=500)
+    result = gate.run(lambda question: good[int(question[1:])], batch=16)
+    assert (result.verdict, result.scored) == ("above", 300)
+
+
+def test_a_night_that_is_open_against_a_full_run_can_be_extended_to_its_verdict(fitted, good, random):
+    borderline = child_of(good, 0.07, random)
+    gate = run(fitted, borderline, reference=run(fitted, good), series=True, margin=0.08)
+    assert (gate.result.stop_reason, gate.result.verdict) == ("series", None)
+    gate.extend(budget=600)
+    assert gate.run(lambda question: borderline[int(question[1:])], batch=16).verdict == "above"
+
+
+@pytest.mark.parametrize("gate", ["tasks", "overall"])
+def test_a_suite_is_not_extended_past_its_references_draws(fitted, good, gate):
+    def night(**settings):
+        suite = start_suite(
+            {"a": fitted, "b": fitted}, margin=0.02, gate=gate, seed=0, series=True, **settings
+        )
+        run_suite(suite, lambda task, question: good[int(question[1:])], batch=32)
+        return suite
+
+    second = night(reference=night(budget=60), budget=20)
+    assert (second.result.gate, second.result.stop_reason) == ("undecided", "series")
+    second.extend(budget=80)
+    run_suite(second, lambda task, question: good[int(question[1:])], batch=32)
+    assert (second.result.gate, second.result.stop_reason) == ("undecided", "reference")
+    with pytest.raises(SettingsError, match="no more draws to ask again"):
+        second.extend(budget=500)
+
+
+def test_a_small_task_is_asked_whole_and_its_drift_is_never_dropped_unasked(fitted, good, random):
+    small = {"subset": [f"q{number}" for number in range(100)], "series": True, "margin": 0.05}
+    first = run(fitted, good, **small)
+    second = run(fitted, good, reference=first, **small)
+    assert second.result.scored == 100 and second.result.comparisons[0].interval == "exact"
+    fewer = small | {"subset": small["subset"][:95]}
+    assert run(fitted, good, reference=second, **fewer).result.verdict == "above"
+    with pytest.raises(SettingsError, match=r"against the series' first run .* this run has 95"):
+        Session(fitted, reference=second, max_drift=0.1, **fewer)
+
+
 def test_a_margin_from_a_row_or_a_baseline_is_a_threshold(fitted):
     row = fitted.bank.dense_row(3)
     by_margin = run(fitted, row, reference="m3", margin=0.05).result

@@ -81,10 +81,12 @@ def test_night_after_night_with_a_cancelled_job_and_changed_settings(job, mock):
     mock.seen.clear()
     mock.interfere = lambda body: len(mock.seen) > 20 and go.wait(60) and None
     words = [sys.executable, "-m", "faqserve", *job.words("p81", "--concurrency=4")]
+    (job.folder / "s.md").write_text(job.summary)
     with subprocess.Popen(words, cwd=job.folder, env=environment(), stderr=subprocess.DEVNULL) as cancelled:
         wait_until(lambda: len(mock.seen) > 22)
         cancelled.kill()
     go.set()
+    assert "was killed" in (job.folder / "s.md").read_text()
     mock.interfere = lambda body: None
 
     second = job.run("p79", "--json")
@@ -121,7 +123,8 @@ def test_night_after_night_with_a_cancelled_job_and_changed_settings(job, mock):
 
     assert job.command("prune", "--keep=1", "--data=state").stdout == "deleted 3 runs\n"
     assert len(list(job.folder.glob("state/replies/*.replies"))) == 2
-    assert job.run("p50", "--new-series").returncode == 0 and "no verdict" in job.summary
+    assert job.run("p50", "--new-series", "--parent=p78", "--report=changes.md").returncode == 0
+    assert "no verdict" in job.summary
     assert job.run("p50").returncode == 0 and "| Reference | `p50`" in job.summary
 
 
@@ -143,7 +146,7 @@ class Workflow:
     def __init__(self, root):
         self.root, self.saved = root, {}
 
-    def run(self, number, **inputs):
+    def run(self, number, event="schedule", **inputs):
         workspace = self.root / f"workspace {number}"
         workspace.mkdir()
         (workspace / "sums.jsonl").write_bytes(sums(range(400)))
@@ -159,6 +162,9 @@ class Workflow:
 
         self.summary, self.log = workspace / "summary", ""
         for step in ACTION["runs"]["steps"]:
+            unless = re.search(r"!startsWith\(github.event_name, '(\w+)'\)", step.get("if", ""))
+            if unless and event.startswith(unless[1]):
+                continue
             if "uses" in step:
                 outputs = self._cache(step["uses"], workspace, filled(step["with"]))
             elif (outputs := self._shell(step["run"], workspace, filled(step["env"]))) is None:
@@ -208,6 +214,7 @@ def test_the_actions_steps(tmp_path, mock):
     assert night(3, "p80", "--no-such-flag") == 2 and "could not run" in workflow.summary.read_text()
     assert night(4, "p80", "--name 'open") == 2
     assert night(5, "p80", **{"max-drift": "0.1"}) == 0 and "The model passes" in workflow.summary.read_text()
+    assert night(6, "p80", event="pull_request") == 0 and "The model passes" in workflow.summary.read_text()
     assert len(workflow.saved) == 5
 
 

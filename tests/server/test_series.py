@@ -81,6 +81,27 @@ def test_only_a_whole_run_that_passed_or_had_no_gate_is_the_reference(client, ba
     assert list(cells.values()) == ["Passes", "Unfinished", "No verdict", "Fails", "Passes", "First run"]
 
 
+def test_a_run_from_outside_never_restarts_a_series_unsaid(client, bank):
+    client.evaluate(bank, "before", good, budget=60, seed=1, progress=False)
+    night(client, bank, "first", max_drift=0.3)
+    assert "series begins" not in night(client, bank, "second").info["conclusion"]
+    stray = client.evaluate(bank, "stray", broken, budget=60, seed=1, progress=False)
+    with pytest.raises(InvalidRequestError, match=f"'stray', is no run of the series.*{stray.session_id}"):
+        night(client, bank, "third", broken, max_drift=0.3)
+    assert "The series begins with this reference" in night(client, bank, "third", broken).info["conclusion"]
+
+
+def test_a_first_night_says_if_it_is_no_reference_or_a_small_one(client, bank):
+    stopped = client.create_session(bank, "stopped", **GATE)
+    stopped.tell({question.id: 1 for question in stopped.ask(3)})
+    stopped.stop()
+    assert "it is no reference either" in stopped.info["conclusion"] and last_pass(client, bank) is None
+    short = {"margin": 0.05, "width": 0.5}
+    assert "the next run may get no verdict" in night(client, bank, "short", **short).info["conclusion"]
+    suite = client.evaluate_suite([bank], "m", lambda _, one: good(one), series=True, progress=False, **short)
+    assert "the next run may get no verdict" in client.study(suite.study_id).info["view"]["detail"]
+
+
 def test_a_task_that_passed_in_a_suite_that_failed_is_no_reference(client, bank):
     add_sample_bank(client, other := f"{bank}-b")
     tasks = {name: {"bank": name, "reference": "last-pass"} for name in (bank, other)}

@@ -44,22 +44,30 @@ def _view_of(session: Session) -> ResultView:
     return ResultView.from_dict(session.info["view"])
 
 
+def _write_no_verdict(summary: Path | None, junit: Path | None, cause: str) -> None:
+    headline = "The run was refused, or did not finish."
+    view = ResultView("no verdict", "incomplete", [], headline, cause, None, [], [], [], [])
+    for path, content in ((summary, as_markdown(view).encode()), (junit, as_junit(view, {}))):
+        # The run's error may be that a file cannot be written, and must not be hidden by a second one.
+        with suppress(OSError):
+            if path is not None:
+                Path(path).write_bytes(content)
+
+
 @contextmanager
 def failure_written_to(summary: Path | None, junit: Path | None) -> Iterator[None]:
     """If the block raises, say why in the files that would have had the result."""
+    # A process that is killed must not leave an earlier run's verdict behind.
+    earlier = [path if path is not None and Path(path).is_file() else None for path in (summary, junit)]
+    _write_no_verdict(earlier[0], earlier[1], "It is still running, or was killed.")
     try:
         yield
     except typer.Exit:
         raise
     except BaseException as error:
-        cause = scrub(" ".join([str(error) or type(error).__name__, *getattr(error, "__notes__", ())]))
-        headline = "The run was refused, or did not finish."
-        view = ResultView("no verdict", "incomplete", [], headline, code_span(cause), None, [], [], [], [])
-        # The error may be that a file cannot be written, and must not be hidden by a second one.
-        for path, content in ((summary, as_markdown(view).encode()), (junit, as_junit(view, {}))):
-            with suppress(OSError):
-                if path is not None:
-                    Path(path).write_bytes(content)
+        what = "interrupted." if isinstance(error, KeyboardInterrupt) else str(error) or type(error).__name__
+        cause = scrub(" ".join([what, *getattr(error, "__notes__", ())]))
+        _write_no_verdict(summary, junit, code_span(cause))
         raise
 
 

@@ -294,7 +294,8 @@ class Run:
             scorer.record(self.sessions[name])
         self._introduce_references()
         if self.options.guided and scorings:
-            is_known = self.is_resumed or self.options.is_a_series
+            asks_again = any(one.draws for each in self.sessions.values() for one in each.result.comparisons)
+            is_known = self.is_resumed or self.options.is_a_series or asks_again
             for line in () if is_known else self.forecast(handle.settings, scorings):
                 note(line)
             note(f"dashboard: {self.client.url}/#/{handle.collection}/{handle.id}")
@@ -362,7 +363,8 @@ class Run:
         changes = {} if self.kind == "race" else report_changes(self.sessions, options)
         write_for_ci(report, self.sessions, options, changes)
         for name, flips in changes.items() if options.is_a_series else ():
-            hand_replies_on(self.sessions[name], flips, report.gate == "pass")
+            if self.sessions[name].result.comparisons:
+                hand_replies_on(self.sessions[name], flips, report.gate == "pass")
         return report
 
     def _wait_for_history(self) -> None:

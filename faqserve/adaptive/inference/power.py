@@ -49,7 +49,8 @@ def draws_for_a_series(questions: int, margin: float, flips: float, level: float
     """The uniform draws with which an unchanged model nearly always passes against the run before it."""
     shares = open_shares(questions, questions)
     enough = np.flatnonzero(pass_chances(shares, shares, margin, flips, level) >= TUNING.series_chance)
-    return int(enough[0]) + 1 if len(enough) else questions
+    # A few net flips take up much of a small task's margin. Two full runs always give a verdict.
+    return int(enough[0]) + 1 if len(enough) and enough[0] < TUNING.nearly_all * questions else questions
 
 
 def anytime_errors(level: float) -> float:

@@ -157,7 +157,7 @@ class Comparisons:
 
     def __init__(self, estimand: Estimand, settings: Settings):
         self._estimand, self._settings, self._size = estimand, settings, settings.series_size
-        self._is_extended = self._was_decided = False
+        self._is_extended = self._is_free = False
         self.rewind()
 
     def rewind(self) -> None:
@@ -168,8 +168,12 @@ class Comparisons:
         ]
 
     def extend(self, is_decided: bool) -> None:
-        """Leave it to the session's new limits to end it, and to a verdict if it had none."""
-        self._size, self._is_extended, self._was_decided = None, True, is_decided
+        """Leave it to the session's new limits to end it, unless its gate is still open.
+
+        A run of a series that then passes still asks all that its reference did, to take its place.
+        """
+        self._is_extended, self._is_free = True, is_decided or not self._gating
+        self._size = None if self._is_free else self._size and max(self._size, self._settings.followed)
 
     def copy(self) -> Self:
         """Return a copy that can take further draws without changing this one."""
@@ -205,22 +209,31 @@ class Comparisons:
 
     def most_draws(self) -> float:
         """How many draws in all are of use: none past the reference's, unless the gate has passed."""
-        if self._is_extended:
+        if self._is_free:
             return math.inf
         open_ends = [one.most_draws for one in self._gating if one.gate == "undecided"]
+        if open_ends and self._is_extended:
+            return max(open_ends)
         return min(max(open_ends, default=math.inf), self._size or self._settings.followed or math.inf)
+
+    def have_run_out(self, labels: int) -> bool:
+        """Whether the gate is open, and more scores would say nothing about it."""
+        open_ends = [one.most_draws for one in self._gating if one.gate == "undecided"]
+        return self.gate == "undecided" and labels >= max(open_ends)
 
     def stop_reason(self, labels: int) -> StopReason | None:
         """Why a session with so many scores ends now, if it does.
 
         A run of a series goes on after it has passed, since the next run will need its scores.
         """
-        gate = None if self._was_decided else self.gate
+        gate = None if self._is_free else self.gate
         if gate == "fail" or (gate == "pass" and labels >= (self._size or 0)):
             return "decided"
-        if labels >= (self._size or math.inf):
-            return "series"
-        return "reference" if labels >= self.most_draws() else None
+        if labels < self.most_draws():
+            return None
+        if self._size is None or self.have_run_out(labels):
+            return "reference"
+        return "budget" if gate and labels >= (self._settings.budget or math.inf) else "series"
 
     def labels_for_a_verdict(self, errors: float) -> float:
         """As `Projection.labels_for_a_verdict`, for the open comparison that takes longest."""
@@ -229,5 +242,6 @@ class Comparisons:
 
     @property
     def ends_early(self) -> bool:
-        """Whether a pass would end the session, so that it pays to send few questions at a time."""
-        return self._size is None and not self._was_decided and bool(self._gating)
+        """Whether a verdict may end the session at any draw, so that it pays to send few at a time."""
+        has_no_length = self._size is None or (self._is_extended and self.gate == "undecided")
+        return has_no_length and not self._is_free and bool(self._gating)

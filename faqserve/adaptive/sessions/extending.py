@@ -12,6 +12,8 @@ from faqserve.errors import SettingsError
 CAPS: dict[str, Literal["cost", "tokens"]] = {"max_cost": "cost", "max_tokens_total": "tokens"}
 """Each cap's setting, and what it counts."""
 
+RUN_OUT = "its reference has no more draws to ask again, so more calls would give no verdict"
+
 
 def extended_limits(log: Log, settings: Settings, wanted: NewLimits) -> Limits:
     """Check an extension of a finished session, and return the limits that it goes on under.
@@ -65,4 +67,6 @@ def _refusal(log: Log, settings: Settings) -> str | None:
         return "the published method plans its draws for one budget"
     if settings.sampled and not settings.repeats:
         return "with no stop rule it began as one full run. For repeats, begin with a width or a budget"
+    if log.comparisons.have_run_out(log.hull.labels) and log.stop_reason != "exhausted":
+        return RUN_OUT
     return "every question has been asked" if log.stop_reason == "exhausted" else None

@@ -152,8 +152,16 @@ def _earlier_runs(session: Run, reference: str | Named[Run]) -> tuple[list[Again
         raise SettingsError(f"{refusal}: {kind} has no standard error for its score. Run the model anew")
     else:
         against = Against(name=name, session=id, score=log.summary.quoted, error=log.standard_error)
-    first = theirs.settings.comparisons[-1:] if theirs.settings.series and not change else []
-    return [against, *(_as_the_first(one, len(draws)) for one in first if draws or not one.scores)], draws
+    first = theirs.settings.comparisons[-1:] if theirs.settings.series else []
+    if first and (change or (first[0].scores and not draws)):
+        if session.settings.max_drift is not None:
+            cause = change or "its draws cannot be asked again"
+            raise SettingsError(
+                f"no verdict against the series' first run is possible: {cause}. "
+                f"Leave max_drift out, or {START_ANEW}"
+            )
+        first = []
+    return [against, *(_as_the_first(one, len(draws)) for one in first)], draws
 
 
 def _as_the_first(run: Against, draws: int) -> Against:

@@ -151,6 +151,21 @@ class Tally:
             return joint_gate(one.gate for one in self.comparisons())
         return joint_gate(map(self.task_gate, settings.tasks)) if self.has_task_gate else None
 
+    @property
+    def references_have_run_out(self) -> bool:
+        """Whether the gate is open, and more scores would say nothing about it."""
+        is_whole = len(self.strata) == len(self._settings.tasks)
+        if not is_whole or self.gate() != "undecided" or self._settings.threshold is not None:
+            return False
+        logs = {name: self._members[name].log for name in self.strata}
+        if self._settings.gates_the_sum:
+            ends = [
+                (log, log.comparisons.each[0].most_draws) for log in logs.values() if log.comparisons.each
+            ]
+            return all(log.hull.exhausted or log.hull.labels >= most for log, most in ends)
+        waiting = (log for name, log in logs.items() if self.task_gate(name) == "undecided")
+        return all(log.comparisons.have_run_out(log.hull.labels) for log in waiting)
+
     def task_gate(self, name: str) -> Gate | None:
         """Whether one task passes its own threshold or its references. None if it has neither."""
         log, task = self._members[name].log, self._settings.tasks[name]

@@ -9,6 +9,7 @@ from pydantic import Field
 from faqserve.adaptive.fitted import FittedBank
 from faqserve.adaptive.inference.random_sample import ENDLESS
 from faqserve.adaptive.sessions.changes import Change, Stint
+from faqserve.adaptive.sessions.extending import RUN_OUT
 from faqserve.adaptive.sessions.results import Earlier, count_looks
 from faqserve.adaptive.sessions.settings import checked_width
 from faqserve.adaptive.sessions.stopping import FEWEST_LABELS_FOR_A_WIDTH, StopReason, caps_of
@@ -269,6 +270,8 @@ class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
             return "decided"
         if self._is_narrow(tally):
             return "width"
+        if tally.references_have_run_out:
+            return "reference"
         if names:
             return "budget" if left <= 0 else "waves" if self._waves_left <= 0 else None
         if settings.task_width and not any(
@@ -280,7 +283,7 @@ class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
             return "stopped"
         reasons = {member.log.stop_reason for member in self.members.values()}
         if "reference" in reasons or "series" in reasons:
-            return "reference" if tally.gate() == "undecided" else "series"
+            return "series"
         return "decided" if tally.has_task_gate else "budget"
 
     def _is_narrow(self, tally: Tally) -> bool:
@@ -319,6 +322,8 @@ class Suite(Study[SuiteSettings, SuiteProgress, SuiteResult]):
                 faults.append(f"an extension needs one of {', '.join(self.limits)}")
             if all(member.log.hull.exhausted for member in self.members.values()):
                 faults.append("the suite cannot be extended: every question has been asked")
+            elif self.tally().references_have_run_out:
+                faults.append(f"the suite cannot be extended: {RUN_OUT}")
         _check_on_scale(settings, [member.bank for member in self.members.values()], faults)
         faults.refuse()
         result = self.result

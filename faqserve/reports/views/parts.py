@@ -18,7 +18,7 @@ ENDINGS = {
     "cost": "Cost cap reached",
     "tokens": "Token cap reached",
     "waves": "Last wave fell short",
-    "series": "Enough for a reference",
+    "series": "The series' length reached",
     "reference": "The reference's draws ran out",
 }
 TURNED_ROUND = "In the overall score, the tasks on which lower is better are turned round."
@@ -158,7 +158,8 @@ def extensions_in_words(calls: Sequence[int], is_fixed: bool = False) -> str:
 
 def how_to_extend(id: str, stop_reason: str, to: str) -> str:
     """Say how to extend a run, naming the limit that ended it. `to` is the flag for more precision."""
-    raised = {"budget": "--budget", "cost": "--max-cost", "tokens": "--max-tokens-total"}.get(stop_reason)
+    caps = {"cost": "--max-cost", "tokens": "--max-tokens-total"}
+    raised = "--budget" if stop_reason in ("budget", "series") else caps.get(stop_reason)
     flag = code_span(f"--extend {id}")
     if raised:
         return f"extend it ({flag}) with a larger {code_span(raised)}"

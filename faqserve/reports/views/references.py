@@ -14,7 +14,8 @@ from faqserve_client._views.model import Fact, Row, Table, code_span
 Json = Mapping[str, Any]
 _RUNS = {"reference": "the reference", "first": "the series' first run"}
 ASKED_AGAIN = (
-    "The reference's own questions were asked again. A model that was tuned on them, or chosen by them, "
+    "The reference's own questions were asked again. The difference comes from them, question by question, "
+    "so it need not equal the gap between the two scores. A model that was tuned on them, or chosen by them, "
     "would look better than it is."
 )
 
@@ -95,11 +96,11 @@ def outlook_in_words(settings: Json, result: Result) -> str:
         size = counted(settings["series_size"], "call")
         if result.stop_reason is None:
             return f"There is no reference yet, so this run makes one, of {size}, and has no verdict."
-        return "There was no reference, so this run has no verdict. It is the reference for the next."
+        return first_run_in_words(result.stop_reason != "stopped")
     if not result.comparisons or result.verdict or result.stop_reason == "exhausted":
         return ""
     if not settings.get("outlook"):
-        if result.stop_reason not in ("reference", "series") or not result.labels_for_a_verdict:
+        if result.stop_reason != "reference" or not result.labels_for_a_verdict:
             return ""
         calls = _rounded_up(result.labels_for_a_verdict, result.questions if result.target == "run" else None)
         return f"If the difference stays, it takes a reference of about {calls:,} calls to decide."
@@ -115,6 +116,31 @@ def outlook_in_words(settings: Json, result: Result) -> str:
         f"The reference {size} for a margin of {reference.margin:g}: a model that is as good would pass "
         f"{often}. {ways.capitalize()}."
     )
+
+
+def first_run_in_words(is_whole: bool) -> str:
+    """Say that a run which has ended had no reference, and whether it becomes one."""
+    role = (
+        "It is the reference for the next" if is_whole else "It was cut short, so it is no reference either"
+    )
+    return f"There was no reference, so this run has no verdict. {role}."
+
+
+def place_in_series(results: Sequence[Result], sizes: Sequence[int | None], outcome: str | None) -> str:
+    """Say where a series has only just begun, and where its next reference is smaller than was planned.
+
+    `results` and the planned `sizes` are by task.
+    """
+    words = " The series begins with this reference." * (max(len(one.comparisons) for one in results) == 1)
+    is_next = outcome in (None, "pass") and all(one.stop_reason not in (None, "stopped") for one in results)
+    short = [(one.labels, size) for one, size in zip(results, sizes, strict=True) if one.labels < (size or 0)]
+    if is_next and short:
+        calls, planned = map(sum, zip(*short, strict=True))
+        words += (
+            f" A limit ended it after {calls:,} of the {planned:,} calls that the margin needs, "
+            "so the next run may get no verdict."
+        )
+    return words
 
 
 def _rounded_up(calls: int, most: int | None) -> int:

@@ -162,7 +162,11 @@ def can_be_extended(session: Json) -> bool:
     """Whether the server would reopen the session under new limits."""
     limits = ("width", "budget", "threshold", "margin", "max_cost", "max_tokens_total")
     is_one_run = session["sampled"] and all(session[name] is None for name in limits)
-    is_final = session["method"] == "paper" or session["result"]["stop_reason"] in (None, "exhausted")
+    is_final = session["method"] == "paper" or session["result"]["stop_reason"] in (
+        None,
+        "exhausted",
+        "reference",
+    )
     return not (is_one_run or is_final or session["study"])
 
 
@@ -180,9 +184,9 @@ def _next_step(session: Json, result: Result, bar: Bar | None) -> str | None:
     if outcome == "fail":
         return f"See the questions, with {code_span(f'faqserve session export {id} --part questions')}."
     extend = parts.how_to_extend(id, result.stop_reason, "--width") if can_be_extended(session) else None
-    if outcome == "undecided" and result.stop_reason in ("reference", "series"):
+    if outcome == "undecided" and result.stop_reason == "reference":
         return references.how_to_get_a_verdict(session["series"])
-    if outcome is None and session["series"]:
+    if outcome is None and session["series"] and result.stop_reason != "stopped":
         return "Give the same command for the next model, to compare it with this one."
     if outcome == "undecided":
         has_margin = bool(session["reference"]) or session["margin"] is not None

@@ -6,9 +6,9 @@ from typing import Any
 
 from faqserve.adaptive.inference.estimator import bar_allowance
 from faqserve.adaptive.sessions.results import Result
-from faqserve.reports.views.bars import compared_with
+from faqserve.reports.views.bars import compared_with, outcome_of
 from faqserve.reports.views.parts import calls_of, extensions_in_words, subject_of
-from faqserve.reports.views.references import difference_sentences, outlook_in_words
+from faqserve.reports.views.references import difference_sentences, outlook_in_words, place_in_series
 from faqserve_client._views.formatting import Figures, counted, format_figures, format_level, format_threshold
 
 _GUARDED = " The scores vary so little that the width is set by rare surprises that may not have come up yet."
@@ -56,6 +56,8 @@ def session_conclusion(settings: Mapping[str, Any], result: Result) -> str:
         + difference_sentences(result.comparisons, settings["scale"])
         + (outlook and f" {outlook}")
     )
+    if settings.get("series") and not settings.get("member"):
+        words += place_in_series([result], [settings["series_size"]], outcome_of(settings, result))
     if size := settings.get("subset_size"):
         words += f" That is on a subset of {counted(size, 'question')}."
     looks = [calls_of(earlier.labels, settings) for earlier in result.earlier]

@@ -133,15 +133,21 @@ class SuiteWords:
         return [one for task in self._result["tasks"].values() for one in task.get("comparisons", ())]
 
     def _first_runs(self) -> Iterator[str]:
-        """Say which tasks of a series have no reference."""
-        new = [name for name, task in self._result["tasks"].items() if not task.get("comparisons")]
-        if not (new and self._settings.get("series")):
+        """Say which tasks of a series have no reference, and how the series stands."""
+        if not self._settings.get("series"):
             return
-        verb = "is" if self._is_running else "was"
-        if len(new) == len(self._scales):
-            yield f"There {verb} no reference, so this run has no verdict. It is the reference for the next."
-        else:
+        new = [name for name, task in self._result["tasks"].items() if not task.get("comparisons")]
+        if len(new) == len(self._scales) and self._is_running:
+            yield "There is no reference yet, so this run makes one, and has no verdict."
+        elif len(new) == len(self._scales):
+            is_whole = not self._result["failed"] and self._result["stop_reason"] != "stopped"
+            yield references.first_run_in_words(is_whole)
+        elif new:
+            verb = "is" if self._is_running else "was"
             yield f"There {verb} no reference for {parts.names(new)}, so the gate leaves that out."
+        tasks, results, _ = zip(*map(self._task, self._scales), strict=True)
+        if words := references.place_in_series(results, [one["series_size"] for one in tasks], self._outcome):
+            yield words.strip()
 
     def _differences(self) -> Iterator[Table]:
         if self._tasks_comparisons:
@@ -266,9 +272,9 @@ class SuiteWords:
                 f"faqserve flips {id}" if is_compared else f"faqserve study export {id} --part questions"
             )
             return f"See {'what changed' if is_compared else 'the questions'}, with {code_span(command)}."
-        if outcome == "undecided" and result["stop_reason"] in ("reference", "series"):
+        if outcome == "undecided" and result["stop_reason"] == "reference":
             return references.how_to_get_a_verdict(self._settings["series"])
-        if outcome is None and self._settings.get("series"):
+        if outcome is None and self._settings.get("series") and result["stop_reason"] != "stopped":
             return "Give the same command for the next model, to compare it with this one."
         width = "--task-width" if self._settings["task_width"] else "--width"
         reason = result["stop_reason"]
@@ -337,7 +343,7 @@ class SuiteWords:
         notes = [
             f"{code_span(name)} failed: {code_span(why)}" for name, why in self._result["failed"].items()
         ]
-        if self._has_task_bars:
+        if self._has_task_bars or self._tasks_comparisons or self._settings.get("series"):
             notes.append(
                 f"The error rate is split across the tasks, so their intervals hold together at {level}."
             )
