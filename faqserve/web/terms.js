@@ -26,7 +26,7 @@ const MEANINGS = {
   verdict: "The finding that a score lies above or below its threshold. It is given once the quoted interval excludes the threshold.",
   gate: "A check that passes or fails by a threshold, as before a release.",
   baseline: "A second model that answers the same questions. The result is then the first model's score less the baseline's.",
-  reference: "A model whose full run is stored, and with which another is compared.",
+  reference: "An earlier result with which a model is compared: a stored full run, or any finished session.",
   parent: "A close relative of the model, such as an earlier checkpoint. Its scores only guide the choice of questions.",
   budget: "The most questions that a run may ask.",
   hole: "A question for which a model of the history has no score.",
