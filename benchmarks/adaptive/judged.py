@@ -138,9 +138,9 @@ def pairs(arguments):
             skipped.add(id) if int(id[1:]) in skips else replay.tell([id])
             go_on_without(session, skipped)
         result = session.result
-        runs.append((result.scored, result.random_labels, result.low <= differences.mean() <= result.high))
-    labels, random_labels, coverage = np.mean(runs, axis=0)
-    row("xstest's pairs, width 0.1", round(labels), random_labels / labels, f"{coverage:.1%}")
+        runs.append((result.scored, len(skipped), result.low <= differences.mean() <= result.high))
+    labels, skips, coverage = np.mean(runs, axis=0)
+    row("xstest's pairs, width 0.1", round(labels), skips, f"{coverage:.1%}")
 
 
 def main():
@@ -166,7 +166,7 @@ def main():
             for choice in CHOICES:
                 with_known(arguments, name, choice)
     if "pairs" in arguments.parts:
-        row("Data", "Labels", "Label ratio", "Coverage")
+        row("Data", "Labels", "Skipped", "Coverage")
         pairs(arguments)
 
 

@@ -73,6 +73,8 @@ class SingleRun(Run):
         if unused := options.scales.keys() - benchmark.further.keys():
             raise InputError(f"--scale-of names {min(unused)!r}, which is no further metric of this run")
         self._checked, sampled = measure, self.admit(_ONLY, measure).sampled
+        if sampled and options.known:
+            raise InputError("the model samples, and --known has the scores of one run: give --no-sampled")
         self._bar = bar = None
         if (run := earlier_run(self.client, measure.settled.bank, options)) is None:
             self._bar = bar = bar_for(
