@@ -79,6 +79,18 @@ def test_the_good_one_of_several_hints_is_found_and_useless_ones_cost_little(bla
     assert variance(blank, scores, 150, hints=by_id(judges[:, :4])) < 1.05 * plain
 
 
+def test_hints_serve_as_well_where_marks_keep_to_a_part_of_the_scale(blank):
+    random = np.random.default_rng(0)
+    quality = random.normal(size=600)
+    marks, judges = (sigmoid(quality[:, None] + random.normal(size=(600, count))) for count in (1, 5))
+
+    def gain(spread):
+        scores = 0.5 + spread * (marks[:, 0] - 0.5)
+        return variance(blank, scores, 30) / variance(blank, scores, 30, hints=by_id(judges))
+
+    assert gain(0.4) > 0.99 * gain(1) > 1.5
+
+
 def test_known_scores_teach_and_badly_chosen_ones_cost_little(blank, judged):
     scores, judges = judged
 

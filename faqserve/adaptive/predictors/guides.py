@@ -19,12 +19,15 @@ class Guide:
     """A column of logits for each kind. NaN where there is no guess: the history's logit stands in."""
     prior: Normal
     first_trust: float
+    standardised: bool = False
+    """Whether the guesses are in standard deviations, and so have less to explain where scores vary less."""
 
     def chances(self, history_logits: Floats, asked: Integers, foreseen: Floats, scores: Floats) -> Floats:
         """Fit the regression to the labels so far, and predict every question."""
-        features = _features(foreseen, self.guesses[asked])
-        fitted = posterior(self.prior, features, scores, dispersion=dispersion_of(scores))
-        return sigmoid(_features(history_logits, self.guesses) @ fitted.mean)
+        dispersion = dispersion_of(scores)
+        guesses = self.guesses * np.sqrt(dispersion) if self.standardised else self.guesses
+        fitted = posterior(self.prior, _features(foreseen, guesses[asked]), scores, dispersion=dispersion)
+        return sigmoid(_features(history_logits, guesses) @ fitted.mean)
 
 
 def _features(history_logits: Floats, guesses: Floats) -> Floats:

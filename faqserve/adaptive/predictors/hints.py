@@ -53,7 +53,8 @@ def guides_for_hints(hints: Floats) -> list[Guide]:
     means = np.array([0, 0.3, *[_SUM_OF_SLOPES / count] * count, *[0] * len(others)])
     covariance = np.diag(np.square([1.0, 0.4, *[_DOUBT_OF_EACH / np.sqrt(count)] * count, *doubts]))
     covariance[2 : 2 + count, 2 : 2 + count] += (_DOUBT_OF_THE_SUM / count) ** 2
-    return [Guide(np.column_stack(main + others), Normal(means, np.linalg.inv(covariance)), _FIRST_TRUST)]
+    prior = Normal(means, np.linalg.inv(covariance))
+    return [Guide(np.column_stack(main + others), prior, _FIRST_TRUST, standardised=True)]
 
 
 def _standardised(values: Floats) -> Floats:
