@@ -359,6 +359,38 @@ def test_a_batch_is_paid_for_once_whatever_its_judge_does(client, run, court, mo
     assert report.result.cost == pytest.approx(SIZE * CALL / 2 + (SIZE + 3) * VERDICT)
 
 
+@pytest.mark.parametrize("stubborn", [{7}, set(range(SIZE))])
+def test_a_resumed_batch_counts_each_reply_once(client, run, court, monkeypatch, tmp_path, stubborn):
+    """With no verdict at all, no cost reaches the session until it is resumed."""
+    require("openai")
+    from tests.harnesses.batch_mock import batch_mock
+
+    def hesitant(body):
+        is_unclear = "Say hello" in str(body) or judged_number(body) in unclear
+        return (200, {}, completion("Hm.")) if is_unclear else None
+
+    monkeypatch.setattr("faqserve_client._llm.batch_api.FIRST_POLL_SECONDS", 0.001)
+    court.interfere, unclear = hesitant, set(stubborn)
+    with batch_mock() as provider:
+        free = EndpointModel("big", court.url, price=(0, 0))
+        how = {"url": provider.url, "batch": True, "priced": True, "judge": free, "folder": tmp_path}
+        with pytest.raises(ScoringError) as stopped:
+            run(**how)
+        unclear.clear()
+        report = run(session=stopped.value.session_id, **how)
+        assert sorted(map(number_in, provider.billed)) == list(range(SIZE))
+    assert report.result.cost == pytest.approx(SIZE * CALL / 2)
+
+
+def test_known_scores_are_refused_for_a_model_that_samples(run, mock, tmp_path):
+    (known := tmp_path / "known.csv").write_text("id,score\nq35,1\n")
+    sampling = {"known": known, "judging": {"temperature": 1}}
+    with pytest.raises(InputError, match="give --no-sampled"):
+        run(**sampling)
+    assert not mock.seen
+    assert run(**sampling, sampled=False).result.estimate == pytest.approx(31 / SIZE)
+
+
 def test_bad_input_is_refused_before_any_call(run, command, sums, mock, tmp_path):
     for name, content in {
         "empty": b" \n",

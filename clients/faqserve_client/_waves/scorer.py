@@ -64,6 +64,9 @@ class WaveScorer:
         self._waves: dict[tuple[str, int | None], int] = {}
         self._left_behind: list[_LeftBehind] = []
         self._untold = Bill()
+        self._jobs: dict[tuple[str, int | None], Job] = {}
+        self.charged: set[tuple[str, int | None]] = set()
+        """The draws whose results the session has been charged for, though they have no score yet."""
         self._lock = threading.Lock()
 
     def attend(self, session: Session) -> None:
@@ -83,6 +86,16 @@ class WaveScorer:
                 # A cost reaches the session only with a score, so it is still owed if none has come since.
                 if job.state.get("told_before") == self._told():
                     self._untold += Bill(**job.state.get("wasted", {}))
+                carried = job.state.get("carried", {}).items()
+                self.charged |= {(id, job.draws[id]) for id, told in carried if told != self._told()}
+
+    def note_carried(self, question: Question) -> None:
+        """Record that a result's bill goes with the next score, so that no later process adds it again."""
+        with self._lock:
+            if (draw := (question.id, question.draw)) not in self.charged:
+                self.charged.add(draw)
+                job = self._jobs[draw]
+                job.note(carried=job.state.get("carried", {}) | {question.id: self._told()})
 
     def _told(self) -> list[float | None]:
         """Return figures of the session that change when this side tells a score with a cost."""
@@ -146,6 +159,8 @@ class WaveScorer:
             with suppress(ClientError):
                 self._session.refresh()
         with self._lock:
+            found = (q for q in questions if isinstance(outcomes.get(q.id), Observation))
+            self._jobs |= {(question.id, question.draw): job for question in found}
             if not job.was_collected:
                 job.note(collected=True, told_before=self._told())
         return outcomes

@@ -51,7 +51,7 @@ from faqserve_client.harnesses.endpoint.batches import PRICE_SHARE, BatchRunner,
 from faqserve_client.harnesses.endpoint.columns import passage_of
 from faqserve_client.harnesses.endpoint.graders import BuiltIn, Grader, pick_grader
 from faqserve_client.harnesses.endpoint.judges import Judge, JudgeError, JudgeOfBank, SeatedJudge
-from faqserve_client.harnesses.endpoint.marking import Marker
+from faqserve_client.harnesses.endpoint.marking import Marker, paid
 from faqserve_client.harnesses.endpoint.models import (
     EndpointEntrant,
     EndpointModel,
@@ -322,7 +322,7 @@ class EndpointHarness(Harness):
 
     def _observe_wave(self, side: int, questions: Sequence[Question]) -> Outcomes:
         """Get the questions' replies from batches, and grade them. A judge is called directly."""
-        marker, outcomes = self._markers[side], Outcomes()
+        marker, scorer, outcomes = self._markers[side], self._scorers[side], Outcomes()
         if self._judge and marker.meter.judge and not self._judge.judge.client.answering:
             # A mistyped judge must show now, and not after a batch has been paid for.
             self._judge.judge.try_out(marker.meter.judge)
@@ -330,7 +330,7 @@ class EndpointHarness(Harness):
             if unjudged := marker.unjudged.pop((question.id, question.draw), None):
                 outcomes[question.id] = Ungraded(replies=unjudged)
         if rest := [question for question in questions if question.id not in outcomes]:
-            outcomes |= self._scorers[side](rest)
+            outcomes |= scorer(rest)
         halts: list[Halt] = []
 
         def grade(question: Question) -> Observation | Exception:
@@ -338,9 +338,11 @@ class EndpointHarness(Harness):
                 return outcome
             if halts and self._judge:
                 return halts[0]
+            is_charged = (question.id, question.draw) in scorer.charged
             try:
-                return self._graded(side, question, outcome.replies)
+                return self._graded(side, question, paid(outcome.replies) if is_charged else outcome.replies)
             except (Halt, JudgeError, ChatCancelledError) as error:
+                scorer.note_carried(question)
                 halts.extend([error] if isinstance(error, Halt) else [])
                 return error
 
@@ -432,7 +434,8 @@ def evaluate(
             replace(m, price=m.price and (m.price[0] * PRICE_SHARE, m.price[1] * PRICE_SHARE)) for m in models
         ]
         if any(each.price for each in models):
-            note("requests in a batch are counted at half of the price given")
+            direct = ". The judge is called directly, at its full price" if judge else ""
+            note(f"requests in a batch are counted at half of the price given{direct}")
     how: Json = {"samples": Samples(repeats, reduce), "resumed": bool(options.resumed)}
     how["batches"] = Path(folder) if batch else None
     with ExitStack() as stack:

@@ -20,6 +20,11 @@ from faqserve_client.types import Json, Observation, Question
 _BETWEEN_SAMPLES = "\n\n[the next sample]\n\n"
 
 
+def paid(replies: Sequence[Reply]) -> list[Reply]:
+    """Return the replies with nothing left to charge for."""
+    return [replace(one, bill=Bill(one.bill.cost and 0.0, one.bill.tokens and 0)) for one in replies]
+
+
 @dataclass
 class Marker:
     """Grades one model's replies on one bank, keeps them, and counts what they cost.
@@ -76,7 +81,7 @@ class Marker:
             score = share_of_the_win(self.grade.votes(question, texts, verdicts))
         else:
             score = self.samples.score(list(map(float, scores)))
-        if any(paid.bill.tokens is None for paid in rulings) or (rulings and replies[0].bill.tokens is None):
+        if any(one.bill.tokens is None for one in rulings) or (rulings and replies[0].bill.tokens is None):
             # One endpoint's part alone would pass for the whole.
             bill = Bill()
         return Observation(score, bill.cost, bill.tokens, output=_BETWEEN_SAMPLES.join(texts))
@@ -91,9 +96,8 @@ class Marker:
             return rulings
         for bill in [*(reply.bill for reply in replies), *(ruling.bill for ruling in rulings)]:
             self.meter.carry(bill)
-        paid = [replace(one, bill=Bill(one.bill.cost and 0.0, one.bill.tokens and 0)) for one in replies]
         if isinstance(fault := next((one for one in faults if isinstance(one, Halt)), faults[0]), JudgeError):
-            self.unjudged[question.id, question.draw] = paid
+            self.unjudged[question.id, question.draw] = paid(replies)
         raise fault
 
     def _verdict(self, question: Question, reply: Reply) -> Any:
