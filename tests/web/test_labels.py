@@ -157,6 +157,16 @@ def test_a_pair_takes_a_key_for_each_reply_on_a_phone(page, site, tmp_path):
     page.set_viewport_size({"width": 360, "height": 740})
     page.emulate_media(color_scheme="dark")
     sit_down(page, site, id, "first")
+    in_hand(page)
+    # The session's own page must not fetch the predictions, which follow the judge's scores.
+    asked = []
+    page.on("request", note := lambda request: asked.append(request.url))
+    with page.expect_response(re.compile(r"/v1/banks/labels-")):
+        page.goto(f"{site.url}/#/sessions/{id}")
+    page.go_back()
+    in_hand(page)
+    page.remove_listener("request", note)
+    assert not [url for url in asked if "/draws" in url]
     while in_hand(page):
         first, second = (text[-1] for text in page.locator(".sides pre").all_text_contents())
         for key in ("7", "3", "u", first):
