@@ -50,7 +50,7 @@ class Errands:
         if self.sheet is not None:
             check_new_sheet(self.sheet)
         if self.export is not None:
-            check_writable(self.export)
+            _check_export(self.export)
         if self.grades is not None and not (self.grader or "").strip():
             raise InputError("each grade records who gave it: name them with --grader")
 
@@ -58,7 +58,7 @@ class Errands:
         """Take a sheet's grades, write the next sheet, and export, as far as each is asked for."""
         path, grader = f"/v1/labellings/{labelling['id']}", {"grader": self.grader or "sheet"}
         if self.grades is not None:
-            body: dict[str, Any] = grader | {"grades": read_grades(self.grades, labelling)}
+            body: dict[str, Any] = grader | read_grades(self.grades, labelling)
             if overruled := client.request("POST", f"{path}/grade", json=body)["overruled"]:
                 warn(
                     f"another's grade stands for {counted(len(overruled), 'item')}, such as {overruled[0]!r}"
@@ -78,6 +78,16 @@ class Errands:
             write_table(Export.from_dict(client.request("GET", f"{path}/export")), "csv", self.export)
 
 
+def _check_export(path: Path) -> None:
+    """An export replaces an earlier one, and never the user's table or a sheet with grades."""
+    check_writable(path)
+    if path.suffix.lower() != ".csv":
+        raise InputError(f"{path}: the name must end in .csv")
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        if (header := file.readline()) and not (b"unused_score" in header and b"grader" in header):
+            raise InputError(f"{path} exists, and is no earlier export: choose another name")
+
+
 @flags_of(Errands)
 @flags_of(LabelOptions)
 def label(
@@ -86,7 +96,8 @@ def label(
     source: Annotated[
         str,
         typer.Argument(
-            metavar="FILE", help="A table of prompts, replies and judges' scores, or a finished run's id."
+            metavar="FILE",
+            help="A table of prompts, replies and judges' scores, or a finished run's or a labelling's id.",
         ),
     ],
     url: Annotated[
@@ -126,7 +137,8 @@ def _attend(client: Client, session_id: str, page: str, is_its_own: bool) -> Non
     """Wait until the labelling has finished. A server of its own goes on, for corrections and the answer."""
     with suppress(KeyboardInterrupt):
         note(f"grade at {page}")
-        note("every grade is kept at once. Ctrl-C prints the answer so far, and the same command goes on")
+        note("every grade is kept at once, and Ctrl-C prints the answer so far")
+        note("to go on later, give the same command, without any --new")
         if sys.stderr.isatty():
             webbrowser.open(page)
         while client.session(session_id).info["status"] == "running":

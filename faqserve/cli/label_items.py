@@ -1,4 +1,4 @@
-"""The items that `faqserve label` gives people: from a table, or from a finished run."""
+"""The items that `faqserve label` gives people, and how a table is read as such."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -14,27 +14,24 @@ from faqserve.tables import headers
 from faqserve.tables.reading import read_table
 from faqserve.tables.spelling import key
 from faqserve.tables.table import Table
-from faqserve_client import Client
-from faqserve_client._replies.kept import kept
-from faqserve_client._runner.banks import bank_questions
 from faqserve_client._views.formatting import counted
 from faqserve_client._views.messages import note, warn
-from faqserve_client.formats.identity import LABELS_TAG, facts_in, says_lower_is_better
 from faqserve_client.formats.questions import REFERENCE, REPLIES
 
-_SIDES = ("", "baseline_")
+SIDES = ("", "baseline_")
 _REPLY = ("reply", "response", "output", "completion", "generation", "model_answer", "prediction", "answer")
-_REFERENCE = (REFERENCE, "gold", "gold_answer", "gold_answers", "target", "expected", "answer")
+REFERENCES = (REFERENCE, "gold", "gold_answer", "gold_answers", "target", "expected", "answer")
 _USUAL = {
     "id": ("id", *(name for name in headers.QUESTION if name.endswith("id"))),
     "prompt": ("prompt", *headers.TEXT, *headers.OTHER_TEXT),
-    **{f"{side}reply": tuple(side + name for name in _REPLY) for side in _SIDES},
-    REFERENCE: _REFERENCE,
+    **{f"{side}reply": tuple(side + name for name in _REPLY) for side in SIDES},
+    REFERENCE: REFERENCES,
     "group": ("group",),
-    **{f"{side}human": (f"{side}human",) for side in _SIDES},
+    **{f"{side}human": (f"{side}human",) for side in SIDES},
 }
 """Each role of a column, with the names that it is found by."""
-_JUDGES = tuple(f"{side}judge" for side in _SIDES)
+_JUDGES = tuple(f"{side}judge" for side in SIDES)
+_NO_SCORE = re.compile("(tokens|cost|usd|latency|seconds|duration|time|confidence)$")
 # More than this share of a judge's marks off the scale means that the scale is wrong.
 _MOST_OFF_THE_SCALE = 0.25
 
@@ -52,6 +49,8 @@ class Items:
     """For each model, its judges' scores by id."""
     known: Mapping[str, Any]
     lower_is_better: bool = False
+    rubric: str | None = None
+    """The one that a run's judge had."""
 
 
 def items_of_table(path: Path, scale: Scale, named: Sequence[str]) -> Items:
@@ -80,7 +79,8 @@ def items_of_table(path: Path, scale: Scale, named: Sequence[str]) -> Items:
         for names in judges[:models]
         if names
     ]
-    names = [path.name.partition(".")[0] or "model"] if models == 1 else [columns[name] for name in REPLIES]
+    stem = path.name.partition(".")[0] or "model"
+    names = [stem, f"{stem} baseline"][:models]
     roles = [f"{role} from {name!r}" for role, name in columns.items()]
     roles += [f"judges from {', '.join(map(repr, judges[0]))}" if judges[0] else "no judge's scores"]
     note(f"{path}: {counted(len(ids), 'item')}, with {', '.join(roles)}")
@@ -93,7 +93,7 @@ def _numbers(count: int) -> list[str]:
 
 def _columns(table: Table, named: Sequence[str]) -> tuple[dict[str, str], list[list[str]]]:
     """Each role's column, and each model's judges' columns."""
-    columns, judges = dict[str, str](), [list[str]() for _ in _SIDES]
+    columns, judges = dict[str, str](), [list[str]() for _ in SIDES]
     for text in named:
         role, _, name = text.partition("=")
         if role not in (*_USUAL, *_JUDGES) or not name:
@@ -112,8 +112,7 @@ def _columns(table: Table, named: Sequence[str]) -> tuple[dict[str, str], list[l
     ours, theirs = judges
     if not ours:
         others = table.columns_besides(*columns.values())
-        # A column of words, such as a judge's reasons, is no score.
-        ours += [name for name in others if key(name).startswith("judge") and _is_mostly_numbers(table, name)]
+        ours += [name for name in others if _is_a_judges(table, name)]
         ours.sort(key=lambda name: key(name) != "judge")
         ours += filter(None, [None if ours else table.find("score", besides=columns.values())])
     if REPLIES[1] in columns:
@@ -123,7 +122,10 @@ def _columns(table: Table, named: Sequence[str]) -> tuple[dict[str, str], list[l
     return columns, judges
 
 
-def _is_mostly_numbers(table: Table, name: str) -> bool:
+def _is_a_judges(table: Table, name: str) -> bool:
+    """Whether a column has a judge's scores, and not its reasons or its bill."""
+    if not key(name).startswith("judge") or _NO_SCORE.search(key(name)):
+        return False
     numbers, words = table.loose_numbers(name)
     return bool((~np.isnan(numbers)).sum() > words.sum())
 
@@ -134,8 +136,13 @@ def _off_the_scale(table: Table, name: str, row: int, scale: Scale) -> InputErro
 
 
 def _judged(table: Table, name: str, scale: Scale) -> list[float | None]:
-    """A judge's scores. An odd mark off the scale is the judge's slip, and becomes a gap."""
-    scores = table.numbers(name)
+    """A judge's scores. An odd word, or an odd mark off the scale, is the judge's slip and becomes a gap."""
+    scores, words = table.loose_numbers(name)
+    if not words.any() or words.sum() > (~np.isnan(scores)).sum():
+        scores = table.numbers(name)
+    else:
+        first = table.error(f"{table.cell(name, row := int(words.argmax()))} is no score", row, name)
+        warn(f"{first}. {words.sum():,} such count as gaps")
     off = (scores < scale.low) | (scores > scale.high)
     if off.sum() > _MOST_OFF_THE_SCALE * (~np.isnan(scores)).sum():
         raise _off_the_scale(table, name, int(off.argmax()), scale)
@@ -150,7 +157,7 @@ def _judged(table: Table, name: str, scale: Scale) -> list[float | None]:
 def _known(
     table: Table, columns: Mapping[str, str], ids: Sequence[str], scale: Scale, models: int
 ) -> dict[str, Any]:
-    names = [columns[role] for side in _SIDES[:models] if (role := f"{side}human") in columns]
+    names = [columns[role] for side in SIDES[:models] if (role := f"{side}human") in columns]
     if not names:
         return {}
     if len(names) < models:
@@ -163,69 +170,3 @@ def _known(
         warn(f"{counted(halves, 'pair')} with only one known label may be asked again")
     rows = zip(ids, labels.tolist(), given == models, strict=True)
     return {id: scores if models == 2 else scores[0] for id, scores, is_whole in rows if is_whole}
-
-
-def items_of_run(client: Client, session_id: str) -> Items:
-    """Take a finished run's questions, its scores as the judge's, and the replies that were kept."""
-    info = client.session(session_id).info
-    result, title = info["result"], f"session {session_id}"
-    if LABELS_TAG in info["tags"]:
-        raise InputError(f"{title} is a labelling already")
-    if info["status"] != "finished":
-        raise InputError(f"{title} has not finished")
-    if re.search(r"[@^]\d+$", facts_in(info["tags"]).get("metric", "")):
-        raise InputError(f"each score of {title} is that of several replies: run it without --repeats")
-    draws = list(client.items(f"/v1/sessions/{info['id']}/draws", outputs=True))
-    scored = {draw["question"]: draw for draw in draws if draw["counted"]}
-    if (
-        info["known_scores"]
-        or len(scored) < result["questions"]
-        or (info["sampled"] and len(draws) > len(scored))
-    ):
-        # The questions that a session chose are no fair sample, and the others have no reply to grade.
-        advice = "Run it again with no --width, --budget, gate or --known"
-        if not (info["sampled"] or info["known_scores"] or info["study"]):
-            advice = f"Give its command --extend {session_id} --budget {result['questions']}"
-        raise InputError(f"people need one reply to every question, which {title} does not have. {advice}")
-    names = list(filter(None, (info["model"], info["baseline"])))
-    sides = _SIDES[: len(names)]
-    replies = [
-        kept(info["id"], model) | {id: text for id, one in scored.items() if (text := one[f"{side}output"])}
-        for model, side in enumerate(sides)
-    ]
-    for found, side in zip(replies, sides, strict=True):
-        # A call that failed has a score by a rule, and no reply.
-        failed = (
-            id for id in scored.keys() - found.keys() if scored[id][f"{side}score"] == info["failure_score"]
-        )
-        found |= dict.fromkeys(failed, "") if found else {}
-        if missing := scored.keys() - found.keys():
-            raise InputError(
-                f"{counted(len(missing), 'reply', 'replies')} of {title} cannot be found, such as that to "
-                f"{min(missing)!r}. Give this command where the run was made, or run with --send-outputs"
-            )
-    questions = []
-    for question in bank_questions(client, {"name": info["bank"], "version": info["bank_version"]}):
-        if (draw := scored.get(question.id)) is not None:
-            data = {name: found[question.id] for name, found in zip(REPLIES, replies, strict=False)}
-            references = (question.data[name] for name in _REFERENCE if name in question.data)
-            if (reference := next(references, None)) is not None:
-                data[REFERENCE] = str(reference)
-            questions.append(Question(question.id, _prompt(question), question.group, draw["share"], data))
-    hints = [{id: [draw[f"{side}score"]] for id, draw in scored.items()} for side in sides]
-    lower = says_lower_is_better(info["tags"])
-    return Items(names, tuple(questions), Scale(*info["scale"]), ["judge"], hints, {}, lower)
-
-
-def _lettered(choices: Sequence[object]) -> str:
-    return "\n".join(f"{chr(ord('A') + place)}. {choice}" for place, choice in enumerate(choices))
-
-
-def _prompt(question: Any) -> str | None:
-    """The question's text, with its other data, since a reply may refer to a passage or to choices."""
-    others = (
-        _lettered(value) if name in ("choices", "options") and isinstance(value, list) else f"{name}: {value}"
-        for name, value in question.data.items()
-        if name not in _REFERENCE and value not in ("", None) and not key(name).startswith(("judge", "score"))
-    )
-    return "\n\n".join(filter(None, [question.text, "\n".join(others)])) or None

@@ -1,15 +1,15 @@
 """Finds the labelling that `faqserve label` began on the same items, or starts one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from faqserve.errors import InputError
 from faqserve_client import Client, NotFoundError
+from faqserve_client._rubrics import rubric_text
 from faqserve_client._runner.banks import bank_name_for, find_bank, fitted
 from faqserve_client._runner.flags import option
 from faqserve_client._runner.score_tables import read_known
-from faqserve_client._tables import read_text
 from faqserve_client._views.formatting import counted
 from faqserve_client._views.messages import note
 from faqserve_client.formats.identity import AT_MOST_TAG, LABELS_TAG, digest, known_digest
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 Json = dict[str, Any]
 _USUAL_WIDTH = 0.1
 """As a share of the scale."""
-_ANEW = "To keep its grades under other settings, write them with --export FILE, and give --new --known FILE"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,57 +58,107 @@ class LabelOptions:
 
 
 def labelling_for(client: Client, source: str, options: LabelOptions) -> Json:
-    """Return the latest labelling of these items, extended if the options say so, or else a new one."""
-    items = _items(client, source, options)
-    wanted, questions = _settings(items, options), [vars(question) for question in items.questions]
+    """Return the labelling that `source` names or whose items it has, or else begin one.
+
+    A finished one is extended if the options say so.
+    """
+    session = _session_named(client, source, options)
+    if session is not None and LABELS_TAG in session["tags"]:
+        if options.new or options.known:
+            raise InputError("--new and --known are for a table or a run, and this is a labelling's id")
+        wanted = _settings(options, bool(session["baseline"]), AT_MOST_TAG in session["tags"])
+        return _going_on(client, session["id"], wanted)
+    items = _items(client, session or Path(source), options)
+    wanted = _settings(options, len(items.names) > 1, items.lower_is_better)
+    wanted |= {"known": items.known} if items.known else {}
     # The same items and judges' scores find the same bank, wherever the file has moved.
+    questions = [vars(question) for question in items.questions]
     content = digest([questions, items.scale.low, items.scale.high, items.judges, items.hints])
     bank = bank_name_for(f"labels-{content}")
-    earlier = client.request("GET", "/v1/sessions", params={"bank": bank, "tag": LABELS_TAG, "limit": 1})
-    if earlier["items"] and not options.new:
-        return _going_on(client, client.request("GET", f"/v1/labellings/{earlier['items'][0]['id']}"), wanted)
-    if "rubric" not in wanted:
+    if not options.new and (earlier := _labellings(client, bank=bank, limit=1)):
+        return _going_on(client, earlier[0]["id"], wanted)
+    body: Json = dict(zip(("model", "baseline"), items.names, strict=False))
+    body |= dict(zip(("hints", "baseline_hints"), items.hints, strict=False))
+    body |= {"bank": bank, "judges": list(items.judges), "rubric": items.rubric, **wanted}
+    if not options.new:
+        _refuse_to_pass_over(client, body["model"])
+    if body["rubric"] is None:
         raise InputError("these items have no labelling yet: say how to grade them with --rubric FILE")
+    if not body.keys() & {"width", "budget", "threshold"}:
+        body["width"] = _USUAL_WIDTH * items.scale.span
     _make_bank(client, bank, items)
-    names = {"model": items.names[0], "baseline": items.names[1] if len(items.names) > 1 else None}
-    hints = dict(zip(("hints", "baseline_hints"), items.hints, strict=False))
-    if not wanted.keys() & {"width", "budget", "threshold"}:
-        wanted["width"] = _USUAL_WIDTH * items.scale.span
-    body = {"bank": bank, "judges": list(items.judges), **names, **hints, **wanted}
     labelling: Json = client.request("POST", "/v1/labellings", json=body)
     note(f"began labelling {labelling['id']}")
     return labelling
 
 
-def _items(client: Client, source: str, options: LabelOptions) -> "Items":
-    from faqserve.banks.bank import Scale
-    from faqserve.cli.label_items import items_of_run, items_of_table
+def _labellings(client: Client, **filters: object) -> list[Json]:
+    return list(client.request("GET", "/v1/sessions", params={"tag": LABELS_TAG, **filters})["items"])
 
+
+def _refuse_to_pass_over(client: Client, model: str) -> None:
+    """A file that was edited overnight has other items, and its grades would seem to be lost."""
+    for other in _labellings(client, search=model, status="running"):
+        if other["model"] == model and other["result"]["scored"]:
+            raise InputError(
+                f"labelling {other['id']} of {model!r} is unfinished, and began with other items or judges' "
+                "scores. Give its id in place of the file to go on with it, or --new to begin another. "
+                f"{_advice_on_keeping(other)}"
+            )
+
+
+def _advice_on_keeping(labelling: Json) -> str:
+    return (
+        f"To keep its grades in a new one, write them with `faqserve label {labelling['id']} --export FILE`, "
+        "and give --new --known FILE"
+    )
+
+
+def _session_named(client: Client, source: str, options: LabelOptions) -> Json | None:
     if Path(source).exists() or not source.isalnum():
-        return items_of_table(Path(source), Scale(*options.scale or ()), options.column or ())
+        return None
     if options.scale or options.column:
-        raise InputError("--scale and --column are for a table, and a run has its own")
+        raise InputError(f"--scale and --column are for a table, and {source} is no file")
     try:
-        return items_of_run(client, source)
+        return dict(client.session(source).info)
     except NotFoundError:
         raise InputError(f"{source} is neither a file nor a session") from None
 
 
-def _settings(items: "Items", options: LabelOptions) -> Json:
+def _items(client: Client, source: Path | Json, options: LabelOptions) -> "Items":
+    from faqserve.banks.bank import Scale
+    from faqserve.cli.label_copies import without_copies
+    from faqserve.cli.label_items import items_of_table
+    from faqserve.cli.label_runs import items_of_run
+
+    if isinstance(source, Path):
+        items = items_of_table(source, Scale(*options.scale or ()), options.column or ())
+    else:
+        items = items_of_run(client, source)
+    return without_copies(items if options.known is None else _with_known(items, options.known))
+
+
+def _with_known(items: "Items", path: Path) -> "Items":
+    known, ids, scale = dict(items.known), {question.id for question in items.questions}, items.scale
+    for id, label in read_known(path, len(items.names) > 1).items():
+        if id not in ids:
+            raise InputError(f"{path}: no item has the id {id!r}")
+        if not all(scale.low <= one <= scale.high for one in (label if isinstance(label, list) else [label])):
+            raise InputError(f"{path}: the label of {id!r} is outside {scale.low:g} to {scale.high:g}")
+        if known.setdefault(id, label) != label:
+            raise InputError(f"{path}: the label of {id!r} differs from that in the table")
+    return replace(items, known=known)
+
+
+def _settings(options: LabelOptions, paired: bool, lower_is_better: bool) -> Json:
     """The labelling's settings, as far as they are given."""
-    paired, bar = len(items.names) > 1, options.threshold if options.at_most is None else options.at_most
+    bar = options.threshold if options.at_most is None else options.at_most
     if not paired and (options.margin is not None or options.baseline_name):
         raise InputError("--margin and --baseline-name are for two systems, whose table has `baseline_reply`")
     if options.margin is not None:
-        bar = options.margin if items.lower_is_better else 0.0 - options.margin
-    at_most = options.at_most is not None or (options.margin is not None and items.lower_is_better)
-    known = dict(items.known)
-    for id, label in (read_known(options.known, paired) if options.known else {}).items():
-        if known.setdefault(id, label) != label:
-            raise InputError(f"{options.known}: the label of {id!r} differs from that in the table")
-    if unknown := known.keys() - {question.id for question in items.questions}:
-        raise InputError(f"{options.known}: no item has the id {min(unknown)!r}")
-    settings: Json = {"rubric": options.rubric and read_text(options.rubric).strip(), "known": known or None}
+        bar = options.margin if lower_is_better else 0.0 - options.margin
+    at_most = options.at_most is not None or (options.margin is not None and lower_is_better)
+    settings: Json = {"rubric": options.rubric and rubric_text(options.rubric)}
     settings |= {"threshold": bar, "at_most": None if bar is None else at_most, "seed": options.draw_seed}
     settings |= {"model": options.name, "baseline": options.baseline_name}
     return without_none(settings | {name: getattr(options, name) for name in ("width", "budget", "level")})
@@ -128,17 +177,18 @@ def _make_bank(client: Client, name: str, items: "Items") -> None:
     client.add_bank(name, [(f"{name}.faqbank", dump_bank(bank))])
 
 
-def _going_on(client: Client, labelling: Json, wanted: Json) -> Json:
-    title = f"labelling {labelling['id']}"
+def _going_on(client: Client, id: str, wanted: Json) -> Json:
+    labelling: Json = client.request("GET", f"/v1/labellings/{id}")
+    title, anew = f"labelling {id}", _advice_on_keeping(labelling)
     recorded = labelling | {"at_most": AT_MOST_TAG in labelling["tags"], "known": labelling["known_digest"]}
     asked = wanted | ({"known": known_digest(wanted["known"])} if "known" in wanted else {})
     changed: Json = {name: value for name, value in asked.items() if recorded[name] != value}
     if fixed := sorted(changed.keys() - {"width", "budget"}):
-        raise InputError(f"these items have {title}, which began with another `{fixed[0]}`. {_ANEW}")
+        raise InputError(f"{title} of these items began with another `{fixed[0]}`. {anew}")
     if changed and labelling["status"] == "running":
-        raise InputError(f"{title} has not finished, so its {min(changed)} stays. {_ANEW}")
+        raise InputError(f"{title} has not finished, so its {min(changed)} stays. {anew}")
     if changed:
-        client.session(labelling["id"]).extend(**changed)
-        labelling = client.request("GET", f"/v1/labellings/{labelling['id']}")
+        client.session(id).extend(**changed)
+        labelling = client.request("GET", f"/v1/labellings/{id}")
     note(f"{title} has {counted(labelling['result']['scored'], 'grade')} so far")
     return labelling

@@ -34,8 +34,11 @@ def write_items(path: Path, labelling: Json, items: Sequence[Json]) -> None:
     write_sheet(path, questions, _names("grade", paired))
 
 
-def read_grades(path: Path, labelling: Json) -> list[dict[str, Any]]:
-    """Read a sheet's grades and skips, as the server takes them. Rows that are still empty stay out."""
+def read_grades(path: Path, labelling: Json) -> dict[str, Any]:
+    """Read a sheet's grades and skips, as the server takes them.
+
+    The items of empty rows are released, since no later grade counts until they have theirs.
+    """
     rows = read_rows(path, "labelling", "Write sheets with `faqserve label --sheet`")
     # Another labelling may show the same pair the other way round.
     if others := {id_in(cell(row, "labelling").strip()) for row in rows} - {labelling["id"]}:
@@ -56,6 +59,10 @@ def read_grades(path: Path, labelling: Json) -> list[dict[str, Any]]:
     ]
     if not grades:
         raise InputError(f"{path}: no row has a grade in {' and '.join(f'`{name}`' for name in names)}")
-    if empty := len(rows) - len(grades):
-        note(f"{path}: {counted(empty, 'row')} with no grade yet. Fill them in, and give the sheet again")
-    return grades
+    graded = {grade["id"] for grade in grades}
+    if empty := [id for id in ids if id not in graded]:
+        note(
+            f"{path}: {counted(len(empty), 'row')} with no grade, such as that of {empty[0]!r}. Fill them in "
+            "and give the sheet again, or they come first on the page or on the next sheet"
+        )
+    return {"grades": grades, "release": empty}

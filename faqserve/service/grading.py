@@ -88,7 +88,7 @@ def carry_out(state: State, brief: Brief, grades: Sequence[Grade], visit: Visit,
         if not stands:
             outcome.overruled.append(question)
         elif has_a_score and scores is None:
-            raise ConflictError("a grade can be changed, but not turned into a skip")
+            raise ConflictError(f"the grade of {question!r} can be changed, but not turned into a skip")
         elif has_a_score and scores is not None:
             outcome.moves.append((state, changed(state, correction(engine, question, scores), (), now)))
             state = outcome.moves[-1][1].state

@@ -29,13 +29,13 @@ from faqserve.store import blobs, grades
 from faqserve.store.database import Database
 from faqserve.store.grades import Grade
 from faqserve.store.records import Name, storable
+from faqserve_client._rubrics import MOST_RUBRIC_BYTES
 from faqserve_client._views.exports import Export
 from faqserve_client.formats.identity import AT_MOST_TAG, LABELS_TAG
 from faqserve_client.formats.questions import REFERENCE, REPLIES
 
 LEASE_SECONDS = 180
 """An open page renews its item's lease, so this is how long a closed one holds the others up."""
-MAX_RUBRIC_LENGTH = 20_000
 MOST_DISAGREEMENTS = 200
 """In an answer. The export has every grade beside the judges' scores."""
 _BRIEF = "labelling"
@@ -50,7 +50,7 @@ class NewLabelling(BaseModel):
     """Each question's data has its `reply`, for a pair its `baseline_reply`, and any `reference`."""
     model: Name
     baseline: Name | None = None
-    rubric: Annotated[str, Field(max_length=MAX_RUBRIC_LENGTH), AfterValidator(storable)]
+    rubric: Annotated[str, Field(max_length=MOST_RUBRIC_BYTES), AfterValidator(storable)]
     """What graders are asked."""
     judges: list[Name] = Field(default=[], max_length=MOST_HINTS)
     """The names of the judges whose scores are each question's hints. Disagreements are with the first."""

@@ -13,6 +13,8 @@ from python_calamine import CalamineWorkbook
 
 from faqserve import errors
 from faqserve_client import Client, ClientError, InputError
+from faqserve_client.harnesses.endpoint import EndpointModel, Judge, evaluate
+from tests.harnesses.chat_mock import chat_mock
 from tests.server.conftest import one_store
 from tests.server.quick_server import QuickServer
 from tests.servers import environment, run_command
@@ -157,17 +159,8 @@ def label(site, tmp_path):
 
     (tmp_path / "rubric.txt").write_text("Is it right?")
 
-    def run(source, *flags):
-        words = [
-            "label",
-            source,
-            "--url",
-            site.url,
-            "--rubric",
-            tmp_path / "rubric.txt",
-            "--no-wait",
-            "--json",
-        ]
+    def run(source, *flags, rubric=("--rubric", tmp_path / "rubric.txt")):
+        words = ["label", source, "--url", site.url, *rubric, "--no-wait", "--json"]
         done = CliRunner().invoke(app, list(map(str, [*words, *flags])), catch_exceptions=False)
         answer = json.loads(done.stdout)
         assert done.exit_code == {"undecided": 3, "fail": 1}.get(answer["view"]["outcome"], 0)
@@ -249,6 +242,102 @@ def test_bad_tables_are_refused(label, tmp_path, text, words):
     (tmp_path / "known.csv").write_text("id,score\n1,1\n")
     with pytest.raises(BAD_INPUT, match=words):
         label(tmp_path / "bad.csv", "--known", tmp_path / "known.csv")
+
+
+def grade(site, labelling, count):
+    """Grade so many items as the page would, and return them."""
+    with site.client() as client:
+        path, body = f"/v1/labellings/{labelling['id']}/grade", {"grader": "one"}
+        items = client.request("POST", path, json=body | {"ask": count})["items"]
+        grades = [{"id": item["id"], "scores": marks(item)} for item in items]
+        client.request("POST", path, json=body | {"grades": grades})
+    return items
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("id,judge,human\n001,0,\n", "`human` should have the known scores"),
+        ("id,big,label\n001,0,good\n", "`label` should have the known scores"),
+        ("id,judge\n001,0\n", "name the known scores"),
+        ("id,score\n001,3\n", "known.csv: the label of '001' is outside 0 to 1"),
+    ],
+)
+def test_a_judges_column_is_never_taken_for_known_labels(label, tmp_path, text, words):
+    (tmp_path / "known.csv").write_text(text)
+    with pytest.raises(BAD_INPUT, match=words):
+        label(table(tmp_path / "guessed.csv"), "--known", tmp_path / "known.csv")
+
+
+def test_a_judges_slips_are_gaps_and_its_bill_is_no_judge(label, tmp_path):
+    said = ["PASS", "FAIL", "PASS", "error", "", "7", "PASS"]
+    rows = [[f"reply {n}", one, 100 + n, 0.01, 1] for n, one in enumerate(said)]
+    header = ["reply", "judge", "judge_tokens", "judge_cost", "judge_sentiment"]
+    judges = label(write_csv(tmp_path / "slips.csv", [header, *rows]))["judges"]
+    found = [(one["name"], one["score"], one["gaps"]) for one in judges]
+    assert found == [("judge", pytest.approx(0.75), 3), ("judge_sentiment", pytest.approx(1), 0)]
+
+
+def test_an_export_replaces_only_an_export(label, tmp_path):
+    content = (items := table(tmp_path / "precious.csv")).read_bytes()
+    with pytest.raises(BAD_INPUT, match="no earlier export"):
+        label(items, "--export", items)
+    assert items.read_bytes() == content
+    for _ in range(2):
+        label(items, "--export", tmp_path / "export.csv")
+
+
+def test_a_table_that_was_edited_overnight_leaves_no_grades_behind(label, site, tmp_path):
+    first = label(items := table(tmp_path / "edited.csv"))
+    grade(site, first, 3)
+    (tmp_path / "rubric.txt").write_bytes("Is it right? \r\n".encode("utf-16"))
+    assert label(items)["id"] == first["id"]
+    items.write_bytes(items.read_bytes().replace(b"0.87654", b"0.88"))
+    with pytest.raises(BAD_INPUT, match=f"labelling {first['id']} of 'edited' is unfinished"):
+        label(items)
+    assert label(first["id"], "--export", tmp_path / "kept.csv", rubric=())["result"]["scored"] == 3
+    assert label(items, "--new", "--known", tmp_path / "kept.csv")["known_scores"] == 3
+
+
+def test_an_empty_row_of_a_sheet_holds_nobody_up(label, site, tmp_path):
+    label(items := table(tmp_path / "gappy.csv"), "--sheet", tmp_path / "sheet.xlsx", "--count", 10)
+    with filled(tmp_path / "sheet.xlsx", tmp_path / "grades.csv").open(newline="") as file:
+        header, first, *rest = csv.reader(file)
+    sheet = write_csv(tmp_path / "grades.csv", [header, [*first[:-1], ""], *rest])
+    answer = label(items, "--grades", sheet, "--grader", "two")
+    assert {one["label"]: one["value"] for one in answer["view"]["figures"]}["Not counted yet"] == "9"
+    grade(site, answer, 1)
+    assert label(items)["result"]["labels"] == 10
+
+
+def test_copies_of_an_item_are_graded_once_and_all_count(label, site, tmp_path):
+    rows = [["a", "right", 1, ""]] * 4 + [["b", "right", 0, ""], ["a", "wrong", 1, ""]]
+    rows += [["c", "wrong", 0, ""], ["c", "wrong", 0, 0], ["", "right", 1, ""], ["", "right", 1, ""]]
+    items = write_csv(tmp_path / "copies.csv", [["prompt", "reply", "judge", "human"], *rows])
+    asked = grade(site, label(items), 10)
+    assert sorted(item["id"] for item in asked) == ["1", "10", "5", "6", "9"]
+    answer = label(items)
+    assert (answer["result"]["estimate"], answer["judges"][0]["score"]) == pytest.approx((0.7, 0.7))
+
+
+def test_people_read_what_a_runs_judge_read(label, site, monkeypatch, tmp_path):
+    monkeypatch.setenv("FAQSERVE_CACHE", str(tmp_path))
+    rows = [
+        {"id": n, "text": f"What is {n} plus one?", "choices": ["0", f"{n + 1}"], "answer": 1, "by": "p3"}
+        for n in range(5)
+    ]
+    with site.client() as client, chat_mock() as mock:
+        client.add_bank("judged", questions=("q.jsonl", "\n".join(map(json.dumps, rows)).encode()))
+        judge = Judge(EndpointModel("big", mock.url), "Pass a right sum.")
+        run = evaluate(
+            EndpointModel("p3", mock.url), judge=judge, bank="judged", url=site.url, progress=False
+        )
+    answer = label(run.session_id, rubric=())
+    assert (answer["rubric"], answer["judges"][0]["score"]) == ("Pass a right sum.", pytest.approx(0.6))
+    [item] = grade(site, answer, 1)
+    read = [body["messages"][1]["content"] for body in mock.seen if body["model"] == "big"]
+    assert item["reference"] == "B"
+    assert any(item["text"] in text and item["replies"][0] in text for text in read)
 
 
 def test_a_finished_run_is_graded_only_once_it_has_asked_everything(label, site):

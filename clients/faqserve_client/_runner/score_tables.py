@@ -1,6 +1,7 @@
 """The tables of `--known` and `--hints`, which have an id and one or more scores in each row."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -17,6 +18,7 @@ _BASELINE = "baseline"
 # Sheets and exports have these beside the scores.
 _NO_SCORES = ("id", "draw", "group", "text", "cost", "tokens", "doc_id", "source_id")
 _KNOWN = ("score", "label", "human", "grade")
+_GUESS = re.compile("judge|hint")
 Columns = dict[str, list[float | None]]
 
 
@@ -34,7 +36,7 @@ def settings_from_tables(options: BankOptions, paired: bool, task_ids: Mapping[s
                 "the task. Give the task a bank of its own with --bank"
             )
     if options.hints is not None:
-        ids, columns = _read(Path(options.hints))
+        ids, columns, _ = _read(Path(options.hints))
         for setting, names in zip(("hints", "baseline_hints"), _by_model(columns, paired), strict=True):
             if names:
                 rows = [(id, [columns[name][n] for name in names]) for n, id in enumerate(ids)]
@@ -44,11 +46,14 @@ def settings_from_tables(options: BankOptions, paired: bool, task_ids: Mapping[s
 
 def read_known(path: Path, paired: bool) -> Json:
     """Read known scores by id: numbers, or pairs for a paired run. Rows without one are left out."""
-    ids, columns = _read(path)
+    ids, columns, others = _read(path)
     names = []
     for among in _by_model(columns, paired)[: 1 + paired]:
-        usual = [name for name in among if name.removeprefix(f"{_BASELINE}_") in _KNOWN]
-        if len(found := usual or among) != 1:
+        usual = list(filter(_is_named_as_known, among))
+        # Guesses must never stand in for scores that cannot be read.
+        if not usual and (unread := next(filter(_is_named_as_known, others), None)):
+            raise InputError(f"{path}: the column `{unread}` should have the known scores, as numbers")
+        if len(found := usual or [name for name in among if not _GUESS.search(name)]) != 1:
             wanted = "`score` and `baseline_score`" if paired else "`score`"
             raise InputError(f"{path}: of {', '.join(columns)}, name the known scores {wanted}")
         names += found
@@ -57,6 +62,10 @@ def read_known(path: Path, paired: bool) -> Json:
     if lacking := len(set(ids) - whole.keys()):
         note(f"{path}: a score is missing for {counted(lacking, 'question')}, which may therefore be asked")
     return {id: scores if paired else scores[0] for id, scores in whole.items()}
+
+
+def _is_named_as_known(column: str) -> bool:
+    return column.removeprefix(f"{_BASELINE}_") in _KNOWN
 
 
 def _by_id(path: Path, rows: Sequence[tuple[str, list[float | None]]]) -> Json:
@@ -74,8 +83,8 @@ def _by_model(columns: Columns, paired: bool) -> tuple[list[str], list[str]]:
     return [name for name in columns if name not in theirs], theirs * paired
 
 
-def _read(path: Path) -> tuple[list[str], Columns]:
-    """The ids, and each column of numbers by its name in lower case."""
+def _read(path: Path) -> tuple[list[str], Columns, list[str]]:
+    """The ids, each column of numbers by its name in lower case, and the other columns' names."""
     given = read_rows(path, "id", "Give a .csv or .xlsx file with an id and its scores in each row")
     rows = [
         {"_".join(n.casefold().replace("-", " ").split()): text for n, text in row.items()} for row in given
@@ -90,7 +99,7 @@ def _read(path: Path) -> tuple[list[str], Columns]:
         columns[name] = [None if math.isnan(number) else number for number in numbers]
     if not any(_by_model(columns, False)[0]):
         raise InputError(f"{path}: no column beside `id` has scores")
-    return ids, columns
+    return ids, columns, [name for name in rows[0] if name not in columns]
 
 
 def _columns_of_numbers(rows: Sequence[Row]) -> list[str]:

@@ -15,6 +15,8 @@ from faqserve_client._views.model import Badge, Excerpt, Fact, ResultView, Row, 
 
 Json = Mapping[str, Any]
 _KEYS = "0123456789x"
+_USUAL_WAITING = 5
+"""So many grades may wait for earlier ones just because several people grade at once."""
 _SCOPE = (
     "The interval is about the grades that these people would give to all of these replies. It does not "
     "cover other prompts, other replies or other graders."
@@ -53,6 +55,10 @@ def _counts(result: Result, skipped: int) -> Iterator[Fact]:
     yield Fact("Graded", f"{result.scored:,}", f"of {counted(result.questions or 0, 'item')}")
     if result.stop_reason is None and (left := _left(result)) is not None:
         yield Fact("Still to grade", f"{left:,}", "roughly")
+    if result.stop_reason is None and (waiting := result.scored - result.labels) > _USUAL_WAITING:
+        yield Fact(
+            "Not counted yet", f"{waiting:,}", "they wait for an earlier item, as on a sheet that is out"
+        )
     if skipped:
         yield Fact("Skipped", f"{skipped:,}", "the interval allows for any grade of these")
 

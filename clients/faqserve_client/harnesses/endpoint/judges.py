@@ -1,6 +1,5 @@
 """A model that grades replies by a rubric."""
 
-import codecs
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -18,12 +17,13 @@ from faqserve_client._llm.chat import (
 )
 from faqserve_client._llm.verdicts import REPLY, WORDING, Hearing
 from faqserve_client._replies.kept import Judging
+from faqserve_client._rubrics import rubric_text
 from faqserve_client._runner.options import check_prices
 from faqserve_client._runner.sampling import Sampling, by_temperature, reseeded
 from faqserve_client._scoring.advice import Advice, AdvisedError, advice_on
 from faqserve_client._scoring.failures import Halt
 from faqserve_client._scoring.spending import Bill, Flags, JudgeMeter, Usage, most_usage_of
-from faqserve_client.errors import CapError, InputError
+from faqserve_client.errors import CapError
 from faqserve_client.formats import redaction
 from faqserve_client.formats.identity import digest, judged_metric
 from faqserve_client.harnesses.endpoint.columns import answers_of, choices_of, right_letters
@@ -31,7 +31,6 @@ from faqserve_client.harnesses.endpoint.models import EndpointModel, fingerprint
 from faqserve_client.harnesses.endpoint.prompts import messages_of
 from faqserve_client.types import Json, Question, without_none
 
-MOST_RUBRIC_BYTES = 100_000
 _USUAL_PARAMETERS = {"temperature": 0, "max_tokens": 4096}
 _BYTES_IN_A_TOKEN = 8
 """About twice what a token of prose has. It only sizes a capped run, since each request has its own bound."""
@@ -74,32 +73,6 @@ class Ruling(NamedTuple):
     bill: Bill
 
 
-def _rubric_text(given: str | Path) -> str:
-    place = f"{given}: " if isinstance(given, Path) else ""
-    try:
-        if isinstance(given, Path):
-            with given.open("rb") as file:
-                content = file.read(MOST_RUBRIC_BYTES + 1)
-        else:
-            content = given.encode()
-        if len(content) > MOST_RUBRIC_BYTES:
-            raise InputError(f"{place}a rubric may have at most {MOST_RUBRIC_BYTES:,} bytes")
-        is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = content.decode("utf-16" if is_wide else "utf-8-sig")
-    except OSError as error:
-        raise InputError(f"{place}cannot be opened: {error.strerror}") from None
-    except UnicodeError:
-        text = "\0"
-    if "\0" in text:
-        raise InputError(f"{place}the rubric must be plain text, in UTF-8")
-    if not text.strip():
-        raise InputError(f"{place}the rubric is empty")
-    if not place and not any(map(str.isspace, text)) and text.endswith((".txt", ".md")):
-        raise InputError(f"the rubric {text!r} looks like a file's name: give it as a Path")
-    # The same rubric must have the same digest, whichever editor saved it.
-    return "\n".join(line.rstrip() for line in text.strip().splitlines())
-
-
 class SeatedJudge:
     """A run's judge, checked and connected. All its tasks or entrants share one."""
 
@@ -111,7 +84,7 @@ class SeatedJudge:
         check_prices([self.model.price])
         redaction.register({"model": self.model.model, **self.model.parameters})
         self.name: str = redaction.public({"model": self.model.model})["model"]
-        self.rubric, self.client = _rubric_text(judge.rubric), client
+        self.rubric, self.client = rubric_text(judge.rubric), client
         self.scale = (float(scale[0]), float(scale[1])) if scale else None
 
     @property
