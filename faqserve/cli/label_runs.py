@@ -9,6 +9,7 @@ from faqserve.cli.label_items import REFERENCES, SIDES, Items
 from faqserve.errors import InputError
 from faqserve.tables.spelling import key
 from faqserve_client import Client
+from faqserve_client._llm.answers.statements import without_reasoning
 from faqserve_client._replies.kept import kept, kept_judging
 from faqserve_client._runner.banks import bank_questions
 from faqserve_client._views.formatting import counted
@@ -61,6 +62,7 @@ def items_of_run(client: Client, info: Mapping[str, Any]) -> Items:
             if judging is not None and question.id in judging.prompts:
                 # People must read what the judge read, or its offset would be partly theirs.
                 prompt, reference = judging.prompts[question.id], judging.references.get(question.id)
+                data = {name: without_reasoning(reply).strip() for name, reply in data.items()}
             data |= {} if reference is None else {REFERENCE: reference}
             questions.append(Question(question.id, prompt, question.group, draw["share"], data))
     hints = [{id: [draw[f"{side}score"]] for id, draw in scored.items()} for side in sides]

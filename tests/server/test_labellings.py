@@ -14,7 +14,7 @@ from python_calamine import CalamineWorkbook
 from faqserve import errors
 from faqserve_client import Client, ClientError, InputError
 from faqserve_client.harnesses.endpoint import EndpointModel, Judge, evaluate
-from tests.harnesses.chat_mock import chat_mock
+from tests.harnesses.chat_mock import chat_mock, completion, reply_to
 from tests.server.conftest import one_store
 from tests.server.quick_server import QuickServer
 from tests.servers import environment, run_command
@@ -329,6 +329,12 @@ def test_people_read_what_a_runs_judge_read(label, site, monkeypatch, tmp_path):
     with site.client() as client, chat_mock() as mock:
         client.add_bank("judged", questions=("q.jsonl", "\n".join(map(json.dumps, rows)).encode()))
         judge = Judge(EndpointModel("big", mock.url), "Pass a right sum.")
+
+        def thinking(body):
+            said = reply_to(body)["choices"][0]["message"]["content"]
+            return 200, {}, completion(f"<think>I am {body['model']}.</think>{said}")
+
+        mock.interfere = thinking
         run = evaluate(
             EndpointModel("p3", mock.url), judge=judge, bank="judged", url=site.url, progress=False
         )
