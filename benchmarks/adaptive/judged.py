@@ -5,12 +5,14 @@ no history and no groups.
 """
 
 import argparse
+import json
 from itertools import combinations, cycle
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
+from scipy.stats import hypergeom
 from threadpoolctl import threadpool_limits
 
 import faqserve
@@ -18,6 +20,9 @@ from benchmarks.adaptive.banks import bank_of, row
 from faqserve.adaptive.holdout.replay import Replay
 from faqserve.adaptive.inference.random_sample import dispersion_in, labels_for_width
 from faqserve.adaptive.sessions.revising import go_on_without
+from faqserve.banks.bank import Bank, Cells, Question, Scale
+from faqserve.cli.label_copies import without_copies
+from faqserve.cli.label_items import Items
 
 SCALES = {"openqa": (0, 1), "xstest": (0, 1), "politeness": (0, 1), "hanna": (1, 5), "pandalm": (0, 1)}
 WIDTH, KNOWN, Z = 0.08, 150, 1.959964
@@ -42,11 +47,14 @@ def filled(judges):
     return np.where(np.isnan(judges), np.nanmean(judges, axis=0), judges)
 
 
+def hints_of(judges):
+    return {f"q{j}": [None if np.isnan(one) else one for one in marks] for j, marks in enumerate(judges)}
+
+
 def sessions(human, judges, seeds, choice=None):
     """For each seed: the labels, a random sample's for that width, the error, and whether it was covered."""
     fitted, runs = faqserve.fit(bank_of(np.empty((0, len(human))))), []
-    hints = {f"q{j}": [None if np.isnan(one) else one for one in marks] for j, marks in enumerate(judges)}
-    settings = faqserve.Session(fitted, width=WIDTH, hints=hints).settings
+    settings = faqserve.Session(fitted, width=WIDTH, hints=hints_of(judges)).settings
     for seed in seeds:
         known = None
         if choice is not None:
@@ -143,12 +151,50 @@ def pairs(arguments):
     row("xstest's pairs, width 0.1", round(labels), skips, f"{coverage:.1%}")
 
 
+def openqa_items(arguments):
+    """openqa's rows with their texts, and each row's label by its id."""
+    table = pd.read_csv(arguments.data / "judged" / "openqa.csv.gz")
+    prompts = pd.read_csv(arguments.texts / "NQ301_human.tsv", sep="\t").groupby("id")["Question"].first()
+    replies = {}
+    for path in (arguments.texts / "model_outputs").glob("*.jsonl"):
+        for line in map(json.loads, path.read_text(encoding="utf-8").splitlines()):
+            reply = line["prediction"] if isinstance(line["prediction"], str) else line["prediction"][0]
+            replies[path.stem.partition("_")[2], line["question"].rstrip("?").strip()] = reply
+    questions = tuple(
+        Question(f"q{j}", prompt, data={"reply": replies[system, prompt.rstrip("?").strip()]})
+        for j, (system, prompt) in enumerate(zip(table["system"], table["id"].map(prompts), strict=True))
+    )
+    human, judges = read(arguments.data, "openqa")
+    items = Items(["openqa"], questions, Scale(), ["judge", "judge_bem"], [hints_of(judges)], {})
+    return items, {question.id: label for question, label in zip(questions, human, strict=True)}
+
+
+def copies(arguments):
+    """openqa as `faqserve label` takes it with its texts, where identical replies are graded once."""
+    items, labels = openqa_items(arguments)
+    human, items = np.array(list(labels.values())), without_copies(items)
+    asked, runs = np.array([labels[question.id] for question in items.questions]), []
+    fitted = faqserve.fit(Bank(items.questions, (), Cells.from_dense(np.empty((0, len(asked))))))
+    for seed in range(arguments.runs):
+        session = faqserve.Session(fitted, width=WIDTH, hints=items.hints[0], seed=seed)
+        Replay(session, asked).run()
+        runs.append((session.result.scored, session.result.low <= human.mean() <= session.result.high))
+    (scored, coverage), planned = (
+        np.mean(runs, axis=0),
+        labels_for_width(human.mean(), WIDTH, len(human), 0.95),
+    )
+    # The expected number of different items among so many rows.
+    distinct = sum(hypergeom.sf(0, len(human), round(one.weight), planned) for one in items.questions)
+    row("openqa", len(asked), round(scored), planned / scored, distinct / scored, f"{coverage:.1%}")
+
+
 def main():
     threadpool_limits(1)
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("data", type=Path, help="the folder with judged/")
     options.add_argument("--sets", type=lambda names: names.split(","), default=list(SCALES))
-    options.add_argument("--parts", default="hints,known,pairs")
+    options.add_argument("--parts", default="hints,known,pairs,copies")
+    options.add_argument("--texts", type=Path, help="for `copies`: the folder `data` of ehsk/OpenQA-eval")
     options.add_argument("--runs", type=int, default=3000)
     options.add_argument("--workers", type=int, default=-1)
     arguments = options.parse_args()
@@ -168,6 +214,9 @@ def main():
     if "pairs" in arguments.parts:
         row("Data", "Labels", "Skipped", "Coverage")
         pairs(arguments)
+    if "copies" in arguments.parts and arguments.texts:
+        row("Data", "Different items", "Labels", "Label ratio", "If it too spares copies", "Coverage")
+        copies(arguments)
 
 
 if __name__ == "__main__":
