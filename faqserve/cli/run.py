@@ -5,6 +5,7 @@ import shlex
 import signal
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,24 +14,27 @@ import typer
 from faqserve.cli.database import DEFAULT_DATA, DatabaseOption, DataOption
 from faqserve.cli.results import read_as_history
 from faqserve.cli.run_server import OwnServer, own_server
-from faqserve_client import harnesses
+from faqserve_client import InputError, UnreachableError, harnesses
 from faqserve_client._http.transport import DEFAULT_URL
 from faqserve_client._replies import kept
-from faqserve_client._runner.ci_files import writing_failures
 from faqserve_client._runner.flags import option
 from faqserve_client._views.messages import note
 from faqserve_client._waves import results
 from faqserve_client.cli import pipes
 from faqserve_client.cli.flips import show_flips
+from faqserve_client.cli.help import SectionedGroup
 from faqserve_client.cli.pruning import prune
+from faqserve_client.cli.runners import add_runners
 from faqserve_client.formats.identity import LAST_PASS
 
-# Rich's tables cut long flags short.
 app = typer.Typer(
-    no_args_is_help=True, rich_markup_mode=None, help="Evaluate a model. It needs no running server."
+    cls=SectionedGroup,
+    no_args_is_help=True,
+    help="Evaluate a model, with no server to start.\n\nPut `faqserve run` before a command of lm-eval, "
+    "Inspect or Harbor, and add when to stop, such as --width 0.05.",
 )
 race = typer.Typer(
-    no_args_is_help=True, rich_markup_mode=None, help="Find the best of several models or prompts."
+    cls=SectionedGroup, no_args_is_help=True, help="Find the best of several models or prompts."
 )
 
 _Url = Annotated[str | None, option("A server to use, in place of one of its own.", envvar="FAQSERVE_URL")]
@@ -47,6 +51,10 @@ _EXTRA_FLAGS: dict[str, tuple[Any, Any]] = {
     "add_to_history": (_Joins, None),
     "data": (DataOption, DEFAULT_DATA),
     "database": (DatabaseOption, None),
+    "named_data": (
+        Annotated[Path | None, option("A data folder to use, with no server.", "--data", metavar="DIR")],
+        None,
+    ),
 }
 
 
@@ -73,13 +81,13 @@ def _self_served(
             stack.callback(signal.signal, signal.SIGTERM, before)
             if not given["url"] and not (needs_no_server and needs_no_server(given)):
                 given["url"], given["token"] = stack.enter_context(_serving(database, data))
-                note(_afterwards(database, data))
+                stack.push(partial(_say_where, database, data))
             runner(**given, **guided)
 
     flags = dict(inspect.signature(runner).parameters)
     guided = {"guided": True} if flags.pop("guided", None) else {}
     flags["history"] = flags["history"].replace(default="auto")
-    return _with_flags(command, runner, flags, _EXTRA_FLAGS)
+    return _with_flags(command, runner, flags, ("url", "add_to_history", "data", "database"))
 
 
 def _with_flags(
@@ -130,19 +138,46 @@ commands = {
 results.OTHER_READERS.append(read_as_history)
 
 
-def _afterwards(database: str | None, data: Path) -> str:
+def also_on_the_data(group: typer.Typer) -> typer.Typer:
+    """Let the group's commands for a server work on a data folder instead, if one is named."""
+    for registered in group.registered_commands:
+        if registered.callback and "url" in inspect.signature(registered.callback).parameters:
+            registered.name = registered.name or registered.callback.__name__.replace("_", "-")
+            registered.callback = _also_on_the_data(registered.callback)
+    return group
+
+
+def _also_on_the_data(client_command: Callable[..., None]) -> Callable[..., None]:
+    def command(named_data: Path | None, **given: Any) -> None:
+        with ExitStack() as stack:
+            if named_data is not None:
+                given["url"], given["token"] = stack.enter_context(_serving(None, named_data))
+            try:
+                client_command(**given)
+            except UnreachableError as error:
+                if named_data is None and given["url"] == DEFAULT_URL:
+                    error.add_note(f"To work without a server, add --data {DEFAULT_DATA}")
+                raise
+
+    flags = dict(inspect.signature(client_command).parameters)
+    return _with_flags(command, client_command, flags, ["named_data"])
+
+
+def _say_where(database: str | None, data: Path, kind: type[BaseException] | None, *_: object) -> None:
+    """After a run that was not refused, say how to see it again."""
+    if kind is not None and issubclass(kind, InputError):
+        return
     # A database's URL may hold a password.
     place, flag = ("the database", " --database URL") if database else (f"{data}", "")
     if not database and data != DEFAULT_DATA:
         flag = f" --data {shlex.quote(str(data))}"
-    return (
-        f"results are kept in {place}. This command's server ends with it: "
-        f"to see them later, run `faqserve serve{flag}` here and open {DEFAULT_URL}"
-    )
+    note(f"results are kept in {place}: `faqserve serve{flag}` shows them in a browser")
 
 
-for _group, _function in ((app, "evaluate"), (race, "race")):
-    for _name, _runner in harnesses.commands(_function).items():
-        _command = _self_served(_runner, harnesses.commands("needs_no_server").get(_name))
-        _group.command(_name, context_settings=harnesses.parsing_of(_runner))(writing_failures(_command))
+def _wrapped(harness: str, runner: Callable[..., None]) -> Callable[..., None]:
+    return _self_served(runner, harnesses.commands("needs_no_server").get(harness))
+
+
+add_runners(app, "evaluate", _wrapped)
+add_runners(race, "race", _wrapped)
 app.add_typer(race, name="race")

@@ -100,7 +100,9 @@ class Database:
         try:
             self._engine = create_engine(self.url, connect_args=arguments, pool_size=16, max_overflow=8)
         except ImportError:
-            raise MissingExtraError("PostgreSQL needs the `postgres` extra of faqserve") from None
+            raise MissingExtraError(
+                "PostgreSQL needs the `postgres` extra: pip install 'psycopg[binary]'"
+            ) from None
 
     @contextmanager
     def read(self) -> Iterator[Connection]:

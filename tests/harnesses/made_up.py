@@ -74,6 +74,7 @@ RECORDS = {
         "endings": _options(n),
         "label": str(n % 4),
     },
+    "EleutherAI/lambada_openai": lambda n, _: {"text": f"After {n} there comes another"},
     "allenai/ai2_arc": lambda n, _: {
         "id": f"m{n}",
         "question": f"What is {n}?",

@@ -129,7 +129,7 @@ def _lm_eval(file: Path, task: str, metric: str | None) -> Iterator[tuple[str, L
 
 def _inspect(file: Path, metric: str | None) -> Iterator[tuple[str, Logged]]:
     if find_spec("inspect_ai") is None:
-        raise InputError(f"{file}: reading Inspect's logs needs the client's `inspect` extra")
+        raise InputError(f"{file}: reading Inspect's logs needs Inspect: pip install inspect-ai")
     from inspect_ai.log import read_eval_log
 
     log = read_eval_log(str(file), resolve_attachments=True)

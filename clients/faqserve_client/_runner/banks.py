@@ -14,7 +14,7 @@ from faqserve_client._http.transport import segment
 from faqserve_client._runner.options import BankOptions
 from faqserve_client._runner.sampling import Sampling
 from faqserve_client._scoring.batches import on_scale
-from faqserve_client._views.messages import note, warn
+from faqserve_client._views.messages import note, status, warn
 from faqserve_client.errors import InputError, JobError, NotFoundError
 from faqserve_client.formats.identity import differences, digest, former_ids
 from faqserve_client.types import Json, Question
@@ -212,7 +212,7 @@ def settle_bank(
             raise InputError(f"there is no bank {name!r}: make it with `faqserve bank add --questions`")
         bank = make(name, benchmark, options.scale)
         why = f", since {benchmark.donor.name!r} has other ids" if benchmark.donor else ""
-        note(f"made the bank {name!r} from the task's {len(benchmark.questions):,} questions{why}")
+        status(f"made the bank {name!r} from the task's {len(benchmark.questions):,} questions{why}")
         return Settled(bank, usual, made=True)
     settled = _match(client, bank, benchmark, options, fixed) if benchmark.questions else Settled(bank, usual)
     if changed := differences(bank["settings"], benchmark.settings):

@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Callable
-from contextlib import redirect_stdout
+from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,8 +12,9 @@ import typer
 from faqserve_client._http.steps import P
 from faqserve_client._runner.flags import option
 from faqserve_client._runner.report import Report
-from faqserve_client._views.messages import note, print_json
+from faqserve_client._views.messages import note, print_json, print_result
 from faqserve_client._views.model import plain
+from faqserve_client._views.progress import before_the_result
 from faqserve_client.errors import InputError, ModelError
 
 BaselineModel = Annotated[str | None, option("A second model, which makes the run paired.")]
@@ -35,7 +36,7 @@ def show_report(report: Report[Any], as_json: bool) -> None:
     if as_json:
         print_json(report.to_dict())
     else:
-        print(report.to_text())
+        print_result(False, None, report.to_text(brief=True))
     sys.stdout.flush()
     view = report.view
     # A script that keeps the result for itself must still hear why it has no verdict.
@@ -49,7 +50,7 @@ def finish(as_json: bool, evaluate: Callable[P, Report[Any]], *given: P.args, **
     """Run the evaluation, print its report, and exit with its verdict."""
     try:
         # Harnesses and tasks print, and standard output is for the result alone.
-        with redirect_stdout(sys.stderr):
+        with redirect_stdout(sys.stderr), nullcontext() if as_json else before_the_result():
             report = evaluate(*given, **named)
     except SystemExit as exit:
         raise ModelError(f"the harness exited ({exit.code}) before the run had finished") from None

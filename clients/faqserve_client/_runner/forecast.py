@@ -114,15 +114,10 @@ def forecast(tasks: Mapping[str, Prospect], settings: Json, meters: Sequence[Met
         scores = scores if any(task.sampled for task in tasks.values()) else min(scores, whole)
         return [f"forecast: at most {amount(scores)}", *_money(scores, tasks, meters)]
     scores, most = _needed(tasks, settings, False), _needed(tasks, settings, True)
+    words = f"up to about {amount(most)}, as a random sample would take"
     if any(task.informed for task in tasks.values()):
-        bound = f", and up to about {amount(most)} if the history does not help" if most > scores else ""
-        words = f"about {amount(scores)}{bound}. This is a formula for the history's typical model"
-    else:
-        words = (
-            f"up to about {amount(most)}, and fewer for a score near either end of the scale. "
-            "With no history, this is the formula for a random sample"
-        )
-    return [f"forecast: {words}, and no backtest", *_money(scores, tasks, meters)]
+        words = f"roughly {amount(scores)}" + f", or {most:,} if the history does not help" * (most > scores)
+    return [f"forecast: {words}", *_money(scores, tasks, meters)]
 
 
 def _money(scores: int, tasks: Mapping[str, Prospect], meters: Sequence[Meter]) -> list[str]:
@@ -139,5 +134,5 @@ def _money(scores: int, tasks: Mapping[str, Prospect], meters: Sequence[Meter]) 
     ours, full = format_cost(scores * each), format_cost(whole * each)
     return [
         f"forecast: that costs about {ours}, and a full run {full}, if a prompt has {usage.input_tokens:,} "
-        f"tokens, as its length suggests, and a reply {_REPLY_TOKENS}{', as does a verdict' * bool(judges)}"
+        f"tokens and a reply {_REPLY_TOKENS}{', as does a verdict' * bool(judges)}"
     ]

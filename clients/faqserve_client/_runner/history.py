@@ -18,8 +18,8 @@ from faqserve_client._runner.banks import (
     questions_file,
 )
 from faqserve_client._runner.options import RunOptions
-from faqserve_client._views.messages import note, warn
-from faqserve_client._views.progress import LiveLine
+from faqserve_client._views.messages import note, status, warn
+from faqserve_client._views.progress import LiveDisplay
 from faqserve_client.errors import (
     AccessError,
     ApiError,
@@ -99,7 +99,7 @@ class History:
         try:
             if not self._exists(name):
                 self._client.add_bank(name, (path.name, content), wait=False)
-                note(f"added {path} as the bank {name!r}")
+                status(f"added {path} as the bank {name!r}")
         except (AccessError, InputError) as error:
             self._stopped = f"{path} cannot be added: {error}"
         else:
@@ -112,7 +112,7 @@ class History:
             title = f"pulling the public history {name!r} from {entry['source']}: {size}, {entry['licence']}"
             if not self._progress:
                 note(title)
-            line, ending = LiveLine(self._progress, title), "not pulled"
+            line, ending = LiveDisplay(self._progress, title), "not pulled"
             try:
                 bank = self._client.pull(
                     name,
@@ -128,14 +128,16 @@ class History:
                 self._stopped = None if bank else f"{name!r} could not be pulled: {error}"
                 ending = f"found in the bank {bank!r}" if bank else ending
             finally:
-                line.close(ending)
+                line.close()
+                if self._progress:
+                    status(ending)
         if bank is not None:
             self._pulled[name] = bank
             yield bank
 
     def _add_borrower(self, name: str, donor: str, **upload: object) -> Json:
         # The fit can take a while, and the run would seem to hang.
-        note(f"matching the questions of {name!r} to {donor!r}, and fitting its history")
+        status(f"matching the questions of {name!r} to {donor!r}, and fitting its history")
         return self._client.add_bank(name, donor=donor, **upload)  # type: ignore[arg-type]
 
     def _borrow(self, name: str, benchmark: Benchmark, now: str | None, **upload: object) -> Json | None:

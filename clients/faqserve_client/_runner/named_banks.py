@@ -15,7 +15,7 @@ from faqserve_client._runner.options import RunOptions
 from faqserve_client._runner.report import Report
 from faqserve_client._runner.single import run_harness
 from faqserve_client._runner.suite import run_suite
-from faqserve_client._views.messages import note, warn
+from faqserve_client._views.messages import status, warn
 from faqserve_client.errors import InputError
 
 
@@ -76,7 +76,7 @@ def _bank_of(path: Path, options: RunOptions) -> str:
     with Client(options.url, options.token) as client:
         if not options.resumed and find_bank(client, name) is None:
             bank = client.add_bank(name, questions=path, scale=options.scale, wait=False)
-            note(f"made the bank {name!r} from the {bank['questions']:,} questions of {path}")
+            status(f"made the bank {name!r} from the {bank['questions']:,} questions of {path}")
             for warning in bank["warnings"]:
                 warn(warning)
     return name

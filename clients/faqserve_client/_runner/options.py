@@ -23,7 +23,9 @@ _FORMATS: dict[str, flips.Format] = {".md": "markdown", ".html": "html", ".txt":
 class StopOptions:
     """When a run ends, short of a verdict."""
 
-    width: Annotated[float | None, option("Stop once the interval is this narrow.")] = None
+    width: Annotated[float | None, option("Stop once the interval is this narrow: 0.05 is about ±0.025.")] = (
+        None
+    )
     task_width: Annotated[float | None, option("Stop each task of a suite at this width.")] = None
     budget: Annotated[int | None, option("The most questions to ask.")] = None
     max_cost: Annotated[float | None, option("The most money to spend.")] = None
@@ -130,8 +132,32 @@ class ModelOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class BankOptions:
-    """Which questions are asked, what steers the choice, and which earlier run goes on."""
+class ResumeOptions:
+    """Which earlier run goes on."""
+
+    top_up: Annotated[
+        str | None, option("Ask just the questions that this row lacks, and fill them in.", metavar="MODEL")
+    ] = None
+    session: Annotated[
+        str | None, option("Run or resume this session, with its bank and settings.", metavar="ID")
+    ] = None
+    study: Annotated[str | None, option("Resume this suite or race.", metavar="ID")] = None
+    extend: Annotated[
+        str | None, option("Take this finished session or study on to the limits given.", metavar="ID")
+    ] = None
+    same_model: Annotated[
+        bool, option("The model is the one that the run began with, and has only moved.", "--same-model")
+    ] = False
+
+    @property
+    def resumed(self) -> str | None:
+        """The id of the session or the study that the run resumes or extends, if any."""
+        return self.session or self.study or self.extend
+
+
+@dataclass(frozen=True, kw_only=True)
+class BankOptions(ResumeOptions):
+    """Which questions are asked, and what steers the choice."""
 
     bank: Annotated[
         str | None, option("The bank, or in a suite TASK=BANK,... Named after the task, if left out.")
@@ -176,19 +202,6 @@ class BankOptions:
     retire_questions: Annotated[
         bool, option("Retire the bank's questions that the task no longer has.", "--retire-questions")
     ] = False
-    top_up: Annotated[
-        str | None, option("Ask just the questions that this row lacks, and fill them in.", metavar="MODEL")
-    ] = None
-    session: Annotated[
-        str | None, option("Run or resume this session, with its bank and settings.", metavar="ID")
-    ] = None
-    study: Annotated[str | None, option("Resume this suite or race.", metavar="ID")] = None
-    extend: Annotated[
-        str | None, option("Take this finished session or study on to the limits given.", metavar="ID")
-    ] = None
-    same_model: Annotated[
-        bool, option("The model is the one that the run began with, and has only moved.", "--same-model")
-    ] = False
     guided: Annotated[
         bool,
         option(
@@ -197,11 +210,6 @@ class BankOptions:
             "--guided",
         ),
     ] = False
-
-    @property
-    def resumed(self) -> str | None:
-        """The id of the session or the study that the run resumes or extends, if any."""
-        return self.session or self.study or self.extend
 
     @property
     def scales(self) -> dict[str, tuple[float, float]]:
@@ -235,7 +243,7 @@ class OutputOptions:
         False
     )
     tag: Annotated[list[str] | None, option("A tag for the session. Repeat it.")] = None
-    progress: Annotated[bool, option("Show a line on standard error.")] = True
+    progress: Annotated[bool, option("Show how the run stands, on standard error.")] = True
     url: Annotated[str | None, option("The server.", envvar="FAQSERVE_URL")] = None
     token: Annotated[str | None, option("An access token.", envvar="FAQSERVE_TOKEN")] = None
 

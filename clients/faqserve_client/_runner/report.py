@@ -10,7 +10,7 @@ from faqserve_client._runner.gate import bar_of
 from faqserve_client._runner.usage import usage_line
 from faqserve_client._views.markdown import as_markdown
 from faqserve_client._views.model import Fact, ResultView, code_span
-from faqserve_client._views.terminal import as_text
+from faqserve_client._views.terminal import as_brief_text, as_text
 from faqserve_client.errors import EXIT_FAILURE
 from faqserve_client.formats.identity import facts_in
 from faqserve_client.types import Json, RaceResult, Result, SuiteResult, without_none
@@ -92,12 +92,16 @@ class Report(Generic[R]):
         """Return the whole report as `--json` prints it."""
         return {**self.info, "gate": self.gate, **self.details}
 
-    def to_text(self) -> str:
-        """Return the result as text for a terminal, with where the harness left its logs."""
+    def to_text(self, brief: bool = False) -> str:
+        """Return the result as text for a terminal, with where the harness left its logs.
+
+        A `brief` one has the answer, its cost and the next step, without the finer points.
+        """
         logs = self.details.get("logs", ())
         # Each turn of a race has a log.
         places = {Path(log).parent for log in logs} if isinstance(self.result, RaceResult) else logs
-        return as_text(self.view.with_facts([Fact("Log", code_span(place)) for place in places]))
+        view = self.view.with_facts([Fact("Log", code_span(place)) for place in places])
+        return as_brief_text(view) if brief else as_text(view)
 
     def to_markdown(self) -> str:
         """Return the result as Markdown for a pull request."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from faqserve_client._runner.options import RunOptions
-from faqserve_client._views.messages import note, warn
+from faqserve_client._views.messages import note, status, warn
 from faqserve_client.types import Json
 
 ONE_RUN_ONLY = "so the interval is about this one run, and leaves out how much another would differ"
@@ -51,7 +51,7 @@ def is_sampled(options: RunOptions, found: Sampling | None) -> bool:
     if options.sampled is not None or found is None:
         return bool(options.sampled)
     if not found.sampled:
-        note(f"not sampled: {found.cause}. If scores still vary from run to run, give --sampled")
+        status(f"not sampled: {found.cause}. If scores still vary from run to run, give --sampled")
     elif options.method == "paper":
         warn(f"{found.cause}. The paper's method cannot allow for that, {ONE_RUN_ONLY}")
     else:

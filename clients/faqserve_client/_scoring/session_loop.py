@@ -14,7 +14,7 @@ from faqserve_client._scoring.batches import MAX_BATCH, Batch, Scoring, Unexplai
 from faqserve_client._scoring.call_clock import CallClock
 from faqserve_client._scoring.failures import PROBES, Failure, Failures
 from faqserve_client._scoring.spending import Bill, Meter, keep_to_caps
-from faqserve_client._views.progress import LiveLine, Progress
+from faqserve_client._views.progress import LiveDisplay, Outlook, Progress
 from faqserve_client.errors import CapError, ClientError, UnreachableError, what_is_kept
 from faqserve_client.types import Observation, Question
 
@@ -63,6 +63,7 @@ class SessionLoop(Loop):
         self._failures = [Failures() for _ in scoring.functions]
         self._clock = itertools.count()
         self._times = CallClock()
+        self._outlook = Outlook(session.result.scored if session.id else 0)
         self._queued: deque[Batch] = deque()
         self._open: list[Batch] = []
         self._untold: list[dict[Question, Observation]] = [{} for _ in scoring.functions]
@@ -124,7 +125,7 @@ class SessionLoop(Loop):
         The driver throws in whatever interrupts them, so that the scores so far are handed in.
         """
         session = self.session
-        line = LiveLine(bool(self._progress) and not callable(self._progress), f"session {session.id}")
+        line = LiveDisplay(bool(self._progress) and not callable(self._progress), f"session {session.id}")
         try:
             yield from self._run(line)
         except GeneratorExit:
@@ -140,9 +141,9 @@ class SessionLoop(Loop):
             self._forget()
             raise
         finally:
-            line.close(session.line)
+            line.close(session.line, session.finished)
 
-    def _run(self, line: LiveLine) -> Steps[None]:
+    def _run(self, line: LiveDisplay) -> Steps[None]:
         session = self.session
         alone = not session.info["study"]
         if alone:
@@ -155,6 +156,7 @@ class SessionLoop(Loop):
             if self._ending and not self._open:
                 break
             starting, polling = self._start(), self._patience()
+            self._show(line)
             # A study keeps its own clock for all its members.
             times_calls = polling is None and not session.info["study"]
             done = yield Work(starting, self._times.patience if times_calls else polling)
@@ -172,7 +174,7 @@ class SessionLoop(Loop):
             raise self._error
         self._forget()
 
-    def _begin(self, line: LiveLine) -> Steps[None]:
+    def _begin(self, line: LiveDisplay) -> Steps[None]:
         if self._open:
             # The scores that are in go first, since they say how many more questions are needed, and which.
             for batch in (yield Work([], 0.0)):
@@ -188,7 +190,7 @@ class SessionLoop(Loop):
         others_may_tell = len(session.info["pending"]) > len(session.held)
         return session.retry_after if self._wanted() and (others_may_tell or not self._open) else None
 
-    def _tell(self, line: LiveLine, wait: bool = True) -> Steps[None]:
+    def _tell(self, line: LiveDisplay, wait: bool = True) -> Steps[None]:
         while True:
             early, ready = len(self.undrawn), self._ready_to_tell()
             asked = yield from self.session._report(ready, ask=early or self._wanted(), wait=wait)
@@ -200,7 +202,20 @@ class SessionLoop(Loop):
                 break
         if callable(self._progress):
             self._progress(self.session.result)
-        line.update(self.session.line)
+
+    def _show(self, line: LiveDisplay) -> None:
+        if line.is_due:
+            result = self.session.result
+            most = result.labels_for_a_verdict or (result.questions if result.target == "run" else None)
+            left = result.labels_needed or (most and max(most - result.scored, 0))
+            line.update(
+                self.session.line, *self._outlook.pieces(self.in_flight, result.scored, left, result.cost)
+            )
+
+    @property
+    def in_flight(self) -> int:
+        """The questions whose calls are under way."""
+        return len({question for batch in self._open for question in batch.questions})
 
     def _ready_to_tell(self) -> list[dict[Question, Observation]]:
         return [
@@ -211,7 +226,7 @@ class SessionLoop(Loop):
         for batch in self._open:
             batch.control.cancel()
 
-    def _finish(self, line: LiveLine) -> Steps[None]:
+    def _finish(self, line: LiveDisplay) -> Steps[None]:
         """Cancels the calls that are still out, and tells the scores that have come back meanwhile."""
         self._cancel()
         patience: float | None = LEAVING_SECONDS if self.scoring.interruptible else 0.0

@@ -15,7 +15,7 @@ from faqserve_client._scoring.failures import PROBES, is_account_fault
 from faqserve_client._scoring.session_loop import LEAVING_SECONDS, Loop, SessionLoop
 from faqserve_client._scoring.shared_calls import SharedCalls
 from faqserve_client._scoring.spending import Bill, keep_to_caps
-from faqserve_client._views.progress import LiveLine, Progress
+from faqserve_client._views.progress import LiveDisplay, Outlook, Progress
 from faqserve_client.errors import (
     CapError,
     ClientError,
@@ -64,8 +64,8 @@ class StudyLoop(Loop):
         self._scorings, self._adapted, self._reclaim, self._attend = scorings, adapted, reclaim, attend
         self._in_turns = study.kind == "race" and study.info["settings"].get("load_calls") != 0
         self._progress, self._clock = progress, CallClock()
-        self._line = LiveLine(progress is True, f"study {study.id}")
-        self._calls = SharedCalls(self._clock)
+        self._line = LiveDisplay(progress is True, f"study {study.id}")
+        self._calls, self._outlook = SharedCalls(self._clock), Outlook(study.result.calls)
         self.loops: dict[str, SessionLoop] = {}
         self._latest: str | None = None
         self._failed_once: set[str] = set()
@@ -95,12 +95,23 @@ class StudyLoop(Loop):
         finally:
             if study.finished:
                 self._show_the_round()
-            self._line.close(study.line)
+            self._line.close(study.line, study.finished)
 
     def _show_the_round(self) -> None:
         if callable(self._progress):
             self._progress(self.session.result)
-        self._line.update(self.session.line)
+
+    def _show(self) -> None:
+        """The study's own line moves only between rounds, so the display adds how far this one is."""
+        if self._line.is_due:
+            sessions = [loop.session for loop in self.loops.values()]
+            scored = sum(one.result.scored for one in sessions)
+            left = sum(
+                max(one.info["allowance"] - one.result.scored, 0) for one in sessions if not one.finished
+            )
+            in_flight = sum(loop.in_flight for loop in self.loops.values())
+            flying, *rest = self._outlook.pieces(in_flight, scored, left)
+            self._line.update(self.session.line, flying, *(f"{one} in this round" for one in rest))
 
     def _rounds(self) -> Steps[None]:
         study = self.session
@@ -145,6 +156,7 @@ class StudyLoop(Loop):
             yield from self._after_failure(name, error)
 
     def _work(self) -> Steps[None]:
+        self._show()
         # A race cannot go on without a score, so none of its calls counts as stuck.
         yield from self._calls.work(self._clock.patience if self.session.kind == "suite" else None)
 

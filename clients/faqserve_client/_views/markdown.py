@@ -22,10 +22,7 @@ def as_markdown(view: ResultView, excerpts: Sequence[Excerpt] = ()) -> str:
     ]
     blocks += [pipe_table(["", ""], facts)] if facts else []
     for table in view.tables:
-        # A flag on a group is news, and a plain breakdown is not.
-        is_routine = table.kind == "groups" and all(row.tone == "plain" for row in table.rows)
-        is_routine |= table.kind == "tasks" and view.tables[0].kind == "differences"
-        blocks += _folded(table.title, _table(table)) if is_routine else _table(table)
+        blocks += _folded(table.title, _table(table)) if table.is_routine(view) else _table(table)
     blocks += map(_inline, view.notes)
     if excerpts:
         blocks += _folded("Questions", (block for excerpt in excerpts for block in _excerpt(excerpt)))

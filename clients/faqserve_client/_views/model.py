@@ -56,6 +56,8 @@ class Fact(Record):
     label: str
     value: str
     note: str = ""
+    minor: bool = field(default=False, kw_only=True)
+    """Whether a short form may leave it out."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,11 @@ class Table(Record):
     header: list[str]
     rows: list[Row]
     notes: list[str]
+
+    def is_routine(self, view: "ResultView") -> bool:
+        """Whether a short form may fold it away: a breakdown without a flag, or one that another repeats."""
+        is_repeated = self.kind == "tasks" and view.tables[0].kind == "differences"
+        return is_repeated or (self.kind == "groups" and all(row.tone == "plain" for row in self.rows))
 
 
 @dataclass(frozen=True)

@@ -1,28 +1,59 @@
 """A view as plain text. Nothing that users wrote can act on a terminal."""
 
+import shutil
+import sys
+import textwrap
 from collections.abc import Iterator, Sequence
 
 from tabulate import tabulate
 
 from faqserve_client._views.formatting import printable, printable_lines
-from faqserve_client._views.model import Excerpt, ResultView, plain
+from faqserve_client._views.model import Excerpt, Fact, ResultView, Table, plain
 
 
 def as_text(view: ResultView, excerpts: Sequence[Excerpt] = ()) -> str:
     """Render the view for a terminal or a log, without a final line break."""
+    blocks = [_lines([*_lead(view), *_next_step(view)]), _facts([*view.figures, *view.facts])]
+    blocks += [*map(_table, view.tables), _lines(view.notes)]
+    return "\n\n".join(filter(None, [*blocks, *("\n".join(_excerpt(excerpt)) for excerpt in excerpts)]))
+
+
+def as_brief_text(view: ResultView) -> str:
+    """Render what a run ends with: the answer, what it took, and what to do next."""
+    tables = (_table(table) for table in view.tables if not table.is_routine(view))
+    facts = [fact for fact in (*view.figures, *view.facts) if not fact.minor]
+    return "\n\n".join(filter(None, [_lines(_lead(view)), *tables, _facts(facts), _lines(_next_step(view))]))
+
+
+def _lead(view: ResultView) -> list[str]:
     outcome = f"{view.outcome.upper()}: " if view.outcome else ""
     standing = ", ".join(badge.text[0].lower() + badge.text[1:] for badge in view.badges)
-    lead = [f"{outcome}{plain(view.title)}{standing and f' ({standing})'}", view.headline, view.detail]
-    lead += [f"Next: {view.next_step}"] if view.next_step else []
-    facts = [
-        [fact.label, fact.value + (fact.note and f" ({fact.note})")] for fact in (*view.figures, *view.facts)
-    ]
-    blocks = [_lines(lead), _columns(facts)]
-    for table in view.tables:
-        grid = _columns([table.header, *(row.cells for row in table.rows)])
-        blocks.append("\n".join(filter(None, [grid, _lines(table.notes)])))
-    blocks += [_lines(view.notes), *("\n".join(_excerpt(excerpt)) for excerpt in excerpts)]
-    return "\n\n".join(filter(None, blocks))
+    return [f"{outcome}{plain(view.title)}{standing and f' ({standing})'}", view.headline, view.detail]
+
+
+def _next_step(view: ResultView) -> list[str]:
+    return [f"Next: {view.next_step}"] if view.next_step else []
+
+
+def _facts(facts: Sequence[Fact]) -> str:
+    indent = max((len(fact.label) for fact in facts), default=0) + 2
+    lines = (f"{fact.label:{indent}}{fact.value}{fact.note and f' ({fact.note})'}" for fact in facts)
+    return "\n".join(_wrapped(shown(line), indent) for line in lines)
+
+
+def _table(table: Table) -> str:
+    grid = _columns([table.header, *(row.cells for row in table.rows)])
+    return "\n".join(filter(None, [grid, _lines(table.notes)]))
+
+
+def _wrapped(text: str, indent: int = 0) -> str:
+    """Break a line between words on a terminal. A log keeps it whole, so that it can be searched."""
+    if not sys.stdout.isatty():
+        return text
+    width = max(shutil.get_terminal_size().columns - 1, indent + 20)
+    return textwrap.fill(
+        text, width, subsequent_indent=" " * indent, break_long_words=False, break_on_hyphens=False
+    )
 
 
 def shown(text: str) -> str:
@@ -32,7 +63,7 @@ def shown(text: str) -> str:
 
 def _lines(texts: Sequence[str]) -> str:
     # In a sentence, the backticks show where a name or a command ends.
-    return "\n".join(map(printable, texts))
+    return "\n".join(_wrapped(printable(text)) for text in texts)
 
 
 def _columns(rows: Sequence[Sequence[str]]) -> str:

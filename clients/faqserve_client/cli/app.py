@@ -2,13 +2,13 @@
 
 import typer
 
-from faqserve_client import harnesses
-from faqserve_client._runner.ci_files import writing_failures
 from faqserve_client.cli import pipes, runs
 from faqserve_client.cli.exits import SafeExitGroup, run_app
 from faqserve_client.cli.exports import leaderboard
 from faqserve_client.cli.flips import show_flips
+from faqserve_client.cli.help import RunnerCommand, SectionedGroup
 from faqserve_client.cli.pruning import prune
+from faqserve_client.cli.runners import add_runners
 from faqserve_client.plans.command import run_plan
 
 app = typer.Typer(
@@ -21,16 +21,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-race = typer.Typer(no_args_is_help=True, help="Find the best of several models, checkpoints or prompts.")
-for group, function in ((app, "evaluate"), (race, "race")):
-    for name, runner in harnesses.commands(function).items():
-        group.command(name, context_settings=harnesses.parsing_of(runner))(writing_failures(runner))
-for command in (pipes.start, pipes.ask, pipes.tell, pipes.gate, prune, run_plan, leaderboard):
-    app.command()(command)
-app.command("flips")(show_flips)
-app.add_typer(race, name="race")
-app.add_typer(runs.sessions, name="session")
-app.add_typer(runs.studies, name="study")
+race = typer.Typer(
+    cls=SectionedGroup, no_args_is_help=True, help="Find the best of several models, checkpoints or prompts."
+)
+add_runners(app, "evaluate", section="Evaluate a model")
+add_runners(race, "race")
+app.add_typer(race, name="race", rich_help_panel="Evaluate a model")
+app.command(cls=RunnerCommand, rich_help_panel="Evaluate by hand")(pipes.start)
+for command in (pipes.ask, pipes.tell, pipes.gate, run_plan):
+    app.command(rich_help_panel="Evaluate by hand")(command)
+for name, command in (("flips", show_flips), ("leaderboard", leaderboard), ("prune", prune)):
+    app.command(name, rich_help_panel="Earlier runs")(command)
+for noun in ("session", "study"):
+    app.add_typer(runs.commands_for(noun), name=noun, rich_help_panel="Earlier runs")
 
 
 def main() -> None:

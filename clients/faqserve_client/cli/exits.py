@@ -8,8 +8,9 @@ import traceback
 from typing import Any
 
 import typer
-from typer.core import TyperGroup
 
+from faqserve_client._views.messages import screen
+from faqserve_client.cli.help import SectionedGroup
 from faqserve_client.errors import EXIT_BAD_INPUT, EXIT_FAILURE, ClientError, InputError
 from faqserve_client.formats.redaction import scrub
 
@@ -20,7 +21,7 @@ def _print_error(message: str, error: BaseException) -> None:
     print(scrub("\n".join([message, *getattr(error, "__notes__", ())])), file=sys.stderr)
 
 
-class SafeExitGroup(TyperGroup):
+class SafeExitGroup(SectionedGroup):
     """A group of commands that never exits with 1 for a failure.
 
     Typer would on a closed pipe or an aborted prompt, and a release gate would read that as a verdict.
@@ -29,7 +30,10 @@ class SafeExitGroup(TyperGroup):
     def invoke(self, ctx: Any) -> Any:
         """Run the command, with `EXIT_FAILURE` in place of Typer's exit code 1."""
         try:
-            result = super().invoke(ctx)
+            try:
+                result = super().invoke(ctx)
+            finally:
+                screen.draw([])
             sys.stdout.flush()
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -82,7 +82,12 @@ def start(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Start a session for `ask` and `tell`, and print its id."""
+    """Start a session for `ask` and `tell`, and print its id.
+
+    \b
+    Example:
+      {command} --questions tasks.csv --model mine --width 0.1
+    """
     options = on_questions([questions] if questions else (), options)
     with Client(options.url, options.token) as client:
         run = SingleRun(client, _Piped([model] if baseline is None else [model, baseline]), options)

@@ -11,9 +11,10 @@ from faqserve_client._runner.flags import JsonOption, connect, flags_of, option
 from faqserve_client._runner.report import Report
 from faqserve_client._views.formatting import printable
 from faqserve_client._views.messages import note, print_json
-from faqserve_client._views.progress import LiveLine
+from faqserve_client._views.progress import LiveDisplay
 from faqserve_client._views.terminal import shown
 from faqserve_client.cli.exports import FormatOption, OutputOption, PartOption, write_table
+from faqserve_client.cli.help import SectionedGroup
 from faqserve_client.types import Json, Limits
 
 SessionId = Annotated[str, typer.Argument(metavar="ID", help="The session's id.")]
@@ -50,10 +51,13 @@ def _show(run: Session | Study, as_json: bool) -> None:
         print(report.to_text())
 
 
-def _group(noun: Literal["session", "study"], plural: str, collection: str) -> typer.Typer:
-    """The commands for sessions or for studies, which differ only in a few flags."""
+def commands_for(noun: Literal["session", "study"]) -> typer.Typer:
+    """Make the commands for sessions or for studies, which differ only in a few flags."""
+    plural, collection = ("suites and races", "studies") if noun == "study" else ("sessions", "sessions")
     app = typer.Typer(
-        no_args_is_help=True, help=f"List, show, watch, stop, extend, export and delete {plural}."
+        cls=SectionedGroup,
+        no_args_is_help=True,
+        help=f"List, show, watch, stop, extend, export and delete {plural}.",
     )
     find: Callable[[Client, str], Session | Study] = getattr(Client, noun)
     is_study = noun == "study"
@@ -79,11 +83,11 @@ def _group(noun: Literal["session", "study"], plural: str, collection: str) -> t
     def watch(client: Client, id: _Id, as_json: JsonOption = False) -> None:
         """Follow it until it finishes, and show the result."""
         run = find(client, id)
-        line = LiveLine(True, run.title)
+        line = LiveDisplay(True, run.title)
         for event in run._events(run.info["revision"]):
             line.update(event["line"])
         run.refresh()
-        line.close(run.line)
+        line.close(run.line * as_json)
         _show(run, as_json)
 
     @app.command()
@@ -124,7 +128,3 @@ def _group(noun: Literal["session", "study"], plural: str, collection: str) -> t
         client.request("DELETE", find(client, id)._path())
 
     return app
-
-
-sessions = _group("session", "sessions", "sessions")
-studies = _group("study", "suites and races", "studies")

@@ -25,7 +25,7 @@ def check_new_sheet(path: Path) -> None:
     if path.exists():
         raise InputError(f"{path} exists, and may hold someone's grades: choose another name")
     if path.suffix.lower() == ".xlsx" and find_spec("xlsxwriter") is None:
-        raise InputError("writing xlsx needs the client's `sheets` extra. A .csv needs nothing")
+        raise InputError("a .csv needs nothing, and xlsx needs: pip install xlsxwriter python-calamine")
 
 
 def _row(question: Question, further: Sequence[str]) -> Row:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from importlib import import_module
-from inspect import signature
 from typing import Any
 
 HARNESSES = ("lm-eval", "inspect", "endpoint", "command", "harbor")
@@ -13,8 +12,3 @@ def commands(name: str) -> dict[str, Callable[..., Any]]:
     """Return the function `name`, such as `evaluate`, of each harness whose `command` module has it."""
     modules = {one: import_module(f"{__name__}.{one.replace('-', '_')}.command") for one in HARNESSES}
     return {one: getattr(module, name) for one, module in modules.items() if hasattr(module, name)}
-
-
-def parsing_of(command: Callable[..., None]) -> dict[str, Any]:
-    """Return Click's settings for a command. One that takes `harness_flags` gets all unknown flags there."""
-    return {"ignore_unknown_options": "harness_flags" in signature(command).parameters}

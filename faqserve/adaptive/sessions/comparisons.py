@@ -198,6 +198,9 @@ class Comparisons:
     def added_to(self, result: Result) -> Result:
         """Return the session's result with the differences, and with their verdict if they gate."""
         result = replace(result, comparisons=tuple(one.result() for one in self.each))
+        if self._size is not None and result.stop_reason is None:
+            needed = max(self._size - result.labels, 1)
+            result = replace(result, labels_needed=min(result.labels_needed or needed, needed))
         if (gate := self.gate) == "undecided" and result.stop_reason and result.labels:
             labels = math.ceil(self.labels_for_a_verdict(0.0))
             return replace(result, labels_for_a_verdict=labels if result.labels < labels < ENDLESS else None)

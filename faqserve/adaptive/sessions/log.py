@@ -312,7 +312,7 @@ class Log:
         if self.stop_reason == "decided" and result.verdict is None:
             # Against a bar with an error of its own, a late score could undo the verdict that ended the run.
             result = replace(result, verdict=self._verdict, labels_for_a_verdict=None)
-        if self.comparisons.each:
+        if self.comparisons.each or self.settings.series:
             result = self.comparisons.added_to(result)
         if (before := self._before_extension) is not None and _added_nothing(result, before):
             return replace(with_spending(before, self.spent), stop_reason=self.stop_reason)

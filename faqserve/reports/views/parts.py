@@ -137,7 +137,9 @@ def spending_figures(result: Json, settings: Json) -> list[Fact]:
         figures.append(Fact("Cost", format_cost(result["cost"]), "; ".join(notes)))
     if result["tokens"] is not None:
         cap = settings["max_tokens_total"]
-        figures.append(Fact("Tokens", f"{result['tokens']:,}", f"the cap is {cap:,}" if cap else ""))
+        figures.append(
+            Fact("Tokens", f"{result['tokens']:,}", f"the cap is {cap:,}" if cap else "", minor=not cap)
+        )
     return figures
 
 

@@ -198,9 +198,15 @@ def _figures(session: Json, result: Result) -> Iterator[Fact]:
     (estimate, ends), is_paired = quoted_cells(session, result), bool(session["baseline"])
     scale = "" if list(session["scale"]) == [0, 1] else "on a scale of {:g} to {:g}".format(*session["scale"])
     subject = parts.subject_of(session, result.target == "expected").capitalize()
-    yield Fact(subject, estimate, ", ".join(filter(None, ["the model less the baseline" * is_paired, scale])))
+    about = ", ".join(filter(None, ["the model less the baseline" * is_paired, scale]))
+    # The headline has a plain score already, and the conclusion its interval.
+    yield Fact(
+        subject, estimate, about, minor=not (about or outcome_of(session, result) or session["top_up"])
+    )
     if result.quoted.estimate is not None:
-        yield Fact(_interval_name(result), ends, "every question was asked" if ends == "exact" else "")
+        yield Fact(
+            _interval_name(result), ends, "every question was asked" if ends == "exact" else "", minor=True
+        )
     yield from references.difference_figures(result.comparisons, session["scale"], result.level)
     asked = (
         f"{asked_in_words(result.scored, result.questions, result)} questions{' for each model' * is_paired}"
@@ -239,13 +245,13 @@ def _facts(session: Json, result: Result, bar: Bar | None) -> Iterator[Fact]:
         yield Fact("Known beforehand", counted(known, "score"), "they count, and are not asked or paid for")
     if (unused := result.scored - result.labels) > 0:
         why = "came too late to count" if result.stop_reason else "wait for the score of an earlier question"
-        yield Fact("Not in the estimate", counted(unused, "score"), f"they {why}")
+        yield Fact("Not in the estimate", counted(unused, "score"), f"they {why}", minor=True)
     if result.missing and result.stop_reason:
         yield Fact(
             "Without a score", counted(result.missing, "question"), "they were still out at the finish"
         )
     if history := _history(session, result):
-        yield Fact("History", history)
+        yield Fact("History", history, minor=result.history != "none" and result.history_helped is not False)
     if result.credit:
         yield Fact("Public history", code_span(result.credit))
     for earlier in result.earlier:

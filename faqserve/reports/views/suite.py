@@ -304,7 +304,7 @@ class SuiteWords:
                 else ", on a scale of {:g} to {:g}".format(*result["scale"])
             )
             yield Fact(self._subject.capitalize(), estimate, mean + scale)
-            yield Fact(self._interval_name, ends, "every question was asked" * self._is_exact)
+            yield Fact(self._interval_name, ends, "every question was asked" * self._is_exact, minor=True)
         yield from references.difference_figures(self._compared, result["scale"], result["level"])
         whole = f"which takes {parts.calls_of(result['questions'], self._settings):,}"
         yield Fact("Calls", f"{self._calls:,}", f"{format_runs(result['share_of_full_run'])}, {whole}")

@@ -43,7 +43,9 @@ class ClusterExecutor:
         try:
             import distributed
         except ImportError:
-            raise MissingExtraError("--scheduler needs the `dask` extra of faqserve") from None
+            raise MissingExtraError(
+                "--scheduler needs the `dask` extra: pip install 'dask[distributed]'"
+            ) from None
         self._dask: Any = distributed
         self._address = address
         self._client: Any = None

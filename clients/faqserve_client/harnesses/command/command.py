@@ -37,6 +37,11 @@ def evaluate(
 ) -> None:
     """Evaluate with any program, which is started once for each wave of questions.
 
+    \b
+    Example:
+      {command} --questions tasks.csv --model mine --width 0.1 \\
+        -- ./score.sh {ids} {results}
+
     {ids} is a file with an id on each line, and {questions} has the same questions as JSON Lines.
 
     {results} is a path to write to: JSON Lines with `id` and `score`, or a harness's own files.

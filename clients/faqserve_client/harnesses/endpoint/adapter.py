@@ -40,7 +40,7 @@ from faqserve_client._scoring.batches import MAX_BATCH, Scoring
 from faqserve_client._scoring.failures import Halt
 from faqserve_client._scoring.spending import Flags, Meter, Usage, most_usage_of
 from faqserve_client._views.formatting import counted
-from faqserve_client._views.messages import note, warn
+from faqserve_client._views.messages import note, status, warn
 from faqserve_client._waves.jobs import DEFAULT_FOLDER
 from faqserve_client._waves.options import refuse_an_unfinished
 from faqserve_client._waves.scorer import Outcomes, WaveScorer, refuse_to_leave_behind
@@ -91,7 +91,7 @@ def grading(
         return given.metric, judge
     name, grade = pick_grader(given, questions)
     if given is None and questions:
-        note(f"grading by {name}; --grader chooses another way")
+        status(f"grading by {name}; --grader chooses another way")
     return name, grade
 
 

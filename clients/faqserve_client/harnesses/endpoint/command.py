@@ -131,7 +131,13 @@ def evaluate(
     folder: Folder = DEFAULT_FOLDER,
     as_json: JsonOption = False,
 ) -> None:
-    """Evaluate a model behind an OpenAI-compatible endpoint, graded against answers or by a judge."""
+    """Evaluate a model behind an OpenAI-compatible endpoint, graded against answers or by a judge.
+
+    \b
+    Example:
+      {command} --questions gsm8k.jsonl --base-url openai \\
+        --model gpt-4o-mini --width 0.05
+    """
     wanted, baseline = EndpointModel(model, base_url, key_env, asking.pop("parameters")), None
     wording = baseline_system, baseline_instruction
     if baseline_model or baseline_base_url or baseline_parameter or wording != (None, None):
@@ -168,7 +174,13 @@ def race(
     lowest_wins: LowestWins = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Find the best of several served models or prompts, graded against answers or by a judge."""
+    """Find the best of several served models or prompts, graded against answers or by a judge.
+
+    \b
+    Example:
+      {command} --questions gsm8k.jsonl \\
+        --base-url openai --entrant gpt-4o --entrant gpt-4o-mini
+    """
     faults, shared, found = Faults(), asking.pop("parameters"), {}
     flags = [(name, {"model": name}) for name in entrant or ()]
     for name, described in read_entrants(flags, entrants, _OF_AN_ENTRANT, faults).items():

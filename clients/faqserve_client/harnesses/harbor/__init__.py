@@ -56,6 +56,6 @@ def require_harbor() -> None:
     try:
         release = metadata.version("harbor")
     except metadata.PackageNotFoundError:
-        raise InputError("this needs Harbor: install the `harbor` extra") from None
+        raise InputError(f"this needs Harbor: pip install 'harbor=={_RELEASE}.*'") from None
     if release.split(".")[:2] != _RELEASE.split("."):
-        raise InputError(f"this needs Harbor {_RELEASE}, not {release}: install the `harbor` extra")
+        raise InputError(f"this needs Harbor {_RELEASE}, not {release}: pip install 'harbor=={_RELEASE}.*'")

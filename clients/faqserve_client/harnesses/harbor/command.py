@@ -10,6 +10,11 @@ from faqserve_client._runner.options import FOR_SUITES, RunOptions
 from faqserve_client.harnesses import harbor
 
 
+def own_words(words: list[str]) -> list[str]:
+    """Drop the word that follows `harbor` in its own command."""
+    return words[words[:1] == ["run"] :]
+
+
 @flags_of(RunOptions, *FOR_SUITES, "study", "send_outputs")
 def evaluate(
     options: RunOptions,
@@ -29,6 +34,11 @@ def evaluate(
     """Evaluate an agent with Harbor.
 
     Give the flags of `harbor run`, such as -d, -a, -m and -n, beside those below.
+
+    \b
+    Example:
+      {command} -d terminal-bench@2.0 -a terminus-2 \\
+        -m openai/gpt-4o -n 32 --width 0.15
     """
     finish(
         as_json,

@@ -203,7 +203,7 @@ def require_inspect() -> None:
         version = metadata.version("inspect-ai")
     except metadata.PackageNotFoundError:
         raise InputError(
-            f"this needs inspect-ai {oldest} or later: install the client's `inspect` extra"
+            f"this needs inspect-ai {oldest} or later: pip install 'inspect-ai>={oldest},<{bound}'"
         ) from None
     advice = f"It was tested with {oldest}: pip install inspect-ai=={oldest}"
     if not OLDEST_INSPECT <= tuple(map(int, findall(r"\d+", version)[:3])) < FIRST_UNSUPPORTED_INSPECT:

@@ -106,7 +106,8 @@ class InspectHarness(Harness):
             counts = {id: ratio.denominators[sample.id] for id, sample in self._samples.items()}
             further[ratio.name] = FurtherMetric(denominators=counts)
         sampling = max(map(sampling_of, self._loaded))
-        return Benchmark(settings, questions, "macro" if macro else None, sampling=sampling, further=further)
+        average, limited = "macro" if macro else None, self._loaded[0].arguments.limit is not None
+        return Benchmark(settings, questions, average, sampling=sampling, further=further, limited=limited)
 
     def fingerprints(self) -> Sequence[Fingerprint]:
         """Identify each model by its name, its arguments and its address."""

@@ -1,6 +1,6 @@
 """`faqserve-client inspect` and `faqserve-client race inspect`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
 import typer
@@ -20,6 +20,7 @@ from faqserve_client._runner.entrants import read_entrants
 from faqserve_client._runner.flags import JsonOption, flags_of, option
 from faqserve_client._runner.options import RunOptions
 from faqserve_client._runner.race import NOT_FOR_RACES
+from faqserve_client.errors import InputError
 from faqserve_client.harnesses.inspect import InspectEntrant, require_inspect, run_tasks, select_best
 from faqserve_client.types import Json, without_none
 
@@ -47,14 +48,14 @@ def _given(
     eval_args: Annotated[list[str] | None, repeated("-E", "Any other argument of inspect_ai.eval.")] = None,
     model_base_url: Annotated[str | None, option("The models' address.")] = None,
     epochs: Annotated[int | None, option("Runs of each sample.", min=1)] = None,
-    temperature: float | None = None,
-    max_tokens: int | None = None,
+    temperature: Annotated[float | None, option("With 0, the model is taken not to sample.")] = None,
+    max_tokens: Annotated[int | None, option("The longest reply.")] = None,
     max_connections: Annotated[int | None, option("Calls to a model at once.", min=1)] = None,
     concurrency: Annotated[
         int | None, option("Questions in flight. Left out, as many as Inspect would run.", min=1)
     ] = None,
     log_dir: Annotated[str | None, option("./logs, if left out.", envvar="INSPECT_LOG_DIR")] = None,
-    log_format: Literal["eval", "json"] | None = None,
+    log_format: Annotated[Literal["eval", "json"] | None, option("That of Inspect's logs.")] = None,
 ) -> _Given:
     require_inspect()
     from faqserve_client.harnesses.inspect.internals import parse_cli_args
@@ -70,19 +71,42 @@ def _given(
     return _Given(metric, without_none(further), parse_cli_args(task_args), epochs, concurrency)
 
 
+def own_words(words: list[str]) -> list[str]:
+    """Drop the word that follows `inspect` in its own commands."""
+    return words[words[:1] in (["eval"], ["eval-set"]) :]
+
+
+def _read(words: list[str]) -> tuple[list[str], Json]:
+    from faqserve_client.harnesses.inspect.flags import tasks_and_arguments
+
+    tasks, arguments = tasks_and_arguments(words)
+    if not tasks:
+        raise InputError("name a task")
+    return tasks, arguments
+
+
 @flags_of(RunOptions)
 @flags_of(_given)
 def evaluate(
     given: _Given,
     options: RunOptions,
-    tasks: Annotated[list[str], typer.Argument(help=f"{_TASK} Several tasks make a suite.")],
+    harness_flags: Annotated[
+        list[str], typer.Argument(metavar="TASK...", help=f"{_TASK} Several tasks make a suite.")
+    ],
     model: Annotated[str, option("Such as openai/gpt-4o.", envvar="INSPECT_EVAL_MODEL")],
     baseline_model: BaselineModel = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Evaluate a model on Inspect tasks, with only the samples that the server asks."""
+    """Evaluate a model on Inspect tasks. It takes the flags of `inspect eval` too.
+
+    \b
+    Example:
+      {command} inspect_evals/gsm8k \\
+        --model openai/gpt-4o --width 0.05
+    """
+    tasks, further = _read(harness_flags)
     models = [model] if baseline_model is None else [model, baseline_model]
-    arguments = given.eval_args, given.task_args, given.epochs
+    arguments = given.eval_args | further, given.task_args, given.epochs
     finish(as_json, run_tasks, tasks, models, given.metric, arguments, given.concurrency, options)
 
 
@@ -91,7 +115,7 @@ def evaluate(
 def race(
     given: _Given,
     options: RunOptions,
-    task: Annotated[str, typer.Argument(help=_TASK)],
+    harness_flags: Annotated[list[str], typer.Argument(metavar="TASK", help=_TASK)],
     model: Annotated[
         str | None,
         option("The model of entrants that name none, such as prompts.", envvar="INSPECT_EVAL_MODEL"),
@@ -102,8 +126,17 @@ def race(
     lowest_wins: LowestWins = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Find the best of several models or prompts on an Inspect task, with one local model at a time."""
-    faults, found = Faults(), {}
+    """Find the best of several models or prompts on an Inspect task, with one local model at a time.
+
+    \b
+    Example:
+      {command} inspect_evals/gsm8k \\
+        --entrant openai/gpt-4o --entrant openai/gpt-4o-mini
+    """
+    (task, *others), passed = _read(harness_flags)
+    faults, found, given = Faults(), {}, replace(given, eval_args=given.eval_args | passed)
+    if others:
+        faults.add("a race takes one task")
     flags = [(name, {"model": name}) for name in entrant or ()]
     for name, described in read_entrants(flags, entrants, _OF_AN_ENTRANT, faults).items():
         if "model" not in described and model is None:

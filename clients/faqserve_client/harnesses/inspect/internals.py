@@ -3,6 +3,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from importlib import import_module
 from typing import Any
 
 from inspect_ai._eval.loader import load_tasks, resolve_task_args
@@ -26,6 +27,11 @@ from inspect_ai.solver._task_state import sample_state
 
 if not hasattr(Model, "_generate_prepared"):
     raise ImportError("Model._generate_prepared")
+
+
+def eval_cli() -> Any:
+    """Import the module of `inspect eval`, which only a command with further flags needs."""
+    return import_module("inspect_ai._cli.eval")
 
 
 @contextmanager

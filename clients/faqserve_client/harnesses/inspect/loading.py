@@ -31,7 +31,7 @@ from faqserve_client.harnesses.inspect.models import Memory, load_model
 from faqserve_client.types import Json
 
 _OURS_TO_SET = (
-    *("limit", "sample_id", "sample_shuffle", "epochs", "fail_on_error", "retry_on_error", "score"),
+    *("sample_id", "epochs", "fail_on_error", "retry_on_error", "score"),
     *("tasks", "model", "run_samples", "debug_errors"),
 )
 _PREFIX = "INSPECT_EVAL_"
@@ -95,11 +95,18 @@ class Arguments:
     for_task: Json
     config: Any
     epochs: int | None
+    limit: int | None
 
     @classmethod
     def of(cls, eval_args: Mapping[str, Any], task_args: Mapping[str, Any], epochs: int | None) -> Self:
         """Check and sort the arguments. Raises `InputError` for any that Inspect or the session refuses."""
         given = dict(eval_args)
+        # The order of the samples is the session's, so a shuffle only matters to which ones a limit keeps.
+        limit, shuffle = given.pop("limit", None), given.pop("sample_shuffle", None)
+        if limit is not None and (shuffle is not None or not isinstance(limit, int) or limit < 1):
+            raise InputError(
+                "`limit` takes only a number of first samples. For a sample of them all, give a budget"
+            )
         if taken := [name for name in _OURS_TO_SET if name in given]:
             raise InputError(f"`{taken[0]}` cannot be passed on to Inspect: the session decides it")
         named = inspect.signature(inspect_ai.eval).parameters
@@ -114,7 +121,7 @@ class Arguments:
             # pydantic quotes the values that it refuses, cut short.
             cause = re.sub(r", input_value=.*, input_type=", ", input_type=", str(error))
             raise InputError(scrub(f"Inspect refuses these arguments: {cause}")) from None
-        return cls(given, for_model, for_task, config, epochs)
+        return cls(given, for_model, for_task, config, epochs, limit)
 
     def model(self, given: Any, memory: Memory | None = None) -> Any:
         """Make a model with these arguments. With `memory`, a local one's weights load only when needed."""
@@ -146,7 +153,7 @@ class Arguments:
         ]
         if len({str(sample.id) for sample in samples}) < len(samples):
             raise InputError(f"two samples of the task {task.name!r} have the same id")
-        return Loaded(task, task.model or model, samples, self)
+        return Loaded(task, task.model or model, samples[: self.limit], self)
 
 
 def _load_tasks(given: Any, task_args: Json) -> list[Any]:

@@ -1,6 +1,7 @@
 """`faqserve-client lm-eval` and `faqserve-client race lm-eval`."""
 
 import json
+import math
 import os
 import sys
 from collections.abc import Callable
@@ -31,6 +32,8 @@ from faqserve_client.harnesses.lm_eval.models import (
 )
 from faqserve_client.harnesses.lm_eval.studies import PROMPT_PARTS, LmEvalEntrant
 from faqserve_client.harnesses.lm_eval.task import LmEvalTask
+from faqserve_client.harnesses.lm_eval.trackers import Tracker
+from faqserve_client.harnesses.lm_eval.words import own_words as own_words
 from faqserve_client.types import Json
 
 
@@ -92,7 +95,10 @@ def _given(
         bool, option("With a chat template.", "--fewshot_as_multiturn/--no-fewshot-as-multiturn")
     ] = True,
     system_instruction: Annotated[str | None, _both("system_instruction", "A system prompt.")] = None,
-    limit: Annotated[int | None, option("Only each subtask's first questions.", min=1)] = None,
+    limit: Annotated[
+        float | None,
+        _both("limit", "Only each subtask's first questions: a number, or a share under 1.", "-L"),
+    ] = None,
     seed: Annotated[str, option("For Python, NumPy, PyTorch and few-shot.")] = "0,1234,1234,1234",
     metadata: Annotated[str | None, option("JSON for tasks that need it.")] = None,
     confirm_run_unsafe_code: Annotated[bool, _both("confirm_run_unsafe_code", "For code tasks.")] = False,
@@ -102,6 +108,8 @@ def _given(
     ] = None,
 ) -> _Given:
     require_lm_eval()
+    if limit is not None and not 0 < limit < math.inf:
+        raise InputError(f"--limit must be above 0, not {limit:g}")
     size = int(batch_size) if batch_size and batch_size.isdecimal() else None
     trust = {"trust_remote_code": True} if trust_remote_code else {}
     arguments = _lm_eval_arguments("--model_args", model_args) | trust
@@ -115,7 +123,7 @@ def _given(
         apply_chat_template=apply_chat_template,
         fewshot_as_multiturn=fewshot_as_multiturn,
         system_instruction=system_instruction,
-        limit=limit,
+        limit=int(limit) if limit and 1 <= limit < math.inf else limit,
         seeds=_seeds(seed),
         metadata=arguments | _lm_eval_arguments("--metadata", metadata),
         confirm_run_unsafe_code=confirm_run_unsafe_code,
@@ -146,17 +154,36 @@ def evaluate(
         Path | None, _both("output_path", "A folder or FILE.json for lm-eval's results file.", "-o")
     ] = None,
     log_samples: Annotated[bool, _both("log_samples", "Write lm-eval's samples files too.", "-s")] = False,
+    wandb_args: Annotated[
+        str | None, _both("wandb_args", "Log the result to W&B, such as project=NAME.")
+    ] = None,
+    wandb_config_args: Annotated[str | None, _both("wandb_config_args", "That run's config.")] = None,
+    trackio_args: Annotated[str | None, _both("trackio_args", "Log the result to Trackio.")] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Evaluate a model with lm-evaluation-harness, on only the questions that the server asks."""
+    """Evaluate a model with lm-evaluation-harness. It takes lm-eval's own flags, and --config.
+
+    \b
+    Example:
+      {command} --model hf --model_args pretrained=gpt2 \\
+        --tasks arc_easy --width 0.05
+    """
     task, baseline = given.task, None
+    config = _lm_eval_arguments("--wandb_config_args", wandb_config_args)
+    trackers = [
+        Tracker(package, _lm_eval_arguments(f"--{package}_args", text) | ({"config": more} if more else {}))
+        for package, text, more in (("wandb", wandb_args, config), ("trackio", trackio_args, None))
+        if text
+    ]
+    for tracker in trackers:
+        tracker.check()
     if baseline_model or baseline_model_args:
         arguments = _lm_eval_arguments("--baseline_model_args", baseline_model_args) | given.trust
         baseline = replace(given.model, model=baseline_model or given.model.model, model_args=arguments)
 
     def run_tasks() -> Report[Any]:
         run = task.evaluate_suite if (task.is_a_suite(options) if suite is None else suite) else task.evaluate
-        return run(
+        report = run(
             given.model,
             baseline=baseline,
             questions_per_batch=given.questions_per_batch,
@@ -164,6 +191,9 @@ def evaluate(
             output_path=output_path,
             log_samples=log_samples,
         )
+        for tracker in trackers:
+            tracker.log(report, report.info.get("bank", ""))
+        return report
 
     _on_every_rank(given, partial(finish, as_json, run_tasks))
 
@@ -182,7 +212,13 @@ def race(
     lowest_wins: LowestWins = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Find the best of several models or prompts on an lm-eval task, with one model in memory at a time."""
+    """Find the best of several models or prompts on an lm-eval task, with one model in memory at a time.
+
+    \b
+    Example:
+      {command} --tasks arc_easy \\
+        --entrant ./step-1 --entrant ./step-2
+    """
     faults, kinds = Faults(), {"model": str, "model_args": dict, **PROMPT_PARTS}
     texts = [
         (text, _entrant_arguments(text, given.model, faults, f"entrant {number}"))

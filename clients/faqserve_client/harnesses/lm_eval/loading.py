@@ -28,7 +28,7 @@ class TaskArguments:
     apply_chat_template: bool | str = False
     fewshot_as_multiturn: bool = True
     system_instruction: str | None = None
-    limit: int | None = None
+    limit: float | None = None
     seeds: tuple[int, int, int, int] = (0, 1234, 1234, 1234)
     metadata: Mapping[str, Any] | None = field(default=None, repr=False)
     confirm_run_unsafe_code: bool = False

@@ -44,7 +44,7 @@ class LmEvalModel:
 def require_lm_eval() -> None:
     """Raise `InputError` unless lm-eval is installed, and keep API keys out of its log."""
     if find_spec("lm_eval") is None:
-        raise InputError("this needs lm-eval 0.4.12 or later: install the client's `lm-eval` extra")
+        raise InputError("this needs lm-eval 0.4.12 or later: pip install 'lm-eval[hf]>=0.4.12'")
     register_environment()
     _keep_keys_out_of_its_log()
 

@@ -5,6 +5,7 @@ once, as a full run does, and the model is sent only those of the questions that
 """
 
 import json
+import math
 import random
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -60,6 +61,11 @@ class Source:
             child.scores = {each: self.scores[each] for each in inside}
         return found
 
+    def _limit(self, questions: int) -> int | None:
+        """How many of a subtask's questions are kept. As in lm-eval, a limit under 1 is a share."""
+        limit = self.arguments.limit
+        return None if limit is None else math.ceil(limit * questions) if limit < 1 else int(limit)
+
     @cached_property
     def docs(self) -> dict[str, tuple[list[Json], int]]:
         """Each subtask's questions as its log would hold them, and their number without the limit."""
@@ -68,7 +74,7 @@ class Source:
         found = {}
         for name, task in self.tasks.items():
             docs = task.task_docs if hasattr(task, "task_docs") else task.eval_docs
-            kept = (doc for _, doc in zip(range(self.arguments.limit or len(docs)), docs, strict=False))
+            kept = (doc for _, doc in zip(range(self._limit(len(docs)) or len(docs)), docs, strict=False))
             if getattr(task, "MULTIMODAL", False):
                 kept = (hash_dict_images(doc) for doc in kept)
             found[name] = json.loads(json.dumps(list(kept), default=handle_non_serializable)), len(docs)
@@ -120,7 +126,7 @@ class Source:
             task.set_fewshot_seed(seed=arguments.seeds[3])
             with nullcontext() if len(tasks) == 1 else without_bars(), _compiling_templates_once():
                 task.build_all_requests(
-                    limit=arguments.limit,
+                    limit=self._limit(self.docs[name][1]),
                     system_instruction=arguments.system_instruction,
                     apply_chat_template=chat,
                     fewshot_as_multiturn=chat and arguments.fewshot_as_multiturn,

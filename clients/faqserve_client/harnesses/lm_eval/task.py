@@ -45,7 +45,7 @@ class LmEvalTask(TaskArguments):
         tasks: Their names, as a list or with commas.
         metric: With `filter`, the score to estimate, and then any further ones. Left out, it is the bank's,
             or else the task's only one. For a suite, it may be a dict by task.
-        limit: Keep only each subtask's first questions.
+        limit: Keep only each subtask's first questions: so many, or under 1 that share.
         seeds: For Python, NumPy, PyTorch and the few-shot examples.
         config: Takes the place of keys in the task's YAML, such as `doc_to_text`.
     """
