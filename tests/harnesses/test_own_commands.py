@@ -89,7 +89,7 @@ def lm_eval(monkeypatch):
 
 
 def test_the_commands_of_lm_evals_readme(run, lm_eval):
-    commands, ran = commands_in(metadata.metadata("lm_eval").get_payload(), "lm_eval --"), 0
+    commands, ran = commands_in(metadata.metadata("lm_eval").get_payload(), "lm_eval +--"), 0
     for words in commands:
         tasks = words[words.index("--tasks") + 1].split(",")
         if not WITH_MADE_UP_DATA.issuperset(tasks):
@@ -142,15 +142,15 @@ def test_lm_evals_config_file_and_its_other_spellings(run, lm_eval, tmp_path):
 def inspect(monkeypatch):
     """Gives the generation settings of each call. The provider `openai` is Inspect's mock."""
     require("inspect_evals")
-    from inspect_ai.model import _model, get_model
+    from inspect_ai.model import ModelOutput, _model, get_model
     from inspect_ai.model._providers.mockllm import MockLLM
 
     get_model("mockllm/model")
-    configs, generate, find = [], MockLLM.generate, _model.registry_find
+    configs, find = [], _model.registry_find
 
     async def counted(self, input, tools, tool_choice, config):
         configs.append(config)
-        return await generate(self, input, tools, tool_choice, config)
+        return ModelOutput.from_content(self.model_name, "ANSWER: A")
 
     monkeypatch.setattr(MockLLM, "generate", counted)
     monkeypatch.setattr(_model, "registry_find", lambda _: find(lambda info: info.name.endswith("mockllm")))
@@ -168,11 +168,14 @@ def test_the_commands_of_inspect_evals_readmes(run, inspect):
         inspect.clear()
         result = run(*words)["result"]
         assert result["labels"] == len(inspect) == 4, words
-        if "--limit" in words:
-            assert result["questions"] == int(words[words.index("--limit") + 1])
         if "--temperature" in words:
             assert inspect[0].temperature == float(words[words.index("--temperature") + 1])
     assert len(commands) >= 7
+    first, shuffled = (
+        run("inspect", "eval", "inspect_evals/gsm8k", *flags.split())["result"]
+        for flags in ("--limit 10", "--limit 3 --sample-shuffle")
+    )
+    assert first["questions"] == 10 and shuffled["labels"] == 3 and shuffled["questions"] > 10
 
 
 def test_any_other_flag_of_inspect_eval_is_read_by_inspect(run, inspect):
@@ -190,7 +193,7 @@ def test_any_other_flag_of_inspect_eval_is_read_by_inspect(run, inspect):
         (["--no-such-flag"], "No such option"),
         (["--reasoning-effort", "huge"], "Invalid value"),
         (["--sample-id", "1"], "the session decides it"),
-        (["--limit", "5", "--sample-shuffle"], "give a budget"),
+        (["--limit", "5-9"], "give a budget"),
         (["--detach"], "takes no --detach"),
     ]:
         with pytest.raises(InputError, match=message):

@@ -247,9 +247,8 @@ def _facts(session: Json, result: Result, bar: Bar | None) -> Iterator[Fact]:
         why = "came too late to count" if result.stop_reason else "wait for the score of an earlier question"
         yield Fact("Not in the estimate", counted(unused, "score"), f"they {why}", minor=True)
     if result.missing and result.stop_reason:
-        yield Fact(
-            "Without a score", counted(result.missing, "question"), "they were still out at the finish"
-        )
+        why = "they were still out at the finish"
+        yield Fact("Without a score", counted(result.missing, "question"), why, minor=True)
     if history := _history(session, result):
         yield Fact("History", history, minor=result.history != "none" and result.history_helped is not False)
     if result.credit:
@@ -259,7 +258,7 @@ def _facts(session: Json, result: Result, bar: Bar | None) -> Iterator[Fact]:
         yield Fact(
             "Before an extension", ends, f"at {counted(parts.calls_of(earlier.labels, session), 'call')}"
         )
-    yield Fact("Session", code_span(session["id"]), f"on version {session['bank_version']} of the bank")
+    yield Fact("Session", code_span(session["id"]), f"bank version {session['bank_version']}")
 
 
 def _history(session: Json, result: Result) -> str | None:

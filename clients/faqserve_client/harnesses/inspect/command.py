@@ -105,6 +105,10 @@ def evaluate(
         --model openai/gpt-4o --width 0.05
     """
     tasks, further = _read(harness_flags)
+    if "sample_shuffle" in further and isinstance(further.get("limit"), int):
+        # So many samples at random are meant to stand for them all, which is what a budget does.
+        budget = further.pop("limit") * len(tasks)
+        options = replace(options, budget=min(options.budget or budget, budget))
     models = [model] if baseline_model is None else [model, baseline_model]
     arguments = given.eval_args | further, given.task_args, given.epochs
     finish(as_json, run_tasks, tasks, models, given.metric, arguments, given.concurrency, options)
