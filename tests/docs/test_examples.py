@@ -145,6 +145,7 @@ def run_blocks(blocks, url, endpoint):
             if code == "faqserve serve\n":
                 terminals.callback(terminals.enter_context(subprocess.Popen(code.split())).terminate)
                 wait_until(lambda: is_ready(url), what="the server to start")
+                os.environ["FAQSERVE_URL"] = url
                 continue
             shell = block.language == "sh"
             printed = in_shell(code, block.place) if shell else in_python(code, block.place, names)
@@ -157,8 +158,20 @@ def tutorial_url(monkeypatch):
     port = free_port()
     url = f"http://127.0.0.1:{port}"
     monkeypatch.setenv("FAQSERVE_PORT", str(port))
-    monkeypatch.setenv("FAQSERVE_URL", url)
+    # Set once that server is up, and undone with the test.
+    monkeypatch.setenv("FAQSERVE_URL", "")
     return url
+
+
+def test_the_readme_gives_a_result_a_gate_and_a_suite_with_no_server():
+    first = blocks_of("README.md")[0].text.rpartition("&& .venv/bin/")[2]
+    result, gate, suite = (
+        in_shell(code.replace(" -- ", " --draw-seed 0 -- "), "README.md")
+        for code in (first, *(block.text for block in examples_of("README.md")))
+    )
+    low, high = map(float, re.search(r"between ([\d.]+) and ([\d.]+)", result).groups())
+    assert high - low <= 0.061 and "A random sample would take" in result
+    assert gate.startswith("PASS: v2") and "a suite of 2 tasks" in suite
 
 
 def test_the_tutorial_runs_from_top_to_bottom(endpoint, monkeypatch):
@@ -171,7 +184,7 @@ def test_the_tutorial_runs_from_top_to_bottom(endpoint, monkeypatch):
     [
         pytest.param(page, marks=[pytest.mark.slow, pytest.mark.timeout(900)] * (page in LONG_PAGES))
         for page in PAGES
-        if page != TUTORIAL and examples_of(page)
+        if page not in (TUTORIAL, "README.md") and examples_of(page)
     ],
 )
 def test_a_pages_examples_run(page, server, endpoint, monkeypatch):

@@ -76,7 +76,7 @@ def test_the_cost_is_the_share_of_a_full_run_and_never_a_negative_saving(client,
     assert (result.labels, result.scored) == (35, 60) and result.labels_saved < 0
     assert session.line.startswith("60 calls, 50% of a full run")
     for text in shown(session).values():
-        assert "50% of a full run" in text and f"label ratio {result.random_labels / 60:.2f}" in text
+        assert "50% of a full run" in text and f"{result.random_labels / 60:.2f} times as many" in text
         assert "saved" not in text and str(result.labels_saved) not in re.findall(r"(?<!\w)-\d+", text)
         assert "The groups hold 35 of the 60 scores: the rest came too late to count." in text
 

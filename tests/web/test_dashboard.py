@@ -67,7 +67,7 @@ def test_a_running_session_shows_its_anytime_interval_and_its_cost(page, site, c
     assert figure(page, "95% anytime interval").text_content() == anytime
     assert figure(page, "Calls").text_content() == "3025% of a full run: 30 of 120 questions"
     yardstick = figure(page, "A random sample would take").text_content()
-    assert yardstick.endswith(f"label ratio {result.random_labels / 30:.2f}")
+    assert f"{result.random_labels / 30:.2f} times as many" in yardstick
     assert (
         f"{result.low:.3f} to {result.high:.3f}" not in page.get_by_role("region", name="Result").inner_text()
     )

@@ -69,7 +69,7 @@ def test_a_term_is_explained_where_it_stands(page, visit, client, runs):
     note = page.locator("#meaning")
     for address, term, meaning in (
         (runs.running, "Calls", "each question takes two"),
-        (runs.running, "label ratio", "for each one that was asked"),
+        (runs.running, "full run", "every question of the benchmark"),
         (runs.running, "width", "high end less its low end"),
         (runs.race, "Tolerance", "too small to matter"),
         (f"sessions/{paper.id}", "paper", "The published method"),

@@ -57,19 +57,21 @@ class History:
             self._look_up(self._wanted)
 
     def _look_up(self, name: str) -> None:
-        if name.endswith(".faqbank"):
-            try:
-                self._file = Path(name).read_bytes()
-            except OSError as error:
-                raise InputError(f"--history {name}: cannot be opened: {error.strerror}") from None
-            if not zipfile.is_zipfile(io.BytesIO(self._file)):
-                raise InputError(f"--history {name}: the file is cut short, or is no .faqbank")
-            return
-        entries = {entry["name"]: entry for entry in self._client.catalog(())}
-        self._entry = entries.get(name)
-        if self._entry is None and not self._exists(name):
-            listed = f"The catalogue has {', '.join(entries)}"
-            raise InputError(f"--history {name!r} is no public history, bank or .faqbank file. {listed}")
+        is_archive = name.endswith(".faqbank")
+        if not is_archive:
+            entries = {entry["name"]: entry for entry in self._client.catalog(())}
+            self._entry = entries.get(name)
+            if self._entry is not None or self._exists(name):
+                return
+            if not Path(name).exists():
+                listed = f"The catalogue has {', '.join(entries)}"
+                raise InputError(f"--history {name!r} is no public history, bank or file. {listed}")
+        try:
+            self._file = Path(name).read_bytes()
+        except OSError as error:
+            raise InputError(f"--history {name}: cannot be opened: {error.strerror}") from None
+        if is_archive and not zipfile.is_zipfile(io.BytesIO(self._file)):
+            raise InputError(f"--history {name}: the file is cut short, or is no .faqbank")
 
     def _exists(self, name: str) -> bool:
         with suppress(NotFoundError):

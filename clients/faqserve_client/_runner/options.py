@@ -165,8 +165,8 @@ class BankOptions(ResumeOptions):
     history: Annotated[
         str,
         option(
-            "History to borrow: auto, none, an entry of `faqserve catalog`, a .faqbank file or a bank.",
-            metavar="auto|none|ENTRY",
+            "Earlier models' scores: auto, none, an entry of `faqserve catalog`, a bank, or a file.",
+            metavar="auto|none|NAME|FILE",
         ),
     ] = "none"
     parent: Annotated[

@@ -27,7 +27,8 @@ def as_brief_text(view: ResultView) -> str:
 
 def _lead(view: ResultView) -> list[str]:
     outcome = f"{view.outcome.upper()}: " if view.outcome else ""
-    standing = ", ".join(badge.text[0].lower() + badge.text[1:] for badge in view.badges)
+    badges = (badge.text[0].lower() + badge.text[1:] for badge in view.badges)
+    standing = ", ".join(text for text in badges if text not in ("passes", "fails"))
     return [f"{outcome}{plain(view.title)}{standing and f' ({standing})'}", view.headline, view.detail]
 
 

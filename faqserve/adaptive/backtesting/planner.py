@@ -176,7 +176,7 @@ class Plan:
         if self.label_ratio is not None:
             return (
                 f"{start} (from {self.low:,} to {self.high:,} for 8 models in 10). A random sample would "
-                f"take {self.random_labels:,}, so the label ratio is {self.label_ratio:.2f}."
+                f"take {self.random_labels:,}, which is {self.label_ratio:.2f} times as many."
             )
         if self.paired:
             return (
