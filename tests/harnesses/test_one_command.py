@@ -78,7 +78,7 @@ def test_two_commands_at_once_and_one_is_killed_and_resumed(start, mock, tmp_pat
     assert first.returncode == 0, err
     assert re.search(r"(?s)\(width reached\)\nThe score is about 0\.\d+.*\d+% of a full run", out)
     assert "forecast: up to about 65 scores" in err and "forecast: that costs about 0.03" in err
-    assert "dashboard: http://127.0.0.1:" in err and "run `faqserve serve` here" in err
+    assert "dashboard: http://127.0.0.1:" in err and "`faqserve serve` shows them" in err
 
     wait_until(lambda: waiting)
     servers = psutil.Process(second.pid).children(recursive=True)

@@ -223,7 +223,7 @@ def _figures(session: Json, result: Result) -> Iterator[Fact]:
         yield Fact(
             f"{yardstick} would take",
             calls,
-            f"{result.label_ratio:.2f} times as many, for as precise an estimate",
+            f"{result.label_ratio:.2f} times as many, for this precision",
         )
     yield from parts.spending_figures(vars(result), session)
     if result.stop_reason is None and result.labels_needed is not None:
