@@ -43,8 +43,8 @@ class Tuning:
     """The share of answers that is expected to flip, and how many draws that guess is worth."""
     usual_noise: float = 0.22
     """The variance of one term of a model that samples, if little is predicted."""
-    series_chance: float = 0.997
-    """A series is so long that an unchanged model is expected to pass this often."""
+    series_misses: float = 0.06
+    """A series is so long that an unchanged model lacks a verdict this often, over the error rate."""
     nearly_all: float = 0.8
     """A series that needs this share of the questions asks them all."""
     least_chance: float = 0.8

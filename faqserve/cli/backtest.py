@@ -38,13 +38,13 @@ class _DesignFlags:
     """These go to `faqserve.backtest` as they are."""
 
     budgets: Annotated[
-        str | None, option("Labels, percentages or full runs. 2.5%,10%,25%, or if sampled 0.5x,1x,4x.")
+        str | None, option("Calls, percentages or full runs. 2.5%,10%,25%, or if sampled 0.5x,1x,4x.")
     ] = None
     methods: Annotated[
-        str | None, option("adaptive,paper,random. Also coin-flip (six baselines), sequential, or all.")
+        str | None, option("adaptive,random. Also paper, coin-flip (six baselines), sequential, or all.")
     ] = None
     width: Annotated[
-        float | None, option("Report the labels for this width. 5% of the scale, if left out.")
+        float | None, option("Report the calls for this width. 5% of the scale, if left out.")
     ] = None
     level: Level = 0.95
     split: Annotated[
@@ -125,7 +125,7 @@ def plan(
     workers: Workers = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Say how many labels a width will take, or a suite or a race, before any is spent."""
+    """Say how many calls a width will take, or a suite or a race, before any is spent."""
     import faqserve
     from faqserve.adaptive.backtesting.studies import PLAN_RUNS
 

@@ -43,9 +43,9 @@ def finding(backtest: Backtest) -> str:
         cost += f" {backtest.in_flight.sentence}"
     truth = "expected" if backtest.sampled else "true"
     if last.share_of_full_run == 1 and not backtest.sampled:
-        return f"{cost} At {last.budget:,} labels the whole bank is asked, and the score is exact."
+        return f"{cost} At {last.budget:,} calls the whole bank is asked, and the score is exact."
     return (
-        f"{cost} At {last.budget:,} labels, its interval was {number(last.width, 3)} wide, and covered the "
+        f"{cost} At {last.budget:,} calls, its interval was {number(last.width, 3)} wide, and covered the "
         f"{truth} score in {percent(last.coverage)} of {last.runs:,} runs, give or take "
         f"{100 * last.coverage_error:.1f} points by chance."
     )
@@ -67,7 +67,7 @@ def cautions(backtest: Backtest) -> list[str]:
         if short:
             notes.append(
                 f"{method} covered less often than {format_level(backtest.level)}, beyond simulation error, "
-                f"at {', '.join(short)} labels. Its savings do not count there."
+                f"at {', '.join(short)} calls. Its savings do not count there."
             )
     if backtest.test_models < 10:
         notes.append(f"Only {_tried(backtest)}, and others may behave differently.")
@@ -95,7 +95,7 @@ def _paint(backtest: Backtest, title: str, value: _Figure, mark: float | None, a
         axes.axhline(mark, color=charts.GREY, linestyle="--", linewidth=1)
     else:
         axes.legend(fontsize=8)
-    axes.set(title=title, xlabel="labels")
+    axes.set(title=title, xlabel="calls")
 
 
 def results_table(backtest: Backtest) -> DataTable:
@@ -112,7 +112,7 @@ def results_table(backtest: Backtest) -> DataTable:
         ]
         for result in backtest.results
     ]
-    return DataTable(["method", "labels", "of a full run", "label ratio", "width", "coverage", "bias"], rows)
+    return DataTable(["method", "calls", "of a full run", "label ratio", "width", "coverage", "bias"], rows)
 
 
 def _width_gain(result: MethodResult) -> float | None:
@@ -125,13 +125,13 @@ def _gains_table(backtest: Backtest) -> DataTable:
         [r.method, f"{r.budget:,}", *map(_ratio, (_width_gain(r), r.gain, r.gain_over_uniform))]
         for r in backtest.results
     ]
-    return DataTable(["method", "labels", "width gain", "gain", "over uniform"], rows)
+    return DataTable(["method", "calls", "width gain", "gain", "over uniform"], rows)
 
 
 def needs_table(backtest: Backtest) -> DataTable:
     """Return a table of how many scores each method took to reach each width."""
     return DataTable(
-        ["method", "width", "of a full run", "label ratio", "median labels", "8 runs in 10"],
+        ["method", "width", "of a full run", "label ratio", "median calls", "8 runs in 10"],
         [
             [
                 need.method,
@@ -170,7 +170,7 @@ def _audit_table(backtest: Backtest, method: str) -> DataTable:
         for audit in sorted(backtest.audits, key=lambda audit: (audit.by, audit.first, audit.budget))
         if audit.method == method
     ]
-    header = ["by", "range", "models", "labels", "coverage"]
+    header = ["by", "range", "models", "calls", "coverage"]
     return DataTable(header, rows, caption=method, folded=method != backtest.results[0].method)
 
 
@@ -188,20 +188,20 @@ def render_backtest(backtest: Backtest) -> str:
         if any(value(result) is not None for result in backtest.results)
     ]
     meaning = (
-        "The label ratio is the labels that a plain random sample needs for the same width, over this "
-        "method's: 2 means half the labels. It is given from 30 labels on. ± is one standard error of the "
+        "The label ratio is the calls that a plain random sample needs for the same width, over this "
+        "method's: 2 means half the calls. It is given from 30 calls on. ± is one standard error of the "
         "simulation."
     )
     gains = (
-        "The width gain is (a plain random sample's width ÷ this method's)², at equal labels. It is no ratio "
-        "of labels, and exceeds the label ratio once a sample is a large part of the bank. Gain is the same "
+        "The width gain is (a plain random sample's width ÷ this method's)², at equal calls. It is no ratio "
+        "of calls, and exceeds the label ratio once a sample is a large part of the bank. Gain is the same "
         "for true standard errors, and “over uniform” is the gain against the paper's weaker yardstick."
     )
     yardstick = "a plain random sample"
     if backtest.sampled:
         yardstick = "equal epochs"
         meaning = (
-            "A label is one call. The label ratio is the calls that equal epochs need for the same width, "
+            "The label ratio is the calls that equal epochs need for the same width, "
             "over this method's: 2 means half the calls. ± is one standard error of the simulation."
         )
         gains = (
@@ -209,17 +209,19 @@ def render_backtest(backtest: Backtest) -> str:
             "same for mean squared errors, which few runs give only roughly."
         )
     methods = (
-        "A label is a model's score on one question, and a width is an interval's high end less its low end. "
+        "A call is one question put to a model, and a width is an interval's high end less its low end. "
         "Coverage is how often the interval held the true score. The method “adaptive” is faqserve's own, "
-        f"“random” is {yardstick}, and “paper” is the published method that faqserve builds on."
+        f"and “random” is {yardstick}."
+        + " “paper” is the published method that faqserve builds on."
+        * ("paper" in _methods(backtest))
     )
     chart = charts.draw_panels(f"Dashed lines mark the stated level, and {yardstick}.", panels)
     audit = "Thirds of the tried models, so that a failure on the newest or the best ones would show."
     audits = [_audit_table(backtest, method) for method in _methods(backtest)]
     sections = [
         Section("Savings and coverage", [methods, chart, meaning, results_table(backtest)]),
-        Section("Labels for a width", [needs_table(backtest)]),
-        Section("Widths at equal labels", [gains, _gains_table(backtest)]),
+        Section("Calls for a width", [needs_table(backtest)]),
+        Section("Widths at equal calls", [gains, _gains_table(backtest)]),
         Section("Coverage by accuracy and date", [audit, *audits]),
         Section("What was run", [f"{setting(backtest)} The seed was {backtest.seed}."]),
     ]

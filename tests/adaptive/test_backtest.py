@@ -135,7 +135,7 @@ def test_the_command_takes_a_test_file_and_writes_a_report(bank, tmp_path):
     found = json.loads(done.stdout)
     assert (found["split"], found["test_models"]) == ("test file", 4)
     assert 3500 < found["history_scores"] < 3700
-    expected = [(method, budget) for method in ("adaptive", "paper", "random") for budget in (20, 30)]
+    expected = [(method, budget) for method in ("adaptive", "random") for budget in (20, 30)]
     assert [(result["method"], result["budget"]) for result in found["results"]] == expected
     assert "<svg" in report.read_text()
     assert run_command("backtest", history, "--budgets", "many").returncode == 2

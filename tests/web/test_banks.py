@@ -116,7 +116,7 @@ def test_a_backtest_takes_the_typed_width_and_shows_its_options(page, visit, cli
     expect(figure(page, "Width")).to_have_text("0.31")
     report = page.frame_locator("iframe")
     expect(report.locator(".finding")).to_contain_text("0.31")
-    expect(report.get_by_text("“paper” is the published method")).to_be_visible()
+    expect(report.get_by_text("“random” is a plain random sample")).to_be_visible()
     # No budget here reaches 30 labels, so a chart of label ratios would be empty.
     expect(report.locator("svg").first).to_contain_text("Mean width")
     expect(report.locator("svg").first).not_to_contain_text("Label ratio")

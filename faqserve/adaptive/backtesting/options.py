@@ -9,11 +9,10 @@ from faqserve.checks import whole_number
 from faqserve.errors import SettingsError
 
 DEFAULT_BUDGETS = ("2.5%", "10%", "25%")
-DEFAULT_METHODS = ("adaptive", "paper", "random")
+DEFAULT_METHODS = ("adaptive", "random")
 SAMPLED_BUDGETS = ("0.5x", "1x", "4x")
-SAMPLED_METHODS = ("adaptive", "random")
 MOST_CALLS = 1_000_000
-METHODS = (*DEFAULT_METHODS, *COIN_FLIP_METHODS, "sequential")
+METHODS = ("adaptive", "paper", "random", *COIN_FLIP_METHODS, "sequential")
 MOST_BUDGETS = 50
 MOST_RUNS = 100_000
 _METHOD_SETS = {"coin-flip": COIN_FLIP_METHODS, "all": METHODS}
@@ -46,10 +45,10 @@ def parse_methods(methods: str | Sequence[str] | None, sampled: bool = False) ->
     ones.
     """
     if methods is None:
-        return SAMPLED_METHODS if sampled else DEFAULT_METHODS
+        return DEFAULT_METHODS
     names = [str(name).lower() for name in _items(methods)]
     for name in names or [""]:
-        if sampled and name not in SAMPLED_METHODS:
+        if sampled and name not in DEFAULT_METHODS:
             raise SettingsError(f"a sampled backtest has the methods adaptive and random, not {name!r}")
         if name not in METHODS and name not in _METHOD_SETS:
             raise SettingsError(

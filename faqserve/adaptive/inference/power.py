@@ -48,7 +48,9 @@ def pass_chances(jumps: Floats, reaches: Floats, margin: float, flips: float, le
 def draws_for_a_series(questions: int, margin: float, flips: float, level: float) -> int:
     """The uniform draws with which an unchanged model nearly always passes against the run before it."""
     shares = open_shares(questions, questions)
-    enough = np.flatnonzero(pass_chances(shares, shares, margin, flips, level) >= TUNING.series_chance)
+    # A suite splits its error rate across its tasks, and so lacks a verdict no more often than one task.
+    chance = 1 - TUNING.series_misses * (1 - level)
+    enough = np.flatnonzero(pass_chances(shares, shares, margin, flips, level) >= chance)
     # A few net flips take up much of a small task's margin. Two full runs always give a verdict.
     return int(enough[0]) + 1 if len(enough) and enough[0] < TUNING.nearly_all * questions else questions
 

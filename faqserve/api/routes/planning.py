@@ -26,12 +26,12 @@ class BacktestRequest(Body):
     bank_version: int | None = Field(None, ge=1, le=MAX_INTEGER)
     """The latest, if left out."""
     budgets: list[int | str] | None = Field(None, max_length=MOST_BUDGETS)
-    """Numbers of labels, percentages of the bank, or full runs such as `4x`. Left out, 2.5%, 10% and 25%,
+    """Numbers of calls, percentages of the bank, or full runs such as `4x`. Left out, 2.5%, 10% and 25%,
     or if sampled 0.5x, 1x and 4x."""
     methods: list[str] | None = Field(None, max_length=20)
-    """Left out, adaptive, random and, unless sampled, paper."""
+    """Left out, adaptive and random."""
     width: float | None = None
-    """The width for which the labels needed are reported."""
+    """The width for which the calls needed are reported."""
     level: float = 0.95
     split: Literal["auto", "date", "standard"] = "auto"
     observed: str | float | None = None
@@ -140,7 +140,7 @@ def start_study_backtest(
 
 @router.post("/banks/{name}/plan", "evaluate", Planning)
 def start_plan(request: Request, name: BankName, body: PlanRequest) -> Any:
-    """How many labels a width will take. The first call for a version queues the job that finds out."""
+    """How many calls a width will take. The first call for a version queues the job that finds out."""
     return planning.plan(
         service_of(request),
         name,
@@ -171,7 +171,7 @@ def get_plan(
     concurrency: int | None = None,
     waves: int | None = None,
 ) -> Any:
-    """How many labels a width will take, if that is known. It queues nothing."""
+    """How many calls a width will take, if that is known. It queues nothing."""
     return planning.plan(
         service_of(request),
         name,
