@@ -36,6 +36,7 @@ def fit(
     donor: Bank | None = None,
     embedding: str = "tfidf",
     paper: bool = False,
+    donor_fit: FittedBank | None = None,
     progress: Progress = silent,
 ) -> FittedBank:
     """Learn from a bank's history how to predict a new model's scores. Every session starts from a fit.
@@ -49,6 +50,7 @@ def fit(
             own predicts better. Questions without a match are predicted from their texts.
         embedding: How texts are compared: "tfidf", or "minilm", which needs the `text` extra.
         paper: Also fit and tune the published method, for sessions with `method="paper"`.
+        donor_fit: That of an earlier fit on the same questions. It saves time if the donor is unchanged.
         progress: Called with the fraction that is done, and the name of the present step.
     """
     if not isinstance(bank, Bank) or not isinstance(donor, Bank | None):
@@ -57,11 +59,11 @@ def fit(
         raise SettingsError(f"embedding must be one of {', '.join(EMBEDDINGS)}, not {embedding!r}")
     own_part = portion(progress, 0, 0.4 if paper else 1)
     if donor is not None:
-        fitted = _borrow(bank, donor, matched_to(bank, donor), embedding, own_part)
+        fitted = _borrow(bank, donor, matched_to(bank, donor), embedding, donor_fit, own_part)
     elif bank.factors is not None:
         # A pulled bank is its own donor.
         donor = bank.with_rows([])
-        fitted = _borrow(bank, donor, matched_to_itself(donor), embedding, own_part)
+        fitted = _borrow(bank, donor, matched_to_itself(donor), embedding, donor_fit, own_part)
     else:
         fitted = _fit_history(bank, own_part)
     if paper:
@@ -81,7 +83,14 @@ def _fit_history(bank: Bank, progress: Progress) -> FittedBank:
     return FittedBank(bank, selection.factors, selection.uncertainty, blend, selection.penalty.factors)
 
 
-def _borrow(bank: Bank, donor: Bank, matching: Matching, embedding: str, progress: Progress) -> FittedBank:
+def _borrow(
+    bank: Bank,
+    donor: Bank,
+    matching: Matching,
+    embedding: str,
+    earlier: FittedBank | None,
+    progress: Progress,
+) -> FittedBank:
     places, matched = matching.places, int((matching.places >= 0).sum())
     account = Borrowing(len(places), matched, 0, matching.by, 0, donor.credit, list(matching.warnings))
     by_text = matched < _FEW * len(places) and can_be_donor(donor) and any(one.text for one in bank.questions)
@@ -104,10 +113,17 @@ def _borrow(bank: Bank, donor: Bank, matching: Matching, embedding: str, progres
         factors = donor_rows.published_factors(donor.factors, places, table)
         donated = replace(donated, cells=Cells.from_dense(table[:, :0]))
         donor_fit = FittedBank(donated, factors, np.zeros(factors.rank), Blend.of_full_rows(), penalty=0.0)
+    elif earlier is not None and _is_the_same(earlier.bank, donated):
+        donor_fit = replace(earlier, bank=donated)
     else:
         donor_fit = _fit_history(donated, portion(progress, 0.5, 1))
     account = replace(account, predicted=predicted, rows=len(names))
     return replace(own_fit, borrowed=True, donor_fit=donor_fit, borrowing=account)
+
+
+def _is_the_same(one: Bank, other: Bank) -> bool:
+    parts = map(np.array_equal, vars(one.cells).values(), vars(other.cells).values())
+    return one.questions == other.questions and all(parts)
 
 
 def _from_texts(bank: Bank, donor: Bank, embedding: str, progress: Progress) -> FittedBank:

@@ -279,6 +279,9 @@ class Banks:
         inputs: dict[str, Input] = {"bank": (version_id, "archive")}
         if donor_place is not None:
             inputs["donor"] = donor_place
+            earlier = latest and banks.find_version(connection, draft.name, latest.ready_version)
+            if earlier and earlier.question_set == draft.bank.facts["question_set"]:
+                inputs["earlier"] = earlier.id, "arrays"
         options = {name: values[name] for name in ("embedding", "paper")}
         job = self._jobs.enqueue(
             connection, "fit", f"{draft.name}, version {number}", options, inputs, draft.name

@@ -2,13 +2,18 @@
 
 from dataclasses import replace
 
+import numpy as np
+
+from faqserve.adaptive import fitting
 from faqserve.banks.archive import dump_bank
 from faqserve.banks.reading import read_bank
+from faqserve.progress import silent
 from faqserve.service.banks import BankUpload
+from faqserve.service.jobs import fit
 from faqserve.service.leaderboard import leaderboard
 from faqserve.service.sessions import NewSession
 from faqserve.service.state import Turn
-from faqserve.store import blobs
+from faqserve.store import blobs, jobs
 from faqserve.tables.sources import Upload
 from tests.server.samples import fitted, questions_csv, told, upload
 from tests.servers import wait_until
@@ -39,9 +44,33 @@ def test_public_rows_steer_and_are_credited_and_a_pruned_fit_comes_back_without_
     wait_until(lambda: service.banks.get("mine")["ready_version"] == 3)
     assert [entry["name"] for entry in leaderboard(service, "mine", "weighted")["items"]] == ["m"]
 
+    with service.database.read() as connection:
+        refit = jobs.find(connection, service.banks.version("mine", 3).job)
+    assert list(refit.inputs["earlier"]) == [service.banks.version("mine", 2).id, "arrays"]
+
     service.banks.delete("public")
     borrowing = service.banks.version("mine", 2).id
     with service.database.write() as connection:
         blobs.remove(connection, [borrowing], "arrays")
     service = make_service()
     assert run(bank_version=2)[0] == asked
+
+
+def test_a_donor_is_fitted_again_only_if_it_has_changed(monkeypatch):
+    whole, fitted_rows, fit_history = read_bank(upload(questions=40).history), [], fitting._fit_history
+    monkeypatch.setattr(
+        fitting, "_fit_history", lambda bank, on: fitted_rows.append(len(bank.rows)) or fit_history(bank, on)
+    )
+
+    def arrays(own, lent, **earlier):
+        fitted_rows.clear()
+        inputs = {"bank": dump_bank(whole.with_rows(own)), "donor": dump_bank(whole.with_rows(lent))}
+        return fit.run({"embedding": "tfidf"}, inputs | earlier, silent).files["arrays"]
+
+    first, afresh = arrays([], [1, 2, 3, 4]), arrays([0], [1, 2, 3, 4])
+    again = arrays([0], [1, 2, 3, 4], earlier=first)
+    assert fitted_rows == [1]
+    ours, theirs = (fit.load_fitted(whole.with_rows([0]), one).to_arrays() for one in (again, afresh))
+    np.testing.assert_equal(ours, theirs)
+    arrays([0], [1, 2, 3, 5], earlier=first)
+    assert fitted_rows == [1, 4]

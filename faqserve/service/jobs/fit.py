@@ -16,12 +16,17 @@ from faqserve.service.jobs.work import Output
 
 
 def run(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress: Progress) -> Output:
-    """Fit a bank. The output has the fit's arrays, and the donor's archive if it borrowed."""
+    """Fit a bank. The output has the fit's arrays, and the donor's archive if it borrowed.
+
+    The input `earlier` has the arrays of a version with the same questions, whose donor's fit may do again.
+    """
     progress(0.0, "loading the bank")
     donor = load_bank(inputs["donor"]) if "donor" in inputs else None
+    bank = load_bank(inputs["bank"])
     fitted = fit(
-        load_bank(inputs["bank"]),
+        bank,
         donor=donor,
+        donor_fit=load_fitted(bank, inputs["earlier"]).donor_fit if "earlier" in inputs else None,
         embedding=options["embedding"],
         paper=options.get("paper", False),
         progress=progress,

@@ -21,6 +21,8 @@ class JobKind:
     """Runs in the transaction that ends the job, however it ends."""
     role: Role = "evaluate"
     """The role that starts such a job, and so may cancel one."""
+    optional: tuple[str, ...] = ()
+    """The inputs that only save time, so that the job runs even if they have been deleted."""
 
 
 def _store_fit(connection: Connection, job: JobRow, outcome: Output | Failure) -> None:
@@ -37,7 +39,7 @@ def _store_fit(connection: Connection, job: JobRow, outcome: Output | Failure) -
 _ANALYSES = ("compare", "factorial", "error-budget", "dependence")
 
 KINDS = {
-    "fit": JobKind("faqserve.service.jobs.fit:run", _store_fit, "admin"),
+    "fit": JobKind("faqserve.service.jobs.fit:run", _store_fit, "admin", ("earlier",)),
     "pull": JobKind("faqserve.service.jobs.pull:run", role="admin"),
     "backtest": JobKind("faqserve.service.jobs.backtest:run"),
     "study-backtest": JobKind("faqserve.service.jobs.backtest:run_study"),

@@ -60,9 +60,10 @@ class _Attempt:
         with self._database.read() as connection:
             for name, place in self._job.inputs.items():
                 content = archives.read_file(connection, *place)
-                if content is None:
+                if content is not None:
+                    inputs[name] = content
+                elif name not in KINDS[self._job.kind].optional:
                     return Failure("input_deleted", f"the job's {name} was deleted before it ran")
-                inputs[name] = content
         task = Task(KINDS[self._job.kind].function, self._job.options, inputs)
         return executor.run(task, self._note, lambda: self._lost or self._closing.is_set())
 
