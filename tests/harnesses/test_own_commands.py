@@ -138,6 +138,21 @@ def test_lm_evals_config_file_and_its_other_spellings(run, lm_eval, tmp_path):
             run("lm_eval", "--config", "bad.yaml")
 
 
+def test_lm_evals_pairs_are_merged_and_read_as_its_command_line_does(run, lm_eval):
+    flags = ["--model_args", "pretrained=a,effort=none", "-a", '{"dtype": "half"}']
+    flags += ["-a", "stop=['x','y']", r"end='\n'", "top_k=-1"]
+    run("lm_eval", "--tasks", "arc_easy", *flags)
+    wanted = {
+        "pretrained": "a",
+        "effort": "none",
+        "dtype": "half",
+        "stop": ["x", "y"],
+        "end": "\n",
+        "top_k": -1,
+    }
+    assert lm_eval.models[-1][1] == wanted and isinstance(lm_eval.models[-1][1]["top_k"], int)
+
+
 @pytest.fixture
 def inspect(monkeypatch):
     """Gives the generation settings of each call. The provider `openai` is Inspect's mock."""
@@ -198,3 +213,34 @@ def test_any_other_flag_of_inspect_eval_is_read_by_inspect(run, inspect):
     ]:
         with pytest.raises(InputError, match=message):
             run("inspect", "eval", "inspect_evals/arc_easy", *words)
+
+
+def test_inspects_flags_override_its_files(run, inspect, tmp_path):
+    from inspect_ai.log import read_eval_log
+
+    (tmp_path / "generate.yaml").write_text("temperature: 0.9\nmax_tokens: 9\ntop_p: 0.5\n")
+    (tmp_path / "model.yaml").write_text("a: 1\nb: 1\n")
+    flags = "--temperature 0 --generate-config generate.yaml -M b=2 --model-config model.yaml"
+    report = run("inspect", "eval", "inspect_evals/arc_easy", *flags.split())
+    assert {(config.temperature, config.max_tokens, config.top_p) for config in inspect} == {(0, 9, 0.5)}
+    assert read_eval_log(report["logs"][0], header_only=True).eval.model_args == {"a": 1, "b": 2}
+
+
+def test_inspects_reducer_for_epochs_applies(run, tmp_path):
+    require("inspect_ai")
+    (tmp_path / "once.py").write_text(
+        "from inspect_ai import Task, task\n"
+        "from inspect_ai.dataset import Sample\n"
+        "from inspect_ai.scorer import Score, mean, scorer\n"
+        "@scorer(metrics=[mean()])\n"
+        "def odd_epochs():\n"
+        "    async def score(state, target):\n"
+        "        return Score(value=state.epoch % 2)\n"
+        "    return score\n"
+        "@task\n"
+        "def once():\n"
+        "    return Task([Sample(f'Question {n}') for n in range(4)], solver=[], scorer=odd_epochs())\n"
+    )
+    command = ["inspect", "eval", "once.py", "--model", "mockllm/model", "--no-sampled", "--epochs", "2"]
+    assert run(*command, "--tags", "a")["result"]["estimate"] == 0.5
+    assert run(*command, "--epochs-reducer", "max")["result"]["estimate"] == 1

@@ -1,7 +1,7 @@
 """`faqserve-client inspect` and `faqserve-client race inspect`."""
 
 from dataclasses import dataclass, replace
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -37,8 +37,11 @@ class _Given:
     metric: list[str] | None
     eval_args: Json
     task_args: Json
-    epochs: int | None
+    epochs: Any
+    """A number, or Inspect's `Epochs` with its reducers."""
     concurrency: int | None
+    named: Json
+    """The arguments from flags that are declared here. `_read` adds them to `eval_args`."""
 
 
 def _given(
@@ -67,8 +70,8 @@ def _given(
         **{"log_dir": log_dir, "log_format": log_format, "model_base_url": model_base_url},
         "model_args": parse_cli_args(model_args) or None,
     }
-    further = environment_arguments() | without_none(passed) | pairs("-E", eval_args)
-    return _Given(metric, without_none(further), parse_cli_args(task_args), epochs, concurrency)
+    named = without_none(passed) | pairs("-E", eval_args)
+    return _Given(metric, environment_arguments(), parse_cli_args(task_args), epochs, concurrency, named)
 
 
 def own_words(words: list[str]) -> list[str]:
@@ -76,13 +79,19 @@ def own_words(words: list[str]) -> list[str]:
     return words[words[:1] in (["eval"], ["eval-set"]) :]
 
 
-def _read(words: list[str]) -> tuple[list[str], Json]:
+def _read(words: list[str], given: _Given) -> tuple[list[str], _Given]:
+    """Return the tasks among the words, and `given` with what Inspect's other flags set."""
     from faqserve_client.harnesses.inspect.flags import tasks_and_arguments
 
-    tasks, arguments = tasks_and_arguments(words)
+    tasks, further = tasks_and_arguments(words, given.epochs)
     if not tasks:
         raise InputError("name a task")
-    return tasks, arguments
+    epochs = further.pop("epochs", given.epochs)
+    # As in Inspect, a flag overrides a file such as that of --generate-config, and -M adds to --model-config.
+    arguments = given.eval_args | further | given.named
+    if "model_args" in further:
+        arguments["model_args"] = further["model_args"] | (given.named.get("model_args") or {})
+    return tasks, replace(given, eval_args=without_none(arguments), epochs=epochs)
 
 
 @flags_of(RunOptions)
@@ -104,13 +113,14 @@ def evaluate(
       {command} inspect_evals/gsm8k \\
         --model openai/gpt-4o --width 0.05
     """
-    tasks, further = _read(harness_flags)
+    tasks, given = _read(harness_flags, given)
+    further = dict(given.eval_args)
     if "sample_shuffle" in further and isinstance(further.get("limit"), int):
         # So many samples at random are meant to stand for them all, which is what a budget does.
         budget = further.pop("limit") * len(tasks)
         options = replace(options, budget=min(options.budget or budget, budget))
     models = [model] if baseline_model is None else [model, baseline_model]
-    arguments = given.eval_args | further, given.task_args, given.epochs
+    arguments = further, given.task_args, given.epochs
     finish(as_json, run_tasks, tasks, models, given.metric, arguments, given.concurrency, options)
 
 
@@ -137,8 +147,8 @@ def race(
       {command} inspect_evals/gsm8k \\
         --entrant openai/gpt-4o --entrant openai/gpt-4o-mini
     """
-    (task, *others), passed = _read(harness_flags)
-    faults, found, given = Faults(), {}, replace(given, eval_args=given.eval_args | passed)
+    (task, *others), given = _read(harness_flags, given)
+    faults, found = Faults(), {}
     if others:
         faults.add("a race takes one task")
     flags = [(name, {"model": name}) for name in entrant or ()]
@@ -153,4 +163,5 @@ def race(
         wanted = described.get("model", model or "none")
         found[name] = InspectEntrant(wanted, described.get("task_args", {}), further, described.get("price"))
     settings: Json = {"tolerance": tolerance, "lower_is_better": lowest_wins, "faults": faults}
-    finish(as_json, select_best, task, found, options=options, **settings, **vars(given))
+    settings |= {name: value for name, value in vars(given).items() if name != "named"}
+    finish(as_json, select_best, task, found, options=options, **settings)

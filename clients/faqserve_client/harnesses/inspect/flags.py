@@ -11,11 +11,14 @@ from faqserve_client.types import Json
 _REFUSED = {"detach": "the run must stay with its session", "run_config": "give its settings as flags"}
 
 
-def tasks_and_arguments(words: Sequence[str]) -> tuple[list[str], Json]:
-    """Split words of `inspect eval` into its tasks, and the arguments that its flags set."""
+def tasks_and_arguments(words: Sequence[str], epochs: int | None) -> tuple[list[str], Json]:
+    """Split words of `inspect eval` into its tasks, and the arguments that its flags set.
+
+    `epochs` is the value of `--epochs`, without which Inspect ignores the flags for reducers.
+    """
     if not any(word.startswith("-") for word in words):
         return list(words), {}
-    usual, given = _arguments([]), _arguments(words)
+    usual, given = _arguments([]), _arguments([*([f"--epochs={epochs}"] if epochs else []), *words])
     tasks = given.pop("tasks") or []
     return tasks, {name: value for name, value in given.items() if value != usual.get(name)}
 

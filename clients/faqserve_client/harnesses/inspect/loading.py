@@ -94,7 +94,7 @@ class Arguments:
     for_model: Json
     for_task: Json
     config: Any
-    epochs: int | None
+    epochs: int | inspect_ai.Epochs | None
     limit: int | None
 
     @classmethod
@@ -147,13 +147,22 @@ class Arguments:
         if task.model is not None and str(task.model) != str(model):
             raise InputError(f"the task names its own model, so Inspect would run {task.model}, not {model}")
         if self.epochs is not None:
-            task.epochs = self.epochs
+            self._set_epochs(task)
         samples = [
             s.model_copy(update={"id": n}) if s.id is None else s for n, s in enumerate(task.dataset, 1)
         ]
         if len({str(sample.id) for sample in samples}) < len(samples):
             raise InputError(f"two samples of the task {task.name!r} have the same id")
         return Loaded(task, task.model or model, samples[: self.limit], self)
+
+    def _set_epochs(self, task: Any) -> None:
+        """As in Inspect, the task keeps its own reducers unless others are given."""
+        if not isinstance(self.epochs, inspect_ai.Epochs):
+            task.epochs = self.epochs
+            return
+        task.epochs = self.epochs.epochs
+        if self.epochs.reducer is not None:
+            task.epochs_reducer = self.epochs.reducer
 
 
 def _load_tasks(given: Any, task_args: Json) -> list[Any]:

@@ -1,6 +1,5 @@
 """`faqserve-client lm-eval` and `faqserve-client race lm-eval`."""
 
-import json
 import math
 import os
 import sys
@@ -33,6 +32,7 @@ from faqserve_client.harnesses.lm_eval.models import (
 from faqserve_client.harnesses.lm_eval.studies import PROMPT_PARTS, LmEvalEntrant
 from faqserve_client.harnesses.lm_eval.task import LmEvalTask
 from faqserve_client.harnesses.lm_eval.trackers import Tracker
+from faqserve_client.harnesses.lm_eval.words import arguments_in
 from faqserve_client.harnesses.lm_eval.words import own_words as own_words
 from faqserve_client.types import Json
 
@@ -40,19 +40,6 @@ from faqserve_client.types import Json
 def _both(name: str, help: str, *more: str) -> Any:
     """lm-eval spells its flags with underscores."""
     return typer.Option(*dict.fromkeys([f"--{name}", f"--{name.replace('_', '-')}", *more]), help=help)
-
-
-def _lm_eval_arguments(flag: str, text: str | None) -> dict[str, Any]:
-    from lm_eval.utils import simple_parse_args_string
-
-    if text and text.lstrip().startswith("{"):
-        try:
-            return dict(json.loads(text))
-        except ValueError as error:
-            raise InputError(f"{flag} is not valid JSON: {error}") from None
-    if any("=" not in pair for pair in (text or "").split(",") if pair):
-        raise InputError(f"{flag} takes NAME=VALUE,NAME=VALUE or a JSON object")
-    return dict(simple_parse_args_string(text))
 
 
 def _seeds(text: str) -> tuple[int, int, int, int]:
@@ -76,7 +63,7 @@ def _given(
     tasks: Annotated[list[str], _both("tasks", "Tasks, groups or tags, with commas.", "-t")],
     model: Annotated[str, _both("model", "The kind of model: hf, vllm, local-completions, ...", "-M")] = "hf",
     model_args: Annotated[
-        str | None, _both("model_args", "Such as pretrained=NAME,dtype=float16.", "-a")
+        list[str] | None, _both("model_args", "Such as pretrained=NAME,dtype=float16.", "-a")
     ] = None,
     metric: Metric = None,
     filter: Annotated[list[str] | None, option("The metric's filter. In a suite, TASK=NAME.")] = None,
@@ -87,7 +74,9 @@ def _given(
     max_batch_size: Annotated[int | None, _both("max_batch_size", "The limit for auto.")] = None,
     device: Annotated[str | None, option("Such as cpu or cuda:0.")] = None,
     include_path: Annotated[Path | None, _both("include_path", "A folder of your own tasks.")] = None,
-    gen_kwargs: Annotated[str | None, _both("gen_kwargs", "Such as temperature=0,max_gen_toks=64.")] = None,
+    gen_kwargs: Annotated[
+        list[str] | None, _both("gen_kwargs", "Such as temperature=0,max_gen_toks=64.")
+    ] = None,
     apply_chat_template: Annotated[
         bool, _both("apply_chat_template", "Use the model's chat template.")
     ] = False,
@@ -100,7 +89,7 @@ def _given(
         _both("limit", "Only each subtask's first questions: a number, or a share under 1.", "-L"),
     ] = None,
     seed: Annotated[str, option("For Python, NumPy, PyTorch and few-shot.")] = "0,1234,1234,1234",
-    metadata: Annotated[str | None, option("JSON for tasks that need it.")] = None,
+    metadata: Annotated[list[str] | None, option("JSON for tasks that need it.")] = None,
     confirm_run_unsafe_code: Annotated[bool, _both("confirm_run_unsafe_code", "For code tasks.")] = False,
     trust_remote_code: Annotated[bool, _both("trust_remote_code", "Run code from the models' hub.")] = False,
     questions_per_batch: Annotated[
@@ -112,20 +101,20 @@ def _given(
         raise InputError(f"--limit must be above 0, not {limit:g}")
     size = int(batch_size) if batch_size and batch_size.isdecimal() else None
     trust = {"trust_remote_code": True} if trust_remote_code else {}
-    arguments = _lm_eval_arguments("--model_args", model_args) | trust
+    arguments = arguments_in("--model_args", model_args) | trust
     task = LmEvalTask(
         tasks,
         include_path=include_path,
         num_fewshot=num_fewshot,
         metric=metric,
         filter=filter,
-        gen_kwargs=_lm_eval_arguments("--gen_kwargs", gen_kwargs),
+        gen_kwargs=arguments_in("--gen_kwargs", gen_kwargs),
         apply_chat_template=apply_chat_template,
         fewshot_as_multiturn=fewshot_as_multiturn,
         system_instruction=system_instruction,
         limit=int(limit) if limit and 1 <= limit < math.inf else limit,
         seeds=_seeds(seed),
-        metadata=arguments | _lm_eval_arguments("--metadata", metadata),
+        metadata=arguments | arguments_in("--metadata", metadata),
         confirm_run_unsafe_code=confirm_run_unsafe_code,
     )
     wanted = LmEvalModel(model, arguments, size or batch_size, max_batch_size, device)
@@ -155,10 +144,10 @@ def evaluate(
     ] = None,
     log_samples: Annotated[bool, _both("log_samples", "Write lm-eval's samples files too.", "-s")] = False,
     wandb_args: Annotated[
-        str | None, _both("wandb_args", "Log the result to W&B, such as project=NAME.")
+        list[str] | None, _both("wandb_args", "Log the result to W&B, such as project=NAME.")
     ] = None,
-    wandb_config_args: Annotated[str | None, _both("wandb_config_args", "That run's config.")] = None,
-    trackio_args: Annotated[str | None, _both("trackio_args", "Log the result to Trackio.")] = None,
+    wandb_config_args: Annotated[list[str] | None, _both("wandb_config_args", "That run's config.")] = None,
+    trackio_args: Annotated[list[str] | None, _both("trackio_args", "Log the result to Trackio.")] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Evaluate a model with lm-evaluation-harness. It takes lm-eval's own flags, and --config.
@@ -169,16 +158,16 @@ def evaluate(
         --tasks arc_easy --width 0.05
     """
     task, baseline = given.task, None
-    config = _lm_eval_arguments("--wandb_config_args", wandb_config_args)
+    config = arguments_in("--wandb_config_args", wandb_config_args)
     trackers = [
-        Tracker(package, _lm_eval_arguments(f"--{package}_args", text) | ({"config": more} if more else {}))
+        Tracker(package, arguments_in(f"--{package}_args", text) | ({"config": more} if more else {}))
         for package, text, more in (("wandb", wandb_args, config), ("trackio", trackio_args, None))
         if text
     ]
     for tracker in trackers:
         tracker.check()
     if baseline_model or baseline_model_args:
-        arguments = _lm_eval_arguments("--baseline_model_args", baseline_model_args) | given.trust
+        arguments = arguments_in("--baseline_model_args", [baseline_model_args or ""]) | given.trust
         baseline = replace(given.model, model=baseline_model or given.model.model, model_args=arguments)
 
     def run_tasks() -> Report[Any]:
@@ -259,13 +248,13 @@ def _on_every_rank(given: _Given, run: Callable[[], None]) -> None:
 
 def needs_no_server(flags: Json) -> bool:
     """Whether the command, with these flags, only answers for another process."""
-    return ranks.are_launched(flags["model"], flags["model_args"]) and not ranks.is_first()
+    return ranks.are_launched(flags["model"], ",".join(flags["model_args"] or ())) and not ranks.is_first()
 
 
 def _entrant_arguments(text: str, model: LmEvalModel, faults: Faults, place: str) -> Json:
     """Trainers write folders such as `epoch=3`, so a path that exists is never taken apart."""
     with faults.at(place):
         if "=" in text and not os.path.exists(text):  # noqa: PTH110 (Path.exists raises on a long name)
-            return _lm_eval_arguments("--entrant", text)
+            return arguments_in("--entrant", [text])
         return {"model" if is_api(model) else "pretrained": text}
     return {}

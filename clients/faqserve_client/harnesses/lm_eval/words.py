@@ -1,7 +1,7 @@
 """lm-eval's own command line, as far as it is spelled in ways that Click cannot read."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,9 @@ from faqserve_client.errors import InputError
 
 _SHORT = {"-t": "--tasks", "-a": "--model_args", "-C": "--config", "-M": "--model", "-c": "--use_cache"}
 _SHORT |= {"-v": "--verbosity", "-w": "--write_out", "-x": "--predict_only", "-E": "--samples"}
-_LISTS = ("tasks", "model_args", "gen_kwargs", "metadata", "wandb_args", "wandb_config_args", "trackio_args")
-"""Each takes several words, which are the same as one with commas."""
+_MAPPINGS = ("model_args", "gen_kwargs", "metadata", "wandb_args", "wandb_config_args", "trackio_args")
+_LISTS = ("tasks", *_MAPPINGS)
+"""Each takes several words and may be repeated, and all its words count."""
 _OF_NO_EFFECT = ("use_cache", "cache_requests", "check_integrity", "write_out", "show_config", "verbosity")
 _REFUSED = {
     "predict_only": "questions are chosen by their scores, so each answer must be marked",
@@ -35,6 +36,31 @@ def own_words(words: list[str]) -> list[str]:
     return [word for flag in (*defaults, *given) for word in _rewritten(*flag)]
 
 
+def arguments_in(flag: str, words: Sequence[str] | None) -> dict[str, Any]:
+    """Read and merge the words of a flag such as `--model_args`, as lm-eval's command line does."""
+    found: dict[str, Any] = {}
+    for word in words or ():
+        try:
+            found |= json.loads(word) if word.lstrip().startswith("{") else _pairs(word)
+        except json.JSONDecodeError as error:
+            raise InputError(f"{flag} is not valid JSON: {error}") from None
+        except (ValueError, TypeError):
+            raise InputError(f"{flag} takes NAME=VALUE,NAME=VALUE or a JSON object") from None
+    return found
+
+
+def _pairs(word: str) -> dict[str, Any]:
+    from lm_eval._cli.utils import key_val_to_dict
+    from lm_eval.utils import simple_parse_args_string
+
+    # Only the command line's reader knows lists and escapes, and only the other keeps -1 a whole number.
+    plain = simple_parse_args_string(word)
+    return {
+        name: plain[name] if name in plain and (value == plain[name] or value is ...) else value
+        for name, value in key_val_to_dict(word.strip().strip(",")).items()
+    }
+
+
 def _flags(words: list[str]) -> Iterator[tuple[str, str, list[str]]]:
     """Yield each flag's name as lm-eval spells it, the flag as it was written, and the words after it."""
     place = 0
@@ -54,7 +80,7 @@ def _rewritten(name: str, flag: str, values: list[str]) -> list[str]:
     if name in (*_OF_NO_EFFECT, "config"):
         return []
     if name in _LISTS and values:
-        return [f"--{name}={','.join(values)}"]
+        return [f"--{name}={value}" for value in values]
     if name == "fewshot_as_multiturn" and values:
         return [
             "--fewshot_as_multiturn"
@@ -99,6 +125,11 @@ def _word(name: str, value: Any) -> str:
         raise InputError(
             f"--config: {name} holds a task's own settings. Put those in a file, and give --include_path"
         )
+    if name in _MAPPINGS and isinstance(value, str) and "=" in value and not value.lstrip().startswith("{"):
+        # lm-eval reads a file's pairs by other rules than its command line's.
+        from lm_eval.utils import simple_parse_args_string
+
+        value = simple_parse_args_string(value)
     if isinstance(value, dict):
         return json.dumps(value, default=str)
     return ",".join(map(str, value)) if isinstance(value, list) else str(value)
