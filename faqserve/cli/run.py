@@ -1,10 +1,11 @@
 """`faqserve run`: the client's runners, on a server of their own unless a URL is set."""
 
 import inspect
+import os
 import shlex
 import signal
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -19,6 +20,7 @@ from faqserve_client._http.transport import DEFAULT_URL
 from faqserve_client._replies import kept
 from faqserve_client._runner.flags import option
 from faqserve_client._views.messages import note
+from faqserve_client._views.terminal import kept_at
 from faqserve_client._waves import results
 from faqserve_client.cli import pipes
 from faqserve_client.cli.flips import show_flips
@@ -26,6 +28,7 @@ from faqserve_client.cli.help import SectionedGroup
 from faqserve_client.cli.pruning import prune
 from faqserve_client.cli.runners import add_runners
 from faqserve_client.formats.identity import LAST_PASS
+from faqserve_client.formats.redaction import scrub
 
 app = typer.Typer(
     cls=SectionedGroup,
@@ -61,8 +64,18 @@ _EXTRA_FLAGS: dict[str, tuple[Any, Any]] = {
 @contextmanager
 def _serving(database: str | None, data: Path) -> Iterator[OwnServer]:
     """Run a server during the block. Beside a data folder's database, that folder keeps the replies."""
-    with own_server(database, data) as server, nullcontext() if database else kept.keeping_in(data):
+    with (
+        own_server(database, data) as server,
+        nullcontext() if database else kept.keeping_in(data),
+        kept_at("" if database else shlex.join(["--data", str(data)])),
+    ):
         yield server
+
+
+def _served_at(url: str | None) -> AbstractContextManager[None]:
+    """Name the user's server in a next step's command, unless the environment does."""
+    is_known = url in (None, os.environ.get("FAQSERVE_URL"))
+    return kept_at("" if is_known else shlex.join(["--url", scrub(str(url))]))
 
 
 def _self_served(
@@ -75,7 +88,7 @@ def _self_served(
             # A run that goes on keeps what it began with. A row for every night would only slow the fit.
             goes_on = any(given.get(name) for name in ("session", "study", "extend"))
             given["add_to_history"] = not goes_on and given.get("not_worse_than") != LAST_PASS
-        with ExitStack() as stack:
+        with _served_at(given["url"]), ExitStack() as stack:
             # As on Ctrl-C, the answers that have come are then sent before the run ends.
             before = signal.signal(signal.SIGTERM, signal.default_int_handler)
             stack.callback(signal.signal, signal.SIGTERM, before)
@@ -112,7 +125,7 @@ def _on_the_data(client_command: Callable[..., None], **defaults: Any) -> Callab
     """Wrap a command about an earlier run so that it serves the data folder if no URL is set."""
 
     def command(data: Path, database: str | None, **given: Any) -> None:
-        with ExitStack() as stack:
+        with _served_at(given["url"]), ExitStack() as stack:
             if not given["url"]:
                 # Where no run has kept anything, the session can only be on a server that is running.
                 given["url"] = DEFAULT_URL

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 import time
@@ -11,6 +12,7 @@ import typer
 from typer.testing import CliRunner
 
 from faqserve.cli.main import app
+from faqserve_client._views import terminal
 from faqserve_client.cli import app as client_app
 from tests.harnesses.chat_mock import chat_mock
 from tests.harnesses.conftest import json_lines
@@ -104,3 +106,17 @@ def test_a_log_gets_plain_lines_and_the_rest_needs_no_server(words, tmp_path):
     whole = run_command("session", "show", id, "--data", "faqserve-data", cwd=tmp_path).stdout
     assert "not about other prompts" in whole and "not about other prompts" not in done.stdout
     assert "sums." in run_command("bank", "list", "--data", "faqserve-data", cwd=tmp_path).stdout
+
+
+def test_the_next_step_runs_as_it_is_printed(words, tmp_path):
+    done = run_command(*words, "--threshold", "0.99", "--data", "my runs", cwd=tmp_path)
+    _, *command = shlex.split(re.search(r"^Next: .*`(faqserve .*)`", done.stdout, re.M)[1])
+    assert done.returncode == 1 and command[-2:] == ["--data", "my runs"]
+    assert "plus one?" in run_command(*command, cwd=tmp_path).stdout
+
+
+def test_a_command_is_not_broken_across_lines(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    command = f"`faqserve session export {'0' * 25} --part questions`."
+    assert terminal._wrapped(f"Next: See the questions, with {command}").splitlines()[1] == command

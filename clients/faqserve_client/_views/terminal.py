@@ -1,14 +1,30 @@
 """A view as plain text. Nothing that users wrote can act on a terminal."""
 
+import re
 import shutil
 import sys
 import textwrap
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from tabulate import tabulate
 
 from faqserve_client._views.formatting import printable, printable_lines
 from faqserve_client._views.model import Excerpt, Fact, ResultView, Table, plain
+
+_COMMAND_ON_A_RUN = re.compile(r"`(faqserve (?:flips|session|study) [^`]*)`")
+_place = ContextVar("place", default="")
+
+
+@contextmanager
+def kept_at(flags: str) -> Iterator[None]:
+    """During the block, add these flags to a next step's command, so that it finds the run."""
+    token = _place.set(f" {flags}" if flags else "")
+    try:
+        yield
+    finally:
+        _place.reset(token)
 
 
 def as_text(view: ResultView, excerpts: Sequence[Excerpt] = ()) -> str:
@@ -33,7 +49,8 @@ def _lead(view: ResultView) -> list[str]:
 
 
 def _next_step(view: ResultView) -> list[str]:
-    return [f"Next: {view.next_step}"] if view.next_step else []
+    step = _COMMAND_ON_A_RUN.sub(lambda found: f"`{found[1]}{_place.get()}`", view.next_step or "")
+    return [f"Next: {step}"] if step else []
 
 
 def _facts(facts: Sequence[Fact]) -> str:
@@ -52,9 +69,11 @@ def _wrapped(text: str, indent: int = 0) -> str:
     if not sys.stdout.isatty():
         return text
     width = max(shutil.get_terminal_size().columns - 1, indent + 20)
+    # A command with a line break in it could not be pasted.
+    text = re.sub(r"`[^`]*`", lambda span: span[0].replace(" ", "\0"), text)
     return textwrap.fill(
         text, width, subsequent_indent=" " * indent, break_long_words=False, break_on_hyphens=False
-    )
+    ).replace("\0", " ")
 
 
 def shown(text: str) -> str:

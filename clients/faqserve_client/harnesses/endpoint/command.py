@@ -87,8 +87,8 @@ def _asking(
     ] = None,
     system: Annotated[str | None, option("A system prompt.")] = None,
     instruction: Annotated[str | None, option("Ends each prompt, instead of the grader's.")] = None,
-    temperature: float | None = None,
-    max_tokens: int | None = None,
+    temperature: Annotated[float | None, option("With 0, the model is taken not to sample.")] = None,
+    max_tokens: Annotated[int | None, option("The longest reply.")] = None,
     parameter: Annotated[list[str] | None, repeated("--parameter", "Any other field of a request.")] = None,
     concurrency: Annotated[
         int | None, option("The most requests in flight. Left out, the run finds a number, up to 256.", min=1)
