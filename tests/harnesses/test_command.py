@@ -226,6 +226,29 @@ def test_a_suite_goes_on_and_counts_what_a_failed_wave_cost(run, issues):
     assert result.calls == 160 < len(lines_of("paid.txt")) == 2 * result.cost
 
 
+def test_a_suites_waves_name_their_task_and_are_numbered_in_turn(run, issues, capfd):
+    first = run(bank=f"a={issues},b={issues}", model="counted", width=None, budget=120, waves=3)
+    run(bank=f"a={issues},b={issues}", model="counted", width=None, budget=200, extend=first.study_id)
+    said = capfd.readouterr().err
+    for task in "ab":
+        waves = list(map(int, re.findall(rf"^{task}: wave (\d+):", said, re.M)))
+        assert len(waves) > 1 and waves == list(range(1, len(waves) + 1)), said
+
+
+def test_a_history_may_have_a_row_for_each_question_and_a_bad_one_is_refused(run, client, capfd):
+    bank = client.add_bank("bare", questions=("questions.csv", "\n".join(["id", *IDS]).encode()))["name"]
+    Path("bad.csv").write_text(f"model,{IDS[0]},{IDS[1]}\na,1,0\nb,1,1\nc,0,100\n")
+    with pytest.raises(InputError, match=r"--history cannot be read: bad.csv, line 4"):
+        run(bank=bank, history="bad.csv")
+    assert not starts()
+    rows = (["id", *(f"agent-{n}" for n in range(len(HISTORY)))], *zip(IDS, *HISTORY, strict=True))
+    Path("turned.csv").write_text("\n".join(",".join(map(str, row)) for row in rows))
+    for model in ("first", "second"):
+        run(bank=bank, history="turned.csv", model=model, width=None, budget=30)
+        said = capfd.readouterr().err
+        assert "200 of 200 questions match" in said and "without that history" not in said
+
+
 def test_gates_pairs_and_suites(run, client, issues):
     assert run(width=None, threshold=0.95).exit_code == 1
     script = 'while read -r id; do echo "{\\"id\\": \\"$id\\", \\"score\\": $3}"; done < "$1" > "$2"'

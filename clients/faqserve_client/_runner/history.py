@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from faqserve_client._clients.blocking import Client
 from faqserve_client._runner.banks import (
@@ -33,6 +34,9 @@ from faqserve_client.types import Json
 
 _MOST_TASK_NAMES = 80
 _MOST_NAMED = 5
+_THROUGH_A_BANK = (
+    "To declare a scale or name columns, give the file to `faqserve bank add`, and the bank to --history"
+)
 
 
 class History:
@@ -98,14 +102,27 @@ class History:
         path = Path(self._wanted)
         # Named by its content, so that a file is added once, and a changed one is never mixed with it.
         name = f"{bank_name_for(f'carried.{path.stem}')}-{hashlib.sha256(content).hexdigest()[:8]}"
+        is_table = path.suffix != ".faqbank"
         try:
-            if not self._exists(name):
-                self._client.add_bank(name, (path.name, content), wait=False)
-                status(f"added {path} as the bank {name!r}")
+            self._add_once(name, content)
         except (AccessError, InputError) as error:
+            if is_table and isinstance(error, InputError):
+                refusal = InputError(f"--history cannot be read: {error}")
+                refusal.add_note(_THROUGH_A_BANK)
+                raise refusal from None
             self._stopped = f"{path} cannot be added: {error}"
-        else:
-            yield name
+            return
+        yield name
+        if is_table:
+            # A column `id` was taken to name the models. Since nothing matched, it may name the questions.
+            with suppress(AccessError, InputError):
+                self._add_once(f"{name}-by-id", content, layout="wide", question_column="id")
+                yield f"{name}-by-id"
+
+    def _add_once(self, name: str, content: bytes, **reading: Any) -> None:
+        if not self._exists(name):
+            self._client.add_bank(name, (Path(self._wanted).name, content), wait=False, **reading)
+            status(f"added {self._wanted} as the bank {name!r}")
 
     def _pull(self, entry: Json) -> Iterator[str]:
         name = entry["name"]
@@ -146,6 +163,7 @@ class History:
         """Have the bank borrow, and return its new version, or None if it cannot. `now` is its donor."""
         for donor in self._donors(benchmark, name):
             if donor in (name, now):
+                self._refusals.pop(name, None)
                 return None
             try:
                 bank = self._add_borrower(name, donor, **upload)

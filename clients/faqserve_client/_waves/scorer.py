@@ -136,9 +136,11 @@ class WaveScorer:
         session, draws = self._session, [(question.id, question.draw) for question in questions]
         assert session is not None
         with self._lock:
-            # Only a session of its own counts its waves. A question that is asked again keeps its wave.
+            # A study's member has a stale count, and an extension counts anew. A question that is asked again
+            # keeps its wave.
+            counted_waves = 0 if session.info["study"] or session.result.earlier else session.result.waves
             latest = max(self._waves.values(), default=0)
-            wave = session.result.waves or max(self._waves.get(draw, latest + 1) for draw in draws)
+            wave = counted_waves or max(self._waves.get(draw, latest + 1) for draw in draws)
             self._waves |= dict.fromkeys(draws, wave)
         self._runner.check()
         with self._meter.room_for(len(questions)):

@@ -64,7 +64,8 @@ class ProgramRunner(Runner):
 
     def start(self, job: Job, questions: Sequence[Question]) -> None:
         """Run the program to its end."""
-        note(f"wave {job.wave}: {counted(len(questions), 'question')}, in {job.folder}")
+        task = f"{self.names['task']}: " if self.session["study"] else ""
+        note(f"{task}wave {job.wave}: {counted(len(questions), 'question')}, in {job.folder}")
         job.note(exit=self.program.run(job, questions, self.names))
 
     def collect(self, job: Job, questions: Sequence[Question]) -> Outcomes:
