@@ -51,9 +51,9 @@ def hints_of(judges):
     return {f"q{j}": [None if np.isnan(one) else one for one in marks] for j, marks in enumerate(judges)}
 
 
-def sessions(human, judges, seeds, choice=None):
+def sessions(human, judges, seeds, choice=None, groups=None):
     """For each seed: the labels, a random sample's for that width, the error, and whether it was covered."""
-    fitted, runs = faqserve.fit(bank_of(np.empty((0, len(human))))), []
+    fitted, runs = faqserve.fit(bank_of(np.empty((0, len(human))), groups)), []
     settings = faqserve.Session(fitted, width=WIDTH, hints=hints_of(judges)).settings
     for seed in seeds:
         known = None
@@ -72,9 +72,9 @@ def sessions(human, judges, seeds, choice=None):
     return runs
 
 
-def many(arguments, human, judges, choice=None):
+def many(arguments, human, judges, choice=None, groups=None):
     chunks = np.array_split(np.arange(arguments.runs), max(arguments.runs // 250, 1))
-    jobs = (delayed(sessions)(human, judges, chunk.tolist(), choice) for chunk in chunks)
+    jobs = (delayed(sessions)(human, judges, chunk.tolist(), choice, groups) for chunk in chunks)
     return np.concatenate(Parallel(arguments.workers)(jobs)).T
 
 
@@ -118,6 +118,14 @@ def hinted(arguments, name):
         *(f"{width:.3f}", f"{error:.4f}", f"{coverage:.1%}", f"{finite:.3f}"),
         *((width / WIDTH) ** 2, (width / finite) ** 2, (finite / WIDTH) ** 2),
     )
+
+
+def by_system(arguments, name):
+    """The system that gave each reply is its group, where the file names it."""
+    systems = pd.read_csv(arguments.data / "judged" / f"{name}.csv.gz").get("system")
+    if systems is not None:
+        labels, random_labels, _, covered = many(arguments, *read(arguments.data, name), groups=list(systems))
+        row(name, round(labels.mean()), random_labels.mean() / labels.mean(), f"{covered.mean():.1%}")
 
 
 def with_known(arguments, name, choice):
@@ -193,7 +201,7 @@ def main():
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("data", type=Path, help="the folder with judged/")
     options.add_argument("--sets", type=lambda names: names.split(","), default=list(SCALES))
-    options.add_argument("--parts", default="hints,known,pairs,copies")
+    options.add_argument("--parts", default="hints,groups,known,pairs,copies")
     options.add_argument("--texts", type=Path, help="for `copies`: the folder `data` of ehsk/OpenQA-eval")
     options.add_argument("--runs", type=int, default=3000)
     options.add_argument("--workers", type=int, default=-1)
@@ -206,6 +214,10 @@ def main():
         )
         for name in arguments.sets:
             hinted(arguments, name)
+    if "groups" in arguments.parts:
+        row("Data", "Labels", "Label ratio", "Coverage")
+        for name in arguments.sets:
+            by_system(arguments, name)
     if "known" in arguments.parts:
         row("Data", f"{KNOWN} known labels", "Further labels", "Mean error", "Coverage")
         for name in arguments.sets:
