@@ -22,7 +22,9 @@ from faqserve.service.analyses import start_analysis
 from faqserve.service.banks import BankUpload
 from faqserve.service.contents import PageQuery, QuestionQuery, RowQuery
 from faqserve.service.flips import regression_report
+from faqserve.service.grading import Given, Visit
 from faqserve.service.idempotency import NO_KEY
+from faqserve.service.labellings import LABELS_TAG, NewLabelling
 from faqserve.service.new_studies import NewRace, NewSuite
 from faqserve.service.server import Service
 from faqserve.service.sessions import NewSession
@@ -58,6 +60,9 @@ def contents(service: Service) -> dict:
     def flipped(session):
         return regression_report(service, session["id"])["questions"] if session["reference"] else None
 
+    def grades(session):
+        return service.labellings.export(session["id"]) if LABELS_TAG in session["tags"] else None
+
     banks = [one["name"] for one in service.banks.search()["items"]]
     found = {
         "banks": {name: bank(name) for name in banks},
@@ -69,13 +74,20 @@ def contents(service: Service) -> dict:
         "sessions": [
             one
             | {"draws": service.sessions.draws(one["id"])["items"], "events": events(service, one["id"])}
-            | {"flipped": flipped(one)}
+            | {"flipped": flipped(one), "grades": grades(one)}
             for one in service.sessions.search(SessionFilter())["items"]
         ],
         "jobs": [job(listed) for listed in service.jobs.search()["items"]],
         "tokens": list_tokens(service.database),
     }
-    return to_jsonable_python(found)
+    return _without_views(to_jsonable_python(found))
+
+
+def _without_views(value):
+    """A view is worded from the result at each request, and is not stored."""
+    if isinstance(value, dict):
+        return {name: _without_views(one) for name, one in value.items() if name != "view"}
+    return list(map(_without_views, value)) if isinstance(value, list) else value
 
 
 def events(service, session_id):
@@ -156,6 +168,32 @@ def _fill_a_changing_bank(service: Service) -> None:
             go_on_with_study(service, service.studies.create(wanted), turns)
 
 
+def _fill_nights_and_labels(service: Service) -> None:
+    """A series of single runs and one of suites, a run in waves with known scores, and people's grades."""
+    replies = ({"id": f"q{n}", "text": f"{n} plus one?", "reply": f"<b>{n + 1}</b>"} for n in range(120))
+    questions = Upload("replies.jsonl", "".join(f"{json.dumps(one)}\n" for one in replies).encode())
+    for name in ("nightly", "first-task", "second-task"):
+        service.banks.replace(name, BankUpload([], questions=questions))
+        fitted(service, name)
+    gate = {"margin": 0.2, "max_drift": 0.3, "seed": 0}
+    tasks = {name: {"bank": f"{name}-task", "reference": "last-pass"} for name in ("first", "second")}
+    for night, turns in enumerate((100, 100, 2)):
+        wanted = NewSession(bank="nightly", model=f"night {night}", reference="last-pass", **gate)
+        go_on(service, service.sessions.create(wanted), turns)
+        suite = NewSuite(kind="suite", model=f"night {night}", tasks=tasks, **gate)
+        go_on_with_study(service, service.studies.create(suite), turns)
+    hints = {f"q{n}": [truth(f"q{n}"), n % 2] for n in range(120)}
+    in_waves = NewSession(bank="nightly", model="waves", width=0.3, waves=2, known={"q0": 1}, hints=hints)
+    go_on(service, service.sessions.create(in_waves), 3)
+    asked = {"rubric": "Is it right?", "judges": ["a", "b"], "hints": hints, "known": {"q1": 0}, "budget": 20}
+    labelling = service.labellings.create(NewLabelling(bank="nightly", model="graded", **asked))["id"]
+    right, skipped, *_ = (
+        one["id"] for one in service.labellings.visit(labelling, Visit("first", None, ask=3))["items"]
+    )
+    service.labellings.visit(labelling, Visit("first", None, [Given(right, [0]), Given(skipped, None)]))
+    service.labellings.visit(labelling, Visit("first", None, [Given(right, [1], corrects=True)]))
+
+
 def _fill(service: Service) -> str:
     questions = Upload("questions.csv", questions_csv(24))
     service.banks.replace(
@@ -173,6 +211,7 @@ def _fill(service: Service) -> str:
     for method in ("paper", "random"):
         _run(service, NewSession(bank="sample", model=method, method=method, budget=16), 5)
     _fill_a_changing_bank(service)
+    _fill_nights_and_labels(service)
     job = start_analysis(service.jobs, "compare", Upload("scores.csv", welch_table()), {})["id"]
     wait_until(lambda: service.jobs.get(job)["status"] == "finished", what="the analysis")
     create_token(service.database, "former", "admin")
