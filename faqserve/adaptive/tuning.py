@@ -101,6 +101,8 @@ class Tuning:
     wave_caution: float = 0.3
     last_wave_margin: float = 1.2
     """These two are standard errors of the forecast: under it for a middle wave, and over it for the last."""
+    least_gate_wave: float = 0.6
+    """As a share of the draws before it."""
     price_doubt: float = 20.0
     """After k prices, a call in flight is taken to cost 1 + price_doubt/k times the dearest of them."""
 

@@ -263,6 +263,17 @@ def test_a_session_ends_within_its_waves(fitted, newcomers, waves, settings):
             assert result.labels == settings.get("budget", 600)
 
 
+def test_a_gate_far_from_its_bar_does_not_waste_its_waves():
+    blank, undecided = faqserve.fit(bank_of(np.empty((0, 400)))), 0
+    scores = (np.arange(400) < 296).astype(float)
+    for seed in range(100):
+        session = Session(blank, threshold=0.5, waves=3, seed=seed)
+        while not session.finished:
+            answer(session, scores, session.ask(400))
+        undecided += session.result.verdict is None
+    assert undecided <= 1
+
+
 def test_an_extension_has_its_waves_again(fitted, newcomers):
     session = Session(fitted, budget=50, waves=1, seed=0)
     answer(session, newcomers[0], session.ask(999))

@@ -66,7 +66,7 @@ def draws_to_send(log: Log, sampler: Sampler, wanted: int) -> float:
     need = _Need(log, sampler)
     expected = need.labels(TUNING.caution)
     expected *= 1 + _spare(expected / need.most, (wanted + len(out)) / need.most)
-    if log.comparisons.ends_early or any(isinstance(rule, Decided) for rule in log.rules):
+    if _awaits_a_verdict(log):
         expected = max(expected, (1 + TUNING.gate_lead) * log.counted)
     return max(expected, draws + _trickle(log, out))
 
@@ -74,6 +74,10 @@ def draws_to_send(log: Log, sampler: Sampler, wanted: int) -> float:
 def _length_is_open(log: Log) -> bool:
     """Whether the scores decide how long the session runs."""
     return log.comparisons.ends_early or any(isinstance(rule, Width | Decided) for rule in log.rules)
+
+
+def _awaits_a_verdict(log: Log) -> bool:
+    return log.comparisons.ends_early or any(isinstance(rule, Decided) for rule in log.rules)
 
 
 def _spare(needed: float, room: float) -> float:
@@ -121,7 +125,9 @@ def _end_of_wave(log: Log, sampler: Sampler) -> float:
         end = max(need.fewest, _first_wave(min(need.labels(-1.0), log.most_draws())) / (left - 1))
     else:
         end = need.labels(TUNING.wave_caution)
-    return max(end, (1 + TUNING.spare) * draws, draws + 1)
+    # A gate that was forecast to be all but decided, and is not, must not spend a wave on a few questions.
+    growth = TUNING.least_gate_wave if _awaits_a_verdict(log) else TUNING.spare
+    return max(end, (1 + growth) * draws, draws + 1)
 
 
 def _first_wave(labels: float) -> float:
