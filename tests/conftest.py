@@ -38,3 +38,8 @@ def real_data() -> Path:
     if not REAL_DATA.is_dir():
         pytest.skip("needs the real data sets: set FAQSERVE_REAL_DATA to their folder")
     return REAL_DATA
+
+
+def pytest_make_parametrize_id(val, argname):
+    """A compressed file holds the time, and workers that name a test differently refuse to run."""
+    return argname if isinstance(val, bytes) and not val.isascii() else None
