@@ -131,19 +131,17 @@ def test_questions_come_up_as_often_as_the_log_says(method):
 @pytest.mark.parametrize("weights", [None, WEIGHTS])
 @pytest.mark.parametrize("baseline", [None, "another"])
 def test_a_gate_that_asks_a_references_draws_again_is_unbiased(monkeypatch, weights, baseline):
-    """It goes on past the reference's two draws, by the order that is forced."""
+    """Having passed, it goes on past the reference's two draws, by the order that is forced."""
     fitted, shares = tiny(weights), np.ones(5) / 5 if weights is None else weights / weights.sum()
     score = difference = total = 0.0
     for path in permutations(range(5), 3):
         force_order(monkeypatch, path)
         reference = faqserve.Session(fitted, budget=2, seed=0, baseline=baseline)
         Replay(reference, OTHER_SCORES, baseline and SCORES).run()
-        gate = faqserve.Session(fitted, reference=reference, margin=0.01, seed=0)
+        gate = faqserve.Session(fitted, reference=reference, margin=0.99, series=True, budget=3, seed=0)
         gate.run(lambda question: SCORES[int(question[1:])])
-        assert gate.result.labels == 2
         [comparison] = gate.log.comparisons.each
-        gate.extend(budget=3)
-        gate.run(lambda question: SCORES[int(question[1:])])
+        assert (gate.result.labels, comparison.hull.labels) == (3, 2)
         assert [draw.question for draw in gate.draws] == [f"q{position}" for position in path]
         total += (chance := chance_of(gate))
         score += chance * gate.log.hull.unclipped
