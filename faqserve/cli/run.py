@@ -58,6 +58,10 @@ _EXTRA_FLAGS: dict[str, tuple[Any, Any]] = {
         Annotated[Path | None, option("A data folder to use, with no server.", "--data", metavar="DIR")],
         None,
     ),
+    "named_database": (
+        Annotated[str | None, option("A database to use, with no server.", "--database", metavar="URL")],
+        None,
+    ),
 }
 
 
@@ -67,7 +71,7 @@ def _serving(database: str | None, data: Path) -> Iterator[OwnServer]:
     with (
         own_server(database, data) as server,
         nullcontext() if database else kept.keeping_in(data),
-        kept_at("" if database else shlex.join(["--data", str(data)])),
+        kept_at(shlex.join(["--database", scrub(database)] if database else ["--data", str(data)])),
     ):
         yield server
 
@@ -152,7 +156,7 @@ results.OTHER_READERS.append(read_as_history)
 
 
 def also_on_the_data(group: typer.Typer) -> typer.Typer:
-    """Let the group's commands for a server work on a data folder instead, if one is named."""
+    """Let the group's commands for a server work on a data folder or a database instead, if one is named."""
     for registered in group.registered_commands:
         if registered.callback and "url" in inspect.signature(registered.callback).parameters:
             registered.name = registered.name or registered.callback.__name__.replace("_", "-")
@@ -161,19 +165,20 @@ def also_on_the_data(group: typer.Typer) -> typer.Typer:
 
 
 def _also_on_the_data(client_command: Callable[..., None]) -> Callable[..., None]:
-    def command(named_data: Path | None, **given: Any) -> None:
+    def command(named_data: Path | None, named_database: str | None, **given: Any) -> None:
         with ExitStack() as stack:
-            if named_data is not None:
-                given["url"], given["token"] = stack.enter_context(_serving(None, named_data))
+            if named_data or named_database:
+                server = _serving(named_database, named_data or DEFAULT_DATA)
+                given["url"], given["token"] = stack.enter_context(server)
             try:
                 client_command(**given)
             except UnreachableError as error:
-                if named_data is None and given["url"] == DEFAULT_URL:
+                if given["url"] == DEFAULT_URL:
                     error.add_note(f"To work without a server, add --data {DEFAULT_DATA}")
                 raise
 
     flags = dict(inspect.signature(client_command).parameters)
-    return _with_flags(command, client_command, flags, ["named_data"])
+    return _with_flags(command, client_command, flags, ["named_data", "named_database"])
 
 
 def _say_where(database: str | None, data: Path, kind: type[BaseException] | None, *_: object) -> None:

@@ -108,10 +108,11 @@ def test_a_log_gets_plain_lines_and_the_rest_needs_no_server(words, tmp_path):
     assert "sums." in run_command("bank", "list", "--data", "faqserve-data", cwd=tmp_path).stdout
 
 
-def test_the_next_step_runs_as_it_is_printed(words, tmp_path):
-    done = run_command(*words, "--threshold", "0.99", "--data", "my runs", cwd=tmp_path)
+@pytest.mark.parametrize("place", [["--data", "my runs"], ["--database", "sqlite:///runs.db"]])
+def test_the_next_step_runs_as_it_is_printed(words, tmp_path, place):
+    done = run_command(*words, "--threshold", "0.99", *place, cwd=tmp_path)
     _, *command = shlex.split(re.search(r"^Next: .*`(faqserve .*)`", done.stdout, re.M)[1])
-    assert done.returncode == 1 and command[-2:] == ["--data", "my runs"]
+    assert done.returncode == 1 and command[-2:] == place
     assert "plus one?" in run_command(*command, cwd=tmp_path).stdout
 
 

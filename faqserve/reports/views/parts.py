@@ -165,9 +165,9 @@ def how_to_extend(id: str, stop_reason: str, to: str) -> str:
     flag = code_span(f"--extend {id}")
     if raised:
         return f"extend it ({flag}) with a larger {code_span(raised)}"
-    return (
-        f"extend it ({flag}) with a {f'smaller {code_span(to)}' if stop_reason == 'width' else 'new limit'}"
-    )
+    if stop_reason == "width":
+        return f"extend it ({flag}) with a smaller {code_span(to)}"
+    return f"extend it ({flag}) with a new {code_span(to)} or {code_span('--budget')}"
 
 
 def how_to_decide(extend: str | None, has_margin: bool, has_noisy_bar: bool) -> str | None:

@@ -218,12 +218,14 @@ def _figures(session: Json, result: Result) -> Iterator[Fact]:
         and not any(one.draws for one in result.comparisons)
     ):
         # Of the estimate, since a quoted anytime interval is wider than its precision alone would make it.
-        yardstick = "Equal epochs" if result.target == "expected" else "A random sample"
+        yardstick, how = "A random sample", ""
+        if result.target == "expected":
+            yardstick, how = "Equal epochs", ", with every question asked equally often"
         calls = f"{parts.calls_of(result.random_labels, session):,}"
         yield Fact(
             f"{yardstick} would take",
             calls,
-            f"{result.label_ratio:.2f} times as many, for this precision",
+            f"{result.label_ratio:.2f} times as many, for this precision{how}",
         )
     yield from parts.spending_figures(vars(result), session)
     if result.stop_reason is None and result.labels_needed is not None:
