@@ -84,9 +84,11 @@ def delete_session(request: Request, id: str) -> None:
 async def stream_events(
     request: Request, id: str, after: After = -1, last_event_id: LastEventId = None
 ) -> Response:
-    """An event for every change of the result: `{session, revision, status, result, conclusion, scores}`.
+    """An event for every change of the result.
 
-    The stream ends when the session has finished.
+    Each is `{session, revision, status, result, conclusion, line, scores}`, where `line` sums the result up
+    in one line. It also has the session's `view`, but when several are sent together only the last does. The
+    stream ends when the session has finished.
     """
     streams: Streams = request.app.state.streams
     return await streams.respond(request, service_of(request).sessions, id, after, last_event_id)
