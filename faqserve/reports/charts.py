@@ -9,12 +9,13 @@ import threading
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice, takewhile
-from typing import Any
+from typing import Any, cast
 
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
+from matplotlib.ticker import MaxNLocator
 
 from faqserve.reports.page import Chart
 
@@ -23,7 +24,11 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#5
 GREY = "#8a94a3"
 # Past this, the arithmetic of matplotlib's axes overflows.
 LARGEST_DRAWN = 1e300
-_PHONE_INCHES, _PHONE_LETTERS = 3.4, 18
+_INCHES, _PHONE_INCHES = 8.0, 3.4
+# What fits on a phone: in a line of a row's name, and along the x axis.
+_PHONE_LETTERS, _PHONE_AXIS_LETTERS = 18, 32
+
+Paint = Callable[[Axes], object]
 
 _STYLE: Any = {
     "text.parse_math": False,
@@ -73,38 +78,63 @@ def _without_shared_words(texts: Sequence[str]) -> list[str]:
     return ["…" * bool(start) + "".join(each[start : len(each) - end]) + "…" * bool(end) for each in words]
 
 
-def draw(caption: str, paint: Callable[[Axes], object], height: float = 3.2, width: float = 8.0) -> Chart:
+def draw(caption: str, paint: Paint, height: float = 3.2, width: float = _INCHES) -> Chart:
     """Draw one chart, whose axes `paint` fills. Sizes are in inches."""
     return draw_panels(caption, [paint], height, width)
 
 
-def draw_rows(caption: str, paint: Callable[[Axes], object], height: float) -> Chart:
-    """Draw a chart with a named row for each thing, and draw it again for a phone's width."""
+def draw_rows(caption: str, paint: Paint, height: float) -> Chart:
+    """Draw a chart with a named row for each thing. On a phone, the names are broken into lines."""
 
-    def narrow(axes: Axes) -> None:
+    def with_wrapped_names(axes: Axes) -> None:
         paint(axes)
         names = (textwrap.wrap(name.get_text(), _PHONE_LETTERS) for name in axes.get_yticklabels())
         axes.set_yticks(axes.get_yticks(), ["\n".join(lines) for lines in names], fontsize=8.5)
-        axes.locator_params(axis="x", nbins=3)
-        if legend := axes.get_legend():
-            texts = [text.get_text() for text in legend.get_texts()]
-            axes.figure.legend(
-                list(filter(None, legend.legend_handles)), texts, loc="outside upper center", ncols=2
-            )
-            legend.remove()
 
-    phone = draw(caption, narrow, 1.5 * height, _PHONE_INCHES)
-    return Chart(draw(caption, paint, height).svg, caption, phone.svg)
+    return Chart(_svg([paint], height, _INCHES), caption, _phone_svg(with_wrapped_names, 1.5 * height))
 
 
 def draw_panels(
-    caption: str,
-    paints: Sequence[Callable[[Axes], object]],
-    height: float = 2.8,
-    width: float = 9.0,
-    columns: int = 2,
+    caption: str, paints: Sequence[Paint], height: float = 2.8, width: float = 9.0, columns: int = 2
 ) -> Chart:
-    """Draw several charts in a grid, one for each of `paints`, each `height` inches high."""
+    """Draw a grid of charts, one for each of `paints`, each `height` inches high. A phone stacks them."""
+    stacked = "".join(_phone_svg(paint, min(height, _PHONE_INCHES)) for paint in paints)
+    return Chart(_svg(paints, height, width, columns), caption, stacked)
+
+
+def _phone_svg(paint: Paint, height: float) -> str:
+    """Draw one chart for a phone's width, with less along its x axis and its legend on top."""
+
+    def narrow(axes: Axes) -> None:
+        paint(axes)
+        # Upright names and a legend add to the height, or they would squash the plot.
+        added = 0.0
+        if isinstance(axes.xaxis.get_major_locator(), MaxNLocator):
+            axes.locator_params(axis="x", nbins=3)
+        elif names := axes.get_xticklabels():
+            longest = max(len(name.get_text()) for name in names)
+            if len(names) * longest > _PHONE_AXIS_LETTERS:
+                added += 0.07 * longest
+                for name in names:
+                    name.set(rotation=90, horizontalalignment="center", fontsize=8.5)
+        if legend := axes.get_legend():
+            added += 0.2 * math.ceil(len(legend.get_texts()) / 2)
+            axes.figure.legend(
+                list(filter(None, legend.legend_handles)),
+                [text.get_text() for text in legend.get_texts()],
+                title=legend.get_title().get_text(),
+                loc="outside upper center",
+                ncols=2,
+                fontsize=8.5,
+                columnspacing=1,
+            )
+            legend.remove()
+        cast(Figure, axes.figure).set_figheight(height + added)
+
+    return _svg([narrow], height, _PHONE_INCHES)
+
+
+def _svg(paints: Sequence[Paint], height: float, width: float, columns: int = 1) -> str:
     columns = min(columns, len(paints))
     rows = math.ceil(len(paints) / columns)
     with _STYLE_LOCK, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
@@ -118,7 +148,7 @@ def draw_panels(
             output, format="svg", dpi=130, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
         )
     svg = output.getvalue()
-    return Chart(_with_unique_ids(svg[svg.index("<svg") :]), caption)
+    return _with_unique_ids(svg[svg.index("<svg") :])
 
 
 def _with_unique_ids(svg: str) -> str:
@@ -149,7 +179,7 @@ def paint_shares(axes: Axes, shares: Sequence[tuple[str, float]]) -> None:
 
 def draw_shares(caption: str, shares: Sequence[tuple[str, float]]) -> Chart:
     """Draw a chart with a bar for each (name, fraction)."""
-    return draw(caption, lambda axes: paint_shares(axes, shares), rows_height(len(shares)))
+    return draw_rows(caption, lambda axes: paint_shares(axes, shares), rows_height(len(shares)))
 
 
 def rows_height(count: int) -> float:

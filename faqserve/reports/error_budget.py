@@ -5,7 +5,7 @@ from statistics import fmean
 
 from faqserve.analyses.error_budget.analysis import ErrorBudgetResult
 from faqserve.reports import summaries
-from faqserve.reports.charts import draw, draw_shares, paint_intervals, rows_height
+from faqserve.reports.charts import draw_rows, draw_shares, paint_intervals, rows_height
 from faqserve.reports.page import Block, Cell, DataTable, Rows, Section, percent
 
 _MOST_LEVELS = 200
@@ -22,7 +22,9 @@ def sections(result: ErrorBudgetResult) -> list[Section]:
     interval: list[Block] = [
         "Quote the first interval if your claim should survive other choices. More items narrow the usual "
         "interval without touching the rest of the error, so it misses more often as a study grows.",
-        draw("What each interval holds for.", partial(paint_intervals, rows=rows), rows_height(len(rows))),
+        draw_rows(
+            "What each interval holds for.", partial(paint_intervals, rows=rows), rows_height(len(rows))
+        ),
         summaries.interval_table(result),
         *([one_more] if widths else []),
     ]

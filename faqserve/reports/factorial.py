@@ -67,7 +67,7 @@ def _metric_sections(metric: MetricResult) -> list[Section]:
         f"errors give 0. The spread differs by a factor of up to {checks.spread_ratio:.2f} between levels "
         "of a setting.",
         draw_panels(
-            "Normal errors follow the line on the left, and form an even band on the right.",
+            "Normal errors follow the line in the first chart, and form an even band in the second.",
             [partial(_paint_quantiles, metric), partial(_paint_residuals, metric)],
         ),
     ]

@@ -24,8 +24,8 @@ class Chart:
 
     svg: str
     caption: str
-    narrow_svg: str = ""
-    """The same chart for a phone's width. Without it, the chart scrolls sideways there."""
+    narrow_svg: str
+    """The same chart for a phone's width, with an SVG for each of its panels."""
 
 
 @dataclass(frozen=True)

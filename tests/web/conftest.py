@@ -159,3 +159,15 @@ def sign_in(page, server, role, address=""):
     page.context.add_cookies([{"name": "faqserve_token", "value": server.tokens[role], "url": server.url}])
     page.goto("about:blank")
     page.goto(f"{server.url}/#/{address}")
+
+
+def expect_whole_charts(report):
+    """Each text of each chart lies inside the frame, and is still large enough to read."""
+    plots = report.locator("svg:visible")
+    expect(plots.first).to_be_visible()
+    cut = """(plots) => plots.flatMap((plot) => [...plot.querySelectorAll("text")]).filter((text) => {
+      const box = text.getBoundingClientRect();
+      const size = parseFloat(getComputedStyle(text).fontSize) * text.ownerSVGElement.getScreenCTM().a;
+      return box.left < 0 || box.right > innerWidth || size < 9;
+    }).map((text) => text.textContent)"""
+    assert plots.evaluate_all(cut) == []

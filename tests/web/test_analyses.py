@@ -1,9 +1,12 @@
+import json
 import re
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
-from tests.web.conftest import button, figure
+from tests.analyses.examples import OPTIONS, example
+from tests.web.conftest import button, expect_whole_charts, figure
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -81,9 +84,39 @@ def test_on_a_phone_no_choice_is_hidden_and_the_compare_plot_is_whole(page, visi
     visit("analyses/compare")
     page.locator("input[type=file]").set_input_files(EXAMPLES / "compare.csv")
     button(page, "Run the analysis").click()
-    plots = page.frame_locator("iframe").locator("svg:visible")
-    expect(plots).to_have_count(2)
-    # Each text lies inside the frame, and is still large enough to read.
-    cut = """(plot) => [...plot.querySelectorAll("text")].map((text) => text.getBoundingClientRect())
-      .filter((box) => box.left < 0 || box.right > innerWidth || box.height < 9).length"""
-    assert [plot.evaluate(cut) for plot in plots.all()] == [0, 0]
+    expect(page.frame_locator("iframe").locator("svg:visible")).to_have_count(2)
+    expect_whole_charts(page.frame_locator("iframe"))
+
+
+@pytest.mark.parametrize("kind", ["factorial", "error-budget", "dependence"])
+def test_every_chart_of_an_analysis_is_whole_on_a_phone(page, visit, site, kind):
+    table = example(kind)
+    if kind == "factorial":
+        table["model"] = table["model"] + "-Instruct-" + table["model"]
+    sent = {"files": {"data": ("scores.csv", table.to_csv(index=False))}}
+    job = site.http.post(f"/v1/analyses/{kind}", data={"options": json.dumps(OPTIONS[kind])}, **sent)
+    page.set_viewport_size({"width": 360, "height": 740})
+    visit(f"jobs/{job.raise_for_status().json()['id']}")
+    expect_whole_charts(page.frame_locator("iframe"))
+
+
+def test_every_chart_of_a_runs_report_is_whole_on_a_phone(page, site, runs):
+    page.set_viewport_size({"width": 360, "height": 740})
+    for address in (runs.gate, runs.paired, runs.race):
+        page.goto(f"{site.url}/v1/{address}/report")
+        expect_whole_charts(page)
+    page.goto("about:blank")
+
+
+def test_an_error_names_a_field_as_its_form_does(page, visit):
+    page.expects_failures = True
+    visit("analyses/error-budget")
+    page.locator("input[type=file]").set_input_files(EXAMPLES / "error-budget.csv")
+    tick(page, "Facets", "prompt").check()
+    page.get_by_text("More settings").click()
+    page.get_by_label("Confidence").fill("95")
+    page.get_by_label("Max levels").fill("5")
+    button(page, "Run the analysis").click()
+    alert = page.get_by_role("alert")
+    expect(alert).to_contain_text("Confidence must be less than or equal to 0.999")
+    expect(alert).to_contain_text("Max levels must be a JSON object")

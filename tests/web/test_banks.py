@@ -20,7 +20,7 @@ from faqserve.tables.sources import Upload
 from faqserve_client.formats.sniffing import log_kind
 from tests.catalog import conftest as catalog
 from tests.server.samples import add_sample_bank, history_csv, questions_csv
-from tests.web.conftest import button, cell, confirm, exported, figure, rows_of
+from tests.web.conftest import button, cell, confirm, expect_whole_charts, exported, figure, rows_of
 from tests.web.world import LLAMAS, feed, judged_scores, start_study
 
 CASES = Path(__file__).parents[1] / "cases"
@@ -127,8 +127,8 @@ def test_a_backtest_takes_the_typed_width_and_shows_its_options(page, visit, cli
     expect(report.locator("body")).to_have_css("background-color", "rgb(26, 30, 37)")
     page.get_by_label("Theme").select_option("system")
     page.set_viewport_size({"width": 360, "height": 740})
-    # Its text is 9.5 points on a drawing of 648, which must not shrink under 9 pixels.
-    assert report.locator("svg").first.bounding_box()["width"] * 9.5 / 648 >= 9
+    expect(report.locator("svg").first).to_be_hidden()
+    expect_whole_charts(report)
     confirm(page, "Delete", "Delete the job")
     expect(page.get_by_role("heading", level=1)).to_have_text("tried")
     assert not list(client.items("/v1/jobs", bank="tried", kind="backtest"))
