@@ -389,5 +389,5 @@ def test_without_harbor_the_command_says_what_to_install(server, monkeypatch):
     with pytest.raises(InputError, match=r"needs Python 3\.12 or later"):
         CliRunner().invoke(run_commands.app, words, catch_exceptions=False)
     monkeypatch.setattr(sys, "version_info", (3, 12, 1))
-    with pytest.raises(InputError, match="install the `harbor` extra"):
+    with pytest.raises(InputError, match="pip install 'harbor=="):
         evaluate(["-a", "nop"])

@@ -18,6 +18,16 @@ from tests.harnesses.chat_mock import chat_mock
 from tests.harnesses.conftest import json_lines
 from tests.servers import environment, run_command
 
+WITHOUT_HARNESSES = """
+import runpy, sys
+from importlib import metadata
+
+sys.modules.update(lm_eval=None, inspect_ai=None)
+version = metadata.version
+metadata.version = lambda name: version(name.replace("inspect", "absent").replace("lm", "absent"))
+runpy.run_module("faqserve", run_name="__main__")
+"""
+
 
 def commands_of(command, words=()):
     yield words, command
@@ -121,3 +131,20 @@ def test_a_command_is_not_broken_across_lines(monkeypatch):
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     command = f"`faqserve session export {'0' * 25} --part questions`."
     assert terminal._wrapped(f"Next: See the questions, with {command}").splitlines()[1] == command
+
+
+@pytest.mark.parametrize(
+    ("words", "package"),
+    [(["lm-eval", "--tasks", "arc_easy"], "lm-eval"), (["inspect", "eval", "task.py"], "inspect-ai")],
+)
+def test_a_missing_harness_is_named_with_its_pip_command(words, package, tmp_path):
+    (tmp_path / "without.py").write_text(WITHOUT_HARNESSES)
+    flags = ["--model", "m", "--width", "0.1", "--history", "none", "--data", "kept"]
+    done = subprocess.run(
+        [sys.executable, "without.py", "run", *words, *flags],
+        cwd=tmp_path,
+        env=environment(),
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 2 and f"pip install '{package}" in done.stderr, done.stderr
