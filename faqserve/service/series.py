@@ -76,8 +76,8 @@ def nights(database: Database, bank: str, limit: int) -> View:
             )
             if len(items) == limit:
                 break
-    last = good.id if good else None
-    return {"items": items, "last_pass": last, "table": series_view(items, last)}
+    last, model = (good.id, good.model) if good else (None, None)
+    return {"items": items, "last_pass": last, "table": series_view(items, last, model)}
 
 
 def prune(database: Database, keep: int, dry_run: bool) -> View:

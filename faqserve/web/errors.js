@@ -12,7 +12,7 @@ const RULES = [
   [/ after validation/, ""],
 ];
 // Text in quotes is the user's own, and stays as it is.
-const NAMES = /(?<!\w)'[^']*'|"[^"]*"|`[^`]*`|--(scale|layout|(?:model|question|score)-column)\b|\b(max_(?:tokens_total|cost|levels)|task_width|failure_score|threshold_error|cost_per_call|stage_costs|target_error|best_of|lower_is_better)\b/g;
+const NAMES = /(?<!\w)'[^']*'|"[^"]*"|`[^`]*`|--(scale|layout|(?:model|question|score)-column)\b|\b(max_(?:tokens_total|cost|levels|drift)|task_width|failure_score|threshold_error|cost_per_call|stage_costs|target_error|best_of|lower_is_better)\b/g;
 
 function reworded(cause) {
   const place = PLACE.exec(cause);
@@ -28,7 +28,8 @@ export function inPlainWords(detail) {
     .map(reworded)
     .join("; ")
     .replace(NAMES, (whole, flag, setting) => (flag || setting ? `“${nameOf(flag ?? setting)}”` : whole))
-    .replace(/(^|; |: )level must/g, "$1confidence must");
+    .replace(/(^|; |: )level must/g, "$1confidence must")
+    .replace("start a new series: give a runner --new-series, or give series=True and no reference", "tick “Start a new series”");
   // A message may open with the name of a file.
   const opened = text.replace(/^[a-z](?=[a-z]* [^:.]*(?:$|[:.] |\.\d))/, (letter) => letter.toUpperCase());
   return /[.?!]$/.test(opened) ? opened : `${opened}.`;

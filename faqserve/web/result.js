@@ -52,6 +52,9 @@ export function Result({ view, figures = [], children }) {
   </section>`;
 }
 
+/** A figure's interval may go on a line of its own, where the table would otherwise be cut off. */
+const breakingBeforeBrackets = (text) => text.split(/ (?=\()/).map((part, place) => html`${place ? " " : ""}<span class="nowrap">${part}</span>`);
+
 /**
  * One of a view's tables. A page may add to each row that has a name, through functions of that name:
  * `link` gives what stands for the name, and `share` the length of a bar under what was asked.
@@ -67,6 +70,7 @@ export function ResultTable({ table, link, share, plot, more = [], marked = () =
     if (table.rows.every((row) => !row.cells[place])) return false;
     if (JUDGEMENTS.includes(heading)) return [heading, unlessEmpty((row) => html`<${Badge} tone=${row.tone}>${text(row)}<//>`), "short"];
     if (heading === "Asked" && share) return [heading, unlessEmpty((row) => html`${text(row)}<${Share} part=${share(row.name)} />`), "number"];
+    if (table.rows.some((row) => row.cells[place].includes(" ("))) return [heading, unlessEmpty((row) => breakingBeforeBrackets(text(row))), "number breaks"];
     return [heading, unlessEmpty(text), heading === "Metric" ? "muted small wraps" : "number"];
   }
   const [first, ...others] = table.header.map(column);

@@ -3,9 +3,10 @@
 from playwright.sync_api import expect
 
 from tests.server.samples import add_sample_bank, truth
-from tests.web.conftest import figure, rows_of
+from tests.web.conftest import button, figure, rows_of
+from tests.web.test_every_view import FAULTS
 from tests.web.test_forms import fill, started, task
-from tests.web.world import feed_study
+from tests.web.world import LONG, feed, feed_study
 
 
 def test_three_nights_from_the_form_and_their_page(page, visit, client):
@@ -27,4 +28,50 @@ def test_three_nights_from_the_form_and_their_page(page, visit, client):
     expect(nights.last).to_contain_text("<b>monday")
     nights.first.get_by_role("link", name="What changed").click()
     expect(page.get_by_role("heading", level=1)).to_contain_text("What changed")
+    expect(page.get_by_label("Reference").locator(":checked")).to_contain_text("tuesday, session ")
+
+    visit("new-suite")
+    task(page, "nightly").check()
+    page.get_by_label("Gate").select_option("margin")
+    page.get_by_label("Reference").select_option("last-pass")
+    page.get_by_label("Start a new series").check()
+    fill(page, {"Model": "thursday", "Margin": 0.2, "Max drift": 0.3})
+    suite = started(page, client, "suite")
+    assert suite["settings"]["max_drift"] == 0.3
+    feed_study(client, suite["id"], lambda name, id: 0.0)
+    visit("series/nightly")
+    expect(nights.first).to_contain_text("First run, the next reference")
     client.request("DELETE", "/v1/banks/nightly")
+
+
+def test_the_series_page_starts_runs_and_names_a_reference_from_outside(page, visit, client):
+    def fill_in(model):
+        visit("series/drifting")
+        page.get_by_role("link", name="New run").click()
+        fill(page, {"Model": model, "Margin": 0.2, "Max drift": 0.3})
+
+    def finish():
+        session = client.session(started(page, client, "session")["id"])
+        while not session.result.stop_reason:
+            feed(session, 200)
+
+    page.expects_failures = True
+    add_sample_bank(client, "drifting")
+    for model in ("monday", "tuesday", LONG):
+        fill_in(model)
+        finish()
+    expect(figure(page, "First run")).to_contain_text("monday with a margin of 0.3")
+    visit("series/drifting")
+    expect(rows_of(page, "Nightly runs")).to_have_count(3)
+    assert page.evaluate(FAULTS) == []
+
+    client.evaluate("drifting", "by hand", lambda question: truth(question.id), budget=40)
+    expect(page.get_by_text("The next reference is not in this list: it is by hand")).to_be_visible()
+    fill_in("thursday")
+    button(page, "Start session").click()
+    expect(page.get_by_role("alert")).to_contain_text("or tick “Start a new series”.")
+    page.get_by_label("Start a new series").check()
+    finish()
+    visit("series/drifting")
+    expect(rows_of(page, "Nightly runs").first).to_contain_text("First run, the next reference")
+    client.request("DELETE", "/v1/banks/drifting")

@@ -13,13 +13,19 @@ from faqserve_client._views.model import Row, Table, code_span
 Json = Mapping[str, Any]
 
 
-def series_view(nights: Sequence[Json], last_pass: str | None) -> dict[str, Any]:
-    """Return the table of a bank's series, from its runs as the API gives them."""
+def series_view(nights: Sequence[Json], last_pass: str | None, its_model: str | None) -> dict[str, Any]:
+    """Return the table of a bank's series, from its runs as the API gives them and its newest good run."""
     header = ["Model", "Date", "Score", "Against its reference", "Against the first run", "Calls", "Gate"]
     notes = [
         "Each difference has its anytime interval. A small loss each night shows only against the first run.",
         "The gate is this bank's. In a suite, a run becomes the reference only if every task passes.",
     ]
+    if last_pass and its_model and all(one["id"] != last_pass for one in nights):
+        notes.insert(
+            0,
+            f"The next reference is not in this list: it is {code_span(its_model)}, session "
+            f"{code_span(last_pass)}, the newest run on this bank that passed or had no gate.",
+        )
     return asdict(Table("series", "Nightly runs", header, [_row(one, last_pass) for one in nights], notes))
 
 

@@ -95,7 +95,9 @@ function Report({ session, query }) {
       <${Questions} report=${found} filter=${filter} bind=${bind} />`;
   const title = report.data ? plain(report.data.view.title) : "What changed";
   const about = html`The session of <a href=${path`#/sessions/${session.id}`}>${session.model}</a><${PartOf} session=${session} />`;
-  const references = [...(usual ? [] : [["", "Choose…"]]), ...new Set([usual, reference, ...known].filter(Boolean))];
+  // A nightly gate keeps its reference as a session's id.
+  const nameOf = (one) => session.result.comparisons.filter((run) => run.session === one).map(({ name }) => `${name}, session ${one}`)[0] ?? one;
+  const references = [...(usual ? [] : [["", "Choose…"]]), ...[...new Set([usual, reference, ...known].filter(Boolean))].map((one) => [one, nameOf(one)])];
   const direction = filter.lower ?? String(report.data?.lower_is_better ?? false);
   return html`<${Heading} title=${title} about=${about}><${Badges} view=${session.view} />
       <a class="button" href=${session.study ? path`#/studies/${session.study}` : path`#/sessions/${session.id}`}>${session.study ? "Back to the study" : "Back to the session"}</a>

@@ -9,9 +9,10 @@ import { Aside, Card, Heading, Loaded, Notes, Problem } from "../ui.js";
 import { ReadyBanks, useHasGroups, useKnownModels, usualBank, usualWidth } from "./banks.js";
 import { Match } from "./borrowing.js";
 import { PlanEstimate, usePlan } from "./planner.js";
+import { LAST_PASS, SeriesFields, seriesIn } from "./series-fields.js";
 
 const METHODS = [["", "Adaptive"], ["random", "A plain random sample"], ["paper", "That of the paper"]];
-const ON_THE_SCALE = ["width", "threshold", "margin", "failure_score"];
+const ON_THE_SCALE = ["width", "threshold", "margin", "max_drift", "failure_score"];
 
 /** `judge=1,10` is a further metric on a scale of its own. */
 function metricsIn(text) {
@@ -24,7 +25,7 @@ function metricsIn(text) {
 }
 
 /** `known` are the names that the server has, which may have spaces at their ends. */
-function requestBody({ tags, atMost, subset, metrics, ...values }, settings, known) {
+function requestBody({ tags, atMost, subset, metrics, max_drift, isNewSeries, ...values }, settings, known) {
   const given = Object.entries(values).filter(([name, value]) => !isBlank(value) && (name === "model" || String(value).trim()));
   const typed = ([name, value]) => [name, isNumber(settings[name]) ? Number(value) : typeof value === "string" && !known.includes(value) ? value.trim() || value : value];
   const ids = namesIn(subset, "\n");
@@ -34,7 +35,8 @@ function requestBody({ tags, atMost, subset, metrics, ...values }, settings, kno
     if (body.threshold != null) throw new Error("Give either a threshold or a margin.");
     if (!body.reference === !body.baseline) throw new Error("A margin counts from a reference or from a baseline: name one of the two.");
   }
-  return { lease_seconds: LONGEST_LEASE, ...body, tags: [...namesIn(tags), ...(atMost ? [body.threshold != null ? AT_MOST_TAG : LOWER_TAG] : [])] };
+  const series = body.reference === LAST_PASS && seriesIn({ max_drift, isNewSeries });
+  return { lease_seconds: LONGEST_LEASE, ...body, ...series, tags: [...namesIn(tags), ...(atMost ? [body.threshold != null ? AT_MOST_TAG : LOWER_TAG] : [])] };
 }
 
 /** The settings whose declaration puts them in this section of the form. */
@@ -49,10 +51,10 @@ function Settings({ section, settings, hints, fields: [values, bind, set] }) {
   });
 }
 
-function Form({ banks, chosen, settings }) {
+function Form({ banks, chosen, reference, settings }) {
   const chosenFromLists = Object.entries(settings).filter(([, schema]) => Object.keys(schema["x-choices"] ?? {}).length);
   const defaults = Object.fromEntries(chosenFromLists.map(([name, schema]) => [name, String(schema.default)]));
-  const [typed, bind, set] = useFields({ ...defaults, bank: usualBank(banks, chosen).name });
+  const [typed, bind, set] = useFields({ ...defaults, reference, bank: usualBank(banks, chosen).name });
   const bank = usualBank(banks, typed.bank);
   const hasGroups = useHasGroups(bank.name, bank.ready_version);
   // A width is only suggested while nothing else says when to stop, since it could end a gate undecided.
@@ -90,7 +92,7 @@ function Form({ banks, chosen, settings }) {
       <div class="fields">
         <${Field} label="Bank" options=${banks.map(({ name }) => name)} value=${bank.name} onInput=${chooseBank} />
         <${Field} label="Model" required hint="Any name that you will recognise." ...${bind("model")} />
-        <${Field} label="Parent" list="parents" hint="A close relative, if there is one. It saves many labels." ...${bind("parent")} />
+        <${Field} label="Parent" list="parents" hint="A close relative, if there is one. It saves calls, and is not compared with." ...${bind("parent")} />
         <${Field} label="Tags" hint="With commas between them." ...${bind("tags")} />
       </div>
       <datalist id="parents">${parents.map((name) => html`<option value=${name}></option>`)}</datalist>
@@ -101,6 +103,7 @@ function Form({ banks, chosen, settings }) {
         ${section("stop")}
         <${Field} label="Reference" list="parents" hint="An earlier model or session that this one should match, or last-pass for a nightly series." ...${bind("reference")} />
         <${Field} label="Margin" type="number" min="0" hint="Pass if the model is at most this much worse than that, or than a second model." ...${bind("margin")} />
+        ${values.reference?.trim() === LAST_PASS && html`<${SeriesFields} fields=${[values, bind, set]} />`}
       </div>
       <${Tick} checked=${values.atMost} onTick=${(ticked) => set("atMost", ticked)}>Lower is better${isGate && ", so a score under the bar passes"}<//>
       <${Notes} notes=${isGate && earlyEnd ? [`The ${earlyEnd} may end the run before there is a verdict. Leave it empty to go on until there is one.`] : []} />
@@ -129,7 +132,7 @@ function Form({ banks, chosen, settings }) {
 
 export function NewSession({ query }) {
   const schema = useLoader("settings", () => schemaOf("SessionRequest"));
-  const view = (banks) => html`<${Loaded} from=${schema} view=${({ properties }) => html`<${Form} banks=${banks} chosen=${query.bank} settings=${properties} />`} />`;
+  const view = (banks) => html`<${Loaded} from=${schema} view=${({ properties }) => html`<${Form} banks=${banks} chosen=${query.bank} reference=${query.reference} settings=${properties} />`} />`;
   return html`<${Heading} title="New session" lead="Name a model and say how precise its score must be: the form shows what that will cost." />
     <${ReadyBanks} view=${view} />`;
 }

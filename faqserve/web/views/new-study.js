@@ -7,6 +7,7 @@ import { useAction, useFields, useLoader } from "../hooks.js";
 import { goTo } from "../navigation.js";
 import { Card, Heading, Notes, Problem } from "../ui.js";
 import { isPublic, ReadyBanks, usualBank, usualWidth } from "./banks.js";
+import { LAST_PASS, SeriesFields, seriesIn } from "./series-fields.js";
 
 const LEVELS = [["0.9", "90%"], ["", "95%"], ["0.99", "99%"]];
 const GATES = [["", "None"], ["overall", "The overall score must reach a threshold"], ["tasks", "Every task must reach a threshold"], ["margin", "No task may be worse by more than a margin"]];
@@ -66,18 +67,20 @@ function SuiteForm({ banks, fitting }) {
   const scaleOf = (tasks) => (scalesOf(tasks) === 1 ? banksOf(tasks)[0].scale : [0, 1]);
   const [chosen, scale, { gate }] = [banksOf(values.tasks), scaleOf(values.tasks), values];
   const baseline = values.baseline?.trim() || undefined;
-  const references = [...useReferences(chosen), "last-pass"];
+  const references = [...useReferences(chosen), LAST_PASS];
   const reference = !baseline && references.includes(values.reference) ? values.reference : undefined;
+  const isASeries = reference === LAST_PASS && gate === "margin";
+  const { reference: tasksReference, ...series } = isASeries ? seriesIn(values) : { reference };
   // A width is only suggested while nothing else says when to stop, since it could end a gate undecided.
   const width = values.width ?? (!gate && [values.budget, values.task_width].every(isBlank) ? usualWidth({ scale }) : "");
   function choose(tasks) {
-    if (String(scaleOf(tasks)) !== String(scale)) for (const name of ["width", "task_width", "threshold", "margin"]) set(name, undefined);
+    if (String(scaleOf(tasks)) !== String(scale)) for (const name of ["width", "task_width", "threshold", "margin", "max_drift"]) set(name, undefined);
     set("tasks", tasks);
   }
   const weightOf = (task) => (Object.hasOwn(values.weights, task) ? values.weights[task] : "");
   function taskOf({ name }) {
     const bar = gate === "tasks" && { threshold: Number(values.threshold) };
-    return [name, { bank: name, ...onABank(values), ...bar, reference, weight: numberIn(weightOf(name)), lower_is_better: values.lower.includes(name) }];
+    return [name, { bank: name, ...onABank(values), ...bar, reference: tasksReference, weight: numberIn(weightOf(name)), lower_is_better: values.lower.includes(name) }];
   }
   function body() {
     const model = values.model.trim();
@@ -86,7 +89,7 @@ function SuiteForm({ banks, fitting }) {
     if (gate === "margin" && !baseline && !reference) throw new Error("A margin counts from a reference or from a baseline: name one of the two.");
     if (gate === "tasks" && scalesOf(values.tasks) > 1) throw new Error("The tasks' scales differ, so one threshold cannot be the bar of each.");
     const bar = { overall: { threshold: Number(values.threshold) }, margin: { margin: Number(values.margin) } }[gate];
-    return { model, baseline, tasks: Object.fromEntries(chosen.map(taskOf)), width: numberIn(width), task_width: numberIn(values.task_width), ...bar };
+    return { model, baseline, tasks: Object.fromEntries(chosen.map(taskOf)), width: numberIn(width), task_width: numberIn(values.task_width), ...bar, ...series };
   }
   const unready = chosen.filter((bank) => fitting.includes(bank)).map(({ name }) => name);
   const onTheScale = `on ${scale[0]} to ${scale[1]}`;
@@ -107,6 +110,7 @@ function SuiteForm({ banks, fitting }) {
       <div class="fields roomy">
         <${Field} label="Gate" options=${GATES} hint="Stop once the model is shown to pass or fail." ...${bind("gate")} />
         ${gate === "margin" && html`<${Field} label="Margin" type="number" min="0" required hint="How much worse than the reference or the baseline still passes, ${onTheScale}." ...${bind("margin")} />`}
+        ${isASeries && html`<${SeriesFields} fields=${fields} />`}
         ${gate && gate !== "margin" && html`<${Field} label="Threshold" type="number" required hint=${baseline ? "For the model's score less the baseline's." : `A score ${onTheScale}.`} ...${bind("threshold")} />`}
       </div>
       <div class="fields">

@@ -3,7 +3,7 @@
 import { html } from "../vendor/htm-preact.js";
 import { path, withQuery } from "../api.js";
 import { possible } from "../format.js";
-import { useResource } from "../hooks.js";
+import { useMay, useResource } from "../hooks.js";
 import { plain, ResultTable } from "../result.js";
 import { Axis, axisFor, Range } from "../tables.js";
 import { Empty, Heading, Loaded } from "../ui.js";
@@ -31,6 +31,9 @@ export function Series({ name }) {
   const series = useResource(withQuery(path`banks/${name}/series`, { limit: MOST_NIGHTS }), () => REFRESH_MS);
   const none = html`<${Empty} title="No nightly run yet">Give any runner <code>--not-worse-than last-pass --margin 0.05</code>.<//>`;
   const about = html`<a href=${path`#/banks/${name}`}>${name}</a>`;
-  return html`<${Heading} title="Nightly series" about=${about} lead="Each run is compared with the last one that passed, on the same questions." />
+  const form = withQuery("#/new-session", { bank: name, reference: "last-pass" });
+  return html`<${Heading} title="Nightly series" about=${about} lead="Each run is compared with the last one that passed, on the same questions.">
+      ${useMay("evaluate") && html`<a class="button primary" href=${form}>New run</a>`}
+    <//>
     <${Loaded} from=${series} view=${(found) => (found.items.length ? html`<${Nights} ...${found} />` : none)} />`;
 }
