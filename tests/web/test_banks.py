@@ -330,6 +330,7 @@ def test_a_history_in_the_wrong_order_is_warned_of(page, visit, client):
     page.get_by_label("Borrow from").select_option("reversed")
     button(page, "Add to the bank").click()
     expect(page.get_by_role("region", name="Borrowed history")).to_contain_text("another order")
+    expect(page.locator(".lead")).to_contain_text("10 models, with a borrowed one, will choose")
 
 
 def test_a_published_fit_is_not_shown_as_no_models(page, visit, client):

@@ -38,6 +38,9 @@ def test_waves_are_listed_as_they_go_and_stay_at_the_finish(page, visit, client)
     expect(page.get_by_text(f"The run took {len(sizes)} of its 3 waves.")).to_be_visible()
     expect(cell(rows_of(page, "Waves"), "Questions")).to_have_text(list(map(str, sizes)))
     expect(figure(page, "Waves")).to_have_text("at most 3")
+    page.set_viewport_size({"width": 360, "height": 740})
+    number = cell(rows_of(page, "Waves"), "Wave").first
+    assert number.evaluate("(one) => getComputedStyle(one, '::before').content") == '"Wave"'
 
 
 def test_a_sampled_run_says_why_its_interval_stands_still(page, visit, client):

@@ -17,7 +17,7 @@ function lead(bank, isOld) {
   if (bank.status === "failed") return "This version could not be prepared: mend what the message names, or roll back.";
   if (bank.status === "fitting") return `The bank is learning from its history${bank.ready_version ? `, and sessions use version ${bank.ready_version} meanwhile` : ": sessions can start once that is done"}.`;
   if (isPublic(bank)) return "This public history guides runs on the same questions, and is never ranked or used as a reference.";
-  if (bank.models) return `The bank is ready: the history of ${counted(bank.models, "model")} will choose the questions for a new one.`;
+  if (bank.models) return `The bank is ready: the history of ${counted(bank.models, "model")}${bank.donor ? ", with a borrowed one," : ""} will choose the questions for a new one.`;
   const { matched, questions } = bank.summary?.borrowing ?? {};
   if (matched < questions) return `The bank is ready: it has no history of its own yet, and a borrowed one matches ${count(matched)} of its ${counted(questions, "question")}.`;
   if (bank.donor) return "The bank is ready: it has no history of its own yet, so a borrowed one will choose the questions.";

@@ -10,7 +10,7 @@ import { Aside, Card, Figures, Problem } from "../ui.js";
 const EVERY_MS = 1000;
 
 function Listing({ table, hasTitle }) {
-  const column = (heading, place) => [heading, (row) => plain(row.cells[place]), place ? "number" : "text"];
+  const column = (heading, place) => [heading, (row) => plain(row.cells[place]), place ? "number" : table.kind === "waves" ? "short" : "text"];
   return html`<div class="stack close">
     ${hasTitle && html`<h3>${table.title}</h3>`}
     <${Table} name=${table.title} columns=${table.header.map(column)} rows=${table.rows} short />
