@@ -9,6 +9,9 @@ export class ApiError extends Error {
   }
 }
 
+/** For commands, which cannot use a relative path. */
+export const serverUrl = () => new URL(".", location.href).href.replace(/\/$/, "");
+
 export function withQuery(path, query = {}) {
   const given = Object.entries(query).filter(([, value]) => value != null && value !== "");
   return given.length ? `${path}?${new URLSearchParams(given)}` : path;

@@ -1,11 +1,13 @@
 // Renders the view of a result, which the server makes. Nothing here puts a result into words.
 
 import { html } from "./vendor/htm-preact.js";
+import { serverUrl } from "./api.js";
 import { LongTable, Share } from "./tables.js";
 import { explained } from "./terms.js";
 import { Aside, Badge, Card, Facts, Figures } from "./ui.js";
 
 const CODE_SPAN = /(?<!`)(`+)(?!`)(.+?)(?<!`)\1(?!`)/s;
+const COMMAND_ON_A_RUN = /`(faqserve (?:flips|session|study) [^`]*)`/g;
 // The columns that show a row's tone.
 const JUDGEMENTS = ["Gate", "Standing", "Flag"];
 
@@ -35,6 +37,9 @@ export const Lead = ({ text }) => html`<p class="lead" role="status">${pieces(te
 export const Badges = ({ view }) =>
   html`<span class="badges">${view.badges.map(({ text, tone }) => html`<${Badge} tone=${tone}>${plain(text)}<//>`)}</span>`;
 
+/** Without its server's address, a command would look for the run on another. */
+const withAddress = (text) => text.replace(COMMAND_ON_A_RUN, (_, command) => `\`${command} --url ${serverUrl()}\``);
+
 /** `figures` are shown after the view's own, and the children before its notes. */
 export function Result({ view, figures = [], children }) {
   const shown = [...view.figures, ...figures].map(({ label, value, note }) => [label, plain(value), sentence(note)]);
@@ -44,7 +49,7 @@ export function Result({ view, figures = [], children }) {
       <p class="lead"><strong>${pieces(view.headline, String, code)}</strong></p>
       <p>${sentence(view.detail)}</p>
     </div>
-    ${view.next_step && html`<p class="next">${sentence(view.next_step)}</p>`}
+    ${view.next_step && html`<p class="next">${sentence(withAddress(view.next_step))}</p>`}
     ${shown.length > 0 && html`<${Figures} items=${shown} />`}
     ${view.facts.length > 0 && html`<div class="small"><${Facts} items=${view.facts.map(fact)} /></div>`}
     <div class="contents">${children}</div>

@@ -34,6 +34,12 @@ for line in sys.stdin:
     asked = json.loads(line)
     print(json.dumps({key: asked.get(key, 0 if "baseline" in key else 1) for key in sys.argv[1:]}))
 """
+ALL_WRONG = """
+import json, sys
+_, ids, results = sys.argv[1:]
+with open(results, "w") as file:
+    file.writelines(json.dumps({"id": id.strip(), "score": 0}) + "\\n" for id in open(ids))
+"""
 
 
 def run(page, folder, token="", **env):
@@ -94,6 +100,33 @@ def test_pipes_loop_to_the_end_with_the_keys_that_the_page_names(page, offered, 
     expect(page.locator("pre")).to_contain_text("grader.py")
     run(page, tmp_path, guarded.tokens["evaluate"])
     expect(page.get_by_text("Token cap reached")).to_be_visible()
+
+
+def test_a_program_in_waves_and_then_the_next_step(page, offered, guarded, tmp_path, pair):
+    (tmp_path / "wrong.py").write_text(ALL_WRONG)
+    fields = {"Your program's command": "python wrong.py {model} {ids} {results}"}
+    offered("Any program, a wave at a time", fields, baseline="old" if pair else None, threshold=0.9)
+    in_shell(
+        page.locator("pre").inner_text().replace("YOUR_TOKEN", guarded.tokens["evaluate"]) + "; [ $? = 1 ]",
+        tmp_path,
+    )
+    command = page.locator(".next code")
+    expect(command).to_contain_text(f"--url {guarded.url}")
+    in_shell(command.inner_text(), tmp_path, FAQSERVE_TOKEN=guarded.tokens["read"])
+
+
+def test_a_labelling_starts_from_its_page(page, tmp_path):
+    examples = Path(__file__).parents[2] / "examples"
+    with QuickServer(tmp_path) as server:
+        page.goto(f"{server.url}/#/labels")
+        page.get_by_label("Table of replies").fill(str(examples / "judged.csv"))
+        page.get_by_label("Rubric").fill(str(examples / "judged-rubric.txt"))
+        expect(page.locator("pre")).to_contain_text("judged-rubric.txt")
+        # With a sheet to write, the command does not wait for grades.
+        in_shell(page.locator("pre").inner_text() + " --sheet first.csv", tmp_path)
+        page.reload()
+        expect(rows_of(page, "Labellings")).to_contain_text(["judged"])
+        page.goto("about:blank")
 
 
 def test_an_endpoint_with_prices(page, offered, guarded, tmp_path, pair):

@@ -24,12 +24,13 @@ def expect_badges(place, view):
     expect(badges).to_contain_text([shown(badge.text) for badge in view.badges])
 
 
-def expect_the_whole_view(page, view):
+def expect_the_whole_view(page, view, url):
     expect(page.get_by_role("heading", level=1)).to_have_text(shown(view.title))
     expect(page.locator(".lead")).to_have_text(shown(view.headline))
     expect_badges(page, view)
     result = page.get_by_role("region", name="Result")
-    for text in filter(None, (view.detail, view.next_step, *view.notes)):
+    next_step = re.sub(r"(`faqserve [^`]*)`", rf"\1 --url {url}`", view.next_step or "")
+    for text in filter(None, (view.detail, next_step, *view.notes)):
         expect(result).to_contain_text(shown(text))
     for fact in (*view.figures, *view.facts):
         expect(figure(result, re.escape(fact.label))).to_contain_text(shown(fact.value))
@@ -45,7 +46,7 @@ def test_the_dashboard_agrees_with_the_terminal_markdown_and_html(page, visit, s
     run = case.run(client, model)
     report = Report.of(run, {})
     visit(f"{run.collection}/{run.id}")
-    expect_the_whole_view(page, report.view)
+    expect_the_whole_view(page, report.view, site.url)
 
     # These are read off the page, and then sought in the other forms.
     verdict, count = page.locator(".lead").inner_text(), calls(page).inner_text()

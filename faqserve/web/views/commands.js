@@ -2,7 +2,7 @@
 
 import { html, useContext } from "../vendor/htm-preact.js";
 import { Copyable } from "../actions.js";
-import { path } from "../api.js";
+import { path, serverUrl } from "../api.js";
 import { Field } from "../forms.js";
 import { Access, useFields, useResource } from "../hooks.js";
 import { Aside } from "../ui.js";
@@ -11,8 +11,7 @@ import { Aside } from "../ui.js";
 const quoted = (text) => (/^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
 const flag = (name, value) => `--${name}${value.startsWith("-") ? "=" : " "}${quoted(value)}`;
 const line = (...parts) => parts.filter(Boolean).join(" ");
-const url = () => new URL(".", location.href).href.replace(/\/$/, "");
-const here = () => flag("url", url());
+const here = () => flag("url", serverUrl());
 
 /** Each field is `name: [label, value at first, hint]`, and `write` makes the command from their values. */
 function Command({ fields = {}, write, about, isPython }) {
@@ -21,7 +20,7 @@ function Command({ fields = {}, write, about, isPython }) {
   const values = Object.fromEntries(asked.map(([name, [, usual]]) => [name, typed[name]?.trim() || usual]));
   const { required } = useContext(Access);
   const token = !required ? "" : isPython ? `, token="YOUR_TOKEN"` : "export FAQSERVE_TOKEN=YOUR_TOKEN\n";
-  const client = `from faqserve_client import Client\n\nclient = Client(${JSON.stringify(url())}${token})\n`;
+  const client = `from faqserve_client import Client\n\nclient = Client(${JSON.stringify(serverUrl())}${token})\n`;
   // The fields may stand in another form, which Enter would send.
   return html`${asked.length > 0 &&
     html`<div class="fields" onKeyDown=${(event) => event.key === "Enter" && event.target.matches("input") && event.preventDefault()}>
@@ -66,6 +65,15 @@ function throughPipes(session) {
   };
 }
 
+function inWaves(session) {
+  const { id, model, baseline } = session;
+  return {
+    fields: { program: ["Your program's command", `YOUR_PROGRAM ${baseline ? "{model} " : ""}{ids} {results}`] },
+    about: `It is started once for each wave. {ids} is a file with an id on each line, and the program writes a line of JSON with ${["id", "score", ...spending(session)].map((key) => `"${key}"`).join(", ")} for each to the file {results}.`,
+    write: ({ program }) => line("faqserve-client command", here(), flag("session", id), flag("model", model), baseline && flag("baseline-model", baseline), "--", program),
+  };
+}
+
 function forRunners(session, settings) {
   const { id, model, baseline } = session;
   const priced = session.max_cost != null;
@@ -104,6 +112,7 @@ export function SessionCommands({ session }) {
   const commands = {
     "Your own Python function": inPython(`evaluate(session_id="${session.id}"`, session, "question"),
     ...forRunners(session, settings),
+    "Any program, a wave at a time": inWaves(session),
     "Any program, through pipes": throughPipes(session),
   };
   return html`<${Choice} commands=${commands} />`;
@@ -136,4 +145,14 @@ export function LogsCommand({ bank }) {
   const write = ({ logs }) => line("faqserve bank add", quoted(bank || "BANK"), quoted(logs), here());
   const about = "This command reads the logs on your own machine, and sends only the scores and the questions.";
   return html`<${Command} fields=${{ logs: ["Folder of the logs", "LOGS"] }} write=${write} about=${about} />`;
+}
+
+export function LabelCommand() {
+  const fields = {
+    table: ["Table of replies", "REPLIES.csv", "With the columns id, prompt, reply and judge."],
+    rubric: ["Rubric", "RUBRIC.txt", "A text file that says how to grade."],
+    width: ["Width", "0.1", "Stop once the interval is no wider than this."],
+  };
+  const write = ({ table, rubric, width }) => line("faqserve label", quoted(table), flag("rubric", rubric), flag("width", width), here());
+  return html`<${Command} fields=${fields} write=${write} about="Run this where the files are. The labelling is then listed here." />`;
 }
