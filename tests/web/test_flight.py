@@ -3,6 +3,7 @@
 from playwright.sync_api import expect
 
 from tests.web.conftest import cell, figure, rows_of
+from tests.web.test_dashboard import band_height
 from tests.web.world import LLAMAS, answer, start_study
 
 
@@ -41,6 +42,16 @@ def test_waves_are_listed_as_they_go_and_stay_at_the_finish(page, visit, client)
     page.set_viewport_size({"width": 360, "height": 740})
     number = cell(rows_of(page, "Waves"), "Wave").first
     assert number.evaluate("(one) => getComputedStyle(one, '::before').content") == '"Wave"'
+
+
+def test_the_chart_of_a_watched_run_shows_its_first_wave(page, visit, client):
+    session = client.create_session("plain", "in waves", width=0.05, waves=3, seed=0)
+    with page.expect_request("**/events?*"):
+        visit(f"sessions/{session.id}")
+    session.tell({question.id: answer(question.id) for question in session.ask(1000)})
+    expect(page.get_by_text("and may still move")).to_be_visible()
+    expect(page.locator("canvas")).to_be_visible()
+    assert band_height(page)[0] > 8
 
 
 def test_a_sampled_run_says_why_its_interval_stands_still(page, visit, client):

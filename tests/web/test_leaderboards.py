@@ -53,7 +53,7 @@ def test_a_chosen_model_is_shown_wherever_it_ranks(page, visit, crowded):
     expect(rows_of(page, "Leaderboard")).to_have_count(131)
 
 
-def test_over_time_has_names_dates_a_key_and_the_undated(page, visit, crowded):
+def test_over_time_has_names_dates_a_key_and_the_undated(page, visit, client, crowded):
     page.add_init_script(
         """window.written = [];
         const { fillText } = CanvasRenderingContext2D.prototype;
@@ -70,6 +70,15 @@ def test_over_time_has_names_dates_a_key_and_the_undated(page, visit, crowded):
     assert dates[1] == "2024-10-27" and dates[6:8] == ["2024-01-01", "none"]
     for text in ("Llama-3.1-70B-Instruct", "Llama-3.3-70B-Instruct", "2024-"):
         page.wait_for_function("(part) => written.some((text) => text.startsWith(part))", arg=text)
+
+    # One date alone would give the axis no scale.
+    client.add_bank("years", ("history.csv", b"model,date,a,b\nold,2023-01-09,0,0\nnew,2027-01-04,1,0\n"))
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.goto("about:blank")
+    visit("leaderboard/years?view=time")
+    page.wait_for_function("() => new Set(written.filter((text) => text.endsWith('-01-01'))).size > 1")
+    page.goto("about:blank")
+    client.request("DELETE", "/v1/banks/years")
 
 
 def test_macro_is_offered_with_groups(page, visit, client):

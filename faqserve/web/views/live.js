@@ -6,6 +6,7 @@ import { useResource } from "../hooks.js";
 
 const MOST_POINTS = 1200;
 const RECONNECT_MS = 1000;
+const LEAST_LEAP = 16;
 const PAINT_MS = 100;
 /** How often a running suite or race is read. */
 export const STUDY_MS = 700;
@@ -74,18 +75,23 @@ export function useLiveSession(id) {
         [events, paint] = [[], undefined];
         const earlier = items.filter((result) => result.labels < session.result.labels);
         setState({ data: { session, points: extended(earlier, [session.result]) } });
-        if (isVisible) (session.status === "running" ? listen : watch)(session.revision);
+        if (!isVisible) return;
+        if (session.status === "running") listen(session.revision, session.result.labels);
+        else watch(session.revision);
       } catch (error) {
         lost(error);
       }
     }
 
-    function listen(revision) {
+    function listen(revision, labels) {
       stream = new EventSource(path`v1/sessions/${id}/events?after=${revision}`);
       stream.onerror = () => lost({ status: 0 });
       stream.onmessage = (message) => {
         const event = JSON.parse(message.data);
-        if (event.status !== "running") {
+        // A whole wave comes as one event, which would leave most of the chart without points.
+        const isALeap = event.result.labels > 2 * labels + LEAST_LEAP;
+        labels = event.result.labels;
+        if (event.status !== "running" || isALeap) {
           stream.close();
           return connect();
         }

@@ -59,7 +59,7 @@ const options = (colours, latest) => ({
     x: { range: (_, first, last) => (first === last ? [first - DAY, last + DAY] : padded([first - 5, last + 5], 0.04)) },
     y: { range: () => padded([...latest().dated, latest().chosen].flatMap((entry) => [entry.low, entry.high]), 0.08) },
   },
-  axes: [axis(colours, { values: dates, space: 100 }), axis(colours)],
+  axes: [axis(colours, { values: dates, space: 80 }), axis(colours)],
   series: [
     {},
     { paths: () => null, points: { show: true, size: 7, stroke: colours.text, fill: colours.text } },
