@@ -33,7 +33,7 @@ CONTROLS = """() => [...document.querySelectorAll("main :is(a, button, input, se
 PAGES = [
     *("sessions", "new-session", "studies", "new-suite", "new-race", "scores", "leaderboard/judged"),
     *("leaderboard/plain?view=time", "banks", "banks/judged", "catalogue", "upload", "analyses", "jobs"),
-    "series/plain",
+    *("series/plain", "labels"),
 ]
 
 

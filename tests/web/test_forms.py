@@ -126,6 +126,14 @@ def test_a_sessions_form_has_a_gate_against_a_reference_and_forgives_a_space(pag
     expect(figure(page, "Reference")).to_have_text(f"{LLAMAS[1]} with a margin of 0.5")
 
 
+def test_the_form_tells_a_parent_a_reference_and_a_baseline_apart(page, visit):
+    visit("new-session?bank=plain")
+    page.get_by_text("More settings").click()
+    roles = {"Parent": "is not compared with", "Reference": "should match", "Baseline": "the same questions"}
+    for label, role in roles.items():
+        expect(page.get_by_label(label, exact=True)).to_have_accessible_description(re.compile(role))
+
+
 def test_a_sampled_gate_from_the_form_allows_for_the_references_noise(page, visit, client):
     page.expects_failures = True
     visit("new-session?bank=plain")
