@@ -70,6 +70,7 @@ def test_every_route_declares_its_role(api):
         "delete_session",
         "delete_study",
         "delete_job",
+        "prune_series",
     }
     with pytest.raises(TypeError, match="role"):
         Routes("new").post("/forgotten")

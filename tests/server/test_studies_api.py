@@ -208,7 +208,7 @@ def test_a_bank_outlives_its_running_studies(api):
     assert_problem(http.delete("/v1/banks/short-lived"), 409, "conflict", study["id"])
     study, _ = work(http, study)
     assert http.delete("/v1/banks/short-lived").is_success
-    assert http.get(f"/v1/studies/{study['id']}").json() | {"view": None} == study
+    assert http.get(f"/v1/studies/{study['id']}").json() | {"view": None} == study | {"deleted": ["task-1"]}
     extension = http.post(f"/v1/studies/{study['id']}/extend", json={"budget": 80})
     assert_problem(extension, 409, "conflict", "has been deleted")
 

@@ -289,3 +289,15 @@ def test_any_name_comes_back_out_of_a_code_span(api, name):
     sentence = f"{code_span(name)} beats {code_span(name)}."
     assert plain(sentence) == f"{name} beats {name}."
     assert [piece for piece, is_code in spans(sentence) if is_code] == [name, name]
+
+
+def test_scores_that_wait_their_turn_are_not_held_against_a_running_session(client):
+    add_sample_bank(client, "waiting")
+    running = client.create_session("waiting", "new", budget=QUESTIONS - 1, seed=1)
+    asked = running.ask(100)
+    # The gap is too wide to be bounded, so the last scores cannot count yet.
+    running.tell({one.id: truth(one.id) for one in asked[:40] + asked[60:]})
+    found = client.request("GET", f"/v1/sessions/{running.id}")
+    [fact] = (one for one in found["view"]["figures"] if one["label"] == "A random sample would take")
+    assert found["result"]["scored"] == 80 > found["result"]["labels"]
+    assert fact["note"] == f"for the precision of the {found['result']['labels']} calls that count so far"

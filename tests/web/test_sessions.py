@@ -74,7 +74,7 @@ def test_money_further_metrics_and_what_the_history_did(page, visit, client, run
     visit(f"sessions/{helped.session_id}")
     expect(figure(page, "History")).to_contain_text("own history helped.")
     expect(figure(page, "A random sample would take")).to_contain_text(
-        f"{helped.random_labels}for as precise"
+        f"{helped.random_labels}{helped.label_ratio:.2f} times as many"
     )
 
 

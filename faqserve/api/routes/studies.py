@@ -196,6 +196,6 @@ def delete_study(request: Request, id: str) -> None:
 async def stream_study_events(
     request: Request, id: str, after: After = -1, last_event_id: LastEventId = None
 ) -> Response:
-    """An event for every round: `{study, revision, status, result, conclusion}`. It ends with the study."""
+    """An event for every round: `{study, revision, status, result, conclusion, line}`, until the finish."""
     streams: Streams = request.app.state.streams
     return await streams.respond(request, service_of(request).studies, id, after, last_event_id)

@@ -217,19 +217,23 @@ def _figures(session: Json, result: Result) -> Iterator[Fact]:
         and not session["series"]
         and not any(one.draws for one in result.comparisons)
     ):
-        # Of the estimate, since a quoted anytime interval is wider than its precision alone would make it.
-        yardstick, how = "A random sample", ""
-        if result.target == "expected":
-            yardstick, how = "Equal epochs", ", with every question asked equally often"
-        calls = f"{parts.calls_of(result.random_labels, session):,}"
-        yield Fact(
-            f"{yardstick} would take",
-            calls,
-            f"{result.label_ratio:.2f} times as many, for this precision{how}",
-        )
+        yield _yardstick(session, result)
     yield from parts.spending_figures(vars(result), session)
     if result.stop_reason is None and result.labels_needed is not None:
         yield Fact("Still needed", f"{parts.calls_of(result.labels_needed, session):,}", "calls, roughly")
+
+
+def _yardstick(session: Json, result: Result) -> Fact:
+    """What as precise an estimate would cost without us. A quoted anytime interval is wider than that."""
+    note = f"{result.label_ratio:.2f} times as many, for this precision"
+    if result.stop_reason is None and result.labels < result.scored:
+        # The other scores wait for those of earlier draws, and have not added to the precision yet.
+        counted_so_far = parts.calls_of(result.labels, session)
+        note = f"for the precision of the {counted_so_far:,} calls that count so far"
+    calls = f"{parts.calls_of(result.random_labels, session):,}"
+    if result.target == "expected":
+        return Fact("Equal epochs would take", calls, f"{note}, with every question asked equally often")
+    return Fact("A random sample would take", calls, note)
 
 
 def _facts(session: Json, result: Result, bar: Bar | None) -> Iterator[Fact]:
