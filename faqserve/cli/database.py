@@ -1,6 +1,8 @@
 """How commands find the database, and the two that copy it: `faqserve backup` and `faqserve restore`."""
 
 import signal
+import sys
+import threading
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -70,6 +72,16 @@ def _report(counts: dict[str, int], as_json: bool) -> None:
 def _clean_up_on_sigterm() -> None:
     """As on Ctrl-C. Otherwise the process ends at once, and its temporary folder stays."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    report = sys.unraisablehook
+
+    def interrupt_again(dropped: "sys.UnraisableHookArgs") -> None:
+        # Python drops an interrupt that lands in a finaliser. Sent at once, the next would land in this hook.
+        if dropped.exc_type is KeyboardInterrupt:
+            threading.Timer(0.01, signal.raise_signal, [signal.SIGTERM]).start()
+        else:
+            report(dropped)
+
+    sys.unraisablehook = interrupt_again
 
 
 @flags_of(_unchanged)
