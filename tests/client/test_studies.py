@@ -136,7 +136,8 @@ def test_a_session_ends_though_its_newest_calls_are_stuck(client, monkeypatch):
         result = client.evaluate("sample", "m", score, width=0.6, concurrency=64, progress=False)
     finally:
         released.set()
-    assert (result.stop_reason, result.missing) == ("width", 2)
+    # Further questions make up for the stuck ones, and the finish cancels any of those that is still out.
+    assert result.stop_reason == "width" and result.missing >= 2 and result.scored >= 28
 
 
 def test_a_suite_ends_without_a_call_that_is_stuck(client, monkeypatch):

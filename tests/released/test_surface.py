@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 from importlib import import_module
 from pathlib import Path
 
@@ -68,7 +69,13 @@ def test_names_and_arguments(recorded):
     faults = []
     for path, then in recorded["names"].items():
         module, name = path.split(":")
-        value = getattr(import_module(module), name, None)
+        try:
+            value = getattr(import_module(module), name, None)
+        except ModuleNotFoundError as error:
+            # The `test` extra alone has no harness. CI has them all, so nothing is left out there.
+            if os.environ.get("CI") == "true" or error.name.startswith("faqserve"):
+                raise
+            continue
         if value is None:
             faults.append(f"{path} is gone")
             continue
