@@ -133,11 +133,11 @@ def test_a_session_ends_though_its_newest_calls_are_stuck(client, monkeypatch):
         return 1
 
     try:
-        result = client.evaluate("sample", "m", score, width=0.6, concurrency=64, progress=False)
+        # One place is left beside the stuck calls, so no other answer can come late and be missing too.
+        result = client.evaluate("sample", "m", score, width=0.6, concurrency=3, progress=False)
     finally:
         released.set()
-    # Further questions make up for the stuck ones, and the finish cancels any of those that is still out.
-    assert result.stop_reason == "width" and result.missing >= 2 and result.scored >= 28
+    assert (result.stop_reason, result.missing) == ("width", 2)
 
 
 def test_a_suite_ends_without_a_call_that_is_stuck(client, monkeypatch):
