@@ -7,6 +7,7 @@ import { useMay, useResource } from "../hooks.js";
 import { plain, ResultTable } from "../result.js";
 import { Axis, axisFor, Range } from "../tables.js";
 import { Empty, Heading, Loaded } from "../ui.js";
+import { LAST_PASS } from "./series-fields.js";
 
 const MOST_NIGHTS = 1000;
 const REFRESH_MS = 5000;
@@ -31,7 +32,7 @@ export function Series({ name }) {
   const series = useResource(withQuery(path`banks/${name}/series`, { limit: MOST_NIGHTS }), () => REFRESH_MS);
   const none = html`<${Empty} title="No nightly run yet">Give any runner <code>--not-worse-than last-pass --margin 0.05</code>.<//>`;
   const about = html`<a href=${path`#/banks/${name}`}>${name}</a>`;
-  const form = withQuery("#/new-session", { bank: name, reference: "last-pass" });
+  const form = withQuery("#/new-session", { bank: name, reference: LAST_PASS });
   return html`<${Heading} title="Nightly series" about=${about} lead="Each run is compared with the last one that passed, on the same questions.">
       ${useMay("evaluate") && html`<a class="button primary" href=${form}>New run</a>`}
     <//>
