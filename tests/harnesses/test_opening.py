@@ -49,7 +49,10 @@ def test_the_session_draws_what_was_asked_and_pays_for_nothing_twice(run, client
     asked = [number_in(body) for body in mock.seen]
     assert len(asked) == len(set(asked)) and report.result.stop_reason == "width"
     assert sum(draw["score"] for draw in draws[:40]) == sum(number % 100 < 70 for number in asked[:40])
-    assert session["result"]["tokens"] == 9 * report.result.scored
+    assert [draw["tokens"] for draw in draws[:40]] == [9] * 40
+    # The calls that are cancelled at the finish are billed with the next score, if one still comes.
+    billed = report.details["usage"]["requests"]
+    assert report.result.scored <= session["result"]["tokens"] / 9 <= billed <= len(draws)
     if more:
         rows = map(json.loads, next(tmp_path.rglob("samples_*")).read_text().splitlines())
         assert {row["faqserve"]["question"] for row in rows} == scores_of(client, report.session_id).keys()
