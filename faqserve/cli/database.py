@@ -1,8 +1,5 @@
 """How commands find the database, and the two that copy it: `faqserve backup` and `faqserve restore`."""
 
-import signal
-import sys
-import threading
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -69,27 +66,11 @@ def _report(counts: dict[str, int], as_json: bool) -> None:
     print_result(as_json, shown, ", ".join(f"{name}: {count:,}" for name, count in shown.items()))
 
 
-def _clean_up_on_sigterm() -> None:
-    """As on Ctrl-C. Otherwise the process ends at once, and its temporary folder stays."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    report = sys.unraisablehook
-
-    def interrupt_again(dropped: "sys.UnraisableHookArgs") -> None:
-        # Python drops an interrupt that lands in a finaliser. Sent at once, the next would land in this hook.
-        if dropped.exc_type is KeyboardInterrupt:
-            threading.Timer(0.01, signal.raise_signal, [signal.SIGTERM]).start()
-        else:
-            report(dropped)
-
-    sys.unraisablehook = interrupt_again
-
-
 @flags_of(_unchanged)
 def backup(store: "Database", file: FileArgument, as_json: JsonOption = False) -> None:
     """Copy the whole database to one file, while servers of any release go on using it."""
     from faqserve.store.backup import back_up
 
-    _clean_up_on_sigterm()
     _report(back_up(store, file), as_json)
 
 
@@ -98,5 +79,4 @@ def restore(store: "Database", file: FileArgument, as_json: JsonOption = False) 
     """Fill a new database, SQLite or PostgreSQL, from a backup of either."""
     from faqserve.store.backup import restore
 
-    _clean_up_on_sigterm()
     _report(restore(file, store), as_json)

@@ -1,6 +1,5 @@
 """`faqserve label`: people grade what a session chooses, and their figure is set beside the judge's."""
 
-import signal
 import sys
 import time
 import webbrowser
@@ -115,9 +114,6 @@ def label(
     options.check()
     errands.check()
     with ExitStack() as stack:
-        stack.callback(
-            signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler)
-        )
         is_its_own = not url
         if is_its_own:
             url, token = stack.enter_context(own_server(database, data))

@@ -3,7 +3,6 @@
 import inspect
 import os
 import shlex
-import signal
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
@@ -93,9 +92,6 @@ def _self_served(
             goes_on = any(given.get(name) for name in ("session", "study", "extend"))
             given["add_to_history"] = not goes_on and given.get("not_worse_than") != LAST_PASS
         with _served_at(given["url"]), ExitStack() as stack:
-            # As on Ctrl-C, the answers that have come are then sent before the run ends.
-            before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-            stack.callback(signal.signal, signal.SIGTERM, before)
             if not given["url"] and not (needs_no_server and needs_no_server(given)):
                 given["url"], given["token"] = stack.enter_context(_serving(database, data))
                 stack.push(partial(_say_where, database, data))

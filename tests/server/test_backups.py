@@ -74,16 +74,21 @@ def test_a_killed_backup_leaves_no_folder_for_good(tmp_path, empty, ending):
     assert {path.name for path in folder.iterdir()} <= {"meanwhile.db", "next.db"}
 
 
-def test_a_sigterm_that_lands_in_a_finaliser_still_stops_the_command():
-    program = """
+@pytest.mark.parametrize("stop", ["SIGTERM", "SIGINT"])
+def test_a_signal_that_lands_in_a_finaliser_still_stops_a_command(stop):
+    program = f"""
 import signal, time, weakref
-from faqserve.cli.database import _clean_up_on_sigterm
-_clean_up_on_sigterm()
-collected = set()
-reference = weakref.ref(collected, lambda _: signal.raise_signal(signal.SIGTERM))
-del collected
-for _ in range(2000):
-    time.sleep(0.01)
+from faqserve_client.cli.exits import run_app
+
+def command():
+    collected = set()
+    reference = weakref.ref(collected, lambda _: signal.raise_signal(signal.{stop}))
+    del collected
+    for _ in range(2000):
+        time.sleep(0.01)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+run_app(command)
 """
     done = subprocess.run([sys.executable, "-c", program], env=environment(), capture_output=True, text=True)
     assert done.returncode != 0 and done.stderr.endswith("KeyboardInterrupt\n")

@@ -3,7 +3,9 @@
 import codecs
 import io
 import os
+import signal
 import sys
+import threading
 import traceback
 from typing import Any
 
@@ -59,6 +61,21 @@ def _spell_out(error: UnicodeError) -> tuple[str, int]:
     return plain.encode("ascii", "backslashreplace").decode(), error.end
 
 
+def _interrupt_on_sigterm() -> None:
+    """Take SIGTERM as Ctrl-C, so that a command still sends the scores it has and removes its own files."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    report = sys.unraisablehook
+
+    def interrupt_again(dropped: "sys.UnraisableHookArgs") -> None:
+        # Python drops an interrupt that lands in a finaliser. Sent at once, the next would land in this hook.
+        if dropped.exc_type is KeyboardInterrupt:
+            threading.Timer(0.01, signal.raise_signal, [signal.SIGTERM]).start()
+        else:
+            report(dropped)
+
+    sys.unraisablehook = interrupt_again
+
+
 def run_app(
     app: typer.Typer,
     bad_input: tuple[type[Exception], ...] = (),
@@ -66,6 +83,7 @@ def run_app(
 ) -> None:
     """Run a command. An error that is expected gets one message, and only a bug gets a traceback."""
     expected: tuple[type[Exception], ...] = (ClientError, OSError, *bad_input, *failures)
+    _interrupt_on_sigterm()
     codecs.register_error("spell-out", _spell_out)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="spell-out")
