@@ -70,7 +70,7 @@ PAGES = [
     *("sessions", "sessions/{session}", "sessions/{running}", "changes/{night}", "new-session", "studies"),
     *("studies/{suite}", "studies/{race}", "new-suite", "new-race", "labels", "labels/{labels}"),
     *("grade/{labels}", "leaderboard/bank", "scores", "banks", "banks/bank", "series/bank", "catalogue"),
-    *("upload", "analyses", "analyses/compare", "jobs"),
+    *("upload", "analyses", "analyses/compare", "jobs", "new-labelling"),
 ]
 
 
@@ -176,7 +176,7 @@ def pages(url, ids):
         browser.close()
 
 
-def routes(url, ids):
+def routes(url, ids, folder):
     """Read every route that can be read. The commands and the pages have used most others."""
     subjects = {"sessions": ids["session"], "studies": ids["suite"], "labellings": ids["labels"]}
     with httpx.Client(base_url=url, trust_env=False, timeout=600) as http:
@@ -184,6 +184,8 @@ def routes(url, ids):
         for path, methods in http.get("/openapi.json").json()["paths"].items():
             if "get" in methods and not path.endswith("/events"):
                 http.get(re.sub(r"(\w+)/\{\w+\}", lambda found: f"{found[1]}/{subjects[found[1]]}", path))
+        table = ("replies.csv", (folder / "replies.csv").read_bytes())
+        http.post("/v1/labellings/items", files={"table": table}).raise_for_status()
         families = text_string_to_metric_families(http.get("/metrics").text)
     [samples] = [family.samples for family in families if family.name == "faqserve_request_seconds"]
     totals, counts = (
@@ -204,7 +206,7 @@ def measure(folder, times):
         ids["labels"] = json.loads(started.stdout)["id"]
         seconds = dict(pages(server.url, ids))
         seconds |= commands(folder, WITH_A_SERVER, ids, FAQSERVE_URL=server.url)
-        seconds |= routes(server.url, ids)
+        seconds |= routes(server.url, ids, folder)
     return seconds | dict(commands(folder, ALONE, ids))
 
 

@@ -21,8 +21,8 @@ from faqserve.adaptive.holdout.replay import Replay
 from faqserve.adaptive.inference.random_sample import dispersion_in, labels_for_width
 from faqserve.adaptive.sessions.revising import go_on_without
 from faqserve.banks.bank import Bank, Cells, Question, Scale
-from faqserve.cli.label_copies import without_copies
-from faqserve.cli.label_items import Items
+from faqserve.service.label_copies import without_copies
+from faqserve.service.label_items import Items
 
 SCALES = {"openqa": (0, 1), "xstest": (0, 1), "politeness": (0, 1), "hanna": (1, 5), "pandalm": (0, 1)}
 WIDTH, KNOWN, Z = 0.08, 150, 1.959964

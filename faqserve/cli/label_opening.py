@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 from faqserve.errors import InputError
 from faqserve_client import Client, NotFoundError
 from faqserve_client._rubrics import rubric_text
-from faqserve_client._runner.banks import bank_name_for, find_bank, fitted
+from faqserve_client._runner.banks import find_bank, fitted
 from faqserve_client._runner.flags import option
 from faqserve_client._runner.score_tables import read_known
 from faqserve_client._views.formatting import counted
-from faqserve_client._views.messages import note
-from faqserve_client.formats.identity import AT_MOST_TAG, LABELS_TAG, digest, known_digest
+from faqserve_client._views.messages import note, warn
+from faqserve_client.formats.identity import AT_MOST_TAG, LABELS_TAG, known_digest
 from faqserve_client.types import without_none
 
 if TYPE_CHECKING:
-    from faqserve.cli.label_items import Items
+    from faqserve.service.label_items import Items
 
 Json = dict[str, Any]
 _USUAL_WIDTH = 0.1
@@ -71,22 +71,16 @@ def labelling_for(client: Client, source: str, options: LabelOptions) -> Json:
     items = _items(client, session or Path(source), options)
     wanted = _settings(options, len(items.names) > 1, items.lower_is_better)
     wanted |= {"known": items.known} if items.known else {}
-    # The same items and judges' scores find the same bank, wherever the file has moved.
-    questions = [vars(question) for question in items.questions]
-    content = digest([questions, items.scale.low, items.scale.high, items.judges, items.hints])
-    bank = bank_name_for(f"labels-{content}")
-    if not options.new and (earlier := _labellings(client, bank=bank, limit=1)):
+    body: Json = items.as_request() | {"rubric": items.rubric, **wanted}
+    if not options.new and (earlier := _labellings(client, bank=body["bank"], limit=1)):
         return _going_on(client, earlier[0]["id"], wanted)
-    body: Json = dict(zip(("model", "baseline"), items.names, strict=False))
-    body |= dict(zip(("hints", "baseline_hints"), items.hints, strict=False))
-    body |= {"bank": bank, "judges": list(items.judges), "rubric": items.rubric, **wanted}
     if not options.new:
         _refuse_to_pass_over(client, body["model"])
     if body["rubric"] is None:
         raise InputError("these items have no labelling yet: say how to grade them with --rubric FILE")
     if not body.keys() & {"width", "budget", "threshold"}:
         body["width"] = _USUAL_WIDTH * items.scale.span
-    _make_bank(client, bank, items)
+    _make_bank(client, body["bank"], items)
     labelling: Json = client.request("POST", "/v1/labellings", json=body)
     note(f"began labelling {labelling['id']}")
     return labelling
@@ -127,15 +121,20 @@ def _session_named(client: Client, source: str, options: LabelOptions) -> Json |
 
 def _items(client: Client, source: Path | Json, options: LabelOptions) -> "Items":
     from faqserve.banks.bank import Scale
-    from faqserve.cli.label_copies import without_copies
-    from faqserve.cli.label_items import items_of_table
     from faqserve.cli.label_runs import items_of_run
+    from faqserve.service.label_copies import without_copies
+    from faqserve.service.label_items import items_of_table
 
     if isinstance(source, Path):
         items = items_of_table(source, Scale(*options.scale or ()), options.column or ())
     else:
         items = items_of_run(client, source)
-    return without_copies(items if options.known is None else _with_known(items, options.known))
+    items = without_copies(items if options.known is None else _with_known(items, options.known))
+    for warning in items.warnings:
+        warn(warning)
+    for line in items.notes:
+        note(line)
+    return items
 
 
 def _with_known(items: "Items", path: Path) -> "Items":
@@ -165,16 +164,10 @@ def _settings(options: LabelOptions, paired: bool, lower_is_better: bool) -> Jso
 
 
 def _make_bank(client: Client, name: str, items: "Items") -> None:
-    import numpy as np
-
-    from faqserve.banks.archive import dump_bank
-    from faqserve.banks.bank import Bank, Cells
-
     if (found := find_bank(client, name)) is not None:
         fitted(client, found)
-        return
-    bank = Bank(items.questions, (), Cells.from_dense(np.empty((0, len(items.questions)))), items.scale)
-    client.add_bank(name, [(f"{name}.faqbank", dump_bank(bank))])
+    else:
+        client.add_bank(name, [(f"{name}.faqbank", items.as_archive())])
 
 
 def _going_on(client: Client, id: str, wanted: Json) -> Json:

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from faqserve.banks.bank import Question, Scale
-from faqserve.cli.label_items import REFERENCES, SIDES, Items
 from faqserve.errors import InputError
+from faqserve.service.label_items import REFERENCES, SIDES, Items
 from faqserve.tables.spelling import key
 from faqserve_client import Client
 from faqserve_client._llm.answers.statements import without_reasoning

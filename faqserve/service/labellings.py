@@ -22,13 +22,16 @@ from faqserve.service.errors import NotFoundError
 from faqserve.service.grading import Brief, Visit, carry_out, standing
 from faqserve.service.idempotency import NO_KEY, IdempotencyKey
 from faqserve.service.live import LiveSessions, caught_up, write_moves
+from faqserve.service.readers import Readers
 from faqserve.service.sessions import Hints, Known, NewSession, Sessions
 from faqserve.service.state import State, session_answer
+from faqserve.service.uploads import BankUpload
 from faqserve.service.views import View, timestamp
 from faqserve.store import blobs, grades
 from faqserve.store.database import Database
 from faqserve.store.grades import Grade
 from faqserve.store.records import Name, storable
+from faqserve.tables.sources import Upload
 from faqserve_client._rubrics import MOST_RUBRIC_BYTES
 from faqserve_client._views.exports import Export
 from faqserve_client.formats.identity import AT_MOST_TAG, LABELS_TAG
@@ -70,13 +73,32 @@ class Labellings:
     """Starts labellings, hands their items to people, and gives the answer."""
 
     def __init__(
-        self, database: Database, banks: Banks, bank_cache: BankCache, sessions: Sessions, live: LiveSessions
+        self,
+        database: Database,
+        banks: Banks,
+        bank_cache: BankCache,
+        sessions: Sessions,
+        live: LiveSessions,
+        readers: Readers,
     ) -> None:
         self._database = database
         self._banks = banks
         self._bank_cache = bank_cache
         self._sessions = sessions
         self._live = live
+        self._readers = readers
+
+    def read_items(
+        self, table: Upload, scale: tuple[float, float] | None, columns: Sequence[str], dry_run: bool
+    ) -> View:
+        """Read a table of replies and, unless it is a dry run, store them as the bank that they name."""
+        options = {"name": table.name, "scale": scale, "columns": columns}
+        read = self._readers.run("faqserve.service.jobs.tables:read_items", options, {"data": table.content})
+        name = read.result["request"]["bank"]
+        found = self._banks.find(name)
+        if not dry_run and (found is None or found.status == "failed"):
+            self._banks.replace(name, BankUpload([Upload(f"{name}.faqbank", read.files["archive"])]))
+        return dict(read.result)
 
     def create(self, wanted: NewLabelling, key: IdempotencyKey = NO_KEY) -> View:
         """Check and store a new labelling, and show its answer so far."""

@@ -57,7 +57,9 @@ class Service:
         self.catalog = Catalog(database, self.banks, self.jobs)
         self.live = LiveSessions(database, self.bank_cache, limits.cached_sessions)
         self.sessions = Sessions(database, self.banks, self.bank_cache, self.live)
-        self.labellings = Labellings(database, self.banks, self.bank_cache, self.sessions, self.live)
+        self.labellings = Labellings(
+            database, self.banks, self.bank_cache, self.sessions, self.live, self.readers
+        )
         starter = Starter(self.banks, self.bank_cache, self.sessions)
         self.studies = Studies(database, starter, self.live, limits.cached_sessions)
         self.history = HistoryKeeper(database, self.banks, self.bank_cache, self.live)

@@ -17,6 +17,7 @@ import { Job, Jobs } from "./views/job.js";
 import { Labelling, Labellings } from "./views/labels.js";
 import { Leaderboard } from "./views/leaderboard.js";
 import { NewAnalysis } from "./views/new-analysis.js";
+import { NewLabelling } from "./views/new-labelling.js";
 import { NewSession } from "./views/new-session.js";
 import { NewRace, NewSuite } from "./views/new-study.js";
 import { Scores } from "./views/scores.js";
@@ -43,6 +44,7 @@ const ROUTES = new Map([
   ["new-suite", ["studies", forRole("evaluate", NewSuite)]],
   ["new-race", ["studies", forRole("evaluate", NewRace)]],
   ["labels", ["labels", Labellings, Labelling]],
+  ["new-labelling", ["labels", forRole("admin", NewLabelling)]],
   ["grade", ["labels", undefined, forRole("evaluate", Grade)]],
   ["leaderboard", ["leaderboard", Leaderboard, Leaderboard]],
   ["scores", ["leaderboard", Scores]],

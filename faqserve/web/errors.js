@@ -12,7 +12,7 @@ const RULES = [
   [/ after validation/, ""],
 ];
 // Text in quotes is the user's own, and stays as it is.
-const NAMES = /(?<!\w)'[^']*'|"[^"]*"|`[^`]*`|--(scale|layout|(?:model|question|score)-column)\b|\b(max_(?:tokens_total|cost|levels|drift)|task_width|failure_score|threshold_error|cost_per_call|stage_costs|target_error|best_of|lower_is_better)\b/g;
+const NAMES = /(?<!\w)'[^']*'|"[^"]*"|`[^`]*`|--(scale|layout|(?:(?:model|question|score)-)?column)\b(?: LOW HIGH)?|\b(max_(?:tokens_total|cost|levels|drift)|task_width|failure_score|threshold_error|cost_per_call|stage_costs|target_error|best_of|lower_is_better)\b/g;
 
 function reworded(cause) {
   const place = PLACE.exec(cause);

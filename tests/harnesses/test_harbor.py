@@ -83,10 +83,14 @@ def session_in(jobs="jobs"):
     return json.loads(record.read_text())["session"]
 
 
-@pytest.fixture
-def begin(server, bank, tmp_path, monkeypatch):
+def require_harbor():
     if not PYTHON.exists():
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"needs {PYTHON}: see .ci/run")
+
+
+@pytest.fixture
+def begin(server, bank, tmp_path, monkeypatch):
+    require_harbor()
     monkeypatch.chdir(tmp_path)
     make_tasks(TASKS)
     plan()

@@ -318,6 +318,7 @@ def test_a_bank_borrows_without_a_file_and_shows_how_little_matches(page, visit,
     expect(rows_of(page, "Banks").filter(has_text="mostly-new")).to_contain_text("borrows for 3 of 300")
     visit("new-session?bank=mostly-new")
     expect(page.get_by_text(match)).to_be_visible()
+    expect(page.get_by_text("This plan does not allow for the borrowed history.")).to_be_visible()
     visit(f"sessions/{client.create_session('mostly-new', 'm', budget=5).id}")
     expect(figure(page, "Borrowed history")).to_contain_text(match)
 

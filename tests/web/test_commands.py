@@ -1,6 +1,7 @@
 """Every command that a page offers, run as it is copied."""
 
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.docs.test_examples import save_tiny_model
+from tests.harnesses import test_harbor as harbor
 from tests.harnesses.chat_mock import chat_mock
 from tests.harnesses.conftest import json_lines, require
 from tests.harnesses.lm_eval_tasks import write_tasks
@@ -115,18 +117,17 @@ def test_a_program_in_waves_and_then_the_next_step(page, offered, guarded, tmp_p
     in_shell(command.inner_text(), tmp_path, FAQSERVE_TOKEN=guarded.tokens["read"])
 
 
-def test_a_labelling_starts_from_its_page(page, tmp_path):
-    examples = Path(__file__).parents[2] / "examples"
-    with QuickServer(tmp_path) as server:
-        page.goto(f"{server.url}/#/labels")
-        page.get_by_label("Table of replies").fill(str(examples / "judged.csv"))
-        page.get_by_label("Rubric").fill(str(examples / "judged-rubric.txt"))
-        expect(page.locator("pre")).to_contain_text("judged-rubric.txt")
-        # With a sheet to write, the command does not wait for grades.
-        in_shell(page.locator("pre").inner_text() + " --sheet first.csv", tmp_path)
-        page.reload()
-        expect(rows_of(page, "Labellings")).to_contain_text(["judged"])
-        page.goto("about:blank")
+def test_harbor(page, offered, guarded, admin, tmp_path, monkeypatch):
+    harbor.require_harbor()
+    monkeypatch.chdir(tmp_path)
+    harbor.make_tasks(harbor.TASKS)
+    harbor.plan()
+    admin.add_bank("agents", questions=("tasks.jsonl", json_lines({"id": id} for id in harbor.TASKS)))
+    flags = " ".join(word for word in harbor.AGENT if word not in ("-m", "strong"))
+    offered("Harbor", {"Harbor's flags": flags}, bank="agents", model="strong")
+    _, *words = shlex.split(page.locator("pre").inner_text().splitlines()[-1])
+    harbor.ended(harbor.start("-m", "faqserve_client.cli", *words, FAQSERVE_TOKEN=guarded.tokens["admin"]))
+    expect(page.locator(".lead")).to_contain_text("0.583")
 
 
 def test_an_endpoint_with_prices(page, offered, guarded, tmp_path, pair):
@@ -227,7 +228,7 @@ def test_a_read_token_sees_no_form_that_it_cannot_use(page, guarded, admin):
     page.get_by_label("Token").fill(guarded.tokens["read"])
     page.keyboard.press("Enter")
     expect(page.get_by_role("link", name="watched")).to_be_visible()
-    for address in ("new-session", "new-suite", "new-race", "upload", "analyses/compare"):
+    for address in ("new-session", "new-suite", "new-race", "new-labelling", "upload", "analyses/compare"):
         page.goto(f"{guarded.url}/#/{address}")
         expect(page.get_by_role("heading", level=1)).to_have_text("Your token may not do this")
     acts = re.compile("^(New|Add|Replace|Delete|Stop|Extend|Pull|Run|Roll|Retire|Compare|Connect)")

@@ -32,6 +32,7 @@ CONTROLS = """() => [...document.querySelectorAll("main :is(a, button, input, se
   .map((one) => one.addEventListener("focus", () => (one.dataset.reached = ""))).length"""
 PAGES = [
     *("sessions", "new-session", "studies", "new-suite", "new-race", "scores", "leaderboard/judged"),
+    "new-labelling",
     *("leaderboard/plain?view=time", "banks", "banks/judged", "catalogue", "upload", "analyses", "jobs"),
     *("series/plain", "labels"),
 ]

@@ -27,6 +27,7 @@ def test_a_stalled_estimate_names_the_question_that_it_waits_for(page, visit, cl
 def test_waves_are_listed_as_they_go_and_stay_at_the_finish(page, visit, client):
     session = client.create_session("judged", "batched", baseline="old", width=0.25, waves=3, seed=0)
     visit(f"sessions/{session.id}")
+    expect(figure(page, "Wave")).to_contain_text("of at most 3, not yet begun")
     sizes = []
     while wave := [question.id for question in session.ask(1000)]:
         sizes.append(len(wave))

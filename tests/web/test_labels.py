@@ -17,6 +17,7 @@ from faqserve.banks.bank import Bank, Cells, Question
 from tests.server.quick_server import QuickServer
 from tests.servers import run_command
 from tests.web.conftest import DESKTOP, PATIENCE_MS, button, exported, figure
+from tests.web.test_banks import choose
 from tests.web.test_every_view import FAULTS
 
 HEADER = ["id", "prompt", "reference", "reply", "judge", "judge_other"]
@@ -178,3 +179,41 @@ def test_a_pair_takes_a_key_for_each_reply_on_a_phone(page, site, tmp_path):
     page.locator(f'a[href="#/labels/{id}"]').click()
     expect(figure(page, "People's difference").locator("> span")).to_have_text(re.compile(r"^3\.0+$"))
     assert page.evaluate(FAULTS) == []
+
+
+def test_the_form_starts_the_labelling_that_the_command_goes_on_with(page, tmp_path):
+    page.expects_failures = True
+    rows = [[n, f"Question {n}", f"<b>Reply {n}", 1 + n % 5, n % 5 + 1 if n < 4 else ""] for n in range(60)]
+    with (tmp_path / "marks.csv").open("w", newline="") as file:
+        csv.writer(file, delimiter=";").writerows([["id", "prompt", "said", "judge", "human"], *rows])
+    with QuickServer(tmp_path) as server, server.client() as client:
+        page.goto(f"{server.url}/#/labels")
+        page.get_by_role("link", name="New labelling").click()
+        choose(page, "marks.csv", (tmp_path / "marks.csv").read_bytes())
+        expect(page.get_by_role("alert")).to_contain_text("give “Column” reply=COLUMN")
+        page.get_by_label("Column", exact=True).fill("reply=said")
+        expect(page.get_by_role("alert")).to_contain_text("is outside 0 to 1: give the range with “Scale”.")
+        page.get_by_label("Scale").fill("1,5")
+        expect(page.get_by_text("marks.csv: 60 items, with reply from 'said'")).to_be_visible()
+        expect(page.get_by_label("Width")).to_have_value("0.4")
+        assert page.evaluate(FAULTS) == [] and not list(client.items("/v1/banks"))
+
+        page.get_by_label("Rubric").fill("Mark how kind it is.")
+        page.get_by_label("Threshold").fill("2")
+        page.get_by_label("Lower is better").check()
+        button(page, "Start labelling").click()
+        expect(page.get_by_label("Your name")).to_be_visible()
+        words = ["marks.csv", "--column", "reply=said", "--scale", 1, 5, "--at-most", 2, "--url", server.url]
+        done = run_command("label", *words, "--no-wait", "--json", cwd=tmp_path)
+        found = json.loads(done.stdout)
+        assert page.url.endswith(f"#/grade/{found['id']}")
+        assert (found["model"], found["width"], found["known_scores"]) == ("marks", None, 4)
+        assert (found["rubric"], found["judges"][0]["score"]) == ("Mark how kind it is.", pytest.approx(3))
+
+        page.goto(f"{server.url}/#/new-labelling")
+        page.get_by_label("Column", exact=True).fill("reply=said")
+        page.get_by_label("Scale").fill("1,5")
+        choose(page, "moved.csv", (tmp_path / "marks.csv").read_bytes())
+        earlier = page.get_by_role("link", name="have a labelling")
+        expect(earlier).to_have_attribute("href", f"#/labels/{found['id']}")
+        page.goto("about:blank")

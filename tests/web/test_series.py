@@ -2,6 +2,7 @@
 
 from playwright.sync_api import expect
 
+from tests.server.quick_server import QuickServer
 from tests.server.samples import add_sample_bank, truth
 from tests.web.conftest import button, figure, rows_of
 from tests.web.test_every_view import FAULTS
@@ -75,3 +76,23 @@ def test_the_series_page_starts_runs_and_names_a_reference_from_outside(page, vi
     visit("series/drifting")
     expect(rows_of(page, "Nightly runs").first).to_contain_text("First run, the next reference")
     client.request("DELETE", "/v1/banks/drifting")
+
+
+def test_pruning_says_first_what_will_go(page, tmp_path):
+    with QuickServer(tmp_path) as server, server.client() as client:
+        add_sample_bank(client, "nightly")
+        for night in range(5):
+            gate = {"reference": "last-pass", "margin": 0.2}
+            session = client.create_session("nightly", f"night {night}", **gate)
+            while not session.result.stop_reason:
+                feed(session, 200)
+        page.goto(f"{server.url}/#/series/nightly")
+        button(page, "Prune").click()
+        expect(page.get_by_text("This deletes 0 runs")).to_be_visible()
+        page.get_by_label("Runs to keep on each bank").fill("2")
+        expect(page.get_by_text("This deletes 2 runs")).to_be_visible()
+        assert len(list(client.items("/v1/sessions"))) == 5
+        button(page, "Delete the old runs").click()
+        expect(rows_of(page, "Nightly runs")).to_contain_text(["night 4", "night 3", "night 0"])
+        expect(rows_of(page, "Nightly runs")).to_have_count(3)
+        page.goto("about:blank")

@@ -2,14 +2,15 @@
 
 from typing import Annotated, Any, Literal
 
-from fastapi import Request, Response
+from fastapi import Depends, File, Form, Query, Request, Response, UploadFile
 from pydantic import Field
 
 from faqserve.adaptive.sessions.results import Interval
 from faqserve.api import answers
 from faqserve.api.requests import Body
 from faqserve.api.routes.exports import FILES, Format, Table, respond
-from faqserve.api.routing import Routes, idempotency_key, service_of
+from faqserve.api.routing import Routes, check_fields, idempotency_key, read_upload, service_of
+from faqserve.banks.scales import parse_scale
 from faqserve.service.grading import Given, Visit
 from faqserve.service.labellings import NewLabelling
 from faqserve.service.limits import MAX_BATCH
@@ -118,6 +119,32 @@ class Labelling(answers.Session):
     disagreed: int
     disagreements: list[Disagreement]
     """The 200 largest."""
+
+
+class ReadItems(answers.Answer):
+    """How a table of replies was read."""
+
+    request: dict[str, Any]
+    """The body for `POST /labellings`, but for the rubric and the stop rule."""
+    scale: list[float]
+    notes: list[str]
+    warnings: list[str]
+
+
+async def _check_form(request: Request) -> None:
+    check_fields(await request.form(), ("table", "scale", "column"), repeatable=["column"])
+
+
+@router.post("/labellings/items", "admin", ReadItems, dependencies=[Depends(_check_form)])
+def read_items(
+    request: Request,
+    table: Annotated[UploadFile, File(description="Prompts, replies and judges' scores.")],
+    scale: Annotated[str | None, Form(description="The lowest and highest mark, such as `1,10`.")] = None,
+    column: Annotated[list[Name], Form(description="A column with an unusual name, as ROLE=COLUMN.")] = [],  # noqa: B006
+    dry_run: Annotated[bool, Query(description="Say how it would be read, and store nothing.")] = False,
+) -> Any:
+    """Store a table of replies as a bank. Once that is ready, a labelling can start on it."""
+    return service_of(request).labellings.read_items(read_upload(table), parse_scale(scale), column, dry_run)
 
 
 @router.post("/labellings", "evaluate", Labelling, status_code=201)

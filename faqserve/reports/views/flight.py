@@ -113,7 +113,8 @@ def _figures(held: int, loose: int, settings: Json, wave: int | None) -> list[Fa
     figures = [Fact("In flight", f"{calls_of(held, settings):,}", "calls that workers have taken")]
     figures += [Fact("Waiting for a worker", f"{loose:,}", "questions")] * bool(loose)
     if settings.get("waves"):
-        figures.append(Fact("Wave", f"{wave or 0:,}", f"of at most {settings['waves']:,}"))
+        note = f"of at most {settings['waves']:,}{'' if wave else ', not yet begun'}"
+        figures.append(Fact("Wave", f"{wave or 1:,}", note))
     return figures
 
 

@@ -10,7 +10,7 @@ from pydantic_core import to_json
 from faqserve.adaptive.fit.donors import can_be_donor, check_donor
 from faqserve.adaptive.inference.estimands import shares_of
 from faqserve.banks.archive import load_bank
-from faqserve.banks.bank import Bank
+from faqserve.banks.bank import Bank, Scale
 from faqserve.banks.export import write_history, write_questions
 from faqserve.banks.inspection import Inspection
 from faqserve.banks.layouts import Columns
@@ -18,6 +18,8 @@ from faqserve.banks.reading import inspect_bank
 from faqserve.banks.retiring import keep_retired, restore, retire
 from faqserve.progress import Progress
 from faqserve.service.jobs.work import Output
+from faqserve.service.label_copies import without_copies
+from faqserve.service.label_items import items_of_table
 from faqserve.service.removals import left_out_by, replacement_warnings, retirement_warnings
 from faqserve.service.uploads import BankUpload, PackedBank
 from faqserve.tables.reading import read_table
@@ -123,6 +125,14 @@ def preview_table(options: Mapping[str, Any], inputs: Mapping[str, bytes], progr
             "warnings": list(table.warnings),
         }
     )
+
+
+def read_items(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress: Progress) -> Output:
+    """Read a table of replies as a labelling's items, and pack their bank."""
+    table, scale = Upload(options["name"], inputs["data"]), Scale(*options["scale"] or ())
+    items = without_copies(items_of_table(table, scale, options["columns"]))
+    read = {"scale": [scale.low, scale.high], "notes": items.notes, "warnings": items.warnings}
+    return Output(read | {"request": items.as_request()}, files={"archive": items.as_archive()})
 
 
 def _as_json(preview: Mapping[str, Any]) -> Output:

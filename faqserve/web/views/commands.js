@@ -99,6 +99,11 @@ function forRunners(session, settings) {
       flag("model", values.model),
       second("baseline-model", values),
     ]),
+    Harbor: runner(
+      "harbor",
+      { flags: ["Harbor's flags", "-d DATASET -a AGENT", "As for harbor run, without the model."], ...models("Model, as Harbor names it") },
+      (values) => [values.flags, flag("model", values.model), second("baseline-model", values)],
+    ),
     "An OpenAI-compatible endpoint": runner("endpoint", { address: ["The endpoint's address", "BASE_URL", "Such as http://127.0.0.1:8080/v1."], ...models("Model, as the endpoint names it") }, (values) => [
       flag("base-url", values.address),
       flag("model", values.model),
@@ -145,14 +150,4 @@ export function LogsCommand({ bank }) {
   const write = ({ logs }) => line("faqserve bank add", quoted(bank || "BANK"), quoted(logs), here());
   const about = "This command reads the logs on your own machine, and sends only the scores and the questions.";
   return html`<${Command} fields=${{ logs: ["Folder of the logs", "LOGS"] }} write=${write} about=${about} />`;
-}
-
-export function LabelCommand() {
-  const fields = {
-    table: ["Table of replies", "REPLIES.csv", "With the columns id, prompt, reply and judge."],
-    rubric: ["Rubric", "RUBRIC.txt", "A text file that says how to grade."],
-    width: ["Width", "0.1", "Stop once the interval is no wider than this."],
-  };
-  const write = ({ table, rubric, width }) => line("faqserve label", quoted(table), flag("rubric", rubric), flag("width", width), here());
-  return html`<${Command} fields=${fields} write=${write} about="Run this where the files are. The labelling is then listed here." />`;
 }

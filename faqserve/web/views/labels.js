@@ -8,7 +8,6 @@ import { useListing, useMay, useResource } from "../hooks.js";
 import { Badges, plain, Result, ResultTable } from "../result.js";
 import { Pager, Table } from "../tables.js";
 import { Aside, Card, Empty, Heading, Loaded, Status } from "../ui.js";
-import { LabelCommand } from "./commands.js";
 import { Extend, Stop } from "./run-buttons.js";
 
 export const LABELS_TAG = "scored-by:people";
@@ -26,10 +25,11 @@ export function Labellings({ query }) {
   const view = ({ items, next }) =>
     items.length
       ? html`<${Card}><${Table} name="Labellings" columns=${columns} rows=${items} /><//><${Pager} ...${pager} next=${next} />`
-      : html`<${Empty} title="Nothing to grade yet"><p>Give <code>faqserve label</code> a table of replies, or a finished run.</p><//>`;
-  return html`<${Heading} title="Labels" lead="People grade a few replies, which shows their rate for all and how far a judge is off." />
-    <${Loaded} from=${list} view=${view} />
-    ${useMay("admin") && html`<details class="card" open=${list.data?.items.length === 0}><summary>Start a labelling</summary><div class="stack"><${LabelCommand} /></div></details>`}`;
+      : html`<${Empty} title="Nothing to grade yet"><p>Start with a table of replies, or give <code>faqserve label</code> a finished run.</p><//>`;
+  return html`<${Heading} title="Labels" lead="People grade a few replies, which shows their rate for all and how far a judge is off.">
+      ${useMay("admin") && html`<a class="button primary" href="#/new-labelling">New labelling</a>`}
+    <//>
+    <${Loaded} from=${list} view=${view} />`;
 }
 
 const Disagreement = ({ of: { heading, text, replies } }) =>

@@ -86,7 +86,7 @@ function Form({ banks, chosen, reference, settings }) {
     : cap
       ? `The run goes on until it reaches the ${cap}${values.sampled ? "" : ", or has asked every question"}.`
       : "With no width, budget or threshold, this is a full run.";
-  const unplanned = [values.parent?.trim() && "the parent", values.average === "macro" && "the macro average", isGate && "the threshold", values.subset?.trim() && "the choice of questions", values.method && "the method", !isBlank(values.waves) && "the waves", cap && `the ${cap}`].filter(Boolean);
+  const unplanned = [bank.donor && "the borrowed history", values.parent?.trim() && "the parent", values.average === "macro" && "the macro average", isGate && "the threshold", values.subset?.trim() && "the choice of questions", values.method && "the method", !isBlank(values.waves) && "the waves", cap && `the ${cap}`].filter(Boolean);
   return html`<form class="stack" onSubmit=${start.run}>
     <${Card} title="What to evaluate">
       <div class="fields">

@@ -1,12 +1,14 @@
 // A bank's nightly runs, each against the one before it and against the first.
 
 import { html } from "../vendor/htm-preact.js";
-import { path, withQuery } from "../api.js";
-import { possible } from "../format.js";
-import { useMay, useResource } from "../hooks.js";
+import { Dialog } from "../actions.js";
+import { path, post, withQuery } from "../api.js";
+import { counted, possible } from "../format.js";
+import { Field } from "../forms.js";
+import { useFields, useLoader, useMay, useResource } from "../hooks.js";
 import { plain, ResultTable } from "../result.js";
 import { Axis, axisFor, Range } from "../tables.js";
-import { Empty, Heading, Loaded } from "../ui.js";
+import { Empty, Heading, Loaded, Problem } from "../ui.js";
 import { LAST_PASS } from "./series-fields.js";
 
 const MOST_NIGHTS = 1000;
@@ -28,6 +30,21 @@ function Nights({ items, table, last_pass: lastPass }) {
   return html`<${ResultTable} table=${table} link=${link} plot=${plot} more=${[changes]} marked=${(id) => id === lastPass} notes=${notes} />`;
 }
 
+function Going({ address }) {
+  const { data, error } = useLoader(address, () => post(address));
+  return html`<${Problem} error=${error} />
+    <p role="status">${data && `This deletes ${counted(data.runs, "run")}, over all banks, and cannot be undone.`}</p>`;
+}
+
+function Prune({ onDone }) {
+  const [{ keep }, bind] = useFields({ keep: "30" });
+  const address = (query) => withQuery("series/prune", { keep, ...query });
+  return html`<${Dialog} label="Prune" title="Delete old runs of every series?" confirm="Delete the old runs" danger onConfirm=${() => post(address()).then(onDone)}>
+    <${Field} label="Runs to keep on each bank" required type="number" step="1" min="1" hint="The last pass and the first run stay too." ...${bind("keep")} />
+    ${keep && html`<${Going} address=${address({ dry_run: true })} />`}
+  <//>`;
+}
+
 export function Series({ name }) {
   const series = useResource(withQuery(path`banks/${name}/series`, { limit: MOST_NIGHTS }), () => REFRESH_MS);
   const none = html`<${Empty} title="No nightly run yet">Give any runner <code>--not-worse-than last-pass --margin 0.05</code>.<//>`;
@@ -35,6 +52,7 @@ export function Series({ name }) {
   const form = withQuery("#/new-session", { bank: name, reference: LAST_PASS });
   return html`<${Heading} title="Nightly series" about=${about} lead="Each run is compared with the last one that passed, on the same questions.">
       ${useMay("evaluate") && html`<a class="button primary" href=${form}>New run</a>`}
+      ${useMay("admin") && series.data?.items.length > 0 && html`<${Prune} onDone=${series.reload} />`}
     <//>
     <${Loaded} from=${series} view=${(found) => (found.items.length ? html`<${Nights} ...${found} />` : none)} />`;
 }

@@ -1,21 +1,23 @@
-"""The items that `faqserve label` gives people, and how a table is read as such."""
+"""The items that a labelling gives people, and how a table is read as such."""
 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 
-from faqserve.banks.bank import Question, Scale
+from faqserve.banks.archive import dump_bank
+from faqserve.banks.bank import Bank, Cells, Question, Scale
 from faqserve.errors import InputError
 from faqserve.tables import headers
 from faqserve.tables.reading import read_table
+from faqserve.tables.sources import Source
 from faqserve.tables.spelling import key
 from faqserve.tables.table import Table
 from faqserve_client._views.formatting import counted
-from faqserve_client._views.messages import note, warn
+from faqserve_client.formats.identity import digest
 from faqserve_client.formats.questions import REFERENCE, REPLIES
 
 SIDES = ("", "baseline_")
@@ -51,13 +53,30 @@ class Items:
     lower_is_better: bool = False
     rubric: str | None = None
     """The one that a run's judge had."""
+    notes: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+    """These two say how the items were read."""
+
+    def as_request(self) -> dict[str, Any]:
+        """The fields of a `NewLabelling` that come from the items."""
+        # The same items and judges' scores find the same bank, wherever the file has moved.
+        questions = [vars(question) for question in self.questions]
+        content = digest([questions, self.scale.low, self.scale.high, self.judges, self.hints])
+        body: dict[str, Any] = {"bank": f"labels-{content}", "judges": list(self.judges)}
+        body |= dict(zip(("model", "baseline"), self.names, strict=False))
+        body |= dict(zip(("hints", "baseline_hints"), self.hints, strict=False))
+        return body | ({"known": self.known} if self.known else {})
+
+    def as_archive(self) -> bytes:
+        """A bank of the items with no history, as a `.faqbank`."""
+        nothing = Cells.from_dense(np.empty((0, len(self.questions))))
+        return dump_bank(Bank(self.questions, (), nothing, self.scale))
 
 
-def items_of_table(path: Path, scale: Scale, named: Sequence[str]) -> Items:
+def items_of_table(source: Source, scale: Scale, named: Sequence[str]) -> Items:
     """Read a table of prompts, replies and judges' scores. `named` has ROLE=COLUMN for unusual names."""
-    table = read_table(path, holds_scores=False)
-    for warning in table.warnings:
-        warn(warning)
+    table = read_table(source, holds_scores=False)
+    warnings = list(table.warnings)
     columns, judges = _columns(table, named)
     models = 1 + (REPLIES[1] in columns)
     ids = table.distinct_names(columns["id"], "item") if "id" in columns else _numbers(len(table))
@@ -72,19 +91,15 @@ def items_of_table(path: Path, scale: Scale, named: Sequence[str]) -> Items:
         )
         for n, id in enumerate(ids)
     )
-    hints = [
-        dict(
-            zip(ids, map(list, zip(*(_judged(table, one, scale) for one in names), strict=True)), strict=True)
-        )
-        for names in judges[:models]
-        if names
-    ]
-    stem = path.name.partition(".")[0] or "model"
+    scores = [[_judged(table, one, scale, warnings) for one in names] for names in judges[:models] if names]
+    hints = [dict(zip(ids, map(list, zip(*judged, strict=True)), strict=True)) for judged in scores]
+    stem = PurePath(table.source).name.partition(".")[0] or "model"
     names = [stem, f"{stem} baseline"][:models]
     roles = [f"{role} from {name!r}" for role, name in columns.items()]
     roles += [f"judges from {', '.join(map(repr, judges[0]))}" if judges[0] else "no judge's scores"]
-    note(f"{path}: {counted(len(ids), 'item')}, with {', '.join(roles)}")
-    return Items(names, questions, scale, judges[0], hints, _known(table, columns, ids, scale, models))
+    notes = [f"{table.source}: {counted(len(ids), 'item')}, with {', '.join(roles)}"]
+    known = _known(table, columns, ids, scale, warnings)
+    return Items(names, questions, scale, judges[0], hints, known, notes=notes, warnings=warnings)
 
 
 def _numbers(count: int) -> list[str]:
@@ -135,19 +150,21 @@ def _off_the_scale(table: Table, name: str, row: int, scale: Scale) -> InputErro
     return table.error(f"{cause}: give the range with --scale LOW HIGH", row, name)
 
 
-def _judged(table: Table, name: str, scale: Scale) -> list[float | None]:
+def _judged(table: Table, name: str, scale: Scale, warnings: list[str]) -> list[float | None]:
     """A judge's scores. An odd word, or an odd mark off the scale, is the judge's slip and becomes a gap."""
     scores, words = table.loose_numbers(name)
     if not words.any() or words.sum() > (~np.isnan(scores)).sum():
         scores = table.numbers(name)
     else:
         first = table.error(f"{table.cell(name, row := int(words.argmax()))} is no score", row, name)
-        warn(f"{first}. {words.sum():,} such count as gaps")
+        warnings.append(f"{first}. {words.sum():,} such count as gaps")
     off = (scores < scale.low) | (scores > scale.high)
     if off.sum() > _MOST_OFF_THE_SCALE * (~np.isnan(scores)).sum():
         raise _off_the_scale(table, name, int(off.argmax()), scale)
     if off.any():
-        warn(f"{_off_the_scale(table, name, int(off.argmax()), scale)}. {off.sum():,} such count as gaps")
+        warnings.append(
+            f"{_off_the_scale(table, name, int(off.argmax()), scale)}. {off.sum():,} such count as gaps"
+        )
     return [
         None if is_gap else score
         for score, is_gap in zip(scores.tolist(), off | np.isnan(scores), strict=True)
@@ -155,8 +172,9 @@ def _judged(table: Table, name: str, scale: Scale) -> list[float | None]:
 
 
 def _known(
-    table: Table, columns: Mapping[str, str], ids: Sequence[str], scale: Scale, models: int
+    table: Table, columns: Mapping[str, str], ids: Sequence[str], scale: Scale, warnings: list[str]
 ) -> dict[str, Any]:
+    models = 1 + (REPLIES[1] in columns)
     names = [columns[role] for side in SIDES[:models] if (role := f"{side}human") in columns]
     if not names:
         return {}
@@ -167,6 +185,6 @@ def _known(
         raise _off_the_scale(table, names[place], row, scale)
     given = (~np.isnan(labels)).sum(axis=1)
     if halves := int(((given > 0) & (given < models)).sum()):
-        warn(f"{counted(halves, 'pair')} with only one known label may be asked again")
+        warnings.append(f"{counted(halves, 'pair')} with only one known label may be asked again")
     rows = zip(ids, labels.tolist(), given == models, strict=True)
     return {id: scores if models == 2 else scores[0] for id, scores, is_whole in rows if is_whole}

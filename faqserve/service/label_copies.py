@@ -5,9 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from faqserve.banks.bank import Question
-from faqserve.cli.label_items import Items
+from faqserve.service.label_items import Items
 from faqserve_client._views.formatting import counted
-from faqserve_client._views.messages import note
 
 
 def without_copies(items: Items) -> Items:
@@ -20,11 +19,11 @@ def without_copies(items: Items) -> Items:
         sets.setdefault(content if (question.text or "").strip() else question.id, []).append(question)
     if not (spared := len(items.questions) - len(sets)):
         return items
-    note(f"{counted(spared, 'item is a copy', 'items are copies')} of others, and will share their grades")
+    note = f"{counted(spared, 'item is a copy', 'items are copies')} of others, and will share their grades"
     questions, known = [], {}
     for copies in sets.values():
         questions.append(replace(copies[0], weight=sum(copy.weight for copy in copies)))
         if labels := [items.known[copy.id] for copy in copies if copy.id in items.known]:
             known[copies[0].id] = np.mean(labels, axis=0).clip(items.scale.low, items.scale.high).tolist()
     hints = [{question.id: judged[question.id] for question in questions} for judged in items.hints]
-    return replace(items, questions=tuple(questions), hints=hints, known=known)
+    return replace(items, questions=tuple(questions), hints=hints, known=known, notes=[*items.notes, note])
