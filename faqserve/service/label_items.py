@@ -34,6 +34,7 @@ _USUAL = {
 """Each role of a column, with the names that it is found by."""
 _JUDGES = tuple(f"{side}judge" for side in SIDES)
 _NO_SCORE = re.compile("(tokens|cost|usd|latency|seconds|duration|time|confidence)$")
+_EXTENSIONS = re.compile(r"(\.[a-z]+\d?)+$", re.IGNORECASE)
 # More than this share of a judge's marks off the scale means that the scale is wrong.
 _MOST_OFF_THE_SCALE = 0.25
 
@@ -75,10 +76,15 @@ class Items:
 
 def items_of_table(source: Source, scale: Scale, named: Sequence[str]) -> Items:
     """Read a table of prompts, replies and judges' scores. `named` has ROLE=COLUMN for unusual names."""
+    if not -1e100 < scale.low < scale.high < 1e100:
+        raise InputError("--scale takes the lowest mark, and then a higher one")
     table = read_table(source, holds_scores=False)
     warnings = list(table.warnings)
     columns, judges = _columns(table, named)
     models = 1 + (REPLIES[1] in columns)
+    if models == 1:
+        warnings += _without_a_baseline(table, columns, judges)
+        columns.pop("baseline_human", None)
     ids = table.distinct_names(columns["id"], "item") if "id" in columns else _numbers(len(table))
     shown = ("prompt", "group", REFERENCE, *REPLIES)
     texts = {role: table.texts(name) for role, name in columns.items() if role in shown}
@@ -93,7 +99,7 @@ def items_of_table(source: Source, scale: Scale, named: Sequence[str]) -> Items:
     )
     scores = [[_judged(table, one, scale, warnings) for one in names] for names in judges[:models] if names]
     hints = [dict(zip(ids, map(list, zip(*judged, strict=True)), strict=True)) for judged in scores]
-    stem = PurePath(table.source).name.partition(".")[0] or "model"
+    stem = _EXTENSIONS.sub("", PurePath(table.source).name) or "model"
     names = [stem, f"{stem} baseline"][:models]
     roles = [f"{role} from {name!r}" for role, name in columns.items()]
     roles += [f"judges from {', '.join(map(repr, judges[0]))}" if judges[0] else "no judge's scores"]
@@ -135,6 +141,15 @@ def _columns(table: Table, named: Sequence[str]) -> tuple[dict[str, str], list[l
         if len(ours) != len(theirs):
             raise table.error("each column `judge…` needs its `baseline_judge…`")
     return columns, judges
+
+
+def _without_a_baseline(table: Table, columns: Mapping[str, str], judges: Sequence[list[str]]) -> list[str]:
+    """A warning, if the table has a second system's scores and none of its replies."""
+    found = [table.find(f"baseline_{name}") for name in judges[0]]
+    unused = dict.fromkeys(filter(None, [*judges[1], *found, columns.get("baseline_human")]))
+    advice = "to compare two systems, give --column baseline_reply=COLUMN"
+    cause = f"no column holds the baseline's replies, which leaves {', '.join(map(repr, unused))} unused"
+    return [f"{table.source}: {cause}: {advice}"] if unused else []
 
 
 def _is_a_judges(table: Table, name: str) -> bool:

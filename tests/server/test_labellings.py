@@ -278,6 +278,30 @@ def test_a_judges_slips_are_gaps_and_its_bill_is_no_judge(label, tmp_path):
     assert found == [("judge", pytest.approx(0.75), 3), ("judge_sentiment", pytest.approx(1), 0)]
 
 
+def read(site, name, text, **fields):
+    files = {"table": (name, text.encode())}
+    return site.http.post("/v1/labellings/items?dry_run=true", files=files, data=fields)
+
+
+@pytest.mark.parametrize("name", ["llama-3.1-8b", "qwen2.5", "gpt-4.1-mini"])
+@pytest.mark.parametrize("ending", [".csv", ".table.CSV"])
+def test_a_system_is_named_after_the_whole_stem_of_its_file(site, name, ending):
+    assert read(site, name + ending, "prompt,reply\na,b\nc,d\n").json()["request"]["model"] == name
+
+
+def test_a_baselines_scores_are_not_dropped_in_silence(site):
+    text = "reply,older,judge,baseline_judge,baseline_human\na,b,1,0,1\nc,d,0,1,\n"
+    alone = read(site, "pairs.csv", text).json()
+    assert "leaves 'baseline_judge', 'baseline_human' unused" in alone["warnings"][0]
+    assert "baseline" not in alone["notes"][0]
+    assert "unused" not in read(site, "pairs.csv", text, column="baseline_reply=older").text
+
+
+@pytest.mark.parametrize("scale", ["5,1", "3,3"])
+def test_a_scale_must_rise(site, scale):
+    assert "and then a higher one" in read(site, "marks.csv", "reply,judge\na,2\nb,4\n", scale=scale).text
+
+
 def test_an_export_replaces_only_an_export(label, tmp_path):
     content = (items := table(tmp_path / "precious.csv")).read_bytes()
     with pytest.raises(BAD_INPUT, match="no earlier export"):

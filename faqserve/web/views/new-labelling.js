@@ -42,6 +42,7 @@ export function NewLabelling() {
     goTo(path`#/grade/${(await post("labellings", { ...request, ...names, ...stop, rubric: typed.rubric.trim() })).id}`);
   });
   const figure = baseline ? "difference" : "score";
+  const sign = baseline ? " The difference is the system's score less the baseline's." : "";
   const forLogs = html`<p>Give <code>faqserve label</code> the id of a finished run, where that run was made.</p>`;
   return html`<${Heading} title="New labelling" lead="Choose a table of replies and say how to grade them: nothing is stored until you start." />
     <form class="stack" onSubmit=${start.run}>
@@ -61,7 +62,7 @@ export function NewLabelling() {
         <div class="fields">
           <${Field} label="Width" type="number" min="0" hint="Stop once the interval is no wider than this." ...${bind("width")} value=${width} />
           <${Field} label="Budget" type="number" step="1" min="1" hint="Stop after this many items." ...${bind("budget")} />
-          <${Field} label="Threshold" type="number" hint=${`Stop once the ${figure} is shown to lie above or below this.`} ...${bind("threshold")} />
+          <${Field} label="Threshold" type="number" hint=${`Stop once the ${figure} is shown to lie above or below this.${sign}`} ...${bind("threshold")} />
           <${Field} label="Confidence" type="number" required hint="How often the interval holds the true score." ...${bind("level")} />
         </div>
         ${!isBlank(typed.threshold) && html`<${Tick} checked=${typed.atMost} onTick=${(ticked) => set("atMost", ticked)}>Lower is better, so a ${figure} under the threshold passes<//>`}
