@@ -6,7 +6,7 @@ import { useAction, useMay } from "./hooks.js";
 import { goTo } from "./navigation.js";
 import { Problem } from "./ui.js";
 
-function Opened({ title, confirm, onConfirm, danger, onClosed, children }) {
+function Opened({ title, confirm, onConfirm, danger, ready = true, onClosed, children }) {
   const dialog = useRef();
   const close = () => dialog.current?.close();
   const action = useAction(() => Promise.resolve().then(onConfirm).then(close));
@@ -27,14 +27,14 @@ function Opened({ title, confirm, onConfirm, danger, onClosed, children }) {
       <${Problem} error=${action.error} />
       <div class="bar">
         <button type="button" class="safe" disabled=${action.busy} onClick=${close}>${confirm ? "Cancel" : "Close"}</button>
-        ${confirm && html`<button class=${danger ? "danger" : "primary"} disabled=${action.busy}>${confirm}</button>`}
+        ${confirm && html`<button class=${danger ? "danger" : "primary"} disabled=${action.busy || !ready}>${confirm}</button>`}
         <span class="muted small" role="status">${action.busy && "Under way, and too late to cancel."}</span>
       </div>
     </form>
   </dialog>`;
 }
 
-/** A button that opens a dialog. With `confirm`, the dialog has a button of that name, which runs `onConfirm`. */
+/** A button that opens a dialog. With `confirm`, the dialog has a button of that name, which runs `onConfirm` once `ready`. */
 export function Dialog({ label, name, onOpen, ...dialog }) {
   const [open, setOpen] = useState(false);
   return html`<button type="button" aria-haspopup="dialog" aria-label=${name} onClick=${() => (onOpen?.(), setOpen(true))}>${label}</button>

@@ -88,9 +88,22 @@ def test_pruning_says_first_what_will_go(page, tmp_path):
                 feed(session, 200)
         page.goto(f"{server.url}/#/series/nightly")
         button(page, "Prune").click()
-        expect(page.get_by_text("This deletes 0 runs")).to_be_visible()
+        expect(page.get_by_text("No run is old enough to go.")).to_be_visible()
+        page.get_by_label("Runs to keep on each bank").fill("3")
+        expect(page.get_by_text("This deletes 1 run,")).to_be_visible()
+
+        # Nothing can be deleted while the count for a new number is on its way.
+        held = []
+        page.route("**/series/prune?keep=1&dry_run=true", lambda route: held.append(route))
+        with page.expect_request("**/series/prune?keep=1&dry_run=true"):
+            page.get_by_label("Runs to keep on each bank").fill("1")
+        expect(button(page, "Delete the old runs")).to_be_disabled()
+        page.keyboard.press("Enter")
+
         page.get_by_label("Runs to keep on each bank").fill("2")
         expect(page.get_by_text("This deletes 2 runs")).to_be_visible()
+        for route in held:
+            route.continue_()
         assert len(list(client.items("/v1/sessions"))) == 5
         button(page, "Delete the old runs").click()
         expect(rows_of(page, "Nightly runs")).to_contain_text(["night 4", "night 3", "night 0"])

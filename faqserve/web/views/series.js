@@ -1,6 +1,6 @@
 // A bank's nightly runs, each against the one before it and against the first.
 
-import { html } from "../vendor/htm-preact.js";
+import { html, useState } from "../vendor/htm-preact.js";
 import { Dialog } from "../actions.js";
 import { path, post, withQuery } from "../api.js";
 import { counted, possible } from "../format.js";
@@ -30,18 +30,16 @@ function Nights({ items, table, last_pass: lastPass }) {
   return html`<${ResultTable} table=${table} link=${link} plot=${plot} more=${[changes]} marked=${(id) => id === lastPass} notes=${notes} />`;
 }
 
-function Going({ address }) {
-  const { data, error } = useLoader(address, () => post(address));
-  return html`<${Problem} error=${error} />
-    <p role="status">${data && `This deletes ${counted(data.runs, "run")}, over all banks, and cannot be undone.`}</p>`;
-}
-
 function Prune({ onDone }) {
   const [{ keep }, bind] = useFields({ keep: "30" });
+  const [openings, setOpenings] = useState(0);
   const address = (query) => withQuery("series/prune", { keep, ...query });
-  return html`<${Dialog} label="Prune" title="Delete old runs of every series?" confirm="Delete the old runs" danger onConfirm=${() => post(address()).then(onDone)}>
+  const { data, error } = useLoader(openings && keep ? `${openings} ${keep}` : null, () => post(address({ dry_run: true })));
+  const prune = () => post(address()).then(onDone);
+  return html`<${Dialog} label="Prune" title="Delete old runs of every series?" confirm="Delete the old runs" danger ready=${data?.runs > 0} onOpen=${() => setOpenings(openings + 1)} onConfirm=${prune}>
     <${Field} label="Runs to keep on each bank" required type="number" step="1" min="1" hint="The last pass and the first run stay too." ...${bind("keep")} />
-    ${keep && html`<${Going} address=${address({ dry_run: true })} />`}
+    <${Problem} error=${error} />
+    <p role="status">${data && (data.runs ? `This deletes ${counted(data.runs, "run")}, over all banks, and cannot be undone.` : "No run is old enough to go.")}</p>
   <//>`;
 }
 
