@@ -147,7 +147,8 @@ def test_the_gate_stops_early_and_exits_with_its_verdict(server, sums, mock, tmp
 
 
 def test_a_tie_passes_even_at_the_end_of_the_scale(run):
-    for report in (run("p60", not_worse_than="old"), run("p100", threshold=1)):
+    # A tie gets a verdict by chance on some draws, and only answers in turn let the seed fix them.
+    for report in (run("p60", not_worse_than="old", concurrency=1), run("p100", threshold=1)):
         assert (report.gate, report.result.verdict, report.result.stop_reason) == ("pass", None, "exhausted")
     assert run("p99", threshold=1).gate == "fail"
 
@@ -187,7 +188,8 @@ def test_a_bar_may_point_down(command, run, sums, mock):
     def wrong(question, reply):
         return not graders.numeric(question, reply)
 
-    gates = [run(model, grader=wrong, at_most=0.2) for model in ("p0", "p100", "p80")]
+    # The last is a tie, which fails by chance on some draws. Only answers in turn let the seed fix them.
+    gates = [run(model, grader=wrong, at_most=0.2, concurrency=1) for model in ("p0", "p100", "p80")]
     assert [report.gate for report in gates] == ["fail", "pass", "pass"]
     assert "at most" in gates[0].to_markdown()
     judged = command("gate", gates[0].session_id)

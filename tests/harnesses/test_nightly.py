@@ -23,6 +23,9 @@ from tests.servers import environment, run_command, wait_until
 ACTION = yaml.safe_load((ROOT / "action/action.yml").read_text())
 TOOLS = os.pathsep.join([str(ROOT / ".venv-tools/bin"), os.environ["PATH"]])
 
+# At this margin about one gate in 300 has no verdict. The draws follow the seed and the order of the answers.
+SAME_DRAWS = ["--draw-seed=0", "--concurrency=1"]
+
 
 def sums(numbers):
     return json_lines({"id": f"q{n}", "text": f"{n} plus one?", "answer": n + 1} for n in numbers)
@@ -51,7 +54,7 @@ class Job:
         words = ["run", "endpoint", "--base-url", self.mock.url, "--model", model, "--temperature=0"]
         words += [f"--questions={name}" for name in self.files]
         words += ["--grader=numeric", "--history=none", "--data=state", "--summary=s.md", "--junit=j.xml"]
-        return [*words, "--not-worse-than=last-pass", "--margin=0.1", *more]
+        return [*words, "--not-worse-than=last-pass", "--margin=0.1", *SAME_DRAWS, *more]
 
     def command(self, *words):
         return run_command(*words, cwd=self.folder, env={"FAQSERVE_CACHE": str(self.folder / "cache")})
@@ -77,13 +80,14 @@ def test_night_after_night_with_a_cancelled_job_and_changed_settings(job, mock):
     assert first.returncode == 0 and "There is no reference yet, so this run makes one" in first.stderr
     assert "It is the reference for the next" in job.summary and (calls := len(mock.seen)) < 200
 
-    go = threading.Event()
+    go, numbers = threading.Event(), itertools.count(1)
     mock.seen.clear()
-    mock.interfere = lambda body: len(mock.seen) > 20 and go.wait(60) and None
+    mock.interfere = lambda body: next(numbers) > 20 and go.wait(60) and None
     words = [sys.executable, "-m", "faqserve", *job.words("p81", "--concurrency=4")]
     (job.folder / "s.md").write_text(job.summary)
     with subprocess.Popen(words, cwd=job.folder, env=environment(), stderr=subprocess.DEVNULL) as cancelled:
-        wait_until(lambda: len(mock.seen) > 22)
+        # With all four calls held, none is on its way to be counted among the next night's.
+        wait_until(lambda: len(mock.seen) == 20 + 4)
         cancelled.kill()
     go.set()
     assert "was killed" in (job.folder / "s.md").read_text()
@@ -200,7 +204,7 @@ def test_the_actions_steps(tmp_path, mock):
 
     def night(number, model, more="", **inputs):
         arguments = f"--questions sums.jsonl --base-url {mock.url} --model {model}\n"
-        arguments += f"--temperature 0 --history none {more}"
+        arguments += f"--temperature 0 --history none {' '.join(SAME_DRAWS)} {more}"
         return workflow.run(number, runner="endpoint", arguments=arguments, margin="0.1", **inputs)
 
     assert (

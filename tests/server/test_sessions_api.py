@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from httpx_sse import connect_sse
 
+from faqserve.adaptive.inference.estimator import ROUNDING
 from faqserve.api import answers
 from tests.server.conftest import one_store
 from tests.server.samples import QUESTIONS, assert_follows_from_draws, assert_problem, truth
@@ -155,7 +156,7 @@ def test_failure_score_scores_failures_but_not_releases(api):
 
 
 def test_scores_after_a_stop_still_count(api):
-    run = Run(api)
+    run = Run(api, seed=0)
     out = run.ask(20)
     run.answer(out[:10])
     stopped = run.post("stop").json()["result"]
@@ -164,10 +165,9 @@ def test_scores_after_a_stop_still_count(api):
     assert late["questions"] == []
     result = late["session"]["result"]
     assert (stopped["labels"], stopped["missing"], result["labels"], result["missing"]) == (10, 10, 20, 0)
-    assert (
-        result["stop_reason"] == "stopped"
-        and stopped["low"] <= result["low"] < result["high"] <= stopped["high"]
-    )
+    assert result["stop_reason"] == "stopped"
+    # An end that the scores leave where it was is summed anew, and may differ in its last bit.
+    assert stopped["low"] - ROUNDING <= result["low"] < result["high"] <= stopped["high"] + ROUNDING
     run.check_log()
 
 
@@ -183,7 +183,8 @@ def test_a_wave_is_handed_out_in_parts_and_the_next_waits_for_all_of_it(api):
 
 
 def test_a_last_wave_that_falls_short_says_so(api):
-    run = Run(api, threshold=0.66, budget=110, waves=1, max_pending=20)
+    # The score is so near the bar that some draws would give a verdict by chance.
+    run = Run(api, threshold=0.66, budget=110, waves=1, max_pending=20, seed=0)
     session = run.answer(run.ask(500))["session"]
     assert session["result"]["stop_reason"] == "waves"
     assert session["conclusion"].endswith("The last of 1 wave fell short of a verdict.")

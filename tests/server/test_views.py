@@ -157,7 +157,9 @@ def test_a_passed_gates_regression_report_opens_with_the_gate(client):
     def worse_than_its_reference(question):
         return float(int(question.id[1:]) > 90)
 
-    result = client.evaluate("sample", "new", worse_than_its_reference, threshold=0.25 - 0.02, reference="m1")
+    # The score is so near the bar that some draws would fail it by chance.
+    gate = {"threshold": 0.25 - 0.02, "reference": "m1"}
+    result = client.evaluate("sample", "new", worse_than_its_reference, **gate, **QUIET)
     view = client.session(result.session_id).flips()["view"]
     assert view["headline"].startswith("The model passes") and "is worse than the reference" in view["detail"]
 
