@@ -211,8 +211,10 @@ def test_inspects_batch_mode_gets_whole_waves(server, bank, mock, monkeypatch):
     from faqserve_client.harnesses.inspect import evaluate as with_inspect
     from tests.harnesses.inspect_served_task import served
 
-    # Inspect sends what has gathered once the delay is over.
-    config = GenerateConfig(temperature=0, batch=BatchConfig(size=1000, send_delay=5, tick=0.05))
+    # Inspect sends a batch once a whole wave has gathered. The delay is over only if a wave comes in parts.
+    config = GenerateConfig(temperature=0, batch=BatchConfig(size=30, send_delay=60, tick=0.05))
     model = get_model("openai/p70", config=config, base_url=mock.url, api_key="none", responses_api=False)
-    report = with_inspect(served(size=SIZE), model, bank=bank, width=0.2, url=server.url, progress=False)
-    assert len(mock.batches) == report.result.waves <= 3 and len(mock.billed) == report.result.scored > 40
+    # To a budget, since a width can be reached in the middle of a wave, and the rest of it is then cancelled.
+    report = with_inspect(served(size=SIZE), model, bank=bank, budget=60, url=server.url, progress=False)
+    assert [len(mock.requests_of(id)) for id in mock.batches] == [30, 30]
+    assert report.result.waves == 2 and len(mock.billed) == report.result.scored == 60

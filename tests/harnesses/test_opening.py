@@ -7,6 +7,7 @@ import pytest
 
 from faqserve_client import ClientError, InputError, ScoringError
 from faqserve_client._runner.history import History
+from faqserve_client._scoring.spending import Meter
 from faqserve_client.formats.opening import opening_order
 from tests.harnesses.chat_mock import number_in
 from tests.harnesses.conftest import scores_of
@@ -70,10 +71,10 @@ def test_it_stays_within_a_budget_and_short_for_a_gate(run, slow_bank, rule, mos
 
 
 @only("endpoint")
-def test_calls_that_are_under_way_go_on_in_the_session(run, mock, slow_bank):
-    ready = threading.Event()
-    mock.interfere = lambda body: None if ready.wait(60) else 500
-    slow_bank(8, lambda: threading.Timer(0.5, ready.set).start())
+def test_calls_that_are_under_way_go_on_in_the_session(run, client, bank, mock, slow_bank):
+    # An answer before there is a session would make room for one more question in the opening.
+    mock.interfere = lambda body: wait_until(lambda: list(client.items("/v1/sessions", bank=bank))) and None
+    slow_bank(8)
     report = run("p70", 8, budget=20)
     assert report.session["opening"]["count"] == 8 and report.result.scored == len(mock.seen) == 20
 
@@ -107,8 +108,13 @@ def test_a_history_file_that_is_cut_short_spends_nothing(run, client, mock, tmp_
     assert not mock.seen
 
 
-def test_scores_that_no_session_gets_are_owned_up_to(run, slow_bank):
+def test_scores_that_no_session_gets_are_owned_up_to(run, slow_bank, monkeypatch):
+    meters, charge = set(), Meter.charge
+    monkeypatch.setattr(Meter, "charge", lambda meter, *given: meters.add(meter) or charge(meter, *given))
+
     def fail():
+        # The calls have only been sent so far, and this is about their scores.
+        wait_until(lambda: sum(meter.usage.requests for meter in list(meters)) == 5)
         raise InputError("the disk is full")
 
     slow_bank(5, fail)

@@ -141,10 +141,15 @@ def test_geminis_ordinary_rate_limit_is_waited_out(run, mock):
 
 def test_a_time_out_is_never_scored_and_names_its_flag(request, client, run, mock):
     """lm-eval has been told not to retry."""
-    mock.interfere = lambda body: NEVER if number_in(body) == 3 else None
+
+    def is_stuck(body):
+        # The first to be asked, since a slow answer to an earlier one would end the run without it.
+        return number_in(body) == number_in(mock.seen[0])
+
+    mock.interfere = lambda body: NEVER if is_stuck(body) else None
     with pytest.raises(ClientError, match=r"time-out is never scored: raise -.*timeout") as stopped:
         run(timeout=1, failure_score=0)
-    assert sum(number_in(body) == 3 for body in mock.seen) == (1 if "lm-eval" in request.node.name else 3)
+    assert sum(map(is_stuck, mock.seen)) == (1 if "lm-eval" in request.node.name else 3)
     assert set(scores_of(client, stopped.value.session_id).values()) <= {1}
 
 

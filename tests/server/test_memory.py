@@ -64,6 +64,8 @@ def test_uploads_wait_their_turn_and_a_reader_that_aborts_fails_only_its_own(tmp
     with Server(tmp_path, "--readers", 1) as server, ThreadPoolExecutor(4) as pool:
         first = pool.submit(server.http.post, "/v1/previews/bank", files=SMALL)
         [reader] = wait_until(lambda: readers_of(server), 20, "a reader")
+        # Until the child has started its own program, stopping it would stop the thread that waits for that.
+        wait_until(lambda: "faqserve.service.jobs.child" in reader.cmdline())
         reader.suspend()
         others = [pool.submit(server.http.post, "/v1/previews/bank", files=SMALL) for _ in range(2)]
         for _ in range(20):

@@ -105,7 +105,8 @@ def test_a_turn_is_whole_and_a_repeat_changes_nothing(api):
 
 @one_store
 def test_leases_expire_unless_renewed(api):
-    http, study = api.http, start(api.http, race_body(lease_seconds=1))
+    # The lease must outlast any pause between two requests.
+    http, study = api.http, start(api.http, race_body(lease_seconds=5))
     path = f"/v1/studies/{study['id']}"
     kept, *others = questions = post(http, f"{path}/ask", count=100)["questions"]
     assert post(http, f"{path}/ask")["retry_after"]

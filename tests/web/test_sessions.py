@@ -212,7 +212,9 @@ def test_a_download_that_fails_says_so(page, visit, client):
     button(page, "Export").click()
     client.request("DELETE", f"/v1/sessions/{session.id}")
     button(page, "Report").click()
-    expect(page.get_by_role("alert")).to_have_text(re.compile("There is no session.* Nothing was saved."))
+    # The page behind the dialog keeps asking about the calls in flight, and soon has an alert of its own.
+    alert = page.get_by_role("dialog").get_by_role("alert")
+    expect(alert).to_have_text(re.compile("There is no session.* Nothing was saved."))
 
 
 def test_an_exact_score_is_not_rounded_onto_its_threshold(page, visit, client):
