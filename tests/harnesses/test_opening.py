@@ -7,9 +7,8 @@ import pytest
 
 from faqserve_client import ClientError, InputError, ScoringError
 from faqserve_client._runner.history import History
-from faqserve_client._scoring.spending import Meter
 from faqserve_client.formats.opening import opening_order
-from tests.harnesses.chat_mock import number_in
+from tests.harnesses.chat_mock import NEVER, number_in
 from tests.harnesses.conftest import scores_of
 from tests.harnesses.served import mock as mock
 from tests.harnesses.served import run as run
@@ -108,13 +107,11 @@ def test_a_history_file_that_is_cut_short_spends_nothing(run, client, mock, tmp_
     assert not mock.seen
 
 
-def test_scores_that_no_session_gets_are_owned_up_to(run, slow_bank, monkeypatch):
-    meters, charge = set(), Meter.charge
-    monkeypatch.setattr(Meter, "charge", lambda meter, *given: meters.add(meter) or charge(meter, *given))
+@pytest.mark.parametrize("instead", [None, NEVER], ids=["answered", "hung up on"])
+def test_calls_that_no_session_gets_are_owned_up_to(run, mock, slow_bank, instead):
+    mock.interfere = lambda body: instead
 
     def fail():
-        # The calls have only been sent so far, and this is about their scores.
-        wait_until(lambda: sum(meter.usage.requests for meter in list(meters)) == 5)
         raise InputError("the disk is full")
 
     slow_bank(5, fail)

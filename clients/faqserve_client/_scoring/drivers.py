@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import queue
 import threading
+import time
 from collections.abc import AsyncIterator, Awaitable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
@@ -74,20 +75,22 @@ class Workers:
         self._scoring = scoring
         self._todo: queue.SimpleQueue[Batch | None] = queue.SimpleQueue()
         self._news: queue.SimpleQueue[Batch | DeferredCall | BaseException] = queue.SimpleQueue()
-        self._threads = self._busy = 0
+        self._threads: list[threading.Thread] = []
+        self._busy, self._interruptible = 0, False
         self._lock, self._closed = threading.Lock(), False
 
     def perform(self, work: Work) -> list[Batch]:
         """Start the batches, and return those that are done once one is or the time is up."""
         for batch in work.batches:
-            if (batch.scoring or self._scoring).concurrency == 1:
+            if (scoring := batch.scoring or self._scoring).concurrency == 1:
                 self._score(batch)
                 return [batch]
             batch.control.send_to_run = self._send_to_run
             self._busy += 1
-            if self._threads < min(self._busy, self._scoring.concurrency):
-                self._threads += 1
-                threading.Thread(target=self._work, name="faqserve-score", daemon=True).start()
+            self._interruptible |= scoring.interruptible
+            if len(self._threads) < min(self._busy, self._scoring.concurrency):
+                (thread := threading.Thread(target=self._work, name="faqserve-score", daemon=True)).start()
+                self._threads.append(thread)
             self._todo.put(batch)
         done: list[Batch] = []
         with suppress(queue.Empty):
@@ -132,8 +135,13 @@ class Workers:
         while not self._news.empty():
             if isinstance(news := self._news.get(), DeferredCall):
                 news.outcome.set_exception(CallCancelledError())
-        for _ in range(self._threads):
+        for _ in self._threads:
             self._todo.put(None)
+        if self._interruptible and self._busy:
+            # A cancelled call puts itself on the bill as it returns, and the run reports that bill next.
+            deadline = time.monotonic() + LEAVING_SECONDS
+            for thread in self._threads:
+                thread.join(max(deadline - time.monotonic(), 0))
 
 
 def run(loop: Loop, workers: Workers | None = None) -> None:
