@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import time
+from collections import deque
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,11 +17,22 @@ import pytest
 
 from faqserve_client import Client
 
+_held_ports = deque()
+
 
 def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """A port that no other process is given, though the server that is meant for it takes seconds to start.
+
+    Linux lets a server with SO_REUSEADDR bind a port that is held like this, and refuses connections to it.
+    """
+    probe = socket.socket()
+    probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    probe.bind(("127.0.0.1", 0))
+    port = probe.getsockname()[1]
+    _held_ports.append(probe)
+    if len(_held_ports) > (100 if sys.platform == "linux" else 0):
+        _held_ports.popleft().close()
+    return port
 
 
 def wait_until(condition, seconds=60, what="the condition"):

@@ -53,8 +53,6 @@ class LabelOptions:
         """Refuse options that contradict each other."""
         if sum(bar is not None for bar in (self.threshold, self.at_most, self.margin)) > 1:
             raise InputError("give only one of --threshold, --at-most and --margin")
-        if self.scale is not None and not -1e100 < self.scale[0] < self.scale[1] < 1e100:
-            raise InputError("--scale takes LOW HIGH, with LOW under HIGH")
 
 
 def labelling_for(client: Client, source: str, options: LabelOptions) -> Json:

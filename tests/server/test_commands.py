@@ -11,12 +11,12 @@ ROOT = Path(__file__).parents[2]
 
 
 def test_the_demo_shows_the_truth_beside_the_interval(tmp_path):
-    demo = run_command("demo", "--exit", "--json", cwd=tmp_path)
+    demo = run_command("demo", "--exit", "--json", "--seed", 0, cwd=tmp_path)
     assert demo.returncode == 0, demo.stderr
     outcome = json.loads(demo.stdout)
     result = outcome["result"]
     assert result["stop_reason"] == "width" and result["scored"] < result["random_labels"]
-    # The seed is random, so this allows five standard errors rather than the interval's two.
+    # One run in twenty misses its interval, so this allows five standard errors rather than its two.
     assert abs(result["estimate"] - outcome["true_score"]) < 0.075
     assert f"/#/sessions/{result['session_id']}" in demo.stderr and not list(tmp_path.iterdir())
     suite, race = outcome["suite"], outcome["race"]

@@ -42,6 +42,8 @@ def test_three_nights_from_the_form_and_their_page(page, visit, client):
     feed_study(client, suite["id"], lambda name, id: 0.0)
     visit("series/nightly")
     expect(nights.first).to_contain_text("First run, the next reference")
+    # The series' page would ask for the bank again.
+    page.goto("about:blank")
     client.request("DELETE", "/v1/banks/nightly")
 
 
