@@ -71,6 +71,7 @@ def test_every_route_declares_its_role(api):
         "delete_study",
         "delete_job",
         "prune_series",
+        "read_items",
     }
     with pytest.raises(TypeError, match="role"):
         Routes("new").post("/forgotten")

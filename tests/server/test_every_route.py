@@ -383,9 +383,10 @@ def test_every_other_route(server):
     ]
     assert walk.finish(walk("pull_entry", "gsm8k")["id"])["error"]["code"] == "offline"
     assert walk.finish(walk("start_analysis", "compare", files=table)["id"])["has_report"]
+    items = walk("read_items", files={"table": ("m.csv", b"id,text,reply\n1,2 + 2?,4\n2,3 + 3?,7\n")})
     with server.client() as client:
-        client.add_bank("replies", questions=("q.csv", b"id,text,reply\n1,2 + 2?,4\n2,3 + 3?,7\n"))
-    id = walk("create_labelling", json={"bank": "replies", "model": "m", "rubric": "Is it right?"})["id"]
+        client.wait_for_bank(items["request"]["bank"])
+    id = walk("create_labelling", json=items["request"] | {"rubric": "Is it right?"})["id"]
     [item] = walk("grade", id, json={"grader": "one", "ask": 1})["items"]
     walk("grade", id, json={"grader": "one", "grades": [{"id": item["id"], "scores": [1]}]})
     assert walk("get_desk", id)["status"] == "running" and walk("get_labelling", id)["graders"] == {"one": 1}
