@@ -1,5 +1,6 @@
 """Finds the labelling that `faqserve label` began on the same items, or starts one."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -65,13 +66,12 @@ def labelling_for(client: Client, source: str, options: LabelOptions) -> Json:
         if options.new or options.known:
             raise InputError("--new and --known are for a table or a run, and this is a labelling's id")
         wanted = _settings(options, bool(session["baseline"]), AT_MOST_TAG in session["tags"])
-        return _going_on(client, session["id"], wanted)
+        return _going_on(client, session["id"], wanted, known={})
     items = _items(client, session or Path(source), options)
     wanted = _settings(options, len(items.names) > 1, items.lower_is_better)
-    wanted |= {"known": items.known} if items.known else {}
     body: Json = items.as_request() | {"rubric": items.rubric, **wanted}
     if not options.new and (earlier := _labellings(client, bank=body["bank"], limit=1)):
-        return _going_on(client, earlier[0]["id"], wanted)
+        return _going_on(client, earlier[0]["id"], wanted, items.known)
     if not options.new:
         _refuse_to_pass_over(client, body["model"])
     if body["rubric"] is None:
@@ -162,17 +162,19 @@ def _settings(options: LabelOptions, paired: bool, lower_is_better: bool) -> Jso
 
 
 def _make_bank(client: Client, name: str, items: "Items") -> None:
+    from faqserve.banks.archive import dump_bank
+
     if (found := find_bank(client, name)) is not None:
         fitted(client, found)
     else:
-        client.add_bank(name, [(f"{name}.faqbank", items.as_archive())])
+        client.add_bank(name, [(f"{name}.faqbank", dump_bank(items.as_bank()))])
 
 
-def _going_on(client: Client, id: str, wanted: Json) -> Json:
+def _going_on(client: Client, id: str, wanted: Json, known: Mapping[str, Any]) -> Json:
     labelling: Json = client.request("GET", f"/v1/labellings/{id}")
     title, anew = f"labelling {id}", _advice_on_keeping(labelling)
     recorded = labelling | {"at_most": AT_MOST_TAG in labelling["tags"], "known": labelling["known_digest"]}
-    asked = wanted | ({"known": known_digest(wanted["known"])} if "known" in wanted else {})
+    asked = wanted | ({"known": known_digest(known)} if known else {})
     changed: Json = {name: value for name, value in asked.items() if recorded[name] != value}
     if fixed := sorted(changed.keys() - {"width", "budget"}):
         raise InputError(f"{title} of these items began with another `{fixed[0]}`. {anew}")

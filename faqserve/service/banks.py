@@ -13,11 +13,12 @@ from faqserve.errors import InputError
 from faqserve.service.bank_cache import BankCache
 from faqserve.service.errors import BankNotReadyError, ConflictError, UnknownBankError
 from faqserve.service.idempotency import NO_KEY, IdempotencyKey, once
+from faqserve.service.jobs.packing import PackedBank
 from faqserve.service.jobs.queue import Input, Jobs
 from faqserve.service.limits import BANK_NAME, MAX_BANK_NAME_LENGTH
 from faqserve.service.readers import Readers
 from faqserve.service.removals import borrowing_warnings, deletion_sentence, replacement_warnings
-from faqserve.service.uploads import BankUpload, PackedBank
+from faqserve.service.uploads import BankUpload
 from faqserve.service.views import View, page, timestamp
 from faqserve.store import banks, blobs, donors, studies
 from faqserve.store.banks import VersionRow
@@ -178,15 +179,25 @@ class Banks:
             latest, options = self.version(name), {"questions": questions, "change": change}
             function = "faqserve.service.jobs.tables:retire_questions"
             read = self._readers.run(function, options, self._archives(base=latest))
-            bank = PackedBank(read.files["archive"], read.result["facts"], read.result["can_be_donor"])
-            with self._database.write() as connection:
-                answer = key.keep(
-                    connection, version_view(self.store(connection, Draft(name, bank, change, latest)))
-                )
-            self._jobs.submitted.set()
-            return answer
+            return self._commit(Draft(name, PackedBank.from_output(read), change, latest), key)
 
         return once(self._database, key, attempt)
+
+    def ensure(self, name: str, bank: PackedBank) -> View:
+        """Store a bank that is named after its content, unless it is there and its fit has not failed."""
+
+        def attempt() -> View:
+            if (latest := self.find(name)) and latest.status != "failed":
+                return version_view(latest)
+            return self._commit(Draft(name, bank, "replace", latest))
+
+        return once(self._database, NO_KEY, attempt)
+
+    def _commit(self, draft: Draft, key: IdempotencyKey = NO_KEY) -> View:
+        with self._database.write() as connection:
+            answer = key.keep(connection, version_view(self.store(connection, draft)))
+        self._jobs.submitted.set()
+        return answer
 
     def deletion(self, name: str) -> View:
         """What `delete` would remove."""
@@ -230,7 +241,7 @@ class Banks:
         )
         inputs |= {"donor": upload.donor_copy} if upload.donor_copy else {}
         read = self._readers.run("faqserve.service.jobs.tables:read_bank", {"upload": upload}, inputs)
-        bank = PackedBank(read.files["archive"], read.result["facts"], read.result["can_be_donor"])
+        bank = PackedBank.from_output(read)
         draft = Draft(
             name, bank, change, latest, upload.donor, upload.embedding, upload.paper, upload.donor_copy
         )

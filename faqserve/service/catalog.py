@@ -10,9 +10,9 @@ from faqserve.errors import UnknownEntryError
 from faqserve.service.banks import Banks, Draft, check_bank_name
 from faqserve.service.errors import BusyError, ConflictError, NotFoundError
 from faqserve.service.idempotency import NO_KEY, IdempotencyKey
+from faqserve.service.jobs.packing import PackedBank
 from faqserve.service.jobs.queue import Jobs
 from faqserve.service.jobs.work import Failure, Output
-from faqserve.service.uploads import PackedBank
 from faqserve.service.views import View
 from faqserve.store import banks
 from faqserve.store.database import Database
@@ -71,7 +71,7 @@ class Catalog:
         A bank that has the entry stays as it is, since its owner may have added to it.
         """
         entry, name = job.options["entry"], job.options["bank"]
-        packed = PackedBank(pulled.files["archive"], pulled.result["facts"], pulled.result["can_be_donor"])
+        packed = PackedBank.from_output(pulled)
         latest = banks.lock_latest(connection, name)
         if latest is not None and _entry_of(latest.settings) != entry:
             return Failure(ConflictError.code, _taken(name, entry))

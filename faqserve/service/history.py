@@ -12,9 +12,9 @@ from faqserve.banks.sampling import UNKNOWN, Sampling
 from faqserve.service.bank_cache import BankCache
 from faqserve.service.banks import Banks, Draft
 from faqserve.service.errors import BusyError, NotFoundError
+from faqserve.service.jobs.packing import PackedBank
 from faqserve.service.live import LiveSessions
 from faqserve.service.state import State
-from faqserve.service.uploads import PackedBank
 from faqserve.service.views import View, timestamp
 from faqserve.store import sessions
 from faqserve.store.database import Database, DuplicateError

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from faqserve.banks.archive import dump_bank
 from faqserve.banks.bank import Bank, Cells, Question, Scale
 from faqserve.errors import InputError
 from faqserve.tables import headers
@@ -68,10 +67,10 @@ class Items:
         body |= dict(zip(("hints", "baseline_hints"), self.hints, strict=False))
         return body | ({"known": self.known} if self.known else {})
 
-    def as_archive(self) -> bytes:
-        """A bank of the items with no history, as a `.faqbank`."""
+    def as_bank(self) -> Bank:
+        """A bank of the items, with no history."""
         nothing = Cells.from_dense(np.empty((0, len(self.questions))))
-        return dump_bank(Bank(self.questions, (), nothing, self.scale))
+        return Bank(self.questions, (), nothing, self.scale)
 
 
 def items_of_table(source: Source, scale: Scale, named: Sequence[str]) -> Items:
@@ -104,7 +103,7 @@ def items_of_table(source: Source, scale: Scale, named: Sequence[str]) -> Items:
     roles = [f"{role} from {name!r}" for role, name in columns.items()]
     roles += [f"judges from {', '.join(map(repr, judges[0]))}" if judges[0] else "no judge's scores"]
     notes = [f"{table.source}: {counted(len(ids), 'item')}, with {', '.join(roles)}"]
-    known = _known(table, columns, ids, scale, warnings)
+    known = _known(table, columns, models, ids, scale, warnings)
     return Items(names, questions, scale, judges[0], hints, known, notes=notes, warnings=warnings)
 
 
@@ -187,9 +186,13 @@ def _judged(table: Table, name: str, scale: Scale, warnings: list[str]) -> list[
 
 
 def _known(
-    table: Table, columns: Mapping[str, str], ids: Sequence[str], scale: Scale, warnings: list[str]
+    table: Table,
+    columns: Mapping[str, str],
+    models: int,
+    ids: Sequence[str],
+    scale: Scale,
+    warnings: list[str],
 ) -> dict[str, Any]:
-    models = 1 + (REPLIES[1] in columns)
     names = [columns[role] for side in SIDES[:models] if (role := f"{side}human") in columns]
     if not names:
         return {}

@@ -21,11 +21,11 @@ from faqserve.service.banks import Banks
 from faqserve.service.errors import NotFoundError
 from faqserve.service.grading import Brief, Visit, carry_out, standing
 from faqserve.service.idempotency import NO_KEY, IdempotencyKey
+from faqserve.service.jobs.packing import PackedBank
 from faqserve.service.live import LiveSessions, caught_up, write_moves
 from faqserve.service.readers import Readers
 from faqserve.service.sessions import Hints, Known, NewSession, Sessions
 from faqserve.service.state import State, session_answer
-from faqserve.service.uploads import BankUpload
 from faqserve.service.views import View, timestamp
 from faqserve.store import blobs, grades
 from faqserve.store.database import Database
@@ -92,13 +92,11 @@ class Labellings:
         self, table: Upload, scale: tuple[float, float] | None, columns: Sequence[str], dry_run: bool
     ) -> View:
         """Read a table of replies and, unless it is a dry run, store them as the bank that they name."""
-        options = {"name": table.name, "scale": scale, "columns": columns}
+        options = {"name": table.name, "scale": scale, "columns": columns, "dry_run": dry_run}
         read = self._readers.run("faqserve.service.jobs.tables:read_items", options, {"data": table.content})
-        name = read.result["request"]["bank"]
-        found = self._banks.find(name)
-        if not dry_run and (found is None or found.status == "failed"):
-            self._banks.replace(name, BankUpload([Upload(f"{name}.faqbank", read.files["archive"])]))
-        return dict(read.result)
+        if not dry_run:
+            self._banks.ensure(read.result["request"]["bank"], PackedBank.from_output(read))
+        return {name: read.result[name] for name in ("request", "scale", "notes", "warnings")}
 
     def create(self, wanted: NewLabelling, key: IdempotencyKey = NO_KEY) -> View:
         """Check and store a new labelling, and show its answer so far."""

@@ -17,11 +17,12 @@ from faqserve.banks.layouts import Columns
 from faqserve.banks.reading import inspect_bank
 from faqserve.banks.retiring import keep_retired, restore, retire
 from faqserve.progress import Progress
+from faqserve.service.jobs.packing import PackedBank
 from faqserve.service.jobs.work import Output
 from faqserve.service.label_copies import without_copies
 from faqserve.service.label_items import items_of_table
 from faqserve.service.removals import left_out_by, replacement_warnings, retirement_warnings
-from faqserve.service.uploads import BankUpload, PackedBank
+from faqserve.service.uploads import BankUpload
 from faqserve.tables.reading import read_table
 from faqserve.tables.sources import Upload
 
@@ -74,21 +75,14 @@ def read_bank(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress:
     if "donor" in inputs:
         check_donor(bank, load_bank(inputs["donor"]))
     packed = PackedBank.of(bank)
-    result = {
-        "facts": packed.facts,
-        "can_be_donor": packed.can_be_donor or _serves_as_before(bank, replaced),
-        "removed": left_out_by(bank, replaced) if replaced else {},
-    }
-    return Output(result | {"warnings": warnings}, files={"archive": packed.archive})
+    packed = replace(packed, can_be_donor=packed.can_be_donor or _serves_as_before(bank, replaced))
+    return packed.as_output(removed=left_out_by(bank, replaced) if replaced else {}, warnings=warnings)
 
 
 def retire_questions(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress: Progress) -> Output:
     """Retire or restore questions of the bank `base`, and pack the result."""
     change = restore if options["change"] == "restore" else retire
-    packed = PackedBank.of(change(load_bank(inputs["base"]), options["questions"]))
-    return Output(
-        {"facts": packed.facts, "can_be_donor": packed.can_be_donor}, files={"archive": packed.archive}
-    )
+    return PackedBank.of(change(load_bank(inputs["base"]), options["questions"])).as_output()
 
 
 def preview_bank(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress: Progress) -> Output:
@@ -128,11 +122,12 @@ def preview_table(options: Mapping[str, Any], inputs: Mapping[str, bytes], progr
 
 
 def read_items(options: Mapping[str, Any], inputs: Mapping[str, bytes], progress: Progress) -> Output:
-    """Read a table of replies as a labelling's items, and pack their bank."""
+    """Read a table of replies as a labelling's items, and pack their bank unless it is a dry run."""
     table, scale = Upload(options["name"], inputs["data"]), Scale(*options["scale"] or ())
     items = without_copies(items_of_table(table, scale, options["columns"]))
-    read = {"scale": [scale.low, scale.high], "notes": items.notes, "warnings": items.warnings}
-    return Output(read | {"request": items.as_request()}, files={"archive": items.as_archive()})
+    read: dict[str, Any] = {"request": items.as_request(), "scale": [scale.low, scale.high]}
+    read |= {"notes": items.notes, "warnings": items.warnings}
+    return Output(read) if options["dry_run"] else PackedBank.of(items.as_bank()).as_output(**read)
 
 
 def _as_json(preview: Mapping[str, Any]) -> Output:
