@@ -178,3 +178,6 @@ def demo(
         serving.run(server, listener)
     if outcome.done():
         outcome.result()
+    elif exit:
+        # The server took the interrupt as its cue to stop, and the runs are not done.
+        raise KeyboardInterrupt

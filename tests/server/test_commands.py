@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tests.server.conftest import one_store
 from tests.server.samples import history_csv, questions_csv
-from tests.servers import free_port, run_command
+from tests.servers import environment, free_port, run_command
 
 ROOT = Path(__file__).parents[2]
 
@@ -24,6 +24,16 @@ def test_the_demo_shows_the_truth_beside_the_interval(tmp_path):
     assert race["result"]["decided"] and race["result"]["share_of_full_run"] < 1
     for kind in ("suite", "race"):
         assert f"A simulated {kind}: {outcome[kind]['url']}" in demo.stderr
+
+
+def test_a_demo_that_is_stopped_before_its_end_does_not_exit_with_0():
+    command = [sys.executable, "-m", "faqserve", "demo", "--exit", "--json"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, text=True, env=environment(), **pipes) as demo:
+        next(line for line in demo.stderr if "/#/sessions/" in line)
+        demo.terminate()
+        out, err = demo.communicate(timeout=60)
+    assert (demo.returncode, out) == (130, "") and "interrupted" in err and "Traceback" not in err
 
 
 def test_the_starter_bank_is_what_its_generator_writes(tmp_path):
