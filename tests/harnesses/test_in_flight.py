@@ -7,7 +7,10 @@ import time
 import pytest
 
 import faqserve
-from faqserve_client import ScoringError
+from faqserve_client import Question, ScoringError
+from faqserve_client._scoring.batches import Batch, Scoring
+from faqserve_client._scoring.drivers import Workers
+from faqserve_client._scoring.session_loop import LEAVING_SECONDS, Work
 from faqserve_client.harnesses.lm_eval import LmEvalModel, LmEvalTask
 from tests.harnesses.chat_mock import NEVER, number_in
 from tests.harnesses.conftest import scores_of
@@ -144,3 +147,16 @@ def test_a_known_bound_lets_a_capped_run_start_wide(run, mock):
     assert crowd.most == 8 and report.session["max_call_tokens"] > longest + mock.seen[0]["max_tokens"]
     # Even a cap with room for few such calls keeps to the bound.
     assert run("p70", 8, max_tokens_total=900, budget=20).session["max_call_tokens"] is not None
+
+
+@pytest.mark.parametrize(("cancelled_ago", "waits"), [(0, True), (LEAVING_SECONDS, False)])
+def test_a_call_that_ignores_its_cancellation_is_waited_for_only_once(monkeypatch, cancelled_ago, waits):
+    go, timeouts = threading.Event(), []
+    workers = Workers(Scoring([lambda question: go.wait(60)], concurrency=2, interruptible=True))
+    workers.perform(Work([batch := Batch([Question("q")], [0], 1)], 0))
+    batch.control.cancel()
+    batch.control.cancelled_at -= cancelled_ago
+    monkeypatch.setattr(threading.Thread, "join", lambda thread, timeout: timeouts.append(timeout))
+    workers.close()
+    go.set()
+    assert [timeout > 0 for timeout in timeouts] == [waits]

@@ -1,6 +1,7 @@
 """How a run and one of its scoring calls reach each other across threads."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -38,6 +39,8 @@ class CallControl:
     def __init__(self) -> None:
         self._lock, self._cancelled = threading.Lock(), threading.Event()
         self._hooks: list[Callable[[], object]] = []
+        self.cancelled_at: float | None = None
+        """By `time.monotonic`."""
         self.send_to_run: Callable[[DeferredCall], None] = DeferredCall.run
         """Gets a function called on the run's thread. A driver that uses threads replaces this."""
 
@@ -50,6 +53,7 @@ class CallControl:
         """Cancel the call, and run its `on_cancel` hooks."""
         with self._lock:
             if not self.cancelled:
+                self.cancelled_at = time.monotonic()
                 self._cancelled.set()
                 for hook in self._hooks:
                     hook()

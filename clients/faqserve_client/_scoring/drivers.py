@@ -76,7 +76,8 @@ class Workers:
         self._todo: queue.SimpleQueue[Batch | None] = queue.SimpleQueue()
         self._news: queue.SimpleQueue[Batch | DeferredCall | BaseException] = queue.SimpleQueue()
         self._threads: list[threading.Thread] = []
-        self._busy, self._interruptible = 0, False
+        self._busy: set[Batch] = set()
+        self._interruptible = False
         self._lock, self._closed = threading.Lock(), False
 
     def perform(self, work: Work) -> list[Batch]:
@@ -86,9 +87,9 @@ class Workers:
                 self._score(batch)
                 return [batch]
             batch.control.send_to_run = self._send_to_run
-            self._busy += 1
+            self._busy.add(batch)
             self._interruptible |= scoring.interruptible
-            if len(self._threads) < min(self._busy, self._scoring.concurrency):
+            if len(self._threads) < min(len(self._busy), self._scoring.concurrency):
                 (thread := threading.Thread(target=self._work, name="faqserve-score", daemon=True)).start()
                 self._threads.append(thread)
             self._todo.put(batch)
@@ -102,12 +103,12 @@ class Workers:
                     news.run()
                 else:
                     done.append(news)
-        self._busy -= len(done)
+        self._busy.difference_update(done)
         return done
 
     def give_again(self, done: Sequence[Batch]) -> None:
         """Put finished batches back, so that the next `perform` returns them too."""
-        self._busy += len(done)
+        self._busy.update(done)
         for batch in done:
             self._news.put(batch)
 
@@ -139,7 +140,9 @@ class Workers:
             self._todo.put(None)
         if self._interruptible and self._busy:
             # A cancelled call puts itself on the bill as it returns, and the run reports that bill next.
-            deadline = time.monotonic() + LEAVING_SECONDS
+            # The time runs from the cancellation, since a loop that finishes has waited already.
+            cancelled = max(batch.control.cancelled_at or time.monotonic() for batch in self._busy)
+            deadline = cancelled + LEAVING_SECONDS
             for thread in self._threads:
                 thread.join(max(deadline - time.monotonic(), 0))
 
