@@ -204,17 +204,34 @@ def test_repeats_that_make_no_sense_are_refused(run, mock, options, words):
     assert not mock.batches
 
 
-def test_inspects_batch_mode_gets_whole_waves(server, bank, mock, monkeypatch):
+@pytest.fixture
+def run_inspect(server, bank, mock):
     require("inspect_ai")
     from inspect_ai.model import BatchConfig, GenerateConfig, get_model
 
     from faqserve_client.harnesses.inspect import evaluate as with_inspect
     from tests.harnesses.inspect_served_task import served
 
+    def run(batch, **options):
+        config = GenerateConfig(temperature=0, batch=BatchConfig(tick=0.05, **batch))
+        model = get_model("openai/p70", config=config, base_url=mock.url, api_key="none", responses_api=False)
+        return with_inspect(served(size=SIZE), model, bank=bank, url=server.url, progress=False, **options)
+
+    return run
+
+
+def test_inspects_batch_mode_gets_whole_waves(run_inspect, mock):
     # Inspect sends a batch once a whole wave has gathered. The delay is over only if a wave comes in parts.
-    config = GenerateConfig(temperature=0, batch=BatchConfig(size=30, send_delay=60, tick=0.05))
-    model = get_model("openai/p70", config=config, base_url=mock.url, api_key="none", responses_api=False)
-    # To a budget, since a width can be reached in the middle of a wave, and the rest of it is then cancelled.
-    report = with_inspect(served(size=SIZE), model, bank=bank, budget=60, url=server.url, progress=False)
+    result = run_inspect({"size": 30, "send_delay": 60}, budget=60).result
     assert [len(mock.requests_of(id)) for id in mock.batches] == [30, 30]
-    assert report.result.waves == 2 and len(mock.billed) == report.result.scored == 60
+    assert result.waves == 2 and len(mock.billed) == result.scored == 60
+
+
+def test_inspects_batch_mode_stops_at_a_width(run_inspect, mock):
+    # Waves to spare, so that only the width can end the run.
+    result = run_inspect({"size": 1000, "send_delay": 1}, width=0.2, waves=8, draw_seed=0).result
+    assert result.stop_reason == "width" and result.high - result.low <= 0.2
+    assert result.low < 0.7 < result.high
+    # The width can be reached in the middle of a wave, whose other calls are then paid for and not scored.
+    paid = [number_in(body) for body in mock.billed]
+    assert result.scored <= len(paid) == len(set(paid)) < SIZE * 0.6
