@@ -13,6 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import httpx
+import psutil
 import pytest
 
 from faqserve_client import Client
@@ -33,6 +34,10 @@ def free_port() -> int:
     if len(_held_ports) > (100 if sys.platform == "linux" else 0):
         _held_ports.popleft().close()
     return port
+
+
+def has_ended(processes):
+    return all(not each.is_running() or each.status() == psutil.STATUS_ZOMBIE for each in processes)
 
 
 def wait_until(condition, seconds=60, what="the condition"):

@@ -18,7 +18,7 @@ from faqserve.cli.main import app
 from faqserve_client import InputError
 from tests.harnesses.chat_mock import chat_mock, number_in
 from tests.harnesses.conftest import json_lines
-from tests.servers import Server, environment, run_command, status_for_another_user, wait_until
+from tests.servers import Server, environment, has_ended, run_command, status_for_another_user, wait_until
 
 WITH_NO_OPENING = "--draw-seed=0"
 QUESTIONS = json_lines({"id": f"q{n}", "text": f"{n} plus one?", "answer": n + 1} for n in range(200))
@@ -62,10 +62,6 @@ def hold_after(mock, model, calls):
 
     mock.interfere = interfere
     return go, waiting
-
-
-def has_ended(processes):
-    return all(not each.is_running() or each.status() == psutil.STATUS_ZOMBIE for each in processes)
 
 
 def test_two_commands_at_once_and_one_is_killed_and_resumed(start, mock, tmp_path):

@@ -66,9 +66,23 @@ class Program:
                 return child.wait()
             finally:
                 if child.poll() is None:
-                    child.terminate()
-                    with suppress(subprocess.TimeoutExpired):
-                        child.wait(_STOP_SECONDS)
+                    _stop(child)
+
+
+def _stop(child: "subprocess.Popen[bytes]") -> None:
+    """Stop the program, and then whatever it has left running: a shell passes no signal on."""
+    import psutil
+
+    # Once the program has ended, nothing ties these to it.
+    started = psutil.Process(child.pid).children(recursive=True)
+    try:
+        child.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            child.wait(_STOP_SECONDS)
+    finally:
+        for process in started:
+            with suppress(psutil.Error):
+                process.terminate()
 
 
 def result_paths(job: Job) -> list[Path]:
