@@ -46,7 +46,7 @@ class GateOptions:
         str | None,
         option(
             "Pass if no worse than this reference: a model of the history, the id of a finished run, "
-            "or last-pass for the newest run that passed.",
+            "or last-pass for the newest run that passed or had no gate.",
             metavar="REFERENCE",
         ),
     ] = None
