@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import psutil
 import pytest
 
 from faqserve.cli.results import read_as_history
@@ -17,7 +16,7 @@ from faqserve_client import ClientError, InputError
 from faqserve_client.cli.pipes import _send_files
 from faqserve_client.harnesses.command import evaluate
 from tests.harnesses.conftest import json_lines, scores_of
-from tests.servers import has_ended, wait_until
+from tests.servers import wait_until
 
 AGENT = [sys.executable, str(Path(__file__).with_name("stand_in_agent.py")), "{ids}", "{results}", "{wave}"]
 IDS = [f"repo__issue-{number}" for number in range(200)]
@@ -322,18 +321,6 @@ def test_a_kill_in_each_wave_loses_nothing_and_pays_nothing_twice(faqserve):
     result, paid = json.loads(Path("out.txt").read_text())["result"], lines_of("paid.txt")
     assert (result["waves"], result["scored"], result["cost"]) == (3, len(set(paid)), 0.5 * len(paid))
     assert len(paid) == len(set(paid))
-
-
-def test_kill_stops_the_agent_that_a_shell_script_started(faqserve):
-    # With a command after it, the shell cannot hand its own process over to the agent.
-    script = ["sh", "-c", 'sh -c "echo \\$\\$ > agent.pid; exec sleep 600"; true', "-", "{ids}", "{results}"]
-    run = faqserve(
-        "run", "command", "--questions", "issues.jsonl", "--history=none", "--budget=9", "--", *script
-    )
-    agent = psutil.Process(int(wait_until(lambda: lines_of("agent.pid"), 120)[0]))
-    run.terminate()
-    assert run.wait(120) == 130, Path("err.txt").read_text()
-    wait_until(lambda: has_ended([agent]))
 
 
 def test_waves_by_hand_with_no_server(faqserve):

@@ -61,9 +61,14 @@ def _spell_out(error: UnicodeError) -> tuple[str, int]:
     return plain.encode("ascii", "backslashreplace").decode(), error.end
 
 
+def _interrupt(number: int, frame: object) -> None:
+    """The signal's number tells this from Ctrl-C, which reaches a command's children too."""
+    raise KeyboardInterrupt(number)
+
+
 def _interrupt_on_sigterm() -> None:
     """Take SIGTERM as Ctrl-C, so that a command still sends the scores it has and removes its own files."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, _interrupt)
     report = sys.unraisablehook
 
     def interrupt_again(dropped: "sys.UnraisableHookArgs") -> None:

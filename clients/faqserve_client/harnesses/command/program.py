@@ -14,10 +14,10 @@ from pathlib import Path
 from faqserve_client._views.messages import note
 from faqserve_client._waves.jobs import Job
 from faqserve_client.errors import InputError, ModelError
+from faqserve_client.harnesses.command.stopping import environment_for, stopped_on_interrupt
 from faqserve_client.types import Question
 
 _PLACEHOLDER = re.compile(r"\{(ids|questions|results|wave|model|task)\}")
-_STOP_SECONDS = 30
 _STANDARD_ERROR = 2
 
 
@@ -58,31 +58,20 @@ class Program:
             try:
                 # Standard output is for the run's result alone.
                 child = subprocess.Popen(
-                    words, stdin=subprocess.DEVNULL, stdout=_STANDARD_ERROR, pass_fds=lock
+                    words,
+                    stdin=subprocess.DEVNULL,
+                    stdout=_STANDARD_ERROR,
+                    pass_fds=lock,
+                    env=environment_for(job),
                 )
             except OSError as error:
                 raise ModelError(f"the program {words[0]!r} cannot be started: {error.strerror}") from None
             try:
-                return child.wait()
+                with stopped_on_interrupt(job, child):
+                    return child.wait()
             finally:
-                if child.poll() is None:
-                    _stop(child)
-
-
-def _stop(child: "subprocess.Popen[bytes]") -> None:
-    """Stop the program, and then whatever it has left running: a shell passes no signal on."""
-    import psutil
-
-    # Once the program has ended, nothing ties these to it.
-    started = psutil.Process(child.pid).children(recursive=True)
-    try:
-        child.terminate()
-        with suppress(subprocess.TimeoutExpired):
-            child.wait(_STOP_SECONDS)
-    finally:
-        for process in started:
-            with suppress(psutil.Error):
-                process.terminate()
+                # Reaps a program that was stopped.
+                child.poll()
 
 
 def result_paths(job: Job) -> list[Path]:
@@ -92,7 +81,7 @@ def result_paths(job: Job) -> list[Path]:
 
 def wait_for_any_survivor(job: Job) -> None:
     """Wait until the program, and what it started, have ended. They can outlive the run that began them."""
-    with _locked(job):
+    with stopped_on_interrupt(job), _locked(job):
         pass
 
 
