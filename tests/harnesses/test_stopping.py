@@ -52,12 +52,14 @@ def start(server, tmp_path, monkeypatch):
 
     with ExitStack() as stack:
 
-        def start(script, *more):
+        def start(script, *more, stderr=None):
             flags = ["--url", server.url, "--questions=stopped.csv", "--history=none", "--budget=9", *more]
             command = [sys.executable, "-m", "faqserve", "run", "command", *flags, "--", "sh", "-c", script]
             command += [sys.executable, "{ids}", "{results}"]
             with Path("err.txt").open("w") as err:
-                run = subprocess.Popen(command, stdout=err, stderr=err, env=environment(), process_group=0)
+                run = subprocess.Popen(
+                    command, stdout=err, stderr=stderr or err, env=environment(), process_group=0
+                )
             stack.enter_context(run)
             stack.callback(end, run)
             return run, psutil.Process(int(wait_until(lambda: text_of("scorer.pid"), 120)))
@@ -99,6 +101,15 @@ def test_ctrl_c_stops_a_background_job_though_it_outlives_its_shell(start):
     os.killpg(run.pid, signal.SIGINT)
     assert_stopped(run, scorer)
     assert "SIGTERM follows" in text_of("err.txt")
+
+
+def test_ctrl_c_stops_the_scorer_though_it_has_ended_the_reader_of_the_output(start):
+    run, scorer = start(BEHIND, stderr=subprocess.PIPE)
+    # As `tee` does.
+    run.stderr.close()
+    os.killpg(run.pid, signal.SIGINT)
+    assert run.wait(120) not in (0, 1, 3)
+    wait_until(lambda: has_ended([scorer]), 20)
 
 
 def test_further_interrupts_end_a_scorer_that_ignores_both_signals(start):

@@ -78,7 +78,9 @@ class _Processes:
         time.sleep(_LOOK_SECONDS)
         if left := self.at_work():
             waited_for = counted(len(left), "process", "processes")
-            note(f"waiting for {waited_for} of the program. {then} follows in {seconds} s, or on Ctrl-C")
+            # Ctrl-C also ends a `tee` that reads our output.
+            with suppress(OSError):
+                note(f"waiting for {waited_for} of the program. {then} follows in {seconds} s, or on Ctrl-C")
         while self.at_work() and time.monotonic() < deadline:
             time.sleep(_LOOK_SECONDS)
 
