@@ -1,7 +1,10 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
+
+import pytest
 
 from tests.server.conftest import one_store
 from tests.server.samples import history_csv, questions_csv
@@ -105,3 +108,12 @@ def test_every_option_of_serve_has_an_environment_variable():
 def test_help_loads_no_heavy_library():
     code = "import sys, faqserve.cli.main; print({'numpy', 'fastapi', 'sqlalchemy'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+
+
+@pytest.mark.parametrize(("words", "code"), [(["compare", "missing.csv"], 2), (["--no-such-flag"], 4)])
+def test_an_error_that_nobody_reads_does_not_exit_like_a_failed_gate(tmp_path, words, code):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "wb") as closed:
+        command = [sys.executable, "-u", "-m", "faqserve", *words]
+        assert subprocess.run(command, stderr=closed, cwd=tmp_path, env=environment()).returncode == code

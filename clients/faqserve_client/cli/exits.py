@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 import traceback
+from contextlib import suppress
 from typing import Any
 
 import typer
@@ -19,8 +20,10 @@ from faqserve_client.formats.redaction import scrub
 _PLAIN_SIGNS = str.maketrans({"−": "-", "±": "+/-", "×": "x", "≥": ">=", "≤": "<=", "…": "...", "→": "->"})
 
 
-def _print_error(message: str, error: BaseException) -> None:
-    print(scrub("\n".join([message, *getattr(error, "__notes__", ())])), file=sys.stderr)
+def _print_error(message: str, error: BaseException | None = None) -> None:
+    # With nobody left to read it, Python would end on this second error, and with 1.
+    with suppress(OSError):
+        print(scrub("\n".join([message, *getattr(error, "__notes__", ())])), file=sys.stderr)
 
 
 class SafeExitGroup(SectionedGroup):
@@ -41,7 +44,7 @@ class SafeExitGroup(SectionedGroup):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             raise typer.Exit(EXIT_FAILURE) from None
         except (EOFError, typer.Abort):
-            print("error: aborted", file=sys.stderr)
+            _print_error("error: aborted")
             raise typer.Exit(EXIT_FAILURE) from None
         except KeyboardInterrupt as interrupt:
             _print_error("interrupted", interrupt)
@@ -95,11 +98,11 @@ def run_app(
     try:
         app()
     except MemoryError:
-        print("error: there is not enough memory for this input", file=sys.stderr)
+        _print_error("error: there is not enough memory for this input")
         sys.exit(EXIT_FAILURE)
     except expected as error:
         _print_error(f"error: {error}", error)
         sys.exit(EXIT_BAD_INPUT if isinstance(error, (InputError, *bad_input)) else EXIT_FAILURE)
     except Exception:
-        print(scrub(traceback.format_exc()), end="", file=sys.stderr)
+        _print_error(traceback.format_exc().rstrip())
         sys.exit(EXIT_FAILURE)
