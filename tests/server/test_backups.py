@@ -74,8 +74,8 @@ def test_a_killed_backup_leaves_no_folder_for_good(tmp_path, empty, ending):
     assert {path.name for path in folder.iterdir()} <= {"meanwhile.db", "next.db"}
 
 
-@pytest.mark.parametrize("stop", ["SIGTERM", "SIGINT"])
-def test_a_signal_that_lands_in_a_finaliser_still_stops_a_command(stop):
+@pytest.mark.parametrize(("stop", "number"), [("SIGTERM", ": 15"), ("SIGINT", "")])
+def test_a_signal_that_lands_in_a_finaliser_still_stops_a_command(stop, number):
     program = f"""
 import signal, time, weakref
 from faqserve_client.cli.exits import run_app
@@ -91,4 +91,4 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 run_app(command)
 """
     done = subprocess.run([sys.executable, "-c", program], env=environment(), capture_output=True, text=True)
-    assert done.returncode != 0 and done.stderr.endswith("KeyboardInterrupt\n")
+    assert done.returncode != 0 and done.stderr.endswith(f"KeyboardInterrupt{number}\n")

@@ -76,8 +76,9 @@ def _interrupt_on_sigterm() -> None:
 
     def interrupt_again(dropped: "sys.UnraisableHookArgs") -> None:
         # Python drops an interrupt that lands in a finaliser. Sent at once, the next would land in this hook.
-        if dropped.exc_type is KeyboardInterrupt:
-            threading.Timer(0.01, signal.raise_signal, [signal.SIGTERM]).start()
+        if isinstance(dropped.exc_value, KeyboardInterrupt):
+            number = signal.SIGTERM if signal.SIGTERM in dropped.exc_value.args else signal.SIGINT
+            threading.Timer(0.01, signal.raise_signal, [number]).start()
         else:
             report(dropped)
 
