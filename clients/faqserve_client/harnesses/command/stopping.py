@@ -61,10 +61,13 @@ class _Processes:
 
     def at_work(self) -> list[psutil.Process]:
         self.known.update(process for process in psutil.process_iter() if _has_mark(process, self.job))
-        # A child may have been started with an empty environment.
-        for process in list(filter(_lives, self.known)):
+        living = {process.pid: process for process in filter(_lives, self.known)}
+        # A child may have been started with an empty environment. Each search reads every process on the
+        # machine, so only the top of each tree is asked.
+        for process in living.values():
             with suppress(psutil.Error):
-                self.known.update(process.children(recursive=True))
+                if process.ppid() not in living:
+                    self.known.update(process.children(recursive=True))
         return list(filter(_lives, self.known))
 
     def each(self, stop: Callable[[psutil.Process], None]) -> None:
